@@ -1,0 +1,1 @@
+"""Reads the sources, judges what is failed, stuck, slow or late, and publishes gauges."""

@@ -1,0 +1,171 @@
+"""Every gauge, declared once. Publishers, panels, rules and the reference page all refer to these objects."""
+
+from exporter.metrics.metric import Metric
+
+SOURCES = ("airflow", "statsd", "freshness", "workers")
+NO_OWNER_OR_TAG = "(none)"
+TASK_STATE_CODES = {
+    "none": 0,
+    "success": 1,
+    "running": 2,
+    "failed": 3,
+    "upstream_failed": 4,
+    "skipped": 5,
+    "queued": 6,
+    "scheduled": 7,
+    "up_for_retry": 8,
+    "up_for_reschedule": 9,
+    "deferred": 10,
+    "other": 11,
+}
+RUNS_DEEP = 7
+
+SUBJECTS: dict[str, list[Metric]] = {}
+
+
+class _Subject:
+    def __init__(self, title: str) -> None:
+        self._metrics = SUBJECTS[title] = []
+
+    def __call__(self, name: str, labels: str, meaning: str) -> Metric:
+        self._metrics.append(Metric(name, tuple(labels.split()), meaning))
+        return self._metrics[-1]
+
+
+# fmt: off
+_gauge = _Subject("The monitoring itself")
+SOURCE_UP = _gauge("source_up", "source",
+    "1 if the source's last refresh succeeded and is recent. A source that is not configured has no series.")
+SOURCE_LAST_SUCCESS = _gauge("source_last_success_timestamp_seconds", "source",
+    "When the source was last read, by the exporter's clock. All other gauges are as of that read.")
+SOURCE_REFRESH_DURATION = _gauge("source_refresh_duration_seconds", "source", "How long the last refresh took.")
+SERIES_LEFT_OUT = _gauge("series_left_out", "", "Series of per-task detail left out to stay within the budget.")
+
+_gauge = _Subject("DAGs and runs")
+DAG_INFO = _gauge("dag_info", "dag_id owners schedule url", "1 for every DAG. `url` is empty without `airflow.ui_url`.")
+DAG_OWNER_INFO = _gauge("dag_owner_info", "dag_id owner", "1 for each owner of a DAG, or for `(none)`.")
+DAG_TAG_INFO = _gauge("dag_tag_info", "dag_id tag", "1 for each tag of a DAG, or for `(none)`.")
+DAG_PAUSED = _gauge("dag_paused", "dag_id", "1 if the DAG is paused, else 0. A paused DAG raises no verdict.")
+DAG_LAST_RUN_STATE = _gauge("dag_last_run_state", "dag_id state", "1 for the state of the newest run.")
+DAG_ACTIVE_RUNS = _gauge("dag_active_runs", "dag_id state", "Runs that are `queued` or `running` now.")
+DAG_FINISHED_RUNS = _gauge("dag_finished_runs", "dag_id state", "Runs that ended in `success` or `failed` in 24 h.")
+DAG_FINISHED_RUNS_LAST_HOUR = _gauge("dag_finished_runs_last_hour", "dag_id state", "The same, in the last hour.")
+DAG_LAST_SUCCESS = _gauge("dag_last_success_timestamp_seconds", "dag_id", "When a run last ended in success.")
+DAG_SUCCESS_RATIO = _gauge("dag_success_ratio", "dag_id", "Share of the last 20 finished runs that succeeded.")
+DAG_RETRIES = _gauge("dag_retries", "dag_id", "Task retries in runs that are unfinished or ended in 24 h.")
+DAG_START_DELAY = _gauge("dag_start_delay_seconds", "dag_id",
+    "How long after it was due the newest scheduled run started.")
+DAG_OVERDUE = _gauge("dag_overdue_seconds", "dag_id",
+    "Time since the missing run was due while the DAG is overdue, else 0. Absent if the schedule cannot be computed.")
+DAG_BLOCKED = _gauge("dag_blocked_seconds", "dag_id",
+    "Time since the next run was due, only while it is late because the DAG is at `max_active_runs`.")
+RUN_INFO = _gauge("run_info", "dag_id run_id url", "1 for each run that is running or has a problem.")
+
+_gauge = _Subject("Failures")
+DAG_FAILING = _gauge("dag_failing", "dag_id",
+    "1 if the newest finished run failed, or is green with a failed task, else 0.")
+DAG_FAILURE_STREAK = _gauge("dag_failure_streak", "dag_id",
+    "Bad runs in a row, only while the DAG is failing. 1 is a one-off.")
+RUN_FAILURE_INFO = _gauge("run_failure_info", "dag_id run_id status cause url",
+    "1 for each unmended bad run. `status` is `failing` (the newest finished), `unfinished` or `earlier` (in 24 h)."
+    " `cause` names the failed tasks, and `url` leads to the first one's log.")
+RUN_FAILURE_TIME = _gauge("run_failure_timestamp_seconds", "dag_id run_id", "When such a run first went wrong.")
+RUN_BLOCKED_TASKS = _gauge("run_blocked_tasks", "dag_id run_id", "Task instances in `upstream_failed` in such a run.")
+TASK_FAILED = _gauge("task_failed", "dag_id run_id task_id", "Failed instances of the task in such a run.")
+IMPORT_ERRORS = _gauge("import_errors", "", "DAG files that Airflow cannot import.")
+IMPORT_ERROR_INFO = _gauge("import_error_info", "file", "1 for each such file.")
+DAG_IMPORT_ERROR = _gauge("dag_import_error", "dag_id", "1, only while the DAG's file cannot be imported.")
+
+_gauge = _Subject("Stuck tasks and capacity")
+DAG_STUCK_TASKS = _gauge("dag_stuck_tasks", "dag_id", "Stuck tasks of the DAG, 0 included.")
+TASK_STUCK = _gauge("task_stuck_seconds", "dag_id run_id task_id reason",
+    "For how long, only while stuck. `reason` is `leftover`, `no_heartbeat`, `queued`, `pool_full`, `scheduled`"
+    " or `too_long`.")
+TASK_STUCK_INFO = _gauge("task_stuck_info", "dag_id run_id task_id reason url", "1 for each, with its log's address.")
+TASK_WAITING = _gauge("task_waiting_seconds", "dag_id task_id kind",
+    "For how long a task has waited by design. `kind` is `sensor`, `deferred`, `retry` or `input`.")
+TASKS = _gauge("tasks", "state", "Unfinished task instances of unfinished runs, and all that are running.")
+QUEUE_OLDEST = _gauge("queue_oldest_seconds", "queue", "The longest wait among the queue's queued tasks, or 0.")
+QUEUE_STALLED = _gauge("queue_stalled", "queue", "1 if tasks are queued and nothing starts from the queue, else 0.")
+POOL_SLOTS = _gauge("pool_slots", "pool", "Size of the pool. Absent if it is unlimited.")
+POOL_USED_SLOTS = _gauge("pool_used_slots", "pool", "Slots that tasks occupy.")
+POOL_WAITING_TASKS = _gauge("pool_waiting_tasks", "pool", "Scheduled task instances that need the pool.")
+POOL_FULL = _gauge("pool_full", "pool", "1 if no slot is open, else 0.")
+SCHEDULER_HEARTBEAT = _gauge("scheduler_heartbeat_timestamp_seconds", "", "The newest heartbeat of any scheduler.")
+SCHEDULER_HEARTBEAT_AGE = _gauge("scheduler_heartbeat_age_seconds", "", "Its age, by the database's clock.")
+SCHEDULER_SILENT = _gauge("scheduler_silent", "", "1 if that heartbeat is too old or there is none, else 0.")
+WORKERS_ACTIVE = _gauge("workers_active", "", "Workers that are alive. Absent if that is unknown.")
+WORKERS_MINIMUM = _gauge("workers_minimum", "", "Workers that there should be.")
+WORKERS_SHORT = _gauge("workers_short", "", "1 if too few workers are alive, else 0.")
+
+_gauge = _Subject("Durations of DAGs")
+DAG_LONG_RUNNING = _gauge("dag_long_running", "dag_id", "1 if a running run is over its limit, else 0.")
+DAG_RUN_ELAPSED = _gauge("dag_run_elapsed_seconds", "dag_id", "Age of the oldest running run.")
+DAG_CURRENT_RUN_INFO = _gauge("dag_current_run_info", "dag_id run_id task_id url",
+    "1 for that run, with the task that it is waiting for.")
+DAG_EXPECTED_FINISH = _gauge("dag_expected_finish_timestamp_seconds", "dag_id", "When that run should end.")
+DAG_HAS_BASELINE = _gauge("dag_has_baseline", "dag_id", "1 if there are enough successes to know what is usual.")
+DAG_USUAL_DURATION = _gauge("dag_usual_duration_seconds", "dag_id",
+    "What is usual for the oldest running run, else for the next run. Absent with no baseline.")
+DAG_DURATION_LIMIT = _gauge("dag_duration_limit_seconds", "dag_id",
+    "Past this, that run is running long. With no baseline, present only while a run is running.")
+DAG_LAST_DURATION = _gauge("dag_last_duration_seconds", "dag_id", "Duration of the newest finished run.")
+DAG_LAST_USUAL_DURATION = _gauge("dag_last_usual_duration_seconds", "dag_id", "What was usual before that run.")
+DAG_RUN_DURATION = _gauge("dag_run_duration_seconds", "dag_id runs_ago",
+    "Duration of each finished run among the newest seven; `runs_ago` is 0 for the newest.")
+DAG_LONG_RUNS = _gauge("dag_long_runs", "dag_id", "Runs that ended in 24 h and took longer than their limit.")
+DAG_TREND_RATIO = _gauge("dag_trend_ratio", "dag_id", "Recent durations as a multiple of earlier ones.")
+DAG_GETTING_SLOWER = _gauge("dag_getting_slower", "dag_id", "1 if that rise is large and lasting, else 0.")
+DAG_SPREAD_RATIO = _gauge("dag_spread_ratio", "dag_id", "Typical distance of a run from usual, as a share of usual.")
+DAG_SCHEDULE_INTERVAL = _gauge("dag_schedule_interval_seconds", "dag_id", "Time between scheduled runs.")
+DAG_ABOUT_TO_OVERRUN = _gauge("dag_about_to_overrun", "dag_id",
+    "1 if a running run is expected to end after the next is due, and that is not the DAG's habit, else 0.")
+DAG_HAS_EDGES = _gauge("dag_has_edges", "dag_id", "1 if Airflow stores the DAG's dependencies, else 0.")
+DAG_MEAN_DURATION = _gauge("dag_mean_duration_seconds", "dag_id source",
+    "Mean of the successful runs in the window, from `statsd` (`_sum` over `_count`) or the `database`.")
+TASK_OVER_USUAL = _gauge("task_over_usual_seconds", "dag_id task_id",
+    "By how much a running task has passed its usual duration, only while it has.")
+
+_gauge = _Subject("Per-task detail, which goes first when the budget is spent")
+TASK_POSITION = _gauge("task_position", "dag_id task_id", "Rank from 0 in dependency order, or by start with no edges.")
+TASK_STATE = _gauge("task_state", "dag_id task_id runs_ago",
+    "State in each of the newest seven runs, mapped tasks folded: "
+    + ", ".join(f"{code} {state}" for state, code in TASK_STATE_CODES.items()) + ".")
+TASK_LAST_START_OFFSET = _gauge("task_last_start_offset_seconds", "dag_id task_id",
+    "When the task started, counted from the start of the newest run.")
+TASK_LAST_DURATION = _gauge("task_last_duration_seconds", "dag_id task_id", "How long it took there, or has so far.")
+TASK_LAST_WAIT = _gauge("task_last_wait_seconds", "dag_id task_id",
+    "The gap there between its last upstream ending and its own start. Absent with no edges.")
+TASK_USUAL_DURATION = _gauge("task_usual_duration_seconds", "dag_id task_id", "What is usual for it there.")
+TASK_CRITICAL = _gauge("task_critical", "dag_id task_id", "1, only for tasks on the newest run's critical path.")
+TASK_MEAN_DURATION = _gauge("task_mean_duration_seconds", "dag_id task_id source",
+    "Mean in the window, from `statsd`, which times failed tries too from Airflow 2 on, or the `database`.")
+TASK_STATSD_DISTRUSTED = _gauge("task_statsd_distrusted", "dag_id task_id",
+    "1, only while the task's statsd mean is over tenfold off the database's.")
+
+_gauge = _Subject("statsd")
+STATSD_TIMERS = _gauge("statsd_timers", "", "Duration timers of DAG runs and tasks that were found.")
+STATSD_TIMERS_WITHOUT_QUANTILE = _gauge("statsd_timers_without_quantile", "", "Those whose quantiles are NaN or gone.")
+STATSD_TIMERS_SKIPPED = _gauge("statsd_timers_skipped", "reason",
+    "Those that fit no DAG or task (`unknown`), or several (`ambiguous`).")
+DAG_STATSD_RATIO = _gauge("dag_statsd_ratio", "dag_id", "The DAG's statsd mean as a multiple of the database's.")
+DAG_STATSD_DISTRUSTED = _gauge("dag_statsd_distrusted", "dag_id", "1, only while that is over tenfold off.")
+
+_gauge = _Subject("Product metrics")
+PRODUCT_METRIC_STALE = _gauge("product_metric_stale", "project metric", "1 if the metric is late or missing, else 0.")
+PRODUCT_METRIC_MISSING = _gauge("product_metric_missing", "project metric", "1 if it has no row at all, else 0.")
+PRODUCT_METRIC_OVERDUE = _gauge("product_metric_overdue_seconds", "project metric",
+    "Time since the data that it lacks was expected, or 0.")
+
+_gauge = _Subject("Rota and chat")
+ON_DUTY_INFO = _gauge("on_duty_info", "name", "1 for the person on duty. Absent if nobody is.")
+ROTA_OK = _gauge("rota_ok", "", "0 if the rota cannot be read and the last good one is in use. Absent with no rota.")
+CHAT_UP = _gauge("chat_up", "", "0 if the last attempt to deliver a message failed, else 1. Absent with no chat.")
+STATE_UP = _gauge("state_up", "", "0 if the state file, which holds the outbox, cannot be used, else 1.")
+OUTBOX_BACKLOG = _gauge("outbox_backlog", "", "Messages waiting to be delivered.")
+OUTBOX_OLDEST = _gauge("outbox_oldest_seconds", "", "Age of the oldest of them, or 0.")
+OUTBOX_STALLED = _gauge("outbox_stalled", "", "1 if messages have waited for too long, else 0.")
+OUTBOX_UNDELIVERABLE = _gauge("outbox_undeliverable", "", "Messages given up on in 24 h.")
+# fmt: on
+
+ALL = tuple(metric for metrics in SUBJECTS.values() for metric in metrics)

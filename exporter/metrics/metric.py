@@ -1,0 +1,30 @@
+from dataclasses import dataclass
+from typing import NamedTuple
+
+PREFIX = "airflow_oncall_"
+
+
+@dataclass(frozen=True, eq=False)
+class Metric:
+    """A gauge's declaration. In an f-string it is its full name."""
+
+    short_name: str
+    labels: tuple[str, ...]
+    help: str
+
+    @property
+    def name(self) -> str:
+        return PREFIX + self.short_name
+
+    def __str__(self) -> str:
+        return self.name
+
+    def sample(self, value: float | None, *labels: str) -> "Sample":
+        """Label values go in the declared order. A value of None is unknown, and makes no series."""
+        return Sample(self, labels, value)
+
+
+class Sample(NamedTuple):
+    metric: Metric
+    labels: tuple[str, ...]
+    value: float | None

@@ -1,0 +1,146 @@
+"""What every section of a config or rota file shares: strict keys, and values as people type them."""
+
+import difflib
+import math
+from collections.abc import Mapping
+from functools import cache
+from pathlib import Path
+from typing import Annotated, Any, TypeVar, get_args
+from urllib.parse import urlsplit
+from zoneinfo import ZoneInfo, available_timezones
+
+import pytimeparse2
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    SecretStr,
+    ValidationError,
+    model_validator,
+)
+
+from exporter.errors import ConfigError
+
+MINUTE = 60.0
+HOUR = 60 * MINUTE
+DAY = 24 * HOUR
+UTC = ZoneInfo("UTC")
+
+
+def _seconds(value: object) -> object:
+    if not isinstance(value, str):
+        return value
+    text = value.strip().lower()
+    if text != "0" and not any(character.isalpha() for character in text):
+        raise ValueError(f"{value!r} needs a unit, as in 90s, 15m, 9h or 2d")
+    seconds = pytimeparse2.parse(text)
+    if not isinstance(seconds, int | float) or not math.isfinite(seconds):
+        raise ValueError(f"{value!r} is not a duration such as 90s, 15m, 9h or 2d")
+    return seconds
+
+
+@cache
+def _zone_names() -> dict[str, str]:
+    return {name.lower(): name for name in available_timezones()}
+
+
+def _zone(value: object) -> object:
+    if not isinstance(value, str):
+        return value
+    name = _zone_names().get(value.strip().lower().replace(" ", "_"))
+    if name is None:
+        raise ValueError(f"{value!r} is not a time zone such as Europe/Berlin")
+    return ZoneInfo(name)
+
+
+def _http_url(value: str) -> str:
+    parts = urlsplit(value)
+    if parts.scheme not in ("http", "https") or not parts.hostname:
+        raise ValueError("must start with http:// or https:// and a host")
+    if "@" in value:
+        raise ValueError("must not hold a user or password; they have keys of their own")
+    return value.rstrip("/")
+
+
+def _lower(value: object) -> object:
+    return value.strip().lower() if isinstance(value, str) else value
+
+
+def _not_empty(secret: SecretStr) -> SecretStr:
+    if not (text := secret.get_secret_value().strip()):
+        raise ValueError("is empty")
+    return SecretStr(text)
+
+
+Duration = Annotated[float, BeforeValidator(_seconds), Field(ge=0, le=3650 * DAY)]
+"""Seconds."""
+Interval = Annotated[Duration, Field(gt=0)]
+Zone = Annotated[ZoneInfo, BeforeValidator(_zone)]
+HttpUrl = Annotated[str, AfterValidator(_http_url)]
+"""Has no final slash and no credentials, so it is safe to print."""
+Secret = Annotated[SecretStr, AfterValidator(_not_empty)]
+"""Can also be given as the path of a file, under its key with `_file` added."""
+AnyCase = BeforeValidator(_lower)
+"""For a `Literal` or an enum: `Annotated[Literal["a", "b"], AnyCase]`."""
+
+
+def tidy_key(written: object) -> str:
+    return str(written).strip().lower().replace("-", "_")
+
+
+def _holds_secret(annotation: object) -> bool:
+    return annotation is SecretStr or any(map(_holds_secret, get_args(annotation)))
+
+
+def _read_secret(key: str, path: object) -> str:
+    try:
+        return Path(str(path)).read_text(encoding="utf-8-sig")
+    except (OSError, UnicodeError) as error:
+        raise ValueError(f"{key} cannot be read: {getattr(error, 'strerror', 'not UTF-8 text')}") from None
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, hide_input_in_errors=True, str_strip_whitespace=True, coerce_numbers_to_str=True
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _tidy_keys(cls, given: object) -> object:
+        if not isinstance(given, Mapping):
+            return given
+        fields = {field.alias or name: field for name, field in cls.model_fields.items()}
+        tidy: dict[str, object] = {}
+        for written, value in given.items():
+            key = tidy_key(written)
+            secret = key.removesuffix("_file")
+            if key not in fields and secret in fields and _holds_secret(fields[secret].annotation):
+                key, value = secret, None if value is None else _read_secret(key, value)
+            if key not in fields:
+                hint = "".join(f"; did you mean {near}?" for near in difflib.get_close_matches(key, fields, n=1))
+                # A forgotten space, as in {token:abc}, makes the value part of the key.
+                raise ValueError(f"unknown key {str(written).partition(':')[0]!r}{hint}")
+            if key in tidy:
+                raise ValueError(f"{key} is given twice")
+            if value is not None:
+                tidy[key] = value
+        return tidy
+
+
+SectionT = TypeVar("SectionT", bound=Section)
+
+
+def validate(section: type[SectionT], given: Any, origin: str) -> SectionT:
+    """Raises a `ConfigError` that names `origin`, the key and the cause."""
+    try:
+        return section.model_validate(given)
+    except ValidationError as error:
+        faults = []
+        for fault in error.errors(include_input=False):
+            cause = {"missing": "is missing or empty", "model_type": "must hold keys with values"}.get(
+                fault["type"], fault["msg"].removeprefix("Value error, ")
+            )
+            faults.append(": ".join(filter(None, [".".join(map(str, fault["loc"])), cause])))
+        raise ConfigError(f"{origin}: {'; '.join(faults[:5])}") from None

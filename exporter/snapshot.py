@@ -1,0 +1,21 @@
+from dataclasses import dataclass
+
+from exporter.feed import Reading
+from exporter.verdicts.freshness import FreshnessVerdicts
+from exporter.verdicts.model import AirflowVerdicts
+from exporter.verdicts.statsd import StatsdVerdicts
+from exporter.verdicts.workers import WorkersVerdict
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """All that is known at one moment. A source that is not configured is None."""
+
+    airflow: Reading[AirflowVerdicts]
+    statsd: Reading[StatsdVerdicts] | None = None
+    freshness: Reading[FreshnessVerdicts] | None = None
+    workers: Reading[WorkersVerdict] | None = None
+
+    @property
+    def readings(self) -> tuple[Reading[object], ...]:
+        return tuple(filter(None, (self.airflow, self.statsd, self.freshness, self.workers)))

@@ -1,0 +1,1 @@
+"""Where facts come from. Nothing here decides what is wrong."""

@@ -1,0 +1,185 @@
+"""What Airflow's database says, in the same shape for every version. Times are Unix seconds."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from enum import StrEnum
+from functools import cached_property
+from typing import NamedTuple
+
+from exporter.sources.airflow.schedule import Schedule
+
+NO_STATE = "none"
+"""Stands for a NULL state."""
+UNFINISHED_RUN_STATES = ("queued", "running")
+FINISHED_RUN_STATES = ("success", "failed")
+FINISHED_TASK_STATES = ("success", "failed", "upstream_failed", "skipped")
+ACTIVE_TASK_STATES = (
+    "scheduled",
+    "queued",
+    "running",
+    "deferred",
+    "up_for_retry",
+    "up_for_reschedule",
+    "restarting",
+    "shutdown",
+    "awaiting_input",
+)
+
+
+class Release(StrEnum):
+    """The generations that differ in their pages, log paths or REST API."""
+
+    V1_10 = "1.10"
+    V2_0 = "2.0 to 2.2"
+    V2_3 = "2.3 to 2.11"
+    V3 = "3"
+
+
+class RunKind(StrEnum):
+    SCHEDULED = "scheduled"
+    BACKFILL = "backfill"
+    TRIGGERED = "triggered"
+    """By a person, an asset or another DAG."""
+
+
+class Run(NamedTuple):
+    id: int
+    dag_id: str
+    run_id: str
+    kind: RunKind
+    state: str
+    logical_date: float | None
+    due: float
+    started: float | None
+    ended: float | None
+    clears: int
+    """How often it was cleared; always 0 before Airflow 2.8."""
+
+    @property
+    def finished(self) -> bool:
+        return self.state in FINISHED_RUN_STATES
+
+    @property
+    def duration(self) -> float | None:
+        if not self.finished or self.started is None or self.ended is None or self.ended < self.started:
+            return None
+        return self.ended - self.started
+
+
+class Task(NamedTuple):
+    """One task in one run. The instances of a mapped task are folded: worst state, first start, last end."""
+
+    task_id: str
+    state: str
+    started: float | None
+    """None unless it really ran: Airflow also dates tasks that it skips or blocks."""
+    ended: float | None
+    """None while any instance is unfinished."""
+    instances: int = 1
+    failed: int = 0
+    blocked: int = 0
+    """Instances in `upstream_failed`."""
+    succeeded: int = 0
+    success_seconds: float = 0
+    """Sum of the `duration` of the instances that succeeded."""
+    retries: int = 0
+    try_number: int = 0
+    """Tries started, as the log files count them; of the failed instances, if there are any."""
+    map_index: int = -1
+    """The lowest that is in `state`; -1 if the task is not mapped."""
+
+    @property
+    def duration(self) -> float | None:
+        if self.started is None or self.ended is None or self.ended < self.started:
+            return None
+        return self.ended - self.started
+
+
+class ActiveTask(NamedTuple):
+    """One task instance in one of `ACTIVE_TASK_STATES`, whatever became of its run."""
+
+    dag_id: str
+    run_pk: int | None
+    """`Run.id`; None if the run is gone."""
+    run_id: str
+    task_id: str
+    map_index: int
+    state: str
+    since: float | None
+    """When it started, if it has; else when it entered its state, where Airflow records that."""
+    heartbeat: float | None
+    pool: str
+    pool_slots: int
+    queue: str
+    operator: str
+    try_number: int
+
+
+@dataclass(frozen=True)
+class Structure:
+    """What we use of a serialized DAG."""
+
+    downstream: Mapping[str, tuple[str, ...]]
+    """Has every task as a key."""
+    leaves: frozenset[str]
+    """The tasks whose states decide the run's."""
+    timezone: str | None = None
+    start_date: float | None = None
+    end_date: float | None = None
+    max_active_runs: int | None = None
+
+
+class Dag(NamedTuple):
+    dag_id: str
+    paused: bool = False
+    owners: tuple[str, ...] = ()
+    tags: tuple[str, ...] = ()
+    schedule: Schedule = Schedule()
+    next_due: float | None = None
+    """Not stored by 1.10, and emptied by Airflow 2 at `max_active_runs`."""
+    max_active_runs: int | None = None
+    import_error: bool = False
+
+
+@dataclass(frozen=True)
+class DagFacts:
+    """The reader hands out the same object until something in it changes, so results can be kept by identity."""
+
+    dag: Dag
+    runs: tuple[Run, ...]
+    """Newest due first, ties by id. `retention.py` says how far back."""
+    tasks: Mapping[int, tuple[Task, ...]]
+    """By `Run.id`, for the newer runs only; sorted by task id."""
+    structure: Structure | None = None
+    """None if Airflow does not store it."""
+
+    @cached_property
+    def runs_by_id(self) -> Mapping[int, Run]:
+        return {run.id: run for run in self.runs}
+
+
+class Pool(NamedTuple):
+    name: str
+    slots: int
+    """-1 is unlimited."""
+    counts_deferred: bool = False
+
+
+class ImportFault(NamedTuple):
+    file: str
+    message: str
+    """The last line of the error. It can hold secrets, so mask it before showing it."""
+
+
+@dataclass(frozen=True)
+class AirflowFacts:
+    now: float
+    """By the database's clock, so that a wrong clock of ours misjudges nothing."""
+    release: Release
+    dags: Mapping[str, DagFacts]
+    """Without the DAGs whose file is gone."""
+    active_tasks: tuple[ActiveTask, ...]
+    pools: tuple[Pool, ...]
+    import_faults: tuple[ImportFault, ...]
+    scheduler_heartbeat: float | None
+    stores_next_due: bool

@@ -1,0 +1,53 @@
+"""Addresses in Airflow's web interface. Each is empty when `ui_url` is not set."""
+
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from urllib.parse import quote, urlencode
+
+from exporter.sources.airflow.facts import Release, Run
+
+
+def execution_date(run: Run) -> str:
+    """As Airflow before 2.3 writes it in addresses and log paths."""
+    return "" if run.logical_date is None else datetime.fromtimestamp(run.logical_date, UTC).isoformat()
+
+
+@dataclass(frozen=True)
+class Links:
+    ui_url: str | None
+    release: Release
+    rbac: bool = False
+
+    def dag(self, dag_id: str) -> str:
+        if self.release is Release.V3:
+            return self._url("dags", dag_id)
+        if self.release is Release.V2_3:
+            return self._url("dags", dag_id, "grid")
+        return self._classic("tree", dag_id=dag_id)
+
+    def run(self, run: Run) -> str:
+        if self.release is Release.V3:
+            return self._url("dags", run.dag_id, "runs", run.run_id)
+        if self.release is Release.V2_3:
+            return self._url("dags", run.dag_id, "grid", dag_run_id=run.run_id)
+        return self._classic("graph", dag_id=run.dag_id, execution_date=execution_date(run))
+
+    def task_log(self, run: Run, task_id: str, map_index: int = -1, try_number: int = 0) -> str:
+        if self.release is Release.V3:
+            mapped = ("mapped", str(map_index)) if map_index >= 0 else ()
+            attempt = {"try_number": str(try_number)} if try_number else {}
+            return self._url("dags", run.dag_id, "runs", run.run_id, "tasks", task_id, *mapped, **attempt)
+        if self.release is Release.V2_3:
+            index = {"map_index": str(map_index)} if map_index >= 0 else {}
+            return self._url("dags", run.dag_id, "grid", dag_run_id=run.run_id, task_id=task_id, tab="logs", **index)
+        return self._classic("log", dag_id=run.dag_id, task_id=task_id, execution_date=execution_date(run))
+
+    def _classic(self, page: str, **query: str) -> str:
+        prefix = ("admin", "airflow") if self.release is Release.V1_10 and not self.rbac else ()
+        return self._url(*prefix, page, **query)
+
+    def _url(self, *path: str, **query: str) -> str:
+        if not self.ui_url:
+            return ""
+        address = "/".join([self.ui_url.rstrip("/"), *(quote(part, safe="") for part in path)])
+        return f"{address}?{urlencode(query, quote_via=quote)}" if query else address

@@ -1,0 +1,92 @@
+"""A DAG's schedule, from any of the ways in which Airflow writes it down."""
+
+import json
+import re
+from datetime import datetime, timedelta, tzinfo
+from enum import StrEnum
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+from cronsim import CronSim, CronSimError
+from dateutil.relativedelta import relativedelta
+
+from exporter.settings import UTC
+
+_PRESETS = {
+    "@hourly": "0 * * * *",
+    "@daily": "0 0 * * *",
+    "@weekly": "0 0 * * 0",
+    "@monthly": "0 0 1 * *",
+    "@quarterly": "0 0 1 */3 *",
+    "@yearly": "0 0 1 1 *",
+}
+_UNTIMED = ("", "none", "null", "@once", "@continuous", "dataset", "asset", "partitioned asset")
+_PRINTED_TIMEDELTA = re.compile(r"(?:(\d+) days?, )?(\d+):(\d\d):(\d\d(?:\.\d+)?)")
+
+
+class ScheduleKind(StrEnum):
+    UNTIMED = "untimed"
+    """Manual, `@once` or triggered by assets."""
+    CRON = "cron"
+    DELTA = "delta"
+    UNKNOWN = "unknown"
+    """A timetable that only Airflow can compute."""
+
+
+class Schedule(NamedTuple):
+    kind: ScheduleKind = ScheduleKind.UNTIMED
+    text: str = "None"
+    """For people, and for `CRON` the expression."""
+    delta: timedelta | relativedelta | None = None
+    zone: tzinfo = UTC
+
+    def tick_after(self, moment: float) -> float | None:
+        """None if the schedule has no further tick, or none that we can compute."""
+        if isinstance(self.delta, timedelta):
+            return moment + self.delta.total_seconds()
+        if self.delta is not None:
+            return (datetime.fromtimestamp(moment, self.zone) + self.delta).timestamp()
+        return _cron_tick(self.text, self.zone, moment) if self.kind is ScheduleKind.CRON else None
+
+
+@lru_cache(maxsize=4096)
+def _cron_tick(expression: str, zone: tzinfo, after: float) -> float | None:
+    tick = next(CronSim(expression, datetime.fromtimestamp(after, zone)), None)
+    return tick.timestamp() if tick else None
+
+
+@lru_cache(maxsize=4096)
+def parse_schedule(stored: str | None, zone: tzinfo) -> Schedule:
+    """Before Airflow 3 the column holds JSON; from then on, the timetable's summary."""
+    try:
+        value: Any = json.loads(stored or "null")
+    except ValueError:
+        value = stored
+    try:
+        return _interpret(value, zone)
+    except (CronSimError, KeyError, TypeError, ValueError, OverflowError):
+        return Schedule(ScheduleKind.UNKNOWN, str(value)[:100])
+
+
+def _interpret(value: Any, zone: tzinfo) -> Schedule:
+    delta: timedelta | relativedelta
+    if isinstance(value, dict):
+        delta = (timedelta if value["type"] == "timedelta" else relativedelta)(**value["attrs"])
+        return _every(delta, zone)
+    text = str(value).strip()
+    if text.lower() in _UNTIMED:
+        return Schedule(text=text or "None")
+    if printed := _PRINTED_TIMEDELTA.fullmatch(text):
+        days, hours, minutes, seconds = (float(part or 0) for part in printed.groups())
+        return _every(timedelta(days=days, hours=hours, minutes=minutes, seconds=seconds), zone)
+    expression = _PRESETS.get(text, text)
+    if len(expression.split()) != 5:
+        raise ValueError("with six fields Airflow puts the seconds last, and cronsim first")
+    CronSim(expression, datetime.now(zone))
+    return Schedule(ScheduleKind.CRON, expression, zone=zone)
+
+
+def _every(delta: timedelta | relativedelta, zone: tzinfo) -> Schedule:
+    if not delta:
+        raise ValueError("an empty interval")
+    return Schedule(ScheduleKind.DELTA, str(delta), delta, zone)

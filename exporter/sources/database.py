@@ -1,0 +1,115 @@
+"""Short, read-only transactions on somebody else's database."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, SecretStr
+from sqlalchemy import URL, Connection, Engine, create_engine, make_url
+from sqlalchemy.exc import ArgumentError, DBAPIError, SQLAlchemyError
+
+from exporter.errors import ConfigError, SourceError, first_line
+from exporter.settings import Secret
+
+CONNECT_TIMEOUT = 5
+LOCK_TIMEOUT = 2
+_DRIVERS = {
+    "postgres": "postgresql+psycopg2",
+    "postgresql": "postgresql+psycopg2",
+    "mysql": "mysql+pymysql",
+    "mariadb": "mysql+pymysql",
+    "sqlite": "sqlite",
+}
+
+
+def parse_url(text: str) -> URL:
+    """Airflow's own URL, whichever driver it names, with the driver that we ship."""
+    try:
+        url = make_url(text)
+    except (ArgumentError, ValueError):
+        raise ValueError("is not a URL such as postgresql://user:password@host/airflow") from None
+    if url.get_backend_name() not in _DRIVERS:
+        raise ValueError("must start with postgresql://, mysql:// or sqlite://")
+    if "@" in f"{url.host}{url.database}" and url.get_backend_name() != "sqlite":
+        raise ValueError("has an @ in its password; write it as %40")
+    return url.set(drivername=_DRIVERS[url.get_backend_name()])
+
+
+def _checked(url: SecretStr) -> SecretStr:
+    parse_url(url.get_secret_value())
+    return url
+
+
+DatabaseUrl = Annotated[Secret, AfterValidator(_checked)]
+
+
+def _create_engine(url: URL, timeout: float) -> Engine:
+    options: dict[str, Any]
+    if url.get_backend_name() == "sqlite":
+        # Read-only mode also keeps SQLite from creating a file whose name was mistyped.
+        url = url.set(database=Path(url.database or "").absolute().as_uri(), query={"mode": "ro", "uri": "true"})
+        options = {"timeout": LOCK_TIMEOUT}
+    elif url.get_backend_name() == "mysql":
+        options = {"connect_timeout": CONNECT_TIMEOUT, "read_timeout": timeout + CONNECT_TIMEOUT}
+    else:
+        options = {
+            "connect_timeout": CONNECT_TIMEOUT,
+            "application_name": "airflow-oncall",
+            "client_encoding": "utf8",
+            "keepalives_idle": 15,
+            "keepalives_interval": 5,
+            "keepalives_count": 3,
+            "tcp_user_timeout": 30_000,
+        }
+    try:
+        return create_engine(
+            url, connect_args=options, pool_size=1, max_overflow=0, pool_pre_ping=True, hide_parameters=True
+        )
+    except ModuleNotFoundError:
+        raise ConfigError("MySQL needs the `mysql` extra: pip install '.[mysql]' in the checkout") from None
+
+
+class Database:
+    """Holds one connection at most, and no transaction between reads."""
+
+    def __init__(self, url: SecretStr, timeout: float = 20) -> None:
+        self._url = parse_url(url.get_secret_value())
+        self._timeout = timeout
+        self.engine = _create_engine(self._url, timeout)
+
+    @property
+    def name(self) -> str:
+        """Safe to print."""
+        port = f":{self._url.port}" if self._url.port else ""
+        return f"{self._url.host}{port}/{self._url.database}" if self._url.host else str(self._url.database)
+
+    @contextmanager
+    def reading(self) -> Iterator[Connection]:
+        """One transaction, rolled back at the end. Any database fault comes out as a `SourceError`."""
+        try:
+            with self.engine.connect() as connection:
+                self._restrain(connection)
+                yield connection
+        except SQLAlchemyError as error:
+            cause = error.orig if isinstance(error, DBAPIError) else error
+            raise SourceError(f"database {self.name}: {first_line(cause)}") from error
+
+    def close(self) -> None:
+        self.engine.dispose()
+
+    def _restrain(self, connection: Connection) -> None:
+        limit = round(self._timeout * 1000)
+        if connection.dialect.name == "postgresql":
+            # LOCAL, because behind PgBouncer a session's settings would pass to Airflow's own connections.
+            connection.exec_driver_sql(
+                f"SET TRANSACTION READ ONLY; SET LOCAL statement_timeout = {limit};"
+                f" SET LOCAL lock_timeout = '{LOCK_TIMEOUT}s'; SET LOCAL idle_in_transaction_session_timeout = {limit}"
+            )
+        elif connection.dialect.name == "mysql":
+            mariadb = getattr(connection.dialect, "is_mariadb", False)
+            timeout = f"max_statement_time = {self._timeout}" if mariadb else f"max_execution_time = {limit}"
+            connection.exec_driver_sql(f"SET time_zone = '+00:00', lock_wait_timeout = {LOCK_TIMEOUT}, {timeout}")
+            connection.exec_driver_sql("START TRANSACTION READ ONLY")
+        else:
+            connection.exec_driver_sql("BEGIN")

@@ -1,0 +1,1 @@
+"""Pure functions of facts, settings and the time. Everything else repeats what they decide."""

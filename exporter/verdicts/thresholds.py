@@ -1,0 +1,62 @@
+"""The figures that verdicts go by: global, or per DAG by id pattern or tag."""
+
+from fnmatch import fnmatchcase
+from typing import Self
+
+from pydantic import Field, model_validator
+
+from exporter.settings import DAY, HOUR, MINUTE, Duration, Section
+from exporter.sources.airflow.facts import Dag
+
+
+class Thresholds(Section):
+    unscheduled_failing_for: Duration = 7 * DAY
+    overdue_after: Duration = 15 * MINUTE
+
+    leftover_after: Duration = 5 * MINUTE
+    earlier_date_after: Duration = HOUR
+    """Stands in for the limit of a task with no baseline that still runs for an earlier date."""
+    no_heartbeat_after: Duration = 5 * MINUTE
+    queued_after: Duration = 5 * MINUTE
+    scheduled_after: Duration = 30 * MINUTE
+    too_long_after: Duration = 6 * HOUR
+
+    baseline_min_runs: int = Field(5, ge=2, le=20)
+    limit_spreads: float = Field(6, gt=0, allow_inf_nan=False)
+    limit_min_share: float = Field(0.25, ge=0, allow_inf_nan=False)
+    limit_min_margin: Duration = 5 * MINUTE
+    no_baseline_limit: Duration = 6 * HOUR
+    slower_ratio: float = Field(1.25, gt=1, allow_inf_nan=False)
+
+
+class DagThresholds(Thresholds):
+    """Only the keys that are written count."""
+
+    match: str | None = None
+    tag: str | None = None
+
+    @model_validator(mode="after")
+    def _selects_something(self) -> Self:
+        if self.match is None and self.tag is None:
+            raise ValueError("needs match (a pattern of DAG ids) or tag")
+        return self
+
+    def covers(self, dag: Dag) -> bool:
+        return (self.match is None or fnmatchcase(dag.dag_id.lower(), self.match.lower())) and (
+            self.tag is None or self.tag.lower() in map(str.lower, dag.tags)
+        )
+
+
+class VerdictSettings(Thresholds):
+    scheduler_silent_after: Duration = 2 * MINUTE
+    dags: tuple[DagThresholds, ...] = ()
+    """Where several cover a DAG, the later wins."""
+
+    def for_dag(self, dag: Dag) -> Thresholds:
+        changes = {
+            key: getattr(entry, key)
+            for entry in self.dags
+            if entry.covers(dag)
+            for key in entry.model_fields_set - {"match", "tag"}
+        }
+        return self.model_copy(update=changes) if changes else self

@@ -1,0 +1,1 @@
+"""Usual durations, and why a run is not keeping to them."""

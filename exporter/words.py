@@ -1,0 +1,18 @@
+"""Numbers as the terminal, the status page and the chat say them."""
+
+
+def duration(seconds: float) -> str:
+    """The two largest units: 0.4 s, 45 s, 12 min, 1 h 05 min, 3 d 4 h."""
+    if seconds < 59.5:
+        return f"{seconds:.1f} s".replace(".0 ", " ") if seconds < 10 else f"{seconds:.0f} s"
+    hours, minutes = divmod(round(seconds / 60), 60)
+    days, hours = divmod(hours, 24)
+    if days:
+        return f"{days} d {hours} h" if hours else f"{days} d"
+    if hours:
+        return f"{hours} h {minutes:02} min" if minutes else f"{hours} h"
+    return f"{minutes} min"
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"

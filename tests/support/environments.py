@@ -1,0 +1,55 @@
+"""Programs that need a Python environment of their own: `python -m tests.support.environments NAME...`."""
+
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+from tests.support.servers import missing
+
+FOLDER = Path(__file__).parents[2] / ".envs"
+PACKAGES = {
+    "synapse": ["matrix-synapse"],
+    "airflow-3.3": ["apache-airflow[postgres,statsd]==3.3.2"],
+    "airflow-2.11": ["apache-airflow[postgres,statsd]==2.11.2", "cryptography<47"],
+    "airflow-1.10": [
+        "apache-airflow[postgres,statsd]==1.10.15",
+        "sqlalchemy==1.3.24",
+        "flask-sqlalchemy==2.4.4",
+        "wtforms==2.3.3",
+        "markupsafe==2.0.1",
+        "itsdangerous==1.1.0",
+        "marshmallow==2.21.0",
+        "setuptools<60",
+        "cryptography<47",
+        "numpy<2",
+    ],
+}
+
+
+def environment(name):
+    """Its bin folder."""
+    if not (FOLDER / name / "installed").exists():
+        missing(name, f"python -m tests.support.environments {name}")
+    return FOLDER / name / "bin"
+
+
+def install(name):
+    folder, wanted = FOLDER / name, "\n".join(PACKAGES[name])
+    if (folder / "installed").exists() and (folder / "installed").read_text() == wanted:
+        return
+    uv = [sys.executable, "-m", "uv", "--quiet"]
+    shutil.rmtree(folder, ignore_errors=True)
+    if name != "airflow-1.10":
+        subprocess.run([*uv, "venv", "--python", sys.executable, folder], check=True)
+    elif shutil.which("micromamba"):
+        subprocess.run(["micromamba", "create", "-qy", "-p", folder, "-c", "conda-forge", "python=3.9"], check=True)
+    else:
+        subprocess.run([*uv, "venv", "--python", "3.9", folder], check=True)
+    subprocess.run([*uv, "pip", "install", "--python", folder / "bin/python", *PACKAGES[name]], check=True)
+    (folder / "installed").write_text(wanted)
+
+
+if __name__ == "__main__":
+    for argument in sys.argv[1:]:
+        install(argument)

@@ -1,0 +1,51 @@
+"""Databases of real Airflows, dumped while their scheduler ran, with what Airflow's own ORM read at that moment."""
+
+import gzip
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from tests.support.servers import execute, psql
+
+FOLDER = Path(__file__).parents[1] / "recordings"
+GRANTS = Path(__file__).parents[2] / "deploy/reader-role.sql"
+RELEASES = ("1.10.15", "2.11.2", "3.3.2")
+READER_PASSWORD = "reader-s3cret"
+
+
+def grant_reader(admin_url):
+    """Applies the documented least-privilege SQL, and returns that role's URL."""
+    psql(admin_url, GRANTS.read_text(), "-v", f"password={READER_PASSWORD}")
+    return admin_url.replace("//postgres@", f"//airflow_oncall:{READER_PASSWORD}@")
+
+
+@dataclass
+class Recording:
+    release: str
+    admin_url: str
+    url: str
+    """For the product: the least-privilege role."""
+    expected: dict
+
+    @property
+    def now(self):
+        return self.expected["now_epoch"]
+
+    def execute(self, sql, parameters=None):
+        return execute(self.admin_url, sql, parameters)
+
+
+class Recordings:
+    def __init__(self, postgres):
+        self._postgres = postgres
+        self._templates = {}
+
+    def load(self, release):
+        """A fresh copy that the test may change."""
+        if release not in self._templates:
+            url = self._postgres.create_database()
+            psql(url, gzip.decompress((FOLDER / release / "metadata.sql.gz").read_bytes()).decode())
+            self._templates[release] = urlsplit(url).path[1:]
+        url = self._postgres.create_database(self._templates[release])
+        return Recording(release, url, grant_reader(url), json.loads((FOLDER / release / "expected.json").read_text()))
