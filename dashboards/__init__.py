@@ -1,1 +1,4 @@
 """The two Grafana dashboards."""
+
+ONCALL_UID = "airflow-oncall"
+LONG_RUNNING_UID = "airflow-long-running"
