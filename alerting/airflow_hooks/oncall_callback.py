@@ -1,0 +1,142 @@
+"""Sends a failed task's traceback to airflow-oncall. Copy this file to $AIRFLOW_HOME/config.
+
+It reads AIRFLOW_ONCALL_URL, and AIRFLOW_ONCALL_HOOK_TOKEN or AIRFLOW_ONCALL_HOOK_TOKEN_FILE.
+"""
+
+import importlib
+import json
+import logging
+import os
+import queue
+import re
+import threading
+import traceback
+from contextlib import closing
+from http.client import HTTPConnection, HTTPSConnection
+from pathlib import Path
+from typing import Any, Dict, Mapping, Optional, Tuple
+from urllib.parse import urlsplit
+
+CALLBACK_SECONDS = 3
+TRACEBACK_CHARACTERS = 40000
+MESSAGE_CHARACTERS = 8000
+
+log = logging.getLogger("airflow.task")
+
+
+class OncallError(Exception):
+    """The service did not take a request. The text never holds the token."""
+
+
+def notify_oncall(context: Mapping[str, Any]) -> None:
+    """An `on_failure_callback`. It never raises, and waits for the service CALLBACK_SECONDS at most."""
+    try:
+        post("/hooks/airflow", _describe(context), CALLBACK_SECONDS)
+    except Exception as error:
+        log.warning("airflow-oncall was not sent this traceback: %s", error)
+
+
+def add_oncall_callback(task: Any) -> None:
+    """For a cluster policy. Ours runs before the task's own callbacks, so that no fault of theirs can stop it."""
+    own = task.on_failure_callback or []
+    callbacks = list(own) if isinstance(own, (list, tuple)) else [own]
+    if any(getattr(callback, "__module__", None) == __name__ for callback in callbacks):
+        return
+
+    def notify_oncall_and_others(context: Mapping[str, Any]) -> None:
+        for callback in (notify_oncall, *callbacks):
+            callback(context)
+
+    # Airflow takes only one callable before 2.6, and only a list from 3 on.
+    combined = [notify_oncall, *callbacks] if airflow_version() >= (2, 6) else notify_oncall_and_others
+    if hasattr(task, "partial_kwargs"):
+        # A mapped task: before 2.5 its attribute cannot be set.
+        task.partial_kwargs["on_failure_callback"] = combined
+    else:
+        task.on_failure_callback = combined
+
+
+def airflow_version() -> Tuple[int, ...]:
+    # Imported late: Airflow loads its policies while it is itself being imported.
+    import airflow
+
+    return tuple(int(part) for part in airflow.__version__.split(".")[:2])
+
+
+def post(path: str, body: Mapping[str, Any], seconds: float) -> None:
+    """Raises `OncallError` unless the service says yes within `seconds`."""
+    faults: queue.Queue[Optional[str]] = queue.Queue()
+    # A socket's timeout covers neither the name lookup nor an answer that trickles in.
+    threading.Thread(target=lambda: faults.put(_attempt(path, body, seconds)), daemon=True).start()
+    try:
+        fault = faults.get(timeout=seconds)
+    except queue.Empty:
+        fault = f"no answer within {seconds} s"
+    if fault:
+        raise OncallError(f"POST {path}: {fault}")
+
+
+def _attempt(path: str, body: Mapping[str, Any], seconds: float) -> Optional[str]:
+    """What went wrong, if anything. `http.client` takes the token to no redirect and no proxy."""
+    token = ""
+    try:
+        token = _token()
+        url = urlsplit(os.environ.get("AIRFLOW_ONCALL_URL", "").strip())
+        if url.scheme not in ("http", "https") or not url.hostname:
+            raise OncallError("AIRFLOW_ONCALL_URL must be the service's address, such as http://oncall:9112")
+        kind = HTTPSConnection if url.scheme == "https" else HTTPConnection
+        with closing(kind(url.hostname, url.port or kind.default_port, timeout=seconds + 1)) as connection:
+            headers = {"Authorization": f"Bearer {token}", "Content-Type": "application/json"}
+            content = json.dumps(body, ensure_ascii=False).encode(errors="replace")
+            connection.request("POST", url.path.rstrip("/") + path, content, headers)
+            answer = connection.getresponse()
+            if 200 <= answer.status < 300:
+                return None
+            fault = f"HTTP {answer.status} {answer.read(4096).decode(errors='replace')}"
+    except Exception as error:
+        fault = str(error) or type(error).__name__
+    return " ".join((fault.replace(token, "***") if token else fault).split())[:300]
+
+
+def _token() -> str:
+    path = os.environ.get("AIRFLOW_ONCALL_HOOK_TOKEN_FILE")
+    token = Path(path).read_text(encoding="utf-8-sig") if path else os.environ.get("AIRFLOW_ONCALL_HOOK_TOKEN", "")
+    if not re.fullmatch("[ -~]+", token.strip()):
+        raise OncallError("AIRFLOW_ONCALL_HOOK_TOKEN or its _FILE must hold the service's hook_token: one ASCII line")
+    return token.strip()
+
+
+def _describe(context: Mapping[str, Any]) -> Dict[str, Any]:
+    instance, error = context.get("ti"), context.get("exception")
+    return {
+        "dag_id": context["dag"].dag_id,
+        "run_id": context["run_id"],
+        "task_id": getattr(instance, "task_id", None),
+        "map_index": getattr(instance, "map_index", None),
+        # Before 2.10 the public attribute already counts the next try.
+        "try_number": getattr(instance, "try_number" if airflow_version() >= (2, 10) else "_try_number", None),
+        # For a task that was killed, Airflow passes a string or nothing.
+        "traceback": _format(error) if isinstance(error, BaseException) else None,
+    }
+
+
+def _format(error: BaseException) -> str:
+    """Masks before it cuts, as half a secret would go unrecognised. Each part is cut first, to keep its start."""
+    parts = traceback.format_exception(type(error), error, error.__traceback__)
+    return _shorten("".join(_shorten(_mask(part), MESSAGE_CHARACTERS) for part in parts), TRACEBACK_CHARACTERS)
+
+
+def _shorten(text: str, limit: int) -> str:
+    return text if len(text) <= limit else f"{text[: limit // 2]}\n[...]\n{text[-(limit // 2) :]}"
+
+
+def _mask(text: str) -> str:
+    """Hides the passwords and Variables that Airflow hides in the task's log."""
+    for since, module in (
+        ((3, 1), "airflow.sdk._shared.secrets_masker"),
+        ((3, 0), "airflow.sdk.execution_time.secrets_masker"),
+        ((2, 1), "airflow.utils.log.secrets_masker"),
+    ):
+        if airflow_version() >= since:
+            return str(importlib.import_module(module).redact(text))
+    return text
