@@ -43,6 +43,7 @@ class Feed(Generic[T]):
         self._interval = interval
         self._clock = clock
         self._last: tuple[Reading[T], float] = (Reading(source), clock())
+        self._tried = threading.Event()
         self._wake = threading.Event()
         self._stopped = threading.Event()
 
@@ -55,6 +56,11 @@ class Feed(Generic[T]):
             return reading
         error = reading.error if reading.tried and reading.error else f"no answer for {duration(age)}"
         return replace(reading, value=None, error=error, tried=True)
+
+    def last_value(self) -> T | None:
+        """However old. Gives a first refresh that is under way a minute to finish."""
+        self._tried.wait(60)
+        return self._last[0].value
 
     def refresh(self) -> None:
         before, succeeded_at = self._last
@@ -70,6 +76,12 @@ class Feed(Generic[T]):
             if after.error != before.error:
                 log.error("cannot read %s: %s", self.source, after.error, exc_info=not expected)
         self._last = replace(after, tried=True, refresh_seconds=self._clock() - began), succeeded_at
+        self._tried.set()
+
+    @property
+    def expired(self) -> bool:
+        """Its last refresh succeeded, but too long ago."""
+        return self._last[0].up and not self.reading().up
 
     def start(self, on_refresh: Callable[[], None]) -> None:
         # A daemon, so that a frozen database cannot hold up the exit.

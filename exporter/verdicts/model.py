@@ -37,6 +37,19 @@ class Failure(NamedTuple):
     def blocked_instances(self) -> int:
         return sum(task.blocked for task in self.blocked)
 
+    @property
+    def cause(self) -> str:
+        """In a few words."""
+        if not self.causes:
+            return "no failed task"
+        return self.causes[0].task_id + (f" +{len(self.causes) - 1}" if len(self.causes) > 1 else "")
+
+    def url(self, links: Links) -> str:
+        """The first cause's log, else the run."""
+        if not self.causes:
+            return links.run(self.run)
+        return links.task_log(self.run, self.causes[0].task_id, self.causes[0].map_index, self.causes[0].try_number)
+
 
 class Streak(NamedTuple):
     """The unbroken row of bad runs up to the newest finished one. One run is a one-off."""

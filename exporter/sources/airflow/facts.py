@@ -54,6 +54,7 @@ class Run(NamedTuple):
     ended: float | None
     clears: int
     """How often it was cleared; always 0 before Airflow 2.8."""
+    queued: float | None = None
 
     @property
     def finished(self) -> bool:
@@ -182,4 +183,10 @@ class AirflowFacts:
     pools: tuple[Pool, ...]
     import_faults: tuple[ImportFault, ...]
     scheduler_heartbeat: float | None
-    stores_next_due: bool
+    queue_last_start: Mapping[str, float]
+    """When a worker last began a task from each queue; read only while tasks are queued."""
+
+    @property
+    def backfills_count_as_active(self) -> bool:
+        """Towards `max_active_runs`."""
+        return self.release is not Release.V3

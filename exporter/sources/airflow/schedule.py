@@ -20,7 +20,7 @@ _PRESETS = {
     "@quarterly": "0 0 1 */3 *",
     "@yearly": "0 0 1 1 *",
 }
-_UNTIMED = ("", "none", "null", "@once", "@continuous", "dataset", "asset", "partitioned asset")
+_UNTIMED = ("none", "@once", "@continuous", "dataset", "asset", "partitioned asset")
 _PRINTED_TIMEDELTA = re.compile(r"(?:(\d+) days?, )?(\d+):(\d\d):(\d\d(?:\.\d+)?)")
 
 
@@ -39,6 +39,11 @@ class Schedule(NamedTuple):
     """For people, and for `CRON` the expression."""
     delta: timedelta | relativedelta | None = None
     zone: tzinfo = UTC
+
+    @property
+    def by_hand_only(self) -> bool:
+        """No newer run will come by itself."""
+        return self.text in ("None", "@once")
 
     def tick_after(self, moment: float) -> float | None:
         """None if the schedule has no further tick, or none that we can compute."""
@@ -75,7 +80,7 @@ def _interpret(value: Any, zone: tzinfo) -> Schedule:
         return _every(delta, zone)
     text = str(value).strip()
     if text.lower() in _UNTIMED:
-        return Schedule(text=text or "None")
+        return Schedule(text=text)
     if printed := _PRINTED_TIMEDELTA.fullmatch(text):
         days, hours, minutes, seconds = (float(part or 0) for part in printed.groups())
         return _every(timedelta(days=days, hours=hours, minutes=minutes, seconds=seconds), zone)

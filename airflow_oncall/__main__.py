@@ -1,0 +1,3 @@
+from airflow_oncall.cli import main
+
+main()

@@ -1,0 +1,59 @@
+"""The command line."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from airflow_oncall import __version__
+from airflow_oncall.commands import backtest, demo, doctor, explain, grafana, metrics, report, rota, serve, status
+from exporter.errors import ConfigError, OncallError
+
+app = typer.Typer(
+    help="What failed, what is stuck, what is slow and what is late in Apache Airflow.",
+    epilog="To start, set AIRFLOW_ONCALL_AIRFLOW__DATABASE_URL and run `status`; or try `demo`.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for command in (
+    demo.demo,
+    doctor.doctor,
+    serve.serve,
+    status.status,
+    metrics.metrics,
+    explain.explain,
+    backtest.backtest,
+    rota.rota,
+    report.report,
+):
+    app.command()(command)
+
+grafana_app = typer.Typer(help="Make the dashboards and alert rules.", no_args_is_help=True)
+grafana_app.command()(grafana.build)
+grafana_app.command()(grafana.push)
+app.add_typer(grafana_app, name="grafana")
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"airflow-oncall {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    pass
+
+
+def main() -> None:
+    try:
+        app(prog_name="airflow-oncall")
+    except OncallError as error:
+        print(f"airflow-oncall: {error}", file=sys.stderr)
+        sys.exit(2 if isinstance(error, ConfigError) else 1)

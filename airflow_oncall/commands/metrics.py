@@ -1,0 +1,18 @@
+import sys
+
+import typer
+
+from airflow_oncall.commands.options import ConfigFile
+from airflow_oncall.config import load_config
+from airflow_oncall.logs import set_up_logging
+from airflow_oncall.wiring import read_once
+from exporter.metrics.exposition import Exposition
+
+
+def metrics(config: ConfigFile = None) -> None:
+    """Read every source once and print the gauges. Exits with 1 if a source is down."""
+    settings = load_config(config)
+    set_up_logging(settings)
+    snapshot = read_once(settings)
+    sys.stdout.buffer.write(Exposition(settings.series_budget).render(snapshot))
+    raise typer.Exit(0 if all(reading.up for reading in snapshot.readings) else 1)

@@ -1,0 +1,28 @@
+import logging
+import signal
+import threading
+from typing import Annotated
+
+import typer
+
+from airflow_oncall.commands.options import ConfigFile
+from airflow_oncall.config import load_config
+from airflow_oncall.logs import set_up_logging
+from airflow_oncall.service import DEFAULT_LISTEN, Service
+
+log = logging.getLogger(__name__)
+
+
+def serve(
+    config: ConfigFile = None,
+    listen: Annotated[str, typer.Option(metavar="HOST:PORT", help="Where to answer.")] = DEFAULT_LISTEN,
+) -> None:
+    """Run the service: gauges on /metrics, a status page on /, and the chat."""
+    settings = load_config(config)
+    set_up_logging(settings)
+    stop = threading.Event()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: stop.set())
+    with Service(settings, listen) as service:
+        log.info("listening on %s", service.url)
+        stop.wait()

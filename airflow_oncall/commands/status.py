@@ -1,0 +1,37 @@
+import json
+import logging
+from typing import Annotated
+
+import typer
+
+from airflow_oncall.commands.options import ConfigFile
+from airflow_oncall.config import load_config
+from airflow_oncall.logs import set_up_logging
+from airflow_oncall.summary import summarize
+from airflow_oncall.terminal import print_status
+from airflow_oncall.wiring import read_once
+
+
+def status(
+    config: ConfigFile = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON, with links.")] = False,
+) -> None:
+    """Say what is wrong now. Exits with 1 if a source is down."""
+    settings = load_config(config)
+    # The output itself says why a source is down.
+    set_up_logging(settings, logging.CRITICAL)
+    snapshot = read_once(settings)
+    summary = summarize(snapshot)
+    if as_json:
+        document = {
+            "blind": summary.blind,
+            "dags": summary.dags,
+            "sources": [source._asdict() for source in summary.sources],
+            "problems": None
+            if summary.dags is None and not summary.problems
+            else [problem._asdict() for problem in summary.problems],
+        }
+        print(json.dumps(document, indent=2))
+    else:
+        print_status(snapshot)
+    raise typer.Exit(1 if summary.blind else 0)

@@ -1,0 +1,59 @@
+import socket
+import threading
+from typing import Any
+from urllib.parse import urlsplit
+
+from flask import Flask
+from waitress import create_server, wasyncore
+
+from airflow_oncall.web.app import MAX_BODY_BYTES
+from exporter.errors import ConfigError
+
+MAX_CONNECTIONS = 900
+"""Under the usual limit of 1,024 open files."""
+IDLE_SECONDS = 10
+
+
+def _bind(listen: str) -> socket.socket:
+    try:
+        address = urlsplit(f"//{listen}")
+        if address.port is None:
+            raise ValueError(listen)
+        host = address.hostname or "0.0.0.0"
+        return socket.create_server((host, address.port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+    except ValueError:
+        raise ConfigError(f"cannot listen on {listen!r}: write HOST:PORT, as in 127.0.0.1:9112") from None
+    except OSError as error:
+        raise ConfigError(f"cannot listen on {listen}: {str(error.strerror).partition(' (')[0]}") from None
+
+
+class WebServer:
+    """Binds at once, so that a busy port stops start-up before anything is read or posted."""
+
+    def __init__(self, app: Flask, listen: str) -> None:
+        bound = _bind(listen)
+        host, port = bound.getsockname()[:2]
+        self.url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+        self._channels: dict[int, Any] = {}
+        self._server: Any = create_server(
+            app,
+            map=self._channels,
+            sockets=[bound],
+            threads=8,
+            ident="airflow-oncall",
+            max_request_body_size=MAX_BODY_BYTES + 1,
+            connection_limit=MAX_CONNECTIONS,
+            channel_timeout=IDLE_SECONDS,
+            cleanup_interval=2,
+            asyncore_use_poll=True,
+        )
+        self._thread = threading.Thread(target=self._server.run, name="http", daemon=True)
+
+    def start(self) -> None:
+        self._thread.start()
+
+    def stop(self) -> None:
+        self._server.task_dispatcher.shutdown(timeout=2)
+        # The loop ends when it has no channels, which only its own thread may close.
+        self._server.trigger.pull_trigger(lambda: wasyncore.close_all(self._channels))
+        self._thread.join(2)

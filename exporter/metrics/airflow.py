@@ -1,0 +1,97 @@
+"""Airflow's verdicts as samples, but for durations."""
+
+from collections.abc import Iterator
+
+from exporter.metrics import catalog
+from exporter.metrics.metric import Sample
+from exporter.sources.airflow.links import Links
+from exporter.verdicts.model import AirflowVerdicts, DagVerdict, Failure
+
+
+def installation_samples(verdicts: AirflowVerdicts) -> Iterator[Sample]:
+    """What belongs to no one DAG."""
+    heartbeat = verdicts.scheduler_heartbeat
+    yield catalog.SCHEDULER_HEARTBEAT.sample(heartbeat)
+    yield catalog.SCHEDULER_HEARTBEAT_AGE.sample(None if heartbeat is None else max(verdicts.now - heartbeat, 0))
+    yield catalog.SCHEDULER_SILENT.sample(verdicts.scheduler_silent)
+    yield catalog.IMPORT_ERRORS.sample(len(verdicts.import_faults))
+    for fault in verdicts.import_faults:
+        yield catalog.IMPORT_ERROR_INFO.sample(1, fault.file)
+    for state, count in verdicts.task_counts.items():
+        yield catalog.TASKS.sample(count, state)
+    for queue in verdicts.queues:
+        yield catalog.QUEUE_OLDEST.sample(queue.oldest, queue.name)
+        yield catalog.QUEUE_STALLED.sample(queue.stalled, queue.name)
+    for pool in verdicts.pools:
+        yield catalog.POOL_SLOTS.sample(pool.slots if pool.slots >= 0 else None, pool.name)
+        yield catalog.POOL_USED_SLOTS.sample(pool.used, pool.name)
+        yield catalog.POOL_WAITING_TASKS.sample(pool.waiting, pool.name)
+        yield catalog.POOL_FULL.sample(pool.full, pool.name)
+
+
+def dag_samples(verdict: DagVerdict, links: Links) -> Iterator[Sample]:
+    dag, dag_id = verdict.dag, verdict.dag.dag_id
+    yield catalog.DAG_INFO.sample(1, dag_id, ", ".join(dag.owners), dag.schedule.text, links.dag(dag_id))
+    for owner in dag.owners or [catalog.NO_OWNER_OR_TAG]:
+        yield catalog.DAG_OWNER_INFO.sample(1, dag_id, owner)
+    for tag in dag.tags or [catalog.NO_OWNER_OR_TAG]:
+        yield catalog.DAG_TAG_INFO.sample(1, dag_id, tag)
+    yield catalog.DAG_PAUSED.sample(dag.paused, dag_id)
+    yield catalog.DAG_IMPORT_ERROR.sample(dag.import_error or None, dag_id)
+    if verdict.lateness:
+        yield catalog.DAG_OVERDUE.sample(verdict.lateness.overdue, dag_id)
+        yield catalog.DAG_BLOCKED.sample(verdict.lateness.blocked or None, dag_id)
+    yield from _activity_samples(verdict)
+    yield from _problem_samples(verdict, links)
+
+
+def _activity_samples(verdict: DagVerdict) -> Iterator[Sample]:
+    dag_id, activity = verdict.dag.dag_id, verdict.activity
+    if verdict.facts.runs:
+        yield catalog.DAG_LAST_RUN_STATE.sample(1, dag_id, verdict.facts.runs[0].state)
+    for state, count in activity.runs.items():
+        metric = catalog.DAG_FINISHED_RUNS if state in activity.runs_last_hour else catalog.DAG_ACTIVE_RUNS
+        yield metric.sample(count, dag_id, state)
+    for state, count in activity.runs_last_hour.items():
+        yield catalog.DAG_FINISHED_RUNS_LAST_HOUR.sample(count, dag_id, state)
+    yield catalog.DAG_LAST_SUCCESS.sample(activity.last_success, dag_id)
+    yield catalog.DAG_SUCCESS_RATIO.sample(activity.success_ratio, dag_id)
+    yield catalog.DAG_RETRIES.sample(activity.retries, dag_id)
+    yield catalog.DAG_START_DELAY.sample(activity.start_delay, dag_id)
+    yield catalog.DAG_MEAN_DURATION.sample(activity.mean_duration, dag_id, "database")
+    for waiting in verdict.waiting:
+        yield catalog.TASK_WAITING.sample(waiting.seconds, dag_id, waiting.task_id, waiting.kind)
+
+
+def _problem_samples(verdict: DagVerdict, links: Links) -> Iterator[Sample]:
+    dag_id = verdict.dag.dag_id
+    yield catalog.DAG_FAILING.sample(verdict.failing, dag_id)
+    yield catalog.DAG_FAILURE_STREAK.sample(verdict.streak.runs if verdict.streak else None, dag_id)
+    for failure in verdict.failures:
+        yield from _failure_samples(failure, links)
+    yield catalog.DAG_STUCK_TASKS.sample(len(verdict.stuck), dag_id)
+    for stuck in verdict.stuck:
+        yield catalog.TASK_STUCK.sample(stuck.seconds, dag_id, stuck.run_id, stuck.task_id, stuck.reason)
+        yield catalog.TASK_STUCK_INFO.sample(1, dag_id, stuck.run_id, stuck.task_id, stuck.reason, stuck.url)
+    troubled = {failure.run.run_id for failure in verdict.failures} | {stuck.run_id for stuck in verdict.stuck}
+    for run in verdict.facts.runs:
+        if run.state == "running" or run.run_id in troubled:
+            yield catalog.RUN_INFO.sample(1, dag_id, run.run_id, links.run(run))
+
+
+def _failure_samples(failure: Failure, links: Links) -> Iterator[Sample]:
+    run = failure.run.dag_id, failure.run.run_id
+    yield catalog.RUN_FAILURE_INFO.sample(1, *run, failure.status, failure.cause, failure.url(links))
+    yield catalog.RUN_FAILURE_TIME.sample(failure.time, *run)
+    yield catalog.RUN_BLOCKED_TASKS.sample(failure.blocked_instances, *run)
+    for task in failure.causes:
+        yield catalog.TASK_FAILED.sample(task.failed, *run, task.task_id)
+
+
+def task_samples(verdict: DagVerdict) -> Iterator[Sample]:
+    dag_id, codes = verdict.dag.dag_id, catalog.TASK_STATE_CODES
+    for runs_ago, run in enumerate(verdict.facts.runs[: catalog.RUNS_DEEP]):
+        for task in verdict.facts.tasks.get(run.id, ()):
+            yield catalog.TASK_STATE.sample(codes.get(task.state, codes["other"]), dag_id, task.task_id, str(runs_ago))
+    for task_id, seconds in verdict.activity.task_mean_durations.items():
+        yield catalog.TASK_MEAN_DURATION.sample(seconds, dag_id, task_id, "database")

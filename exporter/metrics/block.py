@@ -1,0 +1,63 @@
+"""Samples that change together, kept as text so that only what changed is written again."""
+
+import math
+from array import array
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+
+from prometheus_client import generate_latest
+from prometheus_client.core import GaugeMetricFamily
+from prometheus_client.registry import Collector
+
+from exporter.metrics.metric import Metric, Sample
+
+_Series = Mapping[tuple[str, ...], float]
+
+
+class _Family(Collector):
+    def __init__(self, metric: Metric, series: _Series, documentation: str = "") -> None:
+        self._family = GaugeMetricFamily(metric.name, documentation, labels=metric.labels)
+        for labels, value in series.items():
+            self._family.add_metric(labels, value)
+
+    def collect(self) -> Iterable[GaugeMetricFamily]:
+        return [self._family]
+
+
+def header(metric: Metric) -> bytes:
+    return generate_latest(_Family(metric, {}, metric.help))
+
+
+def _lines(metric: Metric, series: _Series) -> bytes:
+    _help, _type, lines = generate_latest(_Family(metric, series)).split(b"\n", 2)
+    return lines
+
+
+def _by_metric(samples: Iterable[Sample]) -> Mapping[Metric, _Series]:
+    """A label set that came twice would make Prometheus drop the second, so it is kept once."""
+    grouped: dict[Metric, dict[tuple[str, ...], float]] = defaultdict(dict)
+    for metric, labels, value in samples:
+        if value is not None and math.isfinite(value):
+            # Microseconds are all that Airflow records; more digits are the noise of subtracting floats.
+            grouped[metric][labels] = round(value, 6)
+    return grouped
+
+
+def count_series(samples: Iterable[Sample]) -> int:
+    return sum(map(len, _by_metric(samples).values()))
+
+
+class Block:
+    def __init__(self, samples: Iterable[Sample], previous: "Block | None" = None) -> None:
+        self.lines: dict[Metric, bytes] = {}
+        self.series = 0
+        # Hashes, because holding on to the samples would double the memory.
+        self._hashes: dict[Metric, int] = {}
+        for metric, series in _by_metric(samples).items():
+            self._hashes[metric] = hash((tuple(series), array("d", series.values()).tobytes()))
+            if previous and previous._hashes.get(metric) == self._hashes[metric]:
+                self.lines[metric] = previous.lines[metric]
+            else:
+                self.lines[metric] = _lines(metric, series)
+            self.series += len(series)
+        self.size = sum(map(len, self.lines.values()))

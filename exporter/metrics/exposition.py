@@ -1,0 +1,144 @@
+"""A snapshot as the text that is scraped, within the budget of series."""
+
+import threading
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import cache, partial
+from itertools import chain
+
+from exporter.metrics import catalog
+from exporter.metrics.airflow import dag_samples, installation_samples, task_samples
+from exporter.metrics.block import Block, count_series, header
+from exporter.metrics.freshness import freshness_samples
+from exporter.metrics.metric import Metric, Sample
+from exporter.metrics.statsd import statsd_samples, statsd_task_samples
+from exporter.metrics.timing import timing_samples, timing_task_samples
+from exporter.metrics.workers import workers_samples
+from exporter.snapshot import Snapshot
+from exporter.sources.airflow.links import Links
+from exporter.verdicts.model import AirflowVerdicts, DagVerdict
+from exporter.verdicts.statsd import StatsdMean
+
+MAX_BYTES = 15_000_000
+"""VictoriaMetrics drops a whole scrape of more than 16 MiB by default, verdicts and all."""
+
+_header = cache(header)
+
+
+class _Part:
+    """The samples of one subject, worked out again only when the subject is no longer equal."""
+
+    def __init__(self) -> None:
+        self._subject: object = None
+        self._block: Block | None = None
+        self._current = False
+        self._series: int | None = None
+
+    def follow(self, subject: object, samples: Callable[[], Iterable[Sample]]) -> None:
+        if subject is not self._subject and subject != self._subject:
+            self._current, self._series = False, None
+        self._subject, self._samples = subject, samples
+
+    def block(self) -> Block:
+        if self._block is None or not self._current:
+            self._block, self._current = Block(self._samples(), self._block), True
+        return self._block
+
+    def leave_out(self) -> int:
+        """Frees the text, and returns how many series it had."""
+        if self._series is None:
+            self._series = count_series(self._samples())
+        self._block = None
+        return self._series
+
+
+def _verdict_samples(verdict: DagVerdict, links: Links) -> Iterator[Sample]:
+    return chain(dag_samples(verdict, links), timing_samples(verdict, links))
+
+
+def _detail_samples(verdict: DagVerdict, statsd: Mapping[str, StatsdMean]) -> Iterator[Sample]:
+    return chain(task_samples(verdict), timing_task_samples(verdict), statsd_task_samples(verdict.dag.dag_id, statsd))
+
+
+def _source_samples(snapshot: Snapshot) -> Iterator[Sample]:
+    for reading in snapshot.readings:
+        yield catalog.SOURCE_UP.sample(reading.up, reading.source)
+        yield catalog.SOURCE_LAST_SUCCESS.sample(reading.last_success, reading.source)
+        yield catalog.SOURCE_REFRESH_DURATION.sample(reading.refresh_seconds, reading.source)
+
+
+def _text(blocks: Iterable[Block]) -> bytes:
+    lines: dict[Metric, list[bytes]] = defaultdict(list)
+    for block in blocks:
+        for metric, text in block.lines.items():
+            lines[metric].append(text)
+    return b"".join(chain.from_iterable([_header(metric), *lines[metric]] for metric in catalog.ALL if metric in lines))
+
+
+class Exposition:
+    def __init__(self, budget: int = 100_000) -> None:
+        self._budget = budget
+        self._lock = threading.Lock()
+        self._parts: dict[object, _Part] = {}
+        self._values: list[object] = []
+        self._source_blocks: list[Block] = []
+        self._own: list[Sample] = []
+        self._text = b""
+
+    def render(self, snapshot: Snapshot, extra: Iterable[Sample] = ()) -> bytes:
+        """The same object until something changes, so that many scrapers share one copy."""
+        values = [reading.value for reading in snapshot.readings]
+        own = [*_source_samples(snapshot), *extra]
+        with self._lock:
+            news = list(map(id, values)) != list(map(id, self._values))
+            if news:
+                self._values, self._source_blocks = values, self._blocks(snapshot)
+            if news or own != self._own:
+                self._own, self._text = own, _text([Block(own), *self._source_blocks])
+            return self._text
+
+    def _blocks(self, snapshot: Snapshot) -> list[Block]:
+        previous, self._parts = self._parts, {}
+
+        def part(key: object, subject: object, samples: Callable[[], Iterable[Sample]]) -> _Part:
+            found = self._parts[key] = previous.get(key) or _Part()
+            found.follow(subject, samples)
+            return found
+
+        blocks = []
+        if freshness := snapshot.freshness and snapshot.freshness.value:
+            blocks.append(part("freshness", freshness, partial(freshness_samples, freshness)).block())
+        if workers := snapshot.workers and snapshot.workers.value:
+            blocks.append(Block(workers_samples(workers)))
+        if statsd := snapshot.statsd and snapshot.statsd.value:
+            blocks.append(part("statsd", statsd, partial(statsd_samples, statsd)).block())
+        if (airflow := snapshot.airflow.value) is None:
+            return blocks
+
+        blocks.append(Block(installation_samples(airflow)))
+        for dag_id, verdict in airflow.dags.items():
+            subject = verdict, airflow.links
+            blocks.append(part(("verdicts", dag_id), subject, partial(_verdict_samples, *subject)).block())
+        details = []
+        for verdict in _most_telling_first(airflow):
+            detail = verdict, statsd.tasks.get(verdict.dag.dag_id, {}) if statsd else {}
+            details.append(part(("detail", verdict.dag.dag_id), detail, partial(_detail_samples, *detail)))
+        return self._within_budget(blocks, details)
+
+    def _within_budget(self, blocks: list[Block], details: list[_Part]) -> list[Block]:
+        # The rest is kept for the gauges about the sources and the chat.
+        series_left = self._budget - 30 - sum(block.series for block in blocks)
+        bytes_left = MAX_BYTES - sum(block.size for block in blocks)
+        left_out = 0
+        for detail in details:
+            if not left_out and (block := detail.block()).series <= series_left and block.size <= bytes_left:
+                blocks.append(block)
+                series_left -= block.series
+                bytes_left -= block.size
+            else:
+                left_out += detail.leave_out()
+        return [*blocks, Block([catalog.SERIES_LEFT_OUT.sample(left_out)])]
+
+
+def _most_telling_first(airflow: AirflowVerdicts) -> list[DagVerdict]:
+    return sorted(airflow.dags.values(), key=lambda dag: (not dag.troubled, not dag.timing.running, dag.dag.paused))

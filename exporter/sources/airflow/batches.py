@@ -1,0 +1,24 @@
+from collections.abc import Iterable, Iterator
+from itertools import islice
+from typing import Any, TypeVar
+
+from sqlalchemy import BindParameter, Connection, Executable, bindparam
+
+T = TypeVar("T")
+
+KEYS: BindParameter[Any] = bindparam("keys", expanding=True)
+"""The list that `rows_for` fills in."""
+
+
+def batches(items: Iterable[T], size: int) -> Iterator[list[T]]:
+    remaining = iter(items)
+    while batch := list(islice(remaining, size)):
+        yield batch
+
+
+def rows_for(
+    connection: Connection, query: Executable, keys: Iterable[int] | Iterable[str], **parameters: object
+) -> Iterator[Any]:
+    """In batches, because a long list tempts the planner to scan the whole table."""
+    for batch in batches(sorted(keys), 250):
+        yield from connection.execute(query, {"keys": batch, **parameters}).all()

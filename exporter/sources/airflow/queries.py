@@ -1,0 +1,16 @@
+from exporter.sources.airflow.inventory import InventoryQueries
+from exporter.sources.airflow.runs import RunQueries
+from exporter.sources.airflow.schema import Schema
+from exporter.sources.airflow.structure import StructureQueries
+from exporter.sources.airflow.tasks import TaskQueries
+
+
+class Queries:
+    """Built once for a schema, since building a query costs more than running it."""
+
+    def __init__(self, schema: Schema) -> None:
+        self.schema = schema
+        self.inventory = InventoryQueries(schema)
+        self.runs = RunQueries(schema)
+        self.tasks = TaskQueries(schema)
+        self.structures = StructureQueries(schema)

@@ -1,0 +1,161 @@
+"""Keeps a picture of Airflow current at a cost that follows live work, not history.
+
+No version indexes when a run last changed. So each refresh reads the unfinished runs, those last seen
+unfinished and the new ids; and it reads a share of the DAGs again in full, to catch changes by hand.
+"""
+
+import zlib
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+
+from sqlalchemy import Connection
+
+from exporter.settings import DAY, HOUR
+from exporter.sources.airflow.batches import batches
+from exporter.sources.airflow.facts import ActiveTask, AirflowFacts
+from exporter.sources.airflow.inventory import DagRow
+from exporter.sources.airflow.queries import Queries
+from exporter.sources.airflow.runs import RunRow, to_run
+from exporter.sources.airflow.schema import Schema, database_time
+from exporter.sources.airflow.settings import AirflowSettings
+from exporter.sources.airflow.updates import HeldDag, Update, Updater
+from exporter.sources.database import Database
+
+DAGS_PER_TRANSACTION = 50
+"""Short transactions keep Airflow's migrations from waiting on our locks."""
+ID_OVERLAP = 50
+"""An id can be committed after higher ones."""
+SWEEP_ROWS = 150
+"""Runs checked on each refresh for a change by hand further back than we hold."""
+
+
+class AirflowReader:
+    def __init__(self, settings: AirflowSettings, clock: Callable[[], float] | None = None) -> None:
+        """`clock` stands in for the database's."""
+        self._settings = settings
+        self._clock = clock
+        self._database = Database(settings.database_url, settings.timeout)
+        self._queries: Queries | None = None
+        self._held: dict[str, HeldDag] = {}
+        self._last_read: float | None = None
+        self._highest_id = 0
+        self._swept_to = 0
+
+    def read(self) -> AirflowFacts:
+        try:
+            return self._read()
+        except Exception:
+            # The cause may be a migration or a restored backup, so the next read checks everything.
+            self._last_read = None
+            raise
+
+    def close(self) -> None:
+        self._database.close()
+
+    def _read(self) -> AirflowFacts:
+        with self._database.reading() as connection:
+            now = self._clock() if self._clock else database_time(connection)
+            queries = self._current_queries(connection, now)
+            inventory = queries.inventory.read(connection)
+            self._held = {dag_id: held for dag_id, held in self._held.items() if dag_id in inventory.dags}
+            # Tasks before runs: the other way round, a task could name a run that we have not seen.
+            active = queries.tasks.active(connection)
+            highest_id = queries.runs.highest_id(connection)
+            pinned = _runs_with_running_tasks(active)
+            seen = self._read_moving_runs(connection, queries, inventory.dags, pinned, now)
+
+        updates = [
+            (dag_id, update)
+            for dag_id, row in inventory.dags.items()
+            if (update := self._plan(row, seen.get(dag_id, ()), frozenset(pinned.get(dag_id, ())), now))
+        ]
+        for batch in batches(updates, DAGS_PER_TRANSACTION):
+            with self._database.reading() as connection:
+                self._held |= Updater(connection, queries, self._settings.timezone, now).apply(dict(batch))
+            for _, update in batch:
+                update.fresh.clear()
+
+        facts = AirflowFacts(
+            now=now,
+            release=queries.schema.release,
+            dags={dag_id: self._held[dag_id].facts for dag_id in inventory.dags},
+            active_tasks=active,
+            pools=inventory.pools,
+            import_faults=inventory.import_faults,
+            scheduler_heartbeat=inventory.scheduler_heartbeat,
+            queue_last_start=self._read_queue_starts(queries, active, now),
+        )
+        self._last_read, self._highest_id = now, highest_id
+        return facts
+
+    def _turn_has_come(self, name: str, now: float) -> bool:
+        """True once in each reconciliation period, at a moment that depends on `name`, so the work is spread."""
+        period = self._settings.reconcile
+        phase = zlib.crc32(name.encode()) / 2**32 * period
+        return self._last_read is None or (now - phase) // period != (self._last_read - phase) // period
+
+    def _current_queries(self, connection: Connection, now: float) -> Queries:
+        if self._queries is None or self._turn_has_come("schema", now):
+            schema = Schema.probe(connection)
+            if self._queries is None or self._queries.schema != schema:
+                self._queries, self._held, self._last_read = Queries(schema), {}, None
+        return self._queries
+
+    def _read_moving_runs(
+        self,
+        connection: Connection,
+        queries: Queries,
+        dags: Mapping[str, DagRow],
+        pinned: Mapping[str, set[int]],
+        now: float,
+    ) -> Mapping[str, list[RunRow]]:
+        rows = {row.id: row for row in queries.runs.unfinished(connection, dags)}
+        ids = set().union(*pinned.values(), *(held.watched for held in self._held.values()))
+        if self._held:
+            rows |= {row.id: row for row in queries.runs.after_id(connection, self._highest_id - ID_OVERLAP)}
+            ids |= self._sweep(connection, queries, now)
+        rows |= {row.id: row for row in queries.runs.by_id(connection, ids - rows.keys())}
+        by_dag = defaultdict(list)
+        for row in rows.values():
+            by_dag[row.dag_id].append(row)
+        return by_dag
+
+    def _sweep(self, connection: Connection, queries: Queries, now: float) -> set[int]:
+        end_dates = queries.runs.end_dates(connection, self._swept_to, SWEEP_ROWS)
+        self._swept_to = max(end_dates) if len(end_dates) == SWEEP_ROWS else 0
+        return {pk for pk, ended in end_dates.items() if ended is not None and ended >= now - DAY}
+
+    def _plan(self, row: DagRow, seen: Sequence[RunRow], pinned: frozenset[int], now: float) -> Update | None:
+        """None if nothing about the DAG can have changed."""
+        held = self._held.get(row.dag_id)
+        if held is None:
+            return Update(row, None, True, pinned, seen, set())
+        reconcile = self._turn_has_come(row.dag_id, now)
+        if reconcile or held.live or pinned or held.row != row or _runs_differ(held, seen):
+            return Update(row, held, reconcile, pinned, seen, set(held.watched & held.facts.runs_by_id.keys()))
+        return None
+
+    def _read_queue_starts(self, queries: Queries, active: Sequence[ActiveTask], now: float) -> Mapping[str, float]:
+        if not any(task.state == "queued" for task in active):
+            return {}
+        run_ids = [
+            pk
+            for held in self._held.values()
+            for pk in held.facts.tasks
+            if (run := held.facts.runs_by_id[pk]).state == "running" or (run.ended or 0) > now - HOUR
+        ]
+        with self._database.reading() as connection:
+            return queries.tasks.last_start_by_queue(connection, run_ids)
+
+
+def _runs_with_running_tasks(active: Sequence[ActiveTask]) -> Mapping[str, set[int]]:
+    by_dag = defaultdict(set)
+    for task in active:
+        if task.state == "running" and task.run_pk is not None:
+            by_dag[task.dag_id].add(task.run_pk)
+    return by_dag
+
+
+def _runs_differ(held: HeldDag, seen: Sequence[RunRow]) -> bool:
+    runs = {row.id: to_run(row, held.facts.dag.schedule) for row in seen}
+    return not held.watched <= runs.keys() or not runs.items() <= held.facts.runs_by_id.items()

@@ -1,0 +1,106 @@
+"""Queries on `dag_run`."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from sys import intern
+from typing import Any
+
+from sqlalchemy import Connection, bindparam, func, or_, select
+
+from exporter.settings import DAY
+from exporter.sources.airflow.batches import KEYS, rows_for
+from exporter.sources.airflow.facts import NO_STATE, UNFINISHED_RUN_STATES, Run, RunKind
+from exporter.sources.airflow.schedule import Schedule
+from exporter.sources.airflow.schema import Schema, UnixTime, as_time
+
+RunRow = Any
+"""A row of any query below; `to_run` knows its columns."""
+
+# Before Airflow 2.2, SQL knows only a run's execution date, which is one schedule interval before it is due.
+_DUE_SLACK = 2 * DAY
+
+
+def to_run(row: RunRow, schedule: Schedule) -> Run:
+    pk, dag_id, run_id, run_type, state, date, due, started, ended, clears, queued = row
+    run_type = run_type or ""
+    if run_type.startswith("scheduled"):
+        kind = RunKind.SCHEDULED
+    else:
+        kind = RunKind.BACKFILL if run_type.startswith("backfill") else RunKind.TRIGGERED
+    if due is None and date is not None:
+        due = date if kind is RunKind.TRIGGERED else schedule.tick_after(date) or date
+    state = intern(state or NO_STATE)
+    return Run(
+        pk, intern(dag_id), run_id or "", kind, state, date, due or started or 0, started, ended, clears or 0, queued
+    )
+
+
+class RunQueries:
+    def __init__(self, schema: Schema) -> None:
+        pk, dag_id, state = schema["dag_run.id"], schema["dag_run.dag_id"], schema["dag_run.state"]
+        ended = as_time(schema["dag_run.end_date"])
+        runs = select(
+            pk,
+            dag_id,
+            schema["dag_run.run_id"],
+            schema.run_type,
+            state,
+            as_time(schema.run_date),
+            as_time(schema.run_due).label("due"),
+            as_time(schema["dag_run.start_date"]),
+            ended,
+            schema.optional("dag_run.clear_number"),
+            as_time(schema.optional("dag_run.queued_at")),
+        )
+        due = as_time(func.coalesce(schema.run_due, schema.run_date, schema["dag_run.start_date"]))
+        of_dag = runs.where(dag_id == bindparam("dag_id"))
+        self._by_id = runs.where(pk.in_(KEYS))
+        self._by_run_id = of_dag.where(schema["dag_run.run_id"] == bindparam("run_id"))
+        self._after_id = runs.where(pk > bindparam("after"))
+        self._highest_id = select(func.max(pk))
+        # One state at a time, for the partial indexes; with the DAGs named, for versions that lack them.
+        self._in_state = runs.where(state == bindparam("state"))
+        self._partial_indexes = schema.has("dag.max_active_runs")
+        self._in_state_by_dag = self._in_state.where(dag_id.in_(KEYS))
+        self._since = runs.where(
+            dag_id.in_(KEYS),
+            or_(due >= bindparam("due_since", type_=UnixTime()), ended >= bindparam("ended_since", type_=UnixTime())),
+        )
+        self._newest = (
+            of_dag.where(due <= bindparam("until", type_=UnixTime()))
+            .order_by(due.desc(), pk.desc())
+            .limit(bindparam("count"))
+        )
+        self._newest_successes = self._newest.where(state == "success")
+        self._end_dates = select(pk, ended).where(pk > bindparam("after")).order_by(pk).limit(bindparam("count"))
+
+    def by_id(self, connection: Connection, ids: Iterable[int]) -> Iterator[RunRow]:
+        return rows_for(connection, self._by_id, ids)
+
+    def by_run_id(self, connection: Connection, dag_id: str, run_id: str) -> RunRow:
+        return connection.execute(self._by_run_id, {"dag_id": dag_id, "run_id": run_id}).first()
+
+    def after_id(self, connection: Connection, after: int) -> Iterable[RunRow]:
+        return connection.execute(self._after_id, {"after": after}).all()
+
+    def highest_id(self, connection: Connection) -> int:
+        return connection.scalar(self._highest_id) or 0
+
+    def unfinished(self, connection: Connection, dag_ids: Iterable[str]) -> Iterator[RunRow]:
+        for state in UNFINISHED_RUN_STATES:
+            if self._partial_indexes:
+                yield from connection.execute(self._in_state, {"state": state}).all()
+            else:
+                yield from rows_for(connection, self._in_state_by_dag, dag_ids, state=state)
+
+    def since(self, connection: Connection, dag_ids: Iterable[str], due: float, ended: float) -> Iterator[RunRow]:
+        """At least the runs due since `due` or ended since `ended`. This walks the DAGs' whole history."""
+        return rows_for(connection, self._since, dag_ids, due_since=due - _DUE_SLACK, ended_since=ended)
+
+    def newest(self, connection: Connection, dag_id: str, count: int, until: float = 2**33) -> Iterator[RunRow]:
+        """That many runs, and that many successes. This walks the DAG's whole history."""
+        for query in (self._newest, self._newest_successes):
+            yield from connection.execute(query, {"dag_id": dag_id, "count": count, "until": until}).all()
+
+    def end_dates(self, connection: Connection, after: int, count: int) -> Mapping[int, float | None]:
+        """Of the next runs by id."""
+        return dict(connection.execute(self._end_dates, {"after": after, "count": count}).tuples().all())

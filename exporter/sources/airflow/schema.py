@@ -1,0 +1,180 @@
+"""All that differs between Airflow's versions, told apart by the columns present."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from functools import cached_property
+from typing import Any
+
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    DateTime,
+    Dialect,
+    TableClause,
+    TypeDecorator,
+    and_,
+    case,
+    column,
+    func,
+    inspect,
+    literal,
+    null,
+    select,
+    table,
+    text,
+    type_coerce,
+)
+
+from exporter.errors import SourceError
+from exporter.sources.airflow.facts import Release
+
+REQUIRED_TABLES = ("dag", "dag_run", "task_instance", "task_reschedule", "job", "slot_pool", "import_error")
+OPTIONAL_TABLES = ("dag_tag", "serialized_dag", "dag_version")
+
+Expression = ColumnElement[Any]
+
+
+class UnixTime(TypeDecorator[float]):
+    """Airflow stores UTC: with a zone on PostgreSQL, without one elsewhere."""
+
+    impl = DateTime
+    cache_ok = True
+
+    def process_bind_param(self, value: float | None, dialect: Dialect) -> datetime | None:
+        if value is None:
+            return None
+        moment = datetime.fromtimestamp(value, UTC)
+        return moment if dialect.name == "postgresql" else moment.replace(tzinfo=None)
+
+    def process_result_value(self, value: Any, dialect: Dialect) -> float | None:
+        if not isinstance(value, datetime):
+            return None
+        return (value if value.tzinfo else value.replace(tzinfo=UTC)).timestamp()
+
+
+def as_time(expression: Expression) -> Expression:
+    return type_coerce(expression, UnixTime())
+
+
+def database_time(connection: Connection) -> float:
+    now = connection.scalar(select(as_time(func.current_timestamp())))
+    assert now is not None
+    return float(now)
+
+
+@dataclass(frozen=True)
+class Schema:
+    columns: Mapping[str, tuple[str, ...]]
+
+    @classmethod
+    def probe(cls, connection: Connection) -> "Schema":
+        inspector = inspect(connection)
+        present = [name for name in REQUIRED_TABLES + OPTIONAL_TABLES if inspector.has_table(name)]
+        if absent := [name for name in REQUIRED_TABLES if name not in present]:
+            raise SourceError(
+                f"no table {absent[0]}: this is not Airflow's metadata database, or our role cannot see it"
+            )
+        return cls({name: tuple(connection.execute(text(f"SELECT * FROM {name} LIMIT 0")).keys()) for name in present})
+
+    @cached_property
+    def _tables(self) -> Mapping[str, TableClause]:
+        return {name: table(name, *map(column, columns)) for name, columns in self.columns.items()}
+
+    def has(self, name: str) -> bool:
+        """`name` is a table, or `table.column`."""
+        table_name, _, column_name = name.partition(".")
+        return table_name in self.columns and (not column_name or column_name in self.columns[table_name])
+
+    def table(self, name: str) -> TableClause:
+        return self._tables[name]
+
+    def __getitem__(self, name: str) -> Expression:
+        if not self.has(name):
+            raise SourceError(f"no column {name}: this version of Airflow is not supported, or is being migrated")
+        table_name, _, column_name = name.partition(".")
+        return self._tables[table_name].c[column_name]
+
+    def optional(self, *names: str) -> Expression:
+        """The first of these columns that exists, else NULL."""
+        return next((self[name] for name in names if self.has(name)), null())
+
+    @property
+    def release(self) -> Release:
+        if self.has("dag_run.run_after"):
+            return Release.V3
+        if self.has("task_instance.map_index"):
+            return Release.V2_3
+        return Release.V2_0 if self.has("dag_run.run_type") else Release.V1_10
+
+    @property
+    def dag_exists(self) -> Expression:
+        return ~self["dag.is_stale"] if self.has("dag.is_stale") else self["dag.is_active"]
+
+    @property
+    def dag_schedule(self) -> Expression:
+        return self["dag.timetable_summary" if self.has("dag.timetable_summary") else "dag.schedule_interval"]
+
+    @property
+    def run_date(self) -> Expression:
+        return self["dag_run.logical_date" if self.has("dag_run.logical_date") else "dag_run.execution_date"]
+
+    @property
+    def run_type(self) -> Expression:
+        """Starts with `scheduled` or `backfill` for those kinds of run."""
+        if self.has("dag_run.run_type"):
+            return self["dag_run.run_type"]
+        return case((self["dag_run.external_trigger"], literal("manual")), else_=self["dag_run.run_id"])
+
+    @property
+    def run_due(self) -> Expression:
+        """NULL where only the schedule can tell."""
+        if self.has("dag_run.run_after"):
+            return self["dag_run.run_after"]
+        if self.has("dag_run.data_interval_end"):
+            return case((self.run_type.in_(("scheduled", "backfill")), self["dag_run.data_interval_end"]))
+        return null()
+
+    @property
+    def task_of_run(self) -> Expression:
+        key = "run_id" if self.has("task_instance.run_id") else "execution_date"
+        return self._same("task_instance", "dag_run", "dag_id", key)
+
+    @property
+    def task_heartbeat(self) -> Expression:
+        if self.has("task_instance.last_heartbeat_at"):
+            return self["task_instance.last_heartbeat_at"]
+        own_job = self["job.id"] == self["task_instance.job_id"]
+        return select(self["job.latest_heartbeat"]).where(own_job).scalar_subquery()
+
+    @property
+    def task_scheduled_at(self) -> Expression:
+        return self.optional("task_instance.scheduled_dttm", "task_instance.updated_at")
+
+    @property
+    def sensor_first_poke(self) -> Expression:
+        """From Airflow 2 on, a rescheduled sensor's own start date is its latest poke."""
+        if self.has("task_reschedule.ti_id"):
+            own_pokes = self["task_reschedule.ti_id"] == self["task_instance.id"]
+        else:
+            keys = ("dag_id", "task_id", "run_id", "execution_date", "map_index")
+            shared = [key for key in keys if self.has(f"task_reschedule.{key}") and self.has(f"task_instance.{key}")]
+            own_pokes = self._same("task_reschedule", "task_instance", *shared)
+        return select(func.min(self["task_reschedule.start_date"])).where(own_pokes).scalar_subquery()
+
+    @property
+    def current_serialized_dag(self) -> Expression:
+        """Airflow 3 keeps a row for every version of a DAG."""
+        if not self.has("serialized_dag.dag_version_id"):
+            return self["serialized_dag.dag_id"] == self["dag.dag_id"]
+        newest = (
+            select(self["dag_version.id"])
+            .where(self["dag_version.dag_id"] == self["dag.dag_id"])
+            .order_by(self["dag_version.version_number"].desc())
+            .limit(1)
+            .correlate(self.table("dag"))
+        )
+        return self["serialized_dag.dag_version_id"] == newest.scalar_subquery()
+
+    def _same(self, left: str, right: str, *keys: str) -> Expression:
+        return and_(*(self[f"{left}.{key}"] == self[f"{right}.{key}"] for key in keys))

@@ -1,0 +1,79 @@
+"""Edges and dates from `serialized_dag`, in each of its shapes."""
+
+import json
+import logging
+import zlib
+from collections.abc import Iterable
+from sys import intern
+from typing import Any
+
+from sqlalchemy import Connection, Text, bindparam, cast, select
+
+from exporter.errors import first_line
+from exporter.sources.airflow.batches import KEYS, rows_for
+from exporter.sources.airflow.facts import Structure
+from exporter.sources.airflow.schema import Schema
+
+log = logging.getLogger(__name__)
+
+AIRFLOW_DEFAULT_MAX_ACTIVE_RUNS = 16
+
+
+def _unwrap(value: Any) -> Any:
+    return value["__var"] if isinstance(value, dict) and "__var" in value else value
+
+
+def _number(value: Any) -> float | None:
+    return float(value) if isinstance(value := _unwrap(value), int | float) else None
+
+
+def parse_structure(document: Any) -> Structure:
+    dag = document["dag"]
+    tasks = {intern(task["task_id"]): task for task in map(_unwrap, dag["tasks"])}
+    downstream = {}
+    for task_id, task in tasks.items():
+        children = _unwrap(task.get("downstream_task_ids") or task.get("_downstream_task_ids") or ())
+        downstream[task_id] = tuple(sorted(intern(child) for child in children if child in tasks))
+    # A teardown's failure does not fail its run, unless it asks to.
+    deciding = {
+        name for name, task in tasks.items() if not task.get("is_teardown") or task.get("on_failure_fail_dagrun")
+    }
+    timezone = _unwrap(dag.get("timezone"))
+    return Structure(
+        downstream,
+        leaves=frozenset(name for name in deciding if deciding.isdisjoint(downstream[name])),
+        timezone=timezone if isinstance(timezone, str) else None,
+        start_date=_number(dag.get("start_date")),
+        end_date=_number(dag.get("end_date")),
+        max_active_runs=int(_number(dag.get("max_active_runs")) or AIRFLOW_DEFAULT_MAX_ACTIVE_RUNS),
+    )
+
+
+class StructureQueries:
+    def __init__(self, schema: Schema) -> None:
+        self._stored = schema.has("serialized_dag")
+        if self._stored:
+            dag_id = schema["dag.dag_id"]
+            joined = schema.table("dag").join(schema.table("serialized_dag"), schema.current_serialized_dag)
+            stamp = schema["serialized_dag.last_updated"], schema.optional("serialized_dag.dag_hash")
+            self._stamps = select(dag_id, *stamp).select_from(joined).where(dag_id.in_(KEYS))
+            self._document = (
+                select(cast(schema["serialized_dag.data"], Text), schema.optional("serialized_dag.data_compressed"))
+                .select_from(joined)
+                .where(dag_id == bindparam("dag_id"))
+            )
+
+    def stamps(self, connection: Connection, dag_ids: Iterable[str]) -> dict[str, object]:
+        """For each DAG that is stored, a value that changes when it does."""
+        return {row[0]: tuple(row) for row in rows_for(connection, self._stamps, dag_ids)} if self._stored else {}
+
+    def read(self, connection: Connection, dag_id: str) -> Structure | None:
+        row = connection.execute(self._document, {"dag_id": dag_id}).first() if self._stored else None
+        if row is None:
+            return None
+        plain, compressed = row
+        try:
+            return parse_structure(json.loads(zlib.decompress(compressed) if compressed else plain))
+        except (AttributeError, KeyError, TypeError, ValueError, zlib.error) as error:
+            log.warning("DAG %r goes without edges, as its serialized form is odd: %s", dag_id, first_line(repr(error)))
+            return None

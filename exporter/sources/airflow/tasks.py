@@ -1,0 +1,167 @@
+"""Queries on `task_instance`."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
+from sys import intern
+from typing import Any, NamedTuple
+
+from sqlalchemy import Connection, Executable, case, func, select
+
+from exporter.sources.airflow.batches import KEYS, rows_for
+from exporter.sources.airflow.facts import ACTIVE_TASK_STATES, FINISHED_TASK_STATES, NO_STATE, ActiveTask, Task
+from exporter.sources.airflow.schema import Schema, as_time
+
+_WORST_FIRST = ("failed", "running", *ACTIVE_TASK_STATES, NO_STATE, "upstream_failed", "success", "skipped")
+_NEVER_RAN = ("upstream_failed", "skipped", NO_STATE)
+
+
+class _Group(NamedTuple):
+    """The instances of one task in one run that share a state."""
+
+    state: str
+    size: int
+    started: float | None
+    ended: float | None
+    seconds: float | None
+    retries: int | None
+    try_number: int | None
+    map_index: int | None
+
+
+def _badness(group: _Group) -> int:
+    return _WORST_FIRST.index(group.state) if group.state in _WORST_FIRST else 1
+
+
+def _fold(task_id: str, groups: Sequence[_Group]) -> Task:
+    worst = min(groups, key=_badness) if len(groups) > 1 else groups[0]
+    started = ended = None
+    instances = failed = blocked = succeeded = retries = 0
+    success_seconds, finished = 0.0, True
+    for group in groups:
+        instances += group.size
+        retries += int(group.retries or 0)
+        finished &= group.state in FINISHED_TASK_STATES
+        if group.started is not None and group.state not in _NEVER_RAN:
+            started = group.started if started is None else min(started, group.started)
+        if group.ended is not None:
+            ended = group.ended if ended is None else max(ended, group.ended)
+        if group.state == "failed":
+            failed = group.size
+        elif group.state == "upstream_failed":
+            blocked = group.size
+        elif group.state == "success" and group.seconds is not None:
+            succeeded, success_seconds = group.size, group.seconds * group.size
+    return Task(
+        intern(task_id),
+        intern(worst.state),
+        started,
+        ended if finished else None,
+        instances,
+        failed,
+        blocked,
+        succeeded,
+        success_seconds,
+        retries,
+        worst.try_number or 0,
+        -1 if worst.map_index is None else worst.map_index,
+    )
+
+
+def _select_active(schema: Schema) -> Executable:
+    state, started = schema["task_instance.state"], schema["task_instance.start_date"]
+    since = case(
+        (state == "queued", schema["task_instance.queued_dttm"]),
+        (state == "scheduled", schema.task_scheduled_at),
+        (state == "up_for_retry", schema["task_instance.end_date"]),
+        (state == "up_for_reschedule", func.coalesce(schema.sensor_first_poke, started)),
+        else_=started,
+    )
+
+    # Subqueries, as a join would let the planner scan all runs.
+    def of_run(name: str) -> Any:
+        return select(schema[name]).where(schema.task_of_run).limit(1).scalar_subquery()
+
+    return select(
+        schema["task_instance.dag_id"],
+        of_run("dag_run.id"),
+        schema["task_instance.run_id"] if schema.has("task_instance.run_id") else of_run("dag_run.run_id"),
+        schema["task_instance.task_id"],
+        schema.optional("task_instance.map_index"),
+        state,
+        as_time(since),
+        as_time(case((state == "running", schema.task_heartbeat))),
+        schema["task_instance.pool"],
+        schema.optional("task_instance.pool_slots"),
+        schema["task_instance.queue"],
+        schema["task_instance.operator"],
+        schema["task_instance.try_number"],
+    ).where(state.in_(ACTIVE_TASK_STATES))
+
+
+class TaskQueries:
+    def __init__(self, schema: Schema) -> None:
+        run_pk, task_id = schema["dag_run.id"], schema["task_instance.task_id"]
+        state, tries = schema["task_instance.state"], schema["task_instance.try_number"]
+        started, queue = schema["task_instance.start_date"], schema["task_instance.queue"]
+        joined = schema.table("dag_run").join(schema.table("task_instance"), schema.task_of_run)
+        mapped = schema.has("task_instance.map_index")
+        # Grouped by the database, so that a task mapped 10,000 ways comes back as a few rows.
+        self._of_runs = (
+            select(
+                run_pk,
+                task_id,
+                state,
+                func.count(),
+                as_time(func.min(started)),
+                as_time(func.max(schema["task_instance.end_date"])),
+                func.avg(schema["task_instance.duration"]),
+                func.sum(case((tries > 1, tries - 1))),
+                func.max(tries),
+                func.min(schema["task_instance.map_index"]) if mapped else schema.optional(),
+            )
+            .select_from(joined)
+            .where(run_pk.in_(KEYS))
+            .group_by(run_pk, task_id, state)
+        )
+        # Empty operators get dates without passing through a queue.
+        by_a_worker = started >= schema["task_instance.queued_dttm"]
+        self._last_starts = (
+            select(queue, as_time(func.max(started)))
+            .select_from(joined)
+            .where(run_pk.in_(KEYS), by_a_worker, state.not_in((*_NEVER_RAN, "queued")))
+            .group_by(queue)
+        )
+        self._active = _select_active(schema)
+
+    def of_runs(self, connection: Connection, run_ids: Collection[int]) -> dict[int, tuple[Task, ...]]:
+        groups: dict[int, dict[str, list[_Group]]] = {pk: defaultdict(list) for pk in run_ids}
+        for pk, task_id, state, *figures in rows_for(connection, self._of_runs, run_ids):
+            if state != "removed":
+                groups[pk][task_id].append(_Group(state or NO_STATE, *figures))
+        return {pk: tuple(_fold(*task) for task in sorted(tasks.items())) for pk, tasks in groups.items()}
+
+    def active(self, connection: Connection) -> tuple[ActiveTask, ...]:
+        return tuple(
+            ActiveTask(
+                dag_id,
+                run_pk,
+                run_id or "",
+                task_id,
+                -1 if map_index is None else map_index,
+                state,
+                since,
+                heartbeat,
+                pool or "default_pool",
+                slots or 1,
+                queue or "default",
+                operator or "",
+                tries or 0,
+            )
+            for (
+                dag_id, run_pk, run_id, task_id, map_index, state, since, heartbeat, pool, slots, queue, operator, tries
+            ) in connection.execute(self._active).all()
+        )  # fmt: skip
+
+    def last_start_by_queue(self, connection: Connection, run_ids: Iterable[int]) -> dict[str, float]:
+        starts = sorted(rows_for(connection, self._last_starts, run_ids), key=lambda row: row[1])
+        return {queue or "default": started for queue, started in starts}

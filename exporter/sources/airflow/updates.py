@@ -1,0 +1,147 @@
+"""Brings what is held of some DAGs up to date, reading as little as that takes."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import tzinfo
+from typing import NamedTuple
+
+from sqlalchemy import Connection
+
+from exporter.settings import DAY
+from exporter.sources.airflow import retention
+from exporter.sources.airflow.facts import Dag, DagFacts, Run, Structure, Task
+from exporter.sources.airflow.inventory import DagRow
+from exporter.sources.airflow.queries import Queries
+from exporter.sources.airflow.runs import RunRow, to_run
+
+
+class HeldDag(NamedTuple):
+    row: DagRow
+    facts: DagFacts
+    structure_stamp: object
+    pinned: frozenset[int]
+    """Runs in which a task was running."""
+    watched: frozenset[int]
+    """Runs whose rows are read on every refresh: those that can move, and the one that decides `failing`."""
+    live: bool
+    """Its tasks can change at any moment."""
+
+
+@dataclass
+class Update:
+    """One DAG on its way from what was held to what is true."""
+
+    row: DagRow
+    held: HeldDag | None
+    reconcile: bool
+    """Read all that is held again, to catch changes by hand."""
+    pinned: frozenset[int]
+    seen: Sequence[RunRow]
+    """Its runs that this refresh has read already."""
+    asked: set[int]
+    """Ids of held runs that were asked for: any that did not come back was deleted."""
+
+    dag: Dag = field(init=False)
+    structure: Structure | None = None
+    stamp: object = None
+    fresh: dict[int, Run] = field(default_factory=dict)
+    runs: tuple[Run, ...] = ()
+
+    @property
+    def before(self) -> Mapping[int, Run]:
+        return self.held.facts.runs_by_id if self.held else {}
+
+    def add(self, row: RunRow) -> None:
+        run = to_run(row, self.dag.schedule)
+        old = self.before.get(run.id)
+        self.fresh[run.id] = old if old is not None and old == run else run
+
+    def merged(self) -> Iterable[Run]:
+        return ({pk: run for pk, run in self.before.items() if pk not in self.asked} | self.fresh).values()
+
+    def lost_a_run(self) -> bool:
+        """One was deleted or is no longer a success, so an older one may take its place."""
+        return not self.asked <= self.fresh.keys() or any(
+            (old := self.before.get(pk)) and old.state == "success" != run.state for pk, run in self.fresh.items()
+        )
+
+
+class Updater:
+    def __init__(self, connection: Connection, queries: Queries, default_zone: tzinfo, now: float) -> None:
+        self._connection = connection
+        self._queries = queries
+        self._default_zone = default_zone
+        self._now = now
+
+    def apply(self, updates: Mapping[str, Update]) -> dict[str, HeldDag]:
+        self._read_structures(updates)
+        self._read_runs(updates)
+        wanted = {dag_id: self._wanted_tasks(update) for dag_id, update in updates.items()}
+        stale = [pk for dag_id, update in updates.items() for pk in wanted[dag_id] if _tasks_may_differ(update, pk)]
+        tasks = self._queries.tasks.of_runs(self._connection, stale)
+        return {dag_id: _hold(update, wanted[dag_id], tasks) for dag_id, update in updates.items()}
+
+    def _read_structures(self, updates: Mapping[str, Update]) -> None:
+        structures = self._queries.structures
+        stamps = structures.stamps(self._connection, [dag_id for dag_id, each in updates.items() if each.reconcile])
+        for dag_id, update in updates.items():
+            if update.held:
+                update.structure, update.stamp = update.held.facts.structure, update.held.structure_stamp
+            if update.reconcile and stamps.get(dag_id) != update.stamp:
+                update.structure, update.stamp = structures.read(self._connection, dag_id), stamps.get(dag_id)
+            update.dag = update.row.to_dag(update.structure, self._default_zone)
+            if update.held and update.held.facts.dag.schedule != update.dag.schedule:
+                # Older versions derive each run's due time from the schedule.
+                update.held = None
+                update.asked = set()
+
+    def _read_runs(self, updates: Mapping[str, Update]) -> None:
+        runs, connection, now = self._queries.runs, self._connection, self._now
+        unread: list[int] = []
+        for update in updates.values():
+            for row in update.seen:
+                update.add(row)
+            if update.reconcile:
+                unread += update.before.keys() - update.asked - update.fresh.keys()
+                update.asked |= update.before.keys()
+        for row in runs.by_id(connection, unread):
+            updates[row.dag_id].add(row)
+
+        reload = [
+            dag_id
+            for dag_id, update in updates.items()
+            if update.held is None or (update.lost_a_run() and retention.needs_older_runs(update.merged(), now))
+        ]
+        for row in runs.since(connection, reload, due=now - retention.HISTORY, ended=now - DAY):
+            # MySQL compares ids without regard to case.
+            if row.dag_id in updates:
+                updates[row.dag_id].add(row)
+        for dag_id in reload:
+            if retention.needs_older_runs(updates[dag_id].merged(), now):
+                for row in runs.newest(connection, dag_id, 2 * retention.LEAST_RUNS):
+                    updates[dag_id].add(row)
+
+        for update in updates.values():
+            update.runs = retention.retained(update.merged(), now, update.pinned)
+
+    def _wanted_tasks(self, update: Update) -> set[int]:
+        return retention.runs_with_tasks(update.runs, self._now, update.pinned)
+
+
+def _tasks_may_differ(update: Update, pk: int) -> bool:
+    held = update.held
+    if held is None or update.reconcile or pk not in held.facts.tasks or pk in update.pinned or pk in held.pinned:
+        return True
+    old = update.before[pk]
+    return not old.finished or update.fresh.get(pk, old) != old
+
+
+def _hold(update: Update, wanted: set[int], fresh_tasks: Mapping[int, tuple[Task, ...]]) -> HeldDag:
+    old = update.held.facts if update.held else None
+    tasks = {pk: fresh_tasks[pk] if pk in fresh_tasks or not old else old.tasks[pk] for pk in wanted}
+    facts = DagFacts(update.dag, update.runs, tasks, update.structure)
+    moving = update.pinned | {run.id for run in update.runs if not run.finished and run.id in wanted}
+    deciding = next(({run.id} for run in update.runs if run.finished), set())
+    return HeldDag(
+        update.row, old if old and old == facts else facts, update.stamp, update.pinned, moving | deciding, bool(moving)
+    )

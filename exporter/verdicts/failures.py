@@ -1,0 +1,56 @@
+"""Which runs went wrong, because of which task, and whether the DAG is failing."""
+
+from collections.abc import Sequence
+from itertools import takewhile
+
+from exporter.sources.airflow.facts import DagFacts, Run, Structure, Task
+from exporter.sources.airflow.retention import is_recent
+from exporter.verdicts.model import Failure, FailureStatus, Streak
+from exporter.verdicts.thresholds import Thresholds
+
+
+def _mended_by_hand(tasks: Sequence[Task], structure: Structure | None) -> bool:
+    """Of a green run with a failed task. Airflow would have failed it, had a leaf failed or been blocked."""
+    bad = [task for task in tasks if task.failed or task.blocked]
+    if structure:
+        return any(task.task_id in structure.leaves for task in bad)
+    # With no edges: a leaf that let the run pass must have finished after the failure.
+    last_good = max((task.ended or 0 for task in tasks if task not in bad), default=0)
+    return any((task.ended or task.started or 0) > last_good for task in bad)
+
+
+def went_wrong(facts: DagFacts, run: Run) -> bool:
+    tasks = facts.tasks.get(run.id, ())
+    if run.state == "failed":
+        return True
+    if not any(task.failed for task in tasks):
+        return False
+    return run.state != "success" or not _mended_by_hand(tasks, facts.structure)
+
+
+def judge_streak(facts: DagFacts, thresholds: Thresholds, now: float) -> Streak | None:
+    bad = list(takewhile(lambda run: went_wrong(facts, run), (run for run in facts.runs if run.finished)))
+    if not bad or facts.dag.paused:
+        return None
+    age = now - (bad[0].ended or bad[0].started or bad[0].due)
+    if facts.dag.schedule.by_hand_only and age > thresholds.unscheduled_failing_for:
+        return None
+    return Streak(len(bad), bad[-1])
+
+
+def judge_failures(facts: DagFacts, failing: bool, now: float) -> tuple[Failure, ...]:
+    if facts.dag.paused:
+        return ()
+    newest_finished = next((run for run in facts.runs if run.finished), None)
+    failures = []
+    for run in facts.runs:
+        if run is newest_finished and failing:
+            status = FailureStatus.FAILING
+        elif is_recent(run, now) and went_wrong(facts, run):
+            status = FailureStatus.EARLIER if run.finished else FailureStatus.UNFINISHED
+        else:
+            continue
+        tasks = facts.tasks.get(run.id, ())
+        causes = sorted((task for task in tasks if task.failed), key=lambda task: task.ended or task.started or now)
+        failures.append(Failure(run, status, tuple(causes), tuple(task for task in tasks if task.blocked)))
+    return tuple(failures)
