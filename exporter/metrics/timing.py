@@ -1,0 +1,70 @@
+"""The gauges about durations."""
+
+from collections.abc import Iterator
+
+from exporter.metrics import catalog
+from exporter.metrics.metric import Sample
+from exporter.sources.airflow.links import Links
+from exporter.verdicts.model import DagVerdict
+from exporter.verdicts.timing.model import Timing
+
+
+def timing_samples(verdict: DagVerdict, links: Links) -> Iterator[Sample]:
+    dag_id, timing, habits = verdict.dag.dag_id, verdict.timing, verdict.timing.habits
+    yield catalog.DAG_LONG_RUNNING.sample(timing.running_long, dag_id)
+    yield catalog.DAG_GETTING_SLOWER.sample(timing.getting_slower, dag_id)
+    yield catalog.DAG_ABOUT_TO_OVERRUN.sample(timing.about_to_overrun, dag_id)
+    yield catalog.DAG_LONG_RUNS.sample(timing.long_runs, dag_id)
+    yield catalog.DAG_HAS_BASELINE.sample(habits.upcoming is not None, dag_id)
+    yield catalog.DAG_HAS_EDGES.sample(verdict.facts.structure is not None, dag_id)
+    yield catalog.DAG_LAST_DURATION.sample(_rounded(habits.last_duration), dag_id)
+    yield catalog.DAG_LAST_USUAL_DURATION.sample(_rounded(habits.last_usual), dag_id)
+    yield catalog.DAG_TREND_RATIO.sample(_rounded(habits.trend), dag_id)
+    yield catalog.DAG_SPREAD_RATIO.sample(_rounded(habits.spread), dag_id)
+    yield catalog.DAG_SCHEDULE_INTERVAL.sample(habits.interval, dag_id)
+    for runs_ago, run in enumerate(verdict.facts.runs[: catalog.RUNS_DEEP]):
+        yield catalog.DAG_RUN_DURATION.sample(_rounded(run.duration), dag_id, str(runs_ago))
+    if timing.running:
+        yield from _running_samples(dag_id, timing, links)
+    elif habits.upcoming:
+        yield catalog.DAG_USUAL_DURATION.sample(_rounded(habits.upcoming.usual), dag_id)
+        yield catalog.DAG_DURATION_LIMIT.sample(_rounded(habits.upcoming.limit), dag_id)
+
+
+def timing_task_samples(verdict: DagVerdict) -> Iterator[Sample]:
+    steps = {step.task.task_id: step for step in verdict.timing.steps}
+    # The grid also has rows for tasks that only older runs had.
+    older = {
+        task.task_id for run in verdict.facts.runs[: catalog.RUNS_DEEP] for task in verdict.facts.tasks.get(run.id, ())
+    }
+    for position, task_id in enumerate([*steps, *sorted(older - steps.keys())]):
+        yield catalog.TASK_POSITION.sample(position, verdict.dag.dag_id, task_id)
+    for task_id, step in steps.items():
+        labels = verdict.dag.dag_id, task_id
+        yield catalog.TASK_LAST_START_OFFSET.sample(_rounded(step.offset), *labels)
+        yield catalog.TASK_LAST_DURATION.sample(_rounded(step.duration), *labels)
+        yield catalog.TASK_LAST_WAIT.sample(_rounded(step.wait), *labels)
+        yield catalog.TASK_USUAL_DURATION.sample(_rounded(step.usual), *labels)
+        if step.critical:
+            yield catalog.TASK_CRITICAL.sample(1, *labels)
+
+
+def _running_samples(dag_id: str, timing: Timing, links: Links) -> Iterator[Sample]:
+    oldest = timing.running[0]
+    run = oldest.run
+    yield catalog.DAG_RUN_ELAPSED.sample(_rounded(oldest.elapsed), dag_id)
+    yield catalog.DAG_CURRENT_RUN_INFO.sample(1, dag_id, run.run_id, oldest.current_task or "", links.run(run))
+    yield catalog.DAG_EXPECTED_FINISH.sample(oldest.expected_finish, dag_id)
+    yield catalog.DAG_USUAL_DURATION.sample(_rounded(oldest.usual), dag_id)
+    yield catalog.DAG_DURATION_LIMIT.sample(_rounded(oldest.limit), dag_id)
+    worst: dict[str, float] = {}
+    for step in (step for running in timing.running for step in running.steps if step.task.state == "running"):
+        if step.excess is not None and step.excess > worst.get(step.task.task_id, 0):
+            worst[step.task.task_id] = step.excess
+    for task_id, excess in worst.items():
+        yield catalog.TASK_OVER_USUAL.sample(_rounded(excess), dag_id, task_id)
+
+
+def _rounded(value: float | None) -> float | None:
+    """Differences of Unix times carry noise in the seventh decimal."""
+    return None if value is None else round(value, 3)

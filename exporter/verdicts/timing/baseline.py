@@ -1,0 +1,166 @@
+"""What is usual for a series of durations. docs/long-running.md states the method."""
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterable, Sequence
+from datetime import datetime, timedelta, tzinfo
+from functools import cached_property
+from math import inf
+from statistics import median, median_high, median_low
+from typing import NamedTuple
+
+from exporter.settings import DAY, HOUR, UTC
+from exporter.sources.airflow.facts import Run, RunKind
+from exporter.verdicts.thresholds import Thresholds
+from exporter.verdicts.timing.model import Baseline
+
+SETTLED_RUNS = 20
+RECENT_RUNS = 5
+RECENT_SPAN = 2 * DAY
+SPREAD_GROUP = 7
+SPREAD_RUNS = 4 * SPREAD_GROUP
+CLEAR_SPREADS = 3
+"""A difference of more spreads than this is not noise."""
+RHYTHM_MIN_SHARE = 0.15
+RHYTHM_CYCLES = 4
+SAME_SLOT = 2 * HOUR
+SHORTEST = 0.001
+"""Stands in for a duration of 0 as a divisor."""
+
+
+class Observation(NamedTuple):
+    ended: float
+    due: float
+    seconds: float
+    run_pk: int
+
+
+class Rhythm(NamedTuple):
+    """Runs at this time of the week or day are heavy, or light."""
+
+    factor: float
+    run_pks: frozenset[int]
+    """The earlier runs that show it."""
+
+
+class Trend(NamedTuple):
+    ratio: float
+    slower: bool
+
+
+def is_regular(run: Run) -> bool:
+    """A backfill runs under other conditions, and a cleared run may have repeated only a part."""
+    return run.kind is not RunKind.BACKFILL and not run.clears
+
+
+def successes(runs: Iterable[Run]) -> list[Observation]:
+    return [
+        Observation(run.ended, run.due, run.ended - run.started, run.id)
+        for run in runs
+        if run.state == "success" and run.started and run.ended and run.ended >= run.started and is_regular(run)
+    ]
+
+
+def with_limit(usual: float, spread: float, thresholds: Thresholds) -> Baseline:
+    share = max(thresholds.limit_spreads * spread, thresholds.limit_min_share)
+    return Baseline(usual, usual + max(share * usual, thresholds.limit_min_margin))
+
+
+class History:
+    """The durations of one DAG or task. `known_at` leaves out what ended later."""
+
+    def __init__(self, observations: Iterable[Observation], thresholds: Thresholds, zone: tzinfo = UTC) -> None:
+        self.observations = sorted(observations)
+        self._thresholds = thresholds
+        self._zone = zone
+        self._ends = [each.ended for each in self.observations]
+        self._seconds = [each.seconds for each in self.observations]
+
+    def baseline(self, due: float | None = None, known_at: float = inf) -> Baseline | None:
+        """For a run that is due then; with no `due`, for any time of the week."""
+        spread = self.spread(known_at)
+        if spread is None:
+            return None
+        count = bisect_right(self._ends, known_at)
+        usual = self._level(count, RECENT_RUNS)
+        if due is not None and (rhythm := self._rhythm(due, count, spread)):
+            return with_limit(usual * rhythm.factor, spread, self._thresholds)
+        settled = self._level(count, SETTLED_RUNS)
+        if abs(usual - settled) <= CLEAR_SPREADS * spread * min(usual, settled):
+            usual = settled
+        return with_limit(usual, spread, self._thresholds)
+
+    def rhythm(self, due: float, known_at: float = inf) -> Rhythm | None:
+        spread = self.spread(known_at)
+        return None if spread is None else self._rhythm(due, bisect_right(self._ends, known_at), spread)
+
+    def spread(self, known_at: float = inf) -> float | None:
+        """Each run is compared with its own group, so that a step or a drift does not pass for noise."""
+        count = bisect_right(self._ends, known_at)
+        if count < self._thresholds.baseline_min_runs:
+            return None
+        distances = []
+        for end in range(count, max(0, count - SPREAD_RUNS), -SPREAD_GROUP):
+            group = sorted(self._seconds[max(0, end - SPREAD_GROUP) : end])
+            middle = group.pop(len(group) // 2)
+            distances += [abs(seconds - middle) / (middle or SHORTEST) for seconds in group]
+        return median_low(distances)
+
+    def trend(self) -> Trend | None:
+        """The newest week against as many of the oldest runs."""
+        count, spread = len(self._seconds), self.spread()
+        if spread is None or count < 2 * RECENT_RUNS:
+            return None
+        last_week = count - bisect_right(self._ends, self._ends[-1] - 7 * DAY + HOUR)
+        size = max(RECENT_RUNS, min(last_week, count // 2))
+        earlier, recent = median(self._seconds[:size]) or SHORTEST, median(self._seconds[-size:])
+        least_share = max(self._thresholds.slower_ratio - 1, CLEAR_SPREADS * spread)
+        lasting_rise = min(recent, self._level(count, RECENT_RUNS)) - earlier
+        return Trend(recent / earlier, lasting_rise >= max(least_share * earlier, self._thresholds.limit_min_margin))
+
+    def _level(self, count: int, runs: int) -> float:
+        """Never of less than two days, so that a frequent DAG's bad afternoon does not become its norm."""
+        first = min(count - runs, bisect_left(self._ends, self._ends[count - 1] - RECENT_SPAN))
+        return median(self._seconds[max(0, first) : count])
+
+    def _rhythm(self, due: float, count: int, spread: float) -> Rhythm | None:
+        clear = 1 + max(CLEAR_SPREADS * spread, RHYTHM_MIN_SHARE)
+        for days in (7, 1):
+            peers = self._peers(due, days, count)
+            if days == 1 and count - 1 in peers:
+                continue  # For a daily DAG, yesterday's run is the level and not a rhythm.
+            # The oldest runs have nothing before them, and are compared with the first few.
+            befores = [min(count, max(peer, RECENT_RUNS)) for peer in peers]
+            ratios = [
+                self._seconds[peer] / (self._level(before, RECENT_RUNS) or SHORTEST)
+                for peer, before in zip(peers, befores, strict=True)
+            ]
+            if factor := _agreed(ratios, clear):
+                return Rhythm(factor, frozenset(self.observations[peer].run_pk for peer in peers))
+        return None
+
+    def _peers(self, due: float, days: int, count: int) -> list[int]:
+        """The runs due nearest to the same time on the DAG's clock, in each of the last cycles."""
+        local = datetime.fromtimestamp(due, self._zone)
+        peers = []
+        for cycle in range(1, RHYTHM_CYCLES + 1):
+            slot = (local - timedelta(days * cycle)).timestamp()
+            after = bisect_left(self._by_due, (slot, 0))
+            near = [(abs(at - slot), index) for at, index in self._by_due[max(0, after - 1) : after + 1]]
+            distance, index = min(near)
+            if distance <= SAME_SLOT and index < count:
+                peers.append(index)
+        return peers
+
+    @cached_property
+    def _by_due(self) -> list[tuple[float, int]]:
+        return sorted((each.due, index) for index, each in enumerate(self.observations))
+
+
+def _agreed(ratios: Sequence[float], clear: float) -> float | None:
+    """The factor that most of the ratios, and at least two, bear out."""
+    if len(ratios) < 2:
+        return None
+    if (heavy := median_low(ratios)) > clear:
+        return heavy
+    light = median_high(ratios)
+    return light if light < 1 / clear else None
