@@ -1,0 +1,12 @@
+from collections.abc import Iterator
+
+from exporter.metrics import catalog
+from exporter.metrics.metric import Sample
+from exporter.verdicts.freshness import FreshnessVerdicts
+
+
+def freshness_samples(verdicts: FreshnessVerdicts) -> Iterator[Sample]:
+    for verdict in verdicts.metrics:
+        yield catalog.PRODUCT_METRIC_STALE.sample(int(verdict.stale), verdict.project, verdict.metric)
+        yield catalog.PRODUCT_METRIC_MISSING.sample(int(verdict.missing), verdict.project, verdict.metric)
+        yield catalog.PRODUCT_METRIC_OVERDUE.sample(verdict.overdue, verdict.project, verdict.metric)

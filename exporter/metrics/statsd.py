@@ -1,0 +1,24 @@
+from collections.abc import Iterator, Mapping
+
+from exporter.metrics import catalog
+from exporter.metrics.metric import Sample
+from exporter.verdicts.statsd import StatsdMean, StatsdVerdicts
+
+
+def statsd_samples(verdicts: StatsdVerdicts) -> Iterator[Sample]:
+    yield catalog.STATSD_TIMERS.sample(verdicts.timers)
+    yield catalog.STATSD_TIMERS_WITHOUT_QUANTILE.sample(verdicts.timers_without_quantile)
+    yield catalog.STATSD_TIMERS_SKIPPED.sample(len(verdicts.unknown_timers), "unknown")
+    yield catalog.STATSD_TIMERS_SKIPPED.sample(len(verdicts.ambiguous_timers), "ambiguous")
+    for dag_id, mean in verdicts.dags.items():
+        yield catalog.DAG_MEAN_DURATION.sample(mean.seconds, dag_id, "statsd")
+        yield catalog.DAG_STATSD_RATIO.sample(mean.ratio, dag_id)
+        if mean.distrusted:
+            yield catalog.DAG_STATSD_DISTRUSTED.sample(1, dag_id)
+
+
+def statsd_task_samples(dag_id: str, tasks: Mapping[str, StatsdMean]) -> Iterator[Sample]:
+    for task_id, mean in tasks.items():
+        yield catalog.TASK_MEAN_DURATION.sample(mean.seconds, dag_id, task_id, "statsd")
+        if mean.distrusted:
+            yield catalog.TASK_STATSD_DISTRUSTED.sample(1, dag_id, task_id)

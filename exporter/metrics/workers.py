@@ -1,0 +1,11 @@
+from collections.abc import Iterator
+
+from exporter.metrics import catalog
+from exporter.metrics.metric import Sample
+from exporter.verdicts.workers import WorkersVerdict
+
+
+def workers_samples(verdict: WorkersVerdict) -> Iterator[Sample]:
+    yield catalog.WORKERS_ACTIVE.sample(verdict.active)
+    yield catalog.WORKERS_MINIMUM.sample(verdict.minimum)
+    yield catalog.WORKERS_SHORT.sample(int(verdict.short))

@@ -1,0 +1,97 @@
+"""Instant queries to VictoriaMetrics or Prometheus. An answer is taken whole or not at all."""
+
+import json
+import time
+from array import array
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import requests
+
+from exporter.errors import SourceError, first_line
+from exporter.sources.http import HttpAccess, HttpClient
+
+MEGABYTE = 1_000_000
+_ADVICE = {
+    401: "check username and password, or token",
+    403: "check username and password, or token",
+    404: "query_url must be the address before /api/v1/query, with any path prefix",
+}
+
+
+class Series(NamedTuple):
+    labels: dict[str, str]
+    times: Sequence[float]
+    values: Sequence[float]
+
+
+class Answer(NamedTuple):
+    series: list[Series]
+    size: int
+    """Of its JSON, in bytes."""
+
+
+class AnswerTooLargeError(SourceError):
+    pass
+
+
+class PromqlClient:
+    def __init__(self, url: str, access: HttpAccess) -> None:
+        self._url = url
+        self._timeout = access.timeout
+        self._http = HttpClient(url, access)
+
+    def query(self, expression: str, at: float | None = None, limit: int = 16 * MEGABYTE) -> Answer:
+        # For VictoriaMetrics, which would otherwise answer from 30 s ago, or with a storage node missing, and
+        # look back for 5 min past a series' end. Prometheus ignores all three.
+        form = {"query": expression, "nocache": "1", "deny_partial_response": "1", "step": "60"}
+        if at is not None:
+            form["time"] = f"{at:.3f}"
+        with self._http.request("POST", "/api/v1/query", data=form, stream=True) as response:
+            body = self._body(response, limit)
+        try:
+            document = json.loads(body, object_hook=_compact)
+            if document["status"] != "success":
+                raise SourceError(f"{self._url} refused the query: {first_line(document['error'])}")
+            if document.get("isPartial") or document.get("warnings"):
+                cause = first_line((document.get("warnings") or ["a storage node is missing"])[0])
+                raise SourceError(f"{self._url} gave a partial answer: {cause}")
+            return Answer(_series(document["data"]), len(body))
+        except (ValueError, LookupError, TypeError):
+            raise SourceError(f"{self._url} {_describe_unusable(response.status_code)}") from None
+
+    def _body(self, response: requests.Response, limit: int) -> bytearray:
+        body, deadline = bytearray(), time.monotonic() + self._timeout
+        try:
+            for chunk in response.iter_content(65_536):
+                body += chunk
+                if len(body) > limit:
+                    raise AnswerTooLargeError(f"{self._url} answered with over {limit // MEGABYTE} MB")
+                if time.monotonic() > deadline:
+                    raise SourceError(f"{self._url} did not finish its answer within {self._timeout:g} s")
+        except requests.RequestException as error:
+            raise SourceError(f"{self._url} broke off in the middle of its answer") from error
+        return body
+
+
+def _compact(node: dict[str, Any]) -> object:
+    """Called as each series is parsed. Arrays take a tenth of the memory of the lists that JSON gives."""
+    if not isinstance(node.get("metric"), dict):
+        return node
+    samples = node["values"] if "values" in node else [node["value"]]
+    times, values = zip(*samples, strict=True) if samples else ((), ())
+    return Series(node["metric"], array("d", times), array("d", map(float, values)))
+
+
+def _series(data: dict[str, Any]) -> list[Series]:
+    if data["resultType"] in ("vector", "matrix"):
+        return list(data["result"])
+    moment, value = data["result"]
+    return [Series({}, [moment], [float(value)])]
+
+
+def _describe_unusable(status: int) -> str:
+    if status == requests.codes.ok:
+        # VictoriaMetrics reports a timeout by adding a second document to a short but valid one.
+        return "did not answer with one whole query result; it timed out, or is not a Prometheus API"
+    return f"answered {status}" + (f": {_ADVICE[status]}" if status in _ADVICE else "")

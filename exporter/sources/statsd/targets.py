@@ -1,0 +1,60 @@
+"""The statsd_exporter processes behind the timers. Each counts on its own, so each is paired on its own."""
+
+import json
+import math
+import re
+from collections.abc import Iterable, Mapping
+
+from exporter.sources.promql import Series
+from exporter.sources.statsd.names import Names, Timer
+from exporter.sources.statsd.pairing import Tally
+
+Labels = frozenset[tuple[str, str]]
+Samples = Mapping[tuple[Timer, str], Series]
+"""By timer, and `sum` or `count`."""
+
+
+class Target:
+    def __init__(self, labels: Labels) -> None:
+        self._labels = labels
+        self._first_seen = math.inf
+        self.tallies: dict[Timer, Tally] = {}
+
+    def add(self, samples: Samples, process_starts: Iterable[Series], since: float) -> None:
+        starts = {
+            time: start
+            for series in process_starts
+            if series.labels.items() - self._labels == {("__name__", "process_start_time_seconds")}
+            for time, start in zip(series.times, series.values, strict=True)
+            if math.isfinite(start)
+        }
+        self._first_seen = min(self._first_seen, *starts, *map(_first_scrape, samples.values()))
+        for (timer, part), counts in samples.items():
+            if part == "count" and (sums := samples.get((timer, "sum"))):
+                if timer not in self.tallies:
+                    self.tallies[timer] = Tally()
+                self.tallies[timer].add(counts, sums, starts, self._first_seen, since)
+
+
+def _first_scrape(series: Series) -> float:
+    return next((time for time, value in zip(series.times, series.values, strict=True) if value >= 0), math.inf)
+
+
+def by_target(found: Iterable[Series], names: Names) -> dict[Labels, Samples]:
+    targets: dict[Labels, dict[tuple[Timer, str], Series]] = {}
+    for series in found:
+        name, _, part = series.labels["__name__"].rpartition("_")
+        if timer := names.timer(name, series.labels):
+            labels = frozenset(label for label in series.labels.items() if label[0] not in names.identifying_labels)
+            targets.setdefault(labels, {})[timer, part] = series
+    return dict(targets)
+
+
+def process_start_selector(targets: Iterable[Labels]) -> str:
+    labels = [dict(target) for target in targets]
+
+    def any_of(label: str) -> str:
+        values = sorted({re.escape(target.get(label, "")) for target in labels})
+        return f"{label}=~{json.dumps('|'.join(values), ensure_ascii=False)}"
+
+    return f"process_start_time_seconds{{{any_of('job')},{any_of('instance')}}}"

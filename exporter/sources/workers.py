@@ -1,0 +1,117 @@
+"""How many workers are alive, from Flower or from a PromQL expression."""
+
+import math
+import time
+from collections.abc import Callable
+from functools import partial
+from typing import Any, Self
+
+import requests
+from pydantic import Field, model_validator
+
+from exporter.errors import ConfigError, SourceError
+from exporter.settings import HttpUrl, Interval
+from exporter.sources.http import HttpAccess, HttpClient
+from exporter.sources.promql import PromqlClient
+from exporter.sources.statsd.settings import StatsdSettings
+
+SECOND_READING_AFTER = 5
+"""Seconds. Celery sends a heartbeat every 2, and Flower gives a worker up after 4."""
+
+
+class WorkersSettings(HttpAccess):
+    minimum: int = Field(3, ge=0)
+    refresh: Interval = 30
+    flower_url: HttpUrl | None = None
+    query: str | None = None
+    query_url: HttpUrl | None = None
+    """If unset, the query goes to statsd's server, with statsd's login."""
+
+    @model_validator(mode="after")
+    def _one_source(self) -> Self:
+        if self.flower_url and self.query:
+            raise ValueError("give either flower_url or query")
+        if self.query_url and not self.query:
+            raise ValueError("query_url needs a query")
+        return self
+
+    @property
+    def configured(self) -> bool:
+        return bool(self.flower_url or self.query)
+
+
+class WorkersSource:
+    def __init__(self, settings: WorkersSettings, statsd: StatsdSettings | None) -> None:
+        self._settings = settings
+        self._count = _counter(settings, statsd)
+        self._confirmed = settings.minimum
+
+    def read(self) -> int:
+        """One late heartbeat looks like a dead worker, so a new shortage is read twice and the second counts."""
+        confirmed, self._confirmed = self._confirmed, self._settings.minimum
+        active = self._count()
+        if active < confirmed:
+            time.sleep(min(SECOND_READING_AFTER, self._settings.refresh))
+            active = self._count()
+        self._confirmed = min(active, self._settings.minimum)
+        return active
+
+
+def _counter(settings: WorkersSettings, statsd: StatsdSettings | None) -> Callable[[], int]:
+    if settings.flower_url:
+        return partial(_count_in_flower, HttpClient(settings.flower_url, settings))
+    if settings.query and settings.query_url:
+        return partial(_count_by_query, PromqlClient(settings.query_url, settings), settings.query)
+    if settings.query and statsd:
+        return partial(_count_by_query, PromqlClient(statsd.query_url, statsd), settings.query)
+    raise ConfigError("workers needs flower_url, or a query with workers.query_url or statsd.query_url")
+
+
+def _count_by_query(client: PromqlClient, query: str) -> int:
+    values = [value for series in client.query(query).series for value in series.values]
+    if not values:
+        raise SourceError("workers.query has no result, so the number of workers is unknown")
+    if len(values) > 1:
+        raise SourceError(f"workers.query gives {len(values)} values instead of one; put it in sum()")
+    if not 0 <= values[0] < math.inf:
+        raise SourceError(f"workers.query gives {values[0]:g}, which is no number of workers")
+    return int(values[0])
+
+
+def _count_in_flower(flower: HttpClient) -> int:
+    # Without `status`, the list is a cache that never drops a dead worker.
+    alive = _ask(flower, "/api/workers?status=1")
+    if not all(isinstance(status, bool) for status in alive.values()):
+        raise SourceError(f"{flower.base_url} did not answer as Flower does")
+    if not alive:
+        raise SourceError(f"Flower at {flower.base_url} has not heard from any worker since it started")
+    if not any(alive.values()):
+        _require_that_flower_can_hear(flower)
+    return sum(alive.values())
+
+
+def _require_that_flower_can_hear(flower: HttpClient) -> None:
+    """Cut off from its broker, and for a while afterwards, Flower takes every worker for dead."""
+    try:
+        _ask(flower, "/api/queues/length")
+    except SourceError as error:
+        raise SourceError(f"Flower hears no worker and seems to have lost its broker: {error}") from error
+    # A worker that answers a broadcast gets a new timestamp in the cache.
+    if _ask(flower, "/api/workers") != _ask(flower, "/api/workers?refresh=1"):
+        raise SourceError(f"workers answer Flower at {flower.base_url}, but it gets no heartbeats from them")
+
+
+def _ask(flower: HttpClient, path: str) -> dict[str, Any]:
+    """No error quotes the body, which can hold the workers' configuration."""
+    response = flower.request("GET", path)
+    if response.status_code == requests.codes.unauthorized:
+        raise SourceError(
+            f"{flower.base_url} answered 401: set workers.username and password to Flower's basic auth,"
+            " or start Flower with FLOWER_UNAUTHENTICATED_API=true"
+        )
+    if not response.ok:
+        raise SourceError(f"{flower.base_url} answered {response.status_code}")
+    try:
+        return {**response.json()}
+    except (ValueError, TypeError):
+        raise SourceError(f"{flower.base_url} did not answer as Flower does") from None
