@@ -1,0 +1,84 @@
+"""What the four services' HTTP APIs have in common."""
+
+import logging
+from dataclasses import dataclass, replace
+from typing import Any
+
+from urllib3.exceptions import InvalidHeader
+from urllib3.util import Retry
+
+from alerting.chat.client import ChatError, MessageFailed, MessageRefused, Pace, RateLimited
+from alerting.chat.markup import Message
+from alerting.chat.settings import HANDLES, ChatSettings
+from exporter.errors import SourceError, first_line
+from exporter.sources.http import HttpClient
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Answer:
+    status: int
+    body: dict[str, Any]
+    """Empty if it is no JSON object, as from a proxy."""
+    retry_after: float
+
+
+class ApiClient:
+    """The base of the four clients."""
+
+    default_pace: Pace
+    token_in_header = True
+
+    def __init__(self, settings: ChatSettings) -> None:
+        self.kind = settings.kind
+        self.channel = settings.channel
+        self.destination = f"{settings.kind} {settings.channel}"
+        self.pace = self.default_pace._replace(per_minute=settings.per_minute or self.default_pace.per_minute)
+        self.token = settings.token.get_secret_value() if settings.token else ""
+        access = settings if self.token_in_header else settings.model_copy(update={"token": None})
+        self._http = HttpClient(settings.api_url, access)
+
+    def request(self, method: str, path: str, **options: Any) -> Answer:
+        try:
+            # A redirect would turn a POST into a GET, whose success delivers nothing.
+            response = self._http.request(method, path, allow_redirects=False, **options)
+        except SourceError as error:
+            # The errors behind it quote the URL, which can hold the token.
+            raise ChatError(self.describe(error)) from None
+        try:
+            body = response.json()
+        except ValueError:
+            body = None
+        try:
+            retry_after = Retry().parse_retry_after(response.headers.get("Retry-After", "0"))
+        except InvalidHeader:
+            retry_after = 0
+        return Answer(response.status_code, body if isinstance(body, dict) else {}, retry_after)
+
+    def describe(self, cause: object) -> str:
+        return f"{self.kind}: {first_line(str(cause).replace(self.token, '***'))}"
+
+    def fault(self, answer: Answer, cause: object) -> ChatError:
+        """For an answer that means the same on every service. `cause` is the service's own word on it."""
+        reason = self.describe(f"HTTP {answer.status}, {cause or 'not an answer of its API; check chat.url'}")
+        if answer.status == 429 or answer.retry_after:
+            return RateLimited(reason, answer.retry_after)
+        if answer.status == 401:
+            return ChatError(f"{reason}; check chat.token")
+        if answer.status == 413:
+            return MessageRefused(reason)
+        if answer.status in (502, 503, 504):
+            return ChatError(self.describe(f"HTTP {answer.status}, the service is unavailable"))
+        return MessageFailed(reason)
+
+    def with_known_handles(self, message: Message) -> Message:
+        """A handle of the wrong form could break the message, so its name stands there as text."""
+        form = HANDLES[self.kind]
+        wrong = {span.who for span in message if span.who and not form.matches(span.who)}
+        for handle in wrong:
+            log.warning("%s cannot mention %r: the rota must give %s", self.kind, handle, form.description)
+        return [
+            replace(span, who=span.who.removeprefix("@") if span.who and span.who not in wrong else None)
+            for span in message
+        ]

@@ -1,0 +1,120 @@
+"""Messages are written in a tiny subset of HTML, so that a template's autoescaping keeps users' text inert.
+
+It has `<b>`, `<i>`, `<code>`, `<pre>`, `<a href="">`, `<mention who="HANDLE">`, entities and plain line breaks.
+"""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from html.parser import HTMLParser
+from itertools import groupby
+from urllib.parse import quote
+
+_TAGS = ("b", "i", "code", "pre", "a", "mention")
+# Colour codes, control characters, and the characters that reorder text.
+_INVISIBLE = re.compile(r"\x1b\[[0-9;]*[A-Za-z]|[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+_SURROGATE = re.compile(r"[\ud800-\udfff]")
+_WEB_ADDRESS = re.compile(r"https?://[^\s/?#]", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Span:
+    """A stretch of text in one style. A `pre` or a mention has no other style."""
+
+    text: str
+    bold: bool = False
+    italic: bool = False
+    code: bool = False
+    pre: bool = False
+    url: str | None = None
+    who: str | None = None
+
+
+Message = Sequence[Span]
+
+
+class _Parser(HTMLParser):
+    def __init__(self) -> None:
+        super().__init__()
+        self.spans: list[Span] = []
+        self._open: dict[str, dict[str, str | None]] = {}
+
+    def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
+        if tag in _TAGS:
+            self._open[tag] = dict(attrs)
+        else:
+            self.handle_data(self.get_starttag_text() or "")
+
+    def handle_endtag(self, tag: str) -> None:
+        if tag in _TAGS:
+            self._open.pop(tag, None)
+        else:
+            self.handle_data(f"</{tag}>")
+
+    def handle_data(self, data: str) -> None:
+        text, tags = _printable(data), self._open
+        if "pre" in tags:
+            self.spans.append(Span(text, pre=True))
+        elif who := tags.get("mention", {}).get("who"):
+            self.spans.append(Span(text, who=_printable(who).strip()))
+        else:
+            url = _safe_url(tags.get("a", {}).get("href") or "")
+            self.spans.append(Span(text, "b" in tags, "i" in tags, "code" in tags, url=url))
+
+
+def _printable(text: str) -> str:
+    return _SURROGATE.sub("\ufffd", _INVISIBLE.sub("", text))
+
+
+def _safe_url(href: str) -> str | None:
+    """Encodes all that could end a link in any service's markup."""
+    href = _printable(href).strip()
+    return quote(href, safe="%/:?#=&+,;") if _WEB_ADDRESS.match(href) else None
+
+
+def parse(markup: str) -> list[Span]:
+    parser = _Parser()
+    parser.feed(markup.strip())
+    parser.close()
+    spans = []
+    for style, run in groupby(parser.spans, lambda span: replace(span, text="")):
+        text = "".join(span.text for span in run)
+        spans.append(replace(style, text=text.strip("\n") if style.pre else text))
+    return [span for span in spans if span.text]
+
+
+def blocks(message: Message) -> list[list[Span]]:
+    """Paragraphs and `pre`s, apart. The line breaks between them are left to the caller."""
+    found = []
+    for _, run in groupby(message, lambda span: span.pre):
+        spans = list(run)
+        spans[0] = replace(spans[0], text=spans[0].text.lstrip("\n"))
+        spans[-1] = replace(spans[-1], text=spans[-1].text.rstrip("\n"))
+        found.append([span for span in spans if span.text])
+    return [block for block in found if block]
+
+
+def on_own_lines(message: Message) -> list[Span]:
+    """The same message, with one line break on each side of a `pre`."""
+    return [span for block in blocks(message) for span in (Span("\n"), *block)][1:]
+
+
+def text_of(message: Message) -> str:
+    """Without styles, and with each link's address after its text."""
+    return "".join(
+        f"{span.text} ({span.url})" if span.url and span.url != span.text else span.text
+        for span in on_own_lines(message)
+    )
+
+
+def plain_text(markup: str) -> str:
+    return text_of(parse(markup))
+
+
+def without_mentions(message: Message) -> list[Span]:
+    return [replace(span, who=None) for span in message]
+
+
+def disarm(text: str) -> str:
+    """For services that find mentions in the text itself: a zero-width space parts the @ from the name."""
+    return text.replace("@", "@\u200b")

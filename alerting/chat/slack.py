@@ -1,0 +1,103 @@
+"""Slack's Web API. Messages go as rich text, which is literal: mrkdwn cannot escape `*`, `_` or a backtick."""
+
+import html
+from typing import Any
+
+from alerting.chat.api import ApiClient
+from alerting.chat.client import ChatError, MessageGone, MessageRefused, Pace
+from alerting.chat.markup import Message, Span, blocks, on_own_lines
+from alerting.chat.shorten import shorten
+
+# The limit of chat.update, in characters. Counting bytes keeps below it however Slack counts those.
+MAX_TEXT = 4000
+_REFUSED = ("invalid_blocks", "invalid_blocks_format", "msg_blocks_too_long", "msg_too_long", "no_text")
+_GONE = (
+    "cannot_reply_to_message",
+    "cant_update_message",
+    "edit_window_closed",
+    "message_not_found",
+    "thread_not_found",
+)
+_REMEDIES = {
+    **dict.fromkeys(
+        ("account_inactive", "invalid_auth", "not_authed", "token_expired", "token_revoked"), "check chat.token"
+    ),
+    "channel_not_found": "check chat.channel, and invite the app to it",
+    "is_archived": "unarchive the channel, or change chat.channel",
+    "missing_scope": "give the app the scope chat:write",
+    "not_in_channel": "invite the app to the channel",
+}
+
+
+class Slack(ApiClient):
+    default_pace = Pace(burst=1, per_minute=50)
+
+    def post(self, message: Message, nonce: str, root_id: str | None = None) -> str:
+        thread = {"thread_ts": root_id} if root_id else {}
+        no_previews = {"unfurl_links": False, "unfurl_media": False, "mrkdwn": False}
+        return str(self._call("chat.postMessage", json=self._content(message) | thread | no_previews)["ts"])
+
+    def edit(self, message: Message, nonce: str, message_id: str) -> None:
+        self._call("chat.update", json=self._content(message) | {"ts": message_id})
+
+    def check(self) -> str:
+        user = self._call("auth.test").get("user")
+        found = self._call("conversations.info", tolerated="missing_scope", data={"channel": self.channel})
+        if not (channel := found.get("channel")):
+            return f"slack knows the token as {user}; checking the channel needs the scope channels:read or groups:read"
+        if channel.get("is_archived"):
+            raise self._needs_person("is_archived")
+        if channel.get("is_member") is False:
+            raise self._needs_person("not_in_channel")
+        return f"slack: {user} is in #{channel.get('name')}"
+
+    def _content(self, message: Message) -> dict[str, Any]:
+        message = shorten(self.with_known_handles(message), lambda short: len(_summary(short).encode()) <= MAX_TEXT)
+        sections = [
+            {
+                "type": "rich_text_preformatted" if block[0].pre else "rich_text_section",
+                "elements": list(map(_element, block)),
+            }
+            for block in blocks(message)
+        ]
+        return {
+            "channel": self.channel,
+            "text": _summary(message),
+            "blocks": [{"type": "rich_text", "elements": sections}],
+            "parse": "none",
+        }
+
+    def _call(self, method: str, tolerated: str = "", **options: Any) -> dict[str, Any]:
+        answer = self.request("POST", f"/{method}", **options)
+        error = answer.body.get("error")
+        if answer.status == 200 and (answer.body.get("ok") or error == tolerated):
+            return answer.body
+        if error in _REFUSED:
+            raise MessageRefused(self.describe(error))
+        if error in _GONE:
+            raise MessageGone(self.describe(error))
+        raise self._needs_person(error) if error in _REMEDIES else self.fault(answer, error)
+
+    def _needs_person(self, error: str) -> ChatError:
+        return ChatError(self.describe(f"{error}; {_REMEDIES[error]}"))
+
+
+def _element(span: Span) -> dict[str, Any]:
+    if span.who:
+        kind = "usergroup" if span.who.startswith("S") else "user"
+        return {"type": kind, f"{kind}_id": span.who}
+    element: dict[str, Any] = {"type": "link", "url": span.url} if span.url else {"type": "text"}
+    style = {name: True for name in ("bold", "italic", "code") if getattr(span, name)}
+    return element | {"text": span.text} | ({"style": style} if style else {})
+
+
+def _summary(message: Message) -> str:
+    """What notifications and screen readers show."""
+    return "".join(map(_summary_part, on_own_lines(message)))
+
+
+def _summary_part(span: Span) -> str:
+    if span.who:
+        return f"<!subteam^{span.who}>" if span.who.startswith("S") else f"<@{span.who}>"
+    text = html.escape(span.text, quote=False)
+    return f"<{html.escape(span.url)}|{text}>" if span.url else text

@@ -1,0 +1,87 @@
+"""Telegram's Bot API. Messages go as plain text with a list of styled ranges, so nothing needs escaping."""
+
+import re
+from dataclasses import replace
+from typing import Any
+from urllib.parse import quote
+
+from alerting.chat.api import ApiClient
+from alerting.chat.client import ChatError, MessageGone, MessageRefused, Pace
+from alerting.chat.markup import Message, Span, disarm, on_own_lines, text_of
+from alerting.chat.shorten import shorten
+
+MAX_UNITS = 4096
+_DOTTED_HOST = re.compile(r"\w+://[^/?#:]+\.")
+_GONE = re.compile("message to edit not found|message can't be edited|message_id_invalid")
+_REFUSED = re.compile("too.long|entit|text is empty|text must be|user not found")
+_NOT_A_MEMBER = "check chat.channel, and add the bot to the chat with the right to post"
+
+
+class Telegram(ApiClient):
+    # A group takes 20 a minute.
+    default_pace = Pace(burst=1, per_minute=19)
+    token_in_header = False
+
+    def post(self, message: Message, nonce: str, root_id: str | None = None) -> str:
+        content = self._content(message)
+        if root_id:
+            content["reply_parameters"] = {"message_id": int(root_id), "allow_sending_without_reply": True}
+        return str(self._call("sendMessage", content)["message_id"])
+
+    def edit(self, message: Message, nonce: str, message_id: str) -> None:
+        self._call("editMessageText", self._content(message) | {"message_id": int(message_id)})
+
+    def check(self) -> str:
+        bot = self._call("getMe", {})
+        member = self._call("getChatMember", {"chat_id": self.channel, "user_id": bot["id"]})
+        if member.get("status") in ("left", "kicked") or member.get("can_send_messages") is False:
+            raise ChatError(self.describe(f"{bot.get('username')} cannot post; {_NOT_A_MEMBER}"))
+        return f"telegram: {bot.get('username')} is in {self.channel}"
+
+    def _content(self, message: Message) -> dict[str, Any]:
+        message = shorten(self.with_known_handles(message), lambda short: _units(_styled(short)["text"]) <= MAX_UNITS)
+        return {"chat_id": self.channel, "link_preview_options": {"is_disabled": True}, **_styled(message)}
+
+    def _call(self, method: str, arguments: dict[str, Any]) -> dict[str, Any]:
+        answer = self.request("POST", f"/bot{quote(self.token, safe=':')}/{method}", json=arguments)
+        cause, hints = answer.body.get("description", ""), answer.body.get("parameters", {})
+        if answer.body.get("ok") or "message is not modified" in cause:
+            return dict(answer.body.get("result", {}))
+        if new_id := hints.get("migrate_to_chat_id"):
+            raise ChatError(self.describe(f"the group has a new id; set chat.channel to {new_id}"))
+        if answer.status == 400 and _GONE.search(cause.lower()):
+            raise MessageGone(self.describe(cause))
+        if answer.status == 400 and _REFUSED.search(cause.lower()):
+            raise MessageRefused(self.describe(cause))
+        if cause and (answer.status == 403 or "chat not found" in cause or "rights" in cause):
+            raise ChatError(self.describe(f"{cause}; {_NOT_A_MEMBER}"))
+        if cause and answer.status == 404:
+            raise ChatError(self.describe(f"{cause}; check chat.token"))
+        raise self.fault(replace(answer, retry_after=hints.get("retry_after", answer.retry_after)), cause)
+
+
+def _units(text: str) -> int:
+    return len(text.encode("utf-16-le")) // 2
+
+
+def _styled(message: Message) -> dict[str, Any]:
+    texts, entities, offset = [], [], 0
+    for span in map(_as_telegram_takes_it, on_own_lines(message)):
+        place = {"offset": offset, "length": _units(span.text)}
+        if span.url:
+            entities.append({"type": "text_link", "url": span.url, **place})
+        # Code can be neither inside nor around another style.
+        styles = ("code",) if span.code and not span.url else ("bold", "italic", "pre")
+        entities += [{"type": style, **place} for style in styles if getattr(span, style)]
+        texts.append(span.text)
+        offset += place["length"]
+    return {"text": "".join(texts), "entities": entities}
+
+
+def _as_telegram_takes_it(span: Span) -> Span:
+    if span.who:
+        return Span(disarm(span.text), url=f"tg://user?id={span.who}") if span.who.isdigit() else Span(f"@{span.who}")
+    if span.url and not _DOTTED_HOST.match(span.url):
+        # A link to a host such as `airflow` or `localhost` would have the whole message rejected.
+        span = replace(span, text=text_of([span]), url=None)
+    return replace(span, text=disarm(span.text))

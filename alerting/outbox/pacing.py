@@ -1,0 +1,44 @@
+"""When the chat may be asked again."""
+
+import time
+
+from alerting.chat.client import Pace
+from exporter.settings import HOUR, MINUTE
+
+LONGEST_BACKOFF = 30.0
+# An absurd Retry-After must not silence the alarms for days.
+LONGEST_RETRY_AFTER = HOUR
+
+
+class Throttle:
+    """A token bucket, kept as the time at which it will be full again."""
+
+    def __init__(self, pace: Pace) -> None:
+        self._interval = MINUTE / pace.per_minute
+        self._credit = (pace.burst - 1) * self._interval
+        self._full_at = 0.0
+
+    def delay(self) -> float:
+        return max(0.0, self._full_at - self._credit - time.monotonic())
+
+    def spend(self) -> None:
+        self._full_at = max(self._full_at, time.monotonic()) + self._interval
+
+
+class Backoff:
+    """The pause after a failure: what the service asked for, or a second that doubles each time."""
+
+    def __init__(self) -> None:
+        self._next_pause = 1.0
+        self._since = self._until = 0.0
+
+    def remaining(self, now: float) -> float:
+        # A clock that was set back ends the pause, instead of stretching it.
+        return self._until - now if self._since <= now < self._until else 0.0
+
+    def failed(self, now: float, retry_after: float = 0) -> None:
+        self._since, self._until = now, now + (min(retry_after, LONGEST_RETRY_AFTER) or self._next_pause)
+        self._next_pause = min(2 * self._next_pause, LONGEST_BACKOFF)
+
+    def succeeded(self) -> None:
+        self._next_pause = 1.0

@@ -1,0 +1,55 @@
+"""Dates and times of day as people type them. One that could mean two things is refused."""
+
+import re
+from datetime import UTC, date, datetime, time, timedelta, timezone, tzinfo
+
+from dateutil import parser
+
+_YEAR = re.compile(r"(?<![\d:+])(?:19|20)\d\d")
+_YEAR_FIRST = re.compile(r"(\d{4})[-/.](\d\d?)[-/.](\d\d?)")
+# dateutil reads UTC+2 as POSIX does, two hours behind; and 9.30 as 9:00.
+_MISREAD = re.compile(r"(UTC|GMT)\s*[+-]|\s\d\d?\.\d\d(?![.\d])")
+# What the text leaves out differs between these two.
+_DEFAULTS = (datetime.combine(date(2000, 1, 1), time(0)), datetime.combine(date(2004, 3, 2), time(1)))
+
+
+def parse_moment(written: object) -> date | datetime:
+    """A date, if it has no time of day."""
+    text = str(written).strip().upper()
+    try:
+        one, other = (_parse(text, default) for default in _DEFAULTS)
+        swapped = one if _YEAR.match(text) else _parse(text, _DEFAULTS[0], dayfirst=True)
+        if not _YEAR.search(text) or one.date() != other.date():
+            raise ValueError
+        if numbers := _YEAR_FIRST.match(text):
+            # dateutil would make the 13th month a day.
+            date(*map(int, numbers.groups()))
+    except (ValueError, OverflowError):
+        raise ValueError(f"{str(written)[:40]!r} is not a date such as 2026-12-28 or 2026-12-28 09:00") from None
+    if swapped != one:
+        raise ValueError(f"{written!r} could be {one:%Y-%m-%d} or {swapped:%Y-%m-%d}; write one of those")
+    return one if one == other else one.date()
+
+
+def parse_time_of_day(written: object) -> time:
+    text = str(written).strip().replace(".", ":", 1) if re.match(r"\s*\d+\.\d", str(written)) else str(written)
+    try:
+        moment = parse_moment(f"2000-01-01 {text}")
+        if isinstance(moment, datetime) and moment.tzinfo is None:
+            return moment.time()
+    except ValueError:
+        pass
+    raise ValueError(f"{str(written)[:40]!r} is not a time of day such as 09:00")
+
+
+def _parse(text: str, default: datetime, dayfirst: bool = False) -> datetime:
+    if len(text) > 60 or _MISREAD.search(text):
+        raise ValueError
+    return parser.parse(text, default=default, dayfirst=dayfirst, tzinfos=_offset_only)
+
+
+def _offset_only(name: str | None, offset: int | None) -> tzinfo | None:
+    """An abbreviation such as CST names several zones."""
+    if offset is None and name:
+        raise ValueError
+    return None if offset is None else timezone(timedelta(seconds=offset)) if offset else UTC

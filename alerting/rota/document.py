@@ -1,0 +1,85 @@
+"""A rota as it is written."""
+
+from datetime import date, datetime, time
+from typing import Annotated, Self
+
+from pydantic import BeforeValidator, Field, PlainValidator, model_validator
+
+from alerting.rota.dates import parse_moment, parse_time_of_day
+from exporter.errors import ConfigError
+from exporter.settings import DAY, HOUR, Duration, Section, Zone, validate
+from exporter.yaml_text import parse_yaml
+
+_PERIODS = {"day": "1d", "daily": "1d", "week": "7d", "weekly": "7d"}
+
+
+def _period(written: object) -> object:
+    text = str(written).strip().lower()
+    if "mo" in text:
+        raise ValueError("months differ in length; give days or weeks, or list the months as shifts")
+    return _PERIODS.get(text, text)
+
+
+def _filled(rows: object) -> object:
+    """Without the rows that were left empty."""
+    if not isinstance(rows, list):
+        return rows
+    return [row for row in rows if (any(row.values()) if isinstance(row, dict) else row)]
+
+
+def _names(written: object) -> object:
+    return _filled([name.strip() for name in written.split(",")] if isinstance(written, str) else written)
+
+
+Moment = Annotated[date | datetime, PlainValidator(parse_moment)]
+Name = Annotated[str, Field(min_length=1, max_length=200)]
+
+
+class Shift(Section):
+    start: Moment = Field(alias="from")
+    to: Moment | None = None
+    who: Name
+
+
+class Override(Shift):
+    to: Moment
+
+
+class Rotation(Section):
+    start: Moment = Field(alias="from")
+    every: Annotated[Duration, BeforeValidator(_period)] = 7 * DAY
+    who: Annotated[list[Name], BeforeValidator(_names), Field(min_length=1)]
+
+    @model_validator(mode="after")
+    def _long_enough(self) -> Self:
+        if self.every < HOUR:
+            raise ValueError("every must be at least 1h")
+        return self
+
+
+class RotaDocument(Section):
+    timezone: Zone | None = None
+    handover: Annotated[time, PlainValidator(parse_time_of_day)] = time(0)
+    people: dict[Name, Name] = Field(default_factory=dict)
+    rotation: Rotation | None = None
+    shifts: Annotated[list[Shift], BeforeValidator(_filled)] = Field(default_factory=list)
+    overrides: Annotated[list[Override], BeforeValidator(_filled)] = Field(default_factory=list)
+    fallback: Name | None = None
+
+    @model_validator(mode="after")
+    def _names_somebody(self) -> Self:
+        if not (self.rotation or self.shifts or self.overrides or self.fallback):
+            raise ValueError("names nobody; give shifts, a rotation or a fallback")
+        if len({name.casefold() for name in self.people}) < len(self.people):
+            raise ValueError("people has two names that differ only in letter case")
+        return self
+
+
+def read_document(text: str, origin: str) -> RotaDocument:
+    try:
+        # JSON may be indented with tabs, and YAML may not.
+        given = parse_yaml(text.expandtabs(4), origin)
+    except ConfigError as error:
+        hint = "; put a handle that starts with @ in quotes" if "character '@'" in str(error) else ""
+        raise ConfigError(f"{error}{hint}") from None
+    return validate(RotaDocument, given or {}, origin)

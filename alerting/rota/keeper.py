@@ -1,0 +1,86 @@
+"""The rota in use: the one at its source or, while that is broken or out of reach, the last good one."""
+
+import logging
+from contextlib import suppress
+from pathlib import Path
+from zoneinfo import ZoneInfo
+
+from alerting.rota.schedule import Person, Rota
+from alerting.rota.settings import RotaSettings
+from alerting.rota.sources import RotaFile, RotaVariable
+from exporter.errors import ConfigError, OncallError, first_line
+from exporter.metrics import catalog
+from exporter.metrics.metric import Sample
+from exporter.sources.airflow.settings import AirflowSettings
+
+log = logging.getLogger(__name__)
+
+LAST_GOOD = "last-good-rota.yaml"
+
+
+def _source(settings: RotaSettings, airflow: AirflowSettings | None) -> RotaFile | RotaVariable:
+    if settings.file:
+        return RotaFile(settings.file)
+    if airflow is None:
+        raise ConfigError("rota.variable needs airflow.database_url")
+    return RotaVariable(str(settings.variable), settings.fernet(), airflow)
+
+
+class RotaKeeper:
+    def __init__(
+        self, settings: RotaSettings, airflow: AirflowSettings | None, timezone: ZoneInfo, state_dir: Path
+    ) -> None:
+        self.rota: Rota | None = None
+        self.error: str | None = None
+        self._source = _source(settings, airflow)
+        self._timezone = timezone
+        self._copy = state_dir / LAST_GOOD
+        self._read_once = False
+        self._text: str | None = None
+        self._saved_text: str | None = None
+        with suppress(ConfigError):
+            self._use(RotaFile(self._copy).read())
+            self._saved_text = self._text
+
+    def refresh(self, *, save: bool = True) -> None:
+        """Never raises. A command that only looks passes `save=False`, and leaves the service's files alone."""
+        try:
+            self._use(self._source.read())
+            self.error = None
+        except Exception as error:
+            expected = isinstance(error, OncallError)
+            reason = str(error) if expected else f"{self._source.name}: {type(error).__name__}: {first_line(error)}"
+            if save and reason != self.error:
+                log.error("cannot use the rota: %s", reason, exc_info=not expected)
+            self.error = reason
+        self._read_once = True
+        if save and self._text and self._text != self._saved_text:
+            self._save(self._text)
+
+    def on_duty(self, now: float) -> Person | None:
+        return self.rota.on_duty(now) if self.rota else None
+
+    def samples(self, now: float) -> list[Sample]:
+        samples = [catalog.ROTA_OK.sample(int(self.error is None))] if self._read_once else []
+        if person := self.on_duty(now):
+            samples.append(catalog.ON_DUTY_INFO.sample(1, person.name))
+        return samples
+
+    def close(self) -> None:
+        if isinstance(self._source, RotaVariable):
+            self._source.database.close()
+
+    def _use(self, text: str) -> None:
+        if text != self._text:
+            self.rota, self._text = Rota(text, self._source.name, self._timezone), text
+
+    def _save(self, text: str) -> None:
+        draft = self._copy.with_suffix(".new")
+        try:
+            draft.parent.mkdir(parents=True, exist_ok=True)
+            draft.touch(mode=0o600)
+            draft.write_bytes(text.encode())
+            draft.replace(self._copy)
+            self._saved_text = text
+        except OSError as error:
+            log.warning("cannot keep a copy of the rota in %s: %s", self._copy, error.strerror)

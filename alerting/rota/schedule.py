@@ -1,0 +1,113 @@
+"""Who is on duty when: an override, else a shift, else the rotation, else the fallback."""
+
+import math
+from collections.abc import Iterator
+from datetime import date, datetime, timedelta
+from typing import NamedTuple
+from zoneinfo import ZoneInfo
+
+from alerting.rota.document import RotaDocument, Shift, read_document
+from exporter.errors import ConfigError
+
+
+class Person(NamedTuple):
+    name: str
+    handle: str
+
+
+class Duty(NamedTuple):
+    """From `start` up to, but not including, `end`."""
+
+    start: float
+    end: float
+    person: Person | None
+    source: str
+
+
+class Rota:
+    def __init__(self, text: str, origin: str, timezone: ZoneInfo) -> None:
+        self._document: RotaDocument = read_document(text, origin)
+        self._origin = origin
+        self.timezone = self._document.timezone or timezone
+        self._people = {name.casefold(): Person(name, handle) for name, handle in self._document.people.items()}
+        overrides = [self._duty(override, "override") for override in self._document.overrides]
+        # In order of precedence.
+        self._dated = [*reversed(overrides), *reversed(self._shifts())]
+
+    def on_duty(self, now: float) -> Person | None:
+        return self._duty_at(now).person
+
+    def duties(self, since: float, until: float) -> list[Duty]:
+        """Without gaps or overlaps. The first starts at `since`, and the last runs to its own end."""
+        found: list[Duty] = []
+        while since < until:
+            duty = self._duty_at(since)
+            if found and (found[-1].person, found[-1].source) == (duty.person, duty.source):
+                duty = duty._replace(start=found.pop().start)
+            found.append(duty)
+            since = duty.end
+        return found
+
+    def people(self) -> set[Person]:
+        rotation, fallback = self._document.rotation, self._document.fallback
+        names = [*(rotation.who if rotation else ()), *([fallback] if fallback else ())]
+        return {*map(self._person, names), *(duty.person for duty in self._dated if duty.person)}
+
+    def _duty_at(self, now: float) -> Duty:
+        interrupted_at = math.inf
+        for duty in (*self._dated, *self._turns_around(now)):
+            if duty.start <= now < duty.end:
+                return duty._replace(start=now, end=min(duty.end, interrupted_at))
+            if duty.start > now:
+                interrupted_at = min(interrupted_at, duty.start)
+        fallback = self._document.fallback
+        return Duty(now, interrupted_at, self._person(fallback) if fallback else None, "fallback" if fallback else "")
+
+    def _turns_around(self, now: float) -> Iterator[Duty]:
+        """Turns are counted on the wall clock, so a handover keeps its hour across daylight saving."""
+        if (rotation := self._document.rotation) is None:
+            return
+        first, every = self._local(rotation.start), timedelta(seconds=rotation.every)
+        # Python adds and subtracts times of one zone as the wall clock shows them.
+        about = max(0, (datetime.fromtimestamp(now, self.timezone) - first) // every)
+        for turn in reversed(range(max(0, about - 2), about + 3)):
+            start, end = ((first + number * every).timestamp() for number in (turn, turn + 1))
+            yield Duty(start, end, self._person(rotation.who[turn % len(rotation.who)]), "rotation")
+
+    def _shifts(self) -> list[Duty]:
+        """By start. One with no end lasts until the next shift, or the rotation, begins."""
+        shifts = sorted((self._duty(shift, "shift") for shift in self._document.shifts), key=lambda duty: duty.start)
+        rotation = self._document.rotation
+        rotation_start = self._local(rotation.start).timestamp() if rotation else math.inf
+        closed = []
+        for shift, following in zip(shifts, [*(later.start for later in shifts[1:]), math.inf], strict=False):
+            if following == shift.start:
+                raise self._fault(shift, "two shifts begin then; make one of them an override")
+            if shift.end == math.inf:
+                if shift.start >= rotation_start:
+                    raise self._fault(shift, "it interrupts the rotation, so it needs a `to`")
+                shift = shift._replace(end=min(following, rotation_start))
+            closed.append(shift)
+        return closed
+
+    def _duty(self, shift: Shift, source: str) -> Duty:
+        end = math.inf
+        if shift.to:
+            # A last day counts in full: up to the handover on the day after.
+            end = self._local(shift.to if isinstance(shift.to, datetime) else shift.to + timedelta(days=1)).timestamp()
+        duty = Duty(self._local(shift.start).timestamp(), end, self._person(shift.who), source)
+        if duty.end <= duty.start:
+            raise self._fault(duty, "`to` must be after `from`")
+        return duty
+
+    def _local(self, moment: date | datetime) -> datetime:
+        if not isinstance(moment, datetime):
+            return datetime.combine(moment, self._document.handover, self.timezone)
+        return moment.astimezone(self.timezone) if moment.tzinfo else moment.replace(tzinfo=self.timezone)
+
+    def _person(self, who: str) -> Person:
+        return self._people.get(who.casefold(), Person(who, who))
+
+    def _fault(self, duty: Duty, cause: str) -> ConfigError:
+        start = datetime.fromtimestamp(duty.start, self.timezone)
+        return ConfigError(f"{self._origin}: the {duty.source} from {start:%Y-%m-%d %H:%M}: {cause}")

@@ -1,0 +1,53 @@
+"""What can be read and changed in one transaction on the state file."""
+
+from typing import Any
+
+from sqlalchemy import delete, select
+from sqlalchemy.dialects.sqlite import insert
+from sqlalchemy.orm import Session
+
+from alerting.chat.markup import parse
+from alerting.state.tables import Letter, Record
+
+
+class State:
+    def __init__(self, session: Session, now: float) -> None:
+        self.session = session
+        self.now = now
+
+    def records(self, kind: str) -> dict[str, Any]:
+        rows = self.session.execute(select(Record.key, Record.value).filter_by(kind=kind))
+        return {row.key: row.value for row in rows}
+
+    def put(self, kind: str, key: str, value: object) -> None:
+        """`value` is anything that JSON can hold."""
+        row = insert(Record).values(kind=kind, key=key, value=value)
+        self.session.execute(row.on_conflict_do_update(set_={"value": row.excluded.value}))
+
+    def delete(self, kind: str, key: str) -> None:
+        self.session.execute(delete(Record).filter_by(kind=kind, key=key))
+
+    def post(self, key: str, message: str, thread: str | None = None) -> None:
+        """Queues a message, unless `key` is known. `thread` is the key of the message that it replies to."""
+        if self.letter(key) is None:
+            letter = Letter(key=key, thread=thread or key)
+            self._write(letter, message)
+            self.session.add(letter)
+
+    def edit(self, key: str, message: str) -> None:
+        """Of several edits that wait, only the last is sent. An unknown `key` has nothing to edit."""
+        letter = self.letter(key)
+        if letter is not None and letter.text != message.encode(errors="replace").decode():
+            letter.revision += 1
+            letter.simplified = False
+            self._write(letter, message)
+
+    def letter(self, key: str) -> Letter | None:
+        return self.session.scalar(select(Letter).filter_by(key=key))
+
+    def _write(self, letter: Letter, message: str) -> None:
+        letter.text = message
+        letter.mentions = any(span.who for span in parse(message))
+        letter.changed_at = self.now
+        if letter.waiting_since is None:
+            letter.waiting_since = self.now

@@ -1,0 +1,129 @@
+"""A real Matrix server with a room, the bot, the person on duty and a bystander."""
+
+import hashlib
+import hmac
+import subprocess
+from urllib.parse import quote
+from uuid import uuid4
+
+import requests
+import yaml
+
+from tests.support.chat_posts import Post, read_html
+from tests.support.environments import environment
+from tests.support.servers import Server
+
+_SECRET = "test-only"
+_UNLIMITED = {"per_second": 1000, "burst_count": 1000}
+
+
+class Synapse(Server):
+    """Messages have Synapse's default rate limit only if `rate_limited`."""
+
+    BOT, DUTY, BYSTANDER = "@bot:localhost", "@duty:localhost", "@bystander:localhost"
+
+    def __init__(self, rate_limited=False):
+        super().__init__()
+        self.url = f"http://127.0.0.1:{self.port}"
+        self.rate_limited = rate_limited
+        self.tokens = {}
+        self.room = None
+
+    def prepare(self):
+        listener = {"port": self.port, "bind_addresses": ["127.0.0.1"], "type": "http"}
+        config = {
+            "server_name": "localhost",
+            "report_stats": False,
+            "listeners": [listener | {"resources": [{"names": ["client"]}]}],
+            "database": {"name": "sqlite3", "args": {"database": "hs.db"}},
+            "signing_key_path": "hs.key",
+            "trusted_key_servers": [],
+            "federation_domain_whitelist": [],
+            "registration_shared_secret": _SECRET,
+            "bcrypt_rounds": 4,
+            "rc_joins": {"local": _UNLIMITED},
+            "rc_room_creation": _UNLIMITED,
+        } | ({} if self.rate_limited else {"rc_message": _UNLIMITED})
+        (self.folder / "homeserver.yaml").write_text(yaml.safe_dump(config))
+        subprocess.run([*self.command(), "--generate-keys"], cwd=self.folder, check=True, capture_output=True)
+
+    def command(self):
+        return [environment("synapse") / "python", "-m", "synapse.app.homeserver", "-c", "homeserver.yaml"]
+
+    def ready(self):
+        return requests.get(f"{self.url}/health", timeout=5).ok
+
+    def start(self):
+        super().start()
+        if not self.tokens:
+            self.tokens = {user: self._register(user) for user in (self.BOT, self.DUTY, self.BYSTANDER)}
+            self.new_room()
+
+    def new_room(self):
+        """From now on, `room` is this one."""
+        self.room = self.call(self.DUTY, "POST", "/v3/createRoom", json={"preset": "public_chat"})["room_id"]
+        for user in (self.BOT, self.BYSTANDER):
+            self.call(user, "POST", f"/v3/join/{quote(self.room)}", json={})
+
+    def settings(self):
+        """The `chat` section of a config."""
+        pace = {} if self.rate_limited else {"per_minute": 60_000}
+        return {"kind": "matrix", "url": self.url, "token": self.tokens[self.BOT], "channel": self.room, **pace}
+
+    def call(self, user, method, path, **options):
+        headers = {"Authorization": f"Bearer {self.tokens[user]}"}
+        answer = requests.request(method, f"{self.url}/_matrix/client{path}", headers=headers, timeout=60, **options)
+        assert answer.ok, answer.text
+        return answer.json()
+
+    def events(self):
+        """The room's messages, replies and edits, oldest first."""
+        page = self.call(self.DUTY, "GET", f"/v3/rooms/{quote(self.room)}/messages", params={"dir": "f", "limit": 1000})
+        return [event for event in page["chunk"] if event["type"] == "m.room.message" and event["content"]]
+
+    def roots(self):
+        return [event for event in self.events() if "m.relates_to" not in event["content"]]
+
+    def replies(self, root_id):
+        return self._related(root_id, "m.thread")
+
+    def edits(self, event_id):
+        return self._related(event_id, "m.replace")
+
+    def highlights(self, user=DUTY):
+        """The room's events for which Synapse alerts `user`."""
+        found = self.call(user, "GET", "/v3/notifications", params={"only": "highlight", "limit": 500})
+        return [entry["event"] for entry in found["notifications"] if entry["room_id"] == self.room]
+
+    def posts(self):
+        """The room as its members see it."""
+        alerts = {user: {event["event_id"] for event in self.highlights(user)} for user in (self.DUTY, self.BYSTANDER)}
+        posts = {}
+        for event in self.events():
+            content, event_id = event["content"], event["event_id"]
+            relation = content.get("m.relates_to", {})
+            view = read_html(content.get("m.new_content", content)["formatted_body"])
+            alerted = {user for user, events in alerts.items() if event_id in events}
+            if relation.get("rel_type") != "m.replace":
+                posts[event_id] = Post(event_id, relation.get("event_id"), view, alerted)
+            elif edited := posts.get(relation["event_id"]):
+                edited.edit(view)
+                edited.alerted |= alerted
+        return list(posts.values())
+
+    def delete(self, event_id):
+        self.call(self.DUTY, "PUT", f"/v3/rooms/{quote(self.room)}/redact/{quote(event_id)}/{uuid4()}", json={})
+
+    def set_in_channel(self, inside):
+        self.call(self.BOT, "POST", f"/v3/rooms/{quote(self.room)}/{'join' if inside else 'leave'}", json={})
+
+    def _related(self, event_id, relation):
+        path = f"/v1/rooms/{quote(self.room)}/relations/{quote(event_id)}/{relation}"
+        return self.call(self.DUTY, "GET", path, params={"dir": "f", "limit": 1000})["chunk"]
+
+    def _register(self, user):
+        url, name = f"{self.url}/_synapse/admin/v1/register", user[1:].partition(":")[0]
+        nonce = requests.get(url, timeout=60).json()["nonce"]
+        mac = hmac.new(_SECRET.encode(), "\0".join([nonce, name, _SECRET, "notadmin"]).encode(), hashlib.sha1)
+        account = {"nonce": nonce, "username": name, "password": _SECRET, "admin": False, "mac": mac.hexdigest()}
+        return requests.post(url, json=account, timeout=60).json()["access_token"]
