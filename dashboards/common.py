@@ -1,0 +1,33 @@
+"""What both dashboards show."""
+
+from dashboards.kit.colours import ALARM, CALM, WARNING
+from dashboards.kit.grafana import Heading, Panel
+from dashboards.kit.notices import Notice
+from dashboards.kit.promql import chosen, either, gauge, info, joined, labelled, total, unless, where
+from dashboards.kit.tiles import TEXT, count_tile, exporter_tile
+from exporter.metrics import catalog
+
+ELAPSED = chosen(gauge(catalog.DAG_RUN_ELAPSED))
+USUAL = gauge(catalog.DAG_USUAL_DURATION)
+RUNNING_LONG = f"({gauge(catalog.DAG_LONG_RUNNING)} == 1)"
+RUNNING_RUNS = joined(ELAPSED, info(catalog.DAG_CURRENT_RUN_INFO, "dag_id"), "dag_id", "task_id, url")
+TO_THE_TOP = 1e10
+"""Added to a row's value to sort it above the rest: more than any duration or Unix time."""
+
+
+def monitoring_tile() -> Panel:
+    sources = gauge(catalog.SOURCE_UP)
+    blind = either(
+        labelled(f"{sources} == 0", TEXT, "BLIND: $1", "source"),
+        labelled(unless("vector(1)", sources), TEXT, "BLIND: exporter"),
+    )
+    return exporter_tile(
+        Heading(1, "Monitoring", "Can this screen be trusted? If not, which source cannot be read?"),
+        {ALARM: f"max by ({TEXT}) {blind}", CALM: labelled(where("vector(1)", f"(min({sources}) == 1)"), TEXT, "LIVE")},
+        no_answer=Notice("BLIND", ALARM),
+    )
+
+
+def running_long_tile(panel_id: int) -> Panel:
+    heading = Heading(panel_id, "Running long", "How many DAGs have a run that is past its own limit?")
+    return count_tile(heading, total(chosen(RUNNING_LONG)), WARNING)

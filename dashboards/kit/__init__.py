@@ -1,0 +1,1 @@
+"""What both dashboards are made of: a thin layer over grafanalib, and panels that say why they are empty."""

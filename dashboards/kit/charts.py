@@ -1,0 +1,179 @@
+"""Graphs over time, and bars."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from grafanalib import core
+
+from dashboards.kit.colours import GREY, UNKNOWN
+from dashboards.kit.grafana import Heading, Json, Panel, fixed, for_field, for_query, mappings, panel, target
+from dashboards.kit.notices import NO_ANSWER, NOTICE, Guard, Notice
+from dashboards.kit.promql import where
+from dashboards.kit.tables import MERGE, ROWS, keep, sort_by, value_of
+
+BAR = "bar"
+"""The label that names a bar of a bar gauge."""
+_NOTICE_LEGEND = "{{" + NOTICE + "}}"
+_MINIMUM_STEP = "1m"
+
+
+class Series(NamedTuple):
+    name: str
+    expr: str
+    colour: str | None = None
+    """None gives each series a colour of Grafana's choice."""
+    dashed: bool = False
+
+
+def graph(
+    heading: Heading,
+    lines: Sequence[Series],
+    *,
+    unit: str = "none",
+    source: str | None = "airflow",
+    empty: Sequence[Notice] = (),
+    stacked: bool = False,
+    colours: Mapping[str, str] | None = None,
+) -> Panel:
+    """Times when the source gave no answer are shaded, so that a gap cannot pass for a quiet spell."""
+    guard = Guard(source or "airflow", [line.expr for line in lines], empty)
+    targets, overrides = [], [for_field(name, {"color": fixed(colour)}) for name, colour in (colours or {}).items()]
+    for ref_id, line in zip("ABCD", lines, strict=False):
+        targets.append(target(ref_id, guard.known(line.expr) if source else line.expr, legend=line.name, instant=False))
+        if line.colour:
+            dashes = {"custom.lineStyle": {"fill": "dash", "dash": [8, 6]}, "custom.fillOpacity": 0}
+            overrides.append(for_query(ref_id, {"color": fixed(line.colour)} | (dashes if line.dashed else {})))
+    shade = {
+        "color": fixed(GREY),
+        "unit": "bool",
+        "max": 1,
+        "custom.axisPlacement": "hidden",
+        "custom.lineWidth": 0,
+        "custom.fillOpacity": 25,
+        "custom.stacking": {"mode": "none", "group": NOTICE},
+    }
+    overrides += [for_query(NOTICE, shade), for_field(NO_ANSWER, {"color": fixed(UNKNOWN), "custom.fillOpacity": 60})]
+    return panel(
+        core.TimeSeries,
+        heading,
+        targets=[*targets, target(NOTICE, guard.query(), legend=_NOTICE_LEGEND, instant=False)],
+        interval=_MINIMUM_STEP,
+        unit=unit,
+        valueMin=0,
+        valueDecimals=0 if unit == "none" else None,
+        lineInterpolation="stepAfter",
+        lineWidth=1 if stacked else 2,
+        fillOpacity=45 if stacked else 8,
+        showPoints="never",
+        stacking={"mode": "normal" if stacked else "none", "group": "A"},
+        tooltipMode="multi",
+        options={"legend": {"showLegend": True}},
+        field={"noValue": NO_ANSWER},
+        overrides=overrides,
+    )
+
+
+def timeline(heading: Heading, lanes: Series, states: Mapping[int, tuple[str, str]], empty: Notice) -> Panel:
+    guard = Guard("airflow", [lanes.expr], [empty])
+    return panel(
+        core.StateTimeline,
+        heading,
+        targets=[
+            target("A", guard.known(lanes.expr), legend=lanes.name, instant=False),
+            target(NOTICE, guard.query(), legend=_NOTICE_LEGEND, instant=False),
+        ],
+        interval=_MINIMUM_STEP,
+        showValue="never",
+        fillOpacity=100,
+        rowHeight=0.8,
+        options={"legend": {"showLegend": True}},
+        field={"noValue": NO_ANSWER, "color": fixed(GREY), "mappings": mappings(states)},
+        overrides=[for_query(NOTICE, {"mappings": guard.by_number()})],
+    )
+
+
+def bar_gauge(
+    heading: Heading, by_colour: Mapping[str, str], empty: Sequence[Notice], *, unit: str, full: int | None = None
+) -> Panel:
+    """A bar for each series, named by its label `BAR`."""
+    guard = Guard("airflow", list(by_colour.values()), empty)
+    names = dict(zip("ABCD", by_colour, strict=False))
+    targets = [target(name, f"sort_desc({guard.known(by_colour[colour])})") for name, colour in names.items()]
+    overrides = [for_query(name, {"color": fixed(colour)}) for name, colour in names.items()]
+    wordless = mappings({number: (" ", notice.colour) for number, notice in enumerate(guard.notices, 1)})
+    return panel(
+        core.BarGauge,
+        heading,
+        targets=[*targets, target(NOTICE, guard.query(BAR))],
+        displayMode="basic",
+        options={
+            "reduceOptions": {"calcs": ["lastNotNull"], "values": False, "fields": ""},
+            "valueMode": "text",
+            "namePlacement": "left",
+            "showUnfilled": True,
+            "sizing": "manual",
+            "minVizHeight": 16,
+            "maxVizHeight": 44,
+            "text": {"titleSize": 15, "valueSize": 18},
+        },
+        # Without a display name, Grafana leaves a lone bar nameless.
+        field={
+            "displayName": "${__field.labels." + BAR + "}",
+            "noValue": NO_ANSWER,
+            "color": fixed(UNKNOWN),
+            "unit": unit,
+            "min": 0,
+            "max": full,
+        },
+        overrides=[*overrides, for_query(NOTICE, {"mappings": wordless, "max": 1})],
+    )
+
+
+def task_bars(
+    heading: Heading,
+    bars: Sequence[Series],
+    *,
+    position: str,
+    importance: str,
+    limit: int,
+    empty: Sequence[Notice],
+    stacked: bool,
+) -> Panel:
+    """Seconds for the `limit` most important tasks, in the order of `position`. A bar with no colour is a gap."""
+    guard = Guard("airflow", [importance], empty)
+    rows = guard.known(importance)
+    targets = [target(ROWS, rows, table=True), target("position", where(position, rows, "task_id"), table=True)]
+    targets += [target(bar.name, where(bar.expr, rows, "task_id"), table=True) for bar in bars]
+    # The colour `transparent` would be drawn black.
+    gap: Json = {"custom.fillOpacity": 0, "custom.hideFrom": {"legend": True, "tooltip": True, "viz": False}}
+    return panel(
+        core.BarChart,
+        heading,
+        targets=[*targets, target(NOTICE, guard.query("task_id"), table=True)],
+        transformations=[
+            MERGE,
+            sort_by(ROWS, descending=True),
+            {"id": "limit", "options": {"limitField": limit}},
+            sort_by("position", descending=False),
+            *keep(["task_id", *(value_of(bar.name) for bar in bars)]),
+        ],
+        orientation="horizontal",
+        stacking="normal" if stacked else "none",
+        showValue="never",
+        barWidth=0.7 if stacked else 0.95,
+        lineWidth=0,
+        fillOpacity=90,
+        tooltipMode="multi",
+        options={"xField": "task_id"},
+        field={"noValue": NO_ANSWER, "color": fixed(GREY), "unit": "s", "min": 0},
+        overrides=[
+            for_field("task_id", {"unit": "string"}),
+            *(
+                for_field(
+                    value_of(bar.name),
+                    {"displayName": bar.name, "noValue": "–"} | ({"color": fixed(bar.colour)} if bar.colour else gap),
+                )
+                for bar in bars
+            ),
+        ],
+    )

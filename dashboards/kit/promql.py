@@ -1,0 +1,77 @@
+"""PromQL that means the same on VictoriaMetrics and Prometheus. Every result is safe to use as an operand."""
+
+from exporter.metrics import catalog
+from exporter.metrics.metric import Metric
+
+
+def series(metric: Metric, *matchers: str) -> str:
+    return metric.name + "{" + ", ".join(['job="$job"', *matchers]) + "}"
+
+
+def gauge(metric: Metric, *matchers: str, by: str | None = None) -> str:
+    """One series however many replicas publish it, with the labels `by`, or else all of its own."""
+    return f"max by ({', '.join(metric.labels) if by is None else by}) ({series(metric, *matchers)})"
+
+
+def info(metric: Metric, key: str, *matchers: str) -> str:
+    """One series for each `key`, even while replicas disagree about the other labels: a join needs that."""
+    return f"topk by ({key}) (1, {gauge(metric, *matchers)})"
+
+
+def where(expr: str, condition: str, on: str = "") -> str:
+    return f"({expr} and on ({on}) {condition})"
+
+
+def unless(expr: str, condition: str, on: str = "") -> str:
+    return f"({expr} unless on ({on}) {condition})"
+
+
+def either(*exprs: str) -> str:
+    return f"({' or '.join(exprs)})"
+
+
+def prefer(best: str, fallback: str, on: str = "") -> str:
+    """Not `or on (...)`, with which VictoriaMetrics can put the right side's values under the left side's labels."""
+    return either(best, unless(fallback, best, on))
+
+
+def joined(expr: str, details: str, on: str, labels: str) -> str:
+    """`expr` with `labels` copied from the info series `details`."""
+    return f"({expr} * on ({on}) group_left ({labels}) {details})"
+
+
+def labelled(expr: str, label: str, text: str, source: str = "") -> str:
+    """Sets `label` to `text`, in which `$1` is the value of the label `source`."""
+    return f'label_replace({expr}, "{label}", "{text}", "{source}", "(.*)")'
+
+
+def chosen(expr: str) -> str:
+    """Only the DAGs that the owner and tag filters let through."""
+    owned = where(expr, series(catalog.DAG_OWNER_INFO, 'owner=~"$owner"'), "dag_id")
+    return where(owned, series(catalog.DAG_TAG_INFO, 'tag=~"$tag"'), "dag_id")
+
+
+def total(expr: str, aggregate: str = "sum") -> str:
+    """0 if there is nothing to add up, so it needs a panel that checks the source."""
+    return either(f"{aggregate}({expr})", "vector(0)")
+
+
+def highest_in_range(count: int, label: str, rollup: str, selector: str) -> str:
+    """A graph's top series, the same at every step, which a plain `topk` is not."""
+    return f"topk({count}, max by ({label}) ({rollup}({selector}[$__range] @ end())) > 0)"
+
+
+def source_up(source: str) -> str:
+    return gauge(catalog.SOURCE_UP, f'source="{source}"')
+
+
+def is_up(source: str) -> str:
+    return f"({source_up(source)} == 1)"
+
+
+def trusted_mean(metric: Metric, distrusted: Metric, *matchers: str) -> str:
+    """The mean from statsd, or from the database where that is absent or distrusted."""
+    key = ", ".join(distrusted.labels)
+    statsd = where(gauge(metric, 'source="statsd"', *matchers), is_up("statsd"))
+    trusted = unless(statsd, series(distrusted, *matchers), key)
+    return prefer(trusted, gauge(metric, 'source="database"', *matchers), key)

@@ -1,0 +1,82 @@
+"""Tiles. Each colour has a query of its own, which has data only while the exporter's verdict calls for it."""
+
+from collections.abc import Mapping, Sequence
+
+from grafanalib import core
+
+from dashboards.kit.colours import CALM, UNKNOWN
+from dashboards.kit.grafana import Heading, Json, Panel, fixed, for_query, panel, target
+from dashboards.kit.notices import NO_ANSWER, NOTICE, Guard, Notice
+
+TEXT = "text"
+"""The label that a text tile shows."""
+
+
+def number_tile(
+    heading: Heading,
+    by_colour: Mapping[str, str],
+    *,
+    source: str = "airflow",
+    empty: Sequence[Notice] = (),
+    unit: str = "none",
+    decimals: int | None = 0,
+    caption: str = "",
+) -> Panel:
+    """With a `caption`, such as `{{project}}`, each series is a cell with that name, the lowest first."""
+    guard = Guard(source, list(by_colour.values()), empty)
+    queries = {colour: f"sort({guard.known(expr)})" for colour, expr in by_colour.items()}
+    return _tile(
+        heading,
+        queries,
+        [target(NOTICE, guard.query(), legend=" ")],
+        [for_query(NOTICE, {"mappings": guard.by_number()})],
+        caption=caption,
+        field={"unit": unit, "decimals": decimals},
+    )
+
+
+def count_tile(heading: Heading, count: str, colour: str, source: str = "airflow") -> Panel:
+    """Calm at 0, else in `colour`."""
+    return number_tile(heading, {colour: f"({count} > 0)", CALM: f"({count} == 0)"}, source=source)
+
+
+def text_tile(heading: Heading, by_colour: Mapping[str, str], *, source: str, empty: Sequence[Notice] = ()) -> Panel:
+    guard = Guard(source, list(by_colour.values()), empty)
+    queries = {colour: guard.known(expr) for colour, expr in by_colour.items()}
+    notice = target(NOTICE, guard.query(TEXT), table=True)
+    return _tile(heading, queries, [notice], [for_query(NOTICE, {"mappings": guard.by_text()})], text=True)
+
+
+def exporter_tile(heading: Heading, by_colour: Mapping[str, str], no_answer: Notice) -> Panel:
+    """A text tile about the exporter itself, which depends on no source."""
+    field = {"noValue": no_answer.text, "color": fixed(no_answer.colour)}
+    return _tile(heading, by_colour, [], [], text=True, field=field)
+
+
+def _tile(
+    heading: Heading,
+    by_colour: Mapping[str, str],
+    notices: list[object],
+    overrides: list[Json],
+    *,
+    text: bool = False,
+    caption: str = "",
+    field: Json | None = None,
+) -> Panel:
+    names = dict(zip("ABCD", by_colour, strict=False))
+    return panel(
+        core.Stat,
+        heading,
+        targets=[target(name, by_colour[colour], legend=caption, table=text) for name, colour in names.items()]
+        + notices,
+        reduceCalc="lastNotNull",
+        graphMode="none",
+        colorMode="background_solid",
+        alignment="center",
+        orientation="horizontal" if text else "auto",
+        textMode="value_and_name" if caption else "value",
+        fields=f"/^{TEXT}$/" if text else "",
+        options={"reduceOptions": {"values": text}, "wideLayout": False},
+        field={"noValue": NO_ANSWER, "color": fixed(UNKNOWN), "unit": "string"} | (field or {}),
+        overrides=[for_query(name, {"color": fixed(colour)}) for name, colour in names.items()] + overrides,
+    )
