@@ -1,0 +1,61 @@
+"""grafanalib's alert classes, mended for Grafana 11 to 13, which refuses to start on their stock output."""
+
+from typing import Any
+
+from grafanalib import core
+
+Json = dict[str, Any]
+
+
+class InstantQuery(core.Target):  # type: ignore[misc]
+    def to_json_data(self) -> Json:
+        # Grafana sends the interval as `step`, which is how far VictoriaMetrics looks back. Its default is 1 s.
+        return {"refId": self.refId, "expr": self.expr, "instant": True, "range": False, "intervalMs": 60_000}
+
+
+class AboveZero(core.AlertExpression):  # type: ignore[misc]
+    """A threshold, which keeps each series' labels. grafanalib has only classic conditions, which lose them."""
+
+    def to_json_data(self) -> Json:
+        model = {
+            "refId": self.refId,
+            "type": "threshold",
+            "expression": self.expression,
+            "conditions": [{"evaluator": {"type": "gt", "params": [0]}}],
+        }
+        stock: Json = super().to_json_data()
+        return stock | {"datasourceUid": "__expr__", "model": model}
+
+
+class AlertRule(core.AlertRulev9):  # type: ignore[misc]
+    """Flat and in camel case, with `KeepLast` and with routing of its own."""
+
+    def __init__(self, *, when_unknown: str, notification_settings: Json | None, **stock: Any) -> None:
+        super().__init__(**stock)
+        self.when_unknown = when_unknown
+        self.notification_settings = notification_settings
+
+    def to_json_data(self) -> Json:
+        rule: Json = super().to_json_data()
+        nested = rule.pop("grafana_alert")
+        rule |= {key: nested[key] for key in ("title", "condition", "data")}
+        rule |= {"noDataState": self.when_unknown, "execErrState": self.when_unknown}
+        rule["annotations"] = self.annotations | {
+            "__dashboardUid__": self.dashboard_uid,
+            "__panelId__": str(self.panel_id),
+        }
+        if self.notification_settings:
+            rule["notification_settings"] = self.notification_settings
+        return rule
+
+
+class AlertGroup(core.AlertGroup):  # type: ignore[misc]
+    def __init__(self, *, seconds: int, **stock: Any) -> None:
+        super().__init__(evaluateInterval=f"{seconds}s", **stock)
+        self.seconds = seconds
+
+    def to_api_data(self, folder_uid: str) -> Json:
+        """The HTTP API names things differently from the files. It takes the organisation from the login."""
+        place = {"folderUID": folder_uid, "ruleGroup": self.name, "orgID": 1}
+        rules = [rule.to_json_data() | place for rule in self.rules]
+        return {"title": self.name, "folderUid": folder_uid, "interval": self.seconds, "rules": rules}
