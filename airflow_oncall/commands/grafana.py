@@ -1,0 +1,39 @@
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from airflow_oncall.commands.options import ConfigFile
+from airflow_oncall.config import load_config
+from airflow_oncall.grafana.api import GrafanaApi
+from airflow_oncall.grafana.build import build_files
+from airflow_oncall.grafana.checks import check_watchdog_is_heard
+from airflow_oncall.grafana.push import plan_push
+from exporter.errors import OncallError
+
+
+def build(
+    directory: Annotated[Path, typer.Argument(metavar="DIR", help="Created if need be. Other files in it are kept.")],
+    config: ConfigFile = None,
+) -> None:
+    """Write the dashboards to DIR/dashboards, and the datasource and alert rules to DIR/provisioning."""
+    for path in build_files(load_config(config), directory):
+        print(path)
+
+
+def push(
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Check, and list the changes, but make none.")] = False,
+    config: ConfigFile = None,
+) -> None:
+    """Create or update our folder, dashboards and alert rules in the Grafana at grafana.url."""
+    loaded = load_config(config)
+    api = GrafanaApi(loaded.grafana)
+    for write in plan_push(api, loaded):
+        if not dry_run:
+            api.send(write.method, write.path, write.body)
+        print(f"would {write.action}" if dry_run else write.action)
+    try:
+        print(check_watchdog_is_heard(loaded.grafana))
+    except OncallError as error:
+        print(f"warning: {error}", file=sys.stderr)

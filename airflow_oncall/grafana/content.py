@@ -1,0 +1,24 @@
+"""What Grafana gets, whichever way it is delivered."""
+
+from airflow_oncall.config import Config
+from alerting.rules.group import RuleSet
+from alerting.rules.mended import Json
+from dashboards.long_running import long_running_dashboard
+from dashboards.oncall import oncall_dashboard
+
+
+def dashboards(config: Config) -> list[Json]:
+    settings = config.grafana
+    return [make(settings.datasource_uid, settings.job) for make in (oncall_dashboard, long_running_dashboard)]
+
+
+def rule_set(config: Config) -> RuleSet:
+    settings = config.grafana
+    return RuleSet(
+        job=settings.job,
+        datasource_uid=settings.datasource_uid,
+        contact_point=settings.contact_point,
+        # The chat announces the verdicts, and one event gets one announcement.
+        verdicts_notify=settings.notify == "all" or (settings.notify == "auto" and config.chat is None),
+        runbook_url=settings.runbook_url,
+    )

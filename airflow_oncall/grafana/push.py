@@ -1,0 +1,87 @@
+"""Our folder, dashboards and rules, by Grafana's API. All reading and checking comes before the first write."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from airflow_oncall import __version__
+from airflow_oncall.config import Config
+from airflow_oncall.grafana.api import ALERTING, GrafanaApi
+from airflow_oncall.grafana.checks import check_datasource, require_contact_point
+from airflow_oncall.grafana.content import dashboards, rule_set
+from alerting.rules import silence
+from alerting.rules.group import FOLDER, RuleSet
+from alerting.rules.mended import Json
+from exporter.errors import ConfigError
+from exporter.words import count
+
+_FROM_FILES = "comes from a provisioning file, which the API cannot change: update it with `grafana build`"
+
+
+class Write(NamedTuple):
+    action: str
+    method: str
+    path: str
+    body: Json
+
+
+def plan_push(api: GrafanaApi, config: Config) -> list[Write]:
+    """The writes, in the order that Grafana needs. Changes nothing."""
+    check_datasource(config.grafana)
+    rules = rule_set(config)
+    if rules.contact_point:
+        require_contact_point(api, rules.contact_point)
+    return [
+        *_folder(api),
+        *(_dashboard(api, dashboard) for dashboard in dashboards(config)),
+        *(() if rules.verdicts_notify else _silence(api)),
+        *_rules(api, rules),
+    ]
+
+
+def _folder(api: GrafanaApi) -> Iterator[Write]:
+    if api.find(f"/api/folders/{FOLDER}") is None:
+        yield Write(f"create folder {FOLDER}", "POST", "/api/folders", {"uid": FOLDER, "title": FOLDER})
+
+
+def _dashboard(api: GrafanaApi, dashboard: Json) -> Write:
+    uid = dashboard["uid"]
+    existing = api.find(f"/api/dashboards/uid/{uid}")
+    if existing and existing["meta"].get("provisioned"):
+        raise ConfigError(f"dashboard {uid} {_FROM_FILES}")
+    body = {"dashboard": dashboard, "folderUid": FOLDER, "overwrite": True, "message": f"airflow-oncall {__version__}"}
+    return Write(f"{'update' if existing else 'create'} dashboard {uid}", "POST", "/api/dashboards/db", body)
+
+
+def _silence(api: GrafanaApi) -> Iterator[Write]:
+    for kind, path, body in (
+        ("contact point", f"{ALERTING}/contact-points", silence.INTEGRATION | {"name": silence.NAME}),
+        ("mute timing", f"{ALERTING}/mute-timings", silence.MUTE_TIMING),
+    ):
+        if all(existing["name"] != silence.NAME for existing in api.get(path) or []):
+            yield Write(f"create {kind} {silence.NAME}", "POST", path, body)
+
+
+def _rules(api: GrafanaApi, rules: RuleSet) -> Iterator[Write]:
+    group = rules.group().to_api_data(FOLDER)
+    group_path = f"{ALERTING}/folder/{FOLDER}/rule-groups/{rules.name}"
+    for member in (api.find(group_path) or {}).get("rules") or []:
+        if not member["uid"].endswith(rules.uid_suffix):
+            raise ConfigError(f"a push would delete your rule {member['title']!r}: move it out of group {rules.name}")
+    for rule in group["rules"]:
+        if existing := api.find(f"{ALERTING}/alert-rules/{rule['uid']}"):
+            _require_replaceable(api, existing, rules)
+        else:
+            # Before 11.5.2, writing a group fails if it holds a uid that Grafana does not know.
+            yield Write(f"create rule {rule['title']}", "POST", f"{ALERTING}/alert-rules", rule)
+    yield Write(f"update rule group {rules.name}: {count(len(group['rules']), 'rule')}", "PUT", group_path, group)
+
+
+def _require_replaceable(api: GrafanaApi, existing: Json, rules: RuleSet) -> None:
+    if existing.get("provenance") == "file":
+        raise ConfigError(f"rule {existing['title']} {_FROM_FILES}")
+    earlier = existing["data"][0]["datasourceUid"]
+    if earlier != rules.datasource_uid and api.find(f"/api/datasources/uid/{earlier}"):
+        raise ConfigError(
+            f"job {rules.job} is already watched through datasource {earlier}: give a second Airflow a job of its own,"
+            f" or delete the rule group {rules.name} if this one has moved"
+        )
