@@ -31,7 +31,7 @@ def oncall_dashboard(datasource_uid: str, job: str) -> Json:
     return dashboard(
         datasource_uid,
         [
-            Band(4, [4, 3, 2, 2, 2, 2, 3, 3, 3], _tiles()),
+            Band(4, [3, 3, 2, 2, 3, 2, 3, 3, 3], _tiles()),
             Band(8, [13, 11], [_failed_runs(), _stuck_tasks()]),
             Band(8, [13, 11], [_running_and_overdue(), _stale_metrics()]),
             Band(6, [8, 5, 5, 6], [_fresh_projects(), _outcomes(), _unfinished_tasks(), _obstacles()]),
@@ -61,7 +61,7 @@ def _tiles() -> list[Panel]:
         ),
         running_long_tile(5),
         count_tile(
-            Heading(6, "Overdue DAGs", "How many DAGs should have started a run by now, and have not?"),
+            Heading(6, "Overdue", "How many DAGs should have started a run by now, and have not?"),
             total(_OVERDUE, "count"),
             WARNING,
         ),
@@ -160,7 +160,7 @@ def _stuck_tasks() -> Panel:
         "too_long": "too long",
     }
     return table(
-        Heading(11, "Stuck tasks", "Which tasks are making no progress, why, and for how long?"),
+        Heading(11, "Why tasks are stuck", "Which tasks are making no progress, why, and for how long?"),
         chosen(joined(gauge(catalog.TASK_STUCK), info(catalog.TASK_STUCK_INFO, key), key, "url")),
         [
             DAG,
@@ -209,7 +209,7 @@ def _stale_metrics() -> Panel:
     missing, overdue = gauge(catalog.PRODUCT_METRIC_MISSING), gauge(catalog.PRODUCT_METRIC_OVERDUE)
     words = {0: ("late", WARNING), 1: ("missing", WARNING)}
     return table(
-        Heading(13, "Stale metrics", "Which product metrics are late or missing, and by how much?"),
+        Heading(13, "Late and missing metrics", "Which product metrics are late or missing, and by how much?"),
         where(either(overdue, missing), f"({_STALE} == 1)", key),
         [
             Column("Project", "project"),

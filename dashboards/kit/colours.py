@@ -2,7 +2,7 @@
 
 ALARM = "#c4162a"
 """What the person on duty is mentioned for."""
-WARNING = "#e8912d"
+WARNING = "#b8660b"
 CALM = "#1d4d3b"
 """Checked, and nothing is wrong."""
 UNKNOWN = "#62509c"
@@ -13,12 +13,13 @@ PLAIN = "transparent"
 BLUE = "#5794f2"
 GREY = "#8e939e"
 
+# Lime and orange are lightened just enough for Grafana to write on them in black.
 AIRFLOW_STATES = {
     "none": PLAIN,
     "success": "#008000",
-    "running": "#00ff00",
+    "running": "#5cff5c",
     "failed": "#ff0000",
-    "upstream_failed": "#ffa500",
+    "upstream_failed": "#ffb020",
     "skipped": "#ff69b4",
     "queued": "#808080",
     "scheduled": "#d2b48c",

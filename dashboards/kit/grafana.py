@@ -15,7 +15,8 @@ Panel = Any
 # grafanalib declares 12, for which Grafana replays migrations that overwrite modern options.
 _SCHEMA_VERSION = 39
 _DASHBOARD_KEYS = (
-    "uid title description tags editable graphTooltip refresh schemaVersion time timezone links templating panels"
+    "uid title description tags editable graphTooltip refresh schemaVersion time timezone"
+    " annotations links templating panels"
 )
 _ROW_KEYS = "type id title gridPos collapsed panels"
 _PANEL_KEYS = "type id title description gridPos interval targets transformations options fieldConfig"

@@ -51,9 +51,14 @@ class Column:
         if self.bar:
             cell = {"type": "gauge", "mode": "basic", "valueDisplayMode": "text"}
             properties |= {"custom.cellOptions": cell, "color": fixed(BLUE), "min": 0, "fieldMinMax": True}
-        elif self.words or self.colour != PLAIN:
-            properties |= {"custom.cellOptions": _BACKGROUND, "color": fixed(self.colour)}
-            properties["mappings"] = mappings(self.words) if self.words else None
+        elif self.words:
+            blank = {"type": "special", "options": {"match": "null", "result": {"text": self.blank, "color": PLAIN}}}
+            properties |= {
+                "custom.cellOptions": _BACKGROUND,
+                "custom.align": "center",
+                "color": fixed(self.colour),
+                "mappings": [*mappings(self.words), blank],
+            }
         return {key: value for key, value in properties.items() if value is not None}
 
 
