@@ -1,0 +1,1 @@
+"""What is announced, and when. Only `announcer` and `rota_watch` do I/O."""

@@ -1,0 +1,1 @@
+"""The hourly check and the freshness report."""

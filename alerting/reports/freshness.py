@@ -1,0 +1,83 @@
+"""The freshness report: one message a day, with a reply for each project that is late."""
+
+from collections.abc import Collection, Sequence
+from datetime import date, datetime, timedelta
+from itertools import groupby
+from typing import Any
+
+from pydantic import BaseModel
+
+from alerting.settings import ReportSettings
+from alerting.templates.draft import Draft
+from alerting.tracebacks.masking import mask_secrets
+from exporter.feed import Reading
+from exporter.settings import HOUR
+from exporter.verdicts.freshness import FreshnessVerdicts, MetricVerdict
+
+# What a message must show anew when it changes: for each metric, whether it is stale or missing, and roughly how late.
+Gist = list[tuple[str, bool, bool, int]]
+
+
+class ReportDay(BaseModel):
+    """What the day's messages show."""
+
+    key: str
+    root: dict[str, Gist] | None = None
+    """By project; None while unknown."""
+    posted: bool = False
+    replies: dict[str, Gist] = {}
+
+
+def report_day(local: datetime, settings: ReportSettings) -> tuple[date, bool]:
+    """The day whose report this is, and whether it is within the report's hours, which may span midnight."""
+    start, end = settings.freshness_from, settings.freshness_until
+    clock = local.time().replace(second=0, microsecond=0)
+    if start < end:
+        return local.date(), start <= clock <= end
+    if clock >= start:
+        return local.date(), True
+    return (local.date() - timedelta(days=1), True) if clock <= end or start == end else (local.date(), False)
+
+
+def freshness_drafts(
+    day: ReportDay, reading: Reading[FreshnessVerdicts], now: float, secrets: Collection[str]
+) -> tuple[ReportDay, list[Draft]]:
+    """Only the messages that are new or have changed."""
+    if reading.value is None:
+        context = {"now": now, "reason": mask_secrets(reading.error or "", secrets)}
+        drafts = [] if day.posted and day.root is None else [Draft(day.key, "freshness_unknown", context)]
+        return day.model_copy(update={"root": None, "posted": True}), drafts
+
+    projects = {name: list(metrics) for name, metrics in groupby(reading.value.metrics, lambda each: each.project)}
+    gists = {name: list(map(_gist, metrics)) for name, metrics in projects.items()}
+    views = [_view(name, projects.get(name, []), now) for name in sorted(projects.keys() | day.replies.keys())]
+    views.sort(key=lambda view: view["fresh"] / (view["total"] or 1))
+    late = [view for view in views if view["fresh"] < view["total"]]
+
+    drafts, replies = [], dict(day.replies)
+    if gists != day.root:
+        whole = _view("", reading.value.metrics, now)
+        drafts.append(Draft(day.key, "freshness", whole | {"late_projects": late, "projects": len(projects)}))
+    for view in views:
+        name, gist = view["name"], gists.get(view["name"], [])
+        if gist != replies.get(name) and (name in replies or view["fresh"] < view["total"]):
+            replies[name] = gist
+            drafts.append(Draft(f"{day.key}/{name}", "freshness_project", view, day.key))
+    return ReportDay(key=day.key, root=gists, posted=True, replies=replies), drafts
+
+
+def _gist(metric: MetricVerdict) -> tuple[str, bool, bool, int]:
+    # Lateness counts as changed at 1, 2, 4, 8... hours, not at every check.
+    return metric.metric, metric.stale, metric.missing, int(metric.overdue // HOUR).bit_length()
+
+
+def _view(name: str, metrics: Sequence[MetricVerdict], now: float) -> dict[str, Any]:
+    stale = sorted((metric for metric in metrics if metric.stale), key=lambda metric: -metric.overdue)
+    return {
+        "name": name,
+        "now": now,
+        "total": len(metrics),
+        "fresh": len(metrics) - len(stale),
+        "late": [metric for metric in stale if not metric.missing],
+        "missing": [metric for metric in stale if metric.missing],
+    }

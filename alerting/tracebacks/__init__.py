@@ -1,0 +1,1 @@
+"""Why a task failed, from its callback or its log."""

@@ -1,0 +1,32 @@
+"""What the failure callback sends."""
+
+from collections.abc import Iterable
+from typing import Annotated
+
+from pydantic import BeforeValidator, Field
+
+from alerting.tracebacks.trace import Trace, make_trace, trace_key
+from exporter.settings import Section
+
+Id = Annotated[str, Field(min_length=1, max_length=1000)]
+
+
+def _encodable(value: object) -> object:
+    """Python puts lone surrogates in place of the bytes that it cannot decode."""
+    return value.encode(errors="replace").decode() if isinstance(value, str) else value
+
+
+class Callback(Section):
+    dag_id: Id
+    run_id: Id
+    task_id: Id | None = None
+    map_index: int | None = None
+    try_number: int | None = None
+    traceback: Annotated[str | None, BeforeValidator(_encodable)] = None
+
+    def traces(self, secrets: Iterable[str]) -> dict[str, Trace]:
+        if not (self.task_id and self.traceback):
+            return {}
+        map_index = -1 if self.map_index is None else self.map_index
+        key = trace_key(self.dag_id, self.run_id, self.task_id, map_index, self.try_number)
+        return {key: make_trace(self.traceback, secrets)}

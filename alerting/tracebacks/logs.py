@@ -1,0 +1,88 @@
+"""Reads the end of a task's log, from a folder or from Airflow's REST API."""
+
+import time
+from pathlib import Path
+from urllib.parse import quote
+
+import requests
+
+from alerting.settings import TracebackSettings
+from alerting.tracebacks.trace import Attempt
+from exporter.errors import SourceError, first_line
+from exporter.sources.airflow.facts import Release
+from exporter.sources.http import HttpClient
+
+TAIL_BYTES = 500_000
+
+
+def read_log(settings: TracebackSettings, release: Release, attempt: Attempt) -> str:
+    """Empty if there is no such log."""
+    if {attempt.dag_id, attempt.run_id, attempt.task_id} & {".", ".."}:
+        return ""
+    tail = _from_folder(settings.log_dir, attempt) if settings.log_dir else b""
+    if not tail and settings.api_url and release is not Release.V1_10:
+        tail = _from_api(settings.api_url, settings, release, attempt)
+    return tail.decode(errors="replace")
+
+
+def _paths(attempt: Attempt) -> list[str]:
+    """Both layouts are tried, because runs keep theirs when Airflow is upgraded."""
+    mapped = f"map_index={attempt.map_index}/" if attempt.map_index >= 0 else ""
+    task_folder = f"dag_id={attempt.dag_id}/run_id={attempt.run_id}/task_id={attempt.task_id}"
+    return [
+        f"{task_folder}/{mapped}attempt={attempt.try_number}.log",
+        f"{attempt.dag_id}/{attempt.task_id}/{attempt.execution_date}/{attempt.try_number}.log",
+    ]
+
+
+def _from_folder(folder: Path, attempt: Attempt) -> bytes:
+    try:
+        for relative in _paths(attempt):
+            path = (folder / relative).resolve()
+            if path.is_relative_to(folder.resolve()) and path.is_file():
+                with path.open("rb") as file:
+                    file.seek(max(0, path.stat().st_size - TAIL_BYTES))
+                    return file.read(TAIL_BYTES)
+    except (OSError, ValueError) as error:
+        raise SourceError(f"tracebacks.log_dir: {first_line(error)}") from error
+    return b""
+
+
+def _from_api(url: str, settings: TracebackSettings, release: Release, attempt: Attempt) -> bytes:
+    v3 = release is Release.V3
+    dag, run, task = (quote(part, safe="") for part in (attempt.dag_id, attempt.run_id, attempt.task_id))
+    path = f"/api/{'v2' if v3 else 'v1'}/dags/{dag}/dagRuns/{run}/taskInstances/{task}/logs/{attempt.try_number}"
+    query = {"full_content": "true"} | ({"map_index": str(attempt.map_index)} if attempt.map_index >= 0 else {})
+    headers = {"Accept": "application/x-ndjson" if v3 else "text/plain"}
+    if v3 and settings.password:
+        # Airflow 3 takes no basic auth.
+        login = {"username": settings.username, "password": settings.password.get_secret_value()}
+        settings = settings.model_copy(update={"username": None, "password": None})
+        headers["Authorization"] = f"Bearer {_token(HttpClient(url, settings), login)}"
+    with HttpClient(url, settings).request("GET", path, params=query, headers=headers, stream=True) as response:
+        if response.status_code == 404:
+            return b""
+        if not response.ok:
+            raise SourceError(f"{url} answered {response.status_code} to a request for a log")
+        return _tail(response, url, settings.timeout)
+
+
+def _token(client: HttpClient, login: dict[str, str | None]) -> str:
+    response = client.request("POST", "/auth/token", json=login, allow_redirects=False)
+    try:
+        return str(response.json()["access_token"])
+    except (ValueError, KeyError, TypeError):
+        raise SourceError(f"{client.base_url} answered {response.status_code} to the login, with no token") from None
+
+
+def _tail(response: requests.Response, url: str, timeout: float) -> bytes:
+    """The API cannot skip to the end, so all of the log passes by."""
+    tail, deadline = b"", time.monotonic() + timeout
+    try:
+        for chunk in response.iter_content(TAIL_BYTES):
+            if time.monotonic() > deadline:
+                raise SourceError(f"{url} took more than {timeout:g} s to send a log")
+            tail = (tail + chunk)[-TAIL_BYTES:]
+    except requests.RequestException as error:
+        raise SourceError(f"{url} broke off a log: {type(error).__name__}") from error
+    return tail

@@ -1,0 +1,52 @@
+"""Looks into task logs in the background, so that a slow log server holds up no message."""
+
+import logging
+import threading
+from collections.abc import Callable, Collection, Sequence
+
+from alerting.settings import TracebackSettings
+from alerting.tracebacks.log_text import failure_in_log
+from alerting.tracebacks.logs import read_log
+from alerting.tracebacks.trace import Attempt, Trace, make_trace
+from exporter.errors import SourceError
+from exporter.settings import MINUTE
+from exporter.sources.airflow.facts import Release
+
+log = logging.getLogger(__name__)
+
+READERS = 4
+# Airflow can record a failure before it has written or uploaded the log.
+PAUSES = (2, 30, 5 * MINUTE, float("inf"))
+
+
+class LogSearch:
+    def __init__(
+        self, settings: TracebackSettings, secrets: Collection[str], on_found: Callable[[dict[str, Trace]], None]
+    ) -> None:
+        self._settings = settings
+        self._secrets = secrets
+        self._on_found = on_found
+        self._readers: dict[Attempt, threading.Thread] = {}
+        self._turns: dict[Attempt, tuple[int, float]] = {}
+        """How often each was looked for, and when it may be again."""
+
+    def look_for(self, wanted: Sequence[Attempt], release: Release, now: float) -> None:
+        """Returns at once."""
+        if not (self._settings.log_dir or self._settings.api_url):
+            return
+        self._readers = {attempt: reader for attempt, reader in self._readers.items() if reader.is_alive()}
+        self._turns = {attempt: self._turns.get(attempt, (0, now)) for attempt in wanted}
+        for attempt, (looks, due) in self._turns.items():
+            if due <= now and attempt not in self._readers and len(self._readers) < READERS:
+                self._turns[attempt] = looks + 1, now + PAUSES[looks]
+                # A daemon, so that a frozen server cannot hold up the exit.
+                reader = threading.Thread(target=self._read, args=(attempt, release), name="task log", daemon=True)
+                self._readers[attempt] = reader
+                reader.start()
+
+    def _read(self, attempt: Attempt, release: Release) -> None:
+        try:
+            if text := failure_in_log(read_log(self._settings, release, attempt)):
+                self._on_found({attempt.keys[0]: make_trace(text, self._secrets)})
+        except SourceError as error:
+            log.warning("cannot read the log of %r in %r: %s", attempt.task_id, attempt.dag_id, error)
