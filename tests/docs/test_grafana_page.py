@@ -1,0 +1,23 @@
+import re
+import subprocess
+from pathlib import Path
+
+import yaml
+
+from airflow_oncall.grafana.settings import GrafanaSettings
+from tests.support.servers import program
+
+PAGE = Path(__file__).parents[2] / "docs/grafana.md"
+SCRAPE_JOB, CONFIG, _ = re.findall(r"```yaml\n(.*?)```", PAGE.read_text(), re.S)
+
+
+def test_the_scrape_job_is_valid_and_is_the_one_that_the_rules_watch(tmp_path):
+    (tmp_path / "scrape.yml").write_text(SCRAPE_JOB)
+    subprocess.run([program("promtool", "prometheus"), "check", "config", tmp_path / "scrape.yml"], check=True)
+    assert [job["job_name"] for job in yaml.safe_load(SCRAPE_JOB)["scrape_configs"]] == [GrafanaSettings().job]
+
+
+def test_the_example_config_is_accepted(tmp_path):
+    (tmp_path / "file").write_text("token\n")
+    files = dict.fromkeys(("token_file", "ca_file"), tmp_path / "file")
+    assert GrafanaSettings(**yaml.safe_load(CONFIG)["grafana"] | files).contact_point == "team-chat"
