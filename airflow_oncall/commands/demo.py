@@ -1,0 +1,27 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from airflow_oncall.demo.world.scenario import Scenario
+
+
+def demo(
+    scenario: Annotated[Scenario, typer.Option(case_sensitive=False, help="What the warehouse is like.")] = (
+        Scenario.BAD_NIGHT
+    ),
+    listen: Annotated[str, typer.Option(metavar="HOST:PORT", help="Where the exporter answers.")] = "127.0.0.1:9112",
+    victoria_metrics_listen: Annotated[
+        str, typer.Option(metavar="HOST:PORT", help="Where VictoriaMetrics answers, if it is on PATH.")
+    ] = "127.0.0.1:8428",
+    output: Annotated[Path, typer.Option(metavar="DIR", help="For its config, database and Grafana files.")] = Path(
+        "demo-output"
+    ),
+) -> None:
+    """Run everything on a simulated warehouse of 190 DAGs. It reads no config of yours."""
+    # Here, so that the other commands load neither the simulator nor its POSIX-only modules.
+    from airflow_oncall.demo.local import run_demo
+    from airflow_oncall.demo.signals import until_stopped
+
+    with until_stopped():
+        run_demo(scenario, listen, victoria_metrics_listen, output)

@@ -1,0 +1,98 @@
+"""Gives VictoriaMetrics a past, by winding a copy of the warehouse through it under the real exporter."""
+
+import re
+from collections.abc import Iterator
+from contextlib import ExitStack, closing
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from rich.progress import track
+
+from airflow_oncall.demo.settings import source_settings, to_config
+from airflow_oncall.demo.simulator.installation import Installation
+from airflow_oncall.demo.simulator.statsd import Summaries
+from airflow_oncall.demo.simulator.warehouse import Warehouse
+from airflow_oncall.demo.victoria import EXPORTER_JOB, STATSD_JOB, Store
+from airflow_oncall.demo.world.scenario import World
+from airflow_oncall.demo.world.simulation import Simulation
+from airflow_oncall.demo.world.specs import MINUTE
+from airflow_oncall.wiring import build_monitor
+from exporter.metrics import catalog
+from exporter.metrics.exposition import Exposition
+from exporter.sources.statsd.source import SETTLING
+
+SAMPLE_STEP = 5 * MINUTE
+DRAWN_OVER_TIME = (
+    catalog.SOURCE_UP,
+    catalog.SOURCE_REFRESH_DURATION,
+    catalog.DAG_OWNER_INFO,
+    catalog.DAG_TAG_INFO,
+    catalog.DAG_FINISHED_RUNS_LAST_HOUR,
+    catalog.DAG_LONG_RUNNING,
+    catalog.DAG_LONG_RUNS,
+    catalog.DAG_RUN_ELAPSED,
+    catalog.DAG_LAST_DURATION,
+    catalog.DAG_USUAL_DURATION,
+    catalog.DAG_DURATION_LIMIT,
+    catalog.TASK_MEAN_DURATION,
+    catalog.TASK_STATSD_DISTRUSTED,
+    catalog.TASKS,
+    catalog.QUEUE_OLDEST,
+    catalog.POOL_SLOTS,
+    catalog.POOL_USED_SLOTS,
+    catalog.WORKERS_ACTIVE,
+    catalog.WORKERS_MINIMUM,
+    catalog.SCHEDULER_HEARTBEAT_AGE,
+)
+_DRAWN_LINE = re.compile(rf"\n(?:{'|'.join(metric.name for metric in DRAWN_OVER_TIME)})[ {{].*".encode())
+_ELAPSED_LINE = re.compile(rf"\n{catalog.DAG_RUN_ELAPSED}{{.*".encode())
+
+
+def backfill(world: World, store: Store, since: float, until: float) -> None:
+    """Judging is slow, so each verdict is repeated up to the next."""
+    moments = sorted(_moments(since, until))
+    _add_timers(world, store, since, moments)
+    scrapes = track(_scrapes(world, store, since, moments), "Judging the past", len(moments), transient=True)
+    for moment, scrape, following in zip(moments, scrapes, [*moments[1:], until + SAMPLE_STEP], strict=True):
+        if moment == until:
+            # No scrape will mark these as ended, so a run that ends during start-up would seem to go on.
+            scrape = _ELAPSED_LINE.sub(b"", scrape)
+        for step in range(round((following - moment) / SAMPLE_STEP)):
+            store.add_scrape(EXPORTER_JOB, scrape, moment + step * SAMPLE_STEP)
+    store.make_searchable()
+
+
+def _moments(since: float, until: float) -> Iterator[float]:
+    """Closer together towards the end. The longer step is no divisor of an hour, so it meets every hourly DAG."""
+    ago = 0
+    while until - ago >= since:
+        yield until - ago
+        ago += 2 * SAMPLE_STEP if ago < 90 * MINUTE else 7 * SAMPLE_STEP
+
+
+def _add_timers(world: World, store: Store, since: float, moments: list[float]) -> None:
+    simulation, summaries = Simulation(world, since), Summaries(since)
+    for moment in moments:
+        progress = simulation.advance(moment - SETTLING)
+        summaries.add(progress.timers)
+        store.add_scrape(STATSD_JOB, summaries.exposition(progress.now).encode(), progress.now)
+    store.make_searchable()
+
+
+def _scrapes(world: World, store: Store, since: float, moments: list[float]) -> Iterator[bytes]:
+    with ExitStack() as stack:
+        folder = Path(stack.enter_context(TemporaryDirectory(prefix="airflow-oncall-history-")))
+        url = f"sqlite:///{folder}/airflow.db"
+        installation = Installation(world, stack.enter_context(closing(Warehouse(url, since))), folder, since)
+        flower_url = stack.enter_context(installation.serving())
+        settings = source_settings(world, folder, url, flower_url, store.client.base_url)
+        # Nobody changes old runs here, and no heartbeat is late.
+        settings["airflow"] |= {"reconcile": "3650d"}
+        settings["workers"] |= {"refresh": "1s"}
+        monitor = build_monitor(to_config(settings), clock=lambda: installation.simulation.now)
+        stack.callback(monitor.close)
+        exposition = Exposition()
+        for moment in moments:
+            installation.wind_to(moment)
+            monitor.refresh_all()
+            yield b"".join(_DRAWN_LINE.findall(exposition.render(monitor.snapshot())))

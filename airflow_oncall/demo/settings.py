@@ -1,0 +1,57 @@
+"""The config with which the exporter watches the simulated warehouse."""
+
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from airflow_oncall.config import Config
+from airflow_oncall.demo.world.products import EXPECTED_DELAY
+from airflow_oncall.demo.world.scenario import World
+from airflow_oncall.demo.world.specs import HOUR
+from exporter.settings import validate
+
+Settings = dict[str, Any]
+
+ROTA = {
+    "timezone": "UTC",
+    "rotation": {"from": "2024-01-01 09:00", "every": "1d", "who": ["duty-a", "duty-b", "duty-c"]},
+}
+
+
+def source_settings(world: World, folder: Path, database_url: str, flower_url: str, query_url: str | None) -> Settings:
+    settings: Settings = {
+        "state_dir": str(folder / "state"),
+        "airflow": {"database_url": database_url, "ui_url": "https://airflow.example.org", "refresh": "10s"},
+        "workers": {"minimum": 3, "flower_url": flower_url},
+        "freshness": {
+            "database_url": database_url,
+            "query": "SELECT project, metric, max(day) AS latest FROM product_metrics GROUP BY 1, 2",
+            "delay": f"{EXPECTED_DELAY // HOUR}h",
+            "projects": {project: {"metrics": [metric]} for project, metric in world.missing_metrics},
+        },
+    }
+    if query_url:
+        settings["statsd"] = {"query_url": query_url}
+    return settings
+
+
+def chat_settings(folder: Path) -> Settings:
+    """Also writes the rota."""
+    rota = folder / "rota.yaml"
+    rota.write_text(yaml.safe_dump(ROTA, sort_keys=False), encoding="utf-8")
+    return {
+        "chat": {"kind": "terminal"},
+        "rota": {"file": str(rota)},
+        "reports": {"freshness_from": "00:00", "freshness_until": "24:00"},
+        "tracebacks": {"log_dir": str(folder / "logs")},
+    }
+
+
+def to_config(settings: Settings) -> Config:
+    """Unlike `load_config` this ignores the environment, which may name the user's real database and chat."""
+    return validate(Config, settings, "the demo's config")
+
+
+def write_config(settings: Settings, path: Path) -> None:
+    path.write_text(yaml.safe_dump(settings, sort_keys=False, width=120), encoding="utf-8")

@@ -1,0 +1,105 @@
+"""The rows that Airflow would hold at one moment."""
+
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from typing import Any
+
+from airflow_oncall.demo.world.plans import RunPlan, TaskPlan
+from airflow_oncall.demo.world.specs import DagSpec
+
+Row = dict[str, Any]
+
+HEARTBEAT_INTERVAL = 5
+_IMPORT_ERROR = "Traceback (most recent call last):\n  ...\nModuleNotFoundError: No module named 'loyalty_client'\n"
+
+
+def moment(seconds: float | None) -> datetime | None:
+    return None if seconds is None else datetime.fromtimestamp(seconds, UTC)
+
+
+def run_id(run: RunPlan) -> str:
+    return f"{_run_type(run)}__{datetime.fromtimestamp(run.due, UTC).isoformat()}"
+
+
+def _run_type(run: RunPlan) -> str:
+    return "manual" if run.due in run.dag.triggered_at else "scheduled"
+
+
+def _if_past(seconds: float, now: float) -> datetime | None:
+    return moment(seconds) if seconds <= now else None
+
+
+def dag_row(dag: DagSpec, now: float) -> Row:
+    broken = dag.unimportable_since <= now
+    return {
+        "dag_id": dag.dag_id,
+        "is_paused": dag.paused,
+        "is_stale": broken,
+        "has_import_errors": broken,
+        "fileloc": f"/opt/airflow/dags/{dag.file}",
+        "relative_fileloc": dag.file,
+        "owners": dag.owners,
+        "timetable_summary": dag.clock.summary if dag.clock else "None",
+        "max_active_runs": dag.max_active_runs,
+        "next_dagrun_create_after": moment(dag.next_due(now)),
+    }
+
+
+def import_error_row(dag: DagSpec) -> Row:
+    return {"filename": dag.file, "stacktrace": _IMPORT_ERROR}
+
+
+def serialized_row(dag: DagSpec, now: float) -> Row:
+    downstream: dict[str, list[str]] = {task.task_id: [] for task in dag.tasks}
+    for task in dag.tasks:
+        for task_id in task.upstream:
+            downstream[task_id].append(task.task_id)
+    tasks = [{"__var": {"task_id": name, "downstream_task_ids": after}} for name, after in downstream.items()]
+    data = {"dag": {"timezone": "UTC", "max_active_runs": dag.max_active_runs, "tasks": tasks}}
+    return {"dag_version_id": dag.dag_id, "dag_id": dag.dag_id, "data": data, "last_updated": moment(now)}
+
+
+def run_row(run: RunPlan, pk: int, now: float) -> Row:
+    return {
+        "id": pk,
+        "dag_id": run.dag.dag_id,
+        "run_id": run_id(run),
+        "run_type": _run_type(run),
+        "state": run.outcome if run.ended <= now else "running" if run.started <= now else "queued",
+        "logical_date": moment(run.due),
+        "run_after": moment(run.due),
+        "queued_at": moment(run.due),
+        "start_date": _if_past(run.started, now),
+        "end_date": _if_past(run.ended, now),
+        "clear_number": 0,
+    }
+
+
+def task_rows(run: RunPlan, pk: int, now: float) -> Iterator[Row]:
+    keys = {"dag_id": run.dag.dag_id, "run_id": run_id(run)}
+    for number, task in enumerate(run.tasks):
+        yield keys | {"id": f"{pk}-{number}"} | _task_row(task, now)
+
+
+def _task_row(task: TaskPlan, now: float) -> Row:
+    begun = [attempt for attempt in task.tries if attempt.scheduled <= now]
+    attempt = begun[-1] if begun else task.tries[0]
+    state = attempt.state_at(now) if begun else None
+    over = attempt.ended <= now and state != "deferred"
+    heartbeat = min(now - now % HEARTBEAT_INTERVAL, task.last_heartbeat)
+    return {
+        "task_id": task.spec.task_id,
+        "map_index": task.map_index,
+        "state": state,
+        "try_number": 0 if state == "upstream_failed" else len(begun),
+        "scheduled_dttm": _if_past(attempt.scheduled, now),
+        "queued_dttm": _if_past(attempt.queued, now),
+        "start_date": _if_past(attempt.started, now),
+        "end_date": moment(attempt.ended) if over else None,
+        "duration": attempt.ended - attempt.started if over else None,
+        "last_heartbeat_at": moment(heartbeat) if state == "running" else None,
+        "pool": task.spec.pool,
+        "pool_slots": 1,
+        "queue": task.spec.queue,
+        "operator": task.spec.operator,
+    }

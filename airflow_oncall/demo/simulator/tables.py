@@ -1,0 +1,44 @@
+"""Airflow 3's tables, with only the columns that the exporter reads; and two of the simulation's own."""
+
+from typing import Any
+
+from sqlalchemy import JSON, BigInteger, Boolean, Column, Date, DateTime, Double, Index, Integer, MetaData, Table, Text
+
+METADATA = MetaData()
+_TIME = DateTime(timezone=True)
+
+
+def _table(table_name: str, key: str, /, **columns: Any) -> Table:
+    made = (Column(name, kind, primary_key=name in key.split(), autoincrement=False) for name, kind in columns.items())
+    return Table(table_name, METADATA, *made)
+
+
+# fmt: off
+DAG = _table("dag", "dag_id",
+    dag_id=Text, is_paused=Boolean, is_stale=Boolean, has_import_errors=Boolean, fileloc=Text, relative_fileloc=Text,
+    owners=Text, timetable_summary=Text, max_active_runs=Integer, next_dagrun_create_after=_TIME)
+DAG_TAG = _table("dag_tag", "dag_id name", dag_id=Text, name=Text)
+DAG_VERSION = _table("dag_version", "id", id=Text, dag_id=Text, version_number=Integer)
+SERIALIZED_DAG = _table("serialized_dag", "dag_version_id", dag_version_id=Text, dag_id=Text, data=JSON,
+    last_updated=_TIME)
+DAG_RUN = _table("dag_run", "id",
+    id=BigInteger, dag_id=Text, run_id=Text, run_type=Text, state=Text, logical_date=_TIME, run_after=_TIME,
+    queued_at=_TIME, start_date=_TIME, end_date=_TIME, clear_number=Integer)
+TASK_INSTANCE = _table("task_instance", "dag_id run_id task_id map_index",
+    dag_id=Text, run_id=Text, task_id=Text, map_index=Integer, id=Text, state=Text, try_number=Integer,
+    scheduled_dttm=_TIME, queued_dttm=_TIME, start_date=_TIME, end_date=_TIME, duration=Double,
+    last_heartbeat_at=_TIME, pool=Text, pool_slots=Integer, queue=Text, operator=Text)
+TASK_RESCHEDULE = _table("task_reschedule", "ti_id", ti_id=Text, start_date=_TIME)
+JOB = _table("job", "id", id=Integer, job_type=Text, latest_heartbeat=_TIME)
+SLOT_POOL = _table("slot_pool", "pool", pool=Text, slots=Integer)
+IMPORT_ERROR = _table("import_error", "filename", filename=Text, stacktrace=Text)
+
+PRODUCT_METRICS = _table("product_metrics", "project metric day", project=Text, metric=Text, day=Date)
+SIMULATION = _table("airflow_oncall_simulation", "opened", opened=Double, wound_to=Double)
+"""Marks a database as the simulator's own."""
+# fmt: on
+
+Index("dag_run_dag_id", DAG_RUN.c.dag_id, DAG_RUN.c.run_id)
+Index("dag_run_state", DAG_RUN.c.state)
+Index("dag_version_dag_id", DAG_VERSION.c.dag_id)
+Index("ti_state", TASK_INSTANCE.c.state)

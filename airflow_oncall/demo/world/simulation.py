@@ -1,0 +1,70 @@
+"""Winds a world forwards, and says what has changed."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+from airflow_oncall.demo.world.plans import RunPlan, plan_run
+from airflow_oncall.demo.world.scenario import World
+from airflow_oncall.demo.world.specs import DAY, WEEK, DagSpec, Fate, Mishap
+
+HISTORY_RUNS = 35
+
+
+class Timer(NamedTuple):
+    """A duration that Airflow sends to statsd."""
+
+    time: float
+    dag_id: str
+    task_id: str | None
+    """None for a whole run."""
+    failed: bool
+    seconds: float
+
+
+class Progress(NamedTuple):
+    now: float
+    runs: list[RunPlan]
+    """All that may have changed since the step before; at the first step, the history too."""
+    timers: list[Timer]
+
+
+class Simulation:
+    def __init__(self, world: World, start: float) -> None:
+        self.world = world
+        self.now = start
+        self._open = [plan_run(dag, due) for dag in world.dags.values() for due in _history(dag, start)]
+
+    def advance(self, now: float) -> Progress:
+        since, self.now = self.now, max(now, self.now)
+        new = [plan_run(dag, due) for dag in self.world.dags.values() for due in dag.due_between(since, self.now)]
+        runs = self._open + new
+        self._open = [run for run in runs if run.ended > self.now]
+        timers = [
+            timer for run in runs if run.ended > since for timer in _timers(run) if since < timer.time <= self.now
+        ]
+        return Progress(self.now, runs, sorted(timers, key=lambda timer: timer.time))
+
+    def trigger(self, dag_id: str, error: str | None = None) -> None:
+        """Starts a run by hand. With `error`, its first task fails."""
+        dag, due = self.world.dags[dag_id], int(self.now)
+        mishaps = (Mishap(dag.tasks[0].task_id, Fate.FAILS, due, error=error),) if error else ()
+        self._open.append(plan_run(replace(dag, mishaps=mishaps, triggered_at=(due,)), due))
+
+
+def _history(dag: DagSpec, now: float) -> list[int]:
+    """The newest runs and at least a day of them, and any older one that still hangs."""
+    period = dag.clock.period if dag.clock else WEEK
+    since = min(now, dag.last_due) - max(HISTORY_RUNS * period, DAY)
+    hanging = [mishap.first for mishap in dag.mishaps if mishap.fate is Fate.HANGS and mishap.first <= since]
+    return hanging + dag.due_between(since, now)
+
+
+def _timers(run: RunPlan) -> Iterator[Timer]:
+    dag = run.dag
+    yield Timer(run.ended, dag.dag_id, None, run.outcome == "failed", (run.ended - run.started) * dag.timer_scale)
+    for task in run.tasks:
+        for attempt in task.tries:
+            if attempt.outcome in ("success", "failed", "up_for_retry"):
+                seconds = (attempt.ended - attempt.started) * dag.timer_scale
+                yield Timer(attempt.ended, dag.dag_id, task.spec.task_id, attempt.outcome != "success", seconds)
