@@ -13,6 +13,8 @@ from exporter.sources.http import HttpAccess, HttpClient
 
 MEGABYTE = 1_000_000
 _ADVICE = {
+    # VictoriaMetrics answers so to an unknown path, and vmauth to an unknown user.
+    400: "check query_url's path prefix, and username and password, or token",
     401: "check username and password, or token",
     403: "check username and password, or token",
     404: "query_url must be the address before /api/v1/query, with any path prefix",

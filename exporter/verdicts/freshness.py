@@ -81,7 +81,7 @@ def _next_deadline(latest: Latest, expected: Expectation) -> float:
         return latest.time + expected.max_age
     covered = latest.time
     if latest.whole_day:
-        covered = (datetime.fromtimestamp(latest.time, expected.zone) + timedelta(days=1)).timestamp() - 1
+        covered = datetime.fromtimestamp(covered, expected.zone).replace(hour=23, minute=59, fold=1).timestamp()
     ticks = _ticks(expected, covered)
     _start, end = next(ticks), next(ticks)
     return _deadline(end, expected.delay)

@@ -4,8 +4,10 @@ import sqlite3
 import time
 from typing import Any, NamedTuple, cast
 
+from psycopg2.errors import InvalidCursorDefinition
 from psycopg2.extensions import new_type, register_type
 from sqlalchemy import Connection, CursorResult
+from sqlalchemy.exc import DBAPIError
 
 from exporter.errors import SourceError
 from exporter.sources.database import Database
@@ -47,7 +49,12 @@ def _run_on_postgresql(connection: Connection, query: str, _timeout: float) -> C
     register_type(_TIMES_AS_TEXT, connection.connection.dbapi_connection)  # type: ignore[arg-type]
     # Cursors are otherwise planned for a quick first row, and we want them all.
     connection.exec_driver_sql("SET LOCAL cursor_tuple_fraction = 1; SET LOCAL airflow_oncall.query = %s", (query,))
-    connection.exec_driver_sql(_OPEN_CURSOR)
+    try:
+        connection.exec_driver_sql(_OPEN_CURSOR)
+    except DBAPIError as error:
+        if isinstance(error.orig, InvalidCursorDefinition):
+            raise SourceError("freshness.query must be one statement, and a SELECT") from error
+        raise
     return connection.exec_driver_sql(f"FETCH {MAX_ROWS + 1} FROM freshness")
 
 

@@ -3,12 +3,13 @@
 import json
 import math
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 from exporter.sources.promql import Series
 from exporter.sources.statsd.names import Names, Timer
 from exporter.sources.statsd.pairing import Tally
 
+PROCESS_START = "process_start_time_seconds"
 Labels = frozenset[tuple[str, str]]
 Samples = Mapping[tuple[Timer, str], Series]
 """By timer, and `sum` or `count`."""
@@ -21,14 +22,14 @@ class Target:
         self.tallies: dict[Timer, Tally] = {}
 
     def add(self, samples: Samples, process_starts: Iterable[Series], since: float) -> None:
-        starts = {
-            time: start
-            for series in process_starts
-            if series.labels.items() - self._labels == {("__name__", "process_start_time_seconds")}
-            for time, start in zip(series.times, series.values, strict=True)
-            if math.isfinite(start)
-        }
-        self._first_seen = min(self._first_seen, *starts, *map(_first_scrape, samples.values()))
+        first_scrapes = {next(_numbers(series), (math.inf,))[0] for series in samples.values()}
+        starts: dict[float, float] = {}
+        for series in process_starts:
+            # Ours has none but our labels, and was scraped together with our timers.
+            fits = series.labels.items() - self._labels == {("__name__", PROCESS_START)}
+            if fits and not first_scrapes.isdisjoint(by_scrape := dict(_numbers(series))):
+                starts |= by_scrape
+        self._first_seen = min(self._first_seen, *starts, *first_scrapes)
         for (timer, part), counts in samples.items():
             if part == "count" and (sums := samples.get((timer, "sum"))):
                 if timer not in self.tallies:
@@ -36,8 +37,8 @@ class Target:
                 self.tallies[timer].add(counts, sums, starts, self._first_seen, since)
 
 
-def _first_scrape(series: Series) -> float:
-    return next((time for time, value in zip(series.times, series.values, strict=True) if value >= 0), math.inf)
+def _numbers(series: Series) -> Iterator[tuple[float, float]]:
+    return (sample for sample in zip(series.times, series.values, strict=True) if math.isfinite(sample[1]))
 
 
 def by_target(found: Iterable[Series], names: Names) -> dict[Labels, Samples]:
@@ -57,4 +58,4 @@ def process_start_selector(targets: Iterable[Labels]) -> str:
         values = sorted({re.escape(target.get(label, "")) for target in labels})
         return f"{label}=~{json.dumps('|'.join(values), ensure_ascii=False)}"
 
-    return f"process_start_time_seconds{{{any_of('job')},{any_of('instance')}}}"
+    return f"{PROCESS_START}{{{any_of('job')},{any_of('instance')}}}"
