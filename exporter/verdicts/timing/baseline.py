@@ -1,9 +1,10 @@
 """What is usual for a series of durations. docs/long-running.md states the method."""
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator
 from datetime import datetime, timedelta, tzinfo
 from functools import cached_property
+from itertools import pairwise
 from math import inf
 from statistics import median, median_high, median_low
 from typing import NamedTuple
@@ -118,45 +119,50 @@ class History:
         return Trend(recent / earlier, lasting_rise >= max(least_share * earlier, self._thresholds.limit_min_margin))
 
     def _level(self, count: int, runs: int) -> float:
-        """Never of less than two days, so that a frequent DAG's bad afternoon does not become its norm."""
-        first = min(count - runs, bisect_left(self._ends, self._ends[count - 1] - RECENT_SPAN))
-        return median(self._seconds[max(0, first) : count])
+        """Never of less than two days' worth, so that a frequent DAG's bad afternoon does not become its norm."""
+        return median(self._seconds[max(0, count - max(runs, self._runs_in_recent_span)) : count])
+
+    @cached_property
+    def _runs_in_recent_span(self) -> int:
+        """By the usual gap between runs, so that a weekend or a pause does not empty the span."""
+        dues = sorted(each.due for each in self.observations[-SETTLED_RUNS:])
+        return round(RECENT_SPAN / max(1, median(later - earlier for earlier, later in pairwise(dues))))
 
     def _rhythm(self, due: float, count: int, spread: float) -> Rhythm | None:
         clear = 1 + max(CLEAR_SPREADS * spread, RHYTHM_MIN_SHARE)
-        for days in (7, 1):
-            peers = self._peers(due, days, count)
-            if days == 1 and count - 1 in peers:
-                continue  # For a daily DAG, yesterday's run is the level and not a rhythm.
-            # The oldest runs have nothing before them, and are compared with the first few.
-            befores = [min(count, max(peer, RECENT_RUNS)) for peer in peers]
-            ratios = [
-                self._seconds[peer] / (self._level(before, RECENT_RUNS) or SHORTEST)
-                for peer, before in zip(peers, befores, strict=True)
-            ]
-            if factor := _agreed(ratios, clear):
-                return Rhythm(factor, frozenset(self.observations[peer].run_pk for peer in peers))
-        return None
+        return self._rhythm_of_cycle(7, due, count, clear) or self._rhythm_of_cycle(1, due, count, clear)
 
-    def _peers(self, due: float, days: int, count: int) -> list[int]:
+    def _rhythm_of_cycle(self, days: int, due: float, count: int, clear: float) -> Rhythm | None:
+        ratios, ordinary = {}, 0
+        for peer in self._peers(due, days, count):
+            # The oldest runs have nothing before them, and are compared with the first few.
+            level = self._level(min(count, max(peer, RECENT_RUNS)), RECENT_RUNS)
+            ratio = ratios[self.observations[peer].run_pk] = self._seconds[peer] / (level or SHORTEST)
+            ordinary += 1 / clear <= ratio <= clear
+            # With one run a cycle, the peers are the level and not a rhythm.
+            if peer == count - 1 or ordinary >= RHYTHM_CYCLES / 2:
+                return None
+        factor = _agreed(ratios.values(), clear)
+        return Rhythm(factor, frozenset(ratios)) if factor else None
+
+    def _peers(self, due: float, days: int, count: int) -> Iterator[int]:
         """The runs due nearest to the same time on the DAG's clock, in each of the last cycles."""
         local = datetime.fromtimestamp(due, self._zone)
-        peers = []
         for cycle in range(1, RHYTHM_CYCLES + 1):
             slot = (local - timedelta(days * cycle)).timestamp()
             after = bisect_left(self._by_due, (slot, 0))
-            near = [(abs(at - slot), index) for at, index in self._by_due[max(0, after - 1) : after + 1]]
-            distance, index = min(near)
+            distance, index = min(
+                [(abs(at - slot), index) for at, index in self._by_due[max(0, after - 1) : after + 1]]
+            )
             if distance <= SAME_SLOT and index < count:
-                peers.append(index)
-        return peers
+                yield index
 
     @cached_property
     def _by_due(self) -> list[tuple[float, int]]:
         return sorted((each.due, index) for index, each in enumerate(self.observations))
 
 
-def _agreed(ratios: Sequence[float], clear: float) -> float | None:
+def _agreed(ratios: Collection[float], clear: float) -> float | None:
     """The factor that most of the ratios, and at least two, bear out."""
     if len(ratios) < 2:
         return None

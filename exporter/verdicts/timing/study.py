@@ -9,6 +9,7 @@ from statistics import median_low
 from exporter.settings import DAY
 from exporter.sources.airflow.facts import DagFacts, Run, RunKind
 from exporter.sources.airflow.schedule import ScheduleKind
+from exporter.verdicts.failures import went_wrong
 from exporter.verdicts.thresholds import Thresholds
 from exporter.verdicts.timing.baseline import SETTLED_RUNS, History, Trend, is_regular, successes
 from exporter.verdicts.timing.graph import Graph
@@ -18,6 +19,11 @@ from exporter.verdicts.timing.timeline import Timeline, predates, start_of
 
 _INTERVALS_SAMPLED = 5
 _HABITUAL_SHARE = 0.25
+
+
+def could_be_long(run: Run, thresholds: Thresholds) -> bool:
+    """No limit is lower than this, which spares working one out for each run of a frequent DAG."""
+    return (run.duration or 0) > min(thresholds.limit_min_margin, thresholds.no_baseline_limit)
 
 
 def _known_at(run: Run) -> float:
@@ -30,7 +36,7 @@ class Study:
         self._facts = facts
         self._thresholds = thresholds
         self._graph = Graph(facts.structure.downstream) if facts.structure else None
-        self._meddled = {pk for pk in facts.tasks if pk in facts.runs_by_id and self._was_meddled_with(pk)}
+        self._meddled = {run.id for run in facts.runs if run.id in facts.tasks and self._was_meddled_with(run)}
         observations = [each for each in successes(facts.runs) if each.run_pk not in self._meddled]
         self._history = History(observations, thresholds, facts.dag.schedule.zone)
         starts = ((start_of(run, facts.tasks.get(run.id, ())), run) for run in facts.runs if run.state == "running")
@@ -52,6 +58,13 @@ class Study:
             self._baselines[run.id] = self._history.baseline(run.due, _known_at(run))
         return self._baselines[run.id]
 
+    def limit(self, run: Run) -> float:
+        baseline = self.baseline(run)
+        return baseline.limit if baseline else self._thresholds.no_baseline_limit
+
+    def ran_long(self, run: Run) -> bool:
+        return could_be_long(run, self._thresholds) and (run.duration or 0) > self.limit(run)
+
     def task_limit(self, run: Run, task_id: str) -> float | None:
         baseline = self._tasks_seen_from(run).baseline(task_id)
         return baseline.limit if baseline else None
@@ -59,8 +72,7 @@ class Study:
     def _assess(self, run: Run, start: float, now: float) -> RunningRun:
         baseline, habits = self.baseline(run), self._tasks_seen_from(run)
         timeline = Timeline(start, self._facts.tasks.get(run.id, ()), self._graph, now, habits.plans)
-        elapsed = max(0, now - start)
-        limit = baseline.limit if baseline else self._thresholds.no_baseline_limit
+        elapsed, limit = max(0, now - start), self.limit(run)
         return RunningRun(
             run,
             elapsed,
@@ -87,23 +99,15 @@ class Study:
     def _long_runs(self, now: float) -> int:
         if self._long_ends is None:
             ends = ((run.ended, run) for run in self._facts.runs if run.ended and run.ended > now - DAY)
-            self._long_ends = sorted(ended for ended, run in ends if self._ran_long(run))
+            self._long_ends = sorted(ended for ended, run in ends if self.ran_long(run))
         return len(self._long_ends) - bisect_right(self._long_ends, now - DAY)
 
-    def _ran_long(self, run: Run) -> bool:
-        # No limit is lower than this, which spares working one out for each run of a frequent DAG.
-        if (run.duration or 0) <= min(self._thresholds.limit_min_margin, self._thresholds.no_baseline_limit):
-            return False
-        baseline = self.baseline(run)
-        return (run.duration or 0) > (baseline.limit if baseline else self._thresholds.no_baseline_limit)
-
-    def _was_meddled_with(self, run_pk: int) -> bool:
+    def _was_meddled_with(self, run: Run) -> bool:
         """Partly cleared, which Airflow before 2.8 does not count, or marked as a success by hand."""
-        run, tasks, structure = self._facts.runs_by_id[run_pk], self._facts.tasks[run_pk], self._facts.structure
+        tasks = self._facts.tasks[run.id]
         if run.started and any(predates(task, run.started) for task in tasks):
             return True
-        bad = {task.task_id for task in tasks if task.state in ("failed", "upstream_failed")}
-        return run.state == "success" and bool(bad & structure.leaves if structure else bad)
+        return any(task.failed for task in tasks) and not went_wrong(self._facts, run)
 
     def _tasks_seen_from(self, run: Run) -> TaskHabits:
         if run.id not in self._task_habits:

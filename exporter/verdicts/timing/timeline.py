@@ -110,8 +110,8 @@ class Timeline:
             links = [link for link in links if not link.projected and link.at <= began + CLOCK_SKEW]
         ready = self._ready[task_id] = max(links, default=_Link(self._start))
         end = None if task is None or predates(task, self._start) else self._end(task, began, ready)
-        # A task that takes no part hands on the chain that reaches it.
-        self._ends[task_id] = end or ready
+        # A task that takes no part, such as a skipped one, hands on the chain that reaches it.
+        self._ends[task_id] = end or ready._replace(at=max(ready.at, (task and task.ended) or 0))
         if end and task_id in self._known and not ready.projected:
             self.waits[task_id] = max(0, (began or self._now) - ready.at)
 

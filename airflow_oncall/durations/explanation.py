@@ -1,0 +1,56 @@
+"""One run against what is usual, as `explain` prints it."""
+
+from datetime import datetime, tzinfo
+
+from rich.console import Console
+
+from airflow_oncall.durations.gantt import most_telling, print_gantt
+from airflow_oncall.durations.story import fine_duration, where_time_went
+from airflow_oncall.terminal import plain
+from exporter.sources.airflow.facts import DagFacts
+from exporter.verdicts.thresholds import Thresholds
+from exporter.verdicts.timing.study import Study
+from exporter.words import count
+
+
+def print_explanation(facts: DagFacts, thresholds: Thresholds, now: float, zone: tzinfo, every_task: bool) -> None:
+    """Of the newest run in `facts`."""
+    console, run, study = Console(highlight=False), facts.runs[0], Study(facts, thresholds)
+    timing, baseline, limit = study.timing(now), study.baseline(run), study.limit(run)
+    running = next((each for each in timing.running if each.run is run), None)
+    seconds = running.elapsed if running else run.duration
+
+    console.print(plain(f"{run.dag_id}  {run.run_id}  {run.state}", "bold"), soft_wrap=True)
+    if seconds is None:
+        console.print("Airflow has no start or end for this run." if run.finished else "It has not started.")
+        return
+    started = f"Started {_clock(run.started or now - seconds, zone)}"
+    console.print(f"{started} and {'has run for' if running else 'took'} {fine_duration(seconds)}.")
+    usual = (
+        f"Usual is {fine_duration(baseline.usual)}"
+        if baseline
+        else f"No baseline before {thresholds.baseline_min_runs} successful runs"
+    )
+    verdict, style = ("over", "red") if seconds > limit else ("within", "")
+    console.print(f"{usual}; it is {verdict} its limit of {fine_duration(limit)}.", style=style)
+    if running and running.expected_finish is not None:
+        left = running.expected_finish - now
+        when = f"at {_clock(now + left, zone)}, in {fine_duration(left)}"
+        console.print(
+            f"Expected to finish {when}." if left >= 1 else "At usual durations it would have finished by now."
+        )
+
+    if steps := timing.steps:
+        shown = steps if every_task else most_telling(steps)
+        console.print()
+        print_gantt(console, shown, seconds)
+        if hidden := len(steps) - len(shown):
+            console.print(f"{count(hidden, 'more task')} not shown; --all shows every one.", style="dim")
+        if facts.structure is None:
+            console.print("Airflow stores no edges for this DAG, so waits and the critical path are unknown.")
+    console.print()
+    console.print(plain(where_time_went(timing.steps, seconds, baseline.usual if baseline else None), "bold"))
+
+
+def _clock(moment: float, zone: tzinfo) -> str:
+    return f"{datetime.fromtimestamp(moment, zone):%Y-%m-%d %H:%M:%S %Z}"

@@ -1,0 +1,28 @@
+"""Past runs, each with only what was known when it started."""
+
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from exporter.sources.airflow.facts import Dag, DagFacts, Run
+from exporter.sources.airflow.retention import retained
+from exporter.verdicts.thresholds import Thresholds
+from exporter.verdicts.timing.study import Study
+
+
+class Replayed(NamedTuple):
+    run: Run
+    earlier: tuple[Run, ...]
+    """What the reader would have held at its start; newest first."""
+    study: Study
+
+
+def replay(dag: Dag, history: Iterable[Run], wanted: Iterable[Run], thresholds: Thresholds) -> Iterator[Replayed]:
+    """Yields the `wanted` runs, which are finished, in the order of their starts."""
+    to_come = sorted(((run.ended, run.id, run) for run in history if run.finished and run.ended), reverse=True)
+    held: tuple[Run, ...] = ()
+    for started, _, run in sorted((run.started, run.id, run) for run in wanted if run.started):
+        ended = []
+        while to_come and to_come[-1][0] < started:
+            ended.append(to_come.pop()[2])
+        held = retained([*ended, *held], started)
+        yield Replayed(run, held, Study(DagFacts(dag, held, {}), thresholds))
