@@ -1,4 +1,4 @@
-"""Programs that need a Python environment of their own: `python -m tests.support.environments NAME...`."""
+"""Programs that need a Python environment of their own: `python -m tests.support.environments [NAME...]`."""
 
 import shutil
 import subprocess
@@ -12,6 +12,8 @@ PACKAGES = {
     "synapse": ["matrix-synapse"],
     "airflow-3.3": ["apache-airflow[postgres,statsd]==3.3.2"],
     "airflow-2.11": ["apache-airflow[postgres,statsd]==2.11.2", "cryptography<47"],
+    # Its dependencies have no upper bounds, so take them as they were when it came out.
+    "airflow-2.3": ["apache-airflow==2.3.4", "psycopg2-binary", "--exclude-newer=2022-09-01"],
     "airflow-1.10": [
         "apache-airflow[postgres,statsd]==1.10.15",
         "sqlalchemy==1.3.24",
@@ -25,6 +27,7 @@ PACKAGES = {
         "numpy<2",
     ],
 }
+NEED_PYTHON_3_9 = ("airflow-1.10", "airflow-2.3")
 
 
 def environment(name):
@@ -40,7 +43,7 @@ def install(name):
         return
     uv = [sys.executable, "-m", "uv", "--quiet"]
     shutil.rmtree(folder, ignore_errors=True)
-    if name != "airflow-1.10":
+    if name not in NEED_PYTHON_3_9:
         subprocess.run([*uv, "venv", "--python", sys.executable, folder], check=True)
     elif shutil.which("micromamba"):
         subprocess.run(["micromamba", "create", "-qy", "-p", folder, "-c", "conda-forge", "python=3.9"], check=True)
@@ -51,5 +54,5 @@ def install(name):
 
 
 if __name__ == "__main__":
-    for argument in sys.argv[1:]:
+    for argument in sys.argv[1:] or PACKAGES:
         install(argument)

@@ -1,0 +1,31 @@
+-- The least that airflow-oncall needs on MySQL and MariaDB. Run it on Airflow's database as an account that may
+-- create users and grant on Airflow's tables, and again after a major upgrade of Airflow:
+--   mysql -u root -p AIRFLOW_DATABASE -e "SET @password = '$PASSWORD'; SOURCE reader-role-mysql.sql"
+CREATE USER IF NOT EXISTS airflow_oncall ACCOUNT LOCK;
+SET @statement = IF(
+    @password <> '',
+    CONCAT('ALTER USER airflow_oncall IDENTIFIED BY ', QUOTE(@password), ' WITH MAX_USER_CONNECTIONS 10 ACCOUNT UNLOCK'),
+    'SELECT `Set @password first; see the top of this file`'
+);
+PREPARE statement FROM @statement;
+EXECUTE statement;
+
+GRANT SELECT ON dag TO airflow_oncall;
+GRANT SELECT ON dag_run TO airflow_oncall;
+GRANT SELECT ON dag_tag TO airflow_oncall;
+GRANT SELECT ON import_error TO airflow_oncall;
+GRANT SELECT ON job TO airflow_oncall;
+GRANT SELECT ON serialized_dag TO airflow_oncall;
+GRANT SELECT ON slot_pool TO airflow_oncall;
+GRANT SELECT ON task_instance TO airflow_oncall;
+GRANT SELECT ON task_reschedule TO airflow_oncall;
+
+-- Only Airflow 3 has this table.
+SELECT IF(COUNT(*), 'GRANT SELECT ON dag_version TO airflow_oncall', 'DO 0') INTO @statement
+FROM information_schema.tables WHERE table_schema = DATABASE() AND table_name = 'dag_version';
+PREPARE statement FROM @statement;
+EXECUTE statement;
+
+-- Only for a rota that is kept in an Airflow Variable. It lets the account read all Variables,
+-- so keep the rota in a file if they hold secrets.
+-- GRANT SELECT (`key`, val, is_encrypted) ON variable TO airflow_oncall;
