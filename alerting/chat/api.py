@@ -73,12 +73,12 @@ class ApiClient:
         return MessageFailed(reason)
 
     def with_known_handles(self, message: Message) -> Message:
-        """A handle of the wrong form could break the message, so its name stands there as text."""
+        """Handles lose their @. One of the wrong form could break the message, so its name stands there as text."""
+        return [replace(span, who=self._handle(span.who)) if span.who else span for span in message]
+
+    def _handle(self, written: str) -> str | None:
         form = HANDLES[self.kind]
-        wrong = {span.who for span in message if span.who and not form.matches(span.who)}
-        for handle in wrong:
-            log.warning("%s cannot mention %r: the rota must give %s", self.kind, handle, form.description)
-        return [
-            replace(span, who=span.who.removeprefix("@") if span.who and span.who not in wrong else None)
-            for span in message
-        ]
+        if form.matches(written):
+            return written.removeprefix("@")
+        log.warning("%s cannot mention %r: the rota must give %s", self.kind, written, form.description)
+        return None

@@ -6,8 +6,6 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
-from filelock import FileLock, Timeout
-
 from alerting.chat.client import ChatClient, ChatError, MessageFailed, MessageGone, MessageRefused, RateLimited
 from alerting.outbox.pacing import Backoff, Throttle
 from alerting.outbox.queue import Backlog, Delivery, Queue
@@ -40,8 +38,6 @@ class Courier:
         self._suspects = Suspects()
         self._backlog: Backlog | None = None
         self._unrecorded: Outcome | None = None
-        # The system frees it when its holder is killed.
-        self._turn = FileLock(store.path.with_name("outbox.lock"))
         self._wake = threading.Event()
         self._stopped = threading.Event()
         self._thread = threading.Thread(target=self._loop, name="courier", daemon=True)
@@ -61,13 +57,14 @@ class Courier:
 
     def deliver_due(self) -> None:
         """Delivers, at the service's pace, until nothing waits or something fails. Faults show in `samples`."""
-        # The store logs its faults. A timeout means that another process is delivering.
-        with suppress(StateError, Timeout):
-            if self._store.error:
+        if self._store.error:
+            # A disk with no room for the check may still have enough to deliver what waits.
+            with suppress(StateError):
                 self._store.check()
+        with suppress(StateError):
             self._record()
-            with self._turn.acquire(timeout=POLL):
-                while self._may_send() and (delivery := self._take()):
+            with self._store.turn_to_deliver(POLL) as ours:
+                while ours and self._may_send() and (delivery := self._take()):
                     self._unrecorded = self._send(delivery)
                     self._record()
 

@@ -61,12 +61,12 @@ class Queue:
                 letter.waiting_since = None
 
     def refused(self, delivery: Delivery) -> None:
-        """It gets one more try, short and without styles."""
+        """It gets two more tries: short and without styles, and then without mentions too."""
         letter = self._state.letter(delivery.key)
         if letter and letter.revision == delivery.revision:
-            if letter.simplified:
+            letter.refusals += 1
+            if letter.refusals > 2:
                 letter.waiting_since, letter.given_up_at = None, self._state.now
-            letter.simplified = True
 
     def target_gone(self, delivery: Delivery) -> None:
         """What was to be edited or replied to is posted again. If that root goes too, the reply stands alone."""
@@ -107,9 +107,9 @@ class Queue:
         if letter.first_tried_revision is None:
             letter.first_tried_revision = letter.revision
         message: Message = parse(letter.text) or [Span("(an empty message)")]
-        if letter.reposted:
+        if letter.reposted or letter.refusals > 1:
             message = without_mentions(message)
-        if letter.simplified:
+        if letter.refusals:
             message = _simplified(message)
         nonce = f"{letter.nonce}-{letter.revision}" if letter.remote_id else letter.nonce
         root_id = root.remote_id if root else None
@@ -126,6 +126,5 @@ class Queue:
 
 
 def _simplified(message: Message) -> Message:
-    """Mentions stay: it is still somebody's alarm."""
     plain = [span if span.who or span.pre else Span(span.text) for span in message]
     return shorten(plain, lambda short: len(text_of(short)) <= SIMPLIFIED_LENGTH)

@@ -4,9 +4,8 @@ from collections import Counter
 
 from alerting.outbox.queue import Delivery
 
-# Enough that a service which merely fails often does not cost a message.
-STRIKES_TO_SIMPLIFY = 3
-STRIKES_TO_GIVE_UP = 12
+# The third refusal ends a message; it comes so late that a service which merely fails often loses none.
+REFUSAL_AT_STRIKES = (3, 12, 15)
 
 
 class Suspects:
@@ -25,7 +24,7 @@ class Suspects:
             return False
         self._outlived.remove(failed.thread)
         self._strikes[failed.key] += 1
-        return self._strikes[failed.key] == STRIKES_TO_SIMPLIFY or self._strikes[failed.key] >= STRIKES_TO_GIVE_UP
+        return self._strikes[failed.key] in REFUSAL_AT_STRIKES
 
     def clear(self, delivered: Delivery) -> None:
         self._outlived = (self._outlived | self.threads) - {delivered.thread}

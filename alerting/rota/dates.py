@@ -1,7 +1,8 @@
 """Dates and times of day as people type them. One that could mean two things is refused."""
 
 import re
-from datetime import UTC, date, datetime, time, timedelta, timezone, tzinfo
+from contextlib import suppress
+from datetime import date, datetime, time, timedelta, timezone, tzinfo
 
 from dateutil import parser
 
@@ -18,10 +19,11 @@ def parse_moment(written: object) -> date | datetime:
     text = str(written).strip().upper()
     try:
         one, other = (_parse(text, default) for default in _DEFAULTS)
-        swapped = one if _YEAR.match(text) else _parse(text, _DEFAULTS[0], dayfirst=True)
+        numbers = _YEAR_FIRST.search(text)
+        swapped = one if numbers or _YEAR.match(text) else _parse(text, _DEFAULTS[0], dayfirst=True)
         if not _YEAR.search(text) or one.date() != other.date():
             raise ValueError
-        if numbers := _YEAR_FIRST.match(text):
+        if numbers:
             # dateutil would make the 13th month a day.
             date(*map(int, numbers.groups()))
     except (ValueError, OverflowError):
@@ -32,13 +34,11 @@ def parse_moment(written: object) -> date | datetime:
 
 
 def parse_time_of_day(written: object) -> time:
-    text = str(written).strip().replace(".", ":", 1) if re.match(r"\s*\d+\.\d", str(written)) else str(written)
-    try:
+    text = re.sub(r"(?<=\d)\.(?=\d)", ":", str(written))
+    with suppress(ValueError):
         moment = parse_moment(f"2000-01-01 {text}")
         if isinstance(moment, datetime) and moment.tzinfo is None:
             return moment.time()
-    except ValueError:
-        pass
     raise ValueError(f"{str(written)[:40]!r} is not a time of day such as 09:00")
 
 
@@ -52,4 +52,4 @@ def _offset_only(name: str | None, offset: int | None) -> tzinfo | None:
     """An abbreviation such as CST names several zones."""
     if offset is None and name:
         raise ValueError
-    return None if offset is None else timezone(timedelta(seconds=offset)) if offset else UTC
+    return None if offset is None else timezone(timedelta(seconds=offset))

@@ -1,7 +1,8 @@
 """A rota as it is written."""
 
+import unicodedata
 from datetime import date, datetime, time
-from typing import Annotated, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field, PlainValidator, model_validator
 
@@ -64,7 +65,7 @@ class RotaDocument(Section):
     rotation: Rotation | None = None
     shifts: Annotated[list[Shift], BeforeValidator(_filled)] = Field(default_factory=list)
     overrides: Annotated[list[Override], BeforeValidator(_filled)] = Field(default_factory=list)
-    fallback: Name | None = None
+    fallback: Name | Literal[""] = ""
 
     @model_validator(mode="after")
     def _names_somebody(self) -> Self:
@@ -76,10 +77,14 @@ class RotaDocument(Section):
 
 
 def read_document(text: str, origin: str) -> RotaDocument:
+    # JSON may be indented with tabs, and YAML may not. Pasted text brings no-break spaces and two ways to write ë.
+    tidy = unicodedata.normalize("NFKC", text).expandtabs(2)
     try:
-        # JSON may be indented with tabs, and YAML may not.
-        given = parse_yaml(text.expandtabs(4), origin)
+        given = parse_yaml(tidy, origin)
     except ConfigError as error:
-        hint = "; put a handle that starts with @ in quotes" if "character '@'" in str(error) else ""
-        raise ConfigError(f"{error}{hint}") from None
+        if "character '@'" in str(error):
+            raise ConfigError(f"{error}; put a handle that starts with @ in quotes") from None
+        if "\t" in text:
+            raise ConfigError(f"{error}; check that it does not indent with both tabs and spaces") from None
+        raise
     return validate(RotaDocument, given or {}, origin)

@@ -1,5 +1,6 @@
 """What can be read and changed in one transaction on the state file."""
 
+import json
 from typing import Any
 
 from sqlalchemy import delete, select
@@ -10,6 +11,10 @@ from alerting.chat.markup import parse
 from alerting.state.tables import Letter, Record
 
 
+class GarbledRecord(Exception):
+    """Damage that SQLite cannot notice."""
+
+
 class State:
     def __init__(self, session: Session, now: float) -> None:
         self.session = session
@@ -17,11 +22,14 @@ class State:
 
     def records(self, kind: str) -> dict[str, Any]:
         rows = self.session.execute(select(Record.key, Record.value).filter_by(kind=kind))
-        return {row.key: row.value for row in rows}
+        try:
+            return {key: json.loads(value) for key, value in rows}
+        except ValueError as error:
+            raise GarbledRecord(f"a record of {kind} is garbled") from error
 
     def put(self, kind: str, key: str, value: object) -> None:
         """`value` is anything that JSON can hold."""
-        row = insert(Record).values(kind=kind, key=key, value=value)
+        row = insert(Record).values(kind=kind, key=key, value=json.dumps(value))
         self.session.execute(row.on_conflict_do_update(set_={"value": row.excluded.value}))
 
     def delete(self, kind: str, key: str) -> None:
@@ -39,7 +47,7 @@ class State:
         letter = self.letter(key)
         if letter is not None and letter.text != message.encode(errors="replace").decode():
             letter.revision += 1
-            letter.simplified = False
+            letter.refusals = 0
             self._write(letter, message)
 
     def letter(self, key: str) -> Letter | None:

@@ -6,14 +6,14 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from json import JSONDecodeError
 from pathlib import Path
 
+from filelock import FileLock, Timeout
 from sqlalchemy import URL, Connection, NullPool, create_engine, inspect
 from sqlalchemy.exc import DBAPIError
 from sqlalchemy.orm import Session
 
-from alerting.state.state import State
+from alerting.state.state import GarbledRecord, State
 from alerting.state.tables import SCHEMA_VERSION
 from exporter.errors import OncallError, first_line
 
@@ -22,6 +22,10 @@ log = logging.getLogger(__name__)
 FILE_NAME = "state.sqlite"
 LOCK_TIMEOUT = 10
 _PROBE_BYTES = 100_000
+_DAMAGE_NOTICE = (
+    "⚠️ <b>The state file of airflow-oncall was damaged.</b> It is kept as <code>{}</code>."
+    " Messages that were waiting are not sent, and open threads are not continued."
+)
 
 
 class StateError(OncallError):
@@ -37,6 +41,7 @@ class StateStore:
         """The last fault, until `check` passes: that a read works says nothing about a full disk."""
         self._clock = clock
         self._lock = threading.RLock()
+        self._kept_aside: Path | None = None
         url = URL.create("sqlite", database=str(self.path))
         self._engine = create_engine(
             url, poolclass=NullPool, connect_args={"timeout": LOCK_TIMEOUT}, hide_parameters=True
@@ -51,11 +56,30 @@ class StateStore:
                     connection.exec_driver_sql("BEGIN IMMEDIATE")
                     self._upgrade(connection)
                     with Session(connection) as session:
-                        yield State(session, self._clock())
+                        state = State(session, self._clock())
+                        if aside := self._kept_aside:
+                            state.post(aside.name, _DAMAGE_NOTICE.format(aside.name))
+                        yield state
                         session.flush()
-            except (DBAPIError, JSONDecodeError) as error:
+                self._kept_aside = None
+            except (DBAPIError, GarbledRecord) as error:
                 cause = error.orig if isinstance(error, DBAPIError) else error
                 raise self._fault(first_line(cause) + (self._keep_aside() if _is_damage(cause) else "")) from error
+
+    @contextmanager
+    def turn_to_deliver(self, timeout: float) -> Iterator[bool]:
+        """False while another process delivers. The system frees the lock when its holder is killed."""
+        lock = FileLock(self.path.with_name("outbox.lock"))
+        try:
+            lock.acquire(timeout)
+        except Timeout:
+            pass
+        except OSError as error:
+            raise self._fault(f"outbox.lock beside it: {error.strerror}") from error
+        try:
+            yield lock.is_locked
+        finally:
+            lock.release()
 
     def check(self) -> str:
         """Proves that there is room for a long message."""
@@ -109,10 +133,11 @@ class StateStore:
             self.path.rename(aside)
         except OSError as error:
             return f"; it cannot be moved aside: {error.strerror}"
+        self._kept_aside = aside
         return f"; it is kept as {aside.name}, and a new one begins"
 
 
 def _is_damage(cause: BaseException | None) -> bool:
     code = getattr(cause, "sqlite_errorcode", 0) & 0xFF
-    garbled = isinstance(cause, JSONDecodeError) or str(cause).startswith("Could not decode to UTF-8")
+    garbled = isinstance(cause, GarbledRecord) or str(cause).startswith("Could not decode to UTF-8")
     return garbled or code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)

@@ -2,7 +2,7 @@
 
 from uuid import uuid4
 
-from sqlalchemy import JSON, Dialect, Text, TypeDecorator
+from sqlalchemy import Dialect, Float, Text, TypeDecorator
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column
 
 SCHEMA_VERSION = "1"
@@ -19,7 +19,7 @@ class _AnyText(TypeDecorator[str]):
 
 
 class Table(DeclarativeBase):
-    type_annotation_map = {str: _AnyText}  # noqa: RUF012
+    type_annotation_map = {str: _AnyText, float: Float}  # noqa: RUF012
 
 
 def new_nonce() -> str:
@@ -31,7 +31,8 @@ class Record(Table):
 
     kind: Mapped[str] = mapped_column(primary_key=True)
     key: Mapped[str] = mapped_column(primary_key=True)
-    value: Mapped[object] = mapped_column(JSON)
+    value: Mapped[str]
+    """JSON."""
 
 
 class Letter(Table):
@@ -54,6 +55,6 @@ class Letter(Table):
     """A service that knows the nonce answers a retry with the message of the first try, whatever its text."""
     destination: Mapped[str | None]
     remote_id: Mapped[str | None]
-    simplified: Mapped[bool] = mapped_column(default=False)
+    refusals: Mapped[int] = mapped_column(default=0)
     reposted: Mapped[bool] = mapped_column(default=False)
     text: Mapped[str]

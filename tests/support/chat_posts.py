@@ -53,7 +53,7 @@ class _HtmlReader(HTMLParser):
         self._styles = []
 
     def handle_starttag(self, tag, attrs):
-        if tag in ("br", "pre") and (tag == "br" or not self.view.raw_text.endswith("\n")):
+        if tag == "br" or (tag == "pre" and not self.view.raw_text.endswith("\n")):
             self.view.add("\n")
         if tag == "a":
             self.view.links.append(dict(attrs)["href"])
@@ -73,6 +73,6 @@ class _HtmlReader(HTMLParser):
 
 def read_html(html):
     reader = _HtmlReader()
-    reader.feed(html)
+    reader.feed(html.replace("</pre>\n", "</pre>"))
     reader.close()
     return reader.view

@@ -1,7 +1,7 @@
 """The first schema."""
 
 from alembic import op
-from sqlalchemy import JSON, Boolean, Column, Float, Integer, Text
+from sqlalchemy import Boolean, Column, Float, Integer, Text
 
 revision = "1"
 down_revision = None
@@ -12,7 +12,7 @@ def upgrade() -> None:
         "records",
         Column("kind", Text, primary_key=True),
         Column("key", Text, primary_key=True),
-        Column("value", JSON, nullable=False),
+        Column("value", Text, nullable=False),
     )
     op.create_table(
         "messages",
@@ -28,7 +28,7 @@ def upgrade() -> None:
         Column("first_tried_revision", Integer),
         Column("destination", Text),
         Column("remote_id", Text),
-        Column("simplified", Boolean, nullable=False),
+        Column("refusals", Integer, nullable=False),
         Column("reposted", Boolean, nullable=False),
         Column("text", Text, nullable=False),
     )

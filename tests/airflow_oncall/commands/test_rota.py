@@ -1,0 +1,37 @@
+from datetime import UTC, datetime, timedelta
+
+from tests.support.cli import run_cli
+
+
+def test_it_shows_the_coming_shifts_and_the_gaps(tmp_path):
+    first, last, after = (datetime.now(UTC) + timedelta(days=days) for days in (5, 6, 7))
+    (tmp_path / "rota.yaml").write_text(
+        f"people: {{'[b]duty-a': U1}}\nshifts: [{{from: {first:%F}, to: {last:%F}, who: '[b]duty-a'}}]"
+    )
+    done = run_cli("rota", cwd=tmp_path, rota__file="rota.yaml")
+    assert [" ".join(line.split()) for line in done.stdout.splitlines()] == [
+        "On duty: nobody. Times are in UTC.",
+        "",
+        "From Until Who Handle By",
+        f"now {first:%a %F} 00:00 nobody",
+        f"{first:%a %F} 00:00 {after:%a %F} 00:00 [b]duty-a U1 shift",
+        f"{after:%a %F} 00:00 further notice nobody",
+    ]
+    assert (done.returncode, (tmp_path / "state").exists()) == (0, False)
+
+
+def test_it_shows_the_last_good_rota_and_why_the_new_one_is_broken(tmp_path):
+    (tmp_path / "state").mkdir()
+    (tmp_path / "state/last-good-rota.yaml").write_text("fallback: lead")
+    (tmp_path / "rota.yaml").write_text("shifts: [{from: 01/02/2027, who: a}]")
+    done = run_cli("rota", cwd=tmp_path, rota__file="rota.yaml")
+    assert (done.returncode, done.stdout.split(".")[0]) == (2, "On duty: lead")
+    assert "could be 2027-01-02 or 2027-02-01" in done.stderr
+
+
+def test_it_names_those_whom_the_chat_cannot_mention(tmp_path):
+    (tmp_path / "rota.yaml").write_text("people: {duty-a: U1}\nrotation: {from: 2026-01-05, who: [duty-a, dutya]}")
+    chat = {"chat__kind": "slack", "chat__url": "http://127.0.0.1:9", "chat__token": "t", "chat__channel": "C1"}
+    done = run_cli("rota", cwd=tmp_path, rota__file="rota.yaml", **chat)
+    assert done.returncode == 2
+    assert "slack cannot mention 'dutya';" in done.stderr

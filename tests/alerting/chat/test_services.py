@@ -1,0 +1,124 @@
+"""What is particular to one service, or needs a fault that only a mock can give."""
+
+from email.utils import formatdate
+from time import time
+
+import pytest
+
+from alerting.chat import connect
+from alerting.chat.client import ChatError, MessageFailed, RateLimited
+from alerting.chat.markup import parse
+from alerting.chat.settings import ChatSettings
+from exporter.errors import ConfigError
+from exporter.settings import validate
+from tests.support.chat_mocks import MOCKS, MockMattermost, MockSlack, MockTelegram
+from tests.support.chat_outbox import client_for
+from tests.support.chat_server import Reply
+from tests.support.cli import run_cli
+
+
+@pytest.fixture(params=MOCKS)
+def chat(request):
+    with MOCKS[request.param]() as mock:
+        yield mock
+
+
+def fault_for(chat, reply):
+    chat.answer_once(reply)
+    with pytest.raises(ChatError) as raised:
+        client_for(chat).post(parse("x"), "n")
+    return raised.value
+
+
+def test_retry_after_is_read_in_each_form(chat):
+    assert fault_for(chat, chat.too_many_requests(7)).retry_after == 7
+    dated = Reply(503, "busy", (("Retry-After", formatdate(time() + 600, usegmt=True)),))
+    assert 500 < fault_for(chat, dated).retry_after <= 600
+    assert type(fault_for(chat, Reply(429, "slow down", (("Retry-After", "soon"),)))) is RateLimited
+
+
+@pytest.mark.parametrize("reply", [Reply(200, "<html>Sign in</html>"), Reply(302, "", (("Location", "/login"),))])
+def test_a_page_of_a_proxy_is_no_delivery(chat, reply):
+    fault = fault_for(chat, reply)
+    assert (type(fault), chat.requests) == (MessageFailed, 1)
+    assert "chat.url" in str(fault)
+
+
+def test_a_token_that_the_server_quotes_is_masked(chat):
+    said = f"no such token {chat.TOKEN}"
+    assert "no such token ***" in str(
+        fault_for(chat, Reply(500, dict.fromkeys(["error", "message", "description"], said)))
+    )
+
+
+def test_slack_mentions_a_user_group():
+    with MockSlack() as chat:
+        client_for(chat).post(parse('<mention who="S01">data team</mention>'), "n")
+        assert chat.posts()[0].alerted == {"S01"}
+
+
+def test_slack_says_when_it_may_not_check_the_channel():
+    with MockSlack() as chat:
+        chat.can_read_channels = False
+        assert "channels:read" in client_for(chat).check()
+
+
+def test_mattermost_takes_a_quick_repeat_once():
+    with MockMattermost() as chat:
+        for _ in range(2):
+            client_for(chat).post(parse("x"), "n")
+        assert len(chat.posts()) == 1
+
+
+def test_telegram_mentions_by_number_and_counts_utf16_units():
+    with MockTelegram() as chat:
+        client_for(chat).post(parse('🚀🚀 <mention who="777">duty-a</mention> <b>now</b>'), "n")
+        [post] = chat.posts()
+        assert (post.alerted, post.in_style("bold")) == ({"777"}, "now")
+
+
+def test_telegram_names_the_new_id_of_a_group():
+    with MockTelegram() as chat:
+        moved = {"ok": False, "description": "Bad Request: upgraded", "parameters": {"migrate_to_chat_id": -1009}}
+        assert "set chat.channel to -1009" in str(fault_for(chat, Reply(400, moved)))
+
+
+def test_the_terminal_names_the_thread_and_prints_text_as_it_is(capsys):
+    terminal = connect(ChatSettings(kind="Terminal"))
+    root = terminal.post(parse('<b>[red]etl[/] :smile:</b>\n<a href="http://airflow/x">run</a>'), "a")
+    terminal.post(parse('<mention who="U1">duty-a</mention><pre>\x1b[2Jboom</pre>'), "b", root)
+    terminal.edit(parse("mended"), "c", root)
+    lines = [line.split("  ")[-1].strip() for line in map(str.strip, capsys.readouterr().out.splitlines()) if line]
+    title = "[red]etl[/] :smile:"
+    assert lines[:3] == ["new message", title, "run (http://airflow/x)"]
+    assert lines[3:] == [f"↳ reply to “{title}”", "@duty-a", "boom", f"✎ edit of “{title}”", "mended"]
+
+
+@pytest.mark.parametrize(
+    ("given", "cause"),
+    [
+        ({"kind": "slack", "channel": "C1"}, "token is missing or empty"),
+        ({"kind": "slack", "channel": "C1", "token": " "}, "token: is empty"),
+        ({"kind": "slack", "channel": "#data", "token": "t"}, "not its name"),
+        ({"kind": "matrix", "channel": "!a:b", "token": "t"}, "url is missing"),
+        ({"kind": "matrix", "url": "http://127.0.0.1", "channel": "#a:b", "token": "t"}, "not its alias"),
+        ({"kind": "teams"}, "'slack', 'mattermost'"),
+    ],
+)
+def test_settings_that_cannot_work_are_refused(given, cause):
+    with pytest.raises(ConfigError, match=cause):
+        validate(ChatSettings, given, "chat")
+
+
+def test_slack_and_telegram_need_no_url():
+    assert ChatSettings(kind="slack", token="t", channel="C1").api_url == "https://slack.com/api"
+    assert ChatSettings(kind="telegram", token="t", channel=-100).api_url == "https://api.telegram.org"
+
+
+def test_an_empty_token_stops_start_up(tmp_path):
+    (tmp_path / "airflow-oncall.yaml").write_text(
+        'chat: {kind: slack, url: "http://127.0.0.1:9", token: , channel: C1}'
+    )
+    done = run_cli("serve", cwd=tmp_path)
+    assert done.returncode == 2
+    assert "chat: token is missing or empty" in done.stderr

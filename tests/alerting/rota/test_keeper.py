@@ -1,0 +1,129 @@
+import json
+import sqlite3
+from contextlib import closing
+from datetime import datetime
+
+import pytest
+from cryptography.fernet import Fernet
+
+from alerting.rota.keeper import RotaKeeper
+from alerting.rota.settings import RotaSettings
+from exporter.errors import ConfigError
+from exporter.settings import UTC, validate
+from exporter.sources.airflow.settings import AirflowSettings
+
+NOW = datetime.fromisoformat("2026-12-31T12:00Z").timestamp()
+ROTA = {"people": {"Zoë": 123}, "shifts": [{"from": "2026-12-28", "who": "Zoë"}]}
+YAML = "people:\n  Zoë: 123\nshifts:\n  - from: 2026-12-28\n    who: Zoë\n"
+GRANT = "GRANT SELECT (key, val, is_encrypted) ON variable TO airflow_oncall"
+
+
+def refreshed(tmp_path, url=None, **settings):
+    airflow = url and AirflowSettings(database_url=url)
+    with closing(RotaKeeper(RotaSettings(**settings), airflow, UTC, tmp_path / "state")) as keeper:
+        keeper.refresh()
+    return keeper
+
+
+def gauges(keeper):
+    return {(sample.metric.short_name, *sample.labels): sample.value for sample in keeper.samples(NOW)}
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        YAML.replace("\n", "\r\n").encode("utf-8-sig"),
+        YAML.encode("utf-16"),
+        YAML.replace("shifts", "Shifts").replace("who: Zoë", "WHO: zoë ").encode(),
+        (YAML + "  -\n  - from:\n    who:\noverrides:\nfallback: ''\n").encode(),
+        json.dumps(ROTA, indent="\t").encode(),
+        YAML.replace("  ", "\t").encode(),
+        YAML.replace("who: Zoë", "who:\u00a0Zoe\u0308").encode(),
+    ],
+    ids=["Windows", "UTF-16", "letter case", "empty rows", "JSON with tabs", "YAML with tabs", "pasted"],
+)
+def test_files_as_people_save_them(tmp_path, content):
+    (tmp_path / "rota").write_bytes(content)
+    keeper = refreshed(tmp_path, file=tmp_path / "rota")
+    assert (keeper.error, keeper.on_duty(NOW)) == (None, ("Zoë", "123"))
+
+
+@pytest.mark.parametrize(
+    ("broken", "cause"),
+    [
+        (b"shifts: [", "line 1"),
+        (b"", "names nobody"),
+        (YAML.encode("cp1252"), "save it as UTF-8"),
+        (b"#" * 1_000_001, "larger than 1 MB"),
+        (None, "No such file"),
+    ],
+    ids=["syntax", "empty", "encoding", "size", "removed"],
+)
+def test_a_broken_edit_keeps_the_last_good_rota_across_a_restart(tmp_path, broken, cause):
+    file = tmp_path / "rota"
+    file.write_bytes(YAML.encode())
+    running = refreshed(tmp_path, file=file)
+    file.unlink() if broken is None else file.write_bytes(broken)
+    running.refresh()
+    for keeper in (running, refreshed(tmp_path, file=file)):
+        assert cause in keeper.error
+        assert gauges(keeper) == {("rota_ok",): 0, ("on_duty_info", "Zoë"): 1}
+
+    file.write_text("fallback: lead")
+    running.refresh()
+    assert gauges(running) == {("rota_ok",): 1, ("on_duty_info", "lead"): 1}
+
+
+def test_with_no_good_rota_nobody_is_on_duty(tmp_path):
+    assert gauges(refreshed(tmp_path, file=tmp_path / "absent")) == {("rota_ok",): 0}
+
+
+def test_a_state_folder_that_cannot_be_written_does_not_cost_the_rota(tmp_path):
+    (tmp_path / "state").touch()
+    (tmp_path / "rota").write_text("fallback: lead")
+    assert gauges(refreshed(tmp_path, file=tmp_path / "rota")) == {("rota_ok",): 1, ("on_duty_info", "lead"): 1}
+
+
+def test_an_encrypted_variable_is_read_with_the_documented_grant_and_any_of_several_keys(tmp_path, recording):
+    keys = f"{Fernet.generate_key().decode()}, {recording.expected['fernet_key']}"
+    assert GRANT.rpartition(" TO")[0] in refreshed(tmp_path, recording.url, variable="oncall_schedule").error
+    recording.execute(GRANT)
+    keeper = refreshed(tmp_path, recording.url, variable="oncall_schedule", fernet_key=keys)
+    shifts = recording.expected["variables"]["oncall_schedule"]["shifts"]
+    noons = [datetime.fromisoformat(f"{shift['from']}T12:00Z").timestamp() for shift in shifts]
+    assert len(shifts) > 1
+    assert [keeper.on_duty(noon).name for noon in noons] == [shift["who"] for shift in shifts]
+
+
+@pytest.mark.parametrize(
+    ("settings", "cause"),
+    [
+        ({"variable": "plain"}, None),
+        ({"variable": "secret"}, "is encrypted; set rota.fernet_key"),
+        ({"variable": "secret", "fernet_key": Fernet.generate_key().decode()}, "not encrypted with rota.fernet_key"),
+        ({"variable": "null"}, "names nobody"),
+        ({"variable": "x' OR '1'='1"}, "is not in the database"),
+    ],
+    ids=["plain", "no key", "wrong key", "null", "absent"],
+)
+def test_a_variable_is_plain_or_says_what_it_lacks(tmp_path, settings, cause):
+    token = Fernet(Fernet.generate_key()).encrypt(b"fallback: lead").decode()
+    with closing(sqlite3.connect(tmp_path / "airflow.db")) as database, database:
+        database.execute("CREATE TABLE variable (key, val, is_encrypted)")
+        rows = [("plain", json.dumps(ROTA), False), ("secret", token, True), ("null", None, None)]
+        database.executemany("INSERT INTO variable VALUES (?, ?, ?)", rows)
+    keeper = refreshed(tmp_path, f"sqlite:///{tmp_path}/airflow.db", **settings)
+    assert cause in keeper.error if cause else keeper.on_duty(NOW).handle == "123"
+
+
+@pytest.mark.parametrize(
+    ("given", "cause"),
+    [
+        ({}, "either file or variable"),
+        ({"file": "a", "variable": "b"}, "either file or variable"),
+        ({"variable": "b", "fernet_key": "s3cret"}, "not a Fernet key"),
+    ],
+)
+def test_settings_that_cannot_work_are_refused(given, cause):
+    with pytest.raises(ConfigError, match=cause):
+        validate(RotaSettings, given, "rota")

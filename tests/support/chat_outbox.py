@@ -1,0 +1,74 @@
+"""A state file and a courier for a test's chat. As a program, a courier that a test can kill."""
+
+import json
+import signal
+import sys
+import threading
+import time
+from pathlib import Path
+
+from alerting.chat import connect
+from alerting.chat.settings import ChatSettings
+from alerting.outbox.courier import Courier
+from alerting.state.store import StateStore
+
+
+def client_for(chat, **changes):
+    return connect(ChatSettings(**chat.settings() | changes))
+
+
+def mention(chat):
+    return f'<mention who="{chat.DUTY}">duty-a</mention>'
+
+
+class Outbox:
+    """Its clock stands still until the test moves `now`."""
+
+    def __init__(self, folder, chat, **changes):
+        self.now = 1_800_000_000.0
+        self.store = StateStore(folder, lambda: self.now)
+        self.use(chat, **changes)
+
+    def use(self, chat, **changes):
+        """As after a restart."""
+        self.courier = Courier(self.store, client_for(chat, **changes), lambda: self.now)
+
+    def post(self, key, message=None, thread=None):
+        with self.store.transaction() as state:
+            state.post(key, message or key, thread)
+
+    def edit(self, key, message):
+        with self.store.transaction() as state:
+            state.edit(key, message)
+
+    def deliver(self, passes=1, after=60):
+        for _ in range(passes):
+            self.now += after
+            self.courier.deliver_due()
+
+    def gauges(self):
+        return {sample.metric.short_name: sample.value for sample in self.courier.samples()}
+
+
+def _deliver_until_stopped(folder, settings, after_messages, linger):
+    """Once the chat has that many messages, says so and lingers before the outbox can record that."""
+    client = connect(ChatSettings(**json.loads(settings)))
+    post, posted, stopping = client.post, [], threading.Event()
+
+    def post_and_linger(*arguments):
+        posted.append(post(*arguments))
+        if len(posted) == int(after_messages):
+            print("lingering", flush=True)
+            time.sleep(float(linger))
+        return posted[-1]
+
+    client.post = post_and_linger
+    signal.signal(signal.SIGTERM, lambda *_: stopping.set())
+    courier = Courier(StateStore(Path(folder)), client)
+    courier.start()
+    stopping.wait(120)
+    courier.stop()
+
+
+if __name__ == "__main__":
+    _deliver_until_stopped(*sys.argv[1:])
