@@ -72,6 +72,7 @@ class AlertingService:
         self._reporter = Reporter(reports, timezone, renderer, secrets)
         self._turn = threading.Lock()
         self._wake, self._stopped = threading.Event(), threading.Event()
+        self._thread = threading.Thread(target=self._keep_announcing, name="incidents", daemon=True)
         self.scheduler = BackgroundScheduler(timezone=UTC, job_defaults={"misfire_grace_time": None, "coalesce": True})
         if chat and not reports.triggered_only:
             for report, minute in REPORT_MINUTES.items():
@@ -84,13 +85,15 @@ class AlertingService:
             threading.Thread(target=self._rota.keep_fresh, args=(self._stopped,), name="rota", daemon=True).start()
         if self.courier:
             self.courier.start()
-            threading.Thread(target=self._keep_announcing, name="incidents", daemon=True).start()
+            self._thread.start()
 
     def stop(self) -> None:
         self._stopped.set()
         self._wake.set()
         if self.scheduler.running:
             self.scheduler.shutdown(wait=False)
+        if self._thread.is_alive():
+            self._thread.join(BUSY_STEP)
         if self.courier:
             self.courier.stop()
         if self._rota:

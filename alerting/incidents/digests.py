@@ -75,4 +75,6 @@ def tell(digest: Digest, members: Sequence[Incident], moment: Moment) -> Iterato
         yield Draft(f"{digest.id}/page", "digest_page", {"open": urgent, "on_duty": moment.on_duty}, digest.id)
     if not digest.ended and all(member.status not in (Status.OPEN, Status.CLEARED) for member in members):
         digest.ended = True
-        yield Draft(f"{digest.id}/end", "digest_end", context, digest.id)
+        # Beside a failure that has moved on, this would read as an all-clear.
+        if all(member.status is not Status.MOVED for member in members):
+            yield Draft(f"{digest.id}/end", "digest_end", context, digest.id)

@@ -1,6 +1,7 @@
 """A try of a task, and its traceback made fit for a chat."""
 
 import json
+import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -14,6 +15,8 @@ LINE_LENGTH = 300
 MESSAGE_LINES = 8
 FIRST_LINES = 6
 LAST_LINES = 12
+# Dozens of these lead up to the task's own code. One that is last in its stack stays.
+_AIRFLOW_FRAME = re.compile(r'^  File ".*-packages/airflow/.*\n(?:    .*\n)*+(?=  File )', re.MULTILINE)
 
 
 def trace_key(dag_id: str, run_id: str, task_id: str, map_index: int, try_number: int | None) -> str:
@@ -47,7 +50,8 @@ class Trace(BaseModel):
 def make_trace(raw: str, secrets: Iterable[str]) -> Trace:
     # Masked before it is cut, since half a secret matches no pattern.
     masked = mask_secrets(raw, secrets).encode(errors="replace").decode()
-    lines = [_clipped(line) for line in masked.splitlines() if line.strip(" \t^~")] or [""]
+    clipped = "\n".join(_clipped(line) for line in masked.splitlines() if line.strip(" \t^~"))
+    lines = _AIRFLOW_FRAME.sub("", clipped).split("\n")
     if not any(HEADER in line for line in lines):
         return Trace(headline=lines[0].strip(), text="\n".join(_ends(lines)) if len(lines) > 1 else "")
     position = _exception_position(lines)

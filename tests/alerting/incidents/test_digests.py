@@ -1,0 +1,91 @@
+from exporter.settings import HOUR, MINUTE
+from exporter.sources.airflow.facts import ImportFault
+from exporter.verdicts.workers import WorkersVerdict
+from tests.support.announcements import DUTY, bad, callback, dag, good
+from tests.support.facts import NOW
+
+GOOD, BAD = good(), bad()
+
+
+def many(numbers, *runs, **fields):
+    return [dag(GOOD, *runs, dag_id=f"dag{number:03}", **fields) for number in numbers]
+
+
+def test_100_failures_are_one_message_that_is_kept_up_to_date(channel):
+    channel.service.receive_callback(callback(BAD, dag_id="dag000"))
+    channel.show(*many(range(100), BAD))
+    (digest,) = channel.chat.posts()
+    assert digest.alerted == {DUTY}
+    assert "dag000 failed at validate: ValueError: row 17 has no currency" in digest.text
+    assert all(f"dag{number:03}" in digest.text for number in range(100))
+
+    again = bad(NOW)
+    channel.show(*many(range(60), BAD, good(NOW)), *many(range(60, 110), BAD, again))
+    assert "110 since 4 Nov 03:00 UTC (50 still open)" in digest.text
+    assert "✅ Over (60)" in digest.text
+    assert len(channel.chat.posts()) == 1
+
+    channel.show(*many(range(109), BAD, again, good(NOW + 30)), *many([109], BAD, again, paused=True), after=MINUTE)
+    assert digest.text.startswith("⚪")
+    assert "Paused (1): dag109" in channel.replies[0].text
+    assert channel.mentions == [DUTY]
+
+
+def test_five_in_five_minutes_have_their_own_threads_and_the_rest_share_one(channel):
+    for failing in range(1, 10):
+        channel.show(*many(range(failing), BAD))
+    assert len(channel.roots) == 6
+    assert "Many problems at once: 4" in channel.roots[-1].text
+
+    channel.show(*many(range(10), BAD), after=6 * MINUTE)
+    assert channel.roots[-1].text.startswith("🔴 dag009 failed")
+
+
+def test_what_may_explain_a_storm_stands_apart(channel):
+    channel.show(*many(range(10), BAD), scheduler_heartbeat=NOW - 300)
+    assert ["scheduler" in root.text for root in channel.roots] == [True, False]
+
+
+def test_a_failure_that_joins_a_quiet_storm_is_mentioned_in_its_thread(channel):
+    faults = tuple(ImportFault(f"{number}.py", "ImportError") for number in range(6))
+    channel.show(dag(GOOD), import_faults=faults)
+    assert channel.mentions == []
+    channel.show(dag(GOOD, BAD), import_faults=faults)
+    (reply,) = channel.replies
+    assert "etl failed at validate" in reply.text
+    assert (len(channel.roots), reply.alerted) == (1, {DUTY})
+
+
+def test_a_dag_of_a_storm_that_fails_again_much_later_gets_its_own_thread(channel):
+    channel.show(*many(range(10), BAD))
+    channel.show(*many(range(9), BAD), *many([9], BAD, bad(NOW + 5 * HOUR)), after=5 * HOUR + MINUTE)
+    digest, own = channel.roots
+    assert "Failed again, in a newer message (1): dag009" in digest.text
+    assert "Broken for 2 runs" in own.text
+
+
+def test_a_first_start_posts_nothing_if_all_is_well_now(new_channel):
+    for _ in range(2):
+        new_channel.show(dag(BAD, good(NOW - 20)))
+    assert new_channel.chat.posts() == []
+
+
+def test_a_first_start_posts_one_summary_which_later_sources_join(new_channel):
+    new_channel.settle()
+    dags = many(range(2), bad(NOW - 60 * HOUR), BAD)
+    new_channel.show(*dags)
+    new_channel.read("workers", WorkersVerdict(1, 3))
+    new_channel.restart()
+    new_channel.show(*dags)
+
+    (summary,) = new_channel.chat.posts()
+    assert "found 3 problems" in summary.text
+    assert "Too few workers" in summary.text
+    assert summary.alerted == {DUTY}
+
+
+def test_the_first_failure_after_a_summary_gets_a_thread(new_channel):
+    new_channel.show(dag(BAD))
+    new_channel.show(dag(BAD, bad(NOW - 10)))
+    assert new_channel.replies[-1].root == new_channel.roots[1].id
+    assert new_channel.replies[-1].alerted == {DUTY}

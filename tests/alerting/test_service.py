@@ -1,0 +1,105 @@
+from contextlib import contextmanager
+from datetime import UTC, datetime
+
+import pytest
+
+from alerting.state.store import StateError
+from exporter.errors import ConfigError
+from tests.support.announcements import DUTY, TRACEBACK, bad, callback, dag, good, mended
+from tests.support.servers import wait_for
+
+GOOD, BAD = good(), bad()
+
+
+@contextmanager
+def unusable_state(channel):
+    folder = channel.folder / "state"
+    away = folder.rename(channel.folder / "away")
+    folder.touch()
+    yield
+    folder.unlink()
+    away.rename(folder)
+
+
+def test_its_threads_announce_a_refresh_and_run_the_clock(channel):
+    channel.service.start()
+    channel.service.receive_callback(callback(BAD))
+    channel.load(dag(GOOD, BAD))
+    channel.service.on_refresh()
+    wait_for(lambda: channel.mentions == [DUTY], "the mention")
+
+    channel.service.scheduler.modify_job("hourly", next_run_time=datetime.now(UTC))
+    wait_for(lambda: "Hourly check" in channel.roots[-1].text, "the hourly check")
+    gauges = {sample.metric.short_name: sample.value for sample in channel.service.samples()}
+    assert (gauges["on_duty_info"], gauges["chat_up"], channel.service.on_duty()) == (1, 1, DUTY)
+
+
+def test_the_clock_strikes_hourly_and_quarterly_unless_it_is_switched_off(channel):
+    now = datetime(2026, 11, 4, 9, 16, tzinfo=UTC)
+    due = {job.id: f"{job.trigger.get_next_fire_time(None, now):%H:%M}" for job in channel.service.scheduler.get_jobs()}
+    assert due == {"hourly": "10:00", "freshness": "09:30"}
+    channel.restart(reports={"triggered_only": "yes"})
+    assert channel.service.scheduler.get_jobs() == []
+
+
+def test_an_unusable_state_file_loses_nothing_and_recovers_nothing(channel):
+    lasting = dag(bad(), dag_id="lasting")
+    channel.show(lasting)
+    with unusable_state(channel):
+        channel.service.receive_callback(callback(BAD))
+        for state in (BAD, mended(BAD)):
+            with pytest.raises(StateError):
+                channel.show(lasting, dag(GOOD, state))
+    channel.show(lasting, dag(GOOD, mended(BAD)))
+
+    assert [root.text.partition(" (")[0].splitlines()[0] for root in channel.roots] == [
+        "🔴 lasting failed at validate",
+        "✅ etl has recovered",
+    ]
+    assert channel.replies[1].in_style("pre") == TRACEBACK
+    assert channel.mentions == [DUTY, DUTY]
+
+
+def test_a_damaged_state_file_is_followed_by_a_summary_of_what_is_open(channel):
+    channel.show(dag(GOOD, BAD))
+    (channel.folder / "state/state.sqlite").write_text("not a database" * 1000)
+    with pytest.raises(StateError):
+        channel.show(dag(GOOD, BAD))
+    channel.show(dag(GOOD, BAD))
+    assert "etl failed at validate" in channel.roots[1].text
+    assert not any("✅" in post.text for post in channel.chat.posts())
+
+
+def test_a_restart_between_the_root_and_its_reply_loses_no_mention(channel):
+    channel.load(dag(GOOD, BAD))
+    assert channel.service.step()
+    channel.restart()
+    channel.show(dag(GOOD, BAD))
+    assert (len(channel.roots), channel.mentions) == (1, [DUTY])
+
+
+@pytest.mark.parametrize(
+    ("payload", "says"),
+    [
+        ([], "must hold keys"),
+        ({"dag_id": "etl"}, "run_id: is missing"),
+        (callback(BAD, try_number="last"), "try_number"),
+        (callback(BAD, traceback=["s3cret"]), "traceback"),
+    ],
+)
+def test_a_bad_callback_is_refused(channel, payload, says):
+    with pytest.raises(ConfigError, match=says) as refusal:
+        channel.service.receive_callback(payload)
+    assert "s3cret" not in str(refusal.value)
+
+
+def test_a_traceback_loses_our_secrets_and_its_undecodable_bytes(channel):
+    channel.restart(secrets={"hook-1234"})
+    channel.service.receive_callback(callback(BAD, map_index=None, traceback=TRACEBACK + " \udcff hook-1234"))
+    channel.show(dag(GOOD, BAD))
+    assert channel.replies[0].in_style("pre") == TRACEBACK + " ? ***"
+
+
+def test_an_unknown_report_is_refused(channel):
+    with pytest.raises(ConfigError, match="hourly and freshness"):
+        channel.service.run_report("daily")

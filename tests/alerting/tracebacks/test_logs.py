@@ -1,0 +1,116 @@
+import threading
+
+import pytest
+from flask import Flask, request
+from werkzeug.serving import make_server
+
+from alerting.settings import TracebackSettings
+from alerting.tracebacks.log_text import failure_in_log
+from alerting.tracebacks.logs import TAIL_BYTES, read_log
+from alerting.tracebacks.trace import Attempt
+from exporter.errors import SourceError
+from exporter.sources.airflow.facts import Release
+from tests.support.announcements import DUTY, bad, dag
+from tests.support.servers import wait_for
+from tests.support.task_logs import lay_out_log, recorded_log
+
+DATE = "2026-01-05T03:00:00+00:00"
+MAPPED = Attempt("files", f"manual__{DATE}", "process", 1, 1, DATE)
+LOGIN = {"username": "viewer", "password": "s3cret"}
+PATH = "/dags/<dag_id>/dagRuns/<run_id>/taskInstances/<task_id>/logs/<int:number>"
+
+
+@pytest.fixture
+def api():
+    """The log endpoints of Airflow 2.11 and 3.3, with the logins and formats that they insist on."""
+    app = Flask(__name__)
+    app.answering = threading.Event()
+    app.answering.set()
+
+    def log(release, dag_id, run_id, task_id, number):
+        app.answering.wait()
+        if task_id == "process" and (run_id, request.args.get("map_index")) != (MAPPED.run_id, "1"):
+            return "", 404
+        return "earlier line\n" * 100_000 + recorded_log(release, task_id)
+
+    @app.post("/airflow/auth/token")
+    def token():
+        return ({"access_token": "jwt"}, 201) if request.json == LOGIN else ({}, 401)
+
+    @app.get("/airflow/api/v1" + PATH)
+    def v1(**ids):
+        if not request.authorization or dict(request.authorization.parameters) != LOGIN:
+            return "", 401
+        return log("2.11.2", **ids) if request.headers["Accept"] == "text/plain" else {"content": "[('host', '')]"}
+
+    @app.get("/airflow/api/v2" + PATH)
+    def v2(**ids):
+        if request.headers.get("Authorization") != "Bearer jwt":
+            return "", 401
+        return log("3.3.2", **ids) if request.headers["Accept"] == "application/x-ndjson" else ("", 406)
+
+    server = make_server("127.0.0.1", 0, app, threaded=True)
+    threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+    app.settings = {"api_url": f"http://127.0.0.1:{server.port}/airflow", **LOGIN}
+    yield app
+    app.answering.set()
+    server.shutdown()
+
+
+@pytest.mark.parametrize(
+    ("recorded", "attempt"),
+    [("1.10.15", MAPPED._replace(task_id="validate", map_index=-1)), ("2.11.2", MAPPED), ("3.3.2", MAPPED)],
+)
+def test_each_layout_is_found_and_only_the_end_of_a_huge_log_is_read(tmp_path, recorded, attempt):
+    path = lay_out_log(tmp_path, recorded, attempt.task_id, attempt.dag_id, attempt.run_id, DATE, attempt.map_index)
+    with path.open("w") as file:
+        file.seek(2**31)
+        file.write("\n" + recorded_log(recorded, attempt.task_id))
+
+    text = read_log(TracebackSettings(log_dir=tmp_path), Release.V3, attempt)
+    assert len(text) == TAIL_BYTES
+    assert failure_in_log(text).endswith(("row 17 has no currency", "b.csv is truncated"))
+
+
+@pytest.mark.parametrize("dag_id", ["../outside", "{folder}/outside", "link"])
+def test_an_id_does_not_lead_out_of_the_folder(tmp_path, dag_id):
+    lay_out_log(tmp_path, "1.10.15", "validate", "outside", "", DATE)
+    (tmp_path / "logs").mkdir()
+    (tmp_path / "logs/link").symlink_to(tmp_path / "outside")
+    attempt = MAPPED._replace(dag_id=dag_id.format(folder=tmp_path), task_id="validate")
+    assert read_log(TracebackSettings(log_dir=tmp_path), Release.V1_10, attempt._replace(dag_id="outside"))
+    assert read_log(TracebackSettings(log_dir=tmp_path / "logs"), Release.V1_10, attempt) == ""
+
+
+@pytest.mark.parametrize("release", [Release.V2_3, Release.V3])
+def test_the_rest_api(api, release):
+    settings = TracebackSettings(**api.settings)
+    text = read_log(settings, release, MAPPED)
+    assert len(text) == TAIL_BYTES
+    assert failure_in_log(text).endswith("RuntimeError: b.csv is truncated")
+    assert read_log(settings, release, MAPPED._replace(map_index=2)) == ""
+    with pytest.raises(SourceError, match="answered 401"):
+        read_log(TracebackSettings(**api.settings | {"password": "wrong"}), release, MAPPED)
+
+
+def test_a_slow_log_server_holds_up_no_mention(channel, api):
+    api.answering.clear()
+    channel.restart(tracebacks=api.settings)
+    channel.show(dag(bad()), dag(bad(), dag_id="other"))
+    assert channel.mentions == [DUTY, DUTY]
+
+    api.answering.set()
+    wait_for(lambda: channel.settle() or len(channel.replies) == 4, "the late tracebacks")
+    assert all(reply.in_style("pre").endswith("row 17 has no currency") for reply in channel.replies[2:])
+
+
+def test_a_log_that_is_written_late_is_looked_for_again(channel):
+    failed, logs = bad(), channel.folder / "logs"
+    logs.mkdir()
+    channel.restart(tracebacks={"log_dir": logs})
+    channel.show(dag(failed))
+    assert "There is no traceback" in channel.replies[0].text
+
+    lay_out_log(logs, "3.3.2", "validate", "etl", failed[0].run_id, DATE)
+    wait_for(lambda: channel.show(dag(failed), after=2) or len(channel.replies) == 2, "the late traceback")
+    assert "row 17 has no currency" in channel.replies[1].text

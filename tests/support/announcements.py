@@ -1,0 +1,124 @@
+"""The alerting service on a mock Slack, with sources and a clock that the test moves."""
+
+import json
+
+from alerting.chat.settings import ChatSettings
+from alerting.rota.settings import RotaSettings
+from alerting.service import AlertingService
+from alerting.settings import ReportSettings, TracebackSettings
+from exporter.feed import Reading
+from exporter.settings import UTC
+from exporter.snapshot import Snapshot
+from exporter.sources.airflow.settings import AirflowSettings
+from tests.support.facts import NOW, UI_URL, airflow_facts, dag_facts, judge, run, task
+
+DUTY = "U0123"
+TRACEBACK = (
+    'Traceback (most recent call last):\n  File "etl.py", line 7, in validate\nValueError: row 17 has no currency'
+)
+
+
+def good(due=NOW - 7200, **fields):
+    return run("success", due, 30, **fields), [task("validate", "success", due, due + 30)]
+
+
+def bad(due=NOW - 60, state="failed", run_fields=None, **task_fields):
+    """A run in which `validate` fails after 30 s and blocks two tasks."""
+    cause = task("validate", "failed", due, due + 30)._replace(**task_fields)
+    blocked = [task("transform", "upstream_failed"), task("load", "upstream_failed")]
+    return run(state, due, 30, **run_fields or {}), [task("ingest", "success", due, due), cause, *blocked]
+
+
+def cleared(failed):
+    return failed[0]._replace(state="running", ended=None), [task("validate", "none")]
+
+
+def mended(failed):
+    return failed[0]._replace(state="success"), [task("validate", "success", NOW, NOW + 1, try_number=2)]
+
+
+def dag(*runs, dag_id="etl", **fields):
+    """`runs` are pairs of a run and its tasks."""
+    return dag_facts([each for each, _ in runs], dict(runs), dag_id, **fields)
+
+
+def callback(failed, **changes):
+    payload = {"task_id": "validate", "map_index": -1, "try_number": 1, "traceback": TRACEBACK}
+    return {"dag_id": "etl", "run_id": failed[0].run_id} | payload | changes
+
+
+class Channel:
+    def __init__(self, folder, chat):
+        self.folder = folder
+        self.chat = chat
+        self.now = NOW
+        self.readings = {"airflow": Reading("airflow")}
+        self.prompts = 0
+        self.rota = folder / "rota.yaml"
+        self.rota.write_text(json.dumps({"shifts": [{"from": "2026-01-01", "who": DUTY}]}))
+        self.service = None
+        self.restart()
+
+    def restart(self, chat=None, reports=None, tracebacks=None, rota=True, secrets=()):
+        self.close()
+        self.service = AlertingService(
+            chat=ChatSettings(**self.chat.settings() | (chat or {})),
+            rota=RotaSettings(file=self.rota) if rota else None,
+            reports=ReportSettings(**reports or {}),
+            tracebacks=TracebackSettings(**tracebacks or {}),
+            airflow=AirflowSettings(database_url="sqlite://"),
+            timezone=UTC,
+            state_dir=self.folder / "state",
+            secrets=set(secrets),
+            snapshot=lambda: Snapshot(**self.readings),
+            prompt_refresh=self._prompt,
+            clock=lambda: self.now,
+        )
+
+    def close(self):
+        if self.service:
+            self.service.stop()
+
+    def read(self, source, value):
+        self.readings[source] = Reading(source, value, None, True, self.now, 0.1)
+
+    def lose(self, source, error="connection refused"):
+        """As after three missed refreshes."""
+        self.readings[source] = Reading(source, None, error, True, self.now, 0.1)
+
+    def load(self, *dags, ui_url=UI_URL, **facts):
+        self.read("airflow", judge(airflow_facts(*dags, now=self.now, **facts), ui_url=ui_url))
+
+    def show(self, *dags, after=15, **facts):
+        """A refresh, and all that is posted because of it."""
+        self.now += after
+        self.load(*dags, **facts)
+        self.settle()
+
+    def settle(self):
+        if self.service.step():
+            self.now += 5
+            assert not self.service.step()
+        self.deliver()
+
+    def deliver(self):
+        self.service.courier.deliver_due()
+
+    def report(self, name):
+        self.service.run_report(name)
+        self.deliver()
+
+    @property
+    def roots(self):
+        return [post for post in self.chat.posts() if post.root is None]
+
+    @property
+    def replies(self):
+        return [post for post in self.chat.posts() if post.root]
+
+    @property
+    def mentions(self):
+        return [who for post in self.chat.posts() for who in post.alerted]
+
+    def _prompt(self):
+        self.prompts += 1
