@@ -50,7 +50,7 @@ _ELAPSED_LINE = re.compile(rf"\n{catalog.DAG_RUN_ELAPSED}{{.*".encode())
 
 def backfill(world: World, store: Store, since: float, until: float) -> None:
     """Judging is slow, so each verdict is repeated up to the next."""
-    moments = sorted(_moments(since, until))
+    moments = _moments(since, until)
     _add_timers(world, store, since, moments)
     scrapes = track(_scrapes(world, store, since, moments), "Judging the past", len(moments), transient=True)
     for moment, scrape, following in zip(moments, scrapes, [*moments[1:], until + SAMPLE_STEP], strict=True):
@@ -62,12 +62,12 @@ def backfill(world: World, store: Store, since: float, until: float) -> None:
     store.make_searchable()
 
 
-def _moments(since: float, until: float) -> Iterator[float]:
-    """Closer together towards the end. The longer step is no divisor of an hour, so it meets every hourly DAG."""
-    ago = 0
-    while until - ago >= since:
-        yield until - ago
-        ago += 2 * SAMPLE_STEP if ago < 90 * MINUTE else 7 * SAMPLE_STEP
+def _moments(since: float, until: float) -> list[float]:
+    """Ten minutes apart towards the end, and 35 before: that is no divisor of an hour, so it meets every hourly DAG."""
+    steps = round((until - since) / SAMPLE_STEP)
+    recent = min(steps, 18)
+    steps_ago = {*range(0, recent, 2), *range(recent, steps, 7), steps}
+    return sorted(until - ago * SAMPLE_STEP for ago in steps_ago)
 
 
 def _add_timers(world: World, store: Store, since: float, moments: list[float]) -> None:

@@ -21,7 +21,8 @@ from airflow_oncall.grafana.build import build_files
 from airflow_oncall.logs import set_up_logging
 from airflow_oncall.service import Service
 from airflow_oncall.terminal import print_status
-from airflow_oncall.web.server import _bind as bind
+from airflow_oncall.web.server import bind
+from exporter.errors import ConfigError
 
 CONFIG_FILE = "airflow-oncall.yaml"
 _BY_HAND = "adhoc_extract"
@@ -31,8 +32,9 @@ def run_demo(scenario: Scenario, listen: str, store_listen: str, output: Path) -
     """Goes on until it is interrupted."""
     with_store = shutil.which(victoria.PROGRAM) is not None
     with ExitStack() as probes:
-        listen = _free_address(probes, listen)
-        store_listen = _free_address(probes, store_listen) if with_store else store_listen
+        listen = _free_address(probes, listen, "--listen")
+        if with_store:
+            store_listen = _free_address(probes, store_listen, "--victoria-metrics-listen")
     with ExitStack() as stack:
         folder = stack.enter_context(own_folder(output))
         opened = time.time()
@@ -68,9 +70,12 @@ def run_demo(scenario: Scenario, listen: str, store_listen: str, output: Path) -
         _play(installation, service, scenario)
 
 
-def _free_address(probes: ExitStack, listen: str) -> str:
+def _free_address(probes: ExitStack, listen: str, option: str) -> str:
     """Finds a busy port before anything is cleared or started, and turns port 0 into a real one."""
-    host, port, *_ = probes.enter_context(bind(listen)).getsockname()
+    try:
+        host, port, *_ = probes.enter_context(bind(listen)).getsockname()
+    except ConfigError as error:
+        raise ConfigError(f"{error}; {option} takes another address") from None
     return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
 
 
