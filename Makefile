@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-live lint bench
+.PHONY: demo test test-live bench bench-baselines lint
 
 demo: .venv/installed
 	$(BIN)/airflow-oncall demo
@@ -10,7 +10,15 @@ test: .venv/installed-dev
 	$(BIN)/pytest -n 3 --dist loadfile
 
 test-live: .venv/installed-dev
+	$(BIN)/python -m tests.support.environments synapse airflow-1.10 airflow-2.3 airflow-2.11 airflow-3.3
 	$(BIN)/pytest -m live tests/live
+
+bench: .venv/installed-dev
+	$(BIN)/python -m tests.support.environments airflow-exporter
+	$(BIN)/python -m benchmarks.cost
+
+bench-baselines: .venv/installed-dev
+	$(BIN)/python -m benchmarks.baselines
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

@@ -4,9 +4,8 @@ import time
 from collections.abc import Callable
 from contextlib import closing
 
-from alerting.service import AlertingService
-
 from airflow_oncall.config import Config
+from alerting.service import AlertingService
 from exporter.feed import Feed
 from exporter.monitor import Monitor
 from exporter.settings import DAY
@@ -33,7 +32,12 @@ def build_monitor(config: Config, clock: Callable[[], float] | None = None) -> M
     if config.statsd:
         timers = StatsdSource(config.statsd, clock or time.time)
         # Old ids are good enough, so statsd carries on while Airflow's database is away.
-        statsd = Feed("statsd", lambda: judge_statsd(timers.read(), airflow.last_value()), config.statsd.refresh)
+        statsd = Feed(
+            "statsd",
+            lambda: judge_statsd(timers.read(), airflow.last_value()),
+            config.statsd.refresh,
+            lambda: timers.progress,
+        )
     if expected := config.freshness:
         table = FreshnessSource(expected, config.timezone, config.state_dir, clock or time.time)
         freshness = Feed(

@@ -36,11 +36,18 @@ class Reading(Generic[T_co]):
 
 class Feed(Generic[T]):
     def __init__(
-        self, source: str, read: Callable[[], T], interval: float, clock: Callable[[], float] = time.monotonic
+        self,
+        source: str,
+        read: Callable[[], T],
+        interval: float,
+        progress: Callable[[], str | None] = lambda: None,
+        clock: Callable[[], float] = time.monotonic,
     ) -> None:
+        """`progress` says how far a long first read has come."""
         self.source = source
         self._read = read
         self._interval = interval
+        self._progress = progress
         self._clock = clock
         self._last: tuple[Reading[T], float] = (Reading(source), clock())
         self._tried = threading.Event()
@@ -50,9 +57,14 @@ class Feed(Generic[T]):
     def reading(self) -> Reading[T]:
         """Goes by the clock and not by a count of errors, because a read that hangs reports none."""
         reading, succeeded_at = self._last
+        if not reading.tried and (progress := self._progress()):
+            return replace(reading, error=progress)
         age = self._clock() - succeeded_at
-        # Refreshes are an interval apart plus their own duration; the half leaves room for the third to answer.
-        if age <= (MISSED_REFRESHES + 0.5) * self._interval + (reading.refresh_seconds or 0) * reading.up:
+        allowed = MISSED_REFRESHES * self._interval
+        if reading.up:
+            # Refreshes are an interval apart plus their own duration, and the third needs time to answer.
+            allowed += self._interval / 2 + (reading.refresh_seconds or 0)
+        if age < allowed:
             return reading
         error = reading.error if reading.tried and reading.error else f"no answer for {duration(age)}"
         return replace(reading, value=None, error=error, tried=True)

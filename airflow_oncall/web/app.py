@@ -4,7 +4,6 @@ import hmac
 from collections.abc import Callable
 from io import BytesIO
 
-from alerting.service import AlertingService
 from flask import Flask, Response, abort, render_template, request
 from werkzeug.exceptions import HTTPException
 from werkzeug.wsgi import wrap_file
@@ -12,6 +11,7 @@ from werkzeug.wsgi import wrap_file
 from airflow_oncall import __version__
 from airflow_oncall.config import Config
 from airflow_oncall.summary import summarize
+from alerting.service import AlertingService
 from dashboards import LONG_RUNNING_UID, ONCALL_UID
 from exporter.errors import ConfigError, OncallError
 from exporter.monitor import Monitor
@@ -94,6 +94,10 @@ def create_app(config: Config, monitor: Monitor, alerting: AlertingService, scra
     @app.errorhandler(HTTPException)
     def refuse(error: HTTPException) -> Response:
         return _plain(error.description or error.name, error.code or 500)
+
+    @app.errorhandler(RecursionError)
+    def refuse_nested(_: RecursionError) -> Response:
+        return _plain("the body is nested too deeply", 400)
 
     @app.errorhandler(OncallError)
     def explain(error: OncallError) -> Response:

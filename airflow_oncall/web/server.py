@@ -4,7 +4,8 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from flask import Flask
-from waitress import create_server, wasyncore
+from waitress import wasyncore
+from waitress.server import create_server
 
 from airflow_oncall.web.app import MAX_BODY_BYTES
 from exporter.errors import ConfigError
@@ -14,7 +15,7 @@ MAX_CONNECTIONS = 900
 IDLE_SECONDS = 10
 
 
-def _bind(listen: str) -> socket.socket:
+def bind(listen: str) -> socket.socket:
     try:
         address = urlsplit(f"//{listen}")
         if address.port is None:
@@ -31,7 +32,7 @@ class WebServer:
     """Binds at once, so that a busy port stops start-up before anything is read or posted."""
 
     def __init__(self, app: Flask, listen: str) -> None:
-        bound = _bind(listen)
+        bound = bind(listen)
         host, port = bound.getsockname()[:2]
         self.url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
         self._channels: dict[int, Any] = {}

@@ -160,11 +160,11 @@ PRODUCT_METRIC_OVERDUE = _gauge("product_metric_overdue_seconds", "project metri
 _gauge = _Subject("Rota and chat")
 ON_DUTY_INFO = _gauge("on_duty_info", "name", "1 for the person on duty. Absent if nobody is.")
 ROTA_OK = _gauge("rota_ok", "", "0 if the rota cannot be read and the last good one is in use. Absent with no rota.")
-CHAT_UP = _gauge("chat_up", "", "0 if the last attempt to deliver a message failed, else 1. Absent with no chat.")
+CHAT_UP = _gauge("chat_up", "", "0 if the last delivery or idle check of the chat failed, else 1. Absent with no chat.")
 STATE_UP = _gauge("state_up", "", "0 if the state file, which holds the outbox, cannot be used, else 1.")
 OUTBOX_BACKLOG = _gauge("outbox_backlog", "", "Messages waiting to be delivered.")
 OUTBOX_OLDEST = _gauge("outbox_oldest_seconds", "", "Age of the oldest of them, or 0.")
-OUTBOX_STALLED = _gauge("outbox_stalled", "", "1 if messages have waited for too long, else 0.")
+OUTBOX_STALLED = _gauge("outbox_stalled", "", "1 if messages have waited for over 10 min, else 0.")
 OUTBOX_UNDELIVERABLE = _gauge("outbox_undeliverable", "", "Messages given up on in 24 h.")
 # fmt: on
 

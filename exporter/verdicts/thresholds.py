@@ -23,7 +23,7 @@ class Thresholds(Section):
 
     baseline_min_runs: int = Field(5, ge=2, le=20)
     limit_spreads: float = Field(6, gt=0, allow_inf_nan=False)
-    limit_min_share: float = Field(0.25, ge=0, allow_inf_nan=False)
+    limit_min_share: float = Field(0.4, ge=0, allow_inf_nan=False)
     limit_min_margin: Duration = 5 * MINUTE
     no_baseline_limit: Duration = 6 * HOUR
     slower_ratio: float = Field(1.25, gt=1, allow_inf_nan=False)

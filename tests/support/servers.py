@@ -155,6 +155,18 @@ class Postgres(Server):
         return self.url(name)
 
 
+class PostgresWithWrongClock(Postgres):
+    def __init__(self, minutes):
+        super().__init__()
+        self._offset = f"{minutes:+}m"
+
+    def command(self):
+        # Not run by `faketime` itself, which would not pass our signals on.
+        probe = [program("faketime", "faketime"), "-f", "+0", "printenv", "LD_PRELOAD"]
+        library = subprocess.check_output(probe, text=True).strip()
+        return ["env", f"LD_PRELOAD={library}", f"FAKETIME={self._offset}", *super().command()]
+
+
 def psql(url, script, *options):
     command = [program("psql", "postgresql"), "-qX", "-v", "ON_ERROR_STOP=1", *options, url]
     done = subprocess.run(command, input=script, text=True, capture_output=True, check=False)

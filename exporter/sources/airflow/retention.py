@@ -43,7 +43,7 @@ def retained(runs: Iterable[Run], now: float, pinned: frozenset[int] = frozenset
 def needs_older_runs(runs: Iterable[Run], now: float) -> bool:
     """Whether `retained` could want a run from before `HISTORY`, or past `MOST_RUNS`."""
     history = [run for run in runs if run.due >= now - HISTORY]
-    return len(history) >= MOST_RUNS - 1 or sum(run.state == "success" for run in history) < LEAST_RUNS
+    return len(history) >= MOST_RUNS or sum(run.state == "success" for run in history) < LEAST_RUNS
 
 
 def runs_with_tasks(runs: Sequence[Run], now: float, pinned: frozenset[int] = frozenset()) -> set[int]:

@@ -103,4 +103,4 @@ class RunQueries:
 
     def end_dates(self, connection: Connection, after: int, count: int) -> Mapping[int, float | None]:
         """Of the next runs by id."""
-        return dict(connection.execute(self._end_dates, {"after": after, "count": count}).tuples().all())
+        return {row[0]: row[1] for row in connection.execute(self._end_dates, {"after": after, "count": count}).all()}

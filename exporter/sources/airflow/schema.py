@@ -30,7 +30,13 @@ from exporter.errors import SourceError
 from exporter.sources.airflow.facts import Release
 
 REQUIRED_TABLES = ("dag", "dag_run", "task_instance", "task_reschedule", "job", "slot_pool", "import_error")
-OPTIONAL_TABLES = ("dag_tag", "serialized_dag", "dag_version")
+# Tables that old versions lack, each with a column that came no earlier than it.
+_CAME_BY = {
+    "dag_tag": "task_instance.pool_slots",
+    "serialized_dag": "task_instance.pool_slots",
+    "dag_version": "dag_run.run_after",
+}
+OPTIONAL_TABLES = tuple(_CAME_BY)
 
 Expression = ColumnElement[Any]
 
@@ -63,19 +69,30 @@ def database_time(connection: Connection) -> float:
     return float(now)
 
 
+def table_exists(connection: Connection, name: str) -> bool:
+    if connection.dialect.name == "mysql":
+        # Asked about one table, MySQL refuses a role with grants on single tables instead of saying no.
+        return name in inspect(connection).get_table_names()
+    return inspect(connection).has_table(name)
+
+
 @dataclass(frozen=True)
 class Schema:
     columns: Mapping[str, tuple[str, ...]]
 
     @classmethod
     def probe(cls, connection: Connection) -> "Schema":
-        inspector = inspect(connection)
-        present = [name for name in REQUIRED_TABLES + OPTIONAL_TABLES if inspector.has_table(name)]
-        if absent := [name for name in REQUIRED_TABLES if name not in present]:
+        present = [name for name in REQUIRED_TABLES + OPTIONAL_TABLES if table_exists(connection, name)]
+        schema = cls(
+            {name: tuple(connection.execute(text(f"SELECT * FROM {name} LIMIT 0")).keys()) for name in present}
+        )
+        # MySQL hides a table that is not granted, which must not pass for an older version.
+        expected = REQUIRED_TABLES + tuple(name for name, sign in _CAME_BY.items() if schema.has(sign))
+        if absent := [name for name in expected if name not in present]:
             raise SourceError(
-                f"no table {absent[0]}: this is not Airflow's metadata database, or our role cannot see it"
+                f"no table {absent[0]}: this is not Airflow's metadata database, or our role has no grant on it"
             )
-        return cls({name: tuple(connection.execute(text(f"SELECT * FROM {name} LIMIT 0")).keys()) for name in present})
+        return schema
 
     @cached_property
     def _tables(self) -> Mapping[str, TableClause]:

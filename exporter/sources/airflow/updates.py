@@ -59,11 +59,13 @@ class Update:
     def merged(self) -> Iterable[Run]:
         return ({pk: run for pk, run in self.before.items() if pk not in self.asked} | self.fresh).values()
 
-    def lost_a_run(self) -> bool:
-        """One was deleted or is no longer a success, so an older one may take its place."""
-        return not self.asked <= self.fresh.keys() or any(
-            (old := self.before.get(pk)) and old.state == "success" != run.state for pk, run in self.fresh.items()
+    def has_room_for_older_runs(self, now: float) -> bool:
+        """A run was deleted or is no longer a success, and one that we let go may take its place."""
+        before = self.before
+        lost = not self.asked <= self.fresh.keys() or any(
+            run.state != "success" and pk in before and before[pk].state == "success" for pk, run in self.fresh.items()
         )
+        return lost and any(retention.needs_older_runs(runs, now) for runs in (before.values(), self.merged()))
 
 
 class Updater:
@@ -108,9 +110,7 @@ class Updater:
             updates[row.dag_id].add(row)
 
         reload = [
-            dag_id
-            for dag_id, update in updates.items()
-            if update.held is None or (update.lost_a_run() and retention.needs_older_runs(update.merged(), now))
+            dag_id for dag_id, update in updates.items() if update.held is None or update.has_room_for_older_runs(now)
         ]
         for row in runs.since(connection, reload, due=now - retention.HISTORY, ended=now - DAY):
             # MySQL compares ids without regard to case.

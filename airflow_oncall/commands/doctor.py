@@ -1,0 +1,44 @@
+import logging
+from collections import Counter
+from collections.abc import Iterator
+
+import typer
+from rich.console import Console
+
+from airflow_oncall.commands.options import ConfigFile
+from airflow_oncall.config import Config, load_config
+from airflow_oncall.doctor.database import check_database
+from airflow_oncall.doctor.findings import Finding, Level
+from airflow_oncall.doctor.notifications import check_chat, check_grafana, check_rota
+from airflow_oncall.doctor.sources import check_sources
+from airflow_oncall.logs import set_up_logging
+from airflow_oncall.terminal import plain
+from airflow_oncall.wiring import read_once
+from exporter.words import count
+
+_STYLES = {Level.OK: "green", Level.OFF: "dim", Level.WARN: "yellow", Level.FAIL: "bold red"}
+
+
+def examine(config: Config) -> Iterator[Finding]:
+    database = list(check_database(config.require_airflow()))
+    yield from database
+    # Without the database, these two could only fail for the same reason.
+    moot = ("airflow", "statsd") if database[-1].level is Level.FAIL else ()
+    yield from (finding for finding in check_sources(config, read_once(config)) if finding.subject not in moot)
+    yield from check_rota(config)
+    yield from check_chat(config)
+    yield from check_grafana(config)
+
+
+def doctor(config: ConfigFile = None) -> None:
+    """Check the set-up and say how to mend each fault. Exits with 1 if there is one."""
+    settings = load_config(config)
+    set_up_logging(settings, logging.CRITICAL)
+    console, levels = Console(highlight=False, soft_wrap=True), Counter[Level]()
+    for level, subject, text, remedy in examine(settings):
+        levels[level] += 1
+        console.print(plain(f"{level:<4}", _STYLES[level]), plain(f"{subject:<12}", "bold"), plain(text))
+        if remedy:
+            console.print(plain(f"{'':<18}To mend: {remedy}"))
+    console.print(f"\n{count(levels[Level.FAIL], 'fault')}, {count(levels[Level.WARN], 'warning')}")
+    raise typer.Exit(1 if levels[Level.FAIL] else 0)

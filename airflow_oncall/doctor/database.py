@@ -1,0 +1,97 @@
+"""Our way into Airflow's database: the connection, the version and what the role may do."""
+
+import re
+import time
+from collections.abc import Iterator
+from contextlib import closing
+
+from sqlalchemy import Connection, text
+
+from airflow_oncall.doctor.findings import Finding, Level, attempt
+from exporter.errors import SourceError
+from exporter.settings import MINUTE
+from exporter.sources.airflow.queries import Queries
+from exporter.sources.airflow.schema import OPTIONAL_TABLES, REQUIRED_TABLES, Schema, database_time, table_exists
+from exporter.sources.airflow.settings import AirflowSettings
+from exporter.sources.database import Database
+from exporter.words import duration
+
+_ROLE_SCRIPTS = "deploy/reader-role.sql (on MySQL, deploy/reader-role-mysql.sql)"
+_WRITABLE_TABLE = text("""
+    SELECT min(relname) FROM pg_class
+    WHERE relkind = 'r' AND relnamespace = current_schema()::regnamespace
+      AND has_table_privilege(oid, 'INSERT, UPDATE, DELETE, TRUNCATE')
+""")
+_MYSQL_WRITE_GRANT = re.compile(r"GRANT .*?\b(ALL PRIVILEGES|INSERT|UPDATE|DELETE|DROP|ALTER)\b.*? ON ")
+
+
+def check_database(settings: AirflowSettings) -> Iterator[Finding]:
+    """Stops at the first failure, since the later checks would only repeat it."""
+    with closing(Database(settings.database_url, settings.timeout)) as database:
+        for check in (_connection, _grants, _version, _write_access, _clock):
+            yield (finding := check(database))
+            if finding.level is Level.FAIL:
+                return
+
+
+def _connection(database: Database) -> Finding:
+    def connect() -> str:
+        with database.reading():
+            return f"connected to {database.name}"
+
+    remedy = (
+        "check the host, database, user and password in airflow.database_url; write @ : / in a password as %40 %3A %2F"
+    )
+    return attempt("connection", connect, remedy)
+
+
+def _grants(database: Database) -> Finding:
+    refused = []
+    for name in REQUIRED_TABLES + OPTIONAL_TABLES:
+        try:
+            with database.reading() as connection:
+                if table_exists(connection, name):
+                    connection.execute(text(f"SELECT * FROM {name} LIMIT 0"))
+        except SourceError:
+            refused.append(name)
+    if refused:
+        return Finding(
+            Level.FAIL, "grants", f"cannot read {', '.join(refused)}", f"grant SELECT, as in {_ROLE_SCRIPTS}"
+        )
+    return Finding(Level.OK, "grants", "no table that we read is refused")
+
+
+def _version(database: Database) -> Finding:
+    def detect() -> str:
+        with database.reading() as connection:
+            return f"Airflow {Queries(Schema.probe(connection)).schema.release}"
+
+    remedy = "use the database and search_path of Airflow's own sql_alchemy_conn; versions 1.10, 2 and 3 are supported"
+    return attempt("version", detect, remedy)
+
+
+def _what_is_writable(connection: Connection) -> str | None:
+    if connection.dialect.name == "postgresql":
+        return (name := connection.scalar(_WRITABLE_TABLE)) and f"can write to {name}"
+    if connection.dialect.name == "mysql":
+        grants = map(_MYSQL_WRITE_GRANT.match, connection.scalars(text("SHOW GRANTS")))
+        return next((f"has {grant[1]}" for grant in grants if grant), None)
+    return None
+
+
+def _write_access(database: Database) -> Finding:
+    with database.reading() as connection:
+        if writable := _what_is_writable(connection):
+            return Finding(Level.WARN, "role", f"the role {writable}", f"use one that only reads: {_ROLE_SCRIPTS}")
+    return Finding(Level.OK, "role", "cannot write")
+
+
+def _clock(database: Database) -> Finding:
+    with database.reading() as connection:
+        gap = abs(time.time() - database_time(connection))
+    if gap > MINUTE:
+        remedy = (
+            "run NTP on both hosts: verdicts on Airflow use the database's clock, but the rota and freshness use ours"
+        )
+        return Finding(Level.WARN, "clock", f"ours is {duration(gap)} off the database's", remedy)
+    return Finding(Level.OK, "clock", "agrees with the database's")

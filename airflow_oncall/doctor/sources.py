@@ -1,0 +1,97 @@
+"""What one real read of each source shows about the set-up."""
+
+from collections.abc import Iterator
+from statistics import median
+
+from airflow_oncall.config import Config
+from airflow_oncall.doctor.findings import Finding, Level
+from exporter.feed import Reading
+from exporter.snapshot import Snapshot
+from exporter.verdicts.freshness import FreshnessVerdicts
+from exporter.verdicts.model import AirflowVerdicts
+from exporter.verdicts.statsd import DISTRUST_FACTOR, StatsdVerdicts
+from exporter.words import count
+
+_WITHOUT = {
+    "statsd": "mean durations come from the database",
+    "freshness": "no product metrics are watched",
+    "workers": "the number of workers is unknown",
+}
+_REMEDIES = {
+    "airflow": "see whether a migration is running; if it timed out, raise airflow.timeout",
+    "statsd": "check statsd.query_url (all that comes before /api/v1/query), its login and ca_file",
+    "freshness": "run freshness.query as the role in freshness.database_url; it must give project, metric and latest",
+    "workers": "check workers.flower_url or workers.query; Flower's API needs a login or FLOWER_UNAUTHENTICATED_API",
+}
+
+
+def check_sources(config: Config, snapshot: Snapshot) -> Iterator[Finding]:
+    if airflow := snapshot.airflow.value:
+        yield from _airflow(config, airflow)
+    else:
+        yield _not_read("airflow", snapshot.airflow)
+    if statsd := snapshot.statsd and snapshot.statsd.value:
+        yield from _statsd(statsd)
+    else:
+        yield _not_read("statsd", snapshot.statsd)
+    if freshness := snapshot.freshness and snapshot.freshness.value:
+        yield _freshness(freshness)
+    else:
+        yield _not_read("freshness", snapshot.freshness)
+    if workers := snapshot.workers and snapshot.workers.value:
+        yield Finding(Level.OK, "workers", f"{workers.active} active, and the minimum is {workers.minimum}")
+    else:
+        yield _not_read("workers", snapshot.workers)
+
+
+def _not_read(source: str, reading: Reading[object] | None) -> Finding:
+    if reading is None:
+        return Finding(Level.OFF, source, f"not configured, so {_WITHOUT[source]}")
+    return Finding(Level.FAIL, source, str(reading.error), _REMEDIES[source])
+
+
+def _airflow(config: Config, airflow: AirflowVerdicts) -> Iterator[Finding]:
+    if not airflow.dags:
+        yield Finding(Level.WARN, "airflow", "there are no DAGs", "see whether Airflow has parsed its DAG folder")
+    elif not any(dag.facts.structure for dag in airflow.dags.values()):
+        remedy = "on 1.10, set store_serialized_dags = True under [core] for critical paths, end dates and time zones"
+        yield Finding(Level.WARN, "airflow", "no DAG is serialized, so there are no edges", remedy)
+    else:
+        yield Finding(Level.OK, "airflow", f"read {count(len(airflow.dags), 'DAG')}")
+    if not config.require_airflow().ui_url:
+        yield Finding(Level.WARN, "links", "rows and messages cannot link to Airflow", "set airflow.ui_url")
+
+
+def _statsd(statsd: StatsdVerdicts) -> Iterator[Finding]:
+    skipped = statsd.unknown_timers + statsd.ambiguous_timers
+    if not statsd.timers:
+        remedy = (
+            "see that statsd_exporter is scraped, and set statsd.dag_metric and task_metric to your mapping's names"
+        )
+        yield Finding(Level.FAIL, "statsd names", "no duration timer was found", remedy)
+    elif len(skipped) * 2 > statsd.timers:
+        text = f"{len(skipped)} of {count(statsd.timers, 'timer')} fit no single DAG or task, such as {skipped[0]!r}"
+        remedy = "use deploy/statsd-mapping.yml, or set statsd.selector if several Airflows share the server"
+        yield Finding(Level.WARN, "statsd names", text, remedy)
+    else:
+        yield Finding(Level.OK, "statsd names", f"found {count(statsd.timers, 'timer')}")
+
+    task_means = [mean for tasks in statsd.tasks.values() for mean in tasks.values()]
+    for kind, means in (("DAG", list(statsd.dags.values())), ("task", task_means)):
+        if ratios := [mean.ratio for mean in means if mean.ratio is not None]:
+            text = f"{kind} durations are {median(ratios):.3g} times the database's"
+            if 1 / DISTRUST_FACTOR <= median(ratios) <= DISTRUST_FACTOR:
+                yield Finding(Level.OK, "statsd units", text)
+            else:
+                remedy = "set timer_unit_consistency = True under [metrics], and do not scale timers in the mapping"
+                yield Finding(Level.FAIL, "statsd units", text, remedy)
+
+
+def _freshness(freshness: FreshnessVerdicts) -> Finding:
+    if missing := [f"{each.project} / {each.metric}" for each in freshness.metrics if each.missing]:
+        text = f"the query has no row for {count(len(missing), 'metric')}, such as {missing[0]}"
+        return Finding(Level.WARN, "freshness", text, "see whether freshness.projects spells them as the table does")
+    projects = {each.project for each in freshness.metrics}
+    return Finding(
+        Level.OK, "freshness", f"{count(len(freshness.metrics), 'metric')} in {count(len(projects), 'project')}"
+    )

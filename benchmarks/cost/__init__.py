@@ -1,0 +1,1 @@
+"""What the exporter costs its database and its host, beside airflow-exporter."""

@@ -1,0 +1,60 @@
+"""The exposition, read back with Prometheus's own parser."""
+
+from collections import defaultdict
+
+from prometheus_client.parser import text_string_to_metric_families
+
+from exporter.feed import Reading
+from exporter.metrics.exposition import Exposition
+from exporter.snapshot import Snapshot
+from exporter.sources.airflow.reader import AirflowReader
+from exporter.sources.airflow.settings import AirflowSettings
+from tests.support.facts import judge
+
+
+class Gauges:
+    """Names go without the `airflow_oncall_` prefix."""
+
+    def __init__(self, text):
+        self.text = text.decode() if isinstance(text, bytes) else text
+        self.samples = defaultdict(list)
+        for family in text_string_to_metric_families(self.text):
+            self.samples[family.name.removeprefix("airflow_oncall_")] += family.samples
+
+    def by(self, name, *keys, **wanted):
+        """Values by the given labels, among the series that have the wanted ones."""
+        found = {}
+        for sample in self.samples.get(name, ()):
+            if wanted.items() <= sample.labels.items():
+                key = tuple(sample.labels[each] for each in keys)
+                key = key[0] if len(key) == 1 else key
+                assert key not in found, f"{name} has several series for {key}"
+                found[key] = sample.value
+        return found
+
+    def value(self, name, **wanted):
+        """None if there is no such series."""
+        return self.by(name, **wanted).get(())
+
+    def dags_where(self, name):
+        return {dag_id for dag_id, value in self.by(name, "dag_id").items() if value}
+
+
+def snapshot_of(verdicts):
+    return Snapshot(Reading("airflow", verdicts, error=None, tried=True))
+
+
+def gauges_of(facts, **settings):
+    return Gauges(Exposition().render(snapshot_of(judge(facts, **settings))))
+
+
+def read_facts(url, now, **settings):
+    reader = AirflowReader(AirflowSettings(database_url=url, **settings), lambda: now)
+    try:
+        return reader.read()
+    finally:
+        reader.close()
+
+
+def read_gauges(url, now, **settings):
+    return gauges_of(read_facts(url, now, **settings))
