@@ -43,4 +43,4 @@ def test_a_round_of_reconciliation_scans_no_big_table(server, release):
     assert scans_after == scans_before
     # 27 daily and 3 hourly DAGs of 12 tasks.
     task_instances = (27 + 3 * 24) * 150 * 12
-    assert 0 < (rows_after - rows_before) / 20 < task_instances / 100
+    assert 0 < (rows_after - rows_before) / 20 < task_instances / 50

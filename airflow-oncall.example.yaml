@@ -1,0 +1,110 @@
+## Copy this to airflow-oncall.yaml. Only airflow.database_url is required.
+## A commented key shows its default, unless its note says "example".
+## docs/configuration.md explains durations, secrets and environment variables.
+
+# timezone: UTC                        # of times in chat, and the default for freshness, reports and the rota
+# state_dir: state                     # the outbox, open incidents and the last good rota
+# hook_token: a-long-random-string     # example; unset, the POST endpoints are off
+# series_budget: 100000
+
+airflow:
+  database_url: postgresql://airflow_oncall:PASSWORD@127.0.0.1/airflow
+#   ui_url: https://airflow.example.org  # example; unset, there are no links
+#   rbac: false                        # 1.10 only: true if the web interface runs with rbac = True
+#   timezone: UTC                      # of cron schedules, for DAGs that Airflow has not serialized
+#   refresh: 15s
+#   reconcile: 5m                      # how soon a change by hand to an older run shows
+#   timeout: 20s                       # of one statement
+
+## docs/verdicts.md, and docs/long-running.md for the limit of a run
+# verdicts:
+#   scheduler_silent_after: 2m
+#   unscheduled_failing_for: 7d
+#   overdue_after: 15m
+#   leftover_after: 5m
+#   earlier_date_after: 1h
+#   no_heartbeat_after: 5m
+#   queued_after: 5m
+#   scheduled_after: 30m
+#   too_long_after: 6h
+#   baseline_min_runs: 5
+#   limit_spreads: 6
+#   limit_min_share: 0.4
+#   limit_min_margin: 5m
+#   no_baseline_limit: 6h
+#   slower_ratio: 1.25
+#   dags:                              # example; any key above but the first, by id pattern or tag
+#     - {match: "ml_train_*", too_long_after: 14h}
+#     - {tag: best-effort, overdue_after: 2h}
+
+## docs/statsd.md
+# statsd:
+#   query_url: http://127.0.0.1:8428   # example; all that comes before /api/v1/query
+#   window: 24h
+#   refresh: 1m
+#   dag_metric: airflow_dagrun_duration
+#   task_metric: airflow_task_duration
+#   dag_label: dag_id
+#   task_label: task_id
+#   prefix: airflow
+#   selector: namespace="prod"         # example; picks one Airflow out of several
+
+## docs/workers.md
+# workers:
+#   minimum: 3
+#   refresh: 30s
+#   flower_url: http://127.0.0.1:5555  # example; or `query`, a PromQL expression, with its `query_url`
+
+## docs/freshness.md
+# freshness:
+#   database_url: postgresql://reader@127.0.0.1/dwh  # example
+#   query: SELECT project, metric, max(day) AS latest FROM product_metrics GROUP BY 1, 2  # example
+#   refresh: 5m
+#   timeout: 1m
+#   delay: 9h
+#   due: "0 0 * * *"
+#   projects:                          # example; delay, due, timezone and max_age go on any level
+#     shop:
+#       delay: 6h
+#       timezone: America/Chicago
+#       metrics:
+#         revenue: {delay: 30h}
+#         orders: {due: "0 0 * * 1-5"}
+#         sessions: {max_age: 2h}
+
+## docs/chat.md
+# chat:
+#   kind: slack                        # example; or mattermost, matrix, telegram or terminal
+#   url: https://slack.com/api         # example; required for mattermost and matrix
+#   token: xoxb-example                # example; or token_file
+#   channel: C0123ABCD                 # example; the ID, not the name
+#   per_minute: 50                     # example; the default fits each service's limit
+#   templates_dir: .                   # example; a folder of your own wording
+
+## docs/rota.md
+# rota:
+#   file: rota.yaml                    # example; or `variable`, an Airflow Variable, with its `fernet_key`
+
+## docs/notifications.md
+# reports:
+#   triggered_only: false
+#   freshness_from: 08:00
+#   freshness_until: 20:00
+#   timezone: America/Chicago          # example
+# tracebacks:
+#   log_dir: .                         # example; Airflow's base_log_folder
+#   api_url: http://127.0.0.1:8080     # example; Airflow 2 or 3
+#   username: viewer                   # example
+#   password: PASSWORD                 # example; or password_file
+
+## docs/grafana.md
+# grafana:
+#   url: http://127.0.0.1:3000         # example; for `grafana push` and `doctor`
+#   token: glsa_example                # example; a service account with the role Editor
+#   contact_point: team-chat           # example; unset, Grafana's own routing decides
+#   notify: auto
+#   job: airflow-oncall
+#   datasource_uid: airflow-oncall     # any other uid names a datasource of yours
+#   datasource_url: http://127.0.0.1:8428
+#   dashboards_path: /etc/grafana/dashboards  # example; where Grafana sees the built dashboards
+#   runbook_url: https://wiki.example.org/runbooks  # example; where you publish docs/runbooks.md
