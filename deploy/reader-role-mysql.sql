@@ -1,6 +1,6 @@
 -- The least that airflow-oncall needs on MySQL and MariaDB. Run it on Airflow's database as an account that may
 -- create users and grant on Airflow's tables, and again after a major upgrade of Airflow:
---   mysql -u root -p AIRFLOW_DATABASE -e "SET @password = '$PASSWORD'; SOURCE reader-role-mysql.sql"
+--   mysql -u root -p --init-command="SET @password = '$PASSWORD'" AIRFLOW_DATABASE < reader-role-mysql.sql
 CREATE USER IF NOT EXISTS airflow_oncall ACCOUNT LOCK;
 SET @statement = IF(
     @password <> '',

@@ -60,7 +60,8 @@ class MariaDB(Server):
 
     def grant_reader(self, database):
         """Applies the documented least-privilege SQL, and returns that account's URL."""
-        self.execute(database, f"SET @password = '{READER_PASSWORD}';\n{GRANTS.read_text()}")
+        password = f"--init-command=SET @password = '{READER_PASSWORD}'"
+        self.output("mariadb", password, database, script=GRANTS.read_text())
         return self.url(database, f"airflow_oncall:{READER_PASSWORD}")
 
     def _client(self, name, *arguments, script=None):
