@@ -3,7 +3,7 @@
 from dashboards.kit.colours import ALARM, CALM, WARNING
 from dashboards.kit.grafana import Heading, Panel
 from dashboards.kit.notices import Notice
-from dashboards.kit.promql import chosen, either, gauge, info, joined, labelled, total, unless, where
+from dashboards.kit.promql import chosen, either, gauge, info, joined, labelled, prefer, source_up, total, unless, where
 from dashboards.kit.tiles import TEXT, count_tile, exporter_tile
 from exporter.metrics import catalog
 
@@ -11,14 +11,17 @@ ELAPSED = chosen(gauge(catalog.DAG_RUN_ELAPSED))
 USUAL = gauge(catalog.DAG_USUAL_DURATION)
 RUNNING_LONG = f"({gauge(catalog.DAG_LONG_RUNNING)} == 1)"
 RUNNING_RUNS = joined(ELAPSED, info(catalog.DAG_CURRENT_RUN_INFO, "dag_id"), "dag_id", "task_id, url")
+CLOCK = "time:ddd HH:mm"
 TO_THE_TOP = 1e10
 """Added to a row's value to sort it above the rest: more than any duration or Unix time."""
 
 
 def monitoring_tile() -> Panel:
     sources = gauge(catalog.SOURCE_UP)
+    # Airflow alone if it is among them: it takes statsd down with it, and the tile has little room.
+    down = prefer(f"({source_up('airflow')} == 0)", f"({sources} == 0)")
     blind = either(
-        labelled(f"{sources} == 0", TEXT, "BLIND: $1", "source"),
+        labelled(down, TEXT, "BLIND: $1", "source"),
         labelled(unless("vector(1)", sources), TEXT, "BLIND: exporter"),
     )
     return exporter_tile(

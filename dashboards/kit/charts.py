@@ -1,6 +1,7 @@
 """Graphs over time, and bars."""
 
 from collections.abc import Mapping, Sequence
+from string import ascii_uppercase
 from typing import NamedTuple
 
 from grafanalib import core
@@ -33,15 +34,14 @@ def graph(
     source: str | None = "airflow",
     empty: Sequence[Notice] = (),
     stacked: bool = False,
-    colours: Mapping[str, str] | None = None,
 ) -> Panel:
     """Times when the source gave no answer are shaded, so that a gap cannot pass for a quiet spell."""
     guard = Guard(source or "airflow", [line.expr for line in lines], empty)
-    targets, overrides = [], [for_field(name, {"color": fixed(colour)}) for name, colour in (colours or {}).items()]
-    for ref_id, line in zip("ABCD", lines, strict=False):
+    targets, overrides = [], []
+    for ref_id, line in zip(ascii_uppercase, lines, strict=False):
         targets.append(target(ref_id, guard.known(line.expr) if source else line.expr, legend=line.name, instant=False))
         if line.colour:
-            dashes = {"custom.lineStyle": {"fill": "dash", "dash": [8, 6]}, "custom.fillOpacity": 0}
+            dashes = {"custom.lineStyle": {"fill": "dash", "dash": [8, 6]}}
             overrides.append(for_query(ref_id, {"color": fixed(line.colour)} | (dashes if line.dashed else {})))
     shade = {
         "color": fixed(GREY),
@@ -60,10 +60,11 @@ def graph(
         interval=_MINIMUM_STEP,
         unit=unit,
         valueMin=0,
+        axisSoftMax=1,
         valueDecimals=0 if unit == "none" else None,
         lineInterpolation="stepAfter",
-        lineWidth=1 if stacked else 2,
-        fillOpacity=45 if stacked else 8,
+        lineWidth=0 if stacked else 2,
+        fillOpacity=55 if stacked else 0,
         showPoints="never",
         stacking={"mode": "normal" if stacked else "none", "group": "A"},
         tooltipMode="multi",
@@ -97,10 +98,9 @@ def bar_gauge(
 ) -> Panel:
     """A bar for each series, named by its label `BAR`."""
     guard = Guard("airflow", list(by_colour.values()), empty)
-    names = dict(zip("ABCD", by_colour, strict=False))
+    names = dict(zip(ascii_uppercase, by_colour, strict=False))
     targets = [target(name, f"sort_desc({guard.known(by_colour[colour])})") for name, colour in names.items()]
     overrides = [for_query(name, {"color": fixed(colour)}) for name, colour in names.items()]
-    wordless = mappings({number: (" ", notice.colour) for number, notice in enumerate(guard.notices, 1)})
     return panel(
         core.BarGauge,
         heading,
@@ -109,12 +109,12 @@ def bar_gauge(
         options={
             "reduceOptions": {"calcs": ["lastNotNull"], "values": False, "fields": ""},
             "valueMode": "text",
-            "namePlacement": "left",
+            "namePlacement": "top",
             "showUnfilled": True,
             "sizing": "manual",
             "minVizHeight": 16,
-            "maxVizHeight": 44,
-            "text": {"titleSize": 15, "valueSize": 18},
+            "maxVizHeight": 90,
+            "text": {"titleSize": 15, "valueSize": 20},
         },
         # Without a display name, Grafana leaves a lone bar nameless.
         field={
@@ -124,8 +124,9 @@ def bar_gauge(
             "unit": unit,
             "min": 0,
             "max": full,
+            "decimals": 0 if full else 1,
         },
-        overrides=[*overrides, for_query(NOTICE, {"mappings": wordless, "max": 1})],
+        overrides=[*overrides, for_query(NOTICE, {"mappings": guard.by_number(), "displayName": " ", "max": 1})],
     )
 
 

@@ -11,6 +11,8 @@ NEUTRAL = "#28313f"
 PLAIN = "transparent"
 
 BLUE = "#5794f2"
+DIM_BLUE = "#31486e"
+ORANGE = "#ff9830"
 GREY = "#8e939e"
 
 # Lime and orange are lightened just enough for Grafana to write on them in black.

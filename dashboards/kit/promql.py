@@ -56,9 +56,9 @@ def total(expr: str, aggregate: str = "sum") -> str:
     return either(f"{aggregate}({expr})", "vector(0)")
 
 
-def highest_in_range(count: int, label: str, rollup: str, selector: str) -> str:
-    """A graph's top series, the same at every step, which a plain `topk` is not."""
-    return f"topk({count}, max by ({label}) ({rollup}({selector}[$__range] @ end())) > 0)"
+def over_range(rollup: str, selector: str, by: str) -> str:
+    """One positive figure for the whole of a graph, so that `topk` picks the same series at every step."""
+    return f"(max by ({by}) ({rollup}({selector}[$__range] @ end())) > 0)"
 
 
 def source_up(source: str) -> str:

@@ -51,6 +51,7 @@ class Column:
         if self.bar:
             cell = {"type": "gauge", "mode": "basic", "valueDisplayMode": "text"}
             properties |= {"custom.cellOptions": cell, "color": fixed(BLUE), "min": 0, "fieldMinMax": True}
+            properties["max"] = 1 if self.unit == "percentunit" else None
         elif self.words:
             blank = {"type": "special", "options": {"match": "null", "result": {"text": self.blank, "color": PLAIN}}}
             properties |= {

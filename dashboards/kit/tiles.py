@@ -1,6 +1,7 @@
 """Tiles. Each colour has a query of its own, which has data only while the exporter's verdict calls for it."""
 
 from collections.abc import Mapping, Sequence
+from string import ascii_uppercase
 
 from grafanalib import core
 
@@ -24,7 +25,11 @@ def number_tile(
 ) -> Panel:
     """With a `caption`, such as `{{project}}`, each series is a cell with that name, the lowest first."""
     guard = Guard(source, list(by_colour.values()), empty)
-    queries = {colour: f"sort({guard.known(expr)})" for colour, expr in by_colour.items()}
+    # Calm cells are all equal, and sorting would shuffle them at each refresh.
+    queries = {
+        colour: guard.known(expr) if colour == CALM else f"sort({guard.known(expr)})"
+        for colour, expr in by_colour.items()
+    }
     return _tile(
         heading,
         queries,
@@ -63,7 +68,7 @@ def _tile(
     caption: str = "",
     field: Json | None = None,
 ) -> Panel:
-    names = dict(zip("ABCD", by_colour, strict=False))
+    names = dict(zip(ascii_uppercase, by_colour, strict=False))
     return panel(
         core.Stat,
         heading,
@@ -76,7 +81,7 @@ def _tile(
         orientation="horizontal" if text else "auto",
         textMode="value_and_name" if caption else "value",
         fields=f"/^{TEXT}$/" if text else "",
-        options={"reduceOptions": {"values": text}, "wideLayout": False},
+        options={"reduceOptions": {"values": text}, "wideLayout": False, "text": {"titleSize": 12}},
         field={"noValue": NO_ANSWER, "color": fixed(UNKNOWN), "unit": "string"} | (field or {}),
         overrides=[for_query(name, {"color": fixed(colour)}) for name, colour in names.items()] + overrides,
     )

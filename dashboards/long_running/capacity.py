@@ -1,7 +1,7 @@
 """Whether runs are slow because they wait for Airflow."""
 
 from dashboards.kit.charts import Series, graph
-from dashboards.kit.colours import AIRFLOW_STATES, BLUE, CALM, WARNING
+from dashboards.kit.colours import AIRFLOW_STATES, BLUE, CALM, ORANGE
 from dashboards.kit.grafana import Band, Heading, Panel
 from dashboards.kit.notices import Notice
 from dashboards.kit.promql import chosen, gauge
@@ -43,7 +43,7 @@ def _graphs() -> list[Panel]:
             Heading(22, "Workers", "Were workers missing when runs were slow?"),
             [
                 Series("alive", gauge(catalog.WORKERS_ACTIVE), BLUE),
-                Series("minimum", gauge(catalog.WORKERS_MINIMUM), WARNING, dashed=True),
+                Series("minimum", gauge(catalog.WORKERS_MINIMUM), ORANGE, dashed=True),
             ],
             source="workers",
         ),

@@ -2,7 +2,7 @@
 
 from dashboards.common import RUNNING_LONG, TO_THE_TOP, USUAL
 from dashboards.kit.charts import Series, graph
-from dashboards.kit.colours import BLUE, CALM, PLAIN, WARNING
+from dashboards.kit.colours import BLUE, CALM, ORANGE, PLAIN, WARNING
 from dashboards.kit.grafana import Band, Heading, Panel
 from dashboards.kit.notices import Notice
 from dashboards.kit.promql import chosen, either, gauge, total, trusted_mean, where
@@ -112,6 +112,6 @@ def _long_runs() -> Panel:
         Heading(18, "Long runs over time", "Are long runs becoming more common, and do they come together?"),
         [
             Series("ended over their limit in the 24 h before", total(chosen(gauge(catalog.DAG_LONG_RUNS))), BLUE),
-            Series("running long", total(chosen(RUNNING_LONG)), WARNING),
+            Series("running long", total(chosen(RUNNING_LONG)), ORANGE),
         ],
     )

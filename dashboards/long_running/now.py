@@ -1,6 +1,7 @@
 """Runs in progress, against their own history. This row alone fills a wall screen."""
 
 from dashboards.common import (
+    CLOCK,
     ELAPSED,
     RUNNING_LONG,
     RUNNING_RUNS,
@@ -10,11 +11,11 @@ from dashboards.common import (
     running_long_tile,
 )
 from dashboards.kit.charts import BAR, Series, bar_gauge, timeline
-from dashboards.kit.colours import BLUE, CALM, NEUTRAL, PLAIN, WARNING
+from dashboards.kit.colours import BLUE, CALM, DIM_BLUE, NEUTRAL, ORANGE, PLAIN, WARNING
 from dashboards.kit.grafana import Band, Heading, Panel
 from dashboards.kit.links import TO_AIRFLOW
 from dashboards.kit.notices import Notice
-from dashboards.kit.promql import chosen, either, gauge, highest_in_range, labelled, series, total, unless, where
+from dashboards.kit.promql import chosen, either, gauge, labelled, over_range, series, total, unless, where
 from dashboards.kit.tables import DAG, Column, seconds, table
 from dashboards.kit.tiles import number_tile
 from exporter.metrics import catalog
@@ -85,7 +86,7 @@ def _running_runs() -> Panel:
             seconds("Elapsed", ELAPSED),
             seconds("Usual", USUAL),
             seconds("Limit", _LIMIT),
-            Column("Expected finish", expr=finish, width=150, unit="dateTimeFromNow"),
+            Column("Expected finish", expr=finish, width=130, unit=CLOCK),
             Column("Current task", "task_id"),
         ],
         [_IDLE],
@@ -93,10 +94,10 @@ def _running_runs() -> Panel:
 
 
 def _share_of_limit() -> Panel:
-    closest = labelled(f"topk(10, {_SHARE_OF_LIMIT})", BAR, "$1", "dag_id")
+    closest = labelled(f"topk(8, {_SHARE_OF_LIMIT})", BAR, "$1", "dag_id")
     return bar_gauge(
-        Heading(8, "Elapsed, as a share of the limit", "Which ten runs are closest to their limit, or furthest past?"),
-        {WARNING: where(closest, RUNNING_LONG, "dag_id"), BLUE: unless(closest, RUNNING_LONG, "dag_id")},
+        Heading(8, "Elapsed, as a share of the limit", "Which 8 runs are closest to their limit, or furthest past?"),
+        {ORANGE: where(closest, RUNNING_LONG, "dag_id"), BLUE: unless(closest, RUNNING_LONG, "dag_id")},
         [_IDLE],
         unit="percentunit",
         full=1,
@@ -105,7 +106,9 @@ def _share_of_limit() -> Panel:
 
 def _tasks_over_usual() -> Panel:
     return table(
-        Heading(9, "Tasks over their usual time", "Which running tasks have already taken longer than they do?"),
+        Heading(
+            9, "Tasks over their usual time", "Which running tasks have already taken longer than they usually do?"
+        ),
         chosen(gauge(catalog.TASK_OVER_USUAL)),
         [DAG, Column("Task", "task_id"), seconds("Over by", bar=True)],
         [Notice("No task is over its usual time", CALM)],
@@ -117,9 +120,10 @@ def _ran_long() -> Panel:
     # Looks back over each step, so that a short spell is not missed.
     was_long = f"(max by (dag_id) (max_over_time({long}[$__interval])) == 1)"
     state = either(was_long, RUNNING_LONG, f"0 * {gauge(catalog.DAG_RUN_ELAPSED)}")
+    time_long = chosen(over_range("sum_over_time", long, "dag_id"))
     return timeline(
         Heading(10, "DAGs that ran long", "Which DAGs spent the most time past their limit, and when?"),
-        Series("{{dag_id}}", where(chosen(state), highest_in_range(12, "dag_id", "sum_over_time", long), "dag_id")),
-        {0: ("within its limit", BLUE), 1: ("running long", WARNING)},
-        Notice("none ran long", CALM, unless("vector(1)", highest_in_range(1, "dag_id", "sum_over_time", long))),
+        Series("{{dag_id}}", where(state, f"topk(12, {time_long})", "dag_id")),
+        {0: ("within its limit", DIM_BLUE), 1: ("running long", ORANGE)},
+        Notice("none ran long", NEUTRAL, unless("vector(1)", time_long)),
     )

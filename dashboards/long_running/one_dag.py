@@ -1,12 +1,12 @@
 """The chosen DAG: where the time of its newest run went."""
 
-from dashboards.common import TO_THE_TOP
+from dashboards.common import CLOCK, TO_THE_TOP
 from dashboards.kit.charts import BAR, Series, bar_gauge, graph, task_bars
-from dashboards.kit.colours import AIRFLOW_STATES, ALARM, BLUE, GREY, NEUTRAL, WARNING
+from dashboards.kit.colours import AIRFLOW_STATES, ALARM, BLUE, GREY, NEUTRAL, ORANGE, WARNING
 from dashboards.kit.grafana import Band, Heading, Panel
 from dashboards.kit.links import GANTT_PANEL
 from dashboards.kit.notices import Notice
-from dashboards.kit.promql import either, gauge, highest_in_range, labelled, prefer, series, trusted_mean, unless, where
+from dashboards.kit.promql import either, gauge, labelled, over_range, prefer, series, trusted_mean, unless, where
 from dashboards.kit.tables import Column, seconds, table
 from dashboards.kit.tiles import TEXT, number_tile, text_tile
 from exporter.metrics import catalog
@@ -43,7 +43,7 @@ _NO_PATH = [_NO_SUCH_DAG, _NO_EDGES, _LEFT_OUT, _NOT_STARTED]
 
 def bands() -> list[Band]:
     return [
-        Band(3, [5, 5, 5, 5, 4], _tiles()),
+        Band(4, [5, 5, 5, 5, 4], _tiles()),
         Band(7, [24], [_history()]),
         Band(15, [12, 12], [_grid(), _gantt()]),
         Band(12, [12, 12], [_last_against_usual(), _critical_path()]),
@@ -75,7 +75,7 @@ def _tiles() -> list[Panel]:
             Heading(30, "Expected finish", "When will the run end if its remaining tasks take their usual time?"),
             {NEUTRAL: f"({_of_dag(catalog.DAG_EXPECTED_FINISH)} * 1000)"},
             empty=[_NO_SUCH_DAG, Notice("no baseline", when=elapsed), Notice("not running")],
-            unit="dateTimeFromNow",
+            unit=CLOCK,
         ),
         number_tile(
             Heading(31, "Success rate", "What share of the last 20 finished runs succeeded?"),
@@ -114,7 +114,7 @@ def _history() -> Panel:
             Series("elapsed", _of_dag(catalog.DAG_RUN_ELAPSED), BLUE),
             Series("last finished run", _of_dag(catalog.DAG_LAST_DURATION), AIRFLOW_STATES["other"]),
             Series("usual", _of_dag(catalog.DAG_USUAL_DURATION), GREY, dashed=True),
-            Series("limit", _of_dag(catalog.DAG_DURATION_LIMIT), WARNING, dashed=True),
+            Series("limit", _of_dag(catalog.DAG_DURATION_LIMIT), ORANGE, dashed=True),
         ],
         unit="s",
         empty=[Notice("no run yet")],
@@ -155,7 +155,8 @@ def _gantt() -> Panel:
         Heading(
             GANTT_PANEL,
             "Gantt of the newest run (30 tasks at most)",
-            "When did each task wait and work? Of a larger DAG: the critical path first, then the longest tasks.",
+            "When did each task wait and work? Of a larger DAG it shows the failed and running tasks, then the"
+            " critical path, then the longest.",
         ),
         [
             Series("offset", ready),
@@ -164,7 +165,12 @@ def _gantt() -> Panel:
             Series("other", unless(_DURATION, either(*named.values()), "task_id"), AIRFLOW_STATES["other"]),
         ],
         position=_POSITION,
-        importance=either(f"{_DURATION} + {TO_THE_TOP} * {_CRITICAL}", _DURATION, where(f"-{_POSITION}", _DURATION)),
+        importance=either(
+            f"{where(_DURATION, either(named['failed'], named['running']), 'task_id')} + {2 * TO_THE_TOP}",
+            f"{where(_DURATION, _CRITICAL, 'task_id')} + {TO_THE_TOP}",
+            _DURATION,
+            where(f"-{_POSITION}", _DURATION),
+        ),
         limit=30,
         empty=_NO_TASKS,
         stacked=True,
@@ -173,7 +179,7 @@ def _gantt() -> Panel:
 
 def _last_against_usual() -> Panel:
     return task_bars(
-        Heading(35, "Task durations (the 15 longest)", "Which tasks took longer in the newest run than they do?"),
+        Heading(35, "Task durations (the 15 longest)", "Which tasks took longer than usual in the newest run?"),
         [Series("newest run", _DURATION, BLUE), Series("usual", _USUAL, GREY)],
         position=_POSITION,
         importance=either(_DURATION, _USUAL),
@@ -212,10 +218,10 @@ def _working_against_waiting() -> Panel:
 
 def _task_means() -> Panel:
     means = trusted_mean(catalog.TASK_MEAN_DURATION, catalog.TASK_STATSD_DISTRUSTED, _THIS_DAG)
-    slowest = highest_in_range(8, "task_id", "avg_over_time", series(catalog.TASK_MEAN_DURATION, _THIS_DAG))
+    typical = over_range("avg_over_time", series(catalog.TASK_MEAN_DURATION, _THIS_DAG), "task_id")
     return graph(
         Heading(38, "Task means over time", "Which of the eight slowest tasks has changed? From statsd if trusted."),
-        [Series("{{task_id}}", where(f"max by (task_id) {means}", slowest, "task_id"))],
+        [Series("{{task_id}}", where(f"max by (task_id) {means}", f"topk(8, {typical})", "task_id"))],
         unit="s",
         empty=[Notice("no mean in the window")],
     )

@@ -154,7 +154,7 @@ def test_mappings_units_and_legends_have_their_modern_form():
             options = mapping["options"]
             results = {"value": options.values(), "special": [options.get("result")]}[mapping["type"]]
             assert all(result.keys() == {"text", "color"} for result in results)
-        assert all(unit in UNITS or unit.startswith("suffix:") for unit in settings(panel, "unit") if unit)
+        assert all(unit in UNITS or unit.startswith(("suffix:", "time:")) for unit in settings(panel, "unit") if unit)
     assert all(
         panel["options"]["legend"]["showLegend"] for panel in of_type("timeseries", "state-timeline", "barchart")
     )

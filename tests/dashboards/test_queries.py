@@ -258,6 +258,8 @@ def test_one_blind_source_is_named_and_the_others_carry_on(url):
     unknown = ("unknown", UNKNOWN)
     expected = [("BLIND: airflow", ALARM), ("duty-a", NEUTRAL), *[unknown] * 4, (0, CALM), ("4 / 3", CALM), unknown]
     assert oncall_tiles(url, "airflow-blind") == expected
+    assert tile(url, "oncall-1", job="statsd-blind") == [("BLIND: statsd", ALARM)]
+    assert tile(url, "oncall-1", job="blind") == [("BLIND: airflow", ALARM)]
 
 
 def test_the_job_picker_keeps_a_job_that_was_never_scraped(url):
@@ -285,8 +287,6 @@ def test_a_second_replica_changes_no_panel(url, job):
             (name, ref_id): sorted((sorted(labels.items()), value) for labels, value in results)
             for name, by_query in found.items()
             for ref_id, results in by_query.items()
-            # Sums over time, which depend on how often each job has been scraped.
-            if name != "long-10"
         }
 
     assert everything(job) == everything("bad")
@@ -301,6 +301,8 @@ def test_owner_and_tag_filters(url):
     assert rows(url, "oncall-10", "dag_id", job="bad", owner="shop") == [("sales_eu",)]
     assert tile(url, "oncall-3", job="bad", owner="(shop|finance)", tag="daily") == [(1, ALARM)]
     assert tile(url, "oncall-3", job="bad", owner="finance", tag="hourly") == [(0, CALM)]
+    assert answers(url, "long-10", job="bad", owner="shop")["A"] == [({"dag_id": "sales.eu"}, 1)]
+    assert notice(url, "long-10", job="bad", owner="finance") == "none ran long"
 
 
 def test_means_prefer_statsd_unless_it_is_absent_or_distrusted(url):

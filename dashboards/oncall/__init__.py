@@ -1,0 +1,20 @@
+"""The wall screen: what needs a person now."""
+
+from dashboards import LONG_RUNNING_UID, ONCALL_UID
+from dashboards.kit.grafana import Json, dashboard
+from dashboards.kit.links import to_dashboard
+from dashboards.kit.variables import shared_variables
+from dashboards.oncall import context, problems, tiles
+
+
+def oncall_dashboard(datasource_uid: str, job: str) -> Json:
+    return dashboard(
+        datasource_uid,
+        [*tiles.bands(), *problems.bands(), *context.bands()],
+        shared_variables(job),
+        uid=ONCALL_UID,
+        title="Airflow on call",
+        description="What failed, what is stuck, what is slow and what is late.",
+        refresh="5m",
+        links=[to_dashboard(LONG_RUNNING_UID, "Long-running DAGs")],
+    )

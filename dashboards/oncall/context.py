@@ -1,0 +1,64 @@
+"""The day so far, and what holds work up."""
+
+from dashboards.kit.charts import Series, graph
+from dashboards.kit.colours import AIRFLOW_STATES, BLUE, CALM, NEUTRAL, WARNING
+from dashboards.kit.grafana import Band, Heading, Panel
+from dashboards.kit.notices import Notice
+from dashboards.kit.promql import chosen, either, gauge, labelled, total
+from dashboards.kit.tables import Column, table
+from dashboards.kit.tiles import number_tile
+from dashboards.oncall.verdicts import STALE
+from exporter.metrics import catalog
+
+# Not green: the past stays on the wall when the monitoring goes blind.
+_HISTORY_COLOURS = AIRFLOW_STATES | {"success": BLUE, "running": BLUE}
+
+
+def bands() -> list[Band]:
+    return [Band(6, [9, 4, 6, 5], [_fresh_projects(), _outcomes(), _unfinished_tasks(), _obstacles()])]
+
+
+def _fresh_projects() -> Panel:
+    share = f"(1 - avg by (project) ({STALE}))"
+    return number_tile(
+        Heading(14, "Fresh metrics by project", "What share of each project's metrics is up to date?"),
+        {WARNING: f"({share} < 1)", CALM: f"({share} == 1)"},
+        source="freshness",
+        unit="percentunit",
+        caption="{{project}}",
+    )
+
+
+def _outcomes() -> Panel:
+    def ended_in(state: str) -> Series:
+        runs = chosen(gauge(catalog.DAG_FINISHED_RUNS_LAST_HOUR, f'state="{state}"'))
+        return Series(state, total(runs), _HISTORY_COLOURS[state])
+
+    heading = Heading(15, "Runs per hour", "How many runs succeeded and failed, hour by hour?")
+    return graph(heading, [ended_in("failed"), ended_in("success")], stacked=True)
+
+
+def _unfinished_tasks() -> Panel:
+    named = ("running", "queued", "scheduled")
+    waiting = gauge(catalog.TASKS, f'state!~"none|{"|".join(named)}"')
+    return graph(
+        Heading(16, "Unfinished tasks", "Is work piling up, and in which state? Tasks with no state yet are left out."),
+        [
+            *(Series(state, gauge(catalog.TASKS, f'state="{state}"'), _HISTORY_COLOURS[state]) for state in named),
+            Series("waiting", total(waiting), _HISTORY_COLOURS["up_for_reschedule"]),
+        ],
+        stacked=True,
+    )
+
+
+def _obstacles() -> Panel:
+    files = labelled(gauge(catalog.IMPORT_ERROR_INFO), "subject", "$1", "file")
+    pools = labelled(f"{gauge(catalog.POOL_FULL)} == 1", "subject", "$1", "pool")
+    rows = either(labelled(f"2 * {files}", "problem", "import error"), labelled(pools, "problem", "pool full"))
+    words = {"import error": ("import error", WARNING), "pool full": ("pool full", NEUTRAL)}
+    return table(
+        Heading(17, "Import errors and full pools", "Which DAG files cannot be imported, and which pools are full?"),
+        f"max by (problem, subject) {rows}",
+        [Column("File or pool", "subject"), Column("Problem", "problem", width=115, words=words)],
+        [Notice("No import errors, no full pools", CALM)],
+    )

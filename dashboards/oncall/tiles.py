@@ -1,0 +1,89 @@
+"""The top band, which is read from across the room."""
+
+from dashboards.common import (
+    monitoring_tile,
+    running_long_tile,
+)
+from dashboards.kit.colours import ALARM, CALM, NEUTRAL, UNKNOWN, WARNING
+from dashboards.kit.grafana import Band, Heading, Panel
+from dashboards.kit.notices import NO_ANSWER, Notice
+from dashboards.kit.promql import chosen, either, gauge, info, joined, labelled, total, unless, where
+from dashboards.kit.tiles import TEXT, count_tile, exporter_tile, number_tile, text_tile
+from dashboards.oncall.verdicts import FAILING, OVERDUE, STALE
+from exporter.metrics import catalog
+
+
+def bands() -> list[Band]:
+    return [Band(4, [3, 3, 2, 2, 3, 2, 3, 3, 3], _tiles())]
+
+
+def _tiles() -> list[Panel]:
+    return [
+        monitoring_tile(),
+        _on_duty(),
+        count_tile(
+            Heading(3, "Failing DAGs", "How many DAGs' newest finished run failed, or is green with a failed task?"),
+            total(chosen(FAILING)),
+            ALARM,
+        ),
+        count_tile(
+            Heading(4, "Stuck tasks", "How many tasks are making no progress?"),
+            total(chosen(gauge(catalog.DAG_STUCK_TASKS))),
+            WARNING,
+        ),
+        running_long_tile(5),
+        count_tile(
+            Heading(6, "Overdue", "How many DAGs should have started a run by now, and have not?"),
+            total(OVERDUE, "count"),
+            WARNING,
+        ),
+        count_tile(
+            Heading(7, "Stale metrics", "How many product metrics are late or missing?"),
+            f"sum({STALE})",
+            WARNING,
+            source="freshness",
+        ),
+        _workers(),
+        _heartbeat(),
+    ]
+
+
+def _on_duty() -> Panel:
+    person = info(catalog.ON_DUTY_INFO, "")
+    rota_ok = gauge(catalog.ROTA_OK)
+    readable, broken = f"({rota_ok} == 1)", f"({rota_ok} == 0)"
+    no_rota = unless(f"max({gauge(catalog.SOURCE_UP)})", rota_ok)
+    return exporter_tile(
+        Heading(2, "On duty", "Who is mentioned when something needs a person?"),
+        {
+            NEUTRAL: either(labelled(where(person, readable), TEXT, "$1", "name"), labelled(no_rota, TEXT, "no rota")),
+            WARNING: either(
+                labelled(unless(readable, person), TEXT, "nobody"),
+                labelled(where(person, broken), TEXT, "$1 (old rota)", "name"),
+                labelled(unless(broken, person), TEXT, "rota unreadable"),
+            ),
+        },
+        no_answer=Notice(NO_ANSWER, UNKNOWN),
+    )
+
+
+def _workers() -> Panel:
+    active = f'count_values("active", {gauge(catalog.WORKERS_ACTIVE)})'
+    minimum = f'count_values("minimum", {gauge(catalog.WORKERS_MINIMUM)})'
+    text = f'label_join({joined(active, minimum, "", "minimum")}, "{TEXT}", " / ", "active", "minimum")'
+    short = gauge(catalog.WORKERS_SHORT)
+    return text_tile(
+        Heading(8, "Workers / minimum", "Are enough workers alive?"),
+        {ALARM: where(text, f"({short} == 1)"), CALM: where(text, f"({short} == 0)")},
+        source="workers",
+    )
+
+
+def _heartbeat() -> Panel:
+    age, silent = gauge(catalog.SCHEDULER_HEARTBEAT_AGE), gauge(catalog.SCHEDULER_SILENT)
+    return number_tile(
+        Heading(9, "Scheduler heartbeat", "How long ago did a scheduler last show that it is alive?"),
+        {ALARM: where(age, f"({silent} == 1)"), CALM: where(age, f"({silent} == 0)")},
+        empty=[Notice("never", ALARM)],
+        unit="s",
+    )
