@@ -50,7 +50,7 @@ class PromqlClient:
         if at is not None:
             form["time"] = f"{at:.3f}"
         with self._http.request("POST", "/api/v1/query", data=form, stream=True) as response:
-            body = self._body(response, limit)
+            body = self._body(response, limit).decode(errors="replace")
         try:
             document = json.loads(body, object_hook=_compact)
             if document["status"] != "success":

@@ -23,8 +23,8 @@ OVERLAP = 4 * MINUTE
 LEAD_IN = 10 * MINUTE
 """Read before the window, so that a run just inside it has a sample to be compared with."""
 SHORTEST_PIECE, LONGEST_PIECE = MINUTE, HOUR
-PIECE_LIMIT = 10 * MEGABYTE
-SHORTEST_PIECE_LIMIT = 64 * MEGABYTE
+USUAL_LIMIT, HIGHEST_LIMIT = 4 * MEGABYTE, 64 * MEGABYTE
+"""On the JSON of one piece."""
 
 
 @dataclass(frozen=True)
@@ -43,6 +43,7 @@ class StatsdSource:
         self._targets: dict[Labels, Target] = {}
         self._cursor = -math.inf
         self._piece = SHORTEST_PIECE
+        self._limit = USUAL_LIMIT
         self.progress: str | None = None
         """Says how far it is, while more than the usual poll remains to be read."""
 
@@ -65,8 +66,7 @@ class StatsdSource:
         """Returns how far it got. Pieces grow and shrink with the data, which keeps memory flat."""
         shortest = end - start <= SHORTEST_PIECE + 1
         try:
-            limit = SHORTEST_PIECE_LIMIT if shortest else PIECE_LIMIT
-            answer = self._raw(self._names.totals_selector, start, end, limit)
+            answer = self._raw(self._names.totals_selector, start, end, HIGHEST_LIMIT if shortest else self._limit)
         except AnswerTooLargeError as error:
             if shortest:
                 raise SourceError(f"{error} for one minute of timers; narrow them with statsd.selector") from error
@@ -75,10 +75,13 @@ class StatsdSource:
         if found := by_target(answer.series, self._names):
             # Of a new target we also need to know whether it was scraped before it had any timer.
             look_from = start if found.keys() <= self._targets.keys() else since
-            process_starts = self._raw(process_start_selector(found), look_from, end, SHORTEST_PIECE_LIMIT).series
+            process_starts = self._raw(process_start_selector(found), look_from, end, HIGHEST_LIMIT).series
             for labels, samples in found.items():
                 self._targets.setdefault(labels, Target(labels)).add(samples, process_starts, since)
-        if answer.size < PIECE_LIMIT / 3 and end >= start + self._piece:
+        if shortest:
+            # Every piece repeats all labels, so with very many timers small pieces would hold little else.
+            self._limit = min(max(USUAL_LIMIT, 4 * answer.size), HIGHEST_LIMIT)
+        if answer.size < self._limit / 2 and end >= start + self._piece:
             self._piece = min(self._piece * 2, LONGEST_PIECE)
         return end
 

@@ -150,14 +150,14 @@ def test_timers_that_are_no_longer_scraped_are_forgotten(engine):
 
 
 def test_a_piece_that_is_too_large_is_asked_for_in_smaller_ones(proxy, monkeypatch):
-    monkeypatch.setattr(source_module, "PIECE_LIMIT", 1000)
+    monkeypatch.setattr(source_module, "USUAL_LIMIT", 1000)
     assert source(proxy.url, "hourly", window="5h").read().totals[ETL] == (4, 1000)
     starts = [start for start, _ in ranges_asked(proxy)]
     assert len(set(starts)) < len(starts)
 
 
 def test_too_many_timers_for_even_the_shortest_piece_are_refused(engine, monkeypatch):
-    monkeypatch.setattr(source_module, "SHORTEST_PIECE_LIMIT", 100)
+    monkeypatch.setattr(source_module, "HIGHEST_LIMIT", 100)
     with pytest.raises(SourceError, match=r"one minute of timers; narrow them with statsd\.selector"):
         source(engine.url, "hourly").read()
 
