@@ -13,6 +13,7 @@ from exporter.words import duration
 log = logging.getLogger(__name__)
 
 MISSED_REFRESHES = 3
+HURRIED_REFRESHES = 3
 T = TypeVar("T")
 T_co = TypeVar("T_co", covariant=True)
 
@@ -50,6 +51,7 @@ class Feed(Generic[T]):
         self._progress = progress
         self._clock = clock
         self._last: tuple[Reading[T], float] = (Reading(source), clock())
+        self._hurried = 0
         self._tried = threading.Event()
         self._wake = threading.Event()
         self._stopped = threading.Event()
@@ -100,7 +102,8 @@ class Feed(Generic[T]):
         threading.Thread(target=self._loop, args=(on_refresh,), name=self.source, daemon=True).start()
 
     def prompt(self) -> None:
-        """Bring the next refresh forward."""
+        """Brings the next few refreshes forward: Airflow calls back before it commits what it reports."""
+        self._hurried = HURRIED_REFRESHES
         self._wake.set()
 
     def stop(self) -> None:
@@ -110,9 +113,11 @@ class Feed(Generic[T]):
     def _loop(self, on_refresh: Callable[[], None]) -> None:
         while not self._stopped.is_set():
             self._wake.clear()
+            self._hurried = max(self._hurried - 1, 0)
             self.refresh()
             on_refresh()
             # However often it is prompted, the source gets a rest.
             rest = min(self._interval, 2)
             self._stopped.wait(rest)
-            self._wake.wait(self._interval - rest)
+            if not self._hurried:
+                self._wake.wait(self._interval - rest)

@@ -2,6 +2,7 @@ import pytest
 
 from exporter.errors import SourceError
 from exporter.feed import Feed
+from tests.support.servers import wait_for
 
 
 class Source:
@@ -51,3 +52,14 @@ def test_a_lasting_fault_is_logged_once(caplog):
     for now in (0, 15, 30):
         source.at(now)
     assert caplog.messages == ["cannot read airflow: refused"]
+
+
+def test_a_prompt_brings_more_than_one_refresh_forward():
+    refreshes = []
+    feed = Feed("airflow", lambda: "facts", 3600)
+    feed.start(lambda: refreshes.append(feed.reading().up))
+    wait_for(lambda: refreshes, "the first refresh")
+    feed.prompt()
+    wait_for(lambda: len(refreshes) > 2, "two more refreshes")
+    feed.stop()
+    assert all(refreshes)
