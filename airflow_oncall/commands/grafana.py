@@ -1,3 +1,5 @@
+"""The imports inside the commands keep grafanalib, 7 MB, out of the running service."""
+
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -6,10 +8,6 @@ import typer
 
 from airflow_oncall.commands.options import ConfigFile
 from airflow_oncall.config import load_config
-from airflow_oncall.grafana.api import GrafanaApi
-from airflow_oncall.grafana.build import build_files
-from airflow_oncall.grafana.checks import check_watchdog_is_heard
-from airflow_oncall.grafana.push import plan_push
 from exporter.errors import OncallError
 
 
@@ -18,6 +16,8 @@ def build(
     config: ConfigFile = None,
 ) -> None:
     """Write the dashboards to DIR/dashboards, and the datasource and alert rules to DIR/provisioning."""
+    from airflow_oncall.grafana.build import build_files
+
     for path in build_files(load_config(config), directory):
         print(path)
 
@@ -27,6 +27,10 @@ def push(
     config: ConfigFile = None,
 ) -> None:
     """Create or update our folder, dashboards and alert rules in the Grafana at grafana.url."""
+    from airflow_oncall.grafana.api import GrafanaApi
+    from airflow_oncall.grafana.checks import check_watchdog_is_heard
+    from airflow_oncall.grafana.push import plan_push
+
     loaded = load_config(config)
     api = GrafanaApi(loaded.grafana)
     for write in plan_push(api, loaded):

@@ -6,7 +6,6 @@ from contextlib import closing
 
 from airflow_oncall.config import Config
 from airflow_oncall.doctor.findings import Finding, Level, attempt
-from airflow_oncall.grafana.checks import check_datasource, check_watchdog_is_heard
 from alerting.chat import connect
 from alerting.rota.keeper import RotaKeeper
 from alerting.state.store import StateStore
@@ -48,5 +47,8 @@ def check_grafana(config: Config) -> Iterator[Finding]:
     if config.grafana.url is None:
         yield Finding(Level.OFF, "grafana", "grafana.url is not set, so its datasource and watchdog go unchecked")
         return
+    # Here, to keep grafanalib out of the running service.
+    from airflow_oncall.grafana.checks import check_datasource, check_watchdog_is_heard
+
     yield attempt("datasource", lambda: check_datasource(config.grafana))
     yield attempt("watchdog", lambda: check_watchdog_is_heard(config.grafana))

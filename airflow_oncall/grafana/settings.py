@@ -2,7 +2,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from alerting.rules.group import DEFAULT_JOB
+from exporter.metrics.catalog import DEFAULT_JOB
 from exporter.settings import AnyCase, HttpUrl
 from exporter.sources.http import HttpAccess
 

@@ -23,7 +23,7 @@ def _source(settings: RotaSettings, airflow: AirflowSettings | None) -> RotaFile
         return RotaFile(settings.file)
     if airflow is None:
         raise ConfigError("rota.variable needs airflow.database_url")
-    return RotaVariable(str(settings.variable), settings.fernet(), airflow)
+    return RotaVariable(str(settings.variable), settings.decrypter(), airflow)
 
 
 class RotaKeeper:

@@ -1,9 +1,9 @@
 """The two places in which a rota can be kept."""
 
 import json
+from collections.abc import Callable
 from pathlib import Path
 
-from cryptography.fernet import InvalidToken, MultiFernet
 from sqlalchemy import column, select, table
 
 from exporter.errors import ConfigError, SourceError
@@ -33,10 +33,10 @@ class RotaFile:
 
 
 class RotaVariable:
-    def __init__(self, key: str, fernet: MultiFernet | None, airflow: AirflowSettings) -> None:
+    def __init__(self, key: str, decrypter: Callable[[str], str] | None, airflow: AirflowSettings) -> None:
         self.name = f"Airflow Variable {key}"
         self._key = key
-        self._fernet = fernet
+        self._decrypter = decrypter
         self.database = Database(airflow.database_url, airflow.timeout)
 
     def read(self) -> str:
@@ -53,9 +53,9 @@ class RotaVariable:
         return (self._decrypt(text) if row.is_encrypted and text else text).removeprefix("\ufeff")
 
     def _decrypt(self, token: str) -> str:
-        if self._fernet is None:
+        if self._decrypter is None:
             raise ConfigError(f"{self.name} is encrypted; set rota.fernet_key to Airflow's [core] fernet_key")
         try:
-            return self._fernet.decrypt(token).decode()
-        except (InvalidToken, ValueError):
+            return self._decrypter(token)
+        except ValueError:
             raise ConfigError(f"{self.name} was not encrypted with rota.fernet_key") from None

@@ -17,8 +17,8 @@ from alerting.rules.monitoring import monitoring_rules
 from alerting.rules.queries import JobQueries
 from alerting.rules.rule import Rule
 from alerting.rules.verdicts import verdict_rules
+from exporter.metrics.catalog import DEFAULT_JOB
 
-DEFAULT_JOB = "airflow-oncall"
 FOLDER = "airflow-oncall"
 """Its title and, where we can choose, its uid."""
 

@@ -2,6 +2,7 @@
 
 from exporter.metrics.metric import Metric
 
+DEFAULT_JOB = "airflow-oncall"
 SOURCES = ("airflow", "statsd", "freshness", "workers")
 NO_OWNER_OR_TAG = "(none)"
 TASK_STATE_CODES = {
