@@ -11,7 +11,7 @@ from rich.progress import track
 from airflow_oncall.demo.settings import source_settings, to_config
 from airflow_oncall.demo.simulator.installation import Installation
 from airflow_oncall.demo.simulator.statsd import Summaries
-from airflow_oncall.demo.simulator.warehouse import Warehouse
+from airflow_oncall.demo.simulator.warehouse import Warehouse, sqlite_url
 from airflow_oncall.demo.victoria import EXPORTER_JOB, STATSD_JOB, Store
 from airflow_oncall.demo.world.scenario import World
 from airflow_oncall.demo.world.simulation import Simulation
@@ -82,7 +82,7 @@ def _add_timers(world: World, store: Store, since: float, moments: list[float]) 
 def _scrapes(world: World, store: Store, since: float, moments: list[float]) -> Iterator[bytes]:
     with ExitStack() as stack:
         folder = Path(stack.enter_context(TemporaryDirectory(prefix="airflow-oncall-history-")))
-        url = f"sqlite:///{folder}/airflow.db"
+        url = sqlite_url(folder)
         installation = Installation(world, stack.enter_context(closing(Warehouse(url, since))), folder, since)
         flower_url = stack.enter_context(installation.serving())
         settings = source_settings(world, folder, url, flower_url, store.client.base_url)

@@ -1,8 +1,10 @@
 """`airflow-oncall demo`: the simulator, the exporter and VictoriaMetrics, from one process."""
 
 import logging
+import os
 import shlex
 import shutil
+import sys
 import time
 from collections.abc import Callable
 from contextlib import ExitStack, closing
@@ -14,7 +16,7 @@ from airflow_oncall.demo.folder import own_folder
 from airflow_oncall.demo.history import backfill
 from airflow_oncall.demo.settings import chat_settings, source_settings, to_config, write_config
 from airflow_oncall.demo.simulator.installation import TICK, Installation
-from airflow_oncall.demo.simulator.warehouse import Warehouse
+from airflow_oncall.demo.simulator.warehouse import Warehouse, sqlite_url
 from airflow_oncall.demo.world.scenario import Scenario, build_world
 from airflow_oncall.demo.world.specs import DAY
 from airflow_oncall.grafana.build import build_files
@@ -30,6 +32,8 @@ _BY_HAND = "adhoc_extract"
 
 def run_demo(scenario: Scenario, listen: str, store_listen: str, output: Path) -> None:
     """Goes on until it is interrupted."""
+    # The demo talks only to itself, which a proxy could not reach.
+    os.environ["no_proxy"] = "*"
     with_store = shutil.which(victoria.PROGRAM) is not None
     with ExitStack() as probes:
         listen = _free_address(probes, listen, "--listen")
@@ -41,7 +45,7 @@ def run_demo(scenario: Scenario, listen: str, store_listen: str, output: Path) -
         world = build_world(scenario, opened)
         print(f"Simulating {len(world.dags)} DAGs and their history ({scenario}) ...", flush=True)
         (folder / "warehouse").mkdir()
-        database_url = f"sqlite:///{folder}/warehouse/airflow.db"
+        database_url = sqlite_url(folder / "warehouse")
         warehouse = stack.enter_context(closing(Warehouse(database_url, opened)))
         installation = Installation(world, warehouse, folder / "logs", opened - DAY)
         installation.wind_to(opened)
@@ -98,6 +102,8 @@ def _play(installation: Installation, service: Service, scenario: Scenario) -> N
 
 
 def _where_to_look(url: str, store_url: str | None, folder: Path) -> str:
+    # `make demo` runs it from an environment that is not on PATH.
+    command = "airflow-oncall" if sys.argv[0].endswith(".py") else shlex.quote(sys.argv[0])
     config = shlex.quote(str(folder / CONFIG_FILE))
     missing = f"not started, as {victoria.PROGRAM} is not on PATH: there is no history, and no durations from statsd"
     return f"""
@@ -105,7 +111,7 @@ Status page      {url}
 Gauges           {url}/metrics
 VictoriaMetrics  {f"{store_url}/vmui" if store_url else missing}
 Grafana files    {folder / "grafana"}
-Also try         airflow-oncall explain sales.eu.hourly --config {config}
+Also try         {command} explain sales.eu.hourly --config {config}
                  and with the same --config: status, backtest, rota
 
 The chat is shown below. Ctrl-C stops everything.

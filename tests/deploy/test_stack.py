@@ -109,9 +109,17 @@ class TestWithNoEdit:
         durations = execute(stack.postgres.url("warehouse"), sql, (timer[1], timer[2].replace("__", ".")))
         assert (pytest.approx(float(timer[3]), abs=0.001),) in durations
 
-    def test_sigterm_stops_the_simulator_with_no_fault(self, stack):
+    def test_after_a_stop_the_next_start_fills_in_the_time_that_was_missed(self, stack):
         stack.simulator.terminate()
         assert stack.simulator.wait(60) == 0
+        # As if it had been down for 20 minutes, and VictoriaMetrics had nothing of them under this address.
+        execute(stack.postgres.url("warehouse"), "UPDATE airflow_oncall_simulation SET wound_to = wound_to - 1200")
+        scrape_config = stack.folder / "deploy/scrape.yml"
+        scrape_config.write_text(scrape_config.read_text().replace("127.0.0.1", "localhost"))
+        stack.run("prepare")
+        filled_in = 'count_over_time(airflow_oncall_workers_minimum{instance=~"localhost.*"}[1d])'
+        (samples,) = wait_for(lambda: query(stack.store_url, filled_in), "the history to be searchable")
+        assert samples["value"][1] == str(20 // 5 + 1)
 
 
 def test_a_database_url_in_env_gives_the_real_airflow_and_nothing_simulated(recordings, tmp_path):

@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import date, timedelta
+from pathlib import Path
 
-from sqlalchemy import Connection, Table, bindparam, create_engine, inspect, select
+from sqlalchemy import URL, Connection, Table, bindparam, create_engine, inspect, select
 from sqlalchemy.exc import DBAPIError
 
 from airflow_oncall.demo.simulator import rows, tables
@@ -17,6 +18,10 @@ from exporter.sources.database import parse_url
 
 METRIC_HISTORY_DAYS = 21
 READER_ROLE = "reader"
+
+
+def sqlite_url(folder: Path) -> str:
+    return URL.create("sqlite", database=str(folder / "airflow.db")).render_as_string()
 
 
 class Warehouse:

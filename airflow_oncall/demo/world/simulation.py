@@ -47,7 +47,8 @@ class Simulation:
 
     def trigger(self, dag_id: str, error: str | None = None) -> None:
         """Starts a run by hand. With `error`, its first task fails."""
-        dag, due = self.world.dags[dag_id], int(self.now)
+        # In the next second, so that its id is above those of the runs written so far.
+        dag, due = self.world.dags[dag_id], int(self.now) + 1
         mishaps = (Mishap(dag.tasks[0].task_id, Fate.FAILS, due, error=error),) if error else ()
         self._open.append(plan_run(replace(dag, mishaps=mishaps, triggered_at=(due,)), due))
 

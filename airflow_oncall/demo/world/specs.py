@@ -8,6 +8,7 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 NEVER = math.inf
+# Whole numbers, unlike the exporter's, as schedules are ranges.
 MINUTE = 60
 HOUR = 60 * MINUTE
 DAY = 24 * HOUR

@@ -111,7 +111,7 @@ def test_ctrl_c_during_start_up_leaves_nothing_and_the_next_demo_needs_no_victor
     assert (first.output / "notes.txt").read_text() == "mine"
 
 
-def test_the_users_own_config_and_variables_are_ignored(tmp_path):
+def test_the_users_own_config_variables_and_proxy_are_ignored(tmp_path):
     (tmp_path / "airflow-oncall.yaml").write_text("no such key: 1")
     with socket.create_server(("127.0.0.1", 0)) as their_server:
         address = f"127.0.0.1:{their_server.getsockname()[1]}"
@@ -121,6 +121,8 @@ def test_the_users_own_config_and_variables_are_ignored(tmp_path):
             "AIRFLOW_ONCALL_CHAT__URL": f"http://{address}",
             "AIRFLOW_ONCALL_CHAT__TOKEN": "their-token",
             "AIRFLOW_ONCALL_CHAT__CHANNEL": "C0123",
+            "http_proxy": f"http://{address}",
+            "no_proxy": "",
         }
         with Demo(tmp_path, PATH=str(tmp_path), **theirs) as demo:
             demo.wait_for(lambda: "Hourly check" in demo.printed(), "the hourly check")
