@@ -11,6 +11,7 @@ FOLDER = Path(__file__).parents[2] / ".envs"
 PACKAGES = {
     "synapse": ["matrix-synapse"],
     "airflow-3.3": ["apache-airflow[postgres,statsd]==3.3.2"],
+    "airflow-exporter": ["apache-airflow[postgres]==3.3.2", "airflow-exporter==2.1.0"],
     "airflow-2.11": ["apache-airflow[postgres,statsd]==2.11.2", "cryptography<47"],
     # Its dependencies have no upper bounds, so take them as they were when it came out.
     "airflow-2.3": ["apache-airflow==2.3.4", "psycopg2-binary", "--exclude-newer=2022-09-01"],
