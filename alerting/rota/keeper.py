@@ -1,6 +1,7 @@
 """The rota in use: the one at its source or, while that is broken or out of reach, the last good one."""
 
 import logging
+import threading
 from contextlib import suppress
 from pathlib import Path
 from zoneinfo import ZoneInfo
@@ -35,6 +36,7 @@ class RotaKeeper:
         self._source = _source(settings, airflow)
         self._timezone = timezone
         self._copy = state_dir / LAST_GOOD
+        self._saving = threading.Lock()
         self._read_once = False
         self._text: str | None = None
         self._saved_text: str | None = None
@@ -54,8 +56,9 @@ class RotaKeeper:
                 log.error("cannot use the rota: %s", reason, exc_info=not expected)
             self.error = reason
         self._read_once = True
-        if save and self._text and self._text != self._saved_text:
-            self._save(self._text)
+        with self._saving:
+            if save and self._text and self._text != self._saved_text:
+                self._save(self._text)
 
     def on_duty(self, now: float) -> Person | None:
         return self.rota.on_duty(now) if self.rota else None

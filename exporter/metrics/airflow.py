@@ -5,7 +5,9 @@ from collections.abc import Iterator
 from exporter.metrics import catalog
 from exporter.metrics.metric import Sample
 from exporter.sources.airflow.links import Links
-from exporter.verdicts.model import AirflowVerdicts, DagVerdict, Failure
+from exporter.verdicts.model import AirflowVerdicts, DagVerdict, Failure, FailureStatus
+
+EARLIER_FAILURES_KEPT = 3
 
 
 def installation_samples(verdicts: AirflowVerdicts) -> Iterator[Sample]:
@@ -67,16 +69,32 @@ def _problem_samples(verdict: DagVerdict, links: Links) -> Iterator[Sample]:
     dag_id = verdict.dag.dag_id
     yield catalog.DAG_FAILING.sample(verdict.failing, dag_id)
     yield catalog.DAG_FAILURE_STREAK.sample(verdict.streak.runs if verdict.streak else None, dag_id)
-    for failure in verdict.failures:
+    leading, _ = _split_failures(verdict)
+    for failure in leading:
         yield from _failure_samples(failure, links)
     yield catalog.DAG_STUCK_TASKS.sample(len(verdict.stuck), dag_id)
     for stuck in verdict.stuck:
         yield catalog.TASK_STUCK.sample(stuck.seconds, dag_id, stuck.run_id, stuck.task_id, stuck.reason)
         yield catalog.TASK_STUCK_INFO.sample(1, dag_id, stuck.run_id, stuck.task_id, stuck.reason, stuck.url)
-    troubled = {failure.run.run_id for failure in verdict.failures} | {stuck.run_id for stuck in verdict.stuck}
+    troubled = {failure.run.run_id for failure in leading} | {stuck.run_id for stuck in verdict.stuck}
     for run in verdict.facts.runs:
         if run.state == "running" or run.run_id in troubled:
             yield catalog.RUN_INFO.sample(1, dag_id, run.run_id, links.run(run))
+
+
+def _split_failures(verdict: DagVerdict) -> tuple[list[Failure], list[Failure]]:
+    """Those that are always published, and the rest: a frequent DAG's bad day can have hundreds."""
+    earlier = [failure for failure in verdict.failures if failure.status is FailureStatus.EARLIER]
+    current = [failure for failure in verdict.failures if failure.status is not FailureStatus.EARLIER]
+    return current + earlier[:EARLIER_FAILURES_KEPT], earlier[EARLIER_FAILURES_KEPT:]
+
+
+def older_failure_samples(verdict: DagVerdict, links: Links) -> Iterator[Sample]:
+    with_stuck_tasks = {stuck.run_id for stuck in verdict.stuck}
+    for failure in _split_failures(verdict)[1]:
+        yield from _failure_samples(failure, links)
+        if (run := failure.run).run_id not in with_stuck_tasks:
+            yield catalog.RUN_INFO.sample(1, run.dag_id, run.run_id, links.run(run))
 
 
 def _failure_samples(failure: Failure, links: Links) -> Iterator[Sample]:

@@ -40,7 +40,7 @@ SOURCE_UP = _gauge("source_up", "source",
 SOURCE_LAST_SUCCESS = _gauge("source_last_success_timestamp_seconds", "source",
     "When the source was last read, by the exporter's clock. All other gauges are as of that read.")
 SOURCE_REFRESH_DURATION = _gauge("source_refresh_duration_seconds", "source", "How long the last refresh took.")
-SERIES_LEFT_OUT = _gauge("series_left_out", "", "Series of per-task detail left out to stay within the budget.")
+SERIES_LEFT_OUT = _gauge("series_left_out", "", "Series of detail left out to stay within the budget.")
 
 _gauge = _Subject("DAGs and runs")
 DAG_INFO = _gauge("dag_info", "dag_id owners schedule url", "1 for every DAG. `url` is empty without `airflow.ui_url`.")

@@ -7,7 +7,7 @@ from functools import cache, partial
 from itertools import chain
 
 from exporter.metrics import catalog
-from exporter.metrics.airflow import dag_samples, installation_samples, task_samples
+from exporter.metrics.airflow import dag_samples, installation_samples, older_failure_samples, task_samples
 from exporter.metrics.block import Block, count_series, header
 from exporter.metrics.freshness import freshness_samples
 from exporter.metrics.metric import Metric, Sample
@@ -123,6 +123,10 @@ class Exposition:
         for verdict in _most_telling_first(airflow):
             detail = verdict, statsd.tasks.get(verdict.dag.dag_id, {}) if statsd else {}
             details.append(part(("detail", verdict.dag.dag_id), detail, partial(_detail_samples, *detail)))
+        for dag_id, verdict in airflow.dags.items():
+            if verdict.failures:
+                subject = verdict, airflow.links
+                details.append(part(("older failures", dag_id), subject, partial(older_failure_samples, *subject)))
         return self._within_budget(blocks, details)
 
     def _within_budget(self, blocks: list[Block], details: list[_Part]) -> list[Block]:

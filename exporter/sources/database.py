@@ -31,7 +31,9 @@ def parse_url(text: str) -> URL:
         raise ValueError("is not a URL such as postgresql://user:password@host/airflow") from None
     if url.get_backend_name() not in _DRIVERS:
         raise ValueError("must start with postgresql://, mysql:// or sqlite://")
-    if "@" in f"{url.host}{url.database}" and url.get_backend_name() != "sqlite":
+    # The rest of such a password would be taken for the host, and printed.
+    _scheme, _user, *after_user = text.split(":", 2)
+    if url.get_backend_name() != "sqlite" and "".join(after_user).count("@") > 1:
         raise ValueError("has an @ in its password; write it as %40")
     return url.set(drivername=_DRIVERS[url.get_backend_name()])
 

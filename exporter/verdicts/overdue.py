@@ -8,11 +8,12 @@ from exporter.verdicts.thresholds import Thresholds
 ON_TIME = Lateness()
 
 
-def _next_due(facts: DagFacts, newest: Run | None) -> float | None:
+def _next_due(facts: DagFacts) -> float | None:
     schedule, structure = facts.dag.schedule, facts.structure
     if facts.dag.next_due is not None:
         return facts.dag.next_due
-    if newest:
+    # A backfill of the latest period takes the scheduled run's place.
+    if newest := next((run for run in facts.runs if run.kind is not RunKind.TRIGGERED), None):
         return schedule.tick_after(newest.due)
     if structure is None or structure.start_date is None:
         return None
@@ -46,7 +47,7 @@ def judge_lateness(
         due: float | None = newest.due
         held_back_until = max(held_back_until, newest.queued or 0)
     else:
-        due = _next_due(facts, newest)
+        due = _next_due(facts)
     if due is None:
         return None
     if now - due < thresholds.overdue_after:

@@ -19,7 +19,7 @@ Stuck = tuple[StuckReason, float]
 
 
 def _waits_for(task: ActiveTask) -> str | None:
-    if task.state == "running" and task.operator.endswith(("Sensor", "SensorAsync")):
+    if task.state == "running" and task.operator.endswith(("Sensor", "SensorAsync", "SensorOperator")):
         return "sensor"
     return _WAITING_STATES.get(task.state)
 

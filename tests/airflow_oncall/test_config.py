@@ -68,6 +68,7 @@ def test_a_file_as_people_save_it_gives_the_clean_result(load, saved):
         ("postgresql://reader:s3cret", "oracle://reader:s3cret", "airflow.database_url: must start with postgresql://"),
         ("postgresql://reader:s3cret", "reader:s3cret", "airflow.database_url: is not a URL"),
         ("s3cret", "x@s3cret", "write it as %40"),
+        ("s3cret", "x@s3cret?y", "write it as %40"),
         ("s3cret@db", "s3cret@db:port", "airflow.database_url: is not a URL"),
         ("database_url: postgresql://reader:s3cret", 'database_url: "postgresql://reader:s3cret', "line"),
         ("  refresh: 15m", "  ui_url: https://u:s3cret@host", "airflow.ui_url: must not hold a user or password"),

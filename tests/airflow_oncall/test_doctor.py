@@ -143,7 +143,7 @@ def test_each_fault_is_named_once(set_up, fault):
 
 
 def test_no_dags(set_up):
-    set_up.airflow.execute("UPDATE dag SET is_active = false, has_import_errors = false")
+    set_up.airflow.execute("DELETE FROM dag")
     assert ("warn", "airflow", "there are no DAGs") in [finding[:3] for finding in set_up.complaints()]
 
 

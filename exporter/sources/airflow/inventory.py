@@ -1,16 +1,37 @@
 """The small tables, read whole on every refresh: DAGs, tags, pools, import errors; and the scheduler's heartbeat."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from datetime import tzinfo
 from typing import NamedTuple
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
-from sqlalchemy import Boolean, Connection, Text, cast, func, or_, select, type_coerce
+from sqlalchemy import Boolean, Connection, Text, cast, func, select, type_coerce
 
+from exporter.errors import SourceError
+from exporter.settings import MINUTE
 from exporter.sources.airflow.facts import Dag, ImportFault, Pool, Structure
 from exporter.sources.airflow.schedule import parse_schedule
 from exporter.sources.airflow.schema import Schema, as_time
+
+_ONE_PARSE = 10 * MINUTE
+"""DAGs that were last parsed this close together count as parsed together."""
+
+
+class _DagRecord(NamedTuple):
+    dag_id: str
+    exists: bool | None
+    parsed: float | None
+    flagged: bool | None
+    path: str | None
+    relative_path: str | None
+    bundle: str | None
+    paused: bool | None
+    is_subdag: bool | None
+    owners: str | None
+    schedule: str | None
+    next_due: float | None
+    max_active_runs: int | None
 
 
 class DagRow(NamedTuple):
@@ -50,12 +71,11 @@ class Inventory(NamedTuple):
 
 class InventoryQueries:
     def __init__(self, schema: Schema) -> None:
-        exists = type_coerce(schema.dag_exists, Boolean)
-        flagged = type_coerce(schema.optional("dag.has_import_errors"), Boolean)
         self._dags = select(
             schema["dag.dag_id"],
-            exists,
-            flagged,
+            type_coerce(schema.dag_exists, Boolean),
+            as_time(schema.optional("dag.last_parsed_time", "dag.last_scheduler_run")),
+            schema.optional("dag.has_import_errors"),
             schema["dag.fileloc"],
             schema.optional("dag.relative_fileloc"),
             schema.optional("dag.bundle_name"),
@@ -66,8 +86,6 @@ class InventoryQueries:
             as_time(schema.optional("dag.next_dagrun_create_after")),
             schema.optional("dag.max_active_runs"),
         )
-        if schema.has("dag.has_import_errors"):
-            self._dags = self._dags.where(or_(exists, flagged))
         self._tags = select(schema["dag_tag.dag_id"], schema["dag_tag.name"]) if schema.has("dag_tag") else None
         self._pools = select(
             schema["slot_pool.pool"], schema["slot_pool.slots"], schema.optional("slot_pool.include_deferred")
@@ -98,23 +116,47 @@ class InventoryQueries:
         tags = defaultdict(list)
         for dag_id, tag in connection.execute(self._tags).all() if self._tags is not None else ():
             tags[dag_id].append(tag)
-        dags = {}
-        for row in connection.execute(self._dags).all():
-            dag_id, exists, flagged, path, relative, bundle, paused, is_subdag, owners, schedule, due, limit = row
-            # The flag outlives a broken file that was then deleted, so a DAG that is gone needs the error's row too.
-            broken = bool(exists and flagged) or bool(broken_files and _is_in(broken_files, bundle, path, relative))
-            if exists or broken:
+        records = [_DagRecord._make(row) for row in connection.execute(self._dags).all()]
+        broken = _with_import_errors(records, broken_files)
+        if not any(each.exists for each in records) and any(
+            each.dag_id not in broken for each in _parsed_last(records)
+        ):
+            raise SourceError("Airflow has marked all its DAGs inactive; see whether its DAG processor is running")
+        return {
+            each.dag_id: DagRow(
+                each.dag_id,
+                bool(each.paused),
+                each.owners,
+                tuple(sorted(tags[each.dag_id])),
                 # A SubDAG has a schedule, but only its parent starts it.
-                schedule = "null" if is_subdag else schedule
-                dags[dag_id] = DagRow(
-                    dag_id, bool(paused), owners, tuple(sorted(tags[dag_id])), schedule, due, limit, broken
-                )
-        return dict(sorted(dags.items()))
+                None if each.is_subdag else each.schedule,
+                each.next_due,
+                each.max_active_runs,
+                each.dag_id in broken,
+            )
+            for each in sorted(records, key=lambda each: each.dag_id)
+            if each.exists or each.dag_id in broken
+        }
 
 
-def _is_in(files: set[tuple[str | None, str]], bundle: str | None, *paths: str | None) -> bool:
-    names = {name for path in paths if path for name in (path, path.partition(".zip/")[0] + ".zip")}
-    return any((bundle, name) in files or (None, name) in files for name in names)
+def _parsed_last(records: Sequence[_DagRecord]) -> list[_DagRecord]:
+    newest = max((each.parsed or 0 for each in records), default=0)
+    return [each for each in records if (each.parsed or 0) >= newest - _ONE_PARSE]
+
+
+def _with_import_errors(records: Sequence[_DagRecord], broken_files: set[tuple[str | None, str]]) -> set[str]:
+    """Airflow 2 and 3 make a broken file's DAGs inactive, like those that left it long ago or whose file is gone."""
+    by_file = defaultdict(list)
+    for each in records if broken_files else ():
+        names = {name for path in (each.path, each.relative_path) if path for name in (path, _archive_of(path))}
+        if any((bundle, name) in broken_files for bundle in (each.bundle, None) for name in names):
+            by_file[each.path].append(each)
+    lately_in_it = {each.dag_id for same_file in by_file.values() for each in _parsed_last(same_file)}
+    return lately_in_it | {each.dag_id for each in records if each.exists and each.flagged}
+
+
+def _archive_of(path: str) -> str:
+    return path.partition(".zip/")[0] + ".zip"
 
 
 def _last_line(trace: str | None) -> str:

@@ -8,7 +8,7 @@ from sqlalchemy import Connection, bindparam, func, or_, select
 
 from exporter.settings import DAY
 from exporter.sources.airflow.batches import KEYS, rows_for
-from exporter.sources.airflow.facts import NO_STATE, UNFINISHED_RUN_STATES, Run, RunKind
+from exporter.sources.airflow.facts import FINISHED_RUN_STATES, NO_STATE, UNFINISHED_RUN_STATES, Run, RunKind
 from exporter.sources.airflow.schedule import Schedule
 from exporter.sources.airflow.schema import Schema, UnixTime, as_time
 
@@ -29,6 +29,9 @@ def to_run(row: RunRow, schedule: Schedule) -> Run:
     if due is None and date is not None:
         due = date if kind is RunKind.TRIGGERED else schedule.tick_after(date) or date
     state = intern(state or NO_STATE)
+    if kind is RunKind.TRIGGERED and state in FINISHED_RUN_STATES and due and ended:
+        # One that was given a date in the future, and then marked by hand, would be the newest until that date.
+        due = min(due, ended)
     return Run(
         pk, intern(dag_id), run_id or "", kind, state, date, due or started or 0, started, ended, clears or 0, queued
     )

@@ -49,9 +49,12 @@ class Schedule(NamedTuple):
         """None if the schedule has no further tick, or none that we can compute."""
         if isinstance(self.delta, timedelta):
             return moment + self.delta.total_seconds()
-        if self.delta is not None:
-            return (datetime.fromtimestamp(moment, self.zone) + self.delta).timestamp()
-        return _cron_tick(self.text, self.zone, moment) if self.kind is ScheduleKind.CRON else None
+        try:
+            if self.delta is not None:
+                return (datetime.fromtimestamp(moment, self.zone) + self.delta).timestamp()
+            return _cron_tick(self.text, self.zone, moment) if self.kind is ScheduleKind.CRON else None
+        except (OverflowError, ValueError):
+            return None
 
 
 @lru_cache(maxsize=4096)

@@ -146,10 +146,13 @@ class Schema:
     @property
     def run_due(self) -> Expression:
         """NULL where only the schedule can tell."""
+        by_schedule = self.run_type.in_(("scheduled", "backfill"))
         if self.has("dag_run.run_after"):
-            return self["dag_run.run_after"]
+            # A run triggered for an old date has today's `run_after`, and must not mask today's run.
+            run_after = self["dag_run.run_after"]
+            return case((~by_schedule & (self.run_date < run_after), self.run_date), else_=run_after)
         if self.has("dag_run.data_interval_end"):
-            return case((self.run_type.in_(("scheduled", "backfill")), self["dag_run.data_interval_end"]))
+            return case((by_schedule, self["dag_run.data_interval_end"]))
         return null()
 
     @property

@@ -106,20 +106,15 @@ class Updater:
             if update.reconcile:
                 unread += update.before.keys() - update.asked - update.fresh.keys()
                 update.asked |= update.before.keys()
-        for row in runs.by_id(connection, unread):
-            updates[row.dag_id].add(row)
+        _hand_out(runs.by_id(connection, unread), updates)
 
         reload = [
             dag_id for dag_id, update in updates.items() if update.held is None or update.has_room_for_older_runs(now)
         ]
-        for row in runs.since(connection, reload, due=now - retention.HISTORY, ended=now - DAY):
-            # MySQL compares ids without regard to case.
-            if row.dag_id in updates:
-                updates[row.dag_id].add(row)
+        _hand_out(runs.since(connection, reload, due=now - retention.HISTORY, ended=now - DAY), updates)
         for dag_id in reload:
             if retention.needs_older_runs(updates[dag_id].merged(), now):
-                for row in runs.newest(connection, dag_id, 2 * retention.LEAST_RUNS):
-                    updates[dag_id].add(row)
+                _hand_out(runs.newest(connection, dag_id, 2 * retention.LEAST_RUNS), updates)
 
         for update in updates.values():
             update.runs = retention.retained(update.merged(), now, update.pinned)
@@ -128,12 +123,20 @@ class Updater:
         return retention.runs_with_tasks(update.runs, self._now, update.pinned)
 
 
+def _hand_out(rows: Iterable[RunRow], updates: Mapping[str, Update]) -> None:
+    for row in rows:
+        # After a restore an id can be another DAG's; and MySQL compares names without regard to case.
+        if row.dag_id in updates:
+            updates[row.dag_id].add(row)
+
+
 def _tasks_may_differ(update: Update, pk: int) -> bool:
     held = update.held
     if held is None or update.reconcile or pk not in held.facts.tasks or pk in update.pinned or pk in held.pinned:
         return True
     old = update.before[pk]
-    return not old.finished or update.fresh.get(pk, old) != old
+    # A queued run's tasks stand still, and a backfill can queue thousands of runs.
+    return not (old.finished or old.state == "queued") or update.fresh.get(pk, old) != old
 
 
 def _hold(update: Update, wanted: set[int], fresh_tasks: Mapping[int, tuple[Task, ...]]) -> HeldDag:

@@ -51,3 +51,13 @@ def test_a_blind_source_has_no_series_and_the_others_carry_on():
     gauges = Gauges(in_service.render(Snapshot(Reading("airflow", error="refused"), workers=workers)))
     assert gauges.by("source_up", "source") == {"airflow": 0, "workers": 1}
     assert set(gauges.samples) == {"source_up", "workers_active", "workers_minimum", "workers_short"}
+
+
+def test_a_day_of_failures_of_a_frequent_dag_stays_within_the_budget():
+    runs = [run("failed", NOW - 300 * number, seconds=5) for number in range(1, 201)]
+    snapshot = snapshot_of(judge(airflow_facts(dag_facts(runs, {each: [task("poll", "failed")] for each in runs}))))
+    whole, cut = Gauges(Exposition().render(snapshot)), Gauges(Exposition(300).render(snapshot))
+    assert len(whole.by("task_failed", "run_id")) == len(whole.by("run_info", "run_id")) == 200
+    assert set(cut.by("task_failed", "run_id")) == {each.run_id for each in runs[:4]}
+    assert series(cut) <= 300
+    assert cut.value("dag_failure_streak") == 200

@@ -22,6 +22,7 @@ def test_fifteen_minutes_after_airflows_own_next_date(ago, overdue):
 def test_without_a_stored_date_the_tick_after_the_newest_scheduled_run_counts():
     assert lateness(YESTERDAY, run(kind=RunKind.TRIGGERED)) == Lateness(overdue=3 * HOUR)
     assert lateness(YESTERDAY, run(due=MIDNIGHT)) == Lateness()
+    assert lateness(YESTERDAY, run(due=MIDNIGHT, kind=RunKind.BACKFILL)) == Lateness()
 
 
 def test_a_run_that_was_created_but_never_started_is_overdue_unless_just_cleared():
@@ -63,6 +64,7 @@ def test_a_custom_timetable_is_unknown_unless_airflow_stored_its_date():
 
 def test_a_dag_that_never_ran_is_due_one_interval_after_its_start_date():
     assert lateness() is None
+    assert lateness(structure=structure({}, start_date=253402214400)) is None
     assert lateness(structure=structure({}, start_date=MIDNIGHT)) == Lateness()
     assert lateness(structure=structure({}, start_date=MIDNIGHT - DAY)) == Lateness(overdue=3 * HOUR)
 

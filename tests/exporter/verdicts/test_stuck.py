@@ -54,6 +54,7 @@ def test_too_long_spares_sensors_and_tasks_that_always_take_that_long():
     runs, tasks = history(8 * HOUR)
     assert reasons(seven_hours) == [("too_long", 7 * HOUR)]
     assert reasons(seven_hours._replace(operator="S3KeySensor")) == []
+    assert reasons(seven_hours._replace(operator="DecoratedSensorOperator")) == []
     assert reasons(seven_hours, runs=[LIVE, *runs], tasks=tasks) == []
 
 

@@ -58,6 +58,9 @@ class Warehouse:
     def start_and_finish_between_refreshes(self):
         self._add(self.rows, self.random.choice(DAGS), self.now - 6, "failed", "manual", self.now - 5)
 
+    def start_a_queued_run(self):
+        self.rows.update("dag_run", "id = %s", self._pick("queued"), state="running")
+
     def move_a_task(self):
         state = self.random.choice(["scheduled", "queued", "running", "success", "failed"])
         times = {"queued_dttm": self.now, "start_date": self.now, "end_date": self.now + 1, "duration": 1}
@@ -93,7 +96,7 @@ class Warehouse:
     def backfill(self):
         dag_id = self.random.choice(DAGS)
         for _ in range(4):
-            state = self.random.choice(["running", "success"])
+            state = self.random.choice(["queued", "running", "success"])
             self._add(self.rows, dag_id, self.now - self.random.uniform(2, 60) * DAY, state, "backfill", self.now - 5)
 
     def begin_a_late_commit(self):
@@ -182,3 +185,17 @@ def test_marking_the_newest_run_by_hand_shows_on_the_next_refresh(recording):
         newest = reader.read().dags["etl_orders"].runs[0]
         recording.execute("UPDATE dag_run SET state = 'failed' WHERE id = %s", [newest.id])
         assert "etl_orders" in gauges_of(reader.read()).dags_where("dag_failing")
+
+
+def test_a_held_id_that_now_belongs_to_another_dag(recording, monkeypatch):
+    monkeypatch.setattr(reader_module, "DAGS_PER_TRANSACTION", 1)
+    now = [recording.now]
+    with (
+        closing(AirflowRows(recording.admin_url)) as rows,
+        closing(AirflowReader(AirflowSettings(database_url=recording.url), lambda: now[0])) as reader,
+    ):
+        oldest = reader.read().dags["etl_payments"].runs[-1]
+        rows.delete_run(oldest.id)
+        rows.add_run("killed", now[0] - 9, "success", "manual", id=oldest.id, end_date=now[0])
+        now[0] += 301
+        assert reader.read().dags == read_facts(recording.url, now[0]).dags

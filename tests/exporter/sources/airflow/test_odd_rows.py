@@ -6,7 +6,8 @@ from contextlib import closing
 
 import pytest
 
-from tests.support.airflow_rows import AirflowRows
+from exporter.errors import SourceError
+from tests.support.airflow_rows import AirflowRows, moment
 from tests.support.gauges import read_facts, read_gauges
 
 
@@ -152,3 +153,35 @@ def test_mapped_instances_are_folded_and_counted(recordings):
     assert gauges.value("task_mean_duration_seconds", dag_id="wide") == pytest.approx((0 + 10 + 30) / 3)
     [url] = gauges.by("run_failure_info", "url", dag_id="wide")
     assert url.endswith("/tasks/part/mapped/2?try_number=1")
+
+
+def test_all_dags_going_inactive_is_blindness_not_calm(recording, rows):
+    rows.update("dag", "true", is_active=False, is_stale=True)
+    with pytest.raises(SourceError, match="DAG processor"):
+        read_facts(recording.url, recording.now)
+
+
+def test_one_broken_file_that_held_all_dags_is_an_import_error(recording, rows):
+    rows.execute("SET session_replication_role = replica; DELETE FROM dag WHERE dag_id <> 'broken_later'")
+    rows.update("dag", "true", is_active=False, is_stale=True)
+    assert read_gauges(recording.url, recording.now).dags_where("dag_import_error") == {"broken_later"}
+
+
+def test_an_import_error_does_not_bring_back_a_dag_that_left_the_file_long_ago(recording, rows):
+    long_ago = moment(recording.now - 400 * 86400)
+    gone = {"is_active": False, "is_stale": True, "last_parsed_time": long_ago, "last_scheduler_run": long_ago}
+    rows.add_dag("renamed", like="broken_later", **gone)
+    gauges = read_gauges(recording.url, recording.now)
+    assert gauges.dags_where("dag_import_error") == {"broken_later"}
+    assert "renamed" not in gauges.text
+
+
+@pytest.mark.parametrize("days", [-30, 30])
+def test_a_manual_success_for_another_date_does_not_mask_tonights_failure(recording, rows, days):
+    now = recording.now
+    rows.add_dag("nightly")
+    rows.add_run("nightly", now - 3600, "failed", end_date=now - 3000)
+    # The old date was triggered just now; the future one was marked by hand yesterday.
+    times = {"run_after": now - 60, "end_date": now} if days < 0 else {"end_date": now - 86400}
+    rows.add_run("nightly", now + days * 86400, "success", "manual", **times)
+    assert read_gauges(recording.url, now).value("dag_failing", dag_id="nightly") == 1
