@@ -32,6 +32,7 @@ from exporter.metrics.metric import Sample
 from exporter.settings import validate
 from exporter.snapshot import Snapshot
 from exporter.sources.airflow.settings import AirflowSettings
+from exporter.words import count
 
 log = logging.getLogger(__name__)
 
@@ -71,6 +72,7 @@ class AlertingService:
         self._announcer = Announcer(self._store, renderer, self._shelf, secrets)
         self._reporter = Reporter(reports, timezone, renderer, secrets)
         self._turn = threading.Lock()
+        self._announcing = True
         self._wake, self._stopped = threading.Event(), threading.Event()
         self._thread = threading.Thread(target=self._keep_announcing, name="incidents", daemon=True)
         self.scheduler = BackgroundScheduler(timezone=UTC, job_defaults={"misfire_grace_time": None, "coalesce": True})
@@ -105,7 +107,7 @@ class AlertingService:
 
     def samples(self) -> list[Sample]:
         rota = self._rota.keeper.samples(self._clock()) if self._rota else []
-        return rota + (self.courier.samples() if self.courier else [])
+        return rota + (self.courier.samples(announcing=self._announcing) if self.courier else [])
 
     def on_duty(self) -> str | None:
         person = self._rota.keeper.on_duty(self._clock()) if self._rota else None
@@ -143,11 +145,17 @@ class AlertingService:
             raise ConfigError(f"{NO_CHAT}; --dry-run prints it")
         moment = self._moment()
         with self._store.transaction() as state:
-            messages = self._reporter.post(report, moment, state, by_hand=True)
+            keys = self._reporter.post(report, moment, state, by_hand=True)
         self.courier.deliver_due()
         if error := self.courier.chat_error or self._store.error:
             raise OncallError(f"the report waits in the outbox: {error}")
-        return messages
+        with self._store.transaction() as state:
+            letters = [letter for key in keys if (letter := state.letter(key))]
+            if any(letter.waiting_since for letter in letters):
+                raise OncallError("the report waits in the outbox: another process is delivering, and will post it")
+            if refused := sum(letter.given_up_at is not None for letter in letters):
+                raise OncallError(f"the chat refused {count(refused, 'message')} of the report")
+        return len(keys)
 
     def preview_report(self, report: Report) -> list[str]:
         return self._reporter.preview(report, Moment(self._snapshot(), self._clock()))
@@ -181,7 +189,10 @@ class AlertingService:
                 # The store logs its own faults.
                 with suppress(StateError):
                     busy = self.step()
+                self._announcing = True
             except Exception:
+                # Nothing reaches the outbox, so its own gauges would show all well.
+                self._announcing = False
                 log.exception("cannot announce incidents")
             # A burst of callbacks makes one step.
             self._stopped.wait(BUSY_STEP / 4)

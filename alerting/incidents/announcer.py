@@ -15,7 +15,7 @@ _KIND = "incidents"
 
 
 def load_memory(state: State) -> Memory:
-    return Memory.model_validate(state.records(_KIND).get("memory", {}))
+    return state.models(_KIND, Memory).get("memory", Memory())
 
 
 class Announcer:

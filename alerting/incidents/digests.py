@@ -68,11 +68,13 @@ def tell(digest: Digest, members: Sequence[Incident], moment: Moment) -> Iterato
     }
     yield Draft(digest.id, "digest", context)
 
-    urgent = [view for view in views if view["kind"].urgent]
-    if urgent and not (digest.urgent or digest.paged_later):
+    urgent = [view for view in views if view["kind"].urgent and view["opened"] == moment.now]
+    told = [digest.paged, *digest.paged_later] if digest.urgent else digest.paged_later
+    if urgent and moment.on_duty not in told:
         # A mention that is added by an edit notifies nobody.
-        digest.paged_later = True
-        yield Draft(f"{digest.id}/page", "digest_page", {"open": urgent, "on_duty": moment.on_duty}, digest.id)
+        digest.paged_later.append(moment.on_duty)
+        key = f"{digest.id}/page-{len(digest.paged_later)}"
+        yield Draft(key, "digest_page", {"open": urgent, "on_duty": moment.on_duty}, digest.id)
     if not digest.ended and all(member.status not in (Status.OPEN, Status.CLEARED) for member in members):
         digest.ended = True
         # Beside a failure that has moved on, this would read as an all-clear.

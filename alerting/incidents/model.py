@@ -42,6 +42,11 @@ class Kind(StrEnum):
         return self in (Kind.BLIND, Kind.SCHEDULER, Kind.WORKERS, Kind.QUEUE, Kind.FAILURE)
 
     @property
+    def may_end_badly(self) -> bool:
+        """These are also over when the work fails."""
+        return self in (Kind.QUEUE, Kind.STUCK, Kind.RUNNING_LONG)
+
+    @property
     def about_a_dag(self) -> bool:
         return self in (Kind.FAILURE, Kind.STUCK, Kind.OVERDUE, Kind.RUNNING_LONG)
 
@@ -120,7 +125,8 @@ class Digest(BaseModel):
     urgent: bool
     """Whether its root mentions the person on duty."""
     paged: Person | None
-    paged_later: bool = False
+    paged_later: list[Person | None] = []
+    """In its thread."""
     ended: bool = False
 
 
@@ -134,6 +140,8 @@ class Reply(BaseModel):
     context: dict[str, Any]
     mention: bool
     posted: bool = False
+    showed_error: bool = False
+    """It was posted with at least the exception's line."""
 
 
 class SeenFailure(BaseModel):

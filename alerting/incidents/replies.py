@@ -1,9 +1,10 @@
 """What a failure's thread says: the mention and the traceback."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
 from alerting.incidents.failures import first_attempt
-from alerting.incidents.model import Incident, Memory, Moment, Reply, Status
+from alerting.incidents.model import Incident, Kind, Memory, Moment, Reply, Status
 from alerting.templates.draft import Draft
 from alerting.tracebacks.trace import Trace
 from exporter.settings import HOUR
@@ -15,6 +16,8 @@ MENTION_AGAIN_AFTER = 4 * HOUR
 FREE_REPLIES = 4
 REPLY_INTERVAL = HOUR
 REMEMBERED_FAILURES = 50
+TRACEBACKS_IN_DIGEST = 10
+"""A digest with more failures stays one message."""
 
 
 def _names(failure: Failure) -> tuple[str, str]:
@@ -69,24 +72,31 @@ def add_failures(incident: Incident, news: Sequence[Failure], superseded: bool, 
 
 def release_replies(memory: Memory, moment: Moment, traces: Mapping[str, Trace]) -> Iterator[Draft]:
     incidents = {incident.id: incident for incident in memory.incidents}
+    listed = Counter(incident.digest for incident in memory.incidents if incident.problem.kind is Kind.FAILURE)
     waiting = []
     for reply in memory.replies:
         if (incident := incidents.get(reply.incident)) is None:
             continue
         keys = reply.attempt.keys if reply.attempt else []
         trace = next((traces[key] for key in keys if key in traces), None)
-        complete = trace is not None or reply.attempt is None
+        # A callback may bring only the exception's line, while the log has the frames.
+        complete = reply.attempt is None or bool(trace and trace.text)
         # Without its sign, so that a clock that is set back delays no mention.
         age = abs(moment.now - reply.created)
         context = reply.context | {"trace": trace, "mention": reply.mention, "on_duty": moment.on_duty}
         if incident.digest:
-            # A digest has room for the exception's line only.
-            reply.posted, incident.error = True, trace.headline if trace else None
-        elif reply.posted and trace:
-            yield Draft(f"{reply.id}/late", "failure_late_traceback", context, incident.id)
-        elif not reply.posted and (complete or age >= WAIT_FOR_TRACEBACK):
             reply.posted = True
-            yield Draft(reply.id, "failure_reply", context, incident.id)
+            if trace and reply.context["item"]["run_id"] == incident.problem.details["run_id"]:
+                incident.error = trace.headline
+            if trace and trace.text and not reply.context["again"] and listed[incident.digest] <= TRACEBACKS_IN_DIGEST:
+                yield Draft(reply.id, "digest_traceback", context, incident.digest)
+        elif not reply.posted:
+            if complete or age >= WAIT_FOR_TRACEBACK:
+                reply.posted, reply.showed_error = True, trace is not None
+                yield Draft(reply.id, "failure_reply", context, incident.id)
+        elif trace and (complete or not reply.showed_error):
+            reply.showed_error = True
+            yield Draft(f"{reply.id}/late", "failure_late_traceback", context, incident.id)
         if not complete and age < LATE_TRACEBACK:
             waiting.append(reply)
     memory.replies = waiting

@@ -60,7 +60,7 @@ class _Step:
             if incident and listed and (incident.digest in summaries or needs_mention(incident, news, self._moment)):
                 incident.status, incident.closed, incident = Status.MOVED, self._now, None
             incident = incident or self._open(problem)
-            incident.problem = problem
+            incident.problem, incident.error = problem, None
             add_failures(incident, news, outcome(verdict, problem)[0] is Status.OVER, self.memory, self._moment)
             incident.status, incident.absent_since = Status.OPEN, None
 

@@ -68,10 +68,10 @@ class Courier:
                     self._unrecorded = self._send(delivery)
                     self._record()
 
-    def samples(self) -> list[Sample]:
+    def samples(self, *, announcing: bool = True) -> list[Sample]:
         samples = [
             catalog.CHAT_UP.sample(int(self.chat_error is None)),
-            catalog.STATE_UP.sample(int(self._store.error is None)),
+            catalog.STATE_UP.sample(int(announcing and self._store.error is None)),
         ]
         if (backlog := self._backlog) is None or self._store.error:
             return samples

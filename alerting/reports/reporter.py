@@ -16,8 +16,6 @@ from alerting.templates.renderer import Renderer
 from exporter.errors import ConfigError, SourceError
 from exporter.settings import HOUR
 
-_KIND = "report"
-
 
 class Report(StrEnum):
     HOURLY = "hourly"
@@ -42,12 +40,12 @@ class Reporter:
             drafts = [hourly_draft("preview", problems, {each.key for each in problems}, moment)] if problems else []
         return [self._renderer.render(draft) for draft in drafts]
 
-    def post(self, report: Report, moment: Moment, state: State, *, by_hand: bool = False) -> int:
-        """Returns the number of messages. One that is asked for by hand does not wait for its hour."""
+    def post(self, report: Report, moment: Moment, state: State, *, by_hand: bool = False) -> list[str]:
+        """Returns the keys of the messages. One that is asked for by hand does not wait for its hour."""
         make = self._hourly if report is Report.HOURLY else self._freshness
         drafts = make(moment, state, by_hand)
         self._renderer.send(drafts, state)
-        return len(drafts)
+        return [draft.key for draft in drafts]
 
     def _hourly(self, moment: Moment, state: State, by_hand: bool) -> list[Draft]:
         if not all(reading.tried for reading in (moment.snapshot.airflow, moment.snapshot.workers) if reading):
@@ -56,8 +54,8 @@ class Reporter:
         if state.letter(key):
             return []
         problems = hourly_problems(moment, self._secrets)
-        known = {*load_memory(state).live(), *state.records(_KIND).get(Report.HOURLY, ())}
-        state.put(_KIND, Report.HOURLY, [problem.key for problem in problems])
+        known = {*load_memory(state).live(), *state.records(Report.HOURLY).get("listed", ())}
+        state.put(Report.HOURLY, "listed", [problem.key for problem in problems])
         return [hourly_draft(key, problems, known, moment)] if problems else []
 
     def _freshness(self, moment: Moment, state: State, by_hand: bool) -> list[Draft]:
@@ -65,10 +63,10 @@ class Reporter:
         # The check DAG asks all day, and cannot know whether there is a table.
         if not by_hand and not (within_hours and moment.snapshot.freshness):
             return []
-        key, saved = f"freshness-{date}", state.records(_KIND).get(Report.FRESHNESS)
-        day = ReportDay.model_validate(saved) if saved and saved["key"] == key else ReportDay(key=key)
+        key, saved = f"freshness-{date}", state.models(Report.FRESHNESS, ReportDay).get("day")
+        day = saved if saved and saved.key == key else ReportDay(key=key)
         day, drafts = self._freshness_drafts(day, moment)
-        state.put(_KIND, Report.FRESHNESS, day.model_dump(mode="json"))
+        state.put(Report.FRESHNESS, "day", day.model_dump(mode="json"))
         return drafts
 
     def _freshness_drafts(self, day: ReportDay, moment: Moment) -> tuple[ReportDay, list[Draft]]:

@@ -1,14 +1,17 @@
 """What can be read and changed in one transaction on the state file."""
 
 import json
-from typing import Any
+from typing import Any, TypeVar
 
+from pydantic import BaseModel, ValidationError
 from sqlalchemy import delete, select
 from sqlalchemy.dialects.sqlite import insert
 from sqlalchemy.orm import Session
 
 from alerting.chat.markup import parse
 from alerting.state.tables import Letter, Record
+
+Model = TypeVar("Model", bound=BaseModel)
 
 
 class GarbledRecord(Exception):
@@ -25,6 +28,12 @@ class State:
         try:
             return {key: json.loads(value) for key, value in rows}
         except ValueError as error:
+            raise GarbledRecord(f"a record of {kind} is garbled") from error
+
+    def models(self, kind: str, model: type[Model]) -> dict[str, Model]:
+        try:
+            return {key: model.model_validate(value) for key, value in self.records(kind).items()}
+        except ValidationError as error:
             raise GarbledRecord(f"a record of {kind} is garbled") from error
 
     def put(self, kind: str, key: str, value: object) -> None:

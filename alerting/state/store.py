@@ -5,7 +5,7 @@ import sqlite3
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -13,6 +13,7 @@ from sqlalchemy import URL, Connection, NullPool, create_engine, inspect
 from sqlalchemy.exc import DBAPIError
 from sqlalchemy.orm import Session
 
+from alerting.state.salvage import salvage
 from alerting.state.state import GarbledRecord, State
 from alerting.state.tables import SCHEMA_VERSION
 from exporter.errors import OncallError, first_line
@@ -24,7 +25,7 @@ LOCK_TIMEOUT = 10
 _PROBE_BYTES = 100_000
 _DAMAGE_NOTICE = (
     "⚠️ <b>The state file of airflow-oncall was damaged.</b> It is kept as <code>{}</code>."
-    " Messages that were waiting are not sent, and open threads are not continued."
+    " Waiting messages that could be read from it are still sent. Open threads are not continued."
 )
 
 
@@ -58,6 +59,7 @@ class StateStore:
                     with Session(connection) as session:
                         state = State(session, self._clock())
                         if aside := self._kept_aside:
+                            salvage(aside, connection)
                             state.post(aside.name, _DAMAGE_NOTICE.format(aside.name))
                         yield state
                         session.flush()
@@ -92,6 +94,10 @@ class StateStore:
         return f"{self.path} can be written"
 
     def close(self) -> None:
+        if self._kept_aside:
+            # No other process knows that a file is waiting to be salvaged.
+            with suppress(StateError):
+                self.check()
         self._engine.dispose()
 
     def _fault(self, cause: str) -> StateError:

@@ -2,9 +2,11 @@
 
 import difflib
 import logging
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 from pathlib import Path
+from typing import Any
 from zoneinfo import ZoneInfo
 
 from jinja2 import BaseLoader, ChoiceLoader, DictLoader, PackageLoader, StrictUndefined, TemplateSyntaxError
@@ -25,6 +27,19 @@ def bar(done: int, total: int) -> str:
     """Full only when all is done, and empty only when nothing is."""
     filled = max(done * BAR_WIDTH // total, min(done, 1)) if total else 0
     return "█" * filled + "░" * (BAR_WIDTH - filled)
+
+
+def names(items: Sequence[Mapping[str, Any]], length: int) -> str:
+    """As many as fit in about `length` characters. With their counts and the rest, they add up to all the items."""
+    shown: list[str] = []
+    rest = len(items)
+    for name, number in Counter(item["name"] for item in items).items():
+        length -= len(name) + len(", ")
+        if shown and length < 0:
+            break
+        shown.append(f"{name} ({number})" if number > 1 else name)
+        rest -= number
+    return ", ".join(shown) + (f" and {rest} more" if rest else "")
 
 
 class Renderer:
@@ -59,7 +74,7 @@ class Renderer:
         environment = ImmutableSandboxedEnvironment(
             loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
         )
-        environment.filters.update(when=self._when, duration=duration, counted=count, bar=bar)
+        environment.filters.update(when=self._when, duration=duration, counted=count, bar=bar, names=names)
         return environment
 
     def _when(self, time: float) -> str:
@@ -67,9 +82,9 @@ class Renderer:
         return f"{local.day} {local:%b %H:%M %Z}"
 
     def _checked(self, path: Path) -> str:
-        names = self._defaults.list_templates()
-        if path.name not in names:
-            hint = "".join(f"; did you mean {near}?" for near in difflib.get_close_matches(path.name.lower(), names, 1))
+        known = self._defaults.list_templates()
+        if path.name not in known:
+            hint = "".join(f"; did you mean {near}?" for near in difflib.get_close_matches(path.name.lower(), known, 1))
             raise ConfigError(f"{path} overrides no template{hint}")
         try:
             source = path.read_text(encoding="utf-8-sig")

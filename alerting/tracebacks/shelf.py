@@ -11,6 +11,10 @@ CAPACITY = 500
 _KIND = "traceback"
 
 
+class _Saved(Trace):
+    received: float
+
+
 class Shelf:
     """Holds the newest in memory, with a copy in the state file for as long as that can be written."""
 
@@ -37,9 +41,9 @@ class Shelf:
             if self._loaded and not self._unsaved:
                 return
             with self._store.transaction() as state:
-                saved = state.records(_KIND)
-                oldest_first = sorted(saved, key=lambda key: saved[key]["received"])
-                older = {key: Trace.model_validate(saved[key]) for key in oldest_first if key not in self._traces}
+                saved = state.models(_KIND, _Saved)
+                oldest_first = sorted(saved, key=lambda key: saved[key].received)
+                older: dict[str, Trace] = {key: saved[key] for key in oldest_first if key not in self._traces}
                 self._keep(older | self._traces)
                 for key in self._unsaved:
                     state.put(_KIND, key, self._traces[key].model_dump() | {"received": self._clock()})

@@ -60,14 +60,40 @@ def test_an_unusable_state_file_loses_nothing_and_recovers_nothing(channel):
     assert channel.mentions == [DUTY, DUTY]
 
 
-def test_a_damaged_state_file_is_followed_by_a_summary_of_what_is_open(channel):
+@pytest.mark.parametrize(
+    "damage",
+    [lambda content: b"not a database" * 1000, lambda content: content.replace(b'"opened"', b'"opemed"')],
+    ids=["overwritten", "still JSON"],
+)
+def test_a_damaged_state_file_is_followed_by_a_summary_of_what_is_open(channel, damage):
     channel.show(dag(GOOD, BAD))
-    (channel.folder / "state/state.sqlite").write_text("not a database" * 1000)
+    path = channel.folder / "state/state.sqlite"
+    path.write_bytes(damage(path.read_bytes()))
     with pytest.raises(StateError):
         channel.show(dag(GOOD, BAD))
     channel.show(dag(GOOD, BAD))
     assert "etl failed at validate" in channel.roots[1].text
     assert not any("✅" in post.text for post in channel.chat.posts())
+
+
+def test_a_fault_that_stops_announcements_shows_in_a_gauge(channel):
+    def state_up():
+        return next(sample.value for sample in channel.service.samples() if sample.metric.short_name == "state_up")
+
+    channel.read("airflow", "no verdicts")
+    channel.service.start()
+    wait_for(lambda: state_up() == 0, "state_up to fall")
+    channel.load(dag(GOOD))
+    channel.service.on_refresh()
+    wait_for(state_up, "state_up to rise")
+
+
+def test_a_callback_with_one_line_does_not_keep_out_the_full_traceback(channel):
+    for traceback in ("ValueError: row 17 has no currency", TRACEBACK):
+        channel.service.receive_callback(callback(BAD, traceback=traceback))
+        for _ in range(2):
+            channel.show(dag(GOOD, BAD))
+    assert ([reply.in_style("pre") for reply in channel.replies], channel.mentions) == (["", TRACEBACK], [DUTY])
 
 
 def test_a_restart_between_the_root_and_its_reply_loses_no_mention(channel):

@@ -1,8 +1,10 @@
+import re
+
 from exporter.settings import HOUR, MINUTE
 from exporter.sources.airflow.facts import ImportFault
 from exporter.verdicts.workers import WorkersVerdict
-from tests.support.announcements import DUTY, bad, callback, dag, good
-from tests.support.facts import NOW
+from tests.support.announcements import DUTY, TRACEBACK, bad, callback, dag, good
+from tests.support.facts import NOW, active, run
 
 GOOD, BAD = good(), bad()
 
@@ -35,7 +37,7 @@ def test_five_in_five_minutes_have_their_own_threads_and_the_rest_share_one(chan
     for failing in range(1, 10):
         channel.show(*many(range(failing), BAD))
     assert len(channel.roots) == 6
-    assert "Many problems at once: 4" in channel.roots[-1].text
+    assert "Many problems at once: 4 more" in channel.roots[-1].text
 
     channel.show(*many(range(10), BAD), after=6 * MINUTE)
     assert channel.roots[-1].text.startswith("🔴 dag009 failed")
@@ -89,3 +91,61 @@ def test_the_first_failure_after_a_summary_gets_a_thread(new_channel):
     new_channel.show(dag(BAD, bad(NOW - 10)))
     assert new_channel.replies[-1].root == new_channel.roots[1].id
     assert new_channel.replies[-1].alerted == {DUTY}
+
+
+def test_a_small_storm_has_each_dag_s_first_traceback_in_its_thread_without_a_mention(channel):
+    again = bad(NOW)
+    channel.service.receive_callback(callback(BAD, dag_id="dag003"))
+    channel.show(*many(range(10), BAD))
+    channel.restart()
+    for payload in (callback(BAD, dag_id="dag009"), callback(again, dag_id="dag003")):
+        channel.service.receive_callback(payload)
+    channel.show(*many(range(10), BAD, again))
+
+    (digest,) = channel.roots
+    assert [(reply.root, reply.text.splitlines()[:2], reply.in_style("pre")) for reply in channel.replies] == [
+        (digest.id, [f"{name} failed at validate", "Blocked: load, transform"], TRACEBACK)
+        for name in ("dag003", "dag009")
+    ]
+    assert channel.mentions == [DUTY]
+
+
+def test_a_first_summary_has_tracebacks_too(new_channel):
+    new_channel.service.receive_callback(callback(BAD))
+    new_channel.show(dag(BAD))
+    assert ([reply.in_style("pre") for reply in new_channel.replies], new_channel.mentions) == ([TRACEBACK], [DUTY])
+
+
+def test_an_exception_stays_listed_while_an_older_failure_has_none(channel):
+    again = bad(NOW)
+    channel.show(*many(range(11), BAD))
+    channel.service.receive_callback(callback(again, dag_id="dag000"))
+    for _ in range(2):
+        channel.show(*many(range(11), BAD, again))
+    (digest,) = channel.chat.posts()
+    assert "dag000 failed at validate, 2 runs in a row: ValueError" in digest.text
+
+
+def test_a_failure_that_joins_a_storm_after_a_handover_mentions_the_next_person_once(channel):
+    channel.show(*many(range(10), BAD))
+    channel.rota.write_text("fallback: U0456")
+    channel.restart()
+    for failing in (11, 12):
+        channel.show(*many(range(failing), BAD))
+    (reply,) = channel.replies
+    assert (reply.text.splitlines()[1:], channel.mentions) == (["• dag010 failed at validate"], [DUTY, "U0456"])
+
+
+def test_a_list_accounts_for_every_name_that_it_counts(channel):
+    channel.show(*(dag(BAD, dag_id=f"warehouse_attribution_{number:03}") for number in range(100)))
+    counted, names, more = re.search(r"Also failing \((\d+)\): (.*) and (\d+) more$", channel.roots[0].text).groups()
+    assert int(counted) == len(names.split(", ")) + int(more) == 100 - 8
+
+
+def test_stuck_tasks_that_are_gone_are_not_shown_as_good_news(new_channel):
+    runs = [run("running", dag_id="slow"), run("running", NOW - 2 * HOUR, dag_id="slow")]
+    stuck = tuple(active(each, state="scheduled", since=NOW - HOUR) for each in runs)
+    new_channel.show(dag(*((each, []) for each in runs), dag_id="slow"), active_tasks=stuck)
+    new_channel.show(dag(dag_id="slow"))
+    assert "Ended, well or not (2): slow (2)" in new_channel.roots[0].text
+    assert not any("✅" in post.text for post in new_channel.chat.posts())

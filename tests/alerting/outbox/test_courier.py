@@ -7,21 +7,10 @@ import pytest
 from alerting.outbox.courier import Courier
 from alerting.state.store import StateStore
 from exporter.settings import DAY, MINUTE
-from tests.support.chat_mocks import MOCKS, MockMattermost, MockSlack, MockTelegram
+from tests.support.chat_mocks import MOCKS, MockMattermost, MockTelegram
 from tests.support.chat_outbox import Outbox, client_for, mention
 from tests.support.chat_server import Reply
 from tests.support.servers import wait_for
-
-
-@pytest.fixture
-def chat():
-    with MockSlack() as mock:
-        yield mock
-
-
-@pytest.fixture
-def outbox(tmp_path, chat):
-    return Outbox(tmp_path, chat)
 
 
 def texts(chat):

@@ -1,10 +1,12 @@
 import pytest
 
 from alerting.reports.reporter import Report
-from exporter.errors import SourceError
+from alerting.state.store import StateStore
+from exporter.errors import OncallError, SourceError
 from exporter.settings import DAY, HOUR
 from exporter.verdicts.workers import WorkersVerdict
 from tests.support.announcements import DUTY, bad, dag, good
+from tests.support.chat_server import Reply
 from tests.support.facts import NOW, active, run
 
 
@@ -68,3 +70,19 @@ def test_it_is_not_silent_when_blind(channel, source, says):
 def test_it_is_refused_during_the_first_read(new_channel):
     with pytest.raises(SourceError, match="first read"):
         new_channel.report("hourly")
+
+
+def test_by_hand_it_does_not_claim_a_message_that_waits_for_another_process(channel, monkeypatch):
+    monkeypatch.setattr("alerting.outbox.courier.POLL", 0.1)
+    channel.load(dag(bad()))
+    with StateStore(channel.folder / "state").turn_to_deliver(1), pytest.raises(OncallError, match="another process"):
+        channel.service.post_report_now(Report.HOURLY)
+    channel.deliver()
+    assert len(checks(channel)) == 1
+
+
+def test_by_hand_it_does_not_claim_a_message_that_the_chat_refused(channel):
+    channel.chat.intercept = lambda body: Reply(200, {"ok": False, "error": "invalid_blocks"})
+    channel.load(dag(bad()))
+    with pytest.raises(OncallError, match="refused 1 message"):
+        channel.service.post_report_now(Report.HOURLY)

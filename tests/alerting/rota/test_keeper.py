@@ -1,5 +1,6 @@
 import json
 import sqlite3
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from datetime import datetime
 
@@ -127,3 +128,13 @@ def test_a_variable_is_plain_or_says_what_it_lacks(tmp_path, settings, cause):
 def test_settings_that_cannot_work_are_refused(given, cause):
     with pytest.raises(ConfigError, match=cause):
         validate(RotaSettings, given, "rota")
+
+
+def test_refreshes_from_several_threads_keep_the_copy_without_a_warning(tmp_path, caplog):
+    path = tmp_path / "rota.yaml"
+    keeper = RotaKeeper(RotaSettings(file=path), None, UTC, tmp_path / "state")
+    with ThreadPoolExecutor(4) as pool:
+        for number in range(50):
+            path.write_text(f"fallback: U{number}")
+            list(pool.map(lambda _: keeper.refresh(), range(4)))
+    assert ((tmp_path / "state/last-good-rota.yaml").read_text(), caplog.messages) == ("fallback: U49", [])

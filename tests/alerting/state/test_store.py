@@ -9,19 +9,7 @@ from alembic.migration import MigrationContext
 
 from alerting.state.store import StateError, StateStore
 from alerting.state.tables import Table
-from tests.support.chat_mocks import MockSlack
 from tests.support.chat_outbox import Outbox
-
-
-@pytest.fixture
-def chat():
-    with MockSlack() as mock:
-        yield mock
-
-
-@pytest.fixture
-def outbox(tmp_path, chat):
-    return Outbox(tmp_path, chat)
 
 
 @pytest.fixture
@@ -143,6 +131,35 @@ def test_a_damaged_file_is_kept_aside_and_reported_and_a_new_one_begins(tmp_path
     assert aside.read_bytes() == damaged
     assert aside.name in notice.text
     assert (after.text, outbox.gauges()["state_up"]) == ("after", 1)
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda content: content.replace(b'{"open": true', b'{"open"; true'),
+        lambda content: content[:-4096],
+    ],
+    ids=["record", "cut short"],
+)
+def test_what_waited_in_a_damaged_file_is_delivered_in_its_thread_by_the_next_process(tmp_path, chat, outbox, damage):
+    outbox.post("root")
+    outbox.post("sent", thread="root")
+    outbox.deliver()
+    outbox.post("first", thread="root")
+    outbox.post("garbled", thread="root")
+    execute(outbox.store.path, "UPDATE messages SET mentions = 'x' WHERE key = 'garbled'")
+    outbox.post("second", thread="root")
+    with outbox.store.transaction() as state:
+        state.put("incident", "a", {"open": True, "padding": "x" * 20_000})
+    outbox.store.path.write_bytes(damage(outbox.store.path.read_bytes()))
+    with pytest.raises(StateError, match="is kept as"), outbox.store.transaction() as state:
+        state.records("incident")
+    outbox.store.close()
+
+    Outbox(tmp_path, chat).deliver()
+    root, *replies, notice = chat.posts()
+    assert [(post.text, post.root) for post in replies] == [(text, root.id) for text in ("sent", "first", "second")]
+    assert "damaged" in notice.text
 
 
 @pytest.mark.parametrize("obstacle", ["state", "state/outbox.lock/x"])
