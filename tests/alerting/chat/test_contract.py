@@ -47,11 +47,6 @@ def chat(request):
             yield mock
 
 
-@pytest.fixture
-def outbox(tmp_path, chat):
-    return Outbox(tmp_path, chat)
-
-
 def delivered(outbox, chat, *messages):
     for number, message in enumerate(messages):
         outbox.post(f"m{number}", message)
