@@ -1,6 +1,8 @@
 """Everything that `serve` runs: the sources, the chat and the HTTP server."""
 
+import gc
 import logging
+from collections.abc import Callable
 from typing import Self
 
 from airflow_oncall.config import Config
@@ -14,29 +16,35 @@ log = logging.getLogger(__name__)
 DEFAULT_LISTEN = "127.0.0.1:9112"
 
 
+def calm_the_garbage_collector() -> None:
+    """By default the rows of each refresh set off full collections, which take a fifth of its time."""
+    gc.freeze()
+    gc.set_threshold(20_000)
+
+
 class Service:
-    def __init__(self, config: Config, listen: str = DEFAULT_LISTEN) -> None:
-        self.monitor = build_monitor(config)
+    def __init__(self, config: Config, listen: str = DEFAULT_LISTEN, clock: Callable[[], float] | None = None) -> None:
+        self.monitor = build_monitor(config, clock)
         self.alerting = build_alerting(config, self.monitor)
         self._exposition = Exposition(config.series_budget)
-        self._server = WebServer(create_app(config, self.monitor, self.alerting, self._scrape), listen)
-        self.url = self._server.url
+        self.server = WebServer(create_app(config, self.monitor, self.alerting, self._scrape), listen)
+        self.url = self.server.url
 
     def __enter__(self) -> Self:
         self.alerting.start()
-        self.monitor.start(self._on_refresh)
-        self._server.start()
+        self.monitor.start(self.on_refresh)
+        self.server.start()
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._server.stop()
+        self.server.stop()
         self.alerting.stop()
         self.monitor.close()
 
     def _scrape(self) -> bytes:
         return self._exposition.render(self.monitor.snapshot(), self.alerting.samples())
 
-    def _on_refresh(self) -> None:
+    def on_refresh(self) -> None:
         self.alerting.on_refresh()
         try:
             # Now, so that no scrape has to wait for it.

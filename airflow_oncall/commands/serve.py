@@ -8,7 +8,7 @@ import typer
 from airflow_oncall.commands.options import ConfigFile
 from airflow_oncall.config import load_config
 from airflow_oncall.logs import set_up_logging
-from airflow_oncall.service import DEFAULT_LISTEN, Service
+from airflow_oncall.service import DEFAULT_LISTEN, Service, calm_the_garbage_collector
 
 log = logging.getLogger(__name__)
 
@@ -20,6 +20,7 @@ def serve(
     """Run the service: gauges on /metrics, a status page on /, and the chat."""
     settings = load_config(config)
     set_up_logging(settings)
+    calm_the_garbage_collector()
     stop = threading.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: stop.set())

@@ -11,8 +11,9 @@ from airflow_oncall.doctor.findings import Finding, Level, attempt
 from exporter.errors import SourceError
 from exporter.settings import MINUTE
 from exporter.sources.airflow.queries import Queries
-from exporter.sources.airflow.schema import OPTIONAL_TABLES, REQUIRED_TABLES, Schema, database_time, table_exists
+from exporter.sources.airflow.schema import OPTIONAL_TABLES, REQUIRED_TABLES, Schema, table_exists
 from exporter.sources.airflow.settings import AirflowSettings
+from exporter.sources.airflow.unix_time import database_time
 from exporter.sources.database import Database
 from exporter.words import duration
 

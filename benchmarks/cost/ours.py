@@ -1,9 +1,10 @@
-"""The exporter in a process of its own, refreshed on the warehouse's clock so that hours pass in minutes."""
+"""Measures the exporter, in a process of its own."""
 
-import multiprocessing
+import os
+import sys
 import time
-from multiprocessing.connection import Connection
 from statistics import median
+from subprocess import PIPE
 from typing import NamedTuple
 
 import psutil
@@ -34,45 +35,24 @@ class Cost(NamedTuple):
         return self.exporter_cpu + self.database_cpu
 
 
-def _serve(url: str, orders: Connection) -> None:
-    # The whole program is loaded, so that memory is what `serve` takes.
-    import airflow_oncall.cli  # noqa: F401
-    from airflow_oncall.config import Config
-    from airflow_oncall.web.app import create_app
-    from airflow_oncall.web.server import WebServer
-    from airflow_oncall.wiring import build_alerting, build_monitor
-    from exporter.metrics.exposition import Exposition
-
-    config = Config.model_validate({"airflow": {"database_url": url, "ui_url": "https://airflow.example.org"}})
-    now = 0.0
-    monitor, exposition = build_monitor(config, lambda: now), Exposition()
-
-    def scrape() -> bytes:
-        return exposition.render(monitor.snapshot())
-
-    server = WebServer(create_app(config, monitor, build_alerting(config, monitor), scrape), "127.0.0.1:0")
-    server.start()
-    orders.send(server.url)
-    while now := orders.recv():
-        monitor.refresh_all()
-        scrape()
-        orders.send(monitor.snapshot().airflow.error)
-
-
 def cpu_seconds(process: psutil.Process) -> float:
     return sum(process.cpu_times()[:4])
 
 
 def measure_ours(warehouse: Warehouse, refreshes: int) -> Cost:
-    orders, its_orders = multiprocessing.Pipe()
-    child = multiprocessing.get_context("spawn").Process(target=_serve, args=(warehouse.url, its_orders), daemon=True)
-    child.start()
-    its_orders.close()
-    url, exporter = orders.recv(), psutil.Process(child.pid)
+    settings = {"DATABASE_URL": warehouse.url, "UI_URL": "https://airflow.example.org"}
+    environment = os.environ | {f"AIRFLOW_ONCALL_AIRFLOW__{key}": value for key, value in settings.items()}
+    command = [sys.executable, "-m", "benchmarks.cost.subject"]
+    with psutil.Popen(command, env=environment, stdin=PIPE, stdout=PIPE, text=True) as exporter:
+        return _measure(exporter, warehouse, refreshes)
+
+
+def _measure(exporter: psutil.Popen, warehouse: Warehouse, refreshes: int) -> Cost:
+    url = exporter.stdout.readline().strip()
 
     def refresh() -> None:
-        orders.send(warehouse.now)
-        if error := orders.recv():
+        print(warehouse.now, file=exporter.stdin, flush=True)
+        if (error := exporter.stdout.readline()) != "\n":
             raise RuntimeError(error)
 
     began = time.perf_counter()
@@ -101,7 +81,5 @@ def measure_ours(warehouse: Warehouse, refreshes: int) -> Cost:
     rows, exporter_cpu, database_cpu = (
         (end - start) / refreshes for start, end in zip(before, counters(), strict=True)
     )
-    orders.send(0)
-    child.join()
     series, verdicts = body.count(b"\nairflow_oncall_"), body.count(b"\nairflow_oncall_dag_failing{")
     return Cost(first_read, rows, exporter_cpu, database_cpu, median(scrapes), series, verdicts, megabytes)

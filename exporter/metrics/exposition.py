@@ -2,7 +2,7 @@
 
 import threading
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from functools import cache, partial
 from itertools import chain
 
@@ -17,7 +17,6 @@ from exporter.metrics.workers import workers_samples
 from exporter.snapshot import Snapshot
 from exporter.sources.airflow.links import Links
 from exporter.verdicts.model import AirflowVerdicts, DagVerdict
-from exporter.verdicts.statsd import StatsdMean
 
 MAX_BYTES = 15_000_000
 """VictoriaMetrics drops a whole scrape of more than 16 MiB by default, verdicts and all."""
@@ -54,10 +53,6 @@ class _Part:
 
 def _verdict_samples(verdict: DagVerdict, links: Links) -> Iterator[Sample]:
     return chain(dag_samples(verdict, links), timing_samples(verdict, links))
-
-
-def _detail_samples(verdict: DagVerdict, statsd: Mapping[str, StatsdMean]) -> Iterator[Sample]:
-    return chain(task_samples(verdict), timing_task_samples(verdict), statsd_task_samples(verdict.dag.dag_id, statsd))
 
 
 def _source_samples(snapshot: Snapshot) -> Iterator[Sample]:
@@ -121,8 +116,13 @@ class Exposition:
             blocks.append(part(("verdicts", dag_id), subject, partial(_verdict_samples, *subject)).block())
         details = []
         for verdict in _most_telling_first(airflow):
-            detail = verdict, statsd.tasks.get(verdict.dag.dag_id, {}) if statsd else {}
-            details.append(part(("detail", verdict.dag.dag_id), detail, partial(_detail_samples, *detail)))
+            dag_id, facts = verdict.dag.dag_id, verdict.facts
+            means = statsd.tasks.get(dag_id, {}) if statsd else {}
+            details += [
+                part(("steps", dag_id), (facts, verdict.timing.steps), partial(timing_task_samples, verdict)),
+                part(("grid", dag_id), (facts, verdict.activity), partial(task_samples, verdict)),
+                part(("statsd", dag_id), means, partial(statsd_task_samples, dag_id, means)),
+            ]
         for dag_id, verdict in airflow.dags.items():
             if verdict.failures:
                 subject = verdict, airflow.links

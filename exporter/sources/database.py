@@ -104,8 +104,9 @@ class Database:
         limit = round(self._timeout * 1000)
         if connection.dialect.name == "postgresql":
             # LOCAL, because behind PgBouncer a session's settings would pass to Airflow's own connections.
+            # Before PostgreSQL 12, floats come rounded unless asked otherwise.
             connection.exec_driver_sql(
-                f"SET TRANSACTION READ ONLY; SET LOCAL statement_timeout = {limit};"
+                f"SET TRANSACTION READ ONLY; SET LOCAL extra_float_digits = 3; SET LOCAL statement_timeout = {limit};"
                 f" SET LOCAL lock_timeout = '{LOCK_TIMEOUT}s'; SET LOCAL idle_in_transaction_session_timeout = {limit}"
             )
         elif connection.dialect.name == "mysql":

@@ -10,8 +10,9 @@ from exporter.sources.airflow.facts import Dag, DagFacts, Run, Structure
 from exporter.sources.airflow.inventory import DagRow
 from exporter.sources.airflow.queries import Queries
 from exporter.sources.airflow.runs import to_run
-from exporter.sources.airflow.schema import Schema, database_time
+from exporter.sources.airflow.schema import Schema
 from exporter.sources.airflow.settings import AirflowSettings
+from exporter.sources.airflow.unix_time import database_time
 from exporter.sources.database import Database
 
 

@@ -12,7 +12,8 @@ from exporter.errors import SourceError
 from exporter.settings import MINUTE
 from exporter.sources.airflow.facts import Dag, ImportFault, Pool, Structure
 from exporter.sources.airflow.schedule import parse_schedule
-from exporter.sources.airflow.schema import Schema, as_time
+from exporter.sources.airflow.schema import Schema
+from exporter.sources.airflow.unix_time import as_time
 
 _ONE_PARSE = 10 * MINUTE
 """DAGs that were last parsed this close together count as parsed together."""

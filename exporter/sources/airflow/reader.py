@@ -16,13 +16,14 @@ from exporter.sources.airflow.facts import ActiveTask, AirflowFacts
 from exporter.sources.airflow.inventory import DagRow
 from exporter.sources.airflow.queries import Queries
 from exporter.sources.airflow.runs import RunRow, to_run
-from exporter.sources.airflow.schema import Schema, database_time
+from exporter.sources.airflow.schema import Schema
 from exporter.sources.airflow.settings import AirflowSettings
+from exporter.sources.airflow.unix_time import database_time
 from exporter.sources.airflow.updates import HeldDag, Update, Updater
 from exporter.sources.database import Database
 
-DAGS_PER_TRANSACTION = 50
-"""Short transactions keep Airflow's migrations from waiting on our locks."""
+DAGS_PER_TRANSACTION = 20
+"""Short transactions keep Airflow's migrations from waiting on our locks, and few rows in memory at once."""
 ID_OVERLAP = 50
 """An id can be committed after higher ones."""
 SWEEP_ROWS = 150

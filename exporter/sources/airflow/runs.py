@@ -10,7 +10,8 @@ from exporter.settings import DAY
 from exporter.sources.airflow.batches import KEYS, rows_for
 from exporter.sources.airflow.facts import FINISHED_RUN_STATES, NO_STATE, UNFINISHED_RUN_STATES, Run, RunKind
 from exporter.sources.airflow.schedule import Schedule
-from exporter.sources.airflow.schema import Schema, UnixTime, as_time
+from exporter.sources.airflow.schema import Schema
+from exporter.sources.airflow.unix_time import UnixTime, as_time
 
 RunRow = Any
 """A row of any query below; `to_run` knows its columns."""

@@ -2,17 +2,13 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from datetime import UTC, datetime
 from functools import cached_property
 from typing import Any
 
 from sqlalchemy import (
     ColumnElement,
     Connection,
-    DateTime,
-    Dialect,
     TableClause,
-    TypeDecorator,
     and_,
     case,
     column,
@@ -23,7 +19,6 @@ from sqlalchemy import (
     select,
     table,
     text,
-    type_coerce,
 )
 
 from exporter.errors import SourceError
@@ -39,34 +34,6 @@ _CAME_BY = {
 OPTIONAL_TABLES = tuple(_CAME_BY)
 
 Expression = ColumnElement[Any]
-
-
-class UnixTime(TypeDecorator[float]):
-    """Airflow stores UTC: with a zone on PostgreSQL, without one elsewhere."""
-
-    impl = DateTime
-    cache_ok = True
-
-    def process_bind_param(self, value: float | None, dialect: Dialect) -> datetime | None:
-        if value is None:
-            return None
-        moment = datetime.fromtimestamp(value, UTC)
-        return moment if dialect.name == "postgresql" else moment.replace(tzinfo=None)
-
-    def process_result_value(self, value: Any, dialect: Dialect) -> float | None:
-        if not isinstance(value, datetime):
-            return None
-        return (value if value.tzinfo else value.replace(tzinfo=UTC)).timestamp()
-
-
-def as_time(expression: Expression) -> Expression:
-    return type_coerce(expression, UnixTime())
-
-
-def database_time(connection: Connection) -> float:
-    now = connection.scalar(select(as_time(func.current_timestamp())))
-    assert now is not None
-    return float(now)
 
 
 def table_exists(connection: Connection, name: str) -> bool:

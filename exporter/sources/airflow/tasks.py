@@ -9,7 +9,8 @@ from sqlalchemy import Connection, Executable, case, func, select
 
 from exporter.sources.airflow.batches import KEYS, rows_for
 from exporter.sources.airflow.facts import ACTIVE_TASK_STATES, FINISHED_TASK_STATES, NO_STATE, ActiveTask, Task
-from exporter.sources.airflow.schema import Schema, as_time
+from exporter.sources.airflow.schema import Schema
+from exporter.sources.airflow.unix_time import as_time
 
 _WORST_FIRST = ("failed", "running", *ACTIVE_TASK_STATES, NO_STATE, "upstream_failed", "success", "skipped")
 _NEVER_RAN = ("upstream_failed", "skipped", NO_STATE)

@@ -30,6 +30,7 @@ def test_null_and_unknown_values_cost_nothing_else(recording, rows):
     unknown = rows.add_run(name, recording.now - 40, "levitating")
     undated = rows.add_run(name, recording.now - 30, "failed", "manual")
     running = rows.add_run(name, recording.now - 20, "running", "manual")
+    rows.add_run(name, recording.now - 9500, "success", start_date="-infinity", end_date="infinity")
     rows.add_run(name, recording.now - 9000, "success", start_date=recording.now, end_date=recording.now - 99)
     rows.add_task(no_state, "t", None)
     rows.add_task(unknown, "t", "levitating")

@@ -1,0 +1,55 @@
+"""Airflow's timestamps as Unix seconds. It stores UTC: with a zone on PostgreSQL, without one elsewhere."""
+
+from collections.abc import Callable
+from datetime import UTC, datetime
+from typing import Any
+
+from sqlalchemy import ColumnElement, Connection, DateTime, Dialect, TypeDecorator, func, select, type_coerce
+from sqlalchemy.ext.compiler import compiles
+from sqlalchemy.sql.compiler import SQLCompiler
+from sqlalchemy.sql.functions import FunctionElement
+
+
+class UnixTime(TypeDecorator[float]):
+    impl = DateTime
+    cache_ok = True
+
+    def process_bind_param(self, value: float | None, dialect: Dialect) -> datetime | None:
+        if value is None:
+            return None
+        moment = datetime.fromtimestamp(value, UTC)
+        return moment if dialect.name == "postgresql" else moment.replace(tzinfo=None)
+
+    def column_expression(self, column: ColumnElement[Any]) -> ColumnElement[Any]:
+        return _Selected(column)
+
+    def result_processor(self, dialect: Dialect, coltype: Any) -> Callable[[Any], float | None] | None:
+        return None if dialect.name == "postgresql" else super().result_processor(dialect, coltype)
+
+    def process_result_value(self, value: Any, dialect: Dialect) -> float | None:
+        return value.replace(tzinfo=UTC).timestamp() if isinstance(value, datetime) else None
+
+
+class _Selected(FunctionElement[float]):
+    type = UnixTime()
+    inherit_cache = True
+
+
+@compiles(_Selected)
+def _as_stored(element: _Selected, compiler: SQLCompiler, **options: Any) -> str:
+    return compiler.process(element.clauses, **options)
+
+
+@compiles(_Selected, "postgresql")
+def _as_seconds(element: _Selected, compiler: SQLCompiler, **options: Any) -> str:
+    """Building a `datetime` for each timestamp would add a tenth to a refresh's CPU time."""
+    seconds = f"date_part('epoch', CAST({compiler.process(element.clauses, **options)} AS timestamptz))"
+    return f"nullif(nullif({seconds}, 'infinity'), '-infinity')"
+
+
+def as_time(expression: ColumnElement[Any]) -> ColumnElement[Any]:
+    return type_coerce(expression, UnixTime())
+
+
+def database_time(connection: Connection) -> float:
+    return float(connection.execute(select(as_time(func.current_timestamp()))).scalar_one())
