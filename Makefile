@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-live bench bench-baselines lint
+.PHONY: demo test test-live bench bench-accuracy lint
 
 demo: .venv/installed
 	$(BIN)/airflow-oncall demo
@@ -17,8 +17,9 @@ bench: .venv/installed-dev
 	$(BIN)/python -m tests.support.environments airflow-exporter
 	$(BIN)/python -m benchmarks.cost
 
-bench-baselines: .venv/installed-dev
-	$(BIN)/python -m benchmarks.baselines
+bench-accuracy: .venv/installed-dev
+	$(BIN)/python -m benchmarks.baselines --seed 7351
+	$(BIN)/python -m benchmarks.statsd_read
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
