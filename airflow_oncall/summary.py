@@ -18,7 +18,7 @@ _STUCK = {
     StuckReason.TOO_LONG: "running",
 }
 _URGENT = ("scheduler", "workers", "failing", "failed task", "import error")
-_ORDER = (*_URGENT, "stuck", "running long", "overdue", "missing metric", "stale metric", "blocked")
+_ORDER = (*_URGENT, "stuck", "running long", "overdue", "missing metric", "stale metric", "blocked", "unknown")
 
 
 class SourceState(NamedTuple):
@@ -103,7 +103,9 @@ def _dag_problems(verdict: DagVerdict, airflow: AirflowVerdicts) -> Iterator[tup
             yield "running long", f"{duration(running.elapsed)} so far, {usual}", links.run(running.run)
     if verdict.overdue:
         yield "overdue", f"due {duration(verdict.overdue)} ago, not started", links.dag(verdict.dag.dag_id)
-    if verdict.lateness and verdict.lateness.blocked:
+    if verdict.lateness is None:
+        yield "unknown", "cannot tell when its next run is due", links.dag(verdict.dag.dag_id)
+    elif verdict.lateness.blocked:
         due = duration(verdict.lateness.blocked)
         yield "blocked", f"due {due} ago, waiting at max_active_runs", links.dag(verdict.dag.dag_id)
 

@@ -35,7 +35,9 @@ def print_explanation(facts: DagFacts, thresholds: Thresholds, now: float, zone:
     console.print(f"{usual}; it is {verdict} its limit of {fine_duration(limit)}.", style=style)
     if running and running.expected_finish is not None:
         left = running.expected_finish - now
-        when = f"at {_clock(now + left, zone)}, in {fine_duration(left)}"
+        when = f"at {_clock(now + left, zone)}, in {fine_duration(left)}" + (
+            ", at the earliest" if running.long else ""
+        )
         console.print(
             f"Expected to finish {when}." if left >= 1 else "At usual durations it would have finished by now."
         )

@@ -78,7 +78,11 @@ def _running_runs() -> Panel:
     rank = either(f"{where(_SHARE_OF_LIMIT, RUNNING_LONG, 'dag_id')} + {TO_THE_TOP}", _SHARE_OF_LIMIT)
     finish = f"{gauge(catalog.DAG_EXPECTED_FINISH)} * 1000"
     return table(
-        Heading(7, "Running runs", "Where is each DAG's oldest running run, and when should it end?"),
+        Heading(
+            7,
+            "Running runs",
+            "Where is each DAG's oldest running run, and when should it end? One that is running long ends then at the earliest.",
+        ),
         f"({RUNNING_RUNS} * 0 + on (dag_id) group_left () {rank})",
         [
             DAG,

@@ -17,6 +17,7 @@ from dashboards.oncall.verdicts import FAILING, OVERDUE, STALE
 from exporter.metrics import catalog
 
 _RUN = "dag_id, run_id"
+_NO_SCHEDULE = "next run unknown"
 
 
 def bands() -> list[Band]:
@@ -90,6 +91,7 @@ def _running_and_overdue() -> Panel:
         labelled(where(RUNNING_RUNS, RUNNING_LONG, "dag_id"), "state", "running long") + f" + {2 * TO_THE_TOP}",
         late(OVERDUE, "overdue") + f" + {TO_THE_TOP}",
         late(blocked, "next run blocked"),
+        late(chosen(unless(gauge(catalog.DAG_INFO, by="dag_id"), gauge(catalog.DAG_OVERDUE), "dag_id")), _NO_SCHEDULE),
         labelled(unless(RUNNING_RUNS, RUNNING_LONG, "dag_id"), "state", "running"),
     )
     ages = either(
@@ -98,7 +100,7 @@ def _running_and_overdue() -> Panel:
         labelled(OVERDUE, "state", "overdue"),
         labelled(blocked, "state", "next run blocked"),
     )
-    words = {state: (state, WARNING) for state in ("running long", "overdue")}
+    words = {state: (state, WARNING) for state in ("running long", "overdue")} | {_NO_SCHEDULE: (_NO_SCHEDULE, UNKNOWN)}
     return table(
         Heading(12, "Running and overdue", "Which runs are under way or should be, and is their time usual?"),
         rows,

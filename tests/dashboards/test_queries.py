@@ -88,7 +88,7 @@ def bad_night(current_task):
         *dag("sales.eu", "shop", "daily", long=1),
         *dag("sales_eu", "shop", "hourly", failing=1, stuck=1),
         *dag("billing", "finance", "daily", failing=1, overdue=1200),
-        *dag("mended", "finance", "daily"),
+        *dag("mended", "finance", "daily", overdue=None),
         *failure("sales_eu", "r3", "failing", 1000),
         *failure("sales_eu", "r2", "earlier", 900),
         *failure("billing", "r7", "failing", 2000),
@@ -234,6 +234,7 @@ def test_the_other_tables_on_a_bad_night(url):
     assert rows(url, "oncall-12", "dag_id", "state", "For", "Usual", "url", job="bad") == [
         ("sales.eu", "running long", 1800, 600, "http://airflow/r9"),
         ("billing", "overdue", 1200, 600, "http://airflow/billing"),
+        ("mended", "next run unknown", None, 600, "http://airflow/mended"),
     ]
     assert rows(url, "oncall-13", "metric", "State", "Late by", job="bad") == [("orders", 0, 3600), ("visits", 1, None)]
     assert rows(url, "oncall-17", "subject", "problem", job="bad") == [

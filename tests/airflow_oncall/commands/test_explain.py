@@ -63,7 +63,7 @@ def test_bars_are_to_scale(airflow):
 def test_a_running_run(airflow):
     text = explain(airflow, "running")
     assert "Usual is 35 min; it is over its limit of 49 min." in text
-    assert re.search(r"Expected to finish at .* UTC, in 15 min", text)
+    assert re.search(r"Expected to finish at .* UTC, in 15 min, at the earliest", text)
     assert "mostly in get_bookings" in text
 
 
