@@ -1,5 +1,6 @@
 """The command line."""
 
+import io
 import sys
 from typing import Annotated
 
@@ -52,6 +53,8 @@ def _options(
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")
     try:
         app(prog_name="airflow-oncall")
     except OncallError as error:

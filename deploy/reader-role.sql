@@ -2,6 +2,7 @@
 -- create roles and grant on Airflow's tables, and again after a major upgrade of Airflow:
 --   psql AIRFLOW_DATABASE_URL -v password="$PASSWORD" -f reader-role.sql
 \set ON_ERROR_STOP on
+SELECT $$DO 'BEGIN RAISE ''the password is empty''; END'$$ WHERE :'password' = '' \gexec
 
 SELECT 'CREATE ROLE airflow_oncall' WHERE NOT EXISTS (SELECT FROM pg_roles WHERE rolname = 'airflow_oncall') \gexec
 ALTER ROLE airflow_oncall LOGIN PASSWORD :'password' CONNECTION LIMIT 10;

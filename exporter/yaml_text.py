@@ -28,6 +28,14 @@ class _TextLoader(yaml.SafeLoader):
         return super().construct_mapping(node, deep)
 
 
+def _hint(content: bytes | str, problem: str) -> str:
+    """For the causes that cannot be seen in an editor."""
+    if "'\\t'" in problem:
+        return "; indent with spaces, not tabs"
+    pasted = isinstance(content, bytes) and "\N{NO-BREAK SPACE}".encode() in content
+    return "; the file has a no-break space, perhaps from pasting" if pasted else ""
+
+
 def parse_yaml(content: bytes | str, origin: str) -> Any:
     """Bytes may be UTF-8 or UTF-16. Errors never quote the line, which could hold a secret."""
     if len(content) > MAX_BYTES:
@@ -36,7 +44,7 @@ def parse_yaml(content: bytes | str, origin: str) -> Any:
         return yaml.load(content, _TextLoader)
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else "?"
-        raise ConfigError(f"{origin}, line {line}: {error.problem}") from None
+        raise ConfigError(f"{origin}, line {line}: {error.problem}{_hint(content, str(error.problem))}") from None
     except yaml.YAMLError:
         raise ConfigError(f"{origin} is not UTF-8 text; save it as UTF-8") from None
     except RecursionError:

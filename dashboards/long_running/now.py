@@ -81,7 +81,7 @@ def _running_runs() -> Panel:
         Heading(
             7,
             "Running runs",
-            "Where is each DAG's oldest running run, and when should it end? One that is running long ends then at the earliest.",
+            "Where is each DAG's oldest running run, and when will it end, at the earliest?",
         ),
         f"({RUNNING_RUNS} * 0 + on (dag_id) group_left () {rank})",
         [

@@ -5,8 +5,8 @@ import pytest
 
 from tests.support.cli import run_cli
 from tests.support.gauges import Gauges
-from tests.support.recordings import READER_PASSWORD
-from tests.support.servers import free_port
+from tests.support.recordings import GRANTS, READER_PASSWORD
+from tests.support.servers import free_port, psql
 
 
 @pytest.fixture(scope="module")
@@ -85,3 +85,15 @@ def test_a_busy_port_gets_one_line(url):
         address = f"127.0.0.1:{taken.getsockname()[1]}"
         done = run_cli("serve", "--listen", address, airflow__database_url=url)
     assert done.stderr == f"airflow-oncall: cannot listen on {address}: Address already in use\n"
+
+
+def test_output_survives_a_terminal_that_is_only_ascii(tmp_path, monkeypatch):
+    monkeypatch.setenv("PYTHONIOENCODING", "ascii")
+    (tmp_path / "rota.yaml").write_text("fallback: équipe", encoding="utf-8")
+    done = run_cli("rota", cwd=tmp_path, rota__file="rota.yaml")
+    assert (done.returncode, "?quipe" in done.stdout) == (0, True)
+
+
+def test_the_role_script_refuses_an_empty_password(postgres):
+    with pytest.raises(AssertionError, match="the password is empty"):
+        psql(postgres.url(), GRANTS.read_text(), "-v", "password=")

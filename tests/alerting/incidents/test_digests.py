@@ -81,7 +81,7 @@ def test_a_first_start_posts_one_summary_which_later_sources_join(new_channel):
     new_channel.show(*dags)
 
     (summary,) = new_channel.chat.posts()
-    assert "found 3 problems" in summary.text
+    assert "found 3 incidents" in summary.text
     assert "Too few workers" in summary.text
     assert summary.alerted == {DUTY}
 

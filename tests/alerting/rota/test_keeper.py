@@ -14,8 +14,8 @@ from exporter.settings import UTC, validate
 from exporter.sources.airflow.settings import AirflowSettings
 
 NOW = datetime.fromisoformat("2026-12-31T12:00Z").timestamp()
-ROTA = {"people": {"Zoë": 123}, "shifts": [{"from": "2026-12-28", "who": "Zoë"}]}
-YAML = "people:\n  Zoë: 123\nshifts:\n  - from: 2026-12-28\n    who: Zoë\n"
+ROTA = {"people": {"Café": 123}, "shifts": [{"from": "2026-12-28", "who": "Café"}]}
+YAML = "people:\n  Café: 123\nshifts:\n  - from: 2026-12-28\n    who: Café\n"
 GRANT = "GRANT SELECT (key, val, is_encrypted) ON variable TO airflow_oncall"
 
 
@@ -35,18 +35,18 @@ def gauges(keeper):
     [
         YAML.replace("\n", "\r\n").encode("utf-8-sig"),
         YAML.encode("utf-16"),
-        YAML.replace("shifts", "Shifts").replace("who: Zoë", "WHO: zoë ").encode(),
+        YAML.replace("shifts", "Shifts").replace("who: Café", "WHO: café ").encode(),
         (YAML + "  -\n  - from:\n    who:\noverrides:\nfallback: ''\n").encode(),
         json.dumps(ROTA, indent="\t").encode(),
         YAML.replace("  ", "\t").encode(),
-        YAML.replace("who: Zoë", "who:\u00a0Zoe\u0308").encode(),
+        YAML.replace("who: Café", "who:\u00a0Cafe\u0301").encode(),
     ],
     ids=["Windows", "UTF-16", "letter case", "empty rows", "JSON with tabs", "YAML with tabs", "pasted"],
 )
 def test_files_as_people_save_them(tmp_path, content):
     (tmp_path / "rota").write_bytes(content)
     keeper = refreshed(tmp_path, file=tmp_path / "rota")
-    assert (keeper.error, keeper.on_duty(NOW)) == (None, ("Zoë", "123"))
+    assert (keeper.error, keeper.on_duty(NOW)) == (None, ("Café", "123"))
 
 
 @pytest.mark.parametrize(
@@ -68,7 +68,7 @@ def test_a_broken_edit_keeps_the_last_good_rota_across_a_restart(tmp_path, broke
     running.refresh()
     for keeper in (running, refreshed(tmp_path, file=file)):
         assert cause in keeper.error
-        assert gauges(keeper) == {("rota_ok",): 0, ("on_duty_info", "Zoë"): 1}
+        assert gauges(keeper) == {("rota_ok",): 0, ("on_duty_info", "Café"): 1}
 
     file.write_text("fallback: lead")
     running.refresh()
