@@ -35,7 +35,7 @@ def dag(dag_id, owner, tag, *, failing=0, stuck=0, long=0, overdue=0, edges=1):
         c.DAG_TAG_INFO.sample(1, dag_id, "everything"),
         c.DAG_LAST_RUN_STATE.sample(1, dag_id, "success"),
         c.DAG_MEAN_DURATION.sample(120, dag_id, "database"),
-        *(metric.sample(value, dag_id) for metric, value in flags.items()),
+        *(metric.sample(value, dag_id) for metric, value in flags.items() if value is not None),
     ]
 
 

@@ -13,7 +13,7 @@ def _line(sample):
 @contextmanager
 def staged_exporter(samples):
     """Yields its host:port."""
-    body = "".join(_line(sample) for sample in samples if sample.value is not None).encode()
+    body = "".join(map(_line, samples)).encode()
 
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):
