@@ -295,7 +295,7 @@ def test_a_second_replica_changes_no_panel(url, job):
 
 def test_replicas_that_are_out_of_step_give_one_row(url):
     assert rows(url, "long-7", "dag_id", job="out-of-step") == [("sales.eu",)]
-    assert rows(url, "oncall-12", "dag_id", job="out-of-step") == [("sales.eu",), ("billing",)]
+    assert rows(url, "oncall-12", "dag_id", job="out-of-step") == [("sales.eu",), ("billing",), ("mended",)]
 
 
 def test_owner_and_tag_filters(url):
