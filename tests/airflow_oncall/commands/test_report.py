@@ -12,7 +12,9 @@ def settings(recordings):
     return {"airflow__database_url": url, "freshness__database_url": url, "freshness__query": QUERY}
 
 
-@pytest.mark.parametrize(("name", "says"), [("hourly", "• Also failing"), ("Freshness", "░░░░░░░░░░ 0 of 1 fresh")])
+@pytest.mark.parametrize(
+    ("name", "says"), [("hourly", "etl_payments failed"), ("Freshness", "░░░░░░░░░░ 0 of 1 fresh")]
+)
 def test_a_dry_run_needs_no_chat_and_writes_nothing(settings, tmp_path, name, says):
     done = run_cli("report", name, "--dry-run", cwd=tmp_path, **settings)
     assert (done.returncode, done.stderr) == (0, "")
