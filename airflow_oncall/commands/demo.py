@@ -4,13 +4,14 @@ from typing import Annotated
 import typer
 
 from airflow_oncall.demo.world.scenario import Scenario
+from airflow_oncall.service import DEFAULT_LISTEN
 
 
 def demo(
     scenario: Annotated[Scenario, typer.Option(case_sensitive=False, help="What the warehouse is like.")] = (
         Scenario.BAD_NIGHT
     ),
-    listen: Annotated[str, typer.Option(metavar="HOST:PORT", help="Where the exporter answers.")] = "127.0.0.1:9112",
+    listen: Annotated[str, typer.Option(metavar="HOST:PORT", help="Where the exporter answers.")] = DEFAULT_LISTEN,
     victoria_metrics_listen: Annotated[
         str, typer.Option(metavar="HOST:PORT", help="Where VictoriaMetrics answers, if it is on PATH.")
     ] = "127.0.0.1:8428",

@@ -10,10 +10,11 @@ from typing import Any, NamedTuple
 import yaml
 
 from exporter.errors import SourceError
+from exporter.metrics.catalog import DEFAULT_JOB
 from exporter.sources.http import HttpAccess, HttpClient
 
 PROGRAM = "victoria-metrics"
-EXPORTER_JOB, STATSD_JOB = "airflow-oncall", "statsd"
+EXPORTER_JOB, STATSD_JOB = DEFAULT_JOB, "statsd"
 START_TIMEOUT = 60
 
 

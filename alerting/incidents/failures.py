@@ -4,7 +4,7 @@ from alerting.incidents.conditions import out_of_sight
 from alerting.incidents.model import Kind, Memory, Problem, SeenFailure, Status
 from alerting.tracebacks.trace import Attempt
 from exporter.settings import DAY, HOUR
-from exporter.sources.airflow.facts import Run
+from exporter.sources.airflow.facts import Run, newest_finished
 from exporter.sources.airflow.links import Links, execution_date
 from exporter.verdicts.failures import went_wrong
 from exporter.verdicts.model import AirflowVerdicts, DagVerdict, Failure, FailureStatus
@@ -85,7 +85,7 @@ def outcome(verdict: DagVerdict | None, problem: Problem) -> tuple[Status, str |
 
 def _success_since(verdict: DagVerdict, problem: Problem, failed: Run | None) -> Run | None:
     """The failed run itself, once mended; else a newer one that ended after the failure."""
-    newest = next((run for run in verdict.facts.runs if run.finished), None)
+    newest = newest_finished(verdict.facts.runs)
     if newest and (newest.due < problem.details["due"] or (newest.ended or 0) < problem.details["time"]):
         newest = None
     good = (run for run in (failed, newest) if run and run.state == "success" and not went_wrong(verdict.facts, run))

@@ -13,28 +13,23 @@ class RotaWatch:
 
     def __init__(self, keeper: RotaKeeper) -> None:
         self.keeper = keeper
-        self._read_once = False
         self._suspected: tuple[str | None, float | None] = (None, None)
         """A fault, and Airflow's last read when it was noticed."""
         self._confirmed: str | None = None
 
     def keep_fresh(self, stopped: threading.Event) -> None:
         while not stopped.is_set():
-            self._refresh()
+            self.keeper.refresh()
             stopped.wait(REFRESH)
 
     def is_broken(self, airflow: Reading[object]) -> bool:
         """True once a fault has outlasted a good read of the database."""
-        if not self._read_once:
-            self._refresh()
+        if not self.keeper.read_once:
+            self.keeper.refresh()
         fault = self.keeper.error
         if fault != self._suspected[0]:
             self._suspected, self._confirmed = (fault, airflow.last_success), None
         elif fault != self._confirmed and airflow.up and airflow.last_success != self._suspected[1]:
-            self._refresh()
+            self.keeper.refresh()
             self._confirmed = fault if self.keeper.error == fault else None
         return self._confirmed is not None
-
-    def _refresh(self) -> None:
-        self.keeper.refresh()
-        self._read_once = True

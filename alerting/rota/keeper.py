@@ -37,7 +37,7 @@ class RotaKeeper:
         self._timezone = timezone
         self._copy = state_dir / LAST_GOOD
         self._saving = threading.Lock()
-        self._read_once = False
+        self.read_once = False
         self._text: str | None = None
         self._saved_text: str | None = None
         with suppress(ConfigError):
@@ -55,7 +55,7 @@ class RotaKeeper:
             if save and reason != self.error:
                 log.error("cannot use the rota: %s", reason, exc_info=not expected)
             self.error = reason
-        self._read_once = True
+        self.read_once = True
         with self._saving:
             if save and self._text and self._text != self._saved_text:
                 self._save(self._text)
@@ -64,7 +64,7 @@ class RotaKeeper:
         return self.rota.on_duty(now) if self.rota else None
 
     def samples(self, now: float) -> list[Sample]:
-        samples = [catalog.ROTA_OK.sample(int(self.error is None))] if self._read_once else []
+        samples = [catalog.ROTA_OK.sample(int(self.error is None))] if self.read_once else []
         if person := self.on_duty(now):
             samples.append(catalog.ON_DUTY_INFO.sample(1, person.name))
         return samples

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from exporter.metrics import catalog
 from exporter.metrics.metric import Sample
+from exporter.sources.airflow.facts import FINISHED_RUN_STATES
 from exporter.sources.airflow.links import Links
 from exporter.verdicts.model import AirflowVerdicts, DagVerdict, Failure, FailureStatus
 
@@ -52,7 +53,7 @@ def _activity_samples(verdict: DagVerdict) -> Iterator[Sample]:
     if verdict.facts.runs:
         yield catalog.DAG_LAST_RUN_STATE.sample(1, dag_id, verdict.facts.runs[0].state)
     for state, count in activity.runs.items():
-        metric = catalog.DAG_FINISHED_RUNS if state in activity.runs_last_hour else catalog.DAG_ACTIVE_RUNS
+        metric = catalog.DAG_FINISHED_RUNS if state in FINISHED_RUN_STATES else catalog.DAG_ACTIVE_RUNS
         yield metric.sample(count, dag_id, state)
     for state, count in activity.runs_last_hour.items():
         yield catalog.DAG_FINISHED_RUNS_LAST_HOUR.sample(count, dag_id, state)

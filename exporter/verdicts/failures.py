@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from itertools import takewhile
 
-from exporter.sources.airflow.facts import DagFacts, Run, Structure, Task
+from exporter.sources.airflow.facts import DagFacts, Run, Structure, Task, newest_finished
 from exporter.sources.airflow.retention import is_recent
 from exporter.verdicts.model import Failure, FailureStatus, Streak
 from exporter.verdicts.thresholds import Thresholds
@@ -41,10 +41,10 @@ def judge_streak(facts: DagFacts, thresholds: Thresholds, now: float) -> Streak 
 def judge_failures(facts: DagFacts, failing: bool, now: float) -> tuple[Failure, ...]:
     if facts.dag.paused:
         return ()
-    newest_finished = next((run for run in facts.runs if run.finished), None)
+    deciding = newest_finished(facts.runs)
     failures = []
     for run in facts.runs:
-        if run is newest_finished and failing:
+        if run is deciding and failing:
             status = FailureStatus.FAILING
         elif is_recent(run, now) and went_wrong(facts, run):
             status = FailureStatus.EARLIER if run.finished else FailureStatus.UNFINISHED

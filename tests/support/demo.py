@@ -6,10 +6,8 @@ import tempfile
 from contextlib import contextmanager
 from pathlib import Path
 
-import requests
-
 from tests.support.cli import COMMAND
-from tests.support.servers import free_port, program, wait_for
+from tests.support.servers import free_port, instant_query, program, wait_for
 
 
 class Demo:
@@ -43,11 +41,7 @@ class Demo:
         return result
 
     def query(self, expression, **parameters):
-        """An instant query's result list."""
-        data = {"query": expression, "nocache": 1, **parameters}
-        answer = requests.post(f"{self.vm_url}/api/v1/query", data=data, timeout=60)
-        assert answer.ok, f"{expression}: {answer.text}"
-        return answer.json()["data"]["result"]
+        return instant_query(self.vm_url, expression, **parameters)
 
     def __enter__(self):
         return self

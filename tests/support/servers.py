@@ -173,6 +173,13 @@ def psql(url, script, *options):
     assert done.returncode == 0, done.stderr
 
 
+def instant_query(url, expression, **parameters):
+    """Its result list."""
+    answer = requests.post(f"{url}/api/v1/query", data={"query": expression, "nocache": 1, **parameters}, timeout=60)
+    assert answer.ok, f"{expression}: {answer.text}"
+    return answer.json()["data"]["result"]
+
+
 class _MetricsStore(Server):
     """`targets` maps job names to lists of host:port."""
 
@@ -187,12 +194,7 @@ class _MetricsStore(Server):
         (self.folder / "scrape.yml").write_text(yaml.safe_dump(self.scrape_config))
 
     def query(self, expression, **parameters):
-        """An instant query's result list."""
-        answer = requests.post(
-            f"{self.url}/api/v1/query", data={"query": expression, "nocache": 1, **parameters}, timeout=60
-        )
-        assert answer.ok, f"{expression}: {answer.text}"
-        return answer.json()["data"]["result"]
+        return instant_query(self.url, expression, **parameters)
 
 
 class VictoriaMetrics(_MetricsStore):

@@ -1,6 +1,6 @@
 """What Airflow's database says, in the same shape for every version. Times are Unix seconds."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from enum import StrEnum
 from functools import cached_property
@@ -65,6 +65,11 @@ class Run(NamedTuple):
         if not self.finished or self.started is None or self.ended is None or self.ended < self.started:
             return None
         return self.ended - self.started
+
+
+def newest_finished(runs: Iterable[Run]) -> Run | None:
+    """Of runs that are in order, newest first."""
+    return next((run for run in runs if run.finished), None)
 
 
 class Task(NamedTuple):

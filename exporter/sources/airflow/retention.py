@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from exporter.settings import DAY
-from exporter.sources.airflow.facts import UNFINISHED_RUN_STATES, Run
+from exporter.sources.airflow.facts import UNFINISHED_RUN_STATES, Run, newest_finished
 
 HISTORY = 29 * DAY
 """Four of each weekday."""
@@ -48,9 +48,9 @@ def needs_older_runs(runs: Iterable[Run], now: float) -> bool:
 
 def runs_with_tasks(runs: Sequence[Run], now: float, pinned: frozenset[int] = frozenset()) -> set[int]:
     """The ids of those retained runs whose tasks are held too."""
-    newest_finished = next((run for run in runs if run.finished), None)
+    deciding = newest_finished(runs)
     return {
         run.id
         for rank, run in enumerate(runs)
-        if rank < RUNS_WITH_TASKS or is_recent(run, now) or run.id in pinned or run is newest_finished
+        if rank < RUNS_WITH_TASKS or is_recent(run, now) or run.id in pinned or run is deciding
     }

@@ -9,7 +9,7 @@ from sqlalchemy import Connection
 
 from exporter.settings import DAY
 from exporter.sources.airflow import retention
-from exporter.sources.airflow.facts import Dag, DagFacts, Run, Structure, Task
+from exporter.sources.airflow.facts import Dag, DagFacts, Run, Structure, Task, newest_finished
 from exporter.sources.airflow.inventory import DagRow
 from exporter.sources.airflow.queries import Queries
 from exporter.sources.airflow.runs import RunRow, to_run
@@ -78,7 +78,10 @@ class Updater:
     def apply(self, updates: Mapping[str, Update]) -> dict[str, HeldDag]:
         self._read_structures(updates)
         self._read_runs(updates)
-        wanted = {dag_id: self._wanted_tasks(update) for dag_id, update in updates.items()}
+        wanted = {
+            dag_id: retention.runs_with_tasks(update.runs, self._now, update.pinned)
+            for dag_id, update in updates.items()
+        }
         stale = [pk for dag_id, update in updates.items() for pk in wanted[dag_id] if _tasks_may_differ(update, pk)]
         tasks = self._queries.tasks.of_runs(self._connection, stale)
         return {dag_id: _hold(update, wanted[dag_id], tasks) for dag_id, update in updates.items()}
@@ -119,9 +122,6 @@ class Updater:
         for update in updates.values():
             update.runs = retention.retained(update.merged(), now, update.pinned)
 
-    def _wanted_tasks(self, update: Update) -> set[int]:
-        return retention.runs_with_tasks(update.runs, self._now, update.pinned)
-
 
 def _hand_out(rows: Iterable[RunRow], updates: Mapping[str, Update]) -> None:
     for row in rows:
@@ -144,7 +144,7 @@ def _hold(update: Update, wanted: set[int], fresh_tasks: Mapping[int, tuple[Task
     tasks = {pk: fresh_tasks[pk] if pk in fresh_tasks or not old else old.tasks[pk] for pk in wanted}
     facts = DagFacts(update.dag, update.runs, tasks, update.structure)
     moving = update.pinned | {run.id for run in update.runs if not run.finished and run.id in wanted}
-    deciding = next(({run.id} for run in update.runs if run.finished), set())
+    deciding = {newest.id} if (newest := newest_finished(update.runs)) else set()
     return HeldDag(
         update.row, old if old and old == facts else facts, update.stamp, update.pinned, moving | deciding, bool(moving)
     )

@@ -7,7 +7,7 @@ from math import inf
 from statistics import median_low
 
 from exporter.settings import DAY
-from exporter.sources.airflow.facts import DagFacts, Run, RunKind
+from exporter.sources.airflow.facts import DagFacts, Run, RunKind, newest_finished
 from exporter.sources.airflow.schedule import ScheduleKind
 from exporter.verdicts.failures import went_wrong
 from exporter.verdicts.thresholds import Thresholds
@@ -146,7 +146,7 @@ class Study:
         dag = self._facts.dag
         dues = [run.due for run in self._facts.runs if run.kind is RunKind.SCHEDULED][: _INTERVALS_SAMPLED + 1]
         next_due = dag.next_due or (dag.schedule.tick_after(dues[0]) if dues else None)
-        last = next((run for run in self._facts.runs if run.finished), None)
+        last = newest_finished(self._facts.runs)
         before_last = self.baseline(last) if last else None
         return Habits(
             upcoming=self._history.baseline(next_due),
