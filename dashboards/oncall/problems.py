@@ -87,11 +87,12 @@ def _running_and_overdue() -> Panel:
         return labelled(joined(expr, info(catalog.DAG_INFO, "dag_id"), "dag_id", "url"), "state", state)
 
     blocked = chosen(gauge(catalog.DAG_BLOCKED))
+    not_known = chosen(unless(gauge(catalog.DAG_INFO, by="dag_id"), gauge(catalog.DAG_OVERDUE), "dag_id"))
     rows = either(
         labelled(where(RUNNING_RUNS, RUNNING_LONG, "dag_id"), "state", "running long") + f" + {2 * TO_THE_TOP}",
         late(OVERDUE, "overdue") + f" + {TO_THE_TOP}",
         late(blocked, "next run blocked"),
-        late(chosen(unless(gauge(catalog.DAG_INFO, by="dag_id"), gauge(catalog.DAG_OVERDUE), "dag_id")), _NO_SCHEDULE),
+        late(not_known, _NO_SCHEDULE) + f" + {TO_THE_TOP}",
         labelled(unless(RUNNING_RUNS, RUNNING_LONG, "dag_id"), "state", "running"),
     )
     ages = either(

@@ -227,6 +227,11 @@ def test_failing_runs_come_first_and_a_streak_is_one_row(url):
     ]
 
 
+def test_an_unknown_next_run_ranks_above_any_ordinary_run(url):
+    ranks = dict(rows(url, "oncall-12", "state", "rows", job="bad"))
+    assert ranks["overdue"] > ranks["next run unknown"] > 365 * 86400
+
+
 def test_the_other_tables_on_a_bad_night(url):
     assert rows(url, "oncall-11", "task_id", "reason", "rows", "url", job="bad") == [
         ("load", "queued", 700, "http://airflow/log")
