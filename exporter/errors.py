@@ -1,4 +1,4 @@
-"""Faults that the user can mend. Their message is one line, names the cause and holds no secret."""
+"""Faults that the user can fix. Their message is one line, names the cause and holds no secret."""
 
 import re
 

@@ -31,7 +31,7 @@ def examine(config: Config) -> Iterator[Finding]:
 
 
 def doctor(config: ConfigFile = None) -> None:
-    """Check the set-up and say how to mend each fault. Exits with 1 if there is one."""
+    """Check the set-up and say how to fix each fault. Exits with 1 if there is one."""
     settings = load_config(config)
     set_up_logging(settings, logging.CRITICAL)
     console, levels = Console(highlight=False, soft_wrap=True), Counter[Level]()
@@ -39,6 +39,6 @@ def doctor(config: ConfigFile = None) -> None:
         levels[level] += 1
         console.print(plain(f"{level:<4}", _STYLES[level]), plain(f"{subject:<12}", "bold"), plain(text))
         if remedy:
-            console.print(plain(f"{'':<18}To mend: {remedy}"))
+            console.print(plain(f"{'':<18}To fix: {remedy}"))
     console.print(f"\n{count(levels[Level.FAIL], 'fault')}, {count(levels[Level.WARN], 'warning')}")
     raise typer.Exit(1 if levels[Level.FAIL] else 0)

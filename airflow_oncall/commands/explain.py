@@ -8,8 +8,8 @@ from airflow_oncall.commands.options import ConfigFile
 from airflow_oncall.config import load_config
 from airflow_oncall.durations.explanation import print_explanation
 from exporter.errors import ConfigError
+from exporter.model.facts import DagFacts
 from exporter.sources.airflow.archive import Archive
-from exporter.sources.airflow.facts import DagFacts
 
 
 def explain(

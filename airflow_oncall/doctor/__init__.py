@@ -1,1 +1,1 @@
-"""Checks a set-up and says how to mend each fault. It posts nothing and changes nothing elsewhere."""
+"""Checks a set-up and says how to fix each fault. It posts nothing and changes nothing elsewhere."""

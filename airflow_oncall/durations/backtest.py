@@ -8,11 +8,11 @@ from rich.console import Console
 from rich.table import Column, Table
 
 from airflow_oncall.terminal import plain
+from exporter.model.facts import Dag, Run
 from exporter.sources.airflow.archive import Archive
-from exporter.sources.airflow.facts import Dag, Run
 from exporter.verdicts.thresholds import Thresholds
+from exporter.verdicts.timing.dag_timing import could_be_long
 from exporter.verdicts.timing.replay import replay
-from exporter.verdicts.timing.study import could_be_long
 from exporter.words import count, duration
 
 NEWEST_SHOWN = 20
@@ -35,10 +35,10 @@ def backtest_dag(archive: Archive, dag: Dag, since: float, thresholds: Threshold
     flags = []
     if suspects := [run for run in runs if could_be_long(run, thresholds)]:
         history = {run.id: run for run in (*archive.up_to(dag.dag_id, runs[-1].run_id).runs, *runs)}
-        for run, _, study in replay(dag, history.values(), suspects, thresholds):
-            if study.ran_long(run):
-                baseline = study.baseline(run)
-                flags.append(Flag(run, baseline.usual if baseline else None, study.limit(run)))
+        for run, _, dag_timing in replay(dag, history.values(), suspects, thresholds):
+            if dag_timing.ran_long(run):
+                baseline = dag_timing.baseline(run)
+                flags.append(Flag(run, baseline.usual if baseline else None, dag_timing.limit(run)))
     return Outcome(dag.dag_id, len(runs), flags)
 
 

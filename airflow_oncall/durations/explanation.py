@@ -7,16 +7,16 @@ from rich.console import Console
 from airflow_oncall.durations.gantt import most_telling, print_gantt
 from airflow_oncall.durations.story import fine_duration, where_time_went
 from airflow_oncall.terminal import plain
-from exporter.sources.airflow.facts import DagFacts
+from exporter.model.facts import DagFacts
 from exporter.verdicts.thresholds import Thresholds
-from exporter.verdicts.timing.study import Study
+from exporter.verdicts.timing.dag_timing import DagTiming
 from exporter.words import count
 
 
 def print_explanation(facts: DagFacts, thresholds: Thresholds, now: float, zone: tzinfo, every_task: bool) -> None:
     """Of the newest run in `facts`."""
-    console, run, study = Console(highlight=False), facts.runs[0], Study(facts, thresholds)
-    timing, baseline, limit = study.timing(now), study.baseline(run), study.limit(run)
+    console, run, dag_timing = Console(highlight=False), facts.runs[0], DagTiming(facts, thresholds)
+    timing, baseline, limit = dag_timing.timing(now), dag_timing.baseline(run), dag_timing.limit(run)
     running = next((each for each in timing.running if each.run is run), None)
     seconds = running.elapsed if running else run.duration
 

@@ -8,7 +8,7 @@ from rich.text import Text
 
 from airflow_oncall.durations.story import fine_duration
 from airflow_oncall.terminal import plain
-from exporter.sources.airflow.facts import NO_STATE
+from exporter.model.facts import NO_STATE
 from exporter.verdicts.timing.model import Step
 from exporter.verdicts.timing.timeline import is_done
 

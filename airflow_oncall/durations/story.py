@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from exporter.sources.airflow.facts import NO_STATE
+from exporter.model.facts import NO_STATE
 from exporter.verdicts.timing.model import Step
 from exporter.words import duration
 

@@ -6,7 +6,7 @@ from typing import Any
 import requests
 
 from airflow_oncall.grafana.settings import GrafanaSettings
-from alerting.rules.mended import Json
+from alerting.rules.grafanalib_compat import Json
 from exporter.errors import ConfigError, SourceError, first_line
 from exporter.sources.http import HttpClient
 

@@ -10,8 +10,8 @@ from airflow_oncall.config import Config
 from airflow_oncall.grafana.content import dashboards, rule_set
 from airflow_oncall.grafana.settings import OWN_DATASOURCE, GrafanaSettings
 from alerting.rules import silence
+from alerting.rules.grafanalib_compat import Json
 from alerting.rules.group import FOLDER, RuleSet
-from alerting.rules.mended import Json
 from exporter.errors import ConfigError
 
 _READ_VERBATIM = ("annotations", "model")

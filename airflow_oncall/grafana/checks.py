@@ -1,11 +1,11 @@
-"""Read-only checks of a Grafana. Each returns a line, or raises an error that says what to mend."""
+"""Read-only checks of a Grafana. Each returns a line, or raises an error that says what to fix."""
 
 from airflow_oncall.grafana.api import ALERTING, GrafanaApi, connect
 from airflow_oncall.grafana.policies import receivers
 from airflow_oncall.grafana.settings import GrafanaSettings
 from alerting.rules import silence
+from alerting.rules.grafanalib_compat import Json
 from alerting.rules.group import FOLDER, RuleSet
-from alerting.rules.mended import Json
 from alerting.rules.monitoring import watchdog
 from alerting.rules.queries import JobQueries
 from exporter.errors import ConfigError

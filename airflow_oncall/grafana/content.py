@@ -1,8 +1,8 @@
 """What Grafana gets, whichever way it is delivered."""
 
 from airflow_oncall.config import Config
+from alerting.rules.grafanalib_compat import Json
 from alerting.rules.group import RuleSet
-from alerting.rules.mended import Json
 from dashboards.long_running import long_running_dashboard
 from dashboards.oncall import oncall_dashboard
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping
 
-from alerting.rules.mended import Json
+from alerting.rules.grafanalib_compat import Json
 
 _WRITTEN_MATCHER = re.compile(r'\s*"?(.+?)"?\s*(=~|!~|!=|=)\s*"?(.*?)"?\s*')
 

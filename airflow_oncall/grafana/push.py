@@ -9,8 +9,8 @@ from airflow_oncall.grafana.api import ALERTING, GrafanaApi
 from airflow_oncall.grafana.checks import check_datasource, require_contact_point
 from airflow_oncall.grafana.content import dashboards, rule_set
 from alerting.rules import silence
+from alerting.rules.grafanalib_compat import Json
 from alerting.rules.group import FOLDER, RuleSet
-from alerting.rules.mended import Json
 from exporter.errors import ConfigError
 from exporter.words import count
 

@@ -37,7 +37,7 @@ class Announcer:
                 if memory != before:
                     state.put(_KIND, "memory", memory.model_dump(mode="json"))
         except StateError:
-            # A failure can be mended, and gone from the verdicts, by the time that the file is back.
+            # A failure can be fixed, and gone from the verdicts, by the time that the file is back.
             if not _failures(moment) <= set().union(*map(_failures, self._missed)):
                 self._missed.append(moment)
             raise

@@ -38,7 +38,7 @@ def blindness(reading: Reading[object], secrets: Collection[str]) -> Problem:
 
 
 def out_of_sight(verdict: DagVerdict | None) -> Status | None:
-    """Why a DAG's problems can vanish without having been mended."""
+    """Why a DAG's problems can vanish without having been fixed."""
     if verdict is None:
         return Status.DELETED
     if verdict.dag.import_error:

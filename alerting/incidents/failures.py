@@ -3,9 +3,9 @@
 from alerting.incidents.conditions import out_of_sight
 from alerting.incidents.model import Kind, Memory, Problem, SeenFailure, Status
 from alerting.tracebacks.trace import Attempt
+from exporter.model.facts import Run, newest_finished
+from exporter.model.links import Links, execution_date
 from exporter.settings import DAY, HOUR
-from exporter.sources.airflow.facts import Run, newest_finished
-from exporter.sources.airflow.links import Links, execution_date
 from exporter.verdicts.failures import went_wrong
 from exporter.verdicts.model import AirflowVerdicts, DagVerdict, Failure, FailureStatus
 
@@ -84,7 +84,7 @@ def outcome(verdict: DagVerdict | None, problem: Problem) -> tuple[Status, str |
 
 
 def _success_since(verdict: DagVerdict, problem: Problem, failed: Run | None) -> Run | None:
-    """The failed run itself, once mended; else a newer one that ended after the failure."""
+    """The failed run itself, once fixed; else a newer one that ended after the failure."""
     newest = newest_finished(verdict.facts.runs)
     if newest and (newest.due < problem.details["due"] or (newest.ended or 0) < problem.details["time"]):
         newest = None

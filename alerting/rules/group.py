@@ -12,7 +12,7 @@ from urllib.parse import urlencode
 from requests.utils import requote_uri
 
 from alerting.rules import silence
-from alerting.rules.mended import AboveZero, AlertGroup, AlertRule, InstantQuery, Json
+from alerting.rules.grafanalib_compat import AboveZero, AlertGroup, AlertRule, InstantQuery, Json
 from alerting.rules.monitoring import monitoring_rules
 from alerting.rules.queries import JobQueries
 from alerting.rules.rule import Rule

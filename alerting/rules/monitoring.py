@@ -17,7 +17,7 @@ def watchdog(job: JobQueries) -> Rule:
         # After a failed query there are no labels to take the job from.
         summary="Nothing is watching Airflow: no data from job {{ " + quoted(job.job) + " }}",
         description="airflow-oncall is down or is not scraped under this job, or Grafana cannot query the datasource."
-        " Failures go unnoticed until this is mended. Check the process, then the scraper's page of targets.",
+        " Failures go unnoticed until this is fixed. Check the process, then the scraper's page of targets.",
         panel=_LIVE_OR_BLIND,
         pending="2m",
         when_unknown="Alerting",

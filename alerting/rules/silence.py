@@ -4,7 +4,7 @@ A rule that names a contact point bypasses the policies. Grafana provisions none
 a webhook under a name that cannot resolve, and a mute timing for the whole day keeps Grafana from ever trying it.
 """
 
-from alerting.rules.mended import Json
+from alerting.rules.grafanalib_compat import Json
 
 NAME = "airflow-oncall-silent"
 INTEGRATION: Json = {"uid": NAME, "type": "webhook", "settings": {"url": "http://silent.invalid/"}}

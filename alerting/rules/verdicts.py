@@ -20,7 +20,7 @@ def _failures(job: JobQueries) -> list[Rule]:
             query=job.problems(job.folded(catalog.DAG_FAILING), "airflow"),
             summary="DAG {{ $labels.dag_id }} is failing",
             description="Its newest finished run failed, or is green with a failed task."
-            " The panel names the task and links to its log. Mend the cause, then clear the task.",
+            " The panel names the task and links to its log. Fix the cause, then clear the task.",
             panel=Panel(ONCALL_UID, 10),
         ),
         Rule(
@@ -29,7 +29,7 @@ def _failures(job: JobQueries) -> list[Rule]:
             query=job.problems(f"{job.folded(catalog.TASK_FAILED)} and on (dag_id, run_id) {unfinished}", "airflow"),
             summary="Task {{ $labels.task_id }} of DAG {{ $labels.dag_id }} failed",
             description="It has no retries left, and run {{ $labels.run_id }} is still going."
-            " Read the task's log, mend the cause, then clear the task.",
+            " Read the task's log, fix the cause, then clear the task.",
             panel=Panel(ONCALL_UID, 10),
         ),
         Rule(

@@ -34,7 +34,7 @@ class StateError(OncallError):
 
 
 class StateStore:
-    """Opens the file for each transaction, so one that was mended, replaced or removed is picked up by the next."""
+    """Opens the file for each transaction, so one that was fixed, replaced or removed is picked up by the next."""
 
     def __init__(self, state_dir: Path, clock: Callable[[], float] = time.time) -> None:
         self.path = state_dir / FILE_NAME

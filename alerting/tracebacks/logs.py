@@ -9,7 +9,7 @@ import requests
 from alerting.settings import TracebackSettings
 from alerting.tracebacks.trace import Attempt
 from exporter.errors import SourceError, first_line
-from exporter.sources.airflow.facts import Release
+from exporter.model.facts import Release
 from exporter.sources.http import HttpClient
 
 TAIL_BYTES = 500_000

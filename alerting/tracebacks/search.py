@@ -9,8 +9,8 @@ from alerting.tracebacks.log_text import failure_in_log
 from alerting.tracebacks.logs import read_log
 from alerting.tracebacks.trace import Attempt, Trace, make_trace
 from exporter.errors import SourceError
+from exporter.model.facts import Release
 from exporter.settings import MINUTE
-from exporter.sources.airflow.facts import Release
 
 log = logging.getLogger(__name__)
 

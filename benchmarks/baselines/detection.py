@@ -68,8 +68,8 @@ def score_kind(kind: Kind, seed: int, dags: int) -> dict[str, list[Score]]:
 def _score(simulated: SimulatedDag) -> dict[str, Score]:
     scores = {rule: Score() for rule in RULES}
     successes = [run for run in simulated.runs if run.state == "success"]
-    for run, earlier, study in replay(simulated.dag, simulated.runs, successes, Thresholds()):
-        if baseline := study.baseline(run):
+    for run, earlier, dag_timing in replay(simulated.dag, simulated.runs, successes, Thresholds()):
+        if baseline := dag_timing.baseline(run):
             durations = list(islice((each.duration or 0 for each in earlier if each.state == "success"), 20))
             limits = {OURS: baseline.limit} | {name: rule(durations) for name, rule in SIMPLE_RULES.items()}
             for name, limit in limits.items():

@@ -6,11 +6,11 @@ from random import Random
 from typing import NamedTuple
 
 from benchmarks.baselines.warehouse import new_dag, new_run
+from exporter.model.facts import NO_STATE, DagFacts, Run, Structure, Task
+from exporter.model.retention import retained, runs_with_tasks
 from exporter.settings import DAY, MINUTE
-from exporter.sources.airflow.facts import NO_STATE, DagFacts, Run, Structure, Task
-from exporter.sources.airflow.retention import retained, runs_with_tasks
 from exporter.verdicts.thresholds import Thresholds
-from exporter.verdicts.timing.study import Study
+from exporter.verdicts.timing.dag_timing import DagTiming
 
 TASKS = 12
 TASK_NOISE = 0.15
@@ -71,7 +71,7 @@ def _halfway_errors(
     known = {each.id: its_tasks for each, its_tasks in past.items() if each.id in detailed}
     known[run.id] = tuple(_as_of(task, now) for task in tasks)
     with_edges, without = (
-        Study(DagFacts(new_dag(DAY), runs, known, structure), Thresholds()).timing(now).running[0]
+        DagTiming(DagFacts(new_dag(DAY), runs, known, structure), Thresholds()).timing(now).running[0]
         for structure in (pipeline.structure, None)
     )
     forecasts = with_edges.expected_finish, without.expected_finish, run.due + (with_edges.usual or 0)

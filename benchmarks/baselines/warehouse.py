@@ -5,10 +5,10 @@ from datetime import UTC, datetime
 from random import Random
 from typing import NamedTuple
 
+from exporter.model.facts import Dag, Run, RunKind
+from exporter.model.schedule import parse_schedule
 from exporter.settings import DAY, HOUR, MINUTE
 from exporter.settings import UTC as UTC_ZONE
-from exporter.sources.airflow.facts import Dag, Run, RunKind
-from exporter.sources.airflow.schedule import parse_schedule
 
 START = datetime(2026, 1, 5, tzinfo=UTC).timestamp()
 DAYS = 70

@@ -1,4 +1,4 @@
-"""grafanalib 0.7.1 writes JSON for Grafana 6 to 9. This is the one place that mends it for Grafana 11 and later."""
+"""grafanalib 0.7.1 writes JSON for Grafana 6 to 9. This is the one place that fixes it for Grafana 11 and later."""
 
 import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -103,7 +103,7 @@ def dashboard(datasource_uid: str, layout: Iterable[Row | Band], variables: list
     )
     plain = json.loads(json.dumps(stock, default=lambda part: part.to_json_data()))
     board = _only(_DASHBOARD_KEYS, _without_nulls(plain))
-    return board | {"panels": [_mended(stock_panel, datasource) for stock_panel in board["panels"]]}
+    return board | {"panels": [_repaired(stock_panel, datasource) for stock_panel in board["panels"]]}
 
 
 def _placed(layout: Iterable[Row | Band]) -> Iterator[Panel]:
@@ -122,19 +122,19 @@ def _placed(layout: Iterable[Row | Band]) -> Iterator[Panel]:
         y += part.height
 
 
-def _mended(stock: Json, datasource: Json) -> Json:
+def _repaired(stock: Json, datasource: Json) -> Json:
     if stock["type"] == "row":
         return _only(_ROW_KEYS, stock)
-    mended = _only(_PANEL_KEYS, stock) | {"datasource": datasource}
-    mended["targets"] = [
+    repaired = _only(_PANEL_KEYS, stock) | {"datasource": datasource}
+    repaired["targets"] = [
         _only(_TARGET_KEYS, query) | {"range": not query["instant"], "datasource": datasource}
         for query in stock["targets"]
     ]
     # A bar gauge's `fieldOptions` would overwrite its unit, limits and calculation; the others are no longer read.
     for legacy in ("fieldOptions", "showThresholdLabels", "showThresholdMarkers"):
-        mended["options"].pop(legacy, None)
-    mended["fieldConfig"]["defaults"].get("custom", {}).pop("displayMode", None)
-    return mended
+        repaired["options"].pop(legacy, None)
+    repaired["fieldConfig"]["defaults"].get("custom", {}).pop("displayMode", None)
+    return repaired
 
 
 def _only(keys: str, stock: Json) -> Json:

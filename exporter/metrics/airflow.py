@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from exporter.metrics import catalog
 from exporter.metrics.metric import Sample
-from exporter.sources.airflow.facts import FINISHED_RUN_STATES
-from exporter.sources.airflow.links import Links
+from exporter.model.facts import FINISHED_RUN_STATES
+from exporter.model.links import Links
 from exporter.verdicts.model import AirflowVerdicts, DagVerdict, Failure, FailureStatus
 
 EARLIER_FAILURES_KEPT = 3

@@ -68,7 +68,7 @@ DAG_FAILING = _gauge("dag_failing", "dag_id",
 DAG_FAILURE_STREAK = _gauge("dag_failure_streak", "dag_id",
     "Bad runs in a row, only while the DAG is failing. 1 is a one-off.")
 RUN_FAILURE_INFO = _gauge("run_failure_info", "dag_id run_id status cause url",
-    "1 for each unmended bad run. `status` is `failing` (the newest finished), `unfinished` or `earlier` (in 24 h)."
+    "1 for each unfixed bad run. `status` is `failing` (the newest finished), `unfinished` or `earlier` (in 24 h)."
     " `cause` names the failed tasks, and `url` leads to the first one's log.")
 RUN_FAILURE_TIME = _gauge("run_failure_timestamp_seconds", "dag_id run_id", "When such a run first went wrong.")
 RUN_BLOCKED_TASKS = _gauge("run_blocked_tasks", "dag_id run_id", "Task instances in `upstream_failed` in such a run.")

@@ -14,8 +14,8 @@ from exporter.metrics.metric import Metric, Sample
 from exporter.metrics.statsd import statsd_samples, statsd_task_samples
 from exporter.metrics.timing import timing_samples, timing_task_samples
 from exporter.metrics.workers import workers_samples
+from exporter.model.links import Links
 from exporter.snapshot import Snapshot
-from exporter.sources.airflow.links import Links
 from exporter.verdicts.model import AirflowVerdicts, DagVerdict
 
 MAX_BYTES = 15_000_000

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from exporter.metrics import catalog
 from exporter.metrics.metric import Sample
-from exporter.sources.airflow.links import Links
+from exporter.model.links import Links
 from exporter.verdicts.model import DagVerdict
 from exporter.verdicts.timing.model import Timing
 

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from itertools import islice
 from statistics import fmean
 
+from exporter.model.facts import FINISHED_RUN_STATES, UNFINISHED_RUN_STATES, DagFacts, Run, RunKind
+from exporter.model.retention import LEAST_RUNS, is_recent
 from exporter.settings import DAY, HOUR
-from exporter.sources.airflow.facts import FINISHED_RUN_STATES, UNFINISHED_RUN_STATES, DagFacts, Run, RunKind
-from exporter.sources.airflow.retention import LEAST_RUNS, is_recent
 from exporter.verdicts.model import Activity
 
 

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
-from exporter.sources.airflow.facts import (
+from exporter.model.facts import (
     ACTIVE_TASK_STATES,
     FINISHED_TASK_STATES,
     NO_STATE,

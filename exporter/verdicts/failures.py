@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from itertools import takewhile
 
-from exporter.sources.airflow.facts import DagFacts, Run, Structure, Task, newest_finished
-from exporter.sources.airflow.retention import is_recent
+from exporter.model.facts import DagFacts, Run, Structure, Task, newest_finished
+from exporter.model.retention import is_recent
 from exporter.verdicts.model import Failure, FailureStatus, Streak
 from exporter.verdicts.thresholds import Thresholds
 
 
-def _mended_by_hand(tasks: Sequence[Task], structure: Structure | None) -> bool:
+def _fixed_by_hand(tasks: Sequence[Task], structure: Structure | None) -> bool:
     """Of a green run with a failed task. Airflow would have failed it, had a leaf failed or been blocked."""
     bad = [task for task in tasks if task.failed or task.blocked]
     if structure:
@@ -25,7 +25,7 @@ def went_wrong(facts: DagFacts, run: Run) -> bool:
         return True
     if not any(task.failed for task in tasks):
         return False
-    return run.state != "success" or not _mended_by_hand(tasks, facts.structure)
+    return run.state != "success" or not _fixed_by_hand(tasks, facts.structure)
 
 
 def judge_streak(facts: DagFacts, thresholds: Thresholds, now: float) -> Streak | None:

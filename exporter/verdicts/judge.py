@@ -7,9 +7,9 @@ and the moments that Airflow does not record, such as when a DAG was unpaused.
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
+from exporter.model.facts import ActiveTask, AirflowFacts, DagFacts, Run
+from exporter.model.links import Links
 from exporter.settings import DAY
-from exporter.sources.airflow.facts import ActiveTask, AirflowFacts, DagFacts, Run
-from exporter.sources.airflow.links import Links
 from exporter.sources.airflow.settings import AirflowSettings
 from exporter.verdicts.activity import summarize, unchanged_until
 from exporter.verdicts.capacity import count_tasks, judge_pools, judge_queues, work_in_hand
@@ -18,7 +18,7 @@ from exporter.verdicts.model import AirflowVerdicts, DagVerdict, PoolUse, StuckR
 from exporter.verdicts.overdue import judge_lateness
 from exporter.verdicts.stuck import StuckJudge, judge_waiting, ready_since
 from exporter.verdicts.thresholds import Thresholds, VerdictSettings
-from exporter.verdicts.timing.study import Study
+from exporter.verdicts.timing.dag_timing import DagTiming
 
 
 class _Past:
@@ -27,7 +27,7 @@ class _Past:
     def __init__(self, facts: DagFacts, thresholds: Thresholds) -> None:
         self.facts = facts
         self.thresholds = thresholds
-        self.study = Study(facts, thresholds)
+        self.dag_timing = DagTiming(facts, thresholds)
         self._valid = (0.0, -1.0)
 
     def age_to(self, now: float, window: float) -> None:
@@ -76,7 +76,7 @@ class Judge:
                 tuple(sorted(stuck)),
                 judge_waiting(tasks, now),
                 lateness,
-                past.study.timing(now),
+                past.dag_timing.timing(now),
                 past.activity,
             )
         self._held_back_until = held_back_until
@@ -104,7 +104,9 @@ class Judge:
     def _stuck_tasks(
         self, past: _Past, tasks: Sequence[ActiveTask], facts: AirflowFacts, pools: Mapping[str, PoolUse], links: Links
     ) -> dict[StuckTask, ActiveTask]:
-        judge = StuckJudge(past.facts, past.thresholds, past.study.task_limit, pools, facts.queue_last_start, facts.now)
+        judge = StuckJudge(
+            past.facts, past.thresholds, past.dag_timing.task_limit, pools, facts.queue_last_start, facts.now
+        )
         longest: dict[tuple[str, str, StuckReason], tuple[float, ActiveTask, Run | None]] = {}
         for task in sorted(tasks, key=lambda task: task.map_index):
             run = None if task.run_pk is None else past.facts.runs_by_id.get(task.run_pk)

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import NamedTuple
 
-from exporter.sources.airflow.facts import Dag, DagFacts, ImportFault, Run, Task
-from exporter.sources.airflow.links import Links
+from exporter.model.facts import Dag, DagFacts, ImportFault, Run, Task
+from exporter.model.links import Links
 from exporter.verdicts.timing.model import Timing
 
 
@@ -20,7 +20,7 @@ class FailureStatus(StrEnum):
 
 
 class Failure(NamedTuple):
-    """A run that failed or holds a failed task, and has not been mended."""
+    """A run that failed or holds a failed task, and has not been fixed."""
 
     run: Run
     status: FailureStatus

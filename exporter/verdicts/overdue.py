@@ -1,7 +1,7 @@
 """Whether a run that the clock calls for has failed to start."""
 
-from exporter.sources.airflow.facts import UNFINISHED_RUN_STATES, DagFacts, Run, RunKind
-from exporter.sources.airflow.schedule import ScheduleKind
+from exporter.model.facts import UNFINISHED_RUN_STATES, DagFacts, Run, RunKind
+from exporter.model.schedule import ScheduleKind
 from exporter.verdicts.model import Lateness
 from exporter.verdicts.thresholds import Thresholds
 

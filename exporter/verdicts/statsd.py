@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from exporter.errors import SourceError
-from exporter.sources.airflow.facts import DagFacts
+from exporter.model.facts import DagFacts
 from exporter.sources.statsd.names import Timer, flatten
 from exporter.sources.statsd.pairing import Total
 from exporter.sources.statsd.source import StatsdFacts

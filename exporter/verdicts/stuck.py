@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 
-from exporter.sources.airflow.facts import ActiveTask, DagFacts, Run, RunKind
+from exporter.model.facts import ActiveTask, DagFacts, Run, RunKind
 from exporter.verdicts.model import PoolUse, StuckReason, WaitingTask
 from exporter.verdicts.thresholds import Thresholds
 

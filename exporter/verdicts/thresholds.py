@@ -5,8 +5,8 @@ from typing import Self
 
 from pydantic import Field, model_validator
 
+from exporter.model.facts import Dag
 from exporter.settings import DAY, HOUR, MINUTE, Duration, Section
-from exporter.sources.airflow.facts import Dag
 
 
 class Thresholds(Section):

@@ -162,5 +162,5 @@ def test_the_command_warns_of_a_wrong_clock_and_fails_only_on_a_fault():
         url = Recordings(server).load("3.3.2").url
         warned, failed = (run_cli("doctor", airflow__database_url=each) for each in (url, url + "_typo"))
     assert "warn clock        ours is 20 min off the database's" in warned.stdout
-    assert "To mend: check the host" in failed.stdout
+    assert "To fix: check the host" in failed.stdout
     assert (warned.returncode, failed.returncode) == (0, 1)

@@ -5,7 +5,7 @@ import pytest
 
 from alerting.state.store import StateError
 from exporter.errors import ConfigError
-from tests.support.announcements import DUTY, TRACEBACK, bad, callback, dag, good, mended
+from tests.support.announcements import DUTY, TRACEBACK, bad, callback, dag, fixed, good
 from tests.support.servers import wait_for
 
 GOOD, BAD = good(), bad()
@@ -47,10 +47,10 @@ def test_an_unusable_state_file_loses_nothing_and_recovers_nothing(channel):
     channel.show(lasting)
     with unusable_state(channel):
         channel.service.receive_callback(callback(BAD))
-        for state in (BAD, mended(BAD)):
+        for state in (BAD, fixed(BAD)):
             with pytest.raises(StateError):
                 channel.show(lasting, dag(GOOD, state))
-    channel.show(lasting, dag(GOOD, mended(BAD)))
+    channel.show(lasting, dag(GOOD, fixed(BAD)))
 
     assert [root.text.partition(" (")[0].splitlines()[0] for root in channel.roots] == [
         "🔴 lasting failed at validate",

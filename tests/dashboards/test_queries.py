@@ -88,11 +88,11 @@ def bad_night(current_task):
         *dag("sales.eu", "shop", "daily", long=1),
         *dag("sales_eu", "shop", "hourly", failing=1, stuck=1),
         *dag("billing", "finance", "daily", failing=1, overdue=1200),
-        *dag("mended", "finance", "daily", overdue=None),
+        *dag("fixed", "finance", "daily", overdue=None),
         *failure("sales_eu", "r3", "failing", 1000),
         *failure("sales_eu", "r2", "earlier", 900),
         *failure("billing", "r7", "failing", 2000),
-        *failure("mended", "r1", "earlier", 3000),
+        *failure("fixed", "r1", "earlier", 3000),
         c.DAG_FAILURE_STREAK.sample(3, "sales_eu"),
         c.DAG_FAILURE_STREAK.sample(1, "billing"),
         c.TASK_STUCK.sample(700, "sales_eu", "r4", "load", "queued"),
@@ -223,7 +223,7 @@ def test_failing_runs_come_first_and_a_streak_is_one_row(url):
     assert rows(url, "oncall-10", "dag_id", "cause", "Broken for", "Blocked", "owners", "url", job="bad") == [
         ("billing", "validate", 1, 2, "finance", "http://airflow/r7"),
         ("sales_eu", "validate", 3, 2, "shop", "http://airflow/r3"),
-        ("mended", "validate", -1, 2, "finance", "http://airflow/r1"),
+        ("fixed", "validate", -1, 2, "finance", "http://airflow/r1"),
     ]
 
 
@@ -239,7 +239,7 @@ def test_the_other_tables_on_a_bad_night(url):
     assert rows(url, "oncall-12", "dag_id", "state", "For", "Usual", "url", job="bad") == [
         ("sales.eu", "running long", 1800, 600, "http://airflow/r9"),
         ("billing", "overdue", 1200, 600, "http://airflow/billing"),
-        ("mended", "next run unknown", None, 600, "http://airflow/mended"),
+        ("fixed", "next run unknown", None, 600, "http://airflow/fixed"),
     ]
     assert rows(url, "oncall-13", "metric", "State", "Late by", job="bad") == [("orders", 0, 3600), ("visits", 1, None)]
     assert rows(url, "oncall-17", "subject", "problem", job="bad") == [
@@ -300,7 +300,7 @@ def test_a_second_replica_changes_no_panel(url, job):
 
 def test_replicas_that_are_out_of_step_give_one_row(url):
     assert rows(url, "long-7", "dag_id", job="out-of-step") == [("sales.eu",)]
-    assert rows(url, "oncall-12", "dag_id", job="out-of-step") == [("sales.eu",), ("billing",), ("mended",)]
+    assert rows(url, "oncall-12", "dag_id", job="out-of-step") == [("sales.eu",), ("billing",), ("fixed",)]
 
 
 def test_owner_and_tag_filters(url):
@@ -314,7 +314,7 @@ def test_owner_and_tag_filters(url):
 def test_means_prefer_statsd_unless_it_is_absent_or_distrusted(url):
     assert sorted(rows(url, "long-16", "dag_id", "source", "rows", job="bad")) == [
         ("billing", "database", 120),
-        ("mended", "database", 120),
+        ("fixed", "database", 120),
         ("sales.eu", "statsd", 118),
         ("sales_eu", "database", 120),
     ]

@@ -92,7 +92,7 @@ def test_failing_dags(gauges, dags):
 
 
 def test_failed_tasks_are_told_from_those_they_blocked(gauges, recorded):
-    # marked_success was mended by hand, and file_removed is gone.
+    # marked_success was fixed by hand, and file_removed is gone.
     tasks = [
         t for t in recorded.expected["failed_task_instances"] if t["dag_id"] not in ("marked_success", "file_removed")
     ]

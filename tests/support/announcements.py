@@ -33,7 +33,7 @@ def cleared(failed):
     return failed[0]._replace(state="running", ended=None), [task("validate", "none")]
 
 
-def mended(failed):
+def fixed(failed):
     return failed[0]._replace(state="success"), [task("validate", "success", NOW, NOW + 1, try_number=2)]
 
 

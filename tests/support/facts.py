@@ -3,8 +3,7 @@
 import itertools
 from datetime import UTC, datetime
 
-from exporter.settings import UTC as UTC_ZONE
-from exporter.sources.airflow.facts import (
+from exporter.model.facts import (
     ActiveTask,
     AirflowFacts,
     Dag,
@@ -15,8 +14,9 @@ from exporter.sources.airflow.facts import (
     Structure,
     Task,
 )
-from exporter.sources.airflow.retention import newest_first
-from exporter.sources.airflow.schedule import parse_schedule
+from exporter.model.retention import newest_first
+from exporter.model.schedule import parse_schedule
+from exporter.settings import UTC as UTC_ZONE
 from exporter.sources.airflow.settings import AirflowSettings
 from exporter.verdicts.judge import Judge
 from exporter.verdicts.thresholds import VerdictSettings

@@ -8,7 +8,7 @@ from typer.testing import CliRunner
 from airflow_oncall.cli import app
 from exporter.settings import DAY
 from exporter.verdicts.thresholds import Thresholds
-from exporter.verdicts.timing.study import Study
+from exporter.verdicts.timing.dag_timing import DagTiming
 from tests.support.facts import NOW, dag_facts, run, structure, task
 
 CHAIN_EDGES = {"ingest": ["validate"], "validate": ["transform"], "transform": ["load"], "load": []}
@@ -44,8 +44,8 @@ def facts_of(tasks_by_run, edges=None, **dag_fields):
     return dag_facts(tasks_by_run, tasks_by_run, structure=structure(edges) if edges else None, **dag_fields)
 
 
-def study_of(tasks_by_run, edges=None, **dag_fields):
-    return Study(facts_of(tasks_by_run, edges, **dag_fields), Thresholds())
+def timing_of(tasks_by_run, edges=None, **dag_fields):
+    return DagTiming(facts_of(tasks_by_run, edges, **dag_fields), Thresholds())
 
 
 def add_dag(recording, dag_id, tasks_by_run, edges=None):

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from functools import cached_property
 
 from exporter.errors import ConfigError
-from exporter.sources.airflow import retention
-from exporter.sources.airflow.facts import Dag, DagFacts, Run, Structure
+from exporter.model import retention
+from exporter.model.facts import Dag, DagFacts, Run, Structure
 from exporter.sources.airflow.inventory import DagRow
 from exporter.sources.airflow.queries import Queries
 from exporter.sources.airflow.runs import to_run

@@ -9,9 +9,9 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 from sqlalchemy import Boolean, Connection, Text, cast, func, select, type_coerce
 
 from exporter.errors import SourceError
+from exporter.model.facts import Dag, ImportFault, Pool, Structure
+from exporter.model.schedule import parse_schedule
 from exporter.settings import MINUTE
-from exporter.sources.airflow.facts import Dag, ImportFault, Pool, Structure
-from exporter.sources.airflow.schedule import parse_schedule
 from exporter.sources.airflow.schema import Schema
 from exporter.sources.airflow.unix_time import as_time
 

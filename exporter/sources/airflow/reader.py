@@ -10,9 +10,9 @@ from collections.abc import Callable, Mapping, Sequence
 
 from sqlalchemy import Connection
 
+from exporter.model.facts import ActiveTask, AirflowFacts
 from exporter.settings import DAY, HOUR
 from exporter.sources.airflow.batches import batches
-from exporter.sources.airflow.facts import ActiveTask, AirflowFacts
 from exporter.sources.airflow.inventory import DagRow
 from exporter.sources.airflow.queries import Queries
 from exporter.sources.airflow.runs import RunRow, to_run

@@ -6,10 +6,10 @@ from typing import Any
 
 from sqlalchemy import Connection, bindparam, func, or_, select
 
+from exporter.model.facts import FINISHED_RUN_STATES, NO_STATE, UNFINISHED_RUN_STATES, Run, RunKind
+from exporter.model.schedule import Schedule
 from exporter.settings import DAY
 from exporter.sources.airflow.batches import KEYS, rows_for
-from exporter.sources.airflow.facts import FINISHED_RUN_STATES, NO_STATE, UNFINISHED_RUN_STATES, Run, RunKind
-from exporter.sources.airflow.schedule import Schedule
 from exporter.sources.airflow.schema import Schema
 from exporter.sources.airflow.unix_time import UnixTime, as_time
 

@@ -22,7 +22,7 @@ from sqlalchemy import (
 )
 
 from exporter.errors import SourceError
-from exporter.sources.airflow.facts import Release
+from exporter.model.facts import Release
 
 REQUIRED_TABLES = ("dag", "dag_run", "task_instance", "task_reschedule", "job", "slot_pool", "import_error")
 # Tables that old versions lack, each with a column that came no earlier than it.

@@ -10,8 +10,8 @@ from typing import Any
 from sqlalchemy import Connection, Text, bindparam, cast, select
 
 from exporter.errors import first_line
+from exporter.model.facts import Structure
 from exporter.sources.airflow.batches import KEYS, rows_for
-from exporter.sources.airflow.facts import Structure
 from exporter.sources.airflow.schema import Schema
 
 log = logging.getLogger(__name__)

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import Connection, Executable, case, func, select
 
+from exporter.model.facts import ACTIVE_TASK_STATES, FINISHED_TASK_STATES, NO_STATE, ActiveTask, Task
 from exporter.sources.airflow.batches import KEYS, rows_for
-from exporter.sources.airflow.facts import ACTIVE_TASK_STATES, FINISHED_TASK_STATES, NO_STATE, ActiveTask, Task
 from exporter.sources.airflow.schema import Schema
 from exporter.sources.airflow.unix_time import as_time
 

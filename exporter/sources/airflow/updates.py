@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 from sqlalchemy import Connection
 
+from exporter.model import retention
+from exporter.model.facts import Dag, DagFacts, Run, Structure, Task, newest_finished
 from exporter.settings import DAY
-from exporter.sources.airflow import retention
-from exporter.sources.airflow.facts import Dag, DagFacts, Run, Structure, Task, newest_finished
 from exporter.sources.airflow.inventory import DagRow
 from exporter.sources.airflow.queries import Queries
 from exporter.sources.airflow.runs import RunRow, to_run

@@ -6,8 +6,8 @@ from zoneinfo import ZoneInfo
 
 from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, field_validator
 
+from exporter.model.schedule import ScheduleKind, parse_schedule
 from exporter.settings import HOUR, MINUTE, UTC, Duration, Interval, Section, Zone
-from exporter.sources.airflow.schedule import ScheduleKind, parse_schedule
 from exporter.sources.database import DatabaseUrl, parse_url
 
 

@@ -9,8 +9,8 @@ from math import inf
 from statistics import median, median_high, median_low
 from typing import NamedTuple
 
+from exporter.model.facts import Run, RunKind
 from exporter.settings import DAY, HOUR, UTC
-from exporter.sources.airflow.facts import Run, RunKind
 from exporter.verdicts.thresholds import Thresholds
 from exporter.verdicts.timing.model import Baseline
 

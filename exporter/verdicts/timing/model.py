@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from exporter.sources.airflow.facts import Run, Task
+from exporter.model.facts import Run, Task
 
 
 class Baseline(NamedTuple):

@@ -3,17 +3,17 @@
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from exporter.sources.airflow.facts import Dag, DagFacts, Run
-from exporter.sources.airflow.retention import retained
+from exporter.model.facts import Dag, DagFacts, Run
+from exporter.model.retention import retained
 from exporter.verdicts.thresholds import Thresholds
-from exporter.verdicts.timing.study import Study
+from exporter.verdicts.timing.dag_timing import DagTiming
 
 
 class Replayed(NamedTuple):
     run: Run
     earlier: tuple[Run, ...]
     """What the reader would have held at its start; newest first."""
-    study: Study
+    dag_timing: DagTiming
 
 
 def replay(dag: Dag, history: Iterable[Run], wanted: Iterable[Run], thresholds: Thresholds) -> Iterator[Replayed]:
@@ -25,4 +25,4 @@ def replay(dag: Dag, history: Iterable[Run], wanted: Iterable[Run], thresholds: 
         while to_come and to_come[-1][0] < started:
             ended.append(to_come.pop()[2])
         held = retained([*ended, *held], started)
-        yield Replayed(run, held, Study(DagFacts(dag, held, {}), thresholds))
+        yield Replayed(run, held, DagTiming(DagFacts(dag, held, {}), thresholds))

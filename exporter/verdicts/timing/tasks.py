@@ -6,7 +6,7 @@ from functools import cached_property
 from statistics import median, median_low
 from typing import NamedTuple
 
-from exporter.sources.airflow.facts import Task
+from exporter.model.facts import Task
 from exporter.verdicts.thresholds import Thresholds
 from exporter.verdicts.timing.baseline import History, Observation, Rhythm, with_limit
 from exporter.verdicts.timing.graph import Graph

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple
 
-from exporter.sources.airflow.facts import ACTIVE_TASK_STATES, FINISHED_TASK_STATES, Run, Task
+from exporter.model.facts import ACTIVE_TASK_STATES, FINISHED_TASK_STATES, Run, Task
 from exporter.verdicts.timing.graph import Graph
 from exporter.verdicts.timing.model import Baseline, Step
 

@@ -2,7 +2,7 @@ import pytest
 
 from airflow_oncall.durations.story import fine_duration, where_time_went
 from tests.support.facts import NOW
-from tests.support.timing import ROW, ROW_EDGES, daily, executed, study_of
+from tests.support.timing import ROW, ROW_EDGES, daily, executed, timing_of
 
 
 @pytest.mark.parametrize(
@@ -30,7 +30,7 @@ from tests.support.timing import ROW, ROW_EDGES, daily, executed, study_of
 )
 def test_where_the_time_went(spans, seconds, sentence):
     runs = daily(ROW) | executed(NOW, dict(zip(ROW, spans, strict=True)))
-    assert where_time_went(study_of(runs, ROW_EDGES).timing(NOW + seconds).steps, seconds, usual=2700) == sentence
+    assert where_time_went(timing_of(runs, ROW_EDGES).timing(NOW + seconds).steps, seconds, usual=2700) == sentence
 
 
 @pytest.mark.parametrize(

@@ -87,11 +87,11 @@ def test_the_terminal_names_the_thread_and_prints_text_as_it_is(capsys):
     terminal = connect(ChatSettings(kind="Terminal"))
     root = terminal.post(parse('<b>[red]etl[/] :smile:</b>\n<a href="http://airflow/x">run</a>'), "a")
     terminal.post(parse('<mention who="U1">duty-a</mention><pre>\x1b[2Jboom</pre>'), "b", root)
-    terminal.edit(parse("mended"), "c", root)
+    terminal.edit(parse("fixed"), "c", root)
     lines = [line.split("  ")[-1].strip() for line in map(str.strip, capsys.readouterr().out.splitlines()) if line]
     title = "[red]etl[/] :smile:"
     assert lines[:3] == ["new message", title, "run (http://airflow/x)"]
-    assert lines[3:] == [f"↳ reply to “{title}”", "@duty-a", "boom", f"✎ edit of “{title}”", "mended"]
+    assert lines[3:] == [f"↳ reply to “{title}”", "@duty-a", "boom", f"✎ edit of “{title}”", "fixed"]
 
 
 @pytest.mark.parametrize(

@@ -1,8 +1,8 @@
 import pytest
 
 from exporter.feed import Reading
+from exporter.model.facts import ImportFault
 from exporter.settings import DAY, HOUR, MINUTE
-from exporter.sources.airflow.facts import ImportFault
 from exporter.verdicts.workers import WorkersVerdict
 from tests.support.announcements import DUTY, bad, dag, good
 from tests.support.facts import NOW, active, run

@@ -1,7 +1,7 @@
 import re
 
+from exporter.model.facts import ImportFault
 from exporter.settings import HOUR, MINUTE
-from exporter.sources.airflow.facts import ImportFault
 from exporter.verdicts.workers import WorkersVerdict
 from tests.support.announcements import DUTY, TRACEBACK, bad, callback, dag, good
 from tests.support.facts import NOW, active, run

@@ -3,9 +3,9 @@ from datetime import UTC, datetime
 
 import pytest
 
+from exporter.model.facts import Release, RunKind
 from exporter.settings import DAY, HOUR, MINUTE
-from exporter.sources.airflow.facts import Release, RunKind
-from tests.support.announcements import DUTY, TRACEBACK, bad, callback, cleared, dag, good, mended
+from tests.support.announcements import DUTY, TRACEBACK, bad, callback, cleared, dag, fixed, good
 from tests.support.facts import NOW, run, task
 
 GOOD, BAD = good(), bad()
@@ -89,7 +89,7 @@ def test_a_cleared_task_that_fails_again_without_a_new_try_is_news_too(channel):
 def test_a_callback_for_a_try_that_is_retried_mentions_nobody(channel):
     channel.service.receive_callback(callback(BAD))
     channel.show(dag(GOOD, (cleared(BAD)[0], [task("validate", "up_for_retry", NOW - 60)])))
-    channel.show(dag(GOOD, mended(BAD)))
+    channel.show(dag(GOOD, fixed(BAD)))
     assert channel.chat.posts() == []
 
 
@@ -238,7 +238,7 @@ def test_what_hides_a_failure_is_not_recovery(channel, dags, after, says):
     assert [says in reply.text for reply in channel.replies] == [False, True]
     assert not any("✅" in post.text for post in channel.chat.posts())
 
-    channel.show(dag(GOOD, mended(BAD)))
+    channel.show(dag(GOOD, fixed(BAD)))
     assert channel.roots[0].text.startswith("✅")
     assert channel.mentions == [DUTY]
 

@@ -44,9 +44,9 @@ def test_edits_coalesce_and_one_that_changes_nothing_is_not_sent(chat, outbox):
 
 def test_an_edit_made_while_the_post_is_under_way_follows_it(chat, outbox):
     outbox.post("key", "failing")
-    chat.intercept = lambda body: outbox.edit("key", "mended")
+    chat.intercept = lambda body: outbox.edit("key", "fixed")
     outbox.deliver()
-    assert texts(chat) == ["mended"]
+    assert texts(chat) == ["fixed"]
 
 
 def test_an_edit_is_not_lost_when_a_retry_is_answered_with_the_first_try(tmp_path):
@@ -56,9 +56,9 @@ def test_an_edit_is_not_lost_when_a_retry_is_answered_with_the_first_try(tmp_pat
         outbox.post("key", "failing")
         outbox.deliver()
         chat.intercept = lambda body: None
-        outbox.edit("key", "mended")
+        outbox.edit("key", "fixed")
         outbox.deliver()
-        assert texts(chat) == ["mended"]
+        assert texts(chat) == ["fixed"]
 
 
 def test_an_outage_of_two_years_loses_nothing_and_shows_in_the_gauges(chat, outbox):
@@ -208,11 +208,11 @@ def test_open_threads_move_to_a_new_chat_as_they_are_needed(chat, outbox):
         outbox.post(key)
     outbox.deliver()
     outbox.post("reply", thread="replied")
-    outbox.edit("edited", "mended")
+    outbox.edit("edited", "fixed")
     with MockTelegram() as other:
         outbox.use(other)
         outbox.deliver()
-        assert threads(other) == [("replied", None), ("reply", "replied"), ("mended", None)]
+        assert threads(other) == [("replied", None), ("reply", "replied"), ("fixed", None)]
 
 
 def test_pruning_keeps_the_roots_of_threads_in_use(chat, outbox):
@@ -231,9 +231,9 @@ def test_pruning_keeps_the_roots_of_threads_in_use(chat, outbox):
     assert kept() == {"open": "open", "open 1": ""}
 
     outbox.post("idle 2", thread="idle")
-    outbox.edit("open", "mended")
+    outbox.edit("open", "fixed")
     outbox.deliver()
-    assert threads(chat)[2:] == [("mended", None), ("open 1", "mended"), ("idle 2", None)]
+    assert threads(chat)[2:] == [("fixed", None), ("open 1", "fixed"), ("idle 2", None)]
 
 
 def test_a_revoked_token_shows_while_there_is_nothing_to_send(chat, outbox):

@@ -36,7 +36,7 @@ def test_grafana_accepts_every_rule(job, constraint):
     assert [rule["title"] for rule in rules(job) if constraint in violations(rule)] == []
 
 
-def test_those_constraints_refuse_what_grafanalib_writes_unmended():
+def test_those_constraints_refuse_what_grafanalib_writes_unfixed():
     stock = core.AlertRulev9(title="Stock", uid="stock", triggers=[core.Target(refId="A")]).to_json_data()
     assert {"is flat", "title", "condition", "noDataState"} <= set(violations(stock))
 

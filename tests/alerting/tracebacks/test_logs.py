@@ -9,7 +9,7 @@ from alerting.tracebacks.log_text import failure_in_log
 from alerting.tracebacks.logs import TAIL_BYTES, read_log
 from alerting.tracebacks.trace import Attempt
 from exporter.errors import SourceError
-from exporter.sources.airflow.facts import Release
+from exporter.model.facts import Release
 from tests.support.announcements import DUTY, bad, dag
 from tests.support.servers import wait_for
 from tests.support.task_logs import lay_out_log, recorded_log

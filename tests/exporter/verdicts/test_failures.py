@@ -1,7 +1,7 @@
 import pytest
 
+from exporter.model.facts import RunKind
 from exporter.settings import DAY, HOUR
-from exporter.sources.airflow.facts import RunKind
 from exporter.sources.airflow.structure import parse_structure
 from exporter.verdicts.model import FailureStatus
 from tests.support.facts import NOW, airflow_facts, dag_facts, judge, new_judge, run, structure, task
@@ -45,14 +45,14 @@ def test_a_green_run_with_a_failed_task_before_its_all_done_leaf_is_failing(edge
 
 
 @pytest.mark.parametrize("edges", [CHAIN, None])
-def test_a_green_run_with_a_blocked_leaf_was_mended_by_hand(edges):
+def test_a_green_run_with_a_blocked_leaf_was_fixed_by_hand(edges):
     green = run("success")
     tasks = {green: [task("load", "failed", NOW - 90, NOW - 80), task("cleanup", "upstream_failed", None, NOW - 79)]}
     found = verdict(green, tasks=tasks, structure=edges)
     assert (found.failing, found.failures) == (False, ())
 
 
-def test_a_failed_teardown_is_not_taken_for_a_mend():
+def test_a_failed_teardown_is_not_taken_for_a_fix():
     edges = parse_structure(
         {
             "dag": {

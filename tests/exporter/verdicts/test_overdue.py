@@ -1,7 +1,7 @@
 import pytest
 
+from exporter.model.facts import Release, RunKind
 from exporter.settings import DAY, HOUR
-from exporter.sources.airflow.facts import Release, RunKind
 from exporter.verdicts.model import Lateness
 from tests.support.facts import NOW, airflow_facts, dag_facts, judge, new_judge, run, structure
 

@@ -1,7 +1,7 @@
 import pytest
 
+from exporter.model.facts import Pool, RunKind
 from exporter.settings import DAY, HOUR, MINUTE
-from exporter.sources.airflow.facts import Pool, RunKind
 from tests.support.facts import NOW, active, airflow_facts, dag_facts, judge, new_judge, run, structure, task
 
 LIVE = run("running", NOW - 8 * HOUR)

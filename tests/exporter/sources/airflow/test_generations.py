@@ -2,7 +2,7 @@
 
 import pytest
 
-from exporter.sources.airflow.facts import Release
+from exporter.model.facts import Release
 from tests.exporter.test_recordings import *  # noqa: F403
 from tests.support import derived
 from tests.support.gauges import read_facts

@@ -7,9 +7,9 @@ from dataclasses import replace
 import pytest
 
 from exporter.metrics.exposition import Exposition
+from exporter.model import retention
 from exporter.settings import DAY, HOUR
 from exporter.sources.airflow import reader as reader_module
-from exporter.sources.airflow import retention
 from exporter.sources.airflow.reader import AirflowReader
 from exporter.sources.airflow.settings import AirflowSettings
 from tests.support.airflow_rows import AirflowRows

@@ -2,15 +2,15 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from exporter.sources.airflow.facts import ACTIVE_TASK_STATES, FINISHED_TASK_STATES, NO_STATE
+from exporter.model.facts import ACTIVE_TASK_STATES, FINISHED_TASK_STATES, NO_STATE
 from tests.support.facts import NOW, run, task
-from tests.support.timing import FORK, FORK_EDGES, daily, executed, study_of
+from tests.support.timing import FORK, FORK_EDGES, daily, executed, timing_of
 
 GAPPED = {"get_bookings": (10, 1210), "get_reviews": (10, 610), "build_report": (1240, 2140)}
 
 
 def steps_of(tasks_by_run, edges, after=10_000):
-    return {step.task.task_id: step for step in study_of(tasks_by_run, edges).timing(NOW + after).steps}
+    return {step.task.task_id: step for step in timing_of(tasks_by_run, edges).timing(NOW + after).steps}
 
 
 def critical(steps):
@@ -45,7 +45,7 @@ def test_with_no_edges_tasks_come_by_start_and_no_wait_or_path_is_claimed():
 )
 def test_expected_finish(so_far, after, finish, current):
     runs = daily(GAPPED) | executed(NOW, dict(zip(GAPPED, so_far, strict=True)))
-    [running] = study_of(runs, FORK_EDGES).timing(NOW + after).running
+    [running] = timing_of(runs, FORK_EDGES).timing(NOW + after).running
     assert (running.expected_finish - NOW, running.current_task) == (finish, current)
 
 
@@ -55,12 +55,12 @@ def test_expected_finish(so_far, after, finish, current):
 )
 def test_with_no_edges_a_running_task_is_followed_by_what_usually_follows_it(so_far, after, finish):
     runs = daily(GAPPED) | executed(NOW, dict(zip(GAPPED, so_far, strict=True)))
-    assert study_of(runs).timing(NOW + after).running[0].expected_finish == NOW + finish
+    assert timing_of(runs).timing(NOW + after).running[0].expected_finish == NOW + finish
 
 
 def test_a_task_that_awaits_a_retry_starts_afresh():
     tasks = [task("get_bookings", "up_for_retry", NOW), task("get_reviews", "skipped"), task("build_report", NO_STATE)]
-    [running] = study_of(daily(FORK) | {run("running", NOW): tasks}, FORK_EDGES).timing(NOW + 1000).running
+    [running] = timing_of(daily(FORK) | {run("running", NOW): tasks}, FORK_EDGES).timing(NOW + 1000).running
     assert running.expected_finish == NOW + 1000 + 1200 + 900
 
 
@@ -69,7 +69,7 @@ def test_no_time_is_allowed_for_a_task_that_is_mostly_skipped():
     for number, (each, tasks) in enumerate(daily(FORK).items()):
         ends = task("build_report", "success", each.due + 600, each.due + 1500)
         runs[each] = [task("get_bookings", "skipped"), tasks[1], ends] if number else tasks
-    assert study_of(runs, FORK_EDGES).timing(NOW + 100).running[0].expected_finish == NOW + 1500
+    assert timing_of(runs, FORK_EDGES).timing(NOW + 100).running[0].expected_finish == NOW + 1500
 
 
 def test_a_mapped_task_goes_on_while_any_instance_does():
@@ -112,7 +112,7 @@ def test_a_chain_of_two_thousand_tasks():
     names = [f"t{number}" for number in range(2000)]
     edges = {name: names[at + 1 : at + 3] for at, name in enumerate(names)}
     past = daily({name: (at * 10, at * 10 + 9) for at, name in enumerate(names)}, 5)
-    [running] = study_of(past | executed(NOW, dict.fromkeys(names, ())), edges).timing(NOW).running
+    [running] = timing_of(past | executed(NOW, dict.fromkeys(names, ())), edges).timing(NOW).running
     assert [step.task.task_id for step in running.steps if step.critical] == names
     assert running.expected_finish == NOW + 19_999
 
@@ -128,7 +128,7 @@ _tasks = st.lists(
 @given(st.dictionaries(_names, st.lists(_names)), _tasks, st.sampled_from(("queued", "running", "failed")), _moments)
 def test_cycles_and_odd_dates_give_no_negative_time_and_no_finish_in_the_past(edges, tasks, state, started):
     past = daily({"a": (1, 50), "b": (60, 900), "c": (5, 20)})
-    timing = study_of(past | {run(state, NOW, started=started): tasks}, edges).timing(NOW + 2000)
+    timing = timing_of(past | {run(state, NOW, started=started): tasks}, edges).timing(NOW + 2000)
     assert sorted(step.task.task_id for step in timing.steps) == sorted(each.task_id for each in tasks)
     assert all(figure is None or figure >= 0 for step in timing.steps for figure in step[1:5])
     assert all(running.expected_finish >= NOW + 2000 for running in timing.running)

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable, Sequence
 
+from exporter.model.facts import UNFINISHED_RUN_STATES, Run, newest_finished
 from exporter.settings import DAY
-from exporter.sources.airflow.facts import UNFINISHED_RUN_STATES, Run, newest_finished
 
 HISTORY = 29 * DAY
 """Four of each weekday."""

@@ -6,9 +6,9 @@ from itertools import pairwise
 from math import inf
 from statistics import median_low
 
+from exporter.model.facts import DagFacts, Run, RunKind, newest_finished
+from exporter.model.schedule import ScheduleKind
 from exporter.settings import DAY
-from exporter.sources.airflow.facts import DagFacts, Run, RunKind, newest_finished
-from exporter.sources.airflow.schedule import ScheduleKind
 from exporter.verdicts.failures import went_wrong
 from exporter.verdicts.thresholds import Thresholds
 from exporter.verdicts.timing.baseline import SETTLED_RUNS, History, Trend, is_regular, successes
@@ -31,7 +31,7 @@ def _known_at(run: Run) -> float:
     return (run.started or run.due) if run.finished else inf
 
 
-class Study:
+class DagTiming:
     def __init__(self, facts: DagFacts, thresholds: Thresholds) -> None:
         self._facts = facts
         self._thresholds = thresholds

@@ -1,4 +1,4 @@
-"""grafanalib's alert classes, mended for Grafana 11 to 13, which refuses to start on their stock output."""
+"""grafanalib's alert classes, fixed for Grafana 11 to 13, which refuses to start on their stock output."""
 
 from typing import Any
 

@@ -2,8 +2,8 @@ from datetime import UTC, datetime
 
 import pytest
 
-from exporter.sources.airflow.facts import Release
-from exporter.sources.airflow.links import Links
+from exporter.model.facts import Release
+from exporter.model.links import Links
 from tests.support.facts import run
 
 RUN = run(due=datetime(2026, 1, 5, 3, tzinfo=UTC).timestamp(), run_id="manual__2026-01-05T03:00:00+00:00")

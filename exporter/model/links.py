@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from urllib.parse import quote, urlencode
 
-from exporter.sources.airflow.facts import Release, Run
+from exporter.model.facts import Release, Run
 
 
 def execution_date(run: Run) -> str:

@@ -1,4 +1,4 @@
-"""What Airflow's database says, in the same shape for every version. Times are Unix seconds."""
+"""What Airflow says, in the same shape for every version. Times are Unix seconds."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -6,7 +6,7 @@ from enum import StrEnum
 from functools import cached_property
 from typing import NamedTuple
 
-from exporter.sources.airflow.schedule import Schedule
+from exporter.model.schedule import Schedule
 
 NO_STATE = "none"
 """Stands for a NULL state."""

@@ -3,7 +3,7 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from exporter.sources.airflow.schedule import ScheduleKind, parse_schedule
+from exporter.model.schedule import ScheduleKind, parse_schedule
 
 BERLIN = ZoneInfo("Europe/Berlin")
 

@@ -1,11 +1,11 @@
 import pytest
 
+from exporter.model.facts import RunKind
 from exporter.settings import DAY, HOUR
-from exporter.sources.airflow.facts import RunKind
 from exporter.verdicts.thresholds import Thresholds
-from exporter.verdicts.timing.study import Study
+from exporter.verdicts.timing.dag_timing import DagTiming
 from tests.support.facts import NOW, dag_facts, run, task
-from tests.support.timing import FORK, FORK_EDGES, daily, executed, study_of
+from tests.support.timing import FORK, FORK_EDGES, daily, executed, timing_of
 
 LONG_AGO = NOW - 20 * DAY
 
@@ -15,7 +15,7 @@ def successes(number, seconds=3000, period=DAY):
 
 
 def timing(runs, now, **dag_fields):
-    return Study(dag_facts(runs, **dag_fields), Thresholds()).timing(now)
+    return DagTiming(dag_facts(runs, **dag_fields), Thresholds()).timing(now)
 
 
 @pytest.mark.parametrize(("history", "limit"), [(5, 4200), (4, 6 * HOUR)])
@@ -51,14 +51,14 @@ def test_runs_that_do_not_count(fields):
 @pytest.mark.parametrize(
     "odd_task",
     [
-        pytest.param(task("build_report", "failed", LONG_AGO + 1200, LONG_AGO + 1300), id="mended by hand"),
+        pytest.param(task("build_report", "failed", LONG_AGO + 1200, LONG_AGO + 1300), id="fixed by hand"),
         pytest.param(task("build_report", "success", LONG_AGO - 900, LONG_AGO - 600), id="partly cleared"),
     ],
 )
 def test_runs_that_their_tasks_disqualify(odd_task, edges):
     [(fifth, tasks)] = executed(LONG_AGO, FORK).items()
-    assert study_of(daily(FORK, 4) | {fifth: tasks}, edges).timing(NOW).habits.upcoming
-    assert not study_of(daily(FORK, 4) | {fifth: [*tasks[:2], odd_task]}, edges).timing(NOW).habits.upcoming
+    assert timing_of(daily(FORK, 4) | {fifth: tasks}, edges).timing(NOW).habits.upcoming
+    assert not timing_of(daily(FORK, 4) | {fifth: [*tasks[:2], odd_task]}, edges).timing(NOW).habits.upcoming
 
 
 def test_every_running_run_is_judged_oldest_first():
@@ -67,8 +67,8 @@ def test_every_running_run_is_judged_oldest_first():
 
 
 def test_a_running_run_with_no_start_is_timed_from_its_first_task():
-    study = study_of(executed(NOW, {"load": (20,)}, started=None))
-    assert study.timing(NOW + 50).running[0].elapsed == 30
+    dag_timing = timing_of(executed(NOW, {"load": (20,)}, started=None))
+    assert dag_timing.timing(NOW + 50).running[0].elapsed == 30
 
 
 def test_a_paused_dag_raises_no_verdict():
@@ -82,10 +82,10 @@ def test_a_paused_dag_raises_no_verdict():
 
 
 def test_long_runs_are_counted_for_a_day():
-    study = Study(
+    dag_timing = DagTiming(
         dag_facts([run("failed", NOW, 5000), run(due=NOW + 2 * HOUR, seconds=4000), *successes(5)]), Thresholds()
     )
-    assert [study.timing(NOW + later).long_runs for later in (4 * HOUR, DAY + 4999, DAY + 5001)] == [1, 1, 0]
+    assert [dag_timing.timing(NOW + later).long_runs for later in (4 * HOUR, DAY + 4999, DAY + 5001)] == [1, 1, 0]
 
 
 def test_the_last_run_is_held_against_what_was_usual_before_it():
@@ -99,8 +99,8 @@ def test_an_idle_dag_shows_what_is_usual_for_its_next_run():
 
 
 def test_an_idle_dags_timing_does_not_change():
-    study = study_of(daily(FORK), FORK_EDGES)
-    assert study.timing(NOW) == study.timing(NOW + 15)
+    dag_timing = timing_of(daily(FORK), FORK_EDGES)
+    assert dag_timing.timing(NOW) == dag_timing.timing(NOW + 15)
 
 
 @pytest.mark.parametrize(
@@ -128,8 +128,8 @@ def test_about_to_overrun(usual, current, overruns):
 
 def test_tasks_have_limits_of_their_own():
     current = executed(NOW, {"get_bookings": (0,), "brand_new": (0,)})
-    study, [running] = study_of(daily(FORK, 5) | current), current
-    limits = [study.task_limit(running, name) for name in ("get_bookings", "get_reviews", "brand_new")]
+    dag_timing, [running] = timing_of(daily(FORK, 5) | current), current
+    limits = [dag_timing.task_limit(running, name) for name in ("get_bookings", "get_reviews", "brand_new")]
     assert limits == [1200 * 1.4, 600 + 300, None]
 
 
@@ -138,6 +138,6 @@ def test_on_a_heavy_day_only_the_task_that_is_heavy_gets_more_time():
     runs = executed(NOW, {"get_bookings": (0,), "get_reviews": (0,), "build_report": ()})
     for ago in range(1, 15):
         runs |= executed(NOW - ago * DAY, FORK if ago % 7 else heavy)
-    [running] = study_of(runs, FORK_EDGES).timing(NOW + 100).running
+    [running] = timing_of(runs, FORK_EDGES).timing(NOW + 100).running
     assert [step.usual for step in running.steps] == [6000, 600, 900]
     assert running.expected_finish == NOW + 6900

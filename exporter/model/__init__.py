@@ -1,0 +1,1 @@
+"""Facts about Airflow and the other sources, free of SQL and HTTP."""
