@@ -11,41 +11,22 @@ from airflow_oncall.grafana.settings import GrafanaSettings
 from alerting.chat.settings import ChatSettings
 from alerting.rota.settings import RotaSettings
 from alerting.settings import ReportSettings, TracebackSettings
-from exporter.errors import ConfigError
-from exporter.settings import UTC, Secret, Section, Zone, tidy_key, validate
-from exporter.sources.airflow.settings import AirflowSettings
-from exporter.sources.freshness import FreshnessSettings
-from exporter.sources.statsd.settings import StatsdSettings
-from exporter.sources.workers import WorkersSettings
-from exporter.verdicts.thresholds import VerdictSettings
+from exporter.registry import SourceSettings
+from exporter.settings import Secret, tidy_key, validate
 from exporter.yaml_text import read_yaml
 
 DEFAULT_FILE = Path("airflow-oncall.yaml")
 ENV_PREFIX = "AIRFLOW_ONCALL_"
 
 
-class Config(Section):
-    timezone: Zone = UTC
-    state_dir: Path = Path("state")
+class Config(SourceSettings):
     hook_token: Secret | None = None
     series_budget: int = Field(100_000, gt=0)
-    airflow: AirflowSettings | None = None
-    verdicts: VerdictSettings = VerdictSettings()
-    statsd: StatsdSettings | None = None
-    workers: WorkersSettings = WorkersSettings()
-    freshness: FreshnessSettings | None = None
     chat: ChatSettings | None = None
     rota: RotaSettings | None = None
     reports: ReportSettings = ReportSettings()
     tracebacks: TracebackSettings = TracebackSettings()
     grafana: GrafanaSettings = GrafanaSettings()
-
-    def require_airflow(self) -> AirflowSettings:
-        if self.airflow is None:
-            raise ConfigError(
-                f"airflow.database_url is not set, in {DEFAULT_FILE} or as {ENV_PREFIX}AIRFLOW__DATABASE_URL"
-            )
-        return self.airflow
 
     def secrets(self) -> set[str]:
         """Every value that must never be shown."""

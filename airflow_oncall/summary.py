@@ -1,24 +1,16 @@
 """What is wrong now, in words, for the terminal, for JSON and for the status page."""
 
-from collections.abc import Iterator
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from exporter.metrics.catalog import SOURCES
+from exporter.problems import kinds
+from exporter.problems.find import find_problems
+from exporter.problems.kind import Severity
+from exporter.problems.problem import Problem
+from exporter.registry import SOURCES
 from exporter.snapshot import Snapshot
-from exporter.verdicts.model import AirflowVerdicts, DagVerdict, FailureStatus, StuckReason
-from exporter.words import count, duration
-
-_STUCK = {
-    StuckReason.LEFTOVER: "left running",
-    StuckReason.NO_HEARTBEAT: "no heartbeat",
-    StuckReason.QUEUED: "queued, and its queue is not moving,",
-    StuckReason.POOL_FULL: "waiting for a full pool",
-    StuckReason.SCHEDULED: "scheduled but not started",
-    StuckReason.TOO_LONG: "running",
-}
-_URGENT = ("scheduler", "workers", "failing", "failed task", "import error")
-_ORDER = (*_URGENT, "stuck", "running long", "overdue", "missing metric", "stale metric", "blocked", "unknown")
+from exporter.words import count
 
 
 class SourceState(NamedTuple):
@@ -28,95 +20,71 @@ class SourceState(NamedTuple):
     error: str | None
 
 
-class Problem(NamedTuple):
-    kind: str
-    subject: str
-    detail: str
-    owners: str = ""
-    url: str = ""
-
-    @property
-    def urgent(self) -> bool:
-        return self.kind in _URGENT
-
-
 @dataclass(frozen=True)
 class Summary:
     sources: list[SourceState]
-    problems: list[Problem]
+    problems: Sequence[Problem]
     dags: int | None
 
     @property
     def blind(self) -> list[str]:
-        return [source.name for source in self.sources if source.state == "down"]
+        down = [source.name for source in self.sources if source.state == "down"]
+        return list(dict.fromkeys(down + [each.subject for each in self.problems if each.kind is kinds.BLIND]))
+
+    @property
+    def known(self) -> list[Problem]:
+        """The problems other than blindness."""
+        return [problem for problem in self.problems if problem.kind is not kinds.BLIND]
+
+    @property
+    def calm(self) -> bool:
+        """A DAG that cannot be judged is no alarm, but neither is it well."""
+        return not self.blind and all(
+            each.severity is Severity.INFO and each.kind is not kinds.UNKNOWN for each in self.problems
+        )
 
     @property
     def headline(self) -> str:
-        found = count(len(self.problems), "problem")
+        found = count(len(self.known), "problem")
         if self.blind:
-            return f"BLIND: cannot read {', '.join(self.blind)}" + (f"; {found} known" if self.problems else "")
-        return f"{found if self.problems else 'Nothing wrong'} in {count(self.dags or 0, 'DAG')}"
+            return f"BLIND: cannot read {', '.join(self.blind)}" + (f"; {found} known" if self.known else "")
+        dags = count(self.dags or 0, "DAG")
+        if self.calm:
+            return f"Nothing wrong in {dags}" + (f"; {len(self.problems)} to know of" if self.problems else "")
+        roots = sum(problem.cause is None for problem in self.problems)
+        return f"{found} in {dags}" + (f", from {count(roots, 'cause')}" if roots < len(self.problems) else "")
+
+    def as_json(self) -> dict[str, Any]:
+        nothing_known = self.dags is None and not self.known
+        return {
+            "blind": self.blind,
+            "dags": self.dags,
+            "sources": [source._asdict() for source in self.sources],
+            "problems": None if nothing_known else [_as_json(problem) for problem in self.problems],
+        }
 
 
 def summarize(snapshot: Snapshot) -> Summary:
     readings = {reading.source: reading for reading in snapshot.readings}
     sources = [
-        SourceState(name, "up" if readings[name].up else "down", readings[name].error)
-        if name in readings
-        else SourceState(name, "not configured", None)
-        for name in SOURCES
+        SourceState(source.name, "up" if reading.up else "down", reading.error)
+        if (reading := readings.get(source.name))
+        else SourceState(source.name, "not configured", None)
+        for source in SOURCES
     ]
     airflow = snapshot.airflow.value
-    problems = [*(_airflow_problems(airflow) if airflow else ()), *_other_problems(snapshot)]
-    problems.sort(key=lambda problem: _ORDER.index(problem.kind))
-    return Summary(sources, problems, len(airflow.dags) if airflow else None)
+    return Summary(sources, find_problems(snapshot), len(airflow.dags) if airflow else None)
 
 
-def _airflow_problems(airflow: AirflowVerdicts) -> Iterator[Problem]:
-    if airflow.scheduler_silent:
-        heartbeat = airflow.scheduler_heartbeat
-        silence = "has never run" if heartbeat is None else f"silent for {duration(airflow.now - heartbeat)}"
-        yield Problem("scheduler", "scheduler", silence)
-    for fault in airflow.import_faults:
-        yield Problem("import error", fault.file, "Airflow cannot import this file")
-    for verdict in airflow.dags.values():
-        for kind, detail, url in _dag_problems(verdict, airflow):
-            yield Problem(kind, verdict.dag.dag_id, detail, ", ".join(verdict.dag.owners), url)
-
-
-def _dag_problems(verdict: DagVerdict, airflow: AirflowVerdicts) -> Iterator[tuple[str, str, str]]:
-    links = airflow.links
-    for failure in verdict.failures:
-        what = f"{failure.cause} failed" if failure.causes else "the run failed with no failed task"
-        if failure.blocked:
-            what += f", blocking {count(failure.blocked_instances, 'task')}"
-        if failure.status is FailureStatus.FAILING and verdict.streak:
-            history = "one-off" if verdict.streak.runs == 1 else f"broken for {verdict.streak.runs} runs"
-            yield "failing", f"{what}; {history}", failure.url(links)
-        elif failure.status is FailureStatus.UNFINISHED:
-            yield "failed task", f"{what}; the run goes on", failure.url(links)
-    for stuck in verdict.stuck:
-        yield "stuck", f"{stuck.task_id}: {_STUCK[stuck.reason]} for {duration(stuck.seconds)}", stuck.url
-    for running in verdict.timing.running:
-        if running.long:
-            usual = "no baseline" if running.usual is None else f"usually {duration(running.usual)}"
-            yield "running long", f"{duration(running.elapsed)} so far, {usual}", links.run(running.run)
-    if verdict.overdue:
-        yield "overdue", f"due {duration(verdict.overdue)} ago, not started", links.dag(verdict.dag.dag_id)
-    if verdict.lateness is None:
-        yield "unknown", "cannot tell when its next run is due", links.dag(verdict.dag.dag_id)
-    elif verdict.lateness.blocked:
-        due = duration(verdict.lateness.blocked)
-        yield "blocked", f"due {due} ago, waiting at max_active_runs", links.dag(verdict.dag.dag_id)
-
-
-def _other_problems(snapshot: Snapshot) -> Iterator[Problem]:
-    if (workers := snapshot.workers and snapshot.workers.value) and workers.short:
-        yield Problem("workers", "workers", f"{workers.active} of {workers.minimum} active")
-    freshness = snapshot.freshness and snapshot.freshness.value
-    for metric in freshness.metrics if freshness else ():
-        subject = f"{metric.project} / {metric.metric}"
-        if metric.missing:
-            yield Problem("missing metric", subject, "no data at all")
-        elif metric.stale:
-            yield Problem("stale metric", subject, f"late by {duration(metric.overdue)}")
+def _as_json(problem: Problem) -> dict[str, Any]:
+    return {
+        "kind": problem.kind.name,
+        "subject": problem.subject,
+        "detail": problem.detail,
+        "owners": ", ".join(problem.owners),
+        "url": problem.url,
+        "id": problem.id,
+        "severity": problem.severity,
+        "cause": problem.cause,
+        "holds_up": list(problem.holds_up),
+    }

@@ -5,8 +5,10 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from airflow_oncall.summary import summarize
+from exporter.problems.kind import Severity
 from exporter.snapshot import Snapshot
 
+_SEVERITY_STYLES = {Severity.PAGE: "red", Severity.NOTICE: "yellow", Severity.INFO: "dim"}
 _SOURCE_STYLES = {"up": "green", "down": "bold red", "not configured": "dim"}
 
 
@@ -17,16 +19,16 @@ def plain(text: str, style: str = "") -> Text:
 
 def print_status(snapshot: Snapshot) -> None:
     summary, console = summarize(snapshot), Console(highlight=False)
-    console.print(plain(summary.headline, "bold red" if summary.blind or summary.problems else "bold green"))
-    if summary.problems:
+    console.print(plain(summary.headline, "bold green" if summary.calm else "bold red"))
+    if summary.known:
         columns = Column(no_wrap=True), Column(overflow="fold"), Column(overflow="fold"), Column(overflow="fold")
         table = Table(*columns, box=None, show_header=False, pad_edge=False)
-        for problem in summary.problems:
+        for problem in summary.known:
             table.add_row(
-                plain(problem.kind, "red" if problem.urgent else "yellow"),
+                plain(problem.kind.name, _SEVERITY_STYLES[problem.severity]),
                 plain(problem.subject, f"bold link {problem.url}" if problem.url else "bold"),
                 plain(problem.detail),
-                plain(problem.owners, "dim"),
+                plain(", ".join(problem.owners), "dim"),
             )
         console.print("", table)
     console.print()

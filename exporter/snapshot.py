@@ -1,4 +1,5 @@
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from exporter.feed import Reading
 from exporter.verdicts.freshness import FreshnessVerdicts
@@ -7,7 +8,15 @@ from exporter.verdicts.statsd import StatsdVerdicts
 from exporter.verdicts.workers import WorkersVerdict
 
 
-@dataclass(frozen=True)
+class RotaFault(NamedTuple):
+    name: str
+    """`rota`, or which route's it is."""
+    reason: str
+    out_of_reach: bool = False
+    """It is kept in Airflow's database, which did not answer."""
+
+
+@dataclass(frozen=True, eq=False)
 class Snapshot:
     """All that is known at one moment. A source that is not configured is None."""
 
@@ -15,6 +24,7 @@ class Snapshot:
     statsd: Reading[StatsdVerdicts] | None = None
     freshness: Reading[FreshnessVerdicts] | None = None
     workers: Reading[WorkersVerdict] | None = None
+    rota_faults: tuple[RotaFault, ...] = ()
 
     @property
     def readings(self) -> tuple[Reading[object], ...]:

@@ -16,3 +16,8 @@ def duration(seconds: float) -> str:
 
 def count(number: int, noun: str) -> str:
     return f"{number} {noun}{'' if number == 1 else 's'}"
+
+
+def to_the_minute(time: float) -> float:
+    """A time worked out from an age wobbles in its last digits."""
+    return round(time, 3) // 60 * 60

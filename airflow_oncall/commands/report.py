@@ -1,9 +1,6 @@
 import logging
-import shutil
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Annotated
 
 import typer
@@ -11,10 +8,11 @@ import typer
 from airflow_oncall.commands.options import ConfigFile
 from airflow_oncall.config import Config, load_config
 from airflow_oncall.logs import set_up_logging
-from airflow_oncall.wiring import build_alerting, build_monitor
+from airflow_oncall.wiring import build_alerting
 from alerting.chat.markup import plain_text
 from alerting.reports.reporter import Report
 from alerting.service import AlertingService
+from exporter.monitor import Monitor
 from exporter.words import count
 
 NOTHING_TO_SAY = {
@@ -32,7 +30,7 @@ def report(
     settings = load_config(config)
     set_up_logging(settings, logging.ERROR)
     if dry_run:
-        with _on_a_copy_of_the_state(settings) as copy, _alerting(copy) as alerting:
+        with _alerting(settings) as alerting:
             print("\n\n".join(map(plain_text, alerting.preview_report(name))) or NOTHING_TO_SAY[name])
     else:
         with _alerting(settings) as alerting:
@@ -42,19 +40,10 @@ def report(
 
 @contextmanager
 def _alerting(settings: Config) -> Iterator[AlertingService]:
-    with closing(build_monitor(settings)) as monitor:
+    with closing(Monitor(settings, read_only=True)) as monitor:
         alerting = build_alerting(settings, monitor)
         try:
             monitor.refresh_all()
             yield alerting
         finally:
             alerting.stop()
-
-
-@contextmanager
-def _on_a_copy_of_the_state(settings: Config) -> Iterator[Config]:
-    """Reading the metrics table notes which metrics it has."""
-    with TemporaryDirectory() as folder:
-        for known_metrics in settings.state_dir.glob("*.json"):
-            shutil.copy(known_metrics, folder)
-        yield settings.model_copy(update={"state_dir": Path(folder)})

@@ -23,15 +23,7 @@ def status(
     snapshot = read_once(settings)
     summary = summarize(snapshot)
     if as_json:
-        document = {
-            "blind": summary.blind,
-            "dags": summary.dags,
-            "sources": [source._asdict() for source in summary.sources],
-            "problems": None
-            if summary.dags is None and not summary.problems
-            else [problem._asdict() for problem in summary.problems],
-        }
-        print(json.dumps(document, indent=2))
+        print(json.dumps(summary.as_json(), indent=2))
     else:
         print_status(snapshot)
     raise typer.Exit(1 if summary.blind else 0)

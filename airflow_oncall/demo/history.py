@@ -16,9 +16,9 @@ from airflow_oncall.demo.victoria import EXPORTER_JOB, STATSD_JOB, Store
 from airflow_oncall.demo.world.scenario import World
 from airflow_oncall.demo.world.simulation import Simulation
 from airflow_oncall.demo.world.specs import MINUTE
-from airflow_oncall.wiring import build_monitor
 from exporter.metrics import catalog
 from exporter.metrics.exposition import Exposition
+from exporter.monitor import Monitor
 from exporter.sources.statsd.source import SETTLING
 
 SAMPLE_STEP = 5 * MINUTE
@@ -89,7 +89,7 @@ def _scrapes(world: World, store: Store, since: float, moments: list[float]) -> 
         # Nobody changes old runs here, and no heartbeat is late.
         settings["airflow"] |= {"reconcile": "3650d"}
         settings["workers"] |= {"refresh": "1s"}
-        monitor = build_monitor(to_config(settings), clock=lambda: installation.simulation.now)
+        monitor = Monitor(to_config(settings), clock=lambda: installation.simulation.now)
         stack.callback(monitor.close)
         exposition = Exposition()
         for moment in moments:

@@ -6,23 +6,12 @@ from statistics import median
 from airflow_oncall.config import Config
 from airflow_oncall.doctor.findings import Finding, Level
 from exporter.feed import Reading
+from exporter.registry import SOURCES
 from exporter.snapshot import Snapshot
 from exporter.verdicts.freshness import FreshnessVerdicts
 from exporter.verdicts.model import AirflowVerdicts
 from exporter.verdicts.statsd import DISTRUST_FACTOR, StatsdVerdicts
 from exporter.words import count
-
-_WITHOUT = {
-    "statsd": "mean durations come from the database",
-    "freshness": "no product metrics are watched",
-    "workers": "the number of workers is unknown",
-}
-_REMEDIES = {
-    "airflow": "see whether a migration is running; if it timed out, raise airflow.timeout",
-    "statsd": "check statsd.query_url (all that comes before /api/v1/query), its login and ca_file",
-    "freshness": "run freshness.query as the role in freshness.database_url; it must give project, metric and latest",
-    "workers": "check workers.flower_url or workers.query; Flower's API needs a login or FLOWER_UNAUTHENTICATED_API",
-}
 
 
 def check_sources(config: Config, snapshot: Snapshot) -> Iterator[Finding]:
@@ -44,10 +33,11 @@ def check_sources(config: Config, snapshot: Snapshot) -> Iterator[Finding]:
         yield _not_read("workers", snapshot.workers)
 
 
-def _not_read(source: str, reading: Reading[object] | None) -> Finding:
+def _not_read(name: str, reading: Reading[object] | None) -> Finding:
+    [source] = (each for each in SOURCES if each.name == name)
     if reading is None:
-        return Finding(Level.OFF, source, f"not configured, so {_WITHOUT[source]}")
-    return Finding(Level.FAIL, source, str(reading.error), _REMEDIES[source])
+        return Finding(Level.OFF, name, f"not configured, so {source.without}")
+    return Finding(Level.FAIL, name, str(reading.error), source.remedy)
 
 
 def _airflow(config: Config, airflow: AirflowVerdicts) -> Iterator[Finding]:

@@ -12,9 +12,9 @@ from airflow_oncall import __version__
 from airflow_oncall.config import Config
 from airflow_oncall.summary import summarize
 from alerting.service import AlertingService
-from dashboards import LONG_RUNNING_UID, ONCALL_UID
 from exporter.errors import ConfigError, OncallError
 from exporter.monitor import Monitor
+from exporter.problems.panels import LONG_RUNNING_UID, ONCALL_UID
 
 MAX_BODY_BYTES = 1_000_000
 EXPOSITION_TYPE = "text/plain; version=0.0.4; charset=utf-8"

@@ -2,8 +2,8 @@
 
 from alerting.rules.queries import JobQueries, quoted
 from alerting.rules.rule import Panel, Rule
-from dashboards import ONCALL_UID
 from exporter.metrics import catalog
+from exporter.problems.panels import ONCALL_UID
 
 _LIVE_OR_BLIND = Panel(ONCALL_UID, 1)
 

@@ -2,8 +2,8 @@
 
 from alerting.rules.queries import JobQueries
 from alerting.rules.rule import Panel, Rule
-from dashboards import LONG_RUNNING_UID, ONCALL_UID
 from exporter.metrics import catalog
+from exporter.problems.panels import LONG_RUNNING_UID, ONCALL_UID
 from exporter.verdicts.model import FailureStatus, StuckReason
 
 

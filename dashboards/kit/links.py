@@ -4,7 +4,7 @@ from typing import Any
 
 from grafanalib import core
 
-from dashboards import LONG_RUNNING_UID
+from exporter.problems.panels import LONG_RUNNING_UID
 
 GANTT_PANEL = 34
 

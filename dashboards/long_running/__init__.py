@@ -1,10 +1,10 @@
 """The dashboard for slow runs: which they are, why, and when they will finish."""
 
-from dashboards import LONG_RUNNING_UID, ONCALL_UID
 from dashboards.kit.grafana import Json, Row, dashboard
 from dashboards.kit.links import to_dashboard
 from dashboards.kit.variables import dag_variable, shared_variables
 from dashboards.long_running import capacity, finished, now, one_dag, trust
+from exporter.problems.panels import LONG_RUNNING_UID, ONCALL_UID
 
 
 def long_running_dashboard(datasource_uid: str, job: str) -> Json:

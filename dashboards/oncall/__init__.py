@@ -1,10 +1,10 @@
 """The wall screen: what needs a person now."""
 
-from dashboards import LONG_RUNNING_UID, ONCALL_UID
 from dashboards.kit.grafana import Json, dashboard
 from dashboards.kit.links import to_dashboard
 from dashboards.kit.variables import shared_variables
 from dashboards.oncall import context, problems, tiles
+from exporter.problems.panels import LONG_RUNNING_UID, ONCALL_UID
 
 
 def oncall_dashboard(datasource_uid: str, job: str) -> Json:

@@ -3,7 +3,6 @@
 from exporter.metrics.metric import Metric
 
 DEFAULT_JOB = "airflow-oncall"
-SOURCES = ("airflow", "statsd", "freshness", "workers")
 NO_OWNER_OR_TAG = "(none)"
 TASK_STATE_CODES = {
     "none": 0,
@@ -41,6 +40,17 @@ SOURCE_LAST_SUCCESS = _gauge("source_last_success_timestamp_seconds", "source",
     "When the source was last read, by the exporter's clock. All other gauges are as of that read.")
 SOURCE_REFRESH_DURATION = _gauge("source_refresh_duration_seconds", "source", "How long the last refresh took.")
 SERIES_LEFT_OUT = _gauge("series_left_out", "", "Series of detail left out to stay within the budget.")
+
+_gauge = _Subject("Problems")
+PROBLEM = _gauge("problem", "kind subject severity",
+    "1 for each problem that no other explains. `severity` is `page`, `notice` or `info`.")
+PROBLEM_INFO = _gauge("problem_info", "kind subject owner task_id url", "1 for each of those, with the task at fault.")
+PROBLEM_HOLDS_UP = _gauge("problem_holds_up", "kind subject", "How many other DAGs it holds up.")
+PROBLEM_SILENCED = _gauge("problem_silenced", "kind subject by", "1, only while it is silenced or snoozed.")
+PROBLEM_ACKNOWLEDGED = _gauge("problem_acknowledged", "kind subject by", "1, only while somebody has it.")
+PROBLEM_UNACKNOWLEDGED = _gauge("problem_unacknowledged_seconds", "kind subject",
+    "Time since the first mention for a page that nobody has acknowledged or silenced.")
+DAG_HELD_UP = _gauge("dag_held_up", "dag_id cause", "1 for a DAG that is held up. `cause` is the root problem's id.")
 
 _gauge = _Subject("DAGs and runs")
 DAG_INFO = _gauge("dag_info", "dag_id owners schedule url", "1 for every DAG. `url` is empty without `airflow.ui_url`.")
@@ -162,6 +172,7 @@ _gauge = _Subject("Rota and chat")
 ON_DUTY_INFO = _gauge("on_duty_info", "name", "1 for the person on duty. Absent if nobody is.")
 ROTA_OK = _gauge("rota_ok", "", "0 if the rota cannot be read and the last good one is in use. Absent with no rota.")
 CHAT_UP = _gauge("chat_up", "", "0 if the last delivery or idle check of the chat failed, else 1. Absent with no chat.")
+ANNOUNCING = _gauge("announcing", "", "1 on the service that announces, 0 on one that stands by. Absent with no chat.")
 STATE_UP = _gauge("state_up", "", "0 if the state file cannot be used or announcing fails, else 1.")
 OUTBOX_BACKLOG = _gauge("outbox_backlog", "", "Messages waiting to be delivered.")
 OUTBOX_OLDEST = _gauge("outbox_oldest_seconds", "", "Age of the oldest of them, or 0.")

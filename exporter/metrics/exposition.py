@@ -11,10 +11,12 @@ from exporter.metrics.airflow import dag_samples, installation_samples, older_fa
 from exporter.metrics.block import Block, count_series, header
 from exporter.metrics.freshness import freshness_samples
 from exporter.metrics.metric import Metric, Sample
+from exporter.metrics.problems import problem_samples
 from exporter.metrics.statsd import statsd_samples, statsd_task_samples
 from exporter.metrics.timing import timing_samples, timing_task_samples
 from exporter.metrics.workers import workers_samples
 from exporter.model.links import Links
+from exporter.problems.find import find_problems
 from exporter.snapshot import Snapshot
 from exporter.verdicts.model import AirflowVerdicts, DagVerdict
 
@@ -75,19 +77,18 @@ class Exposition:
         self._budget = budget
         self._lock = threading.Lock()
         self._parts: dict[object, _Part] = {}
-        self._values: list[object] = []
+        self._snapshot: Snapshot | None = None
         self._source_blocks: list[Block] = []
         self._own: list[Sample] = []
         self._text = b""
 
     def render(self, snapshot: Snapshot, extra: Iterable[Sample] = ()) -> bytes:
         """The same object until something changes, so that many scrapers share one copy."""
-        values = [reading.value for reading in snapshot.readings]
         own = [*_source_samples(snapshot), *extra]
         with self._lock:
-            news = list(map(id, values)) != list(map(id, self._values))
+            news = snapshot is not self._snapshot
             if news:
-                self._values, self._source_blocks = values, self._blocks(snapshot)
+                self._snapshot, self._source_blocks = snapshot, self._blocks(snapshot)
             if news or own != self._own:
                 self._own, self._text = own, _text([Block(own), *self._source_blocks])
             return self._text
@@ -100,7 +101,7 @@ class Exposition:
             found.follow(subject, samples)
             return found
 
-        blocks = []
+        blocks = [Block(problem_samples(find_problems(snapshot)))]
         if freshness := snapshot.freshness and snapshot.freshness.value:
             blocks.append(part("freshness", freshness, partial(freshness_samples, freshness)).block())
         if workers := snapshot.workers and snapshot.workers.value:

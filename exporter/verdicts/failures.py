@@ -39,8 +39,6 @@ def judge_streak(facts: DagFacts, thresholds: Thresholds, now: float) -> Streak 
 
 
 def judge_failures(facts: DagFacts, failing: bool, now: float) -> tuple[Failure, ...]:
-    if facts.dag.paused:
-        return ()
     deciding = newest_finished(facts.runs)
     failures = []
     for run in facts.runs:

@@ -67,8 +67,8 @@ class Judge:
             held_back_until[dag_id] = (
                 now if dag.paused or dag.import_error or (lateness and lateness.blocked) else since
             )
-            stuck = {} if dag.paused or not tasks else self._stuck_tasks(past, tasks, facts, pools, links)
-            stalled_queues |= {task.queue for each, task in stuck.items() if each.reason is StuckReason.QUEUED}
+            stuck = [] if dag.paused or not tasks else self._stuck_tasks(past, tasks, facts, pools, links)
+            stalled_queues |= {task.queue for task in stuck if task.reason is StuckReason.QUEUED}
             dags[dag_id] = DagVerdict(
                 past.facts,
                 past.failures,
@@ -103,7 +103,7 @@ class Judge:
 
     def _stuck_tasks(
         self, past: _Past, tasks: Sequence[ActiveTask], facts: AirflowFacts, pools: Mapping[str, PoolUse], links: Links
-    ) -> dict[StuckTask, ActiveTask]:
+    ) -> list[StuckTask]:
         judge = StuckJudge(
             past.facts, past.thresholds, past.dag_timing.task_limit, pools, facts.queue_last_start, facts.now
         )
@@ -115,15 +115,16 @@ class Judge:
                 key = task.run_id, task.task_id, reason
                 if key not in longest or seconds > longest[key][0]:
                     longest[key] = seconds, task, run
-        return {
+        return [
             StuckTask(
                 task.dag_id,
                 *key,
                 seconds,
                 links.task_log(run, task.task_id, task.map_index, task.try_number) if run else links.dag(task.dag_id),
-            ): task
+                task.queue,
+            )
             for key, (seconds, task, run) in longest.items()
-        }
+        ]
 
     def _since(self, facts: DagFacts, task: ActiveTask, run: Run | None) -> float:
         if task.since is not None:

@@ -76,6 +76,7 @@ class StuckTask(NamedTuple):
     reason: StuckReason
     seconds: float
     url: str
+    queue: str
 
 
 class WaitingTask(NamedTuple):
@@ -114,8 +115,8 @@ class DagVerdict:
     """A paused DAG has no failures, stuck tasks or lateness, and does not run long."""
 
     facts: DagFacts
-    failures: tuple[Failure, ...]
-    """Newest first."""
+    unfixed: tuple[Failure, ...]
+    """Newest first. A pause does not empty this, so that a failure just before it is still told."""
     streak: Streak | None
     """Set exactly while the DAG is failing."""
     stuck: tuple[StuckTask, ...]
@@ -128,6 +129,10 @@ class DagVerdict:
     @property
     def dag(self) -> Dag:
         return self.facts.dag
+
+    @property
+    def failures(self) -> tuple[Failure, ...]:
+        return () if self.dag.paused else self.unfixed
 
     @property
     def failing(self) -> bool:

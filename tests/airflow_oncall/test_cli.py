@@ -54,7 +54,13 @@ def test_a_source_that_is_down_gets_one_line_and_no_verdicts(url, spoil, cause, 
     assert cause in line
     assert READER_PASSWORD not in line
     assert done.returncode == 1
-    assert set(Gauges(done.stdout).samples) == {"source_up", "source_refresh_duration_seconds"}
+    assert set(Gauges(done.stdout).samples) == {
+        "source_up",
+        "source_refresh_duration_seconds",
+        "problem",
+        "problem_info",
+        "problem_holds_up",
+    }
     assert list(tmp_path.iterdir()) == []
 
 

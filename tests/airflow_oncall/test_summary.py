@@ -12,4 +12,6 @@ def test_all_well():
 
 
 def test_a_schedule_that_cannot_be_computed_is_not_all_well():
-    assert [problem[:2] for problem in summary(schedule="after each workday").problems] == [("unknown", "etl")]
+    assert [(problem.kind.name, problem.subject) for problem in summary(schedule="after each workday").problems] == [
+        ("unknown", "etl")
+    ]

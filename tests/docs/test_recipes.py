@@ -9,8 +9,8 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from airflow_oncall.config import Config
-from airflow_oncall.wiring import build_monitor
 from exporter.metrics.exposition import Exposition
+from exporter.monitor import Monitor
 from tests.support.history import ENGINES, stores_holding
 
 PAGE = Path(__file__).parents[2] / "docs/recipes.md"
@@ -33,7 +33,7 @@ def scrapes(airflow, state_dir):
     )
     freshness = {"database_url": airflow.admin_url, "query": "SELECT * FROM product"}
     config = Config(airflow={"database_url": airflow.url}, freshness=freshness, state_dir=state_dir)
-    with closing(build_monitor(config, lambda: airflow.now)) as monitor:
+    with closing(Monitor(config, lambda: airflow.now)) as monitor:
         for _ in range(4):
             text = Exposition().render(monitor.snapshot()).decode()
             yield [sample for family in text_string_to_metric_families(text) for sample in family.samples]

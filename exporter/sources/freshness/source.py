@@ -40,11 +40,17 @@ class FreshnessFacts:
 
 class FreshnessSource:
     def __init__(
-        self, settings: FreshnessSettings, timezone: ZoneInfo, state_dir: Path, clock: Callable[[], float] = time.time
+        self,
+        settings: FreshnessSettings,
+        timezone: ZoneInfo,
+        state_dir: Path,
+        clock: Callable[[], float] = time.time,
+        read_only: bool = False,
     ) -> None:
         self._settings = settings
         self._timezone = timezone
         self._clock = clock
+        self._read_only = read_only
         self._database = Database(settings.database_url, settings.timeout)
         self._memory = Memory(state_dir)
         self._known = _by_key(self._memory.load())
@@ -57,7 +63,8 @@ class FreshnessSource:
         self._known = {key: known for key, known in self._known.items() if now - known.seen < REMEMBERED_FOR} | found
         if not self._known and not self._settings.projects:
             raise SourceError("freshness.query returns no rows, and no metric is configured or remembered")
-        self._memory.save(list(self._known.values()))
+        if not self._read_only:
+            self._memory.save(list(self._known.values()))
         spellings = {project: known.project for (project, _), known in [*self._known.items(), *found.items()]}
         metrics = (
             MetricFacts(spellings[key[0]], known.metric, known.latest, missing=key not in found or not known.latest)

@@ -11,8 +11,8 @@ from airflow_oncall.demo.settings import source_settings, to_config
 from airflow_oncall.demo.simulator.installation import Installation
 from airflow_oncall.demo.simulator.warehouse import Warehouse
 from airflow_oncall.demo.world.scenario import Scenario, build_world
-from airflow_oncall.wiring import build_monitor
 from exporter.metrics.exposition import Exposition
+from exporter.monitor import Monitor
 from exporter.settings import DAY, HOUR, MINUTE
 
 
@@ -41,7 +41,7 @@ def watching(scenario, opened, folder, start=None):
         with installation.serving() as flower_url:
             settings = source_settings(world, folder, url, flower_url, None)
             settings["workers"]["refresh"] = "0.5s"
-            with closing(build_monitor(to_config(settings), lambda: installation.simulation.now)) as monitor:
+            with closing(Monitor(to_config(settings), lambda: installation.simulation.now)) as monitor:
                 exposition = Exposition()
 
                 def gauges_at(moment):

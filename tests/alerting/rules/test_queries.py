@@ -11,6 +11,7 @@ import pytest
 
 from alerting.rules.group import RuleSet
 from exporter.metrics import catalog as c
+from exporter.registry import SOURCES
 from tests.support.gauges import read_gauges
 from tests.support.grafana_rules import evaluate
 from tests.support.history import ENGINES, stores_holding
@@ -30,7 +31,7 @@ MONITORING = {name for name in ALL if name.startswith("AirflowOncall")}
 FROM_AIRFLOW = ALL - MONITORING - {"AirflowTooFewWorkers", "AirflowMetricStale"}
 
 SERVICE = [
-    *(c.SOURCE_UP.sample(1, source) for source in c.SOURCES),
+    *(c.SOURCE_UP.sample(1, source.name) for source in SOURCES),
     c.WORKERS_SHORT.sample(0),
     c.PRODUCT_METRIC_STALE.sample(0, "shop", "revenue"),
     c.ROTA_OK.sample(1),

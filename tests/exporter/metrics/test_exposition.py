@@ -50,7 +50,9 @@ def test_a_blind_source_has_no_series_and_the_others_carry_on():
     workers = Reading("workers", WorkersVerdict(2, 3), error=None)
     gauges = Gauges(in_service.render(Snapshot(Reading("airflow", error="refused"), workers=workers)))
     assert gauges.by("source_up", "source") == {"airflow": 0, "workers": 1}
-    assert set(gauges.samples) == {"source_up", "workers_active", "workers_minimum", "workers_short"}
+    assert gauges.by("problem", "kind") == {"blind": 1, "workers": 1}
+    others = {name for name in gauges.samples if not name.startswith("problem")}
+    assert others == {"source_up", "workers_active", "workers_minimum", "workers_short"}
 
 
 def test_a_day_of_failures_of_a_frequent_dag_stays_within_the_budget():

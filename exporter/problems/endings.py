@@ -1,0 +1,51 @@
+"""Why a problem has left the list. Its absence alone is no good news."""
+
+from enum import StrEnum
+
+from exporter.problems import kinds
+from exporter.problems.kind import About, Kind
+from exporter.problems.product_metrics import metric_subject
+from exporter.snapshot import Snapshot
+from exporter.verdicts.model import DagVerdict
+
+
+class Ending(StrEnum):
+    OVER = "over"
+    """The only one that is good news."""
+    PAUSED = "paused"
+    DELETED = "deleted"
+    IMPORT_ERROR = "import_error"
+    UNWATCHED = "unwatched"
+    """Its source or its metric is no longer watched."""
+
+
+def ending_of(kind: Kind, subject: str, snapshot: Snapshot) -> Ending | None:
+    """For a problem that is not in the snapshot's list. None while it may still be there, unseen."""
+    readings = {reading.source: reading for reading in snapshot.readings}
+    if source := subject if kind is kinds.BLIND else kind.source:
+        if source not in readings:
+            return Ending.UNWATCHED
+        if readings[source].value is None:
+            return None
+    if kind.about is About.DAG and (airflow := snapshot.airflow.value):
+        return _of_a_dag(kind, airflow.dags.get(subject))
+    if kind.about is About.METRIC and (freshness := snapshot.freshness and snapshot.freshness.value):
+        return Ending.OVER if subject in map(metric_subject, freshness.metrics) else Ending.UNWATCHED
+    return Ending.OVER
+
+
+def out_of_sight(verdict: DagVerdict | None) -> Ending | None:
+    """Why a DAG's problems can vanish without having been fixed."""
+    if verdict is None:
+        return Ending.DELETED
+    if verdict.dag.import_error:
+        return Ending.IMPORT_ERROR
+    return Ending.PAUSED if verdict.dag.paused else None
+
+
+def _of_a_dag(kind: Kind, verdict: DagVerdict | None) -> Ending | None:
+    if ending := out_of_sight(verdict):
+        return ending
+    if kind is kinds.OVERDUE and verdict and (verdict.lateness is None or verdict.lateness.blocked):
+        return None
+    return Ending.OVER

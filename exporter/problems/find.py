@@ -1,0 +1,32 @@
+"""A snapshot as one list of problems."""
+
+from functools import lru_cache
+
+from exporter.problems.causes import with_roots
+from exporter.problems.durations import duration_problems
+from exporter.problems.failures import failure_problems
+from exporter.problems.installation import installation_problems
+from exporter.problems.kinds import KINDS
+from exporter.problems.monitoring import monitoring_problems
+from exporter.problems.problem import Problem
+from exporter.problems.product_metrics import metric_problems
+from exporter.problems.standstills import lateness_problems, stuck_problems
+from exporter.snapshot import Snapshot
+
+_OF_THE_SNAPSHOT = (monitoring_problems, installation_problems, metric_problems)
+_OF_EACH_DAG = (failure_problems, stuck_problems, lateness_problems, duration_problems)
+_POSITIONS = {kind: position for position, kind in enumerate(KINDS.values())}
+
+
+@lru_cache(maxsize=1)
+def find_problems(snapshot: Snapshot) -> tuple[Problem, ...]:
+    """Roots first: the most urgent, and of those the ones that hold up most."""
+    problems = [problem for find in _OF_THE_SNAPSHOT for problem in find(snapshot)]
+    if airflow := snapshot.airflow.value:
+        for verdict in airflow.dags.values():
+            problems += [problem for find in _OF_EACH_DAG for problem in find(verdict, airflow)]
+    return tuple(sorted(with_roots(problems), key=_order))
+
+
+def _order(problem: Problem) -> tuple[bool, int, int, int]:
+    return problem.cause is not None, problem.severity.rank, -len(problem.holds_up), _POSITIONS[problem.kind]

@@ -1,0 +1,70 @@
+"""What the table of kinds says about each."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+from exporter.problems.panels import Panel
+
+
+class Severity(StrEnum):
+    """Most urgent first."""
+
+    PAGE = "page"
+    """Posted with a mention; `critical` in Grafana; red."""
+    NOTICE = "notice"
+    """Posted; `warning` in Grafana; amber."""
+    INFO = "info"
+    """In the handover note only; no alert; grey."""
+
+    @property
+    def rank(self) -> int:
+        """0 is the most urgent."""
+        return list(Severity).index(self)
+
+
+class About(StrEnum):
+    """What a problem's subject is. The value is the label under which an alert carries it."""
+
+    DAG = "dag_id"
+    METRIC = "metric"
+    """The subject is `project / metric`."""
+    FILE = "file"
+    QUEUE = "queue"
+    POOL = "pool"
+    SOURCE = "source"
+    INSTALLATION = "subject"
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Kind:
+    name: str
+    """As `status`, the `problem` gauge and routes say it."""
+    severity: Severity
+    about: About
+    title: str
+    """What is wrong, around `{subject}`."""
+    recovery: str
+    """The same, once it is over."""
+    runbook: str
+    """The first steps. `{subject}` may stand in it."""
+    panel: Panel
+    rule: str | None = None
+    """The name of its alert rule. A kind of severity `info` needs one only if it can hold up something urgent."""
+    pending: str = "0s"
+    """The rule's. A verdict has already waited out its threshold, so this only lets a restart or a deployment pass."""
+    source: str = "airflow"
+    """While this is blind, nothing is known of the problem."""
+    shares: str = ""
+    """Kinds that give the same word here are one incident for one subject, and share the template of that name."""
+    stage: int = 0
+    """An incident gets worse when a kind of a later stage joins it."""
+    per_run: bool = False
+    """Each run has an incident of its own."""
+    may_end_badly: bool = False
+    """It is also over when the work fails, so its end is no good news."""
+    mentions_by_day: bool = False
+    """Though no page, it earns a mention within the hours of the freshness report."""
+
+    @property
+    def family(self) -> str:
+        return self.shares or self.name.lower().replace(" ", "_").replace("-", "_")

@@ -1,0 +1,162 @@
+"""The sources, each joined to its verdicts, behind one protocol and in one list."""
+
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, ClassVar, NamedTuple, Protocol, Self, TypeVar
+
+from exporter.errors import ConfigError
+from exporter.settings import DAY, UTC, Section, Zone
+from exporter.sources.airflow.reader import AirflowReader
+from exporter.sources.airflow.settings import AirflowSettings
+from exporter.sources.freshness import FreshnessSettings, FreshnessSource
+from exporter.sources.statsd.settings import StatsdSettings
+from exporter.sources.statsd.source import StatsdSource
+from exporter.sources.workers import WorkersSettings, WorkersSource
+from exporter.verdicts.freshness import FreshnessVerdicts, judge_freshness
+from exporter.verdicts.judge import Judge
+from exporter.verdicts.model import AirflowVerdicts
+from exporter.verdicts.statsd import StatsdVerdicts, judge_statsd
+from exporter.verdicts.thresholds import VerdictSettings
+from exporter.verdicts.workers import WorkersVerdict
+
+T_co = TypeVar("T_co", covariant=True)
+
+
+class SourceSettings(Section):
+    """The part of the config that says what to read and how to judge it."""
+
+    timezone: Zone = UTC
+    state_dir: Path = Path("state")
+    airflow: AirflowSettings | None = None
+    verdicts: VerdictSettings = VerdictSettings()
+    statsd: StatsdSettings | None = None
+    workers: WorkersSettings = WorkersSettings()
+    freshness: FreshnessSettings | None = None
+
+    def require_airflow(self) -> AirflowSettings:
+        if self.airflow is None:
+            raise ConfigError(
+                "airflow.database_url is not set, in airflow-oncall.yaml or as AIRFLOW_ONCALL_AIRFLOW__DATABASE_URL"
+            )
+        return self.airflow
+
+
+class Surroundings(NamedTuple):
+    clock: Callable[[], float] | None
+    """Stands in for ours and the database's."""
+    read_only: bool
+    """For a command that only looks, and leaves the service's files alone."""
+    last_airflow: Callable[[], AirflowVerdicts | None]
+
+
+class Source(Protocol[T_co]):
+    name: ClassVar[str]
+    """Of its section in the config, and of its field in a `Snapshot`."""
+    without: ClassVar[str]
+    """What follows from leaving it out."""
+    remedy: ClassVar[str]
+    """What to check when it cannot be read."""
+    interval: float
+
+    @classmethod
+    def open(cls, settings: SourceSettings, surroundings: Surroundings) -> Self | None:
+        """None if it is not configured. Makes no request."""
+
+    def read(self) -> T_co:
+        """Its verdicts as of now, or a `SourceError`."""
+
+    def progress(self) -> str | None:
+        """How far a long first read has come."""
+        return None
+
+    def close(self) -> None:
+        return None
+
+
+class Airflow(Source[AirflowVerdicts]):
+    name = "airflow"
+    without = "nothing is watched"
+    remedy = "see whether a migration is running; if it timed out, raise airflow.timeout"
+
+    def __init__(self, settings: SourceSettings, surroundings: Surroundings) -> None:
+        airflow = settings.require_airflow()
+        self.interval = airflow.refresh
+        self._reader = AirflowReader(airflow, surroundings.clock)
+        self._judge = Judge(settings.verdicts, airflow, settings.statsd.window if settings.statsd else DAY)
+
+    @classmethod
+    def open(cls, settings: SourceSettings, surroundings: Surroundings) -> Self:
+        return cls(settings, surroundings)
+
+    def read(self) -> AirflowVerdicts:
+        return self._judge.judge(self._reader.read())
+
+    def close(self) -> None:
+        self._reader.close()
+
+
+class Statsd(Source[StatsdVerdicts]):
+    name = "statsd"
+    without = "mean durations come from the database"
+    remedy = "check statsd.query_url (all that comes before /api/v1/query), its login and ca_file"
+
+    def __init__(self, statsd: StatsdSettings, surroundings: Surroundings) -> None:
+        self.interval = statsd.refresh
+        self._timers = StatsdSource(statsd, surroundings.clock or time.time)
+        self._last_airflow = surroundings.last_airflow
+
+    @classmethod
+    def open(cls, settings: SourceSettings, surroundings: Surroundings) -> Self | None:
+        return cls(settings.statsd, surroundings) if settings.statsd else None
+
+    def read(self) -> StatsdVerdicts:
+        # Old ids are good enough, so statsd carries on while Airflow's database is away.
+        return judge_statsd(self._timers.read(), self._last_airflow())
+
+    def progress(self) -> str | None:
+        return self._timers.progress
+
+
+class Freshness(Source[FreshnessVerdicts]):
+    name = "freshness"
+    without = "no product metrics are watched"
+    remedy = "run freshness.query as the role in freshness.database_url; it must give project, metric and latest"
+
+    def __init__(self, freshness: FreshnessSettings, settings: SourceSettings, surroundings: Surroundings) -> None:
+        self.interval = freshness.refresh
+        self._settings, self._timezone = freshness, settings.timezone
+        self._table = FreshnessSource(
+            freshness, settings.timezone, settings.state_dir, surroundings.clock or time.time, surroundings.read_only
+        )
+
+    @classmethod
+    def open(cls, settings: SourceSettings, surroundings: Surroundings) -> Self | None:
+        return cls(settings.freshness, settings, surroundings) if settings.freshness else None
+
+    def read(self) -> FreshnessVerdicts:
+        return judge_freshness(self._table.read(), self._settings, self._timezone)
+
+    def close(self) -> None:
+        self._table.close()
+
+
+class Workers(Source[WorkersVerdict]):
+    name = "workers"
+    without = "the number of workers is unknown"
+    remedy = "check workers.flower_url or workers.query; Flower's API needs a login or FLOWER_UNAUTHENTICATED_API"
+
+    def __init__(self, settings: SourceSettings) -> None:
+        self.interval = settings.workers.refresh
+        self._minimum = settings.workers.minimum
+        self._count = WorkersSource(settings.workers, settings.statsd)
+
+    @classmethod
+    def open(cls, settings: SourceSettings, surroundings: Surroundings) -> Self | None:
+        return cls(settings) if settings.workers.configured else None
+
+    def read(self) -> WorkersVerdict:
+        return WorkersVerdict(self._count.read(), self._minimum)
+
+
+SOURCES: tuple[type[Source[Any]], ...] = (Airflow, Statsd, Freshness, Workers)
