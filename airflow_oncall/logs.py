@@ -4,7 +4,7 @@ import logging
 from collections.abc import Iterable
 
 from airflow_oncall.config import Config
-from exporter.errors import mask_url_passwords
+from exporter.masking import mask_secrets
 
 
 class _MaskingFormatter(logging.Formatter):
@@ -12,13 +12,10 @@ class _MaskingFormatter(logging.Formatter):
 
     def __init__(self, secrets: Iterable[str]) -> None:
         super().__init__("%(asctime)s %(levelname)s %(message)s", "%Y-%m-%d %H:%M:%S")
-        self._secrets = sorted(secrets, key=len, reverse=True)
+        self._secrets = tuple(secrets)
 
     def format(self, record: logging.LogRecord) -> str:
-        text = super().format(record)
-        for secret in self._secrets:
-            text = text.replace(secret, "***")
-        return mask_url_passwords(text)
+        return mask_secrets(super().format(record), self._secrets)
 
 
 def set_up_logging(config: Config, level: int = logging.INFO) -> None:

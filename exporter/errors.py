@@ -1,9 +1,6 @@
 """Faults that the user can fix. Their message is one line, names the cause and holds no secret."""
 
-import re
-
-# Greedy up to the last "@", because people paste passwords that contain one.
-_URL_PASSWORD = re.compile(r"(://[^\s:/@]*:)\S*@")
+from exporter.masking import mask_secrets
 
 
 class OncallError(Exception):
@@ -18,11 +15,7 @@ class SourceError(OncallError):
     """Something we read from did not give a usable answer."""
 
 
-def mask_url_passwords(text: str) -> str:
-    return _URL_PASSWORD.sub(r"\1***@", text)
-
-
 def first_line(error: object) -> str:
     """Another library's error, fit to be part of one of ours."""
-    lines = mask_url_passwords(str(error)).strip().splitlines()
+    lines = mask_secrets(str(error)).strip().splitlines()
     return " ".join(lines[0].split())[:300] if lines else type(error).__name__

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from pydantic import BaseModel
 
-from alerting.tracebacks.masking import mask_secrets
+from exporter.masking import mask_secrets
 
 HEADER = "Traceback (most recent call last):"
 GAP = "[…]"

@@ -1,6 +1,6 @@
 import pytest
 
-from alerting.tracebacks.masking import mask_secrets
+from exporter.masking import mask_secrets
 
 BEGIN_KEY = "-----BEGIN PRIVATE KEY-----"
 KEY_BODY = "MIIEvQIBADANBgkqhkiG9w0BAQEFAASCBKcwggSjAgEAAoIBAQC7VJTUt9Us8cKj"
