@@ -27,28 +27,28 @@ class MockSlack(MockChat):
             return {"user": "oncall"}
         if method == "conversations.info" and not self.can_read_channels:
             return "missing_scope"
-        if body["channel"] != self.CHANNEL:
+        if body["channel"] not in self.joined:
             return "channel_not_found"
         if method == "conversations.info":
-            return {"channel": {"name": "data", "is_member": self.in_channel, "is_archived": False}}
-        if not self.in_channel:
+            return {"channel": {"name": "data", "is_member": self.joined[body["channel"]], "is_archived": False}}
+        if not self.joined[body["channel"]]:
             return "not_in_channel"
         if not (read := self._read(body)):
             return "invalid_blocks"
         return {"chat.postMessage": self._post, "chat.update": self._update}[method](body, *read)
 
     def _post(self, body, view, alerted):
-        root = self._posts.get(body.get("thread_ts"))
+        root = self._post_in(body["channel"], body.get("thread_ts"))
         if "thread_ts" in body and (root is None or root.root):
             return "cannot_reply_to_message"
         ts = f"1798690000.{next(self._numbers):05}0"
-        self._posts[ts] = Post(ts, root and root.id, view, alerted)
-        return {"ts": ts, "channel": self.CHANNEL}
+        self._posts[ts] = Post(ts, root and root.id, view, alerted, body["channel"])
+        return {"ts": ts, "channel": body["channel"]}
 
     def _update(self, body, view, _):
         if len(body["text"]) > 4000:
             return "msg_too_long"
-        if body["ts"] not in self._posts:
+        if not self._post_in(body["channel"], body["ts"]):
             return "message_not_found"
         self._posts[body["ts"]].edit(view)
         return {"ts": body["ts"]}
@@ -73,7 +73,7 @@ class MockSlack(MockChat):
 
 class MockMattermost(MockChat):
     KIND, CHANNEL, DUTY = "mattermost", "c" * 26, "duty_a"
-    LIMITS = ((110, 1), (200, 10))
+    LIMITS = TOKEN_LIMITS = ((110, 1), (200, 10))
     max_characters = 16_383
 
     def __init__(self, rate_limited=False):
@@ -90,19 +90,20 @@ class MockMattermost(MockChat):
             return self._error(401, "api.context.session_expired.app_error")
         if path == "users/me":
             return Reply(200, {"id": "b" * 26, "username": "oncall"})
-        if not self.in_channel or body.get("channel_id", self.CHANNEL) != self.CHANNEL:
+        if path.startswith("channels/") and path.split("/")[1] not in self.joined:
+            return self._error(404, "app.channel.get.app_error")
+        if not self.joined.get(
+            path.split("/")[1] if path.startswith("channels/") else body.get("channel_id"), method == "PUT"
+        ):
             return self._error(403, "api.context.permissions.app_error")
         if path.startswith("channels/"):
-            found = path.startswith(f"channels/{self.CHANNEL}")
-            return (
-                Reply(200, {"name": "data", "delete_at": 0}) if found else self._error(404, "app.channel.get.app_error")
-            )
+            return Reply(200, {"name": "data", "delete_at": 0})
         if len(body["message"]) > self.max_characters:
             return self._error(400, "model.post.is_valid.message_length.app_error")
         if (method, path) == ("POST", "posts"):
             return self._create(body)
         post = self._posts.get(re.fullmatch(r"posts/(\w+)/patch", path)[1])
-        if post is None:
+        if post is None or not self.joined[post.channel]:
             return self._error(403, "api.context.permissions.app_error")
         post.edit(read_html(self._markdown.render(body["message"])))
         return Reply(200, {"id": post.id})
@@ -111,11 +112,13 @@ class MockMattermost(MockChat):
         first_id, at = self._pending.get(body.get("pending_post_id"), (None, 0))
         if first_id and time.monotonic() - at < 30:
             return Reply(201, {"id": first_id})
-        root = self._posts.get(body.get("root_id"))
+        root = self._post_in(body["channel_id"], body.get("root_id"))
         if body.get("root_id") and (root is None or root.root):
             return self._error(400, "api.post.create_post.root_id.app_error")
         view, post_id = read_html(self._markdown.render(body["message"])), f"{next(self._numbers):026}"
-        self._posts[post_id] = Post(post_id, root and root.id, view, self._mentions(body["message"]))
+        self._posts[post_id] = Post(
+            post_id, root and root.id, view, self._mentions(body["message"]), body["channel_id"]
+        )
         if body.get("pending_post_id"):
             self._pending[body["pending_post_id"]] = post_id, time.monotonic()
         return Reply(201, {"id": post_id})
@@ -136,6 +139,7 @@ class MockMattermost(MockChat):
 class MockTelegram(MockChat):
     KIND, CHANNEL, DUTY = "telegram", "-1001234", "duty_a"
     LIMITS = ((1, 1), (20, 60))
+    TOKEN_LIMITS = ((30, 1),)
 
     def too_many_requests(self, seconds):
         return self._error(429, f"Too Many Requests: retry after {seconds}", retry_after=seconds)
@@ -146,9 +150,9 @@ class MockTelegram(MockChat):
             return self._error(401, "Unauthorized")
         if method == "getMe":
             return self._ok(id=42, username="oncall_bot")
-        if body["chat_id"] != self.CHANNEL:
+        if body["chat_id"] not in self.joined:
             return self._error(400, "Bad Request: chat not found")
-        if not self.in_channel:
+        if not self.joined[body["chat_id"]]:
             return self._error(403, "Forbidden: bot was kicked from the supergroup chat")
         if method == "getChatMember":
             return self._ok(status="member")
@@ -158,15 +162,15 @@ class MockTelegram(MockChat):
 
     def _send(self, body, view, alerted):
         reply = body.get("reply_parameters", {})
-        root = self._posts.get(str(reply.get("message_id")))
+        root = self._post_in(body["chat_id"], str(reply.get("message_id")))
         if reply and root is None and not reply.get("allow_sending_without_reply"):
             return self._error(400, "Bad Request: message to be replied not found")
         number = next(self._numbers)
-        self._posts[str(number)] = Post(str(number), root and root.id, view, alerted)
+        self._posts[str(number)] = Post(str(number), root and root.id, view, alerted, body["chat_id"])
         return self._ok(message_id=number)
 
     def _edit(self, body, view, _):
-        if (post := self._posts.get(str(body["message_id"]))) is None:
+        if (post := self._post_in(body["chat_id"], str(body["message_id"]))) is None:
             return self._error(400, "Bad Request: message to edit not found")
         if post.view == view:
             return self._error(400, "Bad Request: message is not modified: specified new message content is the same")

@@ -24,6 +24,7 @@ class Post:
     root: str | None
     view: View
     alerted: set
+    channel: str
     edits: int = 0
 
     @property

@@ -5,6 +5,7 @@ import json
 import math
 import threading
 import time
+from collections import defaultdict
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import NamedTuple
 from urllib.parse import parse_qsl
@@ -43,38 +44,47 @@ class MockChat:
     KIND = CHANNEL = DUTY = None
     TOKEN = "123456:s3cret-chat-token"
     LIMITS = ()
-    """Pairs of a number of writes and the seconds in which they are allowed."""
+    """Pairs of a number of writes and the seconds in which they are allowed, in one channel."""
+    TOKEN_LIMITS = ()
+    """The same, in all channels together."""
 
     def __init__(self, rate_limited=False):
         self.port = free_port()
         self.url = f"http://127.0.0.1:{self.port}"
         self.rate_limited = rate_limited
         self.token = self.TOKEN
-        self.in_channel = True
+        self.joined = {self.CHANNEL: True}
+        """The channels that exist, and whether the bot is in each."""
         self.intercept = lambda body: None
         """May return a `Reply` to a write, in place of the service's own."""
         self.requests = 0
         self.limited = 0
         self._posts = {}
         self._numbers = itertools.count(1)
-        self._writes = []
+        self._calls = defaultdict(list)
         self._lock = threading.Lock()
         self._server = None
 
-    def settings(self):
+    def settings(self, channel=None):
         """The `chat` section of a config."""
         pace = {} if self.rate_limited else {"per_minute": 60_000}
-        return {"kind": self.KIND, "url": self.url, "token": self.TOKEN, "channel": self.CHANNEL, **pace}
+        return {"kind": self.KIND, "url": self.url, "token": self.TOKEN, "channel": channel or self.CHANNEL, **pace}
 
-    def posts(self):
+    def add_channel(self):
+        """Returns the id of one more channel, with the bot in it. Where no channel is given, `CHANNEL` is meant."""
+        channel = f"{self.CHANNEL[:-2]}{50 + len(self.joined)}"
+        self.joined[channel] = True
+        return channel
+
+    def posts(self, channel=None):
         with self._lock:
-            return list(self._posts.values())
+            return [post for post in self._posts.values() if post.channel == (channel or self.CHANNEL)]
 
     def delete(self, post_id):
         del self._posts[post_id]
 
-    def set_in_channel(self, inside):
-        self.in_channel = inside
+    def set_in_channel(self, inside, channel=None):
+        self.joined[channel or self.CHANNEL] = inside
 
     def answer_once(self, reply):
         replies = [reply]
@@ -86,7 +96,7 @@ class MockChat:
         with self._lock:
             self.requests += 1
             is_write = "text" in body or "message" in body
-            fault = (self.intercept(body) or self._over_limit()) if is_write else None
+            fault = (self.intercept(body) or self._too_many_writes(body)) if is_write else None
             return fault or self.serve(method, path, bearer, body)
 
     def serve(self, method, path, bearer, body):
@@ -95,13 +105,24 @@ class MockChat:
     def too_many_requests(self, seconds):
         raise NotImplementedError
 
-    def _over_limit(self):
+    def _post_in(self, channel, post_id):
+        post = self._posts.get(post_id)
+        return post if post and post.channel == channel else None
+
+    def _too_many_writes(self, body):
+        channel = body.get("channel") or body.get("chat_id")
+        return self._over_limit({channel: self.LIMITS, "token": self.TOKEN_LIMITS})
+
+    def _over_limit(self, limits_by_bucket):
         now = time.monotonic()
-        for count, seconds in self.LIMITS if self.rate_limited else ():
-            if len(self._writes) >= count and (wait := self._writes[-count] + seconds - now) > 0:
-                self.limited += 1
-                return self.too_many_requests(math.ceil(wait))
-        self._writes.append(now)
+        for bucket, limits in limits_by_bucket.items() if self.rate_limited else ():
+            calls = self._calls[bucket]
+            for count, seconds in limits:
+                if len(calls) >= count and (wait := calls[-count] + seconds - now) > 0:
+                    self.limited += 1
+                    return self.too_many_requests(math.ceil(wait))
+        for bucket in limits_by_bucket:
+            self._calls[bucket].append(now)
         return None
 
     def start(self):

@@ -61,14 +61,25 @@ class Synapse(Server):
 
     def new_room(self):
         """From now on, `room` is this one."""
-        self.room = self.call(self.DUTY, "POST", "/v3/createRoom", json={"preset": "public_chat"})["room_id"]
-        for user in (self.BOT, self.BYSTANDER):
-            self.call(user, "POST", f"/v3/join/{quote(self.room)}", json={})
+        self.room = self.add_channel()
 
-    def settings(self):
+    def add_channel(self):
+        """Returns the id of one more room, with all three in it. Where no channel is given, `room` is meant."""
+        room = self.call(self.DUTY, "POST", "/v3/createRoom", json={"preset": "public_chat"})["room_id"]
+        for user in (self.BOT, self.BYSTANDER):
+            self.call(user, "POST", f"/v3/join/{quote(room)}", json={})
+        return room
+
+    def settings(self, channel=None):
         """The `chat` section of a config."""
         pace = {} if self.rate_limited else {"per_minute": 60_000}
-        return {"kind": "matrix", "url": self.url, "token": self.tokens[self.BOT], "channel": self.room, **pace}
+        return {
+            "kind": "matrix",
+            "url": self.url,
+            "token": self.tokens[self.BOT],
+            "channel": channel or self.room,
+            **pace,
+        }
 
     def call(self, user, method, path, **options):
         headers = {"Authorization": f"Bearer {self.tokens[user]}"}
@@ -76,9 +87,11 @@ class Synapse(Server):
         assert answer.ok, answer.text
         return answer.json()
 
-    def events(self):
+    def events(self, channel=None):
         """The room's messages, replies and edits, oldest first."""
-        page = self.call(self.DUTY, "GET", f"/v3/rooms/{quote(self.room)}/messages", params={"dir": "f", "limit": 1000})
+        page = self.call(
+            self.DUTY, "GET", f"/v3/rooms/{quote(channel or self.room)}/messages", params={"dir": "f", "limit": 1000}
+        )
         return [event for event in page["chunk"] if event["type"] == "m.room.message" and event["content"]]
 
     def roots(self):
@@ -90,22 +103,25 @@ class Synapse(Server):
     def edits(self, event_id):
         return self._related(event_id, "m.replace")
 
-    def highlights(self, user=DUTY):
+    def highlights(self, user=DUTY, channel=None):
         """The room's events for which Synapse alerts `user`."""
         found = self.call(user, "GET", "/v3/notifications", params={"only": "highlight", "limit": 500})
-        return [entry["event"] for entry in found["notifications"] if entry["room_id"] == self.room]
+        return [entry["event"] for entry in found["notifications"] if entry["room_id"] == (channel or self.room)]
 
-    def posts(self):
+    def posts(self, channel=None):
         """The room as its members see it."""
-        alerts = {user: {event["event_id"] for event in self.highlights(user)} for user in (self.DUTY, self.BYSTANDER)}
+        alerts = {
+            user: {event["event_id"] for event in self.highlights(user, channel)}
+            for user in (self.DUTY, self.BYSTANDER)
+        }
         posts = {}
-        for event in self.events():
+        for event in self.events(channel):
             content, event_id = event["content"], event["event_id"]
             relation = content.get("m.relates_to", {})
             view = read_html(content.get("m.new_content", content)["formatted_body"])
             alerted = {user for user, events in alerts.items() if event_id in events}
             if relation.get("rel_type") != "m.replace":
-                posts[event_id] = Post(event_id, relation.get("event_id"), view, alerted)
+                posts[event_id] = Post(event_id, relation.get("event_id"), view, alerted, event["room_id"])
             elif edited := posts.get(relation["event_id"]):
                 edited.edit(view)
                 edited.alerted |= alerted
@@ -114,8 +130,8 @@ class Synapse(Server):
     def delete(self, event_id):
         self.call(self.DUTY, "PUT", f"/v3/rooms/{quote(self.room)}/redact/{quote(event_id)}/{uuid4()}", json={})
 
-    def set_in_channel(self, inside):
-        self.call(self.BOT, "POST", f"/v3/rooms/{quote(self.room)}/{'join' if inside else 'leave'}", json={})
+    def set_in_channel(self, inside, channel=None):
+        self.call(self.BOT, "POST", f"/v3/rooms/{quote(channel or self.room)}/{'join' if inside else 'leave'}", json={})
 
     def _related(self, event_id, relation):
         path = f"/v1/rooms/{quote(self.room)}/relations/{quote(event_id)}/{relation}"

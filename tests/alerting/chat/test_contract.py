@@ -79,6 +79,14 @@ def test_text_from_dags_stays_text(chat, outbox, tag, style):
     assert {name for name, _ in post.view.styled} - ({"code"} if tag == "pre" else set()) == {style} - {None}
 
 
+def test_two_channels_on_one_token_are_apart(chat):
+    other = chat.add_channel()
+    client_for(chat).post(parse("first"), "a")
+    chat.set_in_channel(False)
+    client_for(chat, channel=other).post(parse("second"), "b")
+    assert [[post.text for post in chat.posts(channel)] for channel in (None, other)] == [["first"], ["second"]]
+
+
 def test_control_characters_and_lone_surrogates_are_dropped(chat):
     client_for(chat).post(parse("a\x00\x07\x1b[31mb\u202ec\r\nd\ud800"), "n")
     assert chat.posts()[0].text == "abc\nd\ufffd"
