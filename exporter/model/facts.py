@@ -93,6 +93,8 @@ class Task(NamedTuple):
     """Tries started, as the log files count them; of the failed instances, if there are any."""
     map_index: int = -1
     """The lowest that is in `state`; -1 if the task is not mapped."""
+    operator: str = ""
+    """The name of its class."""
 
     @property
     def duration(self) -> float | None:

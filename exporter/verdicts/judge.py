@@ -24,10 +24,10 @@ from exporter.verdicts.timing.dag_timing import DagTiming
 class _Past:
     """What one DAG's facts say about its finished work. It holds until they change, or a run grows too old."""
 
-    def __init__(self, facts: DagFacts, thresholds: Thresholds) -> None:
+    def __init__(self, facts: DagFacts, thresholds: Thresholds, earlier: DagTiming | None) -> None:
         self.facts = facts
         self.thresholds = thresholds
-        self.dag_timing = DagTiming(facts, thresholds)
+        self.dag_timing = DagTiming(facts, thresholds, earlier)
         self._valid = (0.0, -1.0)
 
     def age_to(self, now: float, window: float) -> None:
@@ -97,7 +97,7 @@ class Judge:
     def _past(self, facts: DagFacts, now: float) -> _Past:
         past = self._pasts.get(facts.dag.dag_id)
         if past is None or past.facts is not facts:
-            past = _Past(facts, self._settings.for_dag(facts.dag))
+            past = _Past(facts, self._settings.for_dag(facts.dag), past.dag_timing if past else None)
         past.age_to(now, self._window)
         return past
 

@@ -27,6 +27,7 @@ class _Group(NamedTuple):
     retries: int | None
     try_number: int | None
     map_index: int | None
+    operator: str | None
 
 
 def _badness(group: _Group) -> int:
@@ -65,6 +66,7 @@ def _fold(task_id: str, groups: Sequence[_Group]) -> Task:
         retries,
         worst.try_number or 0,
         -1 if worst.map_index is None else worst.map_index,
+        intern(worst.operator or ""),
     )
 
 
@@ -119,6 +121,7 @@ class TaskQueries:
                 func.sum(case((tries > 1, tries - 1))),
                 func.max(tries),
                 func.min(schema["task_instance.map_index"]) if mapped else schema.optional(),
+                func.max(schema["task_instance.operator"]),
             )
             .select_from(joined)
             .where(run_pk.in_(KEYS))

@@ -32,10 +32,14 @@ def _known_at(run: Run) -> float:
 
 
 class DagTiming:
-    def __init__(self, facts: DagFacts, thresholds: Thresholds) -> None:
+    def __init__(self, facts: DagFacts, thresholds: Thresholds, earlier: "DagTiming | None" = None) -> None:
         self._facts = facts
         self._thresholds = thresholds
-        self._graph = Graph(facts.structure.downstream) if facts.structure else None
+        self._graph: Graph | None = None
+        if earlier and earlier._facts.structure == facts.structure:
+            self._graph = earlier._graph
+        elif facts.structure:
+            self._graph = Graph(facts.structure.downstream)
         self._meddled = {run.id for run in facts.runs if run.id in facts.tasks and self._was_meddled_with(run)}
         observations = [each for each in successes(facts.runs) if each.run_pk not in self._meddled]
         self._history = History(observations, thresholds, facts.dag.schedule.zone)
