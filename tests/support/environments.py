@@ -10,6 +10,13 @@ from tests.support.servers import missing
 FOLDER = Path(__file__).parents[2] / ".envs"
 PACKAGES = {
     "synapse": ["matrix-synapse"],
+    "airflow-3.4": [
+        "apache-airflow-core[statsd]==3.4.1",
+        "psycopg2-binary",
+        "psycopg[binary]",
+        "asyncpg",
+        "--excludes=airflow-meta-package.txt",
+    ],
     "airflow-3.3": ["apache-airflow[postgres,statsd]==3.3.2"],
     "airflow-exporter": ["apache-airflow[postgres]==3.3.2", "airflow-exporter==2.1.0"],
     "airflow-2.11": ["apache-airflow[postgres,statsd]==2.11.2", "cryptography<47"],
@@ -50,7 +57,8 @@ def install(name):
         subprocess.run(["micromamba", "create", "-qy", "-p", folder, "-c", "conda-forge", "python=3.9"], check=True)
     else:
         subprocess.run([*uv, "venv", "--python", "3.9", folder], check=True)
-    subprocess.run([*uv, "pip", "install", "--python", folder / "bin/python", *PACKAGES[name]], check=True)
+    command = [*uv, "pip", "install", "--python", folder / "bin/python", *PACKAGES[name]]
+    subprocess.run(command, check=True, cwd=Path(__file__).parent)
     (folder / "installed").write_text(wanted)
 
 
