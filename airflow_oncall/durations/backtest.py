@@ -11,7 +11,7 @@ from airflow_oncall.terminal import plain
 from exporter.model.facts import Dag, Run
 from exporter.sources.airflow.archive import Archive
 from exporter.verdicts.thresholds import Thresholds
-from exporter.verdicts.timing.dag_timing import could_be_long
+from exporter.verdicts.timing.finished import could_be_long
 from exporter.verdicts.timing.replay import replay
 from exporter.words import count, duration
 

@@ -42,6 +42,9 @@ def print_explanation(facts: DagFacts, thresholds: Thresholds, now: float, zone:
             f"Expected to finish {when}." if left >= 1 else "At usual durations it would have finished by now."
         )
 
+    if running and running.expected_finish is None and running.waits_in:
+        console.print(plain(f"No finish can be expected while it waits in {', '.join(running.waits_in[:3])}."))
+
     if steps := timing.steps:
         shown = steps if every_task else most_telling(steps)
         console.print()

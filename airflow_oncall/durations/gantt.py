@@ -66,7 +66,10 @@ def _name(step: Step, width: int) -> Text:
 
 
 def _figures(step: Step) -> tuple[str, str, str]:
-    wait, work = ("" if seconds is None else fine_duration(seconds) for seconds in (step.wait, step.duration))
+    spent = step.wait, step.duration
+    if step.only_waits and step.duration is not None:
+        spent = (step.wait or 0) + step.duration, None
+    wait, work = ("" if seconds is None else fine_duration(seconds) for seconds in spent)
     excess = "" if step.excess is None else ("-" if step.excess < 0 else "+") + fine_duration(abs(step.excess))
     return wait, work, excess
 
@@ -79,6 +82,8 @@ def _bar(step: Step, width: int, span: float, waiting: str, working: str) -> Tex
     start = min(round(step.offset / span * width), width - 1)
     ready = min(round((step.offset - (step.wait or 0)) / span * width), start)
     end = max(round((step.offset + (step.duration or 0)) / span * width), start + 1)
-    block, colour = ("x", "red") if state == "failed" else (working, "yellow" if step.critical else "green")
+    block, colour = waiting if step.only_waits else working, "yellow" if step.critical else "green"
+    if state == "failed":
+        block, colour = "x", "red"
     work = block * (end - start - 1) + (block if is_done(step.task) else ">")
     return Text.assemble(" " * ready, waiting * (start - max(0, ready)), (work, colour))

@@ -21,9 +21,9 @@ def fine_duration(seconds: float) -> str:
 def where_time_went(steps: Sequence[Step], seconds: float, usual: float | None) -> str:
     path = [step for step in steps if step.critical]
     ran = [step for step in path or steps if step.offset is not None and step.duration is not None]
-    work = sum(step.duration or 0 for step in ran)
+    busy = sum(step.duration or 0 for step in ran)
     for step in path:
-        if step.offset is None and step.wait is not None and step.wait > work:
+        if step.offset is None and step.wait is not None and step.wait > busy:
             state = "" if step.task.state == NO_STATE else f" is {step.task.state} and"
             return f"It is held up by {step.task.task_id}, which{state} has waited {fine_duration(step.wait)}."
     if not ran:
@@ -31,21 +31,26 @@ def where_time_went(steps: Sequence[Step], seconds: float, usual: float | None) 
     if usual is not None and seconds > usual * (1 + _NOTABLE_SHARE) and any(step.usual is not None for step in ran):
         return f"It is {fine_duration(seconds - usual)} over usual, {_cause(ran, path, seconds - usual)}."
     longest = max(ran, key=lambda step: step.duration or 0)
-    worked = f"{longest.task.task_id}, which worked for {fine_duration(longest.duration or 0)}"
     if not path:
-        return f"The longest task is {worked}."
-    wait = sum(step.wait or 0 for step in path)
-    after = "" if longest.wait is None else f" after waiting {fine_duration(longest.wait)}"
+        return f"The longest task is {_spent(longest)}."
+    work = sum(step.duration or 0 for step in ran if not step.only_waits)
+    wait = sum(step.wait or 0 for step in path) + busy - work
+    after = "" if longest.wait is None or longest.only_waits else f" after waiting {fine_duration(longest.wait)}"
     return (
-        f"The bottleneck is {worked}{after};"
+        f"The bottleneck is {_spent(longest)}{after};"
         f" the critical path worked for {fine_duration(work)} and waited {fine_duration(wait)}."
     )
+
+
+def _spent(step: Step) -> str:
+    verb = "waited" if step.only_waits else "worked"
+    return f"{step.task.task_id}, which {verb} for {fine_duration(step.duration or 0)}"
 
 
 def _cause(ran: Sequence[Step], path: Sequence[Step], over: float) -> str:
     worst = max(ran, key=_extra_work)
     against = "has no usual time" if worst.usual is None else f"usually takes {fine_duration(worst.usual)}"
-    culprit = f"{worst.task.task_id}, which worked for {fine_duration(worst.duration or 0)} and {against}"
+    culprit = f"{_spent(worst)} and {against}"
     if _extra_work(worst) >= over / 2:
         return f"mostly in {culprit}"
     if sum(map(_extra_work, ran)) >= over / 2:

@@ -9,7 +9,6 @@ from math import inf
 from statistics import median, median_high, median_low
 from typing import NamedTuple
 
-from exporter.model.facts import Run, RunKind
 from exporter.settings import DAY, HOUR, UTC
 from exporter.verdicts.thresholds import Thresholds
 from exporter.verdicts.timing.model import Baseline
@@ -46,19 +45,6 @@ class Rhythm(NamedTuple):
 class Trend(NamedTuple):
     ratio: float
     slower: bool
-
-
-def is_regular(run: Run) -> bool:
-    """A backfill runs under other conditions, and a cleared run may have repeated only a part."""
-    return run.kind is not RunKind.BACKFILL and not run.clears
-
-
-def successes(runs: Iterable[Run]) -> list[Observation]:
-    return [
-        Observation(run.ended, run.due, run.ended - run.started, run.id)
-        for run in runs
-        if run.state == "success" and run.started and run.ended and run.ended >= run.started and is_regular(run)
-    ]
 
 
 def with_limit(usual: float, spread: float, thresholds: Thresholds) -> Baseline:

@@ -1,9 +1,11 @@
 """What has been decided about one DAG's durations."""
 
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from exporter.model.facts import Run, Task
+from exporter.model.waiting import is_waiter
 
 
 class Baseline(NamedTuple):
@@ -25,6 +27,11 @@ class Step(NamedTuple):
     critical: bool
 
     @property
+    def only_waits(self) -> bool:
+        """Its duration is no work: it is a sensor or an approval, or is deferred."""
+        return is_waiter(self.task)
+
+    @property
     def excess(self) -> float | None:
         return None if self.duration is None or self.usual is None else self.duration - self.usual
 
@@ -37,8 +44,15 @@ class RunningRun(NamedTuple):
     limit: float
     long: bool
     expected_finish: float | None
+    """None with no baseline, and while it waits for something with no end in sight."""
     current_task: str | None
-    steps: tuple[Step, ...] = ()
+    steps: tuple[Step, ...]
+    waits_in: tuple[str, ...]
+    """The tasks that are waiting now: sensors, deferred tasks and approvals."""
+    earliest_finish: float | None
+    """The expected finish, were each wait with no end in sight to end now."""
+    finish_if: Callable[[Mapping[str, float]], float | None]
+    """The expected finish if these tasks, begun or not, end at these times; `inf` is never."""
 
 
 class Habits(NamedTuple):
@@ -64,6 +78,8 @@ class Timing:
     habits: Habits = Habits()  # noqa: RUF009 (immutable)
     steps: tuple[Step, ...] = ()
     """Of the newest run, in dependency order, or by start with no edges."""
+    usual_work: Callable[[Collection[str]], float | None] = field(default=lambda _: None, compare=False)
+    """How long the next run takes if its sensors, its approvals and these tasks need not wait."""
 
     @property
     def running_long(self) -> bool:

@@ -1,25 +1,18 @@
 """What is usual for each task of a DAG, as seen from one run."""
 
+from array import array
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from statistics import median, median_low
-from typing import NamedTuple
 
-from exporter.model.facts import Task
+from exporter.model.waiting import is_waiter
 from exporter.verdicts.thresholds import Thresholds
 from exporter.verdicts.timing.baseline import History, Observation, Rhythm, with_limit
 from exporter.verdicts.timing.graph import Graph
 from exporter.verdicts.timing.model import Baseline
-from exporter.verdicts.timing.timeline import Plan, Timeline
-
-
-class PastRun(NamedTuple):
-    run_pk: int
-    due: float
-    started: float
-    ended: float
-    tasks: tuple[Task, ...]
+from exporter.verdicts.timing.past_run import NO_WAIT, PastRun
+from exporter.verdicts.timing.timeline import Plan
 
 
 class TaskHabits:
@@ -29,12 +22,6 @@ class TaskHabits:
         self, past: Sequence[PastRun], rhythm: Rhythm | None, graph: Graph | None, thresholds: Thresholds
     ) -> None:
         self._past, self._rhythm, self._graph, self._thresholds = past, rhythm, graph, thresholds
-        self._observations: dict[str, list[Observation]] = defaultdict(list)
-        for run in past:
-            for task in run.tasks:
-                if task.state == "success" and (seconds := task.duration) is not None:
-                    self._observations[task.task_id].append(Observation(run.ended, run.due, seconds, run.run_pk))
-        self._baselines = {task_id: self._baseline(each) for task_id, each in self._observations.items()}
 
     def baseline(self, task_id: str) -> Baseline | None:
         return self._baselines.get(task_id)
@@ -44,21 +31,40 @@ class TaskHabits:
         """Nothing is planned for a task that has never succeeded, or is mostly skipped."""
         waits: dict[str, list[float]] = defaultdict(list)
         rests: dict[str, list[float]] = defaultdict(list)
+        durations: dict[str, list[float]] = defaultdict(list)
         skips: Counter[str] = Counter()
-        for run in self._past:
-            for task_id, wait in Timeline(run.started, run.tasks, self._graph, run.ended).waits.items():
-                waits[task_id].append(wait)
-            for task in run.tasks:
-                skips[task.task_id] += task.state == "skipped"
-                if task.state == "success" and task.ended:
-                    rests[task.task_id].append(max(0, run.ended - task.ended))
+        for past in self._past:
+            run_end = past.run.ended or 0
+            for task, wait in zip(past.tasks or (), past.waits(self._graph), strict=True):
+                if wait != NO_WAIT:
+                    waits[task.task_id].append(wait)
+                if task.state == "skipped":
+                    skips[task.task_id] += 1
+                elif task.state == "success" and (seconds := task.duration) is not None:
+                    durations[task.task_id].append(seconds)
+                    rests[task.task_id].append(max(0, run_end - (task.ended or 0)))
         plans = {}
-        for task_id, observations in self._observations.items():
-            if len(observations) >= skips[task_id]:
-                baseline = self._baselines[task_id]
-                work = baseline.usual if baseline else median(each.seconds for each in observations)
-                plans[task_id] = Plan(median(waits[task_id] or [0]), work, median(rests[task_id]))
+        for task_id, seen in durations.items():
+            if len(seen) >= skips[task_id]:
+                baseline = self.baseline(task_id)
+                work = baseline.usual if baseline else median(seen)
+                longer = array("d", sorted(each for each in seen if each > work))
+                plans[task_id] = Plan(median(waits[task_id] or [0]), work, median(rests[task_id]), longer)
         return plans
+
+    @cached_property
+    def waiters(self) -> frozenset[str]:
+        return frozenset(task.task_id for past in self._past for task in past.tasks or () if is_waiter(task))
+
+    @cached_property
+    def _baselines(self) -> Mapping[str, Baseline | None]:
+        observations: dict[str, list[Observation]] = defaultdict(list)
+        for past in self._past:
+            ended, due, run_pk = past.run.ended or 0, past.run.due, past.run.id
+            for task in past.tasks or ():
+                if task.state == "success" and (seconds := task.duration) is not None:
+                    observations[task.task_id].append(Observation(ended, due, seconds, run_pk))
+        return {task_id: self._baseline(each) for task_id, each in observations.items()}
 
     def _baseline(self, observations: list[Observation]) -> Baseline | None:
         history = History(observations, self._thresholds)

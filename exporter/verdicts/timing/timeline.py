@@ -1,15 +1,20 @@
 """Where one run's time went, and where the rest of it should go."""
 
-from collections.abc import Callable, Iterable, Mapping
+from bisect import bisect_right
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cached_property
+from math import inf
+from statistics import median
 from typing import NamedTuple
 
 from exporter.model.facts import ACTIVE_TASK_STATES, FINISHED_TASK_STATES, Run, Task
+from exporter.model.waiting import WAITING_STATES, is_waiter
 from exporter.verdicts.timing.graph import Graph
 from exporter.verdicts.timing.model import Baseline, Step
 
 CLOCK_SKEW = 5
 """Workers date their tasks by their own clocks."""
-_UNDER_WAY = ("running", "deferred", "up_for_reschedule", "awaiting_input")
+_BEGUN = frozenset((*FINISHED_TASK_STATES, "running", *WAITING_STATES))
 
 
 class Plan(NamedTuple):
@@ -19,6 +24,11 @@ class Plan(NamedTuple):
     work: float = 0
     rest: float = 0
     """From its end to the run's."""
+    longer: Sequence[float] = ()
+    """Its earlier durations that exceed `work`, shortest first."""
+
+
+_NO_PLAN = Plan()
 
 
 class _Link(NamedTuple):
@@ -46,11 +56,14 @@ def start_of(run: Run, tasks: Iterable[Task]) -> float | None:
 
 def _began(task: Task) -> float | None:
     """A task that waits for another try still carries the start of the last."""
-    return task.started if task.state in FINISHED_TASK_STATES + _UNDER_WAY or task.instances > 1 else None
+    return task.started if task.state in _BEGUN or task.instances > 1 else None
 
 
 class Timeline:
-    """One run as of `now`. With `plans` it is projected to its end; without, it is taken as over."""
+    """One run as of `now`. With `plans` it is projected to its end; without, it is taken as over.
+
+    `wait_ends` says when some tasks will end, in place of their plans; `inf` is never.
+    """
 
     def __init__(
         self,
@@ -59,8 +72,13 @@ class Timeline:
         graph: Graph | None,
         now: float,
         plans: Mapping[str, Plan] | None = None,
+        wait_ends: Mapping[str, float] | None = None,
     ) -> None:
         self._start, self._graph, self._now, self._plans = start, graph, now, plans
+        self._wait_ends = wait_ends or {}
+        self.waits_in: list[str] = []
+        self.open_ended = False
+        """It waits for something with no end in sight, so `finish` is only the earliest."""
         self._tasks = {task.task_id: task for task in tasks}
         self._known = graph.upstream if graph else {}
         strangers = [task for task in self._tasks.values() if task.task_id not in self._known]
@@ -73,7 +91,7 @@ class Timeline:
             self._place(task_id)
 
     def steps(self, baseline_of: Callable[[str], Baseline | None]) -> tuple[Step, ...]:
-        critical = set(self._critical_path())
+        critical = set(self._critical_path)
         steps = []
         for task in (self._tasks[task_id] for task_id in self._order if task_id in self._tasks):
             began, baseline = _began(task), baseline_of(task.task_id)
@@ -85,7 +103,7 @@ class Timeline:
 
     def current_task(self) -> str | None:
         """The first unfinished task of the critical path, else the one that has been under way for longest."""
-        on_path = [task_id for task_id in self._critical_path() if not is_done(self._tasks[task_id])]
+        on_path = [task_id for task_id in self._critical_path if not is_done(self._tasks[task_id])]
         active = [task for task in self._tasks.values() if task.state in ACTIVE_TASK_STATES]
         active.sort(key=lambda task: _began(task) or self._now)
         return next(iter(on_path + [task.task_id for task in active]), None)
@@ -97,9 +115,13 @@ class Timeline:
             last = max(self._ends.values())
             return max(self._now, last.at)
         # With no edges, a task is followed by whatever usually follows it.
-        under_way = [task for task in self._tasks.values() if _began(task) and not is_done(task)]
-        ends = [self._ends[task.task_id].at + plans[task.task_id].rest for task in under_way if task.task_id in plans]
-        return max(ends, default=max(self._now, self._start + usual))
+        ahead = [
+            task.task_id
+            for task in self._tasks.values()
+            if not is_done(task) and (_began(task) or task.task_id in self._wait_ends)
+        ]
+        ends = [self._ends[task_id].at + plans[task_id].rest for task_id in ahead if task_id in plans]
+        return max(ends, default=max(self._now, self._start + usual, *(self._ends[task_id].at for task_id in ahead)))
 
     def _place(self, task_id: str) -> None:
         task = self._tasks.get(task_id)
@@ -111,7 +133,7 @@ class Timeline:
         ready = self._ready[task_id] = max(links, default=_Link(self._start))
         end = None if task is None or predates(task, self._start) else self._end(task, began, ready)
         # A task that takes no part, such as a skipped one, hands on the chain that reaches it.
-        self._ends[task_id] = end or ready._replace(at=max(ready.at, (task and task.ended) or 0))
+        self._ends[task_id] = end or _Link(max(ready.at, (task and task.ended) or 0), *ready[1:])
         if end and task_id in self._known and not ready.projected:
             self.waits[task_id] = max(0, (began or self._now) - ready.at)
 
@@ -120,10 +142,24 @@ class Timeline:
             return _Link(max(task.ended, ready.at), task.task_id) if began and task.ended else None
         if self._plans is None:
             return _Link(self._now, task.task_id, projected=True) if began else None
-        plan = self._plans.get(task.task_id, Plan())
+        plan = self._plans.get(task.task_id, _NO_PLAN)
         begins = began or max(self._now, ready.at + plan.wait)
-        return _Link(max(self._now, begins + plan.work), task.task_id, projected=True)
+        waiting = is_waiter(task) and (began is not None or task.state in WAITING_STATES)
+        if waiting:
+            self.waits_in.append(task.task_id)
+        end = self._wait_ends.get(task.task_id)
+        if end is None:
+            end = begins + plan.work
+            if end <= self._now and (longer := plan.longer[bisect_right(plan.longer, self._now - begins) :]):
+                end = begins + median(longer)
+            elif end <= self._now and waiting:
+                # It has never waited this long, and nothing in the run itself will end the wait.
+                end = inf
+        if end == inf:
+            self.open_ended, end = True, begins
+        return _Link(max(self._now, begins, end), task.task_id, projected=True)
 
+    @cached_property
     def _critical_path(self) -> list[str]:
         """Back from the task that ends last, each time to the upstream task that held it up."""
         if not self._graph or not self._ends:

@@ -131,4 +131,4 @@ def test_cycles_and_odd_dates_give_no_negative_time_and_no_finish_in_the_past(ed
     timing = timing_of(past | {run(state, NOW, started=started): tasks}, edges).timing(NOW + 2000)
     assert sorted(step.task.task_id for step in timing.steps) == sorted(each.task_id for each in tasks)
     assert all(figure is None or figure >= 0 for step in timing.steps for figure in step[1:5])
-    assert all(running.expected_finish >= NOW + 2000 for running in timing.running)
+    assert all(running.earliest_finish >= NOW + 2000 for running in timing.running)
