@@ -98,10 +98,13 @@ airflow:
 #   password: PASSWORD                 # example; or password_file
 
 ## docs/grafana.md
+# escalate_after: 15m                  # how long a page may go unacknowledged
+
 # grafana:
 #   url: http://127.0.0.1:3000         # example; for `grafana push` and `doctor`
 #   token: glsa_example                # example; a service account with the role Editor
 #   contact_point: team-chat           # example; unset, Grafana's own routing decides
+#   escalation_contact_point: phone    # example; told of a page that nobody acknowledges
 #   notify: auto
 #   job: airflow-oncall
 #   datasource_uid: airflow-oncall     # any other uid names a datasource of yours

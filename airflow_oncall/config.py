@@ -12,7 +12,7 @@ from alerting.chat.settings import ChatSettings
 from alerting.rota.settings import RotaSettings
 from alerting.settings import ReportSettings, TracebackSettings
 from exporter.registry import SourceSettings
-from exporter.settings import Secret, tidy_key, validate
+from exporter.settings import MINUTE, Duration, Secret, tidy_key, validate
 from exporter.yaml_text import read_yaml
 
 DEFAULT_FILE = Path("airflow-oncall.yaml")
@@ -24,6 +24,7 @@ class Config(SourceSettings):
     series_budget: int = Field(100_000, gt=0)
     chat: ChatSettings | None = None
     rota: RotaSettings | None = None
+    escalate_after: Duration = 15 * MINUTE
     reports: ReportSettings = ReportSettings()
     tracebacks: TracebackSettings = TracebackSettings()
     grafana: GrafanaSettings = GrafanaSettings()

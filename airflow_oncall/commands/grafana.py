@@ -15,7 +15,7 @@ def build(
     directory: Annotated[Path, typer.Argument(metavar="DIR", help="Created if need be. Other files in it are kept.")],
     config: ConfigFile = None,
 ) -> None:
-    """Write the dashboards to DIR/dashboards, and the datasource and alert rules to DIR/provisioning."""
+    """Write Grafana's files to DIR/dashboards and DIR/provisioning, and the same alert rules to DIR/prometheus."""
     from airflow_oncall.grafana.build import build_files
 
     for path in build_files(load_config(config), directory):

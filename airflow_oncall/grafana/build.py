@@ -1,4 +1,4 @@
-"""The dashboards, and the files from which Grafana provisions itself."""
+"""The dashboards, the files from which Grafana provisions itself, and the rules for Prometheus or vmalert."""
 
 import json
 from pathlib import Path
@@ -9,9 +9,9 @@ import yaml
 from airflow_oncall.config import Config
 from airflow_oncall.grafana.content import dashboards, rule_set
 from airflow_oncall.grafana.settings import OWN_DATASOURCE, GrafanaSettings
-from alerting.rules import silence
+from alerting.rules.for_grafana import FOLDER, grafana_group
+from alerting.rules.for_prometheus import prometheus_rules
 from alerting.rules.grafanalib_compat import Json
-from alerting.rules.group import FOLDER, RuleSet
 from exporter.errors import ConfigError
 
 _READ_VERBATIM = ("annotations", "model")
@@ -26,7 +26,9 @@ def build_files(config: Config, directory: Path) -> list[Path]:
     }
     texts["provisioning/datasources/airflow-oncall.yaml"] = _provisioning(_datasources(config.grafana))
     texts["provisioning/dashboards/airflow-oncall.yaml"] = _provisioning(_providers(dashboards_path))
-    texts[f"provisioning/alerting/{rules.name}-rules.yaml"] = _provisioning(_alerting(rules))
+    group = grafana_group(rules, config.grafana.datasource_uid)
+    texts[f"provisioning/alerting/{rules.name}-rules.yaml"] = _provisioning({"groups": [group.to_json_data()]})
+    texts[f"prometheus/{rules.name}-rules.yaml"] = _yaml(prometheus_rules(rules, config.grafana.url))
     return [_write(directory / name, text) for name, text in texts.items()]
 
 
@@ -48,16 +50,12 @@ def _providers(path: str) -> Json:
     return {"providers": [{"name": FOLDER, "type": "file", "folder": FOLDER, "options": {"path": path}}]}
 
 
-def _alerting(rules: RuleSet) -> Json:
-    content: Json = {"groups": [rules.group().to_json_data()]}
-    if not rules.verdicts_notify:
-        content["contactPoints"] = [{"name": silence.NAME, "receivers": [silence.INTEGRATION]}]
-        content["muteTimes"] = [silence.MUTE_TIMING]
-    return content
-
-
 def _provisioning(content: Json) -> str:
-    return yaml.safe_dump(_escaped({"apiVersion": 1} | content), sort_keys=False, allow_unicode=True, width=120)
+    return _yaml(_escaped({"apiVersion": 1} | content))
+
+
+def _yaml(content: Json) -> str:
+    return yaml.safe_dump(content, sort_keys=False, allow_unicode=True, width=120)
 
 
 def _escaped(value: Any) -> Any:

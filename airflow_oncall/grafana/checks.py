@@ -3,14 +3,16 @@
 from airflow_oncall.grafana.api import ALERTING, GrafanaApi, connect
 from airflow_oncall.grafana.policies import receivers
 from airflow_oncall.grafana.settings import GrafanaSettings
-from alerting.rules import silence
+from alerting.rules.for_grafana import FOLDER, grafana_title
 from alerting.rules.grafanalib_compat import Json
-from alerting.rules.group import FOLDER, RuleSet
 from alerting.rules.monitoring import watchdog
 from alerting.rules.queries import JobQueries
+from alerting.rules.rule import SEVERITY_LABELS
 from exporter.errors import ConfigError
 
 _STOCK_ADDRESS = "example@email.com"
+_LEADS_NOWHERE = "airflow-oncall-silent"
+"""A contact point that 0.1.0 made."""
 
 
 def check_datasource(settings: GrafanaSettings) -> str:
@@ -30,8 +32,7 @@ def check_datasource(settings: GrafanaSettings) -> str:
 def check_watchdog_is_heard(settings: GrafanaSettings) -> str:
     api = connect(settings)
     integrations = api.get(f"{ALERTING}/contact-points") or []
-    if settings.contact_point:
-        require_contact_point(api, settings.contact_point)
+    require_contact_points(api, settings)
     told = [settings.contact_point] if settings.contact_point else _routed_to(api, settings)
     heard = sorted({one["name"] for one in integrations if one["name"] in told and _reaches_somebody(one)})
     if not heard:
@@ -42,24 +43,35 @@ def check_watchdog_is_heard(settings: GrafanaSettings) -> str:
     return f"if the exporter is down, Grafana tells {_listed(heard)}"
 
 
-def require_contact_point(api: GrafanaApi, name: str) -> None:
+def require_contact_points(api: GrafanaApi, settings: GrafanaSettings) -> None:
+    for key in ("contact_point", "escalation_contact_point"):
+        if name := getattr(settings, key):
+            _require_contact_point(api, key, name)
+
+
+def _require_contact_point(api: GrafanaApi, key: str, name: str) -> None:
     integrations = api.get(f"{ALERTING}/contact-points") or []
     if all(one["name"] != name for one in integrations):
         usable = sorted({one["name"] for one in integrations if _reaches_somebody(one)})
-        remedy = f"set grafana.contact_point to one of {_listed(usable[:10])}" if usable else "add it in Grafana"
+        remedy = f"set grafana.{key} to one of {_listed(usable[:10])}" if usable else "add it in Grafana"
         raise ConfigError(f"Grafana has no contact point {name!r} with an integration: {remedy}")
 
 
 def _routed_to(api: GrafanaApi, settings: GrafanaSettings) -> list[str]:
     rule = watchdog(JobQueries(settings.job))
-    title = RuleSet(job=settings.job, datasource_uid=settings.datasource_uid).title(rule)
-    labels = {"alertname": title, "grafana_folder": FOLDER, "severity": rule.severity, "job": settings.job}
+    title = grafana_title(rule, settings.job)
+    labels = {
+        "alertname": title,
+        "grafana_folder": FOLDER,
+        "severity": SEVERITY_LABELS[rule.severity],
+        "job": settings.job,
+    }
     return receivers(api.get(f"{ALERTING}/policies"), labels)
 
 
 def _reaches_somebody(integration: Json) -> bool:
     addresses = str(integration["settings"].get("addresses")).strip("<> ")
-    return bool(integration["name"] != silence.NAME and addresses != _STOCK_ADDRESS)
+    return bool(integration["name"] != _LEADS_NOWHERE and addresses != _STOCK_ADDRESS)
 
 
 def _listed(names: list[str]) -> str:

@@ -16,9 +16,11 @@ def rule_set(config: Config) -> RuleSet:
     settings = config.grafana
     return RuleSet(
         job=settings.job,
-        datasource_uid=settings.datasource_uid,
+        escalate_after=config.escalate_after,
+        has_chat=config.chat is not None,
         contact_point=settings.contact_point,
         # The chat announces the verdicts, and one event gets one announcement.
         verdicts_notify=settings.notify == "all" or (settings.notify == "auto" and config.chat is None),
+        escalation_contact_point=settings.escalation_contact_point,
         runbook_url=settings.runbook_url,
     )

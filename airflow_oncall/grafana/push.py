@@ -6,11 +6,11 @@ from typing import NamedTuple
 from airflow_oncall import __version__
 from airflow_oncall.config import Config
 from airflow_oncall.grafana.api import ALERTING, GrafanaApi
-from airflow_oncall.grafana.checks import check_datasource, require_contact_point
+from airflow_oncall.grafana.checks import check_datasource, require_contact_points
 from airflow_oncall.grafana.content import dashboards, rule_set
-from alerting.rules import silence
+from alerting.rules.for_grafana import FOLDER, grafana_group
 from alerting.rules.grafanalib_compat import Json
-from alerting.rules.group import FOLDER, RuleSet
+from alerting.rules.group import RuleSet
 from exporter.errors import ConfigError
 from exporter.words import count
 
@@ -27,14 +27,11 @@ class Write(NamedTuple):
 def plan_push(api: GrafanaApi, config: Config) -> list[Write]:
     """The writes, in the order that Grafana needs. Changes nothing."""
     check_datasource(config.grafana)
-    rules = rule_set(config)
-    if rules.contact_point:
-        require_contact_point(api, rules.contact_point)
+    require_contact_points(api, config.grafana)
     return [
         *_folder(api),
         *(_dashboard(api, dashboard) for dashboard in dashboards(config)),
-        *(() if rules.verdicts_notify else _silence(api)),
-        *_rules(api, rules),
+        *_rules(api, rule_set(config), config.grafana.datasource_uid),
     ]
 
 
@@ -52,35 +49,26 @@ def _dashboard(api: GrafanaApi, dashboard: Json) -> Write:
     return Write(f"{'update' if existing else 'create'} dashboard {uid}", "POST", "/api/dashboards/db", body)
 
 
-def _silence(api: GrafanaApi) -> Iterator[Write]:
-    for kind, path, body in (
-        ("contact point", f"{ALERTING}/contact-points", silence.INTEGRATION | {"name": silence.NAME}),
-        ("mute timing", f"{ALERTING}/mute-timings", silence.MUTE_TIMING),
-    ):
-        if all(existing["name"] != silence.NAME for existing in api.get(path) or []):
-            yield Write(f"create {kind} {silence.NAME}", "POST", path, body)
-
-
-def _rules(api: GrafanaApi, rules: RuleSet) -> Iterator[Write]:
-    group = rules.group().to_api_data(FOLDER)
+def _rules(api: GrafanaApi, rules: RuleSet, datasource_uid: str) -> Iterator[Write]:
+    group = grafana_group(rules, datasource_uid).to_api_data(FOLDER)
     group_path = f"{ALERTING}/folder/{FOLDER}/rule-groups/{rules.name}"
     for member in (api.find(group_path) or {}).get("rules") or []:
         if not member["uid"].endswith(rules.uid_suffix):
             raise ConfigError(f"a push would delete your rule {member['title']!r}: move it out of group {rules.name}")
     for rule in group["rules"]:
         if existing := api.find(f"{ALERTING}/alert-rules/{rule['uid']}"):
-            _require_replaceable(api, existing, rules)
+            _require_replaceable(api, existing, rules, datasource_uid)
         else:
             # Before 11.5.2, writing a group fails if it holds a uid that Grafana does not know.
             yield Write(f"create rule {rule['title']}", "POST", f"{ALERTING}/alert-rules", rule)
     yield Write(f"update rule group {rules.name}: {count(len(group['rules']), 'rule')}", "PUT", group_path, group)
 
 
-def _require_replaceable(api: GrafanaApi, existing: Json, rules: RuleSet) -> None:
+def _require_replaceable(api: GrafanaApi, existing: Json, rules: RuleSet, datasource_uid: str) -> None:
     if existing.get("provenance") == "file":
         raise ConfigError(f"rule {existing['title']} {_FROM_FILES}")
     earlier = existing["data"][0]["datasourceUid"]
-    if earlier != rules.datasource_uid and api.find(f"/api/datasources/uid/{earlier}"):
+    if earlier != datasource_uid and api.find(f"/api/datasources/uid/{earlier}"):
         raise ConfigError(
             f"job {rules.job} is already watched through datasource {earlier}: give a second Airflow a job of its own,"
             f" or delete the rule group {rules.name} if this one has moved"

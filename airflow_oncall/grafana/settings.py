@@ -18,13 +18,15 @@ class GrafanaSettings(HttpAccess):
     dashboards_path: str | None = None
     """Where Grafana sees DIR/dashboards, if that is not where it was built."""
     contact_point: str | None = Field(None, min_length=1)
+    escalation_contact_point: str | None = Field(None, min_length=1)
+    """Who is told of a page that nobody acknowledges. Without it, that rule is silent."""
     notify: Annotated[Literal["auto", "all", "monitoring"], AnyCase] = "auto"
     runbook_url: HttpUrl | None = None
 
-    @field_validator("job", "contact_point")
+    @field_validator("job", "contact_point", "escalation_contact_point")
     @classmethod
-    def _one_line(cls, name: str) -> str:
-        if not name.isprintable():
+    def _one_line(cls, name: str | None) -> str | None:
+        if name and not name.isprintable():
             raise ValueError("has a line break or another control character")
         return name
 

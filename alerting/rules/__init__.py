@@ -1,1 +1,1 @@
-"""Grafana's alert rules. They repeat the exporter's verdicts, and watch the exporter itself."""
+"""The alert rules, for Grafana and for Prometheus. They repeat the exporter's problems, and watch the exporter."""

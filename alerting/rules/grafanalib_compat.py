@@ -13,7 +13,7 @@ class InstantQuery(core.Target):  # type: ignore[misc]
         return {"refId": self.refId, "expr": self.expr, "instant": True, "range": False, "intervalMs": 60_000}
 
 
-class AboveZero(core.AlertExpression):  # type: ignore[misc]
+class ZeroOrAbove(core.AlertExpression):  # type: ignore[misc]
     """A threshold, which keeps each series' labels. grafanalib has only classic conditions, which lose them."""
 
     def to_json_data(self) -> Json:
@@ -21,7 +21,7 @@ class AboveZero(core.AlertExpression):  # type: ignore[misc]
             "refId": self.refId,
             "type": "threshold",
             "expression": self.expression,
-            "conditions": [{"evaluator": {"type": "gt", "params": [0]}}],
+            "conditions": [{"evaluator": {"type": "gt", "params": [-1]}}],
         }
         stock: Json = super().to_json_data()
         return stock | {"datasourceUid": "__expr__", "model": model}

@@ -1,4 +1,4 @@
-"""One Airflow's rules as a Grafana rule group.
+"""One Airflow's rules, and who hears of each.
 
 Each scrape job gets a group, uids and titles of its own, so a second Airflow never replaces the first one's rules.
 One group cannot serve them all: a watchdog must name the job that it misses.
@@ -6,30 +6,31 @@ One group cannot serve them all: a watchdog must name the job that it misses.
 
 import hashlib
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from urllib.parse import urlencode
 
 from requests.utils import requote_uri
 
-from alerting.rules import silence
-from alerting.rules.grafanalib_compat import AboveZero, AlertGroup, AlertRule, InstantQuery, Json
+from alerting.rules.escalation import ESCALATION, escalation_rule
 from alerting.rules.monitoring import monitoring_rules
 from alerting.rules.queries import JobQueries
-from alerting.rules.rule import Rule
+from alerting.rules.rule import SEVERITY_LABELS, Rule
 from alerting.rules.verdicts import verdict_rules
-from exporter.metrics.catalog import DEFAULT_JOB
 
-FOLDER = "airflow-oncall"
-"""Its title and, where we can choose, its uid."""
+INTERVAL_SECONDS = 60
+PENDING_FOR_EVER = "87600h"
+"""How a rule is silent. Its alerts are listed, but only one that fires is sent to an Alertmanager, of any kind."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class RuleSet:
     job: str
-    datasource_uid: str
+    escalate_after: float
+    has_chat: bool = False
+    verdicts_notify: bool = True
     contact_point: str | None = None
     """None leaves the choice to Grafana's notification policies."""
-    verdicts_notify: bool = True
+    escalation_contact_point: str | None = None
     runbook_url: str | None = None
 
     @property
@@ -42,45 +43,34 @@ class RuleSet:
     def uid_suffix(self) -> str:
         return "-" + hashlib.sha256(self.job.encode()).hexdigest()[:8]
 
-    def title(self, rule: Rule) -> str:
-        return rule.name if self.job == DEFAULT_JOB else f"{rule.name} ({self.job})"
+    @property
+    def queries(self) -> JobQueries:
+        return JobQueries(self.job)
 
-    def group(self) -> AlertGroup:
-        queries = JobQueries(self.job)
-        heard = {"receiver": self.contact_point} if self.contact_point else None
-        rules = [self._alert_rule(rule, heard) for rule in monitoring_rules(queries)]
-        rules += [
-            self._alert_rule(rule, heard if self.verdicts_notify else silence.ROUTING)
-            for rule in verdict_rules(queries)
-        ]
-        return AlertGroup(name=self.name, folder=FOLDER, seconds=60, rules=rules)
+    def rules(self) -> list[Rule]:
+        job = self.queries
+        rules = [*monitoring_rules(job, self.has_chat), *verdict_rules(job), escalation_rule(job, self.escalate_after)]
+        return [rule if self._notifies(rule) else replace(rule, pending=PENDING_FOR_EVER) for rule in rules]
 
-    def _alert_rule(self, rule: Rule, routing: Json | None) -> AlertRule:
-        return AlertRule(
-            uid=rule.name + self.uid_suffix,
-            title=self.title(rule),
-            triggers=[
-                InstantQuery(refId="A", expr=rule.query, datasource=self.datasource_uid),
-                AboveZero(refId="B", expression="A"),
-            ],
-            condition="B",
-            evaluateFor=rule.pending,
-            when_unknown=rule.when_unknown,
-            labels={"severity": rule.severity},
-            annotations=self._annotations(rule),
-            dashboard_uid=rule.panel.dashboard_uid,
-            panel_id=rule.panel.id,
-            notification_settings=routing,
-        )
+    def _notifies(self, rule: Rule) -> bool:
+        if rule.name == ESCALATION:
+            return self.escalation_contact_point is not None
+        return rule.watches_monitoring or self.verdicts_notify
 
-    def _annotations(self, rule: Rule) -> dict[str, str]:
-        # Grafana's own link to the panel sets no variable, so it can open on another Airflow.
-        view = urlencode({"viewPanel": rule.panel.id, "var-job": self.job})
-        annotations = {
-            "summary": rule.summary,
-            "description": rule.description,
-            "panel_url": '{{ externalURL | reReplaceAll "/$" "" }}' + f"/d/{rule.panel.dashboard_uid}?{view}",
-        }
+    def receiver(self, rule: Rule) -> str | None:
+        return self.escalation_contact_point if rule.name == ESCALATION else self.contact_point
+
+    def fixed_labels(self, rule: Rule) -> dict[str, str]:
+        """A label of the rule would replace the query's label of that name."""
+        labels = {} if "severity" in rule.labels else {"severity": SEVERITY_LABELS[rule.severity]}
+        return labels | ({"escalation": "true"} if rule.name == ESCALATION else {})
+
+    def annotations(self, rule: Rule, grafana_url: str | None) -> dict[str, str]:
+        annotations = {"summary": rule.summary, "description": rule.description}
+        if grafana_url:
+            # Grafana's own link to the panel sets no variable, so it can open on another Airflow.
+            view = urlencode({"viewPanel": rule.panel.id, "var-job": self.job})
+            annotations["panel_url"] = f"{grafana_url}/d/{rule.panel.dashboard_uid}?{view}"
         if self.runbook_url:
             annotations["runbook_url"] = f"{requote_uri(self.runbook_url)}#{rule.name.lower()}"
         return annotations

@@ -1,77 +1,87 @@
-"""The rules that watch the monitoring itself. Grafana always sends these: our own chat may be what is broken."""
+"""The rules for faults of the service itself, which it may be in no state to list as problems."""
 
 from alerting.rules.queries import JobQueries, quoted
-from alerting.rules.rule import Panel, Rule
+from alerting.rules.rule import Rule
 from exporter.metrics import catalog
-from exporter.problems.panels import ONCALL_UID
-
-_LIVE_OR_BLIND = Panel(ONCALL_UID, 1)
+from exporter.problems.kind import Severity
+from exporter.problems.panels import Panel
 
 
 def watchdog(job: JobQueries) -> Rule:
     return Rule(
         name="AirflowOncallDown",
-        severity="critical",
         # Not `up`, which is 1 for a target that is some other program, or whose series are dropped.
-        query=f"absent({job.series(catalog.SOURCE_UP)}) or {job.all_clear()}",
+        query=f"absent({job.series(catalog.SOURCE_UP)})",
+        labels=(),
+        severity=Severity.PAGE,
         # After a failed query there are no labels to take the job from.
         summary="Nothing is watching Airflow: no data from job {{ " + quoted(job.job) + " }}",
-        description="airflow-oncall is down or is not scraped under this job, or Grafana cannot query the datasource."
+        description="airflow-oncall is down or is not scraped under this job, or the store cannot be queried."
         " Failures go unnoticed until this is fixed. Check the process, then the scraper's page of targets.",
-        panel=_LIVE_OR_BLIND,
+        advice="If the job was renamed or retired, [remove its rules](grafana.md#removing-a-jobs-rules).",
+        panel=Panel.MONITORING,
         pending="2m",
-        when_unknown="Alerting",
+        is_watchdog=True,
     )
 
 
-def monitoring_rules(job: JobQueries) -> list[Rule]:
+def _nobody_announces(job: JobQueries, has_chat: bool) -> Rule:
+    query = job.sighted()
+    if not has_chat:
+        # The rules may be built without the service's config, so a chat is also known by its having been there.
+        query += f" and on (job) count_over_time({job.series(catalog.ANNOUNCING)}[1d])"
+    announcing, state_up = job.series(catalog.ANNOUNCING), job.series(catalog.STATE_UP)
+    return Rule(
+        name="AirflowOncallNotAnnouncing",
+        # An unusable state has its own rule.
+        query=f"{query} unless on (job) {announcing} == 1 unless on (job) {state_up} == 0",
+        labels=(),
+        severity=Severity.PAGE,
+        summary="No replica of {{ $labels.job }} announces in the chat",
+        description="The replica that has chat is down, or all stand by, so a quiet chat means nothing:"
+        " watch the dashboard. Start that replica, or read in the standby's log why it does not take over.",
+        advice="If you removed `chat` on purpose, deliver the rules again; the alert then ends within a day.",
+        panel=Panel.MONITORING,
+        pending="2m",
+    )
+
+
+def monitoring_rules(job: JobQueries, has_chat: bool) -> list[Rule]:
     return [
         watchdog(job),
-        Rule(
-            name="AirflowOncallBlind",
-            severity="critical",
-            query=job.problems(f"1 - {job.folded(catalog.SOURCE_UP)}"),
-            summary="{{ $labels.job }} cannot read its source {{ $labels.source }}",
-            description="No replica can, so trouble there goes unnoticed. For the cause: airflow-oncall doctor",
-            panel=_LIVE_OR_BLIND,
-            pending="2m",
-        ),
+        _nobody_announces(job, has_chat),
         Rule(
             name="AirflowOncallOutboxStalled",
-            severity="critical",
-            query=job.problems(job.per_replica(catalog.OUTBOX_STALLED)),
+            query=f"{job.per_replica(catalog.OUTBOX_STALLED)} > 0",
+            labels=("instance",),
+            severity=Severity.PAGE,
             summary="Chat messages are held up on {{ $labels.instance }}",
             description="They are kept and tried again, but nobody hears of failures meanwhile: watch the dashboard."
             " For the cause: airflow-oncall doctor",
-            panel=_LIVE_OR_BLIND,
+            advice="Renew the token, invite the bot back, or wait for the chat to recover.",
+            panel=Panel.MONITORING,
         ),
         Rule(
             name="AirflowOncallUndeliverable",
-            severity="warning",
-            query=job.problems(job.per_replica(catalog.OUTBOX_UNDELIVERABLE)),
-            summary="Chat messages were given up on {{ $labels.instance }}",
-            description="{{ humanize $values.A.Value }} in the last 24 h. The service's log has the chat's answers."
+            query=f"{job.per_replica(catalog.OUTBOX_UNDELIVERABLE)} > 0",
+            labels=("instance",),
+            severity=Severity.NOTICE,
+            summary="Chat messages were given up on {{ $labels.instance }}"
+            "{{ with $value }}: {{ humanize . }} in 24 h{{ end }}",
+            description="The service's log has the chat's answers."
             " Check the dashboard for failures that nobody was told of.",
-            panel=_LIVE_OR_BLIND,
+            advice="The alert ends a day after the last such message.",
+            panel=Panel.MONITORING,
         ),
         Rule(
             name="AirflowOncallStateUnusable",
-            severity="critical",
-            query=job.problems(f"1 - {job.per_replica(catalog.STATE_UP)}"),
-            summary="The state file cannot be used on {{ $labels.instance }}",
-            description="No failure can be announced in chat: watch the dashboard."
-            " Check the free space and the permissions of state_dir; the service's log has the cause.",
-            panel=_LIVE_OR_BLIND,
-            pending="2m",
-        ),
-        Rule(
-            name="AirflowOncallRotaBroken",
-            severity="warning",
-            query=job.problems(f"1 - {job.per_replica(catalog.ROTA_OK)}"),
-            summary="The rota cannot be read on {{ $labels.instance }}",
-            description="The last good one is in use, if there was one, so the wrong person may be mentioned."
-            " For the cause: airflow-oncall rota",
-            panel=Panel(ONCALL_UID, 2),
+            query=f"{job.per_replica(catalog.STATE_UP)} == 0",
+            labels=("instance",),
+            severity=Severity.PAGE,
+            summary="The state cannot be used on {{ $labels.instance }}",
+            description="No failure can be announced in chat: watch the dashboard. The service's log has the cause."
+            " Check the free space and the permissions of state_dir, or the database at state_url.",
+            panel=Panel.MONITORING,
             pending="2m",
         ),
     ]

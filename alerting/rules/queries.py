@@ -1,15 +1,34 @@
 """The pieces of PromQL that all rules share."""
 
 import json
+import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 
-from exporter.metrics.catalog import SOURCE_UP
+from exporter.metrics.catalog import PROBLEM_SILENCED, SOURCE_UP
 from exporter.metrics.metric import Metric
+
+SAME_PROBLEM = "on (job, kind, subject)"
 
 
 def quoted(text: str) -> str:
     """A string literal, in PromQL and in Go templates alike."""
     return json.dumps(text, ensure_ascii=False)
+
+
+def with_label(query: str, label: str, value: str) -> str:
+    return f'label_replace({query}, "{label}", {quoted(value)}, "", "")'
+
+
+def copy_label(query: str, source: str, target: str, pattern: str = "(.*)") -> str:
+    return f'label_replace({query}, "{target}", "$1", "{source}", {quoted(pattern)})'
+
+
+def _matcher(label: str, wanted: str | Sequence[str]) -> str:
+    values = [wanted] if isinstance(wanted, str) else wanted
+    if len(values) == 1:
+        return f"{label}={quoted(values[0])}"
+    return f"{label}=~" + quoted("|".join(re.escape(value).replace("\\ ", " ") for value in values))
 
 
 @dataclass(frozen=True)
@@ -18,24 +37,24 @@ class JobQueries:
 
     job: str
 
-    def series(self, metric: Metric, **labels: str) -> str:
-        matchers = ", ".join(f"{label}={quoted(value)}" for label, value in {"job": self.job, **labels}.items())
-        return f"{metric}{{{matchers}}}"
+    def series(self, metric: Metric | str, **labels: str | Sequence[str]) -> str:
+        matchers = [_matcher(label, wanted) for label, wanted in {"job": self.job, **labels}.items()]
+        return f"{metric}{{{', '.join(matchers)}}}"
 
-    def folded(self, metric: Metric, **labels: str) -> str:
-        """One series for each object, however many replicas report it."""
-        return f"max by ({', '.join(('job', *metric.labels))}) ({self.series(metric, **labels)})"
+    def folded(self, metric: Metric | str, by: Sequence[str] = (), **labels: str | Sequence[str]) -> str:
+        """One series for each value of the labels `by`, however many replicas report it."""
+        return f"max by ({', '.join(('job', *by))}) ({self.series(metric, **labels)})"
 
     def per_replica(self, metric: Metric) -> str:
-        return f"max by (job, instance) ({self.series(metric)})"
+        return self.folded(metric, ["instance"])
 
-    def all_clear(self) -> str:
-        """A 0 while any replica is scraped."""
-        return f"0 * max by (job) ({self.series(SOURCE_UP)})"
+    def unless_silenced(self, query: str) -> str:
+        """Only the replica that announces may know of a silence."""
+        return f"{query} unless {SAME_PROBLEM} {self.series(PROBLEM_SILENCED)}"
 
-    def problems(self, expression: str, source: str | None = None) -> str:
-        """The series above 0, and a 0 unless `source` is blind: so only blindness gives an empty result."""
-        clear = self.all_clear()
-        if source:
-            clear += f" unless on (job) {self.folded(SOURCE_UP, source=source)} == 0"
-        return f"({expression}) > 0 or ({clear})"
+    def sighted(self, sources: Sequence[str] = ()) -> str:
+        """One series, while a replica is scraped and each of the sources is read by some replica."""
+        scraped = self.folded(SOURCE_UP)
+        if not sources:
+            return scraped
+        return f"({scraped} unless on (job) {self.folded(SOURCE_UP, ['source'], source=sources)} == 0)"

@@ -1,140 +1,79 @@
-"""One rule for each of the exporter's verdicts. No threshold is written here."""
+"""One rule for each name in the table of kinds. What is wrong, how urgent and why is the exporter's to say."""
 
-from alerting.rules.queries import JobQueries
-from alerting.rules.rule import Panel, Rule
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+
+from alerting.rules.queries import SAME_PROBLEM, JobQueries, copy_label, quoted, with_label
+from alerting.rules.rule import SEVERITY_LABELS, Rule
 from exporter.metrics import catalog
-from exporter.problems.panels import LONG_RUNNING_UID, ONCALL_UID
-from exporter.verdicts.model import FailureStatus, StuckReason
+from exporter.problems.kind import About, Kind
+from exporter.problems.kinds import BLIND, KINDS
+
+_PROBLEM = ("kind", "subject")
+_IMPACT = '{{ with $value }}; it holds up {{ printf "%.0f" . }} DAG{{ if ne . 1.0 }}s{{ end }}{{ end }}'
 
 
-def verdict_rules(job: JobQueries) -> list[Rule]:
-    return [*_failures(job), *_standstills(job), *_durations(job), _stale_metric(job)]
+def kinds_by_rule(kinds: Iterable[Kind] = KINDS.values()) -> dict[str, list[Kind]]:
+    grouped = defaultdict(list)
+    for kind in kinds:
+        if kind.rule:
+            grouped[kind.rule].append(kind)
+    return dict(grouped)
 
 
-def _failures(job: JobQueries) -> list[Rule]:
-    unfinished = job.series(catalog.RUN_FAILURE_INFO, status=FailureStatus.UNFINISHED)
-    return [
-        Rule(
-            name="AirflowDagFailing",
-            severity="critical",
-            query=job.problems(job.folded(catalog.DAG_FAILING), "airflow"),
-            summary="DAG {{ $labels.dag_id }} is failing",
-            description="Its newest finished run failed, or is green with a failed task."
-            " The panel names the task and links to its log. Fix the cause, then clear the task.",
-            panel=Panel(ONCALL_UID, 10),
-        ),
-        Rule(
-            name="AirflowTaskFailed",
-            severity="critical",
-            query=job.problems(f"{job.folded(catalog.TASK_FAILED)} and on (dag_id, run_id) {unfinished}", "airflow"),
-            summary="Task {{ $labels.task_id }} of DAG {{ $labels.dag_id }} failed",
-            description="It has no retries left, and run {{ $labels.run_id }} is still going."
-            " Read the task's log, fix the cause, then clear the task.",
-            panel=Panel(ONCALL_UID, 10),
-        ),
-        Rule(
-            name="AirflowImportError",
-            severity="warning",
-            query=job.problems(job.folded(catalog.IMPORT_ERROR_INFO), "airflow"),
-            summary="Airflow cannot import {{ $labels.file }}",
-            description="The DAGs in this file do not run. Airflow's home page shows the traceback.",
-            panel=Panel(ONCALL_UID, 17),
-            pending="2m",
-        ),
-    ]
+def verdict_rules(job: JobQueries, kinds: Iterable[Kind] = KINDS.values()) -> list[Rule]:
+    return [_rule(job, name, sharing) for name, sharing in kinds_by_rule(kinds).items()]
 
 
-def _standstills(job: JobQueries) -> list[Rule]:
-    silent = f"on (job) {job.folded(catalog.SCHEDULER_SILENT)} > 0"
-    scheduled = job.folded(catalog.TASK_STUCK, reason=StuckReason.SCHEDULED)
-    return [
-        Rule(
-            name="AirflowSchedulerSilent",
-            severity="critical",
-            query=job.problems(job.folded(catalog.SCHEDULER_SILENT), "airflow"),
-            summary="The scheduler of {{ $labels.job }} is silent",
-            description="No scheduler has a recent heartbeat, so no run or task starts."
-            " Read the end of the scheduler's log, and restart it.",
-            panel=Panel(ONCALL_UID, 9),
-        ),
-        Rule(
-            name="AirflowQueueStalled",
-            severity="critical",
-            query=job.problems(job.folded(catalog.QUEUE_STALLED), "airflow"),
-            summary="Nothing starts from queue {{ $labels.queue }}",
-            description="Tasks are queued and no worker takes them, so Airflow may soon fail them."
-            " Check that a worker listens on this queue and can reach the broker.",
-            panel=Panel(LONG_RUNNING_UID, 20),
-        ),
-        Rule(
-            name="AirflowTooFewWorkers",
-            severity="critical",
-            query=job.problems(job.folded(catalog.WORKERS_SHORT), "workers"),
-            summary="{{ $labels.job }} has too few workers",
-            description="Fewer workers are alive than workers.minimum. Find out why one stopped, and start it again.",
-            panel=Panel(ONCALL_UID, 8),
-            pending="2m",
-        ),
-        Rule(
-            name="AirflowTaskStuck",
-            severity="warning",
-            query=job.problems(f"{job.folded(catalog.TASK_STUCK)} unless ({scheduled} and {silent})", "airflow"),
-            summary="Task {{ $labels.task_id }} of DAG {{ $labels.dag_id }} is stuck: {{ $labels.reason }}",
-            description="For {{ humanizeDuration $values.A.Value }}, in run {{ $labels.run_id }}."
-            " If it is running, see whether its log still moves, and clear it if not."
-            " If it has not started, check its pool, its queue and the DAG's limits on concurrency.",
-            panel=Panel(ONCALL_UID, 11),
-            pending="2m",
-        ),
-        Rule(
-            name="AirflowDagOverdue",
-            severity="warning",
-            query=job.problems(f"{job.folded(catalog.DAG_OVERDUE)} unless {silent}", "airflow"),
-            summary="DAG {{ $labels.dag_id }} has not started",
-            description="Its run was due {{ humanizeDuration $values.A.Value }} ago, and the scheduler is alive."
-            " Look for the DAG in the logs of the scheduler and the DAG processor.",
-            panel=Panel(ONCALL_UID, 12),
-            pending="2m",
-        ),
-    ]
-
-
-def _durations(job: JobQueries) -> list[Rule]:
-    explain = " To see where the time goes: airflow-oncall explain {{ $labels.dag_id }}"
-    return [
-        Rule(
-            name="AirflowDagRunningLong",
-            severity="warning",
-            query=job.problems(job.folded(catalog.DAG_LONG_RUNNING), "airflow"),
-            summary="DAG {{ $labels.dag_id }} is running long",
-            description="A run has passed the DAG's limit." + explain,
-            panel=Panel(LONG_RUNNING_UID, 7),
-        ),
-        Rule(
-            name="AirflowDagAboutToOverrun",
-            severity="warning",
-            query=job.problems(job.folded(catalog.DAG_ABOUT_TO_OVERRUN), "airflow"),
-            summary="DAG {{ $labels.dag_id }} is about to overrun its schedule",
-            description="A run is expected to end after the next is due, which will then wait or overlap." + explain,
-            panel=Panel(LONG_RUNNING_UID, 7),
-        ),
-        Rule(
-            name="AirflowDagGettingSlower",
-            severity="info",
-            query=job.problems(job.folded(catalog.DAG_GETTING_SLOWER), "airflow"),
-            summary="DAG {{ $labels.dag_id }} is getting slower",
-            description="Its recent runs take markedly longer than its earlier ones." + explain,
-            panel=Panel(LONG_RUNNING_UID, 13),
-        ),
-    ]
-
-
-def _stale_metric(job: JobQueries) -> Rule:
+def _rule(job: JobQueries, name: str, kinds: Sequence[Kind]) -> Rule:
+    first = kinds[0]
+    queries = [_blindness(job) if kind is BLIND else _roots(job, kind) for kind in kinds]
+    about = dict.fromkeys(label for kind in kinds for label in _subject_patterns(kind.about))
     return Rule(
-        name="AirflowMetricStale",
-        severity="warning",
-        query=job.problems(job.folded(catalog.PRODUCT_METRIC_STALE), "freshness"),
-        summary="Metric {{ $labels.metric }} of project {{ $labels.project }} is stale",
-        description="Its data is later than expected, or missing. Check the DAG that loads it, then that DAG's input.",
-        panel=Panel(ONCALL_UID, 13),
+        name=name,
+        query=job.unless_silenced(f"({' or '.join(queries)})"),
+        labels=(*_PROBLEM, "severity", "owner", "task_id", *about),
+        severity=first.severity,
+        summary=_by_kind(kinds, lambda kind: kind.title) + _IMPACT,
+        description=_by_kind(kinds, lambda kind: kind.runbook),
+        advice="\n\n".join(kind.advice for kind in kinds if kind.advice),
+        panel=first.panel,
+        pending=first.pending,
+        sources=tuple(dict.fromkeys(kind.source for kind in kinds if kind.source)),
     )
+
+
+def _roots(job: JobQueries, kind: Kind) -> str:
+    """The value is the number of DAGs held up. As a label, each change of it would be a new alert."""
+    known = ("owner",) if kind.task_moves_on else ("owner", "task_id")
+    info = job.folded(catalog.PROBLEM_INFO, (*_PROBLEM, *known), kind=kind.name)
+    held_up = job.folded(catalog.PROBLEM_HOLDS_UP, _PROBLEM, kind=kind.name)
+    # If replicas differ, the first and most urgent wins.
+    severity = f" or {SAME_PROBLEM} ".join(
+        with_label(job.folded(catalog.PROBLEM, _PROBLEM, kind=kind.name, severity=ours), "severity", label)
+        for ours, label in SEVERITY_LABELS.items()
+    )
+    query = f"{info} * {SAME_PROBLEM} group_left (severity) ({severity}) * {SAME_PROBLEM} group_left () {held_up}"
+    for label, pattern in _subject_patterns(kind.about).items():
+        query = copy_label(query, "subject", label, pattern)
+    return query
+
+
+def _blindness(job: JobQueries) -> str:
+    """Each replica lists its own blindness as a problem, but it is an alert only when none can read the source."""
+    query = copy_label(f"{job.folded(catalog.SOURCE_UP, ['source'])} == 0", "source", "subject")
+    return with_label(with_label(query, "kind", BLIND.name), "severity", SEVERITY_LABELS[BLIND.severity])
+
+
+def _subject_patterns(about: About) -> dict[str, str]:
+    """The labels that users route by, each with its part of the subject."""
+    if about is About.METRIC:
+        return {"project": "(.*?) / .*", "metric": ".*? / (.*)"}
+    return {} if about is About.INSTALLATION else {about.value: "(.*)"}
+
+
+def _by_kind(kinds: Sequence[Kind], wording: Callable[[Kind], str]) -> str:
+    texts = {kind.name: wording(kind).format(subject="{{ $labels.subject }}") for kind in kinds}
+    if len(set(texts.values())) == 1:
+        return texts[kinds[0].name]
+    return "".join(f"{{{{ if eq $labels.kind {quoted(name)} }}}}{text}{{{{ end }}}}" for name, text in texts.items())

@@ -47,6 +47,8 @@ class Kind:
     """The same, once it is over."""
     runbook: str
     """The first steps. `{subject}` may stand in it."""
+    advice: str = ""
+    """What else its section of docs/runbooks.md says, in Markdown."""
     panel: Panel
     rule: str | None = None
     """The name of its alert rule. A kind of severity `info` needs one only if it can hold up something urgent."""
@@ -60,6 +62,8 @@ class Kind:
     """An incident gets worse when a kind of a later stage joins it."""
     per_run: bool = False
     """Each run has an incident of its own."""
+    task_moves_on: bool = False
+    """Its task is only where the run has come to, and so is no label of its alert."""
     may_end_badly: bool = False
     """It is also over when the work fails, so its end is no good news."""
     mentions_by_day: bool = False

@@ -12,6 +12,7 @@ BLIND = Kind(
     title="Monitoring is blind: it cannot read {subject}",
     recovery="Monitoring can read {subject} again",
     runbook="Trouble there goes unnoticed. For the cause: airflow-oncall doctor",
+    advice="It fires when no replica can read the source. The service tries again by itself.",
     panel=Panel.MONITORING,
     rule="AirflowOncallBlind",
     pending="2m",
@@ -48,6 +49,7 @@ QUEUE = Kind(
     recovery="Queue {subject} has no stalled tasks now: they started, or Airflow failed them",
     runbook="Tasks are queued and no worker takes them, so Airflow may soon fail them."
     " Check that a worker listens on this queue and can reach the broker.",
+    advice="On Kubernetes, look for pods that are `Pending`. A misspelt `queue` on a task has the same effect.",
     panel=Panel.OLDEST_QUEUED,
     rule="AirflowQueueStalled",
     may_end_badly=True,
@@ -60,6 +62,8 @@ FAILING = Kind(
     recovery="{subject} has recovered",
     runbook="Its newest finished run failed, or is green with a failed task."
     " The panel names the task and links to its log. Fix the cause, then clear the task.",
+    advice="A failed run with no failed task hit `dagrun_timeout` or was marked by hand."
+    " If the run is not needed, mark it as a success.",
     panel=Panel.FAILED_RUNS,
     rule="AirflowDagFailing",
     shares="failure",
@@ -72,6 +76,7 @@ FAILED_TASK = Kind(
     recovery="{subject} has recovered",
     runbook="The task has no retries left, and its run is still going."
     " Read the task's log, fix the cause, then clear the task.",
+    advice="A log that just stops points to a killed process, often for lack of memory.",
     panel=Panel.FAILED_RUNS,
     rule="AirflowTaskFailed",
     shares="failure",
@@ -95,6 +100,17 @@ STUCK = Kind(
     recovery="{subject} is no longer stuck",
     runbook="If the task is running, see whether its log still moves, and clear it if not."
     " If it has not started, check its pool, its queue and the DAG's limits on concurrency.",
+    advice="""\
+Stop the old process before you clear a running task, or the work can run twice. The panel gives the reason:
+
+| Reason | Do |
+|---|---|
+| `leftover` | stop the task and mark it as failed, unless its result is still needed |
+| `no_heartbeat` | see whether its worker is alive, and clear it |
+| `queued` | start a worker for its queue |
+| `pool_full` | end the tasks that hold the slots, or enlarge the pool |
+| `scheduled` | raise `parallelism` or the DAG's or task's own limit, or end what fills it |
+| `too_long` | look for locks in the database that it uses; stop and clear it; set `execution_timeout` |""",
     panel=Panel.STUCK_TASKS,
     rule="AirflowTaskStuck",
     pending="2m",
@@ -110,6 +126,7 @@ RUNNING_LONG = Kind(
     runbook="A run has passed the DAG's limit." + _EXPLAIN,
     panel=Panel.RUNS_IN_PROGRESS,
     rule="AirflowDagRunningLong",
+    task_moves_on=True,
     per_run=True,
     may_end_badly=True,
 )
@@ -171,6 +188,7 @@ GETTING_SLOWER = Kind(
     title="{subject} is getting slower",
     recovery="{subject} is no longer getting slower",
     runbook="Its recent runs take markedly longer than its earlier ones." + _EXPLAIN,
+    advice="A step points to a change of code or data, and a slope to growing input. It becomes usual in time.",
     panel=Panel.GETTING_SLOWER,
     rule="AirflowDagGettingSlower",
     may_end_badly=True,

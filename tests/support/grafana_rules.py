@@ -2,6 +2,9 @@
 
 import re
 
+from alerting.rules.for_grafana import grafana_group
+from alerting.rules.group import RuleSet
+
 UID = re.compile(r"[A-Za-z0-9_-]{1,40}")
 DURATION = re.compile(r"(\d+[smh])+")
 
@@ -45,6 +48,16 @@ CONSTRAINTS = {
 }
 
 
+def rule_set(job="airflow-oncall", **settings):
+    return RuleSet(job=job, **{"escalate_after": 900} | settings)
+
+
+def grafana_rules(job="airflow-oncall", **settings):
+    """By their names."""
+    rules = grafana_group(rule_set(job, **settings), "metrics").to_json_data()["rules"]
+    return {rule["title"].split()[0]: rule for rule in rules}
+
+
 def violations(rule):
     def holds(constraint):
         try:
@@ -65,5 +78,9 @@ def evaluate(rule, store, **parameters):
     assert evaluator["type"] == "gt"
     values = [float(one["value"][1]) for one in result]
     # Written so that NaN fires, as it does in Grafana.
-    firing = [labels for labels, value in zip(identities, values, strict=True) if not value <= evaluator["params"][0]]
+    firing = [
+        labels | rule["labels"]
+        for labels, value in zip(identities, values, strict=True)
+        if not value <= evaluator["params"][0]
+    ]
     return firing if result else None

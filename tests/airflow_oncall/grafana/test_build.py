@@ -9,7 +9,7 @@ from airflow_oncall.grafana.build import build_files
 from exporter.errors import ConfigError
 from exporter.settings import validate
 from tests.support.cli import run_cli
-from tests.support.grafana_rules import UID, violations
+from tests.support.grafana_rules import violations
 
 CHAT = {"kind": "slack", "token": "xoxb-chat-s3cret", "channel": "C0123"}
 MONITORING = 6
@@ -18,12 +18,17 @@ MONITORING = 6
 def build(folder, chat=None, **grafana):
     """Each provisioning file's content by the name of its folder."""
     paths = build_files(validate(Config, {"grafana": grafana, "chat": chat}, "test"), folder)
-    return {path.parent.name: yaml.safe_load(path.read_bytes()) for path in paths if path.suffix == ".yaml"}
+    return {path.parent.name: yaml.safe_load(path.read_bytes()) for path in paths if "provisioning" in path.parts}
 
 
 def rules_in(files):
     (group,) = files["alerting"]["groups"]
     return group["rules"]
+
+
+def can_fire(rule):
+    """Grafana sends no pending alert, to its own Alertmanager or to one outside."""
+    return not re.fullmatch(r"\d{5,}h", rule["for"])
 
 
 def expanded(text):
@@ -39,11 +44,12 @@ def test_the_command_needs_no_config_and_no_database(tmp_path):
     assert written == [
         "out/dashboards/airflow-long-running.json",
         "out/dashboards/airflow-oncall.json",
+        "out/prometheus/airflow-oncall-rules.yaml",
         "out/provisioning/alerting/airflow-oncall-rules.yaml",
         "out/provisioning/dashboards/airflow-oncall.yaml",
         "out/provisioning/datasources/airflow-oncall.yaml",
     ]
-    (provider,) = yaml.safe_load((tmp_path / written[3]).read_text())["providers"]
+    (provider,) = yaml.safe_load((tmp_path / written[4]).read_text())["providers"]
     assert provider["options"]["path"] == str(tmp_path.resolve() / "out/dashboards")
 
 
@@ -77,14 +83,6 @@ def test_grafana_would_start_on_these_files(tmp_path, chat):
     assert (datasource["type"], datasource["access"]) == ("prometheus", "proxy")
     assert {rule["data"][0]["datasourceUid"] for rule in group["rules"]} == {datasource["uid"]}
 
-    points = files["alerting"].get("contactPoints", [])
-    routings = [rule["notification_settings"] for rule in group["rules"] if "notification_settings" in rule]
-    assert {routing["receiver"] for routing in routings} == {point["name"] for point in points}
-    for integration in (integration for point in points for integration in point["receivers"]):
-        assert UID.fullmatch(integration["uid"])
-        assert integration["type"] == "webhook"
-        assert integration["settings"]["url"]
-
 
 def test_rules_and_dashboards_share_one_folder_found_by_its_title(tmp_path):
     files = build(tmp_path)
@@ -97,8 +95,7 @@ def test_rules_and_dashboards_share_one_folder_found_by_its_title(tmp_path):
 
 def test_the_users_policies_and_default_datasource_are_left_alone(tmp_path):
     files = build(tmp_path, CHAT, contact_point="team-chat")
-    assert set(files["alerting"]) == {"apiVersion", "groups", "contactPoints", "muteTimes"}
-    assert [point["name"] for point in files["alerting"]["contactPoints"]] == ["airflow-oncall-silent"]
+    assert set(files["alerting"]) == {"apiVersion", "groups"}
     assert "isDefault" not in files["datasources"]["datasources"][0]
 
 
@@ -117,19 +114,22 @@ def test_a_datasource_of_the_users_is_used_and_never_written(tmp_path):
 @pytest.mark.parametrize("contact_point", [None, "team-chat"])
 def test_who_is_told(tmp_path, chat, notify, all_notify, contact_point):
     rules = rules_in(build(tmp_path, chat, notify=notify, contact_point=contact_point))
-    heard = {"receiver": contact_point} if contact_point else None
-    notifying = [rule["title"] for rule in rules if rule.get("notification_settings") == heard]
-    assert notifying == [rule["title"] for rule in rules if all_notify or rule["title"].startswith("AirflowOncall")]
+    *others, escalation = rules
+    notifying = [rule["title"] for rule in others if can_fire(rule)]
+    assert notifying == [rule["title"] for rule in others if all_notify or rule["title"].startswith("AirflowOncall")]
     assert len(notifying) >= MONITORING
+    assert {rule.get("notification_settings", {}).get("receiver") for rule in others} == {contact_point}
+    assert not can_fire(escalation)
 
 
-def test_a_silent_rule_bypasses_the_policies_and_is_muted_all_day(tmp_path):
-    files = build(tmp_path, CHAT)
-    routing = next(rule for rule in rules_in(files) if rule["title"] == "AirflowDagFailing")["notification_settings"]
-    (point,), (timing,) = files["alerting"]["contactPoints"], files["alerting"]["muteTimes"]
-    assert routing == {"receiver": point["name"], "mute_time_intervals": [timing["name"]]}
-    assert timing["time_intervals"] == [{"times": [{"start_time": "00:00", "end_time": "24:00"}]}]
-    assert point["receivers"][0]["settings"]["url"].endswith(".invalid/")
+def test_escalation_goes_to_its_own_contact_point_after_the_configured_time(tmp_path):
+    given = {"escalate_after": "20m", "chat": CHAT, "grafana": {"escalation_contact_point": "phone"}}
+    build_files(validate(Config, given, "test"), tmp_path)
+    (group,) = yaml.safe_load((tmp_path / "provisioning/alerting/airflow-oncall-rules.yaml").read_bytes())["groups"]
+    (rule,) = [rule for rule in group["rules"] if "notification_settings" in rule]
+    assert (rule["title"], rule["notification_settings"]) == ("AirflowPageUnacknowledged", {"receiver": "phone"})
+    assert can_fire(rule)
+    assert ">= 1200)" in rule["data"][0]["model"]["expr"]
 
 
 def test_a_dollar_is_doubled_just_where_grafana_expands_it(tmp_path):
@@ -141,7 +141,7 @@ def test_a_dollar_is_doubled_just_where_grafana_expands_it(tmp_path):
     assert expanded(rule["notification_settings"]["receiver"]) == "$team ${x}"
     assert expanded(files["datasources"]["datasources"][0]["url"]) == "http://vm/$1"
     assert expanded(files["dashboards"]["providers"][0]["options"]["path"]) == "/srv/$HOME"
-    assert rule["annotations"]["summary"] == "DAG {{ $labels.dag_id }} is failing"
+    assert rule["annotations"]["summary"].startswith("{{ $labels.subject }} is failing{{ with $values.A.Value }}")
     assert '{job="a$b"}' in rule["data"][0]["model"]["expr"]
     assert "$$" not in (tmp_path / "dashboards/airflow-oncall.json").read_text()
 

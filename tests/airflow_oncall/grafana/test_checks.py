@@ -2,7 +2,6 @@ import pytest
 
 from airflow_oncall.grafana.checks import check_datasource, check_watchdog_is_heard
 from airflow_oncall.grafana.settings import GrafanaSettings
-from alerting.rules import silence
 from exporter.errors import OncallError
 from tests.support.grafana import STOCK_EMAIL, MockGrafana
 
@@ -59,7 +58,7 @@ def test_a_named_contact_point_must_exist(grafana):
         ("grafana-default-email", [STOCK_EMAIL]),
         ("grafana-default-email", [STOCK_EMAIL | {"name": "grafana-default-email"}]),
         ("empty", []),
-        (silence.NAME, [silence.INTEGRATION | {"name": silence.NAME}]),
+        ("airflow-oncall-silent", [{"name": "airflow-oncall-silent", "settings": {"url": "http://silent.invalid/"}}]),
     ],
 )
 def test_a_default_route_to_nobody_is_a_fault(grafana, receiver, listed):

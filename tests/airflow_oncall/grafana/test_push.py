@@ -10,10 +10,11 @@ from airflow_oncall.commands import grafana as commands
 from exporter.errors import OncallError
 from tests.support.cli import run_cli
 from tests.support.grafana import PASSWORD, STOCK_EMAIL, TEAM_CHAT, TOKEN, USERNAME, MockGrafana
+from tests.support.grafana_rules import grafana_rules
 from tests.support.servers import program
 
 CHAT = {"kind": "slack", "token": "xoxb-1", "channel": "C0123"}
-RULES = 18
+RULES = len(grafana_rules())
 GROUP = "/api/v1/provisioning/folder/airflow-oncall/rule-groups/airflow-oncall"
 
 
@@ -88,7 +89,6 @@ def test_the_api_gets_what_the_files_hold(grafana, push, tmp_path):
     files = yaml.safe_load((tmp_path / "provisioning/alerting/airflow-oncall-rules.yaml").read_bytes())
     place = {"folderUID": "airflow-oncall", "ruleGroup": "airflow-oncall", "orgID": 1, "provenance": "api"}
     assert list(grafana.rules.values()) == [rule | place for rule in files["groups"][0]["rules"]]
-    assert grafana.mute_timings == files["muteTimes"]
     for uid, saved in grafana.dashboards.items():
         assert saved["dashboard"] == json.loads((tmp_path / f"dashboards/{uid}.json").read_bytes())
 
@@ -102,7 +102,7 @@ def test_a_dollar_is_sent_as_it_is(grafana, push):
 
 def test_changed_settings_reach_existing_rules(grafana, push):
     push(grafana, CHAT)
-    push(grafana, CHAT, notify="all", contact_point="team-chat")
+    push(grafana, CHAT, notify="all", contact_point="team-chat", escalation_contact_point="team-chat")
     assert [rule["notification_settings"] for rule in grafana.rules.values()] == [{"receiver": "team-chat"}] * RULES
 
 
@@ -137,7 +137,7 @@ def test_a_retired_rule_of_ours_goes_but_a_users_rule_is_never_deleted(grafana, 
 
 def test_what_came_from_files_is_refused_before_any_write(grafana, push):
     push(grafana)
-    list(grafana.rules.values())[-1]["provenance"] = "file"
+    grafana.rules["AirflowMetricStale-c7b12ab1"]["provenance"] = "file"
     refused(push, grafana, "rule AirflowMetricStale comes from a provisioning file")
     grafana.dashboards["airflow-long-running"]["meta"]["provisioned"] = True
     refused(push, grafana, "dashboard airflow-long-running comes from a provisioning file")
@@ -150,6 +150,7 @@ def test_what_came_from_files_is_refused_before_any_write(grafana, push):
         ({"token": None}, "answered 401"),
         ({"datasource_uid": "absent"}, "no datasource has the uid absent"),
         ({"contact_point": "absent"}, "no contact point 'absent'"),
+        ({"escalation_contact_point": "absent"}, "set grafana.escalation_contact_point to one of 'team-chat'"),
     ],
 )
 def test_wrong_settings_are_found_before_any_write(grafana, push, settings, cause):
@@ -183,12 +184,12 @@ def test_a_viewer_is_told_which_role_is_needed(grafana, push):
 
 
 def test_a_push_that_broke_off_is_completed_by_the_next(grafana, push):
-    grafana.answers["POST", "/api/v1/provisioning/mute-timings"] = ({"message": "database is locked\nmore"}, 500)
-    with pytest.raises(OncallError, match=r"500 to POST /api/v1/provisioning/mute-timings: database is locked$"):
+    grafana.answers["POST", "/api/v1/provisioning/alert-rules"] = ({"message": "database is locked\nmore"}, 500)
+    with pytest.raises(OncallError, match=r"500 to POST /api/v1/provisioning/alert-rules: database is locked$"):
         push(grafana, CHAT)
     grafana.answers.clear()
     push(grafana, CHAT)
-    assert (len(grafana.rules), len(grafana.contact_points), len(grafana.mute_timings)) == (RULES, 3, 1)
+    assert len(grafana.rules) == RULES
 
 
 def test_a_path_prefix_and_basic_auth(push):

@@ -1,0 +1,28 @@
+"""The rule that takes an unanswered page to phones, e-mail or whatever else the chat cannot reach."""
+
+from alerting.rules.queries import SAME_PROBLEM, JobQueries
+from alerting.rules.rule import Rule
+from exporter.metrics import catalog
+from exporter.problems.kind import Severity
+from exporter.problems.panels import Panel
+
+ESCALATION = "AirflowPageUnacknowledged"
+
+
+def escalation_rule(job: JobQueries, seconds: float) -> Rule:
+    waited = f"({job.folded(catalog.PROBLEM_UNACKNOWLEDGED, ['kind', 'subject'])} >= {seconds:.0f})"
+    owners = job.folded(catalog.PROBLEM_INFO, ["kind", "subject", "owner"])
+    # A page stays unanswered while its source is blind, though its owner is then unknown.
+    with_owner = f"({owners} * {SAME_PROBLEM} group_left () {waited} or {SAME_PROBLEM} {waited})"
+    return Rule(
+        name=ESCALATION,
+        query=job.unless_silenced(with_owner),
+        labels=("kind", "subject", "owner"),
+        severity=Severity.PAGE,
+        summary="Nobody has acknowledged {{ $labels.subject }} ({{ $labels.kind }})"
+        "{{ with $value }} for {{ humanizeDuration . }}{{ end }}",
+        description="The person on duty was mentioned in the chat, and has not answered within escalate_after."
+        " Reply ack in the thread to take it.",
+        advice="It notifies only where [escalation is set up](grafana.md#escalating-to-a-phone).",
+        panel=Panel.ON_DUTY,
+    )

@@ -1,0 +1,29 @@
+"""The rules as a rule file for Prometheus or vmalert."""
+
+from typing import Any
+
+from requests.utils import requote_uri
+
+from alerting.rules.group import INTERVAL_SECONDS, RuleSet
+from alerting.rules.queries import JobQueries
+from alerting.rules.rule import Rule
+
+
+def prometheus_rules(rules: RuleSet, grafana_url: str | None = None) -> dict[str, Any]:
+    members = [
+        {
+            "alert": rule.name,
+            "expr": rule.query if rule.is_watchdog else _kept_while_blind(rule, rules.queries),
+            "for": rule.pending,
+            "labels": rules.fixed_labels(rule),
+            "annotations": rules.annotations(rule, grafana_url and requote_uri(grafana_url)),
+        }
+        for rule in rules.rules()
+    ]
+    return {"groups": [{"name": rules.name, "interval": f"{INTERVAL_SECONDS}s", "rules": members}]}
+
+
+def _kept_while_blind(rule: Rule, job: JobQueries) -> str:
+    """An empty result would resolve the alerts, and these engines have no `KeepLast`: the rule reads its own state."""
+    firing = job.folded("ALERTS", rule.labels, alertname=rule.name, alertstate="firing")
+    return f"({rule.query}) or (0 * {firing} unless on (job) {job.sighted(rule.sources)})"
