@@ -26,6 +26,24 @@ FROM information_schema.tables WHERE table_schema = DATABASE() AND table_name = 
 PREPARE statement FROM @statement;
 EXECUTE statement;
 
+-- These tell what waiting work waits for, in the releases that have them. Their other columns can hold secrets.
+PREPARE compose FROM "SELECT IF(COUNT(*), CONCAT('GRANT SELECT (', @columns, ') ON `', @name, '` TO airflow_oncall'), 'DO 0')
+INTO @statement FROM information_schema.tables WHERE table_schema = DATABASE() AND BINARY table_name = @name";
+SET @name = 'asset', @columns = 'id, name, uri';
+EXECUTE compose; PREPARE statement FROM @statement; EXECUTE statement;
+SET @name = 'asset_dag_run_queue', @columns = 'asset_id, target_dag_id, created_at';
+EXECUTE compose; PREPARE statement FROM @statement; EXECUTE statement;
+SET @name = 'dataset', @columns = 'id, uri';
+EXECUTE compose; PREPARE statement FROM @statement; EXECUTE statement;
+SET @name = 'dataset_dag_run_queue', @columns = 'dataset_id, target_dag_id, created_at';
+EXECUTE compose; PREPARE statement FROM @statement; EXECUTE statement;
+SET @name = 'backfill', @columns = 'dag_id, is_paused, completed_at';
+EXECUTE compose; PREPARE statement FROM @statement; EXECUTE statement;
+SET @name = 'hitl_detail', @columns = 'ti_id, responded_at';
+EXECUTE compose; PREPARE statement FROM @statement; EXECUTE statement;
+SET @name = 'trigger', @columns = 'id, triggerer_id, created_date';
+EXECUTE compose; PREPARE statement FROM @statement; EXECUTE statement;
+
 -- Only for a rota that is kept in an Airflow Variable. It lets the account read all Variables,
 -- so keep the rota in a file if they hold secrets.
 -- GRANT SELECT (`key`, val, is_encrypted) ON variable TO airflow_oncall;

@@ -15,6 +15,14 @@ FROM unnest(ARRAY['dag', 'dag_run', 'dag_tag', 'dag_version', 'import_error', 'j
                   'slot_pool', 'task_instance', 'task_reschedule']) AS name
 WHERE to_regclass(name) IS NOT NULL \gexec
 
+-- These tell what waiting work waits for. Their other columns can hold secrets.
+SELECT format('GRANT SELECT (%s) ON %I TO airflow_oncall', columns, name)
+FROM (VALUES ('asset', 'id, name, uri'), ('asset_dag_run_queue', 'asset_id, target_dag_id, created_at'),
+             ('dataset', 'id, uri'), ('dataset_dag_run_queue', 'dataset_id, target_dag_id, created_at'),
+             ('backfill', 'dag_id, is_paused, completed_at'), ('hitl_detail', 'ti_id, responded_at'),
+             ('trigger', 'id, triggerer_id, created_date')) AS wanted (name, columns)
+WHERE to_regclass(name) IS NOT NULL \gexec
+
 -- Only for a rota that is kept in an Airflow Variable. It lets the role read all Variables,
 -- so keep the rota in a file if they hold secrets.
 -- GRANT SELECT (key, val, is_encrypted) ON variable TO airflow_oncall;

@@ -1,11 +1,13 @@
 """What Airflow says, in the same shape for every version. Times are Unix seconds."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import cached_property
 from typing import NamedTuple
 
+from exporter.model.assets import AssetCondition, Producer
+from exporter.model.gaps import Fact, Gap
 from exporter.model.schedule import Schedule
 
 NO_STATE = "none"
@@ -95,6 +97,9 @@ class Task(NamedTuple):
     """The lowest that is in `state`; -1 if the task is not mapped."""
     operator: str = ""
     """The name of its class."""
+    pool: str = ""
+    last_ended: float | None = None
+    """Of the instances that really ran, even while others are unfinished."""
 
     @property
     def duration(self) -> float | None:
@@ -123,6 +128,35 @@ class ActiveTask(NamedTuple):
     try_number: int
 
 
+TaskKey = tuple[str, str, str]
+"""The ids of a DAG, a run and a task."""
+
+
+class TaskRules(NamedTuple):
+    """What can hold a task back, beyond its upstream tasks."""
+
+    depends_on_past: bool = False
+    wait_for_downstream: bool = False
+    max_active: int | None = None
+    """`max_active_tis_per_dag`."""
+    max_active_in_run: int | None = None
+    """`max_active_tis_per_dagrun`."""
+    retry_delay: float | None = None
+    """None unless it is known and constant."""
+
+
+class StartRules(NamedTuple):
+    """What a DAG's own definition says about when its runs and tasks may start."""
+
+    assets: AssetCondition | None = None
+    watches_assets: bool = False
+    """An asset's watcher starts it, and that runs in the triggerer."""
+    custom_timetable: bool = False
+    """It may leave out ticks of the schedule that it shows."""
+    max_active_tasks: int | None = None
+    tasks: Mapping[str, TaskRules] = {}
+
+
 @dataclass(frozen=True)
 class Structure:
     """What we use of a serialized DAG."""
@@ -135,6 +169,9 @@ class Structure:
     start_date: float | None = None
     end_date: float | None = None
     max_active_runs: int | None = None
+    rules: StartRules = field(default_factory=StartRules)
+    outlets: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    """The tasks that produce each asset."""
 
 
 class Dag(NamedTuple):
@@ -147,6 +184,21 @@ class Dag(NamedTuple):
     """Not stored by 1.10, and emptied by Airflow 2 at `max_active_runs`."""
     max_active_runs: int | None = None
     import_error: bool = False
+    assets: AssetCondition | None = None
+    """Not stored here before Airflow 2.9, so use `DagFacts.assets`."""
+    max_active_tasks: int | None = None
+    pauses_after: int = 0
+    """`max_consecutive_failed_dag_runs`; 0 is never."""
+    marked_at_limit: bool = False
+    """The scheduler's own note that it is at `max_active_runs`, which can be out of date."""
+
+
+class GoneDag(NamedTuple):
+    """Airflow has made it inactive, and no import error explains that."""
+
+    dag: Dag
+    last_parsed: float
+    file: str
 
 
 @dataclass(frozen=True)
@@ -165,6 +217,18 @@ class DagFacts:
     def runs_by_id(self) -> Mapping[int, Run]:
         return {run.id: run for run in self.runs}
 
+    @cached_property
+    def unfinished_runs(self) -> tuple[Run, ...]:
+        return tuple(run for run in self.runs if run.state in UNFINISHED_RUN_STATES)
+
+    @property
+    def rules(self) -> StartRules:
+        return self.structure.rules if self.structure else StartRules()
+
+    @property
+    def assets(self) -> AssetCondition | None:
+        return self.dag.assets or self.rules.assets
+
 
 class Pool(NamedTuple):
     name: str
@@ -177,6 +241,19 @@ class ImportFault(NamedTuple):
     file: str
     message: str
     """The last line of the error. It can hold secrets, so mask it before showing it."""
+
+
+class Waits(NamedTuple):
+    """What waiting work waits for. Each part is empty if `AirflowFacts.gaps` has it."""
+
+    asset_arrivals: Mapping[str, Mapping[str, float]] = {}
+    """For each DAG, the assets that have arrived since they last started it, and when."""
+    paused_backfills: frozenset[str] = frozenset()
+    """The ids of their DAGs."""
+    approvals: frozenset[TaskKey] = frozenset()
+    """Deferred tasks that have asked a person, and have no answer."""
+    unowned_triggers: Mapping[TaskKey, float] = {}
+    """Deferred tasks that no triggerer has taken, and when they were deferred."""
 
 
 @dataclass(frozen=True)
@@ -192,6 +269,26 @@ class AirflowFacts:
     scheduler_heartbeat: float | None
     queue_last_start: Mapping[str, float]
     """When a worker last began a task from each queue; read only while tasks are queued."""
+    gaps: Mapping[Fact, Gap] = field(default_factory=dict)
+    """What the reader cannot know."""
+    triggerer_heartbeat: float | None = None
+    processor_heartbeat: float | None = None
+    """Before Airflow 3 the DAG processor is part of the scheduler by default, and then has none."""
+    last_parsed: float | None = None
+    """When any DAG was."""
+    gone_dags: tuple[GoneDag, ...] = ()
+    waits: Waits = field(default_factory=Waits)
+    task_history: Mapping[tuple[str, str], Mapping[int, str]] = field(default_factory=dict)
+    """For a DAG's task that has lately been skipped, its state by `Run.id`, further back than `DagFacts.tasks`."""
+
+    @cached_property
+    def asset_producers(self) -> Mapping[str, tuple[Producer, ...]]:
+        """An asset that is updated from outside Airflow has none."""
+        producers: dict[str, tuple[Producer, ...]] = {}
+        for dag_id, facts in self.dags.items():
+            for asset, task_ids in facts.structure.outlets.items() if facts.structure else ():
+                producers[asset] = (*producers.get(asset, ()), *(Producer(dag_id, each) for each in task_ids))
+        return producers
 
     @property
     def backfills_count_as_active(self) -> bool:

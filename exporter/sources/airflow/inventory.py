@@ -1,17 +1,21 @@
-"""The small tables, read whole on every refresh: DAGs, tags, pools, import errors; and the scheduler's heartbeat."""
+"""The small tables, read whole on every refresh: DAGs, tags, pools, import errors; and the processes' heartbeats."""
 
+import json
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from datetime import tzinfo
+from functools import lru_cache
 from typing import NamedTuple
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from sqlalchemy import Boolean, Connection, Text, cast, func, select, type_coerce
 
 from exporter.errors import SourceError
-from exporter.model.facts import Dag, ImportFault, Pool, Structure
+from exporter.model.assets import AssetCondition, parse_condition
+from exporter.model.facts import Dag, GoneDag, ImportFault, Pool, Structure
+from exporter.model.retention import HISTORY
 from exporter.model.schedule import parse_schedule
-from exporter.settings import MINUTE
+from exporter.settings import MINUTE, UTC
 from exporter.sources.airflow.schema import Schema
 from exporter.sources.airflow.unix_time import as_time
 
@@ -33,6 +37,10 @@ class _DagRecord(NamedTuple):
     schedule: str | None
     next_due: float | None
     max_active_runs: int | None
+    assets: str | None
+    max_active_tasks: int | None
+    pauses_after: int | None
+    marked_at_limit: bool | None
 
 
 class DagRow(NamedTuple):
@@ -46,6 +54,10 @@ class DagRow(NamedTuple):
     next_due: float | None
     max_active_runs: int | None
     import_error: bool
+    assets: str | None = None
+    max_active_tasks: int | None = None
+    pauses_after: int = 0
+    marked_at_limit: bool = False
 
     def to_dag(self, structure: Structure | None, default_zone: tzinfo) -> Dag:
         owners = tuple(sorted({name for owner in (self.owners or "").split(",") if (name := owner.strip())}))
@@ -53,7 +65,28 @@ class DagRow(NamedTuple):
         if limit is None and structure:
             limit = structure.max_active_runs
         schedule = parse_schedule(self.schedule, _zone(structure) or default_zone)
-        return Dag(self.dag_id, self.paused, owners, self.tags, schedule, self.next_due, limit, self.import_error)
+        return Dag(
+            self.dag_id,
+            self.paused,
+            owners,
+            self.tags,
+            schedule,
+            self.next_due,
+            limit,
+            self.import_error,
+            assets=_condition(self.assets),
+            max_active_tasks=self.max_active_tasks,
+            pauses_after=self.pauses_after,
+            marked_at_limit=self.marked_at_limit,
+        )
+
+
+@lru_cache(maxsize=1024)
+def _condition(stored: str | None) -> AssetCondition | None:
+    try:
+        return parse_condition(json.loads(stored or "null"))
+    except ValueError:
+        return None
 
 
 def _zone(structure: Structure | None) -> tzinfo | None:
@@ -68,6 +101,10 @@ class Inventory(NamedTuple):
     pools: tuple[Pool, ...]
     import_faults: tuple[ImportFault, ...]
     scheduler_heartbeat: float | None
+    triggerer_heartbeat: float | None
+    processor_heartbeat: float | None
+    last_parsed: float | None
+    gone_dags: tuple[GoneDag, ...]
 
 
 class InventoryQueries:
@@ -86,6 +123,10 @@ class InventoryQueries:
             cast(schema.dag_schedule, Text),
             as_time(schema.optional("dag.next_dagrun_create_after")),
             schema.optional("dag.max_active_runs"),
+            cast(schema.optional("dag.asset_expression", "dag.dataset_expression"), Text),
+            schema.optional("dag.max_active_tasks", "dag.concurrency"),
+            schema.optional("dag.max_consecutive_failed_dag_runs"),
+            schema.optional("dag.exceeds_max_non_backfill"),
         )
         self._tags = select(schema["dag_tag.dag_id"], schema["dag_tag.name"]) if schema.has("dag_tag") else None
         self._pools = select(
@@ -96,28 +137,47 @@ class InventoryQueries:
             schema.optional("import_error.bundle_name"),
             schema["import_error.stacktrace"],
         )
-        # A scheduler that was killed stays `running`, and one that was stopped is judged by its silence all the same.
-        self._heartbeat = select(as_time(func.max(schema["job.latest_heartbeat"]))).where(
-            schema["job.job_type"] == "SchedulerJob"
+        # A process that was killed stays `running`, and one that was stopped is judged by its silence all the same.
+        newest = select(func.max(schema["job.latest_heartbeat"]))
+        self._heartbeats = select(
+            *(
+                as_time(newest.where(schema["job.job_type"] == job_type).scalar_subquery())
+                for job_type in ("SchedulerJob", "TriggererJob", "DagProcessorJob")
+            )
         )
 
     def read(self, connection: Connection) -> Inventory:
         faults = connection.execute(self._faults).all()
         pools = connection.execute(self._pools).all()
+        records = [_DagRecord._make(row) for row in connection.execute(self._dags).all()]
+        rows = self._read_dags(connection, records, {(bundle, file) for file, bundle, _ in faults})
+        scheduler, triggerer, processor = connection.execute(self._heartbeats).one()
+        last_parsed = max(filter(None, (each.parsed for each in records)), default=None)
+        gone = [each for each in records if not each.exists and not rows[each.dag_id].import_error]
+        for_gone = {each.dag_id: rows.pop(each.dag_id) for each in gone}
         return Inventory(
-            dags=self._read_dags(connection, {(bundle, file) for file, bundle, _ in faults}),
+            dags=rows,
             pools=tuple(
                 sorted(Pool(name, -1 if size is None else size, bool(flag)) for name, size, flag in pools if name)
             ),
             import_faults=tuple(sorted(ImportFault(file or "", _last_line(trace)) for file, _, trace in faults)),
-            scheduler_heartbeat=connection.scalar(self._heartbeat),
+            scheduler_heartbeat=scheduler,
+            triggerer_heartbeat=triggerer,
+            processor_heartbeat=processor,
+            last_parsed=last_parsed,
+            gone_dags=tuple(
+                GoneDag(for_gone[each.dag_id].to_dag(None, UTC), each.parsed, each.path or "")
+                for each in sorted(gone, key=lambda each: each.dag_id)
+                if each.parsed and last_parsed and each.parsed > last_parsed - HISTORY and not each.is_subdag
+            ),
         )
 
-    def _read_dags(self, connection: Connection, broken_files: set[tuple[str | None, str]]) -> dict[str, DagRow]:
+    def _read_dags(
+        self, connection: Connection, records: Sequence[_DagRecord], broken_files: set[tuple[str | None, str]]
+    ) -> dict[str, DagRow]:
         tags = defaultdict(list)
         for dag_id, tag in connection.execute(self._tags).all() if self._tags is not None else ():
             tags[dag_id].append(tag)
-        records = [_DagRecord._make(row) for row in connection.execute(self._dags).all()]
         broken = _with_import_errors(records, broken_files)
         if not any(each.exists for each in records) and any(
             each.dag_id not in broken for each in _parsed_last(records)
@@ -134,9 +194,12 @@ class InventoryQueries:
                 each.next_due,
                 each.max_active_runs,
                 each.dag_id in broken,
+                each.assets,
+                each.max_active_tasks,
+                each.pauses_after or 0,
+                bool(each.marked_at_limit),
             )
             for each in sorted(records, key=lambda each: each.dag_id)
-            if each.exists or each.dag_id in broken
         }
 
 

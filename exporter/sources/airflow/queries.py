@@ -3,6 +3,7 @@ from exporter.sources.airflow.runs import RunQueries
 from exporter.sources.airflow.schema import Schema
 from exporter.sources.airflow.structure import StructureQueries
 from exporter.sources.airflow.tasks import TaskQueries
+from exporter.sources.airflow.waits import WaitQueries
 
 
 class Queries:
@@ -14,3 +15,4 @@ class Queries:
         self.runs = RunQueries(schema)
         self.tasks = TaskQueries(schema)
         self.structures = StructureQueries(schema)
+        self.waits = WaitQueries(schema)

@@ -11,13 +11,16 @@ from collections.abc import Callable, Mapping, Sequence
 from sqlalchemy import Connection
 
 from exporter.model.facts import ActiveTask, AirflowFacts
+from exporter.model.gaps import Fact, Gap
 from exporter.settings import DAY, HOUR
 from exporter.sources.airflow.batches import batches
+from exporter.sources.airflow.grants import find_gaps
 from exporter.sources.airflow.inventory import DagRow
 from exporter.sources.airflow.queries import Queries
 from exporter.sources.airflow.runs import RunRow, to_run
 from exporter.sources.airflow.schema import Schema
 from exporter.sources.airflow.settings import AirflowSettings
+from exporter.sources.airflow.skips import SkipHistory
 from exporter.sources.airflow.unix_time import database_time
 from exporter.sources.airflow.updates import HeldDag, Update, Updater
 from exporter.sources.database import Database
@@ -41,6 +44,8 @@ class AirflowReader:
         self._last_read: float | None = None
         self._highest_id = 0
         self._swept_to = 0
+        self._gaps: Mapping[Fact, Gap] = {}
+        self._skips = SkipHistory()
 
     def read(self) -> AirflowFacts:
         try:
@@ -76,15 +81,27 @@ class AirflowReader:
             for _, update in batch:
                 update.fresh.clear()
 
+        dags = {dag_id: self._held[dag_id].facts for dag_id in inventory.dags}
+        with self._database.reading() as connection:
+            waits = queries.waits.read(connection, self._gaps, dags, active)
+            task_history = self._skips.read(connection, queries.schema, dags)
+
         facts = AirflowFacts(
             now=now,
             release=queries.schema.release,
-            dags={dag_id: self._held[dag_id].facts for dag_id in inventory.dags},
+            dags=dags,
             active_tasks=active,
             pools=inventory.pools,
             import_faults=inventory.import_faults,
             scheduler_heartbeat=inventory.scheduler_heartbeat,
             queue_last_start=self._read_queue_starts(queries, active, now),
+            gaps=self._gaps,
+            triggerer_heartbeat=inventory.triggerer_heartbeat,
+            processor_heartbeat=inventory.processor_heartbeat,
+            last_parsed=inventory.last_parsed,
+            gone_dags=inventory.gone_dags,
+            waits=waits,
+            task_history=task_history,
         )
         self._last_read, self._highest_id = now, highest_id
         return facts
@@ -98,6 +115,7 @@ class AirflowReader:
     def _current_queries(self, connection: Connection, now: float) -> Queries:
         if self._queries is None or self._turn_has_come("schema", now):
             schema = Schema.probe(connection)
+            self._gaps = find_gaps(connection, schema)
             if self._queries is None or self._queries.schema != schema:
                 self._queries, self._held, self._last_read = Queries(schema), {}, None
         return self._queries

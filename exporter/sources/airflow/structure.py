@@ -13,6 +13,7 @@ from exporter.errors import first_line
 from exporter.model.facts import Structure
 from exporter.sources.airflow.batches import KEYS, rows_for
 from exporter.sources.airflow.schema import Schema
+from exporter.sources.airflow.serialized_rules import parse_outlets, parse_start_rules
 
 log = logging.getLogger(__name__)
 
@@ -46,6 +47,8 @@ def parse_structure(document: Any) -> Structure:
         start_date=_number(dag.get("start_date")),
         end_date=_number(dag.get("end_date")),
         max_active_runs=int(_number(dag.get("max_active_runs")) or AIRFLOW_DEFAULT_MAX_ACTIVE_RUNS),
+        rules=parse_start_rules(dag, tasks),
+        outlets=parse_outlets(tasks),
     )
 
 

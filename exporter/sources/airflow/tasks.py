@@ -28,6 +28,7 @@ class _Group(NamedTuple):
     try_number: int | None
     map_index: int | None
     operator: str | None
+    pool: str | None
 
 
 def _badness(group: _Group) -> int:
@@ -36,7 +37,7 @@ def _badness(group: _Group) -> int:
 
 def _fold(task_id: str, groups: Sequence[_Group]) -> Task:
     worst = min(groups, key=_badness) if len(groups) > 1 else groups[0]
-    started = ended = None
+    started = ended = last_ended = None
     instances = failed = blocked = succeeded = retries = 0
     success_seconds, finished = 0.0, True
     for group in groups:
@@ -47,6 +48,8 @@ def _fold(task_id: str, groups: Sequence[_Group]) -> Task:
             started = group.started if started is None else min(started, group.started)
         if group.ended is not None:
             ended = group.ended if ended is None else max(ended, group.ended)
+            if group.state not in _NEVER_RAN:
+                last_ended = max(last_ended or 0, group.ended)
         if group.state == "failed":
             failed = group.size
         elif group.state == "upstream_failed":
@@ -67,6 +70,8 @@ def _fold(task_id: str, groups: Sequence[_Group]) -> Task:
         worst.try_number or 0,
         -1 if worst.map_index is None else worst.map_index,
         intern(worst.operator or ""),
+        intern(worst.pool or ""),
+        last_ended,
     )
 
 
@@ -75,6 +80,7 @@ def _select_active(schema: Schema) -> Executable:
     since = case(
         (state == "queued", schema["task_instance.queued_dttm"]),
         (state == "scheduled", schema.task_scheduled_at),
+        (state.in_(("restarting", "shutdown")), schema.optional("task_instance.updated_at")),
         (state == "up_for_retry", schema["task_instance.end_date"]),
         (state == "up_for_reschedule", func.coalesce(schema.sensor_first_poke, started)),
         else_=started,
@@ -122,6 +128,7 @@ class TaskQueries:
                 func.max(tries),
                 func.min(schema["task_instance.map_index"]) if mapped else schema.optional(),
                 func.max(schema["task_instance.operator"]),
+                func.max(schema["task_instance.pool"]),
             )
             .select_from(joined)
             .where(run_pk.in_(KEYS))

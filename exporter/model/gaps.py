@@ -1,0 +1,21 @@
+"""The facts that a reader cannot know. A verdict that needs one is left out or says less; it never raises an alarm."""
+
+from enum import StrEnum
+from typing import NamedTuple
+
+
+class Fact(StrEnum):
+    """Each value completes "cannot tell ..."."""
+
+    ASSET_ARRIVALS = "which assets have arrived"
+    PAUSED_BACKFILLS = "whether a backfill is paused"
+    APPROVALS = "whether a deferred task of a custom operator waits for a person"
+    TRIGGER_OWNERS = "whether a triggerer has taken a deferred task"
+    PROCESS_HEARTBEATS = "whether the triggerer and the DAG processor are alive"
+    TASK_HEARTBEATS = "whether a running task still has a heartbeat"
+
+
+class Gap(NamedTuple):
+    reason: str
+    grant: str = ""
+    """What would close it, if a grant can."""

@@ -1,0 +1,55 @@
+"""Tables that tell more, and that a role made for an earlier release cannot read."""
+
+from typing import NamedTuple
+
+from sqlalchemy import Connection, text
+
+from exporter.model.gaps import Fact, Gap
+from exporter.sources.airflow.schema import Schema, table_exists
+
+_MAY_READ = text("SELECT has_any_column_privilege(to_regclass(:name), 'SELECT')")
+
+
+class _Need(NamedTuple):
+    tables: tuple[str, ...]
+    sign: str
+    """A column that came no earlier than they did."""
+
+
+def _needs(schema: Schema) -> dict[Fact, _Need]:
+    word = schema_word(schema)
+    return {
+        Fact.ASSET_ARRIVALS: _Need((word, f"{word}_dag_run_queue"), "task_instance.updated_at"),
+        Fact.PAUSED_BACKFILLS: _Need(("backfill",), "dag_run.backfill_id"),
+        Fact.APPROVALS: _Need(("hitl_detail",), "dag_run.triggering_user_name"),
+        Fact.TRIGGER_OWNERS: _Need(("trigger",), "task_instance.trigger_id"),
+    }
+
+
+def schema_word(schema: Schema) -> str:
+    """For an asset."""
+    return "asset" if schema.has("dag_run.run_after") else "dataset"
+
+
+def find_gaps(connection: Connection, schema: Schema) -> dict[Fact, Gap]:
+    """Asks without trying, since each refusal would be a line in the database's log."""
+    gaps = {}
+    for fact, need in _needs(schema).items():
+        access = {name: _may_read(connection, name) for name in need.tables}
+        if all(access.values()):
+            continue
+        names = ", ".join(name for name, allowed in access.items() if not allowed)
+        # MySQL hides a table that is not granted.
+        if False in access.values() or (connection.dialect.name == "mysql" and schema.has(need.sign)):
+            gaps[fact] = Gap(f"our role cannot read {names}", f"SELECT on {names}")
+        else:
+            gaps[fact] = Gap(f"this Airflow has no table {names}")
+    return gaps
+
+
+def _may_read(connection: Connection, name: str) -> bool | None:
+    """None if no such table is to be seen."""
+    if connection.dialect.name == "postgresql":
+        allowed: bool | None = connection.scalar(_MAY_READ, {"name": name})
+        return allowed
+    return table_exists(connection, name) or None

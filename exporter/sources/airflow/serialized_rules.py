@@ -1,0 +1,88 @@
+"""What a serialized DAG says about when its runs and tasks may start, in each of its shapes."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from exporter.model.assets import ALIAS, AssetCondition, parse_condition
+from exporter.model.facts import StartRules, TaskRules
+
+Json = Mapping[str, Any]
+
+
+def parse_start_rules(dag: Json, tasks: Mapping[str, Json]) -> StartRules:
+    timetable = dag.get("timetable") or {}
+    settings = timetable.get("__var") or {}
+    condition = settings.get("asset_condition") or settings.get("dataset_condition") or dag.get("dataset_triggers")
+    defaults = _plain(dag.get("default_args")) or {}
+    rules = {task_id: _task_rules(task, defaults) for task_id, task in tasks.items()}
+    return StartRules(
+        assets=_condition(condition),
+        watches_assets=any(asset.get("watchers") for asset in _assets(condition)),
+        custom_timetable=not timetable.get("__type", "airflow.").startswith("airflow."),
+        max_active_tasks=_count(dag.get("max_active_tasks", dag.get("_max_active_tasks", dag.get("_concurrency")))),
+        tasks={task_id: each for task_id, each in rules.items() if each != TaskRules()},
+    )
+
+
+def parse_outlets(tasks: Mapping[str, Json]) -> dict[str, tuple[str, ...]]:
+    """An asset is listed under its name and its URI, since a consumer may refer to either."""
+    producers = defaultdict(list)
+    for task_id, task in sorted(tasks.items()):
+        outlets = task.get("outlets") or task.get("_outlets") or task.get("partial_kwargs", {}).get("outlets")
+        for name in {name for asset in _assets(outlets) for name in _names(asset)}:
+            producers[name].append(task_id)
+    return {name: tuple(task_ids) for name, task_ids in producers.items()}
+
+
+def _plain(value: Any) -> Any:
+    return value["__var"] if isinstance(value, dict) and "__var" in value else value
+
+
+def _count(value: Any) -> int | None:
+    return int(value) if isinstance(value := _plain(value), int | float) else None
+
+
+def _task_rules(task: Json, defaults: Json) -> TaskRules:
+    own = {**_plain(task.get("partial_kwargs") or {}), **task}
+    # A task that overrides a default argument with Airflow's own default does not always say so.
+    # That can only lengthen the delay that we allow for, so no other rule is taken from there.
+    delay = _count(own.get("retry_delay", defaults.get("retry_delay")))
+    varies = own.get("retry_exponential_backoff") or own.get("has_retry_policy")
+    return TaskRules(
+        depends_on_past=bool(own.get("depends_on_past") or own.get("wait_for_downstream")),
+        wait_for_downstream=bool(own.get("wait_for_downstream")),
+        max_active=_count(own.get("max_active_tis_per_dag", own.get("task_concurrency"))),
+        max_active_in_run=_count(own.get("max_active_tis_per_dagrun")),
+        retry_delay=None if varies else delay,
+    )
+
+
+def _assets(value: Any) -> Iterator[Json]:
+    """The assets, aliases and references in a list or a condition, each with its `__type`."""
+    if isinstance(value, list):
+        for each in value:
+            yield from _assets(each)
+    elif isinstance(value, dict):
+        inner = _plain(value)
+        if isinstance(inner, list) or (isinstance(inner, dict) and "objects" in inner):
+            yield from _assets(inner if isinstance(inner, list) else inner["objects"])
+        elif isinstance(inner, dict) and str(value.get("__type")).startswith(("asset", "dataset")):
+            yield {**inner, "__type": value["__type"]}
+
+
+def _names(asset: Json) -> list[str]:
+    prefix = ALIAS if asset["__type"].endswith("alias") else ""
+    return [prefix + asset[key] for key in ("name", "uri") if asset.get(key)]
+
+
+def _condition(serialized: Any) -> AssetCondition | None:
+    return parse_condition(_expression(serialized))
+
+
+def _expression(value: Any) -> Any:
+    if isinstance(value, list):
+        return {"all": list(map(_expression, value))}
+    if isinstance(value, dict) and (kind := str(value.get("__type"))[-3:]) in ("all", "any"):
+        return {kind: list(map(_expression, value.get("objects") or value.get("__var") or ()))}
+    return next((name for asset in _assets(value) for name in _names(asset)), None)
