@@ -1,14 +1,18 @@
 """Airflow's verdicts as samples, but for durations."""
 
+import heapq
+from collections import Counter
 from collections.abc import Iterator
 
 from exporter.metrics import catalog
 from exporter.metrics.metric import Sample
 from exporter.model.facts import FINISHED_RUN_STATES
 from exporter.model.links import Links
-from exporter.verdicts.model import AirflowVerdicts, DagVerdict, Failure, FailureStatus
+from exporter.verdicts.model import AirflowVerdicts, DagVerdict, Failure, FailureStatus, StuckTask
 
 EARLIER_FAILURES_KEPT = 3
+STUCK_TASKS_LISTED = 50
+"""Of one DAG. A backlog can hold tens of thousands."""
 
 
 def installation_samples(verdicts: AirflowVerdicts) -> Iterator[Sample]:
@@ -74,13 +78,25 @@ def _problem_samples(verdict: DagVerdict, links: Links) -> Iterator[Sample]:
     for failure in leading:
         yield from _failure_samples(failure, links)
     yield catalog.DAG_STUCK_TASKS.sample(len(verdict.stuck), dag_id)
-    for stuck in verdict.stuck:
+    listed = _listed_stuck_tasks(verdict)
+    for stuck in listed:
         yield catalog.TASK_STUCK.sample(stuck.seconds, dag_id, stuck.run_id, stuck.task_id, stuck.reason)
         yield catalog.TASK_STUCK_INFO.sample(1, dag_id, stuck.run_id, stuck.task_id, stuck.reason, stuck.url)
-    troubled = {failure.run.run_id for failure in leading} | {stuck.run_id for stuck in verdict.stuck}
+    troubled = {failure.run.run_id for failure in leading} | {stuck.run_id for stuck in listed}
     for run in verdict.facts.runs:
         if run.state == "running" or run.run_id in troubled:
             yield catalog.RUN_INFO.sample(1, dag_id, run.run_id, links.run(run))
+
+
+def _listed_stuck_tasks(verdict: DagVerdict) -> list[StuckTask]:
+    """A rare reason goes first, so that a backlog cannot hide the hung task that causes it."""
+    of_reason = Counter(stuck.reason for stuck in verdict.stuck)
+    return heapq.nsmallest(STUCK_TASKS_LISTED, verdict.stuck, key=lambda each: (of_reason[each.reason], -each.seconds))
+
+
+def unlisted_series(verdict: DagVerdict) -> int:
+    """Two for each stuck task that is only counted."""
+    return 2 * max(len(verdict.stuck) - STUCK_TASKS_LISTED, 0)
 
 
 def _split_failures(verdict: DagVerdict) -> tuple[list[Failure], list[Failure]]:
@@ -91,7 +107,7 @@ def _split_failures(verdict: DagVerdict) -> tuple[list[Failure], list[Failure]]:
 
 
 def older_failure_samples(verdict: DagVerdict, links: Links) -> Iterator[Sample]:
-    with_stuck_tasks = {stuck.run_id for stuck in verdict.stuck}
+    with_stuck_tasks = {stuck.run_id for stuck in _listed_stuck_tasks(verdict)}
     for failure in _split_failures(verdict)[1]:
         yield from _failure_samples(failure, links)
         if (run := failure.run).run_id not in with_stuck_tasks:

@@ -1,6 +1,7 @@
 """Samples that change together, kept as text so that only what changed is written again."""
 
 import math
+import zlib
 from array import array
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
@@ -10,6 +11,9 @@ from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
 from exporter.metrics.metric import Metric, Sample
+
+LONGEST_LABEL = 4000
+"""In bytes. VictoriaMetrics ignores a series with a label value of over 4 KiB."""
 
 _Series = Mapping[tuple[str, ...], float]
 
@@ -33,13 +37,22 @@ def _lines(metric: Metric, series: _Series) -> bytes:
     return lines
 
 
+def _shortened(name: str, value: str) -> str:
+    """The checksum keeps two long values apart."""
+    if len(encoded := value.encode(errors="replace")) <= LONGEST_LABEL:
+        return value
+    return "" if name == "url" else f"{value[:200]}… {zlib.crc32(encoded):08x}"
+
+
 def _by_metric(samples: Iterable[Sample]) -> Mapping[Metric, _Series]:
     """A label set that came twice would make Prometheus drop the second, so it is kept once."""
     grouped: dict[Metric, dict[tuple[str, ...], float]] = defaultdict(dict)
     for metric, labels, value in samples:
         if value is not None and math.isfinite(value):
+            may_be_too_long = 4 * sum(map(len, labels)) > LONGEST_LABEL
+            key = tuple(map(_shortened, metric.labels, labels)) if may_be_too_long else labels
             # Microseconds are all that Airflow records; more digits are the noise of subtracting floats.
-            grouped[metric][labels] = round(value, 6)
+            grouped[metric][key] = round(value, 6)
     return grouped
 
 

@@ -7,9 +7,16 @@ from functools import cache, partial
 from itertools import chain
 
 from exporter.metrics import catalog
-from exporter.metrics.airflow import dag_samples, installation_samples, older_failure_samples, task_samples
+from exporter.metrics.airflow import (
+    dag_samples,
+    installation_samples,
+    older_failure_samples,
+    task_samples,
+    unlisted_series,
+)
 from exporter.metrics.block import Block, count_series, header
 from exporter.metrics.freshness import freshness_samples
+from exporter.metrics.limits import cut_to_fit
 from exporter.metrics.metric import Metric, Sample
 from exporter.metrics.problems import problem_samples
 from exporter.metrics.statsd import statsd_samples, statsd_task_samples
@@ -64,12 +71,16 @@ def _source_samples(snapshot: Snapshot) -> Iterator[Sample]:
         yield catalog.SOURCE_REFRESH_DURATION.sample(reading.refresh_seconds, reading.source)
 
 
-def _text(blocks: Iterable[Block]) -> bytes:
+def _text(blocks: Iterable[Block], budget: int, left_out: int | None) -> bytes:
+    """`left_out` is None while Airflow cannot be read."""
     lines: dict[Metric, list[bytes]] = defaultdict(list)
     for block in blocks:
         for metric, text in block.lines.items():
             lines[metric].append(text)
-    return b"".join(chain.from_iterable([_header(metric), *lines[metric]] for metric in catalog.ALL if metric in lines))
+    texts, cut = cut_to_fit({metric: b"".join(each) for metric, each in lines.items()}, budget - 1, MAX_BYTES - 100)
+    if cut or left_out is not None:
+        texts |= Block([catalog.SERIES_LEFT_OUT.sample(cut + (left_out or 0))]).lines
+    return b"".join(chain.from_iterable((_header(each), texts[each]) for each in catalog.ALL if texts.get(each)))
 
 
 class Exposition:
@@ -79,6 +90,7 @@ class Exposition:
         self._parts: dict[object, _Part] = {}
         self._snapshot: Snapshot | None = None
         self._source_blocks: list[Block] = []
+        self._left_out: int | None = None
         self._own: list[Sample] = []
         self._text = b""
 
@@ -88,12 +100,13 @@ class Exposition:
         with self._lock:
             news = snapshot is not self._snapshot
             if news:
-                self._snapshot, self._source_blocks = snapshot, self._blocks(snapshot)
+                self._source_blocks, self._left_out = self._blocks(snapshot)
+                self._snapshot = snapshot
             if news or own != self._own:
-                self._own, self._text = own, _text([Block(own), *self._source_blocks])
+                self._own, self._text = own, _text([Block(own), *self._source_blocks], self._budget, self._left_out)
             return self._text
 
-    def _blocks(self, snapshot: Snapshot) -> list[Block]:
+    def _blocks(self, snapshot: Snapshot) -> tuple[list[Block], int | None]:
         previous, self._parts = self._parts, {}
 
         def part(key: object, subject: object, samples: Callable[[], Iterable[Sample]]) -> _Part:
@@ -109,15 +122,13 @@ class Exposition:
         if statsd := snapshot.statsd and snapshot.statsd.value:
             blocks.append(part("statsd", statsd, partial(statsd_samples, statsd)).block())
         if (airflow := snapshot.airflow.value) is None:
-            return blocks
+            return blocks, None
 
         blocks.append(Block(installation_samples(airflow)))
-        for dag_id, verdict in airflow.dags.items():
-            subject = verdict, airflow.links
-            blocks.append(part(("verdicts", dag_id), subject, partial(_verdict_samples, *subject)).block())
         details = []
         for verdict in _most_telling_first(airflow):
-            dag_id, facts = verdict.dag.dag_id, verdict.facts
+            dag_id, facts, subject = verdict.dag.dag_id, verdict.facts, (verdict, airflow.links)
+            blocks.append(part(("verdicts", dag_id), subject, partial(_verdict_samples, *subject)).block())
             means = statsd.tasks.get(dag_id, {}) if statsd else {}
             details += [
                 part(("steps", dag_id), (facts, verdict.timing.steps), partial(timing_task_samples, verdict)),
@@ -128,12 +139,14 @@ class Exposition:
             if verdict.failures:
                 subject = verdict, airflow.links
                 details.append(part(("older failures", dag_id), subject, partial(older_failure_samples, *subject)))
-        return self._within_budget(blocks, details)
+        left_out = self._add_within_budget(blocks, details)
+        return blocks, left_out + sum(map(unlisted_series, airflow.dags.values()))
 
-    def _within_budget(self, blocks: list[Block], details: list[_Part]) -> list[Block]:
+    def _add_within_budget(self, blocks: list[Block], details: list[_Part]) -> int:
+        """Returns how many series did not fit."""
         # The rest is kept for the gauges about the sources and the chat.
         series_left = self._budget - 30 - sum(block.series for block in blocks)
-        bytes_left = MAX_BYTES - sum(block.size for block in blocks)
+        bytes_left = MAX_BYTES - 3000 - sum(block.size for block in blocks)
         left_out = 0
         for detail in details:
             if not left_out and (block := detail.block()).series <= series_left and block.size <= bytes_left:
@@ -142,7 +155,7 @@ class Exposition:
                 bytes_left -= block.size
             else:
                 left_out += detail.leave_out()
-        return [*blocks, Block([catalog.SERIES_LEFT_OUT.sample(left_out)])]
+        return left_out
 
 
 def _most_telling_first(airflow: AirflowVerdicts) -> list[DagVerdict]:

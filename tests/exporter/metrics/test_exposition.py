@@ -1,9 +1,12 @@
+import pytest
+
 from exporter.feed import Reading
 from exporter.metrics import exposition
 from exporter.metrics.exposition import Exposition
+from exporter.model.facts import ImportFault, Pool
 from exporter.snapshot import Snapshot
 from exporter.verdicts.workers import WorkersVerdict
-from tests.support.facts import NOW, airflow_facts, dag_facts, judge, run, task
+from tests.support.facts import NOW, active, airflow_facts, dag_facts, judge, run, task
 from tests.support.gauges import Gauges, snapshot_of
 
 
@@ -63,3 +66,53 @@ def test_a_day_of_failures_of_a_frequent_dag_stays_within_the_budget():
     assert set(cut.by("task_failed", "run_id")) == {each.run_id for each in runs[:4]}
     assert series(cut) <= 300
     assert cut.value("dag_failure_streak") == 200
+
+
+def test_a_backlog_is_a_short_list_with_true_counts():
+    going = run("running", NOW - 2500)
+    waiting = [active(going, f"load_{number}", "scheduled", NOW - 2400) for number in range(50_000)]
+    hung = active(going, "hung", since=NOW - 900, heartbeat=NOW - 600)
+    facts = airflow_facts(dag_facts([going]), active_tasks=(*waiting, hung), pools=(Pool("default_pool", 1),))
+    gauges = Gauges(Exposition().render(snapshot_of(judge(facts))))
+    assert len(gauges.text) < 100_000
+    assert gauges.value("dag_stuck_tasks") == 50_001
+    assert gauges.value("pool_waiting_tasks") == gauges.value("tasks", state="scheduled") == 50_000
+    listed = gauges.by("task_stuck_seconds", "task_id")
+    assert (len(listed), listed["hung"]) == (50, 600)
+    assert gauges.value("series_left_out") == 2 * (50_001 - 50)
+
+
+@pytest.fixture(scope="module")
+def storm():
+    """Every list is long."""
+    faults = tuple(ImportFault(f"dags/{number}.py", "") for number in range(600))
+    dags = [dag(f"fine_{number}") for number in range(5)] + [dag(f"z_{number}", "failed") for number in range(20)]
+    return snapshot_of(judge(airflow_facts(*dags, import_faults=faults)))
+
+
+def test_long_lists_are_cut_to_the_budget_and_the_most_urgent_stay(storm):
+    whole, cut = Gauges(Exposition().render(storm)), Gauges(Exposition(1800).render(storm))
+    assert series(cut) <= 1800
+    assert series(cut) + cut.value("series_left_out") == series(whole)
+    assert cut.by("dag_failing", "dag_id") == whole.by("dag_failing", "dag_id")
+    assert len(cut.by("problem", "subject", kind="failing")) == 20
+    assert len(cut.by("problem", "subject", kind="import error")) < cut.value("import_errors") == 600
+
+
+@pytest.mark.parametrize("limit", [20_000, 150_000])
+def test_nothing_passes_the_limit_on_size(storm, monkeypatch, limit):
+    whole = Gauges(Exposition().render(storm))
+    monkeypatch.setattr(exposition, "MAX_BYTES", limit)
+    cut = Gauges(Exposition().render(storm))
+    assert sum(len(line) + 1 for line in cut.text.splitlines() if not line.startswith("#")) <= limit
+    assert series(cut) + cut.value("series_left_out") == series(whole)
+    assert cut.value("source_up") == cut.value("dag_failing", dag_id="z_0") == 1
+
+
+def test_huge_labels_are_shortened_and_stay_apart():
+    faults = tuple(ImportFault("é" * 1_000_000 + end, "") for end in "ab")
+    facts = airflow_facts(dag_facts(owners=("x" * 20_000_000,)), import_faults=faults)
+    gauges = Gauges(Exposition().render(snapshot_of(judge(facts))))
+    assert len(gauges.text) < 20_000
+    assert len(gauges.by("import_error_info", "file")) == 2
+    assert gauges.value("dag_info", dag_id="etl") == 1
