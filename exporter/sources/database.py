@@ -11,6 +11,7 @@ from sqlalchemy.exc import ArgumentError, DBAPIError, SQLAlchemyError
 
 from exporter.errors import ConfigError, SourceError, first_line
 from exporter.settings import Secret
+from exporter.sources import mysql_options
 
 CONNECT_TIMEOUT = 5
 LOCK_TIMEOUT = 2
@@ -35,7 +36,10 @@ def parse_url(text: str) -> URL:
     _scheme, _user, *after_user = text.split(":", 2)
     if url.get_backend_name() != "sqlite" and "".join(after_user).count("@") > 1:
         raise ValueError("has an @ in its password; write it as %40")
-    return url.set(drivername=_DRIVERS[url.get_backend_name()])
+    url = url.set(drivername=_DRIVERS[url.get_backend_name()])
+    if url.get_backend_name() == "mysql":
+        mysql_options.checked_options(url)
+    return url
 
 
 def _checked(url: SecretStr) -> SecretStr:
@@ -53,7 +57,8 @@ def _create_engine(url: URL, timeout: float) -> Engine:
         url = url.set(database=Path(url.database or "").absolute().as_uri(), query={"mode": "ro", "uri": "true"})
         options = {"timeout": LOCK_TIMEOUT}
     elif url.get_backend_name() == "mysql":
-        options = {"connect_timeout": CONNECT_TIMEOUT, "read_timeout": timeout + CONNECT_TIMEOUT}
+        url, options = mysql_options.for_pymysql(url)
+        options |= {"connect_timeout": CONNECT_TIMEOUT, "read_timeout": timeout + CONNECT_TIMEOUT}
     else:
         options = {
             "connect_timeout": CONNECT_TIMEOUT,

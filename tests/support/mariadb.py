@@ -14,8 +14,9 @@ class MariaDB(Server):
 
     user = "nobody" if os.geteuid() == 0 else None
 
-    def __init__(self):
+    def __init__(self, *flags):
         super().__init__()
+        self._flags = flags
         self._numbers = itertools.count()
 
     def _options(self):
@@ -36,6 +37,7 @@ class MariaDB(Server):
             "--character-set-server=utf8mb4",
             "--default-time-zone=+05:30",
             "--innodb-flush-log-at-trx-commit=0",
+            *self._flags,
         ]
 
     def ready(self):
