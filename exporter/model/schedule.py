@@ -20,7 +20,10 @@ _PRESETS = {
     "@quarterly": "0 0 1 */3 *",
     "@yearly": "0 0 1 1 *",
 }
-_UNTIMED = ("none", "@once", "@continuous", "dataset", "asset", "partitioned asset")
+_BY_HAND = ("None", "@once", "PartitionedAtRuntime")
+_ON_ASSETS = ("Dataset", "Asset", "Partitioned Asset", "Unresolved DatasetAlias", "Unresolved AssetAlias")
+_UNTIMED = {text.lower() for text in (*_BY_HAND, *_ON_ASSETS, "@continuous")}
+_CLOCK_AND_ASSETS = re.compile(r"(?:Asset|Dataset) (or|and) (.+)")
 _PRINTED_TIMEDELTA = re.compile(r"(?:(\d+) days?, )?(\d+):(\d\d):(\d\d(?:\.\d+)?)")
 
 
@@ -36,14 +39,17 @@ class ScheduleKind(StrEnum):
 class Schedule(NamedTuple):
     kind: ScheduleKind = ScheduleKind.UNTIMED
     text: str = "None"
-    """For people, and for `CRON` the expression."""
+    """For people."""
     delta: timedelta | relativedelta | None = None
     zone: tzinfo = UTC
+    cron: str = ""
+    waits_for_assets: bool = False
+    """When its time has come, a run starts only once its assets have arrived too."""
 
     @property
     def by_hand_only(self) -> bool:
         """No newer run will come by itself."""
-        return self.text in ("None", "@once")
+        return self.text in _BY_HAND
 
     def tick_after(self, moment: float) -> float | None:
         """None if the schedule has no further tick, or none that we can compute."""
@@ -52,7 +58,7 @@ class Schedule(NamedTuple):
         try:
             if self.delta is not None:
                 return (datetime.fromtimestamp(moment, self.zone) + self.delta).timestamp()
-            return _cron_tick(self.text, self.zone, moment) if self.kind is ScheduleKind.CRON else None
+            return _cron_tick(self.cron, self.zone, moment) if self.cron else None
         except (OverflowError, ValueError):
             return None
 
@@ -70,6 +76,8 @@ def parse_schedule(stored: str | None, zone: tzinfo) -> Schedule:
         value: Any = json.loads(stored or "null")
     except ValueError:
         value = stored
+    if isinstance(value, str) and (mixed := _CLOCK_AND_ASSETS.fullmatch(value)):
+        return parse_schedule(mixed[2], zone)._replace(text=value[:100], waits_for_assets=mixed[1] == "and")
     try:
         return _interpret(value, zone)
     except (CronSimError, KeyError, TypeError, ValueError, OverflowError):
@@ -91,7 +99,7 @@ def _interpret(value: Any, zone: tzinfo) -> Schedule:
     if len(expression.split()) != 5:
         raise ValueError("with six fields Airflow puts the seconds last, and cronsim first")
     CronSim(expression, datetime.now(zone))
-    return Schedule(ScheduleKind.CRON, expression, zone=zone)
+    return Schedule(ScheduleKind.CRON, expression, zone=zone, cron=expression)
 
 
 def _every(delta: timedelta | relativedelta, zone: tzinfo) -> Schedule:

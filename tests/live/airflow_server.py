@@ -115,7 +115,12 @@ class Airflow:
             yield self
 
     def _cli(self, *arguments):
-        command = [self._bin / "airflow", *arguments]
+        self._run(self._bin / "airflow", *arguments)
+
+    def python(self, *arguments):
+        self._run(self._bin / "python", *arguments)
+
+    def _run(self, *command):
         done = subprocess.run(command, env=self._environment, capture_output=True, text=True, check=False)
         assert done.returncode == 0, done.stdout + done.stderr
 

@@ -22,7 +22,7 @@ def synapse():
         yield server
 
 
-@pytest.fixture(scope="session", params=["3.3", "2.11", "2.3", "1.10"])
+@pytest.fixture(scope="session", params=["3.4", "3.3", "2.11", "2.3", "1.10"])
 def night(request, postgres, synapse, tmp_path_factory):
     """There is a service and a room for each source of tracebacks. Only that of `callback` is told by Airflow."""
     airflow = Airflow(request.param, tmp_path_factory.mktemp("airflow"), postgres.create_database())

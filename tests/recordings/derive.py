@@ -34,6 +34,7 @@ MIGRATIONS = {
     "2.11.2/as-2.8.0": ("2.11", "downgrade", "10b52ebd31f7"),
     "3.3.2/as-3.0.0": ("3.3", "downgrade", "29ce7909c52b"),
     "3.3.2/as-3.1.0": ("3.3", "downgrade", "cc92b33c6709"),
+    "3.3.2/as-3.4.0": ("3.4", "upgrade", "b4f1a7d2c903"),
 }
 INSIDE_AIRFLOW = Path(__file__).with_name("inside_airflow.py")
 

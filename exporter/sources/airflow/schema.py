@@ -16,9 +16,11 @@ from sqlalchemy import (
     inspect,
     literal,
     null,
+    or_,
     select,
     table,
     text,
+    true,
 )
 
 from exporter.errors import SourceError
@@ -43,15 +45,32 @@ def table_exists(connection: Connection, name: str) -> bool:
     return inspect(connection).has_table(name)
 
 
+def can_read(connection: Connection, name: str) -> bool:
+    """Whether the table exists and is granted. Asking does not spoil the transaction, as trying would."""
+    if connection.dialect.name == "postgresql":
+        return bool(connection.scalar(select(func.has_table_privilege(func.to_regclass(name), "SELECT"))))
+    return table_exists(connection, name)
+
+
+def _revision(connection: Connection) -> str | None:
+    if not can_read(connection, "alembic_version"):
+        return None
+    revision: str | None = connection.scalar(text("SELECT max(version_num) FROM alembic_version"))
+    return revision
+
+
 @dataclass(frozen=True)
 class Schema:
     columns: Mapping[str, tuple[str, ...]]
+    revision: str | None = None
+    """Alembic's; None for a role that is not granted it."""
 
     @classmethod
     def probe(cls, connection: Connection) -> "Schema":
         present = [name for name in REQUIRED_TABLES + OPTIONAL_TABLES if table_exists(connection, name)]
         schema = cls(
-            {name: tuple(connection.execute(text(f"SELECT * FROM {name} LIMIT 0")).keys()) for name in present}
+            {name: tuple(connection.execute(text(f"SELECT * FROM {name} LIMIT 0")).keys()) for name in present},
+            _revision(connection),
         )
         # MySQL hides a table that is not granted, which must not pass for an older version.
         expected = REQUIRED_TABLES + tuple(name for name, sign in _CAME_BY.items() if schema.has(sign))
@@ -123,9 +142,46 @@ class Schema:
         return null()
 
     @property
+    def dag_paused(self) -> Expression:
+        """A draining DAG gets no new runs, and Airflow pauses it when the last one ends."""
+        if self.has("dag.is_draining"):
+            return or_(self["dag.is_paused"], self["dag.is_draining"])
+        return self["dag.is_paused"]
+
+    @property
+    def current_try(self) -> Expression:
+        """Every query on `task_instance` needs this: from 3.4 on, it keeps the earlier tries too."""
+        return self["task_instance.working_set"].is_(true()) if self.has("task_instance.working_set") else true()
+
+    @property
     def task_of_run(self) -> Expression:
+        """Current tries only."""
         key = "run_id" if self.has("task_instance.run_id") else "execution_date"
-        return self._same("task_instance", "dag_run", "dag_id", key)
+        return and_(self._same("task_instance", "dag_run", "dag_id", key), self.current_try)
+
+    @property
+    def task_index(self) -> Expression:
+        """The map index or, in a loop of 3.4, the pass. NULL before 2.3."""
+        return self.optional("task_instance.region_index", "task_instance.map_index")
+
+    @property
+    def tries_started(self) -> Expression:
+        """From 3.4 on, the next try gets its row and number as soon as the last one has failed or been cleared."""
+        tries, state = self["task_instance.try_number"], self["task_instance.state"]
+        if not self.has("task_instance.working_set"):
+            return tries
+        return case((and_(tries > 0, or_(state.is_(None), state == "up_for_retry")), tries - 1), else_=tries)
+
+    @property
+    def last_try_ended(self) -> Expression:
+        """Of a task that is up for retry. From 3.4 on, its row is that of the next try."""
+        ended = self["task_instance.end_date"]
+        if not self.has("task_instance.working_set"):
+            return ended
+        earlier = self.table("task_instance").alias("earlier")
+        keys = ("dag_id", "task_id", "run_id", "region_id", "region_index")
+        same_task = [earlier.c[key] == self[f"task_instance.{key}"] for key in keys]
+        return select(func.max(earlier.c.end_date)).where(*same_task).scalar_subquery()
 
     @property
     def task_heartbeat(self) -> Expression:
