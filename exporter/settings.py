@@ -2,7 +2,10 @@
 
 import difflib
 import math
+import re
 from collections.abc import Mapping
+from contextlib import suppress
+from datetime import date, datetime, time
 from functools import cache
 from pathlib import Path
 from typing import Annotated, Any, TypeVar, get_args
@@ -10,12 +13,14 @@ from urllib.parse import urlsplit
 from zoneinfo import ZoneInfo, available_timezones
 
 import pytimeparse2
+from dateutil import parser
 from pydantic import (
     AfterValidator,
     BaseModel,
     BeforeValidator,
     ConfigDict,
     Field,
+    PlainValidator,
     SecretStr,
     ValidationError,
     model_validator,
@@ -39,6 +44,26 @@ def _seconds(value: object) -> object:
     if not isinstance(seconds, int | float) or not math.isfinite(seconds):
         raise ValueError(f"{value!r} is not a duration such as 90s, 15m, 9h or 2d")
     return seconds
+
+
+def parse_time_of_day(written: object) -> time:
+    """As in 9, 09:00, 9.30 or 9 pm. 24:00 is midnight."""
+    text = re.sub(r"(?<=\d)\.(?=\d)", ":", str(written).strip().upper())
+    text = re.sub(r"^(\d\d?)$", r"\1:00", text)
+    if text in ("24:00", "24:00:00"):
+        return time(0)
+    with suppress(ValueError, OverflowError):
+        # Text that gives no hour would take it from the default.
+        defaults = (datetime.combine(date.min, time(hour)) for hour in (0, 1))
+        one, other = (parser.parse(f"2000-01-01 {text[:60]}", default=each, tzinfos=_no_zone) for each in defaults)
+        if one == other:
+            return one.time()
+    raise ValueError(f"{str(written)[:40]!r} is not a time of day from 00:00 to 24:00")
+
+
+def _no_zone(name: str | None, offset: int | None) -> None:
+    if name or offset is not None:
+        raise ValueError
 
 
 @cache
@@ -77,6 +102,7 @@ def _not_empty(secret: SecretStr) -> SecretStr:
 Duration = Annotated[float, BeforeValidator(_seconds), Field(ge=0, le=3650 * DAY)]
 """Seconds."""
 Interval = Annotated[Duration, Field(gt=0)]
+TimeOfDay = Annotated[time, PlainValidator(parse_time_of_day)]
 Zone = Annotated[ZoneInfo, BeforeValidator(_zone)]
 HttpUrl = Annotated[str, AfterValidator(_http_url)]
 """Has no final slash and no credentials, so it is safe to print."""

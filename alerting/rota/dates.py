@@ -1,7 +1,6 @@
-"""Dates and times of day as people type them. One that could mean two things is refused."""
+"""Dates, with or without a time, as people type them. One that could mean two things is refused."""
 
 import re
-from contextlib import suppress
 from datetime import date, datetime, time, timedelta, timezone, tzinfo
 
 from dateutil import parser
@@ -14,7 +13,7 @@ _MISREAD = re.compile(r"(UTC|GMT)\s*[+-]|\s\d\d?\.\d\d(?![.\d])")
 _DEFAULTS = (datetime.combine(date(2000, 1, 1), time(0)), datetime.combine(date(2004, 3, 2), time(1)))
 
 
-def parse_moment(written: object) -> date | datetime:
+def parse_date_or_time(written: object) -> date | datetime:
     """A date, if it has no time of day."""
     text = str(written).strip().upper()
     try:
@@ -31,15 +30,6 @@ def parse_moment(written: object) -> date | datetime:
     if swapped != one:
         raise ValueError(f"{written!r} could be {one:%Y-%m-%d} or {swapped:%Y-%m-%d}; write one of those")
     return one if one == other else one.date()
-
-
-def parse_time_of_day(written: object) -> time:
-    text = re.sub(r"(?<=\d)\.(?=\d)", ":", str(written))
-    with suppress(ValueError):
-        moment = parse_moment(f"2000-01-01 {text}")
-        if isinstance(moment, datetime) and moment.tzinfo is None:
-            return moment.time()
-    raise ValueError(f"{str(written)[:40]!r} is not a time of day such as 09:00")
 
 
 def _parse(text: str, default: datetime, dayfirst: bool = False) -> datetime:

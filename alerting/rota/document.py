@@ -6,9 +6,9 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field, PlainValidator, model_validator
 
-from alerting.rota.dates import parse_moment, parse_time_of_day
+from alerting.rota.dates import parse_date_or_time
 from exporter.errors import ConfigError
-from exporter.settings import DAY, HOUR, Duration, Section, Zone, validate
+from exporter.settings import DAY, HOUR, Duration, Section, TimeOfDay, Zone, validate
 from exporter.yaml_text import parse_yaml
 
 _PERIODS = {"day": "1d", "daily": "1d", "week": "7d", "weekly": "7d"}
@@ -32,22 +32,22 @@ def _names(written: object) -> object:
     return _filled([name.strip() for name in written.split(",")] if isinstance(written, str) else written)
 
 
-Moment = Annotated[date | datetime, PlainValidator(parse_moment)]
+DateOrTime = Annotated[date | datetime, PlainValidator(parse_date_or_time)]
 Name = Annotated[str, Field(min_length=1, max_length=200)]
 
 
 class Shift(Section):
-    start: Moment = Field(alias="from")
-    to: Moment | None = None
+    start: DateOrTime = Field(alias="from")
+    to: DateOrTime | None = None
     who: Name
 
 
 class Override(Shift):
-    to: Moment
+    to: DateOrTime
 
 
 class Rotation(Section):
-    start: Moment = Field(alias="from")
+    start: DateOrTime = Field(alias="from")
     every: Annotated[Duration, BeforeValidator(_period)] = 7 * DAY
     who: Annotated[list[Name], BeforeValidator(_names), Field(min_length=1)]
 
@@ -60,12 +60,14 @@ class Rotation(Section):
 
 class RotaDocument(Section):
     timezone: Zone | None = None
-    handover: Annotated[time, PlainValidator(parse_time_of_day)] = time(0)
+    handover: TimeOfDay = time(0)
     people: dict[Name, Name] = Field(default_factory=dict)
     rotation: Rotation | None = None
     shifts: Annotated[list[Shift], BeforeValidator(_filled)] = Field(default_factory=list)
     overrides: Annotated[list[Override], BeforeValidator(_filled)] = Field(default_factory=list)
     fallback: Name | Literal[""] = ""
+    backup: Name | Literal[""] = ""
+    """A person, or `next`."""
 
     @model_validator(mode="after")
     def _names_somebody(self) -> Self:

@@ -4,19 +4,18 @@ import logging
 import threading
 from contextlib import suppress
 from pathlib import Path
+from urllib.parse import quote
 from zoneinfo import ZoneInfo
 
 from alerting.rota.schedule import Person, Rota
 from alerting.rota.settings import RotaSettings
-from alerting.rota.sources import RotaFile, RotaVariable
+from alerting.rota.sources import DatabaseOutOfReachError, RotaFile, RotaVariable
 from exporter.errors import ConfigError, OncallError, first_line
 from exporter.metrics import catalog
 from exporter.metrics.metric import Sample
 from exporter.sources.airflow.settings import AirflowSettings
 
 log = logging.getLogger(__name__)
-
-LAST_GOOD = "last-good-rota.yaml"
 
 
 def _source(settings: RotaSettings, airflow: AirflowSettings | None) -> RotaFile | RotaVariable:
@@ -29,13 +28,23 @@ def _source(settings: RotaSettings, airflow: AirflowSettings | None) -> RotaFile
 
 class RotaKeeper:
     def __init__(
-        self, settings: RotaSettings, airflow: AirflowSettings | None, timezone: ZoneInfo, state_dir: Path
+        self,
+        settings: RotaSettings,
+        airflow: AirflowSettings | None,
+        timezone: ZoneInfo,
+        state_dir: Path,
+        name: str = "rota",
     ) -> None:
+        """Each `name` has a last good copy of its own."""
+        self.name = name
         self.rota: Rota | None = None
         self.error: str | None = None
+        self.out_of_reach = False
+        """Whether the error is only that Airflow's database did not answer."""
+        self._settings = settings
         self._source = _source(settings, airflow)
         self._timezone = timezone
-        self._copy = state_dir / LAST_GOOD
+        self._copy = state_dir / f"last-good-{quote(name, safe='')}.yaml"
         self._saving = threading.Lock()
         self.read_once = False
         self._text: str | None = None
@@ -48,13 +57,13 @@ class RotaKeeper:
         """Never raises. A command that only looks passes `save=False`, and leaves the service's files alone."""
         try:
             self._use(self._source.read())
-            self.error = None
+            self.error, self.out_of_reach = None, False
         except Exception as error:
             expected = isinstance(error, OncallError)
             reason = str(error) if expected else f"{self._source.name}: {type(error).__name__}: {first_line(error)}"
             if save and reason != self.error:
                 log.error("cannot use the rota: %s", reason, exc_info=not expected)
-            self.error = reason
+            self.error, self.out_of_reach = reason, isinstance(error, DatabaseOutOfReachError)
         self.read_once = True
         with self._saving:
             if save and self._text and self._text != self._saved_text:
@@ -62,6 +71,9 @@ class RotaKeeper:
 
     def on_duty(self, now: float) -> Person | None:
         return self.rota.on_duty(now) if self.rota else None
+
+    def backup(self, now: float) -> Person | None:
+        return self.rota.backup(now) if self.rota else None
 
     def samples(self, now: float) -> list[Sample]:
         samples = [catalog.ROTA_OK.sample(int(self.error is None))] if self.read_once else []
@@ -75,7 +87,7 @@ class RotaKeeper:
 
     def _use(self, text: str) -> None:
         if text != self._text:
-            self.rota, self._text = Rota(text, self._source.name, self._timezone), text
+            self.rota, self._text = Rota(text, self._source.name, self._timezone, self._settings.backup), text
 
     def _save(self, text: str) -> None:
         draft = self._copy.with_suffix(".new")

@@ -3,11 +3,16 @@
 import math
 from collections.abc import Iterator
 from datetime import date, datetime, timedelta
+from itertools import chain
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
 from alerting.rota.document import RotaDocument, Shift, read_document
 from exporter.errors import ConfigError
+from exporter.settings import DAY
+
+NEXT_IN_TURN = "next"
+_LOOK_AHEAD = 366 * DAY
 
 
 class Person(NamedTuple):
@@ -25,23 +30,33 @@ class Duty(NamedTuple):
 
 
 class Rota:
-    def __init__(self, text: str, origin: str, timezone: ZoneInfo) -> None:
+    def __init__(self, text: str, origin: str, timezone: ZoneInfo, backup: str | None = None) -> None:
         self._document: RotaDocument = read_document(text, origin)
         self._origin = origin
         self.timezone = self._document.timezone or timezone
         self._people = {name.casefold(): Person(name, handle) for name, handle in self._document.people.items()}
         overrides = [self._duty(override, "override") for override in self._document.overrides]
         # In order of precedence.
-        self._dated = [*reversed(overrides), *reversed(self._shifts())]
+        self._regular = self._shifts()[::-1]
+        self._dated = [*reversed(overrides), *self._regular]
+        self._backup = self._document.backup or backup or ""
 
     def on_duty(self, now: float) -> Person | None:
-        return self._duty_at(now).person
+        return self._duty_at(now, self._dated).person
+
+    def backup(self, now: float) -> Person | None:
+        """Never the person on duty: while the named backup is, the next in turn stands in."""
+        if not self._backup:
+            return None
+        on_duty = self.on_duty(now)
+        candidates = chain(map(self._person, self._named_backup()), self._next_in_turn(now))
+        return next((each for each in candidates if on_duty is None or each.handle != on_duty.handle), None)
 
     def duties(self, since: float, until: float) -> list[Duty]:
         """Without gaps or overlaps. The first starts at `since`, and the last runs to its own end."""
         found: list[Duty] = []
         while since < until:
-            duty = self._duty_at(since)
+            duty = self._duty_at(since, self._dated)
             if found and (found[-1].person, found[-1].source) == (duty.person, duty.source):
                 duty = duty._replace(start=found.pop().start)
             found.append(duty)
@@ -50,12 +65,23 @@ class Rota:
 
     def people(self) -> set[Person]:
         rotation, fallback = self._document.rotation, self._document.fallback
-        names = [*(rotation.who if rotation else ()), *([fallback] if fallback else ())]
+        names = [*(rotation.who if rotation else ()), *([fallback] if fallback else ()), *self._named_backup()]
         return {*map(self._person, names), *(duty.person for duty in self._dated if duty.person)}
 
-    def _duty_at(self, now: float) -> Duty:
+    def _named_backup(self) -> list[str]:
+        return [] if self._backup.casefold() in ("", NEXT_IN_TURN) else [self._backup]
+
+    def _next_in_turn(self, now: float) -> Iterator[Person]:
+        """Those whose turns follow the present one. An override is a favour, and no turn."""
+        duty = self._duty_at(now, self._regular)
+        while duty.end < now + _LOOK_AHEAD:
+            duty = self._duty_at(duty.end, self._regular)
+            if duty.person:
+                yield duty.person
+
+    def _duty_at(self, now: float, dated: list[Duty]) -> Duty:
         interrupted_at = math.inf
-        for duty in (*self._dated, *self._turns_around(now)):
+        for duty in (*dated, *self._turns_around(now)):
             if duty.start <= now < duty.end:
                 return duty._replace(start=now, end=min(duty.end, interrupted_at))
             if duty.start > now:

@@ -4,6 +4,7 @@ from typing import Self
 
 from pydantic import model_validator
 
+from alerting.rota.document import Name
 from exporter.settings import Secret, Section
 
 
@@ -12,6 +13,8 @@ class RotaSettings(Section):
     variable: str | None = None
     fernet_key: Secret | None = None
     """As in Airflow's config: several, during a rotation of keys, are separated by commas."""
+    backup: Name | None = None
+    """Who is mentioned when nobody answers, unless the rota itself says: a person, or `next` in turn."""
 
     def decrypter(self) -> Callable[[str], str] | None:
         """It raises ValueError for a token of another key."""

@@ -1,6 +1,7 @@
 """The two places in which a rota can be kept."""
 
 import json
+import re
 from collections.abc import Callable
 from pathlib import Path
 
@@ -12,6 +13,12 @@ from exporter.sources.database import Database
 from exporter.yaml_text import MAX_BYTES
 
 _VARIABLE = table("variable", column("key"), column("val"), column("is_encrypted"))
+# As PostgreSQL and MySQL say it. A refused login is "denied" too, but is no fault of the rota.
+_NO_GRANT = re.compile(r"permission denied for (table|relation)|command denied")
+
+
+class DatabaseOutOfReachError(SourceError):
+    """Says nothing of the rota itself."""
 
 
 class RotaFile:
@@ -45,8 +52,10 @@ class RotaVariable:
             with self.database.reading() as connection:
                 row = connection.execute(query).first()
         except SourceError as error:
-            hint = "; GRANT SELECT (key, val, is_encrypted) ON variable to our role" if "denied" in str(error) else ""
-            raise SourceError(f"{self.name} cannot be read: {error}{hint}") from error
+            reason = f"{self.name} cannot be read: {error}"
+            if _NO_GRANT.search(str(error)):
+                raise SourceError(f"{reason}; GRANT SELECT (key, val, is_encrypted) ON variable to our role") from error
+            raise DatabaseOutOfReachError(reason) from error
         if row is None:
             raise ConfigError(f"{self.name} is not in the database; create it under Admin, Variables")
         text = row.val or ""

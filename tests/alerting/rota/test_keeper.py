@@ -138,3 +138,46 @@ def test_refreshes_from_several_threads_keep_the_copy_without_a_warning(tmp_path
             path.write_text(f"fallback: U{number}")
             list(pool.map(lambda _: keeper.refresh(), range(4)))
     assert ((tmp_path / "state/last-good-rota.yaml").read_text(), caplog.messages) == ("fallback: U49", [])
+
+
+def test_each_name_has_a_last_good_copy_of_its_own(tmp_path):
+    def keeper(name):
+        return RotaKeeper(RotaSettings(file=tmp_path / "rota"), None, UTC, tmp_path / "state", name)
+
+    names = ["rota", "team/a", "team a", "../team.a"]
+    for name in names:
+        (tmp_path / "rota").write_text(f"fallback: {name}")
+        keeper(name).refresh()
+    assert [keeper(name).on_duty(NOW).name for name in names] == names
+    assert len(list((tmp_path / "state").iterdir())) == len(names)
+
+
+def test_only_a_database_that_does_not_answer_is_out_of_reach(tmp_path, recording):
+    assert refreshed(tmp_path, f"sqlite:///{tmp_path}/absent/airflow.db", variable="a").out_of_reach
+    assert not refreshed(tmp_path, recording.url, variable="no grant").out_of_reach
+    assert not refreshed(tmp_path, file=tmp_path / "absent").out_of_reach
+
+
+TURNS = "rotation: {from: 2026-12-28, who: [a, b, c]}\n"
+
+
+@pytest.mark.parametrize(
+    ("rota", "configured", "backup"),
+    [
+        (TURNS, None, None),
+        (TURNS, "lead", "lead"),
+        (TURNS + "backup: chief", "lead", "chief"),
+        (TURNS + "backup: Next", None, "b"),
+        (TURNS + "backup: a", None, "b"),
+        (TURNS + "backup: lead\npeople: {a: U1, lead: U1}", None, "b"),
+        (TURNS + "overrides: [{from: 2026-12-31, to: 2026-12-31, who: b}]", "next", "c"),
+        (TURNS + "overrides: [{from: 2027-01-01, to: 2027-01-01, who: c}]", "next", "b"),
+        ("shifts: [{from: 2026-12-28, who: a}, {from: 2027-01-04, who: a}, {from: 2027-01-11, who: b}]", "next", "b"),
+        ("shifts: [{from: 2027-01-04, who: a}]", "lead", "lead"),
+        ("rotation: {from: 2026-12-28, who: a}", "next", None),
+    ],
+)
+def test_the_backup_is_a_person_or_the_next_in_turn_and_never_the_one_on_duty(tmp_path, rota, configured, backup):
+    (tmp_path / "rota").write_text(rota)
+    person = refreshed(tmp_path, file=tmp_path / "rota", backup=configured).backup(NOW)
+    assert (person and person.name) == backup
