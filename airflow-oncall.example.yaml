@@ -28,8 +28,9 @@ airflow:
 #   scheduled_after: 30m
 #   too_long_after: 6h
 #   baseline_min_runs: 5
-#   limit_spreads: 6
-#   limit_min_share: 0.4
+#   limit_spreads: 4
+#   limit_min_share: 0.5
+#   limit_over_seen: 1.2
 #   limit_min_margin: 5m
 #   no_baseline_limit: 6h
 #   slower_ratio: 1.25

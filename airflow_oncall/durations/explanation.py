@@ -8,9 +8,13 @@ from airflow_oncall.durations.gantt import most_telling, print_gantt
 from airflow_oncall.durations.story import fine_duration, where_time_went
 from airflow_oncall.terminal import plain
 from exporter.model.facts import DagFacts
+from exporter.problems.durations import time_left
 from exporter.verdicts.thresholds import Thresholds
 from exporter.verdicts.timing.dag_timing import DagTiming
+from exporter.verdicts.timing.model import RunningRun
 from exporter.words import count
+
+_WAITS_NAMED = 3
 
 
 def print_explanation(facts: DagFacts, thresholds: Thresholds, now: float, zone: tzinfo, every_task: bool) -> None:
@@ -33,17 +37,8 @@ def print_explanation(facts: DagFacts, thresholds: Thresholds, now: float, zone:
     )
     verdict, style = ("over", "red") if seconds > limit else ("within", "")
     console.print(f"{usual}; it is {verdict} its limit of {fine_duration(limit)}.", style=style)
-    if running and running.expected_finish is not None:
-        left = running.expected_finish - now
-        when = f"at {_clock(now + left, zone)}, in {fine_duration(left)}" + (
-            ", at the earliest" if running.long else ""
-        )
-        console.print(
-            f"Expected to finish {when}." if left >= 1 else "At usual durations it would have finished by now."
-        )
-
-    if running and running.expected_finish is None and running.waits_in:
-        console.print(plain(f"No finish can be expected while it waits in {', '.join(running.waits_in[:3])}."))
+    if running and (outlook := _outlook(running, now, zone)):
+        console.print(plain(outlook))
 
     if steps := timing.steps:
         shown = steps if every_task else most_telling(steps)
@@ -55,6 +50,19 @@ def print_explanation(facts: DagFacts, thresholds: Thresholds, now: float, zone:
             console.print("Airflow stores no edges for this DAG, so waits and the critical path are unknown.")
     console.print()
     console.print(plain(where_time_went(timing.steps, seconds, baseline.usual if baseline else None), "bold"))
+
+
+def _outlook(running: RunningRun, now: float, zone: tzinfo) -> str:
+    if running.expected_finish is None:
+        waits = ", ".join(running.waits_in[:_WAITS_NAMED])
+        return waits and f"No finish can be expected while it waits in {waits}."
+    if expected := running.finish_range:
+        between = f"between {_clock(expected.earliest, zone)} and {_clock(expected.latest, zone)}"
+        return f"Expected to finish {between}:\n{time_left(expected, now)}."
+    left = running.expected_finish - now
+    if left < 1:
+        return "At usual durations it would have finished by now."
+    return f"Expected to finish at {_clock(now + left, zone)}, in {fine_duration(left)}."
 
 
 def _clock(moment: float, zone: tzinfo) -> str:

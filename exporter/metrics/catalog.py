@@ -114,7 +114,11 @@ DAG_LONG_RUNNING = _gauge("dag_long_running", "dag_id", "1 if a running run is o
 DAG_RUN_ELAPSED = _gauge("dag_run_elapsed_seconds", "dag_id", "Age of the oldest running run.")
 DAG_CURRENT_RUN_INFO = _gauge("dag_current_run_info", "dag_id run_id task_id url",
     "1 for that run, with the task that it is waiting for.")
-DAG_EXPECTED_FINISH = _gauge("dag_expected_finish_timestamp_seconds", "dag_id", "When that run should end.")
+DAG_EXPECTED_FINISH = _gauge("dag_expected_finish_timestamp_seconds", "dag_id",
+    "When that run should end. Absent while it waits for something with no end in sight.")
+DAG_FINISH_EARLIEST = _gauge("dag_expected_finish_earliest_timestamp_seconds", "dag_id",
+    "The start of the range in which that run is likely to end. Present once it is past usual.")
+DAG_FINISH_LATEST = _gauge("dag_expected_finish_latest_timestamp_seconds", "dag_id", "The end of that range.")
 DAG_HAS_BASELINE = _gauge("dag_has_baseline", "dag_id", "1 if there are enough successes to know what is usual.")
 DAG_USUAL_DURATION = _gauge("dag_usual_duration_seconds", "dag_id",
     "What is usual for the oldest running run, else for the next run. Absent with no baseline.")
@@ -126,7 +130,7 @@ DAG_RUN_DURATION = _gauge("dag_run_duration_seconds", "dag_id runs_ago",
     "Duration of each finished run among the newest seven; `runs_ago` is 0 for the newest.")
 DAG_LONG_RUNS = _gauge("dag_long_runs", "dag_id", "Runs that ended in 24 h and took longer than their limit.")
 DAG_TREND_RATIO = _gauge("dag_trend_ratio", "dag_id", "Recent durations as a multiple of earlier ones.")
-DAG_GETTING_SLOWER = _gauge("dag_getting_slower", "dag_id", "1 if that rise is large and lasting, else 0.")
+DAG_GETTING_SLOWER = _gauge("dag_getting_slower", "dag_id", "1 after a large and lasting rise, or step up, else 0.")
 DAG_SPREAD_RATIO = _gauge("dag_spread_ratio", "dag_id", "Typical distance of a run from usual, as a share of usual.")
 DAG_SCHEDULE_INTERVAL = _gauge("dag_schedule_interval_seconds", "dag_id", "Time between scheduled runs.")
 DAG_ABOUT_TO_OVERRUN = _gauge("dag_about_to_overrun", "dag_id",

@@ -55,6 +55,9 @@ def _running_samples(dag_id: str, timing: Timing, links: Links) -> Iterator[Samp
     yield catalog.DAG_RUN_ELAPSED.sample(_rounded(oldest.elapsed), dag_id)
     yield catalog.DAG_CURRENT_RUN_INFO.sample(1, dag_id, run.run_id, oldest.current_task or "", links.run(run))
     yield catalog.DAG_EXPECTED_FINISH.sample(oldest.expected_finish, dag_id)
+    if oldest.finish_range:
+        yield catalog.DAG_FINISH_EARLIEST.sample(oldest.finish_range.earliest, dag_id)
+        yield catalog.DAG_FINISH_LATEST.sample(oldest.finish_range.latest, dag_id)
     yield catalog.DAG_USUAL_DURATION.sample(_rounded(oldest.usual), dag_id)
     yield catalog.DAG_DURATION_LIMIT.sample(_rounded(oldest.limit), dag_id)
     worst: dict[str, float] = {}

@@ -22,8 +22,9 @@ class Thresholds(Section):
     too_long_after: Duration = 6 * HOUR
 
     baseline_min_runs: int = Field(5, ge=2, le=20)
-    limit_spreads: float = Field(6, gt=0, allow_inf_nan=False)
-    limit_min_share: float = Field(0.4, ge=0, allow_inf_nan=False)
+    limit_spreads: float = Field(4, gt=0, allow_inf_nan=False)
+    limit_min_share: float = Field(0.5, ge=0, allow_inf_nan=False)
+    limit_over_seen: float = Field(1.2, ge=0, allow_inf_nan=False)
     limit_min_margin: Duration = 5 * MINUTE
     no_baseline_limit: Duration = 6 * HOUR
     slower_ratio: float = Field(1.25, gt=1, allow_inf_nan=False)

@@ -11,7 +11,8 @@ from typing import NamedTuple
 
 from exporter.settings import DAY, HOUR, UTC
 from exporter.verdicts.thresholds import Thresholds
-from exporter.verdicts.timing.model import Baseline
+from exporter.verdicts.timing.model import Baseline, StepUp
+from exporter.verdicts.timing.step_up import find_step_up
 
 SETTLED_RUNS = 20
 RECENT_RUNS = 5
@@ -23,6 +24,9 @@ CLEAR_SPREADS = 3
 RHYTHM_MIN_SHARE = 0.15
 RHYTHM_CYCLES = 4
 SAME_SLOT = 2 * HOUR
+RECURRING_MOST = 1.85
+"""Slow runs that recur lift the limit to no more than this times usual, so that twice as slow is still flagged."""
+ONE_OFF_FACTOR = 1.5
 SHORTEST = 0.001
 """Stands in for a duration of 0 as a divisor."""
 
@@ -45,6 +49,7 @@ class Rhythm(NamedTuple):
 class Trend(NamedTuple):
     ratio: float
     slower: bool
+    step_up: StepUp | None = None
 
 
 def with_limit(usual: float, spread: float, thresholds: Thresholds) -> Baseline:
@@ -69,12 +74,26 @@ class History:
             return None
         count = bisect_right(self._ends, known_at)
         usual = self._level(count, RECENT_RUNS)
-        if due is not None and (rhythm := self._rhythm(due, count, spread)):
-            return with_limit(usual * rhythm.factor, spread, self._thresholds)
-        settled = self._level(count, SETTLED_RUNS)
-        if abs(usual - settled) <= CLEAR_SPREADS * spread * min(usual, settled):
-            usual = settled
-        return with_limit(usual, spread, self._thresholds)
+        rhythm = None if due is None else self._rhythm(due, count, spread)
+        if rhythm:
+            # The recent runs may be heavy already, and the factor would then count twice.
+            usual = min(usual * rhythm.factor, max(self._seconds[:count]))
+        else:
+            settled = self._level(count, SETTLED_RUNS)
+            if abs(usual - settled) <= CLEAR_SPREADS * spread * min(usual, settled):
+                usual = settled
+        over_seen = self._thresholds.limit_over_seen
+        # The spread is blind to a long tail. The longest run is left out, as it may be a freak.
+        recurring = min(over_seen * self._recent(count)[-2], RECURRING_MOST * usual)
+        limit = max(with_limit(usual, spread, self._thresholds).limit, recurring)
+        if not rhythm and over_seen * self._seconds[count - 1] > limit:
+            limit = max(limit, over_seen * self._possible_step(count, spread))
+        return Baseline(usual, limit)
+
+    def longer_than(self, seconds: float) -> list[float]:
+        """The recent durations that are, shortest first."""
+        recent = self._recent(len(self._seconds))
+        return recent[bisect_right(recent, seconds) :]
 
     def rhythm(self, due: float, known_at: float = inf) -> Rhythm | None:
         spread = self.spread(known_at)
@@ -102,7 +121,39 @@ class History:
         earlier, recent = median(self._seconds[:size]) or SHORTEST, median(self._seconds[-size:])
         least_share = max(self._thresholds.slower_ratio - 1, CLEAR_SPREADS * spread)
         lasting_rise = min(recent, self._level(count, RECENT_RUNS)) - earlier
-        return Trend(recent / earlier, lasting_rise >= max(least_share * earlier, self._thresholds.limit_min_margin))
+        slower = lasting_rise >= max(least_share * earlier, self._thresholds.limit_min_margin)
+        step_up = self._step_up(slower, spread)
+        return Trend(recent / earlier, slower or step_up is not None, step_up)
+
+    def _step_up(self, slower: bool, spread: float) -> StepUp | None:
+        """A step past the old limit is told before it shows in the trend, as its runs are no longer flagged."""
+        latest = median(self._seconds[-RECENT_RUNS:])
+        step = find_step_up(self._seconds) if latest > self._thresholds.limit_min_margin else None
+        if step is None or slower:
+            return step
+        least = max(
+            with_limit(step.before, spread, self._thresholds).limit, self._thresholds.slower_ratio * step.before
+        )
+        first = len(self._seconds) - step.runs
+        return step if min(step.after, latest) > least and not self._was_heavy(first, spread) else None
+
+    def _possible_step(self, count: int, spread: float) -> float:
+        """The level that a slow last run may have begun. Where slow runs have been one-offs, it takes two."""
+        if self._was_heavy(count - 1, spread):
+            return 0
+        seconds = self._seconds[:count]
+        triples = zip(seconds, seconds[1:], seconds[2:], strict=False)
+        has_one_offs = any(middle > ONE_OFF_FACTOR * max(before, after) for before, middle, after in triples)
+        return min(seconds[-2:]) if has_one_offs else seconds[-1]
+
+    def _was_heavy(self, index: int, spread: float) -> bool:
+        """Whether the rhythm accounts for that run."""
+        rhythm = self._rhythm(self.observations[index].due, index, spread)
+        return rhythm is not None and rhythm.factor > 1
+
+    def _recent(self, count: int) -> list[float]:
+        """Shortest first."""
+        return sorted(self._seconds[max(0, count - SPREAD_RUNS) : count])
 
     def _level(self, count: int, runs: int) -> float:
         """Never of less than two days' worth, so that a frequent DAG's bad afternoon does not become its norm."""

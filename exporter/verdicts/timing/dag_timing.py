@@ -12,6 +12,7 @@ from exporter.verdicts.timing.baseline import SETTLED_RUNS
 from exporter.verdicts.timing.finished import FinishedRuns, known_at
 from exporter.verdicts.timing.forecast import Forecast, work_without_waits
 from exporter.verdicts.timing.model import Baseline, Habits, RunningRun, Step, Timing
+from exporter.verdicts.timing.overdue_run import overdue_finish
 from exporter.verdicts.timing.tasks import TaskHabits
 from exporter.verdicts.timing.timeline import Timeline, start_of
 
@@ -37,6 +38,7 @@ class DagTiming:
         return Timing(
             running,
             getting_slower=bool(trend and trend.slower),
+            step_up=trend.step_up if trend else None,
             about_to_overrun=any(map(self._overruns, running)),
             long_runs=self._finished.long_runs(now),
             habits=self._habits,
@@ -71,16 +73,21 @@ class DagTiming:
         timeline = forecast.timeline()
         elapsed, limit = max(0, now - start), self.limit(run)
         earliest = None if usual is None else timeline.finish(usual)
+        expected, finish_range = None if timeline.open_ended else earliest, None
+        if expected is not None and usual is not None and elapsed > usual:
+            longer = self._finished.history.longer_than(elapsed)
+            expected, finish_range = overdue_finish(timeline, expected, longer, start, now)
         return RunningRun(
             run,
             elapsed,
             usual,
             limit,
             long=elapsed > limit and not self._facts.dag.paused,
-            expected_finish=None if timeline.open_ended else earliest,
+            expected_finish=expected,
             current_task=timeline.current_task(),
             steps=timeline.steps(habits.baseline),
             waits_in=tuple(timeline.waits_in),
+            finish_range=finish_range,
             earliest_finish=earliest,
             finish_if=forecast.finish_if,
         )

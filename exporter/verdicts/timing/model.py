@@ -13,6 +13,22 @@ class Baseline(NamedTuple):
     limit: float
 
 
+class StepUp(NamedTuple):
+    """Durations rose at once, and have stayed up."""
+
+    before: float
+    after: float
+    runs: int
+    """Successes since."""
+
+
+class FinishRange(NamedTuple):
+    earliest: float
+    latest: float
+    runs: int
+    """Recent successes that lasted as long. With none, `latest` is a rule of thumb."""
+
+
 class Step(NamedTuple):
     """One task's part in one run."""
 
@@ -49,8 +65,10 @@ class RunningRun(NamedTuple):
     steps: tuple[Step, ...]
     waits_in: tuple[str, ...]
     """The tasks that are waiting now: sensors, deferred tasks and approvals."""
+    finish_range: FinishRange | None
+    """Around the expected finish, once the run is past usual."""
     earliest_finish: float | None
-    """The expected finish, were each wait with no end in sight to end now."""
+    """The finish at usual durations, were each wait with no end in sight to end now."""
     finish_if: Callable[[Mapping[str, float]], float | None]
     """The expected finish if these tasks, begun or not, end at these times; `inf` is never."""
 
@@ -72,6 +90,8 @@ class Timing:
     running: tuple[RunningRun, ...] = ()
     """Oldest first."""
     getting_slower: bool = False
+    step_up: StepUp | None = None
+    """Set if it is getting slower by a step, and not by a drift."""
     about_to_overrun: bool = False
     long_runs: int = 0
     """Ended in 24 h."""

@@ -79,6 +79,7 @@ class Timeline:
         self.waits_in: list[str] = []
         self.open_ended = False
         """It waits for something with no end in sight, so `finish` is only the earliest."""
+        self._overdue = False
         self._tasks = {task.task_id: task for task in tasks}
         self._known = graph.upstream if graph else {}
         strangers = [task for task in self._tasks.values() if task.task_id not in self._known]
@@ -111,17 +112,31 @@ class Timeline:
     def finish(self, usual: float) -> float:
         """When the run should end, given what is usual for the whole of it."""
         plans = self._plans or {}
-        if self._graph and self._tasks and plans:
+        if self._graph and self.is_planned:
             last = max(self._ends.values())
             return max(self._now, last.at)
         # With no edges, a task is followed by whatever usually follows it.
-        ahead = [
-            task.task_id
-            for task in self._tasks.values()
-            if not is_done(task) and (_began(task) or task.task_id in self._wait_ends)
-        ]
+        told = [task_id for task_id in self._wait_ends if task_id in self._tasks and not is_done(self._tasks[task_id])]
+        ahead = [*told, *(task.task_id for task in self._under_way)]
         ends = [self._ends[task_id].at + plans[task_id].rest for task_id in ahead if task_id in plans]
         return max(ends, default=max(self._now, self._start + usual, *(self._ends[task_id].at for task_id in ahead)))
+
+    @property
+    def is_planned(self) -> bool:
+        """Its finish rests on what its tasks usually take."""
+        plans = self._plans or {}
+        if self._graph:
+            return bool(self._tasks and plans)
+        return any(task.task_id in plans for task in self._under_way)
+
+    @property
+    def at_usual_pace(self) -> bool:
+        """Tasks are under way, and each is within its usual time."""
+        return bool(self._under_way) and not self._overdue
+
+    @cached_property
+    def _under_way(self) -> list[Task]:
+        return [task for task in self._tasks.values() if _began(task) and not is_done(task)]
 
     def _place(self, task_id: str) -> None:
         task = self._tasks.get(task_id)
@@ -150,6 +165,7 @@ class Timeline:
         end = self._wait_ends.get(task.task_id)
         if end is None:
             end = begins + plan.work
+            self._overdue |= began is not None and end <= self._now
             if end <= self._now and (longer := plan.longer[bisect_right(plan.longer, self._now - begins) :]):
                 end = begins + median(longer)
             elif end <= self._now and waiting:

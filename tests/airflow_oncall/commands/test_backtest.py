@@ -35,13 +35,13 @@ def backtest(recording, *arguments):
 
 def test_each_run_is_judged_by_what_came_before_it_however_long_ago(airflow):
     text = backtest(airflow, "--dag", "Sales_*")
-    assert "sales_step 30 3 10.0% sales_monthly 1 1 100.0%" in text
-    assert text.count("2 h 1 h 1 h 24 min") == 4
-    assert "4 of 61 runs (6.6%) of 3 DAGs in 30 days would have been flagged" in text
+    assert "sales_monthly 1 1 100.0% sales_step 30 1 3.3%" in text
+    assert text.count("2 h 1 h 1 h 30 min") == 2
+    assert "2 of 61 runs (3.3%) of 3 DAGs in 30 days would have been flagged" in text
 
 
 def test_days(airflow):
-    assert "1 of 8 runs" in backtest(airflow, "--dag", "sales_step", "--days", 8)
+    assert "1 of 10 runs" in backtest(airflow, "--dag", "sales_step", "--days", 10)
 
 
 def test_it_goes_by_the_settings(airflow, tmp_path):

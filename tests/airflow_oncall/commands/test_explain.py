@@ -19,7 +19,7 @@ def airflow(recordings):
     add_dag(recording, "row", executed(NOW, ROW), ROW_EDGES)
     slow = executed(NOW, FORK | {"build_report": (1200, 6000)}, run_id="the_slow_one")
     add_dag(recording, "no_edges", daily(FORK) | slow | executed(NOW + DAY, FORK))
-    started = time.time() - 3000
+    started = time.time() - 3600
     so_far = executed(started, {"get_bookings": (0,), "get_reviews": (0, 600), "build_report": ()})
     add_dag(recording, "running", daily(FORK, until=started) | so_far, FORK_EDGES)
     spans = {"start": (0, 10), **dict.fromkeys(PARTS, (10, 100)), PARTS[150]: (10, 400), "end": (400, 410)}
@@ -62,8 +62,8 @@ def test_bars_are_to_scale(airflow):
 
 def test_a_running_run(airflow):
     text = explain(airflow, "running")
-    assert "Usual is 35 min; it is over its limit of 49 min." in text
-    assert re.search(r"Expected to finish at .* UTC, in 15 min, at the earliest", text)
+    assert "Usual is 35 min; it is over its limit of 52 min." in text
+    assert re.search(r"Expected to finish between .* UTC:\sperhaps 11 min to 1 h more, but no recent run", text)
     assert "mostly in get_bookings" in text
 
 

@@ -50,11 +50,14 @@ def test_a_run_that_is_running_long():
     found = gauges(daily(FORK) | executed(NOW, so_far, run_id="today"), FORK_EDGES)
     assert found["dag_long_running"] == {"": 1}
     assert found["dag_run_elapsed_seconds"] == {"": HOUR}
-    assert (found["dag_usual_duration_seconds"], found["dag_duration_limit_seconds"]) == ({"": 2100}, {"": 2940})
+    assert (found["dag_usual_duration_seconds"], found["dag_duration_limit_seconds"]) == ({"": 2100}, {"": 3150})
     assert found["task_over_usual_seconds"] == {"get_bookings": HOUR - 1200}
     assert found["task_last_duration_seconds"] == {"get_bookings": HOUR, "get_reviews": 100}
     assert found["dag_current_run_info"] == {f"today get_reviews {UI_URL}/dags/etl/runs/today": 1}
     assert found["dag_run_duration_seconds"] == dict.fromkeys("123456", 2100)
+    # 8 min 20 s of get_reviews and 15 min of build_report are left, and no run has lasted as long.
+    assert found["dag_expected_finish_earliest_timestamp_seconds"] == {"": NOW + HOUR + 0.75 * 1400}
+    assert found["dag_expected_finish_latest_timestamp_seconds"] == {"": NOW + 2 * HOUR}
 
 
 def test_a_task_over_usual_in_two_runs_is_one_series():

@@ -37,26 +37,48 @@ def test_five_successes_make_a_baseline_and_four_do_not():
     [
         pytest.param([10] * 7, 10 + 300, id="the least margin"),
         pytest.param([0] * 7, 300, id="no time at all"),
-        pytest.param([3000] * 7, 3000 * 1.4, id="the least share"),
-        pytest.param([1000, 800, 1200, 900, 1100, 700, 1300], 1000 + 6 * 200, id="six spreads"),
+        pytest.param([3000] * 7, 3000 * 1.5, id="the least share"),
+        pytest.param([1000, 800, 1200, 900, 1100, 700, 1300], 1000 + 4 * 200, id="four spreads"),
     ],
 )
 def test_the_limit_takes_the_largest_margin(durations, limit):
     assert history(durations).baseline(NOW).limit == pytest.approx(limit)
 
 
-@pytest.mark.parametrize("ago", [1, 3, 7, 14])
+@pytest.mark.parametrize("ago", [2, 3, 7, 14])
 def test_a_freak_run_changes_nothing(ago):
     durations = [3000] * 28
     durations[-ago] = 30_000
-    assert history(durations).baseline(NOW) == (3000, 4200)
+    assert history(durations).baseline(NOW) == (3000, 4500)
+
+
+@pytest.mark.parametrize(
+    ("durations", "limit"),
+    [
+        pytest.param([3000] * 27 + [9000], 1.2 * 9000, id="it may be a step"),
+        pytest.param([3000] * 17 + [9000] + [3000] * 9 + [9000], 1.85 * 3000, id="the last slow run was a one-off"),
+        pytest.param([3000] * 16 + [9000] + [3000] * 9 + [9000] * 2, 1.2 * 9000, id="but now there are two in a row"),
+        pytest.param([3000] * 9 + [4200, 3000, 4300] + [3000] * 9, 1.2 * 4200, id="a slow mode that recurs"),
+        pytest.param(([3000] * 5 + [7500] * 2) * 4, 1.85 * 3000, id="the day after a heavy weekend"),
+    ],
+)
+def test_what_has_been_seen_lifts_the_limit(durations, limit):
+    assert history(durations).baseline(NOW) == pytest.approx((3000, limit))
+    assert history(durations, limit_over_seen=0).baseline(NOW) == (3000, 4500)
+
+
+@pytest.mark.parametrize("period", [DAY, HOUR])
+def test_only_the_first_run_of_a_step_is_flagged(period):
+    over = [history([1000] * 100 + [2500] * since, period).baseline(NOW).limit < 2500 for since in range(30)]
+    assert over == [True] + [False] * 29
 
 
 @pytest.mark.parametrize("level", [1500, 6000])
 @pytest.mark.parametrize("days", range(1, 29))
-def test_a_step_is_usual_after_three_daily_runs_and_leaves_the_limit_tight(level, days):
-    expected = level if days >= 3 else 3000
-    assert history([3000] * (29 - days) + [level] * days).baseline(NOW) == pytest.approx((expected, expected * 1.4))
+def test_a_step_is_usual_after_three_daily_runs_and_twice_that_is_flagged(level, days):
+    baseline = history([3000] * (29 - days) + [level] * days).baseline(NOW)
+    assert baseline.usual == (level if days >= 3 else 3000)
+    assert level < baseline.limit < 2 * max(level, baseline.usual)
 
 
 def test_a_weekly_dag_does_not_count_its_step_twice():
@@ -90,8 +112,12 @@ def test_a_heavy_day_is_usual_from_its_third_time():
     assert usual([3000] * 3 + week * 2) == 7500
 
 
-def test_a_heavy_day_follows_a_step():
-    assert usual(([7500] + [3000] * 6) * 3 + [7500, 3000, 3000] + [6000] * 4) == 15_000
+def test_a_heavy_day_follows_a_step_down():
+    assert usual(([7500] + [3000] * 6) * 3 + [7500, 3000, 3000] + [1000] * 4) == 2500
+
+
+def test_usual_is_no_more_than_has_been_seen_when_a_heavy_day_follows_other_heavy_runs():
+    assert usual(([1440] + [360] * 6) * 3 + [1440, 360, 360] + [1320] * 4) == 1440
 
 
 def test_an_hourly_dag_can_have_a_heavy_hour_or_a_heavy_day():
@@ -134,7 +160,25 @@ def test_what_ended_later_has_no_say(earlier, later):
     ],
 )
 def test_getting_slower(durations, ratio, slower):
-    assert history(durations).trend() == (pytest.approx(ratio), slower)
+    assert history(durations).trend()[:2] == (pytest.approx(ratio), slower)
+
+
+@pytest.mark.parametrize(
+    ("durations", "period", "step"),
+    [
+        pytest.param([3000] * 26 + [6000] * 2, DAY, None, id="too young"),
+        pytest.param([3000] * 25 + [6000] * 3, DAY, (3000, 6000, 3), id="three runs old"),
+        pytest.param([3000] * 14 + [4000] * 14, DAY, (3000, 4000, 14), id="within the old limit"),
+        pytest.param([600] * 600 + [1500] * 3, HOUR, (600, 1500, 3), id="hourly"),
+        pytest.param([600] * 600 + [1500] * 9 + [600] * 3, HOUR, None, id="a bad afternoon that is over"),
+        pytest.param(([600] * 20 + [1500] * 4) * 20, HOUR, None, id="heavy hours"),
+        pytest.param(([3000] * 4 + [7500] * 3) * 4, DAY, None, id="heavy days"),
+        pytest.param([3000] * 20 + [600] * 4 + [3000] * 4, DAY, None, id="back to normal"),
+        pytest.param([3000 + 60 * day for day in range(28)], DAY, None, id="a drift"),
+    ],
+)
+def test_a_step_up(durations, period, step):
+    assert history(durations, period).trend().step_up == step
 
 
 def test_a_trend_needs_ten_runs():

@@ -18,7 +18,7 @@ def timing(runs, now, **dag_fields):
     return DagTiming(dag_facts(runs, **dag_fields), Thresholds()).timing(now)
 
 
-@pytest.mark.parametrize(("history", "limit"), [(5, 4200), (4, 6 * HOUR)])
+@pytest.mark.parametrize(("history", "limit"), [(5, 4500), (4, 6 * HOUR)])
 def test_a_run_is_long_only_past_its_limit(history, limit):
     runs = [run("running", NOW), *successes(history)]
     assert not timing(runs, NOW + limit).running_long
@@ -130,7 +130,7 @@ def test_tasks_have_limits_of_their_own():
     current = executed(NOW, {"get_bookings": (0,), "brand_new": (0,)})
     dag_timing, [running] = timing_of(daily(FORK, 5) | current), current
     limits = [dag_timing.task_limit(running, name) for name in ("get_bookings", "get_reviews", "brand_new")]
-    assert limits == [1200 * 1.4, 600 + 300, None]
+    assert limits == [1200 * 1.5, 600 + 300, None]
 
 
 def test_on_a_heavy_day_only_the_task_that_is_heavy_gets_more_time():
