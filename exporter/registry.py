@@ -13,6 +13,7 @@ from exporter.sources.freshness import FreshnessSettings, FreshnessSource
 from exporter.sources.statsd.settings import StatsdSettings
 from exporter.sources.statsd.source import StatsdSource
 from exporter.sources.workers import WorkersSettings, WorkersSource
+from exporter.verdicts.dependencies.settings import Dependency
 from exporter.verdicts.freshness import FreshnessVerdicts, judge_freshness
 from exporter.verdicts.judge import Judge
 from exporter.verdicts.model import AirflowVerdicts
@@ -30,6 +31,7 @@ class SourceSettings(Section):
     state_dir: Path = Path("state")
     airflow: AirflowSettings | None = None
     verdicts: VerdictSettings = VerdictSettings()
+    dependencies: tuple[Dependency, ...] = ()
     statsd: StatsdSettings | None = None
     workers: WorkersSettings = WorkersSettings()
     freshness: FreshnessSettings | None = None
@@ -83,7 +85,8 @@ class Airflow(Source[AirflowVerdicts]):
         airflow = settings.require_airflow()
         self.interval = airflow.refresh
         self._reader = AirflowReader(airflow, surroundings.clock)
-        self._judge = Judge(settings.verdicts, airflow, settings.statsd.window if settings.statsd else DAY)
+        window = settings.statsd.window if settings.statsd else DAY
+        self._judge = Judge(settings.verdicts, airflow, window, settings.dependencies)
 
     @classmethod
     def open(cls, settings: SourceSettings, surroundings: Surroundings) -> Self:

@@ -66,6 +66,8 @@ class Kind:
     """Its task is only where the run has come to, and so is no label of its alert."""
     may_end_badly: bool = False
     """It is also over when the work fails, so its end is no good news."""
+    aftermath: bool = False
+    """It is what is left of a fault that has been told, so its symptoms make it no more urgent."""
     mentions_by_day: bool = False
     """Though no page, it earns a mention within the hours of the freshness report."""
 

@@ -170,6 +170,57 @@ STALE_METRIC = Kind(
     stage=1,
     mentions_by_day=True,
 )
+AT_RISK = Kind(
+    name="at risk",
+    severity=Severity.NOTICE,
+    about=About.METRIC,
+    title="{subject} is at risk of being late",
+    recovery="{subject} is no longer at risk",
+    runbook="The DAG that produces it is not expected to finish by its deadline."
+    " To see what it waits for: airflow-oncall explain '{subject}'",
+    panel=Panel.LATE_METRICS,
+    rule="AirflowMetricAtRisk",
+    source="freshness",
+    shares="metric",
+    mentions_by_day=True,
+)
+TO_CLEAR = Kind(
+    name="to clear",
+    severity=Severity.NOTICE,
+    about=About.DAG,
+    title="Runs that failed because of {subject} need clearing",
+    recovery="All that {subject} held up has recovered",
+    runbook="It has been fixed or is running again, but a failed run does not restart by itself."
+    " For the runs, in order, and the commands: airflow-oncall explain {subject}",
+    panel=Panel.FAILED_RUNS,
+    rule="AirflowRunsToClear",
+    shares="to_clear",
+    aftermath=True,
+)
+CATCHING_UP = Kind(
+    name="catching up",
+    severity=Severity.NOTICE,
+    about=About.DAG,
+    title="The DAGs after {subject} are behind",
+    recovery=TO_CLEAR.recovery,
+    runbook="It has been cleared, or is later than usual. What waits for it goes on by itself." + _EXPLAIN,
+    panel=Panel.RUNNING_AND_OVERDUE,
+    rule="AirflowDagsCatchingUp",
+    shares="to_clear",
+    may_end_badly=True,
+    aftermath=True,
+)
+HELD_UP = Kind(
+    name="held up",
+    severity=Severity.NOTICE,
+    about=About.DAG,
+    title="{subject} is held up",
+    recovery="{subject} is no longer held up",
+    runbook="It waits, or has not started, because of another DAG. To find which: airflow-oncall explain {subject}",
+    panel=Panel.RUNNING_AND_OVERDUE,
+    rule="AirflowDagHeldUp",
+    may_end_badly=True,
+)
 ABOUT_TO_OVERRUN = Kind(
     name="about to overrun",
     severity=Severity.NOTICE,

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from exporter.model.facts import Dag
 from exporter.problems.kind import Kind, Severity
@@ -10,6 +10,21 @@ from exporter.problems.kind import Kind, Severity
 
 def problem_id(kind: Kind, subject: str, run_id: str = "") -> str:
     return ":".join(filter(None, [kind.name.replace(" ", "_"), subject, run_id]))
+
+
+class AtRisk(NamedTuple):
+    metric: str
+    due: float
+
+
+class Impact(NamedTuple):
+    """What a root does beyond holding up DAGs. Metrics go by their subjects."""
+
+    owners: tuple[str, ...] = ()
+    """Of the DAGs that it holds up."""
+    late: tuple[str, ...] = ()
+    at_risk: tuple[AtRisk, ...] = ()
+    """Earliest deadline first."""
 
 
 @dataclass(frozen=True)
@@ -34,8 +49,13 @@ class Problem:
 
     cause: str | None = None
     """The id of the root that explains it. A finder names the nearest cause, and `causes.py` follows the chain."""
+    nearest_cause: str | None = None
+    """The id of the next problem on the way to the root, which may be the root."""
+    other_causes: tuple[str, ...] = ()
+    """Further roots that hold it up. It stays a symptom until the last is fixed."""
     holds_up: tuple[str, ...] = ()
     """On a root: the other DAGs that have failed, wait or have not started because of it."""
+    impact: Impact = field(default_factory=Impact)
     raised_to: Severity | None = None
     """A root is as urgent as the worst that it explains."""
 

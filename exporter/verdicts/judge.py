@@ -13,6 +13,8 @@ from exporter.settings import DAY
 from exporter.sources.airflow.settings import AirflowSettings
 from exporter.verdicts.activity import summarize, unchanged_until
 from exporter.verdicts.capacity import count_tasks, judge_pools, judge_queues, work_in_hand
+from exporter.verdicts.dependencies.judge import DependencyJudge
+from exporter.verdicts.dependencies.settings import Dependency
 from exporter.verdicts.failures import judge_failures, judge_streak
 from exporter.verdicts.model import AirflowVerdicts, DagVerdict, PoolUse, StuckReason, StuckTask
 from exporter.verdicts.overdue import judge_lateness
@@ -39,11 +41,18 @@ class _Past:
 
 
 class Judge:
-    def __init__(self, verdicts: VerdictSettings, airflow: AirflowSettings, window: float = DAY) -> None:
+    def __init__(
+        self,
+        verdicts: VerdictSettings,
+        airflow: AirflowSettings,
+        window: float = DAY,
+        dependencies: Sequence[Dependency] = (),
+    ) -> None:
         """`window` is the span of the mean durations."""
         self._settings = verdicts
         self._airflow = airflow
         self._window = window
+        self._across_dags = DependencyJudge(dependencies)
         self._pasts: dict[str, _Past] = {}
         self._held_back_until: dict[str, float] | None = None
         self._first_seen: dict[ActiveTask, float] = {}
@@ -82,7 +91,7 @@ class Judge:
         self._held_back_until = held_back_until
 
         heartbeat = facts.scheduler_heartbeat
-        return AirflowVerdicts(
+        verdicts = AirflowVerdicts(
             now=now,
             links=links,
             dags=dags,
@@ -93,6 +102,7 @@ class Judge:
             scheduler_heartbeat=heartbeat,
             scheduler_silent=heartbeat is None or now - heartbeat >= self._settings.scheduler_silent_after,
         )
+        return self._across_dags.judge(facts, verdicts)
 
     def _past(self, facts: DagFacts, now: float) -> _Past:
         past = self._pasts.get(facts.dag.dag_id)

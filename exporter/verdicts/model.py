@@ -1,12 +1,13 @@
 """What has been decided about Airflow at one moment."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import NamedTuple
 
 from exporter.model.facts import Dag, DagFacts, ImportFault, Run, Task
 from exporter.model.links import Links
+from exporter.verdicts.dependencies.graph import DagGraph
 from exporter.verdicts.timing.model import Timing
 
 
@@ -179,3 +180,4 @@ class AirflowVerdicts:
     import_faults: tuple[ImportFault, ...]
     scheduler_heartbeat: float | None
     scheduler_silent: bool
+    graph: DagGraph = field(default_factory=DagGraph, compare=False, kw_only=True)

@@ -1,0 +1,67 @@
+"""Sensors, triggers and task groups in a serialized DAG.
+
+A task is known by its templated fields, which are always stored, so that subclasses count too.
+"""
+
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from exporter.model.edges import Sensor, Trigger
+
+_QUOTED = re.compile(r"'([^']+)'")
+SerializedTask = Mapping[str, Any]
+
+
+def sensors(tasks: Mapping[str, SerializedTask]) -> tuple[Sensor, ...]:
+    found = []
+    for task_id, task in tasks.items():
+        given = _arguments(task)
+        # A marker has the same fields, points the other way and waits for nothing.
+        marker = "recursion_depth" in given or "Marker" in str(task.get("task_type") or task.get("_task_type"))
+        if isinstance(target := given.get("external_dag_id"), str) and not marker:
+            awaited = _ids(given.get("external_task_ids") or given.get("external_task_id"))
+            found.append(Sensor(task_id, target, awaited, str(given.get("external_task_group_id") or "")))
+    return tuple(found)
+
+
+def triggers(tasks: Mapping[str, SerializedTask]) -> tuple[Trigger, ...]:
+    found = []
+    for task_id, task in tasks.items():
+        given = _arguments(task)
+        if isinstance(target := given.get("trigger_dag_id"), str):
+            stored = "wait_for_completion" in task.get("template_fields", ())
+            waits = given.get("wait_for_completion", False if stored else None)
+            found.append(Trigger(task_id, target, waits if isinstance(waits, bool) else None))
+    return tuple(found)
+
+
+def groups(dag: Mapping[str, Any]) -> dict[str, tuple[str, ...]]:
+    found: dict[str, tuple[str, ...]] = {}
+
+    def members(group: Mapping[str, Any]) -> Iterator[str]:
+        for name, (kind, child) in group.get("children", {}).items():
+            if kind == "taskgroup":
+                found[name] = tuple(sorted(members(child)))
+                yield from found[name]
+            else:
+                yield child
+
+    list(members(dag.get("task_group") or dag.get("_task_group") or {}))
+    return found
+
+
+def _arguments(task: SerializedTask) -> SerializedTask:
+    """A mapped task keeps apart those that all its instances share."""
+    shared = task.get("partial_kwargs")
+    return {**task, **shared} if shared else task
+
+
+def _ids(given: Any) -> tuple[str, ...]:
+    if isinstance(given, dict):
+        given = given.get("__var")
+    if isinstance(given, str):
+        # A set or a tuple is stored as Python prints it.
+        printed = given.startswith(("{'", "('", "['"))
+        return tuple(sorted(_QUOTED.findall(given))) if printed else (given,)
+    return tuple(map(str, given or ()))

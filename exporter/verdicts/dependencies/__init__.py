@@ -1,0 +1,1 @@
+"""What each DAG waits for in others, and when that will come."""
