@@ -43,6 +43,14 @@ SET @name = 'hitl_detail', @columns = 'ti_id, responded_at';
 EXECUTE compose; PREPARE statement FROM @statement; EXECUTE statement;
 SET @name = 'trigger', @columns = 'id, triggerer_id, created_date';
 EXECUTE compose; PREPARE statement FROM @statement; EXECUTE statement;
+SET @name = 'alembic_version', @columns = 'version_num';
+EXECUTE compose; PREPARE statement FROM @statement; EXECUTE statement;
+
+-- Lets the account ask a replica how far behind it is.
+SET @statement = CONCAT('GRANT ', IF(VERSION() LIKE '%MariaDB%', 'SLAVE MONITOR', 'REPLICATION CLIENT'),
+                        ' ON *.* TO airflow_oncall');
+PREPARE statement FROM @statement;
+EXECUTE statement;
 
 -- Only for a rota that is kept in an Airflow Variable. It lets the account read all Variables,
 -- so keep the rota in a file if they hold secrets.

@@ -7,12 +7,20 @@ SELECT $$DO 'BEGIN RAISE ''the password is empty''; END'$$ WHERE :'password' = '
 SELECT 'CREATE ROLE airflow_oncall' WHERE NOT EXISTS (SELECT FROM pg_roles WHERE rolname = 'airflow_oncall') \gexec
 ALTER ROLE airflow_oncall LOGIN PASSWORD :'password' CONNECTION LIMIT 10;
 SELECT format('GRANT CONNECT ON DATABASE %I TO airflow_oncall', current_database()) \gexec
+
+-- Airflow's tables may be in a schema of their own. If several have them, choose with PGOPTIONS=-csearch_path=NAME.
+SELECT CASE WHEN count(*) > 1 THEN $$DO 'BEGIN RAISE ''several schemas hold a table dag_run''; END'$$
+            ELSE 'SET search_path = ' || min(relnamespace::regnamespace::text) END
+FROM pg_class
+WHERE relname = 'dag_run' AND relkind IN ('r', 'p') AND oid = coalesce(to_regclass('dag_run'), oid) \gexec
 SELECT format('GRANT USAGE ON SCHEMA %I TO airflow_oncall', current_schema()) \gexec
+SELECT format('ALTER ROLE airflow_oncall IN DATABASE %I SET search_path = %I, public',
+              current_database(), current_schema()) \gexec
 
 -- Older releases lack some of these tables.
 SELECT format('GRANT SELECT ON %I TO airflow_oncall', name)
 FROM unnest(ARRAY['dag', 'dag_run', 'dag_tag', 'dag_version', 'import_error', 'job', 'serialized_dag',
-                  'slot_pool', 'task_instance', 'task_reschedule']) AS name
+                  'slot_pool', 'task_instance', 'task_reschedule', 'alembic_version']) AS name
 WHERE to_regclass(name) IS NOT NULL \gexec
 
 -- These tell what waiting work waits for. Their other columns can hold secrets.

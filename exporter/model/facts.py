@@ -14,6 +14,7 @@ NO_STATE = "none"
 """Stands for a NULL state."""
 UNFINISHED_RUN_STATES = ("queued", "running")
 FINISHED_RUN_STATES = ("success", "failed")
+RUN_STATES = (NO_STATE, *UNFINISHED_RUN_STATES, *FINISHED_RUN_STATES)
 FINISHED_TASK_STATES = ("success", "failed", "upstream_failed", "skipped")
 ACTIVE_TASK_STATES = (
     "scheduled",
@@ -33,7 +34,9 @@ class Release(StrEnum):
 
     V1_10 = "1.10"
     V2_0 = "2.0 to 2.2"
-    V2_3 = "2.3 to 2.11"
+    V2_3 = "2.3"
+    V2_4 = "2.4 to 2.6"
+    V2_7 = "2.7 to 2.11"
     V3 = "3"
 
 
@@ -57,6 +60,8 @@ class Run(NamedTuple):
     clears: int
     """How often it was cleared; always 0 before Airflow 2.8."""
     queued: float | None = None
+    misdated: bool = False
+    """A date of it is out of all reason, such as year 1, and has been replaced with the nearest that is not."""
 
     @property
     def finished(self) -> bool:
@@ -72,6 +77,14 @@ class Run(NamedTuple):
 def newest_finished(runs: Iterable[Run]) -> Run | None:
     """Of runs that are in order, newest first."""
     return next((run for run in runs if run.finished), None)
+
+
+class Region(NamedTuple):
+    """From Airflow 3.4 on, this tells apart the instances of a task that is mapped or in a loop."""
+
+    id: str
+    position: int
+    """The map index or, for a task that is not mapped, the loop's pass."""
 
 
 class Task(NamedTuple):
@@ -100,6 +113,8 @@ class Task(NamedTuple):
     pool: str = ""
     last_ended: float | None = None
     """Of the instances that really ran, even while others are unfinished."""
+    region: Region | None = None
+    """Of the instance that `map_index` stands for."""
 
     @property
     def duration(self) -> float | None:
@@ -126,6 +141,7 @@ class ActiveTask(NamedTuple):
     queue: str
     operator: str
     try_number: int
+    region: Region | None = None
 
 
 TaskKey = tuple[str, str, str]
@@ -165,13 +181,16 @@ class Structure:
     """Has every task as a key."""
     leaves: frozenset[str]
     """The tasks whose states decide the run's."""
-    timezone: str | None = None
+    timezone: str | int | None = None
+    """The timetable's, else the DAG's: a name, or seconds ahead of UTC."""
     start_date: float | None = None
     end_date: float | None = None
     max_active_runs: int | None = None
     rules: StartRules = field(default_factory=StartRules)
     outlets: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     """The tasks that produce each asset."""
+    on_listed_dates: bool = False
+    """Its timetable is a list of events, which runs out."""
 
 
 class Dag(NamedTuple):
@@ -221,6 +240,16 @@ class DagFacts:
     def unfinished_runs(self) -> tuple[Run, ...]:
         return tuple(run for run in self.runs if run.state in UNFINISHED_RUN_STATES)
 
+    @cached_property
+    def doubt(self) -> str | None:
+        """Why it cannot be called healthy. What is found wrong with it still holds."""
+        for run in self.runs:
+            if run.misdated:
+                return f"run {run.run_id} has an impossible date; delete that run"
+            if run.state not in RUN_STATES:
+                return f"run {run.run_id} is in the unknown state {run.state!r}"
+        return None
+
     @property
     def rules(self) -> StartRules:
         return self.structure.rules if self.structure else StartRules()
@@ -240,7 +269,7 @@ class Pool(NamedTuple):
 class ImportFault(NamedTuple):
     file: str
     message: str
-    """The last line of the error. It can hold secrets, so mask it before showing it."""
+    """The exception's first line. It can hold secrets, so mask it before showing it."""
 
 
 class Waits(NamedTuple):
@@ -280,6 +309,8 @@ class AirflowFacts:
     waits: Waits = field(default_factory=Waits)
     task_history: Mapping[tuple[str, str], Mapping[int, str]] = field(default_factory=dict)
     """For a DAG's task that has lately been skipped, its state by `Run.id`, further back than `DagFacts.tasks`."""
+    untested: tuple[str, ...] = ()
+    """Signs that this Airflow is newer than any that was tested."""
 
     @cached_property
     def asset_producers(self) -> Mapping[str, tuple[Producer, ...]]:

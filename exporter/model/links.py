@@ -4,7 +4,9 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from urllib.parse import quote, urlencode
 
-from exporter.model.facts import Release, Run
+from exporter.model.facts import Region, Release, Run
+
+_WITH_GRID = (Release.V2_3, Release.V2_4, Release.V2_7)
 
 
 def execution_date(run: Run) -> str:
@@ -21,26 +23,30 @@ class Links:
     def dag(self, dag_id: str) -> str:
         if self.release is Release.V3:
             return self._url("dags", dag_id)
-        if self.release is Release.V2_3:
+        if self.release in _WITH_GRID:
             return self._url("dags", dag_id, "grid")
         return self._classic("tree", dag_id=dag_id)
 
     def run(self, run: Run) -> str:
         if self.release is Release.V3:
             return self._url("dags", run.dag_id, "runs", run.run_id)
-        if self.release is Release.V2_3:
+        if self.release in _WITH_GRID:
             return self._url("dags", run.dag_id, "grid", dag_run_id=run.run_id)
         return self._classic("graph", dag_id=run.dag_id, execution_date=execution_date(run))
 
-    def task_log(self, run: Run, task_id: str, map_index: int = -1, try_number: int = 0) -> str:
+    def task_log(
+        self, run: Run, task_id: str, map_index: int = -1, try_number: int = 0, region: Region | None = None
+    ) -> str:
         if self.release is Release.V3:
             mapped = ("mapped", str(map_index)) if map_index >= 0 else ()
-            attempt = {"try_number": str(try_number)} if try_number else {}
+            attempt = {"region_id": region.id, "region_index": str(region.position)} if region else {}
+            attempt |= {"try_number": str(try_number)} if try_number else {}
             return self._url("dags", run.dag_id, "runs", run.run_id, "tasks", task_id, *mapped, **attempt)
-        if self.release is Release.V2_3:
-            index = {"map_index": str(map_index)} if map_index >= 0 else {}
+        index = {"map_index": str(map_index)} if map_index >= 0 and self.release in _WITH_GRID else {}
+        # The grid shows logs from 2.6 on, whose columns are those of 2.5. The older page still works there.
+        if self.release is Release.V2_7:
             return self._url("dags", run.dag_id, "grid", dag_run_id=run.run_id, task_id=task_id, tab="logs", **index)
-        return self._classic("log", dag_id=run.dag_id, task_id=task_id, execution_date=execution_date(run))
+        return self._classic("log", dag_id=run.dag_id, task_id=task_id, execution_date=execution_date(run), **index)
 
     def _classic(self, page: str, **query: str) -> str:
         prefix = ("admin", "airflow") if self.release is Release.V1_10 and not self.rbac else ()

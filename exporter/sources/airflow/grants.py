@@ -2,12 +2,10 @@
 
 from typing import NamedTuple
 
-from sqlalchemy import Connection, text
+from sqlalchemy import Connection
 
 from exporter.model.gaps import Fact, Gap
-from exporter.sources.airflow.schema import Schema, table_exists
-
-_MAY_READ = text("SELECT has_any_column_privilege(to_regclass(:name), 'SELECT')")
+from exporter.sources.airflow.schema import Schema, may_read
 
 
 class _Need(NamedTuple):
@@ -35,7 +33,7 @@ def find_gaps(connection: Connection, schema: Schema) -> dict[Fact, Gap]:
     """Asks without trying, since each refusal would be a line in the database's log."""
     gaps = {}
     for fact, need in _needs(schema).items():
-        access = {name: _may_read(connection, name) for name in need.tables}
+        access = {name: may_read(connection, name) for name in need.tables}
         if all(access.values()):
             continue
         names = ", ".join(name for name, allowed in access.items() if not allowed)
@@ -45,11 +43,3 @@ def find_gaps(connection: Connection, schema: Schema) -> dict[Fact, Gap]:
         else:
             gaps[fact] = Gap(f"this Airflow has no table {names}")
     return gaps
-
-
-def _may_read(connection: Connection, name: str) -> bool | None:
-    """None if no such table is to be seen."""
-    if connection.dialect.name == "postgresql":
-        allowed: bool | None = connection.scalar(_MAY_READ, {"name": name})
-        return allowed
-    return table_exists(connection, name) or None

@@ -3,7 +3,7 @@
 import json
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from datetime import tzinfo
+from datetime import timedelta, timezone, tzinfo
 from functools import lru_cache
 from typing import NamedTuple
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
@@ -14,8 +14,9 @@ from exporter.errors import SourceError
 from exporter.model.assets import AssetCondition, parse_condition
 from exporter.model.facts import Dag, GoneDag, ImportFault, Pool, Structure
 from exporter.model.retention import HISTORY
-from exporter.model.schedule import parse_schedule
+from exporter.model.schedule import Schedule, ScheduleKind, parse_schedule
 from exporter.settings import MINUTE, UTC
+from exporter.sources.airflow.import_errors import exception_line
 from exporter.sources.airflow.schema import Schema
 from exporter.sources.airflow.unix_time import as_time
 
@@ -41,6 +42,7 @@ class _DagRecord(NamedTuple):
     max_active_tasks: int | None
     pauses_after: int | None
     marked_at_limit: bool | None
+    periodic: bool | None
 
 
 class DagRow(NamedTuple):
@@ -58,6 +60,7 @@ class DagRow(NamedTuple):
     max_active_tasks: int | None = None
     pauses_after: int = 0
     marked_at_limit: bool = False
+    periodic: bool = True
 
     def to_dag(self, structure: Structure | None, default_zone: tzinfo) -> Dag:
         owners = tuple(sorted({name for owner in (self.owners or "").split(",") if (name := owner.strip())}))
@@ -65,6 +68,9 @@ class DagRow(NamedTuple):
         if limit is None and structure:
             limit = structure.max_active_runs
         schedule = parse_schedule(self.schedule, _zone(structure) or default_zone)
+        may_have_no_date = not self.periodic or (structure is not None and structure.on_listed_dates)
+        if schedule.kind is ScheduleKind.UNKNOWN and self.next_due is None and may_have_no_date:
+            schedule = Schedule(text=schedule.text)
         return Dag(
             self.dag_id,
             self.paused,
@@ -90,8 +96,11 @@ def _condition(stored: str | None) -> AssetCondition | None:
 
 
 def _zone(structure: Structure | None) -> tzinfo | None:
+    zone = structure.timezone if structure else None
     try:
-        return ZoneInfo(structure.timezone) if structure and structure.timezone else None
+        if isinstance(zone, int):
+            return timezone(timedelta(seconds=zone))
+        return ZoneInfo(zone) if zone else None
     except (ValueError, ZoneInfoNotFoundError):
         return None
 
@@ -117,7 +126,7 @@ class InventoryQueries:
             schema["dag.fileloc"],
             schema.optional("dag.relative_fileloc"),
             schema.optional("dag.bundle_name"),
-            schema["dag.is_paused"],
+            type_coerce(schema.dag_paused, Boolean),
             schema.optional("dag.is_subdag"),
             schema["dag.owners"],
             cast(schema.dag_schedule, Text),
@@ -127,6 +136,7 @@ class InventoryQueries:
             schema.optional("dag.max_active_tasks", "dag.concurrency"),
             schema.optional("dag.max_consecutive_failed_dag_runs"),
             schema.optional("dag.exceeds_max_non_backfill"),
+            schema.optional("dag.timetable_periodic"),
         )
         self._tags = select(schema["dag_tag.dag_id"], schema["dag_tag.name"]) if schema.has("dag_tag") else None
         self._pools = select(
@@ -160,7 +170,9 @@ class InventoryQueries:
             pools=tuple(
                 sorted(Pool(name, -1 if size is None else size, bool(flag)) for name, size, flag in pools if name)
             ),
-            import_faults=tuple(sorted(ImportFault(file or "", _last_line(trace)) for file, _, trace in faults)),
+            import_faults=tuple(
+                sorted(ImportFault(file or "", exception_line(trace or "")) for file, _, trace in faults)
+            ),
             scheduler_heartbeat=scheduler,
             triggerer_heartbeat=triggerer,
             processor_heartbeat=processor,
@@ -198,6 +210,7 @@ class InventoryQueries:
                 each.max_active_tasks,
                 each.pauses_after or 0,
                 bool(each.marked_at_limit),
+                each.periodic is None or bool(each.periodic),
             )
             for each in sorted(records, key=lambda each: each.dag_id)
         }
@@ -221,7 +234,3 @@ def _with_import_errors(records: Sequence[_DagRecord], broken_files: set[tuple[s
 
 def _archive_of(path: str) -> str:
     return path.partition(".zip/")[0] + ".zip"
-
-
-def _last_line(trace: str | None) -> str:
-    return (trace or "").strip().rpartition("\n")[2][:500]

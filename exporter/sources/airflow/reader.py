@@ -17,13 +17,15 @@ from exporter.sources.airflow.batches import batches
 from exporter.sources.airflow.grants import find_gaps
 from exporter.sources.airflow.inventory import DagRow
 from exporter.sources.airflow.queries import Queries
-from exporter.sources.airflow.runs import RunRow, to_run
+from exporter.sources.airflow.runs import Bookmark, RunRow, to_run
 from exporter.sources.airflow.schema import Schema
 from exporter.sources.airflow.settings import AirflowSettings
 from exporter.sources.airflow.skips import SkipHistory
 from exporter.sources.airflow.unix_time import database_time
+from exporter.sources.airflow.untested import schema_signs
 from exporter.sources.airflow.updates import HeldDag, Update, Updater
 from exporter.sources.database import Database
+from exporter.sources.replica import refuse_stale_replica
 
 DAGS_PER_TRANSACTION = 20
 """Short transactions keep Airflow's migrations from waiting on our locks, and few rows in memory at once."""
@@ -42,7 +44,8 @@ class AirflowReader:
         self._queries: Queries | None = None
         self._held: dict[str, HeldDag] = {}
         self._last_read: float | None = None
-        self._highest_id = 0
+        self._bookmark = Bookmark()
+        self._schema_signs: tuple[str, ...] = ()
         self._swept_to = 0
         self._gaps: Mapping[Fact, Gap] = {}
         self._skips = SkipHistory()
@@ -63,10 +66,17 @@ class AirflowReader:
             now = self._clock() if self._clock else database_time(connection)
             queries = self._current_queries(connection, now)
             inventory = queries.inventory.read(connection)
+            silence = now - (inventory.scheduler_heartbeat or now)
+            refuse_stale_replica(connection, self._settings.max_replica_lag, silence)
             self._held = {dag_id: held for dag_id, held in self._held.items() if dag_id in inventory.dags}
             # Tasks before runs: the other way round, a task could name a run that we have not seen.
             active = queries.tasks.active(connection)
-            highest_id = queries.runs.highest_id(connection)
+            bookmark = queries.runs.bookmark(connection)
+            if bookmark != self._bookmark and queries.runs.bookmark(connection, self._bookmark.id) != self._bookmark:
+                # A backup was restored, or the newest run deleted or cleared. New ids may no longer be higher ones.
+                self._held = {}
+            if not self._held:
+                self._bookmark = bookmark
             pinned = _runs_with_running_tasks(active)
             seen = self._read_moving_runs(connection, queries, inventory.dags, pinned, now)
 
@@ -102,8 +112,9 @@ class AirflowReader:
             gone_dags=inventory.gone_dags,
             waits=waits,
             task_history=task_history,
+            untested=(*self._schema_signs, *sorted({sign for held in self._held.values() for sign in held.untested})),
         )
-        self._last_read, self._highest_id = now, highest_id
+        self._last_read, self._bookmark = now, bookmark
         return facts
 
     def _turn_has_come(self, name: str, now: float) -> bool:
@@ -118,6 +129,7 @@ class AirflowReader:
             self._gaps = find_gaps(connection, schema)
             if self._queries is None or self._queries.schema != schema:
                 self._queries, self._held, self._last_read = Queries(schema), {}, None
+                self._schema_signs = tuple(schema_signs(schema))
         return self._queries
 
     def _read_moving_runs(
@@ -131,7 +143,7 @@ class AirflowReader:
         rows = {row.id: row for row in queries.runs.unfinished(connection, dags)}
         ids = set().union(*pinned.values(), *(held.watched for held in self._held.values()))
         if self._held:
-            rows |= {row.id: row for row in queries.runs.after_id(connection, self._highest_id - ID_OVERLAP)}
+            rows |= {row.id: row for row in queries.runs.after_id(connection, self._bookmark.id - ID_OVERLAP)}
             ids |= self._sweep(connection, queries, now)
         rows |= {row.id: row for row in queries.runs.by_id(connection, ids - rows.keys())}
         by_dag = defaultdict(list)

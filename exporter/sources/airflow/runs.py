@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from sys import intern
-from typing import Any
+from typing import Any, NamedTuple
 
 from sqlalchemy import Connection, bindparam, func, or_, select
 
@@ -18,10 +18,22 @@ RunRow = Any
 
 # Before Airflow 2.2, SQL knows only a run's execution date, which is one schedule interval before it is due.
 _DUE_SLACK = 2 * DAY
+# The years 1000 and 9000. Near the ends of the calendar, a time zone or an interval overflows.
+_EARLIEST, _LATEST = -30_610_224_000.0, 221_845_392_000.0
+
+
+def _within_reason(moment: float | None) -> float | None:
+    return moment and min(max(moment, _EARLIEST), _LATEST)
 
 
 def to_run(row: RunRow, schedule: Schedule) -> Run:
     pk, dag_id, run_id, run_type, state, date, due, started, ended, clears, queued = row
+    misdated = False
+    for moment in (date, due, started, ended, queued):
+        if moment and not _EARLIEST <= moment <= _LATEST:
+            misdated = True
+    if misdated:
+        date, due, started, ended, queued = map(_within_reason, (date, due, started, ended, queued))
     run_type = run_type or ""
     if run_type.startswith("scheduled"):
         kind = RunKind.SCHEDULED
@@ -33,9 +45,17 @@ def to_run(row: RunRow, schedule: Schedule) -> Run:
     if kind is RunKind.TRIGGERED and state in FINISHED_RUN_STATES and due and ended:
         # One that was given a date in the future, and then marked by hand, would be the newest until that date.
         due = min(due, ended)
-    return Run(
-        pk, intern(dag_id), run_id or "", kind, state, date, due or started or 0, started, ended, clears or 0, queued
-    )
+    due = due or started or 0
+    return Run(pk, intern(dag_id), run_id or "", kind, state, date, due, started, ended, clears or 0, queued, misdated)
+
+
+class Bookmark(NamedTuple):
+    """The run with the highest id, by what would differ if that id were given out again."""
+
+    id: int = 0
+    dag_id: str = ""
+    run_id: str | None = None
+    queued: float | None = None
 
 
 class RunQueries:
@@ -60,7 +80,8 @@ class RunQueries:
         self._by_id = runs.where(pk.in_(KEYS))
         self._by_run_id = of_dag.where(schema["dag_run.run_id"] == bindparam("run_id"))
         self._after_id = runs.where(pk > bindparam("after"))
-        self._highest_id = select(func.max(pk))
+        marks = select(pk, dag_id, schema["dag_run.run_id"], as_time(schema.optional("dag_run.queued_at")))
+        self._bookmark = marks.where(pk <= bindparam("up_to")).order_by(pk.desc()).limit(1)
         # One state at a time, for the partial indexes; with the DAGs named, for versions that lack them.
         self._in_state = runs.where(state == bindparam("state"))
         self._partial_indexes = schema.has("dag.max_active_runs")
@@ -86,8 +107,8 @@ class RunQueries:
     def after_id(self, connection: Connection, after: int) -> Iterable[RunRow]:
         return connection.execute(self._after_id, {"after": after}).all()
 
-    def highest_id(self, connection: Connection) -> int:
-        return connection.scalar(self._highest_id) or 0
+    def bookmark(self, connection: Connection, up_to: int = 2**62) -> Bookmark:
+        return Bookmark(*connection.execute(self._bookmark, {"up_to": up_to}).first() or ())
 
     def unfinished(self, connection: Connection, dag_ids: Iterable[str]) -> Iterator[RunRow]:
         for state in UNFINISHED_RUN_STATES:

@@ -45,15 +45,17 @@ def table_exists(connection: Connection, name: str) -> bool:
     return inspect(connection).has_table(name)
 
 
-def can_read(connection: Connection, name: str) -> bool:
-    """Whether the table exists and is granted. Asking does not spoil the transaction, as trying would."""
+def may_read(connection: Connection, name: str) -> bool | None:
+    """None if no such table is to be seen. Asking does not spoil the transaction, as trying would."""
     if connection.dialect.name == "postgresql":
-        return bool(connection.scalar(select(func.has_table_privilege(func.to_regclass(name), "SELECT"))))
-    return table_exists(connection, name)
+        privilege = func.has_any_column_privilege(func.to_regclass(name), "SELECT")
+        allowed: bool | None = connection.scalar(select(privilege))
+        return allowed
+    return table_exists(connection, name) or None
 
 
 def _revision(connection: Connection) -> str | None:
-    if not can_read(connection, "alembic_version"):
+    if not may_read(connection, "alembic_version"):
         return None
     revision: str | None = connection.scalar(text("SELECT max(version_num) FROM alembic_version"))
     return revision
@@ -106,6 +108,10 @@ class Schema:
     def release(self) -> Release:
         if self.has("dag_run.run_after"):
             return Release.V3
+        if self.has("slot_pool.include_deferred"):
+            return Release.V2_7
+        if self.has("dag.processor_subdir"):
+            return Release.V2_4
         if self.has("task_instance.map_index"):
             return Release.V2_3
         return Release.V2_0 if self.has("dag_run.run_type") else Release.V1_10

@@ -12,3 +12,4 @@ class AirflowSettings(Section):
     refresh: Interval = 15
     reconcile: Interval = 5 * MINUTE
     timeout: Interval = 20
+    max_replica_lag: Interval = MINUTE

@@ -28,6 +28,12 @@ def _number(value: Any) -> float | None:
     return float(value) if isinstance(value := _unwrap(value), int | float) else None
 
 
+def _clock_of(timetable: Any) -> Any:
+    """A timetable on assets and a clock holds the clock's."""
+    inner = _unwrap(timetable).get("timetable")
+    return inner if isinstance(inner, dict) else timetable
+
+
 def parse_structure(document: Any) -> Structure:
     dag = document["dag"]
     tasks = {intern(task["task_id"]): task for task in map(_unwrap, dag["tasks"])}
@@ -39,16 +45,18 @@ def parse_structure(document: Any) -> Structure:
     deciding = {
         name for name, task in tasks.items() if not task.get("is_teardown") or task.get("on_failure_fail_dagrun")
     }
-    timezone = _unwrap(dag.get("timezone"))
+    timetable = _clock_of(dag.get("timetable") or {})
+    timezone = _unwrap(_unwrap(timetable).get("timezone", dag.get("timezone")))
     return Structure(
         downstream,
         leaves=frozenset(name for name in deciding if deciding.isdisjoint(downstream[name])),
-        timezone=timezone if isinstance(timezone, str) else None,
+        timezone=timezone if isinstance(timezone, str | int) else None,
         start_date=_number(dag.get("start_date")),
         end_date=_number(dag.get("end_date")),
         max_active_runs=int(_number(dag.get("max_active_runs")) or AIRFLOW_DEFAULT_MAX_ACTIVE_RUNS),
         rules=parse_start_rules(dag, tasks),
         outlets=parse_outlets(tasks),
+        on_listed_dates="event_dates" in _unwrap(timetable),
     )
 
 

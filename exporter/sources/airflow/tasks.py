@@ -2,22 +2,26 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
+from functools import lru_cache
 from sys import intern
 from typing import Any, NamedTuple
+from uuid import UUID
 
 from sqlalchemy import Connection, Executable, case, func, select
 
-from exporter.model.facts import ACTIVE_TASK_STATES, FINISHED_TASK_STATES, NO_STATE, ActiveTask, Task
+from exporter.model.facts import ACTIVE_TASK_STATES, FINISHED_TASK_STATES, NO_STATE, ActiveTask, Region, Task
 from exporter.sources.airflow.batches import KEYS, rows_for
 from exporter.sources.airflow.schema import Schema
 from exporter.sources.airflow.unix_time import as_time
 
 _WORST_FIRST = ("failed", "running", *ACTIVE_TASK_STATES, NO_STATE, "upstream_failed", "success", "skipped")
 _NEVER_RAN = ("upstream_failed", "skipped", NO_STATE)
+_LOOP_GATE = "LoopGateOperator"
+"""Each loop has one, in the region of its unmapped tasks. The table of regions would need a grant."""
 
 
 class _Group(NamedTuple):
-    """The instances of one task in one run that share a state."""
+    """The instances of one task in one run that share a state and a region."""
 
     state: str
     size: int
@@ -26,17 +30,35 @@ class _Group(NamedTuple):
     seconds: float | None
     retries: int | None
     try_number: int | None
-    map_index: int | None
+    position: int | None
     operator: str | None
     pool: str | None
+    region_id: object
+
+
+def _place(region_id: object, position: int | None, loops: Collection[object]) -> tuple[int, Region | None]:
+    """The map index and the region."""
+    position = -1 if position is None else position
+    if region_id is None:
+        return position, None
+    name = _region_name(region_id)
+    return -1 if region_id in loops else position, Region(name, position) if name else None
+
+
+@lru_cache(maxsize=1024)
+def _region_name(stored: object) -> str | None:
+    """All zeros stands for no region."""
+    uuid = UUID(bytes=stored) if isinstance(stored, bytes) else UUID(str(stored))
+    return str(uuid) if uuid.int else None
 
 
 def _badness(group: _Group) -> int:
     return _WORST_FIRST.index(group.state) if group.state in _WORST_FIRST else 1
 
 
-def _fold(task_id: str, groups: Sequence[_Group]) -> Task:
+def _fold(task_id: str, groups: Sequence[_Group], loops: Collection[object]) -> Task:
     worst = min(groups, key=_badness) if len(groups) > 1 else groups[0]
+    map_index, region = _place(worst.region_id, worst.position, loops)
     started = ended = last_ended = None
     instances = failed = blocked = succeeded = retries = 0
     success_seconds, finished = 0.0, True
@@ -51,11 +73,12 @@ def _fold(task_id: str, groups: Sequence[_Group]) -> Task:
             if group.state not in _NEVER_RAN:
                 last_ended = max(last_ended or 0, group.ended)
         if group.state == "failed":
-            failed = group.size
+            failed += group.size
         elif group.state == "upstream_failed":
-            blocked = group.size
+            blocked += group.size
         elif group.state == "success" and group.seconds is not None:
-            succeeded, success_seconds = group.size, group.seconds * group.size
+            succeeded += group.size
+            success_seconds += group.seconds * group.size
     return Task(
         intern(task_id),
         intern(worst.state),
@@ -68,10 +91,11 @@ def _fold(task_id: str, groups: Sequence[_Group]) -> Task:
         success_seconds,
         retries,
         worst.try_number or 0,
-        -1 if worst.map_index is None else worst.map_index,
+        map_index,
         intern(worst.operator or ""),
         intern(worst.pool or ""),
         last_ended,
+        region,
     )
 
 
@@ -81,7 +105,7 @@ def _select_active(schema: Schema) -> Executable:
         (state == "queued", schema["task_instance.queued_dttm"]),
         (state == "scheduled", schema.task_scheduled_at),
         (state.in_(("restarting", "shutdown")), schema.optional("task_instance.updated_at")),
-        (state == "up_for_retry", schema["task_instance.end_date"]),
+        (state == "up_for_retry", schema.last_try_ended),
         (state == "up_for_reschedule", func.coalesce(schema.sensor_first_poke, started)),
         else_=started,
     )
@@ -92,10 +116,10 @@ def _select_active(schema: Schema) -> Executable:
 
     return select(
         schema["task_instance.dag_id"],
-        of_run("dag_run.id"),
+        of_run("dag_run.id").label("run_pk"),
         schema["task_instance.run_id"] if schema.has("task_instance.run_id") else of_run("dag_run.run_id"),
         schema["task_instance.task_id"],
-        schema.optional("task_instance.map_index"),
+        schema.task_index,
         state,
         as_time(since),
         as_time(case((state == "running", schema.task_heartbeat))),
@@ -103,17 +127,41 @@ def _select_active(schema: Schema) -> Executable:
         schema.optional("task_instance.pool_slots"),
         schema["task_instance.queue"],
         schema["task_instance.operator"],
-        schema["task_instance.try_number"],
-    ).where(state.in_(ACTIVE_TASK_STATES))
+        schema.tries_started,
+        schema.optional("task_instance.region_id"),
+    ).where(state.in_(ACTIVE_TASK_STATES), schema.current_try)
+
+
+def _to_active(row: Sequence[Any], loops: Collection[object]) -> ActiveTask:
+    dag_id, run_pk, run_id, task_id, index, state, since, heartbeat, pool, slots, queue, operator, tries, place = row
+    map_index, region = _place(place, index, loops)
+    return ActiveTask(
+        dag_id,
+        run_pk,
+        run_id or "",
+        task_id,
+        map_index,
+        state,
+        since,
+        heartbeat,
+        pool or "default_pool",
+        slots or 1,
+        queue or "default",
+        operator or "",
+        tries or 0,
+        region,
+    )
 
 
 class TaskQueries:
     def __init__(self, schema: Schema) -> None:
         run_pk, task_id = schema["dag_run.id"], schema["task_instance.task_id"]
-        state, tries = schema["task_instance.state"], schema["task_instance.try_number"]
+        state, tries = schema["task_instance.state"], schema.tries_started
         started, queue = schema["task_instance.start_date"], schema["task_instance.queue"]
         joined = schema.table("dag_run").join(schema.table("task_instance"), schema.task_of_run)
-        mapped = schema.has("task_instance.map_index")
+        region = schema.optional("task_instance.region_id")
+        by_region = [region] if schema.has("task_instance.region_id") else []
+        mapped = by_region or schema.has("task_instance.map_index")
         # Grouped by the database, so that a task mapped 10,000 ways comes back as a few rows.
         self._of_runs = (
             select(
@@ -126,14 +174,17 @@ class TaskQueries:
                 func.avg(schema["task_instance.duration"]),
                 func.sum(case((tries > 1, tries - 1))),
                 func.max(tries),
-                func.min(schema["task_instance.map_index"]) if mapped else schema.optional(),
+                func.min(schema.task_index) if mapped else schema.optional(),
                 func.max(schema["task_instance.operator"]),
                 func.max(schema["task_instance.pool"]),
+                region,
             )
             .select_from(joined)
             .where(run_pk.in_(KEYS))
-            .group_by(run_pk, task_id, state)
+            .group_by(run_pk, task_id, state, *by_region)
         )
+        is_gate = schema["task_instance.operator"] == _LOOP_GATE
+        self._loops = select(region).distinct().select_from(joined).where(run_pk.in_(KEYS), is_gate)
         # Empty operators get dates without passing through a queue.
         by_a_worker = started >= schema["task_instance.queued_dttm"]
         self._last_starts = (
@@ -146,32 +197,19 @@ class TaskQueries:
 
     def of_runs(self, connection: Connection, run_ids: Collection[int]) -> dict[int, tuple[Task, ...]]:
         groups: dict[int, dict[str, list[_Group]]] = {pk: defaultdict(list) for pk in run_ids}
+        loops = set()
         for pk, task_id, state, *figures in rows_for(connection, self._of_runs, run_ids):
             if state != "removed":
-                groups[pk][task_id].append(_Group(state or NO_STATE, *figures))
-        return {pk: tuple(_fold(*task) for task in sorted(tasks.items())) for pk, tasks in groups.items()}
+                groups[pk][task_id].append(group := _Group(state or NO_STATE, *figures))
+                if group.operator == _LOOP_GATE:
+                    loops.add(group.region_id)
+        return {pk: tuple(_fold(*task, loops) for task in sorted(tasks.items())) for pk, tasks in groups.items()}
 
     def active(self, connection: Connection) -> tuple[ActiveTask, ...]:
-        return tuple(
-            ActiveTask(
-                dag_id,
-                run_pk,
-                run_id or "",
-                task_id,
-                -1 if map_index is None else map_index,
-                state,
-                since,
-                heartbeat,
-                pool or "default_pool",
-                slots or 1,
-                queue or "default",
-                operator or "",
-                tries or 0,
-            )
-            for (
-                dag_id, run_pk, run_id, task_id, map_index, state, since, heartbeat, pool, slots, queue, operator, tries
-            ) in connection.execute(self._active).all()
-        )  # fmt: skip
+        rows = connection.execute(self._active).all()
+        with_regions = {row.run_pk for row in rows if row[-1] is not None and row.region_index >= 0} - {None}
+        loops = {region_id for (region_id,) in rows_for(connection, self._loops, with_regions)}
+        return tuple(_to_active(row, loops) for row in rows)
 
     def last_start_by_queue(self, connection: Connection, run_ids: Iterable[int]) -> dict[str, float]:
         starts = sorted(rows_for(connection, self._last_starts, run_ids), key=lambda row: row[1])

@@ -4,10 +4,9 @@ from collections.abc import Iterator
 
 from exporter.model.facts import (
     ACTIVE_TASK_STATES,
-    FINISHED_RUN_STATES,
     FINISHED_TASK_STATES,
     NO_STATE,
-    UNFINISHED_RUN_STATES,
+    RUN_STATES,
     DagFacts,
 )
 from exporter.sources.airflow.schema import Schema
@@ -48,7 +47,6 @@ _NEWEST_COLUMNS = {
 }
 _COLUMNS = {f"{table}.{name}" for table, names in _NEWEST_COLUMNS.items() for name in names.split()}
 _DROPPED = {"dag_run.span_status", "task_instance.span_status", "task_instance.map_index"}
-_RUN_STATES = {NO_STATE, *UNFINISHED_RUN_STATES, *FINISHED_RUN_STATES}
 _TASK_STATES = {NO_STATE, *ACTIVE_TASK_STATES, *FINISHED_TASK_STATES}
 
 
@@ -65,7 +63,7 @@ def schema_signs(schema: Schema) -> Iterator[str]:
 
 
 def state_signs(facts: DagFacts) -> frozenset[str]:
-    runs = {run.state for run in facts.runs} - _RUN_STATES
+    runs = {run.state for run in facts.runs}.difference(RUN_STATES)
     tasks = {task.state for of_run in facts.tasks.values() for task in of_run} - _TASK_STATES
     return frozenset(
         f"the unknown {what} state {state!r}" for what, states in (("run", runs), ("task", tasks)) for state in states

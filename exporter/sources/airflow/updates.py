@@ -13,6 +13,7 @@ from exporter.settings import DAY
 from exporter.sources.airflow.inventory import DagRow
 from exporter.sources.airflow.queries import Queries
 from exporter.sources.airflow.runs import RunRow, to_run
+from exporter.sources.airflow.untested import state_signs
 
 
 class HeldDag(NamedTuple):
@@ -25,6 +26,7 @@ class HeldDag(NamedTuple):
     """Runs whose rows are read on every refresh: those that can move, and the one that decides `failing`."""
     live: bool
     """Its tasks can change at any moment."""
+    untested: frozenset[str]
 
 
 @dataclass
@@ -145,6 +147,8 @@ def _hold(update: Update, wanted: set[int], fresh_tasks: Mapping[int, tuple[Task
     facts = DagFacts(update.dag, update.runs, tasks, update.structure)
     moving = update.pinned | {run.id for run in update.runs if not run.finished and run.id in wanted}
     deciding = {newest.id} if (newest := newest_finished(update.runs)) else set()
-    return HeldDag(
-        update.row, old if old and old == facts else facts, update.stamp, update.pinned, moving | deciding, bool(moving)
-    )
+    if update.held and old == facts:
+        facts, untested = update.held.facts, update.held.untested
+    else:
+        untested = state_signs(facts)
+    return HeldDag(update.row, facts, update.stamp, update.pinned, moving | deciding, bool(moving), untested)

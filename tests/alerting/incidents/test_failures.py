@@ -106,7 +106,7 @@ def test_the_database_names_the_task_and_not_the_callback(channel, traceback):
     [
         (Release.V3, "dags/etl/runs/{run}", "dags/etl/runs/{run}/tasks/validate/mapped/3?try_number=1"),
         (
-            Release.V2_3,
+            Release.V2_7,
             "dags/etl/grid?dag_run_id={run}",
             "dags/etl/grid?dag_run_id={run}&task_id=validate&tab=logs&map_index=3",
         ),

@@ -36,6 +36,18 @@ DATE = "2026-01-05T03%3A00%3A00%2B00%3A00"
             Release.V2_3,
             False,
             f"dags/etl/grid?dag_run_id=manual__{DATE}",
+            f"log?dag_id=etl&task_id=load&execution_date={DATE}&map_index=3",
+        ),
+        (
+            Release.V2_4,
+            False,
+            f"dags/etl/grid?dag_run_id=manual__{DATE}",
+            f"log?dag_id=etl&task_id=load&execution_date={DATE}&map_index=3",
+        ),
+        (
+            Release.V2_7,
+            False,
+            f"dags/etl/grid?dag_run_id=manual__{DATE}",
             f"dags/etl/grid?dag_run_id=manual__{DATE}&task_id=load&tab=logs&map_index=3",
         ),
         (

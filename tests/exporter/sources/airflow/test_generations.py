@@ -16,13 +16,14 @@ GENERATIONS = {
     "1.10.15/as-2.1.4": Release.V2_0,
     "1.10.15/as-2.2.0": Release.V2_0,
     "2.11.2/as-2.3.0": Release.V2_3,
-    "2.11.2/as-2.5.0": Release.V2_3,
-    "2.11.2/as-2.7.0": Release.V2_3,
-    "2.11.2/as-2.8.0": Release.V2_3,
+    "2.11.2/as-2.5.0": Release.V2_4,
+    "2.11.2/as-2.7.0": Release.V2_7,
+    "2.11.2/as-2.8.0": Release.V2_7,
     "3.3.2/as-3.0.0": Release.V3,
     "3.3.2/as-3.1.0": Release.V3,
+    "3.3.2/as-3.4.0": Release.V3,
     "1.10.15/sqlite": Release.V1_10,
-    "2.11.2/sqlite": Release.V2_3,
+    "2.11.2/sqlite": Release.V2_7,
     "3.3.2/sqlite": Release.V3,
 }
 
@@ -35,4 +36,5 @@ def recorded(request, tmp_path_factory):
 
 
 def test_the_release_is_recognised(recorded):
-    assert read_facts(recorded.url, recorded.now).release is GENERATIONS[recorded.name]
+    facts = read_facts(recorded.url, recorded.now)
+    assert (facts.release, facts.untested) == (GENERATIONS[recorded.name], ())
