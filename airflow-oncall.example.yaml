@@ -15,6 +15,7 @@ airflow:
 #   refresh: 15s
 #   reconcile: 5m                      # how soon a change by hand to an older run shows
 #   timeout: 20s                       # of one statement
+#   max_replica_lag: 1m                # a read replica that is further behind counts as unreadable
 
 ## docs/verdicts.md, and docs/long-running.md for the limit of a run
 # verdicts:
