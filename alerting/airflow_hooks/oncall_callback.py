@@ -9,17 +9,21 @@ import logging
 import os
 import queue
 import re
+import subprocess
 import threading
 import traceback
-from contextlib import closing
+from contextlib import closing, suppress
 from http.client import HTTPConnection, HTTPSConnection
 from pathlib import Path
-from typing import Any, Dict, Mapping, Optional, Tuple
+from typing import Any, Dict, List, Mapping, Optional, Tuple
 from urllib.parse import urlsplit
 
 CALLBACK_SECONDS = 3
 TRACEBACK_CHARACTERS = 40000
 MESSAGE_CHARACTERS = 8000
+LOG_BYTES = 100000
+# Operators raise these when another program failed, whose output says why.
+EXIT_ERRORS = {"AirflowException", "CalledProcessError", "SystemExit"}
 
 log = logging.getLogger("airflow.task")
 
@@ -108,7 +112,7 @@ def _token() -> str:
 
 def _describe(context: Mapping[str, Any]) -> Dict[str, Any]:
     instance, error = context.get("ti"), context.get("exception")
-    return {
+    failure = {
         "dag_id": context["dag"].dag_id,
         "run_id": context["run_id"],
         "task_id": getattr(instance, "task_id", None),
@@ -118,11 +122,40 @@ def _describe(context: Mapping[str, Any]) -> Dict[str, Any]:
         # For a task that was killed, Airflow passes a string or nothing.
         "traceback": _format(error) if isinstance(error, BaseException) else None,
     }
+    if not isinstance(error, BaseException) or EXIT_ERRORS & {kind.__name__ for kind in type(error).__mro__}:
+        # The traceback is worth sending without the log.
+        with suppress(Exception):
+            failure["log"] = _log_tail(_log_path(failure))
+    return failure
+
+
+def _log_path(failure: Mapping[str, Any]) -> Path:
+    if airflow_version() < (3, 0):
+        # While a task runs, Airflow moves its handler to the root logger.
+        handlers: List[Any] = log.handlers + logging.getLogger().handlers
+        return next(Path(outer.handler.baseFilename) for outer in handlers if getattr(outer, "handler", None))
+    # Here the supervisor writes the log, and does not tell the task where.
+    conf = importlib.import_module("airflow.configuration").conf
+    task_folder = "dag_id={dag_id}/run_id={run_id}/task_id={task_id}".format(**failure)
+    mapped = "" if failure["map_index"] in (None, -1) else f"map_index={failure['map_index']}"
+    return Path(conf.get("logging", "base_log_folder"), task_folder, mapped, f"attempt={failure['try_number']}.log")
+
+
+def _log_tail(path: Path) -> str:
+    """Whole lines only, as half a secret would go unrecognised."""
+    with path.open("rb") as file:
+        start = file.seek(max(0, path.stat().st_size - LOG_BYTES))
+        tail = file.read(LOG_BYTES).decode(errors="replace")
+    return _mask(tail.partition("\n")[2] if start else tail)
 
 
 def _format(error: BaseException) -> str:
     """Masks before it cuts, as half a secret would go unrecognised. Each part is cut first, to keep its start."""
     parts = traceback.format_exception(type(error), error, error.__traceback__)
+    # `subprocess` keeps captured output out of the exception's text.
+    output = (error.stderr or error.output) if isinstance(error, subprocess.CalledProcessError) else None
+    if output:
+        parts.append(output.decode(errors="replace") if isinstance(output, bytes) else str(output))
     return _shorten("".join(_shorten(_mask(part), MESSAGE_CHARACTERS) for part in parts), TRACEBACK_CHARACTERS)
 
 

@@ -5,6 +5,7 @@ from typing import Annotated
 
 from pydantic import BeforeValidator, Field
 
+from alerting.tracebacks.log_text import failure_in_log
 from alerting.tracebacks.trace import Trace, make_trace, trace_key
 from exporter.settings import Section
 
@@ -23,10 +24,20 @@ class Callback(Section):
     map_index: int | None = None
     try_number: int | None = None
     traceback: Annotated[str | None, BeforeValidator(_encodable)] = None
+    log: Annotated[str | None, BeforeValidator(_encodable)] = None
+    """The end of the task's log so far."""
 
     def traces(self, secrets: Iterable[str]) -> dict[str, Trace]:
-        if not (self.task_id and self.traceback):
+        if not (self.task_id and (trace := self._trace(secrets))):
             return {}
         map_index = -1 if self.map_index is None else self.map_index
         key = trace_key(self.dag_id, self.run_id, self.task_id, map_index, self.try_number)
-        return {key: make_trace(self.traceback, secrets)}
+        return {key: trace}
+
+    def _trace(self, secrets: Iterable[str]) -> Trace | None:
+        logged = failure_in_log(self.log or "")
+        if logged and not logged.certain:
+            logged = None
+        if self.traceback:
+            return make_trace(self.traceback, secrets, logged.output if logged else "")
+        return logged.trace(secrets) if logged else None

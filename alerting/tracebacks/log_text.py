@@ -1,16 +1,44 @@
 """Finds why a task failed in its log."""
 
 import re
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 from pydantic import BaseModel, ValidationError
 
-from alerting.tracebacks.trace import HEADER
+from alerting.tracebacks.trace import CAUSE, CONTEXT, HEADER, Trace, make_trace
 
 _RECORD_START = re.compile(r"^(?=\[\d{4}-\d\d-\d\d)", re.MULTILINE)
+_RECORD = re.compile(r"(.{0,200}?) (DEBUG|INFO|WARNING|ERROR|CRITICAL) - ((?s:.*))")
 _FAILED = "Task failed with exception"
 _KILLED = re.compile(r"Task exited with return code (?:-\d+|Negsignal\.\w+)")
-_CAUSE = "The above exception was the direct cause of the following exception:"
-_CONTEXT = "During handling of the above exception, another exception occurred:"
+_SYSTEM_EXIT = re.compile(r"Task failed due to SystemExit\((.*)\)")
+_RUNNER_FILE = re.compile(r"\{(?:taskinstance|\w*task_runner|task_command|local_task_job\w*|dagbag)\.py:")
+_RUNNER_LOGGER = re.compile(r"$|task$|supervisor|airflow\.(?:dag_processing|models\.dagbag)")
+_OPERATOR_REMARK = re.compile(
+    r"::(?:end)?group::|Command exited with return code|Running <TaskInstance"
+    r"|(?:Skipping d|D)eleting pod|Pod .* has phase"
+)
+
+
+class Failure(NamedTuple):
+    error: str
+    """A traceback, or one line."""
+    output: str = ""
+    """What the task printed before it."""
+    certain: bool = True
+    """False for the last error of a log that does not say which one ended the task."""
+
+    def trace(self, secrets: Iterable[str]) -> Trace:
+        return make_trace(self.error, secrets, self.output).model_copy(update={"from_log": self.certain})
+
+
+class _Record(NamedTuple):
+    """An entry of an Airflow 1 or 2 log."""
+
+    origin: str
+    level: str
+    message: str
 
 
 class _Frame(BaseModel):
@@ -24,6 +52,8 @@ class _Raised(BaseModel):
     exc_value: str = ""
     is_cause: bool = False
     frames: list[_Frame] = []
+    exceptions: list[list["_Raised"]] = []
+    """Of a group: the chain of each member."""
 
 
 class _Event(BaseModel):
@@ -31,36 +61,78 @@ class _Event(BaseModel):
 
     event: str = ""
     level: str = ""
+    logger: str = ""
     signal_name: str | None = None
+    exit_code: object = None
+    trigger_dag_id: object = None
     error_detail: list[_Raised] = []
     """The outermost exception first."""
 
 
-def failure_in_log(log: str) -> str | None:
-    """A traceback; or one line, if the task was killed."""
+def failure_in_log(log: str) -> Failure | None:
     return _in_json_lines(log) or _in_text(log.replace("\r\n", "\n"))
 
 
-def _in_text(log: str) -> str | None:
-    records = [(record.partition("\n")[0], record) for record in _RECORD_START.split(log)]
-    errors = [(first, record) for first, record in records if " ERROR - " in first and HEADER in record]
+def _in_text(log: str) -> Failure | None:
+    records = [_Record(*match.groups()) for text in _RECORD_START.split(log) if (match := _RECORD.match(text))]
+
+    def output_before(position: int) -> str:
+        return _output(record.message for record in records[:position] if not _RUNNER_FILE.search(record.origin))
+
     # Tasks also log errors that they survive, and Airflow logs the fatal one again from further out.
-    fatal = [record for first, record in errors if _FAILED in first]
+    fatal: list[tuple[int, str]] = []
+    others: list[tuple[int, str]] = []
+    for position, (origin, level, message) in enumerate(records):
+        if level != "ERROR":
+            continue
+        if exited := _SYSTEM_EXIT.match(message):
+            fatal.append((position, f"SystemExit: {exited[1]}"))
+        elif traceback := _traceback_in(message):
+            # Airflow 1.10 does not mark it, but logs it first.
+            is_first_of_runner = "{taskinstance.py:" in origin and not fatal and "callback" not in message[:100]
+            is_fatal = message.startswith(_FAILED) or is_first_of_runner
+            (fatal if is_fatal else others).append((position, traceback))
     if not fatal and (killed := _KILLED.search(log)):
-        return killed[0]
-    if not errors:
+        return Failure(killed[0])
+    if not (fatal or others):
         return None
-    record = fatal[-1] if fatal else errors[-1][1]
-    return record[record.index(HEADER) :].strip()
+    position, error = (fatal or others)[-1]
+    return Failure(error, output_before(position), certain=bool(fatal))
 
 
-def _in_json_lines(log: str) -> str | None:
+def _traceback_in(message: str) -> str | None:
+    start = re.search(rf"(?:  \+ Exception Group )?{re.escape(HEADER)}", message)
+    return message[start.start() :].rstrip() if start else None
+
+
+def _in_json_lines(log: str) -> Failure | None:
     events = [event for line in log.split("\n") if line.startswith("{") and (event := _event(line))]
-    errors = [event for event in events if event.error_detail and event.level in ("error", "critical")]
-    fatal = [event for event in errors if event.event == _FAILED]
-    if not fatal and (signals := [event.signal_name for event in events if event.signal_name]):
-        return f"Process terminated by signal {signals[-1]}"
-    return _as_python_prints((fatal or errors)[-1].error_detail) if errors else None
+    errors = [(at, event) for at, event in enumerate(events) if event.level in ("error", "critical")]
+
+    def output_before(position: int) -> str:
+        return _output(event.event for event in events[:position] if not _RUNNER_LOGGER.match(event.logger))
+
+    for position, event in reversed(errors):
+        if event.event == _FAILED and event.error_detail:
+            return Failure(_as_python_prints(event.error_detail), output_before(position))
+        if event.event == "Task exited":
+            return Failure(f"SystemExit: {event.exit_code}", output_before(position))
+        if event.event.startswith(("DagRun finished with failed state", "Dag Run already exists")):
+            # The runner itself waits for a triggered DAG, and raises nothing.
+            names = [each.trigger_dag_id for each in events[:position] if each.trigger_dag_id]
+            return Failure(f"Triggered DAG {names[-1]}: {event.event}" if names else event.event)
+    if signals := [event.signal_name for event in events if event.signal_name]:
+        return Failure(f"Process terminated by signal {signals[-1]}")
+    for position, event in reversed(errors):
+        if event.error_detail:
+            return Failure(_as_python_prints(event.error_detail), output_before(position), certain=False)
+    return None
+
+
+def _output(messages: Iterable[str]) -> str:
+    lines = [message.rstrip() for message in messages if not _OPERATOR_REMARK.match(message)]
+    # BashOperator logs this between its own remarks and the command's.
+    return "\n".join(lines[lines.index("Output:") + 1 :] if "Output:" in lines else lines)
 
 
 def _event(line: str) -> _Event | None:
@@ -75,5 +147,12 @@ def _as_python_prints(chain: list[_Raised]) -> str:
     for raised in reversed(chain):
         lines.append(HEADER)
         lines += [f'  File "{frame.filename}", line {frame.lineno}, in {frame.name}' for frame in raised.frames]
-        lines += [f"{raised.exc_type}: {raised.exc_value}", _CAUSE if raised.is_cause else _CONTEXT]
+        lines += [f"{raised.exc_type}: {raised.exc_value}", *_members(raised), CAUSE if raised.is_cause else CONTEXT]
     return "\n".join(lines[:-1])
+
+
+def _members(group: _Raised) -> Iterator[str]:
+    for chain in group.exceptions:
+        for member in chain[:1]:
+            yield f"- {member.exc_type}: {member.exc_value}"
+            yield from _members(member)

@@ -1,6 +1,8 @@
 """Reads the end of a task's log, from a folder or from Airflow's REST API."""
 
+import re
 import time
+from contextlib import suppress
 from pathlib import Path
 from urllib.parse import quote
 
@@ -13,6 +15,7 @@ from exporter.model.facts import Release
 from exporter.sources.http import HttpClient
 
 TAIL_BYTES = 500_000
+_NO_SUCH_TASK = re.compile(r"(?:Task ?Instance|DAG ?Run) not found", re.IGNORECASE)
 
 
 def read_log(settings: TracebackSettings, release: Release, attempt: Attempt) -> str:
@@ -22,7 +25,9 @@ def read_log(settings: TracebackSettings, release: Release, attempt: Attempt) ->
     tail = _from_folder(settings.log_dir, attempt) if settings.log_dir else b""
     if not tail and settings.api_url and release is not Release.V1_10:
         tail = _from_api(settings.api_url, settings, release, attempt)
-    return tail.decode(errors="replace")
+    # The start of the first line is missing, and with it the label of any secret there.
+    whole_lines = tail.partition(b"\n")[2] if len(tail) == TAIL_BYTES else tail
+    return whole_lines.decode(errors="replace")
 
 
 def _paths(attempt: Attempt) -> list[str]:
@@ -48,7 +53,34 @@ def _from_folder(folder: Path, attempt: Attempt) -> bytes:
     return b""
 
 
+def check_api(url: str, settings: TracebackSettings, release: Release) -> str:
+    """Asks for a log that does not exist: Airflow checks the login and its rights first."""
+    nothing = Attempt("oncall_doctor", "none", "none", -1, 1, "")
+    with _request_log(url, settings, release, nothing) as response:
+        # A wrong path is not found either, but its answer names no task.
+        if response.status_code == 404 and _NO_SUCH_TASK.search(response.text):
+            return f"{url} lets us read task logs"
+        if response.status_code in (200, 404):
+            raise SourceError(f"{url} did not answer as the API of Airflow {release} does")
+        raise SourceError(f"{url} answered {response.status_code} to a request for a log")
+
+
 def _from_api(url: str, settings: TracebackSettings, release: Release, attempt: Attempt) -> bytes:
+    with _request_log(url, settings, release, attempt) as response:
+        if response.status_code == 404:
+            return b""
+        if response.ok:
+            return _tail(response, url, settings.timeout)
+        if response.status_code != 400 or attempt.map_index < 0 or "map_index" not in response.text:
+            raise SourceError(f"{url} answered {response.status_code} to a request for a log")
+    # Airflow 2.3 knows no map_index. Without it, it finds the task only if that was mapped over one item.
+    if attempt.map_index == 0:
+        with suppress(SourceError):
+            return _from_api(url, settings, release, attempt._replace(map_index=-1))
+    raise SourceError(f"{url} serves the logs of mapped tasks only from Airflow 2.4 on: set tracebacks.log_dir")
+
+
+def _request_log(url: str, settings: TracebackSettings, release: Release, attempt: Attempt) -> requests.Response:
     v3 = release is Release.V3
     dag, run, task = (quote(part, safe="") for part in (attempt.dag_id, attempt.run_id, attempt.task_id))
     path = f"/api/{'v2' if v3 else 'v1'}/dags/{dag}/dagRuns/{run}/taskInstances/{task}/logs/{attempt.try_number}"
@@ -59,12 +91,7 @@ def _from_api(url: str, settings: TracebackSettings, release: Release, attempt: 
         login = {"username": settings.username, "password": settings.password.get_secret_value()}
         settings = settings.model_copy(update={"username": None, "password": None})
         headers["Authorization"] = f"Bearer {_token(HttpClient(url, settings), login)}"
-    with HttpClient(url, settings).request("GET", path, params=query, headers=headers, stream=True) as response:
-        if response.status_code == 404:
-            return b""
-        if not response.ok:
-            raise SourceError(f"{url} answered {response.status_code} to a request for a log")
-        return _tail(response, url, settings.timeout)
+    return HttpClient(url, settings).request("GET", path, params=query, headers=headers, stream=True)
 
 
 def _token(client: HttpClient, login: dict[str, str | None]) -> str:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection, Sequence
 from alerting.settings import TracebackSettings
 from alerting.tracebacks.log_text import failure_in_log
 from alerting.tracebacks.logs import read_log
-from alerting.tracebacks.trace import Attempt, Trace, make_trace
+from alerting.tracebacks.trace import Attempt, Trace
 from exporter.errors import SourceError
 from exporter.model.facts import Release
 from exporter.settings import MINUTE
@@ -46,7 +46,7 @@ class LogSearch:
 
     def _read(self, attempt: Attempt, release: Release) -> None:
         try:
-            if text := failure_in_log(read_log(self._settings, release, attempt)):
-                self._on_found({attempt.keys[0]: make_trace(text, self._secrets)})
+            if failure := failure_in_log(read_log(self._settings, release, attempt)):
+                self._on_found({attempt.keys[0]: failure.trace(self._secrets)})
         except SourceError as error:
             log.warning("cannot read the log of %r in %r: %s", attempt.task_id, attempt.dag_id, error)

@@ -7,9 +7,13 @@ from typing import NamedTuple
 
 from pydantic import BaseModel
 
+from alerting.tracebacks.headlines import is_only_an_exit, signature_of
+from alerting.tracebacks.output import excerpt_of
 from exporter.masking import mask_secrets
 
 HEADER = "Traceback (most recent call last):"
+CAUSE = "The above exception was the direct cause of the following exception:"
+CONTEXT = "During handling of the above exception, another exception occurred:"
 GAP = "[…]"
 LINE_LENGTH = 300
 MESSAGE_LINES = 8
@@ -17,6 +21,14 @@ FIRST_LINES = 6
 LAST_LINES = 12
 # Dozens of these lead up to the task's own code. One that is last in its stack stays.
 _AIRFLOW_FRAME = re.compile(r'^  File ".*-packages/airflow/.*\n(?:    .*\n)*+(?=  File )', re.MULTILINE)
+_OWN_FRAME = re.compile(r'^  File "(?!.*-packages/)', re.MULTILINE)
+_COLOUR = re.compile(r"\x1b\[[0-9;]*+[A-Za-z]")
+_POD_DUMP = "remote_pod: "
+_POD_REASON = re.compile(
+    r"'reason': '(OOMKilled|Evicted|DeadlineExceeded|ErrImagePull|ImagePullBackOff|\w*ConfigError)'"
+)
+_END_OF_GROUP = re.compile(r" +\+-{10,}")
+_INNER_EXCEPTION = re.compile(r" {4,}\| ([\w.]+(?:: .*)?)")
 
 
 def trace_key(dag_id: str, run_id: str, task_id: str, map_index: int, try_number: int | None) -> str:
@@ -42,31 +54,78 @@ class Trace(BaseModel):
     """Masked and short."""
 
     headline: str
-    """The exception's own line; or, of a task that was killed, what its log says about that."""
+    """The exception's own line, or the reason that a failed program printed, or the signal that killed the task."""
     text: str
-    """Empty if there is no traceback."""
+    """Empty if there is nothing but the headline."""
+    from_log: bool = False
+
+    @property
+    def complete(self) -> bool:
+        """False while the task's log may know better."""
+        return self.from_log or (bool(self.text) and not is_only_an_exit(self.headline))
+
+    @property
+    def signature(self) -> str | None:
+        """Equal for errors that differ only in ids and numbers. None if too generic to prove a common cause."""
+        return signature_of(self.headline)
 
 
-def make_trace(raw: str, secrets: Iterable[str]) -> Trace:
-    # Masked before it is cut, since half a secret matches no pattern.
-    masked = mask_secrets(raw, secrets).encode(errors="replace").decode()
-    clipped = "\n".join(_clipped(line) for line in masked.splitlines() if line.strip(" \t^~"))
-    lines = _AIRFLOW_FRAME.sub("", clipped).split("\n")
-    if not any(HEADER in line for line in lines):
-        return Trace(headline=lines[0].strip(), text="\n".join(_ends(lines)) if len(lines) > 1 else "")
+def make_trace(raw: str, secrets: Iterable[str], output: str = "") -> Trace:
+    """`output` is what the task printed. It is shown if the exception only says that a program failed."""
+    secrets = tuple(secrets)
+    # Frames go before masking, which may change their paths.
+    lines = _safe_lines(_AIRFLOW_FRAME.sub("", _with_group_flattened(raw)), secrets) or [""]
     position = _exception_position(lines)
-    message = lines[position:]
+    stack, message = _ends(lines[:position]), lines[position:]
+    if is_only_an_exit(message[0]):
+        return _with_reason(stack, message, _safe_lines(output, secrets))
     if len(message) > MESSAGE_LINES:
         message = [*message[: MESSAGE_LINES - 3], GAP, *message[-2:]]
-    return Trace(headline=message[0].strip(" |"), text="\n".join(_ends(lines[:position]) + message))
+    return Trace(headline=message[0].strip(" |"), text="\n".join(stack + message) if len(lines) > 1 else "")
+
+
+def _with_reason(stack: list[str], message: list[str], output: list[str]) -> Trace:
+    """Some operators put the end of the output in their message. A pod's adds the whole pod."""
+    exit_line = message[0].strip()
+    details, _, pod = "\n".join(message[1:]).partition(_POD_DUMP)
+    reason, shown = excerpt_of(output + details.splitlines())
+    if ended := _POD_REASON.search(pod):
+        reason = f"The pod ended with {ended[1]}"
+    own_stack = stack if _OWN_FRAME.search("\n".join(stack)) or not shown else []
+    lines = [*shown, *([GAP] if shown else []), *own_stack, exit_line]
+    return Trace(headline=reason or exit_line, text="\n".join(lines) if len(lines) > 1 else "")
+
+
+def _safe_lines(raw: str, secrets: Iterable[str]) -> list[str]:
+    # Masked before it is cut, since half a secret matches no pattern.
+    masked = mask_secrets(_COLOUR.sub("", raw), secrets).encode(errors="replace").decode()
+    return [_clipped(line) for line in masked.splitlines() if line.strip(" \t^~")]
+
+
+def _with_group_flattened(raw: str) -> str:
+    """Turns an exception group into a plain traceback, whose message lists the inner exceptions."""
+    lines = raw.rstrip().split("\n")
+    if not _END_OF_GROUP.fullmatch(lines[-1]):
+        return raw
+    flat = []
+    for line in lines:
+        if line.lstrip().startswith("+ Exception Group"):
+            flat.append(HEADER)
+        elif inner := _INNER_EXCEPTION.fullmatch(line):
+            flat.append(f"- {inner[1]}")
+        elif not re.match(r" {4,}\| | +\+-", line):
+            flat.append(line.removeprefix("  | "))
+    return "\n".join(flat)
 
 
 def _exception_position(lines: list[str]) -> int:
     """Not simply the last line: an exception's message can run on for pages."""
-    header = max(position for position, line in enumerate(lines) if HEADER in line)
-    # The lines of an exception group start with bars.
-    depth = [len(line) - len(line.lstrip(" |+")) for line in lines]
-    return next((at for at in range(header + 1, len(lines)) if depth[at] <= depth[header]), len(lines) - 1)
+    # A traceback that follows no such sentence is quoted in a message.
+    starts = [at + 1 for at, line in enumerate(lines[:-1]) if line in (CAUSE, CONTEXT)]
+    start = starts[-1] if starts else 0
+    if HEADER not in lines[start]:
+        return start
+    return next((at for at in range(start + 1, len(lines)) if lines[at][0] != " " and lines[at] != "[...]"), start)
 
 
 def _ends(lines: list[str]) -> list[str]:

@@ -93,7 +93,8 @@ def _count_in_flower(flower: HttpClient) -> int:
 def _require_that_flower_can_hear(flower: HttpClient) -> None:
     """Cut off from its broker, and for a while afterwards, Flower takes every worker for dead."""
     try:
-        _ask(flower, "/api/queues/length")
+        # Flower answers 404 for a kind of broker whose queues it cannot inspect, such as SQS.
+        _ask(flower, "/api/queues/length", may_be_missing=True)
     except SourceError as error:
         raise SourceError(f"Flower hears no worker and seems to have lost its broker: {error}") from error
     # A worker that answers a broadcast gets a new timestamp in the cache.
@@ -101,7 +102,7 @@ def _require_that_flower_can_hear(flower: HttpClient) -> None:
         raise SourceError(f"workers answer Flower at {flower.base_url}, but it gets no heartbeats from them")
 
 
-def _ask(flower: HttpClient, path: str) -> dict[str, Any]:
+def _ask(flower: HttpClient, path: str, *, may_be_missing: bool = False) -> dict[str, Any]:
     """No error quotes the body, which can hold the workers' configuration."""
     response = flower.request("GET", path)
     if response.status_code == requests.codes.unauthorized:
@@ -109,6 +110,8 @@ def _ask(flower: HttpClient, path: str) -> dict[str, Any]:
             f"{flower.base_url} answered 401: set workers.username and password to Flower's basic auth,"
             " or start Flower with FLOWER_UNAUTHENTICATED_API=true"
         )
+    if may_be_missing and response.status_code == requests.codes.not_found:
+        return {}
     if not response.ok:
         raise SourceError(f"{flower.base_url} answered {response.status_code}")
     try:

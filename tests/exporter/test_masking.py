@@ -1,6 +1,14 @@
+import logging
+import random
+import string
+
 import pytest
 
+from airflow_oncall.config import Config
+from airflow_oncall.logs import set_up_logging
+from exporter.errors import first_line
 from exporter.masking import mask_secrets
+from tests.support.recordings import FOLDER
 
 BEGIN_KEY = "-----BEGIN PRIVATE KEY-----"
 KEY_BODY = "MIIEvQIBADANBgkqhkiG9w0BAQEFAASCBKcwggSjAgEAAoIBAQC7VJTUt9Us8cKj"
@@ -52,18 +60,130 @@ def test_other_text_is_kept(text):
 
 def test_our_own_secrets_are_masked_in_any_place():
     secrets = {"hook-1234", "postgresql://u:p%40ssw0rd@h/d", "password", "x"}
-    assert mask_secrets("x hook-1234 p@ssw0rd password=other", secrets) == "x *** *** ***=***"
+    assert mask_secrets("x hook-1234 p@ssw0rd /p%40ssw0rd password=other", secrets) == "x *** *** /*** password=***"
 
 
-# A quadratic pattern would need hours for a megabyte, and run into the test's timeout.
+@pytest.mark.parametrize(
+    ("text", "masked"),
+    [
+        ("postgresql://airflow:airflow@h/airflow", "postgresql://airflow:***@h/airflow"),
+        ("login failed with airflow", "login failed with ***"),
+        ("connect('db', 'airflow')", "connect('db', '***')"),
+        ("tried airflow:airflow", "tried airflow:***"),
+        ('password authentication failed for user "airflow"', None),
+        ("/opt/airflow/dags: from airflow import DAG; airflow.exceptions.AirflowException", None),
+    ],
+)
+def test_a_stock_password_is_masked_where_it_could_be_one_and_not_given_away_by_gaps(text, masked):
+    assert mask_secrets(text, ["postgresql://airflow:airflow@db/airflow"]) == (masked or text)
+
+
+# Each holds a secret too short and plain to be caught by its looks.
+SPELLINGS = """
+Max retries exceeded with url: /services/T0123ABCD/B0123ABCD/plumjam (Caused by
+url: /api/webhooks/123456789/plumjam
+url: /hooks/plumjamplumjamplumjamplumj
+fatal: unable to access 'https://github_pat_11ABC_plumjam@github.com/o/r'
+https://plumjam0123456789abcdef:x-oauth-basic@github.com
+COPY t FROM 's3://b' ACCESS_KEY_ID 'a' SECRET_ACCESS_KEY 'plumjam'
+CREATE ROLE etl WITH PASSWORD 'it''s plumjam'
+alter role etl password $$plumjam$$
+'ALTER USER "etl" PASSWORD \\'plumjam\\''
+CREATE USER etl IDENTIFIED WITH caching_sha2_password BY 'plumjam'
+ALTER USER etl IDENTIFIED BY plumjam
+SET PASSWORD = PASSWORD('plumjam')
+mysqldump -h db -pplumjam shop
+mysql -uroot -p'a plumjam' shop
+Command '['mysqldump', '-u', 'etl', '-pplumjam']' returned
+sshpass -p plumjam ssh host
+docker login -u etl -p plumjam
+redis-cli -h cache -a plumjam ping
+sqlcmd -U sa -P plumjam
+sqlplus etl/plumjam@orcl
+curl -u user:plumjam https://h
+curl -sSu 'user:plumjam' https://h
+['curl', '--user', 'user:plumjam']
+requests.get(url, auth=("etl", "plumjam"))
+403 for url: https://h/v1?q=a&key=plumjam
+AIzaSyplumjamplumjamplumjamplumjamplumj
+{'name': 'DB_PASSWORD', 'value': 'plumjam'}
+{"value": "plumjam", "name": "DB_PASSWORD"}
+V1EnvVar(name='API_TOKEN', value='plumjam')
+{'ParameterKey': 'DbPassword', 'ParameterValue': 'plumjam'}
+<name>fs.s3a.secret.key</name><value>plumjam</value>
+<password>plumjam</password>
+.option("password", "plumjam")
+os.environ["DB_PASSWORD"] = "plumjam"
+--conf spark.hadoop.fs.s3a.secret.key=plumjam
+tool --aws-secret-access-key plumjam
+Cookie: theme=dark; session=plumjam
+""".strip().splitlines()
+MULTILINE = ["- name: DB_PASSWORD\n  value: plumjam", "{'name': 'DB_PASSWORD',\n      'value': 'plumjam',"]
+
+
+@pytest.mark.parametrize("text", SPELLINGS + MULTILINE)
+def test_each_spelling_of_a_secret(text):
+    assert "plumjam" not in mask_secrets(text)
+
+
+@pytest.mark.parametrize(
+    "text",
+    """
+asset_triggered__2026-01-05T03:00:00.123456+00:00_aB3dE5fG
+run 01a2ca23-05cc-7b64-bc2a-73e5fd7c1899 of 01ARZ3NDEKTSV4RRFFQ69G5FAV
+commit 9fceb02d0ae598e95dc970b74767f19372d61af8, ETag 9E107D9D372BB6826BD81D3542A419D6
+etl@sha256:e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855
+s3://Lake-EU/raw/Orders_V2/dt=2026-01-05/part-00000-3f2a9c1e-77b1-4c1d-9e0a-5b6c7d8e9f01-c000.snappy.parquet
+abfss://raw-landing-zone-for-orders@account.dfs.core.windows.net/a
+ssh://git@github.com/o/r
+/tmp/airflowtmp18572tsa/scriptq217nfbq
+ANALYTICS_PROD.DBT_STAGING.STG_SALESFORCE__OPPORTUNITY_LINE_ITEMS_V2
+dbo.FactInternetSalesReason2024Q1 and customerordersdaily2024snapshot
+org.apache.hadoop.fs.s3a.S3AFileSystem.getOrCreateDbIdForS3Key AWSS3V4SignerTypeFactory
+pod load-orders-x7k2p9qd-5d8f7c9b64-qz4lm, application_1700000000000_0042
+BigQuery job_a8Kq2LmZx9Pw4RtYv7Nc3HdEu5Gf failed, RequestId: a8Kq2LmZx9Pw4RtYv7Nc3HdEu5Gf
+Access denied for user 'etl'@'db' (using password: YES)
+secret "db-login" not found, unexpected token 'FROM', password_file: /run/db
+mysql -P 3306 --port=3306 -p shop
+mkdir -p out; psql -p5432; docker run -u 1000:1000 etl
+Done. PASS=12 WARN=0 ERROR=1
+""".strip().splitlines(),
+)
+def test_what_people_need_stays_readable(text):
+    assert mask_secrets(text) == text
+
+
+def test_nothing_is_masked_in_the_recorded_logs():
+    logs = [path.read_text() for path in FOLDER.glob("logs/*/*.log")]
+    assert logs
+    assert [mask_secrets(log, ["airflow"]) for log in logs] == logs
+
+
+@pytest.mark.parametrize("extra", ["", "+/", "-_"])
+def test_random_tokens_with_no_label_are_masked(extra):
+    generator = random.Random(7)
+    tokens = ["".join(generator.choices(string.ascii_letters + string.digits + extra, k=40)) for _ in range(300)]
+    assert sum(mask_secrets(f"refused {token}.") == "refused ***." for token in tokens) >= 0.97 * len(tokens)
+
+
+def test_logs_and_error_messages_are_masked_like_the_chat(capsys, monkeypatch):
+    assert first_line(OSError("curl -u etl:plumjam failed")) == "curl -u etl:*** failed"
+    monkeypatch.setattr(logging.root, "handlers", [])
+    set_up_logging(Config(hook_token="a-long-enough-hook-token"), logging.WARNING)
+    logging.getLogger("library").error("mysql -pplumjam a-long-enough-hook-token")
+    assert capsys.readouterr().err.endswith("mysql -p*** ***\n")
+
+
+# A quadratic pattern would need many minutes, and run into the test's timeout.
 @pytest.mark.parametrize(
     "piece",
     [
         *("://a:", "://", "password", "token=", 'pwd="', 'pwd=\\"', "token_", "a", " ", "bearer", "--a-", "eyJ-"),
-        *("xoxb-", "authorization:", "/bot1", BEGIN_KEY, BEGIN_KEY + " " * 500_000),
+        *("aB3", "ba", "mysql -p", "curl -u ", "value='", "secret '", "('a", "sk-", "https://", "identified by "),
+        *("xoxb-", "authorization:", "/bot1", BEGIN_KEY, BEGIN_KEY + " " * 100_000),
     ],
     ids=lambda piece: piece[:30],
 )
-def test_a_hostile_megabyte_is_masked_too(piece):
-    text = piece * (1_000_000 // len(piece)) + "\n. password=s3cret"
+def test_a_hostile_text_is_masked_too(piece):
+    text = piece * (200_000 // len(piece)) + "\n. password=s3cret"
     assert "s3cret" not in mask_secrets(text, {"a" * 40 + "b"})

@@ -3,6 +3,7 @@
 import ast
 import json
 import socket
+import subprocess
 import sys
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -257,3 +258,22 @@ def test_the_files_need_only_python_3_6_and_airflow(path):
     modules = [alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names]
     modules += [node.module for node in nodes if isinstance(node, ast.ImportFrom)]
     assert {name.partition(".")[0] for name in modules} <= {*sys.stdlib_module_names, "airflow", "oncall_callback"}
+
+
+def test_the_captured_output_of_a_subprocess_is_sent(service):
+    notify_oncall(context(exception=subprocess.CalledProcessError(1, "psql", stderr=b"FATAL: no role hunter2")))
+    assert sent(service)["traceback"].endswith("exit status 1.\nFATAL: no role ***")
+
+
+@pytest.mark.parametrize("version", ["2.11.2", "3.3.2"])
+def test_an_exit_is_sent_with_the_last_whole_lines_of_the_log(service, airflow, monkeypatch, tmp_path, version):
+    airflow(version)
+    path = tmp_path / f"dag_id=etl/run_id={RUN_ID}/task_id=validate/attempt=1.log"
+    path.parent.mkdir(parents=True)
+    path.write_text("x" * 200_000 + "\nno role hunter2\n")
+    conf = SimpleNamespace(get=lambda *key: {("logging", "base_log_folder"): tmp_path}[key])
+    monkeypatch.setitem(sys.modules, "airflow.configuration", SimpleNamespace(conf=conf))
+    task_handler = SimpleNamespace(handler=SimpleNamespace(baseFilename=path))
+    monkeypatch.setattr(oncall_callback.log, "handlers", [task_handler] if version < "3" else [])
+    notify_oncall(context(exception=SystemExit(3)))
+    assert sent(service)["log"] == "no role ***\n"

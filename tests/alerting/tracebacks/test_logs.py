@@ -4,6 +4,7 @@ import pytest
 from flask import Flask, request
 from werkzeug.serving import make_server
 
+from airflow_oncall.doctor.tracebacks import check_tracebacks
 from alerting.settings import TracebackSettings
 from alerting.tracebacks.log_text import failure_in_log
 from alerting.tracebacks.logs import TAIL_BYTES, read_log
@@ -26,9 +27,16 @@ def api():
     app = Flask(__name__)
     app.answering = threading.Event()
     app.answering.set()
+    app.mapped_on_2_3 = 0
 
     def log(release, dag_id, run_id, task_id, number):
         app.answering.wait()
+        if app.mapped_on_2_3:
+            if "map_index" in request.args:
+                return {"detail": "Extra query parameter(s) map_index not in spec"}, 400
+            return recorded_log(release, task_id) if app.mapped_on_2_3 == 1 else ("", 500)
+        if task_id == "none":
+            return {"detail": "TaskInstance not found"}, 404
         if task_id == "process" and (run_id, request.args.get("map_index")) != (MAPPED.run_id, "1"):
             return "", 404
         return "earlier line\n" * 100_000 + recorded_log(release, task_id)
@@ -68,8 +76,8 @@ def test_each_layout_is_found_and_only_the_end_of_a_huge_log_is_read(tmp_path, r
         file.write("\n" + recorded_log(recorded, attempt.task_id))
 
     text = read_log(TracebackSettings(log_dir=tmp_path), Release.V3, attempt)
-    assert len(text) == TAIL_BYTES
-    assert failure_in_log(text).endswith(("row 17 has no currency", "b.csv is truncated"))
+    assert 0 < len(text) <= TAIL_BYTES
+    assert failure_in_log(text).error.endswith(("row 17 has no currency", "b.csv is truncated"))
 
 
 @pytest.mark.parametrize("dag_id", ["../outside", "{folder}/outside", "link"])
@@ -86,11 +94,51 @@ def test_an_id_does_not_lead_out_of_the_folder(tmp_path, dag_id):
 def test_the_rest_api(api, release):
     settings = TracebackSettings(**api.settings)
     text = read_log(settings, release, MAPPED)
-    assert len(text) == TAIL_BYTES
-    assert failure_in_log(text).endswith("RuntimeError: b.csv is truncated")
+    assert TAIL_BYTES - 20 < len(text) <= TAIL_BYTES
+    assert failure_in_log(text).error.endswith("RuntimeError: b.csv is truncated")
     assert read_log(settings, release, MAPPED._replace(map_index=2)) == ""
     with pytest.raises(SourceError, match="answered 401"):
         read_log(TracebackSettings(**api.settings | {"password": "wrong"}), release, MAPPED)
+
+
+def test_the_api_of_2_3_serves_a_mapped_task_only_if_it_has_one_instance(api):
+    settings = TracebackSettings(**api.settings)
+    api.mapped_on_2_3 = 1
+    assert "b.csv is truncated" in read_log(settings, Release.V2_3, MAPPED._replace(map_index=0))
+    api.mapped_on_2_3 = 2
+    for index in (0, 1):
+        with pytest.raises(SourceError, match=r"only from Airflow 2\.4 on: set tracebacks\.log_dir"):
+            read_log(settings, Release.V2_3, MAPPED._replace(map_index=index))
+
+
+@pytest.mark.parametrize("release", [Release.V2_3, Release.V3])
+def test_doctor_names_a_wrong_password_and_a_wrong_address(api, release):
+    def finding(**spoilt):
+        [found] = check_tracebacks(TracebackSettings(**api.settings | spoilt), release)
+        return found
+
+    assert finding().level == "ok"
+    refused = finding(password="wrong")
+    assert (refused.level, "401" in refused.text, "tracebacks.password" in refused.remedy) == ("FAIL", True, True)
+    assert finding(api_url=api.settings["api_url"] + "/home").level == "FAIL"
+
+
+@pytest.mark.parametrize("recorded", ["1.10.15", "3.3.2"])
+def test_doctor_names_a_folder_with_no_logs_or_with_unreadable_ones(tmp_path, monkeypatch, recorded):
+    def level():
+        [found] = check_tracebacks(TracebackSettings(log_dir=tmp_path), None)
+        return found.level
+
+    def refuse(path, *_):
+        raise PermissionError(13, "Permission denied", str(path))
+
+    assert level() == "warn"
+    lay_out_log(tmp_path, recorded, "validate", "etl", "manual__1", DATE)
+    assert level() == "ok"
+    # File modes do not stop root, whom CI runs as.
+    with monkeypatch.context() as patch:
+        patch.setattr(type(tmp_path), "open", refuse)
+        assert level() == "FAIL"
 
 
 def test_a_slow_log_server_holds_up_no_mention(channel, api):

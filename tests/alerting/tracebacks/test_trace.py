@@ -19,7 +19,7 @@ def printed(error):
 
 @pytest.mark.parametrize("release", RELEASES)
 def test_a_recorded_log_gives_the_chain_without_airflows_own_frames(release):
-    trace = make_trace(failure_in_log(recorded_log(release, "validate")), ())
+    trace = failure_in_log(recorded_log(release, "validate")).trace(())
     lines = trace.text.splitlines()
     assert trace.headline == lines[-1] == "ValueError: row 17 has no currency"
     assert lines[lines.index("KeyError: 'currency'") + 1].startswith("The above exception was the direct cause")
@@ -28,7 +28,7 @@ def test_a_recorded_log_gives_the_chain_without_airflows_own_frames(release):
 
 
 def test_the_frame_that_raised_is_kept_though_it_is_airflows():
-    trace = make_trace(failure_in_log(recorded_log("1.10.15", "too_slow")), ())
+    trace = failure_in_log(recorded_log("1.10.15", "too_slow")).trace(())
     assert trace.headline == "airflow.exceptions.AirflowTaskTimeout: Timeout, PID: 28742"
     assert "in handle_timeout" in trace.text
 
@@ -38,7 +38,7 @@ def test_the_frame_that_raised_is_kept_though_it_is_airflows():
 )
 def test_the_log_of_a_killed_task_gives_the_signal_and_not_an_error_that_it_survived(release, says):
     survived = "[2026-12-31 03:00:00] {a.py:1} ERROR - retrying\n" + printed(OSError("once"))
-    trace = make_trace(failure_in_log(survived + recorded_log(release, "kill_task")), ())
+    trace = failure_in_log(survived + recorded_log(release, "kill_task")).trace(())
     assert trace.headline.endswith(says)
     assert trace.text == ""
 

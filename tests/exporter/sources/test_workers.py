@@ -176,3 +176,14 @@ def test_another_server_is_not_taken_for_flower(engine):
 def test_mistakes_in_the_config_are_named(given, message):
     with pytest.raises(ConfigError, match=message):
         WorkersSource(validate(WorkersSettings, given, "config"), None)
+
+
+def test_a_broker_that_flower_cannot_inspect_is_not_a_lost_one(monkeypatch):
+    def request(_client, _method, path):
+        response = requests.Response()
+        response.status_code = 404 if path == "/api/queues/length" else 200
+        response._content = b'{"worker-1": false}'
+        return response
+
+    monkeypatch.setattr(workers_module.HttpClient, "request", request)
+    assert WorkersSource(WorkersSettings(flower_url="http://127.0.0.1", refresh="0.01s"), None).read() == 0

@@ -1,0 +1,45 @@
+"""Whether a failed task's log could be read."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from airflow_oncall.doctor.findings import Finding, Level, attempt
+from alerting.settings import TracebackSettings
+from alerting.tracebacks.logs import check_api
+from exporter.errors import first_line
+from exporter.model.facts import Release
+
+# Where tasks log: from Airflow 2.3 on, and before.
+_LAYOUTS = ("dag_id=*/run_id=*/task_id=*/**/attempt=*.log", "*/*/????-??-??T*/*.log")
+
+
+def check_tracebacks(settings: TracebackSettings, release: Release | None) -> Iterator[Finding]:
+    """`release` is None if Airflow's database cannot be read."""
+    if settings.log_dir:
+        yield _folder(settings.log_dir)
+    if settings.api_url and release is None:
+        yield Finding(Level.WARN, "tracebacks", "api_url goes unchecked while Airflow's release is unknown")
+    elif settings.api_url and release is Release.V1_10:
+        yield Finding(Level.FAIL, "tracebacks", "Airflow 1.10 has no API for logs", "set tracebacks.log_dir instead")
+    elif (url := settings.api_url) and release:
+        remedy = (
+            "check tracebacks.api_url, and tracebacks.username and tracebacks.password or tracebacks.token;"
+            " Airflow 2 needs basic_auth among its auth_backends"
+        )
+        yield attempt("tracebacks", lambda: check_api(url, settings, release), remedy)
+
+
+def _folder(folder: Path) -> Finding:
+    try:
+        # A glob passes over what it may not read.
+        for child in folder.iterdir():
+            if child.name.startswith("dag_id="):
+                next(child.iterdir(), None)
+        log = next((path for layout in _LAYOUTS for path in folder.glob(layout)), None)
+        if log:
+            log.open("rb").close()
+            return Finding(Level.OK, "tracebacks", f"task logs in {folder} can be read")
+    except OSError as error:
+        return Finding(Level.FAIL, "tracebacks", first_line(error), "let this user read all of tracebacks.log_dir")
+    remedy = "set tracebacks.log_dir to Airflow's base_log_folder; a changed log_filename_template needs api_url"
+    return Finding(Level.WARN, "tracebacks", f"there is no task log in {folder}", remedy)

@@ -1,0 +1,153 @@
+"""The real reason behind an exit code, and which errors count as the same."""
+
+import pytest
+
+from alerting.tracebacks.callback import Callback
+from alerting.tracebacks.log_text import failure_in_log
+from alerting.tracebacks.trace import HEADER, Trace, make_trace
+from tests.support.recordings import RELEASES
+from tests.support.task_logs import recorded_log
+
+NO_COLUMN = 'column "amount_eur" does not exist'
+BASH = "Bash command failed. The command returned a non-zero exit code 1."
+
+
+def recorded(release, task_id, secrets=()):
+    return failure_in_log(recorded_log(release, task_id)).trace(secrets)
+
+
+def raised(message):
+    frame = '  File "/venv/site-packages/airflow/operator.py", line 1, in execute'
+    return f"{HEADER}\n{frame}\nairflow.exceptions.AirflowException: {message}"
+
+
+def logged(output, message):
+    lines = [f"[2026-01-05T03:00:00] {{operator.py:1}} INFO - {line}" for line in output]
+    lines.append(f"[2026-01-05T03:00:01] {{taskinstance.py:1}} ERROR - Task failed with exception\n{raised(message)}")
+    return failure_in_log("\n".join(lines)).trace(())
+
+
+@pytest.mark.parametrize("release", RELEASES)
+def test_dbt_and_a_script_give_their_own_error(release):
+    dbt = recorded(release, "dbt")
+    assert (dbt.headline, dbt.complete) == (NO_COLUMN, True)
+    assert "model revenue" in dbt.text
+    assert dbt.text.count("Bash command failed") == 1
+    assert "\x1b" not in dbt.text
+    assert recorded(release, "script").headline.startswith("json.decoder.JSONDecodeError: Expecting property name")
+
+
+@pytest.mark.parametrize("release", ["2.11.2", "3.3.2"])
+def test_a_shell_command_an_exit_a_group_and_a_triggered_dag(release):
+    assert recorded(release, "copy").headline == "cp: cannot stat '/data/a.csv': No such file or directory"
+    assert recorded(release, "exit").headline == "SystemExit: 3"
+    assert recorded(release, "group").text.splitlines()[-3:] == [
+        "ExceptionGroup: two loads failed (2 sub-exceptions)",
+        "- KeyError: 'currency'",
+        "- FileNotFoundError: [Errno 2] No such file or directory: '/data/b.csv'",
+    ]
+    assert "child" in recorded(release, "trigger").headline
+
+
+@pytest.mark.parametrize("release", RELEASES)
+def test_a_database_password_of_airflow_changes_nothing_in_a_traceback(release):
+    assert recorded(release, "validate", ["postgresql://airflow:airflow@db/airflow"]) == recorded(release, "validate")
+
+
+# The messages are worded as the Kubernetes and Spark providers' source words them.
+POD = (
+    "Pod load-x7k2p9qd returned a failure.\nremote_pod: {'env': [{'name': 'A', 'value': 'private'}],\n 'reason': '%s'}"
+)
+SPARK = "Cannot execute: spark-submit --master yarn job.py. Error code is: 1."
+SPARK_OUTPUT = [
+    'Exception in thread "main" org.apache.spark.SparkException: Job aborted',
+    *["\tat org.apache.spark.Job.run(Job.scala:1)"] * 80,
+    "Caused by: java.io.FileNotFoundException: /data/a.csv",
+    "26/01/05 03:00:00 ERROR Utils: Uncaught exception in thread shutdown",
+    "26/01/05 03:00:00 INFO ShutdownHookManager: Shutdown hook called",
+]
+
+
+@pytest.mark.parametrize(
+    ("output", "message", "headline"),
+    [
+        (["[base] KeyError: 'currency'", "Deleting pod: load"], POD % "Error", "KeyError: 'currency'"),
+        (["[base] loading"], POD % "OOMKilled", "The pod ended with OOMKilled"),
+        (SPARK_OUTPUT, SPARK, "java.io.FileNotFoundException: /data/a.csv"),
+        ([], "\n".join([SPARK, "Last spark-submit output:", HEADER, '  File "job.py"', "KeyError: 1"]), "KeyError: 1"),
+        (
+            ["psql: error: password=plumjam refused"],
+            "SSH operator error: exit status = 2",
+            "psql: error: password=*** refused",
+        ),
+        (["03:00:00  Failure in test unique_id (a.yml)", "Got 3 results"], BASH, "Failure in test unique_id (a.yml)"),
+        (["ERROR: survived"], "no rows for today", "airflow.exceptions.AirflowException: no rows for today"),
+    ],
+)
+def test_other_programs(output, message, headline):
+    trace = logged(output, message)
+    assert trace.headline == headline
+    assert "private" not in trace.text
+
+
+def test_output_that_names_no_error_is_shown_but_proves_no_common_cause():
+    trace = logged(["/home/airflow/.bashrc: line 2: pyenv: command not found", "3 files are missing"], BASH)
+    assert trace.text.splitlines()[0] == "3 files are missing"
+    assert (trace.headline.endswith(BASH), trace.signature, trace.complete) == (True, None, True)
+
+
+def test_a_callback_is_complete_only_if_the_log_cannot_know_better():
+    def traces(**sent):
+        return list(Callback(dag_id="etl", run_id="1", task_id="dbt", **sent).traces(()).values())
+
+    assert traces(traceback=raised("no rows"))[0].complete
+    assert not traces(traceback=raised(BASH))[0].complete
+    [trace] = traces(traceback=raised(BASH), log=recorded_log("3.3.2", "dbt"))
+    assert (trace.headline, trace.complete) == (NO_COLUMN, True)
+    assert traces(log=recorded_log("2.11.2", "exit"))[0].headline == "SystemExit: 3"
+    assert traces(log="[2026-01-05] {a.py:1} ERROR - retrying\n" + raised("survived")) == []
+
+
+def test_a_trace_stored_by_0_1_0_loads():
+    trace = Trace.model_validate_json('{"headline": "KeyError: \'currency\'", "text": "..."}')
+    assert (trace.complete, trace.signature) == (True, "KeyError: 'currency'")
+
+
+def signature(headline):
+    return make_trace(headline, ()).signature
+
+
+@pytest.mark.parametrize(
+    ("template", "one", "other"),
+    [
+        ("OperationalError: connection to server at db, port {} failed: timeout expired", "5432", "6432"),
+        (
+            "LockError: query {} holds orders",
+            "01a2ca23-05cc-7b64-bc2a-73e5fd7c1899",
+            "ffa2ca23-aaaa-7b64-bc2a-abcdefabcdef",
+        ),
+        ("OSError: no export for {}", "manual__2026-01-05T03:00:00+00:00", "scheduled__2026-01-06T04:00:00.12+00:00"),
+        ("OSError: No space left on device: '/tmp/{}/a'", "tmpab_cdefg", "tmpx81kq0zz"),
+        ("DeadlockDetected: process waits for {} in orders_2026", "9fceb02d", "a77b1c03"),
+    ],
+)
+def test_errors_that_differ_in_ids_and_numbers_share_a_signature(template, one, other):
+    assert signature(template.format(one)) == signature(template.format(other)) is not None
+
+
+@pytest.mark.parametrize(("one", "other"), [("orders", "payments"), ("db1", "db2")])
+def test_errors_about_different_things_do_not(one, other):
+    assert signature(f"OSError: cannot reach {one}") != signature(f"OSError: cannot reach {other}")
+
+
+@pytest.mark.parametrize(
+    "headline",
+    [
+        *(BASH, SPARK, "SystemExit: 3", "AssertionError", "KeyError: 0", "RuntimeError: Job failed", ""),
+        *("TimeoutError: timed out", "AirflowTaskTimeout: Timeout, PID: 1", "Task exited with return code -9"),
+        *("Process terminated by signal SIGKILL", "ZeroDivisionError: division by zero", "MemoryError"),
+        "TypeError: 'NoneType' object is not subscriptable",
+    ],
+)
+def test_a_generic_error_has_no_signature(headline):
+    assert signature(headline) is None
