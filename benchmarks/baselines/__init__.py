@@ -1,1 +1,1 @@
-"""How well slow runs are told from ordinary ones, on simulated DAGs. Run: python -m benchmarks.baselines"""
+"""How well slow runs are told from ordinary ones, on simulated or real runs. Run: python -m benchmarks.baselines"""

@@ -1,7 +1,7 @@
 """How far off the expected finish is at a run's halfway point, on simulated DAGs with tasks and edges."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from random import Random
 from typing import NamedTuple
 
@@ -11,6 +11,7 @@ from exporter.model.retention import retained, runs_with_tasks
 from exporter.settings import DAY, MINUTE
 from exporter.verdicts.thresholds import Thresholds
 from exporter.verdicts.timing.dag_timing import DagTiming
+from exporter.verdicts.timing.model import RunningRun
 
 TASKS = 12
 TASK_NOISE = 0.15
@@ -40,42 +41,59 @@ class _Pipeline(NamedTuple):
         return Structure(downstream, frozenset(name for name, children in downstream.items() if not children))
 
 
+class _Trial(NamedTuple):
+    case: str
+    structure: Structure
+    past: Mapping[Run, tuple[Task, ...]]
+    run: Run
+    tasks: tuple[Task, ...]
+
+    def after(self, elapsed: float, edges: bool = True) -> RunningRun:
+        now = self.run.due + elapsed
+        runs = retained([self.run._replace(state="running", ended=None), *self.past], now)
+        detailed = runs_with_tasks(runs, now)
+        known = {each.id: its_tasks for each, its_tasks in self.past.items() if each.id in detailed}
+        known[self.run.id] = tuple(_as_of(task, now) for task in self.tasks)
+        facts = DagFacts(new_dag(DAY), runs, known, self.structure if edges else None)
+        return DagTiming(facts, Thresholds()).timing(now).running[0]
+
+
 def forecast_errors(seed: int, dags: int) -> dict[tuple[str, str], list[float]]:
     """By case and method: each error as a share of the run's true duration."""
     errors = defaultdict(list)
+    for trial in _trials(seed, dags):
+        start, seconds = trial.run.due, trial.run.duration or 0
+        with_edges, without = trial.after(seconds / 2), trial.after(seconds / 2, edges=False)
+        forecasts = with_edges.expected_finish, without.expected_finish, start + (with_edges.usual or 0)
+        for method, forecast in zip(METHODS, forecasts, strict=True):
+            errors[trial.case, method].append(abs((forecast or 0) - start - seconds) / seconds)
+    return errors
+
+
+def ranges_held(seed: int, dags: int) -> dict[str, list[bool]]:
+    """By case: for each run that reached its limit, whether it ended within the range given then."""
+    held = defaultdict(list)
+    for trial in _trials(seed, dags):
+        limit, seconds = trial.after(0).limit, trial.run.duration or 0
+        if seconds > limit and (span := trial.after(limit).finish_range):
+            held[trial.case].append(span.earliest <= trial.run.due + seconds <= span.latest)
+    return held
+
+
+def _trials(seed: int, dags: int) -> Iterator[_Trial]:
     for number in range(dags):
         random = Random(f"{seed} forecast {number}")
         pipeline = _pipeline(random)
         past = dict(pipeline.execute(day, {}, random) for day in range(HISTORY_DAYS))
         one_task = {random.choice(list(pipeline.levels)): next(iter(past)).duration or 0}
         for case, extra in zip(CASES, ({}, one_task, pipeline.levels), strict=True):
-            run, tasks = pipeline.execute(HISTORY_DAYS, extra, random)
-            for method, error in zip(METHODS, _halfway_errors(pipeline, past, run, tasks), strict=True):
-                errors[case, method].append(error)
-    return errors
+            yield _Trial(case, pipeline.structure, past, *pipeline.execute(HISTORY_DAYS, extra, random))
 
 
 def _pipeline(random: Random) -> _Pipeline:
     names = [f"task_{number:02}" for number in range(TASKS)]
     upstream = {name: random.sample(names[:at], min(at, random.randint(1, 2))) for at, name in enumerate(names)}
     return _Pipeline(upstream, {name: 5 * MINUTE * random.lognormvariate(0, 0.8) for name in names})
-
-
-def _halfway_errors(
-    pipeline: _Pipeline, past: Mapping[Run, tuple[Task, ...]], run: Run, tasks: tuple[Task, ...]
-) -> list[float]:
-    seconds = run.duration or 0
-    now = run.due + seconds / 2
-    runs = retained([run._replace(state="running", ended=None), *past], now)
-    detailed = runs_with_tasks(runs, now)
-    known = {each.id: its_tasks for each, its_tasks in past.items() if each.id in detailed}
-    known[run.id] = tuple(_as_of(task, now) for task in tasks)
-    with_edges, without = (
-        DagTiming(DagFacts(new_dag(DAY), runs, known, structure), Thresholds()).timing(now).running[0]
-        for structure in (pipeline.structure, None)
-    )
-    forecasts = with_edges.expected_finish, without.expected_finish, run.due + (with_edges.usual or 0)
-    return [abs((forecast or 0) - run.due - seconds) / seconds for forecast in forecasts]
 
 
 def _as_of(task: Task, now: float) -> Task:

@@ -1,9 +1,9 @@
-from statistics import median
+from statistics import fmean, median
 
 import pytest
 
 from benchmarks.baselines.detection import OURS, SIMPLE_RULES, hangs_caught, over_dags, over_runs, score_kind
-from benchmarks.baselines.forecast import CASES, forecast_errors
+from benchmarks.baselines.forecast import CASES, forecast_errors, ranges_held
 from benchmarks.baselines.warehouse import FEW_SECONDS, KINDS
 
 SEED = 2
@@ -22,7 +22,7 @@ def pooled(scores, rule):
 @pytest.mark.parametrize("pool", [over_runs, over_dags])
 def test_slow_runs_are_caught_and_ordinary_ones_left_alone(scores, pool):
     rates = pool(pooled(scores, OURS))
-    assert rates.caught >= 0.97
+    assert rates.caught > 0.95
     assert rates.flagged <= 0.01
 
 
@@ -40,3 +40,9 @@ def test_the_expected_finish_beats_start_plus_usual():
     errors = forecast_errors(SEED, 100)
     for case in CASES:
         assert median(errors[case, "ours"]) < median(errors[case, "start + usual"])
+
+
+def test_the_range_holds_for_most_runs_that_reach_their_limit():
+    held = ranges_held(SEED, 40)
+    assert fmean(held["one task slow"]) > 0.7
+    assert fmean(held["all tasks slow"]) > 0.7

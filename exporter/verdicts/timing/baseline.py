@@ -12,7 +12,7 @@ from typing import NamedTuple
 from exporter.settings import DAY, HOUR, UTC
 from exporter.verdicts.thresholds import Thresholds
 from exporter.verdicts.timing.model import Baseline, StepUp
-from exporter.verdicts.timing.step_up import find_step_up
+from exporter.verdicts.timing.step_up import LEAST_RUNS, find_step_up
 
 SETTLED_RUNS = 20
 RECENT_RUNS = 5
@@ -135,7 +135,8 @@ class History:
             with_limit(step.before, spread, self._thresholds).limit, self._thresholds.slower_ratio * step.before
         )
         first = len(self._seconds) - step.runs
-        return step if min(step.after, latest) > least and not self._was_heavy(first, spread) else None
+        lowest = min(step.after, latest, *self._seconds[first : first + LEAST_RUNS])
+        return step if lowest > least and not self._was_heavy(first, spread) else None
 
     def _possible_step(self, count: int, spread: float) -> float:
         """The level that a slow last run may have begun. Where slow runs have been one-offs, it takes two."""

@@ -20,9 +20,11 @@ def replay(dag: Dag, history: Iterable[Run], wanted: Iterable[Run], thresholds: 
     """Yields the `wanted` runs, which are finished, in the order of their starts."""
     to_come = sorted(((run.ended, run.id, run) for run in history if run.finished and run.ended), reverse=True)
     held: tuple[Run, ...] = ()
+    dag_timing = None
     for started, _, run in sorted((run.started, run.id, run) for run in wanted if run.started):
         ended = []
         while to_come and to_come[-1][0] < started:
             ended.append(to_come.pop()[2])
         held = retained([*ended, *held], started)
-        yield Replayed(run, held, DagTiming(DagFacts(dag, held, {}), thresholds))
+        dag_timing = DagTiming(DagFacts(dag, held, {}), thresholds, dag_timing)
+        yield Replayed(run, held, dag_timing)
