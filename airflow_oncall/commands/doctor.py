@@ -11,6 +11,7 @@ from airflow_oncall.doctor.database import check_database
 from airflow_oncall.doctor.findings import Finding, Level
 from airflow_oncall.doctor.notifications import check_chat, check_grafana, check_rota
 from airflow_oncall.doctor.sources import check_sources
+from airflow_oncall.doctor.tracebacks import check_tracebacks
 from airflow_oncall.logs import set_up_logging
 from airflow_oncall.terminal import plain
 from airflow_oncall.wiring import read_once
@@ -24,7 +25,10 @@ def examine(config: Config) -> Iterator[Finding]:
     yield from database
     # Without the database, these two could only fail for the same reason.
     moot = ("airflow", "statsd") if database[-1].level is Level.FAIL else ()
-    yield from (finding for finding in check_sources(config, read_once(config)) if finding.subject not in moot)
+    snapshot = read_once(config)
+    yield from (finding for finding in check_sources(config, snapshot) if finding.subject not in moot)
+    airflow = snapshot.airflow.value
+    yield from check_tracebacks(config.tracebacks, airflow.links.release if airflow else None)
     yield from check_rota(config)
     yield from check_chat(config)
     yield from check_grafana(config)

@@ -34,7 +34,9 @@ def _paths(attempt: Attempt) -> list[str]:
     """Both layouts are tried, because runs keep theirs when Airflow is upgraded."""
     mapped = f"map_index={attempt.map_index}/" if attempt.map_index >= 0 else ""
     task_folder = f"dag_id={attempt.dag_id}/run_id={attempt.run_id}/task_id={attempt.task_id}"
+    in_loop = [f"{task_folder}/pass={attempt.region_position}/attempt={attempt.try_number}.log"]
     return [
+        *(in_loop if attempt.in_loop else []),
         f"{task_folder}/{mapped}attempt={attempt.try_number}.log",
         f"{attempt.dag_id}/{attempt.task_id}/{attempt.execution_date}/{attempt.try_number}.log",
     ]
@@ -85,6 +87,8 @@ def _request_log(url: str, settings: TracebackSettings, release: Release, attemp
     dag, run, task = (quote(part, safe="") for part in (attempt.dag_id, attempt.run_id, attempt.task_id))
     path = f"/api/{'v2' if v3 else 'v1'}/dags/{dag}/dagRuns/{run}/taskInstances/{task}/logs/{attempt.try_number}"
     query = {"full_content": "true"} | ({"map_index": str(attempt.map_index)} if attempt.map_index >= 0 else {})
+    if attempt.in_loop:
+        query |= {"region_id": str(attempt.region_id), "region_index": str(attempt.region_position)}
     headers = {"Accept": "application/x-ndjson" if v3 else "text/plain"}
     if v3 and settings.password:
         # Airflow 3 takes no basic auth.

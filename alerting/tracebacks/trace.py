@@ -42,6 +42,13 @@ class Attempt(NamedTuple):
     map_index: int
     try_number: int
     execution_date: str
+    region_id: str | None = None
+    region_position: int = 0
+    """With the id, `Task.region`. It tells apart the passes of a loop."""
+
+    @property
+    def in_loop(self) -> bool:
+        return self.region_id is not None and self.map_index < 0
 
     @property
     def keys(self) -> list[str]:

@@ -101,6 +101,14 @@ def test_the_rest_api(api, release):
         read_log(TracebackSettings(**api.settings | {"password": "wrong"}), release, MAPPED)
 
 
+def test_a_pass_of_a_loop_has_its_own_log(tmp_path):
+    path = tmp_path / "dag_id=looped/run_id=recorded/task_id=fit.refine/pass=1/attempt=1.log"
+    path.parent.mkdir(parents=True)
+    path.write_text("second pass")
+    attempt = Attempt("looped", "recorded", "fit.refine", -1, 1, DATE, "a-region", 1)
+    assert read_log(TracebackSettings(log_dir=tmp_path), Release.V3, attempt) == "second pass"
+
+
 def test_the_api_of_2_3_serves_a_mapped_task_only_if_it_has_one_instance(api):
     settings = TracebackSettings(**api.settings)
     api.mapped_on_2_3 = 1
