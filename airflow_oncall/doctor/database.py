@@ -9,18 +9,20 @@ from sqlalchemy import Connection, text
 
 from airflow_oncall.doctor.findings import Finding, Level, attempt
 from exporter.errors import SourceError
+from exporter.model.facts import Release
 from exporter.settings import MINUTE
 from exporter.sources.airflow.queries import Queries
 from exporter.sources.airflow.schema import OPTIONAL_TABLES, REQUIRED_TABLES, Schema, table_exists
 from exporter.sources.airflow.settings import AirflowSettings
 from exporter.sources.airflow.unix_time import database_time
 from exporter.sources.database import Database
+from exporter.sources.replica import mysql_delays
 from exporter.words import duration
 
 _ROLE_SCRIPTS = "deploy/reader-role.sql (on MySQL, deploy/reader-role-mysql.sql)"
 _WRITABLE_TABLE = text("""
     SELECT min(relname) FROM pg_class
-    WHERE relkind = 'r' AND relnamespace = current_schema()::regnamespace
+    WHERE relkind = 'r' AND relnamespace = quote_ident(current_schema())::regnamespace
       AND has_table_privilege(oid, 'INSERT, UPDATE, DELETE, TRUNCATE')
 """)
 _MYSQL_WRITE_GRANT = re.compile(r"GRANT .*?\b(ALL PRIVILEGES|INSERT|UPDATE|DELETE|DROP|ALTER)\b.*? ON ")
@@ -29,7 +31,7 @@ _MYSQL_WRITE_GRANT = re.compile(r"GRANT .*?\b(ALL PRIVILEGES|INSERT|UPDATE|DELET
 def check_database(settings: AirflowSettings) -> Iterator[Finding]:
     """Stops at the first failure, since the later checks would only repeat it."""
     with closing(Database(settings.database_url, settings.timeout)) as database:
-        for check in (_connection, _grants, _version, _write_access, _clock):
+        for check in (_connection, _grants, _version, _write_access, _replica, _clock):
             yield (finding := check(database))
             if finding.level is Level.FAIL:
                 return
@@ -65,7 +67,10 @@ def _grants(database: Database) -> Finding:
 def _version(database: Database) -> Finding:
     def detect() -> str:
         with database.reading() as connection:
-            return f"Airflow {Queries(Schema.probe(connection)).schema.release}"
+            schema = Queries(Schema.probe(connection)).schema
+        if schema.revision or schema.release is not Release.V3:
+            return f"Airflow {schema.release}"
+        return f"Airflow {schema.release}; with SELECT on alembic_version, an untested release is noticed more surely"
 
     remedy = "use the database and search_path of Airflow's own sql_alchemy_conn; versions 1.10, 2 and 3 are supported"
     return attempt("version", detect, remedy)
@@ -85,6 +90,16 @@ def _write_access(database: Database) -> Finding:
         if writable := _what_is_writable(connection):
             return Finding(Level.WARN, "role", f"the role {writable}", f"use one that only reads: {_ROLE_SCRIPTS}")
     return Finding(Level.OK, "role", "cannot write")
+
+
+def _replica(database: Database) -> Finding:
+    with database.reading() as connection:
+        if connection.dialect.name != "mysql" or mysql_delays(connection) is not None:
+            return Finding(Level.OK, "replica", "if this is one, its lag is watched")
+        if not connection.scalar(text("SELECT @@read_only")):
+            return Finding(Level.OK, "replica", "the server takes writes, so it does not seem to be one")
+    remedy = "grant SLAVE MONITOR (MariaDB) or REPLICATION CLIENT (MySQL), as in deploy/reader-role-mysql.sql"
+    return Finding(Level.WARN, "replica", "this seems to be one, and we may not ask for its lag", remedy)
 
 
 def _clock(database: Database) -> Finding:

@@ -1,5 +1,6 @@
 """What one real read of each source shows about the set-up."""
 
+import difflib
 from collections.abc import Iterator
 from statistics import median
 
@@ -48,8 +49,21 @@ def _airflow(config: Config, airflow: AirflowVerdicts) -> Iterator[Finding]:
         yield Finding(Level.WARN, "airflow", "no DAG is serialized, so there are no edges", remedy)
     else:
         yield Finding(Level.OK, "airflow", f"read {count(len(airflow.dags), 'DAG')}")
+    yield from _idle_overrides(config, airflow)
     if not config.require_airflow().ui_url:
         yield Finding(Level.WARN, "links", "rows and messages cannot link to Airflow", "set airflow.ui_url")
+
+
+def _idle_overrides(config: Config, airflow: AirflowVerdicts) -> Iterator[Finding]:
+    dags = [verdict.dag for verdict in airflow.dags.values()]
+    for entry in config.verdicts.dags:
+        if dags and not any(map(entry.covers, dags)):
+            written = " with ".join(f"{key} {value!r}" for key in ("match", "tag") if (value := getattr(entry, key)))
+            names = {tag for dag in dags for tag in dag.tags} if entry.tag else airflow.dags
+            typed = entry.tag or entry.match or ""
+            near = difflib.get_close_matches(typed, set(names) - {typed}, n=1)
+            remedy = f"did you mean {near[0]}?" if near else "correct or remove the entry"
+            yield Finding(Level.WARN, "verdicts", f"in verdicts.dags, {written} covers no DAG", remedy)
 
 
 def _statsd(statsd: StatsdVerdicts) -> Iterator[Finding]:

@@ -94,6 +94,14 @@ FAULTS = {
         lambda s: s.airflow.execute("DELETE FROM serialized_dag"),
         ("warn", "airflow", "no DAG is serialized"),
     ),
+    "a tag that matches nothing": (
+        lambda s: s.config.update(verdicts={"dags": [{"tag": "ETL"}, {"tag": "teir1", "overdue_after": "1h"}]}),
+        ("warn", "verdicts", "tag 'teir1' covers no DAG"),
+    ),
+    "a pattern that matches nothing": (
+        lambda s: s.config.update(verdicts={"dags": [{"match": "etl_*"}, {"match": "elt_*"}]}),
+        ("warn", "verdicts", "match 'elt_*' covers no DAG"),
+    ),
     "no links": (lambda s: s.set("airflow", ui_url=None), ("warn", "links", "cannot link")),
     "statsd unreachable": (
         lambda s: (
