@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from exporter.model.assets import AssetCondition, Producer
+from exporter.model.edges import Sensor, Trigger
 from exporter.model.gaps import Fact, Gap
 from exporter.model.schedule import Schedule
 
@@ -189,6 +190,10 @@ class Structure:
     rules: StartRules = field(default_factory=StartRules)
     outlets: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     """The tasks that produce each asset."""
+    sensors: tuple[Sensor, ...] = ()
+    triggers: tuple[Trigger, ...] = ()
+    groups: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    """The tasks of each task group, and of the groups within it."""
     on_listed_dates: bool = False
     """Its timetable is a list of events, which runs out."""
 
@@ -210,6 +215,8 @@ class Dag(NamedTuple):
     """`max_consecutive_failed_dag_runs`; 0 is never."""
     marked_at_limit: bool = False
     """The scheduler's own note that it is at `max_active_runs`, which can be out of date."""
+    broken_file: str = ""
+    """With `import_error`, the `ImportFault.file` that holds it, if that is known."""
 
 
 class GoneDag(NamedTuple):

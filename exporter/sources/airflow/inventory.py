@@ -61,6 +61,7 @@ class DagRow(NamedTuple):
     pauses_after: int = 0
     marked_at_limit: bool = False
     periodic: bool = True
+    broken_file: str = ""
 
     def to_dag(self, structure: Structure | None, default_zone: tzinfo) -> Dag:
         owners = tuple(sorted({name for owner in (self.owners or "").split(",") if (name := owner.strip())}))
@@ -84,6 +85,7 @@ class DagRow(NamedTuple):
             max_active_tasks=self.max_active_tasks,
             pauses_after=self.pauses_after,
             marked_at_limit=self.marked_at_limit,
+            broken_file=self.broken_file,
         )
 
 
@@ -211,6 +213,7 @@ class InventoryQueries:
                 each.pauses_after or 0,
                 bool(each.marked_at_limit),
                 each.periodic is None or bool(each.periodic),
+                _broken_file(each, broken_files) if each.dag_id in broken else "",
             )
             for each in sorted(records, key=lambda each: each.dag_id)
         }
@@ -225,11 +228,15 @@ def _with_import_errors(records: Sequence[_DagRecord], broken_files: set[tuple[s
     """Airflow 2 and 3 make a broken file's DAGs inactive, like those that left it long ago or whose file is gone."""
     by_file = defaultdict(list)
     for each in records if broken_files else ():
-        names = {name for path in (each.path, each.relative_path) if path for name in (path, _archive_of(path))}
-        if any((bundle, name) in broken_files for bundle in (each.bundle, None) for name in names):
+        if _broken_file(each, broken_files):
             by_file[each.path].append(each)
     lately_in_it = {each.dag_id for same_file in by_file.values() for each in _parsed_last(same_file)}
     return lately_in_it | {each.dag_id for each in records if each.exists and each.flagged}
+
+
+def _broken_file(record: _DagRecord, broken_files: set[tuple[str | None, str]]) -> str:
+    names = (name for path in (record.path, record.relative_path) if path for name in (path, _archive_of(path)))
+    return next((name for name in names if {(record.bundle, name), (None, name)} & broken_files), "")
 
 
 def _archive_of(path: str) -> str:

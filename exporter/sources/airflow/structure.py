@@ -11,6 +11,7 @@ from sqlalchemy import Connection, Text, bindparam, cast, select
 
 from exporter.errors import first_line
 from exporter.model.facts import Structure
+from exporter.sources.airflow import edges
 from exporter.sources.airflow.batches import KEYS, rows_for
 from exporter.sources.airflow.schema import Schema
 from exporter.sources.airflow.serialized_rules import parse_outlets, parse_start_rules
@@ -56,6 +57,9 @@ def parse_structure(document: Any) -> Structure:
         max_active_runs=int(_number(dag.get("max_active_runs")) or AIRFLOW_DEFAULT_MAX_ACTIVE_RUNS),
         rules=parse_start_rules(dag, tasks),
         outlets=parse_outlets(tasks),
+        sensors=edges.sensors(tasks),
+        triggers=edges.triggers(tasks),
+        groups=edges.groups(dag),
         on_listed_dates="event_dates" in _unwrap(timetable),
     )
 

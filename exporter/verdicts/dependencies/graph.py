@@ -1,12 +1,16 @@
 """The edges between the DAGs that exist."""
 
+import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from enum import StrEnum
 from typing import NamedTuple
 
-from exporter.model.facts import AirflowFacts
+from exporter.model.edges import Sensor
+from exporter.model.facts import AirflowFacts, DagFacts
 from exporter.verdicts.dependencies.settings import Dependency, parse_target
+
+_TEMPLATE = re.compile(r"\{%.*%\}|\{\{.*?\}\}", re.DOTALL)
 
 
 class EdgeKind(StrEnum):
@@ -32,11 +36,18 @@ class Edge(NamedTuple):
 class DagGraph:
     """It may have cycles, and a DAG may wait for its own earlier runs."""
 
-    def __init__(self, edges: Iterable[Edge] = ()) -> None:
+    def __init__(self, edges: Iterable[Edge] = (), absent: Mapping[tuple[str, str], str] | None = None) -> None:
+        self.absent = absent or {}
+        """By DAG and task: the DAG that a sensor names, where there is none such."""
         self.edges = tuple(dict.fromkeys(edges))
         self._into: dict[str, list[Edge]] = defaultdict(list)
         self._out_of: dict[str, list[Edge]] = defaultdict(list)
+        self._waits: dict[str, dict[str, list[Edge]]] = defaultdict(dict)
         for edge in self.edges:
+            if edge.task:
+                self._waits[edge.downstream].setdefault(edge.task, []).append(edge)
+            elif edge.waits is not False:
+                self._waits[edge.upstream].setdefault(edge.upstream_tasks[0], []).append(edge)
             self._into[edge.downstream].append(edge)
             self._out_of[edge.upstream].append(edge)
 
@@ -45,6 +56,14 @@ class DagGraph:
 
     def edges_out_of(self, dag_id: str) -> Sequence[Edge]:
         return self._out_of.get(dag_id, ())
+
+    def waits_of(self, dag_id: str) -> Mapping[str, Sequence[Edge]]:
+        """By task: the edges along which it waits. A trigger waits against its edge's direction."""
+        return self._waits.get(dag_id, {})
+
+    def starts_of(self, dag_id: str) -> list[Edge]:
+        """The triggers and assets that start its runs."""
+        return [edge for edge in self.edges_into(dag_id) if not edge.task]
 
     def upstream(self, dag_id: str) -> list[str]:
         """Its nearest neighbours, by name."""
@@ -81,4 +100,48 @@ def build_graph(airflow: AirflowFacts, configured: Sequence[Dependency]) -> DagG
         for asset in facts.assets.names() if facts.assets else ():
             for producer in airflow.asset_producers.get(asset, ()):
                 edges.append(Edge(EdgeKind.ASSET, producer.dag_id, dag_id, (producer.task_id,), asset=asset))
-    return DagGraph(edges)
+    overridden = {(edge.downstream, edge.task) for edge in edges if edge.task}
+    stored = (edge for facts in dags.values() for edge in _stored_edges(facts, dags))
+    edges += [edge for edge in stored if (edge.downstream, edge.task) not in overridden]
+    absent = {
+        (dag_id, sensor.task_id): sensor.dag_id
+        for dag_id, facts in dags.items()
+        for sensor in (facts.structure.sensors if facts.structure else ())
+        if sensor.dag_id not in dags
+    }
+    return DagGraph(edges, absent)
+
+
+def _stored_edges(facts: DagFacts, dags: Mapping[str, DagFacts]) -> Iterator[Edge]:
+    if facts.structure is None:
+        return
+    dag_id = facts.dag.dag_id
+    for sensor in facts.structure.sensors:
+        target = _named(sensor.dag_id, dags)
+        if target and (tasks := _awaited_tasks(sensor, dags[target])) is not None:
+            yield Edge(EdgeKind.SENSOR, target, dag_id, tasks, sensor.task_id)
+    for trigger in facts.structure.triggers:
+        if target := _named(trigger.dag_id, dags):
+            yield Edge(EdgeKind.TRIGGER, dag_id, target, (trigger.task_id,), waits=trigger.waits)
+
+
+def _awaited_tasks(sensor: Sensor, target: DagFacts) -> tuple[str, ...] | None:
+    """None if the target has no such task: nothing in it explains that wait."""
+    if target.structure is None:
+        return sensor.task_ids
+    if sensor.group:
+        return target.structure.groups.get(_named(sensor.group, target.structure.groups)) or None
+    tasks = tuple(_named(task_id, target.structure.downstream) for task_id in sensor.task_ids)
+    return tasks if all(tasks) else None
+
+
+def _named(written: str, names: Collection[str]) -> str:
+    """A template stands for the one name that fits its fixed parts. Empty if none does, or several do."""
+    if written in names:
+        return written
+    fixed = _TEMPLATE.split(written)
+    if len(fixed) == 1 or not any(fixed):
+        return ""
+    pattern = re.compile(".*".join(map(re.escape, fixed)))
+    fitting = [name for name in names if pattern.fullmatch(name)]
+    return fitting[0] if len(fitting) == 1 else ""

@@ -1,6 +1,6 @@
 """One DAG's timing. All that does not depend on the time is worked out once, when it is first asked for."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from functools import cached_property
 from itertools import islice, pairwise
 from statistics import median_low
@@ -11,7 +11,7 @@ from exporter.verdicts.thresholds import Thresholds
 from exporter.verdicts.timing.baseline import SETTLED_RUNS
 from exporter.verdicts.timing.finished import FinishedRuns, known_at
 from exporter.verdicts.timing.forecast import Forecast, work_without_waits
-from exporter.verdicts.timing.model import Baseline, Habits, RunningRun, Step, Timing
+from exporter.verdicts.timing.model import Baseline, Habits, Plan, RunningRun, Step, Timing
 from exporter.verdicts.timing.overdue_run import overdue_finish
 from exporter.verdicts.timing.tasks import TaskHabits
 from exporter.verdicts.timing.timeline import Timeline, start_of
@@ -33,7 +33,7 @@ class DagTiming:
         running = tuple(self._assess(run, start, now) for start, _, run in self._running)
         steps = next((each.steps for each in running if each.run is self._facts.runs[0]), None) or self._newest_steps
         if self._facts.dag.paused:
-            return Timing(running, habits=self._habits, steps=steps, usual_work=self.usual_work)
+            return Timing(running, habits=self._habits, steps=steps, usual_work=self.usual_work, plans=self.plans)
         trend = self._finished.trend
         return Timing(
             running,
@@ -44,6 +44,7 @@ class DagTiming:
             habits=self._habits,
             steps=steps,
             usual_work=self.usual_work,
+            plans=self.plans,
         )
 
     def baseline(self, run: Run) -> Baseline | None:
@@ -58,6 +59,10 @@ class DagTiming:
     def task_limit(self, run: Run, task_id: str) -> float | None:
         baseline = self._tasks_seen_from(run).baseline(task_id)
         return baseline.limit if baseline else None
+
+    def plans(self, run: Run) -> Mapping[str, Plan]:
+        made = run.id in self._facts.runs_by_id
+        return (self._tasks_seen_from(run) if made else self._finished.task_habits(run.due)).plans
 
     def usual_work(self, waiters: Collection[str]) -> float | None:
         baseline = self._habits.upcoming

@@ -1,6 +1,6 @@
 """What has been decided about one DAG's durations."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -27,6 +27,17 @@ class FinishRange(NamedTuple):
     latest: float
     runs: int
     """Recent successes that lasted as long. With none, `latest` is a rule of thumb."""
+
+
+class Plan(NamedTuple):
+    """What to allow for a task that has not ended."""
+
+    wait: float = 0
+    work: float = 0
+    rest: float = 0
+    """From its end to the run's."""
+    longer: Sequence[float] = ()
+    """Its earlier durations that exceed `work`, shortest first."""
 
 
 class Step(NamedTuple):
@@ -100,6 +111,8 @@ class Timing:
     """Of the newest run, in dependency order, or by start with no edges."""
     usual_work: Callable[[Collection[str]], float | None] = field(default=lambda _: None, compare=False)
     """How long the next run takes if its sensors, its approvals and these tasks need not wait."""
+    plans: Callable[[Run], Mapping[str, Plan]] = field(default=lambda _: {}, compare=False)
+    """By task, for a run that has not finished or is yet to be made."""
 
     @property
     def running_long(self) -> bool:

@@ -10,9 +10,8 @@ from exporter.model.waiting import is_waiter
 from exporter.verdicts.thresholds import Thresholds
 from exporter.verdicts.timing.baseline import History, Observation, Rhythm, with_limit
 from exporter.verdicts.timing.graph import Graph
-from exporter.verdicts.timing.model import Baseline
+from exporter.verdicts.timing.model import Baseline, Plan
 from exporter.verdicts.timing.past_run import NO_WAIT, PastRun
-from exporter.verdicts.timing.timeline import Plan
 
 
 class TaskHabits:

@@ -1,7 +1,7 @@
 """Where one run's time went, and where the rest of it should go."""
 
 from bisect import bisect_right
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
 from math import inf
 from statistics import median
@@ -10,22 +10,11 @@ from typing import NamedTuple
 from exporter.model.facts import ACTIVE_TASK_STATES, FINISHED_TASK_STATES, Run, Task
 from exporter.model.waiting import WAITING_STATES, is_waiter
 from exporter.verdicts.timing.graph import Graph
-from exporter.verdicts.timing.model import Baseline, Step
+from exporter.verdicts.timing.model import Baseline, Plan, Step
 
 CLOCK_SKEW = 5
 """Workers date their tasks by their own clocks."""
 _BEGUN = frozenset((*FINISHED_TASK_STATES, "running", *WAITING_STATES))
-
-
-class Plan(NamedTuple):
-    """What to allow for a task that has not ended."""
-
-    wait: float = 0
-    work: float = 0
-    rest: float = 0
-    """From its end to the run's."""
-    longer: Sequence[float] = ()
-    """Its earlier durations that exceed `work`, shortest first."""
 
 
 _NO_PLAN = Plan()

@@ -1,0 +1,170 @@
+"""One DAG's runs and tasks, in the form that walks across DAGs need."""
+
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
+from itertools import islice
+from statistics import median
+
+from exporter.model.facts import DagFacts, Run, RunKind, Task, newest_finished
+from exporter.model.retention import RUNS_WITH_TASKS
+from exporter.model.schedule import ScheduleKind
+from exporter.settings import MINUTE
+
+EXPECTED = "expected"
+"""The state of a run that Airflow has not made."""
+PASSED = ("success", "skipped")
+BROKEN = ("failed", "upstream_failed")
+LATE_MARGIN = 5 * MINUTE
+_LATE_SPREADS = 6
+_MOST_MISSING_TICKS = 2000
+
+TaskIds = tuple[str, ...]
+"""Empty for the whole run."""
+
+
+def date_of(run: Run) -> float:
+    """What sensors go by."""
+    return run.due if run.logical_date is None else run.logical_date
+
+
+class DagRuns:
+    """Everything is worked out when it is first asked for, and holds while the facts do."""
+
+    def __init__(self, facts: DagFacts, earlier: "DagRuns | None" = None) -> None:
+        self.facts = facts
+        self.on_a_clock = facts.dag.schedule.kind is not ScheduleKind.UNTIMED
+        same_edges = earlier is not None and earlier.facts.structure is facts.structure
+        self._parents: Mapping[str, Sequence[str]] | None = earlier._parents if earlier and same_edges else None
+        # The reader keeps the same tuple for a run whose tasks it has not read again.
+        self._tasks: dict[int, tuple[Sequence[Task], Mapping[str, Task]]] = {
+            pk: known
+            for pk, known in (earlier._tasks.copy() if earlier else {}).items()
+            if facts.tasks.get(pk) is known[0]
+        }
+        self._lengths: dict[TaskIds, list[float]] = {}
+
+    def tasks(self, run: Run) -> Mapping[str, Task]:
+        if run.id not in self._tasks:
+            tasks = self.facts.tasks.get(run.id, ())
+            self._tasks[run.id] = tasks, {task.task_id: task for task in tasks}
+        return self._tasks[run.id][1]
+
+    def past_task(self, run: Run, task_id: str) -> Task | None:
+        """Without building an index of a run that is looked at once."""
+        tasks = self.facts.tasks.get(run.id, ())
+        position = bisect_right(tasks, task_id, key=lambda task: task.task_id)
+        return tasks[position - 1] if position and tasks[position - 1].task_id == task_id else None
+
+    def parents(self, task_id: str) -> Sequence[str]:
+        if self._parents is None:
+            parents = defaultdict(list)
+            for parent, children in self.facts.structure.downstream.items() if self.facts.structure else ():
+                for child in children:
+                    parents[child].append(parent)
+            self._parents = dict(parents)
+        return self._parents.get(task_id, ())
+
+    def lineage(self, run: Run, task_ids: TaskIds) -> set[str]:
+        """These tasks, and all that come before them."""
+        if not task_ids or self.facts.structure is None:
+            return set(self.tasks(run))
+        seen, unvisited = set(task_ids), list(task_ids)
+        while unvisited:
+            new = set(self.parents(unvisited.pop())) - seen
+            seen |= new
+            unvisited += new
+        return seen
+
+    def ready_at(self, run: Run, task_id: str) -> float:
+        """When a task could first have started. A rescheduled sensor's own start is only its latest poke."""
+        parents = (self.past_task(run, parent) for parent in self.parents(task_id))
+        return max([run.started or run.due, *(parent.ended for parent in parents if parent and parent.ended)])
+
+    def succeeded_at(self, run: Run, task_ids: TaskIds) -> float | None:
+        """None unless they all have. For a run whose tasks are not held, the earliest that is likely."""
+        start = run.started or run.due
+        if not task_ids:
+            return (run.ended or start) if run.state == "success" else None
+        if run.id not in self.facts.tasks:
+            return start + min(self._past_lengths(task_ids), default=0) if run.state == "success" else None
+        latest = 0.0
+        for task_id in task_ids:
+            task = self.past_task(run, task_id)
+            if task is None or task.state != "success":
+                return None
+            latest = max(latest, task.ended or start)
+        return latest
+
+    def is_late(self, run: Run, task_ids: TaskIds, moment: float) -> bool:
+        """Whether these tasks have usually succeeded well before `moment`."""
+        lengths = self._past_lengths(task_ids)
+        if not lengths:
+            return False
+        usual = median(lengths)
+        spread = median(abs(length - usual) for length in lengths)
+        return moment - run.due > usual + max(LATE_MARGIN, _LATE_SPREADS * spread)
+
+    def _past_lengths(self, task_ids: TaskIds) -> list[float]:
+        if task_ids not in self._lengths:
+            runs = (run for run in reversed(self.regular) if run.id in self.facts.tasks and not run.clears)
+            ends = ((run, self.succeeded_at(run, task_ids)) for run in islice(runs, RUNS_WITH_TASKS))
+            self._lengths[task_ids] = [end - (run.started or run.due) for run, end in ends if end is not None]
+        return self._lengths[task_ids]
+
+    @cached_property
+    def regular(self) -> Sequence[Run]:
+        """Oldest first, without the runs by hand of a DAG that is on a clock."""
+        runs = (run for run in self.facts.runs if not (self.on_a_clock and run.kind is RunKind.TRIGGERED))
+        return sorted(runs, key=date_of)
+
+    @cached_property
+    def by_date(self) -> Mapping[float, Run]:
+        return {date_of(run): run for run in reversed(self.facts.runs)}
+
+    @cached_property
+    def progress(self) -> object:
+        """Changes when a run is made or ends."""
+        return self.facts.runs[0].id if self.facts.runs else None, newest_finished(self.facts.runs)
+
+    def up_to(self, date: float) -> Iterator[Run]:
+        """The regular runs of that date or before, newest first."""
+        for position in reversed(range(bisect_right(self.regular, date, key=date_of))):
+            yield self.regular[position]
+
+    def after(self, date: float) -> Sequence[Run]:
+        return self.regular[bisect_right(self.regular, date, key=date_of) :]
+
+    def latest_for(self, date: float) -> Run | None:
+        """The run of that date or the last before it, whether or not Airflow has made it. None is unknown."""
+        if exact := self.by_date.get(date):
+            return exact
+        latest = next(self.up_to(date), None)
+        if latest is None:
+            return None if self.regular else self.expected(date, date)
+        for _ in range(_MOST_MISSING_TICKS):
+            following = self.following(latest)
+            if following is None or date_of(following) > date:
+                break
+            latest = following
+        return latest
+
+    def following(self, run: Run) -> Run | None:
+        """The run that the schedule calls for next."""
+        schedule = self.facts.dag.schedule
+        date, due = schedule.tick_after(date_of(run)), schedule.tick_after(run.due)
+        return None if date is None or due is None else self.expected(date, due)
+
+    def next_run(self) -> Run | None:
+        """None if it is not on a clock that we can read."""
+        due = self.facts.dag.next_due
+        if self.regular and (following := self.following(self.regular[-1])):
+            if due is None or due <= following.due:
+                return following
+            return self.expected(due - (following.due - date_of(following)), due)
+        return self.expected(due, due) if due and self.on_a_clock else None
+
+    def expected(self, date: float, due: float) -> Run:
+        kind = RunKind.SCHEDULED if self.on_a_clock else RunKind.TRIGGERED
+        return Run(-1, self.facts.dag.dag_id, "", kind, EXPECTED, date, due, None, None, 0)

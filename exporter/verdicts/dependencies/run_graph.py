@@ -1,0 +1,168 @@
+"""The edges between DAGs, followed to the very runs that they join."""
+
+from collections.abc import Iterator, Mapping
+from itertools import takewhile
+from typing import NamedTuple
+
+from exporter.model.facts import DagFacts, Run, RunKind, Task
+from exporter.model.waiting import WAITING_STATES
+from exporter.settings import MINUTE
+from exporter.verdicts.dependencies.dag_runs import EXPECTED, DagRuns, TaskIds, date_of
+from exporter.verdicts.dependencies.graph import DagGraph, Edge, EdgeKind
+from exporter.verdicts.dependencies.lag import Lag, learn_lag
+from exporter.verdicts.timing.timeline import CLOCK_SKEW
+
+PATIENCE = 10 * MINUTE
+"""By then a sensor has seen that its run succeeded, and the scheduler has made the run that an asset calls for."""
+
+
+class Awaited(NamedTuple):
+    run: Run
+    """In the state `EXPECTED` if Airflow has not made it."""
+    task_ids: TaskIds = ()
+    reaction: float = 0
+    """How long the waiting task usually takes to notice."""
+
+
+class RunGraph:
+    """As of one moment. It takes over from the `earlier` one all that still holds."""
+
+    def __init__(
+        self,
+        graph: DagGraph | None = None,
+        dags: Mapping[str, DagFacts] | None = None,
+        now: float = 0,
+        earlier: "RunGraph | None" = None,
+    ) -> None:
+        self.graph, self.now, self._dags = graph or DagGraph(), now, dags or {}
+        known = earlier._runs.copy() if earlier else {}
+        self._runs: dict[str, DagRuns] = {dag_id: runs for dag_id, runs in known.items() if dag_id in self._dags}
+        same_edges = earlier is not None and earlier.graph is graph
+        self._lags: dict[Edge, tuple[object, Lag | None]] = earlier._lags if earlier and same_edges else {}
+        self._awaited: dict[tuple[Run, str], list[Awaited]] = {}
+
+    def of(self, dag_id: str) -> DagRuns:
+        runs, facts = self._runs.get(dag_id), self._dags[dag_id]
+        if runs is None or runs.facts is not facts:
+            runs = self._runs[dag_id] = DagRuns(facts, runs)
+        return runs
+
+    def awaited(self, run: Run, task_id: str) -> list[Awaited]:
+        """What a task waits, waited or will wait for in other runs. Empty if nothing, or if that cannot be told."""
+        edges = self.graph.waits_of(run.dag_id).get(task_id)
+        if not edges:
+            return []
+        if (run, task_id) not in self._awaited:
+            self._awaited[run, task_id] = [each for edge in edges for each in self._follow(edge, run, task_id)]
+        return self._awaited[run, task_id]
+
+    def feeders(self, run: Run) -> Iterator[Awaited]:
+        """What started a run: a trigger, or the assets that came last."""
+        if run.kind is not RunKind.TRIGGERED or run.state == EXPECTED:
+            return
+        made = run.queued or run.due
+        for edge in self.graph.starts_of(run.dag_id):
+            upstream = self.of(edge.upstream)
+            for other in upstream.facts.runs:
+                task = upstream.past_task(other, edge.upstream_tasks[0])
+                if task and task.started and task.started - CLOCK_SKEW <= made <= (task.ended or self.now) + PATIENCE:
+                    yield Awaited(other, edge.upstream_tasks)
+                    break
+
+    def children(self, edge: Edge, run: Run) -> list[Run]:
+        """The runs that a trigger made. Their ids are in XCom, which we do not read, so they go by time."""
+        parent = self.of(run.dag_id)
+        task = parent.past_task(run, edge.upstream_tasks[0])
+        if task is None or task.started is None:
+            return []
+        started = task.started
+        # A deferred trigger's start can be that of its resumption.
+        earliest = min(started, parent.ready_at(run, task.task_id)) - CLOCK_SKEW
+        latest = (task.ended or self.now) + CLOCK_SKEW
+        made = [
+            (min(abs(time - started) for time in times), child)
+            for child in self._dags[edge.downstream].runs
+            if child.kind is RunKind.TRIGGERED and child != run
+            if (
+                times := [
+                    time for time in (child.due, child.queued, child.started) if time and earliest <= time <= latest
+                ]
+            )
+        ]
+        return [child for _, child in sorted(made)[: task.instances]]
+
+    def deliveries(self, dag_id: str, task_ids: TaskIds, since: float) -> tuple[Run | None, list[Run]]:
+        """Of the runs due since then: the newest in which these tasks succeeded, and those after it, newest first.
+
+        The next run that is expected counts too.
+        """
+        runs, pending, delivered = self.of(dag_id), [], None
+        for run in takewhile(lambda run: run.due >= since, runs.facts.runs):
+            if runs.succeeded_at(run, task_ids) is not None:
+                delivered = run
+                break
+            pending.append(run)
+        if upcoming := runs.next_run():
+            return delivered, [upcoming, *pending]
+        if not runs.on_a_clock and not pending and not delivered:
+            return None, [runs.expected(since, since)]
+        return delivered, pending
+
+    def _follow(self, edge: Edge, run: Run, task_id: str) -> list[Awaited]:
+        task = self.of(run.dag_id).tasks(run).get(task_id)
+        if edge.kind is EdgeKind.TRIGGER:
+            children = self.children(edge, run)
+            if edge.waits is None and task and task.ended:
+                # It waited if it outlasted the run that it made.
+                children = [child for child in children if child.clears or (child.ended or self.now) <= task.ended]
+            return [Awaited(child) for child in children]
+        lag = self._lag(edge)
+        target = self._sensed_run(edge, lag, run, task)
+        return [Awaited(target, edge.upstream_tasks, lag.reaction if lag else 0)] if target else []
+
+    def _lag(self, edge: Edge) -> Lag | None:
+        waiter, target = self.of(edge.downstream), self.of(edge.upstream)
+        progress, known = (waiter.progress, target.progress), self._lags.get(edge)
+        if known is None or known[0] != progress:
+            known = self._lags[edge] = progress, learn_lag(waiter, edge.task, target, edge.upstream_tasks)
+        return known[1]
+
+    def _sensed_run(self, edge: Edge, lag: Lag | None, run: Run, task: Task | None) -> Run | None:
+        waiter, target = self.of(edge.downstream), self.of(edge.upstream)
+        date = date_of(run) - (lag.seconds if lag else 0)
+        if waiter.on_a_clock and run.kind is RunKind.TRIGGERED:
+            # A run by hand has a date that no schedule gives, so it may well wait for a run that will never be.
+            return target.by_date.get(date) or target.by_date.get(date_of(run))
+        if lag is None and waiter is target:
+            date -= 1
+        next_date = waiter.facts.dag.schedule.tick_after(date_of(run))
+        interval = next_date - date_of(run) if next_date else 0
+        likeliest = target.latest_for(date)
+        if not target.on_a_clock and interval and (likeliest is None or date_of(likeliest) <= date - interval):
+            # That one served the run before.
+            likeliest = next(iter(target.after(date)), None) or target.expected(date, date)
+        if likeliest is None or task is None or not self._waits_for_another(edge, lag, run, task, likeliest):
+            return likeliest
+
+        ended = task.ended or self.now
+        others = list(takewhile(lambda other: date_of(other) > date - interval, target.up_to(date)))
+        if lag is None and date not in target.by_date:
+            others += (other for other in target.after(date) if date_of(other) < date + interval and other.due < ended)
+        for other in others:
+            succeeded = target.succeeded_at(other, edge.upstream_tasks)
+            if succeeded is None or succeeded > ended:
+                return other
+        return likeliest
+
+    def _waits_for_another(self, edge: Edge, lag: Lag | None, run: Run, task: Task, likeliest: Run) -> bool:
+        """It failed or still waits, though the likeliest run had succeeded."""
+        failed = task.state == "failed"
+        if not failed and task.state not in ("running", *WAITING_STATES) and (task.ended or task.started is None):
+            return False
+        succeeded = self.of(edge.upstream).succeeded_at(likeliest, edge.upstream_tasks)
+        ended = task.ended or self.now
+        if succeeded is None or succeeded > ended:
+            return False
+        if failed and not (lag and lag.certain):
+            return True
+        return ended - max(succeeded, self.of(run.dag_id).ready_at(run, task.task_id)) > PATIENCE
