@@ -58,7 +58,7 @@ def _outlook(running: RunningRun, now: float, zone: tzinfo) -> str:
         return waits and f"No finish can be expected while it waits in {waits}."
     if expected := running.finish_range:
         between = f"between {_clock(expected.earliest, zone)} and {_clock(expected.latest, zone)}"
-        return f"Expected to finish {between}:\n{time_left(expected, now)}."
+        return f"Expected to finish {between}: {time_left(expected, now)}."
     left = running.expected_finish - now
     if left < 1:
         return "At usual durations it would have finished by now."

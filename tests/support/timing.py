@@ -74,7 +74,8 @@ def add_dag(recording, dag_id, tasks_by_run, edges=None):
         for one in tasks:
             times = {"start_date": at(one.started), "end_date": at(one.ended), "duration": one.duration}
             state = None if one.state == "none" else one.state
-            instances.append({**key, "task_id": one.task_id, "state": state, "pool": "p", "pool_slots": 1, **times})
+            names = {"task_id": one.task_id, "operator": one.operator or None}
+            instances.append({**key, **names, "state": state, "pool": "p", "pool_slots": 1, **times})
     insert("dag_run", runs)
     insert("task_instance", instances)
 

@@ -25,6 +25,8 @@ def airflow(recordings):
     spans = {"start": (0, 10), **dict.fromkeys(PARTS, (10, 100)), PARTS[150]: (10, 400), "end": (400, 410)}
     add_dag(recording, "wide", executed(NOW, spans), {"start": PARTS, "end": []} | {part: ["end"] for part in PARTS})
     add_dag(recording, "odd", executed(NOW, {"[/bold]\x1b[31m": (0, 5)}, run_id="[red]x"))
+    [(sensed, tasks)] = executed(NOW, ROW).items()
+    add_dag(recording, "sensor", {sensed: [tasks[0]._replace(operator="SqlSensor"), *tasks[1:]]}, ROW_EDGES)
     return recording
 
 
@@ -58,6 +60,11 @@ def test_bars_are_to_scale(airflow):
     assert bookings.index("█") == reviews.index("█")
     assert report.index("█") == bookings.rindex("█") + 1
     assert reviews.count("█") == pytest.approx(bookings.count("█") / 2, abs=1)
+
+
+def test_a_sensor_that_has_ended_waited(airflow):
+    told = "get_bookings, which waited for 20 min; the critical path worked for 25 min and waited 20 min."
+    assert told in explain(airflow, "sensor")
 
 
 def test_a_running_run(airflow):
