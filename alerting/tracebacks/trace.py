@@ -20,7 +20,7 @@ MESSAGE_LINES = 8
 FIRST_LINES = 6
 LAST_LINES = 12
 # Dozens of these lead up to the task's own code. One that is last in its stack stays.
-_AIRFLOW_FRAME = re.compile(r'^  File ".*-packages/airflow/.*\n(?:    .*\n)*+(?=  File )', re.MULTILINE)
+_AIRFLOW_FRAME = re.compile(r'^  File "(?=.*-packages/airflow/).*+\n(?:    .*\n)*+(?=  File )', re.MULTILINE)
 _OWN_FRAME = re.compile(r'^  File "(?!.*-packages/)', re.MULTILINE)
 _COLOUR = re.compile(r"\x1b\[[0-9;]*+[A-Za-z]")
 _POD_DUMP = "remote_pod: "

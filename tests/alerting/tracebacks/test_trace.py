@@ -73,3 +73,9 @@ def test_the_shelf_keeps_the_newest_also_on_disk(tmp_path):
     assert set(restarted.traces()) == set(map(str, range(CAPACITY)))
     with store.transaction() as state:
         assert len(state.records("traceback")) == CAPACITY
+
+
+# A quadratic pattern would run into the test's timeout.
+def test_a_hostile_frame_is_read_in_linear_time():
+    frame = 'Traceback (most recent call last):\n  File "' + "-packages/airflow/" * 200_000
+    assert make_trace(frame + "\nOSError: full", ()).headline == "OSError: full"
