@@ -66,11 +66,12 @@ class Summary:
 
 def summarize(snapshot: Snapshot) -> Summary:
     readings = {reading.source: reading for reading in snapshot.readings}
+    names = dict.fromkeys([*(source.name for source in SOURCES), *readings])
     sources = [
-        SourceState(source.name, "up" if reading.up else "down", reading.error)
-        if (reading := readings.get(source.name))
-        else SourceState(source.name, "not configured", None)
-        for source in SOURCES
+        SourceState(name, "up" if reading.up else "down", reading.error)
+        if (reading := readings.get(name))
+        else SourceState(name, "not configured", None)
+        for name in names
     ]
     airflow = snapshot.airflow.value
     return Summary(sources, find_problems(snapshot), len(airflow.dags) if airflow else None)

@@ -28,4 +28,6 @@ class Snapshot:
 
     @property
     def readings(self) -> tuple[Reading[object], ...]:
-        return tuple(filter(None, (self.airflow, self.statsd, self.freshness, self.workers)))
+        """With the named sources of freshness, as `freshness:NAME`."""
+        named = self.freshness.value.sources if self.freshness and self.freshness.value else ()
+        return tuple(filter(None, (self.airflow, self.statsd, self.freshness, *named, self.workers)))

@@ -34,4 +34,4 @@ def monitoring_problems(snapshot: Snapshot) -> Iterator[Problem]:
 def _grace(reading: Reading[object]) -> float:
     if reading.last_success is not None:
         return 0
-    return FIRST_READ if reading.refresh_seconds is None else FIRST_ANSWER[reading.source]
+    return FIRST_READ if reading.refresh_seconds is None else FIRST_ANSWER[reading.source.partition(":")[0]]

@@ -8,10 +8,10 @@ from zoneinfo import ZoneInfo
 
 from cronsim import CronSim
 
+from exporter.feed import Reading
+from exporter.model.freshness import FreshnessFacts, Latest, MetricFacts, UnknownMetric, fold
 from exporter.settings import DAY
-from exporter.sources.freshness.memory import Latest
-from exporter.sources.freshness.settings import Expectation, FreshnessSettings, fold
-from exporter.sources.freshness.source import FreshnessFacts, MetricFacts
+from exporter.sources.freshness.settings import Expectation, FreshnessSettings
 
 ANY_METRIC = "(any)"
 """Stands in for the metrics of a configured project of which none is known."""
@@ -26,31 +26,53 @@ class MetricVerdict(NamedTuple):
     overdue: float
     """Seconds since the data that it lacks was expected; 0 while fresh."""
     latest: float | None
+    unreadable: str | None = None
+    """What its row has for `latest`, if that is no date or time. It then counts as missing."""
 
 
 @dataclass(frozen=True)
 class FreshnessVerdicts:
     metrics: tuple[MetricVerdict, ...]
     """Sorted by project and metric."""
+    unknown: tuple[UnknownMetric, ...] = ()
+    """These have no verdict. A source that has never answered may hide more."""
+    sources: tuple[Reading[object], ...] = ()
+    """Of the named sources, if there are any."""
+
+    @property
+    def blind_sources(self) -> list[Reading[object]]:
+        return [source for source in self.sources if source.value is None]
 
 
 def judge_freshness(facts: FreshnessFacts, settings: FreshnessSettings, timezone: ZoneInfo) -> FreshnessVerdicts:
-    verdicts = (
-        _judge(metric, settings.expectation(metric.project, metric.metric, timezone), facts.now)
-        for metric in (*facts.metrics, *_never_seen(facts, settings))
-    )
-    return FreshnessVerdicts(tuple(sorted(verdicts, key=lambda verdict: (verdict.project, verdict.metric))))
+    metrics, unknown = list(facts.metrics), list(facts.unknown)
+    for project, metric in _never_seen(facts, settings):
+        if _may_be_hidden(project, facts):
+            unknown.append(UnknownMetric(project, metric))
+        else:
+            metrics.append(MetricFacts(project, metric, latest=None, missing=True, as_of=facts.now))
+    metrics.sort(key=lambda each: (each.project, each.metric))
+    verdicts = (_judge(each, settings.expectation(each.project, each.metric, timezone), each.as_of) for each in metrics)
+    return FreshnessVerdicts(tuple(verdicts), tuple(sorted(unknown)), facts.sources)
 
 
-def _never_seen(facts: FreshnessFacts, settings: FreshnessSettings) -> Iterator[MetricFacts]:
-    spellings = {fold(known.project): known.project for known in facts.metrics}
-    seen = {(fold(known.project), fold(known.metric)) for known in facts.metrics}
+def _never_seen(facts: FreshnessFacts, settings: FreshnessSettings) -> Iterator[tuple[str, str]]:
+    known: list[MetricFacts | UnknownMetric] = [*facts.metrics, *facts.unknown]
+    spellings = {fold(each.project): each.project for each in known}
+    seen = {(fold(each.project), fold(each.metric)) for each in known}
     for name, project in settings.projects.items():
         if not project.metrics and fold(name) not in spellings:
-            yield MetricFacts(name, ANY_METRIC, latest=None, missing=True)
+            yield name, ANY_METRIC
         for metric in project.metrics:
             if (fold(name), fold(metric)) not in seen:
-                yield MetricFacts(spellings.get(fold(name), name), metric, latest=None, missing=True)
+                yield spellings.get(fold(name), name), metric
+
+
+def _may_be_hidden(project: str, facts: FreshnessFacts) -> bool:
+    """Whether a source that cannot be read might hold a metric of this project that has never been seen."""
+    if facts.unseen_source or any(fold(each.project) == fold(project) for each in facts.unknown):
+        return True
+    return bool(facts.unknown) and all(fold(each.project) != fold(project) for each in facts.metrics)
 
 
 def _judge(facts: MetricFacts, expected: Expectation, now: float) -> MetricVerdict:
@@ -65,6 +87,7 @@ def _judge(facts: MetricFacts, expected: Expectation, now: float) -> MetricVerdi
         missing=facts.missing,
         overdue=max(now - deadline, 0),
         latest=facts.latest.time if facts.latest else None,
+        unreadable=facts.unreadable,
     )
 
 

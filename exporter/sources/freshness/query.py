@@ -1,18 +1,28 @@
 """Runs the user's query as it is written: one statement, read-only, limited in time and rows."""
 
 import sqlite3
+import threading
 import time
+from concurrent.futures import Future
+from contextlib import suppress
 from typing import Any, NamedTuple, cast
 
 from psycopg2.errors import InvalidCursorDefinition
 from psycopg2.extensions import new_type, register_type
 from sqlalchemy import Connection, CursorResult
 from sqlalchemy.exc import DBAPIError
+from sqlparse.lexer import tokenize
+from sqlparse.tokens import Comment, Whitespace
 
 from exporter.errors import SourceError
-from exporter.sources.database import Database
+from exporter.sources.database import CONNECT_TIMEOUT, Database
+from exporter.sources.freshness.settings import QueryTarget
+from exporter.sources.freshness.warehouse import open_warehouse
 
 MAX_ROWS = 10_000
+_ONE_SELECT = "the query must be one statement, and a SELECT"
+_TIMESTAMP = 7
+"""The number of that type in MySQL's protocol."""
 # date, timestamp and timestamptz. psycopg2 would fail the whole fetch over one year that Python cannot hold.
 _TIMES_AS_TEXT = new_type((1082, 1114, 1184), "TIMES_AS_TEXT", lambda text, _cursor: text)
 # The server itself refuses to open several statements as a cursor. Sent plainly, a COMMIT among them would end
@@ -29,20 +39,67 @@ class Row(NamedTuple):
     latest: object
 
 
-def fetch_rows(database: Database, query: str, timeout: float) -> list[Row]:
-    with database.reading() as connection:
-        run = _run_on_postgresql if connection.dialect.name == "postgresql" else _run_on_sqlite
-        with run(connection, query, timeout) as result:
-            columns = [name.lower() for name in result.keys()] if result.returns_rows else []  # noqa: SIM118
-            if any(columns.count(name) != 1 for name in Row._fields):
-                raise SourceError(
-                    "freshness.query must return the columns project, metric and latest, once each;"
-                    f" it returns {', '.join(columns) or 'none'}"
-                )
-            rows = result.fetchmany(MAX_ROWS + 1)
-    if len(rows) > MAX_ROWS:
-        raise SourceError(f"freshness.query returns over {MAX_ROWS:,} rows; use max() and GROUP BY for one a metric")
-    return [Row(*(row[columns.index(name)] for name in Row._fields)) for row in rows]
+class MetricQuery:
+    def __init__(self, target: QueryTarget) -> None:
+        self._text, self._timeout = target.query, target.timeout
+        self._database = open_warehouse(target.database_url, target.timeout)
+        self._running: threading.Thread | None = None
+        self._driver: object = None
+
+    def rows(self) -> list[Row]:
+        """Keeps the time itself, since not every engine or driver can be made to."""
+        if self._running and self._running.is_alive():
+            raise SourceError(f"database {self._database.name}: the query of an earlier refresh is still running")
+        answer: Future[list[Row]] = Future()
+        # A daemon, so that a query that cannot be cancelled does not hold up the exit.
+        self._running = threading.Thread(target=self._answer, args=(answer,), name="freshness query", daemon=True)
+        self._running.start()
+        # Our own drivers have been given the limit, and their message says more.
+        self._running.join(self._timeout + (2 * CONNECT_TIMEOUT if isinstance(self._database, Database) else 0))
+        if answer.done():
+            return answer.result()
+        self._cancel()
+        self._running.join(1)
+        raise SourceError(f"database {self._database.name}: no answer within the timeout of {self._timeout:g} s")
+
+    def close(self) -> None:
+        self._cancel()
+        self._database.close()
+
+    def _cancel(self) -> None:
+        # The DBAPI has no word for it. These are the usual two.
+        for method in ("interrupt", "cancel"):
+            with suppress(Exception):
+                getattr(self._driver, method)()
+
+    def _answer(self, answer: Future[list[Row]]) -> None:
+        try:
+            answer.set_result(self._fetch())
+        except Exception as error:
+            answer.set_exception(error)
+        finally:
+            self._driver = None
+
+    def _fetch(self) -> list[Row]:
+        with self._database.reading() as connection:
+            # Others' dialects may borrow the name of the one that they are built on.
+            ours = isinstance(self._database, Database)
+            self._driver = None if ours else connection.connection.dbapi_connection
+            run = _RUNNERS[connection.dialect.name] if ours else _run_elsewhere
+            with run(connection, self._text, self._timeout) as result:
+                names = [name.lower() for name in result.keys()] if result.returns_rows else []  # noqa: SIM118
+                if any(names.count(name) != 1 for name in Row._fields):
+                    raise SourceError(
+                        "the query must return the columns project, metric and latest, once each;"
+                        f" it returns {', '.join(names) or 'none'}"
+                    )
+                # MySQL sends a TIMESTAMP, unlike a DATETIME, in the session's zone, which we have set to UTC.
+                in_utc = run is _run_on_mysql and result.cursor.description[names.index("latest")][1] == _TIMESTAMP
+                fetched = result.fetchmany(MAX_ROWS + 1)
+        if len(fetched) > MAX_ROWS:
+            raise SourceError(f"the query returns over {MAX_ROWS:,} rows; use max() and GROUP BY for one a metric")
+        rows = [Row(*(row[names.index(name)] for name in Row._fields)) for row in fetched]
+        return [row._replace(latest=f"{row.latest} UTC") if in_utc and row.latest else row for row in rows]
 
 
 def _run_on_postgresql(connection: Connection, query: str, _timeout: float) -> CursorResult[Any]:
@@ -53,7 +110,7 @@ def _run_on_postgresql(connection: Connection, query: str, _timeout: float) -> C
         connection.exec_driver_sql(_OPEN_CURSOR)
     except DBAPIError as error:
         if isinstance(error.orig, InvalidCursorDefinition):
-            raise SourceError("freshness.query must be one statement, and a SELECT") from error
+            raise SourceError(_ONE_SELECT) from error
         raise
     return connection.exec_driver_sql(f"FETCH {MAX_ROWS + 1} FROM freshness")
 
@@ -63,3 +120,30 @@ def _run_on_sqlite(connection: Connection, query: str, timeout: float) -> Cursor
     driver = cast(sqlite3.Connection, connection.connection.dbapi_connection)
     driver.set_progress_handler(lambda: time.monotonic() > deadline, 100_000)
     return connection.exec_driver_sql(query)
+
+
+def _run_on_mysql(connection: Connection, query: str, timeout: float) -> CursorResult[Any]:
+    # The driver cannot leave rows unread, so the server must not send them.
+    connection.exec_driver_sql(f"SET sql_select_limit = {MAX_ROWS + 1}")
+    return _run_elsewhere(connection, query, timeout)
+
+
+def _run_elsewhere(connection: Connection, query: str, _timeout: float) -> CursorResult[Any]:
+    # Without parameters, no driver takes a % for a placeholder.
+    options = {"no_parameters": True, "stream_results": True}
+    return connection.exec_driver_sql(_one_select(query), execution_options=options)
+
+
+def _one_select(query: str) -> str:
+    """Without the final semicolon, which some engines refuse. Catches mistakes where nothing else is read-only."""
+    tokens: list[tuple[Any, str]] = list(tokenize(query))
+    code = [index for index, (kind, _) in enumerate(tokens) if kind not in Comment and kind not in Whitespace]
+    while code and tokens[code[-1]][1] == ";":
+        code.pop()
+    words = [tokens[index][1].upper() for index in code if tokens[index][1] != "("]
+    if not words or words[0] not in ("SELECT", "WITH", "FROM") or {";", "INTO", "UPDATE", "DELETE"} & set(words):
+        raise SourceError(_ONE_SELECT)
+    return "".join(text for _, text in tokens[: code[-1] + 1])
+
+
+_RUNNERS = {"postgresql": _run_on_postgresql, "mysql": _run_on_mysql, "sqlite": _run_on_sqlite}

@@ -1,19 +1,18 @@
 import time
 from collections.abc import Mapping
 from functools import cached_property
-from typing import Annotated, NamedTuple
+from typing import Annotated, NamedTuple, Self
 from zoneinfo import ZoneInfo
 
-from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, field_validator
+from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, model_validator
 
+from exporter.model.freshness import fold
 from exporter.model.schedule import ScheduleKind, parse_schedule
 from exporter.settings import HOUR, MINUTE, UTC, Duration, Interval, Section, Zone
-from exporter.sources.database import DatabaseUrl, parse_url
+from exporter.sources.freshness.warehouse import WarehouseUrl
 
-
-def fold(name: str) -> str:
-    """Names of projects and metrics that differ only in letter case are the same."""
-    return name.strip().casefold()
+UNNAMED = "default"
+"""What the section's own database is called beside named sources."""
 
 
 def _cron(text: str) -> str:
@@ -65,19 +64,56 @@ class ProjectSettings(ExpectationKeys):
     metrics: Annotated[dict[str, ExpectationKeys], BeforeValidator(_by_name)] = Field(default_factory=dict)
 
 
+class NamedSource(Section):
+    database_url: WarehouseUrl
+    query: str | None = None
+    """By default the section's."""
+    timeout: Interval | None = None
+    """By default the section's."""
+
+
+class QueryTarget(NamedTuple):
+    database_url: SecretStr
+    query: str
+    timeout: float
+
+
+SourceName = Annotated[str, Field(pattern=r"^[\w.-]{1,40}$")]
+
+
 class FreshnessSettings(ExpectationKeys):
-    database_url: DatabaseUrl
-    query: Annotated[str, Field(min_length=1)]
+    database_url: WarehouseUrl | None = None
+    """Any SQLAlchemy URL whose dialect is installed."""
+    query: str | None = None
+    """Gives the columns project, metric and latest."""
+    sources: Annotated[dict[SourceName, NamedSource], BeforeValidator(_by_name)] = Field(default_factory=dict)
+    """Databases by name. One that cannot be read blinds only its own metrics."""
     refresh: Interval = 5 * MINUTE
     timeout: Interval = MINUTE
     projects: Annotated[dict[str, ProjectSettings], BeforeValidator(_by_name)] = Field(default_factory=dict)
 
-    @field_validator("database_url")
-    @classmethod
-    def _not_mysql(cls, url: SecretStr) -> SecretStr:
-        if parse_url(url.get_secret_value()).get_backend_name() == "mysql":
-            raise ValueError("must be a PostgreSQL or SQLite database")
-        return url
+    @model_validator(mode="after")
+    def _has_something_to_ask(self) -> Self:
+        if not self.database_url and not self.sources:
+            raise ValueError("database_url is missing or empty; give it, or named sources")
+        if self.database_url and UNNAMED in map(fold, self.sources):
+            raise ValueError(f"sources.{UNNAMED} is the name of the section's own database_url; choose another")
+        if not self.query:
+            if self.database_url:
+                raise ValueError("query is missing or empty")
+            for name, source in self.sources.items():
+                if not source.query:
+                    raise ValueError(f"sources.{name}.query is missing or empty")
+        return self
+
+    @property
+    def all_sources(self) -> dict[str, QueryTarget]:
+        """By name, with what each leaves out taken from the section."""
+        own = {UNNAMED: NamedSource(database_url=self.database_url)} if self.database_url else {}
+        return {
+            fold(name): QueryTarget(each.database_url, each.query or self.query or "", each.timeout or self.timeout)
+            for name, each in (own | self.sources).items()
+        }
 
     @cached_property
     def _overrides(self) -> dict[tuple[str, ...], ExpectationKeys]:

@@ -1,41 +1,28 @@
-"""The query's rows as one fact a metric, with the metrics that have lately lost theirs."""
+"""The rows of every source as one fact a metric, with the metrics that have lately lost theirs."""
 
 import logging
+import threading
 import time
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
-from datetime import datetime
 from decimal import Decimal
+from functools import partial
 from pathlib import Path
-from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
 from exporter.errors import SourceError
+from exporter.feed import Feed, Reading
+from exporter.model.freshness import FreshnessFacts, MetricFacts, UnknownMetric, fold
 from exporter.settings import DAY
-from exporter.sources.database import Database
-from exporter.sources.freshness.memory import EARLIEST, FARTHEST, Latest, Memory, Sighting
-from exporter.sources.freshness.query import Row, fetch_rows
-from exporter.sources.freshness.settings import FreshnessSettings, fold
+from exporter.sources.freshness.latest import parse_latest
+from exporter.sources.freshness.query import MetricQuery
+from exporter.sources.freshness.settings import UNNAMED, FreshnessSettings
+from exporter.sources.freshness.sightings import Sighting, SightingsFile
 from exporter.words import count
 
 log = logging.getLogger(__name__)
 
 REMEMBERED_FOR = 14 * DAY
 _Key = tuple[str, str]
-
-
-class MetricFacts(NamedTuple):
-    project: str
-    metric: str
-    latest: Latest | None
-    """Of a missing metric, what it last had."""
-    missing: bool
-
-
-@dataclass(frozen=True)
-class FreshnessFacts:
-    now: float
-    metrics: tuple[MetricFacts, ...]
 
 
 class FreshnessSource:
@@ -51,47 +38,91 @@ class FreshnessSource:
         self._timezone = timezone
         self._clock = clock
         self._read_only = read_only
-        self._database = Database(settings.database_url, settings.timeout)
-        self._memory = Memory(state_dir)
-        self._known = _by_key(self._memory.load())
-        self._odd_rows = 0
+        self._queries = {name: MetricQuery(source) for name, source in settings.all_sources.items()}
+        self._feeds = {
+            name: Feed(f"freshness:{name}", partial(self._ask, name), settings.refresh, clock=clock)
+            for name in self._queries
+        }
+        self._refreshes: dict[str, threading.Thread] = {}
+        self._file = SightingsFile(state_dir)
+        # A removed source takes its metrics with it. The unnamed one has more likely been given a name.
+        self._known = _by_key(each for each in self._file.load() if each.source in (UNNAMED, *self._queries))
+        self._odd_rows: dict[str, int] = {}
 
     def read(self) -> FreshnessFacts:
-        # Taken first, so that a slow query is not held to a deadline that passed while it ran.
+        """A lone source that fails is a `SourceError`. A named one blinds only its own metrics."""
         now = self._clock()
-        found = self._sightings(fetch_rows(self._database, self._settings.query, self._settings.timeout), now)
-        self._known = {key: known for key, known in self._known.items() if now - known.seen < REMEMBERED_FOR} | found
-        if not self._known and not self._settings.projects:
-            raise SourceError("freshness.query returns no rows, and no metric is configured or remembered")
+        readings = self._read_side_by_side() if self._settings.sources else {}
+        answers = {name: reading.value for name, reading in readings.items()} or {UNNAMED: self._ask(UNNAMED)}
+        blind = {name for name, answer in answers.items() if answer is None}
+        found = _by_key(each for answer in answers.values() for each in answer or ())
+
+        def hidden(known: Sighting) -> bool:
+            return known.source in blind or (bool(blind) and known.source not in answers)
+
+        # An older copy in a source that answers says nothing of the newer one that is out of sight.
+        found = {
+            key: each
+            for key, each in found.items()
+            if not ((known := self._known.get(key)) and hidden(known) and (known.latest or ()) > (each.latest or ()))
+        }
+        kept = {key: known for key, known in self._known.items() if hidden(known) or now - known.seen < REMEMBERED_FOR}
+        self._known = kept | found
         if not self._read_only:
-            self._memory.save(list(self._known.values()))
+            self._file.save(list(self._known.values()))
+
         spellings = {project: known.project for (project, _), known in [*self._known.items(), *found.items()]}
-        metrics = (
-            MetricFacts(spellings[key[0]], known.metric, known.latest, missing=key not in found or not known.latest)
-            for key, known in self._known.items()
-        )
-        return FreshnessFacts(now, tuple(metrics))
+        metrics, unknown = [], []
+        for key, known in self._known.items():
+            names = spellings[key[0]], known.metric
+            if key in found:
+                metrics.append(MetricFacts(*names, known.latest, not known.latest, known.seen, known.unreadable))
+            elif hidden(known):
+                unknown.append(UnknownMetric(*names))
+            else:
+                metrics.append(MetricFacts(*names, known.latest, missing=True, as_of=now))
+        unseen = blind - {known.source for known in self._known.values()}
+        return FreshnessFacts(now, tuple(metrics), tuple(unknown), tuple(readings.values()), bool(unseen))
 
     def close(self) -> None:
-        self._database.close()
+        for query in self._queries.values():
+            query.close()
 
-    def _sightings(self, rows: list[Row], now: float) -> dict[_Key, Sighting]:
+    def _read_side_by_side(self) -> dict[str, Reading[list[Sighting]]]:
+        """Only the first read waits for every source. Later, a slow one must not let the others' answers age."""
+        deadline = time.monotonic() + self._settings.refresh if self._refreshes else None
+        for name, feed in self._feeds.items():
+            if name not in self._refreshes or not self._refreshes[name].is_alive():
+                self._refreshes[name] = threading.Thread(target=feed.refresh, name=feed.source, daemon=True)
+                self._refreshes[name].start()
+        for refresh in self._refreshes.values():
+            refresh.join(deadline and deadline - time.monotonic())
+        return {name: feed.reading() for name, feed in self._feeds.items()}
+
+    def _ask(self, source: str) -> list[Sighting]:
+        # Taken first, so that a slow query is not held to a deadline that passed while it ran.
+        now = self._clock()
+        rows = self._queries[source].rows()
+        remembered = any(each.source == source and now - each.seen < REMEMBERED_FOR for each in self._known.values())
+        if not rows and not remembered and not self._settings.projects:
+            raise SourceError("the query returns no rows, and no metric is configured or remembered")
         sightings, odd = [], []
         for row in rows:
-            project, metric = _text(row.project), _text(row.metric)
-            latest = _latest(_text(row.latest), self._settings.expectation(project, metric, self._timezone).zone)
+            project, metric, written = map(_text, row)
+            latest = parse_latest(written, self._settings.expectation(project, metric, self._timezone).zone, now)
+            unreadable = written[:60] if latest is None and row.latest is not None else None
             if project and metric:
-                sightings.append(Sighting(project, metric, latest, now))
-            if not project or not metric or (latest is None and row.latest is not None):
+                sightings.append(Sighting(project, metric, latest, now, source, unreadable))
+            if not project or not metric or unreadable is not None:
                 odd.append(row)
         if odd:
-            fault = f"no project, no metric, or a `latest` that is no ISO date or time, as in {tuple(odd[0])!r:.200}"
+            fault = f"no project, no metric, or a `latest` that cannot be read, as in {tuple(odd[0])!r:.200}"
             if len(odd) == len(rows):
-                raise SourceError(f"every row of freshness.query has {fault}")
-            if len(odd) != self._odd_rows:
-                log.warning("freshness.query returns %s with %s", count(len(odd), "row"), fault)
-        self._odd_rows = len(odd)
-        return _by_key(sightings)
+                raise SourceError(f"every row of the query has {fault}")
+            if len(odd) != self._odd_rows.get(source):
+                log.warning("the freshness query of %s returns %s with %s", source, count(len(odd), "row"), fault)
+        self._odd_rows[source] = len(odd)
+        return sightings
 
 
 def _by_key(sightings: Iterable[Sighting]) -> dict[_Key, Sighting]:
@@ -104,13 +135,7 @@ def _by_key(sightings: Iterable[Sighting]) -> dict[_Key, Sighting]:
 def _text(value: object) -> str:
     if isinstance(value, float | Decimal):
         return format(Decimal(str(value)).normalize(), "f")
+    if isinstance(value, bytes):
+        # MySQL's binary strings, and ClickHouse's FixedString, which is padded.
+        return value.rstrip(b"\0").decode(errors="replace").strip()
     return "" if value is None else str(value).strip()
-
-
-def _latest(text: str, zone: ZoneInfo) -> Latest | None:
-    try:
-        moment = datetime.fromisoformat(text)
-    except ValueError:
-        return None
-    seconds = moment.replace(tzinfo=moment.tzinfo or zone).timestamp()
-    return Latest(min(max(seconds, EARLIEST), FARTHEST), whole_day=len(text) <= len("2026-01-31"))

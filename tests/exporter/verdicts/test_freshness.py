@@ -1,16 +1,21 @@
 """From rows in SQLite to verdicts. 2026-11-05 is a Thursday."""
 
+import shutil
 import sqlite3
 from contextlib import closing
 from datetime import datetime
+from pathlib import Path
 from zoneinfo import ZoneInfo
 
 import pytest
 
 from exporter.errors import ConfigError, SourceError
+from exporter.feed import Reading
 from exporter.metrics import catalog
 from exporter.metrics.freshness import freshness_samples
+from exporter.problems.product_metrics import metric_problems
 from exporter.settings import DAY, HOUR, validate
+from exporter.snapshot import Snapshot
 from exporter.sources.freshness import FreshnessSettings, FreshnessSource
 from exporter.verdicts.freshness import judge_freshness
 from exporter.yaml_text import parse_yaml
@@ -160,7 +165,7 @@ def test_odd_rows_cost_no_others(judge, caplog):
 def test_a_result_that_says_nothing_is_unknown(judge):
     with pytest.raises(SourceError, match="no rows, and no metric is configured or remembered"):
         judge([])
-    with pytest.raises(SourceError, match=r"every row .* no ISO date or time, as in .*04/11/2026"):
+    with pytest.raises(SourceError, match=r"every row .* cannot be read, as in .*04/11/2026"):
         judge([("shop", "orders", "04/11/2026")])
 
 
@@ -178,7 +183,7 @@ def test_a_metric_that_loses_its_rows_is_missing_for_14_days_across_restarts(jud
     [
         b"",
         b"\x00\xff",
-        b'{"version": 2, "sightings": []}',
+        b'{"version": 3, "sightings": []}',
         b'{"version": 1, "sightings": [["a", "b", [1e99, true], 1793876400]]}',
     ],
 )
@@ -204,9 +209,62 @@ def test_a_state_folder_that_cannot_be_written_does_not_blind_the_source(judge, 
         ("projects: {shop: {metrics: {orders: {delay: 9}}}}", "projects.shop.metrics.orders.delay: '9' needs a unit"),
         ("projects: {shop: {dealy: 9h}}", "projects.shop: unknown key 'dealy'; did you mean delay"),
         ("projects: {shop: {}, Shop: {}}", "projects: shop is given twice"),
-        ("database_url: mysql://reader@127.0.0.1/dwh", "database_url: must be a PostgreSQL or SQLite"),
+        ("database_url: snowflake://reader@account/dwh", "database_url: .* pip install snowflake-sqlalchemy"),
+        ("database_url: mine://reader@127.0.0.1/dwh", "mine:// is not installed; pip install the package with its"),
+        ("database_url: mssql+pymssql://reader@127.0.0.1/dwh", "pip install the package of pymssql"),
+        ("database_url: duckdb://reader:p@ss@127.0.0.1/dwh", "write it as %40"),
+        ("database_url:", "database_url is missing"),
+        ("query:", "query is missing"),
+        ("{database_url: , query: , sources: {a: {database_url: 'sqlite://'}}}", "sources.a.query is missing"),
+        ("sources: {a: {query: SELECT 1}}", "sources.a.database_url: is missing"),
+        ("sources: {Default: {database_url: 'sqlite://'}}", "sources.default is the name of"),
     ],
 )
 def test_mistakes_in_the_config_are_named(config, message):
     with pytest.raises(ConfigError, match=message):
         settings_from(config)
+
+
+@pytest.mark.parametrize(
+    ("expected", "spellings"),
+    [
+        ("2026-11-05 06:00", [2026110506, "2026110506", 202611050600, "20261105060000", "2026/11/5 06:00"]),
+        ("2026-11-05 00:00", [20261105, "2026/11/05", "2026.11.05", b"2026-11-05\0\0"]),
+        # By `date -u -d @1793861340`.
+        ("2026-11-05 06:49Z", [1793861340, 1793861340.0, "1793861340.000", 1793861340000, 1793861340 * 10**9]),
+        ("2026-11-05 06:49:00.25Z", [1793861340.25, 1793861340250000]),
+        (
+            "2026-11-05 06:49Z",
+            [
+                "2026-11-05 06:49:00.000 UTC",
+                "2026-11-05 06:49 gmt",
+                "2026-11-05 07:49:00.000 +0100",
+                "2026-11-05 06:49:00 +0000 UTC",
+                "2026-11-05 00:49:00.000000000 America/Chicago",
+            ],
+        ),
+    ],
+)
+def test_latest_as_warehouses_spell_it(judge, expected, spellings):
+    verdicts = judge([("shop", number, latest) for number, latest in enumerate(spellings)])
+    assert [each.latest for each in verdicts.metrics] == [moment(expected)] * len(spellings)
+
+
+@pytest.mark.parametrize(
+    "latest", ["soon", "04/11/2026", "2026-11-05 06:00 CST", "2026-11-05 06:00 Mars/Base", "2026-13-01", 202611, 0, ""]
+)
+def test_a_latest_that_cannot_be_read_is_called_that_with_its_value(judge, latest):
+    verdicts = judge([("shop", "good", "2026-11-04"), ("shop", "odd", latest)])
+    [problem] = metric_problems(Snapshot(Reading("airflow"), freshness=Reading("freshness", verdicts)))
+    assert problem.detail == f"its latest, '{latest}', cannot be read as a date or time"
+
+
+def test_the_file_of_the_first_release_opens_whole(judge, tmp_path):
+    (tmp_path / "state").mkdir()
+    shutil.copy(Path(__file__).with_name("freshness-version-1.json"), tmp_path / "state/freshness.json")
+    for _restart in range(2):
+        assert [(each.project, each.metric, each.missing, each.latest) for each in judge([]).metrics] == [
+            ("Shop", "größe", True, moment("2026-11-05 10:30")),
+            ("Shop", "null", True, None),
+            ("blog", "visits", True, moment("2026-11-04")),
+        ]

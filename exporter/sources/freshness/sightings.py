@@ -4,20 +4,14 @@ import logging
 import os
 from contextlib import suppress
 from pathlib import Path
-from typing import Annotated, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
-from pydantic import BaseModel, Field, FiniteFloat, ValidationError
+from pydantic import BaseModel, FiniteFloat, ValidationError
+
+from exporter.model.freshness import Latest
+from exporter.sources.freshness.settings import UNNAMED
 
 log = logging.getLogger(__name__)
-
-EARLIEST, FARTHEST = 0, 32_503_680_000
-"""The years 1970 and 3000. Between them, no sum of dates can overflow."""
-
-
-class Latest(NamedTuple):
-    time: Annotated[float, Field(ge=EARLIEST, le=FARTHEST)]
-    whole_day: bool
-    """It is a date, and `time` is the start of that day in the metric's time zone."""
 
 
 class Sighting(NamedTuple):
@@ -25,14 +19,17 @@ class Sighting(NamedTuple):
     metric: str
     latest: Latest | None
     seen: FiniteFloat
+    source: str = UNNAMED
+    """Version 1 of the file ends before this."""
+    unreadable: str | None = None
 
 
 class _File(BaseModel):
-    version: Literal[1]
+    version: Literal[1, 2]
     sightings: list[Sighting]
 
 
-class Memory:
+class SightingsFile:
     """A fault here is logged and no more, since the rows themselves can still be judged."""
 
     def __init__(self, state_dir: Path) -> None:
@@ -53,7 +50,7 @@ class Memory:
         draft = self._path.with_suffix(f".{os.getpid()}.tmp")
         try:
             self._path.parent.mkdir(parents=True, exist_ok=True)
-            draft.write_text(_File(version=1, sightings=sightings).model_dump_json(), encoding="utf-8")
+            draft.write_text(_File(version=2, sightings=sightings).model_dump_json(), encoding="utf-8")
             draft.replace(self._path)
             self._writable = True
         except OSError as error:

@@ -1,0 +1,115 @@
+"""Two databases, of which one fails."""
+
+import sqlite3
+from contextlib import closing
+from datetime import datetime
+
+import pytest
+
+from airflow_oncall.summary import summarize
+from exporter.feed import Reading
+from exporter.metrics.exposition import Exposition
+from exporter.problems.find import find_problems
+from exporter.settings import DAY, MINUTE, UTC
+from exporter.snapshot import Snapshot
+from exporter.sources.freshness import FreshnessSettings, FreshnessSource
+from exporter.verdicts.freshness import judge_freshness
+
+FRESH, OLD = "2026-11-04", "2026-11-01"
+
+
+class Warehouses:
+    def __init__(self, folder):
+        self.folder = folder
+        self.now = datetime.fromisoformat("2026-11-05 12:00Z").timestamp()
+        self.fill("east", ("shop", "orders", FRESH), ("shop", "carts", OLD))
+        self.fill("west", ("blog", "visits", FRESH), ("blog", "likes", OLD))
+        self.start()
+
+    def fill(self, name, *rows):
+        with closing(sqlite3.connect(self.folder / name)) as database, database:
+            database.executescript("DROP TABLE IF EXISTS t; CREATE TABLE t (project, metric, latest)")
+            database.executemany("INSERT INTO t VALUES (?, ?, ?)", rows)
+
+    def lose(self, name):
+        with closing(sqlite3.connect(self.folder / name)) as database:
+            database.execute("DROP TABLE t")
+
+    def start(self, names=("east", "west"), **keys):
+        sources = {name: {"database_url": f"sqlite:///{self.folder}/{name}"} for name in names}
+        self.settings = FreshnessSettings(query="SELECT * FROM t", sources=sources, **keys)
+        self.source = FreshnessSource(self.settings, UTC, self.folder, lambda: self.now)
+
+    def snapshot(self, later=0):
+        self.now += later
+        with closing(self.source):
+            verdicts = judge_freshness(self.source.read(), self.settings, UTC)
+        return Snapshot(Reading("airflow"), freshness=Reading("freshness", verdicts, error=None))
+
+    def states(self, later=0):
+        verdicts = self.snapshot(later).freshness.value
+        known = {m.metric: "missing" if m.missing else "late" if m.stale else "fresh" for m in verdicts.metrics}
+        return known | {each.metric: "unknown" for each in verdicts.unknown}
+
+
+@pytest.fixture
+def warehouses(tmp_path):
+    warehouses = Warehouses(tmp_path)
+    assert warehouses.states() == {"orders": "fresh", "carts": "late", "visits": "fresh", "likes": "late"}
+    return warehouses
+
+
+def test_a_source_blinds_its_own_metrics_after_three_refreshes_and_across_a_restart(warehouses):
+    warehouses.lose("west")
+    assert warehouses.states(5 * MINUTE)["visits"] == "fresh"
+    half_blind = {"orders": "fresh", "carts": "late", "visits": "unknown", "likes": "unknown"}
+    assert warehouses.states(10 * MINUTE) == half_blind
+    warehouses.start()
+    assert warehouses.states() == half_blind
+    assert warehouses.states(30 * DAY)["likes"] == "unknown"
+
+
+def test_it_is_blindness_of_its_own_in_problems_gauges_and_status(warehouses):
+    warehouses.lose("west")
+    snapshot = warehouses.snapshot(15 * MINUTE)
+    assert {(each.kind.name, each.subject) for each in find_problems(snapshot) if each.subject != "airflow"} == {
+        ("blind", "freshness:west"),
+        ("stale metric", "shop / carts"),
+    }
+    assert summarize(snapshot).blind == ["airflow", "freshness:west"]
+    text = Exposition().render(snapshot).decode()
+    assert 'source_up{source="freshness:west"} 0' in text
+    assert 'source_up{source="freshness:east"} 1' in text
+    assert 'stale{project="blog"' not in text
+
+
+def test_a_deadline_that_passes_unseen_makes_nothing_late(warehouses):
+    assert warehouses.states(21 * 3600 - MINUTE)["visits"] == "fresh"
+    warehouses.lose("west")
+    states = warehouses.states(5 * MINUTE)
+    assert (states["orders"], states["visits"]) == ("late", "fresh")
+
+
+def test_a_configured_metric_is_missing_only_if_the_blind_source_cannot_hold_it(warehouses):
+    warehouses.lose("west")
+    projects = {"shop": {"metrics": ["a"]}, "blog": {"metrics": ["b"]}, "new": {"metrics": ["c"]}}
+    warehouses.start(projects=projects)
+    assert [warehouses.states()[name] for name in "abc"] == ["missing", "unknown", "unknown"]
+    warehouses.start(names=["east", "never-seen"], projects=projects)
+    assert [warehouses.states()[name] for name in "abc"] == ["unknown"] * 3
+
+
+def test_an_older_copy_elsewhere_does_not_speak_for_a_blind_source(warehouses):
+    warehouses.fill("east", ("blog", "visits", OLD), ("blog", "likes", FRESH))
+    warehouses.lose("west")
+    assert warehouses.states(15 * MINUTE) == {
+        "visits": "unknown",
+        "likes": "fresh",
+        "orders": "missing",
+        "carts": "missing",
+    }
+
+
+def test_a_removed_source_takes_its_metrics_with_it(warehouses):
+    warehouses.start(names=["east"])
+    assert warehouses.states() == {"orders": "fresh", "carts": "late"}
