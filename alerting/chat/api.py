@@ -1,5 +1,6 @@
 """What the four services' HTTP APIs have in common."""
 
+import hashlib
 import logging
 from dataclasses import dataclass, replace
 from typing import Any
@@ -22,12 +23,15 @@ class Answer:
     body: dict[str, Any]
     """Empty if it is no JSON object, as from a proxy."""
     retry_after: float
+    items: list[Any] | None
+    """The body, if it is a JSON array."""
 
 
 class ApiClient:
     """The base of the four clients."""
 
     default_pace: Pace
+    pace_is_per_token = False
     token_in_header = True
 
     def __init__(self, settings: ChatSettings) -> None:
@@ -36,6 +40,9 @@ class ApiClient:
         self.destination = f"{settings.kind} {settings.channel}"
         self.pace = self.default_pace._replace(per_minute=settings.per_minute or self.default_pace.per_minute)
         self.token = settings.token.get_secret_value() if settings.token else ""
+        self.account = f"{self.kind} {hashlib.sha256(f'{settings.api_url} {self.token}'.encode()).hexdigest()[:16]}"
+        """Names the token without giving it away."""
+        self.pace_shared_by = self.account if self.pace_is_per_token else self.destination
         access = settings if self.token_in_header else settings.model_copy(update={"token": None})
         self._http = HttpClient(settings.api_url, access)
 
@@ -54,14 +61,16 @@ class ApiClient:
             retry_after = Retry().parse_retry_after(response.headers.get("Retry-After", "0"))
         except InvalidHeader:
             retry_after = 0
-        return Answer(response.status_code, body if isinstance(body, dict) else {}, retry_after)
+        items = body if isinstance(body, list) else None
+        return Answer(response.status_code, body if isinstance(body, dict) else {}, retry_after, items)
 
     def describe(self, cause: object) -> str:
         return f"{self.kind}: {first_line(str(cause).replace(self.token, '***'))}"
 
     def fault(self, answer: Answer, cause: object) -> ChatError:
         """For an answer that means the same on every service. `cause` is the service's own word on it."""
-        reason = self.describe(f"HTTP {answer.status}, {cause or 'not an answer of its API; check chat.url'}")
+        cause = cause or ("too many requests" if answer.status == 429 else "not an answer of its API; check chat.url")
+        reason = self.describe(f"HTTP {answer.status}, {cause}")
         if answer.status == 429 or answer.retry_after:
             return RateLimited(reason, answer.retry_after)
         if answer.status == 401:

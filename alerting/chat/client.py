@@ -1,5 +1,6 @@
 """What the outbox asks of a chat service, and the ways in which that can fail."""
 
+from collections.abc import Collection
 from typing import NamedTuple, Protocol
 
 from alerting.chat.markup import Message
@@ -35,12 +36,21 @@ class Pace(NamedTuple):
     per_minute: float
 
 
+class Unreachable(NamedTuple):
+    handles: list[str]
+    """Those whom a mention in the channel would not notify."""
+    doubt: str = ""
+    """Why the service cannot tell about some others."""
+
+
 class ChatClient(Protocol):
     """A `nonce` is the same for each retry of one request, so that a service can tell a repeat."""
 
     destination: str
     """The service and channel in which the ids that `post` returns hold."""
     pace: Pace
+    pace_shared_by: str
+    """The same for all clients whose messages count against one limit."""
 
     def post(self, message: Message, nonce: str, root_id: str | None = None) -> str:
         """Returns the new message's id."""
@@ -49,3 +59,6 @@ class ChatClient(Protocol):
 
     def check(self) -> str:
         """Tests the credentials and the channel without posting, and says what it found."""
+
+    def unreachable(self, handles: Collection[str]) -> Unreachable:
+        """Looks for the people among the channel's members. Handles are as the rota writes them."""

@@ -58,7 +58,7 @@ class _Parser(HTMLParser):
         elif who := tags.get("mention", {}).get("who"):
             self.spans.append(Span(text, who=_printable(who).strip()))
         else:
-            url = _safe_url(tags.get("a", {}).get("href") or "")
+            url = safe_url(tags.get("a", {}).get("href") or "")
             self.spans.append(Span(text, "b" in tags, "i" in tags, "code" in tags, url=url))
 
 
@@ -66,7 +66,7 @@ def _printable(text: str) -> str:
     return _SURROGATE.sub("\ufffd", _INVISIBLE.sub("", text))
 
 
-def _safe_url(href: str) -> str | None:
+def safe_url(href: str) -> str | None:
     """Encodes all that could end a link in any service's markup."""
     href = _printable(href).strip()
     return quote(href, safe="%/:?#=&+,;") if _WEB_ADDRESS.match(href) else None

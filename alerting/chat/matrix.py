@@ -2,13 +2,13 @@
 
 import html
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import replace
 from typing import Any
 from urllib.parse import quote
 
 from alerting.chat.api import ApiClient
-from alerting.chat.client import ChatError, MessageGone, MessageRefused, Pace
+from alerting.chat.client import ChatError, MessageGone, MessageRefused, Pace, Unreachable
 from alerting.chat.markup import Message, Span, blocks, text_of
 from alerting.chat.shorten import shorten
 
@@ -22,6 +22,11 @@ Content = dict[str, Any]
 class Matrix(ApiClient):
     # Synapse's defaults are 10 and 12.
     default_pace = Pace(burst=9, per_minute=12)
+    pace_is_per_token = True
+
+    @property
+    def room_path(self) -> str:
+        return f"/rooms/{quote(self.channel, safe='')}"
 
     def post(self, message: Message, nonce: str, root_id: str | None = None) -> str:
         fallback = {"is_falling_back": True, "m.in_reply_to": {"event_id": root_id}}
@@ -32,17 +37,21 @@ class Matrix(ApiClient):
         self._send(message, nonce, lambda short: _replacement(short, message_id))
 
     def check(self) -> str:
-        user = self._call("GET", "/account/whoami").get("user_id")
-        if self.channel not in self._call("GET", "/joined_rooms").get("joined_rooms", ()):
+        user = self.call("GET", "/account/whoami").get("user_id")
+        if self.channel not in self.call("GET", "/joined_rooms").get("joined_rooms", ()):
             raise ChatError(self.describe(f"{user} is not in {self.channel}; {_JOIN}"))
         return f"matrix: {user} is in {self.channel}"
 
+    def unreachable(self, handles: Collection[str]) -> Unreachable:
+        joined = self.call("GET", f"{self.room_path}/joined_members")["joined"]
+        return Unreachable(sorted(handle for handle in handles if f"@{handle.removeprefix('@')}" not in joined))
+
     def _send(self, message: Message, nonce: str, build: Callable[[Message], Content]) -> str:
         message = shorten(self.with_known_handles(message), lambda short: _size(build(short)) <= MAX_CONTENT_BYTES)
-        path = f"/rooms/{quote(self.channel, safe='')}/send/m.room.message/{nonce}"
-        return str(self._call("PUT", path, json=build(message))["event_id"])
+        path = f"{self.room_path}/send/m.room.message/{nonce}"
+        return str(self.call("PUT", path, json=build(message))["event_id"])
 
-    def _call(self, method: str, path: str, **options: Any) -> dict[str, Any]:
+    def call(self, method: str, path: str, **options: Any) -> dict[str, Any]:
         answer = self.request(method, f"/_matrix/client/v3{path}", **options)
         if answer.status == 200 and answer.body:
             return answer.body

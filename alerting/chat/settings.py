@@ -39,6 +39,8 @@ class ChatSettings(HttpAccess):
     channel: str = ""
     per_minute: float | None = Field(None, ge=1, allow_inf_nan=False)
     """For a server whose rate limit is not the service's default."""
+    listen: bool = True
+    """Whether to poll for `ack` and the other answers."""
     templates_dir: DirectoryPath | None = None
 
     @property

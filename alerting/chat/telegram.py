@@ -1,16 +1,18 @@
 """Telegram's Bot API. Messages go as plain text with a list of styled ranges, so nothing needs escaping."""
 
 import re
+from collections.abc import Collection
 from dataclasses import replace
 from typing import Any
 from urllib.parse import quote
 
 from alerting.chat.api import ApiClient
-from alerting.chat.client import ChatError, MessageGone, MessageRefused, Pace
+from alerting.chat.client import ChatError, MessageFailed, MessageGone, MessageRefused, Pace, Unreachable
 from alerting.chat.markup import Message, Span, disarm, on_own_lines, text_of
 from alerting.chat.shorten import shorten
 
 MAX_UNITS = 4096
+ONE_READER = "a bot has only one reader, so give this service a bot of its own, or set chat.listen to false"
 _DOTTED_HOST = re.compile(r"\w+://[^/?#:]+\.")
 _GONE = re.compile("message to edit not found|message can't be edited|message_id_invalid")
 _REFUSED = re.compile("too.long|entit|text is empty|text must be|user not found")
@@ -26,27 +28,43 @@ class Telegram(ApiClient):
         content = self._content(message)
         if root_id:
             content["reply_parameters"] = {"message_id": int(root_id), "allow_sending_without_reply": True}
-        return str(self._call("sendMessage", content)["message_id"])
+        return str(self.call("sendMessage", content)["message_id"])
 
     def edit(self, message: Message, nonce: str, message_id: str) -> None:
-        self._call("editMessageText", self._content(message) | {"message_id": int(message_id)})
+        self.call("editMessageText", self._content(message) | {"message_id": int(message_id)})
 
     def check(self) -> str:
-        bot = self._call("getMe", {})
-        member = self._call("getChatMember", {"chat_id": self.channel, "user_id": bot["id"]})
+        bot = self.call("getMe", {})
+        member = self.call("getChatMember", {"chat_id": self.channel, "user_id": bot["id"]})
         if member.get("status") in ("left", "kicked") or member.get("can_send_messages") is False:
             raise ChatError(self.describe(f"{bot.get('username')} cannot post; {_NOT_A_MEMBER}"))
         return f"telegram: {bot.get('username')} is in {self.channel}"
+
+    def unreachable(self, handles: Collection[str]) -> Unreachable:
+        inside = {handle: self._is_member(handle.removeprefix("@")) for handle in sorted(handles)}
+        unknown = ", ".join(handle for handle in inside if inside[handle] is None)
+        doubt = f"telegram cannot look for {unknown}: that takes a numeric ID, and a bot that is an administrator"
+        return Unreachable([handle for handle in inside if inside[handle] is False], doubt if unknown else "")
+
+    def _is_member(self, user: str) -> bool | None:
+        if not user.isdigit():
+            return None
+        try:
+            member = self.call("getChatMember", {"chat_id": self.channel, "user_id": int(user)})
+        except (MessageFailed, MessageRefused):
+            # "Not found" is also said of members whom the bot has not seen lately.
+            return None
+        return member["status"] not in ("left", "kicked") and member.get("is_member") is not False
 
     def _content(self, message: Message) -> dict[str, Any]:
         message = shorten(self.with_known_handles(message), lambda short: _units(_styled(short)["text"]) <= MAX_UNITS)
         return {"chat_id": self.channel, "link_preview_options": {"is_disabled": True}, **_styled(message)}
 
-    def _call(self, method: str, arguments: dict[str, Any]) -> dict[str, Any]:
+    def call(self, method: str, arguments: dict[str, Any]) -> Any:
         answer = self.request("POST", f"/bot{quote(self.token, safe=':')}/{method}", json=arguments)
         cause, hints = answer.body.get("description", ""), answer.body.get("parameters", {})
         if answer.body.get("ok") or "message is not modified" in cause:
-            return dict(answer.body.get("result", {}))
+            return answer.body.get("result")
         if new_id := hints.get("migrate_to_chat_id"):
             raise ChatError(self.describe(f"the group has a new id; set chat.channel to {new_id}"))
         if answer.status == 400 and _GONE.search(cause.lower()):
@@ -55,6 +73,8 @@ class Telegram(ApiClient):
             raise MessageRefused(self.describe(cause))
         if cause and (answer.status == 403 or "chat not found" in cause or "rights" in cause):
             raise ChatError(self.describe(f"{cause}; {_NOT_A_MEMBER}"))
+        if cause and answer.status == 409:
+            raise ChatError(self.describe(f"{cause}; {ONE_READER}"))
         if cause and answer.status == 404:
             raise ChatError(self.describe(f"{cause}; check chat.token"))
         raise self.fault(replace(answer, retry_after=hints.get("retry_after", answer.retry_after)), cause)

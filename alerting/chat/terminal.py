@@ -2,13 +2,14 @@
 
 import math
 import time
+from collections.abc import Collection
 
 from rich.console import Console
 from rich.padding import Padding
 from rich.style import Style
 from rich.text import Text
 
-from alerting.chat.client import Pace
+from alerting.chat.client import Pace, Unreachable
 from alerting.chat.markup import Message, Span, on_own_lines, text_of
 
 _TITLE_LENGTH = 70
@@ -17,7 +18,7 @@ _TITLE_LENGTH = 70
 class Terminal:
     """A message's id is its first line, which replies and edits quote since they cannot stand under it."""
 
-    destination = "terminal"
+    destination = pace_shared_by = "terminal"
     pace = Pace(burst=1, per_minute=math.inf)
 
     def post(self, message: Message, nonce: str, root_id: str | None = None) -> str:
@@ -30,6 +31,9 @@ class Terminal:
 
     def check(self) -> str:
         return "messages are printed on standard output"
+
+    def unreachable(self, handles: Collection[str]) -> Unreachable:
+        return Unreachable([])
 
 
 def _show(heading: str, message: Message, indent: int) -> None:

@@ -2,8 +2,11 @@
 
 from dataclasses import dataclass, field
 from html.parser import HTMLParser
+from typing import NamedTuple
 
 EVERYONE = "everyone"
+EYES = "👀"
+EMOJI_NAMES = {EYES: "eyes", "👍": "+1"}
 
 
 @dataclass
@@ -41,6 +44,26 @@ class Post:
     def edit(self, view):
         self.view = view
         self.edits += 1
+
+
+@dataclass
+class Said:
+    """A message of somebody else's."""
+
+    id: str
+    root: str | None
+    channel: str
+    by: str
+    text: str
+    at: float
+    edited: bool = False
+
+
+class Reaction(NamedTuple):
+    message_id: str
+    by: str
+    emoji: str
+    at: float
 
 
 def _visible(text):

@@ -10,12 +10,13 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import NamedTuple
 from urllib.parse import parse_qsl
 
+from tests.support.chat_posts import EYES, Reaction, Said
 from tests.support.servers import free_port
 
 
 class Reply(NamedTuple):
     status: int
-    body: dict | str
+    body: dict | list | str
     headers: tuple = ()
 
 
@@ -24,7 +25,8 @@ class _Handler(BaseHTTPRequestHandler):
         raw = self.rfile.read(int(self.headers.get("Content-Length", 0))).decode()
         body = json.loads(raw) if self.headers.get_content_type() == "application/json" else dict(parse_qsl(raw))
         bearer = self.headers.get("Authorization", "").removeprefix("Bearer ")
-        reply = self.server.chat.receive(self.command, self.path, bearer, body)
+        path, _, query = self.path.partition("?")
+        reply = self.server.chat.receive(self.command, path, bearer, body or dict(parse_qsl(query)))
         content = (reply.body if isinstance(reply.body, str) else json.dumps(reply.body)).encode()
         self.send_response(reply.status)
         for header in (*reply.headers, ("Content-Length", len(content))):
@@ -41,7 +43,9 @@ class _Handler(BaseHTTPRequestHandler):
 class MockChat:
     """A context manager. The service's rate limit applies only if `rate_limited`."""
 
-    KIND = CHANNEL = DUTY = None
+    KIND = CHANNEL = DUTY = BYSTANDER = BOT = OTHER_BOT = None
+    MEMBERS = ()
+    """Further people who are in each channel at first."""
     TOKEN = "123456:s3cret-chat-token"
     LIMITS = ()
     """Pairs of a number of writes and the seconds in which they are allowed, in one channel."""
@@ -59,7 +63,12 @@ class MockChat:
         """May return a `Reply` to a write, in place of the service's own."""
         self.requests = 0
         self.limited = 0
+        self.clock = time.time
+        self._members = defaultdict(lambda: {self.BOT, self.OTHER_BOT, self.DUTY, self.BYSTANDER, *self.MEMBERS})
+        self._absent = defaultdict(set)
         self._posts = {}
+        self._said = {}
+        self._reactions = []
         self._numbers = itertools.count(1)
         self._calls = defaultdict(list)
         self._lock = threading.Lock()
@@ -86,6 +95,36 @@ class MockChat:
     def set_in_channel(self, inside, channel=None):
         self.joined[channel or self.CHANNEL] = inside
 
+    def set_member(self, who, inside, channel=None):
+        members, absent = self._members[channel or self.CHANNEL], self._absent[channel or self.CHANNEL]
+        (members if inside else absent).add(who)
+        (absent if inside else members).discard(who)
+
+    def say(self, to, text, by=None):
+        """Replies to the message with the id `to`, as `DUTY` unless `by` is given. Returns the reply's id."""
+        with self._lock:
+            parent = self._message(to)
+            said = Said(self._new_id(), parent.root or parent.id, parent.channel, by or self.DUTY, text, self.clock())
+            self._said[said.id] = said
+            self._on_said(said, parent)
+        return said.id
+
+    def amend(self, said_id, text):
+        with self._lock:
+            said = self._said[said_id]
+            said.text, said.edited = text, True
+            self._on_said(said, self._message(said.root))
+
+    def react(self, to, by=None, emoji=EYES):
+        with self._lock:
+            self._reactions.append(Reaction(to, by or self.DUTY, emoji, self.clock()))
+            self._on_reaction(self._reactions[-1], added=True)
+
+    def take_back_reaction(self):
+        """The last one."""
+        with self._lock:
+            self._on_reaction(self._reactions.pop(), added=False)
+
     def answer_once(self, reply):
         replies = [reply]
         self.intercept = lambda body: replies.pop() if replies else None
@@ -96,7 +135,7 @@ class MockChat:
         with self._lock:
             self.requests += 1
             is_write = "text" in body or "message" in body
-            fault = (self.intercept(body) or self._too_many_writes(body)) if is_write else None
+            fault = (self.intercept(body) or self._too_many_writes(body)) if is_write else self._too_many_reads(path)
             return fault or self.serve(method, path, bearer, body)
 
     def serve(self, method, path, bearer, body):
@@ -104,6 +143,29 @@ class MockChat:
 
     def too_many_requests(self, seconds):
         raise NotImplementedError
+
+    def _new_id(self):
+        raise NotImplementedError
+
+    def _on_said(self, said, parent):
+        pass
+
+    def _on_reaction(self, reaction, added):
+        pass
+
+    def _too_many_reads(self, path):
+        return None
+
+    def _message(self, message_id):
+        return self._posts.get(message_id) or self._said.get(message_id)
+
+    def _thread(self, root_id):
+        """The root and the replies, ours and others', oldest first."""
+        messages = [*self._posts.values(), *self._said.values()]
+        return sorted((found for found in messages if root_id in (found.id, found.root)), key=lambda found: found.id)
+
+    def _reactions_to(self, message_id):
+        return [reaction for reaction in self._reactions if reaction.message_id == message_id]
 
     def _post_in(self, channel, post_id):
         post = self._posts.get(post_id)
@@ -114,7 +176,7 @@ class MockChat:
         return self._over_limit({channel: self.LIMITS, "token": self.TOKEN_LIMITS})
 
     def _over_limit(self, limits_by_bucket):
-        now = time.monotonic()
+        now = self.clock()
         for bucket, limits in limits_by_bucket.items() if self.rate_limited else ():
             calls = self._calls[bucket]
             for count, seconds in limits:

@@ -9,7 +9,7 @@ from uuid import uuid4
 import requests
 import yaml
 
-from tests.support.chat_posts import Post, read_html
+from tests.support.chat_posts import EYES, Post, read_html
 from tests.support.environments import environment
 from tests.support.servers import Server
 
@@ -21,6 +21,7 @@ class Synapse(Server):
     """Messages have Synapse's default rate limit only if `rate_limited`."""
 
     BOT, DUTY, BYSTANDER = "@bot:localhost", "@duty:localhost", "@bystander:localhost"
+    OTHER_BOT = "@other_bot:localhost"
 
     def __init__(self, rate_limited=False):
         super().__init__()
@@ -28,6 +29,8 @@ class Synapse(Server):
         self.rate_limited = rate_limited
         self.tokens = {}
         self.room = None
+        self._rooms = []
+        self._reactions = []
 
     def prepare(self):
         listener = {"port": self.port, "bind_addresses": ["127.0.0.1"], "type": "http"}
@@ -56,7 +59,7 @@ class Synapse(Server):
     def start(self):
         super().start()
         if not self.tokens:
-            self.tokens = {user: self._register(user) for user in (self.BOT, self.DUTY, self.BYSTANDER)}
+            self.tokens = {user: self._register(user) for user in (self.BOT, self.DUTY, self.BYSTANDER, self.OTHER_BOT)}
             self.new_room()
 
     def new_room(self):
@@ -64,10 +67,11 @@ class Synapse(Server):
         self.room = self.add_channel()
 
     def add_channel(self):
-        """Returns the id of one more room, with all three in it. Where no channel is given, `room` is meant."""
+        """One more room, with the bot and both people in it. Where no channel is given, `room` is meant."""
         room = self.call(self.DUTY, "POST", "/v3/createRoom", json={"preset": "public_chat"})["room_id"]
         for user in (self.BOT, self.BYSTANDER):
             self.call(user, "POST", f"/v3/join/{quote(room)}", json={})
+        self._rooms.insert(0, room)
         return room
 
     def settings(self, channel=None):
@@ -88,11 +92,12 @@ class Synapse(Server):
         return answer.json()
 
     def events(self, channel=None):
-        """The room's messages, replies and edits, oldest first."""
+        """The bot's messages, replies and edits, oldest first."""
         page = self.call(
             self.DUTY, "GET", f"/v3/rooms/{quote(channel or self.room)}/messages", params={"dir": "f", "limit": 1000}
         )
-        return [event for event in page["chunk"] if event["type"] == "m.room.message" and event["content"]]
+        events = [event for event in page["chunk"] if event["sender"] == self.BOT]
+        return [event for event in events if event["type"] == "m.room.message" and event["content"]]
 
     def roots(self):
         return [event for event in self.events() if "m.relates_to" not in event["content"]]
@@ -131,7 +136,41 @@ class Synapse(Server):
         self.call(self.DUTY, "PUT", f"/v3/rooms/{quote(self.room)}/redact/{quote(event_id)}/{uuid4()}", json={})
 
     def set_in_channel(self, inside, channel=None):
-        self.call(self.BOT, "POST", f"/v3/rooms/{quote(channel or self.room)}/{'join' if inside else 'leave'}", json={})
+        self.set_member(self.BOT, inside, channel)
+
+    def set_member(self, who, inside, channel=None):
+        self.call(who, "POST", f"/v3/rooms/{quote(channel or self.room)}/{'join' if inside else 'leave'}", json={})
+
+    def say(self, to, text, by=DUTY):
+        """Replies in the thread of the event `to`. Returns the reply's id."""
+        parent = self._event(to)
+        root = parent["content"].get("m.relates_to", {}).get("event_id", to)
+        relation = {"rel_type": "m.thread", "event_id": root, "m.in_reply_to": {"event_id": to}}
+        content = {"msgtype": "m.notice" if by == self.OTHER_BOT else "m.text", "body": text, "m.relates_to": relation}
+        return self.send(by, parent["room_id"], content)
+
+    def amend(self, said_id, text):
+        said, content = self._event(said_id), {"msgtype": "m.text", "body": text}
+        replacement = {"m.new_content": content, "m.relates_to": {"rel_type": "m.replace", "event_id": said_id}}
+        self.send(said["sender"], said["room_id"], content | replacement)
+
+    def react(self, to, by=DUTY, emoji=EYES):
+        content = {"m.relates_to": {"rel_type": "m.annotation", "event_id": to, "key": emoji}}
+        self._reactions.append(self.send(by, self._event(to)["room_id"], content, "m.reaction"))
+
+    def take_back_reaction(self):
+        """The last one."""
+        self.delete(self._reactions.pop())
+
+    def send(self, by, room, content, kind="m.room.message"):
+        if by == self.OTHER_BOT:
+            self.set_member(by, True, room)
+        return self.call(by, "PUT", f"/v3/rooms/{quote(room)}/send/{kind}/{uuid4()}", json=content)["event_id"]
+
+    def _event(self, event_id):
+        headers = {"Authorization": f"Bearer {self.tokens[self.DUTY]}"}
+        urls = (f"{self.url}/_matrix/client/v3/rooms/{quote(room)}/event/{quote(event_id)}" for room in self._rooms)
+        return next(answer.json() for url in urls if (answer := requests.get(url, headers=headers, timeout=60)).ok)
 
     def _related(self, event_id, relation):
         path = f"/v1/rooms/{quote(self.room)}/relations/{quote(event_id)}/{relation}"

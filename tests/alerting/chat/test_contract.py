@@ -8,10 +8,8 @@ import pytest
 
 from alerting.chat.client import ChatError, MessageFailed, MessageGone, MessageRefused, RateLimited
 from alerting.chat.markup import parse
-from tests.support.chat_mocks import MOCKS
 from tests.support.chat_outbox import Outbox, client_for, mention
 from tests.support.servers import free_port
-from tests.support.synapse import Synapse
 
 LINK = "https://airflow.example.org/dags/a_b/runs/manual__2026-01-05T03%3A00%3A00%2B00%3A00?tab=x&n=1"
 AWKWARD = [
@@ -26,25 +24,10 @@ AWKWARD = [
     "1. a",
     "> a",
     "---",
+    "TypeError: '<' not supported; R&D paid $5 in C:\\dir\\",
+    "see https://example.org/a_/b?c_d=1&e=2 or www.example.org/_a and s3://b/_k_",
     "naïve 数据 🚀",
 ]
-
-
-@pytest.fixture(scope="module")
-def synapse():
-    with Synapse() as server:
-        yield server
-
-
-@pytest.fixture(params=["matrix", *MOCKS])
-def chat(request):
-    if request.param == "matrix":
-        server = request.getfixturevalue("synapse")
-        server.new_room()
-        yield server
-    else:
-        with MOCKS[request.param]() as mock:
-            yield mock
 
 
 def delivered(outbox, chat, *messages):
@@ -75,7 +58,8 @@ def test_text_from_dags_stays_text(chat, outbox, tag, style):
     wrap = f"<{tag}>{{}}</{tag}>" if tag else "{}"
     [post] = delivered(outbox, chat, "x\n" + "\n".join(wrap.format(html.escape(text)) for text in AWKWARD))
     assert post.text.split("\n") == ["x", *AWKWARD]
-    assert (post.alerted, post.links) == (set(), [])
+    assert post.alerted == set()
+    assert all(link in post.text for link in post.links)
     assert {name for name, _ in post.view.styled} - ({"code"} if tag == "pre" else set()) == {style} - {None}
 
 
@@ -127,6 +111,14 @@ def test_long_text_is_cut_at_its_end_but_still_mentions(chat, outbox):
     [post] = delivered(outbox, chat, "<b>start</b> " + "a_b @c 🚀 " * 20_000 + mention(chat))
     assert (post.in_style("bold"), post.alerted) == ("start", {chat.DUTY})
     assert "[…]" in post.text[-30:]
+
+
+def test_a_person_outside_the_channel_is_not_notified_and_can_be_found(chat, outbox):
+    handle = "778" if chat.settings()["kind"] == "telegram" else chat.BYSTANDER
+    assert client_for(chat).unreachable([handle]) == ([], "")
+    chat.set_member(chat.BYSTANDER, False)
+    [post] = delivered(outbox, chat, f'<mention who="{chat.BYSTANDER}">duty-b</mention>')
+    assert (post.alerted, client_for(chat).unreachable([handle])) == (set(), ([handle], ""))
 
 
 def test_check_posts_nothing_and_names_the_bot(chat):

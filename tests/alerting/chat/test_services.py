@@ -12,7 +12,7 @@ from alerting.chat.settings import ChatSettings
 from exporter.errors import ConfigError
 from exporter.settings import validate
 from tests.support.chat_mocks import MOCKS, MockMattermost, MockSlack, MockTelegram
-from tests.support.chat_outbox import client_for
+from tests.support.chat_outbox import Outbox, client_for, mention
 from tests.support.chat_server import Reply
 from tests.support.cli import run_cli
 
@@ -59,8 +59,43 @@ def test_slack_mentions_a_user_group():
 
 def test_slack_says_when_it_may_not_check_the_channel():
     with MockSlack() as chat:
-        chat.can_read_channels = False
+        chat.scopes = {"chat:write"}
         assert "channels:read" in client_for(chat).check()
+        handles, doubt = client_for(chat).unreachable(["U0GONE"])
+        assert (handles, "channels:read" in doubt) == ([], True)
+
+
+def test_slack_looks_through_all_pages_of_members_and_not_for_a_group():
+    with MockSlack() as chat:
+        chat.page_size = 2
+        assert client_for(chat).unreachable(["U2", "S01", "U0GONE"]).handles == ["U0GONE"]
+
+
+@pytest.mark.parametrize("error", ["restricted_action_thread_locked", "restricted_action_non_threadable_channel"])
+def test_slack_posts_a_mention_on_its_own_when_its_thread_is_closed(tmp_path, error):
+    with MockSlack(rate_limited=True) as chat:
+        outbox = Outbox(tmp_path, chat, per_minute=60_000)
+        chat.thread_error, chat.clock = error, lambda: outbox.now
+        outbox.post("root")
+        outbox.post("page", mention(chat), "root")
+        outbox.deliver(passes=3)
+        assert [(post.root, post.alerted) for post in chat.posts()] == [(None, set()), (None, {chat.DUTY})]
+
+
+def test_mattermost_finds_unknown_and_deactivated_users_and_lets_groups_be():
+    with MockMattermost() as chat:
+        chat.deactivated = {chat.BYSTANDER}
+        handles = ["@Duty_A", "here", "data-team", chat.BYSTANDER]
+        assert client_for(chat).unreachable(handles).handles == [chat.BYSTANDER, "data-team"]
+        chat.groups = ["data-team"]
+        assert client_for(chat).unreachable([*handles, "data"]).handles == [chat.BYSTANDER, "data"]
+
+
+def test_telegram_can_look_only_for_numbers_that_it_knows():
+    with MockTelegram() as chat:
+        chat.set_member(chat.DUTY, False)
+        handles, doubt = client_for(chat).unreachable(["777", "778", "999", "@someone"])
+        assert (handles, "for 999, @someone:" in doubt) == (["777"], True)
 
 
 def test_mattermost_takes_a_quick_repeat_once():

@@ -1,0 +1,146 @@
+"""Tells a command from conversation. In doubt it is conversation, since a false `ack` would stop a page."""
+
+import difflib
+import re
+import unicodedata
+from collections.abc import Iterable
+from enum import StrEnum
+from typing import NamedTuple
+
+import pytimeparse2
+
+from exporter.settings import DAY, MINUTE
+
+EYES = "👀"
+LONGEST_SNOOZE_DAYS = 7
+
+
+class Verb(StrEnum):
+    ACK = "ack"
+    SNOOZE = "snooze"
+    UNACK = "unack"
+    HELP = "help"
+
+
+class Command(NamedTuple):
+    verb: Verb
+    seconds: float | None = None
+    """For how long to snooze."""
+    mistyped: bool = False
+    """Then `verb` is only what was probably meant."""
+
+
+ACK = Command(Verb.ACK)
+
+_VERBS = {
+    **dict.fromkeys(("ack", "acked", "ack'd", "acking", "acknowledge", "acknowledged", "acknowledging"), Verb.ACK),
+    **dict.fromkeys(("unack", "unacknowledge", "unsnooze"), Verb.UNACK),
+    "snooze": Verb.SNOOZE,
+    "help": Verb.HELP,
+}
+_OTHER_TOOLS_SNOOZE = ("mute", "silence")
+_LONG_SPELLINGS = ("acknowledge", "snooze", "unack")
+_SLIPS_FOR_ACK = ("ak", "acj", "avk", "axk", "sck")
+_NEAR_BUT_REAL = ("unpack", "unpacked", "unstack", "acknowledges", "acknowledgement", "acknowledgment")
+
+_FIRST_WORD = re.compile(r"[/!]?(un[- ])?([a-z']+)(.*)")
+_DECORATION = re.compile(r"[*`\u200b-\u200f\u2060\ufe0f\ufeff]|\b_+|_+\b")
+_SHORTCODE = re.compile(r":[a-z0-9_+-]+:")
+# What may follow a command: a remark that is set off from it, or begins as remarks on an `ack` do.
+_REMARK = re.compile(
+    r"""\s*[,.;!]+\s | \s+[-(] | \s*[–—]
+    | \s+(looking|checking|investigating|fixing|working|on\ it|got\ it|will|i|im|thanks|thx|please|pls)\b
+    | \s+(this|it)\W*$""",
+    re.VERBOSE,
+)
+_AMOUNTS = re.compile(r"(\d+(\.\d+)?\s*(w(eeks?)?|d(ays?)?|h(ours?|rs?)?|m(inutes?|ins?)?)(?![a-z])\s*)+")
+_MEANT_AS_A_TIME = re.compile(r"\W*((this|it)\b ?)?($|\d|(for|until|till?|tomorrow|tonight|forever|please|two|an?)\b)")
+_SPOKEN_AMOUNTS = (
+    (r"^(this |it )?(for )?", ""),
+    (r"^half an hour", "30m"),
+    (r"^(an?|one) ", "1 "),
+    (r"(?<=\d),(?=\d)", "."),
+    (r" and (?=\d)", " "),
+    (r"^(\d+h\d\d)\b", r"\1m"),
+)
+
+
+def parse_command(text: str, our_names: Iterable[str] = ()) -> Command | None:
+    """Only the start of a message counts, so nothing in a quotation, a block of code or a pasted log does."""
+    line = text.lstrip("\r\n").partition("\n")[0]
+    if line.startswith(("```", "    ", "\t")):
+        return None
+    line = _without_our_name(_tidy(line), our_names)
+    if line in (EYES, ":eyes:"):
+        return ACK
+    if not (found := _FIRST_WORD.fullmatch(_SHORTCODE.sub(EYES, line))):
+        return None
+    word, rest = ("un" if found[1] else "") + found[2], found[3]
+    verb = _VERBS.get(word)
+    if verb is None:
+        return _mistyped(word, rest)
+    if verb is Verb.HELP:
+        return Command(verb) if _is_wordless(rest) else None
+    if verb is Verb.SNOOZE:
+        return _snooze(rest)
+    if _is_wordless(rest):
+        return None if "?" in rest else Command(verb)
+    if _REMARK.match(rest) or unicodedata.category(rest.lstrip()[0]) == "So":
+        return Command(verb)
+    return Command(Verb.SNOOZE, mistyped=True) if verb is Verb.ACK and _seconds(rest) else None
+
+
+def _tidy(text: str) -> str:
+    text = unicodedata.normalize("NFKC", text).casefold().replace("’", "'")
+    return " ".join(_DECORATION.sub("", text).split())
+
+
+def _without_our_name(line: str, names: Iterable[str]) -> str:
+    """Anybody else's name stays, since then the line is said to them."""
+    for name in filter(None, (re.escape(_tidy(name)) for name in names)):
+        line = re.sub(rf"^{name}[:,]? | {name}$|(?<=\w)(?=@){name}\b", "", line)
+    return line
+
+
+def _is_wordless(text: str) -> bool:
+    return not any(character.isalnum() for character in text)
+
+
+def _snooze(rest: str) -> Command | None:
+    seconds = _seconds(rest)
+    if rest.rstrip().endswith("?"):
+        return None
+    if seconds and MINUTE <= seconds <= LONGEST_SNOOZE_DAYS * DAY:
+        return Command(Verb.SNOOZE, seconds)
+    return Command(Verb.SNOOZE, mistyped=True) if seconds or _MEANT_AS_A_TIME.match(rest) else None
+
+
+def _seconds(text: str) -> float | None:
+    text = text.lstrip(" :,")
+    for spoken, plain in _SPOKEN_AMOUNTS:
+        text = re.sub(spoken, plain, text)
+    found = _AMOUNTS.match(text)
+    if not found or re.match(r"\d|and a half", text[found.end() :]):
+        return None
+    seconds = pytimeparse2.parse(found[0].strip())
+    return float(seconds) if seconds else None
+
+
+def _mistyped(word: str, rest: str) -> Command | None:
+    verb = _probably_meant(word)
+    if (verb is Verb.SNOOZE or word in _OTHER_TOOLS_SNOOZE) and _seconds(rest):
+        return Command(Verb.SNOOZE, mistyped=True)
+    return Command(verb, mistyped=True) if verb and _is_wordless(rest) and "?" not in rest else None
+
+
+def _probably_meant(word: str) -> Verb | None:
+    """Short commands are one letter from many real words, so for them only swapped or doubled letters count."""
+    if word in _NEAR_BUT_REAL:
+        return None
+    if word in _SLIPS_FOR_ACK:
+        return Verb.ACK
+    for spelling, verb in _VERBS.items():
+        is_close = spelling in _LONG_SPELLINGS and difflib.SequenceMatcher(a=word, b=spelling).ratio() >= 0.8
+        if word[0] == spelling[0] and (set(word) == set(spelling) or is_close):
+            return verb
+    return None

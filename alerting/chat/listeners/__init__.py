@@ -1,0 +1,28 @@
+"""Hears commands in our threads, by polling."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import Any
+
+from alerting.chat.listeners.listener import Listener
+from alerting.chat.listeners.matrix import MatrixListener
+from alerting.chat.listeners.mattermost import MattermostListener
+from alerting.chat.listeners.slack import SlackListener
+from alerting.chat.listeners.telegram import TelegramListener
+from alerting.chat.settings import ChatSettings
+
+_LISTENERS: dict[str, type[Listener[Any]]] = {
+    "matrix": MatrixListener,
+    "mattermost": MattermostListener,
+    "slack": SlackListener,
+    "telegram": TelegramListener,
+}
+
+
+def listeners_for(channels: Iterable[ChatSettings]) -> list[Listener[Any]]:
+    """One for each token, since that is what limits and queues of updates belong to. Makes no request."""
+    by_token = defaultdict(list)
+    for chat in channels:
+        if chat.listen and chat.kind in _LISTENERS:
+            by_token[chat.kind, chat.api_url, chat.token].append(chat)
+    return [_LISTENERS[kind](chats) for (kind, _, _), chats in by_token.items()]

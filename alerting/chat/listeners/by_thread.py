@@ -1,0 +1,131 @@
+"""For services that are read one thread at a time, on a budget.
+
+A glance at each channel shows which threads have changed, and those are read first. The others are read in turn,
+so what a glance misses is only heard later.
+"""
+
+import math
+from abc import abstractmethod
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from alerting.chat.client import ChatError, RateLimited
+from alerting.chat.commands import Command
+from alerting.chat.listeners.listener import (
+    Author,
+    Batch,
+    ClientT,
+    Cursors,
+    HeardCommand,
+    Listener,
+    Thread,
+    thread_cursor,
+)
+from alerting.chat.settings import ChatSettings
+
+REACTION = "reaction"
+"""Begins the id of a reaction, which counts again if it is taken back and given anew."""
+
+
+class Said(NamedTuple):
+    """A command, before it is known whether a member gave it."""
+
+    id: str
+    user: str
+    command: Command
+    at: float | None
+
+
+class Root(NamedTuple):
+    destination: str
+    id: str
+
+
+class ThreadListener(Listener[ClientT]):
+    glances_per_poll: int
+    reads_per_poll: int
+    polls_between_rereads: int
+
+    def __init__(self, channels: Sequence[ChatSettings]) -> None:
+        super().__init__(channels)
+        self._polls = 0
+        self._glanced_in: dict[str, int] = {}
+        self._read_in: dict[Root, int] = {}
+        self._changed: set[Root] = set()
+        self._faults: dict[str, ChatError] = {}
+
+    @abstractmethod
+    def _glance(self, client: ClientT, root_ids: Sequence[str]) -> set[str]:
+        """The roots whose threads seem to have changed since the last glance."""
+
+    @abstractmethod
+    def _read(self, client: ClientT, root_id: str, thread: Thread) -> list[Said]:
+        """All the commands under a root, oldest first."""
+
+    @abstractmethod
+    def _member(self, client: ClientT, said: Said) -> Author | None:
+        """None for a bot, or for somebody outside the channel."""
+
+    def _root_ids(self, thread: Thread) -> Sequence[str]:
+        return thread.message_ids[:1]
+
+    def _poll(self, threads: Sequence[Thread], cursors: Cursors) -> Iterator[Batch]:
+        self._polls += 1
+        roots = {Root(thread.destination, root_id): thread for thread in threads for root_id in self._root_ids(thread)}
+        self._read_in = {root: poll for root, poll in self._read_in.items() if root in roots}
+        self._changed &= roots.keys()
+        self._glance_at_channels(list(roots))
+        faults = [*self._faults.values()]
+        for root in self._due(list(roots)):
+            try:
+                yield from self._hear(root, roots[root], cursors)
+            except RateLimited:
+                raise
+            except ChatError as error:
+                faults.append(error)
+            self._read_in[root] = self._polls
+            self._changed.discard(root)
+        if faults:
+            raise faults[0]
+
+    def _glance_at_channels(self, roots: Sequence[Root]) -> None:
+        destinations = sorted({root.destination for root in roots}, key=lambda name: self._glanced_in.get(name, 0))
+        self._faults = {name: fault for name, fault in self._faults.items() if name in destinations}
+        for destination in destinations[: self.glances_per_poll]:
+            self._glanced_in[destination] = self._polls
+            root_ids = [root.id for root in roots if root.destination == destination]
+            try:
+                changed = self._glance(self.clients[destination], root_ids)
+            except RateLimited:
+                raise
+            except ChatError as error:
+                self._faults[destination] = error
+            else:
+                self._faults.pop(destination, None)
+                self._changed |= {Root(destination, root_id) for root_id in changed}
+
+    def _due(self, roots: Sequence[Root]) -> list[Root]:
+        def polls_unread(root: Root) -> float:
+            return self._polls - self._read_in.get(root, -math.inf)
+
+        due = [
+            root
+            for root in roots
+            if root.destination not in self._faults
+            and (root in self._changed or polls_unread(root) >= self.polls_between_rereads)
+        ]
+        return sorted(due, key=lambda root: (root not in self._changed, -polls_unread(root)))[: self.reads_per_poll]
+
+    def _hear(self, root: Root, thread: Thread, cursors: Cursors) -> Iterator[Batch]:
+        client, cursor = self.clients[root.destination], thread_cursor(*root)
+        found = self._read(client, root.id, thread)
+        present, stored = {said.id for said in found}, cursors.get(cursor, [])
+        counted = [said_id for said_id in stored if said_id in present or not said_id.startswith(REACTION)]
+        if counted != stored:
+            yield Batch([], {cursor: counted})
+        for said in found:
+            if said.id not in counted:
+                author = self._member(client, said)
+                counted = [*counted, said.id]
+                commands = [HeardCommand(thread.key, said.id, said.command, author, said.at)] if author else []
+                yield Batch(commands, {cursor: counted})

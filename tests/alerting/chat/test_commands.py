@@ -1,0 +1,96 @@
+import pytest
+
+from alerting.chat.commands import Command, Verb, parse_command
+
+HOUR = 3600
+
+
+def parsed(text):
+    return parse_command(text, ["@oncall", "<@U0B01>"])
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        *("ack", "Ack", "ACK!", "Ack. ", "ack\u00a0", "\u200back", "\uff41\uff43\uff4b", "\nack", "Acked", "ack’d"),
+        *("Acknowledged.", "`ack`", "*ack*", "_ack_", "/ack", "!ack", "/ack@oncall", "@oncall ack", "<@U0B01>: ack"),
+        *("ack @oncall", "ack 👍", "ack :+1:", "👀", ":eyes:", "ack, looking", "Ack - is it the vendor?", "ack this"),
+        *("ack looking into it", "Ack I’ll fix it at 9", "ack\r\nit is the vendor again", "ack 👍 on my way"),
+    ],
+)
+def test_ack_as_people_type_it(text):
+    assert parsed(text) == Command(Verb.ACK)
+
+
+@pytest.mark.parametrize("text", ["unack", "Un-ack", "un ack.", "unsnooze", "/unack", "unack, not mine"])
+def test_unack(text):
+    assert parsed(text) == Command(Verb.UNACK)
+
+
+@pytest.mark.parametrize("text", ["help", "Help?", "/help", "@oncall help"])
+def test_help(text):
+    assert parsed(text) == Command(Verb.HELP)
+
+
+@pytest.mark.parametrize(
+    ("text", "hours"),
+    [
+        *((text, 2) for text in ("snooze 2h", "Snooze 2 H.", "snooze for 2 hours", "snooze 2hrs please", "snooze2h")),
+        *((text, 1.5) for text in ("snooze 90m", "snooze 1h30", "snooze 1h 30m", "snooze 1,5h", "snooze 1.5 hours")),
+        ("snooze 1 hour and 30 minutes", 1.5),
+        ("snooze an hour", 1),
+        ("snooze half an hour", 0.5),
+        ("snooze it for 1 day, the vendor is down", 24),
+        ("/snooze@oncall 1w", 168),
+    ],
+)
+def test_snooze(text, hours):
+    assert parsed(text) == Command(Verb.SNOOZE, hours * HOUR)
+
+
+@pytest.mark.parametrize(
+    ("meant", "texts"),
+    [
+        (Verb.ACK, ["akc", "ackk", "Ak", "acknowlege"]),
+        (Verb.UNACK, ["unakc", "unak"]),
+        (Verb.HELP, ["hlep"]),
+        (Verb.SNOOZE, ["snooze", "snooze 2", "snooze 2x", "snooze 0h", "snooze -2h", "snooze 8d", "snooze 2 months"]),
+        (Verb.SNOOZE, ["snooze until 9", "snooze 2h 30", "snooze 1:30", "snooze an hour and a half", "snoze 2h"]),
+        (Verb.SNOOZE, ["ack 2h", "ack for 2h", "mute 2h", f"snooze {'9' * 5000}h"]),
+    ],
+)
+def test_a_mistyped_command_is_not_guessed_at(meant, texts):
+    assert {text: parsed(text) for text in texts} == dict.fromkeys(texts, Command(meant, mistyped=True))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        *(
+            "",
+            "ok",
+            "back",
+            "ask",
+            "act",
+            "unpack",
+            "hello",
+            "thanks!",
+            "👍",
+            "ack?",
+            "can someone ack this",
+            "I will ack",
+        ),
+        *(
+            "@colleague ack",
+            "@colleague help",
+            "help me find the log",
+            "snooze is not needed",
+            "snooze 2h?",
+            "acks=all",
+        ),
+        *("ack timeout in the consumer", "ack: connection refused", "ack.py", "ack_deadline", "ack-timeout", "silence"),
+        *("> ack", "&gt; ack", ">>> ack", "```ack```", "```\nack\n```", "    ack", '"ack"', "Traceback:\nack"),
+    ],
+)
+def test_conversation_and_quotations_are_no_commands(text):
+    assert parsed(text) is None
