@@ -10,7 +10,7 @@ test: .venv/installed-dev
 	$(BIN)/pytest -n 3 --dist loadfile
 
 test-live: .venv/installed-dev
-	$(BIN)/python -m tests.support.environments synapse airflow-1.10 airflow-2.3 airflow-2.11 airflow-3.3
+	$(BIN)/python -m tests.support.environments synapse airflow-1.10 airflow-2.3 airflow-2.11 airflow-3.3 airflow-3.4
 	$(BIN)/pytest -m live tests/live
 
 bench: .venv/installed-dev

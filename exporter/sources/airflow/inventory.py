@@ -18,7 +18,7 @@ from exporter.model.schedule import Schedule, ScheduleKind, parse_schedule
 from exporter.settings import MINUTE, UTC
 from exporter.sources.airflow.import_errors import exception_line
 from exporter.sources.airflow.schema import Schema
-from exporter.sources.airflow.unix_time import as_time
+from exporter.sources.airflow.unix_time import as_time, within_reason
 
 _ONE_PARSE = 10 * MINUTE
 """DAGs that were last parsed this close together count as parsed together."""
@@ -205,7 +205,7 @@ class InventoryQueries:
                 tuple(sorted(tags[each.dag_id])),
                 # A SubDAG has a schedule, but only its parent starts it.
                 None if each.is_subdag else each.schedule,
-                each.next_due,
+                within_reason(each.next_due),
                 each.max_active_runs,
                 each.dag_id in broken,
                 each.assets,

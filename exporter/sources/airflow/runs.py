@@ -11,29 +11,23 @@ from exporter.model.schedule import Schedule
 from exporter.settings import DAY
 from exporter.sources.airflow.batches import KEYS, rows_for
 from exporter.sources.airflow.schema import Schema
-from exporter.sources.airflow.unix_time import UnixTime, as_time
+from exporter.sources.airflow.unix_time import EARLIEST, LATEST, UnixTime, as_time, within_reason
 
 RunRow = Any
 """A row of any query below; `to_run` knows its columns."""
 
 # Before Airflow 2.2, SQL knows only a run's execution date, which is one schedule interval before it is due.
 _DUE_SLACK = 2 * DAY
-# The years 1000 and 9000. Near the ends of the calendar, a time zone or an interval overflows.
-_EARLIEST, _LATEST = -30_610_224_000.0, 221_845_392_000.0
-
-
-def _within_reason(moment: float | None) -> float | None:
-    return moment and min(max(moment, _EARLIEST), _LATEST)
 
 
 def to_run(row: RunRow, schedule: Schedule) -> Run:
     pk, dag_id, run_id, run_type, state, date, due, started, ended, clears, queued = row
     misdated = False
     for moment in (date, due, started, ended, queued):
-        if moment and not _EARLIEST <= moment <= _LATEST:
+        if moment and not EARLIEST <= moment <= LATEST:
             misdated = True
     if misdated:
-        date, due, started, ended, queued = map(_within_reason, (date, due, started, ended, queued))
+        date, due, started, ended, queued = map(within_reason, (date, due, started, ended, queued))
     run_type = run_type or ""
     if run_type.startswith("scheduled"):
         kind = RunKind.SCHEDULED
