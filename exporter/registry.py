@@ -124,7 +124,7 @@ class Statsd(Source[StatsdVerdicts]):
 class Freshness(Source[FreshnessVerdicts]):
     name = "freshness"
     without = "no product metrics are watched"
-    remedy = "run freshness.query as the role in freshness.database_url; it must give project, metric and latest"
+    remedy = "run its query as the role in its database_url; it must give project, metric and latest"
 
     def __init__(self, freshness: FreshnessSettings, settings: SourceSettings, surroundings: Surroundings) -> None:
         self.interval = freshness.refresh

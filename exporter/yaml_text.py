@@ -1,5 +1,6 @@
 """YAML and JSON as people type them."""
 
+from itertools import chain
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -8,7 +9,26 @@ import yaml
 from exporter.errors import ConfigError
 
 MAX_BYTES = 1_000_000
+_MAX_DEPTH = 50
 _KEPT_TAGS = ("tag:yaml.org,2002:null", "tag:yaml.org,2002:merge")
+
+
+def _measure(node: yaml.Node, measured: dict[yaml.Node, tuple[int, int]]) -> tuple[int, int]:
+    """Its size and depth once every alias is written out, at a cost that follows the text as it is."""
+    if isinstance(node, yaml.ScalarNode):
+        return len(node.value) + 1, 0
+    if node not in measured:
+        # So that an alias inside its own anchor counts as endless.
+        measured[node] = 0, _MAX_DEPTH
+        children = chain.from_iterable(node.value) if isinstance(node, yaml.MappingNode) else node.value
+        sizes, depths = zip((0, 0), *(_measure(child, measured) for child in children), strict=True)
+        measured[node] = size, depth = sum(sizes) + 1, max(depths) + 1
+        if depth > _MAX_DEPTH:
+            raise RecursionError
+        # Without aliases, a text measures less than twice its length.
+        if size > 2 * MAX_BYTES:
+            raise yaml.MarkedYAMLError(problem="its aliases make it larger than 1 MB", problem_mark=node.start_mark)
+    return measured[node]
 
 
 class _TextLoader(yaml.SafeLoader):
@@ -19,12 +39,27 @@ class _TextLoader(yaml.SafeLoader):
         for first, resolvers in yaml.SafeLoader.yaml_implicit_resolvers.items()
     }
 
+    # A tag such as !!int changes nothing, and one such as !!binary is refused.
+    yaml_constructors: ClassVar[dict[Any, Any]] = {  # type: ignore[misc]
+        tag: construct
+        for tag, construct in yaml.SafeLoader.yaml_constructors.items()
+        if tag is None or tag.endswith((":null", ":str", ":seq", ":map"))
+    } | {
+        f"tag:yaml.org,2002:{tag}": yaml.SafeLoader.construct_yaml_str for tag in ("int", "float", "bool", "timestamp")
+    }
+
+    def construct_document(self, node: yaml.Node) -> Any:
+        _measure(node, {})
+        return super().construct_document(node)
+
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
         seen = set()
-        for key, _ in node.value:
-            if str(key.value) in seen:
+        for key, _ in node.value if isinstance(node, yaml.MappingNode) else ():
+            if not isinstance(key, yaml.ScalarNode):
+                raise yaml.MarkedYAMLError(problem="a key must be plain text", problem_mark=key.start_mark)
+            if key.value in seen:
                 raise yaml.MarkedYAMLError(problem=f"{key.value} is given twice", problem_mark=key.start_mark)
-            seen.add(str(key.value))
+            seen.add(key.value)
         return super().construct_mapping(node, deep)
 
 

@@ -7,7 +7,8 @@ from statistics import median
 from airflow_oncall.config import Config
 from airflow_oncall.doctor.findings import Finding, Level
 from exporter.feed import Reading
-from exporter.registry import SOURCES
+from exporter.problems.product_metrics import metric_subject
+from exporter.registry import SOURCES, Freshness
 from exporter.snapshot import Snapshot
 from exporter.verdicts.freshness import FreshnessVerdicts
 from exporter.verdicts.model import AirflowVerdicts
@@ -25,7 +26,7 @@ def check_sources(config: Config, snapshot: Snapshot) -> Iterator[Finding]:
     else:
         yield _not_read("statsd", snapshot.statsd)
     if freshness := snapshot.freshness and snapshot.freshness.value:
-        yield _freshness(freshness)
+        yield from _freshness(freshness)
     else:
         yield _not_read("freshness", snapshot.freshness)
     if workers := snapshot.workers and snapshot.workers.value:
@@ -91,11 +92,18 @@ def _statsd(statsd: StatsdVerdicts) -> Iterator[Finding]:
                 yield Finding(Level.FAIL, "statsd units", text, remedy)
 
 
-def _freshness(freshness: FreshnessVerdicts) -> Finding:
-    if missing := [f"{each.project} / {each.metric}" for each in freshness.metrics if each.missing]:
-        text = f"the query has no row for {count(len(missing), 'metric')}, such as {missing[0]}"
-        return Finding(Level.WARN, "freshness", text, "see whether freshness.projects spells them as the table does")
-    projects = {each.project for each in freshness.metrics}
-    return Finding(
-        Level.OK, "freshness", f"{count(len(freshness.metrics), 'metric')} in {count(len(projects), 'project')}"
-    )
+def _freshness(freshness: FreshnessVerdicts) -> Iterator[Finding]:
+    for source in freshness.sources:
+        if not source.up:
+            yield Finding(Level.FAIL, source.source, str(source.error), Freshness.remedy)
+    if unreadable := [each for each in freshness.metrics if each.unreadable is not None]:
+        text = f"latest cannot be read for {count(len(unreadable), 'metric')}, such as {metric_subject(unreadable[0])}"
+        remedy = "cast it to a date or a timestamp in the query"
+        yield Finding(Level.WARN, "freshness", f"{text}: {unreadable[0].unreadable!r}", remedy)
+    if missing := [each for each in freshness.metrics if each.missing and each.unreadable is None]:
+        text = f"the query has no row for {count(len(missing), 'metric')}, such as {metric_subject(missing[0])}"
+        yield Finding(Level.WARN, "freshness", text, "see whether freshness.projects spells them as the table does")
+    elif freshness.metrics and not unreadable:
+        projects = {each.project for each in freshness.metrics}
+        text = f"{count(len(freshness.metrics), 'metric')} in {count(len(projects), 'project')}"
+        yield Finding(Level.OK, "freshness", text)

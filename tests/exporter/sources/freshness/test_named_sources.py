@@ -6,6 +6,8 @@ from datetime import datetime
 
 import pytest
 
+from airflow_oncall.config import Config
+from airflow_oncall.doctor.sources import check_sources
 from airflow_oncall.summary import summarize
 from exporter.feed import Reading
 from exporter.metrics.exposition import Exposition
@@ -113,3 +115,12 @@ def test_an_older_copy_elsewhere_does_not_speak_for_a_blind_source(warehouses):
 def test_a_removed_source_takes_its_metrics_with_it(warehouses):
     warehouses.start(names=["east"])
     assert warehouses.states() == {"orders": "fresh", "carts": "late"}
+
+
+def test_doctor_names_the_source_and_what_cannot_be_read(warehouses):
+    warehouses.lose("west")
+    warehouses.fill("east", ("shop", "orders", FRESH), ("shop", "carts", "soon"))
+    warehouses.start()
+    findings = [str(each) for each in check_sources(Config(), warehouses.snapshot())]
+    assert [each for each in findings if "freshness:west" in each and "no such table" in each and "FAIL" in each]
+    assert [each for each in findings if "cannot be read for 1 metric, such as shop / carts: 'soon'" in each]
