@@ -1,9 +1,23 @@
 """What both dashboards show."""
 
-from dashboards.kit.colours import ALARM, CALM, WARNING
+from dashboards.kit.colours import ALARM, CALM, UNKNOWN, WARNING
 from dashboards.kit.grafana import Heading, Panel
 from dashboards.kit.notices import Notice
-from dashboards.kit.promql import chosen, either, gauge, info, joined, labelled, prefer, source_up, total, unless, where
+from dashboards.kit.promql import (
+    LAST_SCRAPE_WITHIN,
+    chosen,
+    either,
+    gauge,
+    info,
+    joined,
+    labelled,
+    prefer,
+    series,
+    source_up,
+    total,
+    unless,
+    where,
+)
 from dashboards.kit.tiles import TEXT, count_tile, exporter_tile
 from exporter.metrics import catalog
 
@@ -16,17 +30,32 @@ TO_THE_TOP = 1e10
 """Added to a row's value to sort it above the rest: more than any duration or Unix time."""
 
 
+def _later_samples() -> str:
+    """PromQL has no clock but the end of the chosen range. Samples from over 2 min after it show that it has passed."""
+    # `up` goes on if the exporter has died since.
+    selectors = (series(catalog.SOURCE_UP), 'up{job="$job"}')
+    return either(*(f"count(count_over_time({selector}[30d] offset -30d2m))" for selector in selectors))
+
+
 def monitoring_tile() -> Panel:
     sources = gauge(catalog.SOURCE_UP)
     # Airflow alone if it is among them: it takes statsd down with it, and the tile has little room.
     down = prefer(f"({source_up('airflow')} == 0)", f"({sources} == 0)")
+    scraped = f"count_over_time({series(catalog.SOURCE_UP)}[{LAST_SCRAPE_WITHIN}])"
+    current = where(sources, scraped)
     blind = either(
-        labelled(down, TEXT, "BLIND: $1", "source"),
-        labelled(unless("vector(1)", sources), TEXT, "BLIND: exporter"),
+        labelled(where(down, scraped), TEXT, "BLIND: $1", "source"),
+        labelled(unless("vector(1)", current), TEXT, "BLIND: exporter"),
     )
+    live = labelled(where("vector(1)", f"(min({current}) == 1)"), TEXT, "LIVE")
+    past = _later_samples()
     return exporter_tile(
-        Heading(1, "Monitoring", "Can this screen be trusted? If not, which source cannot be read?"),
-        {ALARM: f"max by ({TEXT}) {blind}", CALM: labelled(where("vector(1)", f"(min({sources}) == 1)"), TEXT, "LIVE")},
+        Heading(1, "Monitoring", "Can this screen be trusted? PAST means that its time range ends before now."),
+        {
+            ALARM: unless(f"max by ({TEXT}) {blind}", past),
+            CALM: unless(live, past),
+            UNKNOWN: labelled(where("vector(1)", past), TEXT, "PAST, not live"),
+        },
         no_answer=Notice("BLIND", ALARM),
     )
 

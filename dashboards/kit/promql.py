@@ -3,6 +3,9 @@
 from exporter.metrics import catalog
 from exporter.metrics.metric import Metric
 
+LAST_SCRAPE_WITHIN = "90s"
+"""A dead scraper marks nothing as stale, so a plain selector would give its last samples for five more minutes."""
+
 
 def series(metric: Metric, *matchers: str) -> str:
     return metric.name + "{" + ", ".join(['job="$job"', *matchers]) + "}"

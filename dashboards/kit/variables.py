@@ -5,6 +5,7 @@ import json
 from dashboards.kit.grafana import Json
 from dashboards.kit.promql import series
 from exporter.metrics import catalog
+from exporter.metrics.metric import Metric
 
 _ON_EVERY_REFRESH = 2
 
@@ -12,37 +13,41 @@ _ON_EVERY_REFRESH = 2
 def shared_variables(job: str) -> list[Json]:
     return [
         _job(job),
-        _filter("owner", "Owner", series(catalog.DAG_OWNER_INFO)),
-        _filter("tag", "Tag", series(catalog.DAG_TAG_INFO)),
+        _filter("owner", "Owner", catalog.DAG_OWNER_INFO),
+        _filter("tag", "Tag", catalog.DAG_TAG_INFO),
     ]
 
 
 def dag_variable() -> Json:
-    return _variable("dag_id", "DAG", f"label_values({series(catalog.DAG_INFO)}, dag_id)")
+    return _variable("dag_id", "DAG", _seen("dag_id", catalog.DAG_INFO))
 
 
 def _job(default: str) -> Json:
     # Grafana leaves a choice that is no longer on offer, which would turn a dead exporter's wall to a healthy Airflow.
     seen = f'max by (job) (last_over_time({catalog.SOURCE_UP}{{source="airflow"}}[30d]))'
     always = f'label_replace(vector(1), "job", {json.dumps(default, ensure_ascii=False)}, "", "")'
-    return _variable("job", "Airflow", f"query_result({seen} or {always})") | {
-        "regex": '/job="(.*)"/',
-        "current": {"text": default, "value": default},
-    }
+    return _variable("job", "Airflow", f"{seen} or {always}") | {"current": {"text": default, "value": default}}
 
 
-def _filter(label: str, title: str, selector: str) -> Json:
+def _filter(label: str, title: str, metric: Metric) -> Json:
     # Without `allValue`, All would mean the values that existed when the page was loaded.
     everything = {"multi": True, "includeAll": True, "allValue": ".*", "current": {"text": "All", "value": "$__all"}}
-    return _variable(label, title, f"label_values({selector}, {label})") | everything
+    return _variable(label, title, _seen(label, metric)) | everything
 
 
-def _variable(name: str, title: str, query: str) -> Json:
+def _seen(label: str, metric: Metric) -> str:
+    """Over a day, so that a choice outlasts a blind exporter."""
+    return f"max by ({label}) (last_over_time({series(metric)}[1d]))"
+
+
+def _variable(name: str, title: str, expr: str) -> Json:
     return {
         "type": "query",
         "name": name,
         "label": title,
-        "query": query,
+        # From Grafana 12.1, a failed `label_values` passes for an empty list, which resets the choice. This fails.
+        "query": f"query_result({expr})",
+        "regex": f'/{name}="(.*)"/',
         "refresh": _ON_EVERY_REFRESH,
         "sort": 1,
         "multi": False,

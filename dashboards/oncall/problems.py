@@ -13,7 +13,7 @@ from dashboards.kit.links import TO_AIRFLOW
 from dashboards.kit.notices import Notice
 from dashboards.kit.promql import chosen, either, gauge, info, joined, labelled, unless, where
 from dashboards.kit.tables import DAG, Column, seconds, table
-from dashboards.oncall.verdicts import FAILING, OVERDUE, STALE
+from dashboards.oncall.verdicts import FAILING, NEXT_RUN_UNKNOWN, OVERDUE, STALE
 from exporter.metrics import catalog
 
 _RUN = "dag_id, run_id"
@@ -87,12 +87,11 @@ def _running_and_overdue() -> Panel:
         return labelled(joined(expr, info(catalog.DAG_INFO, "dag_id"), "dag_id", "url"), "state", state)
 
     blocked = chosen(gauge(catalog.DAG_BLOCKED))
-    not_known = chosen(unless(gauge(catalog.DAG_INFO, by="dag_id"), gauge(catalog.DAG_OVERDUE), "dag_id"))
     rows = either(
         labelled(where(RUNNING_RUNS, RUNNING_LONG, "dag_id"), "state", "running long") + f" + {2 * TO_THE_TOP}",
         late(OVERDUE, "overdue") + f" + {TO_THE_TOP}",
         late(blocked, "next run blocked"),
-        late(not_known, _NO_SCHEDULE) + f" + {TO_THE_TOP}",
+        late(NEXT_RUN_UNKNOWN, _NO_SCHEDULE) + f" + {TO_THE_TOP}",
         labelled(unless(RUNNING_RUNS, RUNNING_LONG, "dag_id"), "state", "running"),
     )
     ages = either(

@@ -9,7 +9,7 @@ from dashboards.kit.grafana import Band, Heading, Panel
 from dashboards.kit.notices import NO_ANSWER, Notice
 from dashboards.kit.promql import chosen, either, gauge, info, joined, labelled, total, unless, where
 from dashboards.kit.tiles import TEXT, count_tile, exporter_tile, number_tile, text_tile
-from dashboards.oncall.verdicts import FAILING, OVERDUE, STALE
+from dashboards.oncall.verdicts import FAILING, NEXT_RUN_UNKNOWN, OVERDUE, STALE
 from exporter.metrics import catalog
 
 
@@ -32,11 +32,7 @@ def _tiles() -> list[Panel]:
             WARNING,
         ),
         running_long_tile(5),
-        count_tile(
-            Heading(6, "Overdue", "How many DAGs should have started a run by now, and have not?"),
-            total(OVERDUE, "count"),
-            WARNING,
-        ),
+        _overdue(),
         count_tile(
             Heading(7, "Stale metrics", "How many product metrics are late or missing?"),
             f"sum({STALE})",
@@ -64,6 +60,15 @@ def _on_duty() -> Panel:
             ),
         },
         no_answer=Notice(NO_ANSWER, UNKNOWN),
+    )
+
+
+def _overdue() -> Panel:
+    overdue = total(OVERDUE, "count")
+    return number_tile(
+        Heading(6, "Overdue", "How many DAGs should have started a run by now, and have not?"),
+        {WARNING: f"({overdue} > 0)", CALM: unless(f"({overdue} == 0)", NEXT_RUN_UNKNOWN)},
+        empty=[Notice("some unknown", UNKNOWN)],
     )
 
 

@@ -1,8 +1,9 @@
 """The verdicts that a tile counts and another panel lists."""
 
-from dashboards.kit.promql import chosen, gauge
+from dashboards.kit.promql import chosen, gauge, unless
 from exporter.metrics import catalog
 
 FAILING = f"({gauge(catalog.DAG_FAILING)} == 1)"
 OVERDUE = chosen(f"({gauge(catalog.DAG_OVERDUE)} > 0)")
+NEXT_RUN_UNKNOWN = chosen(unless(gauge(catalog.DAG_INFO, by="dag_id"), gauge(catalog.DAG_OVERDUE), "dag_id"))
 STALE = gauge(catalog.PRODUCT_METRIC_STALE)

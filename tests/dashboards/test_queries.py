@@ -8,7 +8,7 @@ import pytest
 from dashboards.kit.colours import ALARM, CALM, NEUTRAL, UNKNOWN, WARNING
 from dashboards.oncall import oncall_dashboard
 from exporter.metrics import catalog as c
-from tests.support.panels import PANELS, answers, ask, override
+from tests.support.panels import PANELS, answers, ask, override, tile
 from tests.support.servers import Prometheus, VictoriaMetrics, free_port, wait_for
 from tests.support.staged_exporters import staged_exporter
 
@@ -132,6 +132,7 @@ JOBS = {
     "blind": [sources(airflow=0, statsd=0, freshness=0, workers=0) + QUIET],
     "airflow-blind": [sources(airflow=0, statsd=1, freshness=1, workers=1) + QUIET],
     "statsd-blind": [sources(airflow=1, statsd=0) + QUIET_AIRFLOW + QUIET[-2:] + plain(rota_ok=0)],
+    "unknown-schedule": [ALL_UP + QUIET + dag("odd", "finance", "daily", overdue=None)],
     "bare": [sources(airflow=1) + QUIET_AIRFLOW],
 }
 
@@ -151,20 +152,6 @@ def stores():
 @pytest.fixture(params=["VictoriaMetrics", "Prometheus"])
 def url(request, stores):
     return stores[request.param]
-
-
-def tile(url, name, **variables):
-    """The (text or number, colour) of each of its cells."""
-    panel, shown = PANELS[name], []
-    for ref_id, results in answers(url, name, **variables).items():
-        for labels, value in results:
-            if ref_id == "notice":
-                result = override(panel, ref_id, "mappings")[0]["options"][labels.get("text", f"{value:.0f}")]
-                shown.append((result["text"], result["color"]))
-            else:
-                shown.append((labels.get("text", value), override(panel, ref_id, "color")["fixedColor"]))
-    defaults = panel["fieldConfig"]["defaults"]
-    return shown or [(defaults["noValue"], defaults["color"]["fixedColor"])]
 
 
 def rows(url, name, *columns, **variables):
@@ -230,6 +217,11 @@ def test_failing_runs_come_first_and_a_streak_is_one_row(url):
 def test_an_unknown_next_run_ranks_above_any_ordinary_run(url):
     ranks = dict(rows(url, "oncall-12", "state", "rows", job="bad"))
     assert ranks["overdue"] > ranks["next run unknown"] > 365 * 86400
+
+
+def test_the_overdue_tile_is_no_green_zero_while_a_next_run_is_unknown(url):
+    assert tile(url, "oncall-6", job="unknown-schedule") == [("some unknown", UNKNOWN)]
+    assert tile(url, "oncall-6", job="unknown-schedule", owner="shop") == [(0, CALM)]
 
 
 def test_the_other_tables_on_a_bad_night(url):
