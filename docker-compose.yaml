@@ -11,6 +11,7 @@ x-oncall: &oncall
     <<: *which-airflow
     AIRFLOW_ONCALL_STATSD__QUERY_URL: http://victoriametrics:8428
     AIRFLOW_ONCALL_GRAFANA__DATASOURCE_URL: http://victoriametrics:8428
+    AIRFLOW_ONCALL_GRAFANA__DASHBOARDS_PATH: /var/lib/grafana-files/dashboards
   volumes:
     - oncall:/var/lib/oncall
     - grafana-files:/var/lib/grafana-files

@@ -1,5 +1,6 @@
 """The imports inside the commands keep grafanalib, 7 MB, out of the running service."""
 
+import os
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -18,8 +19,12 @@ def build(
     """Write Grafana's files to DIR/dashboards and DIR/provisioning, and the same alert rules to DIR/prometheus."""
     from airflow_oncall.grafana.build import build_files
 
-    for path in build_files(load_config(config), directory):
+    os.umask(0o022)  # Grafana reads the files as a user of its own, and they hold no secret.
+    build = build_files(load_config(config), directory)
+    for path in build.files:
         print(path)
+    if build.still_to_do:
+        print(f"note: {build.still_to_do}", file=sys.stderr)
 
 
 def push(

@@ -24,9 +24,10 @@ class GrafanaApi:
         return self._body(self._request("GET", path), f"GET {path}")
 
     def find(self, path: str) -> Any:
-        """None if there is no such object."""
+        """None if there is no such object, or none that the account may see: only an admin is told which."""
         answer = self._request("GET", path)
-        return None if answer.status_code == HTTPStatus.NOT_FOUND else self._body(answer, f"GET {path}")
+        unseen = answer.status_code in (HTTPStatus.NOT_FOUND, HTTPStatus.FORBIDDEN)
+        return None if unseen else self._body(answer, f"GET {path}")
 
     def send(self, method: str, path: str, body: Json) -> None:
         self._body(self._request(method, path, json=body), f"{method} {path}")
@@ -44,6 +45,8 @@ class GrafanaApi:
             raise SourceError(f"{said}: check grafana.token, or grafana.username and grafana.password")
         if answer.status_code == HTTPStatus.FORBIDDEN:
             raise SourceError(f"{said}: the account needs the Editor role, and the right to edit our folder")
+        if call == "POST /api/folders" and answer.status_code in (HTTPStatus.CONFLICT, HTTPStatus.PRECONDITION_FAILED):
+            raise SourceError(f"{said}: the folder exists; let the account edit it, or rename it if it is not ours")
         try:
             body = answer.json()
         except ValueError:

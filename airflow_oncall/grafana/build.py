@@ -1,8 +1,9 @@
 """The dashboards, the files from which Grafana provisions itself, and the rules for Prometheus or vmalert."""
 
 import json
+import stat
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import yaml
 
@@ -15,21 +16,42 @@ from alerting.rules.grafanalib_compat import Json
 from exporter.errors import ConfigError
 
 _READ_VERBATIM = ("annotations", "model")
+_PATH_FOR_A_COPY = "/var/lib/grafana/dashboards/airflow-oncall"
 
 
-def build_files(config: Config, directory: Path) -> list[Path]:
+class Build(NamedTuple):
+    files: list[Path]
+    still_to_do: str | None
+
+
+def build_files(config: Config, directory: Path) -> Build:
     rules = rule_set(config)
-    dashboards_path = config.grafana.dashboards_path or str(directory.resolve() / "dashboards")
-    texts = {
-        f"dashboards/{dashboard['uid']}.json": json.dumps(dashboard, indent=2, ensure_ascii=False) + "\n"
-        for dashboard in dashboards(config)
-    }
-    texts["provisioning/datasources/airflow-oncall.yaml"] = _provisioning(_datasources(config.grafana))
-    texts["provisioning/dashboards/airflow-oncall.yaml"] = _provisioning(_providers(dashboards_path))
+    files = [
+        _write(directory / f"dashboards/{board['uid']}.json", json.dumps(board, indent=2, ensure_ascii=False) + "\n")
+        for board in dashboards(config)
+    ]
+    dashboards_path, still_to_do = _dashboards_path(config.grafana, directory.resolve() / "dashboards")
     group = grafana_group(rules, config.grafana.datasource_uid)
-    texts[f"provisioning/alerting/{rules.name}-rules.yaml"] = _provisioning({"groups": [group.to_json_data()]})
-    texts[f"prometheus/{rules.name}-rules.yaml"] = _yaml(prometheus_rules(rules, config.grafana.url))
-    return [_write(directory / name, text) for name, text in texts.items()]
+    texts = {
+        "provisioning/datasources/airflow-oncall.yaml": _provisioning(_datasources(config.grafana)),
+        "provisioning/dashboards/airflow-oncall.yaml": _provisioning(_providers(dashboards_path)),
+        f"provisioning/alerting/{rules.name}-rules.yaml": _provisioning({"groups": [group.to_json_data()]}),
+        f"prometheus/{rules.name}-rules.yaml": _yaml(prometheus_rules(rules, config.grafana.url)),
+    }
+    return Build(files + [_write(directory / name, text) for name, text in texts.items()], still_to_do)
+
+
+def _dashboards_path(settings: GrafanaSettings, built: Path) -> tuple[str, str | None]:
+    """Grafana does not start on a folder that it may not read, but waits for one that is absent."""
+    if settings.dashboards_path:
+        return settings.dashboards_path, None
+    closed = [folder for folder in (built, *built.parents) if not folder.stat().st_mode & stat.S_IXOTH]
+    if not closed:
+        return str(built), None
+    return _PATH_FOR_A_COPY, (
+        f"{closed[-1]} is closed to other users, such as Grafana's: copy {built} to {_PATH_FOR_A_COPY},"
+        " or set grafana.dashboards_path"
+    )
 
 
 def _datasources(settings: GrafanaSettings) -> Json:

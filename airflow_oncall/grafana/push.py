@@ -12,8 +12,11 @@ from alerting.rules.for_grafana import FOLDER, grafana_group
 from alerting.rules.grafanalib_compat import Json
 from alerting.rules.group import RuleSet
 from exporter.errors import ConfigError
+from exporter.problems.panels import ONCALL_UID
 from exporter.words import count
 
+FOLDER_UID = "airflow-oncall-folder"
+"""Folders and dashboards draw on one set of uids."""
 _FROM_FILES = "comes from a provisioning file, which the API cannot change: update it with `grafana build`"
 
 
@@ -28,30 +31,49 @@ def plan_push(api: GrafanaApi, config: Config) -> list[Write]:
     """The writes, in the order that Grafana needs. Changes nothing."""
     check_datasource(config.grafana)
     require_contact_points(api, config.grafana)
+    folder_uid = _folder_uid(api)
     return [
-        *_folder(api),
-        *(_dashboard(api, dashboard) for dashboard in dashboards(config)),
-        *_rules(api, rule_set(config), config.grafana.datasource_uid),
+        *_folder(api, folder_uid),
+        *(_dashboard(api, dashboard, folder_uid) for dashboard in dashboards(config)),
+        *_rules(api, rule_set(config), config.grafana.datasource_uid, folder_uid),
     ]
 
 
-def _folder(api: GrafanaApi) -> Iterator[Write]:
-    if api.find(f"/api/folders/{FOLDER}") is None:
-        yield Write(f"create folder {FOLDER}", "POST", "/api/folders", {"uid": FOLDER, "title": FOLDER})
+def _folder_uid(api: GrafanaApi) -> str:
+    """0.1.0 gave the folder the on-call dashboard's uid. Most Grafanas then refused that dashboard."""
+    if api.find(f"/api/folders/{ONCALL_UID}") is None:
+        return FOLDER_UID
+    dashboard = api.find(f"/api/dashboards/uid/{ONCALL_UID}")
+    if dashboard is None or dashboard["meta"].get("isFolder"):
+        raise ConfigError(
+            f"a push by 0.1.0 left the folder {api.url}/dashboards/f/{ONCALL_UID}, which has the uid of our dashboard:"
+            " delete it in Grafana, and push again"
+        )
+    return ONCALL_UID
 
 
-def _dashboard(api: GrafanaApi, dashboard: Json) -> Write:
+def _folder(api: GrafanaApi, uid: str) -> Iterator[Write]:
+    if api.find(f"/api/folders/{uid}") is None:
+        yield Write(f"create folder {FOLDER}", "POST", "/api/folders", {"uid": uid, "title": FOLDER})
+
+
+def _dashboard(api: GrafanaApi, dashboard: Json, folder_uid: str) -> Write:
     uid = dashboard["uid"]
     existing = api.find(f"/api/dashboards/uid/{uid}")
     if existing and existing["meta"].get("provisioned"):
         raise ConfigError(f"dashboard {uid} {_FROM_FILES}")
-    body = {"dashboard": dashboard, "folderUid": FOLDER, "overwrite": True, "message": f"airflow-oncall {__version__}"}
+    body = {
+        "dashboard": dashboard,
+        "folderUid": folder_uid,
+        "overwrite": True,
+        "message": f"airflow-oncall {__version__}",
+    }
     return Write(f"{'update' if existing else 'create'} dashboard {uid}", "POST", "/api/dashboards/db", body)
 
 
-def _rules(api: GrafanaApi, rules: RuleSet, datasource_uid: str) -> Iterator[Write]:
-    group = grafana_group(rules, datasource_uid).to_api_data(FOLDER)
-    group_path = f"{ALERTING}/folder/{FOLDER}/rule-groups/{rules.name}"
+def _rules(api: GrafanaApi, rules: RuleSet, datasource_uid: str, folder_uid: str) -> Iterator[Write]:
+    group = grafana_group(rules, datasource_uid).to_api_data(folder_uid)
+    group_path = f"{ALERTING}/folder/{folder_uid}/rule-groups/{rules.name}"
     for member in (api.find(group_path) or {}).get("rules") or []:
         if not member["uid"].endswith(rules.uid_suffix):
             raise ConfigError(f"a push would delete your rule {member['title']!r}: move it out of group {rules.name}")

@@ -9,8 +9,7 @@ Json = dict[str, Any]
 
 class InstantQuery(core.Target):  # type: ignore[misc]
     def to_json_data(self) -> Json:
-        # Grafana sends the interval as `step`, which is how far VictoriaMetrics looks back. Its default is 1 s.
-        return {"refId": self.refId, "expr": self.expr, "instant": True, "range": False, "intervalMs": 60_000}
+        return {"refId": self.refId, "expr": self.expr, "instant": True, "range": False}
 
 
 class ZeroOrAbove(core.AlertExpression):  # type: ignore[misc]

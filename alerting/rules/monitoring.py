@@ -2,16 +2,18 @@
 
 from alerting.rules.queries import JobQueries, quoted
 from alerting.rules.rule import Rule
+from dashboards.kit.promql import LAST_SCRAPE_WITHIN
 from exporter.metrics import catalog
 from exporter.problems.kind import Severity
 from exporter.problems.panels import Panel
 
 
 def watchdog(job: JobQueries) -> Rule:
+    # Not `up`, which is 1 for a target that is some other program, or whose series are dropped.
+    scraped = job.series(catalog.SOURCE_UP)
     return Rule(
         name="AirflowOncallDown",
-        # Not `up`, which is 1 for a target that is some other program, or whose series are dropped.
-        query=f"absent({job.series(catalog.SOURCE_UP)})",
+        query=f"absent({scraped}) or absent_over_time({scraped}[{LAST_SCRAPE_WITHIN}])",
         labels=(),
         severity=Severity.PAGE,
         # After a failed query there are no labels to take the job from.

@@ -4,11 +4,13 @@ from pathlib import Path
 
 import yaml
 
+from airflow_oncall.config import Config
+from airflow_oncall.grafana.content import rule_set
 from airflow_oncall.grafana.settings import GrafanaSettings
 from tests.support.servers import program
 
 PAGE = Path(__file__).parents[2] / "docs/grafana.md"
-SCRAPE_JOB, CONFIG, _ = re.findall(r"```yaml\n(.*?)```", PAGE.read_text(), re.S)
+SCRAPE_JOB, CONFIG, ESCALATION, ALERTMANAGER, _ = re.findall(r"```yaml\n(.*?)```", PAGE.read_text(), re.S)
 
 
 def test_the_scrape_job_is_valid_and_is_the_one_that_the_rules_watch(tmp_path):
@@ -21,3 +23,16 @@ def test_the_example_config_is_accepted(tmp_path):
     (tmp_path / "file").write_text("token\n")
     files = dict.fromkeys(("token_file", "ca_file"), tmp_path / "file")
     assert GrafanaSettings(**yaml.safe_load(CONFIG)["grafana"] | files).contact_point == "team-chat"
+
+
+def test_the_example_of_escalation_takes_that_alert_alone_to_the_phone(tmp_path):
+    (tmp_path / "alertmanager.yml").write_text(ALERTMANAGER)
+    rules = rule_set(Config(**yaml.safe_load(ESCALATION)))
+
+    def receiver(name):
+        (rule,) = [rule for rule in rules.rules() if rule.name == name]
+        labels = [f"{key}={value}" for key, value in rules.fixed_labels(rule).items()]
+        command = [program("amtool", "prometheus-alertmanager"), "config", "routes", "test", *labels]
+        return subprocess.check_output([*command, "--config.file=alertmanager.yml"], cwd=tmp_path, text=True).strip()
+
+    assert (receiver("AirflowPageUnacknowledged"), receiver("AirflowOncallDown")) == ("phone", "team-chat")

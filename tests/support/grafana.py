@@ -39,8 +39,10 @@ class MockGrafana:
         self.datasources = {"airflow-oncall": {"name": "Metrics", "type": "prometheus"}}
         self.contact_points = [STOCK_EMAIL, TEAM_CHAT]
         self.policies = {"receiver": "grafana-default-email"}
-        self.mute_timings = []
         self.folders, self.dashboards, self.rules, self.intervals = {}, {}, {}, {}
+        self.closed_folders = set()
+        self.uids_may_be_shared = False
+        """By a folder and a dashboard. Not where both are rows of one table."""
         self.answers = {}
         """Replaces the answer to a (method, path) with a Flask response."""
         self.writes = []
@@ -70,15 +72,12 @@ class MockGrafana:
             "GET /api/health": lambda: {"database": "ok", "version": self.version},
             "GET /api/datasources": lambda: [one | {"uid": uid} for uid, one in self.datasources.items()],
             "GET /api/datasources/uid/<uid>": lambda uid: _found(self.datasources, uid) | {"uid": uid},
-            "GET /api/folders/<uid>": lambda uid: _found(self.folders, uid),
+            "GET /api/folders/<uid>": self._folder,
             "POST /api/folders": self._add_folder,
-            "GET /api/dashboards/uid/<uid>": lambda uid: _found(self.dashboards, uid),
+            "GET /api/dashboards/uid/<uid>": self._dashboard,
             "POST /api/dashboards/db": self._save_dashboard,
             f"GET {_ALERTING}/policies": lambda: self.policies,
             f"GET {_ALERTING}/contact-points": lambda: self.contact_points,
-            f"POST {_ALERTING}/contact-points": self._add_contact_point,
-            f"GET {_ALERTING}/mute-timings": lambda: self.mute_timings,
-            f"POST {_ALERTING}/mute-timings": self._add_mute_timing,
             f"GET {_ALERTING}/alert-rules/<uid>": lambda uid: self.rules.get(uid) or ("", 404),
             f"POST {_ALERTING}/alert-rules": self._add_rule,
             f"GET {group}": self._group,
@@ -95,8 +94,19 @@ class MockGrafana:
         if request.url_rule and path != "/api/health":
             logins = (f"Bearer {TOKEN}", "Basic " + b64encode(f"{USERNAME}:{PASSWORD}".encode()).decode())
             _require(request.headers.get("Authorization") in logins, 401, "Invalid API key")
-            _require(request.method == "GET" or self.role == "Editor", 403, "You'll need additional permissions")
+            _require(request.method == "GET" or self.role != "Viewer", 403, "You'll need additional permissions")
         return self.answers.get((request.method, path))
+
+    def _folder(self, uid):
+        # Rights are checked first, and only an admin has any to a folder that does not exist.
+        allowed = self.role == "Admin" or uid in self.folders.keys() - self.closed_folders
+        _require(allowed, 403, "You'll need additional permissions to perform this action")
+        return _found(self.folders, uid)
+
+    def _dashboard(self, uid):
+        if uid in self.folders and uid not in self.dashboards:
+            return {"dashboard": self.folders[uid], "meta": {"isFolder": True}}
+        return _found(self.dashboards, uid)
 
     def _add_folder(self):
         folder = request.json
@@ -112,6 +122,8 @@ class MockGrafana:
         _require(UID.fullmatch(dashboard["uid"]), 400, "uid contains illegal characters")
         _require(not dashboard.get("id"), 404, "Dashboard not found")
         _require(folder, 400, "folder not found")
+        clash = dashboard["uid"] in self.folders and not self.uids_may_be_shared
+        _require(not clash, 400, "Dashboard cannot be changed to a folder")
         _require(dashboard["title"].lower() != folder["title"].lower(), 400, "name cannot be the same as folder")
         _require(dashboard["refresh"] not in ("1s", "2s", "3s", "4s"), 400, "refresh interval is too low")
         _require(not existing or request.json.get("overwrite"), 412, "version-mismatch")
@@ -120,26 +132,12 @@ class MockGrafana:
         self.dashboards[dashboard["uid"]] = {"dashboard": dashboard, "meta": meta}
         return {"status": "success"}
 
-    def _add_contact_point(self):
-        point = request.json
-        _require(point["name"] and UID.fullmatch(point["uid"]) and point["settings"]["url"], 400, "invalid object")
-        _require(all(one["uid"] != point["uid"] for one in self.contact_points), 400, "uid already exists")
-        self.contact_points = [*self.contact_points, point]
-        return point, 202
-
-    def _add_mute_timing(self):
-        _require(all(one["name"] != request.json["name"] for one in self.mute_timings), 400, "name already exists")
-        self.mute_timings.append(request.json)
-        return request.json, 201
-
     def _checked(self, rule):
         """As it would be stored."""
         _require(not violations(rule), 400, f"invalid alert rule: {violations(rule)}")
         _require(rule["folderUID"] in self.folders and rule["ruleGroup"] and rule["orgID"], 400, "folder not found")
         if routing := rule.get("notification_settings"):
             _require(routing["receiver"] in [one["name"] for one in self.contact_points], 400, "no such receiver")
-            known = {one["name"] for one in self.mute_timings}
-            _require(known.issuperset(routing.get("mute_time_intervals", [])), 400, "no such mute time interval")
         others = [one for one in self.rules.values() if one["uid"] != rule["uid"]]
         twin = any((one["title"], one["folderUID"]) == (rule["title"], rule["folderUID"]) for one in others)
         _require(not twin, 409, "rule title under the same organisation and folder should be unique")
@@ -157,6 +155,8 @@ class MockGrafana:
         return [rule for rule in self.rules.values() if (rule["folderUID"], rule["ruleGroup"]) == (folder, name)]
 
     def _group(self, folder, name):
+        if self.role != "Admin":
+            self._folder(folder)
         _require(self._members(folder, name), 404, "group with this name does not exist")
         return {"title": name, "folderUid": folder, "rules": self._members(folder, name)}
 

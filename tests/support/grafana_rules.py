@@ -68,10 +68,15 @@ def violations(rule):
     return [name for name, constraint in CONSTRAINTS.items() if not holds(constraint)]
 
 
+def is_ever_sent(rule):
+    """To an outside Alertmanager, which gets all that fires, whatever its routing. A pending alert is never sent."""
+    return not re.fullmatch(r"\d{5,}h", rule["for"])
+
+
 def evaluate(rule, store, **parameters):
-    """The labels of each alert, or None for NoData."""
+    """The labels of each alert, or None for NoData. Grafana sends an instant query with a time, and no step."""
     query, threshold = (step["model"] for step in rule["data"])
-    result = store.query(query["expr"], step=query["intervalMs"] // 1000, **parameters)
+    result = store.query(query["expr"], **parameters)
     identities = [{key: value for key, value in one["metric"].items() if key != "__name__"} for one in result]
     assert len({frozenset(labels.items()) for labels in identities}) == len(result), "duplicate label sets"
     evaluator = threshold["conditions"][0]["evaluator"]

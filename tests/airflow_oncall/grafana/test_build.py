@@ -9,7 +9,7 @@ from airflow_oncall.grafana.build import build_files
 from exporter.errors import ConfigError
 from exporter.settings import validate
 from tests.support.cli import run_cli
-from tests.support.grafana_rules import violations
+from tests.support.grafana_rules import is_ever_sent, violations
 
 CHAT = {"kind": "slack", "token": "xoxb-chat-s3cret", "channel": "C0123"}
 MONITORING = 6
@@ -17,18 +17,13 @@ MONITORING = 6
 
 def build(folder, chat=None, **grafana):
     """Each provisioning file's content by the name of its folder."""
-    paths = build_files(validate(Config, {"grafana": grafana, "chat": chat}, "test"), folder)
+    paths = build_files(validate(Config, {"grafana": grafana, "chat": chat}, "test"), folder).files
     return {path.parent.name: yaml.safe_load(path.read_bytes()) for path in paths if "provisioning" in path.parts}
 
 
 def rules_in(files):
     (group,) = files["alerting"]["groups"]
     return group["rules"]
-
-
-def can_fire(rule):
-    """Grafana sends no pending alert, to its own Alertmanager or to one outside."""
-    return not re.fullmatch(r"\d{5,}h", rule["for"])
 
 
 def expanded(text):
@@ -49,8 +44,6 @@ def test_the_command_needs_no_config_and_no_database(tmp_path):
         "out/provisioning/dashboards/airflow-oncall.yaml",
         "out/provisioning/datasources/airflow-oncall.yaml",
     ]
-    (provider,) = yaml.safe_load((tmp_path / written[4]).read_text())["providers"]
-    assert provider["options"]["path"] == str(tmp_path.resolve() / "out/dashboards")
 
 
 def test_settings_come_from_the_environment_and_no_secret_is_written(tmp_path):
@@ -115,11 +108,11 @@ def test_a_datasource_of_the_users_is_used_and_never_written(tmp_path):
 def test_who_is_told(tmp_path, chat, notify, all_notify, contact_point):
     rules = rules_in(build(tmp_path, chat, notify=notify, contact_point=contact_point))
     *others, escalation = rules
-    notifying = [rule["title"] for rule in others if can_fire(rule)]
+    notifying = [rule["title"] for rule in others if is_ever_sent(rule)]
     assert notifying == [rule["title"] for rule in others if all_notify or rule["title"].startswith("AirflowOncall")]
     assert len(notifying) >= MONITORING
     assert {rule.get("notification_settings", {}).get("receiver") for rule in others} == {contact_point}
-    assert not can_fire(escalation)
+    assert not is_ever_sent(escalation)
 
 
 def test_escalation_goes_to_its_own_contact_point_after_the_configured_time(tmp_path):
@@ -128,7 +121,7 @@ def test_escalation_goes_to_its_own_contact_point_after_the_configured_time(tmp_
     (group,) = yaml.safe_load((tmp_path / "provisioning/alerting/airflow-oncall-rules.yaml").read_bytes())["groups"]
     (rule,) = [rule for rule in group["rules"] if "notification_settings" in rule]
     assert (rule["title"], rule["notification_settings"]) == ("AirflowPageUnacknowledged", {"receiver": "phone"})
-    assert can_fire(rule)
+    assert is_ever_sent(rule)
     assert ">= 1200)" in rule["data"][0]["model"]["expr"]
 
 

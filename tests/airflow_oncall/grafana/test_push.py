@@ -15,7 +15,7 @@ from tests.support.servers import program
 
 CHAT = {"kind": "slack", "token": "xoxb-1", "channel": "C0123"}
 RULES = len(grafana_rules())
-GROUP = "/api/v1/provisioning/folder/airflow-oncall/rule-groups/airflow-oncall"
+GROUP = "/api/v1/provisioning/folder/airflow-oncall-folder/rule-groups/airflow-oncall"
 
 
 @pytest.fixture
@@ -53,7 +53,38 @@ def test_the_command_fills_a_new_grafana_and_warns_that_nobody_listens(grafana):
     assert done.stderr.startswith("warning: nobody would hear that the exporter is down")
     assert set(grafana.dashboards) == {"airflow-oncall", "airflow-long-running"}
     assert (len(grafana.rules), grafana.intervals) == (RULES, {"airflow-oncall": 60})
-    assert (grafana.contact_points, grafana.mute_timings) == ([STOCK_EMAIL, TEAM_CHAT], [])
+    assert grafana.contact_points == [STOCK_EMAIL, TEAM_CHAT]
+
+
+@pytest.mark.parametrize("role", ["Editor", "Admin"])
+def test_a_first_push_makes_a_folder_with_a_uid_of_its_own(grafana, push, role):
+    grafana.role = role
+    push(grafana)
+    (folder,) = grafana.folders
+    assert {uid: saved["meta"]["folderUid"] for uid, saved in grafana.dashboards.items()} == {
+        "airflow-oncall": folder,
+        "airflow-long-running": folder,
+    }
+
+
+def test_the_folder_that_a_failed_push_of_the_first_release_left_is_named(grafana, push):
+    grafana.folders["airflow-oncall"] = {"uid": "airflow-oncall", "title": "airflow-oncall"}
+    refused(push, grafana, "left the folder http.*/dashboards/f/airflow-oncall, .* delete it in Grafana")
+
+
+def test_where_that_push_worked_its_folder_stays_in_use(grafana, push):
+    grafana.uids_may_be_shared = True
+    grafana.folders["airflow-oncall"] = {"uid": "airflow-oncall", "title": "airflow-oncall"}
+    grafana.dashboards["airflow-oncall"] = {"meta": {"provisioned": False, "folderUid": "airflow-oncall"}}
+    push(grafana)
+    assert {rule["folderUID"] for rule in grafana.rules.values()} == set(grafana.folders) == {"airflow-oncall"}
+
+
+def test_a_folder_that_the_account_may_not_see_is_not_taken_for_a_missing_role(grafana, push):
+    push(grafana)
+    grafana.closed_folders = set(grafana.folders)
+    with pytest.raises(OncallError, match="409 to POST /api/folders: the folder exists; let the account edit it"):
+        push(grafana)
 
 
 def test_a_wrong_token_gets_one_line_without_it(grafana):
@@ -87,7 +118,7 @@ def test_the_api_gets_what_the_files_hold(grafana, push, tmp_path):
     push(grafana, CHAT, contact_point="team-chat")
     commands.build(tmp_path, tmp_path / "config.yaml")
     files = yaml.safe_load((tmp_path / "provisioning/alerting/airflow-oncall-rules.yaml").read_bytes())
-    place = {"folderUID": "airflow-oncall", "ruleGroup": "airflow-oncall", "orgID": 1, "provenance": "api"}
+    place = {"folderUID": "airflow-oncall-folder", "ruleGroup": "airflow-oncall", "orgID": 1, "provenance": "api"}
     assert list(grafana.rules.values()) == [rule | place for rule in files["groups"][0]["rules"]]
     for uid, saved in grafana.dashboards.items():
         assert saved["dashboard"] == json.loads((tmp_path / f"dashboards/{uid}.json").read_bytes())

@@ -1,16 +1,13 @@
 """Every rule on both engines. Each case is a job of its own in one store, so each also has other Airflows beside it."""
 
 import re
-import threading
 import time
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
-from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
 from exporter.metrics import catalog as c
-from exporter.metrics.block import Block
 from exporter.problems import kinds
 from exporter.problems.kinds import KINDS
 from exporter.registry import SOURCES
@@ -18,6 +15,7 @@ from tests.support.gauges import read_gauges
 from tests.support.grafana_rules import evaluate, grafana_rules, rule_set
 from tests.support.history import ENGINES, stores_holding
 from tests.support.servers import Prometheus, VictoriaMetrics, wait_for
+from tests.support.staged_exporters import staged_exporter
 
 NOW = int(time.time()) - 3600
 
@@ -179,6 +177,16 @@ def test_just_the_right_rules_fire_and_only_blindness_is_no_data(stores, engine,
 
 
 @pytest.mark.parametrize("engine", ENGINES)
+def test_when_the_scraper_dies_the_watchdog_turns_within_two_minutes(stores, engine):
+    def alerts_after(seconds):
+        return evaluate(grafana_rules("all is well")["AirflowOncallDown"], stores[engine], time=NOW - 20 + seconds)
+
+    assert alerts_after(75) == [], "a scrape each minute is enough"
+    # VictoriaMetrics shows everything 30 s late.
+    assert alerts_after(120 - 30 + 1) == [{"job": "all is well"} | CRITICAL]
+
+
+@pytest.mark.parametrize("engine", ENGINES)
 def test_a_real_airflow_half_an_hour_after_its_scheduler_stopped(stores, engine):
     rules = grafana_rules("recorded")
 
@@ -201,34 +209,13 @@ def test_each_rule_fires_in_some_case_with_the_labels_that_it_declares_and_its_t
         assert labels <= {"job", *rule.labels, *rule_set().fixed_labels(rule)}
 
 
-class Replica(HTTPServer):
-    def __init__(self, text):
-        class Handler(BaseHTTPRequestHandler):
-            def do_GET(self):
-                self.send_response(200)
-                self.end_headers()
-                self.wfile.write(text.encode())
-
-            def log_message(self, *_):
-                pass
-
-        super().__init__(("127.0.0.1", 0), Handler)
-        self.address = f"127.0.0.1:{self.server_port}"
-        threading.Thread(target=self.serve_forever, daemon=True).start()
-
-    def __exit__(self, *_):
-        self.shutdown()
-        self.server_close()
-
-
 @pytest.mark.parametrize("engine", [VictoriaMetrics, Prometheus])
 def test_scraped_replicas_die_one_after_the_other(engine):
-    text = b"".join(Block([*SERVICE, *FAILING]).lines.values()).decode()
     rules = grafana_rules("prod")
     watchdog, failing = rules["AirflowOncallDown"], rules["AirflowDagFailing"]
-    with ExitStack() as first, ExitStack() as second, Replica("other_program 1\n") as stranger:
-        replicas = [stack.enter_context(Replica(text)).address for stack in (first, second)]
-        with engine({"prod": replicas, "misdirected": [stranger.address]}) as store:
+    with ExitStack() as first, ExitStack() as second, staged_exporter([]) as stranger:
+        replicas = [stack.enter_context(staged_exporter([*SERVICE, *FAILING])) for stack in (first, second)]
+        with engine({"prod": replicas, "misdirected": [stranger]}) as store:
             wait_for(lambda: len(store.query("up == 1")) == 3, "all targets")
             wait_for(lambda: evaluate(watchdog, store) == [], "a quiet watchdog")
             assert evaluate(grafana_rules("misdirected")["AirflowOncallDown"], store) == [
