@@ -9,8 +9,10 @@ from exporter.metrics.metric import Sample
 from exporter.model.facts import FINISHED_RUN_STATES
 from exporter.model.links import Links
 from exporter.verdicts.model import AirflowVerdicts, DagVerdict, Failure, FailureStatus, StuckTask
+from exporter.verdicts.stops.model import Process
 
 EARLIER_FAILURES_KEPT = 3
+LONGEST_CONDITION = 200
 STUCK_TASKS_LISTED = 50
 """Of one DAG. A backlog can hold tens of thousands."""
 
@@ -21,6 +23,7 @@ def installation_samples(verdicts: AirflowVerdicts) -> Iterator[Sample]:
     yield catalog.SCHEDULER_HEARTBEAT.sample(heartbeat)
     yield catalog.SCHEDULER_HEARTBEAT_AGE.sample(None if heartbeat is None else max(verdicts.now - heartbeat, 0))
     yield catalog.SCHEDULER_SILENT.sample(verdicts.scheduler_silent)
+    yield from _process_samples(verdicts)
     yield catalog.IMPORT_ERRORS.sample(len(verdicts.import_faults))
     for fault in verdicts.import_faults:
         yield catalog.IMPORT_ERROR_INFO.sample(1, fault.file)
@@ -36,6 +39,22 @@ def installation_samples(verdicts: AirflowVerdicts) -> Iterator[Sample]:
         yield catalog.POOL_FULL.sample(pool.full, pool.name)
 
 
+def _process_samples(verdicts: AirflowVerdicts) -> Iterator[Sample]:
+    installation = verdicts.installation
+    processes = {
+        "scheduler": Process(verdicts.scheduler_heartbeat, not verdicts.scheduler_silent),
+        "triggerer": installation.triggerer,
+        "dag_processor": installation.dag_processor,
+    }
+    for name, process in processes.items():
+        yield catalog.PROCESS_UP.sample(process.up, name)
+        if process.up is not None and (sign_of_life := process.last_work or process.heartbeat):
+            yield catalog.PROCESS_HEARTBEAT_AGE.sample(max(verdicts.now - sign_of_life, 0), name)
+    yield catalog.DAGS_GONE.sample(len(installation.departures.together) + len(installation.departures.alone))
+    for fact, gap in installation.gaps.items():
+        yield catalog.FACT_UNKNOWN.sample(1 if gap.grant else None, fact.name.lower())
+
+
 def dag_samples(verdict: DagVerdict, links: Links) -> Iterator[Sample]:
     dag, dag_id = verdict.dag, verdict.dag.dag_id
     yield catalog.DAG_INFO.sample(1, dag_id, ", ".join(dag.owners), dag.schedule.text, links.dag(dag_id))
@@ -48,6 +67,10 @@ def dag_samples(verdict: DagVerdict, links: Links) -> Iterator[Sample]:
     if verdict.lateness:
         yield catalog.DAG_OVERDUE.sample(verdict.lateness.overdue, dag_id)
         yield catalog.DAG_BLOCKED.sample(verdict.lateness.blocked or None, dag_id)
+    if (wait := verdict.asset_wait) and wait.late:
+        yield catalog.DAG_ASSET_WAIT.sample(wait.late, dag_id, wait.awaited.text[:LONGEST_CONDITION])
+    if queued := verdict.stops.queued:
+        yield catalog.DAG_QUEUED_RUN_WAIT.sample(queued.seconds, dag_id, queued.reason)
     yield from _activity_samples(verdict)
     yield from _problem_samples(verdict, links)
 

@@ -68,6 +68,11 @@ DAG_START_DELAY = _gauge("dag_start_delay_seconds", "dag_id",
     "How long after it was due the newest scheduled run started.")
 DAG_OVERDUE = _gauge("dag_overdue_seconds", "dag_id",
     "Time since the missing run was due while the DAG is overdue, else 0. Absent if the schedule cannot be computed.")
+DAG_ASSET_WAIT = _gauge("dag_asset_wait_seconds", "dag_id assets",
+    "Time since a run was to be expected, only while the DAG waits unusually long for these assets.")
+DAG_QUEUED_RUN_WAIT = _gauge("dag_queued_run_seconds", "dag_id reason",
+    "The longest wait of its queued runs, once past `overdue_after`. `reason` is `at_limit`, `has_room` or"
+    " `orphaned_backfill`.")
 DAG_BLOCKED = _gauge("dag_blocked_seconds", "dag_id",
     "Time since the next run was due, only while it is late because the DAG is at `max_active_runs`.")
 RUN_INFO = _gauge("run_info", "dag_id run_id url", "1 for each run that is running or has a problem.")
@@ -90,8 +95,8 @@ DAG_IMPORT_ERROR = _gauge("dag_import_error", "dag_id", "1, only while the DAG's
 _gauge = _Subject("Stuck tasks and capacity")
 DAG_STUCK_TASKS = _gauge("dag_stuck_tasks", "dag_id", "Stuck tasks of the DAG, 0 included.")
 TASK_STUCK = _gauge("task_stuck_seconds", "dag_id run_id task_id reason",
-    "For how long, only while stuck. `reason` is `leftover`, `no_heartbeat`, `queued`, `pool_full`, `scheduled`"
-    " or `too_long`.")
+    "For how long, only while stuck. `reason` is `leftover`, `no_heartbeat`, `queued`, `pool_full`, `scheduled`,"
+    " `too_long`, `no_triggerer`, `earlier_run` or `not_scheduled`.")
 TASK_STUCK_INFO = _gauge("task_stuck_info", "dag_id run_id task_id reason url", "1 for each, with its log's address.")
 TASK_WAITING = _gauge("task_waiting_seconds", "dag_id task_id kind",
     "For how long a task has waited by design. `kind` is `sensor`, `deferred`, `retry` or `input`.")
@@ -105,6 +110,13 @@ POOL_FULL = _gauge("pool_full", "pool", "1 if no slot is open, else 0.")
 SCHEDULER_HEARTBEAT = _gauge("scheduler_heartbeat_timestamp_seconds", "", "The newest heartbeat of any scheduler.")
 SCHEDULER_HEARTBEAT_AGE = _gauge("scheduler_heartbeat_age_seconds", "", "Its age, by the database's clock.")
 SCHEDULER_SILENT = _gauge("scheduler_silent", "", "1 if that heartbeat is too old or there is none, else 0.")
+PROCESS_UP = _gauge("process_up", "process",
+    "1 if it is alive, 0 if it is silent. `process` is `scheduler`, `triggerer` or `dag_processor`."
+    " Absent for one that is not running and that nothing needs.")
+PROCESS_HEARTBEAT_AGE = _gauge("process_heartbeat_age_seconds", "process",
+    "The age of its newest heartbeat, or for a DAG processor that is judged by its work, of the last parse.")
+DAGS_GONE = _gauge("dags_gone", "", "DAGs that have lately become inactive without having been paused.")
+FACT_UNKNOWN = _gauge("fact_unknown", "fact", "1 for each kind of fact that our role needs a grant to read.")
 WORKERS_ACTIVE = _gauge("workers_active", "", "Workers that are alive. Absent if that is unknown.")
 WORKERS_MINIMUM = _gauge("workers_minimum", "", "Workers that there should be.")
 WORKERS_SHORT = _gauge("workers_short", "", "1 if too few workers are alive, else 0.")

@@ -29,6 +29,8 @@ def ending_of(kind: Kind, subject: str, snapshot: Snapshot) -> Ending | None:
             return None
     if kind.about is About.DAG and (airflow := snapshot.airflow.value):
         return _of_a_dag(kind, airflow.dags.get(subject))
+    if kind is kinds.DAGS_GONE and (airflow := snapshot.airflow.value) and airflow.installation.departures.given_up:
+        return Ending.DELETED
     if kind.about is About.METRIC and (freshness := snapshot.freshness and snapshot.freshness.value):
         return Ending.OVER if subject in map(metric_subject, freshness.metrics) else Ending.UNWATCHED
     return Ending.OVER
@@ -44,8 +46,12 @@ def out_of_sight(verdict: DagVerdict | None) -> Ending | None:
 
 
 def _of_a_dag(kind: Kind, verdict: DagVerdict | None) -> Ending | None:
+    if kind is kinds.DELETED and verdict:
+        return Ending.OVER
     if ending := out_of_sight(verdict):
         return ending
-    if kind is kinds.OVERDUE and verdict and (verdict.lateness is None or verdict.lateness.blocked):
+    if verdict is None or verdict.facts.doubt:
+        return None
+    if kind is kinds.OVERDUE and (verdict.lateness is None or verdict.lateness.blocked):
         return None
     return Ending.OVER

@@ -8,13 +8,23 @@ from exporter.problems.failures import failure_problems
 from exporter.problems.installation import installation_problems
 from exporter.problems.kinds import KINDS
 from exporter.problems.monitoring import monitoring_problems
+from exporter.problems.pauses import departure_problems, pause_problems
 from exporter.problems.problem import Problem
 from exporter.problems.product_metrics import metric_problems
-from exporter.problems.standstills import lateness_problems, stuck_problems
+from exporter.problems.standstills import approval_problems, skip_problems, stuck_problems
+from exporter.problems.starts import start_problems
 from exporter.snapshot import Snapshot
 
-_OF_THE_SNAPSHOT = (monitoring_problems, installation_problems, metric_problems)
-_OF_EACH_DAG = (failure_problems, stuck_problems, lateness_problems, duration_problems)
+_OF_THE_SNAPSHOT = (monitoring_problems, installation_problems, departure_problems, metric_problems)
+_OF_EACH_DAG = (
+    failure_problems,
+    pause_problems,
+    stuck_problems,
+    start_problems,
+    approval_problems,
+    skip_problems,
+    duration_problems,
+)
 _POSITIONS = {kind: position for position, kind in enumerate(KINDS.values())}
 
 

@@ -1,11 +1,15 @@
-"""Problems that belong to no one DAG: Airflow's processes, its queues and its files."""
+"""Problems that belong to no one DAG: Airflow's processes, queues, pools and its files."""
 
 from collections.abc import Iterator
 
 from exporter.problems import kinds
-from exporter.problems.problem import Problem
+from exporter.problems.problem import Problem, problem_id
 from exporter.snapshot import Snapshot
-from exporter.words import duration, to_the_minute
+from exporter.verdicts.model import AirflowVerdicts
+from exporter.verdicts.stops.model import StalledPool
+from exporter.words import count, duration, to_the_minute
+
+NAMED_HOLDERS = 3
 
 
 def installation_problems(snapshot: Snapshot) -> Iterator[Problem]:
@@ -16,8 +20,11 @@ def installation_problems(snapshot: Snapshot) -> Iterator[Problem]:
         return
     if airflow.scheduler_silent:
         heartbeat = airflow.scheduler_heartbeat
-        silence = "has never run" if heartbeat is None else f"silent for {duration(airflow.now - heartbeat)}"
-        yield Problem(kinds.SCHEDULER, "scheduler", silence, details={"heartbeat": heartbeat})
+        yield Problem(kinds.SCHEDULER, "scheduler", _silence(heartbeat, airflow.now), details={"heartbeat": heartbeat})
+    else:
+        yield from _scheduling_problems(airflow)
+    yield from _process_problems(airflow)
+    yield from (_pool_problem(pool, airflow) for pool in airflow.installation.stalled_pools)
     for queue in airflow.queues:
         if queue.stalled:
             detail = f"nothing starts, and the oldest task has waited {duration(queue.oldest)}"
@@ -25,3 +32,69 @@ def installation_problems(snapshot: Snapshot) -> Iterator[Problem]:
     for fault in airflow.import_faults:
         detail = "Airflow cannot import this file"
         yield Problem(kinds.IMPORT_ERROR, fault.file, detail, details={"reason": fault.message})
+
+
+def scheduler_cause(airflow: AirflowVerdicts) -> str:
+    """The id of the problem that would explain a run that does not start."""
+    return problem_id(kinds.SCHEDULER if airflow.scheduler_silent else kinds.SCHEDULER_IDLE, "scheduler")
+
+
+def _silence(heartbeat: float | None, now: float) -> str:
+    return "has never run" if heartbeat is None else f"silent for {duration(now - heartbeat)}"
+
+
+def _scheduling_problems(airflow: AirflowVerdicts) -> Iterator[Problem]:
+    installation = airflow.installation
+    if installation.starts_no_runs:
+        yield Problem(kinds.SCHEDULER_IDLE, "scheduler", "it has a heartbeat, and starts no run of any DAG")
+    if installation.queues_no_tasks:
+        busy = installation.busy_slots
+        detail = f"no pool or limit of theirs holds them back, and {count(busy, 'task')} running or queued"
+        yield Problem(kinds.PARALLELISM, "scheduler", detail, details={"busy": busy})
+
+
+def _process_problems(airflow: AirflowVerdicts) -> Iterator[Problem]:
+    triggerer, processor = airflow.installation.triggerer, airflow.installation.dag_processor
+    if triggerer.down:
+        detail = f"{_silence(triggerer.heartbeat, airflow.now)}, and work depends on it"
+        yield Problem(kinds.TRIGGERER, "triggerer", detail, details={"heartbeat": triggerer.heartbeat})
+    if processor.down:
+        parsed = processor.last_work
+        yield Problem(
+            kinds.DAG_PROCESSOR,
+            "DAG processor",
+            f"no DAG parsed for {duration(airflow.now - parsed)}"
+            if parsed
+            else _silence(processor.heartbeat, airflow.now),
+            details={"heartbeat": processor.heartbeat, "last_parsed": parsed},
+            # With no heartbeat of its own, it is part of the scheduler.
+            cause=problem_id(kinds.SCHEDULER, "scheduler") if processor.heartbeat is None else None,
+        )
+
+
+def _pool_problem(pool: StalledPool, airflow: AirflowVerdicts) -> Problem:
+    holders = list(dict.fromkeys(f"{dag_id}.{task_id}" for dag_id, _, task_id in pool.holders))
+    if pool.slots is None:
+        why = "it does not exist"
+    elif holders:
+        others = f" and {len(holders) - NAMED_HOLDERS} more" if len(holders) > NAMED_HOLDERS else ""
+        why = f"it has {count(pool.slots, 'slot')}, held by {', '.join(holders[:NAMED_HOLDERS])}{others}"
+    else:
+        why = f"it has {count(pool.slots, 'slot')}, which is too few"
+    return Problem(
+        kinds.POOL,
+        pool.name,
+        f"{count(pool.waiting, 'task')} waiting; {why}",
+        details={"slots": pool.slots, "holders": holders[:NAMED_HOLDERS]},
+        cause=_stuck_holder(pool, airflow),
+    )
+
+
+def _stuck_holder(pool: StalledPool, airflow: AirflowVerdicts) -> str | None:
+    """If all that hold the pool are stuck themselves, the problem of the first."""
+    verdicts = filter(None, map(airflow.dags.get, {dag_id for dag_id, _, _ in pool.holders}))
+    stuck = {task[:3] for verdict in verdicts for task in verdict.stuck if not task.pool and not task.waits_for}
+    if not pool.holders or not stuck.issuperset(pool.holders):
+        return None
+    dag_id, run_id, _ = pool.holders[0]
+    return problem_id(kinds.STUCK, dag_id, run_id)

@@ -29,6 +29,54 @@ SCHEDULER = Kind(
     panel=Panel.PROCESSES,
     rule="AirflowSchedulerSilent",
 )
+SCHEDULER_IDLE = Kind(
+    name="scheduler idle",
+    severity=Severity.PAGE,
+    about=About.INSTALLATION,
+    title="The scheduler starts no runs",
+    recovery="The scheduler starts runs again",
+    runbook="It has a heartbeat, yet many DAGs are overdue and none has started."
+    " Check that use_job_schedule is on, read the scheduler's log, and restart it.",
+    panel=Panel.PROCESSES,
+    rule="AirflowSchedulerIdle",
+    pending="2m",
+)
+TRIGGERER = Kind(
+    name="triggerer",
+    severity=Severity.PAGE,
+    about=About.INSTALLATION,
+    title="The triggerer is silent",
+    recovery="Nothing waits for a silent triggerer any more",
+    runbook="No deferred task can resume, and no asset is watched."
+    " Read the end of the triggerer's log, and restart it.",
+    panel=Panel.PROCESSES,
+    rule="AirflowTriggererSilent",
+)
+DAG_PROCESSOR = Kind(
+    name="DAG processor",
+    severity=Severity.PAGE,
+    about=About.INSTALLATION,
+    title="The DAG processor is silent",
+    recovery="The DAG processor is back",
+    runbook="Changes to DAG files take no effect, callbacks do not run, and Airflow 2 soon makes all DAGs inactive."
+    " Read the end of the DAG processor's log, and restart it.",
+    advice="On Airflow 1 and 2 it is part of the scheduler by default, so restart that.",
+    panel=Panel.PROCESSES,
+    rule="AirflowDagProcessorSilent",
+)
+DAGS_GONE = Kind(
+    name="DAGs gone",
+    severity=Severity.PAGE,
+    about=About.INSTALLATION,
+    title="Many DAGs have disappeared",
+    recovery="The DAGs that disappeared are back",
+    runbook="Airflow no longer finds them, so they do not run."
+    " Check the last deployment, the volume or git-sync of the DAG folder, and .airflowignore.",
+    advice="If it was meant, pause them or delete them in Airflow.",
+    panel=Panel.OBSTACLES,
+    rule="AirflowDagsGone",
+    pending="2m",
+)
 WORKERS = Kind(
     name="workers",
     severity=Severity.PAGE,
@@ -81,6 +129,19 @@ FAILED_TASK = Kind(
     rule="AirflowTaskFailed",
     shares="failure",
 )
+PAUSED_BY_AIRFLOW = Kind(
+    name="paused by Airflow",
+    severity=Severity.PAGE,
+    about=About.DAG,
+    title="Airflow has paused {subject} for failing",
+    recovery="{subject} is no longer paused",
+    runbook="It reached max_consecutive_failed_dag_runs, and will not run again by itself."
+    " Fix the cause, clear the failed task, and unpause the DAG.",
+    panel=Panel.FAILED_RUNS,
+    rule="AirflowDagPausedByAirflow",
+    shares="failure",
+    stage=1,
+)
 IMPORT_ERROR = Kind(
     name="import error",
     severity=Severity.NOTICE,
@@ -90,6 +151,55 @@ IMPORT_ERROR = Kind(
     runbook="The DAGs in this file do not run. Airflow's home page shows the traceback.",
     panel=Panel.OBSTACLES,
     rule="AirflowImportError",
+    pending="2m",
+)
+DELETED = Kind(
+    name="deleted",
+    severity=Severity.NOTICE,
+    about=About.DAG,
+    title="{subject} has disappeared",
+    recovery="{subject} is back",
+    runbook="Its file is gone or no longer defines it, so it does not run."
+    " If that was meant, pause it or delete it in Airflow.",
+    panel=Panel.OBSTACLES,
+    rule="AirflowDagDeleted",
+    pending="2m",
+)
+POOL = Kind(
+    name="pool",
+    severity=Severity.NOTICE,
+    about=About.POOL,
+    title="Pool {subject} holds up tasks",
+    recovery="Pool {subject} no longer holds up tasks",
+    runbook="Tasks have long had no turn in it. End the tasks that hold its slots, or enlarge or create the pool.",
+    advice="Sensors in `poke` mode hold a slot while they wait."
+    " A task that others overtake needs a higher `priority_weight`.",
+    panel=Panel.OBSTACLES,
+    rule="AirflowPoolStalled",
+    pending="2m",
+)
+PARALLELISM = Kind(
+    name="parallelism",
+    severity=Severity.NOTICE,
+    about=About.INSTALLATION,
+    title="The scheduler does not queue tasks that could start",
+    recovery="The scheduler queues tasks again",
+    runbook="If as many tasks run as its parallelism allows, end some or raise it."
+    " If fewer do, the executor has lost track of its slots: restart the scheduler.",
+    panel=Panel.STUCK_TASKS,
+    rule="AirflowTasksNotQueued",
+    pending="2m",
+)
+DEADLOCK = Kind(
+    name="deadlock",
+    severity=Severity.NOTICE,
+    about=About.DAG,
+    title="{subject} is deadlocked",
+    recovery="{subject} is no longer deadlocked",
+    runbook="An earlier run waits for a place under max_active_runs, and the run that holds it waits for"
+    " the earlier one. Clear the running run so that the earlier goes first, or raise max_active_runs.",
+    panel=Panel.RUNNING_AND_OVERDUE,
+    rule="AirflowDagDeadlocked",
     pending="2m",
 )
 STUCK = Kind(
@@ -109,7 +219,10 @@ Stop the old process before you clear a running task, or the work can run twice.
 | `no_heartbeat` | see whether its worker is alive, and clear it |
 | `queued` | start a worker for its queue |
 | `pool_full` | end the tasks that hold the slots, or enlarge the pool |
-| `scheduled` | raise `parallelism` or the DAG's or task's own limit, or end what fills it |
+| `scheduled` | raise the limit that the message names, or else `parallelism`, or end what fills it |
+| `no_triggerer` | start a triggerer, or raise its `capacity` |
+| `earlier_run` | fix that run's task, or mark it as a success |
+| `not_scheduled` | look for the run in the scheduler's log |
 | `too_long` | look for locks in the database that it uses; stop and clear it; set `execution_timeout` |""",
     panel=Panel.STUCK_TASKS,
     rule="AirflowTaskStuck",
@@ -141,6 +254,65 @@ OVERDUE = Kind(
     panel=Panel.RUNNING_AND_OVERDUE,
     rule="AirflowDagOverdue",
     pending="2m",
+)
+NOT_STARTING = Kind(
+    name="not starting",
+    severity=Severity.NOTICE,
+    about=About.DAG,
+    title="Runs of {subject} do not start",
+    recovery="Runs of {subject} no longer wait to start",
+    runbook="No earlier run holds them back. Look for the DAG in the scheduler's log, and check its max_active_runs.",
+    panel=Panel.RUNNING_AND_OVERDUE,
+    rule="AirflowRunsNotStarting",
+    pending="2m",
+)
+WAITING_FOR_ASSET = Kind(
+    name="waiting for asset",
+    severity=Severity.NOTICE,
+    about=About.DAG,
+    title="{subject} waits for an asset",
+    recovery="{subject} no longer waits for an asset",
+    runbook="It cannot start until the asset is updated. Check the task or system that produces it.",
+    advice="A task that is skipped or marked as a success updates no asset, and a paused consumer misses the update.",
+    panel=Panel.RUNNING_AND_OVERDUE,
+    rule="AirflowDagWaitsForAsset",
+)
+NOT_TRIGGERED = Kind(
+    name="not triggered",
+    severity=Severity.NOTICE,
+    about=About.DAG,
+    title="{subject} has not been triggered",
+    recovery="{subject} is no longer waiting to be triggered",
+    runbook="It has no schedule, and used to be triggered regularly."
+    " Check whatever triggers it, or pause it if it is retired.",
+    panel=Panel.RUNNING_AND_OVERDUE,
+    rule="AirflowDagNotTriggered",
+    may_end_badly=True,
+)
+APPROVAL = Kind(
+    name="approval",
+    severity=Severity.NOTICE,
+    about=About.DAG,
+    title="{subject} waits for a person",
+    recovery="{subject} no longer waits for a person",
+    runbook="A task has asked for an approval or other input."
+    " Answer it under Required Actions in Airflow, or tell whoever should.",
+    panel=Panel.STUCK_TASKS,
+    rule="AirflowDagWaitsForPerson",
+    per_run=True,
+    may_end_badly=True,
+)
+SKIPPED = Kind(
+    name="skipped",
+    severity=Severity.NOTICE,
+    about=About.DAG,
+    title="{subject} skips a task that used to run",
+    recovery="{subject} no longer skips a task out of the ordinary",
+    runbook="Its runs are green, and the task's work is not done."
+    " Look at the branch, short circuit or soft_fail sensor before it.",
+    panel=Panel.OBSTACLES,
+    rule="AirflowTaskSkipped",
+    may_end_badly=True,
 )
 MISSING_METRIC = Kind(
     name="missing metric",
@@ -256,6 +428,16 @@ ROTA = Kind(
     rule="AirflowOncallRotaBroken",
     pending="2m",
     source="",
+)
+PAUSED = Kind(
+    name="paused",
+    severity=Severity.INFO,
+    about=About.DAG,
+    title="{subject} is paused",
+    recovery="{subject} is no longer paused",
+    runbook="It does not run, and other work waits for it. Find out why it was paused, and unpause it.",
+    panel=Panel.OBSTACLES,
+    rule="AirflowDagPaused",
 )
 BLOCKED = Kind(
     name="blocked",

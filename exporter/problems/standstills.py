@@ -1,23 +1,26 @@
-"""Work that should move and does not: stuck tasks, and runs that fail to start."""
+"""Tasks that should move and do not."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from exporter.problems import kinds
 from exporter.problems.problem import Problem, problem_id
+from exporter.settings import MINUTE
 from exporter.verdicts.model import AirflowVerdicts, DagVerdict, StuckReason, StuckTask
 from exporter.words import duration, to_the_minute
 
 NAMED_TASKS = 3
 LISTED_TASKS = 50
-_SILENT_SCHEDULER = problem_id(kinds.SCHEDULER, "scheduler")
+_NEXT_TURN = MINUTE
+"""A task that was just cleared looks idle until the scheduler comes round."""
 _WHY = {
     StuckReason.LEFTOVER: "left running",
     StuckReason.NO_HEARTBEAT: "no heartbeat",
     StuckReason.QUEUED: "queued, and its queue is not moving,",
-    StuckReason.POOL_FULL: "waiting for a full pool",
     StuckReason.SCHEDULED: "scheduled but not started",
     StuckReason.TOO_LONG: "running",
+    StuckReason.NO_TRIGGERER: "deferred, and no triggerer has it,",
+    StuckReason.NOT_SCHEDULED: "left alone by the scheduler",
 }
 
 
@@ -32,6 +35,7 @@ def stuck_problems(verdict: DagVerdict, airflow: AirflowVerdicts) -> Iterator[Pr
             {
                 "id": task.task_id,
                 "reason": task.reason,
+                "why": _why(task).rstrip(","),
                 "since": to_the_minute(airflow.now - task.seconds),
                 "url": task.url,
             }
@@ -46,37 +50,72 @@ def stuck_problems(verdict: DagVerdict, airflow: AirflowVerdicts) -> Iterator[Pr
             run_id=run_id,
             task=stuck[0].task_id,
             details={"run_id": run_id, "tasks": tasks, "task_count": len(stuck)},
+            grace=_NEXT_TURN if stuck[0].reason is StuckReason.NOT_SCHEDULED else 0,
             cause=_cause(stuck[0], airflow),
         )
 
 
-def lateness_problems(verdict: DagVerdict, airflow: AirflowVerdicts) -> Iterator[Problem]:
-    lateness, dag = verdict.lateness, verdict.dag
-    if lateness is None:
+def approval_problems(verdict: DagVerdict, airflow: AirflowVerdicts) -> Iterator[Problem]:
+    for run, task_id, since in verdict.stops.approvals:
         yield Problem(
-            kinds.UNKNOWN, dag.dag_id, "cannot tell when its next run is due", airflow.links.dag(dag.dag_id), dag
+            kinds.APPROVAL,
+            verdict.dag.dag_id,
+            f"{task_id} has waited {duration(airflow.now - since)} for a person",
+            airflow.links.task_log(run, task_id),
+            verdict.dag,
+            run_id=run.run_id,
+            task=task_id,
+            details={"run_id": run.run_id, "task": task_id, "since": since},
         )
-    elif lateness.overdue:
+
+
+def skip_problems(verdict: DagVerdict, airflow: AirflowVerdicts) -> Iterator[Problem]:
+    if skips := verdict.stops.skips:
+        named = [
+            f"{each.task_id} was skipped in the last {each.runs} runs, and ran in the {each.ran_before} before"
+            for each in skips[:NAMED_TASKS]
+        ]
         yield Problem(
-            kinds.OVERDUE,
-            dag.dag_id,
-            f"due {duration(lateness.overdue)} ago, not started",
-            airflow.links.dag(dag.dag_id),
-            dag,
-            details={"due": to_the_minute(airflow.now - lateness.overdue)},
-            cause=_SILENT_SCHEDULER,
+            kinds.SKIPPED,
+            verdict.dag.dag_id,
+            "; ".join(named),
+            airflow.links.run(skips[0].first),
+            verdict.dag,
+            task=skips[0].task_id,
+            details={"tasks": [each.task_id for each in skips], "run_id": skips[0].first.run_id},
         )
-    elif lateness.blocked:
-        detail = f"due {duration(lateness.blocked)} ago, waiting at max_active_runs"
-        yield Problem(kinds.BLOCKED, dag.dag_id, detail, airflow.links.dag(dag.dag_id), dag)
 
 
 def _cause(task: StuckTask, airflow: AirflowVerdicts) -> str | None:
-    if task.reason is StuckReason.QUEUED:
-        return problem_id(kinds.QUEUE, task.queue)
-    return _SILENT_SCHEDULER if task.reason is StuckReason.SCHEDULED and airflow.scheduler_silent else None
+    """The problem that explains it, if there is one."""
+    if task.pool:
+        return problem_id(kinds.POOL, task.pool)
+    match task.reason:
+        case StuckReason.QUEUED:
+            return problem_id(kinds.QUEUE, task.queue)
+        case StuckReason.NO_TRIGGERER if airflow.installation.triggerer.down:
+            return problem_id(kinds.TRIGGERER, "triggerer")
+        case StuckReason.SCHEDULED | StuckReason.NOT_SCHEDULED if airflow.scheduler_silent:
+            return problem_id(kinds.SCHEDULER, "scheduler")
+        case StuckReason.SCHEDULED if airflow.installation.queues_no_tasks and not task.waits_for:
+            return problem_id(kinds.PARALLELISM, "scheduler")
+        case StuckReason.NOT_SCHEDULED if airflow.installation.starts_no_runs:
+            return problem_id(kinds.SCHEDULER_IDLE, "scheduler")
+        case StuckReason.EARLIER_RUN if airflow.dags[task.dag_id].failing:
+            return problem_id(kinds.FAILING, task.dag_id)
+    return None
+
+
+def _why(task: StuckTask) -> str:
+    if task.reason is StuckReason.EARLIER_RUN:
+        return f"waiting for the run {task.waits_for} (depends_on_past)"
+    if task.reason is StuckReason.POOL_FULL:
+        return f"waiting for a full pool ({task.pool})"
+    if task.pool:
+        return f"waiting for a pool that does not exist ({task.pool})"
+    return f"waiting at {task.waits_for}" if task.waits_for else _WHY[task.reason]
 
 
 def _stuck_detail(stuck: Sequence[StuckTask]) -> str:
-    named = [f"{task.task_id}: {_WHY[task.reason]} for {duration(task.seconds)}" for task in stuck[:NAMED_TASKS]]
+    named = [f"{task.task_id}: {_why(task)} for {duration(task.seconds)}" for task in stuck[:NAMED_TASKS]]
     return "; ".join(named) + (f"; and {len(stuck) - len(named)} more" if len(stuck) > len(named) else "")

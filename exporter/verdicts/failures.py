@@ -1,7 +1,7 @@
 """Which runs went wrong, because of which task, and whether the DAG is failing."""
 
 from collections.abc import Sequence
-from itertools import takewhile
+from itertools import islice, takewhile
 
 from exporter.model.facts import DagFacts, Run, Structure, Task, newest_finished
 from exporter.model.retention import is_recent
@@ -28,9 +28,19 @@ def went_wrong(facts: DagFacts, run: Run) -> bool:
     return run.state != "success" or not _fixed_by_hand(tasks, facts.structure)
 
 
+def paused_by_airflow(facts: DagFacts, thresholds: Thresholds, now: float) -> bool:
+    """It does so as the last of `pauses_after` runs fails. After a while it counts as any other paused DAG."""
+    if not facts.dag.paused or facts.dag.pauses_after <= 0:
+        return False
+    newest = list(islice((run for run in facts.runs if run.finished), facts.dag.pauses_after))
+    if len(newest) < facts.dag.pauses_after or any(run.state != "failed" for run in newest):
+        return False
+    return now - (newest[0].ended or newest[0].started or newest[0].due) <= thresholds.unscheduled_failing_for
+
+
 def judge_streak(facts: DagFacts, thresholds: Thresholds, now: float) -> Streak | None:
     bad = list(takewhile(lambda run: went_wrong(facts, run), (run for run in facts.runs if run.finished)))
-    if not bad or facts.dag.paused:
+    if not bad or (facts.dag.paused and not paused_by_airflow(facts, thresholds, now)):
         return None
     age = now - (bad[0].ended or bad[0].started or bad[0].due)
     if facts.dag.schedule.by_hand_only and age > thresholds.unscheduled_failing_for:

@@ -6,8 +6,9 @@ and the moments that Airflow does not record, such as when a DAG was unpaused.
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
-from exporter.model.facts import ActiveTask, AirflowFacts, DagFacts, Run
+from exporter.model.facts import ActiveTask, AirflowFacts, DagFacts, Release, Run
 from exporter.model.links import Links
 from exporter.settings import DAY
 from exporter.sources.airflow.settings import AirflowSettings
@@ -15,10 +16,16 @@ from exporter.verdicts.activity import summarize, unchanged_until
 from exporter.verdicts.capacity import count_tasks, judge_pools, judge_queues, work_in_hand
 from exporter.verdicts.dependencies.judge import DependencyJudge
 from exporter.verdicts.dependencies.settings import Dependency
-from exporter.verdicts.failures import judge_failures, judge_streak
+from exporter.verdicts.failures import judge_failures, judge_streak, paused_by_airflow
 from exporter.verdicts.model import AirflowVerdicts, DagVerdict, PoolUse, StuckReason, StuckTask
 from exporter.verdicts.overdue import judge_lateness
-from exporter.verdicts.stuck import StuckJudge, judge_waiting, ready_since
+from exporter.verdicts.stops.dag_stops import DagStops
+from exporter.verdicts.stops.idle_runs import IdleRun, find_idle_runs
+from exporter.verdicts.stops.installation import judge_installation
+from exporter.verdicts.stops.model import Process, Stops
+from exporter.verdicts.stops.processes import judge_triggerer
+from exporter.verdicts.stops.slots import SlotJudge
+from exporter.verdicts.stuck import Stuck, StuckJudge, judge_waiting, ready_since
 from exporter.verdicts.thresholds import Thresholds, VerdictSettings
 from exporter.verdicts.timing.dag_timing import DagTiming
 
@@ -26,18 +33,44 @@ from exporter.verdicts.timing.dag_timing import DagTiming
 class _Past:
     """What one DAG's facts say about its finished work. It holds until they change, or a run grows too old."""
 
-    def __init__(self, facts: DagFacts, thresholds: Thresholds, earlier: DagTiming | None) -> None:
+    def __init__(self, facts: DagFacts, thresholds: Thresholds, earlier: DagTiming | None, stops: DagStops) -> None:
         self.facts = facts
         self.thresholds = thresholds
         self.dag_timing = DagTiming(facts, thresholds, earlier)
+        self.stops = stops
         self._valid = (0.0, -1.0)
 
     def age_to(self, now: float, window: float) -> None:
         if not self._valid[0] <= now <= self._valid[1]:
+            self.paused_by_airflow = paused_by_airflow(self.facts, self.thresholds, now)
             self.streak = judge_streak(self.facts, self.thresholds, now)
             self.failures = judge_failures(self.facts, self.streak is not None, now)
             self.activity = summarize(self.facts, window, now)
             self._valid = now, unchanged_until(self.facts, window, self.thresholds.unscheduled_failing_for, now)
+
+
+class _Seen(NamedTuple):
+    """When we saw a DAG: first, and last in each condition. 0 is never."""
+
+    first: float
+    stopped: float
+    """Paused, broken or absent."""
+    held_back: float
+    """The same, or at `max_active_runs`."""
+
+    def after(self, verdict: DagVerdict, now: float) -> "_Seen":
+        if verdict.dag.paused or verdict.dag.import_error:
+            return _Seen(self.first, now, now)
+        return self._replace(held_back=now) if verdict.lateness and verdict.lateness.blocked else self
+
+
+class _Scene(NamedTuple):
+    """What all DAGs share in one read."""
+
+    airflow: AirflowFacts
+    pools: Mapping[str, PoolUse]
+    triggerer: Process
+    links: Links
 
 
 class Judge:
@@ -54,41 +87,35 @@ class Judge:
         self._window = window
         self._across_dags = DependencyJudge(dependencies)
         self._pasts: dict[str, _Past] = {}
-        self._held_back_until: dict[str, float] | None = None
+        self._seen: dict[str, _Seen] | None = None
         self._first_seen: dict[ActiveTask, float] = {}
 
     def judge(self, facts: AirflowFacts) -> AirflowVerdicts:
         now, links = facts.now, Links(self._airflow.ui_url, facts.release, self._airflow.rbac)
         work = work_in_hand(facts)
         pools = judge_pools(facts, work)
-        self._pasts = {dag_id: self._past(dag, now) for dag_id, dag in facts.dags.items()}
+        triggerer = judge_triggerer(facts, work, self._settings)
+        histories: dict[str, dict[str, Mapping[int, str]]] = defaultdict(dict)
+        for (dag_id, task_id), states in facts.task_history.items():
+            histories[dag_id][task_id] = states
+        self._pasts = {dag_id: self._past(dag, histories.get(dag_id, {}), now) for dag_id, dag in facts.dags.items()}
         self._first_seen = {task: self._first_seen.get(task, now) for task in work if task.since is None}
         work_by_dag = defaultdict(list)
         for task in work:
             work_by_dag[task.dag_id].append(task)
 
-        dags, held_back_until, stalled_queues = {}, {}, set()
-        for dag_id, past in self._pasts.items():
-            dag, tasks = past.facts.dag, work_by_dag.get(dag_id, ())
-            # At our own start nothing is new; later, a new DAG gets the same grace as an unpaused one.
-            since = 0 if self._held_back_until is None else self._held_back_until.get(dag_id, now)
-            lateness = judge_lateness(past.facts, past.thresholds, now, since, facts.backfills_count_as_active)
-            held_back_until[dag_id] = (
-                now if dag.paused or dag.import_error or (lateness and lateness.blocked) else since
-            )
-            stuck = [] if dag.paused or not tasks else self._stuck_tasks(past, tasks, facts, pools, links)
-            stalled_queues |= {task.queue for task in stuck if task.reason is StuckReason.QUEUED}
-            dags[dag_id] = DagVerdict(
-                past.facts,
-                past.failures,
-                past.streak,
-                tuple(sorted(stuck)),
-                judge_waiting(tasks, now),
-                lateness,
-                past.dag_timing.timing(now),
-                past.activity,
-            )
-        self._held_back_until = held_back_until
+        # At our own start nothing is new; later, a new DAG gets the same grace as an unpaused one.
+        new = _Seen(now, 0, 0) if self._seen is None else _Seen(now, now, now)
+        seen = {dag_id: (self._seen or {}).get(dag_id, new) for dag_id in facts.dags}
+        scene = _Scene(facts, pools, triggerer, links)
+        dags = {
+            dag_id: self._judge_dag(past, work_by_dag.get(dag_id, ()), seen[dag_id], scene)
+            for dag_id, past in self._pasts.items()
+        }
+        self._seen = {dag_id: seen[dag_id].after(verdict, now) for dag_id, verdict in dags.items()}
+        stalled_queues = {
+            task.queue for verdict in dags.values() for task in verdict.stuck if task.reason is StuckReason.QUEUED
+        }
 
         heartbeat = facts.scheduler_heartbeat
         verdicts = AirflowVerdicts(
@@ -101,39 +128,76 @@ class Judge:
             import_faults=facts.import_faults,
             scheduler_heartbeat=heartbeat,
             scheduler_silent=heartbeat is None or now - heartbeat >= self._settings.scheduler_silent_after,
+            installation=judge_installation(facts, dags, pools, triggerer, self._settings),
+            untested=facts.untested,
         )
         return self._across_dags.judge(facts, verdicts)
 
-    def _past(self, facts: DagFacts, now: float) -> _Past:
+    def _past(self, facts: DagFacts, histories: Mapping[str, Mapping[int, str]], now: float) -> _Past:
         past = self._pasts.get(facts.dag.dag_id)
         if past is None or past.facts is not facts:
-            past = _Past(facts, self._settings.for_dag(facts.dag), past.dag_timing if past else None)
+            thresholds = self._settings.for_dag(facts.dag)
+            past = _Past(facts, thresholds, past.dag_timing if past else None, DagStops(facts, thresholds, histories))
         past.age_to(now, self._window)
         return past
 
-    def _stuck_tasks(
-        self, past: _Past, tasks: Sequence[ActiveTask], facts: AirflowFacts, pools: Mapping[str, PoolUse], links: Links
-    ) -> list[StuckTask]:
-        judge = StuckJudge(
-            past.facts, past.thresholds, past.dag_timing.task_limit, pools, facts.queue_last_start, facts.now
+    def _judge_dag(self, past: _Past, tasks: Sequence[ActiveTask], seen: _Seen, scene: _Scene) -> DagVerdict:
+        facts, airflow = past.facts, scene.airflow
+        stops, stuck = Stops(paused_by_airflow=past.paused_by_airflow), []
+        if not facts.dag.paused:
+            idle = []
+            if not facts.dag.import_error:
+                idle = find_idle_runs(facts, {task.run_pk for task in tasks})
+                stops = past.stops.judge(airflow, tasks, idle, seen.stopped)
+            if tasks or idle:
+                stuck = self._stuck_tasks(past, tasks, () if stops.deadlock else idle, seen, scene)
+        return DagVerdict(
+            facts,
+            past.failures,
+            past.streak,
+            tuple(sorted(stuck)),
+            judge_waiting(tasks, airflow.now),
+            judge_lateness(facts, airflow, past.thresholds, seen.held_back, seen.first),
+            past.dag_timing.timing(airflow.now),
+            past.activity,
+            stops,
         )
-        longest: dict[tuple[str, str, StuckReason], tuple[float, ActiveTask, Run | None]] = {}
+
+    def _stuck_tasks(
+        self, past: _Past, tasks: Sequence[ActiveTask], idle: Sequence[IdleRun], seen: _Seen, scene: _Scene
+    ) -> list[StuckTask]:
+        facts, limit, airflow, links = past.facts, past.dag_timing.task_limit, scene.airflow, scene.links
+        dag_id = facts.dag.dag_id
+        slots = SlotJudge(facts, tasks, past.thresholds, limit, scene.pools, airflow.release is Release.V3, airflow.now)
+        judge = StuckJudge(facts, past.thresholds, limit, slots, airflow, scene.triggerer)
+        longest: dict[tuple[str, str, StuckReason], tuple[Stuck, ActiveTask, Run | None]] = {}
         for task in sorted(tasks, key=lambda task: task.map_index):
-            run = None if task.run_pk is None else past.facts.runs_by_id.get(task.run_pk)
-            if found := judge.judge(task, run, self._since(past.facts, task, run)):
-                reason, seconds = found
-                key = task.run_id, task.task_id, reason
-                if key not in longest or seconds > longest[key][0]:
-                    longest[key] = seconds, task, run
-        return [
-            StuckTask(
-                task.dag_id,
-                *key,
-                seconds,
-                links.task_log(run, task.task_id, task.map_index, task.try_number) if run else links.dag(task.dag_id),
-                task.queue,
+            run = None if task.run_pk is None else facts.runs_by_id.get(task.run_pk)
+            if found := judge.judge(task, run, self._since(facts, task, run)):
+                key = task.run_id, task.task_id, found.reason
+                if key not in longest or found.seconds > longest[key][0].seconds:
+                    longest[key] = found, task, run
+
+        def stuck(found: Stuck, run_id: str, task_id: str, url: str, queue: str = "") -> StuckTask:
+            return StuckTask(
+                dag_id, run_id, task_id, found.reason, found.seconds, url, queue, found.pool, found.waits_for
             )
-            for key, (seconds, task, run) in longest.items()
+
+        def log(task: ActiveTask, run: Run | None) -> str:
+            if run is None:
+                return links.dag(dag_id)
+            return links.task_log(run, task.task_id, task.map_index, task.try_number, task.region)
+
+        return [
+            *(
+                stuck(found, task.run_id, task.task_id, log(task, run), task.queue)
+                for found, task, run in longest.values()
+            ),
+            *(
+                stuck(found, each.run.run_id, each.task_id, links.run(each.run))
+                for each in idle
+                if (found := judge.judge_idle(each, seen.stopped))
+            ),
         ]
 
     def _since(self, facts: DagFacts, task: ActiveTask, run: Run | None) -> float:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from exporter.model.facts import Dag, DagFacts, ImportFault, Run, Task
 from exporter.model.links import Links
 from exporter.verdicts.dependencies.graph import DagGraph
+from exporter.verdicts.stops.model import AssetWait, Installation, Stops
 from exporter.verdicts.timing.model import Timing
 
 
@@ -49,7 +50,8 @@ class Failure(NamedTuple):
         """The first cause's log, else the run."""
         if not self.causes:
             return links.run(self.run)
-        return links.task_log(self.run, self.causes[0].task_id, self.causes[0].map_index, self.causes[0].try_number)
+        task = self.causes[0]
+        return links.task_log(self.run, task.task_id, task.map_index, task.try_number, task.region)
 
 
 class Streak(NamedTuple):
@@ -66,6 +68,9 @@ class StuckReason(StrEnum):
     POOL_FULL = "pool_full"
     SCHEDULED = "scheduled"
     TOO_LONG = "too_long"
+    NO_TRIGGERER = "no_triggerer"
+    EARLIER_RUN = "earlier_run"
+    NOT_SCHEDULED = "not_scheduled"
 
 
 class StuckTask(NamedTuple):
@@ -78,6 +83,10 @@ class StuckTask(NamedTuple):
     seconds: float
     url: str
     queue: str
+    pool: str = ""
+    """Set if that is what holds it back."""
+    waits_for: str = ""
+    """The limit or the earlier run that does."""
 
 
 class WaitingTask(NamedTuple):
@@ -88,7 +97,7 @@ class WaitingTask(NamedTuple):
 
 
 class Lateness(NamedTuple):
-    """Both are 0 for a DAG that is on time, paused or not on a clock."""
+    """Both are 0 for a DAG that is on time, paused or not due."""
 
     overdue: float = 0
     """Seconds since the run was due."""
@@ -113,7 +122,7 @@ class Activity(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class DagVerdict:
-    """A paused DAG has no failures, stuck tasks or lateness, and does not run long."""
+    """A paused DAG has no stuck tasks or lateness and does not run long; nor failures, unless Airflow paused it."""
 
     facts: DagFacts
     unfixed: tuple[Failure, ...]
@@ -126,6 +135,7 @@ class DagVerdict:
     """None if the schedule cannot be computed."""
     timing: Timing
     activity: Activity
+    stops: Stops = field(default_factory=Stops)
 
     @property
     def dag(self) -> Dag:
@@ -133,7 +143,11 @@ class DagVerdict:
 
     @property
     def failures(self) -> tuple[Failure, ...]:
-        return () if self.dag.paused else self.unfixed
+        return () if self.dag.paused and not self.stops.paused_by_airflow else self.unfixed
+
+    @property
+    def asset_wait(self) -> AssetWait | None:
+        return self.stops.asset_wait
 
     @property
     def failing(self) -> bool:
@@ -180,4 +194,6 @@ class AirflowVerdicts:
     import_faults: tuple[ImportFault, ...]
     scheduler_heartbeat: float | None
     scheduler_silent: bool
+    installation: Installation = field(default_factory=Installation)
+    untested: tuple[str, ...] = ()
     graph: DagGraph = field(default_factory=DagGraph, compare=False, kw_only=True)

@@ -1,10 +1,17 @@
 """Why a task is stuck, or what it is waiting for."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from typing import NamedTuple
 
-from exporter.model.facts import ActiveTask, DagFacts, Run, RunKind
-from exporter.verdicts.model import PoolUse, StuckReason, WaitingTask
+from exporter.model.facts import ActiveTask, AirflowFacts, DagFacts, Run, RunKind, TaskRules
+from exporter.model.gaps import Fact
+from exporter.model.waiting import is_sensor
+from exporter.settings import DAY
+from exporter.verdicts.model import StuckReason, WaitingTask
+from exporter.verdicts.stops.idle_runs import IdleRun, waits_its_turn
+from exporter.verdicts.stops.model import Process
+from exporter.verdicts.stops.slots import SlotJudge
 from exporter.verdicts.thresholds import Thresholds
 
 _WAITING_STATES = {
@@ -14,12 +21,19 @@ _WAITING_STATES = {
     "awaiting_input": "input",
 }
 
-Stuck = tuple[StuckReason, float]
-"""The reason, and for how many seconds."""
+_LONGEST_RETRY_DELAY = DAY
+"""Airflow's own cap on a delay that grows."""
+
+
+class Stuck(NamedTuple):
+    reason: StuckReason
+    seconds: float
+    pool: str = ""
+    waits_for: str = ""
 
 
 def _waits_for(task: ActiveTask) -> str | None:
-    if task.state == "running" and task.operator.endswith(("Sensor", "SensorAsync", "SensorOperator")):
+    if task.state == "running" and is_sensor(task.operator):
         return "sensor"
     return _WAITING_STATES.get(task.state)
 
@@ -49,21 +63,55 @@ class StuckJudge:
     facts: DagFacts
     thresholds: Thresholds
     task_limit: Callable[[Run, str], float | None]
-    pools: Mapping[str, PoolUse]
-    queue_last_start: Mapping[str, float]
-    now: float
+    slots: SlotJudge
+    airflow: AirflowFacts
+    triggerer: Process
+
+    @property
+    def now(self) -> float:
+        return self.airflow.now
 
     def judge(self, task: ActiveTask, run: Run | None, since: float) -> Stuck | None:
         age = self.now - since
         if task.state == "running":
             return self._running(task, run, age)
         if task.state == "queued":
-            idle = min(age, self.now - self.queue_last_start.get(task.queue, 0))
-            return (StuckReason.QUEUED, age) if idle >= self.thresholds.queued_after else None
-        if task.state == "scheduled" and age >= self.thresholds.scheduled_after:
-            pool = self.pools.get(task.pool)
-            full = pool is not None and 0 <= pool.slots < pool.used + task.pool_slots
-            return StuckReason.POOL_FULL if full else StuckReason.SCHEDULED, age
+            idle = min(age, self.now - self.airflow.queue_last_start.get(task.queue, 0))
+            return Stuck(StuckReason.QUEUED, age) if idle >= self.thresholds.queued_after else None
+        if task.state == "deferred":
+            return self._deferred(task, age)
+        if age < self.thresholds.scheduled_after or run is None:
+            return None
+        if task.state == "scheduled":
+            return self._scheduled(task, run, age)
+        if task.state == "up_for_retry":
+            age -= self.facts.rules.tasks.get(task.task_id, TaskRules()).retry_delay or _LONGEST_RETRY_DELAY
+        elif task.state not in ("restarting", "shutdown"):
+            return None
+        # Airflow leaves a broken DAG's runs alone, and that is told as the import error.
+        late = age >= self.thresholds.scheduled_after and not self.facts.dag.import_error
+        return Stuck(StuckReason.NOT_SCHEDULED, age) if late else None
+
+    def judge_idle(self, idle: IdleRun, let_go: float) -> Stuck | None:
+        """`let_go` is when the DAG was last seen paused, broken or absent."""
+        if self.now - max(idle.since, let_go) < self.thresholds.scheduled_after or waits_its_turn(self.facts, idle):
+            return None
+        if idle.earlier:
+            return Stuck(StuckReason.EARLIER_RUN, self.now - idle.since, waits_for=idle.earlier.run_id)
+        return Stuck(StuckReason.NOT_SCHEDULED, self.now - idle.since)
+
+    def _scheduled(self, task: ActiveTask, run: Run, age: float) -> Stuck | None:
+        if (obstacle := self.slots.obstacle(task, run)) is None:
+            return None
+        full = any(pool.name == obstacle.pool for pool in self.airflow.pools)
+        return Stuck(StuckReason.POOL_FULL if full else StuckReason.SCHEDULED, age, obstacle.pool, obstacle.limit)
+
+    def _deferred(self, task: ActiveTask, age: float) -> Stuck | None:
+        if self.triggerer.down:
+            return Stuck(StuckReason.NO_TRIGGERER, min(age, self.now - (self.triggerer.heartbeat or 0)))
+        since = self.airflow.waits.unowned_triggers.get((task.dag_id, task.run_id, task.task_id))
+        if since is not None and self.now - since >= self.thresholds.scheduled_after:
+            return Stuck(StuckReason.NO_TRIGGERER, self.now - since)
         return None
 
     def _running(self, task: ActiveTask, run: Run | None, age: float) -> Stuck | None:
@@ -72,14 +120,14 @@ class StuckJudge:
         if run is None or run.finished:
             outlived = min(age, self.now - run.ended) if run and run.ended is not None else age
             if outlived >= thresholds.leftover_after:
-                return StuckReason.LEFTOVER, outlived
+                return Stuck(StuckReason.LEFTOVER, outlived)
         elif age > (thresholds.earlier_date_after if limit is None else limit) and self._overtaken(run):
-            return StuckReason.LEFTOVER, age
+            return Stuck(StuckReason.LEFTOVER, age)
         silence = age if task.heartbeat is None else min(age, self.now - task.heartbeat)
-        if silence >= thresholds.no_heartbeat_after:
-            return StuckReason.NO_HEARTBEAT, silence
+        if silence >= thresholds.no_heartbeat_after and Fact.TASK_HEARTBEATS not in self.airflow.gaps:
+            return Stuck(StuckReason.NO_HEARTBEAT, silence)
         if age >= thresholds.too_long_after and age > (limit or 0) and not _waits_for(task):
-            return StuckReason.TOO_LONG, age
+            return Stuck(StuckReason.TOO_LONG, age)
         return None
 
     def _overtaken(self, run: Run) -> bool:

@@ -6,12 +6,19 @@ from typing import Self
 from pydantic import Field, model_validator
 
 from exporter.model.facts import Dag
+from exporter.model.skips import LEAST_SKIPS
 from exporter.settings import DAY, HOUR, MINUTE, Duration, Section
 
 
 class Thresholds(Section):
     unscheduled_failing_for: Duration = 7 * DAY
     overdue_after: Duration = 15 * MINUTE
+    approval_after: Duration = 30 * MINUTE
+    """A task has waited this long for a person."""
+    skipped_runs: int = Field(2, ge=LEAST_SKIPS)
+    """A task that used to run has been skipped in this many runs in a row."""
+    deleted_for: Duration = DAY
+    """A DAG that has gone is a problem for this long."""
 
     leftover_after: Duration = 5 * MINUTE
     earlier_date_after: Duration = HOUR
@@ -50,6 +57,9 @@ class DagThresholds(Thresholds):
 
 class VerdictSettings(Thresholds):
     scheduler_silent_after: Duration = 2 * MINUTE
+    """Also for the triggerer and the DAG processor."""
+    unparsed_after: Duration = 45 * MINUTE
+    """No DAG has been parsed for this long. Keep it well above Airflow's `min_file_process_interval`."""
     dags: tuple[DagThresholds, ...] = ()
     """Where several cover a DAG, the later wins."""
 

@@ -148,6 +148,7 @@ def test_nothing_is_stuck_or_overdue_yet(gauges, dags):
 def test_two_hours_later_each_stuck_task_has_its_reason(recorded):
     later = read_gauges(recorded.url, recorded.now + 7200)
     stuck = dict(list(later.by("task_stuck_seconds", "dag_id", "reason")))
+    assert stuck.pop("deferred_waiting", None) == (None if recorded.release == "1.10.15" else "no_triggerer")
     assert stuck == {
         "left_running": "leftover",
         "old_date_running": "leftover",

@@ -78,6 +78,7 @@ def airflow_facts(*dags, now=NOW, **fields):
         "pools": (),
         "import_faults": (),
         "scheduler_heartbeat": now - 5,
+        "triggerer_heartbeat": now - 5,
         "queue_last_start": {},
     }
     return AirflowFacts(now=now, dags={each.dag.dag_id: each for each in dags}, **defaults | fields)

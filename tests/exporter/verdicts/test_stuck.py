@@ -65,7 +65,7 @@ def test_waiting_is_not_stuck(state):
 
 @pytest.mark.parametrize(("slots", "reason"), [(1, "pool_full"), (0, "pool_full"), (2, "scheduled"), (-1, "scheduled")])
 def test_scheduled_for_half_an_hour(slots, reason):
-    tasks = active(LIVE, "hog", pool="p"), active(LIVE, state="scheduled", since=NOW - 1800, pool="p")
+    tasks = active(LIVE, "hog", since=NOW - HOUR, pool="p"), active(LIVE, state="scheduled", since=NOW - 1800, pool="p")
     assert reasons(*tasks, pools=(Pool("p", slots),)) == [(reason, 1800)]
 
 

@@ -1,0 +1,149 @@
+"""Runs that are not created, or not started."""
+
+from collections.abc import Iterator
+
+from exporter.problems import kinds
+from exporter.problems.installation import scheduler_cause
+from exporter.problems.problem import Problem, problem_id
+from exporter.verdicts.model import AirflowVerdicts, DagVerdict
+from exporter.verdicts.stops.model import AssetWait, Deadlock, QueuedRuns, QueueReason
+from exporter.words import count, duration, to_the_minute
+
+
+def start_problems(verdict: DagVerdict, airflow: AirflowVerdicts) -> Iterator[Problem]:
+    dag, lateness, stops = verdict.dag, verdict.lateness, verdict.stops
+    queued = stops.queued
+    if lateness is None:
+        url = airflow.links.dag(dag.dag_id)
+        yield Problem(kinds.UNKNOWN, dag.dag_id, "cannot tell when its next run is due", url, dag)
+    elif lateness.overdue:
+        yield _overdue(verdict, airflow)
+    if queued and queued.reason is not QueueReason.AT_LIMIT and not verdict.overdue:
+        yield _not_starting(verdict, queued, airflow)
+    if stops.deadlock:
+        yield _deadlock(verdict, stops.deadlock, airflow)
+    elif lateness and lateness.blocked and dag.max_active_runs == 0:
+        if not queued:
+            detail = f"due {duration(lateness.blocked)} ago, and max_active_runs is 0"
+            yield Problem(kinds.NOT_STARTING, dag.dag_id, detail, airflow.links.dag(dag.dag_id), dag)
+    elif lateness and lateness.blocked:
+        yield _blocked(verdict, f"due {duration(lateness.blocked)} ago", airflow)
+    elif queued and queued.reason is QueueReason.AT_LIMIT:
+        yield _blocked(verdict, _queued_for(queued), airflow)
+    if stops.asset_wait and stops.asset_wait.late:
+        yield asset_problem(verdict, airflow)
+    if rhythm := stops.untriggered:
+        yield Problem(
+            kinds.NOT_TRIGGERED,
+            dag.dag_id,
+            f"last triggered {duration(airflow.now - rhythm.last)} ago, usually every {duration(rhythm.usual_gap)}",
+            airflow.links.dag(dag.dag_id),
+            dag,
+            details=rhythm._asdict(),
+        )
+
+
+def asset_problem(verdict: DagVerdict, airflow: AirflowVerdicts) -> Problem:
+    """For a DAG that has an `asset_wait`, late or not."""
+    dag, wait = verdict.dag, verdict.stops.asset_wait
+    if wait is None:
+        raise ValueError(f"{dag.dag_id} waits for no asset")
+    return Problem(
+        kinds.WAITING_FOR_ASSET,
+        dag.dag_id,
+        _asset_detail(wait, airflow.now),
+        airflow.links.dag(dag.dag_id),
+        dag,
+        details={"assets": list(wait.awaited.names()), "condition": wait.awaited.text, "last_run": wait.since},
+        cause=problem_id(kinds.TRIGGERER, "triggerer") if verdict.facts.rules.watches_assets else None,
+    )
+
+
+def _asset_detail(wait: AssetWait, now: float) -> str:
+    parts = [f"{'waits' if wait.certain else 'probably waits'} for {wait.awaited.text}"]
+    if wait.since is None:
+        parts.append("it has never run")
+    elif wait.late:
+        parts.append(f"a run was expected {duration(wait.late)} ago")
+    else:
+        parts.append(f"it last ran {duration(max(now - wait.since, 0))} ago")
+    return "; ".join(parts)
+
+
+def _overdue(verdict: DagVerdict, airflow: AirflowVerdicts) -> Problem:
+    dag, queued = verdict.dag, verdict.stops.queued
+    if queued and queued.reason is QueueReason.HAS_ROOM:
+        why = f": {count(queued.runs, 'run')} queued, with room to start"
+    elif dag.marked_at_limit:
+        why = ": Airflow takes it to be at max_active_runs, which it is not"
+    elif verdict.stops.assets_arrived is not None:
+        why = ", though its assets have arrived"
+    elif dag.next_due is not None and dag.next_due > airflow.now - verdict.overdue + 1:
+        why = ", and Airflow has moved its next date on"
+    else:
+        why = ""
+    return Problem(
+        kinds.OVERDUE,
+        dag.dag_id,
+        f"due {duration(verdict.overdue)} ago, not started{why}",
+        airflow.links.dag(dag.dag_id),
+        dag,
+        details={"due": to_the_minute(airflow.now - verdict.overdue), "why": why.lstrip(":, ")},
+        cause=scheduler_cause(airflow),
+    )
+
+
+def _queued_for(queued: QueuedRuns) -> str:
+    return f"{count(queued.runs, 'run')} queued for {'up to ' * (queued.runs > 1)}{duration(queued.seconds)}"
+
+
+def _not_starting(verdict: DagVerdict, queued: QueuedRuns, airflow: AirflowVerdicts) -> Problem:
+    cause = None
+    if queued.reason is QueueReason.ORPHANED_BACKFILL:
+        why = "and the scheduler does not start a backfill's: run the backfill command again"
+    elif verdict.dag.max_active_runs == 0:
+        why = "and max_active_runs is 0"
+    else:
+        why, cause = "with room to start", scheduler_cause(airflow)
+    return Problem(
+        kinds.NOT_STARTING,
+        verdict.dag.dag_id,
+        f"{_queued_for(queued)}, {why}",
+        airflow.links.run(queued.first),
+        verdict.dag,
+        details={
+            "run_id": queued.first.run_id,
+            "runs": queued.runs,
+            "since": to_the_minute(airflow.now - queued.seconds),
+            "why": why,
+        },
+        cause=cause,
+    )
+
+
+def _deadlock(verdict: DagVerdict, deadlock: Deadlock, airflow: AirflowVerdicts) -> Problem:
+    earlier, holder = deadlock.earlier.run_id, deadlock.holder.run_id
+    waits = f"waits for it in {deadlock.task_id} (depends_on_past)" if deadlock.task_id else "does nothing"
+    return Problem(
+        kinds.DEADLOCK,
+        verdict.dag.dag_id,
+        f"{earlier} waits at max_active_runs={verdict.dag.max_active_runs} for {holder}, which {waits}."
+        f" Clear {holder}, so that the earlier run goes first",
+        airflow.links.run(deadlock.holder),
+        verdict.dag,
+        task=deadlock.task_id,
+        details={"earlier": earlier, "run_id": holder, "since": deadlock.since},
+        cause=None if deadlock.task_id else problem_id(kinds.SCHEDULER, "scheduler"),
+    )
+
+
+def _blocked(verdict: DagVerdict, what: str, airflow: AirflowVerdicts) -> Problem:
+    dag, unfinished = verdict.dag, verdict.facts.unfinished_runs
+    ahead = [run.run_id for run in unfinished if run.state == "running"] or [run.run_id for run in unfinished]
+    detail = f"{what}, waiting at max_active_runs for {ahead[-1]}"
+    stuck_runs = [task.run_id for task in verdict.stuck if task.run_id in ahead]
+    cause = problem_id(kinds.STUCK, dag.dag_id, stuck_runs[0]) if stuck_runs else None
+    url = airflow.links.dag(dag.dag_id)
+    return Problem(
+        kinds.BLOCKED, dag.dag_id, detail, url, dag, cause=cause or problem_id(kinds.NOT_STARTING, dag.dag_id)
+    )

@@ -1,0 +1,73 @@
+"""Asks of one DAG: should it be doing something, is it, and if not, what is it waiting for?"""
+
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+
+from exporter.model.facts import ActiveTask, AirflowFacts, DagFacts
+from exporter.model.waiting import is_approval
+from exporter.verdicts.overdue import has_ended
+from exporter.verdicts.stops.assets import assets_arrived, judge_asset_wait
+from exporter.verdicts.stops.idle_runs import IdleRun, judge_deadlock
+from exporter.verdicts.stops.model import Approval, Skips, Stops, Untriggered
+from exporter.verdicts.stops.queued_runs import judge_queued_runs
+from exporter.verdicts.stops.rhythm import Rhythm, find_rhythm
+from exporter.verdicts.stops.skips import judge_skips
+from exporter.verdicts.thresholds import Thresholds
+
+
+class DagStops:
+    """Keeps what follows from the DAG's history for as long as its facts stay the same."""
+
+    def __init__(self, facts: DagFacts, thresholds: Thresholds, histories: Mapping[str, Mapping[int, str]]) -> None:
+        """`histories` are those of its tasks that have lately been skipped."""
+        self._facts = facts
+        self._thresholds = thresholds
+        found = (judge_skips(facts, task_id, states, thresholds) for task_id, states in histories.items())
+        self._skips: tuple[Skips, ...] = tuple(filter(None, found))
+
+    def judge(self, airflow: AirflowFacts, work: Sequence[ActiveTask], idle: Sequence[IdleRun], let_go: float) -> Stops:
+        """For a DAG that is neither paused nor broken; `let_go` is when it was last seen so, or absent."""
+        facts, thresholds = self._facts, self._thresholds
+        on_assets = facts.assets is not None and not has_ended(facts, airflow.now)
+        return Stops(
+            asset_wait=judge_asset_wait(facts, airflow, thresholds, self._rhythm, let_go) if on_assets else None,
+            assets_arrived=assets_arrived(facts, airflow),
+            untriggered=self._untriggered(airflow.now, let_go),
+            queued=judge_queued_runs(facts, airflow, thresholds, let_go),
+            deadlock=judge_deadlock(facts, idle, airflow, thresholds),
+            approvals=self._approvals(airflow, work) if work else (),
+            skips=self._skips,
+        )
+
+    @cached_property
+    def _rhythm(self) -> Rhythm | None:
+        return find_rhythm(self._facts, self._thresholds)
+
+    def _untriggered(self, now: float, let_go: float) -> Untriggered | None:
+        facts = self._facts
+        # A trigger that waits for the last run cannot come while that goes on.
+        if not facts.dag.schedule.by_hand_only or facts.assets or facts.unfinished_runs or has_ended(facts, now):
+            return None
+        if (rhythm := self._rhythm) is None or not rhythm.steady or now - let_go < rhythm.late_from - rhythm.last:
+            return None
+        if rhythm.late_from <= now < rhythm.late_from + self._thresholds.unscheduled_failing_for:
+            return Untriggered(rhythm.last, rhythm.usual_gap)
+        return None
+
+    def _approvals(self, airflow: AirflowFacts, work: Sequence[ActiveTask]) -> tuple[Approval, ...]:
+        before = airflow.now - self._thresholds.approval_after
+        asking = sorted(
+            (task.since, task.run_pk, task.task_id)
+            for task in work
+            if _asks_a_person(task, airflow) and task.since is not None and task.since <= before and task.run_pk
+        )
+        longest: dict[int, Approval] = {}
+        for since, pk, task_id in asking:
+            longest.setdefault(pk, Approval(self._facts.runs_by_id[pk], task_id, since))
+        return tuple(longest.values())
+
+
+def _asks_a_person(task: ActiveTask, airflow: AirflowFacts) -> bool:
+    if task.state == "deferred":
+        return is_approval(task.operator) or (task.dag_id, task.run_id, task.task_id) in airflow.waits.approvals
+    return task.state == "awaiting_input"
