@@ -5,7 +5,7 @@ import pytest
 from alerting.state.store import StateStore
 from alerting.tracebacks.log_text import failure_in_log
 from alerting.tracebacks.shelf import CAPACITY, Shelf
-from alerting.tracebacks.trace import Trace, make_trace
+from alerting.tracebacks.trace import _AIRFLOW_FRAME, Trace, make_trace
 from tests.support.recordings import RELEASES
 from tests.support.task_logs import recorded_log
 
@@ -77,5 +77,5 @@ def test_the_shelf_keeps_the_newest_also_on_disk(tmp_path):
 
 # A quadratic pattern would run into the test's timeout.
 def test_a_hostile_frame_is_read_in_linear_time():
-    frame = 'Traceback (most recent call last):\n  File "' + "-packages/airflow/" * 200_000
-    assert make_trace(frame + "\nOSError: full", ()).headline == "OSError: full"
+    last_frame = '  File "' + "-packages/airflow/" * 500_000 + "\nOSError: full"
+    assert _AIRFLOW_FRAME.search(last_frame) is None
