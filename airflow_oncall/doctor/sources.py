@@ -7,9 +7,11 @@ from statistics import median
 from airflow_oncall.config import Config
 from airflow_oncall.doctor.findings import Finding, Level
 from exporter.feed import Reading
+from exporter.problems.doubts import untested_detail
 from exporter.problems.product_metrics import metric_subject
 from exporter.registry import SOURCES, Freshness
 from exporter.snapshot import Snapshot
+from exporter.sources.airflow.untested import NEWEST_TESTED
 from exporter.verdicts.freshness import FreshnessVerdicts
 from exporter.verdicts.model import AirflowVerdicts
 from exporter.verdicts.statsd import DISTRUST_FACTOR, StatsdVerdicts
@@ -50,6 +52,9 @@ def _airflow(config: Config, airflow: AirflowVerdicts) -> Iterator[Finding]:
         yield Finding(Level.WARN, "airflow", "no DAG is serialized, so there are no edges", remedy)
     else:
         yield Finding(Level.OK, "airflow", f"read {count(len(airflow.dags), 'DAG')}")
+    if airflow.untested:
+        remedy = f"upgrade airflow-oncall; this one knows Airflow up to {NEWEST_TESTED}"
+        yield Finding(Level.WARN, "schema", untested_detail(airflow), remedy)
     yield from _idle_overrides(config, airflow)
     if not config.require_airflow().ui_url:
         yield Finding(Level.WARN, "links", "rows and messages cannot link to Airflow", "set airflow.ui_url")

@@ -24,6 +24,7 @@ def installation_samples(verdicts: AirflowVerdicts) -> Iterator[Sample]:
     yield catalog.SCHEDULER_HEARTBEAT_AGE.sample(None if heartbeat is None else max(verdicts.now - heartbeat, 0))
     yield catalog.SCHEDULER_SILENT.sample(verdicts.scheduler_silent)
     yield from _process_samples(verdicts)
+    yield catalog.SCHEMA_UNTESTED.sample(bool(verdicts.untested))
     yield catalog.IMPORT_ERRORS.sample(len(verdicts.import_faults))
     for fault in verdicts.import_faults:
         yield catalog.IMPORT_ERROR_INFO.sample(1, fault.file)

@@ -39,11 +39,13 @@ SOURCE_UP = _gauge("source_up", "source",
 SOURCE_LAST_SUCCESS = _gauge("source_last_success_timestamp_seconds", "source",
     "When the source was last read, by the exporter's clock. All other gauges are as of that read.")
 SOURCE_REFRESH_DURATION = _gauge("source_refresh_duration_seconds", "source", "How long the last refresh took.")
-SERIES_LEFT_OUT = _gauge("series_left_out", "", "Series of detail left out to stay within the budget.")
+SERIES_LEFT_OUT = _gauge("series_left_out", "", "Series of detail or long lists left out to stay within the budget.")
+SCHEMA_UNTESTED = _gauge("schema_untested", "", "1 if Airflow's database shows signs of an untested release, else 0.")
 
 _gauge = _Subject("Problems")
 PROBLEM = _gauge("problem", "kind subject severity",
     "1 for each problem that no other explains. `severity` is `page`, `notice` or `info`.")
+PROBLEMS = _gauge("problems", "kind severity", "How many those are, even when their list is cut.")
 PROBLEM_INFO = _gauge("problem_info", "kind subject owner task_id url", "1 for each of those, with the task at fault.")
 PROBLEM_HOLDS_UP = _gauge("problem_holds_up", "kind subject", "How many other DAGs it holds up.")
 PROBLEM_SILENCED = _gauge("problem_silenced", "kind subject by", "1, only while it is silenced or snoozed.")

@@ -61,7 +61,11 @@ class _Part:
 
 
 def _verdict_samples(verdict: DagVerdict, links: Links) -> Iterator[Sample]:
-    return chain(dag_samples(verdict, links), timing_samples(verdict, links))
+    samples = chain(dag_samples(verdict, links), timing_samples(verdict, links))
+    if verdict.facts.doubt and not verdict.dag.paused:
+        # What is wrong with it is known; that nothing is, is not.
+        return (sample for sample in samples if sample.value or sample.metric is catalog.DAG_PAUSED)
+    return samples
 
 
 def _source_samples(snapshot: Snapshot) -> Iterator[Sample]:

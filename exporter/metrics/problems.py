@@ -1,5 +1,6 @@
 """The list of problems as samples."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from exporter.metrics import catalog
@@ -15,6 +16,8 @@ def problem_samples(problems: Sequence[Problem]) -> Iterator[Sample]:
             roots.setdefault((problem.kind.name, problem.subject), problem)
             for dag_id in problem.holds_up:
                 yield catalog.DAG_HELD_UP.sample(1, dag_id, problem.id)
+    for (kind, severity), count in Counter((root.kind.name, root.severity) for root in roots.values()).items():
+        yield catalog.PROBLEMS.sample(count, kind, severity)
     for labels, root in roots.items():
         yield catalog.PROBLEM.sample(1, *labels, root.severity)
         yield catalog.PROBLEM_INFO.sample(1, *labels, ", ".join(root.owners), root.task, root.url)

@@ -238,6 +238,8 @@ class DagFacts:
     """By `Run.id`, for the newer runs only; sorted by task id."""
     structure: Structure | None = None
     """None if Airflow does not store it."""
+    fault: str | None = None
+    """Set on the empty facts that stand in for ones that could not be judged."""
 
     @cached_property
     def runs_by_id(self) -> Mapping[int, Run]:
@@ -255,7 +257,7 @@ class DagFacts:
                 return f"run {run.run_id} has an impossible date; delete that run"
             if run.state not in RUN_STATES:
                 return f"run {run.run_id} is in the unknown state {run.state!r}"
-        return None
+        return self.fault
 
     @property
     def rules(self) -> StartRules:

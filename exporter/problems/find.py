@@ -3,6 +3,7 @@
 from functools import lru_cache
 
 from exporter.problems.causes import with_roots
+from exporter.problems.doubts import unknown_problems, untested_problems
 from exporter.problems.durations import duration_problems
 from exporter.problems.failures import failure_problems
 from exporter.problems.installation import installation_problems
@@ -15,8 +16,9 @@ from exporter.problems.standstills import approval_problems, skip_problems, stuc
 from exporter.problems.starts import start_problems
 from exporter.snapshot import Snapshot
 
-_OF_THE_SNAPSHOT = (monitoring_problems, installation_problems, departure_problems, metric_problems)
+_OF_THE_SNAPSHOT = (untested_problems, monitoring_problems, installation_problems, departure_problems, metric_problems)
 _OF_EACH_DAG = (
+    unknown_problems,
     failure_problems,
     pause_problems,
     stuck_problems,

@@ -457,5 +457,14 @@ UNKNOWN = Kind(
     runbook="Look at the DAG in Airflow: a run that fails to start there would go unnoticed.",
     panel=Panel.RUNNING_AND_OVERDUE,
 )
+UNTESTED = Kind(
+    name="untested",
+    severity=Severity.INFO,
+    about=About.INSTALLATION,
+    title="This release of Airflow is untested",
+    recovery="This release of Airflow is a tested one",
+    runbook="Upgrade airflow-oncall. Until then, compare a failed and a retried task with what Airflow shows.",
+    panel=Panel.MONITORING,
+)
 
 KINDS = {kind.name: kind for kind in list(globals().values()) if isinstance(kind, Kind)}

@@ -13,10 +13,7 @@ from exporter.words import count, duration, to_the_minute
 def start_problems(verdict: DagVerdict, airflow: AirflowVerdicts) -> Iterator[Problem]:
     dag, lateness, stops = verdict.dag, verdict.lateness, verdict.stops
     queued = stops.queued
-    if lateness is None:
-        url = airflow.links.dag(dag.dag_id)
-        yield Problem(kinds.UNKNOWN, dag.dag_id, "cannot tell when its next run is due", url, dag)
-    elif lateness.overdue:
+    if verdict.overdue:
         yield _overdue(verdict, airflow)
     if queued and queued.reason is not QueueReason.AT_LIMIT and not verdict.overdue:
         yield _not_starting(verdict, queued, airflow)

@@ -8,8 +8,10 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+from exporter.errors import first_line
 from exporter.model.facts import ActiveTask, AirflowFacts, DagFacts, Release, Run
 from exporter.model.links import Links
+from exporter.model.schedule import Schedule
 from exporter.settings import DAY
 from exporter.sources.airflow.settings import AirflowSettings
 from exporter.verdicts.activity import summarize, unchanged_until
@@ -73,6 +75,11 @@ class _Scene(NamedTuple):
     links: Links
 
 
+def _stand_in(facts: DagFacts, error: Exception) -> DagFacts:
+    dag = facts.dag._replace(schedule=Schedule(text=facts.dag.schedule.text), next_due=None, assets=None)
+    return DagFacts(dag, (), {}, fault=f"its rows cannot be judged: {type(error).__name__}: {first_line(error)}")
+
+
 class Judge:
     def __init__(
         self,
@@ -98,7 +105,6 @@ class Judge:
         histories: dict[str, dict[str, Mapping[int, str]]] = defaultdict(dict)
         for (dag_id, task_id), states in facts.task_history.items():
             histories[dag_id][task_id] = states
-        self._pasts = {dag_id: self._past(dag, histories.get(dag_id, {}), now) for dag_id, dag in facts.dags.items()}
         self._first_seen = {task: self._first_seen.get(task, now) for task in work if task.since is None}
         work_by_dag = defaultdict(list)
         for task in work:
@@ -108,10 +114,19 @@ class Judge:
         new = _Seen(now, 0, 0) if self._seen is None else _Seen(now, now, now)
         seen = {dag_id: (self._seen or {}).get(dag_id, new) for dag_id in facts.dags}
         scene = _Scene(facts, pools, triggerer, links)
-        dags = {
-            dag_id: self._judge_dag(past, work_by_dag.get(dag_id, ()), seen[dag_id], scene)
-            for dag_id, past in self._pasts.items()
-        }
+        dags, pasts, faults = {}, {}, []
+        for dag_id, dag in facts.dags.items():
+            try:
+                pasts[dag_id] = self._past(dag, histories.get(dag_id, {}), now)
+                dags[dag_id] = self._judge_dag(pasts[dag_id], work_by_dag.get(dag_id, ()), seen[dag_id], scene)
+            except (ArithmeticError, LookupError, RecursionError, ValueError) as error:
+                # One DAG's odd rows must not blind us to the rest. If most are affected, we are blind.
+                faults.append(dag_id)
+                if 2 * len(faults) > len(facts.dags):
+                    raise
+                pasts[dag_id] = self._past(_stand_in(dag, error), {}, now)
+                dags[dag_id] = self._judge_dag(pasts[dag_id], (), seen[dag_id], scene)
+        self._pasts = pasts
         self._seen = {dag_id: seen[dag_id].after(verdict, now) for dag_id, verdict in dags.items()}
         stalled_queues = {
             task.queue for verdict in dags.values() for task in verdict.stuck if task.reason is StuckReason.QUEUED

@@ -71,7 +71,7 @@ def test_a_day_of_failures_of_a_frequent_dag_stays_within_the_budget():
 def test_a_backlog_is_a_short_list_with_true_counts():
     going = run("running", NOW - 2500)
     waiting = [active(going, f"load_{number}", "scheduled", NOW - 2400) for number in range(50_000)]
-    hung = active(going, "hung", since=NOW - 900, heartbeat=NOW - 600)
+    hung = active(going, "hung", since=NOW - 2450, heartbeat=NOW - 600)
     facts = airflow_facts(dag_facts([going]), active_tasks=(*waiting, hung), pools=(Pool("default_pool", 1),))
     gauges = Gauges(Exposition().render(snapshot_of(judge(facts))))
     assert len(gauges.text) < 100_000
@@ -97,6 +97,7 @@ def test_long_lists_are_cut_to_the_budget_and_the_most_urgent_stay(storm):
     assert cut.by("dag_failing", "dag_id") == whole.by("dag_failing", "dag_id")
     assert len(cut.by("problem", "subject", kind="failing")) == 20
     assert len(cut.by("problem", "subject", kind="import error")) < cut.value("import_errors") == 600
+    assert cut.by("problems", "kind") == {"failing": 20, "import error": 600}
 
 
 @pytest.mark.parametrize("limit", [20_000, 150_000])

@@ -2,11 +2,11 @@
 
 import pytest
 
-from exporter.model.links import Links
 from exporter.model.schedule import ScheduleKind
+from exporter.problems.find import find_problems
 from exporter.settings import DAY
-from tests.support.facts import UI_URL
-from tests.support.gauges import gauges_of, read_facts
+from tests.support.facts import judge
+from tests.support.gauges import gauges_of, read_facts, snapshot_of
 
 
 @pytest.fixture(scope="module")
@@ -53,8 +53,7 @@ def test_the_failed_instance_has_airflows_own_index_and_link(recorded, facts, da
     [run] = facts.dags[dag_id].runs
     [task] = [task for task in facts.dags[dag_id].tasks[run.id] if task.failed]
     assert task.map_index == expected["map_index"]
-    links = Links(UI_URL, facts.release)
-    assert links.task_log(run, task.task_id, task.map_index, task.try_number, task.region) == expected["log_url"]
+    assert set(gauges_of(facts).by("run_failure_info", "url", dag_id=dag_id)) == {expected["log_url"]}
 
 
 def test_a_running_task_in_a_loop_is_not_taken_for_a_mapped_one(recordings):
@@ -72,7 +71,11 @@ def test_a_draining_dag_is_like_a_paused_one(recorded):
     assert later.value("dag_overdue_seconds", dag_id="draining") == 0
 
 
-def test_only_a_dag_on_a_clock_and_assets_waits_for_both(facts):
+def test_a_dag_on_a_clock_and_assets_waits_for_its_asset_and_is_not_overdue(recorded, facts):
+    assert recorded.now - recorded.expected["dags"]["clock_and_asset"]["next_due"] > 3600
+    assert gauges_of(facts).value("dag_overdue_seconds", dag_id="clock_and_asset") == 0
+    [problem] = [each for each in find_problems(snapshot_of(judge(facts))) if each.subject == "clock_and_asset"]
+    assert (problem.kind.name, "orders" in problem.detail) == ("waiting for asset", True)
     assert [name for name, each in facts.dags.items() if each.dag.schedule.waits_for_assets] == ["clock_and_asset"]
 
 

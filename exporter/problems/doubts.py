@@ -1,0 +1,28 @@
+"""Where the verdicts themselves may be wrong."""
+
+from collections.abc import Iterator
+
+from exporter.problems import kinds
+from exporter.problems.problem import Problem
+from exporter.snapshot import Snapshot
+from exporter.verdicts.model import AirflowVerdicts, DagVerdict
+
+NAMED_SIGNS = 3
+
+
+def untested_problems(snapshot: Snapshot) -> Iterator[Problem]:
+    if (airflow := snapshot.airflow.value) and airflow.untested:
+        yield Problem(kinds.UNTESTED, "airflow", untested_detail(airflow))
+
+
+def untested_detail(airflow: AirflowVerdicts) -> str:
+    more = len(airflow.untested) - NAMED_SIGNS
+    signs = ", ".join(airflow.untested[:NAMED_SIGNS]) + (f" and {more} more" if more > 0 else "")
+    return f"this release is untested, so verdicts may be wrong: it has {signs}"
+
+
+def unknown_problems(verdict: DagVerdict, airflow: AirflowVerdicts) -> Iterator[Problem]:
+    doubt = None if verdict.dag.paused else verdict.facts.doubt
+    if doubt or verdict.lateness is None:
+        detail, dag = doubt or "cannot tell when its next run is due", verdict.dag
+        yield Problem(kinds.UNKNOWN, dag.dag_id, detail, airflow.links.dag(dag.dag_id), dag)
