@@ -61,6 +61,8 @@ class MockChat:
         """The channels that exist, and whether the bot is in each."""
         self.intercept = lambda body: None
         """May return a `Reply` to a write, in place of the service's own."""
+        self.read_fault = None
+        """A `Reply` to every request that is no write."""
         self.requests = 0
         self.limited = 0
         self.clock = time.time
@@ -134,8 +136,10 @@ class MockChat:
         json.dumps(body, ensure_ascii=False).encode()
         with self._lock:
             self.requests += 1
-            is_write = "text" in body or "message" in body
-            fault = (self.intercept(body) or self._too_many_writes(body)) if is_write else self._too_many_reads(path)
+            if "text" in body or "message" in body:
+                fault = self.intercept(body) or self._too_many_writes(body)
+            else:
+                fault = self.read_fault or self._too_many_reads(path)
             return fault or self.serve(method, path, bearer, body)
 
     def serve(self, method, path, bearer, body):

@@ -14,7 +14,7 @@ from alerting.chat.listeners.listener import (
     Cursors,
     HeardCommand,
     Listener,
-    Thread,
+    OpenThread,
     thread_cursor,
 )
 
@@ -42,7 +42,7 @@ class StreamListener(Listener[ClientT]):
     def _read(self, position: Any) -> Iterator[tuple[list[Said], Any]]:
         """Pages of commands, at least one, each with the position after it. They may repeat earlier ones."""
 
-    def _poll(self, threads: Sequence[Thread], cursors: Cursors) -> Iterator[Batch]:
+    def _poll(self, threads: Sequence[OpenThread], cursors: Cursors) -> Iterator[Batch]:
         by_message = {(thread.destination, sent): thread for thread in threads for sent in thread.message_ids}
         stream, cursors = self._any_client.account, dict(cursors)
         state = StreamCursor.model_validate(cursors.get(stream, {}))

@@ -18,7 +18,7 @@ from alerting.chat.listeners.listener import (
     Cursors,
     HeardCommand,
     Listener,
-    Thread,
+    OpenThread,
     thread_cursor,
 )
 from alerting.chat.settings import ChatSettings
@@ -59,17 +59,17 @@ class ThreadListener(Listener[ClientT]):
         """The roots whose threads seem to have changed since the last glance."""
 
     @abstractmethod
-    def _read(self, client: ClientT, root_id: str, thread: Thread) -> list[Said]:
+    def _read(self, client: ClientT, root_id: str, thread: OpenThread) -> list[Said]:
         """All the commands under a root, oldest first."""
 
     @abstractmethod
     def _member(self, client: ClientT, said: Said) -> Author | None:
         """None for a bot, or for somebody outside the channel."""
 
-    def _root_ids(self, thread: Thread) -> Sequence[str]:
+    def _root_ids(self, thread: OpenThread) -> Sequence[str]:
         return thread.message_ids[:1]
 
-    def _poll(self, threads: Sequence[Thread], cursors: Cursors) -> Iterator[Batch]:
+    def _poll(self, threads: Sequence[OpenThread], cursors: Cursors) -> Iterator[Batch]:
         self._polls += 1
         roots = {Root(thread.destination, root_id): thread for thread in threads for root_id in self._root_ids(thread)}
         self._read_in = {root: poll for root, poll in self._read_in.items() if root in roots}
@@ -85,6 +85,7 @@ class ThreadListener(Listener[ClientT]):
                 faults.append(error)
             self._read_in[root] = self._polls
             self._changed.discard(root)
+        self.has_read_all = all(root in self._read_in for root in roots)
         if faults:
             raise faults[0]
 
@@ -116,7 +117,7 @@ class ThreadListener(Listener[ClientT]):
         ]
         return sorted(due, key=lambda root: (root not in self._changed, -polls_unread(root)))[: self.reads_per_poll]
 
-    def _hear(self, root: Root, thread: Thread, cursors: Cursors) -> Iterator[Batch]:
+    def _hear(self, root: Root, thread: OpenThread, cursors: Cursors) -> Iterator[Batch]:
         client, cursor = self.clients[root.destination], thread_cursor(*root)
         found = self._read(client, root.id, thread)
         present, stored = {said.id for said in found}, cursors.get(cursor, [])

@@ -15,7 +15,7 @@ Cursors = Mapping[str, Any]
 """How far each thread and stream has been read, as JSON values."""
 
 
-class Thread(NamedTuple):
+class OpenThread(NamedTuple):
     key: str
     destination: str
     message_ids: Sequence[str]
@@ -52,22 +52,24 @@ class Listener(ABC, Generic[ClientT]):
     """Listens in the channels of one token, over connections of its own, so that no post waits for it."""
 
     client_type: type[ClientT]
+    has_read_all = True
+    """False while the last poll's budget has left a thread that was never read."""
 
     def __init__(self, channels: Sequence[ChatSettings]) -> None:
         clients = [self.client_type(channel) for channel in channels]
         self.clients = {client.destination: client for client in clients}
         self._any_client = clients[0]
 
-    def poll(self, threads: Sequence[Thread], cursors: Cursors) -> Iterator[Batch]:
+    def poll(self, threads: Sequence[OpenThread], cursors: Cursors) -> Iterator[Batch]:
         """The commands that `cursors` do not cover. A channel's `ChatError` is raised after the others were read."""
         return self._poll([thread for thread in threads if thread.destination in self.clients], cursors)
 
     @abstractmethod
     def obstacles(self, destination: str) -> list[str]:
-        """What keeps some answers from being heard in that channel, with the remedy. It consumes nothing."""
+        """What keeps reactions from being heard there; raises if replies cannot be either. It consumes nothing."""
 
     @abstractmethod
-    def _poll(self, threads: Sequence[Thread], cursors: Cursors) -> Iterator[Batch]: ...
+    def _poll(self, threads: Sequence[OpenThread], cursors: Cursors) -> Iterator[Batch]: ...
 
 
 def thread_cursor(destination: str, root_id: str) -> str:

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any
 from urllib.parse import unquote
 
-from alerting.chat.client import MessageFailed
+from alerting.chat.client import ChatError, MessageFailed
 from alerting.chat.commands import ACK, EYES, Command, parse_command
 from alerting.chat.listeners.by_stream import Said, StreamListener
 from alerting.chat.listeners.listener import Author
@@ -33,7 +33,7 @@ class MatrixListener(StreamListener[Matrix]):
     def obstacles(self, destination: str) -> list[str]:
         client = self.clients[destination]
         if client.request("GET", f"/_matrix/client/v3{client.room_path}/state/m.room.encryption").status == 200:
-            return ["replies cannot be read, since the room is encrypted; use a room that is not"]
+            raise ChatError(client.describe("the room is encrypted; use one that is not"))
         return []
 
     @cached_property

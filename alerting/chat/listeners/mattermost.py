@@ -4,7 +4,7 @@ from typing import Any
 
 from alerting.chat.commands import ACK, parse_command
 from alerting.chat.listeners.by_thread import REACTION, Said, ThreadListener
-from alerting.chat.listeners.listener import Author, Thread
+from alerting.chat.listeners.listener import Author, OpenThread
 from alerting.chat.mattermost import Mattermost
 from alerting.chat.settings import ChatSettings
 
@@ -41,7 +41,7 @@ class MattermostListener(ThreadListener[Mattermost]):
         answer = client.request("GET", f"/api/v4/channels/{client.channel}/posts", params=query)
         return list(client.body(answer)["posts"].values())
 
-    def _read(self, client: Mattermost, root_id: str, thread: Thread) -> list[Said]:
+    def _read(self, client: Mattermost, root_id: str, thread: OpenThread) -> list[Said]:
         answer = client.request("GET", f"/api/v4/posts/{root_id}/thread")
         # The glance has shown that we may read the channel, so either means that the root was deleted.
         if answer.status in (403, 404):

@@ -4,7 +4,7 @@ from typing import Any
 
 from alerting.chat.commands import ACK, parse_command
 from alerting.chat.listeners.by_thread import REACTION, Said, ThreadListener
-from alerting.chat.listeners.listener import Author, Thread
+from alerting.chat.listeners.listener import Author, OpenThread
 from alerting.chat.settings import ChatSettings
 from alerting.chat.slack import Slack
 
@@ -35,7 +35,7 @@ class SlackListener(ThreadListener[Slack]):
     def _our_id(self) -> str:
         return str(self._any_client.call("auth.test")["user_id"])
 
-    def _root_ids(self, thread: Thread) -> Sequence[str]:
+    def _root_ids(self, thread: OpenThread) -> Sequence[str]:
         root_id, *replies = thread.message_ids
         return [root_id, *(ts for ts in replies if (thread.destination, ts) in self._outside_threads)]
 
@@ -48,7 +48,7 @@ class SlackListener(ThreadListener[Slack]):
         }
         return {ts for ts in root_ids if ts in looks and looks[ts] != before.get(ts, (None, []))}
 
-    def _read(self, client: Slack, root_id: str, thread: Thread) -> list[Said]:
+    def _read(self, client: Slack, root_id: str, thread: OpenThread) -> list[Said]:
         pages = client.pages("conversations.replies", tolerated=["thread_not_found"], ts=root_id)
         messages = {message["ts"]: message for page in pages for message in page.get("messages", ())}
         if root_id == thread.message_ids[0]:

@@ -2,6 +2,7 @@ from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
 
+from alerting.chat.client import ChatError
 from alerting.chat.commands import ACK, EYES, parse_command
 from alerting.chat.listeners.by_stream import Said, StreamListener
 from alerting.chat.listeners.listener import Author
@@ -17,14 +18,14 @@ class TelegramListener(StreamListener[Telegram]):
     client_type = Telegram
 
     def obstacles(self, destination: str) -> list[str]:
-        client, found = self.clients[destination], []
+        client = self.clients[destination]
         if client.call("getWebhookInfo", {}).get("url"):
-            found.append(f"nothing is heard, since the bot has a webhook; {ONE_READER}")
+            raise ChatError(client.describe(f"the bot has a webhook; {ONE_READER}"))
         member = client.call("getChatMember", {"chat_id": client.channel, "user_id": self._us["id"]})
         # A private chat has a positive id, and no administrators.
         if member["status"] != "administrator" and not client.channel.isdigit():
-            found.append("reactions are not heard; make the bot an administrator of the group")
-        return found
+            return ["reactions are not heard; make the bot an administrator of the group"]
+        return []
 
     @cached_property
     def _us(self) -> dict[str, Any]:

@@ -8,7 +8,7 @@ import pytest
 
 from alerting.chat.client import ChatError
 from alerting.chat.listeners import listeners_for, matrix
-from alerting.chat.listeners.listener import POLL_INTERVAL, Thread
+from alerting.chat.listeners.listener import POLL_INTERVAL, OpenThread
 from alerting.chat.markup import parse
 from alerting.chat.settings import ChatSettings
 from tests.support.chat_mocks import MOCKS, MockMattermost, MockSlack, MockTelegram
@@ -30,7 +30,7 @@ class Ear:
     def open(self, key="t", channel=None, text="failed"):
         client = client_for(self.chat, channel=channel or self.channels[0])
         root = client.post(parse(text), str(uuid4()))
-        self.threads.append(Thread(key, client.destination, [root, client.post(parse(text), str(uuid4()), root)]))
+        self.threads.append(OpenThread(key, client.destination, [root, client.post(parse(text), str(uuid4()), root)]))
         return self.threads[-1].message_ids
 
     def hear(self, polls=3):
@@ -221,11 +221,12 @@ def test_telegram_may_number_its_updates_anew():
 def test_telegram_names_a_webhook_and_a_lack_of_rights():
     with MockTelegram() as chat:
         ear = Ear(chat)
-        chat.webhook, chat.is_administrator = "https://example.org/hook", False
-        assert "webhook" in ear.obstacles()
+        chat.is_administrator = False
         assert "administrator" in ear.obstacles()
-        with pytest.raises(ChatError, match="a bot of its own"):
-            ear.hear()
+        chat.webhook = "https://example.org/hook"
+        for attempt in (ear.hear, ear.obstacles):
+            with pytest.raises(ChatError, match="a bot of its own"):
+                attempt()
 
 
 def test_matrix_hears_apps_without_threads_and_passes_over_odd_events(synapse):
@@ -258,7 +259,8 @@ def test_matrix_names_an_encrypted_room(synapse):
     synapse.new_room()
     path = f"/v3/rooms/{synapse.room}/state/m.room.encryption"
     synapse.call(synapse.DUTY, "PUT", path, json={"algorithm": "m.megolm.v1.aes-sha2"})
-    assert "encrypted" in Ear(synapse).obstacles()
+    with pytest.raises(ChatError, match="encrypted"):
+        Ear(synapse).obstacles()
 
 
 def test_listening_can_be_turned_off():

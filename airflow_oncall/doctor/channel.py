@@ -1,0 +1,46 @@
+"""Whether a channel's people can be notified, and heard."""
+
+import time
+from collections.abc import Iterator
+
+from airflow_oncall.doctor.findings import Finding, Level
+from alerting.chat import connect
+from alerting.chat.client import ChatError
+from alerting.chat.listeners import listeners_for
+from alerting.chat.settings import ChatSettings
+from alerting.rota.schedule import Rota
+from alerting.rota_members import people_due
+from exporter.errors import ConfigError
+from exporter.settings import DAY
+
+_AHEAD = 90 * DAY
+
+
+def check_mentions(chat: ChatSettings, rota: Rota) -> Iterator[Finding]:
+    try:
+        chat.check_handles({person.handle for person in rota.people()})
+        absent, doubt = connect(chat).unreachable({each.handle for each in people_due(rota, time.time(), _AHEAD)})
+    except ConfigError as error:
+        yield Finding(Level.FAIL, "mentions", str(error))
+        return
+    except ChatError as error:
+        absent, doubt = [], f"the channel's members cannot be listed: {error}"
+    if absent:
+        text = f"a mention would not notify {', '.join(absent)}: not in {chat.channel}"
+        yield Finding(Level.FAIL, "mentions", text, "add them to the channel, or correct the rota")
+    if doubt:
+        yield Finding(Level.WARN, "mentions", doubt)
+
+
+def check_answers(chat: ChatSettings) -> Iterator[Finding]:
+    """No more than a warning, since messages are posted all the same."""
+    if not chat.listen:
+        yield Finding(Level.OFF, "answers", f"chat.listen is false, so `ack` does nothing in {chat.channel}")
+    for listener in listeners_for([chat]):
+        try:
+            obstacles = listener.obstacles(connect(chat).destination)
+        except ChatError as error:
+            obstacles = [f"`ack` is not heard: {error}"]
+        yield from (Finding(Level.WARN, "answers", obstacle) for obstacle in obstacles)
+        if not obstacles:
+            yield Finding(Level.OK, "answers", f"replies and reactions in {chat.channel} can be read")

@@ -1,0 +1,51 @@
+"""Finds people on a rota whom a mention would not notify, as they are not in the channel."""
+
+import logging
+from collections.abc import Collection
+
+from alerting.chat import connect
+from alerting.chat.client import ChatError
+from alerting.chat.settings import ChatSettings
+from alerting.rota.schedule import Person, Rota
+from exporter.errors import first_line
+from exporter.settings import DAY, MINUTE
+
+log = logging.getLogger(__name__)
+
+LOOK_AHEAD = DAY
+ASK_AGAIN_AFTER = 5 * MINUTE
+
+
+def people_due(rota: Rota, now: float, within: float) -> set[Person]:
+    """On duty or the backup. Those of past shifts may well have left."""
+    duties = rota.duties(now, now + within)
+    return {person for duty in duties for person in (duty.person, rota.backup(duty.start)) if person}
+
+
+class MemberCheck:
+    """Of one rota in one channel."""
+
+    def __init__(self, chat: ChatSettings) -> None:
+        self.fault: str | None = None
+        self._chat = chat
+        self._client = connect(chat)
+        self._asked: tuple[Collection[Person], float] = ((), 0)
+
+    def refresh(self, rota: Rota, now: float) -> None:
+        """Never raises. While the chat does not answer, its last answer stands."""
+        people = people_due(rota, now, LOOK_AHEAD)
+        asked_about, asked_at = self._asked
+        if not self.fault and people == asked_about and abs(now - asked_at) < ASK_AGAIN_AFTER:
+            return
+        try:
+            absent = self._client.unreachable({person.handle for person in people}).handles
+        except Exception as error:
+            # The courier reports a chat that is down.
+            level = logging.DEBUG if isinstance(error, ChatError) else logging.WARNING
+            log.log(level, "cannot list the members of %s: %s", self._chat.channel, first_line(error))
+            return
+        names = ", ".join(sorted(person.name for person in people if person.handle in absent))
+        fault = f"a mention would not notify {names}: not in the channel {self._chat.channel}" if names else None
+        if fault and fault != self.fault:
+            log.error("%s", fault)
+        self.fault, self._asked = fault, (people, now)
