@@ -71,14 +71,8 @@ class FinishedRuns:
     def long_runs(self, now: float) -> int:
         """Of those that ended in 24 h."""
         if self._long_ends is None:
-            self._long_ends = []
-            for each in self._runs.values():
-                if (ended := each.run.ended) and ended > now - DAY:
-                    if each.ran_long is None:
-                        each.ran_long = self.ran_long(each.run)
-                    if each.ran_long:
-                        self._long_ends.append(ended)
-            self._long_ends.sort()
+            ends = ((each.run.ended, each.run) for each in self._runs.values())
+            self._long_ends = sorted(ended for ended, run in ends if ended and ended > now - DAY and self.ran_long(run))
         return len(self._long_ends) - bisect_right(self._long_ends, now - DAY)
 
     def task_habits(self, due: float | None, known_at: float = inf, without: int | None = None) -> TaskHabits:

@@ -14,7 +14,7 @@ NO_WAIT = -1
 class PastRun:
     """Equal only to itself, so that comparing many is cheap."""
 
-    __slots__ = ("_waits", "counts", "observation", "ran_long", "run", "tasks")
+    __slots__ = ("_waits", "counts", "observation", "run", "tasks")
 
     def __init__(self, run: Run, tasks: tuple[Task, ...] | None, meddled_with: bool) -> None:
         self.run, self.tasks = run, tasks
@@ -24,8 +24,6 @@ class PastRun:
         self.observation: Observation | None = None
         if self.counts and run.state == "success":
             self.observation = Observation(run.ended or 0, run.due, run.duration or 0, run.id)
-        self.ran_long: bool | None = None
-        """None until it is asked."""
         self._waits: Sequence[float] | None = None
 
     def waits(self, graph: Graph | None) -> Sequence[float]:
