@@ -10,6 +10,7 @@ from exporter.errors import ConfigError
 
 MAX_BYTES = 1_000_000
 _MAX_DEPTH = 50
+_TAGS_OF_TEXT = [f"tag:yaml.org,2002:{name}" for name in ("int", "float", "bool", "timestamp")]
 _KEPT_TAGS = ("tag:yaml.org,2002:null", "tag:yaml.org,2002:merge")
 
 
@@ -40,7 +41,7 @@ class _TextLoader(yaml.SafeLoader):
     }
 
     # A tag such as !!int changes nothing, and one such as !!binary is refused.
-    yaml_constructors: ClassVar[dict[Any, Any]] = {  # type: ignore[misc]
+    yaml_constructors: ClassVar[dict[Any, Any]] = {
         tag: construct
         for tag, construct in yaml.SafeLoader.yaml_constructors.items()
         if tag is None or tag.endswith((":null", ":str", ":seq", ":map"))
