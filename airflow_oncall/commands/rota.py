@@ -23,7 +23,7 @@ def rota(
     """Show who is on duty, and the coming shifts."""
     settings = load_config(config)
     if settings.rota is None:
-        raise ConfigError("no rota is set; give rota.file or rota.variable")
+        raise ConfigError("no rota is set; give rota.file, rota.url or rota.variable")
     with closing(RotaKeeper(settings.rota, settings.airflow, settings.timezone, settings.state_dir)) as keeper:
         keeper.refresh(save=False)
     if keeper.rota:

@@ -4,7 +4,7 @@ import unicodedata
 from datetime import date, datetime, time
 from typing import Annotated, Literal, Self
 
-from pydantic import BeforeValidator, Field, PlainValidator, model_validator
+from pydantic import BeforeValidator, Field, PlainValidator, field_validator, model_validator
 
 from alerting.rota.dates import parse_date_or_time
 from exporter.errors import ConfigError
@@ -58,24 +58,45 @@ class Rotation(Section):
         return self
 
 
-class RotaDocument(Section):
+def fold_name(name: str) -> str:
+    return unicodedata.normalize("NFKC", name).casefold()
+
+
+class RotaOptions(Section):
+    """What the config can say for a rota that has no place for it, as a calendar has not."""
+
     timezone: Zone | None = None
+    """Of dates and times that name none."""
     handover: TimeOfDay = time(0)
+    """The time of day for a date that has none."""
     people: dict[Name, Name] = Field(default_factory=dict)
+    """The chat handle of each name or e-mail address."""
+    fallback: Name | Literal[""] = ""
+    """Who is on duty when nobody else is."""
+    backup: Name | Literal[""] = ""
+    """Who is mentioned when nobody answers: a person, or `next` in turn."""
+
+    @field_validator("people")
+    @classmethod
+    def _each_once(cls, people: dict[str, str]) -> dict[str, str]:
+        if len(set(map(fold_name, people))) < len(people):
+            raise ValueError("people has two names that differ only in letter case")
+        return people
+
+
+class RotaDocument(RotaOptions):
     rotation: Rotation | None = None
     shifts: Annotated[list[Shift], BeforeValidator(_filled)] = Field(default_factory=list)
     overrides: Annotated[list[Override], BeforeValidator(_filled)] = Field(default_factory=list)
-    fallback: Name | Literal[""] = ""
-    backup: Name | Literal[""] = ""
-    """A person, or `next`."""
 
-    @model_validator(mode="after")
-    def _names_somebody(self) -> Self:
-        if not (self.rotation or self.shifts or self.overrides or self.fallback):
-            raise ValueError("names nobody; give shifts, a rotation or a fallback")
-        if len({name.casefold() for name in self.people}) < len(self.people):
-            raise ValueError("people has two names that differ only in letter case")
-        return self
+    @property
+    def is_empty(self) -> bool:
+        return not (self.rotation or self.shifts or self.overrides or self.fallback)
+
+    def completed_by(self, options: RotaOptions) -> Self:
+        """The rota's own word wins."""
+        left_out = {key: getattr(options, key) for key in RotaOptions.model_fields.keys() - self.model_fields_set}
+        return self.model_copy(update=left_out | {"people": options.people | self.people})
 
 
 def read_document(text: str, origin: str) -> RotaDocument:

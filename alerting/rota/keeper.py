@@ -9,18 +9,21 @@ from zoneinfo import ZoneInfo
 
 from alerting.rota.schedule import Person, Rota
 from alerting.rota.settings import RotaSettings
-from alerting.rota.sources import DatabaseOutOfReachError, RotaFile, RotaVariable
+from alerting.rota.sources import DatabaseOutOfReachError, RotaFile, RotaUrl, RotaVariable
 from exporter.errors import ConfigError, OncallError, first_line
 from exporter.metrics import catalog
 from exporter.metrics.metric import Sample
 from exporter.sources.airflow.settings import AirflowSettings
+from exporter.sources.http import HttpAccess
 
 log = logging.getLogger(__name__)
 
 
-def _source(settings: RotaSettings, airflow: AirflowSettings | None) -> RotaFile | RotaVariable:
+def _source(settings: RotaSettings, airflow: AirflowSettings | None) -> RotaFile | RotaUrl | RotaVariable:
     if settings.file:
         return RotaFile(settings.file)
+    if settings.url:
+        return RotaUrl(settings.url, HttpAccess(ca_file=settings.ca_file), settings.refresh)
     if airflow is None:
         raise ConfigError("rota.variable needs airflow.database_url")
     return RotaVariable(str(settings.variable), settings.decrypter(), airflow)
@@ -49,7 +52,8 @@ class RotaKeeper:
         self.read_once = False
         self._text: str | None = None
         self._saved_text: str | None = None
-        with suppress(ConfigError):
+        # Whatever is wrong with the copy, the source is still to be tried.
+        with suppress(Exception):
             self._use(RotaFile(self._copy).read())
             self._saved_text = self._text
 
@@ -87,7 +91,7 @@ class RotaKeeper:
 
     def _use(self, text: str) -> None:
         if text != self._text:
-            self.rota, self._text = Rota(text, self._source.name, self._timezone, self._settings.backup), text
+            self.rota, self._text = Rota(text, self._source.name, self._timezone, self._settings), text
 
     def _save(self, text: str) -> None:
         draft = self._copy.with_suffix(".new")

@@ -1,18 +1,23 @@
 """Who is on duty when: an override, else a shift, else the rotation, else the fallback."""
 
 import math
+import time
 from collections.abc import Iterator
 from datetime import date, datetime, timedelta
+from functools import lru_cache
 from itertools import chain
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
-from alerting.rota.document import RotaDocument, Shift, read_document
+from alerting.rota.document import RotaOptions, Shift, fold_name
+from alerting.rota.formats import read_rota
 from exporter.errors import ConfigError
 from exporter.settings import DAY
 
 NEXT_IN_TURN = "next"
 _LOOK_AHEAD = 366 * DAY
+_STRETCH = 30 * DAY
+"""How long a calendar's occurrences are used before they are worked out anew."""
 
 
 class Person(NamedTuple):
@@ -30,23 +35,27 @@ class Duty(NamedTuple):
 
 
 class Rota:
-    def __init__(self, text: str, origin: str, timezone: ZoneInfo, backup: str | None = None) -> None:
-        self._document: RotaDocument = read_document(text, origin)
+    def __init__(self, text: str, origin: str, timezone: ZoneInfo, options: RotaOptions | None = None) -> None:
+        document, self._calendar = read_rota(text, origin, time.time() + _LOOK_AHEAD)
+        if document.is_empty and (self._calendar is None or self._calendar.is_empty):
+            raise ConfigError(f"{origin}: names nobody; give shifts, a rotation or a fallback")
+        self._document = document.completed_by(options or RotaOptions())
         self._origin = origin
-        self.timezone = self._document.timezone or timezone
-        self._people = {name.casefold(): Person(name, handle) for name, handle in self._document.people.items()}
-        overrides = [self._duty(override, "override") for override in self._document.overrides]
-        # In order of precedence.
-        self._regular = self._shifts()[::-1]
-        self._dated = [*reversed(overrides), *self._regular]
-        self._backup = self._document.backup or backup or ""
+        self.timezone = self._document.timezone or (self._calendar and self._calendar.timezone) or timezone
+        self._people = {fold_name(name): Person(name, handle) for name, handle in self._document.people.items()}
+        # Both in order of precedence.
+        self._overrides = [self._duty(override, "override") for override in self._document.overrides][::-1]
+        self._listed = self._shifts()[::-1]
+        self._events_from = lru_cache(maxsize=2)(self._read_events)
+        # So that a fault of the calendar shows now, and not when somebody is to be mentioned.
+        self._regular(time.time())
 
     def on_duty(self, now: float) -> Person | None:
-        return self._duty_at(now, self._dated).person
+        return self._duty_at(now, self._overrides + self._regular(now)).person
 
     def backup(self, now: float) -> Person | None:
         """Never the person on duty: while the named backup is, the next in turn stands in."""
-        if not self._backup:
+        if not self._document.backup:
             return None
         on_duty = self.on_duty(now)
         candidates = chain(map(self._person, self._named_backup()), self._next_in_turn(now))
@@ -55,8 +64,9 @@ class Rota:
     def duties(self, since: float, until: float) -> list[Duty]:
         """Without gaps or overlaps. The first starts at `since`, and the last runs to its own end."""
         found: list[Duty] = []
+        dated = self._overrides + self._regular(since)
         while since < until:
-            duty = self._duty_at(since, self._dated)
+            duty = self._duty_at(since, dated)
             if found and (found[-1].person, found[-1].source) == (duty.person, duty.source):
                 duty = duty._replace(start=found.pop().start)
             found.append(duty)
@@ -66,16 +76,40 @@ class Rota:
     def people(self) -> set[Person]:
         rotation, fallback = self._document.rotation, self._document.fallback
         names = [*(rotation.who if rotation else ()), *([fallback] if fallback else ()), *self._named_backup()]
-        return {*map(self._person, names), *(duty.person for duty in self._dated if duty.person)}
+        now = time.time()
+        # A calendar keeps those who have left.
+        dated = [duty for duty in self._overrides + self._regular(now) if not self._calendar or duty.end > now]
+        return {*map(self._person, names), *(duty.person for duty in dated if duty.person)}
+
+    def _regular(self, now: float) -> list[Duty]:
+        """The shifts that matter for a year from `now`, in order of precedence."""
+        return self._events_from(now - now % _STRETCH) if self._calendar else self._listed
+
+    def _read_events(self, since: float) -> list[Duty]:
+        """Where events overlap, one that surely is a shift wins, and then the shorter, as a stand-in's is."""
+        ranked = []
+        # All-day events end at the handover, in any time zone.
+        for event in self._calendar.events(since - 2 * DAY, since + _STRETCH + _LOOK_AHEAD) if self._calendar else ():
+            known = next(filter(None, (self._people.get(fold_name(name)) for name in event.names)), None)
+            person = known or Person(event.names[0], event.names[0])
+            if known and "@" in known.name and event.says_on_call:
+                person = known._replace(name=event.names[0])
+            start, end = self._local(event.start).timestamp(), self._local(event.end).timestamp()
+            doubtful = not (known or event.says_on_call)
+            if start < end:
+                ranked.append((doubtful, end - start, -start, Duty(start, end, person, "calendar")))
+        return [duty for *_, duty in sorted(ranked)]
 
     def _named_backup(self) -> list[str]:
-        return [] if self._backup.casefold() in ("", NEXT_IN_TURN) else [self._backup]
+        backup = self._document.backup
+        return [] if backup.casefold() in ("", NEXT_IN_TURN) else [backup]
 
     def _next_in_turn(self, now: float) -> Iterator[Person]:
         """Those whose turns follow the present one. An override is a favour, and no turn."""
-        duty = self._duty_at(now, self._regular)
+        regular = self._regular(now)
+        duty = self._duty_at(now, regular)
         while duty.end < now + _LOOK_AHEAD:
-            duty = self._duty_at(duty.end, self._regular)
+            duty = self._duty_at(duty.end, regular)
             if duty.person:
                 yield duty.person
 
@@ -132,7 +166,7 @@ class Rota:
         return moment.astimezone(self.timezone) if moment.tzinfo else moment.replace(tzinfo=self.timezone)
 
     def _person(self, who: str) -> Person:
-        return self._people.get(who.casefold(), Person(who, who))
+        return self._people.get(fold_name(who), Person(who, who))
 
     def _fault(self, duty: Duty, cause: str) -> ConfigError:
         start = datetime.fromtimestamp(duty.start, self.timezone)

@@ -1,20 +1,37 @@
 from collections.abc import Callable
 from pathlib import Path
 from typing import Self
+from urllib.parse import urlsplit
 
-from pydantic import model_validator
+from pydantic import FilePath, SecretStr, field_validator, model_validator
 
-from alerting.rota.document import Name
-from exporter.settings import Secret, Section
+from alerting.rota.document import RotaOptions
+from exporter.settings import MINUTE, Interval, Secret
 
 
-class RotaSettings(Section):
+class RotaSettings(RotaOptions):
     file: Path | None = None
     variable: str | None = None
     fernet_key: Secret | None = None
     """As in Airflow's config: several, during a rotation of keys, are separated by commas."""
-    backup: Name | None = None
-    """Who is mentioned when nobody answers, unless the rota itself says: a person, or `next` in turn."""
+    url: Secret | None = None
+    """Of a calendar or a published spreadsheet. Whoever has it can read the rota."""
+    ca_file: FilePath | None = None
+    refresh: Interval = 5 * MINUTE
+    """How often `url` is fetched."""
+
+    @field_validator("url")
+    @classmethod
+    def _fetchable(cls, url: SecretStr | None) -> SecretStr | None:
+        try:
+            parts = urlsplit(url.get_secret_value()) if url else None
+            if parts and (parts.scheme not in ("http", "https", "webcal", "webcals") or not parts.hostname):
+                raise ValueError
+            _ = parts and parts.port
+        except ValueError:
+            # The parser's own message may quote it.
+            raise ValueError("must start with https://, webcal:// or http:// and a host") from None
+        return url
 
     def decrypter(self) -> Callable[[str], str] | None:
         """It raises ValueError for a token of another key."""
@@ -35,8 +52,8 @@ class RotaSettings(Section):
 
     @model_validator(mode="after")
     def _usable(self) -> Self:
-        if bool(self.file) == bool(self.variable):
-            raise ValueError("give either file or variable")
+        if sum(map(bool, (self.file, self.variable, self.url))) != 1:
+            raise ValueError("give one of file, url and variable")
         try:
             self.decrypter()
         except ValueError:

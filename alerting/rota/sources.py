@@ -1,17 +1,27 @@
-"""The two places in which a rota can be kept."""
+"""The places in which a rota can be kept."""
 
 import json
+import math
 import re
+import time
 from collections.abc import Callable
+from http import HTTPStatus
 from pathlib import Path
+from urllib.parse import unquote, urlsplit, urlunsplit
 
+from pydantic import SecretStr
 from sqlalchemy import column, select, table
+from urllib3.exceptions import HTTPError
 
-from exporter.errors import ConfigError, SourceError
+from exporter.errors import ConfigError, OncallError, SourceError
+from exporter.feed import MISSED_REFRESHES
+from exporter.settings import MINUTE
 from exporter.sources.airflow.settings import AirflowSettings
 from exporter.sources.database import Database
-from exporter.yaml_text import MAX_BYTES
+from exporter.sources.http import HttpAccess, HttpClient
 
+MAX_BYTES = 5_000_000
+"""For a calendar with years of history. The other formats take less."""
 _VARIABLE = table("variable", column("key"), column("val"), column("is_encrypted"))
 # As PostgreSQL and MySQL say it. A refused login is "denied" too, but is no fault of the rota.
 _NO_GRANT = re.compile(r"permission denied for (table|relation)|command denied")
@@ -29,14 +39,66 @@ class RotaFile:
     def read(self) -> str:
         try:
             with self._path.open("rb") as file:
-                content = file.read(MAX_BYTES + 1)
-            if len(content) > MAX_BYTES:
-                raise ConfigError(f"{self.name} is larger than 1 MB")
-            return content.decode(json.detect_encoding(content))
+                return _text(file.read(MAX_BYTES + 1), self.name)
         except OSError as error:
             raise ConfigError(f"{self.name} cannot be read: {error.strerror}") from None
-        except UnicodeError:
-            raise ConfigError(f"{self.name} is not UTF-8 text; save it as UTF-8") from None
+
+
+class RotaUrl:
+    """Fetches once an `interval`, however often it is read. Only the host is ever shown: the rest is the secret."""
+
+    def __init__(self, url: SecretStr, access: HttpAccess, interval: float) -> None:
+        parts = urlsplit(url.get_secret_value())
+        self.name = f"the rota at {parts.hostname}"
+        scheme = "http" if parts.scheme == "http" else "https"
+        self._client = HttpClient(f"{scheme}://{parts.netloc.rpartition('@')[2]}", access)
+        self._path = urlunsplit(("", "", parts.path, parts.query, ""))
+        self._login = (unquote(parts.username), unquote(parts.password or "")) if parts.username else None
+        self._timeout, self._interval = access.timeout, interval
+        self._text, self._error = "", ""
+        self._tried = self._fetched = -math.inf
+
+    def read(self) -> str:
+        now = time.monotonic()
+        if now - self._tried >= (min(self._interval, MINUTE) if self._error else self._interval):
+            try:
+                self._text, self._error, self._fetched = self._fetch(), "", now
+            except OncallError as error:
+                self._error = str(error)
+            self._tried = now
+        # A server that is away for a moment is nobody's problem.
+        if self._error and now - self._fetched >= MISSED_REFRESHES * self._interval:
+            raise SourceError(self._error)
+        return self._text
+
+    def _fetch(self) -> str:
+        deadline, content = time.monotonic() + self._timeout, bytearray()
+        try:
+            with self._client.request("GET", self._path, auth=self._login, stream=True) as answer:
+                if answer.status_code != HTTPStatus.OK:
+                    raise SourceError(f"HTTP {answer.status_code}; see whether rota.url is still valid")
+                while len(content) <= MAX_BYTES and (chunk := answer.raw.read1(65_536, decode_content=True)):
+                    content += chunk
+                    if time.monotonic() > deadline:
+                        raise SourceError(f"it took over {self._timeout:g} s")
+        except (SourceError, HTTPError) as error:
+            cause = error if isinstance(error, SourceError) else "the answer broke off"
+            raise SourceError(f"{self.name} cannot be read: {cause}") from None
+        return _text(bytes(content), self.name)
+
+
+def _text(content: bytes, origin: str) -> str:
+    if len(content) > MAX_BYTES:
+        raise ConfigError(f"{origin} is larger than 5 MB")
+    if content.startswith(b"PK\x03\x04"):
+        raise ConfigError(f"{origin} is a workbook or an archive; save it as CSV, or unpack it")
+    if b"BEGIN:VCALENDAR" in content[:20]:
+        # Its long lines may be folded in the middle of a character.
+        content = re.sub(rb"\r?\n[ \t]", b"", content)
+    try:
+        return content.decode(json.detect_encoding(content))
+    except UnicodeError:
+        raise ConfigError(f"{origin} is not UTF-8 text; save it as UTF-8") from None
 
 
 class RotaVariable:

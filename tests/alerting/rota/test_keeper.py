@@ -120,8 +120,8 @@ def test_a_variable_is_plain_or_says_what_it_lacks(tmp_path, settings, cause):
 @pytest.mark.parametrize(
     ("given", "cause"),
     [
-        ({}, "either file or variable"),
-        ({"file": "a", "variable": "b"}, "either file or variable"),
+        ({}, "one of file, url and variable"),
+        ({"file": "a", "variable": "b"}, "one of file, url and variable"),
         ({"variable": "b", "fernet_key": "s3cret"}, "not a Fernet key"),
     ],
 )
