@@ -39,7 +39,8 @@ def test_no_password_is_set_and_the_database_that_needs_none_has_no_network(serv
 
 def test_every_file_that_a_command_names_is_mounted(services):
     for name, service in services.items():
-        mounts = tuple(volume.split(":")[1] for volume in service["volumes"])
+        # Compose 2 prints a volume in its long form.
+        mounts = tuple(one["target"] if isinstance(one, dict) else one.split(":")[1] for one in service["volumes"])
         words = " ".join([*service.get("command", ()), *service["environment"].values()])
         paths = re.findall(r"(?<=[= ])/(?:var|etc|run|storage)\b\S*", f" {words}")
         assert [path for path in paths if not path.startswith(mounts)] == [], name
