@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-live bench bench-accuracy lint
+.PHONY: demo test test-live test-current bench bench-accuracy lint
 
 demo: .venv/installed
 	$(BIN)/airflow-oncall demo
@@ -12,6 +12,11 @@ test: .venv/installed-dev
 test-live: .venv/installed-dev
 	$(BIN)/python -m tests.support.environments synapse airflow-1.10 airflow-2.3 airflow-2.11 airflow-3.3 airflow-3.4
 	$(BIN)/pytest -m live tests/live
+
+test-current: .venv/installed-dev
+	$(BIN)/python -m tests.support.current_programs
+	PATH="$(CURDIR)/.envs/current/usr/bin:$$PATH" $(BIN)/pytest tests/alerting/rules tests/dashboards tests/deploy \
+		tests/docs tests/exporter/sources/statsd tests/exporter/sources/test_promql.py
 
 bench: .venv/installed-dev
 	$(BIN)/python -m tests.support.environments airflow-exporter

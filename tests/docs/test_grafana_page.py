@@ -36,3 +36,10 @@ def test_the_example_of_escalation_takes_that_alert_alone_to_the_phone(tmp_path)
         return subprocess.check_output([*command, "--config.file=alertmanager.yml"], cwd=tmp_path, text=True).strip()
 
     assert (receiver("AirflowPageUnacknowledged"), receiver("AirflowOncallDown")) == ("phone", "team-chat")
+
+
+def test_every_kiosk_address_hides_the_footer_for_which_the_wall_has_no_room():
+    pages = [PAGE.parents[1] / "README.md", *PAGE.parent.glob("*.md")]
+    assert {query for page in pages for query in re.findall(r"\?(kiosk[\w&=]*)", page.read_text())} == {
+        "kiosk&hideLogo=true"
+    }
