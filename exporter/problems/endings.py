@@ -27,6 +27,8 @@ def ending_of(kind: Kind, subject: str, snapshot: Snapshot) -> Ending | None:
             return Ending.UNWATCHED
         if readings[source].value is None:
             return None
+    if kind is kinds.AT_RISK and snapshot.airflow.value is None:
+        return None
     if kind.about is About.DAG and (airflow := snapshot.airflow.value):
         return _of_a_dag(kind, airflow.dags.get(subject))
     if kind is kinds.DAGS_GONE and (airflow := snapshot.airflow.value) and airflow.installation.departures.given_up:

@@ -2,7 +2,9 @@
 
 from functools import lru_cache
 
+from exporter.problems.cascade.explain import across_dags
 from exporter.problems.causes import with_roots
+from exporter.problems.deadlines import at_risk_problems, with_producer
 from exporter.problems.doubts import unknown_problems, untested_problems
 from exporter.problems.durations import duration_problems
 from exporter.problems.failures import failure_problems
@@ -11,10 +13,13 @@ from exporter.problems.kinds import KINDS
 from exporter.problems.monitoring import monitoring_problems
 from exporter.problems.pauses import departure_problems, pause_problems
 from exporter.problems.problem import Problem
-from exporter.problems.product_metrics import metric_problems
+from exporter.problems.product_metrics import metric_problems, metric_subject
 from exporter.problems.standstills import approval_problems, skip_problems, stuck_problems
 from exporter.problems.starts import start_problems
 from exporter.snapshot import Snapshot
+from exporter.verdicts.dependencies.deadlines import judge_deliveries
+from exporter.verdicts.freshness import FreshnessVerdicts
+from exporter.verdicts.model import AirflowVerdicts
 
 _OF_THE_SNAPSHOT = (untested_problems, monitoring_problems, installation_problems, departure_problems, metric_problems)
 _OF_EACH_DAG = (
@@ -37,7 +42,17 @@ def find_problems(snapshot: Snapshot) -> tuple[Problem, ...]:
     if airflow := snapshot.airflow.value:
         for verdict in airflow.dags.values():
             problems += [problem for find in _OF_EACH_DAG for problem in find(verdict, airflow)]
+        problems = _with_the_graph(problems, airflow, snapshot.freshness.value if snapshot.freshness else None)
     return tuple(sorted(with_roots(problems), key=_order))
+
+
+def _with_the_graph(
+    problems: list[Problem], airflow: AirflowVerdicts, freshness: FreshnessVerdicts | None
+) -> list[Problem]:
+    deliveries = judge_deliveries(freshness.metrics if freshness else (), airflow)
+    by_subject = {metric_subject(metric): delivery for metric, delivery in deliveries.items()}
+    problems = [with_producer(each, by_subject) for each in (*problems, *at_risk_problems(deliveries, airflow.now))]
+    return across_dags(problems, airflow, by_subject)
 
 
 def _order(problem: Problem) -> tuple[bool, int, int, int]:

@@ -122,7 +122,7 @@ FAILED_TASK = Kind(
     about=About.DAG,
     title="{subject} has a failed task",
     recovery="{subject} has recovered",
-    runbook="The task has no retries left, and its run is still going."
+    runbook="The task has no retries left, and its run is still going, or is one that another DAG needs."
     " Read the task's log, fix the cause, then clear the task.",
     advice="A log that just stops points to a killed process, often for lack of memory.",
     panel=Panel.FAILED_RUNS,

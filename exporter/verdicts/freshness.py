@@ -9,6 +9,7 @@ from zoneinfo import ZoneInfo
 from cronsim import CronSim
 
 from exporter.feed import Reading
+from exporter.model.edges import Target, fill_in, parse_target
 from exporter.model.freshness import FreshnessFacts, Latest, MetricFacts, UnknownMetric, fold
 from exporter.settings import DAY
 from exporter.sources.freshness.settings import Expectation, FreshnessSettings
@@ -28,6 +29,13 @@ class MetricVerdict(NamedTuple):
     latest: float | None
     unreadable: str | None = None
     """What its row has for `latest`, if that is no date or time. It then counts as missing."""
+    producer: Target | None = None
+    deadline: float = 0
+    """For the data that it needs next."""
+    period_end: float = 0
+    """A run that is due before this cannot have all of that data."""
+    as_of: float = 0
+    """When its source was asked."""
 
 
 @dataclass(frozen=True)
@@ -88,7 +96,17 @@ def _judge(facts: MetricFacts, expected: Expectation, now: float) -> MetricVerdi
         overdue=max(now - deadline, 0),
         latest=facts.latest.time if facts.latest else None,
         unreadable=facts.unreadable,
+        producer=_producer(facts, expected),
+        deadline=deadline,
+        period_end=deadline - (expected.max_age or expected.delay),
+        as_of=now,
     )
+
+
+def _producer(facts: MetricFacts, expected: Expectation) -> Target | None:
+    if expected.produced_by is None:
+        return None
+    return Target(*(fill_in(part, facts.project, facts.metric) for part in parse_target(expected.produced_by)))
 
 
 def _from_the_future(latest: Latest, expected: Expectation, now: float) -> bool:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from exporter.model.facts import Dag, DagFacts, ImportFault, Run, Task
 from exporter.model.links import Links
 from exporter.verdicts.dependencies.graph import DagGraph
+from exporter.verdicts.dependencies.run_graph import RunGraph
 from exporter.verdicts.stops.model import AssetWait, Installation, Stops
 from exporter.verdicts.timing.model import Timing
 
@@ -196,4 +197,8 @@ class AirflowVerdicts:
     scheduler_silent: bool
     installation: Installation = field(default_factory=Installation)
     untested: tuple[str, ...] = ()
-    graph: DagGraph = field(default_factory=DagGraph, compare=False, kw_only=True)
+    run_graph: RunGraph = field(default_factory=RunGraph, compare=False, kw_only=True)
+
+    @property
+    def graph(self) -> DagGraph:
+        return self.run_graph.graph

@@ -6,6 +6,7 @@ from zoneinfo import ZoneInfo
 
 from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, model_validator
 
+from exporter.model.edges import TargetText, fill_in
 from exporter.model.freshness import fold
 from exporter.model.schedule import ScheduleKind, parse_schedule
 from exporter.settings import HOUR, MINUTE, UTC, Duration, Interval, Section, Zone
@@ -20,6 +21,12 @@ def _cron(text: str) -> str:
     if schedule.kind is not ScheduleKind.CRON or schedule.tick_after(time.time()) is None:
         raise ValueError(f'{text!r} is not a cron expression of five fields, such as "0 0 * * 1-5"')
     return schedule.text
+
+
+def _known_placeholders(text: str) -> str:
+    if set("{}") & set(fill_in(text, "", "")):
+        raise ValueError(f"{text!r} may hold only {{project}} and {{metric}} in braces")
+    return text
 
 
 def _by_name(given: object) -> object:
@@ -40,6 +47,7 @@ class Expectation(NamedTuple):
     delay: float = 9 * HOUR
     max_age: float | None = None
     """If set, `due` and `delay` do not apply."""
+    produced_by: str | None = None
 
 
 class ExpectationKeys(Section):
@@ -49,6 +57,8 @@ class ExpectationKeys(Section):
     due: Annotated[str, AfterValidator(_cron)] | None = None
     delay: Duration | None = None
     max_age: Interval | None = None
+    produced_by: Annotated[TargetText, AfterValidator(_known_placeholders)] | None = None
+    """The DAG, or DAG/TASK, that writes it. `{project}` and `{metric}` stand for their names."""
 
     def laid_over(self, wider: Expectation) -> Expectation:
         by_periods = self.due is not None or self.delay is not None
@@ -57,6 +67,7 @@ class ExpectationKeys(Section):
             due=self.due or wider.due,
             delay=wider.delay if self.delay is None else self.delay,
             max_age=self.max_age or (None if by_periods else wider.max_age),
+            produced_by=self.produced_by or wider.produced_by,
         )
 
 

@@ -69,7 +69,7 @@ class DagRuns:
     def lineage(self, run: Run, task_ids: TaskIds) -> set[str]:
         """These tasks, and all that come before them."""
         if not task_ids or self.facts.structure is None:
-            return set(self.tasks(run))
+            return set(self.facts.structure.downstream if self.facts.structure else self.tasks(run))
         seen, unvisited = set(task_ids), list(task_ids)
         while unvisited:
             new = set(self.parents(unvisited.pop())) - seen
@@ -105,6 +105,11 @@ class DagRuns:
         usual = median(lengths)
         spread = median(abs(length - usual) for length in lengths)
         return moment - run.due > usual + max(LATE_MARGIN, _LATE_SPREADS * spread)
+
+    def mostly_skips(self, task_id: str) -> bool:
+        tasks = (self.past_task(self.facts.runs_by_id[pk], task_id) for pk in self.facts.tasks)
+        states = [task.state for task in tasks if task]
+        return states.count("skipped") > states.count("success")
 
     def _past_lengths(self, task_ids: TaskIds) -> list[float]:
         if task_ids not in self._lengths:

@@ -4,11 +4,13 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from enum import StrEnum
+from functools import cached_property
 from typing import NamedTuple
 
-from exporter.model.edges import Sensor
+from exporter.model.edges import Sensor, parse_target
 from exporter.model.facts import AirflowFacts, DagFacts
-from exporter.verdicts.dependencies.settings import Dependency, parse_target
+from exporter.verdicts.dependencies.settings import Dependency
+from exporter.verdicts.timing.graph import Graph
 
 _TEMPLATE = re.compile(r"\{%.*%\}|\{\{.*?\}\}", re.DOTALL)
 
@@ -43,6 +45,8 @@ class DagGraph:
         self._into: dict[str, list[Edge]] = defaultdict(list)
         self._out_of: dict[str, list[Edge]] = defaultdict(list)
         self._waits: dict[str, dict[str, list[Edge]]] = defaultdict(dict)
+        for dag_id, task_id in self.absent:
+            self._waits[dag_id][task_id] = []
         for edge in self.edges:
             if edge.task:
                 self._waits[edge.downstream].setdefault(edge.task, []).append(edge)
@@ -50,6 +54,12 @@ class DagGraph:
                 self._waits[edge.upstream].setdefault(edge.upstream_tasks[0], []).append(edge)
             self._into[edge.downstream].append(edge)
             self._out_of[edge.upstream].append(edge)
+
+    @cached_property
+    def order(self) -> list[str]:
+        """The DAGs that have an edge, upstream first where no cycle prevents that."""
+        dag_ids = {*self._into, *self._out_of, *(dag_id for dag_id, _ in self.absent)}
+        return Graph({dag_id: tuple(self.downstream(dag_id)) for dag_id in dag_ids}).order
 
     def edges_into(self, dag_id: str) -> Sequence[Edge]:
         return self._into.get(dag_id, ())
@@ -108,6 +118,8 @@ def build_graph(airflow: AirflowFacts, configured: Sequence[Dependency]) -> DagG
         for dag_id, facts in dags.items()
         for sensor in (facts.structure.sensors if facts.structure else ())
         if sensor.dag_id not in dags
+        and (dag_id, sensor.task_id) not in overridden
+        and not _TEMPLATE.search(sensor.dag_id)
     }
     return DagGraph(edges, absent)
 

@@ -2,21 +2,46 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from math import inf
 
 from exporter.model.facts import AirflowFacts
 from exporter.verdicts.dependencies.graph import DagGraph, build_graph
+from exporter.verdicts.dependencies.outlook import Outlook
+from exporter.verdicts.dependencies.run_graph import RunGraph
 from exporter.verdicts.dependencies.settings import Dependency
 from exporter.verdicts.model import AirflowVerdicts
+from exporter.verdicts.timing.model import RunningRun
+from exporter.verdicts.timing.timeline import is_done
 
 
 class DependencyJudge:
     def __init__(self, configured: Sequence[Dependency]) -> None:
         self._configured = configured
         self._graph = DagGraph()
+        self._runs = RunGraph()
         self._built_from: object = None
 
     def judge(self, facts: AirflowFacts, verdicts: AirflowVerdicts) -> AirflowVerdicts:
         definitions = {dag_id: (dag.structure, dag.assets) for dag_id, dag in facts.dags.items()}
         if definitions != self._built_from:
             self._graph, self._built_from = build_graph(facts, self._configured), definitions
-        return replace(verdicts, graph=self._graph)
+        self._runs = RunGraph(self._graph, facts.dags, facts.now, self._runs)
+        verdicts = replace(verdicts, run_graph=self._runs)
+        outlook, dags = Outlook(verdicts), dict(verdicts.dags)
+        for dag_id in self._graph.order:
+            verdict = dags[dag_id]
+            if verdict.timing.running and self._graph.waits_of(dag_id):
+                running = tuple(self._with_waits(each, outlook) for each in verdict.timing.running)
+                dags[dag_id] = replace(verdict, timing=replace(verdict.timing, running=running))
+        return replace(verdicts, dags=dags)
+
+    def _with_waits(self, running: RunningRun, outlook: Outlook) -> RunningRun:
+        """A wait for another DAG ends when that has done its part, however long it usually takes."""
+        run, ends = running.run, {}
+        tasks = self._runs.of(run.dag_id).tasks(run)
+        for task_id in self._graph.waits_of(run.dag_id):
+            if task_id in tasks and not is_done(tasks[task_id]) and (end := outlook.wait_end(run, task_id)):
+                if end.at == inf or end.open_ended:
+                    return running._replace(expected_finish=None, finish_range=None)
+                ends[task_id] = end.at
+        return running._replace(expected_finish=running.finish_if(ends), finish_range=None) if ends else running

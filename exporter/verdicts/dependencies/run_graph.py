@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator, Mapping
 from itertools import takewhile
+from math import inf
 from typing import NamedTuple
 
 from exporter.model.facts import DagFacts, Run, RunKind, Task
 from exporter.model.waiting import WAITING_STATES
 from exporter.settings import MINUTE
-from exporter.verdicts.dependencies.dag_runs import EXPECTED, DagRuns, TaskIds, date_of
+from exporter.verdicts.dependencies.dag_runs import EXPECTED, PASSED, DagRuns, TaskIds, date_of
 from exporter.verdicts.dependencies.graph import DagGraph, Edge, EdgeKind
 from exporter.verdicts.dependencies.lag import Lag, learn_lag
 from exporter.verdicts.timing.timeline import CLOCK_SKEW
@@ -90,6 +91,25 @@ class RunGraph:
             )
         ]
         return [child for _, child in sorted(made)[: task.instances]]
+
+    def yet_to_start(self, edge: Edge) -> list[Run]:
+        """The upstream runs, made or due, that have not started the downstream DAG along a trigger or an asset."""
+        upstream, started = self.of(edge.upstream), self._dags[edge.downstream].runs
+        last_start = started[0].due if started else 0
+        pending = []
+        for run in upstream.facts.runs:
+            task = upstream.past_task(run, edge.upstream_tasks[0])
+            passed = run.id not in upstream.facts.tasks or (task is not None and task.state in PASSED)
+            # Somebody has started it since, or this run has done so before it was cleared.
+            served = last_start > ((run.ended or run.due) if run.finished else run.due if run.clears else inf)
+            if passed or served or (edge.kind is EdgeKind.TRIGGER and self.children(edge, run)):
+                break
+            pending.append(run)
+        if upcoming := upstream.next_run():
+            pending += [upcoming] if last_start < upcoming.due <= self.now else []
+        elif not upstream.facts.unfinished_runs and (upstream.facts.assets or self.graph.starts_of(edge.upstream)):
+            pending.append(upstream.expected(0, 0))
+        return [] if not pending or upstream.mostly_skips(edge.upstream_tasks[0]) else pending
 
     def deliveries(self, dag_id: str, task_ids: TaskIds, since: float) -> tuple[Run | None, list[Run]]:
         """Of the runs due since then: the newest in which these tasks succeeded, and those after it, newest first.

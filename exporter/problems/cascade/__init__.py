@@ -1,0 +1,1 @@
+"""How one DAG's fault reaches other DAGs and the metrics."""

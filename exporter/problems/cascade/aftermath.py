@@ -1,0 +1,68 @@
+"""The root of what outlives a fault: the runs to clear, in order, or the DAGs that are catching up."""
+
+from collections.abc import Collection, Mapping
+from typing import Any
+
+from exporter.model.commands import clear_command
+from exporter.model.facts import Run
+from exporter.problems import kinds
+from exporter.problems.cascade.origin import Origin, Trouble
+from exporter.problems.problem import Problem
+from exporter.verdicts.model import AirflowVerdicts
+from exporter.verdicts.timing.graph import Graph
+from exporter.words import count
+
+
+def aftermath_problem(
+    dag_id: str, origins: Collection[Origin], failed: Mapping[Run, str], airflow: AirflowVerdicts
+) -> Problem:
+    """`failed` are the runs that failed because of it, each with the task that waited."""
+    fixed = all(origin.run is None or origin.run.finished for origin in origins)
+    if any(origin.trouble is Trouble.FIXED for origin in origins):
+        state = "fixed" if fixed else "running again"
+    else:
+        state = "ended later than usual" if fixed else "later than usual"
+    runs = [_to_clear(run, failed[run], airflow) for run in _in_order(failed, airflow)]
+    dags = count(len({run.dag_id for run in failed}), "DAG")
+    return Problem(
+        kinds.TO_CLEAR if runs else kinds.CATCHING_UP,
+        dag_id,
+        f"{state}; clear {count(len(runs), 'run')} of {dags}" if runs else f"{state}; nothing needs clearing",
+        airflow.links.dag(dag_id),
+        airflow.dags[dag_id].dag,
+        details={"runs": runs, "fixed": fixed, "state": state},
+    )
+
+
+def _to_clear(run: Run, task_id: str, airflow: AirflowVerdicts) -> dict[str, Any]:
+    # A timeout leaves no failed task to go by.
+    only_failed = any(task.failed for task in airflow.dags[run.dag_id].facts.tasks.get(run.id, ()))
+    return {
+        "dag_id": run.dag_id,
+        "run_id": run.run_id,
+        "task_id": task_id,
+        "url": airflow.links.run(run),
+        "command": clear_command(airflow.links.release, run, only_failed),
+    }
+
+
+def _in_order(runs: Collection[Run], airflow: AirflowVerdicts) -> list[Run]:
+    """A sensor that is cleared before the run that it waits for would fail again."""
+    graph, by_name = airflow.run_graph, {_name(run): run for run in runs}
+    followers: dict[str, list[str]] = {name: [] for name in by_name}
+    unvisited = list(runs)
+    while unvisited:
+        run = unvisited.pop()
+        for task_id in airflow.graph.waits_of(run.dag_id):
+            for other, task_ids, _ in graph.awaited(run, task_id):
+                if graph.of(other.dag_id).succeeded_at(other, task_ids) is None:
+                    # The way from one failed run to the next can lead through a run that only waits.
+                    if _name(other) not in followers:
+                        unvisited.append(other)
+                    followers.setdefault(_name(other), []).append(_name(run))
+    order = Graph({name: tuple(after) for name, after in followers.items()}).order
+    return [by_name[name] for name in order if name in by_name]
+
+
+def _name(run: Run) -> str:
+    return f"{run.dag_id} {run.due:015.3f} {run.id}"

@@ -1,0 +1,214 @@
+"""Gives problems their causes in other DAGs, and adds those that only the graph shows."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from exporter.model.facts import Run
+from exporter.model.retention import is_recent
+from exporter.problems import kinds
+from exporter.problems.cascade.origin import Origin, Origins, Trouble
+from exporter.problems.cascade.roots import Roots
+from exporter.problems.cascade.tracer import Tracer
+from exporter.problems.kind import About, Severity
+from exporter.problems.problem import Problem
+from exporter.settings import DAY
+from exporter.verdicts.dependencies.deadlines import Delivery
+from exporter.verdicts.model import AirflowVerdicts, DagVerdict
+
+_FAILURES = (kinds.FAILING, kinds.FAILED_TASK)
+_STOPS_A_RUN = (kinds.STUCK, kinds.APPROVAL, kinds.DEADLOCK)
+
+
+class _Hold(NamedTuple):
+    """One way in which a DAG is held up."""
+
+    origin: Origin
+    nearest: str
+    run: Run | None = None
+    """None if the run has not been made."""
+    task_id: str = ""
+    failed: bool = False
+
+
+def across_dags(
+    problems: Sequence[Problem], airflow: AirflowVerdicts, deliveries: Mapping[str, Delivery]
+) -> list[Problem]:
+    """`deliveries` are by a metric's subject."""
+    tracer = Tracer(airflow, problems)
+    holds = {dag_id: list(_holds(airflow.dags[dag_id], tracer, airflow)) for dag_id in airflow.graph.order}
+    origins = {problem.id: _origins(problem, tracer, airflow, deliveries) for problem in problems}
+    own_failures = _own_failures(problem for problem in problems if not origins[problem.id])
+
+    roots = Roots(airflow, problems, own_failures)
+    for problem in problems:
+        for origin in origins[problem.id] if problem.severity is not Severity.INFO else ():
+            roots.insist_on(origin)
+    for hold in (hold for of_dag in holds.values() for hold in of_dag):
+        if _needs_a_root(hold):
+            roots.insist_on(hold.origin)
+        if hold.run and hold.failed:
+            roots.note_failed(hold.origin, hold.run, hold.task_id)
+
+    causes = {problem.id: _causes(origins[problem.id].items(), roots) for problem in problems}
+    # A run that waits for itself, by way of others, answers for that.
+    causes = {problem: found for problem, found in causes.items() if found and problem not in found}
+    listed = [
+        problem if problem.id in causes else _within_its_dag(problem, own_failures, problems) for problem in problems
+    ]
+    for problem, found in _held_up(holds, listed, causes, roots, airflow):
+        listed.append(problem)
+        causes[problem.id] = found
+    return [*_linked(listed, causes), *roots.made()]
+
+
+def _holds(verdict: DagVerdict, tracer: Tracer, airflow: AirflowVerdicts) -> Iterator[_Hold]:
+    if verdict.dag.paused:
+        return
+    facts = verdict.facts
+    for run in reversed(facts.runs) if airflow.graph.waits_of(facts.dag.dag_id) else ():
+        if run.id not in facts.tasks or run.state in ("success", "queued"):
+            continue
+        current = is_recent(run, airflow.now) or any(failure.run == run for failure in verdict.failures)
+        for task in tracer.failed_waits(run):
+            for origin, nearest in tracer.of_wait(run, task.task_id).items():
+                # An old failure matters again once somebody has fixed the run that it needed.
+                if current or (origin.trouble is Trouble.FIXED and origin.moved >= airflow.now - DAY):
+                    yield _Hold(origin, nearest, run, task.task_id, failed=True)
+        for task in () if run.finished else tracer.open_waits(run):
+            yield from (_Hold(*each, run, task.task_id) for each in tracer.of_wait(run, task.task_id).items())
+    yield from (_Hold(*each) for each in tracer.of_start(facts.dag.dag_id).items())
+
+
+def _needs_a_root(hold: _Hold) -> bool:
+    """A task that waits for a failed or paused run waits for ever, and a retry is nobody's concern."""
+    if hold.origin.trouble is Trouble.FIXED:
+        return hold.failed or bool(hold.origin.run and hold.origin.run.clears)
+    return hold.origin.trouble <= Trouble.STOPPED and hold.run is not None and not hold.failed
+
+
+def _origins(problem: Problem, tracer: Tracer, airflow: AirflowVerdicts, deliveries: Mapping[str, Delivery]) -> Origins:
+    kind = problem.kind
+    if kind.about is About.METRIC:
+        return _of_a_metric(deliveries.get(problem.subject), tracer)
+    if kind is kinds.POOL and not problem.cause:
+        pool = next(pool for pool in airflow.installation.stalled_pools if pool.name == problem.subject)
+        return _of_all(pool.holders, tracer, airflow)
+    verdict = airflow.dags.get(problem.subject) if kind.about is About.DAG else None
+    if verdict is None or not (airflow.graph.waits_of(problem.subject) or airflow.graph.edges_into(problem.subject)):
+        return {}
+    if kind in _FAILURES:
+        run_id = problem.details["run_id"]
+        return next((tracer.of_failure(each.run) for each in verdict.unfixed if each.run.run_id == run_id), {})
+    if kind is kinds.RUNNING_LONG:
+        return next(tracer.of_length(each) for each in verdict.timing.running if each.run.run_id == problem.run_id)
+    if kind is kinds.STUCK and not problem.cause:
+        stuck = [(task.dag_id, task.run_id, task.task_id) for task in verdict.stuck if task.run_id == problem.run_id]
+        return _of_all(stuck, tracer, airflow)
+    if kind is kinds.ABOUT_TO_OVERRUN and not problem.cause:
+        return {origin: via for each in verdict.timing.running for origin, via in tracer.of_length(each).items()}
+    if kind is kinds.BLOCKED:
+        return tracer.of_full_dag(problem.subject)
+    if kind in (kinds.WAITING_FOR_ASSET, kinds.NOT_TRIGGERED):
+        return tracer.of_start(problem.subject)
+    return {}
+
+
+def _of_a_metric(delivery: Delivery | None, tracer: Tracer) -> Origins:
+    if delivery is None:
+        return {}
+    return {origin: via for run in delivery.runs for origin, via in tracer.of_delivery(run, delivery.task_ids).items()}
+
+
+def _of_all(tasks: Iterable[tuple[str, str, str]], tracer: Tracer, airflow: AirflowVerdicts) -> Origins:
+    """Empty unless each of these tasks, by DAG, run and task, waits because of another DAG."""
+    found: Origins = {}
+    for dag_id, run_id, task_id in tasks:
+        runs = airflow.dags[dag_id].facts.unfinished_runs if dag_id in airflow.dags else ()
+        origins = next((tracer.of_wait(run, task_id) for run in runs if run.run_id == run_id), None)
+        if not origins:
+            return {}
+        found |= origins
+    return found
+
+
+def _own_failures(unexplained: Iterable[Problem]) -> dict[str, str]:
+    """Of a DAG's failures, the one whose id lasts longest speaks for the others."""
+    failures = [problem for problem in unexplained if problem.kind in _FAILURES]
+    failures.sort(key=lambda problem: (problem.kind is kinds.FAILING, -problem.details["due"]))
+    return {problem.subject: problem.id for problem in failures}
+
+
+def _within_its_dag(problem: Problem, own_failures: Mapping[str, str], problems: Sequence[Problem]) -> Problem:
+    """One DAG's troubles make one page."""
+    if problem.cause or problem.kind not in (*_FAILURES, kinds.RUNNING_LONG, kinds.ABOUT_TO_OVERRUN):
+        return problem
+    cause = own_failures.get(problem.subject)
+    if problem.kind is kinds.RUNNING_LONG:
+        stops = (each for each in problems if each.kind in _STOPS_A_RUN and each.subject == problem.subject)
+        cause = next((each.id for each in stops if each.details["run_id"] == problem.run_id), cause)
+    return replace(problem, cause=cause) if cause and cause != problem.id else problem
+
+
+def _causes(origins: Iterable[tuple[Origin, str]], roots: Roots) -> dict[str, str]:
+    """The ids of problems, the one to name first, each with the nearest DAG on the way to it."""
+    causes: dict[str, str] = {}
+    for origin, nearest in sorted(
+        origins, key=lambda each: (each[0].trouble, each[0].dag_id, each[0].problem, each[1])
+    ):
+        if cause := roots.id_of(origin):
+            causes.setdefault(cause, nearest)
+    return causes
+
+
+def _held_up(
+    holds: Mapping[str, Sequence[_Hold]],
+    listed: Sequence[Problem],
+    causes: Mapping[str, Mapping[str, str]],
+    roots: Roots,
+    airflow: AirflowVerdicts,
+) -> list[tuple[Problem, dict[str, str]]]:
+    """For each DAG that a root holds up, where none of its problems says so yet."""
+    told: dict[str, set[str]] = defaultdict(set)
+    for problem in listed:
+        if problem.kind.about is About.DAG and problem.severity is not Severity.INFO:
+            told[problem.subject].update(causes.get(problem.id, ()))
+    found = []
+    for dag_id, of_dag in holds.items():
+        others = (hold for hold in of_dag if hold.origin.dag_id != dag_id)
+        untold = [hold for hold in others if (root := roots.id_of(hold.origin)) and root not in told[dag_id]]
+        if untold:
+            first = min(untold, key=lambda hold: (hold.origin.trouble, hold.origin.dag_id))
+            found.append((_held_up_problem(dag_id, first, airflow), _causes((hold[:2] for hold in untold), roots)))
+    return found
+
+
+def _held_up_problem(dag_id: str, hold: _Hold, airflow: AirflowVerdicts) -> Problem:
+    if hold.run is None:
+        detail = f"has not started: it needs {hold.nearest}"
+    else:
+        detail = f"{hold.task_id} {'failed waiting' if hold.failed else 'waits'} for {hold.nearest}"
+    return Problem(
+        kinds.HELD_UP,
+        dag_id,
+        detail,
+        airflow.links.run(hold.run) if hold.run else airflow.links.dag(dag_id),
+        airflow.dags[dag_id].dag,
+        task=hold.task_id,
+        details={"run_id": hold.run.run_id if hold.run else None, "upstream": hold.nearest},
+    )
+
+
+def _linked(problems: Sequence[Problem], causes: Mapping[str, Mapping[str, str]]) -> Iterator[Problem]:
+    passing_on: dict[tuple[str, str], str] = {}
+    for problem in problems:
+        for cause in causes.get(problem.id, ()) if problem.kind.about is About.DAG else ():
+            passing_on.setdefault((problem.subject, cause), problem.id)
+    for problem in problems:
+        if found := causes.get(problem.id):
+            cause, *others = found
+            nearest = passing_on.get((found[cause], cause))
+            nearest = None if nearest == problem.id else nearest
+            problem = replace(problem, cause=cause, nearest_cause=nearest, other_causes=tuple(others))
+        yield problem

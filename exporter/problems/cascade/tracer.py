@@ -1,0 +1,261 @@
+"""Walks upstream from a task, through tasks and across DAGs, to what keeps it from succeeding.
+
+It goes by tasks and not by DAGs: a DAG can pass on another's fault in one branch, and have its own in the next.
+"""
+
+from collections.abc import Callable, Hashable, Iterable, Iterator
+
+from exporter.model.assets import AssetCondition
+from exporter.model.facts import NO_STATE, Run, Task
+from exporter.problems import kinds
+from exporter.problems.cascade.delays import Delays
+from exporter.problems.cascade.origin import Origin, Origins, Trouble
+from exporter.problems.cascade.stoppages import Stoppages
+from exporter.problems.problem import Problem, problem_id
+from exporter.settings import MINUTE
+from exporter.verdicts.dependencies.dag_runs import BROKEN, EXPECTED, PASSED, TaskIds
+from exporter.verdicts.dependencies.graph import Edge, EdgeKind
+from exporter.verdicts.dependencies.run_graph import Awaited
+from exporter.verdicts.model import AirflowVerdicts
+from exporter.verdicts.timing.model import RunningRun
+
+_DEEPEST = 100
+"""Of nested questions, which keeps within Python's stack. Asked upstream first, few nest at all."""
+_NOTICED = MINUTE
+"""A failure that stood unexplained for this long has been told as a root."""
+
+
+class Tracer:
+    """Every answer is empty where nothing explains the trouble."""
+
+    def __init__(self, airflow: AirflowVerdicts, problems: Iterable[Problem]) -> None:
+        self._airflow, self._runs, self._graph = airflow, airflow.run_graph, airflow.graph
+        self._stoppages, self.delays = Stoppages(airflow, problems), Delays(airflow.run_graph)
+        self._answers: dict[Hashable, Origins] = {}
+        self._depth = 0
+
+    def of_failure(self, run: Run) -> Origins:
+        """Empty if the run also fails in a task of its own."""
+        failed = [task for task in self._runs.of(run.dag_id).tasks(run).values() if task.failed]
+        if not failed:
+            return self.of_failed_waits(run)
+        each = [self.of_wait(run, task.task_id) for task in failed]
+        return _together(each) if all(each) else {}
+
+    def of_failed_waits(self, run: Run) -> Origins:
+        return _together(self.of_wait(run, task.task_id) for task in self.failed_waits(run))
+
+    def of_open_waits(self, run: Run) -> Origins:
+        return _together(self.of_wait(run, task.task_id) for task in self.open_waits(run))
+
+    def failed_waits(self, run: Run) -> list[Task]:
+        """A run's timeout fails no task: it skips those that are unfinished, or leaves them as they are."""
+        tasks = list(self._waiting_tasks(run))
+        if run.state != "failed" or any(task.failed for task in self._runs.of(run.dag_id).tasks(run).values()):
+            return [task for task in tasks if task.failed]
+        ended = run.ended or self._airflow.now
+        return [
+            task
+            for task in tasks
+            if task.state not in ("success", NO_STATE, *BROKEN) and (task.ended or ended) >= ended - _NOTICED
+        ]
+
+    def open_waits(self, run: Run) -> list[Task]:
+        unfinished = (task for task in self._waiting_tasks(run) if task.state not in (*PASSED, *BROKEN))
+        return [task for task in unfinished if not self._parents_in_the_way(run, task)]
+
+    def of_wait(self, run: Run, task_id: str) -> Origins:
+        """For a task that waits for another DAG, or has failed in doing so."""
+        return self._once(("wait", run, task_id), lambda: self._of_wait(run, task_id))
+
+    def of_length(self, running: RunningRun) -> Origins:
+        """Empty if the run's own work accounts for its running long."""
+        return self._once(("length", running.run), lambda: self._of_length(running))
+
+    def of_start(self, dag_id: str) -> Origins:
+        """Why the trigger or the assets that should start it have not come."""
+        return self._once(("start", dag_id), lambda: self._of_start(dag_id))
+
+    def of_full_dag(self, dag_id: str) -> Origins:
+        """Why the runs that fill its `max_active_runs` do not end."""
+        running = self._airflow.dags[dag_id].timing.running
+        return _together(self.of_length(each) if each.long else self.of_open_waits(each.run) for each in running)
+
+    def of_tasks(self, run: Run, task_ids: TaskIds, since: float) -> Origins:
+        """Why these tasks, or the whole run, have not succeeded, or had not at `since`."""
+        found: Iterable[Origin] = ()
+        if self._runs.of(run.dag_id).succeeded_at(run, task_ids) is None:
+            found = self._once(("tasks", run, task_ids), lambda: self._in_the_way(run, task_ids))
+            if any(origin.trouble is Trouble.SLOW for origin in found) and self.delays.was_redone(run, task_ids, since):
+                # A run that is cleared while it goes on keeps its start, and so is long from the first moment.
+                found = [origin for origin in found if origin.trouble is not Trouble.SLOW or origin.run != run]
+        return dict.fromkeys(found or self.delays.origins(run, task_ids, since), run.dag_id)
+
+    def of_delivery(self, run: Run, task_ids: TaskIds) -> Origins:
+        """As `of_tasks`, with what lies ahead: it will hold up a wait that has not begun, or a run that is not due."""
+        return self._once(("delivery", run, task_ids), lambda: self._of_delivery(run, task_ids))
+
+    def _of_delivery(self, run: Run, task_ids: TaskIds) -> Origins:
+        runs, found = self._runs.of(run.dag_id), self.of_tasks(run, task_ids, run.due)
+        if run.finished or runs.succeeded_at(run, task_ids):
+            return found
+        tasks, ahead = runs.tasks(run), []
+        for task_id in self._graph.waits_of(run.dag_id).keys() & runs.lineage(run, task_ids):
+            if task_id not in tasks or tasks[task_id].state == NO_STATE:
+                ahead += self._runs.awaited(run, task_id)
+        if run.state == EXPECTED:
+            found |= self._of_unstarted(run._replace(due=min(run.due, self._airflow.now)))
+            for edge in () if found or runs.on_a_clock else self._graph.starts_of(run.dag_id):
+                delivered, pending = self._runs.deliveries(edge.upstream, edge.upstream_tasks, run.due)
+                ahead += (Awaited(other, edge.upstream_tasks) for other in pending if not delivered)
+        for other, awaited_tasks, _ in ahead:
+            if self._runs.of(other.dag_id).succeeded_at(other, awaited_tasks) is None:
+                found |= dict.fromkeys(self.of_delivery(other, awaited_tasks), other.dag_id)
+        return dict.fromkeys(found, run.dag_id)
+
+    def _once(self, question: Hashable, work_out: Callable[[], Origins]) -> Origins:
+        if question not in self._answers and self._depth < _DEEPEST:
+            # A cycle that comes back to this question finds no explanation in it.
+            self._answers[question] = {}
+            self._depth += 1
+            self._answers[question] = work_out()
+            self._depth -= 1
+        return self._answers.get(question, {})
+
+    def _waiting_tasks(self, run: Run) -> Iterator[Task]:
+        if task_ids := self._graph.waits_of(run.dag_id):
+            tasks = self._runs.of(run.dag_id).tasks(run)
+            yield from (tasks[task_id] for task_id in task_ids if task_id in tasks)
+
+    def _of_wait(self, run: Run, task_id: str) -> Origins:
+        if absent := self._graph.absent.get((run.dag_id, task_id)):
+            return dict.fromkeys(self._stoppages.of_absent(absent), absent)
+        runs = self._runs.of(run.dag_id)
+        task = runs.tasks(run).get(task_id)
+        gave_up = (task.ended if task else None) or (run.ended if run.finished else None)
+        found: Origins = {}
+        for other, task_ids, _ in self._runs.awaited(run, task_id):
+            found |= self.of_tasks(other, task_ids, gave_up or runs.ready_at(run, task_id))
+            if gave_up and not found and self._runs.of(other.dag_id).succeeded_at(other, task_ids):
+                found = dict.fromkeys(self.delays.marked_by_hand(other, gave_up), other.dag_id)
+        # Mere lateness pages nobody, so it must not hide a failure that nobody has been told of.
+        return {
+            origin: nearest
+            for origin, nearest in found.items()
+            if not gave_up or origin.trouble is not Trouble.LATE or origin.moved > gave_up + _NOTICED
+        }
+
+    def _in_the_way(self, run: Run, task_ids: TaskIds) -> Origins:
+        runs = self._runs.of(run.dag_id)
+        if run.state == EXPECTED or run.state == "queued":
+            found = self._of_unstarted(run)
+            if found or run.state == EXPECTED:
+                return found
+        tasks, structure = runs.tasks(run), runs.facts.structure
+        own_failure = {Origin(Trouble.FAILED, run.dag_id, run): run.dag_id}
+        if run.state == "failed" and not tasks:
+            # Too old for its tasks to be held.
+            waits = self._graph.waits_of(run.dag_id)
+            return _together(self.of_wait(run, task_id) for task_id in waits) or own_failure
+
+        found = {}
+        unvisited = list((task_ids or structure.leaves) if structure else tasks)
+        seen = set(unvisited)
+        while unvisited:
+            task = tasks.get(unvisited.pop())
+            if task is None or task.state == "success":
+                continue
+            if task.failed:
+                found |= self.of_wait(run, task.task_id) or own_failure
+            elif task.state == "skipped":
+                found |= dict.fromkeys(self._stoppages.of_skip(run) if task.task_id in task_ids else (), run.dag_id)
+            elif parents := self._parents_in_the_way(run, task):
+                unvisited += set(parents) - seen
+                seen.update(parents)
+            elif not run.finished and (structure or task.state != NO_STATE):
+                found |= self._of_unfinished(run, task)
+        if not found and run.state == "failed":
+            return self.of_failure(run) or own_failure
+        return found
+
+    def _parents_in_the_way(self, run: Run, task: Task) -> list[str]:
+        if task.state not in (NO_STATE, "upstream_failed"):
+            return []
+        runs = self._runs.of(run.dag_id)
+        tasks = runs.tasks(run)
+        parents = [each for each in runs.parents(task.task_id) if each in tasks and tasks[each].state not in PASSED]
+        if task.state == "upstream_failed":
+            return parents
+        # Airflow would have marked it, had its trigger rule minded a failed parent.
+        return [each for each in parents if tasks[each].state not in BROKEN] or parents
+
+    def _of_unfinished(self, run: Run, task: Task) -> Origins:
+        found = dict.fromkeys(self._stoppages.of_task(run, task.task_id), run.dag_id)
+        if task.task_id in self._graph.waits_of(run.dag_id):
+            found |= self.of_wait(run, task.task_id)
+        if any(origin.trouble <= Trouble.SLOW for origin in found):
+            return found
+        for running in self._airflow.dags[run.dag_id].timing.running:
+            if running.long and running.run == run and not self.of_length(running):
+                slow = problem_id(kinds.RUNNING_LONG, run.dag_id, run.run_id)
+                return {Origin(Trouble.SLOW, run.dag_id, run, slow): run.dag_id}
+        return found
+
+    def _of_unstarted(self, run: Run) -> Origins:
+        if run.due > self._airflow.now:
+            return {}
+        verdict = self._airflow.dags[run.dag_id]
+        if run.state == EXPECTED and (upstream := self.of_start(run.dag_id)):
+            return upstream
+        if stopped := self._stoppages.of_start(run):
+            return dict.fromkeys(stopped, run.dag_id)
+        running = verdict.timing.running
+        if verdict.dag.max_active_runs and len(running) >= verdict.dag.max_active_runs:
+            return _together(self.of_tasks(each.run, (), each.run.due) for each in running)
+        return {}
+
+    def _of_length(self, running: RunningRun) -> Origins:
+        run, waits = running.run, self._graph.waits_of(running.run.dag_id)
+        if not waits or _own_work_is_slow(running, waits.keys()):
+            return {}
+        found = self.of_open_waits(run) | self.of_failed_waits(run)
+        if any(origin.trouble <= Trouble.SLOW for origin in found):
+            return found
+        runs = self._runs.of(run.dag_id)
+        for task in self._waiting_tasks(run):
+            for other, task_ids, _ in self._runs.awaited(run, task.task_id) if task.state == "success" else ():
+                delays = self.delays.origins(other, task_ids, runs.ready_at(run, task.task_id))
+                found |= dict.fromkeys(delays, other.dag_id)
+        return found
+
+    def _of_start(self, dag_id: str) -> Origins:
+        verdict, edges = self._airflow.dags[dag_id], self._graph.starts_of(dag_id)
+        if verdict.dag.paused or not edges:
+            return {}
+
+        def of_assets(condition: AssetCondition | str) -> Origins:
+            if isinstance(condition, str):
+                each, needs_all = [self._of_starter(edge) for edge in edges if edge.asset == condition], False
+            else:
+                each, needs_all = [of_assets(part) for part in condition.parts], condition.needs_all
+            return _together(each) if needs_all or all(each) else {}
+
+        found = _together(self._of_starter(edge) for edge in edges if edge.kind is EdgeKind.TRIGGER)
+        return found | of_assets(wait.awaited) if (wait := verdict.stops.asset_wait) else found
+
+    def _of_starter(self, edge: Edge) -> Origins:
+        pending = self._runs.yet_to_start(edge)
+        return _together(self.of_tasks(run, edge.upstream_tasks, run.due) for run in pending)
+
+
+def _together(each: Iterable[Origins]) -> Origins:
+    return {origin: nearest for origins in each for origin, nearest in origins.items()}
+
+
+def _own_work_is_slow(running: RunningRun, waits: Iterable[str]) -> bool:
+    if running.usual is None:
+        return False
+    waiting = set(waits)
+    excesses = [(step.excess or 0, step.critical) for step in running.steps if step.task.task_id not in waiting]
+    on_the_path = sum(excess for excess, critical in excesses if critical)
+    return max([on_the_path, *(excess for excess, _ in excesses)]) > running.limit - running.usual
