@@ -8,25 +8,17 @@ from typing import Any
 from pydantic import BaseModel, Field, SecretStr
 
 from airflow_oncall.grafana.settings import GrafanaSettings
-from alerting.chat.settings import ChatSettings
-from alerting.rota.settings import RotaSettings
-from alerting.settings import ReportSettings, TracebackSettings
-from exporter.registry import SourceSettings
-from exporter.settings import MINUTE, Duration, Secret, tidy_key, validate
+from alerting.settings import AlertingSettings
+from exporter.settings import Secret, tidy_key, validate
 from exporter.yaml_text import read_yaml
 
 DEFAULT_FILE = Path("airflow-oncall.yaml")
 ENV_PREFIX = "AIRFLOW_ONCALL_"
 
 
-class Config(SourceSettings):
+class Config(AlertingSettings):
     hook_token: Secret | None = None
     series_budget: int = Field(100_000, gt=0)
-    chat: ChatSettings | None = None
-    rota: RotaSettings | None = None
-    escalate_after: Duration = 15 * MINUTE
-    reports: ReportSettings = ReportSettings()
-    tracebacks: TracebackSettings = TracebackSettings()
     grafana: GrafanaSettings = GrafanaSettings()
 
     def secrets(self) -> set[str]:
@@ -34,12 +26,14 @@ class Config(SourceSettings):
         return set(_secrets_in(self))
 
 
-def _secrets_in(section: BaseModel) -> Iterator[str]:
-    for _, value in section:
-        if isinstance(value, SecretStr):
-            yield value.get_secret_value()
-        elif isinstance(value, BaseModel):
-            yield from _secrets_in(value)
+def _secrets_in(value: object) -> Iterator[str]:
+    if isinstance(value, SecretStr):
+        yield value.get_secret_value()
+    elif isinstance(value, BaseModel | Mapping):
+        yield from _secrets_in(list(dict(value).values()))
+    elif isinstance(value, list | tuple):
+        for item in value:
+            yield from _secrets_in(item)
 
 
 def load_config(path: Path | None = None) -> Config:

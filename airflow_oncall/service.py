@@ -8,9 +8,8 @@ from typing import Self
 from airflow_oncall.config import Config
 from airflow_oncall.web.app import create_app
 from airflow_oncall.web.server import WebServer
-from airflow_oncall.wiring import build_alerting
+from airflow_oncall.wiring import build
 from exporter.metrics.exposition import Exposition
-from exporter.monitor import Monitor
 
 log = logging.getLogger(__name__)
 
@@ -25,8 +24,7 @@ def calm_the_garbage_collector() -> None:
 
 class Service:
     def __init__(self, config: Config, listen: str = DEFAULT_LISTEN, clock: Callable[[], float] | None = None) -> None:
-        self.monitor = Monitor(config, clock)
-        self.alerting = build_alerting(config, self.monitor)
+        self.monitor, self.alerting = build(config, clock)
         self._exposition = Exposition(config.series_budget)
         self.server = WebServer(create_app(config, self.monitor, self.alerting, self._scrape), listen)
         self.url = self.server.url

@@ -1,25 +1,21 @@
-"""The `reports` and `tracebacks` sections of the config."""
+"""The part of the config that says who is told, and when."""
 
-import re
-from datetime import time
-from typing import Annotated
+from collections import Counter
+from datetime import UTC, date, datetime, time, timedelta
+from typing import Annotated, Self
 
-from pydantic import BeforeValidator, DirectoryPath
+from cronsim import CronSim, CronSimError
+from pydantic import AfterValidator, BeforeValidator, DirectoryPath, Field, SecretStr, model_validator
 
-from exporter.settings import HttpUrl, Section, Zone
+from alerting.chat.settings import ChatSettings
+from alerting.hours import ALWAYS, MentionHours
+from alerting.matching import Match
+from alerting.rota.settings import RotaSettings
+from exporter.errors import ConfigError
+from exporter.registry import SourceSettings
+from exporter.settings import DAY, MINUTE, HttpUrl, Interval, Secret, Section, TimeOfDay, Zone, validate
+from exporter.sources.database import DatabaseUrl, parse_url
 from exporter.sources.http import HttpAccess
-
-
-def _time_of_day(value: object) -> object:
-    if isinstance(value, time):
-        return value
-    match = re.fullmatch(r"(\d{1,2})(?:[:.]([0-5]\d))?", str(value).strip())
-    if not match or (int(match[1]), int(match[2] or 0)) > (24, 0):
-        raise ValueError(f"{value!r} is not a time of day from 00:00 to 24:00")
-    return time(int(match[1]) % 24, int(match[2] or 0))
-
-
-TimeOfDay = Annotated[time, BeforeValidator(_time_of_day)]
 
 
 class ReportSettings(Section):
@@ -30,9 +26,120 @@ class ReportSettings(Section):
     timezone: Zone | None = None
     """Of those hours, if it is not the config's."""
 
+    def day_of(self, local: datetime) -> tuple[date, bool]:
+        """The day whose freshness report this is, and whether it is within its hours, which may span midnight."""
+        start, end = self.freshness_from, self.freshness_until
+        clock = local.time().replace(second=0, microsecond=0)
+        if start < end:
+            return local.date(), start <= clock <= end
+        if clock >= start:
+            return local.date(), True
+        return (local.date() - timedelta(days=1), True) if clock <= end or start == end else (local.date(), False)
+
 
 class TracebackSettings(HttpAccess):
     """Where task logs are read, for failures whose callback sent no traceback."""
 
     log_dir: DirectoryPath | None = None
     api_url: HttpUrl | None = None
+
+
+class RouteChat(Section):
+    """What differs from the top level's `chat`."""
+
+    kind: str | None = None
+    url: HttpUrl | None = None
+    token: Secret | None = None
+    channel: str | None = None
+
+    def on_top_of(self, chat: ChatSettings, origin: str) -> ChatSettings:
+        same_service = (self.kind or chat.kind).lower() == chat.kind and self.url in (None, chat.url)
+        # Another server gets none of this one's credentials.
+        inherited = chat.model_dump(exclude_unset=True) if same_service else {"kind": chat.kind}
+        return validate(ChatSettings, inherited | self.model_dump(exclude_unset=True), origin)
+
+
+class RouteSettings(Section):
+    name: str = ""
+    match: Match
+    chat: RouteChat | None = None
+    rota: RotaSettings | None = None
+    mention: MentionHours | None = None
+    timezone: Zone | None = None
+    escalate_after: Interval | None = None
+
+    @property
+    def label(self) -> str:
+        """Threads remember their route by it, so it does not depend on the order of routes."""
+        return self.name or str(self.match)
+
+    @model_validator(mode="after")
+    def _selects_something(self) -> Self:
+        if self.match == Match():
+            raise ValueError("match needs a dag, owner, tag, project or kind; the top level takes all the rest")
+        return self
+
+
+def _cron(expression: str) -> str:
+    try:
+        if len(expression.split()) != 5:
+            raise CronSimError("it needs five fields")
+        CronSim(expression, datetime.now(UTC))
+    except CronSimError as error:
+        raise ValueError(f"{expression[:40]!r} is not a cron expression such as '0 2 * * SUN': {error}") from None
+    return expression
+
+
+class MaintenanceWindow(Section):
+    match: Match = Match()
+    cron: Annotated[str, AfterValidator(_cron)]
+    """When it begins."""
+    length: Interval = Field(alias="for", le=7 * DAY)
+    timezone: Zone | None = None
+    reason: str = "maintenance"
+
+
+def _on_postgresql(url: SecretStr) -> SecretStr:
+    if parse_url(url.get_secret_value()).get_backend_name() != "postgresql":
+        raise ValueError("must start with postgresql://; leave it out to keep the state in a file in state_dir")
+    return url
+
+
+def _filled(rows: object) -> object:
+    return [row for row in rows if row] if isinstance(rows, list) else rows
+
+
+class AlertingSettings(SourceSettings):
+    chat: ChatSettings | None = None
+    rota: RotaSettings | None = None
+    mention: MentionHours = ALWAYS
+    escalate_after: Interval = 15 * MINUTE
+    routes: Annotated[tuple[RouteSettings, ...], BeforeValidator(_filled)] = ()
+    maintenance: Annotated[tuple[MaintenanceWindow, ...], BeforeValidator(_filled)] = ()
+    reports: ReportSettings = ReportSettings()
+    tracebacks: TracebackSettings = TracebackSettings()
+    state_url: Annotated[DatabaseUrl, AfterValidator(_on_postgresql)] | None = None
+    public_url: HttpUrl | None = None
+    """Where people reach our pages."""
+
+    def chat_of(self, route: RouteSettings) -> ChatSettings | None:
+        if route.chat is None:
+            return self.chat
+        if self.chat is None:
+            raise ConfigError(f"route {route.label} has a chat, so the top level needs one for all the rest")
+        return route.chat.on_top_of(self.chat, f"the chat of route {route.label}")
+
+    def freshness_day(self, now: float) -> tuple[date, bool]:
+        return self.reports.day_of(datetime.fromtimestamp(now, self.reports.timezone or self.timezone))
+
+    @model_validator(mode="after")
+    def _routes_are_usable(self) -> Self:
+        for label, times in Counter(route.label for route in self.routes).items():
+            if times > 1:
+                raise ValueError(f"route {label} is given twice, and only the first could match")
+        try:
+            for route in self.routes:
+                self.chat_of(route)
+        except ConfigError as error:
+            raise ValueError(str(error)) from None
+        return self

@@ -8,11 +8,10 @@ import typer
 from airflow_oncall.commands.options import ConfigFile
 from airflow_oncall.config import Config, load_config
 from airflow_oncall.logs import set_up_logging
-from airflow_oncall.wiring import build_alerting
+from airflow_oncall.wiring import build
 from alerting.chat.markup import plain_text
 from alerting.reports.reporter import Report
 from alerting.service import AlertingService
-from exporter.monitor import Monitor
 from exporter.words import count
 
 NOTHING_TO_SAY = {
@@ -40,9 +39,10 @@ def report(
 
 @contextmanager
 def _alerting(settings: Config) -> Iterator[AlertingService]:
-    with closing(Monitor(settings, read_only=True)) as monitor:
-        alerting = build_alerting(settings, monitor)
+    monitor, alerting = build(settings, read_only=True)
+    with closing(monitor):
         try:
+            alerting.routes.refresh_rotas(save=False)
             monitor.refresh_all()
             yield alerting
         finally:

@@ -86,7 +86,7 @@ def _free_address(probes: ExitStack, listen: str, option: str) -> str:
 def _play(installation: Installation, service: Service, scenario: Scenario) -> None:
     """A visitor does not wait for the hour to strike or for a DAG to fail, so the opening has one of each message."""
     for report in ("hourly", "freshness"):
-        service.alerting.run_report(report)
+        service.alerting.request_report(report)
     # By then the chat has pushed the addresses off the screen.
     cues: dict[int, Callable[[], None]] = {30: partial(print, f"Still running at {service.url}\n", flush=True)}
     if scenario is Scenario.BAD_NIGHT:

@@ -6,9 +6,9 @@ from contextlib import closing
 
 from airflow_oncall.config import Config
 from airflow_oncall.doctor.findings import Finding, Level, attempt
+from airflow_oncall.wiring import open_store
 from alerting.chat import connect
 from alerting.rota.keeper import RotaKeeper
-from alerting.state.store import StateStore
 from exporter.errors import ConfigError
 
 
@@ -39,8 +39,8 @@ def check_chat(config: Config) -> Iterator[Finding]:
         yield Finding(Level.OFF, "chat", "not configured, so only Grafana's rules notify")
         return
     yield attempt("chat", connect(config.chat).check, "check chat.token and chat.channel, and invite the bot to it")
-    with closing(StateStore(config.state_dir)) as store:
-        yield attempt("state", store.check, "set state_dir to a folder that this user can write to")
+    with open_store(config) as store:
+        yield attempt("state", store.check, "set state_dir to a folder that this user can write to, or check state_url")
 
 
 def check_grafana(config: Config) -> Iterator[Finding]:

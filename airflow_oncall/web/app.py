@@ -1,6 +1,7 @@
 """The endpoints. None of them reaches a source."""
 
 import hmac
+import time
 from collections.abc import Callable
 from io import BytesIO
 
@@ -39,10 +40,11 @@ def create_app(config: Config, monitor: Monitor, alerting: AlertingService, scra
 
     @app.get("/")
     def status_page() -> str:
+        person = alerting.routes.top.on_duty(time.time())
         return render_template(
             "status.html",
             summary=summarize(monitor.snapshot()),
-            on_duty=alerting.on_duty() or ("nobody" if config.rota else "no rota"),
+            on_duty=person.name if person else "nobody" if config.rota else "no rota",
             links=_links(config),
             version=__version__,
         )
@@ -71,7 +73,7 @@ def create_app(config: Config, monitor: Monitor, alerting: AlertingService, scra
 
     @app.post("/reports/<name>")
     def report(name: str) -> Response:
-        alerting.run_report(name)
+        alerting.request_report(name)
         return _plain("accepted", 202)
 
     @app.before_request

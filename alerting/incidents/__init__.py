@@ -1,1 +1,1 @@
-"""What is announced, and when. Only `announcer` and `rota_watch` do I/O."""
+"""A problem's life, from opened to closed, as events. It knows nothing of messages."""

@@ -1,4 +1,4 @@
-"""Carries the outbox's messages to the chat."""
+"""Carries the outbox's messages to one channel, so that a broken channel holds up no other."""
 
 import logging
 import threading
@@ -8,19 +8,17 @@ from contextlib import contextmanager, suppress
 
 from alerting.chat.client import ChatClient, ChatError, MessageFailed, MessageGone, MessageRefused, RateLimited
 from alerting.outbox.pacing import Backoff, Throttle
-from alerting.outbox.queue import Backlog, Delivery, Queue
+from alerting.outbox.queue import Backlog, Delivery, Queue, Share
 from alerting.outbox.suspects import Suspects
-from alerting.state.store import StateError, StateStore
+from alerting.store.backend import StateError
+from alerting.store.store import StateStore
 from exporter.errors import first_line
-from exporter.metrics import catalog
-from exporter.metrics.metric import Sample
 from exporter.settings import MINUTE
 
 log = logging.getLogger(__name__)
 
 POLL = 5.0
 UPKEEP = 5 * MINUTE
-STALLED_AFTER = 10 * MINUTE
 # Below the ten seconds after which Docker kills a container.
 STOP_TIMEOUT = 8.0
 
@@ -28,15 +26,18 @@ Outcome = Callable[[Queue], None]
 
 
 class Courier:
-    def __init__(self, store: StateStore, client: ChatClient, clock: Callable[[], float] = time.time) -> None:
+    def __init__(
+        self, store: StateStore, client: ChatClient, share: Share, clock: Callable[[], float] = time.time
+    ) -> None:
+        self.client = client
+        self.backlog: Backlog | None = None
+        self._share = share
         self.chat_error: str | None = None
         self._store = store
-        self._client = client
         self._clock = clock
         self._throttle = Throttle(client.pace)
         self._backoff = Backoff()
         self._suspects = Suspects()
-        self._backlog: Backlog | None = None
         self._unrecorded: Outcome | None = None
         self._wake = threading.Event()
         self._stopped = threading.Event()
@@ -49,40 +50,25 @@ class Courier:
         self._wake.set()
 
     def stop(self) -> None:
-        """Lets a request that is under way finish, so that it is not repeated after a restart."""
         self._stopped.set()
         self._wake.set()
+
+    def join(self) -> None:
+        """Lets a request that is under way finish, so that it is not repeated after a restart."""
         if self._thread.is_alive():
             self._thread.join(STOP_TIMEOUT)
 
     def deliver_due(self) -> None:
-        """Delivers, at the service's pace, until nothing waits or something fails. Faults show in `samples`."""
+        """Delivers, at the service's pace, until nothing waits or something fails. Only the leader's does."""
         if self._store.error:
             # A disk with no room for the check may still have enough to deliver what waits.
             with suppress(StateError):
                 self._store.check()
         with suppress(StateError):
             self._record()
-            with self._store.turn_to_deliver(POLL) as ours:
-                while ours and self._may_send() and (delivery := self._take()):
-                    self._unrecorded = self._send(delivery)
-                    self._record()
-
-    def samples(self, *, announcing: bool = True) -> list[Sample]:
-        samples = [
-            catalog.CHAT_UP.sample(int(self.chat_error is None)),
-            catalog.STATE_UP.sample(int(announcing and self._store.error is None)),
-        ]
-        if (backlog := self._backlog) is None or self._store.error:
-            return samples
-        age = 0.0 if backlog.oldest_since is None else max(0.0, self._clock() - backlog.oldest_since)
-        return [
-            *samples,
-            catalog.OUTBOX_BACKLOG.sample(backlog.waiting),
-            catalog.OUTBOX_OLDEST.sample(age),
-            catalog.OUTBOX_STALLED.sample(int(age > STALLED_AFTER)),
-            catalog.OUTBOX_UNDELIVERABLE.sample(backlog.given_up),
-        ]
+            while self._may_send() and (delivery := self._take()):
+                self._unrecorded = self._send(delivery)
+                self._record()
 
     def upkeep(self) -> None:
         """Prunes the outbox, and finds a full disk or a revoked token before a message needs them."""
@@ -90,9 +76,9 @@ class Courier:
             with self._queue() as queue:
                 queue.prune()
             self._store.check()
-        if self._backlog and not self._backlog.waiting:
+        if self.backlog and not self.backlog.waiting:
             try:
-                self._client.check()
+                self.client.check()
                 self._note(None)
             except ChatError as error:
                 self._note(error)
@@ -113,18 +99,22 @@ class Courier:
     @contextmanager
     def _queue(self) -> Iterator[Queue]:
         with self._store.transaction() as state:
-            queue = Queue(state, self._client.destination)
+            queue = Queue(state, self.client.destination, self._share)
             yield queue
-            self._backlog = queue.backlog()
+            self.backlog = queue.backlog()
 
     def _may_send(self) -> bool:
         """Waits before a message is chosen, so that a mention which arrives meanwhile goes first."""
-        if not (self._backlog and self._backlog.waiting) or self._backoff.remaining(self._clock()):
+        if not (self._store.leading and self.backlog and self.backlog.waiting) or self._backoff.remaining(
+            self._clock()
+        ):
             return False
         return not self._stopped.wait(self._throttle.delay())
 
     def _take(self) -> Delivery | None:
         with self._queue() as queue:
+            if not self._store.leading:
+                return None
             if delivery := queue.take(self._suspects.threads):
                 return delivery
             self._suspects.threads.clear()
@@ -159,8 +149,8 @@ class Courier:
     def _request(self, delivery: Delivery) -> str:
         try:
             if delivery.message_id is None:
-                return self._client.post(delivery.message, delivery.nonce, delivery.root_id)
-            self._client.edit(delivery.message, delivery.nonce, delivery.message_id)
+                return self.client.post(delivery.message, delivery.nonce, delivery.root_id)
+            self.client.edit(delivery.message, delivery.nonce, delivery.message_id)
             return delivery.message_id
         except ChatError:
             raise

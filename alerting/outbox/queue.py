@@ -4,12 +4,12 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from sqlalchemy import delete, func, select, update
+from sqlalchemy import ColumnElement, delete, func, select, update
 
 from alerting.chat.markup import Message, Span, parse, text_of, without_mentions
 from alerting.chat.shorten import shorten
-from alerting.state.state import State
-from alerting.state.tables import Letter, new_nonce
+from alerting.store.messages import OutboxMessage, new_nonce
+from alerting.store.state import State
 from exporter.settings import DAY
 
 KEEP_REPLY_TEXT = 7 * DAY
@@ -38,91 +38,117 @@ class Backlog(NamedTuple):
     """In the last day."""
 
 
+class Share(NamedTuple):
+    """Whose messages one channel gets. The top level's also gets those of routes that are no longer in the config."""
+
+    routes: frozenset[str] = frozenset()
+    all_but: bool = True
+
+    @property
+    def condition(self) -> ColumnElement[bool]:
+        named = OutboxMessage.route.in_(self.routes)
+        return ~named if self.all_but else named
+
+
 class Queue:
-    def __init__(self, state: State, destination: str) -> None:
+    """Of one channel."""
+
+    def __init__(self, state: State, destination: str, share: Share) -> None:
+        self._ours = share.condition
         self._state = state
         self._session = state.session
         self._destination = destination
 
     def take(self, except_threads: Collection[str]) -> Delivery | None:
         """Posts go before edits, and threads in which a mention waits before the others; else the oldest first."""
-        waiting = Letter.waiting_since > 0
-        is_edit = Letter.remote_id.is_not(None)
-        urgent = Letter.thread.in_(select(Letter.thread).where(waiting, Letter.mentions, ~is_edit, ~Letter.reposted))
-        candidates = select(Letter.key).where(waiting, Letter.thread.not_in(except_threads))
-        key = self._session.scalar(candidates.order_by(is_edit, ~urgent, Letter.id).limit(1))
-        return None if key is None else self._prepare(self._letter(key))
+        waiting = OutboxMessage.waiting_since > 0
+        is_edit = OutboxMessage.remote_id.is_not(None)
+        urgent = OutboxMessage.thread.in_(
+            select(OutboxMessage.thread).where(waiting, OutboxMessage.mentions, ~is_edit, ~OutboxMessage.reposted)
+        )
+        candidates = select(OutboxMessage.key).where(waiting, self._ours, OutboxMessage.thread.not_in(except_threads))
+        key = self._session.scalar(candidates.order_by(is_edit, ~urgent, OutboxMessage.id).limit(1))
+        return None if key is None else self._prepare(self._row(key))
 
     def delivered(self, delivery: Delivery, message_id: str) -> None:
-        if letter := self._state.letter(delivery.key):
-            letter.destination, letter.remote_id, letter.given_up_at = self._destination, message_id, None
-            shown = delivery.revision if delivery.message_id else letter.first_tried_revision
-            if shown == letter.revision:
-                letter.waiting_since = None
+        if row := self._state.message(delivery.key):
+            row.destination, row.remote_id, row.given_up_at = self._destination, message_id, None
+            row.first_text = None
+            shown = delivery.revision if delivery.message_id else row.first_tried_revision
+            if shown == row.revision:
+                row.waiting_since = None
 
     def refused(self, delivery: Delivery) -> None:
         """It gets two more tries: short and without styles, and then without mentions too."""
-        letter = self._state.letter(delivery.key)
-        if letter and letter.revision == delivery.revision:
-            letter.refusals += 1
-            if letter.refusals > 2:
-                letter.waiting_since, letter.given_up_at = None, self._state.now
+        row = self._state.message(delivery.key)
+        if row and row.revision == delivery.revision:
+            row.refusals += 1
+            if row.refusals > 2:
+                row.waiting_since, row.given_up_at = None, self._state.now
 
     def target_gone(self, delivery: Delivery) -> None:
         """What was to be edited or replied to is posted again. If that root goes too, the reply stands alone."""
-        letter, root = self._state.letter(delivery.key), self._state.letter(delivery.thread)
-        if letter and delivery.message_id:
-            self._repost(letter)
+        row, root = self._state.message(delivery.key), self._state.message(delivery.thread)
+        if row and delivery.message_id:
+            self._repost(row)
         elif root and delivery.root_id and not root.reposted:
             self._repost(root)
-        elif letter and delivery.root_id:
-            letter.thread = letter.key
+        elif row and delivery.root_id:
+            row.thread = row.key
         else:
             self.refused(delivery)
 
     def backlog(self) -> Backlog:
-        waiting = select(func.count(), func.min(Letter.waiting_since)).where(Letter.waiting_since > 0)
-        given_up = select(func.count()).where(Letter.given_up_at > self._state.now - DAY)
+        waiting = select(func.count(), func.min(OutboxMessage.waiting_since)).where(
+            self._ours, OutboxMessage.waiting_since > 0
+        )
+        given_up = select(func.count()).where(self._ours, OutboxMessage.given_up_at > self._state.now - DAY)
         count, oldest = self._session.execute(waiting).one()
         return Backlog(count, oldest, self._session.scalar(given_up) or 0)
 
     def prune(self) -> None:
         """Replies hold the tracebacks, so their text goes early. Their keys stay, lest they be posted again."""
-        now, done, is_reply = self._state.now, Letter.waiting_since.is_(None), Letter.thread != Letter.key
-        old_text = (Letter.changed_at < now - KEEP_REPLY_TEXT) & (Letter.text != "")
-        self._session.execute(update(Letter).where(done, is_reply, old_text).values(text=""))
-        old = done & (Letter.changed_at < now - KEEP_THREAD)
-        self._session.execute(delete(Letter).where(old, Letter.key.not_in(select(Letter.thread).where(~old))))
+        now, done, is_reply = (
+            self._state.now,
+            OutboxMessage.waiting_since.is_(None),
+            OutboxMessage.thread != OutboxMessage.key,
+        )
+        old_text = (OutboxMessage.changed_at < now - KEEP_REPLY_TEXT) & (OutboxMessage.text != "")
+        self._session.execute(update(OutboxMessage).where(done, is_reply, old_text).values(text=""))
+        old = done & (OutboxMessage.changed_at < now - KEEP_THREAD)
+        self._session.execute(
+            delete(OutboxMessage).where(old, OutboxMessage.key.not_in(select(OutboxMessage.thread).where(~old)))
+        )
 
-    def _letter(self, key: str) -> Letter:
-        return self._session.scalars(select(Letter).filter_by(key=key)).one()
+    def _row(self, key: str) -> OutboxMessage:
+        return self._session.scalars(select(OutboxMessage).filter_by(key=key)).one()
 
-    def _prepare(self, letter: Letter) -> Delivery:
-        self._follow_destination(letter)
-        root = self._state.letter(letter.thread) if letter.thread != letter.key and not letter.remote_id else None
+    def _prepare(self, row: OutboxMessage) -> Delivery:
+        self._follow_destination(row)
+        root = self._state.message(row.thread) if row.thread != row.key and not row.remote_id else None
         if root:
             self._follow_destination(root)
             if root.remote_id is None and root.waiting_since is not None:
-                letter, root = root, None
-        if letter.first_tried_revision is None:
-            letter.first_tried_revision = letter.revision
-        message: Message = parse(letter.text) or [Span("(an empty message)")]
-        if letter.reposted or letter.refusals > 1:
+                row, root = root, None
+        if row.first_tried_revision is None:
+            row.first_tried_revision = row.revision
+        message: Message = parse(row.first_text or row.text) or [Span("(an empty message)")]
+        if row.reposted or row.refusals > 1:
             message = without_mentions(message)
-        if letter.refusals:
+        if row.refusals:
             message = _simplified(message)
-        nonce = f"{letter.nonce}-{letter.revision}" if letter.remote_id else letter.nonce
+        nonce = f"{row.nonce}-{row.revision}" if row.remote_id else row.nonce
         root_id = root.remote_id if root else None
-        return Delivery(letter.key, letter.thread, letter.revision, message, nonce, letter.remote_id, root_id)
+        return Delivery(row.key, row.thread, row.revision, message, nonce, row.remote_id, root_id)
 
-    def _follow_destination(self, letter: Letter) -> None:
-        if letter.remote_id and letter.destination != self._destination:
-            self._repost(letter)
+    def _follow_destination(self, row: OutboxMessage) -> None:
+        if row.remote_id and row.destination != self._destination:
+            self._repost(row)
 
-    def _repost(self, letter: Letter) -> None:
-        letter.remote_id, letter.first_tried_revision, letter.nonce, letter.reposted = None, None, new_nonce(), True
-        if letter.waiting_since is None:
-            letter.waiting_since = self._state.now
+    def _repost(self, row: OutboxMessage) -> None:
+        row.remote_id, row.first_tried_revision, row.nonce, row.reposted = None, None, new_nonce(), True
+        if row.waiting_since is None:
+            row.waiting_since = self._state.now
 
 
 def _simplified(message: Message) -> Message:

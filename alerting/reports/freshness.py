@@ -1,16 +1,14 @@
 """The freshness report: one message a day, with a reply for each project that is late."""
 
 from collections.abc import Collection, Sequence
-from datetime import date, datetime, timedelta
 from itertools import groupby
 from typing import Any
 
 from pydantic import BaseModel
 
-from alerting.settings import ReportSettings
 from alerting.templates.draft import Draft
-from alerting.tracebacks.masking import mask_secrets
 from exporter.feed import Reading
+from exporter.masking import mask_secrets
 from exporter.settings import HOUR
 from exporter.verdicts.freshness import FreshnessVerdicts, MetricVerdict
 
@@ -26,17 +24,6 @@ class ReportDay(BaseModel):
     """By project; None while unknown."""
     posted: bool = False
     replies: dict[str, Gist] = {}
-
-
-def report_day(local: datetime, settings: ReportSettings) -> tuple[date, bool]:
-    """The day whose report this is, and whether it is within the report's hours, which may span midnight."""
-    start, end = settings.freshness_from, settings.freshness_until
-    clock = local.time().replace(second=0, microsecond=0)
-    if start < end:
-        return local.date(), start <= clock <= end
-    if clock >= start:
-        return local.date(), True
-    return (local.date() - timedelta(days=1), True) if clock <= end or start == end else (local.date(), False)
 
 
 def freshness_drafts(

@@ -1,45 +1,45 @@
-"""The hourly check: a reminder of what is still wrong."""
+"""The hourly check: a reminder of what `status` lists."""
 
-from collections.abc import Collection
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
 
-from alerting.incidents.conditions import blindness, conditions
-from alerting.incidents.failures import failure_problem, is_current
-from alerting.incidents.model import Kind, Moment, Problem
-from alerting.templates.draft import Draft
+from alerting.incidents.answers import Answer
+from alerting.incidents.describe import describe, impact_of
+from alerting.incidents.ledger import Key, key_of
+from alerting.notify.views import Item, view
+from alerting.store.incidents import Incident, Status
+from exporter.problems import kinds
+from exporter.problems.kind import Severity
+from exporter.problems.problem import Problem
 from exporter.verdicts.model import StuckReason
 
 
-def hourly_problems(moment: Moment, secrets: Collection[str]) -> list[Problem]:
-    """Empty only if all that it covers could be read, and is well."""
-    snapshot = moment.snapshot
-    unread = [reading for reading in (snapshot.airflow, snapshot.workers) if reading and reading.value is None]
-    problems = [blindness(reading, secrets) for reading in unread]
-    problems += [
-        problem
-        for problem in conditions(moment, secrets)
-        if problem.kind in (Kind.SCHEDULER, Kind.WORKERS, Kind.QUEUE)
-        or (problem.kind is Kind.STUCK and problem.details["tasks"])
-    ]
-    if airflow := snapshot.airflow.value:
-        for verdict in airflow.dags.values():
-            if failure := next(filter(is_current, verdict.failures), None):
-                problems.append(failure_problem(verdict, failure, airflow.links))
-    return sorted(problems, key=lambda problem: list(Kind).index(problem.kind))
+def worth_a_reminder(problems: Sequence[Problem], answers: Mapping[str, Answer]) -> dict[Key, list[Problem]]:
+    """The roots that are not silenced. What they hold up is counted with them."""
+    by_key = defaultdict(list)
+    for problem in problems:
+        if problem.cause is None and problem.severity is not Severity.INFO and not answers[problem.id].silence:
+            by_key[key_of(problem)].append(problem)
+    return by_key
 
 
-def hourly_draft(key: str, problems: list[Problem], known: Collection[str], moment: Moment) -> Draft:
-    """`known` holds the keys of the problems for which somebody has been mentioned."""
-    context = {
-        "now": moment.now,
-        "system": [each.view() for each in problems if not each.kind.about_a_dag],
-        "failures": [each.view() for each in problems if each.kind is Kind.FAILURE],
-        "leftovers": [each.view() for each in problems if each.kind is Kind.STUCK and _left_over(each)],
-        "stuck": [each.view() for each in problems if each.kind is Kind.STUCK and not _left_over(each)],
-        "mention": any(problem.kind.urgent and problem.key not in known for problem in problems),
-        "on_duty": moment.on_duty,
-    }
-    return Draft(key, "hourly", context)
+def problem_item(problems: Sequence[Problem], answer: Answer, now: float, secrets: Collection[str]) -> Item:
+    """As templates see an incident, for problems that may have none."""
+    first = problems[0]
+    incident = Incident(
+        subject=first.subject, severity=first.severity, status=Status.OPEN, opened=now, status_since=now
+    )
+    describe(incident, problems, secrets)
+    incident.impact, incident.acknowledged_by = impact_of(problems), answer.acknowledged_by
+    return view(incident, None, answer.silence)
 
 
-def _left_over(problem: Problem) -> bool:
-    return any(task["reason"] is StuckReason.LEFTOVER for task in problem.details["tasks"])
+def hourly_context(items: Sequence[Item]) -> dict[str, list[Item]]:
+    sections: dict[str, list[Item]] = {"system": [], "failures": [], "leftovers": [], "stuck": []}
+    for item in items:
+        if item["kind"] == kinds.STUCK.family:
+            left_over = any(task["reason"] == StuckReason.LEFTOVER for task in item["tasks"])
+            sections["leftovers" if left_over else "stuck"].append(item)
+        else:
+            sections["failures" if item["kind"] == kinds.FAILING.family else "system"].append(item)
+    return sections

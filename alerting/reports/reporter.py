@@ -1,20 +1,27 @@
-"""Puts reports in the outbox, once however many clocks ask for them."""
+"""Puts reports in the outbox, one for each channel, once however many clocks ask for them."""
 
-from collections.abc import Collection
-from datetime import datetime
+import json
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import replace
 from enum import StrEnum
-from zoneinfo import ZoneInfo
 
-from alerting.incidents.announcer import load_memory
-from alerting.incidents.model import Moment
-from alerting.reports.freshness import ReportDay, freshness_drafts, report_day
-from alerting.reports.hourly import hourly_draft, hourly_problems
-from alerting.settings import ReportSettings
-from alerting.state.state import State
+from pydantic import ValidationError
+
+from alerting.incidents.answers import Answers
+from alerting.matching import Labels, labels_of
+from alerting.reports.freshness import ReportDay, freshness_drafts
+from alerting.reports.hourly import hourly_context, problem_item, worth_a_reminder
+from alerting.routes import Route, Routes
+from alerting.settings import AlertingSettings
+from alerting.store.state import State
 from alerting.templates.draft import Draft
 from alerting.templates.renderer import Renderer
 from exporter.errors import ConfigError, SourceError
-from exporter.settings import HOUR
+from exporter.problems import kinds
+from exporter.problems.find import find_problems
+from exporter.problems.kind import Severity
+from exporter.settings import DAY, HOUR
+from exporter.snapshot import Snapshot
 
 
 class Report(StrEnum):
@@ -22,56 +29,109 @@ class Report(StrEnum):
     FRESHNESS = "freshness"
 
 
+def require_first_read(report: Report, snapshot: Snapshot) -> None:
+    needed = (snapshot.freshness,) if report is Report.FRESHNESS else (snapshot.airflow, snapshot.workers)
+    if not all(reading.tried for reading in needed if reading):
+        raise SourceError("the first read is still under way; ask again in a moment")
+
+
+def _suffixed(key: str, channel: Route) -> str:
+    return f"{key}@{channel.name}" if channel.name else key
+
+
 class Reporter:
     def __init__(
-        self, settings: ReportSettings, timezone: ZoneInfo, renderer: Renderer, secrets: Collection[str]
+        self, settings: AlertingSettings, routes: Routes, renderer: Renderer, secrets: Collection[str]
     ) -> None:
-        self._settings = settings
-        self._timezone = settings.timezone or timezone
-        self._renderer = renderer
-        self._secrets = secrets
+        self._settings, self._routes, self._renderer, self._secrets = settings, routes, renderer, secrets
 
-    def preview(self, report: Report, moment: Moment) -> list[str]:
-        """The whole report, without a mention. Empty if the hourly check has nothing to say."""
+    def preview(self, report: Report, snapshot: Snapshot, answers: Answers, now: float) -> list[str]:
+        """The whole report, without a mention. Empty if it has nothing to say."""
         if report is Report.FRESHNESS:
-            _, drafts = self._freshness_drafts(ReportDay(key="preview"), moment)
+            drafts = self._freshness_drafts(ReportDay(key="preview"), snapshot, now, lambda project: True)[1]
         else:
-            problems = hourly_problems(moment, self._secrets)
-            drafts = [hourly_draft("preview", problems, {each.key for each in problems}, moment)] if problems else []
+            told = answers.to(find_problems(snapshot), now)
+            roots = worth_a_reminder(find_problems(snapshot), told).values()
+            items = [problem_item(problems, told[problems[0].id], now, self._secrets) for problems in roots]
+            context = hourly_context(items) | {"now": now, "mention": False, "on_duty": None}
+            drafts = [Draft("preview", "hourly", context)] if items else []
         return [self._renderer.render(draft) for draft in drafts]
 
-    def post(self, report: Report, moment: Moment, state: State, *, by_hand: bool = False) -> list[str]:
+    def post(self, report: Report, snapshot: Snapshot, state: State, *, by_hand: bool = False) -> list[str]:
         """Returns the keys of the messages. One that is asked for by hand does not wait for its hour."""
-        make = self._hourly if report is Report.HOURLY else self._freshness
-        drafts = make(moment, state, by_hand)
-        self._renderer.send(drafts, state)
+        require_first_read(report, snapshot)
+        make = {Report.HOURLY: self._hourly, Report.FRESHNESS: self._freshness}[report]
+        drafts = [
+            draft._replace(route=channel.name)
+            for channel in self._routes.channels
+            for draft in make(channel, snapshot, state, by_hand)
+        ]
+        for draft in drafts:
+            self._renderer.send(draft, state)
         return [draft.key for draft in drafts]
 
-    def _hourly(self, moment: Moment, state: State, by_hand: bool) -> list[Draft]:
-        if not all(reading.tried for reading in (moment.snapshot.airflow, moment.snapshot.workers) if reading):
-            raise SourceError("the first read is still under way; ask again in a moment")
-        key = f"hourly-by-hand-{moment.now}" if by_hand else f"hourly-{moment.now // HOUR:.0f}"
-        if state.letter(key):
-            return []
-        problems = hourly_problems(moment, self._secrets)
-        known = {*load_memory(state).live(), *state.records(Report.HOURLY).get("listed", ())}
-        state.put(Report.HOURLY, "listed", [problem.key for problem in problems])
-        return [hourly_draft(key, problems, known, moment)] if problems else []
+    def _goes_to(self, labels: Labels, channel: Route) -> bool:
+        return self._routes.channel_of(self._routes.of(labels)) is channel
 
-    def _freshness(self, moment: Moment, state: State, by_hand: bool) -> list[Draft]:
-        date, within_hours = report_day(datetime.fromtimestamp(moment.now, self._timezone), self._settings)
+    def _hourly(self, channel: Route, snapshot: Snapshot, state: State, by_hand: bool) -> Iterator[Draft]:
+        now = state.now
+        key = _suffixed(f"hourly-by-hand-{now}" if by_hand else f"hourly-{now // HOUR:.0f}", channel)
+        if state.message(key):
+            return
+        answers = Answers.read(self._settings, state)
+        problems = [each for each in find_problems(snapshot) if self._goes_to(labels_of(each), channel)]
+        told = answers.to(problems, now)
+        roots = worth_a_reminder(problems, told)
+        pages = {key: each[0] for key, each in roots.items() if each[0].severity is Severity.PAGE}
+
+        record, listed = _suffixed("listed", channel), sorted(json.dumps(key) for key in roots)
+        listed_before = state.get(Report.HOURLY, record, [])
+        state.put(Report.HOURLY, record, listed)
+        # A DAG can be getting slower for weeks, which is worth a reminder a day.
+        same_notices = not pages and listed == listed_before and not by_hand
+        if not roots or (same_notices and now - state.get(Report.HOURLY, _suffixed("posted", channel), 0) < DAY):
+            return
+        state.put(Report.HOURLY, _suffixed("posted", channel), now // HOUR * HOUR)
+
+        unannounced = [
+            self._routes.of(labels_of(page))
+            for key, page in pages.items()
+            if key not in answers.by_key and json.dumps(key) not in listed_before and not page.grace
+        ]
+        route = next((each for each in unannounced if each.may_mention(now)), None)
+        items = [problem_item(each, told[each[0].id], now, self._secrets) for each in roots.values()]
+        context = {"now": now, "mention": route is not None, "on_duty": (route or channel).on_duty(now)}
+        yield Draft(key, "hourly", hourly_context(items) | context)
+
+    def _freshness(self, channel: Route, snapshot: Snapshot, state: State, by_hand: bool) -> Iterator[Draft]:
+        date, within_hours = self._settings.freshness_day(state.now)
         # The check DAG asks all day, and cannot know whether there is a table.
-        if not by_hand and not (within_hours and moment.snapshot.freshness):
-            return []
-        key, saved = f"freshness-{date}", state.models(Report.FRESHNESS, ReportDay).get("day")
+        if not by_hand and not (within_hours and snapshot.freshness):
+            return
+        key, record = _suffixed(f"freshness-{date}", channel), _suffixed("day", channel)
+        try:
+            saved = ReportDay.model_validate(state.get(Report.FRESHNESS, record))
+        except ValidationError:
+            saved = None
         day = saved if saved and saved.key == key else ReportDay(key=key)
-        day, drafts = self._freshness_drafts(day, moment)
-        state.put(Report.FRESHNESS, "day", day.model_dump(mode="json"))
-        return drafts
 
-    def _freshness_drafts(self, day: ReportDay, moment: Moment) -> tuple[ReportDay, list[Draft]]:
-        if (reading := moment.snapshot.freshness) is None:
+        def is_ours(project: str) -> bool:
+            return self._goes_to(Labels(kinds.STALE_METRIC, project=project), channel)
+
+        verdicts = snapshot.freshness and snapshot.freshness.value
+        # While the table cannot be read, nor can its projects; a channel that has had the report before is told so.
+        concerned = any(is_ours(each.project) for each in verdicts.metrics) if verdicts else saved or not channel.name
+        if concerned or day.posted:
+            day, drafts = self._freshness_drafts(day, snapshot, state.now, is_ours)
+            state.put(Report.FRESHNESS, record, day.model_dump(mode="json"))
+            yield from drafts
+
+    def _freshness_drafts(
+        self, day: ReportDay, snapshot: Snapshot, now: float, is_ours: Callable[[str], bool]
+    ) -> tuple[ReportDay, list[Draft]]:
+        if (reading := snapshot.freshness) is None:
             raise ConfigError("the freshness report needs the `freshness` section of the config")
-        if not reading.tried:
-            raise SourceError("the first read is still under way; ask again in a moment")
-        return freshness_drafts(day, reading, moment.now, self._secrets)
+        if verdicts := reading.value:
+            ours = tuple(metric for metric in verdicts.metrics if is_ours(metric.project))
+            reading = replace(reading, value=replace(verdicts, metrics=ours))
+        return freshness_drafts(day, reading, now, self._secrets)

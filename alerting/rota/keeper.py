@@ -79,12 +79,6 @@ class RotaKeeper:
     def backup(self, now: float) -> Person | None:
         return self.rota.backup(now) if self.rota else None
 
-    def samples(self, now: float) -> list[Sample]:
-        samples = [catalog.ROTA_OK.sample(int(self.error is None))] if self.read_once else []
-        if person := self.on_duty(now):
-            samples.append(catalog.ON_DUTY_INFO.sample(1, person.name))
-        return samples
-
     def close(self) -> None:
         if isinstance(self._source, RotaVariable):
             self._source.database.close()
@@ -103,3 +97,10 @@ class RotaKeeper:
             self._saved_text = text
         except OSError as error:
             log.warning("cannot keep a copy of the rota in %s: %s", self._copy, error.strerror)
+
+
+def rota_samples(keepers: list[RotaKeeper], on_duty: Person | None) -> list[Sample]:
+    samples = [catalog.ON_DUTY_INFO.sample(1, on_duty.name)] if on_duty else []
+    if keepers and all(keeper.read_once for keeper in keepers):
+        samples.append(catalog.ROTA_OK.sample(all(keeper.error is None for keeper in keepers)))
+    return samples

@@ -10,3 +10,5 @@ class Draft(NamedTuple):
     context: Mapping[str, Any]
     thread: str | None = None
     """The key of the message that it replies to."""
+    route: str = ""
+    """Of a root; a reply goes where its root went."""

@@ -3,16 +3,18 @@
 import difflib
 import logging
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from datetime import datetime
 from pathlib import Path
 from typing import Any
 from zoneinfo import ZoneInfo
 
 from jinja2 import BaseLoader, ChoiceLoader, DictLoader, PackageLoader, StrictUndefined, TemplateSyntaxError
+from jinja2.nodes import Macro
 from jinja2.sandbox import ImmutableSandboxedEnvironment
+from markupsafe import Markup, escape
 
-from alerting.state.state import State
+from alerting.store.state import State
 from alerting.templates.draft import Draft
 from exporter.errors import ConfigError, first_line
 from exporter.words import count, duration
@@ -20,6 +22,9 @@ from exporter.words import count, duration
 log = logging.getLogger(__name__)
 
 SUFFIX = ".j2"
+GENERAL = "problem.j2"
+BARE = "bare.j2"
+PARTS = "parts.j2"
 BAR_WIDTH = 10
 
 
@@ -42,18 +47,35 @@ def names(items: Sequence[Mapping[str, Any]], length: int) -> str:
     return ", ".join(shown) + (f" and {rest} more" if rest else "")
 
 
+def worded(wording: str, name: str) -> Markup:
+    """A kind's title or recovery around the subject; bold as a whole if it names none."""
+    if "{subject}" not in wording:
+        return Markup("<b>{}</b>").format(wording)
+    return escape(wording).format(subject=name)
+
+
+def _items(draft: Draft) -> list[Mapping[str, Any]]:
+    context = draft.context
+    return [context["item"]] if "item" in context else [*context.get("open", ()), *context.get("ended", ())]
+
+
 class Renderer:
     def __init__(self, timezone: ZoneInfo, templates_dir: Path | None = None) -> None:
         self._timezone = timezone
         ours = PackageLoader("alerting.templates", "defaults")
         self._defaults = self._environment(ours)
+        self._known = self._defaults.list_templates()
         self._overridden = None
         if templates_dir:
             overrides = {path.name: self._checked(path) for path in sorted(templates_dir.glob(f"[!.]*{SUFFIX}"))}
+            if lacking := self._macros_lacking(overrides):
+                log.error("%s in chat.templates_dir is not used, as it lacks the macros %s", PARTS, ", ".join(lacking))
+                del overrides[PARTS]
             self._overridden = self._environment(ChoiceLoader([DictLoader(overrides), ours]))
 
     def render(self, draft: Draft) -> str:
-        name = draft.template + SUFFIX
+        """A kind with no template of its own gets the general one. Whatever fails, the names and the mention go out."""
+        name = draft.template + SUFFIX if draft.template + SUFFIX in self._known else GENERAL
         if self._overridden:
             try:
                 if text := self._overridden.get_template(name).render(draft.context).strip():
@@ -61,28 +83,45 @@ class Renderer:
                 log.error("%s in chat.templates_dir gave no text, so the default is used", name)
             except Exception as error:
                 log.error("%s in chat.templates_dir failed, so the default is used: %s", name, first_line(error))
-        return self._defaults.get_template(name).render(draft.context).strip()
+        try:
+            return self._defaults.get_template(name).render(draft.context).strip()
+        except Exception as error:
+            log.error("%s failed for %s, so it goes out bare: %s", name, draft.key, first_line(error))
+            return self._defaults.get_template(BARE).render(draft.context, items=_items(draft)).strip()
 
-    def send(self, drafts: Iterable[Draft], state: State) -> None:
-        for draft in drafts:
-            message = self.render(draft)
-            # Whichever of the two does not apply has no effect.
-            state.post(draft.key, message, draft.thread)
-            state.edit(draft.key, message)
+    def send(self, draft: Draft, state: State) -> str:
+        text = self.render(draft)
+        if state.message(draft.key):
+            state.edit(draft.key, text)
+        else:
+            state.post(draft.key, text, draft.thread, draft.route)
+        return text
 
     def _environment(self, loader: BaseLoader) -> ImmutableSandboxedEnvironment:
         environment = ImmutableSandboxedEnvironment(
             loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
         )
-        environment.filters.update(when=self._when, duration=duration, counted=count, bar=bar, names=names)
+        environment.filters.update(
+            when=self._when, clock=self._clock, duration=duration, counted=count, bar=bar, names=names, worded=worded
+        )
         return environment
 
     def _when(self, time: float) -> str:
         local = datetime.fromtimestamp(time, self._timezone)
         return f"{local.day} {local:%b %H:%M %Z}"
 
+    def _clock(self, time: float) -> str:
+        return f"{datetime.fromtimestamp(time, self._timezone):%H:%M}"
+
+    def _macros_lacking(self, overrides: Mapping[str, str]) -> list[str]:
+        if PARTS not in overrides:
+            return []
+        ours = (name for name in vars(self._defaults.get_template(PARTS).module) if not name.startswith("_"))
+        theirs = {macro.name for macro in self._defaults.parse(overrides[PARTS]).find_all(Macro)}
+        return [name for name in ours if name not in theirs]
+
     def _checked(self, path: Path) -> str:
-        known = self._defaults.list_templates()
+        known = self._known
         if path.name not in known:
             hint = "".join(f"; did you mean {near}?" for near in difflib.get_close_matches(path.name.lower(), known, 1))
             raise ConfigError(f"{path} overrides no template{hint}")

@@ -3,8 +3,10 @@ from datetime import UTC, datetime
 
 import pytest
 
-from alerting.state.store import StateError
+from alerting.reports.clock import ReportClock
+from alerting.store.backend import StateError
 from exporter.errors import ConfigError
+from exporter.settings import HOUR
 from tests.support.announcements import DUTY, TRACEBACK, bad, callback, dag, fixed, good
 from tests.support.servers import wait_for
 
@@ -22,24 +24,36 @@ def unusable_state(channel):
 
 
 def test_its_threads_announce_a_refresh_and_run_the_clock(channel):
+    channel.restart(reports={"triggered_only": False})
     channel.service.start()
     channel.service.receive_callback(callback(BAD))
     channel.load(dag(GOOD, BAD))
     channel.service.on_refresh()
     wait_for(lambda: channel.mentions == [DUTY], "the mention")
 
-    channel.service.scheduler.modify_job("hourly", next_run_time=datetime.now(UTC))
+    channel.now += HOUR
+    channel.service.on_refresh()
     wait_for(lambda: "Hourly check" in channel.roots[-1].text, "the hourly check")
-    gauges = {sample.metric.short_name: sample.value for sample in channel.service.samples()}
-    assert (gauges["on_duty_info"], gauges["chat_up"], channel.service.on_duty()) == (1, 1, DUTY)
+    assert [channel.gauges(name) for name in ("on_duty_info", "chat_up", "announcing")] == [
+        {(DUTY,): 1},
+        {(): 1},
+        {(): 1},
+    ]
 
 
-def test_the_clock_strikes_hourly_and_quarterly_unless_it_is_switched_off(channel):
-    now = datetime(2026, 11, 4, 9, 16, tzinfo=UTC)
-    due = {job.id: f"{job.trigger.get_next_fire_time(None, now):%H:%M}" for job in channel.service.scheduler.get_jobs()}
-    assert due == {"hourly": "10:00", "freshness": "09:30"}
+def test_the_clock_strikes_hourly_and_quarterly():
+    def at(hour, minute):
+        return datetime(2026, 11, 4, hour, minute, tzinfo=UTC).timestamp()
+
+    clock = ReportClock(at(9, 16))
+    struck = [clock.struck(at(*time)) for time in [(9, 29), (9, 30), (9, 31), (10, 0), (9, 50)]]
+    assert struck == [[], ["freshness"], [], ["hourly", "freshness"], []]
+
+
+def test_the_clock_can_be_switched_off(channel):
     channel.restart(reports={"triggered_only": "yes"})
-    assert channel.service.scheduler.get_jobs() == []
+    channel.show(dag(GOOD, BAD), after=2 * HOUR)
+    assert len(channel.roots) == 1
 
 
 def test_an_unusable_state_file_loses_nothing_and_recovers_nothing(channel):
@@ -60,15 +74,10 @@ def test_an_unusable_state_file_loses_nothing_and_recovers_nothing(channel):
     assert channel.mentions == [DUTY, DUTY]
 
 
-@pytest.mark.parametrize(
-    "damage",
-    [lambda content: b"not a database" * 1000, lambda content: content.replace(b'"opened"', b'"opemed"')],
-    ids=["overwritten", "still JSON"],
-)
-def test_a_damaged_state_file_is_followed_by_a_summary_of_what_is_open(channel, damage):
+def test_a_damaged_state_file_is_followed_by_a_summary_of_what_is_open(channel):
     channel.show(dag(GOOD, BAD))
     path = channel.folder / "state/state.sqlite"
-    path.write_bytes(damage(path.read_bytes()))
+    path.write_bytes(b"not a database" * 1000)
     with pytest.raises(StateError):
         channel.show(dag(GOOD, BAD))
     channel.show(dag(GOOD, BAD))
@@ -128,4 +137,4 @@ def test_a_traceback_loses_our_secrets_and_its_undecodable_bytes(channel):
 
 def test_an_unknown_report_is_refused(channel):
     with pytest.raises(ConfigError, match="hourly and freshness"):
-        channel.service.run_report("daily")
+        channel.service.request_report("daily")

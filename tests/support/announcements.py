@@ -2,14 +2,12 @@
 
 import json
 
-from alerting.chat.settings import ChatSettings
-from alerting.rota.settings import RotaSettings
+from alerting.routes import Routes
 from alerting.service import AlertingService
-from alerting.settings import ReportSettings, TracebackSettings
+from alerting.settings import AlertingSettings
 from exporter.feed import Reading
-from exporter.settings import UTC
+from exporter.settings import validate
 from exporter.snapshot import Snapshot
-from exporter.sources.airflow.settings import AirflowSettings
 from tests.support.facts import NOW, UI_URL, airflow_facts, dag_facts, judge, run, task
 
 DUTY = "U0123"
@@ -57,20 +55,29 @@ class Channel:
         self.rota = folder / "rota.yaml"
         self.rota.write_text(json.dumps({"shifts": [{"from": "2026-01-01", "who": DUTY}]}))
         self.service = None
+        self.sections = {}
+        """Of the config, for every restart."""
         self.restart()
 
-    def restart(self, chat=None, reports=None, tracebacks=None, rota=True, secrets=()):
+    def restart(self, chat=None, rota=True, secrets=(), **sections):
         self.close()
-        self.service = AlertingService(
-            chat=ChatSettings(**self.chat.settings() | (chat or {})),
-            rota=RotaSettings(file=self.rota) if rota else None,
-            reports=ReportSettings(**reports or {}),
-            tracebacks=TracebackSettings(**tracebacks or {}),
-            airflow=AirflowSettings(database_url="sqlite://"),
-            timezone=UTC,
-            state_dir=self.folder / "state",
+        self.service = self.another_service(chat, rota, secrets, **sections)
+
+    def another_service(self, chat=None, rota=True, secrets=(), **sections):
+        """On the same state. `chat=False` leaves that section out."""
+        given = {
+            "state_dir": self.folder / "state",
+            "chat": None if chat is False else self.chat.settings() | (chat or {}),
+            "rota": {"file": self.rota} if rota is True else rota or None,
+            "reports": {"triggered_only": True} | sections.pop("reports", {}),
+        }
+        self.settings = validate(AlertingSettings, given | self.sections | sections, "the test")
+        routes = Routes(self.settings)
+        return AlertingService(
+            self.settings,
+            routes,
             secrets=set(secrets),
-            snapshot=lambda: Snapshot(**self.readings),
+            snapshot=lambda: Snapshot(**self.readings, rota_faults=routes.rota_faults()),
             prompt_refresh=self._prompt,
             clock=lambda: self.now,
         )
@@ -102,11 +109,16 @@ class Channel:
         self.deliver()
 
     def deliver(self):
-        self.service.courier.deliver_due()
+        for courier in self.service.couriers.values():
+            courier.deliver_due()
 
     def report(self, name):
-        self.service.run_report(name)
-        self.deliver()
+        self.service.request_report(name)
+        self.settle()
+
+    def gauges(self, name):
+        """By their labels."""
+        return {each.labels: each.value for each in self.service.samples() if each.metric.short_name == name}
 
     @property
     def roots(self):

@@ -5,12 +5,16 @@ import signal
 import sys
 import threading
 import time
+from contextlib import suppress
 from pathlib import Path
 
 from alerting.chat import connect
 from alerting.chat.settings import ChatSettings
 from alerting.outbox.courier import Courier
-from alerting.state.store import StateStore
+from alerting.outbox.gauges import delivery_samples
+from alerting.outbox.queue import Share
+from alerting.store.backend import StateError
+from alerting.store.store import StateStore
 
 
 def client_for(chat, **changes):
@@ -26,12 +30,13 @@ class Outbox:
 
     def __init__(self, folder, chat, **changes):
         self.now = 1_800_000_000.0
+        self.path = folder / "state.sqlite"
         self.store = StateStore(folder, lambda: self.now)
         self.use(chat, **changes)
 
     def use(self, chat, **changes):
         """As after a restart."""
-        self.courier = Courier(self.store, client_for(chat, **changes), lambda: self.now)
+        self.courier = Courier(self.store, client_for(chat, **changes), Share(), lambda: self.now)
 
     def post(self, key, message=None, thread=None):
         with self.store.transaction() as state:
@@ -44,10 +49,15 @@ class Outbox:
     def deliver(self, passes=1, after=60):
         for _ in range(passes):
             self.now += after
+            with suppress(StateError):
+                self.store.lead()
             self.courier.deliver_due()
+        self.store.resign()
 
     def gauges(self):
-        return {sample.metric.short_name: sample.value for sample in self.courier.samples()}
+        usable = self.store.error is None
+        samples = delivery_samples([self.courier], self.now, state_readable=usable)
+        return {sample.metric.short_name: sample.value for sample in samples} | {"state_up": usable}
 
 
 def _deliver_until_stopped(folder, settings, after_messages, linger):
@@ -64,10 +74,13 @@ def _deliver_until_stopped(folder, settings, after_messages, linger):
 
     client.post = post_and_linger
     signal.signal(signal.SIGTERM, lambda *_: stopping.set())
-    courier = Courier(StateStore(Path(folder)), client)
+    store = StateStore(Path(folder))
+    assert store.lead()
+    courier = Courier(store, client, Share())
     courier.start()
     stopping.wait(120)
     courier.stop()
+    courier.join()
 
 
 if __name__ == "__main__":

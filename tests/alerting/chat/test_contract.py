@@ -165,7 +165,7 @@ def test_a_reply_is_delivered_after_its_root_was_deleted(chat, outbox):
 def test_a_reply_is_delivered_when_the_service_does_not_know_its_root(chat, outbox):
     delivered(outbox, chat, "root")
     with outbox.store.transaction() as state:
-        state.letter("m0").remote_id += "99"
+        state.message("m0").remote_id += "99"
     outbox.post("reply", thread="m0")
     outbox.deliver()
     assert chat.posts()[-1].text == "reply"

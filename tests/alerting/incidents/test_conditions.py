@@ -6,6 +6,7 @@ from exporter.settings import DAY, HOUR, MINUTE
 from exporter.verdicts.workers import WorkersVerdict
 from tests.support.announcements import DUTY, bad, dag, good
 from tests.support.facts import NOW, active, run
+from tests.support.servers import free_port
 
 GOOD, BAD = good(), bad()
 RUNNING = run("running", NOW - HOUR)
@@ -29,12 +30,12 @@ SCHEDULED = (active(RUNNING, state="scheduled", since=NOW - HOUR),)
 def test_a_condition_is_posted_once_and_edited_only_when_it_ends(channel, dags, facts, says, mentions):
     for _ in range(3):
         channel.show(*dags, after=41.7, **facts)
-    (root,) = channel.chat.posts()
+    (root,), held_up = channel.roots, channel.replies
     assert says in root.text
-    assert root.edits == 0
+    assert [post.edits for post in channel.chat.posts()] == [0] * (1 + ("stalled" in says))
 
     channel.show(dag(GOOD), dag(GOOD, dag_id="hourly"))
-    assert (root.edits, len(channel.replies), channel.mentions) == (1, len(mentions), mentions)
+    assert (root.edits, len(channel.replies), channel.mentions) == (1, len(held_up) + len(mentions), mentions)
     assert root.text.splitlines()[1].startswith("Was: ")
 
 
@@ -129,11 +130,14 @@ def test_a_broken_rota_is_reported_once_and_the_last_good_one_is_used(channel):
     assert root.text.startswith("✅")
 
 
-def test_a_rota_that_is_away_only_while_the_database_is_is_not_broken(channel):
-    away = channel.rota.rename(channel.folder / "away")
-    channel.restart()
-    channel.settle()
-    channel.settle()
-    away.rename(channel.rota)
+def test_a_rota_in_a_database_that_is_away_is_no_fault_of_its_own(channel):
+    channel.restart(
+        rota={"variable": "rota"}, airflow={"database_url": f"postgresql://127.0.0.1:{free_port()}/airflow"}
+    )
     channel.show(dag(GOOD))
     assert channel.chat.posts() == []
+    channel.lose("airflow")
+    for _ in range(3):
+        channel.now += MINUTE
+        channel.settle()
+    assert [root.text.partition(":")[0] for root in channel.roots] == ["🔴 Monitoring is blind"]

@@ -62,7 +62,8 @@ def test_a_dag_of_a_storm_that_fails_again_much_later_gets_its_own_thread(channe
     channel.show(*many(range(10), BAD))
     channel.show(*many(range(9), BAD), *many([9], BAD, bad(NOW + 5 * HOUR)), after=5 * HOUR + MINUTE)
     digest, own = channel.roots
-    assert "Failed again, in a newer message (1): dag009" in digest.text
+    assert "dag009 failed at validate" in own.text
+    assert digest.text.count("dag009") == 1
     assert "Broken for 2 runs" in own.text
 
 

@@ -191,7 +191,8 @@ def test_a_dag_that_fails_every_minute_mentions_once_and_replies_hourly(channel)
 
     assert "Broken for 70 runs" in channel.roots[0].text
     assert (len(channel.roots), len(channel.replies), channel.mentions) == (1, 5, [DUTY])
-    assert "59 other failures since the last reply" in channel.replies[-1].text
+    # Each refresh takes a minute and the 5 s wait for a traceback, so the 56th is the first after an hour.
+    assert "55 other failures since the last reply" in channel.replies[-1].text
 
 
 def test_a_dag_that_fails_every_other_minute_keeps_its_third_thread_until_it_is_calm(channel):

@@ -5,7 +5,8 @@ import time
 import pytest
 
 from alerting.outbox.courier import Courier
-from alerting.state.store import StateStore
+from alerting.outbox.queue import Share
+from alerting.store.store import StateStore
 from exporter.settings import DAY, MINUTE
 from tests.support.chat_mocks import MOCKS, MockMattermost, MockTelegram
 from tests.support.chat_outbox import Outbox, client_for, mention
@@ -219,7 +220,7 @@ def test_pruning_keeps_the_roots_of_threads_in_use(chat, outbox):
     def kept():
         outbox.courier.upkeep()
         with outbox.store.transaction() as state:
-            return {key: letter.text for key in ("idle", "idle 1", "open", "open 1") if (letter := state.letter(key))}
+            return {key: letter.text for key in ("idle", "idle 1", "open", "open 1") if (letter := state.message(key))}
 
     for key, thread in [("idle", None), ("idle 1", "idle"), ("open", None)]:
         outbox.post(key, thread=thread)
@@ -247,7 +248,9 @@ def test_a_revoked_token_shows_while_there_is_nothing_to_send(chat, outbox):
 def test_two_couriers_on_one_file_deliver_each_message_once_and_in_order(tmp_path, chat):
     chat.intercept = lambda body: time.sleep(0.01)
     store, keys = StateStore(tmp_path), [f"m{number}" for number in range(30)]
-    couriers = [Courier(StateStore(tmp_path), client_for(chat)) for _ in range(2)]
+    stores = [StateStore(tmp_path) for _ in range(2)]
+    couriers = [Courier(each, client_for(chat), Share()) for each in stores]
+    assert [each.lead() for each in stores] == [True, False]
     store.check()
     for courier in couriers:
         courier.start()

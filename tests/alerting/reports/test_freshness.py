@@ -3,6 +3,7 @@ from datetime import UTC, datetime
 import pytest
 
 from alerting.settings import ReportSettings
+from alerting.silences import Silence, add_silence
 from exporter.errors import ConfigError
 from exporter.settings import DAY, HOUR, MINUTE, validate
 from exporter.verdicts.freshness import FreshnessVerdicts, MetricVerdict
@@ -17,6 +18,14 @@ def metrics(project="shop", late=0, missing=0, overdue=2.25 * HOUR):
         MetricVerdict(project, f"m{number}", stale, gone, overdue * stale, None)
         for number, (stale, gone) in enumerate(kinds)
     ]
+
+
+@pytest.fixture
+def channel(channel):
+    """Late metrics are incidents too; a silence keeps those out of the way."""
+    with channel.service.store.transaction() as state:
+        add_silence(state, Silence("a test", "only the report", MORNING + 30 * DAY))
+    return channel
 
 
 def check(channel, *projects, at=MORNING):

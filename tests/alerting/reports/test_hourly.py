@@ -1,7 +1,6 @@
 import pytest
 
 from alerting.reports.reporter import Report
-from alerting.state.store import StateStore
 from exporter.errors import OncallError, SourceError
 from exporter.settings import DAY, HOUR
 from exporter.verdicts.workers import WorkersVerdict
@@ -51,6 +50,7 @@ def test_a_trigger_beside_the_clock_does_not_double_it(channel):
 
 def test_what_nobody_was_told_of_is_mentioned_once(new_channel):
     new_channel.load(dag(bad()))
+    new_channel.service.routes.refresh_rotas()
     for _ in range(2):
         new_channel.now += 1
         new_channel.service.post_report_now(Report.HOURLY)
@@ -73,10 +73,10 @@ def test_it_is_refused_during_the_first_read(new_channel):
 
 
 def test_by_hand_it_does_not_claim_a_message_that_waits_for_another_process(channel, monkeypatch):
-    monkeypatch.setattr("alerting.outbox.courier.POLL", 0.1)
+    monkeypatch.setattr("alerting.reports.by_hand.WAIT_FOR_SERVICE", 0.1)
     channel.load(dag(bad()))
-    with StateStore(channel.folder / "state").turn_to_deliver(1), pytest.raises(OncallError, match="another process"):
-        channel.service.post_report_now(Report.HOURLY)
+    with pytest.raises(OncallError, match="another process"):
+        channel.another_service().post_report_now(Report.HOURLY)
     channel.deliver()
     assert len(checks(channel)) == 1
 

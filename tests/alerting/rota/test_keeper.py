@@ -7,7 +7,7 @@ from datetime import datetime
 import pytest
 from cryptography.fernet import Fernet
 
-from alerting.rota.keeper import RotaKeeper
+from alerting.rota.keeper import RotaKeeper, rota_samples
 from alerting.rota.settings import RotaSettings
 from exporter.errors import ConfigError
 from exporter.settings import UTC, validate
@@ -27,7 +27,10 @@ def refreshed(tmp_path, url=None, **settings):
 
 
 def gauges(keeper):
-    return {(sample.metric.short_name, *sample.labels): sample.value for sample in keeper.samples(NOW)}
+    return {
+        (sample.metric.short_name, *sample.labels): sample.value
+        for sample in rota_samples([keeper], keeper.on_duty(NOW))
+    }
 
 
 @pytest.mark.parametrize(

@@ -39,7 +39,7 @@ def test_an_override_that_fails_does_not_lose_the_mention(channel, caplog, name,
     override(channel, name, source)
     channel.show(dag(bad()))
     assert channel.replies[0].text.startswith(f"@{DUTY}: etl failed at validate")
-    assert "failure_reply.j2 in chat.templates_dir" in caplog.text
+    assert f"{name} in chat.templates_dir" in caplog.text
 
 
 @pytest.mark.parametrize(("done", "filled"), [(0, 0), (1, 1), (500, 5), (999, 9), (1000, 10)])

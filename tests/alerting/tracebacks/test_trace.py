@@ -2,9 +2,7 @@ import traceback
 
 import pytest
 
-from alerting.state.store import StateStore
 from alerting.tracebacks.log_text import failure_in_log
-from alerting.tracebacks.shelf import CAPACITY, Shelf
 from alerting.tracebacks.trace import _AIRFLOW_FRAME, Trace, make_trace
 from tests.support.recordings import RELEASES
 from tests.support.task_logs import recorded_log
@@ -61,18 +59,6 @@ def test_the_exceptions_own_line_is_kept(error, headline):
     assert trace.headline == headline
     assert headline in trace.text
     assert len(trace.text) < 1500
-
-
-def test_the_shelf_keeps_the_newest_also_on_disk(tmp_path):
-    store, trace = StateStore(tmp_path), Trace(headline="OSError", text="")
-    Shelf(store, lambda: 1).add({"oldest": trace})
-    Shelf(store, lambda: 2).add({str(number): trace for number in range(CAPACITY)})
-
-    restarted = Shelf(store, lambda: 3)
-    restarted.sync()
-    assert set(restarted.traces()) == set(map(str, range(CAPACITY)))
-    with store.transaction() as state:
-        assert len(state.records("traceback")) == CAPACITY
 
 
 # A quadratic pattern would run into the test's timeout.

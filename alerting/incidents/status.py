@@ -1,0 +1,50 @@
+"""How an incident changes its status, and when it closes."""
+
+from alerting.incidents.failures import is_failure
+from alerting.incidents.ledger import FLAPPING_WINDOW, Ledger, is_unresolved
+from alerting.store.incidents import EventType, Incident, Status
+from exporter.settings import DAY, MINUTE
+
+FLAPPING_AFTER = 2
+"""Relapses of one subject within the window."""
+CALM = 30 * MINUTE
+FOLLOW_UP = 7 * DAY
+"""For how long a failure that went out of sight is watched for a recovery."""
+
+
+def change_status(ledger: Ledger, incident: Incident, status: Status, recovered_by: str | None = None) -> None:
+    if status == incident.status:
+        incident.absent_since = None
+        return
+    if incident.flapping and incident.status == Status.OPEN and status is not Status.CLEARED:
+        incident.absent_since = incident.absent_since or ledger.now
+        if ledger.now - incident.absent_since < CALM:
+            return
+    relapse = incident.status == Status.OVER and status is Status.OPEN
+    incident.status, incident.status_since, incident.recovered_by = status, ledger.now, recovered_by
+    incident.absent_since = None
+    ledger.log(incident, EventType.STATUS, status=status, relapse=relapse)
+    if status is not Status.OPEN:
+        incident.interrupted = True
+    if status is Status.OVER:
+        # It stays live while what it held up recovers, and a relapse in that time is news to everybody.
+        incident.acknowledged_by, incident.escalated = None, False
+    elif status is Status.OPEN:
+        changes = ledger.latest(incident, EventType.STATUS, 2 * FLAPPING_AFTER)
+        incident.flapping |= sum(ledger.now - event.time < FLAPPING_WINDOW for event in changes) == 2 * FLAPPING_AFTER
+
+
+def close_settled(ledger: Ledger) -> None:
+    """An incident lasts until what it held up has recovered too."""
+    unresolved = [incident for incident in ledger.live.values() if is_unresolved(incident)]
+    held_open = {each.cause for each in unresolved}
+    held_open |= {each.sequel_to for each in ledger.live.values() if each.id in held_open or is_unresolved(each)}
+    for key, incident in list(ledger.live.items()):
+        if incident.status == Status.OPEN or incident.id in held_open:
+            continue
+        may_recover = is_failure(incident) and incident.status != Status.OVER
+        if not may_recover or ledger.now - incident.status_since > FOLLOW_UP:
+            incident.closed = ledger.now
+            del ledger.live[key]
+            if incident.status == Status.OVER and incident.status_since != ledger.now:
+                ledger.log(incident, EventType.SETTLED, pending=False)

@@ -1,0 +1,78 @@
+"""Which problems a route, a silence or a maintenance window is about."""
+
+from collections.abc import Iterable, Sequence
+from fnmatch import fnmatchcase
+from typing import Annotated, NamedTuple
+
+from pydantic import AfterValidator, BeforeValidator, Field
+
+from exporter.problems.kind import Kind
+from exporter.problems.kinds import KINDS
+from exporter.problems.problem import Problem
+from exporter.settings import Section
+
+
+class Labels(NamedTuple):
+    """What can be matched of a problem."""
+
+    kind: Kind | None = None
+    dag: str = ""
+    owners: Sequence[str] = ()
+    tags: Sequence[str] = ()
+    project: str = ""
+
+
+def labels_of(problem: Problem) -> Labels:
+    dag = problem.dag
+    return Labels(problem.kind, dag.dag_id if dag else "", problem.owners, dag.tags if dag else (), problem.project)
+
+
+def _as_list(given: object) -> object:
+    return [part for part in given.split(",") if part.strip()] or [given] if isinstance(given, str) else given
+
+
+def _kind_name(written: str) -> str:
+    def tidy(name: str) -> str:
+        return name.lower().replace("_", " ").replace("-", " ")
+
+    for name in KINDS:
+        if tidy(name) == tidy(written):
+            return name
+    raise ValueError(f"{written[:40]!r} is no kind of problem; the kinds are {', '.join(KINDS)}")
+
+
+_Pattern = Annotated[str, Field(min_length=1, max_length=250)]
+_Patterns = Annotated[tuple[_Pattern, ...], BeforeValidator(_as_list)]
+
+
+class Match(Section):
+    """Every key that is given must fit, by any of its patterns, in any letter case."""
+
+    dag: _Patterns = ()
+    owner: _Patterns = ()
+    tag: _Patterns = ()
+    project: _Patterns = ()
+    kind: Annotated[tuple[Annotated[str, AfterValidator(_kind_name)], ...], BeforeValidator(_as_list)] = ()
+
+    def covers(self, labels: Labels) -> bool:
+        return (
+            _fits(self.dag, [labels.dag])
+            and _fits(self.owner, labels.owners)
+            and _fits(self.tag, labels.tags)
+            and _fits(self.project, [labels.project])
+            and (not self.kind or any(_alike(KINDS[name], labels.kind) for name in self.kind))
+        )
+
+    def __str__(self) -> str:
+        return " ".join(f"{key}={','.join(patterns)}" for key, patterns in self if patterns) or "everything"
+
+
+def _fits(patterns: Sequence[str], values: Iterable[str]) -> bool:
+    return not patterns or any(
+        fnmatchcase(value.casefold(), pattern.casefold()) for value in values if value for pattern in patterns
+    )
+
+
+def _alike(named: Kind, kind: Kind | None) -> bool:
+    """A failed task becomes a failing DAG when its run ends, and must not slip out of its silence by that."""
+    return kind is not None and (named.family, named.stage) == (kind.family, kind.stage)

@@ -1,0 +1,71 @@
+"""What the stages hand on to each other."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from typing import TypeVar
+
+from sqlalchemy import select
+
+from alerting.incidents.ledger import Ledger, incident_labels
+from alerting.isolation import isolated
+from alerting.routes import Route, Routes
+from alerting.settings import AlertingSettings
+from alerting.silences import Silence
+from alerting.store.columns import Json
+from alerting.store.incidents import Event, EventType, Incident
+from alerting.store.messages import Member, Thread
+from alerting.tracebacks.cache import TracebackCache
+from alerting.tracebacks.trace import Attempt, Trace
+from exporter.problems.kinds import KINDS
+
+Row = TypeVar("Row", Incident, Thread)
+
+
+def attempt_of(data: Json) -> Attempt | None:
+    fields = data.get("attempt")
+    return Attempt(*fields) if fields else None
+
+
+def for_each(rows: Iterable[Row], handle: Callable[[Row], None]) -> None:
+    for row in rows:
+        with isolated(row.id):
+            handle(row)
+
+
+class Batch:
+    """The events that wait, with the incidents and threads that are live."""
+
+    def __init__(self, ledger: Ledger, settings: AlertingSettings, routes: Routes) -> None:
+        session = ledger.state.session
+        self.ledger, self.settings, self.routes, self.now = ledger, settings, routes, ledger.now
+        self.tracebacks = TracebackCache(ledger.state)
+        self.pending = session.scalars(select(Event).where(Event.pending).order_by(Event.id)).all()
+        self.events: dict[str, list[Event]] = defaultdict(list)
+        """By incident; a stage drops those that are not to be told."""
+        self.incidents = {incident.id: incident for incident in ledger.live.values()}
+        for event in self.pending:
+            if event.incident.kind in KINDS:
+                self.events[event.incident_id].append(event)
+                self.incidents[event.incident_id] = event.incident
+
+        self.threads = list(session.scalars(select(Thread).where(Thread.closed.is_(None)).order_by(Thread.opened)))
+        self.places = {each.incident_id: each for thread in self.threads for each in thread.members if not each.moved}
+        """Where each incident is told."""
+        self.silenced: dict[str, Silence] = {}
+        self.joined: set[Member] = set()
+        """Those that are new to their thread."""
+        self.unsilenced: set[Member] = set()
+        """Those whose silence has just ended."""
+
+    def events_of(self, incident: Incident, *types: EventType) -> list[Event]:
+        return [event for event in self.events.get(incident.id, ()) if event.type in types]
+
+    def route_of(self, incident: Incident) -> Route:
+        return self.routes.of(incident_labels(incident))
+
+    def last_failure(self, incident: Incident) -> Event | None:
+        return next(iter(self.ledger.latest(incident, EventType.FAILED)), None)
+
+    def trace_of(self, failure: Event | None) -> Trace | None:
+        attempt = attempt_of(failure.data) if failure else None
+        return self.tracebacks.of(attempt) if attempt else None

@@ -1,0 +1,169 @@
+"""Stage: gives each incident a thread. One fault is one thread, and many at once are one message."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+
+from sqlalchemy import func, select
+
+from alerting.hours import NEVER
+from alerting.incidents.failures import is_failure
+from alerting.incidents.ledger import kind_of
+from alerting.notify.batch import Batch, for_each
+from alerting.notify.mentions import failure_earns_mention
+from alerting.routes import Route
+from alerting.store.incidents import EventType, Incident, Status
+from alerting.store.messages import Member, Role, Shape, Thread
+from exporter.problems.kind import About, Severity
+from exporter.settings import HOUR, MINUTE
+
+STORM_SIZE = 5
+STORM_WINDOW = 5 * MINUTE
+DIGEST_OPEN_FOR = 30 * MINUTE
+SAME_ERROR_WITHIN = HOUR
+GREATEST_IMPACTS = 3
+"""So many roots of a storm that hold up other DAGs still get a thread of their own."""
+
+
+def group(batch: Batch) -> None:
+    for_each(list(batch.incidents.values()), lambda incident: _release_if_outgrown(batch, incident))
+    unplaced = [incident for incident in batch.incidents.values() if _needs_place(batch, incident)]
+    roots: dict[Route, list[Incident]] = defaultdict(list)
+    symptoms: list[Incident] = []
+
+    def sort(incident: Incident) -> None:
+        if _follows_its_cause(batch, incident):
+            symptoms.append(incident)
+        elif earlier := batch.places.get(incident.sequel_to or ""):
+            _join(batch, earlier.thread, incident, Role.SEQUEL)
+        else:
+            roots[batch.route_of(incident)].append(incident)
+
+    for_each(unplaced, sort)
+    for route, incidents in roots.items():
+        _RouteGrouping(batch, route).place(incidents)
+    # Twice, since a cause can itself be a symptom. One whose cause is silenced waits with it.
+    for symptom in symptoms * 2:
+        if symptom.id not in batch.places and (cause := batch.places.get(symptom.cause or "")):
+            _join(batch, cause.thread, symptom, Role.SYMPTOM)
+
+
+def _needs_place(batch: Batch, incident: Incident) -> bool:
+    if incident.id in batch.places or incident.id in batch.silenced:
+        return False
+    return incident.status == Status.OPEN or bool(batch.events_of(incident, EventType.OPENED, EventType.FAILED))
+
+
+def _follows_its_cause(batch: Batch, incident: Incident) -> bool:
+    if incident.cause is None:
+        return False
+    # A page must not be lost in the thread of a sandbox that mentions nobody.
+    cause = batch.incidents.get(incident.cause)
+    unheard = cause is not None and batch.route_of(cause).hours == NEVER and batch.route_of(incident).hours != NEVER
+    return not (unheard and incident.severity == Severity.PAGE)
+
+
+def _release_if_outgrown(batch: Batch, incident: Incident) -> None:
+    if (member := batch.places.get(incident.id)) is None or member.role in (Role.LEAD, Role.SEQUEL):
+        return
+    if member.role == Role.SYMPTOM:
+        cause = batch.places.get(incident.cause or "")
+        elsewhere = cause is not None and cause.thread is not member.thread and cause.role != Role.SYMPTOM
+        outgrown = incident.status == Status.OPEN and (elsewhere or not _follows_its_cause(batch, incident))
+    else:
+        # A list has no room for one DAG's story.
+        failed = bool(batch.events_of(incident, EventType.FAILED))
+        outgrown = failed and (member.thread.shape == Shape.SUMMARY or failure_earns_mention(batch, member))
+    if outgrown:
+        member.moved, member.owed = True, None
+        del batch.places[incident.id]
+
+
+def _join(batch: Batch, thread: Thread, incident: Incident, role: Role) -> None:
+    member = next((each for each in thread.members if each.incident is incident), None)
+    if member is None:
+        member = Member(incident=incident, incident_id=incident.id, silenced=False)
+        thread.members.append(member)
+    member.role, member.moved, member.mentioned_at = role, False, None
+    batch.places[incident.id] = member
+    batch.joined.add(member)
+
+
+class _RouteGrouping:
+    def __init__(self, batch: Batch, route: Route) -> None:
+        self._batch, self._route = batch, route
+
+    def place(self, roots: Sequence[Incident]) -> None:
+        """Each list of roots that share an error counts as one."""
+        alike: dict[str, list[Incident]] = defaultdict(list)
+        signatures: set[str] = set()
+
+        def sort(incident: Incident) -> None:
+            if incident.at_first_sight and self._batch.events_of(incident, EventType.OPENED):
+                self._list([incident], Shape.SUMMARY)
+            elif kind_of(incident).about is About.METRIC:
+                project = incident.labels["project"]
+                thread = self._open_thread(Shape.PROJECT, project) or self._new_thread(Shape.PROJECT, project)
+                _join(self._batch, thread, incident, Role.LISTED)
+            elif not (signature := self._signature(incident)):
+                alike[incident.id].append(incident)
+            elif same_error := self._open_thread(Shape.SINGLE, signature, SAME_ERROR_WITHIN):
+                _join(self._batch, same_error, incident, Role.PEER)
+            else:
+                alike[signature].append(incident)
+                signatures.add(signature)
+
+        for_each(roots, sort)
+        in_storm = self._in_storm(alike)
+        for topic, (lead, *peers) in alike.items():
+            if topic not in in_storm:
+                thread = self._new_thread(Shape.SINGLE, topic if topic in signatures else "")
+                _join(self._batch, thread, lead, Role.LEAD)
+                for peer in peers:
+                    _join(self._batch, thread, peer, Role.PEER)
+        self._list((incident for topic in in_storm for incident in alike[topic]), Shape.STORM)
+
+    def _signature(self, incident: Incident) -> str | None:
+        trace = self._batch.trace_of(self._batch.last_failure(incident)) if is_failure(incident) else None
+        return trace.signature if trace else None
+
+    def _in_storm(self, alike: dict[str, list[Incident]]) -> list[str]:
+        # Faults of the installation are few, and tend to be what explains a storm.
+        apart = (About.INSTALLATION, About.SOURCE)
+        topics = [topic for topic, (lead, *_) in alike.items() if kind_of(lead).about not in apart]
+        if not topics or self._recently_told() + len(topics) <= STORM_SIZE:
+            return []
+        reach = {topic: len(alike[topic]) - 1 + len(alike[topic][0].impact.get("dags", ())) for topic in topics}
+        greatest = sorted(filter(reach.get, topics), key=lambda topic: -reach[topic])[:GREATEST_IMPACTS]
+        return [topic for topic in topics if topic not in greatest]
+
+    def _recently_told(self) -> int:
+        query = (
+            select(func.count())
+            .select_from(Member)
+            .join(Member.thread)
+            .join(Member.incident)
+            .where(Thread.route == self._route.name, Incident.opened > self._batch.now - STORM_WINDOW)
+            .where((Member.role == Role.LEAD) | ((Member.role == Role.LISTED) & (Thread.shape == Shape.STORM)))
+        )
+        return self._batch.ledger.state.session.scalar(query) or 0
+
+    def _list(self, incidents: Iterable[Incident], shape: Shape) -> None:
+        for incident in incidents:
+            thread = self._open_thread(shape, within=DIGEST_OPEN_FOR) or self._new_thread(shape)
+            _join(self._batch, thread, incident, Role.LISTED)
+
+    def _open_thread(self, shape: Shape, topic: str = "", within: float = float("inf")) -> Thread | None:
+        for thread in self._batch.threads:
+            recent = self._batch.now - max(thread.opened, thread.replied_at) < within
+            fits = (thread.route, thread.shape, thread.topic) == (self._route.name, shape, topic)
+            if fits and recent and "end" not in thread.shown:
+                return thread
+        return None
+
+    def _new_thread(self, shape: Shape, topic: str = "") -> Thread:
+        batch = self._batch
+        thread = Thread(id=batch.ledger.new_id(), route=self._route.name, shape=shape, topic=topic, opened=batch.now)
+        batch.ledger.state.session.add(thread)
+        batch.ledger.state.session.flush()
+        batch.threads.append(thread)
+        return thread

@@ -1,0 +1,70 @@
+"""Incidents as templates see them."""
+
+from collections.abc import Iterable
+from typing import Any, Self
+from urllib.parse import quote
+
+from alerting.incidents.failures import is_failure
+from alerting.incidents.ledger import kind_of
+from alerting.silences import Silence
+from alerting.store.incidents import Incident
+from exporter.problems import kinds
+from exporter.problems.kind import Severity
+
+Item = dict[str, Any]
+_POSITIONS = {name: position for position, name in enumerate(kinds.KINDS)}
+
+
+class KindWord(str):
+    """An item's `kind`: the name of its template, with two facts about it."""
+
+    urgent: bool
+    may_end_badly: bool
+
+    @classmethod
+    def of(cls, incident: Incident) -> Self:
+        kind = kind_of(incident)
+        # The failure's template needs a failed run, which not every kind of its family has.
+        lacks_run = kind.family == kinds.FAILING.family and not is_failure(incident)
+        word = cls(kind.name if lacks_run else kind.family)
+        word.urgent, word.may_end_badly = incident.severity == Severity.PAGE, kind.may_end_badly
+        return word
+
+
+def view(incident: Incident, public_url: str | None, silence: Silence | None = None) -> Item:
+    kind = kind_of(incident)
+    return {
+        "url": incident.url,
+        "also": [],
+        **incident.details,
+        "kind": KindWord.of(incident),
+        "label": kind.name,
+        "name": incident.subject,
+        "title": kind.title,
+        "recovery": kind.recovery,
+        "runbook": kind.runbook.format(subject=incident.subject),
+        "detail": incident.detail,
+        "owners": incident.labels.get("owners", []),
+        "impact": incident.impact,
+        "page_url": f"{public_url}/problems/{quote(incident.problem_id, safe='')}" if public_url else "",
+        "opened": incident.opened,
+        "status": str(incident.status),
+        "status_since": incident.status_since,
+        "recovered_by": incident.recovered_by,
+        "flapping": incident.flapping,
+        "failed_runs": incident.failed_runs,
+        "error": incident.error,
+        "acknowledged_by": incident.acknowledged_by,
+        "silence": silence and {"by": silence.by, "reason": silence.reason, "until": silence.ends},
+        "peers": [],
+        "outstanding": 0,
+    }
+
+
+def most_urgent_first(incidents: Iterable[Incident]) -> list[Incident]:
+    """Without those of a kind that this release does not know."""
+
+    def rank(incident: Incident) -> tuple[int, int, int]:
+        return Severity(incident.severity).rank, -len(incident.impact.get("dags", ())), _POSITIONS[incident.kind]
+
+    return sorted((incident for incident in incidents if incident.kind in _POSITIONS), key=rank)

@@ -1,0 +1,97 @@
+"""Where a problem goes: its channel, its rota and its hours. The first route that matches wins."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import datetime
+from zoneinfo import ZoneInfo
+
+from alerting.chat.settings import ChatSettings
+from alerting.hours import Hours
+from alerting.matching import Labels, Match
+from alerting.rota.keeper import RotaKeeper, rota_samples
+from alerting.rota.schedule import Person
+from alerting.settings import AlertingSettings, RouteSettings
+from exporter.metrics.metric import Sample
+from exporter.snapshot import RotaFault
+
+
+@dataclass(frozen=True, eq=False)
+class Route:
+    name: str
+    """Empty for the top level."""
+    match: Match
+    chat: ChatSettings | None
+    rota: RotaKeeper | None
+    hours: Hours
+    timezone: ZoneInfo
+    escalate_after: float
+
+    def may_mention(self, now: float) -> bool:
+        return self.hours.include(datetime.fromtimestamp(now, self.timezone))
+
+    def on_duty(self, now: float) -> Person | None:
+        return self.rota.on_duty(now) if self.rota else None
+
+    def backup(self, now: float) -> Person | None:
+        return self.rota.backup(now) if self.rota else None
+
+
+class Routes:
+    """Makes no request until it is asked to refresh its rotas."""
+
+    def __init__(self, settings: AlertingSettings) -> None:
+        self._settings = settings
+        self.rotas: dict[str, RotaKeeper] = {}
+        if settings.rota:
+            self.rotas["rota"] = RotaKeeper(settings.rota, settings.airflow, settings.timezone, settings.state_dir)
+        self.top = Route(
+            "",
+            Match(),
+            settings.chat,
+            self.rotas.get("rota"),
+            settings.mention,
+            settings.timezone,
+            settings.escalate_after,
+        )
+        self._in_order = [*map(self._route, settings.routes), self.top]
+
+    def __iter__(self) -> Iterator[Route]:
+        return iter(self._in_order)
+
+    def of(self, labels: Labels) -> Route:
+        return next(route for route in self if route.match.covers(labels))
+
+    def named(self, name: str) -> Route:
+        """The top level stands in for a route that has left the config."""
+        return next((route for route in self if route.name == name), self.top)
+
+    def channel_of(self, route: Route) -> Route:
+        """Of the routes that share a channel, the one that stands for it."""
+        return next(each for each in (self.top, *self) if each.chat == route.chat)
+
+    @property
+    def channels(self) -> list[Route]:
+        return [route for route in self if self.channel_of(route) is route]
+
+    def refresh_rotas(self, *, save: bool = True) -> None:
+        for keeper in self.rotas.values():
+            keeper.refresh(save=save)
+
+    def rota_faults(self) -> tuple[RotaFault, ...]:
+        return tuple(RotaFault(name, each.error, each.out_of_reach) for name, each in self.rotas.items() if each.error)
+
+    def samples(self, now: float) -> list[Sample]:
+        return rota_samples(list(self.rotas.values()), self.top.on_duty(now))
+
+    def close(self) -> None:
+        for keeper in self.rotas.values():
+            keeper.close()
+
+    def _route(self, route: RouteSettings) -> Route:
+        settings, keeper = self._settings, self.top.rota
+        timezone = route.timezone or settings.timezone
+        if route.rota:
+            name = f"rota of route {route.label}"
+            keeper = self.rotas[name] = RotaKeeper(route.rota, settings.airflow, timezone, settings.state_dir, name)
+        hours, escalate_after = route.mention or settings.mention, route.escalate_after or settings.escalate_after
+        return Route(route.label, route.match, settings.chat_of(route), keeper, hours, timezone, escalate_after)

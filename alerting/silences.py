@@ -1,0 +1,69 @@
+"""Silences and maintenance windows. They stop messages and rules, and hide nothing."""
+
+import logging
+from collections.abc import Iterator
+from datetime import datetime
+from typing import NamedTuple
+
+from cronsim import CronSim
+from pydantic import ValidationError
+from sqlalchemy import select
+
+from alerting.matching import Labels, Match
+from alerting.settings import AlertingSettings
+from alerting.store.incidents import SilenceRow
+from alerting.store.state import State
+from exporter.problems import kinds
+
+log = logging.getLogger(__name__)
+
+
+class Silence(NamedTuple):
+    by: str
+    reason: str
+    ends: float
+    starts: float = 0
+    match: Match = Match()
+    id: int | None = None
+    """None for a maintenance window or a snooze."""
+
+    def covers(self, labels: Labels, now: float) -> bool:
+        if labels.kind is kinds.BLIND and not self.match.kind:
+            return False
+        return self.starts <= now < self.ends and self.match.covers(labels)
+
+
+def stored_silences(state: State) -> list[Silence]:
+    """Those that have not ended."""
+    silences = []
+    for row in state.session.scalars(select(SilenceRow).where(SilenceRow.ends > state.now).order_by(SilenceRow.id)):
+        try:
+            # One whose matchers are garbled must not pass for a silence of everything.
+            match = Match.model_validate(row.match["match"])
+        except (KeyError, ValidationError):
+            log.warning("silence %s cannot be read, and silences nothing", row.id)
+            continue
+        silences.append(Silence(row.by, row.reason, row.ends, row.starts, match, row.id))
+    return silences
+
+
+def add_silence(state: State, silence: Silence) -> int:
+    match = {"match": silence.match.model_dump(exclude_defaults=True)}
+    row = SilenceRow(match=match, starts=silence.starts, ends=silence.ends, by=silence.by, reason=silence.reason)
+    state.session.add(row)
+    state.session.flush()
+    return row.id
+
+
+def maintenance_silences(settings: AlertingSettings, now: float) -> Iterator[Silence]:
+    """Of each window, the one that is open now, or else the next."""
+    for window in settings.maintenance:
+        since = datetime.fromtimestamp(now - window.length, window.timezone or settings.timezone)
+        if start := next(CronSim(window.cron, since), None):
+            yield Silence(
+                "the config", window.reason, start.timestamp() + window.length, start.timestamp(), window.match
+            )
+
+
+def longest_covering(silences: list[Silence], labels: Labels, now: float) -> Silence | None:
+    return max((each for each in silences if each.covers(labels, now)), key=lambda each: each.ends, default=None)

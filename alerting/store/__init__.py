@@ -1,0 +1,1 @@
+"""Rows: incidents, events, threads, silences and the outbox."""

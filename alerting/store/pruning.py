@@ -1,0 +1,25 @@
+"""Drops what is older than the history that is kept."""
+
+from sqlalchemy import delete, select
+
+from alerting.store.incidents import Event, Incident, SilenceRow
+from alerting.store.messages import Member, Thread
+from alerting.store.state import State
+from exporter.settings import DAY
+
+KEPT = 400 * DAY
+"""Longer than a year, so that the thread of a yearly DAG can still be closed, and years can be compared."""
+
+
+def prune(state: State) -> None:
+    cutoff = state.now - KEPT
+    old_threads = select(Thread.id).where(Thread.closed < cutoff)
+    old_incidents = select(Incident.id).where(Incident.closed < cutoff)
+    for statement in (
+        delete(Member).where(Member.thread_id.in_(old_threads) | Member.incident_id.in_(old_incidents)),
+        delete(Thread).where(Thread.closed < cutoff),
+        delete(Event).where(Event.incident_id.in_(old_incidents)),
+        delete(Incident).where(Incident.closed < cutoff),
+        delete(SilenceRow).where(SilenceRow.ends < cutoff),
+    ):
+        state.session.execute(statement, execution_options={"synchronize_session": False})

@@ -1,0 +1,38 @@
+"""Saves the messages that wait in a damaged state file."""
+
+import sqlite3
+from contextlib import closing, suppress
+from pathlib import Path
+from typing import Any
+
+from sqlalchemy import Connection, insert
+from sqlalchemy.exc import DBAPIError, StatementError
+
+from alerting.store.messages import OutboxMessage
+
+
+def salvage(damaged: Path, into: Connection) -> None:
+    for row in reversed(_waiting_and_their_roots(damaged)):
+        try:
+            into.execute(insert(OutboxMessage).prefix_with("OR IGNORE").values(row))
+        except StatementError as error:
+            # A row with a value of the wrong type is left out, but a full disk is a reason to try again.
+            if isinstance(error, DBAPIError):
+                raise
+
+
+def _waiting_and_their_roots(damaged: Path) -> list[dict[str, Any]]:
+    """The newest first, up to the first page that cannot be read. No index is trusted."""
+    rows, roots = [], set()
+    read_only = f"{damaged.absolute().as_uri()}?mode=ro"
+    with suppress(sqlite3.Error), closing(sqlite3.connect(read_only, uri=True)) as connection:
+        connection.text_factory = lambda raw: raw.decode(errors="replace")
+        # Without this, SQLite reads nothing of a file that was cut short.
+        connection.execute("PRAGMA writable_schema = ON")
+        connection.row_factory = sqlite3.Row
+        for row in map(dict, connection.execute("SELECT * FROM messages ORDER BY id DESC")):
+            del row["id"]
+            if isinstance(row["waiting_since"], float) or row["key"] in roots:
+                rows.append(row)
+                roots.add(row["thread"])
+    return rows

@@ -1,0 +1,45 @@
+"""Tracebacks that wait for their failure to be told, in the state."""
+
+import hashlib
+from collections.abc import Mapping
+
+from pydantic import ValidationError
+from sqlalchemy import delete, select
+
+from alerting.store.records import TracebackRow
+from alerting.store.state import State
+from alerting.tracebacks.trace import Attempt, Trace
+
+CAPACITY = 500
+
+
+class TracebackCache:
+    def __init__(self, state: State) -> None:
+        self._state = state
+        self._session = state.session
+
+    def add(self, traces: Mapping[str, Trace]) -> None:
+        """The newest are kept. One that is complete is not replaced by one that is not."""
+        for key, trace in traces.items():
+            known = self._trace(key)
+            if known and known.complete and not trace.complete:
+                continue
+            if known and known.text and trace.from_log and not trace.text:
+                trace = trace.model_copy(update={"text": known.text})
+            self._session.merge(TracebackRow(key=_checksum(key), received=self._state.now, trace=trace.model_dump()))
+        newest = select(TracebackRow.key).order_by(TracebackRow.received.desc()).limit(CAPACITY)
+        self._session.execute(delete(TracebackRow).where(TracebackRow.key.not_in(newest)))
+
+    def of(self, attempt: Attempt) -> Trace | None:
+        return next(filter(None, map(self._trace, attempt.keys)), None)
+
+    def _trace(self, key: str) -> Trace | None:
+        row = self._session.get(TracebackRow, _checksum(key))
+        try:
+            return Trace.model_validate(row.trace) if row else None
+        except ValidationError:
+            return None
+
+
+def _checksum(key: str) -> str:
+    return hashlib.sha256(key.encode()).hexdigest()

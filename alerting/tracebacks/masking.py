@@ -1,1 +1,0 @@
-from exporter.masking import mask_secrets as mask_secrets
