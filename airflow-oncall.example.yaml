@@ -4,6 +4,8 @@
 
 # timezone: UTC                        # of times in chat, and the default for freshness, reports and the rota
 # state_dir: state                     # the outbox, open incidents and the last good rota
+# state_url: postgresql://oncall@127.0.0.1/oncall  # example; for services on several machines
+# public_url: https://oncall.example.org  # example; messages then link to the pages
 # hook_token: a-long-random-string     # example; unset, the POST endpoints are off
 # series_budget: 100000
 
@@ -87,6 +89,15 @@ airflow:
 # rota:
 #   file: rota.yaml                    # example; or `variable`, an Airflow Variable, with its `fernet_key`
 
+## docs/on-call.md
+# mention: always                      # or never, or hours such as Mon-Fri 09:00-18:00
+# escalate_after: 15m                  # then the rota's backup is mentioned, if it names one
+# routes:                              # example; the first match wins, and the top level fills in the rest
+#   - {match: {owner: team-b}, chat: {channel: C0TEAMB}, rota: {file: team-b.yaml}}
+#   - {match: {tag: sandbox}, mention: never}
+# maintenance:                         # example
+#   - {cron: "0 2 * * SUN", for: 2h, match: {dag: "mart_*"}, reason: vacuum}
+
 ## docs/notifications.md
 # reports:
 #   triggered_only: false
@@ -100,7 +111,6 @@ airflow:
 #   password: PASSWORD                 # example; or password_file
 
 ## docs/grafana.md
-# escalate_after: 15m                  # how long a page may go unacknowledged
 
 # grafana:
 #   url: http://127.0.0.1:3000         # example; for `grafana push` and `doctor`

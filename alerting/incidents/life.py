@@ -102,7 +102,7 @@ class _Step:
     def _note_urgency(self, incident: Incident, problems: Sequence[Problem]) -> None:
         if not problems:
             return
-        # An incident stays as urgent as it has been, so that one whose impact wavers does not get worse again and again.
+        # It stays as urgent as it has been, or one whose impact wavers would get worse again and again.
         severity = min((Severity(incident.severity), *(each.severity for each in problems)), key=lambda each: each.rank)
         stage = max(incident.stage, *(problem.kind.stage for problem in problems))
         if (severity, stage) != (incident.severity, incident.stage) and incident.opened != self._ledger.now:

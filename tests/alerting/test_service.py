@@ -85,14 +85,14 @@ def test_a_damaged_state_file_is_followed_by_a_summary_of_what_is_open(channel):
     assert not any("✅" in post.text for post in channel.chat.posts())
 
 
-def test_a_fault_that_stops_announcements_shows_in_a_gauge(channel):
+def test_a_fault_that_stops_announcements_shows_in_a_gauge(channel, monkeypatch):
     def state_up():
         return next(sample.value for sample in channel.service.samples() if sample.metric.short_name == "state_up")
 
-    channel.read("airflow", "no verdicts")
+    monkeypatch.setattr("alerting.writer.advance", None)
     channel.service.start()
     wait_for(lambda: state_up() == 0, "state_up to fall")
-    channel.load(dag(GOOD))
+    monkeypatch.undo()
     channel.service.on_refresh()
     wait_for(state_up, "state_up to rise")
 

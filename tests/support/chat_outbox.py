@@ -51,7 +51,7 @@ class Outbox:
             self.now += after
             with suppress(StateError):
                 self.store.lead()
-            self.courier.deliver_due()
+                self.courier.deliver_due()
         self.store.resign()
 
     def gauges(self):

@@ -11,7 +11,7 @@ from tests.support.servers import free_port
 GOOD, BAD = good(), bad()
 RUNNING = run("running", NOW - HOUR)
 BUSY = dag(GOOD, (RUNNING, []))
-OVERDUE = dag(good(NOW - DAY), schedule="0 * * * *", next_due=NOW - HOUR, dag_id="hourly")
+OVERDUE = dag(good(NOW - 2 * HOUR), schedule="0 * * * *", next_due=NOW - HOUR, dag_id="hourly")
 SCHEDULED = (active(RUNNING, state="scheduled", since=NOW - HOUR),)
 
 
@@ -20,7 +20,7 @@ SCHEDULED = (active(RUNNING, state="scheduled", since=NOW - HOUR),)
     [
         ([], {"scheduler_heartbeat": NOW - 300}, "The scheduler is silent", [DUTY]),
         ([BUSY], {"active_tasks": (active(RUNNING, state="queued", since=NOW - 400),)}, "default has stalled", [DUTY]),
-        ([BUSY], {"active_tasks": SCHEDULED}, "work is scheduled but does not start, since 4 Nov 02:00", []),
+        ([BUSY], {"active_tasks": SCHEDULED}, "work: scheduled but not started, since 4 Nov 02:00", []),
         ([dag((run("running", NOW - 7 * HOUR), []))], {}, "etl is running long", []),
         ([OVERDUE], {}, "hourly has not started\nIts run was due 4 Nov 02:00", []),
         ([], {"import_faults": (ImportFault("a.py", "OSError: password=abc"),)}, "OSError: password=***", []),

@@ -32,9 +32,9 @@ def test_it_lists_what_is_wrong_without_a_second_mention(channel):
         "Failing (1)",
         "• etl failed at validate",
         "Left running (1)",
-        "• old has 1 stuck task: sync is left running from an earlier run",
+        "• old has 1 stuck task: sync: left running",
         "Stuck (1)",
-        "• slow has 1 stuck task: work is scheduled but does not start",
+        "• slow has 1 stuck task: work: scheduled but not started",
     ]
     assert check.alerted == set()
 
