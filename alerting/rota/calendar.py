@@ -23,8 +23,8 @@ _TITLES = [
     for pattern in (
         # Opsgenie's, then PagerDuty's, whose last part is the schedule.
         r"(.+?)(?: \(\w+\))? is on[ -]call\b.*",
-        rf"{_ON_CALL} - (.+?)(?: - .*)?",
-        rf"\[?{_ON_CALL}(?:\]| ?[:–—]| ) *\(?(.+?)\)?",
+        rf"{_ON_CALL} [–—-] (.+?)(?: [–—-] .*)?",
+        rf"\[?{_ON_CALL}(?:\]| ?:| ) *\(?(.+?)\)?",
         rf"(.+?) (?:[:–—-] )?[(\[]?{_ON_CALL}[)\]]?",
         rf"{_ON_CALL}()",
     )
@@ -44,10 +44,11 @@ class Event(NamedTuple):
 class Calendar:
     def __init__(self, text: str, origin: str, horizon: float) -> None:
         """Refuses what would be misread, or would repeat too often before `horizon`."""
+        unfolded = re.sub(r"[\r\n][ \t]", "", text.strip().replace("\r\n", "\n"))
         try:
-            if _FINER_THAN_HOURS.search(re.sub(r"[\r\n]+[ \t]", "", text)):
+            if _FINER_THAN_HOURS.search(unfolded):
                 raise ValueError("an event repeats more often than hourly")
-            calendar = _parse(text)
+            calendar = _parse(unfolded)
             events = calendar.walk("VEVENT")
             for event in events:
                 _check(event)
@@ -71,10 +72,11 @@ class Calendar:
 
 
 def _parse(text: str) -> Any:
-    if not text.rstrip().upper().endswith("END:VCALENDAR"):
-        raise ValueError("the calendar is cut short; it does not end with END:VCALENDAR")
+    if not text.upper().endswith("END:VCALENDAR"):
+        raise ValueError("it is cut short or is no calendar: it does not end with END:VCALENDAR")
+    lines = (line.rstrip() for line in re.split(r"[\r\n]+", text))
     # As bytes, which the library cannot take for the name of a file.
-    return icalendar.Calendar.from_ical("\r\n".join(re.split(r"\r\n?|\n", text.lstrip())).encode())
+    return icalendar.Calendar.from_ical("\r\n".join(lines).encode())
 
 
 def _listed(event: Any, name: str) -> list[Any]:

@@ -4,7 +4,7 @@ import unicodedata
 from datetime import date, datetime, time
 from typing import Annotated, Literal, Self
 
-from pydantic import BeforeValidator, Field, PlainValidator, field_validator, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator, field_validator, model_validator
 
 from alerting.rota.dates import parse_date_or_time
 from exporter.errors import ConfigError
@@ -32,8 +32,12 @@ def _names(written: object) -> object:
     return _filled([name.strip() for name in written.split(",")] if isinstance(written, str) else written)
 
 
+def _plainly_spaced(name: str) -> str:
+    return " ".join(name.replace("\0", "").split())
+
+
 DateOrTime = Annotated[date | datetime, PlainValidator(parse_date_or_time)]
-Name = Annotated[str, Field(min_length=1, max_length=200)]
+Name = Annotated[str, Field(min_length=1, max_length=200), AfterValidator(_plainly_spaced)]
 
 
 class Shift(Section):

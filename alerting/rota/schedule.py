@@ -102,7 +102,7 @@ class Rota:
 
     def _named_backup(self) -> list[str]:
         backup = self._document.backup
-        return [] if backup.casefold() in ("", NEXT_IN_TURN) else [backup]
+        return [] if fold_name(backup) in ("", NEXT_IN_TURN) else [backup]
 
     def _next_in_turn(self, now: float) -> Iterator[Person]:
         """Those whose turns follow the present one. An override is a favour, and no turn."""

@@ -4,10 +4,10 @@ from dashboards.kit.charts import Series, graph
 from dashboards.kit.colours import AIRFLOW_STATES, BLUE, CALM, NEUTRAL, WARNING
 from dashboards.kit.grafana import Band, Heading, Panel
 from dashboards.kit.notices import Notice
-from dashboards.kit.promql import chosen, either, gauge, labelled, total
+from dashboards.kit.promql import chosen, either, gauge, labelled, total, unless, where
 from dashboards.kit.tables import Column, table
 from dashboards.kit.tiles import number_tile
-from dashboards.oncall.verdicts import STALE
+from dashboards.oncall.verdicts import SOME_METRICS_UNKNOWN, STALE
 from exporter.metrics import catalog
 
 # Not green: the past stays on the wall when the monitoring goes blind.
@@ -20,9 +20,15 @@ def bands() -> list[Band]:
 
 def _fresh_projects() -> Panel:
     share = f"(1 - avg by (project) ({STALE}))"
+    all_fresh = unless(f"({share} == 1)", gauge(catalog.PRODUCT_METRIC_UNKNOWN), "project")
     return number_tile(
         Heading(14, "Fresh metrics by project", "What share of each project's metrics is up to date?"),
-        {WARNING: f"({share} < 1)", CALM: f"({share} == 1)"},
+        {
+            WARNING: f"({share} < 1)",
+            CALM: unless(all_fresh, SOME_METRICS_UNKNOWN),
+            # A source that cannot be read may hold more of any project.
+            NEUTRAL: where(all_fresh, SOME_METRICS_UNKNOWN),
+        },
         source="freshness",
         unit="percentunit",
         caption="{{project}}",

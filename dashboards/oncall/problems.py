@@ -13,7 +13,7 @@ from dashboards.kit.links import TO_AIRFLOW
 from dashboards.kit.notices import Notice
 from dashboards.kit.promql import chosen, either, gauge, info, joined, labelled, unless, where
 from dashboards.kit.tables import DAG, Column, seconds, table
-from dashboards.oncall.verdicts import FAILING, NEXT_RUN_UNKNOWN, OVERDUE, STALE
+from dashboards.oncall.verdicts import FAILING, NEXT_RUN_UNKNOWN, OVERDUE, SOME_METRICS_UNKNOWN, STALE
 from exporter.metrics import catalog
 
 _RUN = "dag_id, run_id"
@@ -128,6 +128,10 @@ def _stale_metrics() -> Panel:
             Column("State", expr=missing, key=key, width=130, words=words),
             seconds("Late by", f"({overdue} > 0)", key),
         ],
-        [Notice("Every metric is fresh", CALM, STALE), Notice("No metrics found", UNKNOWN)],
+        [
+            Notice("Some metrics are unknown", UNKNOWN, SOME_METRICS_UNKNOWN),
+            Notice("Every metric is fresh", CALM, STALE),
+            Notice("No metrics found", UNKNOWN),
+        ],
         source="freshness",
     )

@@ -9,7 +9,7 @@ from dashboards.kit.grafana import Band, Heading, Panel
 from dashboards.kit.notices import NO_ANSWER, Notice
 from dashboards.kit.promql import chosen, either, gauge, info, joined, labelled, total, unless, where
 from dashboards.kit.tiles import TEXT, count_tile, exporter_tile, number_tile, text_tile
-from dashboards.oncall.verdicts import FAILING, NEXT_RUN_UNKNOWN, OVERDUE, STALE
+from dashboards.oncall.verdicts import FAILING, NEXT_RUN_UNKNOWN, OVERDUE, SOME_METRICS_UNKNOWN, STALE
 from exporter.metrics import catalog
 
 
@@ -33,12 +33,7 @@ def _tiles() -> list[Panel]:
         ),
         running_long_tile(5),
         _overdue(),
-        count_tile(
-            Heading(7, "Stale metrics", "How many product metrics are late or missing?"),
-            f"sum({STALE})",
-            WARNING,
-            source="freshness",
-        ),
+        _stale_metrics(),
         _workers(),
         _heartbeat(),
     ]
@@ -69,6 +64,15 @@ def _overdue() -> Panel:
         Heading(6, "Overdue", "How many DAGs should have started a run by now, and have not?"),
         {WARNING: f"({overdue} > 0)", CALM: unless(f"({overdue} == 0)", NEXT_RUN_UNKNOWN)},
         empty=[Notice("some unknown", UNKNOWN)],
+    )
+
+
+def _stale_metrics() -> Panel:
+    return number_tile(
+        Heading(7, "Stale metrics", "How many product metrics are late or missing?"),
+        {WARNING: f"(sum({STALE}) > 0)", CALM: unless(f"(sum({STALE}) == 0)", SOME_METRICS_UNKNOWN)},
+        source="freshness",
+        empty=[Notice(NO_ANSWER, UNKNOWN)],
     )
 
 

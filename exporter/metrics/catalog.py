@@ -183,6 +183,8 @@ DAG_STATSD_DISTRUSTED = _gauge("dag_statsd_distrusted", "dag_id", "1, only while
 _gauge = _Subject("Product metrics")
 PRODUCT_METRIC_STALE = _gauge("product_metric_stale", "project metric", "1 if the metric is late or missing, else 0.")
 PRODUCT_METRIC_MISSING = _gauge("product_metric_missing", "project metric", "1 if it has no row at all, else 0.")
+PRODUCT_METRIC_UNKNOWN = _gauge("product_metric_unknown", "project metric",
+    "1 while its named source cannot be read. It then has no other series.")
 PRODUCT_METRIC_OVERDUE = _gauge("product_metric_overdue_seconds", "project metric",
     "Time since the data that it lacks was expected, or 0.")
 

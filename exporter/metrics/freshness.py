@@ -10,3 +10,5 @@ def freshness_samples(verdicts: FreshnessVerdicts) -> Iterator[Sample]:
         yield catalog.PRODUCT_METRIC_STALE.sample(int(verdict.stale), verdict.project, verdict.metric)
         yield catalog.PRODUCT_METRIC_MISSING.sample(int(verdict.missing), verdict.project, verdict.metric)
         yield catalog.PRODUCT_METRIC_OVERDUE.sample(verdict.overdue, verdict.project, verdict.metric)
+    for metric in verdicts.unknown:
+        yield catalog.PRODUCT_METRIC_UNKNOWN.sample(1, *metric)

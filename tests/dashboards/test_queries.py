@@ -133,6 +133,15 @@ JOBS = {
     "airflow-blind": [sources(airflow=0, statsd=1, freshness=1, workers=1) + QUIET],
     "statsd-blind": [sources(airflow=1, statsd=0) + QUIET_AIRFLOW + QUIET[-2:] + plain(rota_ok=0)],
     "unknown-schedule": [ALL_UP + QUIET + dag("odd", "finance", "daily", overdue=None)],
+    "one-warehouse-blind": [
+        [
+            *ALL_UP,
+            *QUIET,
+            *sources(**{"freshness:east": 1, "freshness:west": 0}),
+            *freshness("ads", "clicks"),
+            c.PRODUCT_METRIC_UNKNOWN.sample(1, "ads", "views"),
+        ]
+    ],
     "bare": [sources(airflow=1) + QUIET_AIRFLOW],
 }
 
@@ -190,6 +199,14 @@ def test_all_well_is_calm(url):
         "Every metric is fresh",
         "No import errors, no full pools",
     ]
+
+
+def test_freshness_is_never_green_while_one_of_its_sources_is_blind(url):
+    job = "one-warehouse-blind"
+    assert tile(url, "oncall-1", job=job) == [("BLIND: freshness:west", ALARM)]
+    assert tile(url, "oncall-7", job=job) == [("unknown", UNKNOWN)]
+    assert notice(url, "oncall-13", job=job) == "Some metrics are unknown"
+    assert tile(url, "oncall-14", job=job) == [(1, NEUTRAL)]
 
 
 def test_tiles_on_a_bad_night(url):

@@ -57,6 +57,7 @@ WEEK = "DTSTART:20261019T070000Z|DTEND:20261026T080000Z"
         ("SUMMARY:On Call - Newcomer - Data|ATTENDEE:n@example.org", ("Newcomer", "Newcomer")),
         ("SUMMARY:duty-a (user) is on call for schedule: data.", ("duty-a", "U1")),
         ("SUMMARY:On-call: DÜTY-B", ("Düty-B", "U2")),
+        ("SUMMARY:On Call – duty-a – Data|TRANSP:OPAQUE |DTSTAMP:20261001T000000Z ", ("duty-a", "U1")),
         ("SUMMARY:duty-a (on call)", ("duty-a", "U1")),
         ("SUMMARY;LANGUAGE=en-us:duty-a", ("duty-a", "U1")),
         (

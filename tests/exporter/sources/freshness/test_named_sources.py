@@ -82,7 +82,9 @@ def test_it_is_blindness_of_its_own_in_problems_gauges_and_status(warehouses):
     text = Exposition().render(snapshot).decode()
     assert 'source_up{source="freshness:west"} 0' in text
     assert 'source_up{source="freshness:east"} 1' in text
-    assert 'stale{project="blog"' not in text
+    assert [line.partition("{")[0] for line in text.splitlines() if '"visits"' in line] == [
+        "airflow_oncall_product_metric_unknown"
+    ]
 
 
 def test_a_deadline_that_passes_unseen_makes_nothing_late(warehouses):
