@@ -1,0 +1,52 @@
+import random
+
+import pytest
+
+from exporter.model.facts import RunKind
+from exporter.settings import DAY, HOUR, MINUTE
+from exporter.verdicts.stops.rhythm import find_rhythm
+from exporter.verdicts.thresholds import Thresholds
+from tests.support.facts import dag_facts, run
+
+MONDAY = 4 * DAY
+
+
+def rhythm(times):
+    return find_rhythm(dag_facts([run(due=time, kind=RunKind.TRIGGERED) for time in times]), Thresholds())
+
+
+def weekdays(days, hours=(6,)):
+    return [MONDAY + day * DAY + hour * HOUR for day in range(days) if day % 7 < 5 for hour in hours]
+
+
+@pytest.mark.parametrize(("gap", "patience"), [(10 * MINUTE, 40 * MINUTE), (HOUR, 1.5 * HOUR), (DAY, 30 * HOUR)])
+def test_an_even_rhythm(gap, patience):
+    found = rhythm(MONDAY + number * gap for number in range(12))
+    assert (found.expected - found.last, found.late_from - found.last, found.steady) == (gap, patience, True)
+
+
+@pytest.mark.parametrize(("days", "next_day"), [(22, 22), (26, 28)])
+def test_weekdays_expect_tuesday_after_monday_and_monday_after_friday(days, next_day):
+    assert rhythm(weekdays(days)).expected == MONDAY + next_day * DAY + 6 * HOUR
+
+
+def test_office_hours_expect_the_next_morning():
+    assert rhythm(weekdays(23, hours=range(9, 18))).expected == MONDAY + 23 * DAY + 9 * HOUR
+
+
+def test_a_few_runs_or_one_burst_say_nothing():
+    assert rhythm(weekdays(4)) is None
+    assert rhythm(MONDAY + number * MINUTE for number in range(30)) is None
+
+
+def test_arrivals_at_random_are_seldom_late_and_seldom_steady():
+    late = steady = 0
+    for seed in range(200):
+        draw, times = random.Random(seed), [MONDAY]
+        for _ in range(41):
+            times.append(times[-1] + draw.expovariate(1 / (12 * HOUR)))
+        found = rhythm(times[:-1])
+        late += times[-1] >= found.late_from
+        steady += found.steady
+    assert late <= 2
+    assert steady <= 2
