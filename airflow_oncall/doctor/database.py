@@ -11,6 +11,7 @@ from airflow_oncall.doctor.findings import Finding, Level, attempt
 from exporter.errors import SourceError
 from exporter.model.facts import Release
 from exporter.settings import MINUTE
+from exporter.sources.airflow.grants import find_gaps
 from exporter.sources.airflow.queries import Queries
 from exporter.sources.airflow.schema import OPTIONAL_TABLES, REQUIRED_TABLES, Schema, table_exists
 from exporter.sources.airflow.settings import AirflowSettings
@@ -31,7 +32,7 @@ _MYSQL_WRITE_GRANT = re.compile(r"GRANT .*?\b(ALL PRIVILEGES|INSERT|UPDATE|DELET
 def check_database(settings: AirflowSettings) -> Iterator[Finding]:
     """Stops at the first failure, since the later checks would only repeat it."""
     with closing(Database(settings.database_url, settings.timeout)) as database:
-        for check in (_connection, _grants, _version, _write_access, _replica, _clock):
+        for check in (_connection, _grants, _version, _further_grants, _write_access, _replica, _clock):
             yield (finding := check(database))
             if finding.level is Level.FAIL:
                 return
@@ -74,6 +75,15 @@ def _version(database: Database) -> Finding:
 
     remedy = "use the database and search_path of Airflow's own sql_alchemy_conn; versions 1.10, 2 and 3 are supported"
     return attempt("version", detect, remedy)
+
+
+def _further_grants(database: Database) -> Finding:
+    with database.reading() as connection:
+        gaps = {fact: gap.grant for fact, gap in find_gaps(connection, Schema.probe(connection)).items() if gap.grant}
+    if gaps:
+        unknown = "; ".join(f"{fact} (needs {grant})" for fact, grant in gaps.items())
+        return Finding(Level.WARN, "grants", f"cannot tell {unknown}", f"run {_ROLE_SCRIPTS} again")
+    return Finding(Level.OK, "grants", "no further one would tell why work waits")
 
 
 def _what_is_writable(connection: Connection) -> str | None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
-from exporter.model.facts import UNFINISHED_RUN_STATES, Run, newest_finished
+from exporter.model.facts import UNFINISHED_RUN_STATES, DagFacts, Run, newest_finished
 from exporter.settings import DAY
 
 HISTORY = 29 * DAY
@@ -13,6 +13,8 @@ LEAST_RUNS = 20
 """This many runs, and this many successes, are held however old they are."""
 RUNS_WITH_TASKS = 15
 """Reaches back to the same weekday twice."""
+RUNS_SHOWN = 7
+"""No gauge shows the task states of a green run further back."""
 
 
 def newest_first(runs: Iterable[Run]) -> list[Run]:
@@ -22,6 +24,18 @@ def newest_first(runs: Iterable[Run]) -> list[Run]:
 def is_recent(run: Run, now: float) -> bool:
     """Unfinished, or ended within a day."""
     return run.state in UNFINISHED_RUN_STATES or (run.ended is not None and run.ended >= now - DAY)
+
+
+def is_settled(facts: DagFacts, pk: int, now: float) -> bool:
+    """Its tasks all went well, and now only feed the usual durations."""
+    run = facts.runs_by_id[pk]
+    return (
+        run.state == "success"
+        and not is_recent(run, now)
+        and run not in facts.runs[:RUNS_SHOWN]
+        and not any(task.failed for task in facts.tasks[pk])
+        and run is not newest_finished(facts.runs)
+    )
 
 
 def retained(runs: Iterable[Run], now: float, pinned: frozenset[int] = frozenset()) -> tuple[Run, ...]:

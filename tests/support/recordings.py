@@ -49,3 +49,9 @@ class Recordings:
             self._templates[release] = urlsplit(url).path[1:]
         url = self._postgres.create_database(self._templates[release])
         return Recording(release, url, grant_reader(url), json.loads((FOLDER / release / "expected.json").read_text()))
+
+
+def use_the_released_role(recording):
+    """Leaves the product's role with what the script of 0.1.0 grants."""
+    recording.execute("DROP OWNED BY airflow_oncall")
+    psql(recording.admin_url, (FOLDER / "reader-role-0.1.0.sql").read_text(), "-v", f"password={READER_PASSWORD}")

@@ -33,6 +33,8 @@ ID_OVERLAP = 50
 """An id can be committed after higher ones."""
 SWEEP_ROWS = 150
 """Runs checked on each refresh for a change by hand further back than we hold."""
+THOROUGH_EVERY = 12
+"""Only one reconciliation in this many reads the tasks of settled runs again."""
 
 
 class AirflowReader:
@@ -117,10 +119,12 @@ class AirflowReader:
         self._last_read, self._bookmark = now, bookmark
         return facts
 
-    def _turn_has_come(self, name: str, now: float) -> bool:
+    def _turn_has_come(self, name: str, now: float, periods: int = 1) -> bool:
         """True once in each reconciliation period, at a moment that depends on `name`, so the work is spread."""
         period = self._settings.reconcile
-        phase = zlib.crc32(name.encode()) / 2**32 * period
+        whole, part = divmod(zlib.crc32(name.encode()), 2**16)
+        phase = (whole % periods + part / 2**16) * period
+        period *= periods
         return self._last_read is None or (now - phase) // period != (self._last_read - phase) // period
 
     def _current_queries(self, connection: Connection, now: float) -> Queries:
@@ -163,7 +167,10 @@ class AirflowReader:
             return Update(row, None, True, pinned, seen, set())
         reconcile = self._turn_has_come(row.dag_id, now)
         if reconcile or held.live or pinned or held.row != row or _runs_differ(held, seen):
-            return Update(row, held, reconcile, pinned, seen, set(held.watched & held.facts.runs_by_id.keys()))
+            thorough = reconcile and self._turn_has_come(row.dag_id, now, THOROUGH_EVERY)
+            return Update(
+                row, held, reconcile, pinned, seen, set(held.watched & held.facts.runs_by_id.keys()), thorough
+            )
         return None
 
     def _read_queue_starts(self, queries: Queries, active: Sequence[ActiveTask], now: float) -> Mapping[str, float]:

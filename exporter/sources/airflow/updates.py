@@ -42,6 +42,8 @@ class Update:
     """Its runs that this refresh has read already."""
     asked: set[int]
     """Ids of held runs that were asked for: any that did not come back was deleted."""
+    thorough: bool = False
+    """Also the tasks of settled runs."""
 
     dag: Dag = field(init=False)
     structure: Structure | None = None
@@ -84,7 +86,12 @@ class Updater:
             dag_id: retention.runs_with_tasks(update.runs, self._now, update.pinned)
             for dag_id, update in updates.items()
         }
-        stale = [pk for dag_id, update in updates.items() for pk in wanted[dag_id] if _tasks_may_differ(update, pk)]
+        stale = [
+            pk
+            for dag_id, update in updates.items()
+            for pk in wanted[dag_id]
+            if _tasks_may_differ(update, pk, self._now)
+        ]
         tasks = self._queries.tasks.of_runs(self._connection, stale)
         return {dag_id: _hold(update, wanted[dag_id], tasks) for dag_id, update in updates.items()}
 
@@ -132,9 +139,11 @@ def _hand_out(rows: Iterable[RunRow], updates: Mapping[str, Update]) -> None:
             updates[row.dag_id].add(row)
 
 
-def _tasks_may_differ(update: Update, pk: int) -> bool:
+def _tasks_may_differ(update: Update, pk: int, now: float) -> bool:
     held = update.held
-    if held is None or update.reconcile or pk not in held.facts.tasks or pk in update.pinned or pk in held.pinned:
+    if held is None or pk not in held.facts.tasks or pk in update.pinned or pk in held.pinned:
+        return True
+    if update.reconcile and (update.thorough or not retention.is_settled(held.facts, pk, now)):
         return True
     old = update.before[pk]
     # A queued run's tasks stand still, and a backfill can queue thousands of runs.

@@ -6,8 +6,7 @@ from contextlib import closing
 import pytest
 
 from exporter.settings import DAY, HOUR, MINUTE
-from tests.support.recordings import FOLDER, READER_PASSWORD
-from tests.support.servers import psql
+from tests.support.recordings import use_the_released_role
 from tests.support.stage import DAG, TASKS, Stage
 
 ORDERS = "file:///data/orders.csv"
@@ -28,12 +27,6 @@ def stage(request, recordings):
 
 def roots(problems):
     return {key for key, problem in problems.items() if problem.cause is None}
-
-
-def use_the_released_role(stage):
-    stage.sql("DROP OWNED BY airflow_oncall")
-    script = (FOLDER / "reader-role-0.1.0.sql").read_text()
-    psql(stage.recording.admin_url, script, "-v", f"password={READER_PASSWORD}")
 
 
 class TestPauses:
@@ -209,7 +202,7 @@ class TestRuns:
         assert stage.problems() == {}
         stage.sql("UPDATE backfill SET is_paused = false")
         assert list(stage.problems()) == [f"not_starting:{DAG}"]
-        use_the_released_role(stage)
+        use_the_released_role(stage.recording)
         assert stage.problems() == {}
 
     def test_a_dag_that_something_used_to_trigger(self, stage):
@@ -269,7 +262,7 @@ class TestAssets:
         assert stage.problems() == {}
 
     def test_with_the_released_role_the_producers_tasks_stand_in_for_arrivals(self, stage):
-        use_the_released_role(stage)
+        use_the_released_role(stage.recording)
         self.arrive(stage, 5 * HOUR)
         stage.run(5 * HOUR, kind="manual", dag_id="asset_producer", tasks={"write": "success"})
         assert stage.problems() == {}

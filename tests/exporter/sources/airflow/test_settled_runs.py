@@ -1,0 +1,25 @@
+from contextlib import closing
+
+from exporter.metrics.catalog import RUNS_DEEP
+from exporter.model.retention import RUNS_SHOWN
+from exporter.settings import DAY
+from exporter.sources.airflow.reader import AirflowReader
+from exporter.sources.airflow.settings import AirflowSettings
+from tests.support.stage import DAG, Stage
+
+
+def test_a_task_marked_by_hand_shows_in_5_minutes_or_in_a_settled_run_within_an_hour(recordings):
+    assert RUNS_DEEP <= RUNS_SHOWN
+    with closing(Stage(recordings.load("3.3.2"))) as stage:
+        runs = [stage.run(days * DAY, tasks={"load": "success"}) for days in range(1, 13)]
+        shown, settled = runs[RUNS_SHOWN - 1], runs[-1]
+        with closing(AirflowReader(AirflowSettings(database_url=stage.recording.url), lambda: stage.now)) as reader:
+            reader.read()
+            stage.sql("UPDATE task_instance SET state = 'failed'")
+            states = []
+            for _ in range(12):
+                stage.now += 300
+                tasks = reader.read().dags[DAG].tasks
+                states.append((tasks[shown][0].state, tasks[settled][0].state))
+    assert states[0][0] == "failed"
+    assert states[-1] == ("failed", "failed")
