@@ -41,6 +41,10 @@ airflow:
 #     - {match: "ml_train_*", too_long_after: 14h}
 #     - {tag: best-effort, overdue_after: 2h}
 
+## docs/causes.md
+# dependencies:                        # example; waits that Airflow does not store
+#   - {dag: mart_sales, task: wait_for_orders, after: ingest_orders}
+
 ## docs/statsd.md
 # statsd:
 #   query_url: http://127.0.0.1:8428   # example; all that comes before /api/v1/query
@@ -67,7 +71,8 @@ airflow:
 #   timeout: 1m
 #   delay: 9h
 #   due: "0 0 * * *"
-#   projects:                          # example; delay, due, timezone and max_age go on any level
+#   produced_by: "{project}_daily"     # example; the DAG, or DAG/TASK, that writes a metric
+#   projects:                          # example; delay, due, timezone, max_age and produced_by go on any level
 #     shop:
 #       delay: 6h
 #       timezone: America/Chicago

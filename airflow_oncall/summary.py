@@ -37,6 +37,17 @@ class Summary:
         return [problem for problem in self.problems if problem.kind is not kinds.BLIND]
 
     @property
+    def by_root(self) -> list[tuple[Problem, list[Problem]]]:
+        """The known roots, most urgent first, each with the symptoms whose `cause` it is."""
+        known = {problem.id: problem for problem in self.known}
+        # What blindness explains has no known root, and stands for itself.
+        groups: dict[str, list[Problem]] = {each.id: [] for each in known.values() if each.cause not in known}
+        for problem in known.values():
+            if problem.cause in groups:
+                groups[problem.cause].append(problem)
+        return [(known[root_id], symptoms) for root_id, symptoms in groups.items()]
+
+    @property
     def calm(self) -> bool:
         """A DAG that cannot be judged is no alarm, but neither is it well."""
         return not self.blind and all(
@@ -88,4 +99,12 @@ def _as_json(problem: Problem) -> dict[str, Any]:
         "severity": problem.severity,
         "cause": problem.cause,
         "holds_up": list(problem.holds_up),
+        "nearest_cause": problem.nearest_cause,
+        "other_causes": list(problem.other_causes),
+        "impact": {
+            "owners": list(problem.impact.owners),
+            "late": list(problem.impact.late),
+            "at_risk": [each._asdict() for each in problem.impact.at_risk],
+        },
+        "to_clear": problem.details["runs"] if problem.kind is kinds.TO_CLEAR else [],
     }

@@ -1,13 +1,22 @@
 """What is wrong now, for a terminal."""
 
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from datetime import UTC, tzinfo
+
 from rich.console import Console
+from rich.padding import Padding
 from rich.table import Column, Table
 from rich.text import Text
 
+from airflow_oncall.impact import impact_text, some_of
 from airflow_oncall.summary import summarize
+from exporter.problems import kinds
 from exporter.problems.kind import Severity
+from exporter.problems.problem import Problem
 from exporter.snapshot import Snapshot
 
+NAMED_SYMPTOMS = 6
 _SEVERITY_STYLES = {Severity.PAGE: "red", Severity.NOTICE: "yellow", Severity.INFO: "dim"}
 _SOURCE_STYLES = {"up": "green", "down": "bold red", "not configured": "dim"}
 
@@ -17,21 +26,49 @@ def plain(text: str, style: str = "") -> Text:
     return Text("".join(character if character.isprintable() else " " for character in text), style)
 
 
-def print_status(snapshot: Snapshot) -> None:
+def print_status(snapshot: Snapshot, zone: tzinfo = UTC, every_symptom: bool = False) -> None:
+    """Roots, each with its impact and its symptoms."""
     summary, console = summarize(snapshot), Console(highlight=False)
     console.print(plain(summary.headline, "bold green" if summary.calm else "bold red"))
-    if summary.known:
-        columns = Column(no_wrap=True), Column(overflow="fold"), Column(overflow="fold"), Column(overflow="fold")
-        table = Table(*columns, box=None, show_header=False, pad_edge=False)
-        for problem in summary.known:
-            table.add_row(
-                plain(problem.kind.name, _SEVERITY_STYLES[problem.severity]),
-                plain(problem.subject, f"bold link {problem.url}" if problem.url else "bold"),
-                plain(problem.detail),
-                plain(", ".join(problem.owners), "dim"),
-            )
-        console.print("", table)
+    groups = summary.by_root
+    if groups:
+        console.print()
+    kind_width = max((len(root.kind.name) for root, _ in groups), default=0)
+    for root, symptoms in groups:
+        table = Table.grid(Column(width=kind_width, no_wrap=True), Column(overflow="fold"), padding=(0, 2))
+        table.add_row(plain(root.kind.name, _SEVERITY_STYLES[root.severity]), _described(root))
+        if impact := impact_text(root, zone):
+            table.add_row("", plain(impact, "bold"))
+        for text in map(_in_full, symptoms) if every_symptom else _folded(symptoms):
+            table.add_row("", Padding.indent(text, 2))
+        console.print(table)
+        print_runs_to_clear(console, root)
     console.print()
     for source in summary.sources:
         line = f"{source.name:<10} {source.state}" + (f": {source.error}" if source.error else "")
         console.print(plain(line, _SOURCE_STYLES[source.state]), soft_wrap=True)
+
+
+def print_runs_to_clear(console: Console, root: Problem, with_links: bool = False) -> None:
+    """Each command stays on one line, and the rest are comments, so that all can be pasted at once."""
+    for run in root.details["runs"] if root.kind is kinds.TO_CLEAR else ():
+        if with_links and run["url"]:
+            console.print(plain(f"  # {run['url']}", "dim"), soft_wrap=True)
+        console.print(plain(f"  {run['command']}"), soft_wrap=True)
+
+
+def _described(problem: Problem) -> Text:
+    subject = plain(problem.subject, f"bold link {problem.url}" if problem.url else "bold")
+    return Text("  ").join(filter(None, [subject, plain(problem.detail), plain(", ".join(problem.owners), "dim")]))
+
+
+def _in_full(symptom: Problem) -> Text:
+    return Text.assemble(plain(f"{symptom.kind.name}: ", "dim"), _described(symptom))
+
+
+def _folded(symptoms: Sequence[Problem]) -> Iterator[Text]:
+    subjects: dict[str, set[str]] = defaultdict(set)
+    for symptom in symptoms:
+        subjects[symptom.kind.name].add(symptom.subject)
+    for kind, names in subjects.items():
+        yield plain(f"{kind}: {some_of(sorted(names), NAMED_SYMPTOMS)}", "dim")

@@ -1,31 +1,79 @@
+import logging
 from contextlib import closing
 from difflib import get_close_matches
 from typing import Annotated
 
 import typer
 
+from airflow_oncall.chain import ChainPrinter
 from airflow_oncall.commands.options import ConfigFile
-from airflow_oncall.config import load_config
+from airflow_oncall.config import Config, load_config
 from airflow_oncall.durations.explanation import print_explanation
-from exporter.errors import ConfigError
+from airflow_oncall.logs import set_up_logging
+from airflow_oncall.wiring import read_once
+from exporter.errors import ConfigError, SourceError
 from exporter.model.facts import DagFacts
+from exporter.model.freshness import fold
+from exporter.problems.product_metrics import metric_subject
+from exporter.snapshot import Snapshot
 from exporter.sources.airflow.archive import Archive
+from exporter.sources.workers import WorkersSettings
+from exporter.verdicts.freshness import MetricVerdict
+from exporter.verdicts.model import DagVerdict
 
 
 def explain(
-    dag_id: Annotated[str, typer.Argument(metavar="DAG", help="The DAG's id.")],
+    subject: Annotated[str, typer.Argument(metavar="DAG", help="A DAG's id, or a metric as PROJECT/METRIC.")],
     run_id: Annotated[
         str | None,
         typer.Argument(metavar="RUN", help="A run's id, or a part that only one has. Default: the newest."),
     ] = None,
     config: ConfigFile = None,
-    every_task: Annotated[bool, typer.Option("--all", help="Show every task of a large DAG.")] = False,
+    everything: Annotated[bool, typer.Option("--all", help="Show every task, and every DAG around it.")] = False,
 ) -> None:
-    """Draw a run's Gantt chart, and say where its time went."""
+    """Say where a run's time went, what holds a DAG or a metric up, and what depends on it."""
     settings = load_config(config)
+    set_up_logging(settings, logging.CRITICAL)
+    # Neither explains anything, and the first read of statsd is slow.
+    snapshot = read_once(settings.model_copy(update={"statsd": None, "workers": WorkersSettings()}))
+    airflow = snapshot.airflow.value
+    if airflow is None:
+        raise SourceError(str(snapshot.airflow.error))
+    printer, verdict = ChainPrinter(snapshot, airflow, settings.timezone, everything), airflow.dags.get(subject)
+    if "/" in subject:
+        printer.print_metric(_find_metric(snapshot, subject))
+        return
+    if verdict and not verdict.facts.runs and run_id is None:
+        print(f"{subject} has no runs.")
+    else:
+        _print_run(settings, subject, run_id, verdict, everything)
+    if verdict and run_id is None:
+        printer.print_dag(subject)
+
+
+def _print_run(settings: Config, dag_id: str, run_id: str | None, verdict: DagVerdict | None, every_task: bool) -> None:
     with closing(Archive(settings.require_airflow())) as archive:
         facts, now = _find(archive, dag_id, run_id), archive.now()
-    print_explanation(facts, settings.verdicts.for_dag(facts.dag), now, settings.timezone, every_task)
+    running = verdict.timing.running if verdict else ()
+    print_explanation(facts, settings.verdicts.for_dag(facts.dag), now, settings.timezone, every_task, running)
+
+
+def _find_metric(snapshot: Snapshot, written: str) -> MetricVerdict:
+    if snapshot.freshness is None:
+        raise ConfigError(f"there is no metric {written!r}: freshness is not configured")
+    if snapshot.freshness.value is None:
+        raise SourceError(str(snapshot.freshness.error))
+    metrics = {_tidy(metric_subject(metric)): metric for metric in snapshot.freshness.value.metrics}
+    if _tidy(written) in metrics:
+        return metrics[_tidy(written)]
+    if _tidy(written) in (_tidy(metric_subject(each)) for each in snapshot.freshness.value.unknown):
+        raise SourceError(f"the source of {written!r} cannot be read")
+    near = get_close_matches(_tidy(written), metrics, n=3)
+    raise ConfigError(f"there is no metric {written!r}" + (f"; did you mean {' or '.join(near)}?" if near else ""))
+
+
+def _tidy(subject: str) -> str:
+    return "/".join(map(fold, subject.split("/")))
 
 
 def _find(archive: Archive, dag_id: str, run_id: str | None) -> DagFacts:

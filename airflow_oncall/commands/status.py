@@ -15,6 +15,7 @@ from airflow_oncall.wiring import read_once
 def status(
     config: ConfigFile = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON, with links.")] = False,
+    every_symptom: Annotated[bool, typer.Option("--all", help="Give each symptom a line of its own.")] = False,
 ) -> None:
     """Say what is wrong now. Exits with 1 if a source is down."""
     settings = load_config(config)
@@ -25,5 +26,5 @@ def status(
     if as_json:
         print(json.dumps(summary.as_json(), indent=2))
     else:
-        print_status(snapshot)
+        print_status(snapshot, settings.timezone, every_symptom)
     raise typer.Exit(1 if summary.blind else 0)

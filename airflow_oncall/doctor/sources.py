@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from statistics import median
 
 from airflow_oncall.config import Config
+from airflow_oncall.doctor.dependencies import check_dependencies
 from airflow_oncall.doctor.findings import Finding, Level
 from exporter.feed import Reading
 from exporter.problems.doubts import untested_detail
@@ -21,6 +22,7 @@ from exporter.words import count
 def check_sources(config: Config, snapshot: Snapshot) -> Iterator[Finding]:
     if airflow := snapshot.airflow.value:
         yield from _airflow(config, airflow)
+        yield from check_dependencies(config, airflow, snapshot.freshness.value if snapshot.freshness else None)
     else:
         yield _not_read("airflow", snapshot.airflow)
     if statsd := snapshot.statsd and snapshot.statsd.value:

@@ -1,5 +1,6 @@
 """One run against what is usual, as `explain` prints it."""
 
+from collections.abc import Sequence
 from datetime import datetime, tzinfo
 
 from rich.console import Console
@@ -17,11 +18,18 @@ from exporter.words import count
 _WAITS_NAMED = 3
 
 
-def print_explanation(facts: DagFacts, thresholds: Thresholds, now: float, zone: tzinfo, every_task: bool) -> None:
-    """Of the newest run in `facts`."""
+def print_explanation(
+    facts: DagFacts,
+    thresholds: Thresholds,
+    now: float,
+    zone: tzinfo,
+    every_task: bool,
+    across_dags: Sequence[RunningRun] = (),
+) -> None:
+    """Of the newest run in `facts`. `across_dags` have finishes that allow for their waits for other DAGs."""
     console, run, dag_timing = Console(highlight=False), facts.runs[0], DagTiming(facts, thresholds)
     timing, baseline, limit = dag_timing.timing(now), dag_timing.baseline(run), dag_timing.limit(run)
-    running = next((each for each in timing.running if each.run is run), None)
+    running = next((each for each in (*across_dags, *timing.running) if each.run == run), None)
     seconds = running.elapsed if running else run.duration
 
     console.print(plain(f"{run.dag_id}  {run.run_id}  {run.state}", "bold"), soft_wrap=True)

@@ -3,7 +3,7 @@ import traceback
 import pytest
 
 from alerting.tracebacks.log_text import failure_in_log
-from alerting.tracebacks.trace import _AIRFLOW_FRAME, Trace, make_trace
+from alerting.tracebacks.trace import _AIRFLOW_FRAME, make_trace
 from tests.support.recordings import RELEASES
 from tests.support.task_logs import recorded_log
 

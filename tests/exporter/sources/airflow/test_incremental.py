@@ -130,7 +130,7 @@ def with_tasks(facts, ids):
 
 def without_memory(text):
     """A running service also knows when it saw a DAG unpaused or a task scheduled, which a fresh read cannot."""
-    remembered = ("dag_overdue", "dag_stuck", "task_stuck", "run_info")
+    remembered = ("dag_overdue", "dag_stuck", "task_stuck", "run_info", "problem", "dag_held_up")
     lines = text.decode().splitlines()
     return {line for line in lines if not any(f"airflow_oncall_{name}" in line for name in remembered)}
 

@@ -1,0 +1,110 @@
+"""What lies upstream and downstream of a DAG or a metric, as `explain` prints it."""
+
+from collections.abc import Sequence
+from datetime import datetime, tzinfo
+from math import inf
+
+from rich.console import Console
+from rich.padding import Padding
+
+from airflow_oncall.impact import impact_text, some_of
+from airflow_oncall.terminal import plain, print_runs_to_clear
+from exporter.problems.causes import chain_of
+from exporter.problems.find import find_problems
+from exporter.problems.kind import About
+from exporter.problems.problem import Problem
+from exporter.problems.product_metrics import metric_subject
+from exporter.snapshot import Snapshot
+from exporter.verdicts.dependencies.deadlines import Delivery, judge_deliveries
+from exporter.verdicts.freshness import MetricVerdict
+from exporter.verdicts.model import AirflowVerdicts
+from exporter.words import count
+
+NAMED = 12
+
+
+class ChainPrinter:
+    def __init__(self, snapshot: Snapshot, airflow: AirflowVerdicts, zone: tzinfo, everything: bool) -> None:
+        self._airflow, self._zone, self._everything = airflow, zone, everything
+        self._console = Console(highlight=False)
+        self._problems = {problem.id: problem for problem in find_problems(snapshot)}
+        freshness = snapshot.freshness and snapshot.freshness.value
+        self._deliveries = judge_deliveries(freshness.metrics if freshness else (), airflow)
+
+    def print_dag(self, dag_id: str) -> None:
+        self._print_problems(About.DAG, dag_id)
+        graph = self._airflow.graph
+        downstream = graph.all_downstream(dag_id)
+        self._print_rings("Upstream", graph.all_upstream(dag_id))
+        self._print_rings("Downstream", downstream)
+        reached = {dag_id}.union(*downstream)
+        metrics = [metric_subject(metric) for metric, each in self._deliveries.items() if each.dag.dag_id in reached]
+        if metrics:
+            self._heading(f"Metrics that depend on it: {len(metrics)}")
+            self._line(self._some_of(metrics), 2)
+
+    def print_metric(self, metric: MetricVerdict) -> None:
+        subject, delivery = metric_subject(metric), self._deliveries.get(metric)
+        self._console.print(plain(f"{subject}  {'late' if metric.stale else 'fresh'}", "bold"))
+        self._line(f"Its next data {'was' if metric.stale else 'is'} due at {self._clock(metric.deadline)}.")
+        if delivery:
+            self._line(f"It is produced by {'/'.join([delivery.dag.dag_id, *delivery.task_ids])}{self._eta(delivery)}.")
+        elif metric.producer:
+            self._line(f"Its producer, {metric.producer.dag_id}, is no DAG in Airflow.")
+        else:
+            self._line("Its producer is not known; freshness.produced_by names it.")
+        self._print_problems(About.METRIC, subject)
+        if delivery:
+            producer = delivery.dag.dag_id
+            self._print_rings("Upstream", [[producer], *self._airflow.graph.all_upstream(producer)])
+
+    def _eta(self, delivery: Delivery) -> str:
+        if delivery.expected is None:
+            return ""
+        if delivery.expected.at == inf:
+            return ", which cannot finish until somebody acts"
+        unsure = delivery.expected.overdue or delivery.expected.open_ended
+        return (
+            f", which is expected to finish {'no earlier than' if unsure else 'at'} {self._clock(delivery.expected.at)}"
+        )
+
+    def _print_problems(self, about: About, subject: str) -> None:
+        own = [each for each in self._problems.values() if each.kind.about is about and each.subject == subject]
+        # For each root, the problem that shows most of the way to it.
+        chains = sorted((chain_of(problem, self._problems) for problem in own), key=len)
+        by_root = {chain[0].id: chain for chain in chains}
+        for problem in own:
+            for other in problem.other_causes:
+                by_root.setdefault(other, [self._problems[other], problem])
+        for root_id in filter(by_root.__contains__, self._problems):
+            self._print_chain(by_root[root_id])
+
+    def _print_chain(self, chain: Sequence[Problem]) -> None:
+        root = chain[0]
+        self._heading("From the cause down" if len(chain) > 1 else "What is wrong")
+        for depth, link in enumerate(chain):
+            self._line(f"{'-> ' * bool(depth)}{link.title}: {link.detail}", 2 + 2 * min(depth, 8))
+        if impact := impact_text(root, self._zone):
+            self._line(impact, 2)
+        if root.url:
+            self._console.print(plain(f"  {root.url}"), soft_wrap=True)
+        print_runs_to_clear(self._console, root, with_links=True)
+
+    def _print_rings(self, title: str, rings: Sequence[Sequence[str]]) -> None:
+        if rings:
+            self._heading(f"{title}: {count(sum(map(len, rings)), 'DAG')}")
+        for steps, ring in enumerate(rings, start=1):
+            self._line(f"{count(steps, 'step')} away: {self._some_of(ring)}", 2)
+
+    def _some_of(self, names: Sequence[str]) -> str:
+        return some_of(names, len(names) if self._everything else NAMED)
+
+    def _heading(self, text: str) -> None:
+        self._console.print()
+        self._console.print(plain(text, "bold"))
+
+    def _line(self, text: str, indent: int = 0) -> None:
+        self._console.print(Padding.indent(plain(text), indent))
+
+    def _clock(self, moment: float) -> str:
+        return f"{datetime.fromtimestamp(moment, self._zone):%Y-%m-%d %H:%M %Z}"
