@@ -45,7 +45,7 @@ def run_airflow(version, recording, url, name, *arguments):
         settings = {
             "AIRFLOW_HOME": home,
             f"AIRFLOW__{section}__SQL_ALCHEMY_CONN": url,
-            "AIRFLOW__CORE__FERNET_KEY": recording.expected["fernet_key"],
+            "AIRFLOW__CORE__FERNET_KEY": recording.expected.get("fernet_key", ""),
             "AIRFLOW__CORE__LOAD_EXAMPLES": "False",
         }
         command = [environment(f"airflow-{version}") / name, *arguments]
@@ -101,7 +101,10 @@ def derive(name, recordings):
 
 
 if __name__ == "__main__":
-    names = [*MIGRATIONS, *(f"{release}/{engine}" for release in RELEASES for engine in ("sqlite", "mariadb"))]
+    names = [
+        *MIGRATIONS,
+        *(f"{release}/{engine}" for release in (*RELEASES, "3.4.1") for engine in ("sqlite", "mariadb")),
+    ]
     with Postgres() as postgres:
         originals = Recordings(postgres)
         for wanted in sys.argv[1:] or names:

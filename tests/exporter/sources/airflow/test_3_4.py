@@ -5,8 +5,10 @@ import pytest
 from exporter.model.schedule import ScheduleKind
 from exporter.problems.find import find_problems
 from exporter.settings import DAY
+from tests.support import derived
 from tests.support.facts import judge
 from tests.support.gauges import gauges_of, read_facts, snapshot_of
+from tests.support.mariadb import MariaDB
 
 
 @pytest.fixture(scope="module")
@@ -100,3 +102,15 @@ def test_a_custom_timetable_that_says_that_it_is_not_periodic_is_believed(record
     recording.execute("UPDATE dag SET timetable_summary = 'on request' WHERE dag_id = 'partitioned_at_runtime'")
     schedule = read_facts(recording.url, recording.now).dags["partitioned_at_runtime"].dag.schedule
     assert (schedule.kind, schedule.text) == (ScheduleKind.UNTIMED, "on request")
+
+
+def test_sqlite_and_mariadb_give_the_same_failures_links_and_pauses(recorded, facts, tmp_path):
+    def shown(read):
+        gauges = gauges_of(read)
+        failures = gauges.by("run_failure_info", "dag_id", "url")
+        return read.untested, failures, gauges.by("dag_paused", "dag_id"), gauges.by("task_waiting_seconds", "dag_id")
+
+    with MariaDB() as server:
+        for copy in (derived.on_sqlite("3.4.1/sqlite", tmp_path), derived.on_mariadb("3.4.1/mariadb", server)):
+            *same, waits = shown(read_facts(copy.url, recorded.now))
+            assert (*same, pytest.approx(waits, abs=1e-3)) == shown(facts)
