@@ -8,6 +8,7 @@ from alerting.settings import AlertingSettings
 from exporter.feed import Reading
 from exporter.settings import validate
 from exporter.snapshot import Snapshot
+from exporter.verdicts.freshness import FreshnessVerdicts, MetricVerdict
 from tests.support.facts import NOW, UI_URL, airflow_facts, dag_facts, judge, run, task
 
 DUTY = "U0123"
@@ -43,6 +44,14 @@ def dag(*runs, dag_id="etl", **fields):
 def callback(failed, **changes):
     payload = {"task_id": "validate", "map_index": -1, "try_number": 1, "traceback": TRACEBACK}
     return {"dag_id": "etl", "run_id": failed[0].run_id} | payload | changes
+
+
+def metrics(late):
+    """Five metrics of two projects. `late` names some as project/metric."""
+    names = ["ads/clicks", "ads/views", "shop/orders", "shop/refunds", "shop/revenue"]
+    return FreshnessVerdicts(
+        tuple(MetricVerdict(*name.split("/"), name in late, False, 600 * (name in late), None) for name in names)
+    )
 
 
 class Channel:

@@ -91,6 +91,10 @@ class MockChat:
         with self._lock:
             return [post for post in self._posts.values() if post.channel == (channel or self.CHANNEL)]
 
+    def restore(self, post):
+        """One that was made before this mock began."""
+        self._posts[post.id] = post
+
     def delete(self, post_id):
         del self._posts[post_id]
 
