@@ -1,5 +1,6 @@
 """The freshness report: one message a day, with a reply for each project that is late."""
 
+from collections import Counter
 from collections.abc import Collection, Sequence
 from itertools import groupby
 from typing import Any
@@ -14,6 +15,8 @@ from exporter.verdicts.freshness import FreshnessVerdicts, MetricVerdict
 
 # What a message must show anew when it changes: for each metric, whether it is stale or missing, and roughly how late.
 Gist = list[tuple[str, bool, bool, int]]
+_UNKNOWN = -1
+"""In place of how late."""
 
 
 class ReportDay(BaseModel):
@@ -37,20 +40,26 @@ def freshness_drafts(
 
     projects = {name: list(metrics) for name, metrics in groupby(reading.value.metrics, lambda each: each.project)}
     gists = {name: list(map(_gist, metrics)) for name, metrics in projects.items()}
-    views = [_view(name, projects.get(name, []), now) for name in sorted(projects.keys() | day.replies.keys())]
+    unknown = Counter(each.project for each in reading.value.unknown)
+    for each in reading.value.unknown:
+        gists.setdefault(each.project, []).append((each.metric, False, False, _UNKNOWN))
+    names = sorted(gists.keys() | day.replies.keys())
+    views = [_view(name, projects.get(name, []), unknown[name], now) for name in names]
     views.sort(key=lambda view: view["fresh"] / (view["total"] or 1))
-    late = [view for view in views if view["fresh"] < view["total"]]
+    late = [view for view in views if view["late"] or view["missing"]]
+    blind = {each.source: mask_secrets(each.error or "", secrets) for each in reading.value.blind_sources}
+    root: dict[str, Gist] = gists | {source: [] for source in blind}
 
     drafts, replies = [], dict(day.replies)
-    if gists != day.root:
-        whole = _view("", reading.value.metrics, now)
-        drafts.append(Draft(day.key, "freshness", whole | {"late_projects": late, "projects": len(projects)}))
+    if root != day.root:
+        whole = _view("", reading.value.metrics, unknown.total(), now) | {"blind": blind}
+        drafts.append(Draft(day.key, "freshness", whole | {"late_projects": late, "projects": len(gists)}))
     for view in views:
         name, gist = view["name"], gists.get(view["name"], [])
-        if gist != replies.get(name) and (name in replies or view["fresh"] < view["total"]):
+        if gist != replies.get(name) and (name in replies or view["late"] or view["missing"]):
             replies[name] = gist
             drafts.append(Draft(f"{day.key}/{name}", "freshness_project", view, day.key))
-    return ReportDay(key=day.key, root=gists, posted=True, replies=replies), drafts
+    return ReportDay(key=day.key, root=root, posted=True, replies=replies), drafts
 
 
 def _gist(metric: MetricVerdict) -> tuple[str, bool, bool, int]:
@@ -58,12 +67,13 @@ def _gist(metric: MetricVerdict) -> tuple[str, bool, bool, int]:
     return metric.metric, metric.stale, metric.missing, int(metric.overdue // HOUR).bit_length()
 
 
-def _view(name: str, metrics: Sequence[MetricVerdict], now: float) -> dict[str, Any]:
+def _view(name: str, metrics: Sequence[MetricVerdict], unknown: int, now: float) -> dict[str, Any]:
     stale = sorted((metric for metric in metrics if metric.stale), key=lambda metric: -metric.overdue)
     return {
         "name": name,
         "now": now,
-        "total": len(metrics),
+        "total": len(metrics) + unknown,
+        "unknown": unknown,
         "fresh": len(metrics) - len(stale),
         "late": [metric for metric in stale if not metric.missing],
         "missing": [metric for metric in stale if metric.missing],

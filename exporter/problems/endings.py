@@ -24,7 +24,9 @@ def ending_of(kind: Kind, subject: str, snapshot: Snapshot) -> Ending | None:
     readings = {reading.source: reading for reading in snapshot.readings}
     if source := subject if kind is kinds.BLIND else kind.source:
         if source not in readings:
-            return Ending.UNWATCHED
+            # A named source of freshness is listed only while freshness as a whole can be read.
+            whole = readings.get(source.partition(":")[0])
+            return None if whole and whole.value is None else Ending.UNWATCHED
         if readings[source].value is None:
             return None
     if kind is kinds.AT_RISK and snapshot.airflow.value is None:
@@ -34,7 +36,10 @@ def ending_of(kind: Kind, subject: str, snapshot: Snapshot) -> Ending | None:
     if kind is kinds.DAGS_GONE and (airflow := snapshot.airflow.value) and airflow.installation.departures.given_up:
         return Ending.DELETED
     if kind.about is About.METRIC and (freshness := snapshot.freshness and snapshot.freshness.value):
-        return Ending.OVER if subject in map(metric_subject, freshness.metrics) else Ending.UNWATCHED
+        if subject in map(metric_subject, freshness.metrics):
+            return Ending.OVER
+        # With its file lost, the service no longer knows which metrics a blind source holds.
+        return None if freshness.blind_sources else Ending.UNWATCHED
     return Ending.OVER
 
 

@@ -17,9 +17,8 @@ from sqlparse.tokens import Comment, Whitespace
 from exporter.errors import SourceError
 from exporter.sources.database import CONNECT_TIMEOUT, Database
 from exporter.sources.freshness.settings import QueryTarget
-from exporter.sources.freshness.warehouse import open_warehouse
+from exporter.sources.freshness.warehouse import MAX_ROWS, open_warehouse
 
-MAX_ROWS = 10_000
 _ONE_SELECT = "the query must be one statement, and a SELECT"
 _TIMESTAMP = 7
 """The number of that type in MySQL's protocol."""
@@ -93,13 +92,20 @@ class MetricQuery:
                         "the query must return the columns project, metric and latest, once each;"
                         f" it returns {', '.join(names) or 'none'}"
                     )
-                # MySQL sends a TIMESTAMP, unlike a DATETIME, in the session's zone, which we have set to UTC.
-                in_utc = run is _run_on_mysql and result.cursor.description[names.index("latest")][1] == _TIMESTAMP
+                in_utc = _comes_in_utc(connection.dialect.name, result, names.index("latest"))
                 fetched = result.fetchmany(MAX_ROWS + 1)
         if len(fetched) > MAX_ROWS:
             raise SourceError(f"the query returns over {MAX_ROWS:,} rows; use max() and GROUP BY for one a metric")
         rows = [Row(*(row[names.index(name)] for name in Row._fields)) for row in fetched]
         return [row._replace(latest=f"{row.latest} UTC") if in_utc and row.latest else row for row in rows]
+
+
+def _comes_in_utc(dialect: str, result: CursorResult[Any], column: int) -> bool:
+    """Whether a column holds moments, which the driver gives in UTC without saying so."""
+    if dialect == "mysql":
+        # A TIMESTAMP, unlike a DATETIME, comes in the session's zone, which we have set.
+        return bool(result.cursor.description[column][1] == _TIMESTAMP)
+    return dialect == "clickhousedb" and "DateTime" in str(result.cursor.description[column][1])
 
 
 def _run_on_postgresql(connection: Connection, query: str, _timeout: float) -> CursorResult[Any]:

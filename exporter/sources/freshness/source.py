@@ -136,6 +136,6 @@ def _text(value: object) -> str:
     if isinstance(value, float | Decimal):
         return format(Decimal(str(value)).normalize(), "f")
     if isinstance(value, bytes):
-        # MySQL's binary strings, and ClickHouse's FixedString, which is padded.
-        return value.rstrip(b"\0").decode(errors="replace").strip()
-    return "" if value is None else str(value).strip()
+        value = value.decode(errors="replace")
+    # ClickHouse pads a FixedString.
+    return "" if value is None else str(value).rstrip("\0").strip()

@@ -13,6 +13,7 @@ from exporter.errors import SourceError, first_line
 from exporter.settings import Secret
 from exporter.sources.database import Database, parse_url
 
+MAX_ROWS = 10_000
 _LIKE_AIRFLOWS = ("postgres", "postgresql", "mysql", "mariadb", "sqlite")
 _PACKAGES = {
     "awsathena": "PyAthena",
@@ -100,12 +101,13 @@ class Warehouse:
         backend = self._url.get_backend_name()
         for statement in _RESTRAINTS.get(backend, ()):
             connection.exec_driver_sql(statement.format(seconds=self._seconds))
-        if backend.startswith("clickhouse"):
+        if backend == "clickhousedb":
             # At 1, an account may change no setting; at 2, any but that one.
             level = connection.exec_driver_sql("SELECT value FROM system.settings WHERE name = 'readonly'").scalar()
             if level != "1":
                 read_only = ", readonly = 2" if level == "0" else ""
-                connection.exec_driver_sql(f"SET max_execution_time = {self._seconds}{read_only}")
+                limits = f"max_execution_time = {self._seconds}, limit = {MAX_ROWS + 1}"
+                connection.exec_driver_sql(f"SET {limits}{read_only}")
 
 
 def open_warehouse(secret: SecretStr, timeout: float) -> Database | Warehouse:

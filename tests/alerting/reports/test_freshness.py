@@ -5,6 +5,8 @@ import pytest
 from alerting.settings import ReportSettings
 from alerting.silences import Silence, add_silence
 from exporter.errors import ConfigError
+from exporter.feed import Reading
+from exporter.model.freshness import UnknownMetric
 from exporter.settings import DAY, HOUR, MINUTE, validate
 from exporter.verdicts.freshness import FreshnessVerdicts, MetricVerdict
 
@@ -128,3 +130,26 @@ def test_a_trigger_is_harmless_without_a_metrics_table(channel):
     channel.now = MORNING
     channel.report("freshness")
     assert channel.chat.posts() == []
+
+
+def test_a_blind_source_makes_its_metrics_unknown_and_nothing_green(channel):
+    check(channel, metrics("ads"), metrics(late=1))
+    unknown = tuple(UnknownMetric("shop", each.metric) for each in metrics())
+    down = (Reading("freshness:west", error="no such table"),)
+    channel.now += HOUR
+    channel.read("freshness", FreshnessVerdicts(tuple(metrics("ads")), unknown, down))
+    channel.report("freshness")
+    assert channel.roots[0].text.splitlines() == [
+        "⚪ Metric freshness, as of 4 Nov 10:00 UTC",
+        "█████░░░░░ 10 of 20 fresh, 10 unknown",
+        "freshness:west cannot be read: no such table",
+    ]
+    assert channel.replies[0].text.splitlines() == [
+        "⚪ shop, as of 4 Nov 10:00 UTC",
+        "░░░░░░░░░░ 0 of 10 fresh, 10 unknown",
+    ]
+
+
+def test_a_latest_that_cannot_be_read_is_shown(channel):
+    check(channel, [MetricVerdict("shop", "orders", True, True, 0, None, unreadable="<soon>")])
+    assert channel.replies[0].text.endswith("orders has a latest that cannot be read: <soon>")

@@ -11,6 +11,8 @@ from airflow_oncall.doctor.sources import check_sources
 from airflow_oncall.summary import summarize
 from exporter.feed import Reading
 from exporter.metrics.exposition import Exposition
+from exporter.problems import kinds
+from exporter.problems.endings import Ending, ending_of
 from exporter.problems.find import find_problems
 from exporter.settings import DAY, MINUTE, UTC
 from exporter.snapshot import Snapshot
@@ -126,3 +128,17 @@ def test_doctor_names_the_source_and_what_cannot_be_read(warehouses):
     findings = [str(each) for each in check_sources(Config(), warehouses.snapshot())]
     assert [each for each in findings if "freshness:west" in each and "no such table" in each and "FAIL" in each]
     assert [each for each in findings if "cannot be read for 1 metric, such as shop / carts: 'soon'" in each]
+
+
+def test_nothing_of_a_blind_source_recovers_until_it_is_seen_to(warehouses):
+    def endings(snapshot):
+        problems = (kinds.STALE_METRIC, "blog / likes"), (kinds.BLIND, "freshness:west")
+        return [ending_of(kind, subject, snapshot) for kind, subject in problems]
+
+    warehouses.lose("west")
+    assert endings(warehouses.snapshot(15 * MINUTE)) == [None, None]
+    assert endings(Snapshot(Reading("airflow"), freshness=Reading("freshness"))) == [None, None]
+    warehouses.fill("west", ("blog", "likes", FRESH))
+    assert endings(warehouses.snapshot()) == [Ending.OVER] * 2
+    warehouses.start(names=["east"])
+    assert endings(warehouses.snapshot()) == [Ending.UNWATCHED] * 2
