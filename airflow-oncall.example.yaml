@@ -22,8 +22,12 @@ airflow:
 ## docs/verdicts.md, and docs/long-running.md for the limit of a run
 # verdicts:
 #   scheduler_silent_after: 2m
+#   unparsed_after: 45m
 #   unscheduled_failing_for: 7d
 #   overdue_after: 15m
+#   approval_after: 30m
+#   skipped_runs: 2
+#   deleted_for: 1d
 #   leftover_after: 5m
 #   earlier_date_after: 1h
 #   no_heartbeat_after: 5m
@@ -37,7 +41,7 @@ airflow:
 #   limit_min_margin: 5m
 #   no_baseline_limit: 6h
 #   slower_ratio: 1.25
-#   dags:                              # example; any key above but the first, by id pattern or tag
+#   dags:                              # example; any key above but the first two, by id pattern or tag
 #     - {match: "ml_train_*", too_long_after: 14h}
 #     - {tag: best-effort, overdue_after: 2h}
 

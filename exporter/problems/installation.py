@@ -4,12 +4,16 @@ from collections.abc import Iterator
 
 from exporter.problems import kinds
 from exporter.problems.problem import Problem, problem_id
+from exporter.settings import MINUTE
 from exporter.snapshot import Snapshot
 from exporter.verdicts.model import AirflowVerdicts
-from exporter.verdicts.stops.model import StalledPool
+from exporter.verdicts.stops.model import Process, StalledPool
 from exporter.words import count, duration, to_the_minute
 
 NAMED_HOLDERS = 3
+_DIED_TOGETHER = 2 * MINUTE
+_NEXT_HEARTBEAT = 30
+"""Processes that die together fall silent a few seconds apart."""
 
 
 def installation_problems(snapshot: Snapshot) -> Iterator[Problem]:
@@ -57,7 +61,14 @@ def _process_problems(airflow: AirflowVerdicts) -> Iterator[Problem]:
     triggerer, processor = airflow.installation.triggerer, airflow.installation.dag_processor
     if triggerer.down:
         detail = f"{_silence(triggerer.heartbeat, airflow.now)}, and work depends on it"
-        yield Problem(kinds.TRIGGERER, "triggerer", detail, details={"heartbeat": triggerer.heartbeat})
+        yield Problem(
+            kinds.TRIGGERER,
+            "triggerer",
+            detail,
+            details={"heartbeat": triggerer.heartbeat},
+            grace=_NEXT_HEARTBEAT,
+            cause=_with_the_scheduler(triggerer, airflow),
+        )
     if processor.down:
         parsed = processor.last_work
         yield Problem(
@@ -67,9 +78,19 @@ def _process_problems(airflow: AirflowVerdicts) -> Iterator[Problem]:
             if parsed
             else _silence(processor.heartbeat, airflow.now),
             details={"heartbeat": processor.heartbeat, "last_parsed": parsed},
-            # With no heartbeat of its own, it is part of the scheduler.
-            cause=problem_id(kinds.SCHEDULER, "scheduler") if processor.heartbeat is None else None,
+            grace=_NEXT_HEARTBEAT,
+            cause=_with_the_scheduler(processor, airflow),
         )
+
+
+def _with_the_scheduler(process: Process, airflow: AirflowVerdicts) -> str | None:
+    """The scheduler's problem, if both stopped at once: then all of Airflow is down, which is one fault."""
+    last_seen = process.last_work or process.heartbeat
+    if last_seen is None or airflow.scheduler_heartbeat is None:
+        return None
+    # A DAG processor with no heartbeat of its own is part of the scheduler.
+    together = process.heartbeat is None or abs(last_seen - airflow.scheduler_heartbeat) <= _DIED_TOGETHER
+    return problem_id(kinds.SCHEDULER, "scheduler") if together else None
 
 
 def _pool_problem(pool: StalledPool, airflow: AirflowVerdicts) -> Problem:

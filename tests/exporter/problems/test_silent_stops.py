@@ -122,6 +122,15 @@ class TestProcesses:
         [problem] = stage.problems().values()
         assert (problem.kind.name, problem.severity, problem.detail) == ("DAG processor", "page", "silent for 12 min")
 
+    @only_3
+    def test_processes_that_die_together_are_one_fault(self, stage):
+        stage.task(stage.run(HOUR, "running"), "ingest", "deferred", HOUR)
+        for job_type, ago in [("SchedulerJob", 600), ("TriggererJob", 603), ("DagProcessorJob", 605)]:
+            stage.heartbeat(job_type, ago)
+        assert roots(stage.problems()) == {"scheduler:scheduler"}
+        stage.heartbeat("TriggererJob", 3000)
+        assert roots(stage.problems()) == {"scheduler:scheduler", "triggerer:triggerer"}
+
     @only_2
     def test_airflow_2_may_have_gone_back_to_parsing_in_the_scheduler(self, stage):
         stage.heartbeat("DagProcessorJob", 8 * MINUTE)
