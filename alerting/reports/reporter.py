@@ -120,7 +120,9 @@ class Reporter:
 
         verdicts = snapshot.freshness and snapshot.freshness.value
         # While the table cannot be read, nor can its projects; a channel that has had the report before is told so.
-        concerned = any(is_ours(each.project) for each in verdicts.metrics) if verdicts else saved or not channel.name
+        blind = not verdicts or verdicts.blind_sources
+        projects = [each.project for each in (*verdicts.metrics, *verdicts.unknown)] if verdicts else []
+        concerned = any(map(is_ours, projects)) or (blind and (saved or not channel.name))
         if concerned or day.posted:
             day, drafts = self._freshness_drafts(day, snapshot, state.now, is_ours)
             state.put(Report.FRESHNESS, record, day.model_dump(mode="json"))
@@ -133,5 +135,6 @@ class Reporter:
             raise ConfigError("the freshness report needs the `freshness` section of the config")
         if verdicts := reading.value:
             ours = tuple(metric for metric in verdicts.metrics if is_ours(metric.project))
-            reading = replace(reading, value=replace(verdicts, metrics=ours))
+            unknown = tuple(metric for metric in verdicts.unknown if is_ours(metric.project))
+            reading = replace(reading, value=replace(verdicts, metrics=ours, unknown=unknown))
         return freshness_drafts(day, reading, now, self._secrets)
