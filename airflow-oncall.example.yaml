@@ -73,6 +73,8 @@ airflow:
 #   query: SELECT project, metric, max(day) AS latest FROM product_metrics GROUP BY 1, 2  # example
 #   refresh: 5m
 #   timeout: 1m
+#   sources:                           # example; more databases, each with its own query if need be
+#     events: {database_url: "postgresql://reader@127.0.0.1/events"}
 #   delay: 9h
 #   due: "0 0 * * *"
 #   produced_by: "{project}_daily"     # example; the DAG, or DAG/TASK, that writes a metric
@@ -96,7 +98,12 @@ airflow:
 
 ## docs/rota.md
 # rota:
-#   file: rota.yaml                    # example; or `variable`, an Airflow Variable, with its `fernet_key`
+#   file: rota.yaml                    # example; YAML, CSV or iCalendar. Or `url`, or `variable` with its `fernet_key`
+#   refresh: 5m                        # of a `url`
+#   people: {duty-a: U0123}            # example
+#   fallback: duty-a                   # example
+#   backup: next                       # example; or a person
+#   handover: 00:00
 
 ## docs/on-call.md
 # mention: always                      # or never, or hours such as Mon-Fri 09:00-18:00

@@ -121,7 +121,7 @@ class Reporter:
         verdicts = snapshot.freshness and snapshot.freshness.value
         # While the table cannot be read, nor can its projects; a channel that has had the report before is told so.
         blind = not verdicts or verdicts.blind_sources
-        projects = [each.project for each in (*verdicts.metrics, *verdicts.unknown)] if verdicts else []
+        projects = verdicts.projects if verdicts else ()
         concerned = any(map(is_ours, projects)) or (blind and (saved or not channel.name))
         if concerned or day.posted:
             day, drafts = self._freshness_drafts(day, snapshot, state.now, is_ours)

@@ -48,6 +48,10 @@ class FreshnessVerdicts:
     """Of the named sources, if there are any."""
 
     @property
+    def projects(self) -> set[str]:
+        return {each.project for each in self.metrics} | {each.project for each in self.unknown}
+
+    @property
     def blind_sources(self) -> list[Reading[object]]:
         return [source for source in self.sources if source.value is None]
 

@@ -159,4 +159,6 @@ def test_the_report_is_posted_when_every_source_is_blind_from_the_start(channel)
     channel.now = MORNING
     channel.read("freshness", FreshnessVerdicts((), sources=(Reading("freshness:west", error="refused"),)))
     channel.report("freshness")
-    assert channel.roots[0].text.splitlines()[1:] == ["freshness:west cannot be read: refused"]
+    page, report = channel.roots
+    assert "late metrics go unnoticed" in page.text
+    assert report.text.splitlines()[1:] == ["freshness:west cannot be read: refused"]
