@@ -54,7 +54,7 @@ def read_spreadsheet(text: str, origin: str) -> tuple[list[Shift], dict[str, str
             end = gap if isinstance(gap, datetime) else gap - timedelta(days=1)
         if who:
             shifts.append(validate(Shift, {"from": start, "to": end, "who": who}, f"{origin}, line {line}"))
-            if (handle := table[line]["handle"]) and handles.setdefault(who, handle) != handle:
+            if (handle := table[line]["handle"]) and handles.setdefault(shifts[-1].who, handle) != handle:
                 raise ConfigError(f"{origin}, line {line}: {who} has another handle in another row")
     return shifts, handles
 

@@ -228,3 +228,8 @@ def test_a_url_is_fetched_sparingly_survives_an_outage_and_is_never_shown(feed, 
     keeper = start("webcal")
     assert "https://127.0.0.1" in error_at(16)
     assert "s3cret" not in caplog.text
+
+
+def test_a_pasted_no_break_space_makes_no_second_person(keep):
+    keeper = keep("from,who,handle\n2026-10-19,Duty A,U9\n2026-10-26,Duty\u00a0A,U9")
+    assert keeper.rota.people() == {("Duty A", "U9")}
