@@ -1,0 +1,101 @@
+"""One task is slow each night. Are the metrics that it makes late warned of in time, and only those?"""
+
+from collections.abc import Iterator, Mapping
+from math import ceil, inf, log
+from random import Random
+from statistics import median
+from typing import NamedTuple
+
+from benchmarks.causes.graph import random_graph
+from benchmarks.causes.nights import DAYS, TONIGHT, Nights, RunKey
+from exporter.feed import Reading
+from exporter.model.freshness import FreshnessFacts, Latest, MetricFacts
+from exporter.problems import kinds
+from exporter.problems.find import find_problems
+from exporter.settings import DAY, HOUR, MINUTE
+from exporter.settings import UTC as UTC_ZONE
+from exporter.snapshot import Snapshot
+from exporter.sources.airflow.settings import AirflowSettings
+from exporter.sources.freshness.settings import FreshnessSettings
+from exporter.verdicts.freshness import judge_freshness
+from exporter.verdicts.judge import Judge
+from exporter.verdicts.thresholds import VerdictSettings
+
+DAGS = 24
+NOTICE = 30 * MINUTE
+STEP = 5 * MINUTE
+SLACK = 30 * MINUTE, 3 * HOUR
+"""From a metric's usual arrival to its deadline."""
+MEDIAN_DELAY, DELAY_SPREAD = 2 * HOUR, 0.8
+
+
+class Outcome(NamedTuple):
+    """Of one metric on one night."""
+
+    deadline: float
+    arrived: float
+    delay_began: float
+    """When the slow task would otherwise have ended."""
+    warned: float
+    """`inf` if never."""
+    cause_named: bool
+    """The first warning's root was the slow DAG."""
+
+    @property
+    def late(self) -> bool:
+        return self.arrived > self.deadline
+
+    @property
+    def foreseeable(self) -> bool:
+        return self.late and self.delay_began <= self.deadline - NOTICE
+
+    @property
+    def warned_in_time(self) -> bool:
+        return self.warned <= self.deadline - NOTICE
+
+
+def slow_night(seed: int) -> Iterator[Outcome]:
+    """Each DAG that runs once a night produces a metric."""
+    chance = Random(seed)
+    dags = random_graph(chance, DAGS)
+    slow_dag = chance.choice([dag_id for dag_id, dag in dags.items() if dag.needs_all])
+    slow_task, delay = chance.choice(dags[slow_dag].work), chance.lognormvariate(log(MEDIAN_DELAY), DELAY_SPREAD)
+    nights = Nights(dags, seed, delays={(slow_dag, slow_task): delay})
+    began = nights.fate(RunKey(slow_dag, 0), slow_task).end - delay
+
+    deadlines, arrivals = {}, {}
+    for dag_id in (dag_id for dag_id, dag in dags.items() if dag.needs_all):
+        usual = median(nights.outcome(RunKey(dag_id, day)).end - day * DAY for day in DAYS[:-1])
+        deadlines[dag_id] = ceil((usual + chance.uniform(*SLACK)) / STEP) * STEP
+        arrivals[dag_id] = nights.outcome(RunKey(dag_id, 0)).end
+    warnings = _first_warnings(nights, deadlines, arrivals)
+    for dag_id, deadline in deadlines.items():
+        warned, cause = warnings.get(dag_id, (inf, ""))
+        yield Outcome(deadline, arrivals[dag_id], began, warned, cause == slow_dag)
+
+
+def _first_warnings(
+    nights: Nights, deadlines: Mapping[str, float], arrivals: Mapping[str, float]
+) -> dict[str, tuple[float, str]]:
+    """By producer: when, and the subject of the root."""
+    projects = {dag_id: {"delay": f"{deadline - TONIGHT:.0f}s"} for dag_id, deadline in deadlines.items()}
+    settings = FreshnessSettings.model_validate(
+        {"database_url": "sqlite://", "query": "-", "produced_by": "{project}", "projects": projects}
+    )
+    judge = Judge(VerdictSettings(), AirflowSettings.model_validate({"database_url": "sqlite://"}))
+    warnings: dict[str, tuple[float, str]] = {}
+    last = max(min(deadlines[dag_id], arrivals[dag_id]) for dag_id in deadlines)
+    for now in range(int(TONIGHT), int(last), int(STEP)):
+        metrics = tuple(
+            MetricFacts(dag_id, "metric", Latest(TONIGHT - (1 if arrived <= now else 2) * DAY, True), False, now)
+            for dag_id, arrived in arrivals.items()
+        )
+        snapshot = Snapshot(
+            Reading("airflow", judge.judge(nights.facts(now))),
+            freshness=Reading("freshness", judge_freshness(FreshnessFacts(now, metrics), settings, UTC_ZONE)),
+        )
+        problems = {problem.id: problem for problem in find_problems(snapshot)}
+        for problem in problems.values():
+            if problem.kind is kinds.AT_RISK:
+                warnings.setdefault(problem.project, (now, problems[problem.cause or problem.id].subject))
+    return warnings
