@@ -170,6 +170,8 @@ class StartRules(NamedTuple):
     """An asset's watcher starts it, and that runs in the triggerer."""
     custom_timetable: bool = False
     """It may leave out ticks of the schedule that it shows."""
+    hidden_task_limits: bool = False
+    """The reader cannot see `TaskRules.max_active` and `max_active_in_run`."""
     max_active_tasks: int | None = None
     tasks: Mapping[str, TaskRules] = {}
 
@@ -240,6 +242,8 @@ class DagFacts:
     """None if Airflow does not store it."""
     fault: str | None = None
     """Set on the empty facts that stand in for ones that could not be judged."""
+    filling: bool = False
+    """Only its unfinished runs and its newest outcome have been read so far, which is enough to judge failures."""
 
     @cached_property
     def runs_by_id(self) -> Mapping[int, Run]:
@@ -257,7 +261,7 @@ class DagFacts:
                 return f"run {run.run_id} has an impossible date; delete that run"
             if run.state not in RUN_STATES:
                 return f"run {run.run_id} is in the unknown state {run.state!r}"
-        return self.fault
+        return "its history is still being read" if self.filling else self.fault
 
     @property
     def rules(self) -> StartRules:

@@ -13,6 +13,12 @@ class Fact(StrEnum):
     TRIGGER_OWNERS = "whether a triggerer has taken a deferred task"
     PROCESS_HEARTBEATS = "whether the triggerer and the DAG processor are alive"
     TASK_HEARTBEATS = "whether a running task still has a heartbeat"
+    UNRUN_EDGES = "which DAG a sensor or trigger names, until it has run"
+    FIRST_POKES = "how long a rescheduled sensor had waited before we started"
+    TASK_LIMITS = "whether a task is held by a limit of its own"
+    PASSED_TICKS = "whether Airflow passed over a tick of a schedule without making its run"
+    EARLIER_CLEARS = "whether a run was cleared before we started"
+    QUEUEING_TIMES = "when a run was queued, or a task scheduled"
 
 
 class Gap(NamedTuple):

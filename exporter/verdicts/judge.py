@@ -159,7 +159,7 @@ class Judge:
     def _judge_dag(self, past: _Past, tasks: Sequence[ActiveTask], seen: _Seen, scene: _Scene) -> DagVerdict:
         facts, airflow = past.facts, scene.airflow
         stops, stuck = Stops(paused_by_airflow=past.paused_by_airflow), []
-        if not facts.dag.paused:
+        if not facts.dag.paused and not facts.filling:
             idle = []
             if not facts.dag.import_error:
                 idle = find_idle_runs(facts, {task.run_pk for task in tasks})

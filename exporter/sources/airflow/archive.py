@@ -7,7 +7,7 @@ from functools import cached_property
 from exporter.errors import ConfigError
 from exporter.model import retention
 from exporter.model.facts import Dag, DagFacts, Run, Structure
-from exporter.sources.airflow.inventory import DagRow
+from exporter.sources.airflow.dag_list import DagRow
 from exporter.sources.airflow.queries import Queries
 from exporter.sources.airflow.runs import to_run
 from exporter.sources.airflow.schema import Schema

@@ -7,6 +7,7 @@ unfinished and the new ids; and it reads a share of the DAGs again in full, to c
 import zlib
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 
 from sqlalchemy import Connection
 
@@ -14,13 +15,13 @@ from exporter.model.facts import ActiveTask, AirflowFacts
 from exporter.model.gaps import Fact, Gap
 from exporter.settings import DAY, HOUR
 from exporter.sources.airflow.batches import batches
+from exporter.sources.airflow.dag_list import DagRow
 from exporter.sources.airflow.grants import find_gaps
-from exporter.sources.airflow.inventory import DagRow
 from exporter.sources.airflow.queries import Queries
 from exporter.sources.airflow.runs import Bookmark, RunRow, to_run
 from exporter.sources.airflow.schema import Schema
 from exporter.sources.airflow.settings import AirflowSettings
-from exporter.sources.airflow.skips import SkipHistory
+from exporter.sources.airflow.skips import SkipHistory, query_states
 from exporter.sources.airflow.unix_time import database_time
 from exporter.sources.airflow.untested import schema_signs
 from exporter.sources.airflow.updates import HeldDag, Update, Updater
@@ -96,7 +97,7 @@ class AirflowReader:
         dags = {dag_id: self._held[dag_id].facts for dag_id in inventory.dags}
         with self._database.reading() as connection:
             waits = queries.waits.read(connection, self._gaps, dags, active)
-            task_history = self._skips.read(connection, queries.schema, dags)
+            task_history = self._skips.read(dags, partial(query_states, connection, queries.schema))
 
         facts = AirflowFacts(
             now=now,

@@ -2,101 +2,15 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
-from functools import lru_cache
-from sys import intern
-from typing import Any, NamedTuple
-from uuid import UUID
+from typing import Any
 
 from sqlalchemy import Connection, Executable, case, func, select
 
-from exporter.model.facts import ACTIVE_TASK_STATES, FINISHED_TASK_STATES, NO_STATE, ActiveTask, Region, Task
+from exporter.model.facts import ACTIVE_TASK_STATES, NO_STATE, ActiveTask, Task
 from exporter.sources.airflow.batches import KEYS, rows_for
+from exporter.sources.airflow.folding import LOOP_GATE, NEVER_RAN, Group, find_place, fold
 from exporter.sources.airflow.schema import Schema
 from exporter.sources.airflow.unix_time import as_time
-
-_WORST_FIRST = ("failed", "running", *ACTIVE_TASK_STATES, NO_STATE, "upstream_failed", "success", "skipped")
-_NEVER_RAN = ("upstream_failed", "skipped", NO_STATE)
-_LOOP_GATE = "LoopGateOperator"
-"""Each loop has one, in the region of its unmapped tasks. The table of regions would need a grant."""
-
-
-class _Group(NamedTuple):
-    """The instances of one task in one run that share a state and a region."""
-
-    state: str
-    size: int
-    started: float | None
-    ended: float | None
-    seconds: float | None
-    retries: int | None
-    try_number: int | None
-    position: int | None
-    operator: str | None
-    pool: str | None
-    region_id: object
-
-
-def _place(region_id: object, position: int | None, loops: Collection[object]) -> tuple[int, Region | None]:
-    """The map index and the region."""
-    position = -1 if position is None else position
-    if region_id is None:
-        return position, None
-    name = _region_name(region_id)
-    return -1 if region_id in loops else position, Region(name, position) if name else None
-
-
-@lru_cache(maxsize=1024)
-def _region_name(stored: object) -> str | None:
-    """All zeros stands for no region."""
-    uuid = UUID(bytes=stored) if isinstance(stored, bytes) else UUID(str(stored))
-    return str(uuid) if uuid.int else None
-
-
-def _badness(group: _Group) -> int:
-    return _WORST_FIRST.index(group.state) if group.state in _WORST_FIRST else 1
-
-
-def _fold(task_id: str, groups: Sequence[_Group], loops: Collection[object]) -> Task:
-    worst = min(groups, key=_badness) if len(groups) > 1 else groups[0]
-    map_index, region = _place(worst.region_id, worst.position, loops)
-    started = ended = last_ended = None
-    instances = failed = blocked = succeeded = retries = 0
-    success_seconds, finished = 0.0, True
-    for group in groups:
-        instances += group.size
-        retries += int(group.retries or 0)
-        finished &= group.state in FINISHED_TASK_STATES
-        if group.started is not None and group.state not in _NEVER_RAN:
-            started = group.started if started is None else min(started, group.started)
-        if group.ended is not None:
-            ended = group.ended if ended is None else max(ended, group.ended)
-            if group.state not in _NEVER_RAN:
-                last_ended = max(last_ended or 0, group.ended)
-        if group.state == "failed":
-            failed += group.size
-        elif group.state == "upstream_failed":
-            blocked += group.size
-        elif group.state == "success" and group.seconds is not None:
-            succeeded += group.size
-            success_seconds += group.seconds * group.size
-    return Task(
-        intern(task_id),
-        intern(worst.state),
-        started,
-        ended if finished else None,
-        instances,
-        failed,
-        blocked,
-        succeeded,
-        success_seconds,
-        retries,
-        worst.try_number or 0,
-        map_index,
-        intern(worst.operator or ""),
-        intern(worst.pool or ""),
-        last_ended,
-        region,
-    )
 
 
 def _select_active(schema: Schema) -> Executable:
@@ -134,7 +48,7 @@ def _select_active(schema: Schema) -> Executable:
 
 def _to_active(row: Sequence[Any], loops: Collection[object]) -> ActiveTask:
     dag_id, run_pk, run_id, task_id, index, state, since, heartbeat, pool, slots, queue, operator, tries, place = row
-    map_index, region = _place(place, index, loops)
+    map_index, region = find_place(place, index, loops)
     return ActiveTask(
         dag_id,
         run_pk,
@@ -183,27 +97,27 @@ class TaskQueries:
             .where(run_pk.in_(KEYS))
             .group_by(run_pk, task_id, state, *by_region)
         )
-        is_gate = schema["task_instance.operator"] == _LOOP_GATE
+        is_gate = schema["task_instance.operator"] == LOOP_GATE
         self._loops = select(region).distinct().select_from(joined).where(run_pk.in_(KEYS), is_gate)
         # Empty operators get dates without passing through a queue.
         by_a_worker = started >= schema["task_instance.queued_dttm"]
         self._last_starts = (
             select(queue, as_time(func.max(started)))
             .select_from(joined)
-            .where(run_pk.in_(KEYS), by_a_worker, state.not_in((*_NEVER_RAN, "queued")))
+            .where(run_pk.in_(KEYS), by_a_worker, state.not_in((*NEVER_RAN, "queued")))
             .group_by(queue)
         )
         self._active = _select_active(schema)
 
     def of_runs(self, connection: Connection, run_ids: Collection[int]) -> dict[int, tuple[Task, ...]]:
-        groups: dict[int, dict[str, list[_Group]]] = {pk: defaultdict(list) for pk in run_ids}
+        groups: dict[int, dict[str, list[Group]]] = {pk: defaultdict(list) for pk in run_ids}
         loops = set()
         for pk, task_id, state, *figures in rows_for(connection, self._of_runs, run_ids):
             if state != "removed":
-                groups[pk][task_id].append(group := _Group(state or NO_STATE, *figures))
-                if group.operator == _LOOP_GATE:
+                groups[pk][task_id].append(group := Group(state or NO_STATE, *figures))
+                if group.operator == LOOP_GATE:
                     loops.add(group.region_id)
-        return {pk: tuple(_fold(*task, loops) for task in sorted(tasks.items())) for pk, tasks in groups.items()}
+        return {pk: tuple(fold(*task, loops) for task in sorted(tasks.items())) for pk, tasks in groups.items()}
 
     def active(self, connection: Connection) -> tuple[ActiveTask, ...]:
         rows = connection.execute(self._active).all()

@@ -10,7 +10,7 @@ from sqlalchemy import Connection
 from exporter.model import retention
 from exporter.model.facts import Dag, DagFacts, Run, Structure, Task, newest_finished
 from exporter.settings import DAY
-from exporter.sources.airflow.inventory import DagRow
+from exporter.sources.airflow.dag_list import DagRow
 from exporter.sources.airflow.queries import Queries
 from exporter.sources.airflow.runs import RunRow, to_run
 from exporter.sources.airflow.untested import state_signs

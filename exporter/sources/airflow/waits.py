@@ -1,7 +1,8 @@
 """What waiting work waits for. Each table is read only while something may be waiting on it."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
 from sqlalchemy import Connection, Executable, column, select, table
 
@@ -47,34 +48,36 @@ class WaitQueries:
     ) -> Waits:
         conditions = {dag_id: facts.assets for dag_id, facts in dags.items() if facts.assets}
         read_arrivals = conditions and Fact.ASSET_ARRIVALS not in gaps
-        read_backfills = Fact.PAUSED_BACKFILLS not in gaps and any(map(_has_queued_backfill, dags.values()))
+        read_backfills = Fact.PAUSED_BACKFILLS not in gaps and any(map(has_queued_backfill, dags.values()))
         deferred: dict[Fact, dict[TaskKey, float]] = {}
         if any(task.state == "deferred" for task in active):
             for fact in self._deferred.keys() - gaps.keys():
                 rows = connection.execute(self._deferred[fact]).all()
                 deferred[fact] = {(dag, run, task): since for dag, run, task, since in rows if since is not None}
         return Waits(
-            asset_arrivals=self._read_arrivals(connection, conditions) if read_arrivals else {},
+            asset_arrivals=name_arrivals(connection.execute(self._arrivals), conditions) if read_arrivals else {},
             paused_backfills=frozenset(connection.scalars(self._paused_backfills) if read_backfills else ()),
             approvals=frozenset(deferred.get(Fact.APPROVALS, ())),
             unowned_triggers=deferred.get(Fact.TRIGGER_OWNERS, {}),
         )
 
-    def _read_arrivals(
-        self, connection: Connection, conditions: Mapping[str, AssetCondition]
-    ) -> dict[str, dict[str, float]]:
-        arrivals: dict[str, dict[str, float]] = defaultdict(dict)
-        for dag_id, arrived, *spellings in connection.execute(self._arrivals).all():
-            if dag_id in conditions and arrived is not None:
-                awaited = set(conditions[dag_id].names())
-                aliases = {name for name in awaited if name.startswith(ALIAS)}
-                # An asset that the condition does not name came through an alias; of several, we cannot tell which.
-                for name in awaited.intersection(spellings) or (aliases if len(aliases) == 1 else ()):
-                    arrivals[dag_id][name] = min(arrived, arrivals[dag_id].get(name, arrived))
-        return dict(arrivals)
+
+def name_arrivals(
+    queue: Iterable[Sequence[Any]], conditions: Mapping[str, AssetCondition]
+) -> dict[str, dict[str, float]]:
+    """Each row of `queue` has a DAG's id, a time, and an asset's name and URI."""
+    arrivals: dict[str, dict[str, float]] = defaultdict(dict)
+    for dag_id, arrived, *spellings in queue:
+        if dag_id in conditions and arrived is not None:
+            awaited = set(conditions[dag_id].names())
+            aliases = {name for name in awaited if name.startswith(ALIAS)}
+            # An asset that the condition does not name came through an alias; of several, we cannot tell which.
+            for name in awaited.intersection(spellings) or (aliases if len(aliases) == 1 else ()):
+                arrivals[dag_id][name] = min(arrived, arrivals[dag_id].get(name, arrived))
+    return dict(arrivals)
 
 
-def _has_queued_backfill(facts: DagFacts) -> bool:
+def has_queued_backfill(facts: DagFacts) -> bool:
     return any(run.state == "queued" and run.kind is RunKind.BACKFILL for run in facts.unfinished_runs)
 
 

@@ -78,7 +78,8 @@ class SlotJudge:
             return None
         if _is_full(pool, task):
             return None if self._moves(_Line(pool=task.pool)) else Obstacle(pool=task.pool)
-        return None if self._may_wait_for_the_executor() and self._moves(_Line()) else Obstacle()
+        may_have_a_reason = self._facts.rules.hidden_task_limits or self._may_wait_for_the_executor()
+        return None if may_have_a_reason and self._moves(_Line()) else Obstacle()
 
     def _limits(self, task: ActiveTask, run: Run) -> Iterator[tuple[str, int, _Line]]:
         rules = self._facts.rules.tasks.get(task.task_id, TaskRules())

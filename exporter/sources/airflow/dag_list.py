@@ -1,0 +1,196 @@
+"""Which DAGs exist, are broken or have gone, from their records in the database or the REST API."""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import timedelta, timezone, tzinfo
+from functools import lru_cache
+from typing import NamedTuple
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+
+from exporter.errors import SourceError
+from exporter.model.assets import AssetCondition, parse_condition
+from exporter.model.facts import Dag, GoneDag, ImportFault, Pool, Structure
+from exporter.model.retention import HISTORY
+from exporter.model.schedule import Schedule, ScheduleKind, parse_schedule
+from exporter.settings import MINUTE, UTC
+from exporter.sources.airflow.import_errors import exception_line
+from exporter.sources.airflow.unix_time import within_reason
+
+_ONE_PARSE = 10 * MINUTE
+"""DAGs that were last parsed this close together count as parsed together."""
+
+
+class DagRecord(NamedTuple):
+    dag_id: str
+    exists: bool | None
+    parsed: float | None
+    flagged: bool | None
+    path: str | None
+    relative_path: str | None
+    bundle: str | None
+    paused: bool | None
+    is_subdag: bool | None
+    owners: str | None
+    schedule: str | None
+    next_due: float | None
+    max_active_runs: int | None
+    assets: str | None
+    max_active_tasks: int | None
+    pauses_after: int | None
+    marked_at_limit: bool | None
+    periodic: bool | None
+
+
+class DagRow(NamedTuple):
+    """A DAG as its own table has it; its time zone is elsewhere."""
+
+    dag_id: str
+    paused: bool
+    owners: str | None
+    tags: tuple[str, ...]
+    schedule: str | None
+    next_due: float | None
+    max_active_runs: int | None
+    import_error: bool
+    assets: str | None = None
+    max_active_tasks: int | None = None
+    pauses_after: int = 0
+    marked_at_limit: bool = False
+    periodic: bool = True
+    broken_file: str = ""
+
+    def to_dag(self, structure: Structure | None, default_zone: tzinfo) -> Dag:
+        owners = tuple(sorted({name for owner in (self.owners or "").split(",") if (name := owner.strip())}))
+        limit = self.max_active_runs
+        if limit is None and structure:
+            limit = structure.max_active_runs
+        schedule = parse_schedule(self.schedule, _zone(structure) or default_zone)
+        may_have_no_date = not self.periodic or (structure is not None and structure.on_listed_dates)
+        if schedule.kind is ScheduleKind.UNKNOWN and self.next_due is None and may_have_no_date:
+            schedule = Schedule(text=schedule.text)
+        return Dag(
+            self.dag_id,
+            self.paused,
+            owners,
+            self.tags,
+            schedule,
+            self.next_due,
+            limit,
+            self.import_error,
+            assets=_condition(self.assets),
+            max_active_tasks=self.max_active_tasks,
+            pauses_after=self.pauses_after,
+            marked_at_limit=self.marked_at_limit,
+            broken_file=self.broken_file,
+        )
+
+
+@lru_cache(maxsize=1024)
+def _condition(stored: str | None) -> AssetCondition | None:
+    try:
+        return parse_condition(json.loads(stored or "null"))
+    except ValueError:
+        return None
+
+
+def _zone(structure: Structure | None) -> tzinfo | None:
+    zone = structure.timezone if structure else None
+    try:
+        if isinstance(zone, int):
+            return timezone(timedelta(seconds=zone))
+        return ZoneInfo(zone) if zone else None
+    except (ValueError, ZoneInfoNotFoundError):
+        return None
+
+
+class Inventory(NamedTuple):
+    dags: Mapping[str, DagRow]
+    pools: tuple[Pool, ...]
+    import_faults: tuple[ImportFault, ...]
+    scheduler_heartbeat: float | None
+    triggerer_heartbeat: float | None
+    processor_heartbeat: float | None
+    last_parsed: float | None
+    gone_dags: tuple[GoneDag, ...]
+
+
+def take_inventory(
+    records: Sequence[DagRecord],
+    tags: Mapping[str, Sequence[str]],
+    faults: Sequence[tuple[str, str | None, str | None]],
+    pools: Iterable[tuple[str | None, int | None, bool | None]],
+    heartbeats: Sequence[float | None],
+) -> Inventory:
+    """A fault is a file, its bundle and a trace. The heartbeats are the scheduler's, triggerer's and processor's."""
+    rows = _to_rows(records, tags, {(bundle, file) for file, bundle, _ in faults})
+    scheduler, triggerer, processor = heartbeats
+    last_parsed = max(filter(None, (each.parsed for each in records)), default=None)
+    gone = [each for each in records if not each.exists and not rows[each.dag_id].import_error]
+    for_gone = {each.dag_id: rows.pop(each.dag_id) for each in gone}
+    return Inventory(
+        dags=rows,
+        pools=tuple(sorted(Pool(name, -1 if size is None else size, bool(flag)) for name, size, flag in pools if name)),
+        import_faults=tuple(sorted(ImportFault(file or "", exception_line(trace or "")) for file, _, trace in faults)),
+        scheduler_heartbeat=scheduler,
+        triggerer_heartbeat=triggerer,
+        processor_heartbeat=processor,
+        last_parsed=last_parsed,
+        gone_dags=tuple(
+            GoneDag(for_gone[each.dag_id].to_dag(None, UTC), each.parsed, each.path or "")
+            for each in sorted(gone, key=lambda each: each.dag_id)
+            if each.parsed and last_parsed and each.parsed > last_parsed - HISTORY and not each.is_subdag
+        ),
+    )
+
+
+def _to_rows(
+    records: Sequence[DagRecord], tags: Mapping[str, Sequence[str]], broken_files: set[tuple[str | None, str]]
+) -> dict[str, DagRow]:
+    broken = _with_import_errors(records, broken_files)
+    if not any(each.exists for each in records) and any(each.dag_id not in broken for each in _parsed_last(records)):
+        raise SourceError("Airflow has marked all its DAGs inactive; see whether its DAG processor is running")
+    return {
+        each.dag_id: DagRow(
+            each.dag_id,
+            bool(each.paused),
+            each.owners,
+            tuple(sorted(tags.get(each.dag_id, ()))),
+            # A SubDAG has a schedule, but only its parent starts it.
+            None if each.is_subdag else each.schedule,
+            within_reason(each.next_due),
+            each.max_active_runs,
+            each.dag_id in broken,
+            each.assets,
+            each.max_active_tasks,
+            each.pauses_after or 0,
+            bool(each.marked_at_limit),
+            each.periodic is None or bool(each.periodic),
+            _broken_file(each, broken_files) if each.dag_id in broken else "",
+        )
+        for each in sorted(records, key=lambda each: each.dag_id)
+    }
+
+
+def _parsed_last(records: Sequence[DagRecord]) -> list[DagRecord]:
+    newest = max((each.parsed or 0 for each in records), default=0)
+    return [each for each in records if (each.parsed or 0) >= newest - _ONE_PARSE]
+
+
+def _with_import_errors(records: Sequence[DagRecord], broken_files: set[tuple[str | None, str]]) -> set[str]:
+    """Airflow 2 and 3 make a broken file's DAGs inactive, like those that left it long ago or whose file is gone."""
+    by_file = defaultdict(list)
+    for each in records if broken_files else ():
+        if _broken_file(each, broken_files):
+            by_file[each.path].append(each)
+    lately_in_it = {each.dag_id for same_file in by_file.values() for each in _parsed_last(same_file)}
+    return lately_in_it | {each.dag_id for each in records if each.exists and each.flagged}
+
+
+def _broken_file(record: DagRecord, broken_files: set[tuple[str | None, str]]) -> str:
+    names = (name for path in (record.path, record.relative_path) if path for name in (path, _archive_of(path)))
+    return next((name for name in names if {(record.bundle, name), (None, name)} & broken_files), "")
+
+
+def _archive_of(path: str) -> str:
+    return path.partition(".zip/")[0] + ".zip"
