@@ -144,3 +144,42 @@ class Airflow:
             # 1.10 fails a killed task several times over, and moves its end date each time.
             ended = "SELECT min(end_date) FROM task_fail WHERE dag_id = %s"
         return self.sql(ended, dag_id)[0][0].timestamp()
+
+
+class AirflowInParts(Airflow):
+    """Each process can be killed and started again. Airflow 2 gets a DAG processor of its own."""
+
+    def __init__(self, *arguments):
+        super().__init__(*arguments)
+        self._processes = {}
+
+    def _settings(self):
+        return super()._settings() | {
+            "scheduler__standalone_dag_processor": True,
+            "scheduler__min_file_process_interval": 30,
+        }
+
+    def install(self, dags):
+        shutil.copytree(Path(__file__).with_name(dags), self.home / "dags")
+        (self.home / "config").mkdir()
+        (self.home / "config/loopback.py").write_text("def name():\n    return '127.0.0.1'\n")
+        self._cli("db", "migrate")
+
+    def start(self, *names):
+        options = {
+            "scheduler": ["--skip-serve-logs"],
+            "triggerer": ["--skip-serve-logs"],
+            "api-server": ["-H", "127.0.0.1", "--port", str(self._port), "--workers", "1", "--apps", "execution"],
+        }
+        for name in names:
+            command = [self._bin / "airflow", name, *options.get(name, ())]
+            self._processes[name] = ExitStack()
+            self._processes[name].enter_context(_family(command, self.home / f"{name}.log", env=self._environment))
+
+    def kill(self, *names):
+        """With no name, all."""
+        for name in names or list(self._processes):
+            self._processes.pop(name).close()
+
+    def wait_for(self, query):
+        return wait_for(lambda: self.sql(query), query, PATIENCE)

@@ -1,16 +1,14 @@
 """A real Airflow stops doing things in four ways, and is fixed, while the real `serve` command watches."""
 
-import shutil
 import time
 from contextlib import ExitStack
-from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 import requests
 
 from exporter.model.facts import TaskRules
-from tests.live.airflow_server import PATIENCE, Airflow, _family
+from tests.live.airflow_server import PATIENCE, AirflowInParts
 from tests.support.chat_mocks import MockSlack
 from tests.support.gauges import read_facts
 from tests.support.recordings import grant_reader
@@ -28,49 +26,10 @@ VERDICTS = {
 }
 
 
-class AirflowInParts(Airflow):
-    """Each process can be killed and started again. Airflow 2 gets a DAG processor of its own."""
-
-    def __init__(self, *arguments):
-        super().__init__(*arguments)
-        self._processes = {}
-
-    def _settings(self):
-        return super()._settings() | {
-            "scheduler__standalone_dag_processor": True,
-            "scheduler__min_file_process_interval": 30,
-        }
-
-    def install(self):
-        shutil.copytree(Path(__file__).with_name("silent_dags"), self.home / "dags")
-        (self.home / "config").mkdir()
-        (self.home / "config/loopback.py").write_text("def name():\n    return '127.0.0.1'\n")
-        self._cli("db", "migrate")
-
-    def start(self, *names):
-        options = {
-            "scheduler": ["--skip-serve-logs"],
-            "triggerer": ["--skip-serve-logs"],
-            "api-server": ["-H", "127.0.0.1", "--port", str(self._port), "--workers", "1", "--apps", "execution"],
-        }
-        for name in names:
-            command = [self._bin / "airflow", name, *options.get(name, ())]
-            self._processes[name] = ExitStack()
-            self._processes[name].enter_context(_family(command, self.home / f"{name}.log", env=self._environment))
-
-    def kill(self, *names):
-        """With no name, all."""
-        for name in names or list(self._processes):
-            self._processes.pop(name).close()
-
-    def wait_for(self, query):
-        return wait_for(lambda: self.sql(query), query, PATIENCE)
-
-
 @pytest.fixture(scope="module", params=["2.11", "3.3"])
 def scene(request, postgres, tmp_path_factory):
     airflow = AirflowInParts(request.param, tmp_path_factory.mktemp("airflow"), postgres.create_database())
-    airflow.install()
+    airflow.install("silent_dags")
     (airflow.home / "broken").touch()
     with ExitStack() as stack:
         stack.callback(airflow.kill)

@@ -11,7 +11,7 @@ from exporter.verdicts.dependencies.outlook import Estimate, Outlook
 from exporter.verdicts.freshness import MetricVerdict
 from exporter.verdicts.model import AirflowVerdicts
 
-LAST_CALL = 35 * MINUTE
+LAST_CALL = 32 * MINUTE
 """A task that is well past its usual end may end at any moment. This close to a deadline, nobody should count on it."""
 _CLOCKS_APART = MINUTE
 
