@@ -1,4 +1,4 @@
-## Copy this to airflow-oncall.yaml. Only airflow.database_url is required.
+## Copy this to airflow-oncall.yaml. Only airflow.database_url, or api_url and a login, is required.
 ## A commented key shows its default, unless its note says "example".
 ## docs/configuration.md explains durations, secrets and environment variables.
 
@@ -11,12 +11,13 @@
 
 airflow:
   database_url: postgresql://airflow_oncall:PASSWORD@127.0.0.1/airflow
+## Or, in its place, api_url with username and password, token or `auth: google`; or mwaa. See docs/rest-api.md.
 #   ui_url: https://airflow.example.org  # example; unset, there are no links
 #   rbac: false                        # 1.10 only: true if the web interface runs with rbac = True
 #   timezone: UTC                      # of cron schedules, for DAGs that Airflow has not serialized
 #   refresh: 15s
 #   reconcile: 5m                      # how soon a change by hand to an older run shows
-#   timeout: 20s                       # of one statement
+#   timeout: 20s                       # of one statement or request
 #   max_replica_lag: 1m                # a read replica that is further behind counts as unreadable
 
 ## docs/verdicts.md, and docs/long-running.md for the limit of a run

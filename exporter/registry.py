@@ -7,8 +7,8 @@ from typing import Any, ClassVar, NamedTuple, Protocol, Self, TypeVar
 
 from exporter.errors import ConfigError
 from exporter.settings import DAY, UTC, Section, Zone
-from exporter.sources.airflow.reader import AirflowReader
 from exporter.sources.airflow.settings import AirflowSettings
+from exporter.sources.airflow_access import open_reader
 from exporter.sources.freshness import FreshnessSettings, FreshnessSource
 from exporter.sources.statsd.settings import StatsdSettings
 from exporter.sources.statsd.source import StatsdSource
@@ -39,7 +39,8 @@ class SourceSettings(Section):
     def require_airflow(self) -> AirflowSettings:
         if self.airflow is None:
             raise ConfigError(
-                "airflow.database_url is not set, in airflow-oncall.yaml or as AIRFLOW_ONCALL_AIRFLOW__DATABASE_URL"
+                "airflow.database_url is not set, in airflow-oncall.yaml or as AIRFLOW_ONCALL_AIRFLOW__DATABASE_URL;"
+                " to read the REST API instead, set airflow.api_url and a login"
             )
         return self.airflow
 
@@ -84,7 +85,7 @@ class Airflow(Source[AirflowVerdicts]):
     def __init__(self, settings: SourceSettings, surroundings: Surroundings) -> None:
         airflow = settings.require_airflow()
         self.interval = airflow.refresh
-        self._reader = AirflowReader(airflow, surroundings.clock)
+        self._reader = open_reader(airflow, surroundings.clock, once=surroundings.read_only)
         window = settings.statsd.window if settings.statsd else DAY
         self._judge = Judge(settings.verdicts, airflow, window, settings.dependencies)
 

@@ -11,7 +11,7 @@ from airflow_oncall.config import load_config
 from airflow_oncall.durations.backtest import backtest_dag, print_backtest
 from exporter.errors import ConfigError
 from exporter.settings import DAY
-from exporter.sources.airflow.archive import Archive
+from exporter.sources.airflow_access import open_archive
 
 
 def backtest(
@@ -22,7 +22,7 @@ def backtest(
 ) -> None:
     """Show which past runs the settings would have flagged as running long."""
     settings = load_config(config)
-    with closing(Archive(settings.require_airflow())) as archive:
+    with closing(open_archive(settings.require_airflow())) as archive:
         since = archive.now() - days * DAY
         dags = [dag for dag_id, dag in archive.dags().items() if fnmatchcase(dag_id.lower(), pattern.lower())]
         if not dags:

@@ -10,6 +10,7 @@ from airflow_oncall.config import Config, load_config
 from airflow_oncall.doctor.database import check_database
 from airflow_oncall.doctor.findings import Finding, Level
 from airflow_oncall.doctor.notifications import check_chat, check_grafana, check_rota
+from airflow_oncall.doctor.rest_api import check_rest_api
 from airflow_oncall.doctor.sources import check_sources
 from airflow_oncall.doctor.tracebacks import check_tracebacks
 from airflow_oncall.logs import set_up_logging
@@ -21,14 +22,15 @@ _STYLES = {Level.OK: "green", Level.OFF: "dim", Level.WARN: "yellow", Level.FAIL
 
 
 def examine(config: Config) -> Iterator[Finding]:
-    database = list(check_database(config.require_airflow()))
-    yield from database
-    # Without the database, these two could only fail for the same reason.
-    moot = ("airflow", "statsd") if database[-1].level is Level.FAIL else ()
+    settings = config.require_airflow()
+    way_in = list(check_rest_api(settings) if settings.by_api else check_database(settings))
+    yield from way_in
+    # Without Airflow, these two could only fail for the same reason.
+    moot = ("airflow", "statsd") if way_in[-1].level is Level.FAIL else ()
     snapshot = read_once(config)
     yield from (finding for finding in check_sources(config, snapshot) if finding.subject not in moot)
     airflow = snapshot.airflow.value
-    yield from check_tracebacks(config.tracebacks, airflow.links.release if airflow else None)
+    yield from check_tracebacks(config.tracebacks, airflow.links.release if airflow else None, settings)
     yield from check_rota(config)
     yield from check_chat(config)
     yield from check_grafana(config)

@@ -16,7 +16,7 @@ from exporter.model.facts import DagFacts
 from exporter.model.freshness import fold
 from exporter.problems.product_metrics import metric_subject
 from exporter.snapshot import Snapshot
-from exporter.sources.airflow.archive import Archive
+from exporter.sources.airflow_access import Archive, open_archive
 from exporter.sources.workers import WorkersSettings
 from exporter.verdicts.freshness import MetricVerdict
 from exporter.verdicts.model import DagVerdict
@@ -52,7 +52,7 @@ def explain(
 
 
 def _print_run(settings: Config, dag_id: str, run_id: str | None, verdict: DagVerdict | None, every_task: bool) -> None:
-    with closing(Archive(settings.require_airflow())) as archive:
+    with closing(open_archive(settings.require_airflow())) as archive:
         facts, now = _find(archive, dag_id, run_id), archive.now()
     running = verdict.timing.running if verdict else ()
     print_explanation(facts, settings.verdicts.for_dag(facts.dag), now, settings.timezone, every_task, running)

@@ -31,7 +31,7 @@ _MYSQL_WRITE_GRANT = re.compile(r"GRANT .*?\b(ALL PRIVILEGES|INSERT|UPDATE|DELET
 
 def check_database(settings: AirflowSettings) -> Iterator[Finding]:
     """Stops at the first failure, since the later checks would only repeat it."""
-    with closing(Database(settings.database_url, settings.timeout)) as database:
+    with closing(Database(settings.require_database(), settings.timeout)) as database:
         for check in (_connection, _grants, _version, _further_grants, _write_access, _replica, _clock):
             yield (finding := check(database))
             if finding.level is Level.FAIL:

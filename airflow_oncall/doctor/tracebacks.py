@@ -5,28 +5,33 @@ from pathlib import Path
 
 from airflow_oncall.doctor.findings import Finding, Level, attempt
 from alerting.settings import TracebackSettings
-from alerting.tracebacks.logs import check_api
+from alerting.tracebacks.logs import check_api, log_server
 from exporter.errors import first_line
 from exporter.model.facts import Release
+from exporter.sources.airflow.settings import AirflowSettings
 
 # Where tasks log: from Airflow 2.3 on, and before.
 _LAYOUTS = ("dag_id=*/run_id=*/task_id=*/**/attempt=*.log", "*/*/????-??-??T*/*.log")
 
 
-def check_tracebacks(settings: TracebackSettings, release: Release | None) -> Iterator[Finding]:
-    """`release` is None if Airflow's database cannot be read."""
+def check_tracebacks(
+    settings: TracebackSettings, release: Release | None, airflow: AirflowSettings | None = None
+) -> Iterator[Finding]:
+    """`release` is None if Airflow cannot be read."""
     if settings.log_dir:
         yield _folder(settings.log_dir)
     if settings.api_url and release is None:
         yield Finding(Level.WARN, "tracebacks", "api_url goes unchecked while Airflow's release is unknown")
     elif settings.api_url and release is Release.V1_10:
         yield Finding(Level.FAIL, "tracebacks", "Airflow 1.10 has no API for logs", "set tracebacks.log_dir instead")
-    elif (url := settings.api_url) and release:
+    elif (server := log_server(settings, airflow)) and release:
         remedy = (
             "check tracebacks.api_url, and tracebacks.username and tracebacks.password or tracebacks.token;"
             " Airflow 2 needs basic_auth among its auth_backends"
         )
-        yield attempt("tracebacks", lambda: check_api(url, settings, release), remedy)
+        if not settings.api_url:
+            remedy = "give our login the right to read task logs, as the Viewer role has"
+        yield attempt("tracebacks", lambda: check_api(server, release), remedy)
 
 
 def _folder(folder: Path) -> Finding:

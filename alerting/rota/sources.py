@@ -17,6 +17,8 @@ from exporter.errors import ConfigError, OncallError, SourceError
 from exporter.feed import MISSED_REFRESHES
 from exporter.settings import MINUTE
 from exporter.sources.airflow.settings import AirflowSettings
+from exporter.sources.airflow_api.api import Api
+from exporter.sources.airflow_api.transport import AbsentError, RefusedError, Transport
 from exporter.sources.database import Database
 from exporter.sources.http import HttpAccess, HttpClient
 
@@ -106,7 +108,7 @@ class RotaVariable:
         self.name = f"Airflow Variable {key}"
         self._key = key
         self._decrypter = decrypter
-        self.database = Database(airflow.database_url, airflow.timeout)
+        self.database = Database(airflow.require_database(), airflow.timeout)
 
     def read(self) -> str:
         query = select(_VARIABLE.c.val, _VARIABLE.c.is_encrypted).where(_VARIABLE.c.key == self._key)
@@ -130,3 +132,29 @@ class RotaVariable:
             return self._decrypter(token)
         except ValueError:
             raise ConfigError(f"{self.name} was not encrypted with rota.fernet_key") from None
+
+
+class RotaVariableByApi:
+    """Airflow decrypts it."""
+
+    def __init__(self, key: str, airflow: AirflowSettings) -> None:
+        self.name = f"Airflow Variable {key}"
+        self._key = key
+        self._transport = Transport.to(airflow)
+
+    def read(self) -> str:
+        try:
+            text = Api(self._transport).variable(self._key)
+        except AbsentError:
+            raise ConfigError(f"{self.name} does not exist; create it under Admin, Variables") from None
+        except RefusedError as error:
+            remedy = "the Viewer role may not read Variables, so add that right, or use rota.file or rota.url"
+            raise SourceError(f"{self.name} cannot be read: {error}; {remedy}") from error
+        except SourceError as error:
+            raise DatabaseOutOfReachError(f"{self.name} cannot be read: {error}") from error
+        if "***" in text:
+            raise ConfigError(f"Airflow masks {self.name} as a secret; give it and its keys other names")
+        return text.removeprefix("\ufeff")
+
+    def close(self) -> None:
+        self._transport.close()

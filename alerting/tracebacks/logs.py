@@ -12,19 +12,28 @@ from alerting.settings import TracebackSettings
 from alerting.tracebacks.trace import Attempt
 from exporter.errors import SourceError, first_line
 from exporter.model.facts import Release
-from exporter.sources.http import HttpClient
+from exporter.sources.airflow.settings import AirflowSettings
+from exporter.sources.airflow_api.logins import PlainLogin
+from exporter.sources.airflow_api.transport import Transport
 
 TAIL_BYTES = 500_000
 _NO_SUCH_TASK = re.compile(r"(?:Task ?Instance|DAG ?Run) not found", re.IGNORECASE)
 
 
-def read_log(settings: TracebackSettings, release: Release, attempt: Attempt) -> str:
+def log_server(settings: TracebackSettings, airflow: AirflowSettings | None = None) -> Transport | None:
+    """By default the one through which Airflow itself is read."""
+    if settings.api_url:
+        return Transport(PlainLogin(settings.api_url, settings), settings, follow_redirects=True)
+    return Transport.to(airflow) if airflow and airflow.by_api else None
+
+
+def read_log(settings: TracebackSettings, release: Release, attempt: Attempt, server: Transport | None = None) -> str:
     """Empty if there is no such log."""
     if {attempt.dag_id, attempt.run_id, attempt.task_id} & {".", ".."}:
         return ""
     tail = _from_folder(settings.log_dir, attempt) if settings.log_dir else b""
-    if not tail and settings.api_url and release is not Release.V1_10:
-        tail = _from_api(settings.api_url, settings, release, attempt)
+    if not tail and (server := server or log_server(settings)) and release is not Release.V1_10:
+        tail = _from_api(server, release, attempt)
     # The start of the first line is missing, and with it the label of any secret there.
     whole_lines = tail.partition(b"\n")[2] if len(tail) == TAIL_BYTES else tail
     return whole_lines.decode(errors="replace")
@@ -55,55 +64,41 @@ def _from_folder(folder: Path, attempt: Attempt) -> bytes:
     return b""
 
 
-def check_api(url: str, settings: TracebackSettings, release: Release) -> str:
+def check_api(server: Transport, release: Release) -> str:
     """Asks for a log that does not exist: Airflow checks the login and its rights first."""
     nothing = Attempt("oncall_doctor", "none", "none", -1, 1, "")
-    with _request_log(url, settings, release, nothing) as response:
+    with _request_log(server, release, nothing) as response:
         # A wrong path is not found either, but its answer names no task.
         if response.status_code == 404 and _NO_SUCH_TASK.search(response.text):
-            return f"{url} lets us read task logs"
+            return f"{server.url} lets us read task logs"
         if response.status_code in (200, 404):
-            raise SourceError(f"{url} did not answer as the API of Airflow {release} does")
-        raise SourceError(f"{url} answered {response.status_code} to a request for a log")
+            raise SourceError(f"{server.url} did not answer as the API of Airflow {release} does")
+        raise SourceError(f"{server.url} answered {response.status_code} to a request for a log")
 
 
-def _from_api(url: str, settings: TracebackSettings, release: Release, attempt: Attempt) -> bytes:
-    with _request_log(url, settings, release, attempt) as response:
+def _from_api(server: Transport, release: Release, attempt: Attempt) -> bytes:
+    with _request_log(server, release, attempt) as response:
         if response.status_code == 404:
             return b""
         if response.ok:
-            return _tail(response, url, settings.timeout)
+            return _tail(response, server.url, server.timeout)
         if response.status_code != 400 or attempt.map_index < 0 or "map_index" not in response.text:
-            raise SourceError(f"{url} answered {response.status_code} to a request for a log")
+            raise SourceError(f"{server.url} answered {response.status_code} to a request for a log")
     # Airflow 2.3 knows no map_index. Without it, it finds the task only if that was mapped over one item.
     if attempt.map_index == 0:
         with suppress(SourceError):
-            return _from_api(url, settings, release, attempt._replace(map_index=-1))
-    raise SourceError(f"{url} serves the logs of mapped tasks only from Airflow 2.4 on: set tracebacks.log_dir")
+            return _from_api(server, release, attempt._replace(map_index=-1))
+    raise SourceError(f"{server.url} serves the logs of mapped tasks only from Airflow 2.4 on: set tracebacks.log_dir")
 
 
-def _request_log(url: str, settings: TracebackSettings, release: Release, attempt: Attempt) -> requests.Response:
+def _request_log(server: Transport, release: Release, attempt: Attempt) -> requests.Response:
     v3 = release is Release.V3
     dag, run, task = (quote(part, safe="") for part in (attempt.dag_id, attempt.run_id, attempt.task_id))
     path = f"/api/{'v2' if v3 else 'v1'}/dags/{dag}/dagRuns/{run}/taskInstances/{task}/logs/{attempt.try_number}"
     query = {"full_content": "true"} | ({"map_index": str(attempt.map_index)} if attempt.map_index >= 0 else {})
     if attempt.in_loop:
         query |= {"region_id": str(attempt.region_id), "region_index": str(attempt.region_position)}
-    headers = {"Accept": "application/x-ndjson" if v3 else "text/plain"}
-    if v3 and settings.password:
-        # Airflow 3 takes no basic auth.
-        login = {"username": settings.username, "password": settings.password.get_secret_value()}
-        settings = settings.model_copy(update={"username": None, "password": None})
-        headers["Authorization"] = f"Bearer {_token(HttpClient(url, settings), login)}"
-    return HttpClient(url, settings).request("GET", path, params=query, headers=headers, stream=True)
-
-
-def _token(client: HttpClient, login: dict[str, str | None]) -> str:
-    response = client.request("POST", "/auth/token", json=login, allow_redirects=False)
-    try:
-        return str(response.json()["access_token"])
-    except (ValueError, KeyError, TypeError):
-        raise SourceError(f"{client.base_url} answered {response.status_code} to the login, with no token") from None
+    return server.get(path, query, accept="application/x-ndjson" if v3 else "text/plain", stream=True)
 
 
 def _tail(response: requests.Response, url: str, timeout: float) -> bytes:

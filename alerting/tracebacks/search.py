@@ -6,11 +6,12 @@ from collections.abc import Callable, Collection, Sequence
 
 from alerting.settings import TracebackSettings
 from alerting.tracebacks.log_text import failure_in_log
-from alerting.tracebacks.logs import read_log
+from alerting.tracebacks.logs import log_server, read_log
 from alerting.tracebacks.trace import Attempt, Trace
 from exporter.errors import SourceError
 from exporter.model.facts import Release
 from exporter.settings import MINUTE
+from exporter.sources.airflow.settings import AirflowSettings
 
 log = logging.getLogger(__name__)
 
@@ -21,9 +22,14 @@ PAUSES = (2, 30, 5 * MINUTE, float("inf"))
 
 class LogSearch:
     def __init__(
-        self, settings: TracebackSettings, secrets: Collection[str], on_found: Callable[[dict[str, Trace]], None]
+        self,
+        settings: TracebackSettings,
+        secrets: Collection[str],
+        on_found: Callable[[dict[str, Trace]], None],
+        airflow: AirflowSettings | None = None,
     ) -> None:
         self._settings = settings
+        self._server = log_server(settings, airflow)
         self._secrets = secrets
         self._on_found = on_found
         self._readers: dict[Attempt, threading.Thread] = {}
@@ -32,7 +38,7 @@ class LogSearch:
 
     def look_for(self, wanted: Sequence[Attempt], release: Release, now: float) -> None:
         """Returns at once."""
-        if not (self._settings.log_dir or self._settings.api_url):
+        if not (self._settings.log_dir or self._server):
             return
         self._readers = {attempt: reader for attempt, reader in self._readers.items() if reader.is_alive()}
         self._turns = {attempt: self._turns.get(attempt, (0, now)) for attempt in wanted}
@@ -46,7 +52,7 @@ class LogSearch:
 
     def _read(self, attempt: Attempt, release: Release) -> None:
         try:
-            if failure := failure_in_log(read_log(self._settings, release, attempt)):
+            if failure := failure_in_log(read_log(self._settings, release, attempt, self._server)):
                 self._on_found({attempt.keys[0]: failure.trace(self._secrets)})
         except SourceError as error:
             log.warning("cannot read the log of %r in %r: %s", attempt.task_id, attempt.dag_id, error)

@@ -4,6 +4,8 @@ from typing import Any, Self
 
 import requests
 from pydantic import FilePath, model_validator
+from requests.adapters import HTTPAdapter
+from urllib3 import Retry
 
 from exporter.errors import SourceError, first_line
 from exporter.settings import Interval, Secret, Section
@@ -38,6 +40,12 @@ class HttpClient:
             self._session.headers["Authorization"] = f"Bearer {access.token.get_secret_value()}"
         elif access.username and access.password:
             self._session.auth = (access.username.encode(), access.password.get_secret_value().encode())  # type: ignore[assignment]
+
+    def retry(self, policy: Retry) -> None:
+        self._session.mount(self.base_url, HTTPAdapter(max_retries=policy))
+
+    def close(self) -> None:
+        self._session.close()
 
     def request(self, method: str, path: str, **options: Any) -> requests.Response:
         """The answer, whatever its status. No answer is a `SourceError`, which never shows `path`."""

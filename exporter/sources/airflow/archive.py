@@ -1,7 +1,7 @@
 """One-off reads of history further back than the reader holds, for `explain` and `backtest`."""
 
 import difflib
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 
 from exporter.errors import ConfigError
@@ -16,10 +16,19 @@ from exporter.sources.airflow.unix_time import database_time
 from exporter.sources.database import Database
 
 
+def no_such_dag(dag_id: str, known: Iterable[str]) -> ConfigError:
+    near = difflib.get_close_matches(dag_id, known, n=3)
+    return ConfigError(f"there is no DAG {dag_id!r}" + (f"; did you mean {' or '.join(near)}?" if near else ""))
+
+
+def no_such_run(dag_id: str, run_id: str | None) -> ConfigError:
+    return ConfigError(f"DAG {dag_id!r} has no run {run_id!r}" if run_id else f"DAG {dag_id!r} has never run")
+
+
 class Archive:
     def __init__(self, settings: AirflowSettings) -> None:
         self._default_zone = settings.timezone
-        self._database = Database(settings.database_url, settings.timeout)
+        self._database = Database(settings.require_database(), settings.timeout)
         self._described: dict[str, tuple[Dag, Structure | None]] = {}
 
     def now(self) -> float:
@@ -47,9 +56,7 @@ class Archive:
             else:
                 rows = list(filter(None, [queries.runs.by_run_id(connection, dag_id, run_id)]))
             if not rows:
-                raise ConfigError(
-                    f"DAG {dag_id!r} has no run {run_id!r}" if run_id else f"DAG {dag_id!r} has never run"
-                )
+                raise no_such_run(dag_id, run_id)
             last = retention.newest_first(to_run(row, dag.schedule) for row in rows)[0]
             earlier = queries.runs.newest(connection, dag_id, retention.MOST_RUNS, until=last.due)
             runs = {run for row in earlier if ((run := to_run(row, dag.schedule)).due, run.id) < (last.due, last.id)}
@@ -74,8 +81,7 @@ class Archive:
 
     def _describe(self, dag_id: str) -> tuple[Dag, Structure | None]:
         if dag_id not in self._rows:
-            near = difflib.get_close_matches(dag_id, self._rows, n=3)
-            raise ConfigError(f"there is no DAG {dag_id!r}" + (f"; did you mean {' or '.join(near)}?" if near else ""))
+            raise no_such_dag(dag_id, self._rows)
         if dag_id not in self._described:
             with self._database.reading() as connection:
                 structure = self._queries.structures.read(connection, dag_id)

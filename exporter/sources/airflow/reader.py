@@ -43,7 +43,7 @@ class AirflowReader:
         """`clock` stands in for the database's."""
         self._settings = settings
         self._clock = clock
-        self._database = Database(settings.database_url, settings.timeout)
+        self._database = Database(settings.require_database(), settings.timeout)
         self._queries: Queries | None = None
         self._held: dict[str, HeldDag] = {}
         self._last_read: float | None = None

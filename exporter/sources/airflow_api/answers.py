@@ -1,0 +1,168 @@
+"""Airflow's JSON as facts. Rendered fields and a run's `conf` can hold secrets, and are not kept."""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from datetime import datetime
+from hashlib import blake2b
+from typing import Any, NamedTuple
+
+from exporter.model.facts import NO_STATE, ActiveTask, Run, Task
+from exporter.model.schedule import Schedule
+from exporter.sources.airflow.dag_list import DagRecord, Inventory, take_inventory
+from exporter.sources.airflow.folding import LOOP_GATE, Group, find_place, fold
+from exporter.sources.airflow.runs import to_run
+from exporter.sources.airflow_api.api import Api
+from exporter.sources.airflow_api.transport import Json
+
+_PROCESSES = ("scheduler", "triggerer", "dag_processor")
+_DELTAS = {"TimeDelta": "timedelta", "RelativeDelta": "relativedelta"}
+
+
+def to_time(text: str | None) -> float | None:
+    return datetime.fromisoformat(text).timestamp() if text else None
+
+
+def run_pk(dag_id: str, run_id: str) -> int:
+    """The API shows no id. This one is positive, and the same after a restart."""
+    return 1 + int.from_bytes(blake2b(f"{dag_id}/{run_id}".encode(), digest_size=7).digest())
+
+
+def indexed_date(row: Json) -> float:
+    """Of a run: what `Api.date` filters by."""
+    return to_time(row.get("run_after") or row["logical_date"]) or 0
+
+
+def parse_run(row: Json, schedule: Schedule) -> Run:
+    dag_id, run_id, run_type = row["dag_id"], row["dag_run_id"], row["run_type"]
+    date, by_schedule = to_time(row["logical_date"]), run_type in ("scheduled", "backfill")
+    if (due := to_time(row.get("run_after"))) is None:
+        due = to_time(row["data_interval_end"]) if by_schedule else None
+    elif not by_schedule and date is not None:
+        # A run triggered for an old date has today's `run_after`, and must not mask today's run.
+        due = min(due, date)
+    started, ended, queued = (to_time(row.get(name)) for name in ("start_date", "end_date", "queued_at"))
+    pk = run_pk(dag_id, run_id)
+    return to_run((pk, dag_id, run_id, run_type, row["state"], date, due, started, ended, 0, queued), schedule)
+
+
+class Instance(NamedTuple):
+    """One task instance, as a group of one."""
+
+    task_id: str
+    group: Group
+
+    @property
+    def key(self) -> object:
+        return self.task_id, self.group.position, self.group.region_id
+
+
+def _tries_started(row: Json) -> int:
+    """From 3.4 on, which has loops, the next try gets its number as soon as the last has failed or been cleared."""
+    tries: int = row["try_number"] or 0
+    return tries - 1 if tries and "in_loop" in row and row["state"] in (None, "up_for_retry") else tries
+
+
+def _position(row: Json) -> int:
+    return int(row["map_index"] if row.get("region_index") is None else row["region_index"])
+
+
+def parse_instance(row: Json) -> Instance:
+    tries = _tries_started(row)
+    group = Group(
+        state=row["state"] or NO_STATE,
+        size=1,
+        started=to_time(row["start_date"]),
+        ended=to_time(row["end_date"]),
+        seconds=row["duration"],
+        retries=max(tries - 1, 0),
+        try_number=tries,
+        position=_position(row),
+        operator=row["operator"],
+        pool=row["pool"],
+        region_id=row.get("region_id"),
+    )
+    return Instance(row["task_id"], group)
+
+
+def fold_instances(instances: Iterable[Instance]) -> tuple[Task, ...]:
+    by_task: dict[str, list[Group]] = defaultdict(list)
+    for task_id, group in instances:
+        if group.state != "removed":
+            by_task[task_id].append(group)
+    loops = {group.region_id for groups in by_task.values() for group in groups if group.operator == LOOP_GATE}
+    return tuple(
+        fold(task_id, sorted(groups, key=lambda group: group.position or 0), loops)
+        for task_id, groups in sorted(by_task.items())
+    )
+
+
+def parse_active(row: Json) -> ActiveTask:
+    """With no heartbeat. Of a rescheduled sensor, `since` may be only its latest poke."""
+    field = {
+        "queued": "queued_when",
+        "scheduled": "scheduled_when",
+        "up_for_retry": "end_date",
+        "restarting": "",
+        "shutdown": "",
+    }.get(row["state"], "start_date")
+    _, region = find_place(row.get("region_id"), _position(row), ())
+    return ActiveTask(
+        dag_id=row["dag_id"],
+        run_pk=run_pk(row["dag_id"], row["dag_run_id"]),
+        run_id=row["dag_run_id"],
+        task_id=row["task_id"],
+        map_index=row["map_index"],
+        state=row["state"],
+        since=to_time(row.get(field)),
+        heartbeat=None,
+        pool=row["pool"] or "default_pool",
+        pool_slots=row["pool_slots"] or 1,
+        queue=row["queue"] or "default",
+        operator=row["operator"] or "",
+        try_number=_tries_started(row),
+        region=region,
+    )
+
+
+def read_inventory(api: Api, health: Json) -> Inventory:
+    # DAGs first: a file's error is written with, or before, its DAGs going inactive.
+    dags = api.dags()
+    faults = [(each["filename"], each.get("bundle_name"), each["stack_trace"]) for each in api.import_errors()]
+    pools = [(each["name"], each["slots"], each.get("include_deferred")) for each in api.pools()]
+    tags = {each["dag_id"]: [tag["name"] for tag in each["tags"] or ()] for each in dags}
+    heartbeats: Sequence[float | None] = [
+        to_time((health.get(name) or {}).get(f"latest_{name}_heartbeat")) for name in _PROCESSES
+    ]
+    return take_inventory(list(map(_dag_record, dags)), tags, faults, pools, heartbeats)
+
+
+def _dag_record(row: Json) -> DagRecord:
+    v2 = "is_stale" in row
+    return DagRecord(
+        dag_id=row["dag_id"],
+        exists=not row["is_stale"] if v2 else row["is_active"],
+        parsed=to_time(row["last_parsed_time"]),
+        flagged=row["has_import_errors"],
+        path=row["fileloc"],
+        relative_path=row.get("relative_fileloc"),
+        bundle=row.get("bundle_name"),
+        paused=row["is_paused"] or row.get("scheduling_state") == "draining",
+        is_subdag=row.get("is_subdag"),
+        owners=",".join(row["owners"]),
+        schedule=row["timetable_summary"] if v2 else json.dumps(_stored_schedule(row["schedule_interval"])),
+        next_due=to_time(row["next_dagrun_run_after" if v2 else "next_dagrun_create_after"]),
+        max_active_runs=row["max_active_runs"],
+        assets=None,
+        max_active_tasks=row["max_active_tasks"],
+        pauses_after=row.get("max_consecutive_failed_dag_runs"),
+        marked_at_limit=None,
+        periodic=row.get("timetable_periodic"),
+    )
+
+
+def _stored_schedule(shown: Json | None) -> Any:
+    """As Airflow 2 keeps it in its database."""
+    if shown is None or shown["__type"] not in _DELTAS:
+        return shown and shown["value"]
+    return {"type": _DELTAS[shown["__type"]], "attrs": {key: shown[key] for key in shown if key != "__type"}}

@@ -1,0 +1,301 @@
+"""What is held of one DAG, and the requests that bring it up to date.
+
+Each method leaves it true if a request fails, so that a long first read survives a restart of the web server.
+"""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
+from datetime import tzinfo
+from enum import IntEnum
+from itertools import islice, takewhile
+from typing import NamedTuple
+
+from exporter.model import retention
+from exporter.model.facts import Dag, DagFacts, Run, Structure, Task, newest_finished
+from exporter.model.schedule import Schedule, ScheduleKind
+from exporter.sources.airflow.dag_list import DagRow
+from exporter.sources.airflow_api.answers import (
+    Instance,
+    fold_instances,
+    indexed_date,
+    parse_instance,
+    parse_run,
+    run_pk,
+)
+from exporter.sources.airflow_api.api import ALL, PAGE, Api
+from exporter.sources.airflow_api.definition import AssetList, completed, edge_arguments, parse_definition
+from exporter.sources.airflow_api.transport import AbsentError, Json
+
+_RUNS_CHECKED = PAGE // 2
+
+
+class Depth(IntEnum):
+    """How much of a DAG's past has been read."""
+
+    LAST_DAY = 0
+    """Only the runs that were listed among all DAGs'. An old run that was cleared can pass for the newest."""
+    OUTCOME = 1
+    """Its newest runs, with no gap."""
+    WHOLE = 2
+
+
+class _Tasks(NamedTuple):
+    run: Run | None
+    """As it was before they were read; None if they are known to have changed since."""
+    folded: tuple[Task, ...]
+    instances: dict[object, Instance]
+    """Only of a run that is under way."""
+
+
+class HeldDag:
+    def __init__(self, row: DagRow, default_zone: tzinfo) -> None:
+        self.row = row
+        self.depth = Depth.LAST_DAY
+        self.defined = False
+        """Its definition has been read, and nothing says that it has changed."""
+        self.has_room = False
+        """A finished run was deleted, and one that we let go may take its place."""
+        self.checked = 0.0
+        self.pinned: frozenset[int] = frozenset()
+        """Runs in which a task is running."""
+        self.runs: dict[int, Run] = {}
+        self._default_zone = default_zone
+        self._dates: dict[int, float] = {}
+        self._tasks: dict[int, _Tasks] = {}
+        self._bare: Structure | None = None
+        self._edge_arguments: dict[str, tuple[float, Json]] = {}
+        self._structure: tuple[object, Structure | None] = (None, None)
+        self._facts: DagFacts | None = None
+        self._strangers: set[str] = set()
+
+    @property
+    def dag_id(self) -> str:
+        return self.row.dag_id
+
+    @property
+    def dag(self) -> Dag:
+        return self.row.to_dag(self._bare, self._default_zone)
+
+    @property
+    def ordered(self) -> list[Run]:
+        return retention.newest_first(self.runs.values())
+
+    @property
+    def looks_bad(self) -> bool:
+        """Its newest outcome is a failure, or a task has failed in a run that is under way."""
+        deciding = newest_finished(self.ordered)
+        return any(
+            run.state == "failed" or (pk in self._tasks and any(task.failed for task in self._tasks[pk].folded))
+            for pk, run in self.runs.items()
+            if run is deciding or not run.finished
+        )
+
+    def date_of(self, pk: int) -> float:
+        return self._dates[pk]
+
+    def has_runs_since(self, date: float) -> bool:
+        return any(each >= date for each in self._dates.values())
+
+    def update_row(self, row: DagRow) -> None:
+        if (row.schedule, row.import_error) != (self.row.schedule, self.row.import_error):
+            self.defined = False
+        self.row = row
+
+    def add_runs(self, rows: Iterable[Json]) -> set[int]:
+        added, schedule = set(), None
+        for row in rows:
+            schedule = schedule or self.dag.schedule
+            run = parse_run(row, schedule)
+            if old := self.runs.get(run.id):
+                cleared = (old.finished and not run.finished) or old.started not in (None, run.started)
+                run = run._replace(clears=old.clears + cleared)
+            self.runs[run.id], self._dates[run.id] = old if old is not None and old == run else run, indexed_date(row)
+            added.add(run.id)
+        return added
+
+    def add_instances(self, pk: int, active: Sequence[Json], at_rest: Sequence[Json]) -> None:
+        """Those of one run that were listed among all DAGs', in this order."""
+        self._learn_from([*active, *at_rest])
+        new = {(instance := parse_instance(row)).key: instance for row in (*active, *at_rest)}
+        held = self._tasks.get(pk)
+        if held is None:
+            if pk in self.runs and any(row["state"] == "failed" for row in at_rest):
+                self._tasks[pk] = _Tasks(None, (), {})
+        elif not held.instances:
+            # Those that were only listed again, because the queries overlap, are as we have them.
+            changed = set(fold_instances(map(parse_instance, at_rest))).difference(held.folded)
+            if changed:
+                self.doubt_tasks(pk)
+        elif not new.keys() <= held.instances.keys():
+            # A mapped task has expanded, and its stand-in has gone.
+            self.doubt_tasks(pk)
+        elif not new.items() <= held.instances.items():
+            held.instances.update(new)
+            self._tasks[pk] = held._replace(folded=fold_instances(held.instances.values()))
+
+    def doubt_tasks(self, pk: int) -> None:
+        if pk in self._tasks:
+            self._tasks[pk] = self._tasks[pk]._replace(run=None)
+
+    def active_keys(self, pk: int, states: Collection[str]) -> set[object]:
+        instances = self._tasks[pk].instances if pk in self._tasks else {}
+        return {key for key, instance in instances.items() if instance.group.state in states}
+
+    def read_run(self, api: Api, run_id: str) -> None:
+        if row := api.run(self.dag_id, run_id):
+            self.add_runs([row])
+        else:
+            self.lose({run_pk(self.dag_id, run_id)})
+
+    def read_definition(self, api: Api) -> None:
+        found = api.definition(self.dag_id)
+        bare = parse_definition(*found, api.version) if found else None
+        self._bare, self.defined = self._bare if bare == self._bare else bare, True
+
+    def read_newest_runs(self, api: Api) -> None:
+        """Back to the newest success, within reason."""
+        rows = []
+        with suppress(AbsentError):
+            for row in islice(api.runs(self.dag_id), retention.MOST_RUNS):
+                rows.append(row)
+                if row["state"] == "success" and len(rows) >= retention.LEAST_RUNS:
+                    break
+        self.add_runs(rows)
+        self.depth = max(self.depth, Depth.OUTCOME)
+
+    def read_history(self, api: Api, now: float, until: float | None = None) -> None:
+        """All the runs that `retention` asks for."""
+        rows, bounds = [], api.dated(None, until)
+        with suppress(AbsentError):
+            for row in api.runs(self.dag_id, **bounds):
+                rows.append(row)
+                too_old = parse_run(row, Schedule()).due < now - retention.HISTORY
+                if len(rows) > retention.MOST_RUNS or (too_old and len(rows) > retention.LEAST_RUNS):
+                    if sum(each["state"] == "success" for each in rows) < retention.LEAST_RUNS:
+                        rows += islice(api.runs(self.dag_id, state="success", **bounds), retention.LEAST_RUNS)
+                    break
+        self.add_runs(rows)
+        self.has_room = False
+
+    def fill(self, api: Api, now: float) -> None:
+        self.read_history(api, now)
+        self.read_rest(api, now)
+
+    def read_rest(self, api: Api, now: float) -> None:
+        """The tasks and the definition, once the runs have been read."""
+        self.trim(now)
+        self.read_tasks(api, self.unread(now, whole=True))
+        if not self.defined:
+            self.read_definition(api)
+        self.depth, self.checked = Depth.WHOLE, now
+
+    def check_runs(self, api: Api) -> None:
+        """No filter shows a deleted run, or a restored backup."""
+        since = min(sorted(self._dates.values())[-_RUNS_CHECKED:], default=None)
+        with suppress(AbsentError):
+            listed = self.add_runs(list(islice(api.runs(self.dag_id, **api.dated(since)), retention.MOST_RUNS)))
+            # The bound is rounded on its way, so each run that seems to have gone is asked for by itself.
+            for pk in [pk for pk, date in self._dates.items() if date >= (since or 0) and pk not in listed]:
+                self.read_run(api, self.runs[pk].run_id)
+
+    def trim(self, now: float) -> None:
+        kept = retention.retained(self.runs.values(), now, self.pinned)
+        if len(kept) < len(self.runs):
+            self.runs = {run.id: run for run in kept}
+            self._dates = {pk: self._dates[pk] for pk in self.runs}
+        wanted = retention.runs_with_tasks(kept, now, self.pinned)
+        self._tasks = {pk: tasks for pk, tasks in self._tasks.items() if pk in wanted}
+
+    def unread(self, now: float, whole: bool) -> list[Run]:
+        """The runs whose tasks are missing or out of date. Unless `whole`, only those that may show a failure."""
+        ordered = self.ordered
+        if whole:
+            wanted = retention.runs_with_tasks(ordered, now, self.pinned)
+        else:
+            deciding = newest_finished(ordered)
+            wanted = self._tasks.keys() | ({deciding.id} if deciding and deciding.state == "failed" else set())
+        # A queued run's tasks stand still, and a backfill can queue thousands of runs.
+        return [
+            run
+            for rank, run in enumerate(ordered)
+            if run.id in wanted and (run.state != "queued" or rank < retention.RUNS_WITH_TASKS or run.id in self._tasks)
+            if run.id not in self._tasks or self._tasks[run.id].run != run
+        ]
+
+    def read_tasks(self, api: Api, runs: Collection[Run]) -> None:
+        """Runs that follow each other share one query."""
+        unread = {run.id for run in runs}
+        by_date = sorted(self.runs, key=self._dates.__getitem__)
+        for position, pk in enumerate(by_date):
+            if pk in unread and (stretch := list(takewhile(unread.__contains__, by_date[position:]))):
+                unread -= set(stretch)
+                self._read_stretch(api, [self.runs[each] for each in stretch if each in self.runs])
+
+    def facts(self, assets: AssetList) -> DagFacts:
+        """The same object while nothing changes."""
+        runs, dag, structure = self.ordered, self.dag, self._completed(assets)
+        filling = self.depth is not Depth.WHOLE
+        if filling:
+            # A part of the history would give wrong baselines.
+            finished = [run for run in runs if run.finished]
+            shown = 1 + len(list(takewhile(lambda run: run.state == "failed", finished)))
+            older = {run.id for run in finished[shown:]}
+            runs = [run for run in runs if run.id not in older]
+            if structure is None and dag.schedule.kind is not ScheduleKind.UNTIMED:
+                # Its time zone and end date are not known yet.
+                dag = dag._replace(schedule=Schedule(ScheduleKind.UNKNOWN, dag.schedule.text), next_due=None)
+        tasks = {run.id: self._tasks[run.id].folded for run in runs if run.id in self._tasks}
+        facts = DagFacts(dag, tuple(runs), tasks, structure, filling=filling)
+        if self._facts is None or facts != self._facts:
+            self._facts = facts
+        return self._facts
+
+    def _read_stretch(self, api: Api, runs: list[Run]) -> None:
+        try:
+            if len(runs) == 1:
+                rows = api.instances(self.dag_id, runs[0].run_id)
+            else:
+                bounds = api.dated(self._dates[runs[0].id] - 0.001, self._dates[runs[-1].id] + 0.001)
+                rows = api.instances(self.dag_id, ALL, **bounds)
+        except AbsentError:
+            rows = []
+        by_run: Mapping[str, list[Json]] = defaultdict(list)
+        for row in rows:
+            by_run[row["dag_run_id"]].append(row)
+        self._learn_from(rows)
+        for run in runs:
+            instances = {(instance := parse_instance(row)).key: instance for row in by_run[run.run_id]}
+            folded, old = fold_instances(instances.values()), self._tasks.get(run.id)
+            if old and old.folded == folded:
+                folded = old.folded
+            under_way = run.state == "running" or run.id in self.pinned
+            self._tasks[run.id] = _Tasks(run, folded, instances if under_way else {})
+            # With its tasks gone, a green run that hid a failed task would pass for a recovery.
+            if not instances and old and old.folded:
+                self.read_run(api, run.run_id)
+
+    def _learn_from(self, rows: Iterable[Json]) -> None:
+        for row in rows:
+            task_id = row["task_id"]
+            if self._bare and task_id not in self._bare.downstream and task_id not in self._strangers:
+                self._strangers.add(task_id)
+                self.defined = False
+            if arguments := edge_arguments(row):
+                date = self._dates.get(run_pk(self.dag_id, row["dag_run_id"]), 0)
+                if date >= self._edge_arguments.get(task_id, (0, None))[0]:
+                    self._edge_arguments[task_id] = date, arguments
+
+    def lose(self, pks: Collection[int]) -> None:
+        for pk in self.runs.keys() & pks:
+            was_finished = self.runs.pop(pk).finished
+            del self._dates[pk]
+            self._tasks.pop(pk, None)
+            self.has_room |= was_finished
+
+    def _completed(self, assets: AssetList) -> Structure | None:
+        arguments = {task_id: each for task_id, (_, each) in self._edge_arguments.items()}
+        if (parts := (self._bare, arguments, assets)) != self._structure[0]:
+            structure = completed(self._bare, self.dag_id, arguments, assets) if self._bare else None
+            self._structure = parts, self._structure[1] if structure == self._structure[1] else structure
+        return self._structure[1]

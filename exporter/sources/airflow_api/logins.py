@@ -1,0 +1,157 @@
+"""The ways of logging in to Airflow's web server. Each ends in headers that go with every request."""
+
+from base64 import b64encode
+from functools import partial
+from typing import Any, Protocol
+
+from exporter.errors import SourceError, first_line
+from exporter.sources.http import HttpAccess, HttpClient
+
+Headers = dict[str, str]
+
+
+class Login(Protocol):
+    def base_url(self) -> str: ...
+
+    def headers(self, path: str) -> Headers:
+        """Logs in if need be."""
+
+    def forget(self) -> bool:
+        """After a refusal. True if logging in again may help."""
+
+
+def anonymous(url: str, access: HttpAccess) -> HttpClient:
+    return HttpClient(url, HttpAccess(ca_file=access.ca_file, timeout=access.timeout))
+
+
+def _bearer(token: str) -> Headers:
+    return {"Authorization": f"Bearer {token}"}
+
+
+def _missing(extra: str, key: str) -> SourceError:
+    return SourceError(f"airflow.{key} needs an extra: pip install 'airflow-oncall[{extra}]'")
+
+
+class PlainLogin:
+    """A fixed token, as on Astro; or a password, which Airflow 2 takes as it is and Airflow 3 trades for a token."""
+
+    def __init__(self, url: str, access: HttpAccess) -> None:
+        self._url, self._access = url, access
+        self._token: str | None = None
+
+    def base_url(self) -> str:
+        return self._url
+
+    def headers(self, path: str) -> Headers:
+        access = self._access
+        if access.token:
+            return _bearer(access.token.get_secret_value())
+        # The version is open to all, and says which kind of login to use.
+        if not access.password or path == "/api/v2/version":
+            return {}
+        password = access.password.get_secret_value()
+        if not path.startswith("/api/v2/"):
+            return {"Authorization": "Basic " + b64encode(f"{access.username}:{password}".encode()).decode()}
+        self._token = self._token or self._trade(password)
+        return _bearer(self._token)
+
+    def forget(self) -> bool:
+        had_one, self._token = self._token is not None, None
+        return had_one
+
+    def _trade(self, password: str) -> str:
+        login = {"username": self._access.username, "password": password}
+        response = anonymous(self._url, self._access).request("POST", "/auth/token", json=login, allow_redirects=False)
+        try:
+            return str(response.json()["access_token"])
+        except (ValueError, KeyError, TypeError):
+            raise SourceError(f"{self._url} answered {response.status_code} to the login, with no token") from None
+
+
+class GoogleLogin:
+    """Cloud Composer."""
+
+    _SCOPE = "https://www.googleapis.com/auth/cloud-platform"
+
+    def __init__(self, url: str, access: HttpAccess) -> None:
+        self._url, self._timeout = url, access.timeout
+        self._credentials: Any = None
+
+    def base_url(self) -> str:
+        return self._url
+
+    def headers(self, path: str) -> Headers:
+        try:
+            import google.auth
+            from google.auth.exceptions import GoogleAuthError
+            from google.auth.transport.requests import Request
+        except ImportError:
+            raise _missing("google", "auth") from None
+        headers: Headers = {}
+        try:
+            self._credentials = self._credentials or google.auth.default([self._SCOPE])[0]
+            self._credentials.before_request(partial(Request(), timeout=self._timeout), "GET", self._url, headers)
+        except GoogleAuthError as error:
+            raise SourceError(f"cannot log in to Google: {first_line(error)}") from None
+        return headers
+
+    def forget(self) -> bool:
+        self._credentials = None
+        return True
+
+
+class MwaaLogin:
+    """By a web login token. `InvokeRestApi` takes paths of 64 characters at most, too few to name a run or a log."""
+
+    _PATHS = ("/aws_mwaa/login", "/pluginsv2/aws_mwaa/login")
+    """Of Airflow 2 and 3."""
+
+    def __init__(self, environment: str, url: str | None, access: HttpAccess) -> None:
+        """`url` stands in for the address that AWS names."""
+        self._environment, self._url, self._access = environment, url, access
+        self._headers: Headers = {}
+
+    def base_url(self) -> str:
+        if self._url is None:
+            self._log_in()
+        return str(self._url)
+
+    def headers(self, path: str) -> Headers:
+        if not self._headers:
+            self._log_in()
+        return self._headers
+
+    def forget(self) -> bool:
+        self._headers = {}
+        return True
+
+    def _log_in(self) -> None:
+        statuses = []
+        for path in self._PATHS:
+            host, token = self._web_login_token()
+            url = self._url or f"https://{host}"
+            answer = anonymous(url, self._access).request("POST", path, data={"token": token}, allow_redirects=False)
+            cookies = answer.cookies.get_dict() if answer.ok else {}
+            if bearer := cookies.get("_token"):
+                self._url, self._headers = url, _bearer(bearer)
+                return
+            if path == self._PATHS[0] and (session := cookies.get("session")):
+                self._url, self._headers = url, {"Cookie": f"session={session}"}
+                return
+            statuses.append(str(answer.status_code))
+        raise SourceError(f"{url} answered {' and '.join(statuses)} to MWAA's login, with no session")
+
+    def _web_login_token(self) -> tuple[str, str]:
+        try:
+            import boto3
+            from botocore.config import Config
+            from botocore.exceptions import BotoCoreError, ClientError
+        except ImportError:
+            raise _missing("aws", "mwaa") from None
+        timeout = self._access.timeout
+        patience = Config(connect_timeout=timeout, read_timeout=timeout, retries={"mode": "standard"})
+        try:
+            answer = boto3.Session().client("mwaa", config=patience).create_web_login_token(Name=self._environment)
+        except (BotoCoreError, ClientError) as error:
+            raise SourceError(f"cannot log in to MWAA: {first_line(error)}") from None
+        return answer["WebServerHostname"], answer["WebToken"]

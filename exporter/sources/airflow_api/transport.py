@@ -1,0 +1,109 @@
+"""GET on Airflow's web server, with the login behind it."""
+
+import re
+from http import HTTPStatus
+from typing import Any, Self
+
+import requests
+from urllib3 import Retry
+
+from exporter.errors import SourceError
+from exporter.sources.airflow.settings import AirflowSettings
+from exporter.sources.airflow_api.logins import GoogleLogin, Login, MwaaLogin, PlainLogin, anonymous
+from exporter.sources.http import HttpAccess, HttpClient
+
+Json = dict[str, Any]
+
+# A longer `Retry-After` would hold up the refresh; the next one asks again.
+_RETRY = Retry(
+    total=2,
+    read=0,
+    status_forcelist=(429, 500, 502, 503, 504),
+    backoff_factor=0.5,
+    retry_after_max=5,
+    raise_on_status=False,
+)
+_NAMES_WHAT_IS_ABSENT = re.compile(r"dag|queue|variable", re.IGNORECASE)
+
+
+class RefusedError(SourceError):
+    """The login is wrong, or lacks a right."""
+
+
+class AbsentError(SourceError):
+    """Airflow itself says that there is no such thing. A proxy's 404 does not count."""
+
+
+class Transport:
+    def __init__(self, login: Login, access: HttpAccess, follow_redirects: bool = False) -> None:
+        self.requests = 0
+        self.timeout = access.timeout
+        self._login, self._access, self._follow_redirects = login, access, follow_redirects
+        self._client: HttpClient | None = None
+
+    @classmethod
+    def to(cls, airflow: AirflowSettings) -> Self:
+        """Makes no request."""
+        if airflow.mwaa:
+            return cls(MwaaLogin(airflow.mwaa, airflow.api_url, airflow), airflow)
+        return cls((GoogleLogin if airflow.auth else PlainLogin)(str(airflow.api_url), airflow), airflow)
+
+    @property
+    def url(self) -> str:
+        return self._login.base_url()
+
+    def get(self, path: str, query: Json, accept: str = "application/json", stream: bool = False) -> requests.Response:
+        """The answer, whatever its status."""
+        response = self._send(path, query, accept, stream)
+        # Airflow 3 answers some expired tokens with 403, and a managed service may send us to its login page.
+        if _is_refusal(response) and self._login.forget():
+            response.close()
+            response = self._send(path, query, accept, stream)
+        return response
+
+    def read(self, response: requests.Response, what: str) -> Json:
+        """An error never quotes the answer, which can hold secrets."""
+        status = response.status_code
+        try:
+            body = response.json()
+        except ValueError:
+            body = None
+        if status == HTTPStatus.OK and isinstance(body, dict):
+            return body
+        said = f"{self.url} answered {status} to a request for {what}"
+        if response.is_redirect:
+            raise RefusedError(f"{said}, as if to send us to a login page or another address")
+        if _is_refusal(response):
+            raise RefusedError(f"{said}: the login is wrong, or may not read that")
+        if status == HTTPStatus.NOT_FOUND and isinstance(body, dict) and _names_what_is_absent(body):
+            raise AbsentError(said)
+        raise SourceError(f"{said}, but not as Airflow does" if status == HTTPStatus.OK else said)
+
+    def close(self) -> None:
+        if self._client:
+            self._client.close()
+
+    def _send(self, path: str, query: Json, accept: str, stream: bool) -> requests.Response:
+        if self._client is None:
+            self._client = anonymous(self.url, self._access)
+            self._client.retry(_RETRY)
+        login = self._login.headers(path)
+        self.requests += 1
+        return self._client.request(
+            "GET",
+            path,
+            params=query,
+            headers={"Accept": accept, **login},
+            # Without this, a .netrc file would replace the login.
+            auth=(lambda request: request) if login else None,
+            stream=stream,
+            allow_redirects=self._follow_redirects,
+        )
+
+
+def _is_refusal(response: requests.Response) -> bool:
+    return response.is_redirect or response.status_code in (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN)
+
+
+def _names_what_is_absent(body: Json) -> bool:
+    return bool(_NAMES_WHAT_IS_ABSENT.search(f"{body.get('title')} {body.get('detail')}"))
