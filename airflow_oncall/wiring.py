@@ -1,5 +1,6 @@
 """Builds the program's parts from the config."""
 
+import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
 
@@ -32,6 +33,7 @@ def read_once(config: Config) -> Snapshot:
         closing(Monitor(config, read_only=True, rota_faults=routes.rota_faults)) as monitor,
     ):
         routes.refresh_rotas(save=False)
+        routes.check_members(time.time())
         monitor.refresh_all()
         return monitor.snapshot()
 

@@ -46,6 +46,4 @@ class MemberCheck:
             return
         names = ", ".join(sorted(person.name for person in people if person.handle in absent))
         fault = f"a mention would not notify {names}: not in the channel {self._chat.channel}" if names else None
-        if fault and fault != self.fault:
-            log.error("%s", fault)
         self.fault, self._asked = fault, (people, now)

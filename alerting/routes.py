@@ -6,10 +6,11 @@ from datetime import datetime
 from zoneinfo import ZoneInfo
 
 from alerting.chat.settings import ChatSettings
-from alerting.hours import Hours
+from alerting.hours import NEVER, Hours
 from alerting.matching import Labels, Match
 from alerting.rota.keeper import RotaKeeper, rota_samples
 from alerting.rota.schedule import Person
+from alerting.rota_members import MemberCheck
 from alerting.settings import AlertingSettings, RouteSettings
 from exporter.metrics.metric import Sample
 from exporter.snapshot import RotaFault
@@ -54,6 +55,7 @@ class Routes:
             settings.escalate_after,
         )
         self._in_order = [*map(self._route, settings.routes), self.top]
+        self._member_checks = [(keeper, MemberCheck(chat)) for keeper, chat in self.rotas_in_channels()]
 
     def __iter__(self) -> Iterator[Route]:
         return iter(self._in_order)
@@ -73,15 +75,30 @@ class Routes:
     def channels(self) -> list[Route]:
         return [route for route in self if self.channel_of(route) is route]
 
+    def rotas_in_channels(self) -> list[tuple[RotaKeeper, ChatSettings]]:
+        """Each rota with each channel in which its people are mentioned."""
+        pairs = ((route.rota, route.chat) for route in self if route.rota and route.chat and route.hours != NEVER)
+        return list(dict.fromkeys(pairs))
+
     def refresh_rotas(self, *, save: bool = True) -> None:
         for keeper in self.rotas.values():
             keeper.refresh(save=save)
 
+    def check_members(self, now: float) -> None:
+        for keeper, check in self._member_checks:
+            if keeper.rota:
+                check.refresh(keeper.rota, now)
+
     def rota_faults(self) -> tuple[RotaFault, ...]:
-        return tuple(RotaFault(name, each.error, each.out_of_reach) for name, each in self.rotas.items() if each.error)
+        faults = []
+        for name, keeper in self.rotas.items():
+            checks = (check for each, check in self._member_checks if each is keeper)
+            if reason := keeper.error or "; ".join(check.fault for check in checks if check.fault):
+                faults.append(RotaFault(name, reason, keeper.out_of_reach))
+        return tuple(faults)
 
     def samples(self, now: float) -> list[Sample]:
-        return rota_samples(list(self.rotas.values()), self.top.on_duty(now))
+        return rota_samples(list(self.rotas.values()), self.top.on_duty(now), other_fault=bool(self.rota_faults()))
 
     def close(self) -> None:
         for keeper in self.rotas.values():

@@ -7,10 +7,14 @@ from collections.abc import Callable, Collection
 from contextlib import suppress
 from functools import partial
 
+from alerting.answers.obey import obey
+from alerting.answers.poller import Poller
 from alerting.chat import connect
+from alerting.chat.listeners import listeners_for
 from alerting.incidents.answers import Answers
 from alerting.outbox.courier import Courier
 from alerting.outbox.gauges import delivery_samples
+from alerting.outbox.pacing import Throttle
 from alerting.outbox.queue import Share
 from alerting.reports.by_hand import see_delivered
 from alerting.reports.clock import ReportClock, request
@@ -37,6 +41,7 @@ log = logging.getLogger(__name__)
 IDLE_STEP = 5.0
 BUSY_STEP = 1.0
 ROTA_REFRESH = 30
+FIRST_MEMBER_CHECK = 5.0
 NO_CHAT = "there is no `chat` section in the config, so a report has nowhere to go"
 
 
@@ -56,10 +61,12 @@ class AlertingService:
         self._settings, self.routes, self._secrets = settings, routes, secrets
         self._snapshot, self._prompt_refresh, self._clock = snapshot, prompt_refresh, clock
         self.store = StateStore(settings.state_dir, clock, settings.state_url)
+        chats = {channel: channel.chat for channel in routes.channels if channel.chat}
+        clients = {channel: connect(chat) for channel, chat in chats.items()}
+        throttles = {client.pace_shared_by: Throttle(client.pace) for client in clients.values()}
         self.couriers = {
-            channel.name: Courier(self.store, connect(channel.chat), self._share(channel), clock)
-            for channel in routes.channels
-            if channel.chat
+            channel.name: Courier(self.store, client, self._share(channel), clock, throttles[client.pace_shared_by])
+            for channel, client in clients.items()
         }
         """By the route that stands for the channel."""
         self._writer = Writer(self.store, settings, routes, secrets, clock())
@@ -68,11 +75,17 @@ class AlertingService:
         self._stepping = True
         """Whether the last step succeeded."""
         self._wake, self._stopped = threading.Event(), threading.Event()
+        self._members_checked = threading.Event()
+        obey_here = partial(obey, routes=routes, renderer=self._writer.renderer)
+        self.pollers = [Poller(each, self.store, obey_here, self._wake.set) for each in listeners_for(chats.values())]
         # Daemons, so that a frozen database cannot hold up the exit.
         self._thread = threading.Thread(target=self._keep_stepping, name="incidents", daemon=True)
 
     def start(self) -> None:
         threading.Thread(target=self._keep_rotas_fresh, name="rota", daemon=True).start()
+        threading.Thread(target=self._keep_checking_members, name="members", daemon=True).start()
+        for poller in self.pollers:
+            poller.start()
         self._thread.start()
         for courier in self.couriers.values():
             courier.start()
@@ -80,6 +93,8 @@ class AlertingService:
     def stop(self) -> None:
         self._stopped.set()
         self._wake.set()
+        for poller in self.pollers:
+            poller.stop()
         for courier in self.couriers.values():
             courier.stop()
         if self._thread.is_alive():
@@ -105,6 +120,8 @@ class AlertingService:
         samples = [*self.routes.samples(now), *self.answers.samples(find_problems(self._snapshot()), now)]
         if not self.couriers:
             return samples
+        if hearing := [poller.hearing for poller in self.pollers if poller.hearing is not None]:
+            samples.append(catalog.CHAT_LISTENING.sample(all(hearing)))
         return [
             *samples,
             *delivery_samples(list(self.couriers.values()), now, state_readable=self.store.error is None),
@@ -150,13 +167,12 @@ class AlertingService:
 
     def step(self) -> bool:
         """Announces what the snapshot shows. True while that waits for a traceback."""
-        if not all(keeper.read_once for keeper in self.routes.rotas.values()):
-            self.routes.refresh_rotas()
+        self._read_rotas_once()
         snapshot, now = self._snapshot(), self._clock()
         for report in self._report_clock.struck(now) if self._report_clock else ():
             self._writer.submit(partial(request, report))
         try:
-            progress = self._writer.step(snapshot, now)
+            progress = self._writer.step(snapshot, now, all_heard=not any(each.catching_up for each in self.pollers))
         except Exception:
             # Nothing reaches the outbox, so its own gauges would show all well.
             self._stepping = False
@@ -181,7 +197,20 @@ class AlertingService:
         while not self._stopped.wait(ROTA_REFRESH):
             self.routes.refresh_rotas()
 
+    def _read_rotas_once(self) -> None:
+        if not all(keeper.read_once for keeper in self.routes.rotas.values()):
+            self.routes.refresh_rotas()
+
+    def _keep_checking_members(self) -> None:
+        self._read_rotas_once()
+        while not self._stopped.is_set():
+            self.routes.check_members(self._clock())
+            self._members_checked.set()
+            self._stopped.wait(ROTA_REFRESH)
+
     def _keep_stepping(self) -> None:
+        # Or a restart would announce that whoever is missing from a channel has joined it.
+        self._members_checked.wait(FIRST_MEMBER_CHECK)
         while not self._stopped.is_set():
             self._wake.clear()
             busy = False

@@ -38,8 +38,8 @@ class Writer:
         self, store: StateStore, settings: AlertingSettings, routes: Routes, secrets: Collection[str], now: float
     ) -> None:
         self._store, self._settings, self._routes, self._secrets = store, settings, routes, secrets
-        self._renderer = Renderer(settings.timezone, settings.chat.templates_dir if settings.chat else None)
-        self.reporter = Reporter(settings, routes, self._renderer, secrets)
+        self.renderer = Renderer(settings.timezone, settings.chat.templates_dir if settings.chat else None)
+        self.reporter = Reporter(settings, routes, self.renderer, secrets)
         self.answers = Answers(settings)
         self._inputs: deque[Input] = deque()
         self._missed: deque[Snapshot] = deque(maxlen=KEPT_SNAPSHOTS)
@@ -54,13 +54,13 @@ class Writer:
         self._inputs.append(queued)
         return True
 
-    def step(self, snapshot: Snapshot, now: float) -> Progress:
+    def step(self, snapshot: Snapshot, now: float, *, all_heard: bool = True) -> Progress:
         in_grace = self._grace.still_running(find_problems(snapshot), now)
         try:
             self.store_inputs()
             leads = self._leads()
             with self._store.transaction() as state:
-                progress = self._decide(state, snapshot, in_grace) if leads else Progress()
+                progress = self._decide(state, snapshot, in_grace, all_heard) if leads else Progress()
                 answers = Answers.read(self._settings, state)
         except StateError:
             # A failure can be fixed, and gone from the verdicts, by the time that the state is back.
@@ -91,18 +91,18 @@ class Writer:
         self._led = leads
         return leads
 
-    def _decide(self, state: State, snapshot: Snapshot, in_grace: Collection[str]) -> Progress:
+    def _decide(self, state: State, snapshot: Snapshot, in_grace: Collection[str], all_heard: bool) -> Progress:
         ledger = Ledger(state)
         for each in (*self._missed, snapshot):
             advance(ledger, each, self._secrets, in_grace)
         if abs(state.now - self._pruned_at) >= DAY:
             prune(state)
             self._pruned_at = state.now
-        batch = Batch(ledger, self._settings, self._routes)
+        batch = Batch(ledger, self._settings, self._routes, all_heard=all_heard)
         if self._settings.chat is None:
             keep_records_only(batch, for_a_later_chat=chat_seen_within(state, DAY))
             return Progress()
-        progress = notify(batch, self._renderer)
+        progress = notify(batch, self.renderer)
         # After the incidents, so that a new failure is told in its own thread first.
         if not progress.waiting:
             with isolated("the reports"):

@@ -1,11 +1,11 @@
-"""Whether a channel's people can be notified, and heard."""
+"""Whether a channel takes our messages, and its people can be notified and heard."""
 
 import time
 from collections.abc import Iterator
 
-from airflow_oncall.doctor.findings import Finding, Level
+from airflow_oncall.doctor.findings import Finding, Level, attempt
 from alerting.chat import connect
-from alerting.chat.client import ChatError
+from alerting.chat.client import ChatError, MessageFailed, RateLimited
 from alerting.chat.listeners import listeners_for
 from alerting.chat.settings import ChatSettings
 from alerting.rota.schedule import Rota
@@ -16,6 +16,13 @@ from exporter.settings import DAY
 _AHEAD = 90 * DAY
 
 
+def check_channel(chat: ChatSettings, route: str) -> Iterator[Finding]:
+    posting = attempt("chat", connect(chat).check, "check chat.token and chat.channel, and invite the bot to it")
+    yield posting._replace(text=f"{posting.text} (route {route})") if route else posting
+    if posting.level is Level.OK:
+        yield from check_answers(chat)
+
+
 def check_mentions(chat: ChatSettings, rota: Rota) -> Iterator[Finding]:
     try:
         chat.check_handles({person.handle for person in rota.people()})
@@ -23,8 +30,11 @@ def check_mentions(chat: ChatSettings, rota: Rota) -> Iterator[Finding]:
     except ConfigError as error:
         yield Finding(Level.FAIL, "mentions", str(error))
         return
-    except ChatError as error:
+    except (MessageFailed, RateLimited) as error:
         absent, doubt = [], f"the channel's members cannot be listed: {error}"
+    except ChatError:
+        # The check of the channel names it.
+        return
     if absent:
         text = f"a mention would not notify {', '.join(absent)}: not in {chat.channel}"
         yield Finding(Level.FAIL, "mentions", text, "add them to the channel, or correct the rota")

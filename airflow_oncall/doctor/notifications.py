@@ -5,40 +5,43 @@ from collections.abc import Iterator
 from contextlib import closing
 
 from airflow_oncall.config import Config
+from airflow_oncall.doctor.channel import check_channel, check_mentions
 from airflow_oncall.doctor.findings import Finding, Level, attempt
 from airflow_oncall.wiring import open_store
-from alerting.chat import connect
 from alerting.rota.keeper import RotaKeeper
-from exporter.errors import ConfigError
+from alerting.routes import Routes
 
 
 def check_rota(config: Config) -> Iterator[Finding]:
     if config.rota is None:
-        yield Finding(Level.WARN if config.chat else Level.OFF, "rota", "not configured, so nobody is mentioned")
-        return
-    with closing(RotaKeeper(config.rota, config.airflow, config.timezone, config.state_dir)) as keeper:
-        keeper.refresh(save=False)
+        whom = "only routes with a rota of their own mention anybody" if config.routes else "nobody is mentioned"
+        yield Finding(Level.WARN if config.chat else Level.OFF, "rota", f"not configured, so {whom}")
+    with closing(Routes(config)) as routes:
+        routes.refresh_rotas(save=False)
+    yield from map(_check_keeper, routes.rotas.values())
+    for keeper, chat in routes.rotas_in_channels():
+        if keeper.rota and not keeper.error:
+            yield from check_mentions(chat, keeper.rota)
+
+
+def _check_keeper(keeper: RotaKeeper) -> Finding:
+    which = "" if keeper.name == "rota" else f" ({keeper.name})"
     if keeper.error or keeper.rota is None:
-        yield Finding(
-            Level.FAIL, "rota", str(keeper.error), "docs/rota.md has the format, and the grant for a Variable"
-        )
-        return
+        remedy = "docs/rota.md has the format, and the grant for a Variable"
+        return Finding(Level.FAIL, "rota", f"{keeper.error}{which}", remedy)
     if person := keeper.on_duty(time.time()):
-        yield Finding(Level.OK, "rota", f"{person.name} is on duty")
-    else:
-        yield Finding(Level.WARN, "rota", "nobody is on duty now", "add a shift, or a fallback")
-    try:
-        if config.chat:
-            config.chat.check_handles(person.handle for person in keeper.rota.people())
-    except ConfigError as error:
-        yield Finding(Level.FAIL, "mentions", str(error))
+        return Finding(Level.OK, "rota", f"{person.name} is on duty{which}")
+    return Finding(Level.WARN, "rota", f"nobody is on duty now{which}", "add a shift, or a fallback")
 
 
 def check_chat(config: Config) -> Iterator[Finding]:
     if config.chat is None:
         yield Finding(Level.OFF, "chat", "not configured, so only Grafana's rules notify")
         return
-    yield attempt("chat", connect(config.chat).check, "check chat.token and chat.channel, and invite the bot to it")
+    with closing(Routes(config)) as routes:
+        for channel in routes.channels:
+            if channel.chat:
+                yield from check_channel(channel.chat, channel.name)
     with open_store(config) as store:
         yield attempt("state", store.check, "set state_dir to a folder that this user can write to, or check state_url")
 

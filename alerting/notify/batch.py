@@ -35,9 +35,11 @@ def for_each(rows: Iterable[Row], handle: Callable[[Row], None]) -> None:
 class Batch:
     """The events that wait, with the incidents and threads that are live."""
 
-    def __init__(self, ledger: Ledger, settings: AlertingSettings, routes: Routes) -> None:
+    def __init__(self, ledger: Ledger, settings: AlertingSettings, routes: Routes, *, all_heard: bool = True) -> None:
         session = ledger.state.session
         self.ledger, self.settings, self.routes, self.now = ledger, settings, routes, ledger.now
+        self.all_heard = all_heard
+        """False while answers that were given before a restart may still be unread."""
         self.tracebacks = TracebackCache(ledger.state)
         self.pending = session.scalars(select(Event).where(Event.pending).order_by(Event.id)).all()
         self.events: dict[str, list[Event]] = defaultdict(list)

@@ -124,6 +124,8 @@ def _keep_lists(voice: Voice) -> None:
 
 def _escalate(voice: Voice) -> None:
     batch = voice.batch
+    if not batch.all_heard:
+        return
     if (members := due_escalations(batch, voice.thread)) and (backup := voice.route.backup(batch.now)):
         context = {"open": voice.items(members), "backup": backup, "waited": voice.route.escalate_after}
         voice.reply("escalation", context | {"on_duty": voice.on_duty})

@@ -27,7 +27,12 @@ Outcome = Callable[[Queue], None]
 
 class Courier:
     def __init__(
-        self, store: StateStore, client: ChatClient, share: Share, clock: Callable[[], float] = time.time
+        self,
+        store: StateStore,
+        client: ChatClient,
+        share: Share,
+        clock: Callable[[], float] = time.time,
+        throttle: Throttle | None = None,
     ) -> None:
         self.client = client
         self.backlog: Backlog | None = None
@@ -35,7 +40,7 @@ class Courier:
         self.chat_error: str | None = None
         self._store = store
         self._clock = clock
-        self._throttle = Throttle(client.pace)
+        self._throttle = throttle or Throttle(client.pace)
         self._backoff = Backoff()
         self._suspects = Suspects()
         self._unrecorded: Outcome | None = None
@@ -109,7 +114,7 @@ class Courier:
             self._clock()
         ):
             return False
-        return not self._stopped.wait(self._throttle.delay())
+        return not self._stopped.wait(self._throttle.book())
 
     def _take(self) -> Delivery | None:
         with self._queue() as queue:
@@ -158,7 +163,7 @@ class Courier:
             # An answer of an unforeseen shape, or a fault of ours, must not hold up the other messages.
             raise MessageFailed(f"{type(error).__name__}: {first_line(error)}") from error
         finally:
-            self._throttle.spend()
+            self._throttle.finished()
 
     def _note(self, error: ChatError | None) -> None:
         reason = str(error) if error else None

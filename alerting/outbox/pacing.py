@@ -1,5 +1,6 @@
 """When the chat may be asked again."""
 
+import threading
 import time
 
 from alerting.chat.client import Pace
@@ -11,18 +12,26 @@ LONGEST_RETRY_AFTER = HOUR
 
 
 class Throttle:
-    """A token bucket, kept as the time at which it will be full again."""
+    """A token bucket, kept as the time at which it will be full again. Couriers that share one take turns."""
 
     def __init__(self, pace: Pace) -> None:
         self._interval = MINUTE / pace.per_minute
         self._credit = (pace.burst - 1) * self._interval
         self._full_at = 0.0
+        self._lock = threading.Lock()
 
-    def delay(self) -> float:
-        return max(0.0, self._full_at - self._credit - time.monotonic())
+    def book(self) -> float:
+        """Takes the next turn, and returns the wait for it."""
+        with self._lock:
+            now = time.monotonic()
+            wait = max(0.0, self._full_at - self._credit - now)
+            self._full_at = max(self._full_at, now) + self._interval
+            return wait
 
-    def spend(self) -> None:
-        self._full_at = max(self._full_at, time.monotonic()) + self._interval
+    def finished(self) -> None:
+        """The service may have counted the request as late as now."""
+        with self._lock:
+            self._full_at = max(self._full_at, time.monotonic() + self._interval)
 
 
 class Backoff:

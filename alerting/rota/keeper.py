@@ -99,8 +99,8 @@ class RotaKeeper:
             log.warning("cannot keep a copy of the rota in %s: %s", self._copy, error.strerror)
 
 
-def rota_samples(keepers: list[RotaKeeper], on_duty: Person | None) -> list[Sample]:
+def rota_samples(keepers: list[RotaKeeper], on_duty: Person | None, *, other_fault: bool = False) -> list[Sample]:
     samples = [catalog.ON_DUTY_INFO.sample(1, on_duty.name)] if on_duty else []
     if keepers and all(keeper.read_once for keeper in keepers):
-        samples.append(catalog.ROTA_OK.sample(all(keeper.error is None for keeper in keepers)))
+        samples.append(catalog.ROTA_OK.sample(not (other_fault or any(keeper.error for keeper in keepers))))
     return samples

@@ -190,8 +190,9 @@ PRODUCT_METRIC_OVERDUE = _gauge("product_metric_overdue_seconds", "project metri
 
 _gauge = _Subject("Rota and chat")
 ON_DUTY_INFO = _gauge("on_duty_info", "name", "1 for the person on duty. Absent if nobody is.")
-ROTA_OK = _gauge("rota_ok", "", "0 if the rota cannot be read and the last good one is in use. Absent with no rota.")
+ROTA_OK = _gauge("rota_ok", "", "0 if a rota cannot be read, or somebody due is not in the channel. Absent with none.")
 CHAT_UP = _gauge("chat_up", "", "0 if the last delivery or idle check of the chat failed, else 1. Absent with no chat.")
+CHAT_LISTENING = _gauge("chat_listening", "", "0 if replies such as `ack` cannot be read. Absent if nothing listens.")
 ANNOUNCING = _gauge("announcing", "", "1 on the service that announces, 0 on one that stands by. Absent with no chat.")
 STATE_UP = _gauge("state_up", "", "0 if the state file cannot be used or announcing fails, else 1.")
 OUTBOX_BACKLOG = _gauge("outbox_backlog", "", "Messages waiting to be delivered.")

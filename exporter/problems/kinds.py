@@ -422,8 +422,8 @@ ROTA = Kind(
     about=About.INSTALLATION,
     title="The {subject} is broken",
     recovery="The {subject} has no fault any more",
-    runbook="The last good one is in use, if there was one, so the wrong person may be mentioned."
-    " For the cause: airflow-oncall rota",
+    runbook="It cannot be read, so the last good one is in use, or it names somebody who is not in the channel."
+    " A mention may reach the wrong person, or nobody. For the cause: airflow-oncall doctor",
     panel=Panel.ON_DUTY,
     rule="AirflowOncallRotaBroken",
     pending="2m",

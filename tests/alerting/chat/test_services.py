@@ -157,3 +157,16 @@ def test_an_empty_token_stops_start_up(tmp_path):
     done = run_cli("serve", cwd=tmp_path)
     assert done.returncode == 2
     assert "chat: token is missing or empty" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("kind", "shared"), [("matrix", True), ("mattermost", True), ("slack", False), ("telegram", False)]
+)
+def test_the_pace_is_shared_where_the_limit_is_the_tokens(kind, shared):
+    channels = {"matrix": "!a{}:b", "mattermost": "c" * 25 + "{}", "slack": "C{}", "telegram": "-{}"}[kind]
+    first, second, other_token = (
+        connect(ChatSettings(kind=kind, url="http://127.0.0.1:9", token=token, channel=channels.format(number)))
+        for number, token in enumerate("aab")
+    )
+    assert (first.pace_shared_by == second.pace_shared_by) == shared
+    assert first.pace_shared_by != other_token.pace_shared_by

@@ -1,0 +1,1 @@
+"""Brings the commands that people give in the chat to the incidents."""
