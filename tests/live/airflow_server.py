@@ -99,20 +99,27 @@ class Airflow:
     @contextmanager
     def running(self, **variables):
         commands = [["scheduler"] if self.version < (2, 0) else ["scheduler", "--skip-serve-logs"]]
-        listen = ["-H", "127.0.0.1", "--port", str(self._port), "--workers", "1"]
         if self.version >= (3, 0):
-            commands += [["api-server", *listen], ["dag-processor"]]
-        elif self.has_api:
-            commands += [["webserver", *listen]]
+            commands += [["dag-processor"]]
         with ExitStack() as stack:
             for command in commands:
-                log = self.home / f"{command[0]}.log"
-                stack.enter_context(_family([self._bin / "airflow", *command], log, env=self._environment | variables))
+                stack.enter_context(self._process(command, variables))
             if self.has_api:
-                wait_for(lambda: requests.get(f"{self.url}/robots.txt", timeout=30) is not None, "the API", PATIENCE)
+                stack.enter_context(self.web_server(**variables))
             parsed = "SELECT 1 FROM dag WHERE dag_id IN ('killed', 'oncall_freshness') HAVING count(*) = 2"
             wait_for(lambda: self.sql(parsed), "the DAGs to be parsed", PATIENCE)
             yield self
+
+    @contextmanager
+    def web_server(self, **variables):
+        listen = ["-H", "127.0.0.1", "--port", str(self._port), "--workers", "1"]
+        with self._process(["api-server" if self.version >= (3, 0) else "webserver", *listen], variables):
+            wait_for(lambda: requests.get(f"{self.url}/robots.txt", timeout=30) is not None, "the API", PATIENCE)
+            yield
+
+    def _process(self, command, variables):
+        log = self.home / f"{command[0]}.log"
+        return _family([self._bin / "airflow", *command], log, env=self._environment | variables)
 
     def _cli(self, *arguments):
         self._run(self._bin / "airflow", *arguments)
