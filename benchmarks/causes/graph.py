@@ -33,6 +33,7 @@ class DagSpec:
     assets: list[tuple[str, str]] = field(default_factory=list)
     """Each by the DAG and the task that produce it."""
     needs_all: bool = True
+    owner: str = ""
 
     @property
     def work(self) -> list[str]:
@@ -42,7 +43,7 @@ class DagSpec:
 def random_graph(chance: Random, size: int) -> dict[str, DagSpec]:
     dags: dict[str, DagSpec] = {}
     for number in range(size):
-        dag_id, dag = f"dag_{number:02}", DagSpec(_work(chance))
+        dag_id, dag = f"dag_{number:02}", DagSpec(_work(chance), owner=f"team-{number % 5}")
         # A DAG on either of two assets runs twice a day, and nothing depends on it.
         earlier = [name for name, each in dags.items() if each.needs_all]
         if number < 4 or chance.random() < ON_A_CLOCK_SHARE:

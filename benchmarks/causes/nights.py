@@ -162,7 +162,7 @@ class Nights:
         cron = "None" if spec.due is None else f"{spec.due % HOUR // MINUTE:.0f} {spec.due // HOUR:.0f} * * *"
         dag = Dag(
             dag_id,
-            owners=(f"team-{int(dag_id[-2:]) % 5}",),
+            owners=(spec.owner,),
             schedule=parse_schedule("Asset" if spec.assets else cron, UTC),
             next_due=None if spec.due is None else next(iter(runs)).due + DAY,
             max_active_runs=16,
