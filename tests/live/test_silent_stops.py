@@ -70,7 +70,8 @@ def mentions(thread):
 
 
 def test_a_dag_that_airflow_pauses(scene):
-    scene.airflow.wait_for("SELECT 1 FROM dag WHERE dag_id = 'fragile' AND is_paused")
+    scene.airflow.wait_for("SELECT 1 FROM dag WHERE dag_id = 'fragile'")
+    scene.airflow.unpause("fragile")
     told(scene, "Airflow has paused fragile")
     assert scene.service.gauges().value("dag_failing", dag_id="fragile") == 1
 

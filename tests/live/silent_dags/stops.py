@@ -22,7 +22,14 @@ TODAY = datetime.now(timezone.utc).replace(hour=0, minute=0, second=0, microseco
 ORDERS = Asset("file:///orders.csv")
 COMMON = {"start_date": TODAY - timedelta(days=3), "is_paused_upon_creation": False}
 
-with DAG("fragile", schedule="@daily", catchup=True, max_active_runs=1, max_consecutive_failed_dag_runs=2, **COMMON):
+with DAG(
+    "fragile",
+    schedule="@daily",
+    start_date=TODAY - timedelta(days=3),
+    catchup=True,
+    max_active_runs=1,
+    max_consecutive_failed_dag_runs=2,
+):
 
     @task
     def load():
