@@ -9,7 +9,7 @@ from zoneinfo import ZoneInfo
 
 from alerting.rota.schedule import Person, Rota
 from alerting.rota.settings import RotaSettings
-from alerting.rota.sources import DatabaseOutOfReachError, RotaFile, RotaUrl, RotaVariable
+from alerting.rota.sources import DatabaseOutOfReachError, RotaFile, RotaUrl, RotaVariable, RotaVariableByApi
 from exporter.errors import ConfigError, OncallError, first_line
 from exporter.metrics import catalog
 from exporter.metrics.metric import Sample
@@ -19,13 +19,17 @@ from exporter.sources.http import HttpAccess
 log = logging.getLogger(__name__)
 
 
-def _source(settings: RotaSettings, airflow: AirflowSettings | None) -> RotaFile | RotaUrl | RotaVariable:
+def _source(
+    settings: RotaSettings, airflow: AirflowSettings | None
+) -> RotaFile | RotaUrl | RotaVariable | RotaVariableByApi:
     if settings.file:
         return RotaFile(settings.file)
     if settings.url:
         return RotaUrl(settings.url, HttpAccess(ca_file=settings.ca_file), settings.refresh)
     if airflow is None:
-        raise ConfigError("rota.variable needs airflow.database_url")
+        raise ConfigError("rota.variable needs airflow.database_url or airflow.api_url")
+    if airflow.by_api:
+        return RotaVariableByApi(str(settings.variable), airflow)
     return RotaVariable(str(settings.variable), settings.decrypter(), airflow)
 
 
@@ -80,8 +84,8 @@ class RotaKeeper:
         return self.rota.backup(now) if self.rota else None
 
     def close(self) -> None:
-        if isinstance(self._source, RotaVariable):
-            self._source.database.close()
+        if isinstance(self._source, RotaVariable | RotaVariableByApi):
+            self._source.close()
 
     def _use(self, text: str) -> None:
         if text != self._text:

@@ -108,12 +108,12 @@ class RotaVariable:
         self.name = f"Airflow Variable {key}"
         self._key = key
         self._decrypter = decrypter
-        self.database = Database(airflow.require_database(), airflow.timeout)
+        self._database = Database(airflow.require_database(), airflow.timeout)
 
     def read(self) -> str:
         query = select(_VARIABLE.c.val, _VARIABLE.c.is_encrypted).where(_VARIABLE.c.key == self._key)
         try:
-            with self.database.reading() as connection:
+            with self._database.reading() as connection:
                 row = connection.execute(query).first()
         except SourceError as error:
             reason = f"{self.name} cannot be read: {error}"
@@ -124,6 +124,9 @@ class RotaVariable:
             raise ConfigError(f"{self.name} is not in the database; create it under Admin, Variables")
         text = row.val or ""
         return (self._decrypt(text) if row.is_encrypted and text else text).removeprefix("\ufeff")
+
+    def close(self) -> None:
+        self._database.close()
 
     def _decrypt(self, token: str) -> str:
         if self._decrypter is None:
