@@ -93,7 +93,7 @@ def _is_quiet(voice: Voice) -> bool:
 
 
 def _keep_lists(voice: Voice) -> None:
-    """What the thread's fault holds up, for its own readers and for each other team; and what is left to do."""
+    """What shares the thread's fault or is held up by it, each other team's note, and what is left to do."""
     batch, shown = voice.batch, voice.thread.shown
     symptoms = [
         member
@@ -104,6 +104,9 @@ def _keep_lists(voice: Voice) -> None:
     quiet = _is_quiet(voice)
     if "held-up" in shown or (symptoms and not quiet):
         voice.keep("held-up", "held_up", voice.by_state(symptoms))
+
+    if (peers := voice.members(Role.PEER)) or "same-error" in shown:
+        voice.keep("same-error", "same_error", voice.by_state(peers))
 
     by_channel = defaultdict(list)
     for member in symptoms:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from alerting.chat.markup import parse, plain_text
-from alerting.incidents.ledger import is_unresolved
+from alerting.incidents.ledger import is_unresolved, kind_of
 from alerting.notify.batch import Batch
 from alerting.notify.mentions import due_mentions, record_mention
 from alerting.notify.views import Item, most_urgent_first, view
@@ -14,10 +14,17 @@ from alerting.store.incidents import Incident, Status
 from alerting.store.messages import Member, Role, Thread
 from alerting.templates.draft import Draft
 from alerting.templates.renderer import Renderer
+from exporter.problems.kind import About
 
 SAFE_LENGTH = 3500
 """No chat cuts a message before this."""
-_WORD = re.compile(r"[^\s,:()]+")
+
+
+def _is_named(incident: Incident, text: str) -> bool:
+    kind = kind_of(incident)
+    # A project's one mention stands for all its metrics.
+    name = incident.labels["project"] if kind.about is About.METRIC else incident.subject
+    return kind.title in text or bool(re.search(rf"(?<![\w.-]){re.escape(name)}(?![\w-]|\.\w)", text))
 
 
 class Voice:
@@ -36,7 +43,8 @@ class Voice:
     def item(self, incident: Incident) -> Item:
         item = view(incident, self.batch.settings.public_url, self.batch.silenced.get(incident.id))
         if self.lead and incident is self.lead.incident:
-            item["peers"] = [each.incident.subject for each in self.members(Role.PEER) if is_unresolved(each.incident)]
+            peers = (member.incident for member in self.members(Role.PEER))
+            item["peers"] = [peer.subject for peer in peers if peer.status == Status.OPEN]
             others = {
                 each.incident.subject for each in self.members(Role.PEER, Role.SYMPTOM) if is_unresolved(each.incident)
             }
@@ -73,13 +81,8 @@ class Voice:
         """Settles the mentions that are due of the lead, and of all that `text` names."""
         if self.on_duty and not any(span.who for span in parse(text)) and not at_least_one:
             return
-        words = set(_WORD.findall(plain_text(text)[:SAFE_LENGTH]))
-        named = [
-            member
-            for member in self.due
-            # A metric's project is named, and that is enough for what is no page.
-            if member is self.lead or member.incident.subject in words or " " in member.incident.subject
-        ]
+        shown = plain_text(text)[:SAFE_LENGTH]
+        named = [member for member in self.due if member is self.lead or _is_named(member.incident, shown)]
         named = named or (self.due if at_least_one else [])
         record_mention(self.batch, named, self.on_duty)
         self.due = [member for member in self.due if member not in named]

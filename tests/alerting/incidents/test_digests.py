@@ -150,3 +150,34 @@ def test_stuck_tasks_that_are_gone_are_not_shown_as_good_news(new_channel):
     new_channel.show(dag(dag_id="slow"))
     assert "Ended, well or not (2): slow (2)" in new_channel.roots[0].text
     assert not any("✅" in post.text for post in new_channel.chat.posts())
+
+
+def test_a_dag_that_fails_20_s_after_100_others_is_named_and_notifies_within_five_minutes(channel):
+    storm = [dag(GOOD, BAD, dag_id=f"warehouse_attribution_{number:03}") for number in range(100)]
+    channel.show(*storm)
+    notifying = " ".join(post.text for post in channel.chat.posts() if post.alerted)
+    assert all(each.dag.dag_id in notifying for each in storm)
+
+    before, began = len(channel.mentions), channel.now + 20
+    for later in range(1, 4):
+        channel.show(*storm, *(dag(GOOD, BAD, dag_id=f"unrelated{number}") for number in range(later)), after=20)
+    while len(channel.mentions) == before and channel.now - began < 5 * MINUTE - 15:
+        channel.now += 15
+        channel.settle()
+    assert channel.mentions[before:] == [DUTY]
+    assert all(f"unrelated{number}" in channel.replies[-1].text for number in range(3))
+
+
+def test_dags_of_a_storm_that_fail_again_after_a_handover_and_recover_are_each_shown_once_as_they_are(channel):
+    again = bad(NOW + 100)
+    channel.show(*many(range(10), BAD))
+    channel.rota.write_text("fallback: U0456")
+    channel.restart()
+    channel.show(*many(range(10), BAD, again), after=2 * MINUTE)
+    assert channel.mentions == [DUTY, "U0456"]
+    channel.show(*many(range(7), BAD, again, good(NOW + 200)), *many(range(7, 10), BAD, again), after=2 * MINUTE)
+
+    (digest,) = channel.roots
+    failing, _, recovered = digest.text.partition("✅ Over (7)")
+    assert re.findall(r"dag\d+", failing) == ["dag007", "dag008", "dag009"]
+    assert re.findall(r"dag\d+", recovered) == [f"dag00{number}" for number in range(7)]

@@ -2,7 +2,12 @@ import pytest
 
 from alerting.templates.renderer import bar
 from exporter.errors import ConfigError
-from tests.support.announcements import DUTY, bad, dag
+from exporter.model.facts import ImportFault
+from exporter.settings import HOUR
+from exporter.verdicts.workers import WorkersVerdict
+from tests.support.announcements import DUTY, bad, callback, dag, fixed, good, metrics
+from tests.support.facts import NOW, active, run
+from tests.support.recordings import FOLDER
 
 
 def override(channel, name, source):
@@ -45,3 +50,30 @@ def test_an_override_that_fails_does_not_lose_the_mention(channel, caplog, name,
 @pytest.mark.parametrize(("done", "filled"), [(0, 0), (1, 1), (500, 5), (999, 9), (1000, 10)])
 def test_a_bar_is_full_or_empty_only_if_that_is_true(done, filled):
     assert bar(done, 1000) == "█" * filled + "░" * (10 - filled)
+
+
+def test_the_templates_of_0_1_0_still_work_as_overrides_but_for_its_macros(channel, caplog):
+    channel.restart(chat={"templates_dir": FOLDER / "templates-0.1.0"})
+    going, failed = run("running", NOW - 7 * HOUR), bad()
+    others = [
+        dag(good(NOW - 2 * HOUR), schedule="0 * * * *", next_due=NOW - HOUR, dag_id="hourly"),
+        dag((going, []), dag_id="slow"),
+    ]
+    facts = {
+        "active_tasks": (active(going, since=NOW - 7 * HOUR)._replace(dag_id="slow"),),
+        "import_faults": (ImportFault("a.py", "E"),),
+    }
+    channel.show(dag(failed), *others, **facts)
+    channel.service.receive_callback(callback(failed))
+    storm = [dag(failed, dag_id=f"dag{number}") for number in range(6)]
+    channel.read("workers", WorkersVerdict(1, 3))
+    channel.read("freshness", metrics(["shop/revenue"]))
+    channel.show(dag(failed), *others, *storm, **facts, scheduler_heartbeat=NOW - 300)
+    channel.report("hourly")
+    channel.lose("workers")
+    channel.show(dag(fixed(failed)), after=6 * HOUR)
+    channel.report("freshness")
+
+    assert len(channel.chat.posts()) > 15
+    (only_fault,) = caplog.messages
+    assert only_fault.startswith("parts.j2 in chat.templates_dir is not used, as it lacks the macros")
