@@ -98,7 +98,9 @@ class Night:
 def subjects_in(text):
     found = set(re.findall(r"dag\d\d|broken\.py|hung|hourly|is silent|Too few workers|blind|revenue", text))
     return {
-        {"is silent": "scheduler", "Too few workers": "workers", "blind": "airflow", "revenue": "shop / revenue"}.get(each, each)
+        {"is silent": "scheduler", "Too few workers": "workers", "blind": "airflow", "revenue": "shop / revenue"}.get(
+            each, each
+        )
         for each in found
     }
 
