@@ -41,7 +41,7 @@ def explain(
         raise SourceError(str(snapshot.airflow.error))
     printer, verdict = ChainPrinter(snapshot, airflow, settings.timezone, everything), airflow.dags.get(subject)
     if "/" in subject:
-        printer.print_metric(_find_metric(snapshot, subject))
+        printer.print_metric(find_metric(snapshot, subject))
         return
     if verdict and not verdict.facts.runs and run_id is None:
         print(f"{subject} has no runs.")
@@ -58,7 +58,7 @@ def _print_run(settings: Config, dag_id: str, run_id: str | None, verdict: DagVe
     print_explanation(facts, settings.verdicts.for_dag(facts.dag), now, settings.timezone, every_task, running)
 
 
-def _find_metric(snapshot: Snapshot, written: str) -> MetricVerdict:
+def find_metric(snapshot: Snapshot, written: str) -> MetricVerdict:
     if snapshot.freshness is None:
         raise ConfigError(f"there is no metric {written!r}: freshness is not configured")
     if snapshot.freshness.value is None:

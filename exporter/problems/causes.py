@@ -20,7 +20,9 @@ def with_roots(problems: Sequence[Problem]) -> list[Problem]:
         others = {roots[each].id for each in problem.other_causes if each in roots} - {root.id, problem.id}
         if root is not problem:
             nearest = problem.nearest_cause if problem.nearest_cause in by_id else problem.cause
-            problem = replace(problem, cause=root.id, nearest_cause=nearest, other_causes=tuple(sorted(others)))
+            other_causes = tuple(sorted(others))
+            if (root.id, nearest, other_causes) != (problem.cause, problem.nearest_cause, problem.other_causes):
+                problem = replace(problem, cause=root.id, nearest_cause=nearest, other_causes=other_causes)
             for root_id in (root.id, *others):
                 explained[root_id].append(problem)
         elif problem.cause or problem.other_causes:
@@ -60,7 +62,7 @@ def _as_root(root: Problem, symptoms: Sequence[Problem]) -> Problem:
         late=tuple(sorted(each.subject for each in metrics if each.kind is not kinds.AT_RISK)),
         at_risk=tuple(sorted(at_risk, key=lambda each: (each.due, each.metric))),
     )
-    worst = min((each.kind.severity for each in (root, *symptoms)), key=lambda severity: severity.rank)
+    worst = min({each.kind.severity for each in (root, *symptoms)}, key=lambda severity: severity.rank)
     return replace(
         root,
         holds_up=tuple(sorted({each.subject for each in held_up})),

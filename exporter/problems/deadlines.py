@@ -28,6 +28,7 @@ def at_risk_problems(deliveries: Mapping[MetricVerdict, Delivery], now: float) -
                 kinds.AT_RISK,
                 metric_subject(metric),
                 f"due in {duration(left)}, and {why}" if left > 0 else f"due now, and {why}",
+                dag=delivery.dag,
                 project=metric.project,
                 details={"metric": metric.metric, "latest": metric.latest, "due": metric.deadline},
             )

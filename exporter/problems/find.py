@@ -51,7 +51,7 @@ def _with_the_graph(
 ) -> list[Problem]:
     deliveries = judge_deliveries(freshness.metrics if freshness else (), airflow)
     by_subject = {metric_subject(metric): delivery for metric, delivery in deliveries.items()}
-    problems = [with_producer(each, by_subject) for each in (*problems, *at_risk_problems(deliveries, airflow.now))]
+    problems = [*(with_producer(each, by_subject) for each in problems), *at_risk_problems(deliveries, airflow.now)]
     return across_dags(problems, airflow, by_subject)
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from exporter.model.facts import Dag
@@ -59,7 +60,7 @@ class Problem:
     raised_to: Severity | None = None
     """A root is as urgent as the worst that it explains."""
 
-    @property
+    @cached_property
     def id(self) -> str:
         return problem_id(self.kind, self.subject, self.run_id)
 

@@ -11,11 +11,12 @@ from exporter.problems import kinds
 from exporter.problems.cascade.origin import Origin, Origins, Trouble
 from exporter.problems.cascade.roots import Roots
 from exporter.problems.cascade.tracer import Tracer
+from exporter.problems.failures import failure_problem
 from exporter.problems.kind import About, Severity
 from exporter.problems.problem import Problem
 from exporter.settings import DAY
 from exporter.verdicts.dependencies.deadlines import Delivery
-from exporter.verdicts.model import AirflowVerdicts, DagVerdict
+from exporter.verdicts.model import AirflowVerdicts, DagVerdict, Failure
 
 _FAILURES = (kinds.FAILING, kinds.FAILED_TASK)
 _STOPS_A_RUN = (kinds.STUCK, kinds.APPROVAL, kinds.DEADLOCK)
@@ -39,6 +40,7 @@ def across_dags(
     tracer = Tracer(airflow, problems)
     holds = {dag_id: list(_holds(airflow.dags[dag_id], tracer, airflow)) for dag_id in airflow.graph.order}
     origins = {problem.id: _origins(problem, tracer, airflow, deliveries) for problem in problems}
+    problems = [each if origins[each.id] else _own_task_first(each, tracer, airflow) for each in problems]
     own_failures = _own_failures(problem for problem in problems if not origins[problem.id])
 
     roots = Roots(airflow, problems, own_failures)
@@ -99,8 +101,7 @@ def _origins(problem: Problem, tracer: Tracer, airflow: AirflowVerdicts, deliver
     if verdict is None or not (airflow.graph.waits_of(problem.subject) or airflow.graph.edges_into(problem.subject)):
         return {}
     if kind in _FAILURES:
-        run_id = problem.details["run_id"]
-        return next((tracer.of_failure(each.run) for each in verdict.unfixed if each.run.run_id == run_id), {})
+        return tracer.of_failure(_failure_of(problem, verdict).run)
     if kind is kinds.RUNNING_LONG:
         return next(tracer.of_length(each) for each in verdict.timing.running if each.run.run_id == problem.run_id)
     if kind is kinds.STUCK and not problem.cause:
@@ -131,6 +132,22 @@ def _of_all(tasks: Iterable[tuple[str, str, str]], tracer: Tracer, airflow: Airf
             return {}
         found |= origins
     return found
+
+
+def _own_task_first(problem: Problem, tracer: Tracer, airflow: AirflowVerdicts) -> Problem:
+    """A root names the task to fix, and not a sensor that failed before it."""
+    if problem.kind not in _FAILURES or not airflow.graph.waits_of(problem.subject):
+        return problem
+    verdict = airflow.dags[problem.subject]
+    failure = _failure_of(problem, verdict)
+    causes = tuple(sorted(failure.causes, key=lambda task: bool(tracer.of_wait(failure.run, task.task_id))))
+    if causes == failure.causes:
+        return problem
+    return replace(failure_problem(verdict, failure._replace(causes=causes), airflow.links), cause=problem.cause)
+
+
+def _failure_of(problem: Problem, verdict: DagVerdict) -> Failure:
+    return next(failure for failure in verdict.unfixed if failure.run.run_id == problem.details["run_id"])
 
 
 def _own_failures(unexplained: Iterable[Problem]) -> dict[str, str]:
@@ -209,6 +226,6 @@ def _linked(problems: Sequence[Problem], causes: Mapping[str, Mapping[str, str]]
         if found := causes.get(problem.id):
             cause, *others = found
             nearest = passing_on.get((found[cause], cause))
-            nearest = None if nearest == problem.id else nearest
+            nearest = nearest if nearest and nearest != problem.id else cause
             problem = replace(problem, cause=cause, nearest_cause=nearest, other_causes=tuple(others))
         yield problem

@@ -62,7 +62,7 @@ class Tracer:
 
     def open_waits(self, run: Run) -> list[Task]:
         unfinished = (task for task in self._waiting_tasks(run) if task.state not in (*PASSED, *BROKEN))
-        return [task for task in unfinished if not self._parents_in_the_way(run, task)]
+        return [task for task in unfinished if not self._runs.of(run.dag_id).parents_in_the_way(run, task)]
 
     def of_wait(self, run: Run, task_id: str) -> Origins:
         """For a task that waits for another DAG, or has failed in doing so."""
@@ -97,7 +97,7 @@ class Tracer:
 
     def _of_delivery(self, run: Run, task_ids: TaskIds) -> Origins:
         runs, found = self._runs.of(run.dag_id), self.of_tasks(run, task_ids, run.due)
-        if run.finished or runs.succeeded_at(run, task_ids):
+        if run.finished or _has_a_fault(found) or runs.succeeded_at(run, task_ids):
             return found
         tasks, ahead = runs.tasks(run), []
         for task_id in self._graph.waits_of(run.dag_id).keys() & runs.lineage(run, task_ids):
@@ -114,13 +114,14 @@ class Tracer:
         return dict.fromkeys(found, run.dag_id)
 
     def _once(self, question: Hashable, work_out: Callable[[], Origins]) -> Origins:
-        if question not in self._answers and self._depth < _DEEPEST:
+        answer = self._answers.get(question)
+        if answer is None and self._depth < _DEEPEST:
             # A cycle that comes back to this question finds no explanation in it.
             self._answers[question] = {}
             self._depth += 1
-            self._answers[question] = work_out()
+            answer = self._answers[question] = work_out()
             self._depth -= 1
-        return self._answers.get(question, {})
+        return answer or {}
 
     def _waiting_tasks(self, run: Run) -> Iterator[Task]:
         if task_ids := self._graph.waits_of(run.dag_id):
@@ -138,11 +139,13 @@ class Tracer:
             found |= self.of_tasks(other, task_ids, gave_up or runs.ready_at(run, task_id))
             if gave_up and not found and self._runs.of(other.dag_id).succeeded_at(other, task_ids):
                 found = dict.fromkeys(self.delays.marked_by_hand(other, gave_up), other.dag_id)
+        if not gave_up:
+            return found
         # Mere lateness pages nobody, so it must not hide a failure that nobody has been told of.
         return {
             origin: nearest
             for origin, nearest in found.items()
-            if not gave_up or origin.trouble is not Trouble.LATE or origin.moved > gave_up + _NOTICED
+            if origin.trouble is not Trouble.LATE or origin.moved > gave_up + _NOTICED
         }
 
     def _in_the_way(self, run: Run, task_ids: TaskIds) -> Origins:
@@ -151,49 +154,31 @@ class Tracer:
             found = self._of_unstarted(run)
             if found or run.state == EXPECTED:
                 return found
-        tasks, structure = runs.tasks(run), runs.facts.structure
         own_failure = {Origin(Trouble.FAILED, run.dag_id, run): run.dag_id}
-        if run.state == "failed" and not tasks:
+        if run.state == "failed" and not runs.tasks(run):
             # Too old for its tasks to be held.
             waits = self._graph.waits_of(run.dag_id)
             return _together(self.of_wait(run, task_id) for task_id in waits) or own_failure
 
         found = {}
-        unvisited = list((task_ids or structure.leaves) if structure else tasks)
-        seen = set(unvisited)
-        while unvisited:
-            task = tasks.get(unvisited.pop())
-            if task is None or task.state == "success":
-                continue
+        for task in runs.frontier(run, task_ids):
             if task.failed:
                 found |= self.of_wait(run, task.task_id) or own_failure
             elif task.state == "skipped":
                 found |= dict.fromkeys(self._stoppages.of_skip(run) if task.task_id in task_ids else (), run.dag_id)
-            elif parents := self._parents_in_the_way(run, task):
-                unvisited += set(parents) - seen
-                seen.update(parents)
-            elif not run.finished and (structure or task.state != NO_STATE):
+            elif not run.finished and (runs.facts.structure or task.state != NO_STATE):
                 found |= self._of_unfinished(run, task)
         if not found and run.state == "failed":
             return self.of_failure(run) or own_failure
         return found
 
-    def _parents_in_the_way(self, run: Run, task: Task) -> list[str]:
-        if task.state not in (NO_STATE, "upstream_failed"):
-            return []
-        runs = self._runs.of(run.dag_id)
-        tasks = runs.tasks(run)
-        parents = [each for each in runs.parents(task.task_id) if each in tasks and tasks[each].state not in PASSED]
-        if task.state == "upstream_failed":
-            return parents
-        # Airflow would have marked it, had its trigger rule minded a failed parent.
-        return [each for each in parents if tasks[each].state not in BROKEN] or parents
-
     def _of_unfinished(self, run: Run, task: Task) -> Origins:
-        found = dict.fromkeys(self._stoppages.of_task(run, task.task_id), run.dag_id)
+        # A task that was just cleared looks stuck until the scheduler comes round.
+        just_cleared = task.state == NO_STATE and task.try_number > 0 and not self._airflow.dags[run.dag_id].dag.paused
+        found = dict.fromkeys(() if just_cleared else self._stoppages.of_task(run, task.task_id), run.dag_id)
         if task.task_id in self._graph.waits_of(run.dag_id):
             found |= self.of_wait(run, task.task_id)
-        if any(origin.trouble <= Trouble.SLOW for origin in found):
+        if _has_a_fault(found):
             return found
         for running in self._airflow.dags[run.dag_id].timing.running:
             if running.long and running.run == run and not self.of_length(running):
@@ -219,7 +204,7 @@ class Tracer:
         if not waits or _own_work_is_slow(running, waits.keys()):
             return {}
         found = self.of_open_waits(run) | self.of_failed_waits(run)
-        if any(origin.trouble <= Trouble.SLOW for origin in found):
+        if _has_a_fault(found):
             return found
         runs = self._runs.of(run.dag_id)
         for task in self._waiting_tasks(run):
@@ -250,6 +235,10 @@ class Tracer:
 
 def _together(each: Iterable[Origins]) -> Origins:
     return {origin: nearest for origins in each for origin, nearest in origins.items()}
+
+
+def _has_a_fault(origins: Origins) -> bool:
+    return any(origin.trouble <= Trouble.SLOW for origin in origins)
 
 
 def _own_work_is_slow(running: RunningRun, waits: Iterable[str]) -> bool:

@@ -6,8 +6,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import islice
 from statistics import median
+from typing import NamedTuple
 
-from exporter.model.facts import DagFacts, Run, RunKind, Task, newest_finished
+from exporter.model.facts import NO_STATE, DagFacts, Run, RunKind, Task
 from exporter.model.retention import RUNS_WITH_TASKS
 from exporter.model.schedule import ScheduleKind
 from exporter.settings import MINUTE
@@ -29,6 +30,12 @@ def date_of(run: Run) -> float:
     return run.due if run.logical_date is None else run.logical_date
 
 
+class _Index(NamedTuple):
+    held: Sequence[Task]
+    tasks: Mapping[str, Task]
+    frontiers: dict[TaskIds, list[Task]]
+
+
 class DagRuns:
     """Everything is worked out when it is first asked for, and holds while the facts do."""
 
@@ -38,21 +45,26 @@ class DagRuns:
         same_edges = earlier is not None and earlier.facts.structure is facts.structure
         self._parents: Mapping[str, Sequence[str]] | None = earlier._parents if earlier and same_edges else None
         # The reader keeps the same tuple for a run whose tasks it has not read again.
-        self._tasks: dict[int, tuple[Sequence[Task], Mapping[str, Task]]] = {
-            pk: known
-            for pk, known in (earlier._tasks.copy() if earlier else {}).items()
-            if facts.tasks.get(pk) is known[0]
-        }
-        self._lengths: dict[TaskIds, list[float]] = {}
+        known = earlier._indexes.copy() if earlier and same_edges else {}
+        self._indexes: dict[int, _Index] = {pk: each for pk, each in known.items() if facts.tasks.get(pk) is each.held}
+        same_runs = earlier is not None and (earlier.facts.runs, earlier.facts.dag) == (facts.runs, facts.dag)
+        self.version: object = earlier.version if earlier and same_runs else object()
+        """The same until a run is made, ends or is cleared."""
+        self._lengths: dict[TaskIds, list[float]] = earlier._lengths if earlier and same_runs else {}
 
     def tasks(self, run: Run) -> Mapping[str, Task]:
-        if run.id not in self._tasks:
-            tasks = self.facts.tasks.get(run.id, ())
-            self._tasks[run.id] = tasks, {task.task_id: task for task in tasks}
-        return self._tasks[run.id][1]
+        return self._index(run).tasks
+
+    def _index(self, run: Run) -> _Index:
+        if (index := self._indexes.get(run.id)) is None:
+            held = self.facts.tasks.get(run.id, ())
+            index = self._indexes[run.id] = _Index(held, {task.task_id: task for task in held}, {})
+        return index
 
     def past_task(self, run: Run, task_id: str) -> Task | None:
         """Without building an index of a run that is looked at once."""
+        if known := self._indexes.get(run.id):
+            return known.tasks.get(task_id)
         tasks = self.facts.tasks.get(run.id, ())
         position = bisect_right(tasks, task_id, key=lambda task: task.task_id)
         return tasks[position - 1] if position and tasks[position - 1].task_id == task_id else None
@@ -76,6 +88,35 @@ class DagRuns:
             seen |= new
             unvisited += new
         return seen
+
+    def frontier(self, run: Run, task_ids: TaskIds) -> list[Task]:
+        """On the way to these tasks, the first that have not succeeded. With no edges, all that have not."""
+        _, tasks, frontiers = self._index(run)
+        if task_ids not in frontiers:
+            structure, found = self.facts.structure, []
+            unvisited = list((task_ids or structure.leaves) if structure else tasks)
+            seen = set(unvisited)
+            while unvisited:
+                task = tasks.get(unvisited.pop())
+                if task is None or task.state == "success":
+                    continue
+                if parents := self.parents_in_the_way(run, task):
+                    unvisited += set(parents) - seen
+                    seen.update(parents)
+                else:
+                    found.append(task)
+            frontiers[task_ids] = found
+        return frontiers[task_ids]
+
+    def parents_in_the_way(self, run: Run, task: Task) -> list[str]:
+        if task.state not in (NO_STATE, "upstream_failed"):
+            return []
+        tasks = self.tasks(run)
+        parents = [each for each in self.parents(task.task_id) if each in tasks and tasks[each].state not in PASSED]
+        if task.state == "upstream_failed":
+            return parents
+        # Airflow would have marked it, had its trigger rule minded a failed parent.
+        return [each for each in parents if tasks[each].state not in BROKEN] or parents
 
     def ready_at(self, run: Run, task_id: str) -> float:
         """When a task could first have started. A rescheduled sensor's own start is only its latest poke."""
@@ -121,17 +162,19 @@ class DagRuns:
     @cached_property
     def regular(self) -> Sequence[Run]:
         """Oldest first, without the runs by hand of a DAG that is on a clock."""
-        runs = (run for run in self.facts.runs if not (self.on_a_clock and run.kind is RunKind.TRIGGERED))
-        return sorted(runs, key=date_of)
+        return sorted((run for run in self.facts.runs if not self.is_by_hand(run)), key=date_of)
 
     @cached_property
     def by_date(self) -> Mapping[float, Run]:
         return {date_of(run): run for run in reversed(self.facts.runs)}
 
-    @cached_property
-    def progress(self) -> object:
-        """Changes when a run is made or ends."""
-        return self.facts.runs[0].id if self.facts.runs else None, newest_finished(self.facts.runs)
+    def is_by_hand(self, run: Run) -> bool:
+        return self.on_a_clock and run.kind is RunKind.TRIGGERED
+
+    def interval_after(self, run: Run) -> float:
+        """0 if there is no telling."""
+        following = self.facts.dag.schedule.tick_after(date_of(run))
+        return following - date_of(run) if following else 0
 
     def up_to(self, date: float) -> Iterator[Run]:
         """The regular runs of that date or before, newest first."""

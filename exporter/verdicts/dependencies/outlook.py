@@ -1,6 +1,7 @@
 """When a task or a run should end, given all that it waits for in other DAGs."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from itertools import chain
 from math import inf
 from typing import NamedTuple
 
@@ -35,6 +36,8 @@ NEVER = Estimate(inf)
 def _last(estimates: Iterable[Estimate]) -> Estimate:
     at, overdue, open_ended = 0.0, False, False
     for each in estimates:
+        if each.at == inf:
+            return NEVER
         at, overdue, open_ended = max(at, each.at), overdue or each.overdue, open_ended or each.open_ended
     return Estimate(at, overdue, open_ended)
 
@@ -45,10 +48,17 @@ class Outlook:
         self._unknown = Estimate(self._now, open_ended=True)
         self._starts: dict[Run, Estimate] = {}
         self._ends: dict[Run, dict[str, Estimate]] = {}
+        self._successes: dict[tuple[Run, TaskIds], Estimate] = {}
+        self._plans: dict[Run, Mapping[str, Plan]] = {}
         self._depth = 0
 
     def success(self, run: Run, task_ids: TaskIds = ()) -> Estimate:
         """When these tasks, or the whole run, will have succeeded."""
+        if (estimate := self._successes.get((run, task_ids))) is None:
+            estimate = self._successes[run, task_ids] = self._success(run, task_ids)
+        return estimate
+
+    def _success(self, run: Run, task_ids: TaskIds) -> Estimate:
         runs = self._runs.of(run.dag_id)
         if (succeeded := runs.succeeded_at(run, task_ids)) is not None:
             return Estimate(succeeded)
@@ -63,7 +73,7 @@ class Outlook:
         if start.at == inf:
             estimate = start
         elif structure or (task_ids and run.state == "running"):
-            estimate = _last([Estimate(self._now), *(self._end(run, task_id) for task_id in deciding)])
+            estimate = _last(chain([Estimate(self._now)], (self._end(run, task_id) for task_id in deciding)))
         else:
             estimate = self._without_edges(run, start)
         self._depth -= 1
@@ -76,9 +86,11 @@ class Outlook:
 
     def _noticed(self, run: Run, task_id: str, awaited: Awaited) -> Estimate:
         estimate = self.success(awaited.run, awaited.task_ids).plus(awaited.reaction)
+        if estimate.at > self._now - PATIENCE:
+            return estimate
         runs = self._runs.of(run.dag_id)
         task = runs.tasks(run).get(task_id)
-        if task and _has_begun(task) and self._now - max(estimate.at, runs.ready_at(run, task_id)) > PATIENCE:
+        if task and _has_begun(task) and runs.ready_at(run, task_id) < self._now - PATIENCE:
             # It should have passed by now, so it waits for something else.
             return Estimate(self._now, overdue=True, open_ended=True)
         return estimate
@@ -112,7 +124,8 @@ class Outlook:
             return NEVER
         if waited := self.wait_end(run, task_id):
             return _last([ready, waited, Estimate(self._now)])
-        plans = self._airflow.dags[run.dag_id].timing.plans(run)
+        if (plans := self._plans.get(run)) is None:
+            plans = self._plans[run] = self._airflow.dags[run.dag_id].timing.plans(run)
         if not plans:
             return _last([ready, self._unknown])
         plan = plans.get(task_id, Plan())

@@ -25,6 +25,14 @@ class Awaited(NamedTuple):
     """How long the waiting task usually takes to notice."""
 
 
+class _Sensor(NamedTuple):
+    """What is known of one edge while neither DAG's runs change."""
+
+    runs: tuple[object, object]
+    lag: Lag | None
+    likeliest: dict[Run, Run | None]
+
+
 class RunGraph:
     """As of one moment. It takes over from the `earlier` one all that still holds."""
 
@@ -39,7 +47,7 @@ class RunGraph:
         known = earlier._runs.copy() if earlier else {}
         self._runs: dict[str, DagRuns] = {dag_id: runs for dag_id, runs in known.items() if dag_id in self._dags}
         same_edges = earlier is not None and earlier.graph is graph
-        self._lags: dict[Edge, tuple[object, Lag | None]] = earlier._lags if earlier and same_edges else {}
+        self._sensors: dict[Edge, _Sensor] = earlier._sensors if earlier and same_edges else {}
         self._awaited: dict[tuple[Run, str], list[Awaited]] = {}
 
     def of(self, dag_id: str) -> DagRuns:
@@ -53,9 +61,11 @@ class RunGraph:
         edges = self.graph.waits_of(run.dag_id).get(task_id)
         if not edges:
             return []
-        if (run, task_id) not in self._awaited:
-            self._awaited[run, task_id] = [each for edge in edges for each in self._follow(edge, run, task_id)]
-        return self._awaited[run, task_id]
+        if (awaited := self._awaited.get((run, task_id))) is None:
+            awaited = self._awaited[run, task_id] = [
+                each for edge in edges for each in self._follow(edge, run, task_id)
+            ]
+        return awaited
 
     def feeders(self, run: Run) -> Iterator[Awaited]:
         """What started a run: a trigger, or the assets that came last."""
@@ -136,35 +146,37 @@ class RunGraph:
                 # It waited if it outlasted the run that it made.
                 children = [child for child in children if child.clears or (child.ended or self.now) <= task.ended]
             return [Awaited(child) for child in children]
-        lag = self._lag(edge)
-        target = self._sensed_run(edge, lag, run, task)
+        _, lag, known = self._sensor(edge)
+        if run not in known:
+            known[run] = self._likeliest(edge, lag, run)
+        target = known[run]
+        if target and task and self._waits_for_another(edge, lag, run, task, target):
+            target = self._another(edge, lag, run, task.ended or self.now) or target
         return [Awaited(target, edge.upstream_tasks, lag.reaction if lag else 0)] if target else []
 
-    def _lag(self, edge: Edge) -> Lag | None:
+    def _sensor(self, edge: Edge) -> _Sensor:
         waiter, target = self.of(edge.downstream), self.of(edge.upstream)
-        progress, known = (waiter.progress, target.progress), self._lags.get(edge)
-        if known is None or known[0] != progress:
-            known = self._lags[edge] = progress, learn_lag(waiter, edge.task, target, edge.upstream_tasks)
-        return known[1]
+        runs, known = (waiter.version, target.version), self._sensors.get(edge)
+        if known is None or known.runs != runs:
+            known = self._sensors[edge] = _Sensor(runs, learn_lag(waiter, edge.task, target, edge.upstream_tasks), {})
+        return known
 
-    def _sensed_run(self, edge: Edge, lag: Lag | None, run: Run, task: Task | None) -> Run | None:
+    def _likeliest(self, edge: Edge, lag: Lag | None, run: Run) -> Run | None:
         waiter, target = self.of(edge.downstream), self.of(edge.upstream)
-        date = date_of(run) - (lag.seconds if lag else 0)
-        if waiter.on_a_clock and run.kind is RunKind.TRIGGERED:
-            # A run by hand has a date that no schedule gives, so it may well wait for a run that will never be.
+        date, interval = _wanted_date(edge, lag, run), waiter.interval_after(run)
+        if waiter.is_by_hand(run):
+            # It has a date that no schedule gives, so it may well wait for a run that will never be.
             return target.by_date.get(date) or target.by_date.get(date_of(run))
-        if lag is None and waiter is target:
-            date -= 1
-        next_date = waiter.facts.dag.schedule.tick_after(date_of(run))
-        interval = next_date - date_of(run) if next_date else 0
-        likeliest = target.latest_for(date)
-        if not target.on_a_clock and interval and (likeliest is None or date_of(likeliest) <= date - interval):
+        latest = target.latest_for(date)
+        if not target.on_a_clock and interval and (latest is None or date_of(latest) <= date - interval):
             # That one served the run before.
-            likeliest = next(iter(target.after(date)), None) or target.expected(date, date)
-        if likeliest is None or task is None or not self._waits_for_another(edge, lag, run, task, likeliest):
-            return likeliest
+            return next(iter(target.after(date)), None) or target.expected(date, date)
+        return latest
 
-        ended = task.ended or self.now
+    def _another(self, edge: Edge, lag: Lag | None, run: Run, ended: float) -> Run | None:
+        """The newest run that had not succeeded, of those that came since the waiting DAG's run before."""
+        waiter, target = self.of(edge.downstream), self.of(edge.upstream)
+        date, interval = _wanted_date(edge, lag, run), 0 if waiter.is_by_hand(run) else waiter.interval_after(run)
         others = list(takewhile(lambda other: date_of(other) > date - interval, target.up_to(date)))
         if lag is None and date not in target.by_date:
             others += (other for other in target.after(date) if date_of(other) < date + interval and other.due < ended)
@@ -172,7 +184,7 @@ class RunGraph:
             succeeded = target.succeeded_at(other, edge.upstream_tasks)
             if succeeded is None or succeeded > ended:
                 return other
-        return likeliest
+        return None
 
     def _waits_for_another(self, edge: Edge, lag: Lag | None, run: Run, task: Task, likeliest: Run) -> bool:
         """It failed or still waits, though the likeliest run had succeeded."""
@@ -186,3 +198,10 @@ class RunGraph:
         if failed and not (lag and lag.certain):
             return True
         return ended - max(succeeded, self.of(run.dag_id).ready_at(run, task.task_id)) > PATIENCE
+
+
+def _wanted_date(edge: Edge, lag: Lag | None, run: Run) -> float:
+    if lag:
+        return date_of(run) - lag.seconds
+    # No run waits for itself.
+    return date_of(run) - (edge.upstream == edge.downstream)

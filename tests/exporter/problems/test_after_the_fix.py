@@ -1,0 +1,102 @@
+"""From the moment that the broken DAG is cleared, until all that it held up has recovered."""
+
+import shlex
+
+import pytest
+
+from exporter.model.commands import clear_command
+from exporter.model.facts import Release
+from tests.support.dependencies import at, causes_at, loaded, mart, problems_at, ran, sensed, source
+from tests.support.facts import run, task
+
+RERUN = task("extract", "success", at(4), at(4, 20), retries=1), task("load", "success", at(4, 20), at(4, 20))
+FIXED = source(ran(at(1), *RERUN, started=at(4), clears=1))
+CLEARED = task("extract", "none", try_number=1), task("load", "none")
+FAILED_MART = mart(sensed(at(2), state="failed"))
+# Its name comes before the mart's, and its run is due before the mart's.
+FAILED_BOARD = mart(
+    sensed(at(0), at(2, 1), "failed"), dag_id="board", hour=0, after=("mart", ("build",)), passes=(2, 11)
+)
+
+
+@pytest.mark.parametrize(
+    ("today", "fixed"),
+    [
+        (ran(at(1), *CLEARED, state="queued", clears=1, queued=at(4, 29)), False),
+        (ran(at(1), *CLEARED), False),
+        (ran(at(1), task("extract", "running", at(4, 25), retries=1), CLEARED[1]), False),
+        (ran(at(1), task("extract", "running", at(4, 25)), CLEARED[1], started=at(4, 25)), False),
+        (ran(at(1), *RERUN, started=at(4), clears=1), True),
+        (ran(at(1), *loaded(at(1))[1], ended=at(4)), True),
+    ],
+    ids=["queued", "cleared in a run that goes on", "second try", "restarted", "succeeded", "marked as a success"],
+)
+def test_failures_that_outlive_their_cause_do_not_become_roots(today, fixed):
+    problems = problems_at(at(4, 30), source(today), FAILED_MART, FAILED_BOARD)
+    root = problems["to_clear:ingest"]
+    assert (root.severity, root.holds_up, root.details["fixed"]) == ("notice", ("board", "mart"), fixed)
+    assert [each["dag_id"] for each in root.details["runs"]] == ["mart", "board"]
+    assert [each.id for each in problems.values() if each.severity == "page" and not each.cause] == []
+
+
+def test_each_run_has_its_link_and_its_command():
+    assert problems_at(at(5), FIXED, FAILED_MART)["to_clear:ingest"].details["runs"] == [
+        {
+            "dag_id": "mart",
+            "run_id": "scheduled__2026-11-04T02:00:00+00:00",
+            "task_id": "wait",
+            "url": "https://airflow.example.org/dags/mart/runs/scheduled__2026-11-04T02%3A00%3A00%2B00%3A00",
+            "command": "airflow tasks clear -s 2026-11-04T02:00:00+00:00 -e 2026-11-04T02:00:00+00:00"
+            " --only-failed --yes mart",
+        }
+    ]
+
+
+@pytest.mark.parametrize(
+    "tasks",
+    [(task("wait", "none", try_number=1), task("build", "none")), sensed(at(5))[1]],
+    ids=["cleared", "succeeded"],
+)
+def test_the_root_stays_the_same_while_the_runs_are_cleared_one_by_one(tasks):
+    cleared = mart(ran(at(2), *tasks, started=at(5), clears=1))
+    problems = problems_at(at(5, 11), FIXED, cleared, FAILED_BOARD)
+    assert [name for name, each in problems.items() if not each.cause] == ["to_clear:ingest"]
+    assert [each["dag_id"] for each in problems["to_clear:ingest"].details["runs"]] == ["board"]
+
+
+def test_a_run_that_waited_is_long_because_of_that():
+    working = ran(at(2), sensed(at(2), at(4, 20))[1][0], task("build", "running", at(4, 21)))
+    assert causes_at(at(4, 25), FIXED, mart(working)) == {
+        "catching_up:ingest": None,
+        "running_long:mart": "catching_up:ingest",
+    }
+    assert causes_at(at(6), FIXED, mart(working)) == {"running_long:mart": None}
+    assert causes_at(at(6), FIXED, mart(sensed(at(2), at(4, 20)))) == {}
+
+
+def test_a_sensor_that_fails_again_after_the_fix_is_a_root():
+    again = sensed(at(5), state="failed")[1]
+    assert causes_at(at(6), FIXED, mart(ran(at(2), *again, started=at(5), clears=1))) == {"failing:mart": None}
+
+
+def test_a_retry_upstream_is_nobodys_concern():
+    retried = ran(at(1), task("extract", "running", at(1, 5), retries=1), task("load", "none"))
+    assert causes_at(at(1, 10), source(retried), mart(sensed(at(1), state="deferred"), hour=1)) == {}
+
+
+@pytest.mark.parametrize(
+    ("release", "fields", "only_failed", "words"),
+    [
+        (Release.V1_10, {}, True, ["clear", "-s", "DATE", "-e", "DATE", "--only_failed", "--no_confirm", "etl"]),
+        (Release.V2_7, {}, False, ["tasks", "clear", "-s", "DATE", "-e", "DATE", "etl"]),
+        (
+            Release.V3,
+            {"logical_date": None, "run_id": "it's $(late)"},
+            True,
+            ["dags", "clear", "--run-id=it's $(late)", "--only-failed", "--yes", "etl"],
+        ),
+    ],
+)
+def test_commands(release, fields, only_failed, words):
+    expected = ["airflow", *(word.replace("DATE", "2026-11-04T01:00:00+00:00") for word in words)]
+    assert shlex.split(clear_command(release, run("failed", at(1), **fields), only_failed)) == expected

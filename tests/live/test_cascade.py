@@ -1,0 +1,90 @@
+"""On a real Airflow, one fault reaches DAGs by sensors, a trigger and an asset, and is fixed by our own commands."""
+
+import shlex
+
+import pytest
+import requests
+
+from exporter.model.commands import clear_command
+from exporter.problems.find import find_problems
+from tests.live.airflow_server import PATIENCE, AirflowInParts
+from tests.support.chat_mocks import MockSlack
+from tests.support.facts import judge
+from tests.support.gauges import read_facts, snapshot_of
+from tests.support.recordings import grant_reader
+from tests.support.servers import wait_for
+from tests.support.serving import serving
+
+pytestmark = [pytest.mark.live, pytest.mark.timeout(1200)]
+
+DUTY = "U0123"
+HELD_UP = {"mart": "failing", "board": "failing", "digest": "held up", "export": "held up", "features": "held up"}
+
+
+@pytest.fixture(params=["2.11", "3.3"])
+def airflow(request, postgres, tmp_path):
+    airflow = AirflowInParts(request.param, tmp_path, postgres.create_database())
+    airflow.install("cascade_dags")
+    try:
+        if airflow.version >= (3, 0):
+            airflow.start("api-server")
+            wait_for(lambda: requests.get(f"{airflow.url}/execution/health", timeout=30).ok, "the API", PATIENCE)
+        airflow.start("dag-processor", "scheduler")
+        airflow.wait_for("SELECT 1 FROM serialized_dag HAVING count(DISTINCT dag_id) = 6")
+        yield airflow
+    finally:
+        airflow.kill()
+
+
+def test_a_cascade_and_its_recovery(airflow, tmp_path_factory):
+    url = grant_reader(airflow.database_url)
+    rota = airflow.home / "rota.yaml"
+    rota.write_text(f"fallback: {DUTY}")
+
+    def facts():
+        return read_facts(url, airflow.sql("SELECT now()")[0][0].timestamp())
+
+    def problems():
+        """As `status` finds them, with no memory."""
+        return find_problems(snapshot_of(judge(facts())))
+
+    def paste(command):
+        airflow._cli(*shlex.split(command)[1:])
+
+    with MockSlack() as chat:
+        config = {
+            "airflow": {"database_url": url, "refresh": "2s"},
+            "chat": chat.settings(),
+            "rota": {"file": str(rota)},
+            "reports": {"triggered_only": True},
+        }
+        with serving(tmp_path_factory.mktemp("serve"), config) as service:
+            service.wait_until_sighted()
+            for dag_id in ("export", "features", "ingest", "mart", "board", "digest"):
+                airflow.unpause(dag_id)
+            assert [airflow.outcome(dag_id) for dag_id in ("ingest", "mart", "board")] == ["failed"] * 3
+            root, *symptoms = problems()
+            assert (root.id, root.task, set(root.holds_up)) == ("failing:ingest", "orders.extract", set(HELD_UP))
+            assert {each.subject: (each.kind.name, each.cause) for each in symptoms} == {
+                dag_id: (kind, root.id) for dag_id, kind in HELD_UP.items()
+            }
+            wait_for(lambda: any("Holds up 5 DAGs" in post.text for post in chat.posts()), "the impact to be told")
+
+            (airflow.home / "fixed").touch()
+            broken = facts()
+            paste(clear_command(broken.release, broken.dags["ingest"].runs[0], only_failed=True))
+            assert [each.id for each in problems() if each.cause is None] == ["to_clear:ingest"]
+            assert [airflow.outcome(dag_id) for dag_id in ("ingest", "export", "features")] == ["success"] * 3
+            root, *symptoms = problems()
+            assert (root.id, root.severity, root.holds_up) == ("to_clear:ingest", "notice", ("board", "digest", "mart"))
+            assert [run["dag_id"] for run in root.details["runs"]] == ["mart", "board"]
+
+            for run in root.details["runs"]:
+                paste(run["command"])
+            airflow.wait_for("SELECT 1 FROM dag_run WHERE state = 'success' HAVING count(*) = 6")
+            assert problems() == ()
+            wait_for(lambda: "recovered" in chat.posts()[-1].text, "the recovery to be told", PATIENCE)
+
+        posts = chat.posts()
+        assert len([post for post in posts if post.root is None]) == 1, [post.text for post in posts]
+        assert [who for post in posts for who in post.alerted] == [DUTY]
