@@ -8,6 +8,7 @@
 # public_url: https://oncall.example.org  # example; messages then link to the pages
 # hook_token: a-long-random-string     # example; unset, the POST endpoints are off
 # series_budget: 100000
+# series_detail: true                  # false leaves out most series, and keeps the on-call wall and all rules
 
 airflow:
   database_url: postgresql://airflow_oncall:PASSWORD@127.0.0.1/airflow

@@ -19,6 +19,7 @@ ENV_PREFIX = "AIRFLOW_ONCALL_"
 class Config(AlertingSettings):
     hook_token: Secret | None = None
     series_budget: int = Field(100_000, gt=0)
+    series_detail: bool = True
     grafana: GrafanaSettings = GrafanaSettings()
 
     def secrets(self) -> set[str]:

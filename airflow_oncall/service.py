@@ -25,7 +25,7 @@ def calm_the_garbage_collector() -> None:
 class Service:
     def __init__(self, config: Config, listen: str = DEFAULT_LISTEN, clock: Callable[[], float] | None = None) -> None:
         self.monitor, self.alerting = build(config, clock)
-        self._exposition = Exposition(config.series_budget)
+        self._exposition = Exposition(config.series_budget, detail=config.series_detail, public_url=config.public_url)
         self.server = WebServer(create_app(config, self.monitor, self.alerting, self._scrape), listen)
         self.url = self.server.url
 

@@ -14,5 +14,6 @@ def metrics(config: ConfigFile = None) -> None:
     settings = load_config(config)
     set_up_logging(settings)
     snapshot = read_once(settings)
-    sys.stdout.buffer.write(Exposition(settings.series_budget).render(snapshot))
+    exposition = Exposition(settings.series_budget, detail=settings.series_detail, public_url=settings.public_url)
+    sys.stdout.buffer.write(exposition.render(snapshot))
     raise typer.Exit(0 if all(reading.up for reading in snapshot.readings) else 1)

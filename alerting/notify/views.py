@@ -2,12 +2,12 @@
 
 from collections.abc import Iterable
 from typing import Any, Self
-from urllib.parse import quote
 
 from alerting.incidents.failures import is_failure
 from alerting.incidents.ledger import kind_of
 from alerting.silences import Silence
 from alerting.store.incidents import Incident
+from exporter.model.links import problem_page
 from exporter.problems import kinds
 from exporter.problems.kind import Severity
 
@@ -46,7 +46,7 @@ def view(incident: Incident, public_url: str | None, silence: Silence | None = N
         "detail": incident.detail,
         "owners": incident.labels.get("owners", []),
         "impact": incident.impact,
-        "page_url": f"{public_url}/problems/{quote(incident.problem_id, safe='')}" if public_url else "",
+        "page_url": problem_page(public_url, incident.problem_id),
         "opened": incident.opened,
         "status": str(incident.status),
         "status_since": incident.status_since,

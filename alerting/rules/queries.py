@@ -20,8 +20,8 @@ def with_label(query: str, label: str, value: str) -> str:
     return f'label_replace({query}, "{label}", {quoted(value)}, "", "")'
 
 
-def copy_label(query: str, source: str, target: str, pattern: str = "(.*)") -> str:
-    return f'label_replace({query}, "{target}", "$1", "{source}", {quoted(pattern)})'
+def copy_label(query: str, source: str, target: str) -> str:
+    return f'label_replace({query}, "{target}", "$1", "{source}", "(.*)")'
 
 
 def _matcher(label: str, wanted: str | Sequence[str]) -> str:

@@ -10,6 +10,7 @@ from exporter.problems.kind import About, Kind
 from exporter.problems.kinds import BLIND, KINDS
 
 _PROBLEM = ("kind", "subject")
+_METRIC = ("project", "metric")
 _IMPACT = '{{ with $value }}; it holds up {{ printf "%.0f" . }} DAG{{ if ne . 1.0 }}s{{ end }}{{ end }}'
 
 
@@ -28,7 +29,7 @@ def verdict_rules(job: JobQueries, kinds: Iterable[Kind] = KINDS.values()) -> li
 def _rule(job: JobQueries, name: str, kinds: Sequence[Kind]) -> Rule:
     first = kinds[0]
     queries = [_blindness(job) if kind is BLIND else _roots(job, kind) for kind in kinds]
-    about = dict.fromkeys(label for kind in kinds for label in _subject_patterns(kind.about))
+    about = dict.fromkeys(label for kind in kinds for label in _subject_labels(kind.about))
     return Rule(
         name=name,
         query=job.unless_silenced(f"({' or '.join(queries)})"),
@@ -46,7 +47,8 @@ def _rule(job: JobQueries, name: str, kinds: Sequence[Kind]) -> Rule:
 def _roots(job: JobQueries, kind: Kind) -> str:
     """The value is the number of DAGs held up. As a label, each change of it would be a new alert."""
     known = ("owner",) if kind.task_moves_on else ("owner", "task_id")
-    info = job.folded(catalog.PROBLEM_INFO, (*_PROBLEM, *known), kind=kind.name)
+    of_metric = _METRIC if kind.about is About.METRIC else ()
+    info = job.folded(catalog.PROBLEM_INFO, (*_PROBLEM, *known, *of_metric), kind=kind.name)
     held_up = job.folded(catalog.PROBLEM_HOLDS_UP, _PROBLEM, kind=kind.name)
     # If replicas differ, the first and most urgent wins.
     severity = f" or {SAME_PROBLEM} ".join(
@@ -54,9 +56,7 @@ def _roots(job: JobQueries, kind: Kind) -> str:
         for ours, label in SEVERITY_LABELS.items()
     )
     query = f"{info} * {SAME_PROBLEM} group_left (severity) ({severity}) * {SAME_PROBLEM} group_left () {held_up}"
-    for label, pattern in _subject_patterns(kind.about).items():
-        query = copy_label(query, "subject", label, pattern)
-    return query
+    return query if kind.about in (About.METRIC, About.INSTALLATION) else copy_label(query, "subject", kind.about)
 
 
 def _blindness(job: JobQueries) -> str:
@@ -65,11 +65,9 @@ def _blindness(job: JobQueries) -> str:
     return with_label(with_label(query, "kind", BLIND.name), "severity", SEVERITY_LABELS[BLIND.severity])
 
 
-def _subject_patterns(about: About) -> dict[str, str]:
-    """The labels that users route by, each with its part of the subject."""
-    if about is About.METRIC:
-        return {"project": "(.*?) / .*", "metric": ".*? / (.*)"}
-    return {} if about is About.INSTALLATION else {about.value: "(.*)"}
+def _subject_labels(about: About) -> tuple[str, ...]:
+    """Those that users route by."""
+    return {About.METRIC: _METRIC, About.INSTALLATION: ()}.get(about, (about.value,))
 
 
 def _by_kind(kinds: Sequence[Kind], wording: Callable[[Kind], str]) -> str:

@@ -40,19 +40,24 @@ SOURCE_LAST_SUCCESS = _gauge("source_last_success_timestamp_seconds", "source",
     "When the source was last read, by the exporter's clock. All other gauges are as of that read.")
 SOURCE_REFRESH_DURATION = _gauge("source_refresh_duration_seconds", "source", "How long the last refresh took.")
 SERIES_LEFT_OUT = _gauge("series_left_out", "", "Series of detail or long lists left out to stay within the budget.")
+SERIES_DETAIL = _gauge("series_detail", "", "0, only with `series_detail: false`, which leaves out most series.")
 SCHEMA_UNTESTED = _gauge("schema_untested", "", "1 if Airflow's database shows signs of an untested release, else 0.")
 
 _gauge = _Subject("Problems")
 PROBLEM = _gauge("problem", "kind subject severity",
     "1 for each problem that no other explains. `severity` is `page`, `notice` or `info`.")
 PROBLEMS = _gauge("problems", "kind severity", "How many those are, even when their list is cut.")
-PROBLEM_INFO = _gauge("problem_info", "kind subject owner task_id url", "1 for each of those, with the task at fault.")
+PROBLEM_INFO = _gauge("problem_info", "kind subject owner task_id url dag_id project metric brief impact",
+    "1 for each of those, with the task at fault and the wall's words. `url` is our page for it, or else Airflow's.")
+PROBLEM_RANK = _gauge("problem_rank", "kind subject", "Its place in the list, from 1: most urgent, then worst impact.")
+PROBLEM_SINCE = _gauge("problem_since_timestamp_seconds", "kind subject", "When it began, if the source says.")
 PROBLEM_HOLDS_UP = _gauge("problem_holds_up", "kind subject", "How many other DAGs it holds up.")
 PROBLEM_SILENCED = _gauge("problem_silenced", "kind subject by", "1, only while it is silenced or snoozed.")
 PROBLEM_ACKNOWLEDGED = _gauge("problem_acknowledged", "kind subject by", "1, only while somebody has it.")
 PROBLEM_UNACKNOWLEDGED = _gauge("problem_unacknowledged_seconds", "kind subject",
     "Time since the first mention for a page that nobody has acknowledged or silenced.")
-DAG_HELD_UP = _gauge("dag_held_up", "dag_id cause", "1 for a DAG that is held up. `cause` is the root problem's id.")
+DAG_HELD_UP = _gauge("dag_held_up", "dag_id cause kind subject",
+    "1 for a DAG that is held up. `cause` is the id of the root problem, whose `kind` and `subject` follow.")
 
 _gauge = _Subject("DAGs and runs")
 DAG_INFO = _gauge("dag_info", "dag_id owners schedule url", "1 for every DAG. `url` is empty without `airflow.ui_url`.")
@@ -155,7 +160,8 @@ DAG_MEAN_DURATION = _gauge("dag_mean_duration_seconds", "dag_id source",
 TASK_OVER_USUAL = _gauge("task_over_usual_seconds", "dag_id task_id",
     "By how much a running task has passed its usual duration, only while it has.")
 
-_gauge = _Subject("Per-task detail, which goes first when the budget is spent")
+_PER_TASK = "Per-task detail, which goes first when the budget is spent"
+_gauge = _Subject(_PER_TASK)
 TASK_POSITION = _gauge("task_position", "dag_id task_id", "Rank from 0 in dependency order, or by start with no edges.")
 TASK_STATE = _gauge("task_state", "dag_id task_id runs_ago",
     "State in each of the newest seven runs, mapped tasks folded: "
@@ -187,6 +193,8 @@ PRODUCT_METRIC_UNKNOWN = _gauge("product_metric_unknown", "project metric",
     "1 while its named source cannot be read. It then has no other series.")
 PRODUCT_METRIC_OVERDUE = _gauge("product_metric_overdue_seconds", "project metric",
     "Time since the data that it lacks was expected, or 0.")
+PRODUCT_METRIC_DUE = _gauge("product_metric_due_timestamp_seconds", "project metric kind cause",
+    "Its deadline, only while it is late, missing or at risk. `cause` is the subject of the root problem, if any.")
 
 _gauge = _Subject("Rota and chat")
 ON_DUTY_INFO = _gauge("on_duty_info", "name", "1 for the person on duty. Absent if nobody is.")
@@ -202,3 +210,12 @@ OUTBOX_UNDELIVERABLE = _gauge("outbox_undeliverable", "", "Messages given up on 
 # fmt: on
 
 ALL = tuple(metric for metrics in SUBJECTS.values() for metric in metrics)
+DETAIL = frozenset(
+    {
+        *SUBJECTS[_PER_TASK],
+        *(DAG_FINISHED_RUNS, DAG_LAST_SUCCESS, DAG_SUCCESS_RATIO, DAG_RETRIES, DAG_START_DELAY),
+        *(DAG_RUN_DURATION, DAG_LAST_USUAL_DURATION, DAG_SPREAD_RATIO, DAG_HAS_EDGES),
+        *(DAG_MEAN_DURATION, DAG_STATSD_RATIO, DAG_STATSD_DISTRUSTED),
+    }
+)
+"""Most of the series, and none that the on-call wall or a rule reads."""

@@ -68,6 +68,10 @@ def _verdict_samples(verdict: DagVerdict, links: Links) -> Iterator[Sample]:
     return samples
 
 
+def _without_detail(samples: Callable[[], Iterable[Sample]]) -> Iterator[Sample]:
+    return (sample for sample in samples() if sample.metric not in catalog.DETAIL)
+
+
 def _source_samples(snapshot: Snapshot) -> Iterator[Sample]:
     for reading in snapshot.readings:
         yield catalog.SOURCE_UP.sample(reading.up, reading.source)
@@ -88,8 +92,8 @@ def _text(blocks: Iterable[Block], budget: int, left_out: int | None) -> bytes:
 
 
 class Exposition:
-    def __init__(self, budget: int = 100_000) -> None:
-        self._budget = budget
+    def __init__(self, budget: int = 100_000, *, detail: bool = True, public_url: str | None = None) -> None:
+        self._budget, self._detail, self._public_url = budget, detail, public_url
         self._lock = threading.Lock()
         self._parts: dict[object, _Part] = {}
         self._snapshot: Snapshot | None = None
@@ -100,7 +104,7 @@ class Exposition:
 
     def render(self, snapshot: Snapshot, extra: Iterable[Sample] = ()) -> bytes:
         """The same object until something changes, so that many scrapers share one copy."""
-        own = [*_source_samples(snapshot), *extra]
+        own = [*_source_samples(snapshot), catalog.SERIES_DETAIL.sample(None if self._detail else 0), *extra]
         with self._lock:
             news = snapshot is not self._snapshot
             if news:
@@ -115,11 +119,13 @@ class Exposition:
 
         def part(key: object, subject: object, samples: Callable[[], Iterable[Sample]]) -> _Part:
             found = self._parts[key] = previous.get(key) or _Part()
-            found.follow(subject, samples)
+            found.follow(subject, samples if self._detail else partial(_without_detail, samples))
             return found
 
-        blocks = [Block(problem_samples(find_problems(snapshot)))]
-        if freshness := snapshot.freshness and snapshot.freshness.value:
+        freshness = snapshot.freshness and snapshot.freshness.value
+        metrics = freshness.metrics if freshness else ()
+        blocks = [Block(problem_samples(find_problems(snapshot), metrics, self._public_url))]
+        if freshness:
             blocks.append(part("freshness", freshness, partial(freshness_samples, freshness)).block())
         if workers := snapshot.workers and snapshot.workers.value:
             blocks.append(Block(workers_samples(workers)))
@@ -133,6 +139,8 @@ class Exposition:
         for verdict in _most_telling_first(airflow):
             dag_id, facts, subject = verdict.dag.dag_id, verdict.facts, (verdict, airflow.links)
             blocks.append(part(("verdicts", dag_id), subject, partial(_verdict_samples, *subject)).block())
+            if not self._detail:
+                continue
             means = statsd.tasks.get(dag_id, {}) if statsd else {}
             details += [
                 part(("steps", dag_id), (facts, verdict.timing.steps), partial(timing_task_samples, verdict)),

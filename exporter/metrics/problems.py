@@ -1,24 +1,62 @@
 """The list of problems as samples."""
 
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 
 from exporter.metrics import catalog
 from exporter.metrics.metric import Sample
+from exporter.model.links import problem_page
+from exporter.problems.brief import began, brief
+from exporter.problems.kind import About
 from exporter.problems.problem import Problem
+from exporter.problems.product_metrics import metric_subject
+from exporter.verdicts.freshness import MetricVerdict
+from exporter.words import count
 
 
-def problem_samples(problems: Sequence[Problem]) -> Iterator[Sample]:
+def problem_samples(
+    problems: Sequence[Problem], metrics: Iterable[MetricVerdict] = (), public_url: str | None = None
+) -> Iterator[Sample]:
     """Problems of one kind and subject, in several runs, are one series; the most urgent speaks for them."""
-    roots: dict[tuple[str, str], Problem] = {}
+    roots: dict[tuple[str, str], list[Problem]] = defaultdict(list)
     for problem in problems:
         if problem.cause is None:
-            roots.setdefault((problem.kind.name, problem.subject), problem)
-            for dag_id in problem.holds_up:
-                yield catalog.DAG_HELD_UP.sample(1, dag_id, problem.id)
-    for (kind, severity), count in Counter((root.kind.name, root.severity) for root in roots.values()).items():
-        yield catalog.PROBLEMS.sample(count, kind, severity)
-    for labels, root in roots.items():
-        yield catalog.PROBLEM.sample(1, *labels, root.severity)
-        yield catalog.PROBLEM_INFO.sample(1, *labels, ", ".join(root.owners), root.task, root.url)
-        yield catalog.PROBLEM_HOLDS_UP.sample(len(root.holds_up), *labels)
+            roots[problem.kind.name, problem.subject].append(problem)
+    for (kind, severity), number in Counter((first.kind.name, first.severity) for first, *_ in roots.values()).items():
+        yield catalog.PROBLEMS.sample(number, kind, severity)
+    deadlines = {metric_subject(metric): metric.deadline for metric in metrics if metric.stale}
+    for rank, (key, alike) in enumerate(roots.items(), 1):
+        root = alike[0]
+        yield catalog.PROBLEM_RANK.sample(rank, *key)
+        yield catalog.PROBLEM_SINCE.sample(deadlines.get(root.subject) if _metric(root) else began(root), *key)
+        yield from _root_samples(alike, problem_page(public_url, root.id) or root.url)
+    subjects = {root.id: root.subject for alike in roots.values() for root in alike}
+    for problem in filter(_metric, problems):
+        due = deadlines.get(problem.subject) or problem.details.get("due")
+        cause = subjects.get(problem.cause or "", "")
+        yield catalog.PRODUCT_METRIC_DUE.sample(due, problem.project, _metric(problem), problem.kind.name, cause)
+
+
+def _metric(problem: Problem) -> str:
+    return problem.details["metric"] if problem.kind.about is About.METRIC else ""
+
+
+def _root_samples(alike: Sequence[Problem], url: str) -> Iterator[Sample]:
+    root = alike[0]
+    key = root.kind.name, root.subject
+    held_up = {dag_id for each in alike for dag_id in each.holds_up}
+    late = {metric for each in alike for metric in each.impact.late}
+    at_risk = {risk.metric for each in alike for risk in each.impact.at_risk}
+    impact = (
+        held_up and count(len(held_up), "DAG"),
+        late and f"{len(late)} late",
+        at_risk and f"{len(at_risk)} at risk",
+    )
+    words = brief(root), ", ".join(part for part in impact if part)
+    about = root.dag.dag_id if root.dag else "", root.project, _metric(root)
+    yield catalog.PROBLEM.sample(1, *key, root.severity)
+    yield catalog.PROBLEM_INFO.sample(1, *key, ", ".join(root.owners), root.task, url, *about, *words)
+    yield catalog.PROBLEM_HOLDS_UP.sample(len(held_up), *key)
+    for each in alike:
+        for dag_id in each.holds_up:
+            yield catalog.DAG_HELD_UP.sample(1, dag_id, each.id, *key)

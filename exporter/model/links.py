@@ -1,4 +1,4 @@
-"""Addresses in Airflow's web interface. Each is empty when `ui_url` is not set."""
+"""Addresses in Airflow's web interface, and in ours. Each is empty when `ui_url` or `public_url` is not set."""
 
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -7,6 +7,10 @@ from urllib.parse import quote, urlencode
 from exporter.model.facts import Region, Release, Run
 
 _WITH_GRID = (Release.V2_3, Release.V2_4, Release.V2_7)
+
+
+def problem_page(public_url: str | None, problem_id: str) -> str:
+    return f"{public_url}/problems/{quote(problem_id, safe='')}" if public_url else ""
 
 
 def execution_date(run: Run) -> str:

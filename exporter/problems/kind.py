@@ -49,7 +49,8 @@ class Kind:
     """The first steps. `{subject}` may stand in it."""
     advice: str = ""
     """What else its section of docs/runbooks.md says, in Markdown."""
-    panel: Panel
+    panel: Panel = Panel.CAUSES
+    """Where its alert leads. The wall's list of causes shows every kind, so name another only if it says more."""
     rule: str | None = None
     """The name of its alert rule. A kind of severity `info` needs one only if it can hold up something urgent."""
     pending: str = "0s"

@@ -73,7 +73,6 @@ DAGS_GONE = Kind(
     runbook="Airflow no longer finds them, so they do not run."
     " Check the last deployment, the volume or git-sync of the DAG folder, and .airflowignore.",
     advice="If it was meant, pause them or delete them in Airflow.",
-    panel=Panel.OBSTACLES,
     rule="AirflowDagsGone",
     pending="2m",
 )
@@ -125,7 +124,6 @@ FAILED_TASK = Kind(
     runbook="The task has no retries left, and its run is still going, or is one that another DAG needs."
     " Read the task's log, fix the cause, then clear the task.",
     advice="A log that just stops points to a killed process, often for lack of memory.",
-    panel=Panel.FAILED_RUNS,
     rule="AirflowTaskFailed",
     shares="failure",
 )
@@ -137,7 +135,6 @@ PAUSED_BY_AIRFLOW = Kind(
     recovery="{subject} is no longer paused",
     runbook="It reached max_consecutive_failed_dag_runs, and will not run again by itself."
     " Fix the cause, clear the failed task, and unpause the DAG.",
-    panel=Panel.FAILED_RUNS,
     rule="AirflowDagPausedByAirflow",
     shares="failure",
     stage=1,
@@ -149,7 +146,6 @@ IMPORT_ERROR = Kind(
     title="{subject} cannot be imported",
     recovery="{subject} has no import error any more",
     runbook="The DAGs in this file do not run. Airflow's home page shows the traceback.",
-    panel=Panel.OBSTACLES,
     rule="AirflowImportError",
     pending="2m",
 )
@@ -161,7 +157,6 @@ DELETED = Kind(
     recovery="{subject} is back",
     runbook="Its file is gone or no longer defines it, so it does not run."
     " If that was meant, pause it or delete it in Airflow.",
-    panel=Panel.OBSTACLES,
     rule="AirflowDagDeleted",
     pending="2m",
 )
@@ -174,7 +169,6 @@ POOL = Kind(
     runbook="Tasks have long had no turn in it. End the tasks that hold its slots, or enlarge or create the pool.",
     advice="Sensors in `poke` mode hold a slot while they wait."
     " A task that others overtake needs a higher `priority_weight`.",
-    panel=Panel.OBSTACLES,
     rule="AirflowPoolStalled",
     pending="2m",
 )
@@ -186,7 +180,6 @@ PARALLELISM = Kind(
     recovery="The scheduler queues tasks again",
     runbook="If as many tasks run as its parallelism allows, end some or raise it."
     " If fewer do, the executor has lost track of its slots: restart the scheduler.",
-    panel=Panel.STUCK_TASKS,
     rule="AirflowTasksNotQueued",
     pending="2m",
 )
@@ -198,7 +191,6 @@ DEADLOCK = Kind(
     recovery="{subject} is no longer deadlocked",
     runbook="An earlier run waits for a place under max_active_runs, and the run that holds it waits for"
     " the earlier one. Clear the running run so that the earlier goes first, or raise max_active_runs.",
-    panel=Panel.RUNNING_AND_OVERDUE,
     rule="AirflowDagDeadlocked",
     pending="2m",
 )
@@ -262,7 +254,6 @@ NOT_STARTING = Kind(
     title="Runs of {subject} do not start",
     recovery="Runs of {subject} no longer wait to start",
     runbook="No earlier run holds them back. Look for the DAG in the scheduler's log, and check its max_active_runs.",
-    panel=Panel.RUNNING_AND_OVERDUE,
     rule="AirflowRunsNotStarting",
     pending="2m",
 )
@@ -274,7 +265,6 @@ WAITING_FOR_ASSET = Kind(
     recovery="{subject} no longer waits for an asset",
     runbook="It cannot start until the asset is updated. Check the task or system that produces it.",
     advice="A task that is skipped or marked as a success updates no asset, and a paused consumer misses the update.",
-    panel=Panel.RUNNING_AND_OVERDUE,
     rule="AirflowDagWaitsForAsset",
 )
 NOT_TRIGGERED = Kind(
@@ -285,7 +275,6 @@ NOT_TRIGGERED = Kind(
     recovery="{subject} is no longer waiting to be triggered",
     runbook="It has no schedule, and used to be triggered regularly."
     " Check whatever triggers it, or pause it if it is retired.",
-    panel=Panel.RUNNING_AND_OVERDUE,
     rule="AirflowDagNotTriggered",
     may_end_badly=True,
 )
@@ -297,7 +286,6 @@ APPROVAL = Kind(
     recovery="{subject} no longer waits for a person",
     runbook="A task has asked for an approval or other input."
     " Answer it under Required Actions in Airflow, or tell whoever should.",
-    panel=Panel.STUCK_TASKS,
     rule="AirflowDagWaitsForPerson",
     per_run=True,
     may_end_badly=True,
@@ -310,7 +298,6 @@ SKIPPED = Kind(
     recovery="{subject} no longer skips a task out of the ordinary",
     runbook="Its runs are green, and the task's work is not done."
     " Look at the branch, short circuit or soft_fail sensor before it.",
-    panel=Panel.OBSTACLES,
     rule="AirflowTaskSkipped",
     may_end_badly=True,
 )
@@ -364,7 +351,6 @@ TO_CLEAR = Kind(
     recovery="All that {subject} held up has recovered",
     runbook="It has been fixed or is running again, but a failed run does not restart by itself."
     " For the runs, in order, and the commands: airflow-oncall explain {subject}",
-    panel=Panel.FAILED_RUNS,
     rule="AirflowRunsToClear",
     shares="to_clear",
     aftermath=True,
@@ -376,7 +362,6 @@ CATCHING_UP = Kind(
     title="The DAGs after {subject} are behind",
     recovery=TO_CLEAR.recovery,
     runbook="It has been cleared, or is later than usual. What waits for it goes on by itself." + _EXPLAIN,
-    panel=Panel.RUNNING_AND_OVERDUE,
     rule="AirflowDagsCatchingUp",
     shares="to_clear",
     may_end_badly=True,
@@ -389,7 +374,6 @@ HELD_UP = Kind(
     title="{subject} is held up",
     recovery="{subject} is no longer held up",
     runbook="It waits, or has not started, because of another DAG. To find which: airflow-oncall explain {subject}",
-    panel=Panel.RUNNING_AND_OVERDUE,
     rule="AirflowDagHeldUp",
     may_end_badly=True,
 )
@@ -436,7 +420,6 @@ PAUSED = Kind(
     title="{subject} is paused",
     recovery="{subject} is no longer paused",
     runbook="It does not run, and other work waits for it. Find out why it was paused, and unpause it.",
-    panel=Panel.OBSTACLES,
     rule="AirflowDagPaused",
 )
 BLOCKED = Kind(
@@ -446,7 +429,6 @@ BLOCKED = Kind(
     title="{subject} waits at max_active_runs",
     recovery="{subject} no longer waits at max_active_runs",
     runbook="Its next run starts when an earlier one ends.",
-    panel=Panel.RUNNING_AND_OVERDUE,
 )
 UNKNOWN = Kind(
     name="unknown",
@@ -455,7 +437,6 @@ UNKNOWN = Kind(
     title="{subject} cannot be judged in full",
     recovery="{subject} can be judged again",
     runbook="Look at the DAG in Airflow: a run that fails to start there would go unnoticed.",
-    panel=Panel.RUNNING_AND_OVERDUE,
 )
 UNTESTED = Kind(
     name="untested",

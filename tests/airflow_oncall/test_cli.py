@@ -59,6 +59,7 @@ def test_a_source_that_is_down_gets_one_line_and_no_verdicts(url, spoil, cause, 
         "source_refresh_duration_seconds",
         "problem",
         "problem_info",
+        "problem_rank",
         "problem_holds_up",
     }
     assert list(tmp_path.iterdir()) == []

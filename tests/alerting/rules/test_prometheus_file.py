@@ -32,7 +32,7 @@ def series(gauge, values, *labels, instance="a"):
 def root(kind, subject, severity, present, holds_up=None, owner="", task=""):
     return [
         series(c.PROBLEM, present, kind, subject, severity),
-        series(c.PROBLEM_INFO, present, kind, subject, owner, task, ""),
+        series(c.PROBLEM_INFO, present, kind, subject, owner, task, *[""] * 6),
         series(c.PROBLEM_HOLDS_UP, holds_up or re.sub(r"\b1(?!\d)", "0", present), kind, subject),
     ]
 

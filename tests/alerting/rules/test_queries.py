@@ -52,10 +52,10 @@ def on_one_replica(*changes, **firing):
     return Case([[*SERVICE, *changes], SERVICE], firing)
 
 
-def root(kind, subject, severity="page", owner="", task="", holds_up=0):
+def root(kind, subject, severity="page", owner="", task="", holds_up=0, project="", metric=""):
     return (
         c.PROBLEM.sample(1, kind, subject, severity),
-        c.PROBLEM_INFO.sample(1, kind, subject, owner, task, "https://example.org/log"),
+        c.PROBLEM_INFO.sample(1, kind, subject, owner, task, "https://example.org/log", "", project, metric, "", ""),
         c.PROBLEM_HOLDS_UP.sample(holds_up, kind, subject),
     )
 
@@ -66,9 +66,10 @@ def about(kind, subject, **more):
 
 def one_of(kind):
     """Whatever its own severity, it is here as urgent as a page that it explains."""
-    subject = "shop / orders / day" if kind.about == "metric" else "it"
-    routed_by = {"project": "shop", "metric": "orders / day"} if kind.about == "metric" else {kind.about.value: "it"}
-    return twice(*root(kind.name, subject), **{kind.rule: about(kind.name, subject) | routed_by | CRITICAL})
+    metric = {"project": "shop / eu", "metric": "orders / day"} if kind.about == "metric" else {}
+    subject = " / ".join(metric.values()) or "it"
+    alert = about(kind.name, subject) | (metric or {kind.about.value: "it"}) | CRITICAL
+    return twice(*root(kind.name, subject, **metric), **{kind.rule: alert})
 
 
 def blind_to(source, *more):
@@ -87,7 +88,9 @@ CASES = {
     "nothing but Airflow is configured": Case([[c.SOURCE_UP.sample(1, "airflow")]]),
     **{f"a root of kind {kind.name}": one_of(kind) for kind in RULED},
     "a DAG fails": twice(*FAILING, AirflowDagFailing=ETL),
-    "a DAG fails because another did": twice(c.DAG_FAILING.sample(1, "etl"), c.DAG_HELD_UP.sample(1, "etl", "x")),
+    "a DAG fails because another did": twice(
+        c.DAG_FAILING.sample(1, "etl"), c.DAG_HELD_UP.sample(1, "etl", "x", "k", "s")
+    ),
     "a notice": twice(
         *root("import error", "a.py", "notice"), AirflowImportError=about("import error", "a.py", file="a.py") | WARNING
     ),
