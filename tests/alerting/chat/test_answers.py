@@ -2,6 +2,7 @@
 
 import json
 import time
+from contextlib import closing
 
 import pytest
 
@@ -18,8 +19,10 @@ on_slack_only = pytest.mark.parametrize("chat", ["slack"], indirect=True)
 class Night(Channel):
     """`etl` has failed, and the person on duty has been mentioned."""
 
-    def __init__(self, folder, chat):
+    def __init__(self, folder, chat, **sections):
         super().__init__(folder, chat)
+        self.sections = sections
+        self.restart()
         if isinstance(chat, MockChat):
             chat.clock = lambda: self.now
         else:
@@ -143,6 +146,18 @@ def test_only_the_leader_listens_and_its_successor_repeats_nothing(chat, night):
     night.service = standby
     night.settle()
     assert night.hear() == ["duty-a has let go of it: etl"]
+
+
+@on_slack_only
+def test_cursors_are_kept_in_postgresql_too(tmp_path, chat, postgres):
+    with closing(Night(tmp_path, chat, state_url=postgres.create_database())) as night:
+        chat.say(night.root, "ack")
+        chat.say(night.root, "unack")
+        assert night.hear() == ["duty-a has let go of it: etl"]
+        night.restart()
+        night.settle()
+        chat.say(night.root, "help")
+        assert [reply[:9] for reply in night.hear()] == ["Reply ack"]
 
 
 def test_a_command_is_not_lost_when_the_state_cannot_take_it(chat, night, monkeypatch):
