@@ -3,7 +3,8 @@ from typing import Annotated
 
 import typer
 
-from airflow_oncall.demo.world.scenario import Scenario
+from airflow_oncall.demo.world.scenario import LATEST_FIX, Scenario
+from airflow_oncall.demo.world.specs import MINUTE
 from airflow_oncall.service import DEFAULT_LISTEN
 
 
@@ -11,6 +12,9 @@ def demo(
     scenario: Annotated[Scenario, typer.Option(case_sensitive=False, help="What the warehouse is like.")] = (
         Scenario.BAD_NIGHT
     ),
+    fix_after: Annotated[
+        int, typer.Option(metavar="MINUTES", min=0, max=LATEST_FIX // MINUTE, help="When the cascade is fixed.")
+    ] = 5,
     listen: Annotated[str, typer.Option(metavar="HOST:PORT", help="Where the exporter answers.")] = DEFAULT_LISTEN,
     victoria_metrics_listen: Annotated[
         str, typer.Option(metavar="HOST:PORT", help="Where VictoriaMetrics answers, if it is on PATH.")
@@ -25,4 +29,4 @@ def demo(
     from airflow_oncall.demo.signals import until_stopped
 
     with until_stopped():
-        run_demo(scenario, listen, victoria_metrics_listen, output)
+        run_demo(scenario, fix_after * MINUTE, listen, victoria_metrics_listen, output)

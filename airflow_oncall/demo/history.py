@@ -88,6 +88,7 @@ def _scrapes(world: World, store: Store, since: float, moments: list[float]) -> 
         settings = source_settings(world, folder, url, flower_url, store.client.base_url)
         # Nobody changes old runs here, and no heartbeat is late.
         settings["airflow"] |= {"reconcile": "3650d"}
+        settings["freshness"] |= {"refresh": "5m"}
         settings["workers"] |= {"refresh": "1s"}
         monitor = Monitor(to_config(settings), clock=lambda: installation.simulation.now)
         stack.callback(monitor.close)

@@ -30,7 +30,7 @@ CONFIG_FILE = "airflow-oncall.yaml"
 _BY_HAND = "adhoc_extract"
 
 
-def run_demo(scenario: Scenario, listen: str, store_listen: str, output: Path) -> None:
+def run_demo(scenario: Scenario, fix_after: float, listen: str, store_listen: str, output: Path) -> None:
     """Goes on until it is interrupted."""
     # The demo talks only to itself, which a proxy could not reach.
     os.environ["no_proxy"] = "*"
@@ -42,7 +42,7 @@ def run_demo(scenario: Scenario, listen: str, store_listen: str, output: Path) -
     with ExitStack() as stack:
         folder = stack.enter_context(own_folder(output))
         opened = time.time()
-        world = build_world(scenario, opened)
+        world = build_world(scenario, opened, fix_after)
         print(f"Simulating {len(world.dags)} DAGs and their history ({scenario}) ...", flush=True)
         (folder / "warehouse").mkdir()
         database_url = sqlite_url(folder / "warehouse")
@@ -59,6 +59,7 @@ def run_demo(scenario: Scenario, listen: str, store_listen: str, output: Path) -
             store_url = store.client.base_url
 
         settings = source_settings(world, folder, database_url, simulator_url, store_url) | chat_settings(folder)
+        settings["public_url"] = f"http://{listen}"
         settings["grafana"] = {"datasource_url": f"http://{store_listen}"}
         write_config(settings, folder / CONFIG_FILE)
         config = to_config(settings)

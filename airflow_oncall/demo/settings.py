@@ -6,9 +6,9 @@ from typing import Any
 import yaml
 
 from airflow_oncall.config import Config
-from airflow_oncall.demo.world.products import EXPECTED_DELAY
+from airflow_oncall.demo.world.products import EXPECTED_DELAY, PUBLISH, USUAL_PRODUCER
 from airflow_oncall.demo.world.scenario import World
-from airflow_oncall.demo.world.specs import HOUR
+from airflow_oncall.demo.world.specs import HOUR, MINUTE
 from exporter.settings import validate
 
 Settings = dict[str, Any]
@@ -28,12 +28,24 @@ def source_settings(world: World, folder: Path, database_url: str, flower_url: s
             "database_url": database_url,
             "query": "SELECT project, metric, max(day) AS latest FROM product_metrics GROUP BY 1, 2",
             "delay": f"{EXPECTED_DELAY // HOUR}h",
-            "projects": {project: {"metrics": [metric]} for project, metric in world.missing_metrics},
+            "refresh": "10s",
+            "produced_by": f"{USUAL_PRODUCER}/{PUBLISH}",
+            "projects": _projects(world),
         },
     }
     if query_url:
         settings["statsd"] = {"query_url": query_url}
     return settings
+
+
+def _projects(world: World) -> Settings:
+    projects: Settings = {project: {"metrics": {name: {}}} for project, name in world.missing_metrics}
+    for metric in world.metrics:
+        if metric.delay and (clock := world.dags[metric.producer].clock):
+            producer = f"{metric.producer}/{PUBLISH}"
+            keys = {"due": clock.summary, "delay": f"{metric.delay // MINUTE}m", "produced_by": producer}
+            projects.setdefault(metric.project, {"metrics": {}})["metrics"][metric.name] = keys
+    return projects
 
 
 def chat_settings(folder: Path) -> Settings:

@@ -13,13 +13,14 @@ from tests.support.servers import free_port, instant_query, program, wait_for
 class Demo:
     """`environment` is added to ours."""
 
-    def __init__(self, folder, scenario="bad-night", **environment):
+    def __init__(self, folder, scenario="bad-night", fix_after=600, **environment):
         listen, store_listen = (f"127.0.0.1:{free_port()}" for _ in range(2))
         self.exporter_url, self.vm_url = f"http://{listen}", f"http://{store_listen}"
         self.output = folder / "demo-output"
         self.config_path = self.output / "airflow-oncall.yaml"
         self._screen = folder / "screen.txt"
         options = ["--scenario", scenario, "--listen", listen, "--victoria-metrics-listen", store_listen]
+        options += ["--fix-after", str(fix_after)]
         with self._screen.open("w") as screen:
             self.process = subprocess.Popen(
                 [*COMMAND, "demo", *options],

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from datetime import UTC, datetime
 from typing import Any
 
-from airflow_oncall.demo.world.plans import RunPlan, TaskPlan
+from airflow_oncall.demo.simulator.serialized import asset, serialized
+from airflow_oncall.demo.world.plans import FIRST_POKE, RunPlan, TaskPlan
 from airflow_oncall.demo.world.specs import DagSpec
 
 Row = dict[str, Any]
@@ -18,11 +19,13 @@ def moment(seconds: float | None) -> datetime | None:
 
 
 def run_id(run: RunPlan) -> str:
-    return f"{_run_type(run)}__{datetime.fromtimestamp(run.due, UTC).isoformat()}"
+    return f"{_run_type(run)}__{datetime.fromtimestamp(run.created, UTC).isoformat()}"
 
 
 def _run_type(run: RunPlan) -> str:
-    return "manual" if run.due in run.dag.triggered_at else "scheduled"
+    if run.dag.assets:
+        return "asset_triggered"
+    return "manual" if run.dag.triggered or run.due in run.dag.triggered_at else "scheduled"
 
 
 def _if_past(seconds: float, now: float) -> datetime | None:
@@ -39,7 +42,8 @@ def dag_row(dag: DagSpec, now: float) -> Row:
         "fileloc": f"/opt/airflow/dags/{dag.file}",
         "relative_fileloc": dag.file,
         "owners": dag.owners,
-        "timetable_summary": dag.clock.summary if dag.clock else "None",
+        "timetable_summary": dag.schedule.summary if dag.schedule else "Asset" if dag.assets else "None",
+        "asset_expression": {"all": [{"asset": asset(name)} for name in dag.assets]} if dag.assets else None,
         "max_active_runs": dag.max_active_runs,
         "next_dagrun_create_after": moment(dag.next_due(now)),
     }
@@ -49,13 +53,8 @@ def import_error_row(dag: DagSpec) -> Row:
     return {"filename": dag.file, "stacktrace": _IMPORT_ERROR}
 
 
-def serialized_row(dag: DagSpec, now: float) -> Row:
-    downstream: dict[str, list[str]] = {task.task_id: [] for task in dag.tasks}
-    for task in dag.tasks:
-        for task_id in task.upstream:
-            downstream[task_id].append(task.task_id)
-    tasks = [{"__var": {"task_id": name, "downstream_task_ids": after}} for name, after in downstream.items()]
-    data = {"dag": {"timezone": "UTC", "max_active_runs": dag.max_active_runs, "tasks": tasks}}
+def serialized_row(dag: DagSpec, dags: dict[str, DagSpec], now: float) -> Row:
+    data = serialized(dag, dags)
     return {"dag_version_id": dag.dag_id, "dag_id": dag.dag_id, "data": data, "last_updated": moment(now)}
 
 
@@ -66,12 +65,12 @@ def run_row(run: RunPlan, pk: int, now: float) -> Row:
         "run_id": run_id(run),
         "run_type": _run_type(run),
         "state": run.outcome if run.ended <= now else "running" if run.started <= now else "queued",
-        "logical_date": moment(run.due),
-        "run_after": moment(run.due),
-        "queued_at": moment(run.due),
+        "logical_date": None if run.dag.assets else moment(run.created),
+        "run_after": moment(run.created),
+        "queued_at": moment(run.queued),
         "start_date": _if_past(run.started, now),
         "end_date": _if_past(run.ended, now),
-        "clear_number": 0,
+        "clear_number": int(run.queued > run.created),
     }
 
 
@@ -85,18 +84,18 @@ def _task_row(task: TaskPlan, now: float) -> Row:
     begun = [attempt for attempt in task.tries if attempt.scheduled <= now]
     attempt = begun[-1] if begun else task.tries[0]
     state = attempt.state_at(now) if begun else None
-    over = attempt.ended <= now and state != "deferred"
+    ended = attempt.started + FIRST_POKE if state == "up_for_reschedule" else attempt.ended
     heartbeat = min(now - now % HEARTBEAT_INTERVAL, task.last_heartbeat)
     return {
         "task_id": task.spec.task_id,
         "map_index": task.map_index,
         "state": state,
-        "try_number": 0 if state == "upstream_failed" else len(begun),
+        "try_number": 0 if state == "upstream_failed" else task.earlier_tries + len(begun),
         "scheduled_dttm": _if_past(attempt.scheduled, now),
         "queued_dttm": _if_past(attempt.queued, now),
         "start_date": _if_past(attempt.started, now),
-        "end_date": moment(attempt.ended) if over else None,
-        "duration": attempt.ended - attempt.started if over else None,
+        "end_date": _if_past(ended, now),
+        "duration": ended - attempt.started if ended <= now else None,
         "last_heartbeat_at": moment(heartbeat) if state == "running" else None,
         "pool": task.spec.pool,
         "pool_slots": 1,

@@ -16,7 +16,8 @@ def _table(table_name: str, key: str, /, **columns: Any) -> Table:
 # fmt: off
 DAG = _table("dag", "dag_id",
     dag_id=Text, is_paused=Boolean, is_stale=Boolean, has_import_errors=Boolean, fileloc=Text, relative_fileloc=Text,
-    owners=Text, timetable_summary=Text, max_active_runs=Integer, next_dagrun_create_after=_TIME)
+    owners=Text, timetable_summary=Text, max_active_runs=Integer, next_dagrun_create_after=_TIME,
+    asset_expression=JSON)
 DAG_TAG = _table("dag_tag", "dag_id name", dag_id=Text, name=Text)
 DAG_VERSION = _table("dag_version", "id", id=Text, dag_id=Text, version_number=Integer)
 SERIALIZED_DAG = _table("serialized_dag", "dag_version_id", dag_version_id=Text, dag_id=Text, data=JSON,
@@ -29,6 +30,9 @@ TASK_INSTANCE = _table("task_instance", "dag_id run_id task_id map_index",
     scheduled_dttm=_TIME, queued_dttm=_TIME, start_date=_TIME, end_date=_TIME, duration=Double,
     last_heartbeat_at=_TIME, pool=Text, pool_slots=Integer, queue=Text, operator=Text)
 TASK_RESCHEDULE = _table("task_reschedule", "ti_id", ti_id=Text, start_date=_TIME)
+ASSET = _table("asset", "id", id=Integer, name=Text, uri=Text)
+ASSET_QUEUE = _table("asset_dag_run_queue", "asset_id target_dag_id", asset_id=Integer, target_dag_id=Text,
+    created_at=_TIME)
 JOB = _table("job", "id", id=Integer, job_type=Text, latest_heartbeat=_TIME)
 SLOT_POOL = _table("slot_pool", "pool", pool=Text, slots=Integer)
 IMPORT_ERROR = _table("import_error", "filename", filename=Text, stacktrace=Text)

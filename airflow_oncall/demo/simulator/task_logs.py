@@ -13,11 +13,11 @@ _OPERATOR = "/opt/airflow/venv/lib/python3.12/site-packages/airflow/providers/st
 def write_task_logs(folder: Path, progress: Progress) -> None:
     for run in progress.runs:
         for task in run.tasks:
-            if task.mishap and task.outcome == "failed" and task.done <= progress.now:
+            if task.error and task.outcome == "failed" and task.done <= progress.now:
                 path = folder / _place(run, task)
                 if not path.exists():
                     path.parent.mkdir(parents=True, exist_ok=True)
-                    path.write_text(_failure_event(run, task, task.mishap.error), encoding="utf-8")
+                    path.write_text(_failure_event(run, task, task.error), encoding="utf-8")
 
 
 def _place(run: RunPlan, task: TaskPlan) -> Path:

@@ -10,6 +10,7 @@ from sqlalchemy.exc import DBAPIError
 
 from airflow_oncall.demo.simulator import rows, tables
 from airflow_oncall.demo.simulator.rows import Row
+from airflow_oncall.demo.simulator.serialized import asset
 from airflow_oncall.demo.world.fleet import POOLS
 from airflow_oncall.demo.world.scenario import World
 from airflow_oncall.demo.world.simulation import Progress
@@ -18,6 +19,7 @@ from exporter.sources.database import parse_url
 
 METRIC_HISTORY_DAYS = 21
 READER_ROLE = "reader"
+_JOBS = ("SchedulerJob", "TriggererJob", "DagProcessorJob")
 
 
 def sqlite_url(folder: Path) -> str:
@@ -49,6 +51,7 @@ class Warehouse:
             self._write_dags(connection, world, progress.now)
             self._write_metrics(connection, world, progress.now)
             _write_runs(connection, world, progress)
+            _write_asset_queue(connection, world, progress)
 
     def close(self) -> None:
         self._engine.dispose()
@@ -71,13 +74,15 @@ class Warehouse:
         broken = [rows.import_error_row(dag) for dag in world.dags.values() if dag.unimportable_since <= now]
         _replace(connection, tables.IMPORT_ERROR, broken, "filename")
         heartbeat = rows.moment(now - now % rows.HEARTBEAT_INTERVAL)
-        _replace(connection, tables.JOB, [{"id": 1, "job_type": "SchedulerJob", "latest_heartbeat": heartbeat}], "id")
+        jobs = [{"id": pk, "job_type": job, "latest_heartbeat": heartbeat} for pk, job in enumerate(_JOBS, 1)]
+        _replace(connection, tables.JOB, jobs, "id")
 
     def _write_metrics(self, connection: Connection, world: World, now: float) -> None:
+        days = {metric: metric.newest_day(world.dags[metric.producer], world.planner, now) for metric in world.metrics}
         loaded = [
             {"project": metric.project, "metric": metric.name, "day": date(1970, 1, 1) + timedelta(newest - back)}
-            for metric in world.metrics
-            if self._changed(newest := metric.newest_day(now), metric.project, metric.name)
+            for metric, newest in days.items()
+            if self._changed(newest, metric.project, metric.name)
             for back in range(METRIC_HISTORY_DAYS)
         ]
         _replace(connection, tables.PRODUCT_METRICS, loaded, "project", "metric")
@@ -107,15 +112,18 @@ def _start_afresh(connection: Connection, world: World, now: float) -> None:
     connection.execute(tables.DAG_TAG.insert(), tags)
     connection.execute(tables.DAG_VERSION.insert(), versions)
     connection.execute(
-        tables.SERIALIZED_DAG.insert(), [rows.serialized_row(dag, now) for dag in dags if dag.serialized]
+        tables.SERIALIZED_DAG.insert(), [rows.serialized_row(dag, world.dags, now) for dag in dags if dag.serialized]
     )
+    assets = [{"id": pk, "name": name, "uri": asset(name)["uri"]} for name, pk in _asset_ids(world).items()]
+    connection.execute(tables.ASSET.insert(), assets)
     connection.execute(tables.SLOT_POOL.insert(), [{"pool": name, "slots": slots} for name, slots in POOLS.items()])
 
 
 def _write_runs(connection: Connection, world: World, progress: Progress) -> None:
     # Ids rise with time, as Airflow's do, and a run gets the same one from every process.
     numbers = {dag_id: number for number, dag_id in enumerate(world.dags)}
-    runs = {run.due * len(numbers) + numbers[run.dag.dag_id]: run for run in progress.runs}
+    created = (run.at(progress.now) for run in progress.runs if run.created <= progress.now)
+    runs = {int(run.created) * len(numbers) + numbers[run.dag.dag_id]: run for run in created}
     tasks = [row for pk, run in runs.items() for row in rows.task_rows(run, pk, progress.now)]
     pokes = [
         {"ti_id": row["id"], "start_date": row["start_date"]} for row in tasks if row["state"] == "up_for_reschedule"
@@ -123,6 +131,25 @@ def _write_runs(connection: Connection, world: World, progress: Progress) -> Non
     _replace(connection, tables.DAG_RUN, [rows.run_row(run, pk, progress.now) for pk, run in runs.items()], "id")
     _replace(connection, tables.TASK_INSTANCE, tasks, "dag_id", "run_id")
     _replace(connection, tables.TASK_RESCHEDULE, pokes, "ti_id")
+
+
+def _asset_ids(world: World) -> dict[str, int]:
+    outlets = (task.outlet for dag in world.dags.values() for task in dag.tasks if task.outlet)
+    return {name: pk for pk, name in enumerate(outlets, 1)}
+
+
+def _write_asset_queue(connection: Connection, world: World, progress: Progress) -> None:
+    """The assets that have arrived for a run that needs more."""
+    ids = _asset_ids(world)
+    queue = {
+        (name, run.dag.dag_id): {"asset_id": ids[name], "target_dag_id": run.dag.dag_id, "created_at": rows.moment(at)}
+        for run in reversed(progress.runs)
+        for name, at in run.arrivals
+        if at <= progress.now < run.created
+    }
+    connection.execute(tables.ASSET_QUEUE.delete())
+    if queue:
+        connection.execute(tables.ASSET_QUEUE.insert(), list(queue.values()))
 
 
 def _replace(connection: Connection, table: Table, new: list[Row], *keys: str) -> None:

@@ -1,12 +1,13 @@
 """What goes wrong. Each trouble began shortly before the demo did, and either never ends or keeps coming back."""
 
-from dataclasses import replace
-from typing import Any
-
+from airflow_oncall.demo.world import orders
 from airflow_oncall.demo.world.fleet import STREAM_PERIOD, STREAMS
-from airflow_oncall.demo.world.specs import DAY, HOUR, MINUTE, NEVER, DagSpec, Fate, Mishap
+from airflow_oncall.demo.world.script import Script
+from airflow_oncall.demo.world.specs import DAY, HOUR, MINUTE, Fate
 
 WORKER_LOST_AGO = HOUR
+CLEARED_AFTER_THE_FIX = 3 * MINUTE
+_EXPIRED = "PermissionError: the orders API refused our token: it has expired (401)"
 _NULLS = "ValueError: 1,204 of 88,310 rows have no currency"
 _DENIED = "PermissionError: the bucket board-reports refused the upload (403)"
 _ENCODING = "UnicodeDecodeError: 'utf-8' codec can't decode byte 0xe9 in position 2048: invalid continuation byte"
@@ -14,43 +15,24 @@ _RESET = "ConnectionResetError: [Errno 104] Connection reset by peer"
 _GROWTH_CYCLE = 60 * DAY
 
 
-class _Script:
-    def __init__(self, dags: dict[str, DagSpec], night: int) -> None:
-        self.dags = dict(dags)
-        self._night = night
-
-    def change(self, dag_id: str, **changes: Any) -> None:
-        self.dags[dag_id] = replace(self.dags[dag_id], **changes)
-
-    def due(self, dag_id: str, ago: float = 0) -> int:
-        """The DAG's last tick up to `ago` seconds before the night."""
-        clock = self.dags[dag_id].clock
-        assert clock
-        return clock.after(self._night - ago) - clock.period
-
-    def strike(
-        self, dag_id: str, task_id: str, fate: Fate, ago: float = 0, every: float = NEVER, error: str = ""
-    ) -> None:
-        mishap = Mishap(task_id, fate, self.due(dag_id, ago), every, error)
-        self.change(dag_id, mishaps=(*self.dags[dag_id].mishaps, mishap))
-
-    def jam(self, dag_id: str, task_id: str, fate: Fate, ago: float = 0) -> None:
-        """The run never ends, and no other follows it."""
-        self.strike(dag_id, task_id, fate, ago)
-        self.change(dag_id, max_active_runs=1, last_due=self.due(dag_id, ago))
-
-
-def spoil(dags: dict[str, DagSpec], night: int) -> dict[str, DagSpec]:
-    script = _Script(dags, night)
+def spoil(script: Script, fix_after: float) -> None:
+    """The cascade is fixed `fix_after` seconds into the night, and comes back every day."""
+    _cascade(script, fix_after)
     _failures(script)
     _stuck_tasks(script)
-    _slowness(script, night)
-    _missing_runs(script, night)
+    _slowness(script, script.night)
+    _missing_runs(script, script.night)
     script.change("weather_feed", timer_scale=0.001)
-    return script.dags
 
 
-def _failures(script: _Script) -> None:
+def _cascade(script: Script, fix_after: float) -> None:
+    script.strike(orders.ROOT, "extract", Fate.FAILS, every=DAY, error=_EXPIRED)
+    script.change(orders.ROOT, cleared_after=orders.DUE_AGO + fix_after)
+    for dag_id in orders.GIVES_UP:
+        script.change(dag_id, cleared_after=orders.DUE_AGO + fix_after + CLEARED_AFTER_THE_FIX)
+
+
+def _failures(script: Script) -> None:
     script.strike("etl_payments", "validate", Fate.FAILS, ago=3 * HOUR, every=HOUR, error=_NULLS)
     script.strike("board_report", "upload", Fate.FAILS, every=DAY, error=_DENIED)  # Its clean-up leaves the run green.
     script.strike("customer_360", "marts.facts", Fate.TIMES_OUT_THE_RUN, every=DAY)
@@ -66,7 +48,7 @@ def _failures(script: _Script) -> None:
         script.strike(STREAMS[-number], "poll", Fate.FAILS, ago, every=len(STREAMS) * turn, error=_RESET)
 
 
-def _stuck_tasks(script: _Script) -> None:
+def _stuck_tasks(script: Script) -> None:
     script.strike("etl_shipments", "transform", Fate.HANGS, ago=2 * HOUR)  # Later runs overtake it.
     script.jam("erp_ledger", "extract", Fate.HANGS)
     script.jam("erp_stock", "extract", Fate.LOSES_ITS_WORKER)
@@ -76,7 +58,7 @@ def _stuck_tasks(script: _Script) -> None:
     script.jam("partner_files", "wait_for_drop", Fate.KEEPS_POKING)
 
 
-def _slowness(script: _Script, night: int) -> None:
+def _slowness(script: Script, night: int) -> None:
     script.jam("sales.eu.hourly", "build_report", Fate.HANGS, ago=HOUR)
     script.change("reindex_search", triggered_at=(night - 6 * DAY, night - 50 * MINUTE))
     script.change("search_export_s3", noise=0.8)
@@ -87,8 +69,8 @@ def _slowness(script: _Script, night: int) -> None:
         script.change(dag_id, pace=lambda due, tuned=tuned: 0.4 * 1.03 ** ((due - tuned) % _GROWTH_CYCLE / DAY))
 
 
-def _missing_runs(script: _Script, night: int) -> None:
+def _missing_runs(script: Script, night: int) -> None:
     script.change("crm_sync", last_due=script.due("crm_sync", ago=HOUR))
     script.change("loyalty_export_s3", last_due=night - 40 * MINUTE, unimportable_since=night - 40 * MINUTE)
-    for dag_id in ("referrals_file_import", "maps_export_s3"):
+    for dag_id in ("referrals_export_s3", "maps_export_s3"):
         script.change(dag_id, paused=True, last_due=night - 9 * DAY)

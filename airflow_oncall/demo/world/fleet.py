@@ -5,11 +5,12 @@ from collections.abc import Iterator
 from datetime import UTC, datetime
 from random import Random
 
-from airflow_oncall.demo.world.specs import DAY, HOUR, MINUTE, WEEK, Clock, DagSpec, chain
+from airflow_oncall.demo.world.orders import orders_dags
+from airflow_oncall.demo.world.specs import DAY, HOUR, MINUTE, WEEK, Clock, DagSpec, SensorMode, chain, sensor
 from airflow_oncall.demo.world.specs import TaskSpec as Task
 
 DAG_COUNT = 190
-POOLS = {"default_pool": 128, "warehouse": 24, "erp": 2}
+POOLS = {"default_pool": 128, "warehouse": 32, "erp": 2}
 TEAMS = {
     "commerce": ("shop", "checkout", "catalog", "pricing", "returns"),
     "growth": ("ads", "email", "referrals", "loyalty", "onboarding"),
@@ -30,7 +31,7 @@ _METRICS = (
     Task("publish", 2, ("build_report",), _SQL, "warehouse"),
 )
 _MARTS = (
-    Task("wait_for_sources", 4, (), "ExternalTaskSensor"),
+    Task("wait_for_sources", 4, (), "SqlSensor"),
     Task("staging.events", 14, ("wait_for_sources",), "BashOperator", "warehouse"),
     Task("staging.users", 7, ("wait_for_sources",), "BashOperator", "warehouse"),
     Task("marts.facts", 22, ("staging.events", "staging.users"), "BashOperator", "warehouse"),
@@ -54,17 +55,23 @@ _INVOICES = (
 )
 _PER_PROJECT = (
     ("events_ingest", HOUR, "ingest", _ETL),
+    ("file_import", DAY, "ingest", _FILES),
+    ("dbt_marts", DAY, "dbt", _MARTS[1:]),
     ("daily_metrics", DAY, "reports", _METRICS),
-    ("dbt_marts", DAY, "dbt", _MARTS),
     ("quality_checks", 6 * HOUR, "quality", _CHECKS),
     ("export_s3", DAY, "exports", _EXPORT),
-    ("file_import", DAY, "ingest", _FILES),
     ("retention_cohorts", WEEK, "reports", _METRICS),
 )
+_NIGHTLY_SENSORS = {
+    "dbt_marts": ("wait_for_sources", "file_import", "merge", SensorMode.RESCHEDULE),
+    "daily_metrics": ("wait_for_marts", "dbt_marts", "marts", SensorMode.DEFERRED),
+}
+_NIGHTLY = ("file_import", *_NIGHTLY_SENSORS)
+"""A project's three are due together in the early hours, and each waits for the one before."""
 
 
 def fleet(night: int) -> dict[str, DagSpec]:
-    dags = itertools.islice(itertools.chain(_named_dags(night), _project_dags()), DAG_COUNT)
+    dags = itertools.islice(itertools.chain(orders_dags(night), _named_dags(night), _project_dags()), DAG_COUNT)
     return {dag.dag_id: dag for dag in dags}
 
 
@@ -76,7 +83,16 @@ def _project_dags() -> Iterator[DagSpec]:
                 size = dice.uniform(0.3, 2)
                 sized = tuple(task._replace(minutes=task.minutes * size * dice.uniform(0.7, 1.3)) for task in tasks)
                 clock = Clock(period, dice.randrange(0, period, 5 * MINUTE))
+                if kind in _NIGHTLY:
+                    clock = Clock(DAY, Random(project).randrange(0, 4 * HOUR, 5 * MINUTE))
+                if kind in _NIGHTLY_SENSORS:
+                    task_id, awaited, target, mode = _NIGHTLY_SENSORS[kind]
+                    sized = _after(sensor(task_id, f"{project}_{awaited}", target, mode), sized)
                 yield DagSpec(f"{project}_{kind}", team, (tag,), clock, sized)
+
+
+def _after(first: Task, tasks: tuple[Task, ...]) -> tuple[Task, ...]:
+    return first, *(task._replace(upstream=task.upstream or (first.task_id,)) for task in tasks)
 
 
 def _named_dags(night: int) -> Iterator[DagSpec]:

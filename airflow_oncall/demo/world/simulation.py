@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
-from airflow_oncall.demo.world.plans import RunPlan, plan_run
+from airflow_oncall.demo.world.plans import RunPlan
 from airflow_oncall.demo.world.scenario import World
 from airflow_oncall.demo.world.specs import DAY, WEEK, DagSpec, Fate, Mishap
 
@@ -25,7 +25,8 @@ class Timer(NamedTuple):
 class Progress(NamedTuple):
     now: float
     runs: list[RunPlan]
-    """All that may have changed since the step before; at the first step, the history too."""
+    """All that may have changed since the step before; at the first step, the history too.
+    Some are still to be created, by an asset or a trigger."""
     timers: list[Timer]
 
 
@@ -33,15 +34,16 @@ class Simulation:
     def __init__(self, world: World, start: float) -> None:
         self.world = world
         self.now = start
-        self._open = [plan_run(dag, due) for dag in world.dags.values() for due in _history(dag, start)]
+        self._open = [world.planner.plan(name, due) for name, dag in world.dags.items() for due in _history(dag, start)]
 
     def advance(self, now: float) -> Progress:
         since, self.now = self.now, max(now, self.now)
-        new = [plan_run(dag, due) for dag in self.world.dags.values() for due in dag.due_between(since, self.now)]
+        dags, plan = self.world.dags, self.world.planner.plan
+        new = [plan(dag_id, due) for dag_id, dag in dags.items() for due in dag.due_between(since, self.now)]
         runs = self._open + new
-        self._open = [run for run in runs if run.ended > self.now]
+        self._open = [run for run in runs if run.final.ended > self.now]
         timers = [
-            timer for run in runs if run.ended > since for timer in _timers(run) if since < timer.time <= self.now
+            timer for run in runs if run.final.ended > since for timer in _timers(run) if since < timer.time <= self.now
         ]
         return Progress(self.now, runs, sorted(timers, key=lambda timer: timer.time))
 
@@ -50,7 +52,7 @@ class Simulation:
         # In the next second, so that its id is above those of the runs written so far.
         dag, due = self.world.dags[dag_id], int(self.now) + 1
         mishaps = (Mishap(dag.tasks[0].task_id, Fate.FAILS, due, error=error),) if error else ()
-        self._open.append(plan_run(replace(dag, mishaps=mishaps, triggered_at=(due,)), due))
+        self._open.append(self.world.planner.plan_run(replace(dag, mishaps=mishaps, triggered_at=(due,)), due, due))
 
 
 def _history(dag: DagSpec, now: float) -> list[int]:
@@ -66,6 +68,9 @@ def _timers(run: RunPlan) -> Iterator[Timer]:
     yield Timer(run.ended, dag.dag_id, None, run.outcome == "failed", (run.ended - run.started) * dag.timer_scale)
     for task in run.tasks:
         for attempt in task.tries:
-            if attempt.outcome in ("success", "failed", "up_for_retry"):
+            # A task that ended before its run was cleared has been counted.
+            if attempt.outcome in ("success", "failed", "up_for_retry") and attempt.ended > run.queued:
                 seconds = (attempt.ended - attempt.started) * dag.timer_scale
                 yield Timer(attempt.ended, dag.dag_id, task.spec.task_id, attempt.outcome != "success", seconds)
+    if run.rerun:
+        yield from _timers(run.rerun)

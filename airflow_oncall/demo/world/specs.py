@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
-from enum import Enum, auto
+from enum import Enum, StrEnum, auto
 from typing import NamedTuple
 
 NEVER = math.inf
@@ -13,6 +13,24 @@ MINUTE = 60
 HOUR = 60 * MINUTE
 DAY = 24 * HOUR
 WEEK = 7 * DAY
+
+
+class SensorMode(StrEnum):
+    """By the state in which it waits."""
+
+    POKE = "running"
+    RESCHEDULE = "up_for_reschedule"
+    DEFERRED = "deferred"
+
+
+class Sensed(NamedTuple):
+    """What a sensor waits for, in the other DAG's run of the same tick."""
+
+    dag_id: str
+    target: str
+    """A task or a group of tasks. Empty for the whole run."""
+    mode: SensorMode
+    timeout: float
 
 
 class TaskSpec(NamedTuple):
@@ -26,6 +44,28 @@ class TaskSpec(NamedTuple):
     """Above 0 for a mapped task."""
     always_runs: bool = False
     """The trigger rule `all_done`."""
+    senses: Sensed | None = None
+    triggers: str = ""
+    waits_for_completion: bool = False
+    outlet: str = ""
+
+    @property
+    def group(self) -> str:
+        return self.task_id.rpartition(".")[0]
+
+
+def sql(task_id: str, minutes: float, outlet: str = "") -> TaskSpec:
+    return TaskSpec(task_id, minutes, operator="SQLExecuteQueryOperator", outlet=outlet)
+
+
+def sensor(
+    task_id: str, dag_id: str, target: str = "", mode: SensorMode = SensorMode.POKE, timeout: float = NEVER
+) -> TaskSpec:
+    return TaskSpec(task_id, 0.1, operator="ExternalTaskSensor", senses=Sensed(dag_id, target, mode, timeout))
+
+
+def trigger(task_id: str, dag_id: str, waits: bool = False) -> TaskSpec:
+    return TaskSpec(task_id, 0.1, operator="TriggerDagRunOperator", triggers=dag_id, waits_for_completion=waits)
 
 
 def chain(*tasks: TaskSpec) -> tuple[TaskSpec, ...]:
@@ -38,11 +78,13 @@ class Fate(Enum):
     FAILS = auto()
     FAILS_ONCE = auto()
     IS_SLOW = auto()
+    IS_SKIPPED = auto()
     TIMES_OUT_THE_RUN = auto()
     HANGS = auto()
     LOSES_ITS_WORKER = auto()
     STAYS_QUEUED = auto()
     STAYS_SCHEDULED = auto()
+    IS_NEVER_SCHEDULED = auto()
     STAYS_DEFERRED = auto()
     KEEPS_POKING = auto()
 
@@ -88,9 +130,15 @@ class DagSpec:
     owners: str
     tags: tuple[str, ...]
     clock: Clock | None
+    """If assets or a trigger start it, that of whatever sends them."""
     tasks: tuple[TaskSpec, ...]
     """In dependency order."""
+    assets: tuple[str, ...] = ()
+    """It runs when all have been updated."""
+    triggered: bool = False
+    """By another DAG, or by a program outside Airflow."""
     serialized: bool = True
+    depends_on_past: bool = False
     max_active_runs: int = 16
     pace: Callable[[int], float] = lambda due: 1
     """Multiplies the durations of the run that is due then."""
@@ -99,6 +147,12 @@ class DagSpec:
     triggered_at: tuple[int, ...] = ()
     last_due: float = NEVER
     """Nothing is scheduled after this."""
+    cleared_after: float = NEVER
+    """Somebody clears a failed run this long after its tick."""
+    starts_until: float = NEVER
+    """A run that is queued after this stays so."""
+    scheduled_until: float = NEVER
+    """After this no task is scheduled, and no run is seen to have ended."""
     paused: bool = False
     unimportable_since: float = NEVER
     timer_scale: float = 1
@@ -108,9 +162,14 @@ class DagSpec:
     def file(self) -> str:
         return f"{self.dag_id.replace('.', '_')}.py"
 
+    @property
+    def schedule(self) -> Clock | None:
+        """The clock, if Airflow knows of it."""
+        return None if self.assets or self.triggered else self.clock
+
     def next_due(self, now: float) -> int | None:
         """As in Airflow 3, it stays in the past while no run is created."""
-        return self.clock.after(min(now, self.last_due)) if self.clock else None
+        return self.schedule.after(min(now, self.last_due)) if self.schedule else None
 
     def due_between(self, since: float, until: float) -> list[int]:
         """Leaves out `since` and takes in `until`."""

@@ -79,8 +79,7 @@ def incidents(gauges):
         "full pool": gauges.raised("pool_full", "pool"),
         "stalled queue": gauges.raised("queue_stalled", "queue"),
         "retries": gauges.raised("dag_retries"),
-        "rescheduled sensor": gauges.raised("tasks", "state", state="up_for_reschedule"),
-        "deferred task": gauges.raised("task_waiting_seconds", kind="deferred"),
+        "a sensor that waits too long": gauges.raised("task_waiting_seconds") & gauges.raised("dag_long_running"),
         "late metric": gauges.raised("product_metric_stale", "project")
         - gauges.raised("product_metric_missing", "project"),
         "missing metric": gauges.raised("product_metric_missing", "project"),
@@ -103,8 +102,9 @@ def test_the_bad_night_has_a_few_of_every_kind_of_incident_at_any_time_of_day(op
         for later in (0, 7 * MINUTE, 19 * MINUTE):
             gauges = gauges_at(at(opened) + later)
             assert absent_kinds(gauges) == []
-            assert {kind: subjects for kind, subjects in incidents(gauges).items() if len(subjects) > 4} == {}
-            failing.append(gauges.raised("dag_failing"))
+            cascade = gauges.raised("dag_tag_info", tag="orders")
+            assert {kind: subjects for kind, subjects in incidents(gauges).items() if len(subjects - cascade) > 4} == {}
+            failing.append(gauges.raised("dag_failing") - cascade)
             assert len(failing[-1]) <= 6
         assert failing[0] - failing[-1], "a DAG has recovered"
         assert failing[-1] - failing[0], "another has failed"
