@@ -23,10 +23,11 @@ from exporter.verdicts.thresholds import VerdictSettings
 
 DAGS = 24
 NOTICE = 30 * MINUTE
-STEP = 5 * MINUTE
+STEP = 10 * MINUTE
 SLACK = 30 * MINUTE, 3 * HOUR
 """From a metric's usual arrival to its deadline."""
-MEDIAN_DELAY, DELAY_SPREAD = 2 * HOUR, 0.8
+DELAY_SPREAD = 0.8
+"""Delays are log-normal: two in three lie within a factor of 2.2 of their median."""
 
 
 class Outcome(NamedTuple):
@@ -54,12 +55,12 @@ class Outcome(NamedTuple):
         return self.warned <= self.deadline - NOTICE
 
 
-def slow_night(seed: int) -> Iterator[Outcome]:
+def slow_night(seed: int, median_delay: float) -> Iterator[Outcome]:
     """Each DAG that runs once a night produces a metric."""
     chance = Random(seed)
     dags = random_graph(chance, DAGS)
     slow_dag = chance.choice([dag_id for dag_id, dag in dags.items() if dag.needs_all])
-    slow_task, delay = chance.choice(dags[slow_dag].work), chance.lognormvariate(log(MEDIAN_DELAY), DELAY_SPREAD)
+    slow_task, delay = chance.choice(dags[slow_dag].work), chance.lognormvariate(log(median_delay), DELAY_SPREAD)
     nights = Nights(dags, seed, delays={(slow_dag, slow_task): delay})
     began = nights.fate(RunKey(slow_dag, 0), slow_task).end - delay
 

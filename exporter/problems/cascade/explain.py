@@ -20,6 +20,8 @@ from exporter.verdicts.model import AirflowVerdicts, DagVerdict, Failure
 
 _FAILURES = (kinds.FAILING, kinds.FAILED_TASK)
 _STOPS_A_RUN = (kinds.STUCK, kinds.APPROVAL, kinds.DEADLOCK)
+_NEXT_READ = 10
+"""DAGs are read one after another, so a sensor's failure can be seen one refresh before the failure that it saw."""
 
 
 class _Hold(NamedTuple):
@@ -40,7 +42,7 @@ def across_dags(
     tracer = Tracer(airflow, problems)
     holds = {dag_id: list(_holds(airflow.dags[dag_id], tracer, airflow)) for dag_id in airflow.graph.order}
     origins = {problem.id: _origins(problem, tracer, airflow, deliveries) for problem in problems}
-    problems = [each if origins[each.id] else _own_task_first(each, tracer, airflow) for each in problems]
+    problems = [each if origins[each.id] else _as_own_failure(each, tracer, airflow) for each in problems]
     own_failures = _own_failures(problem for problem in problems if not origins[problem.id])
 
     roots = Roots(airflow, problems, own_failures)
@@ -134,12 +136,14 @@ def _of_all(tasks: Iterable[tuple[str, str, str]], tracer: Tracer, airflow: Airf
     return found
 
 
-def _own_task_first(problem: Problem, tracer: Tracer, airflow: AirflowVerdicts) -> Problem:
+def _as_own_failure(problem: Problem, tracer: Tracer, airflow: AirflowVerdicts) -> Problem:
     """A root names the task to fix, and not a sensor that failed before it."""
     if problem.kind not in _FAILURES or not airflow.graph.waits_of(problem.subject):
         return problem
     verdict = airflow.dags[problem.subject]
     failure = _failure_of(problem, verdict)
+    if failure.causes and all(tracer.waits_for_unfinished(failure.run, task.task_id) for task in failure.causes):
+        return replace(problem, grace=_NEXT_READ)
     causes = tuple(sorted(failure.causes, key=lambda task: bool(tracer.of_wait(failure.run, task.task_id))))
     if causes == failure.causes:
         return problem

@@ -64,6 +64,12 @@ class Tracer:
         unfinished = (task for task in self._waiting_tasks(run) if task.state not in (*PASSED, *BROKEN))
         return [task for task in unfinished if not self._runs.of(run.dag_id).parents_in_the_way(run, task)]
 
+    def waits_for_unfinished(self, run: Run, task_id: str) -> bool:
+        return any(
+            other.state == "running" and self._runs.of(other.dag_id).succeeded_at(other, task_ids) is None
+            for other, task_ids, _ in self._runs.awaited(run, task_id)
+        )
+
     def of_wait(self, run: Run, task_id: str) -> Origins:
         """For a task that waits for another DAG, or has failed in doing so."""
         return self._once(("wait", run, task_id), lambda: self._of_wait(run, task_id))

@@ -6,7 +6,7 @@ import pytest
 
 from exporter.model.assets import AssetCondition
 from exporter.model.edges import Sensor, Trigger
-from exporter.model.facts import ImportFault, RunKind
+from exporter.model.facts import GoneDag, ImportFault, Pool, RunKind
 from exporter.problems.causes import chain_of
 from exporter.problems.find import find_problems
 from exporter.settings import HOUR
@@ -15,7 +15,7 @@ from exporter.verdicts.dependencies.settings import Dependency
 from exporter.verdicts.judge import Judge
 from exporter.verdicts.thresholds import VerdictSettings
 from tests.support.dependencies import SENSOR, at, causes_at, dag, loaded, mart, problems_at, ran, sensed, source
-from tests.support.facts import airflow_facts, structure, task
+from tests.support.facts import active, airflow_facts, structure, task
 from tests.support.gauges import gauges_of, snapshot_of
 
 BROKEN = source(loaded(at(1), state="failed"))
@@ -165,6 +165,34 @@ class TestRoots:
 
     def test_a_paused_dag_for_which_nothing_waits_yet(self):
         assert causes_at(at(1, 30), source(paused=True), mart()) == {}
+
+    def test_a_dag_that_was_deleted(self):
+        gone = GoneDag(WELL.dag, at(0), "ingest.py")
+        causes = causes_at(at(2, 1), mart(WAITS), source(loaded(at(1)), dag_id="other"), gone_dags=(gone,))
+        assert causes == {"deleted:ingest": None, "held_up:mart": "deleted:ingest"}
+
+    def test_a_pool_that_is_full_of_sensors_that_wait_for_it(self):
+        starved = ran(at(2), task("work", "scheduled"))
+        tasks = (
+            active(WAITS[0], "wait", since=at(2), dag_id="mart", operator=SENSOR),
+            active(starved[0], state="scheduled", since=at(2)),
+        )
+        pokes = WAITS[0], [WAITS[1][0]._replace(state="running"), WAITS[1][1]]
+        dags = BROKEN, mart(pokes), dag("etl", "None", [starved])
+        problems = problems_at(at(2, 50), *dags, active_tasks=tasks, pools=(Pool("default_pool", 1),))
+        assert [name for name, each in problems.items() if not each.cause] == ["failing:ingest"]
+        assert problems["failing:ingest"].holds_up == ("etl", "mart")
+
+    def test_a_run_that_cannot_start_behind_one_that_is_held_up(self):
+        ingest = source(loaded(at(1, day=-1), state="failed"), loaded(at(1), state="failed"))
+        full = mart(sensed(at(2, day=-1), state="deferred"), max_active_runs=1)
+        board = mart(sensed(at(3), state="failed"), dag_id="board", hour=3, after=("mart", ()), days=0)
+        assert problems_at(at(4), ingest, full, board)["failing:ingest"].holds_up == ("board", "mart")
+
+    def test_a_sensor_that_is_read_before_the_failure_that_it_saw_gets_one_more_refresh(self):
+        gave_up = mart(sensed(at(1), at(1, 10), "failed"), hour=1)
+        assert problems_at(at(1, 11), source(loaded(at(1), state="running")), gave_up)["failing:mart"].grace
+        assert not problems_at(at(3), WELL, mart(GAVE_UP))["failing:mart"].grace
 
     def test_the_scheduler(self):
         causes = causes_at(at(3), source(), mart(WAITS), scheduler_heartbeat=at(0))

@@ -43,7 +43,7 @@ def test_a_good_night_raises_nothing(seed):
 
 def test_late_metrics_are_warned_of():
     """Too few nights for the rates, which `make bench-accuracy` measures."""
-    outcomes = list(slow_night(seed=1))
+    outcomes = list(slow_night(seed=1, median_delay=4 * HOUR))
     far_too_late = [each for each in outcomes if each.foreseeable and each.arrived > each.deadline + HOUR / 4]
     assert far_too_late
     assert all(each.warned_in_time and each.cause_named for each in far_too_late)
