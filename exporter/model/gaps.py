@@ -18,6 +18,7 @@ class Fact(StrEnum):
     TASK_LIMITS = "whether a task is held by a limit of its own"
     PASSED_TICKS = "whether Airflow passed over a tick of a schedule without making its run"
     EARLIER_CLEARS = "whether a run was cleared before we started"
+    TIME_ZONES = "which time zone a DAG has"
     QUEUEING_TIMES = "when a run was queued, or a task scheduled"
 
 

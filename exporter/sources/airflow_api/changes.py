@@ -17,6 +17,7 @@ NEAR = 2 * DAY + HOUR
 """On Airflow 2, the newest run of a daily DAG is dated up to two days back."""
 SWEPT = 400 * DAY
 """How far back a run that was changed by hand is looked for, a day of dates on each refresh."""
+OLD_RUNS_A_REFRESH = 3
 _AT_REST = [*FINISHED_TASK_STATES, NO_STATE]
 
 
@@ -25,6 +26,7 @@ class Changes:
         self._reconcile = reconcile
         self._asked: float | None = None
         self._asked_widely = 0.0
+        self._turn = 0
         self._swept_back = retention.HISTORY
 
     def read(self, api: Api, held: Mapping[str, HeldDag], now: float) -> tuple[list[Json], list[Json]]:
@@ -47,10 +49,24 @@ class Changes:
                 if run.id not in listed:
                     dag.read_run(api, run.run_id)
 
+        self._take_turns_with_old_runs(held, now)
         self._asked = now
         self._asked_widely = now if widely else self._asked_widely
         self._swept_back = self._swept_back + DAY if self._swept_back < SWEPT else retention.HISTORY
         return active, at_rest
+
+    def _take_turns_with_old_runs(self, held: Mapping[str, HeldDag], now: float) -> None:
+        """A task of theirs that starts and ends between two refreshes is in neither list."""
+        old = [
+            (dag, pk)
+            for dag in held.values()
+            for pk, run in dag.runs.items()
+            if run.state == "running" and dag.date_of(pk) < now - NEAR
+        ]
+        for _ in old[:OLD_RUNS_A_REFRESH]:
+            self._turn += 1
+            dag, pk = old[self._turn % len(old)]
+            dag.doubt_tasks(pk)
 
     def _read_instances_at_rest(self, api: Api, held: Mapping[str, HeldDag], now: float, widely: bool) -> list[Json]:
         near = api.dated(now - NEAR)

@@ -12,7 +12,7 @@ from itertools import islice, takewhile
 from typing import NamedTuple
 
 from exporter.model import retention
-from exporter.model.facts import Dag, DagFacts, Run, Structure, Task, newest_finished
+from exporter.model.facts import Dag, DagFacts, Run, RunKind, Structure, Task, newest_finished
 from exporter.model.schedule import Schedule, ScheduleKind
 from exporter.sources.airflow.dag_list import DagRow
 from exporter.sources.airflow_api.answers import (
@@ -26,6 +26,7 @@ from exporter.sources.airflow_api.answers import (
 from exporter.sources.airflow_api.api import ALL, PAGE, Api
 from exporter.sources.airflow_api.definition import AssetList, completed, edge_arguments, parse_definition
 from exporter.sources.airflow_api.transport import AbsentError, Json
+from exporter.sources.airflow_api.zones import EVIDENCE, in_its_own_zone
 
 _RUNS_CHECKED = PAGE // 2
 
@@ -235,6 +236,9 @@ class HeldDag:
     def facts(self, assets: AssetList) -> DagFacts:
         """The same object while nothing changes."""
         runs, dag, structure = self.ordered, self.dag, self._completed(assets)
+        if dag.schedule.cron:
+            dues = (dag.next_due, *islice((run.due for run in runs if run.kind is RunKind.SCHEDULED), EVIDENCE))
+            dag = dag._replace(schedule=in_its_own_zone(dag.schedule, tuple(filter(None, dues)), self._default_zone))
         filling = self.depth is not Depth.WHOLE
         if filling:
             # A part of the history would give wrong baselines.
