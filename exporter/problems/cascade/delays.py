@@ -54,13 +54,18 @@ class Delays:
         earlier = {origin for fed in self._runs.feeders(run) for origin in self.origins(*fed[:2], fed.run.due)}
         if not behind:
             return earlier
+        cleared_for: set[Origin] = set()
         if waits := self._runs.graph.waits_of(run.dag_id):
             for task_id in waits.keys() & runs.lineage(run, task_ids):
+                task = runs.past_task(run, task_id)
                 for awaited in self._runs.awaited(run, task_id):
-                    earlier |= self.origins(awaited.run, awaited.task_ids, run.due)
+                    found = self.origins(awaited.run, awaited.task_ids, run.due)
+                    earlier |= found
+                    if task and _is_tried_again(task, 0):
+                        cleared_for |= {origin for origin in found if origin.trouble is Trouble.FIXED}
         if redone:
-            # What was put right before the wait began cannot have caused it.
-            earlier = {origin._replace(trouble=Trouble.FIXED) for origin in earlier if origin.moved > since}
+            # What was put right before the wait began has caused it only if this run was then cleared for it.
+            earlier = cleared_for | {each._replace(trouble=Trouble.FIXED) for each in earlier if each.moved > since}
             return earlier or {Origin(Trouble.FIXED, run.dag_id, run, moved=succeeded or self._runs.now)}
         moved = succeeded or max((task.started or 0 for task in runs.tasks(run).values()), default=0)
         return earlier or {Origin(Trouble.LATE, run.dag_id, run, moved=moved)}

@@ -7,7 +7,7 @@ from exporter.model.facts import Dag, Run
 from exporter.model.freshness import fold
 from exporter.settings import MINUTE
 from exporter.verdicts.dependencies.dag_runs import EXPECTED, TaskIds
-from exporter.verdicts.dependencies.outlook import Estimate, Outlook
+from exporter.verdicts.dependencies.outlook import NEVER, Estimate, Outlook
 from exporter.verdicts.freshness import MetricVerdict
 from exporter.verdicts.model import AirflowVerdicts
 
@@ -63,8 +63,10 @@ def _judge(
     if metric.stale or not pending:
         return delivery._replace(runs=tuple(pending))
     expected = min(outlook.success(run, task_ids) for run in pending)
+    if expected.second_chance and expected.at > deadline:
+        expected = NEVER
     # For a metric with a short `max_age` it is always the last call, and the next run is always still to come.
     hopeless = expected.overdue and deadline - now <= LAST_CALL and any(run.due <= now for run in pending)
     only_routine = delivered is not None and all(run.state == EXPECTED and run.due > now for run in pending)
-    at_risk = hopeless or (expected.at > deadline and not (only_routine and expected.at < float("inf")))
+    at_risk = hopeless or (expected.at > deadline and not (only_routine and expected != NEVER))
     return delivery._replace(runs=tuple(pending), expected=expected, at_risk=at_risk)

@@ -25,21 +25,24 @@ class Estimate(NamedTuple):
     """Something that it needs is well past its usual end. That is taken to end now, so `at` is the earliest."""
     open_ended: bool = False
     """Something that it needs has no history, or is a wait with no end in sight. Again `at` is the earliest."""
+    second_chance: bool = False
+    """It counts on a later run upstream, since the one that should have served is blocked."""
 
     def plus(self, seconds: float) -> "Estimate":
-        return Estimate(self.at + seconds, self.overdue, self.open_ended)
+        return self._replace(at=self.at + seconds) if seconds else self
 
 
 NEVER = Estimate(inf)
 
 
 def _last(estimates: Iterable[Estimate]) -> Estimate:
-    at, overdue, open_ended = 0.0, False, False
+    at, overdue, open_ended, second_chance = 0.0, False, False, False
     for each in estimates:
         if each.at == inf:
             return NEVER
         at, overdue, open_ended = max(at, each.at), overdue or each.overdue, open_ended or each.open_ended
-    return Estimate(at, overdue, open_ended)
+        second_chance |= each.second_chance
+    return Estimate(at, overdue, open_ended, second_chance)
 
 
 class Outlook:
@@ -135,7 +138,7 @@ class Outlook:
             return Estimate(max(self._now, task.started + plan.work), overdue, overdue and is_waiter(task))
         begins = max(self._now, ready.at + plan.wait)
         kept_waiting = task is not None and task.state != NO_STATE and begins - ready.at > plan.wait + PATIENCE
-        return Estimate(begins + plan.work, ready.overdue or kept_waiting, ready.open_ended)
+        return ready._replace(at=begins + plan.work, overdue=ready.overdue or kept_waiting)
 
     def _without_edges(self, run: Run, start: Estimate) -> Estimate:
         """Only the waits that the config names are known, and what usually follows each."""
@@ -193,9 +196,11 @@ class Outlook:
         if edge.kind is EdgeKind.TRIGGER and edge.waits:
             # The run is made as the task starts, not as it ends.
             parents = tuple(self._runs.of(edge.upstream).parents(edge.upstream_tasks[0]))
-            starts = (self.success(run, parents) if parents else self._start(run) for run in pending)
-            return min(starts, default=self._unknown)
-        return min((self.success(run, edge.upstream_tasks) for run in pending), default=self._unknown)
+            chances = [self.success(run, parents) if parents else self._start(run) for run in pending]
+        else:
+            chances = [self.success(run, edge.upstream_tasks) for run in pending]
+        first = min(chances, default=self._unknown)
+        return first._replace(second_chance=True) if NEVER in chances and first != NEVER else first
 
 
 def _has_begun(task: Task) -> bool:

@@ -64,6 +64,20 @@ def test_the_root_stays_the_same_while_the_runs_are_cleared_one_by_one(tasks):
     assert [each["dag_id"] for each in problems["to_clear:ingest"].details["runs"]] == ["board"]
 
 
+def test_following_the_advice_makes_no_second_root():
+    waiting = task("wait", "deferred", at(5, 2), retries=1), task("build", "none")
+    board = mart(
+        ran(at(0), *waiting, started=at(5, 2), clears=1),
+        dag_id="board",
+        hour=0,
+        after=("mart", ("build",)),
+        passes=(2, 11),
+    )
+    working = task("wait", "success", at(5), at(5, 1), retries=1), task("build", "running", at(5, 1))
+    causes = causes_at(at(5, 5), FIXED, mart(ran(at(2), *working, started=at(5), clears=1)), board)
+    assert causes == {"catching_up:ingest": None, "held_up:board": "catching_up:ingest"}
+
+
 def test_a_run_that_waited_is_long_because_of_that():
     working = ran(at(2), sensed(at(2), at(4, 20))[1][0], task("build", "running", at(4, 21)))
     assert causes_at(at(4, 25), FIXED, mart(working)) == {

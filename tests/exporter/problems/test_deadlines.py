@@ -4,12 +4,14 @@ import pytest
 
 from exporter.errors import ConfigError
 from exporter.feed import Reading
+from exporter.model.assets import AssetCondition
+from exporter.model.facts import RunKind
 from exporter.problems import kinds
 from exporter.problems.endings import ending_of
 from exporter.problems.find import find_problems
 from exporter.snapshot import Snapshot
-from tests.support.dependencies import at, freshness_settings, loaded, mart, sensed, source, with_a_metric
-from tests.support.facts import airflow_facts, judge
+from tests.support.dependencies import at, dag, freshness_settings, loaded, mart, sensed, source, with_a_metric
+from tests.support.facts import airflow_facts, judge, structure
 
 BROKEN = source(loaded(at(1), state="failed"))
 HANGS = source(loaded(at(1), state="running"))
@@ -47,6 +49,17 @@ def test_a_metric_that_has_its_data_is_not_at_risk():
 def test_a_task_that_hangs_is_warned_of_half_an_hour_ahead():
     assert metric_problem(at(3, 20), HANGS, WAITS) is None
     assert metric_problem(at(3, 30), HANGS, WAITS) == ("at risk", "ingest")
+
+
+def test_tomorrows_asset_is_no_help_but_one_before_the_deadline_is():
+    edges = structure({"extract": ["load"]}, outlets={"orders": ("load",)})
+    past = [loaded(at(1, 21, -day), kind=RunKind.TRIGGERED) for day in range(1, 8)]
+    consumer = dag("mart", "Asset", past, BROKEN.structure, assets=AssetCondition(True, ("orders",)))
+    daily = source(loaded(at(1), state="failed"), edges=edges)
+    (risk,) = (each for each in find_problems(with_a_metric(at(1, 30), daily, consumer)) if each.project)
+    assert risk.detail == "due in 2 h 30 min, and mart cannot finish until somebody acts"
+    hours = [loaded(at(hour), state="failed" if hour >= 0 else "success") for hour in range(-9, 2)]
+    assert metric_problem(at(1, 30), dag("ingest", "0 * * * *", hours, edges), consumer) is None
 
 
 def test_a_paused_producer():
