@@ -7,7 +7,21 @@ from typing import Annotated
 import typer
 
 from airflow_oncall import __version__
-from airflow_oncall.commands import backtest, demo, doctor, explain, grafana, metrics, report, rota, serve, status
+from airflow_oncall.commands import (
+    ack,
+    backtest,
+    demo,
+    doctor,
+    explain,
+    grafana,
+    incidents,
+    metrics,
+    report,
+    rota,
+    serve,
+    silence,
+    status,
+)
 from exporter.errors import ConfigError, OncallError
 
 app = typer.Typer(
@@ -23,6 +37,9 @@ for command in (
     doctor.doctor,
     serve.serve,
     status.status,
+    ack.ack,
+    ack.unack,
+    incidents.incidents,
     metrics.metrics,
     explain.explain,
     backtest.backtest,
@@ -30,6 +47,8 @@ for command in (
     report.report,
 ):
     app.command()(command)
+
+app.add_typer(silence.app, name="silence")
 
 grafana_app = typer.Typer(help="Make the dashboards and alert rules.", no_args_is_help=True)
 grafana_app.command()(grafana.build)

@@ -1,9 +1,10 @@
 """What is wrong now, in words, for the terminal, for JSON and for the status page."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from alerting.incidents.answers import Answer
 from exporter.problems import kinds
 from exporter.problems.find import find_problems
 from exporter.problems.kind import Severity
@@ -65,13 +66,15 @@ class Summary:
         roots = sum(problem.cause is None for problem in self.problems)
         return f"{found} in {dags}" + (f", from {count(roots, 'cause')}" if roots < len(self.problems) else "")
 
-    def as_json(self) -> dict[str, Any]:
+    def as_json(self, answers: Mapping[str, Answer] = {}) -> dict[str, Any]:
         nothing_known = self.dags is None and not self.known
         return {
             "blind": self.blind,
             "dags": self.dags,
             "sources": [source._asdict() for source in self.sources],
-            "problems": None if nothing_known else [_as_json(problem) for problem in self.problems],
+            "problems": None
+            if nothing_known
+            else [_as_json(each, answers.get(each.id, Answer())) for each in self.problems],
         }
 
 
@@ -88,7 +91,8 @@ def summarize(snapshot: Snapshot) -> Summary:
     return Summary(sources, find_problems(snapshot), len(airflow.dags) if airflow else None)
 
 
-def _as_json(problem: Problem) -> dict[str, Any]:
+def _as_json(problem: Problem, answer: Answer) -> dict[str, Any]:
+    silence = answer.silence
     return {
         "kind": problem.kind.name,
         "subject": problem.subject,
@@ -107,4 +111,6 @@ def _as_json(problem: Problem) -> dict[str, Any]:
             "at_risk": [each._asdict() for each in problem.impact.at_risk],
         },
         "to_clear": problem.details["runs"] if problem.kind is kinds.TO_CLEAR else [],
+        "acknowledged_by": answer.acknowledged_by,
+        "silence": silence and {"id": silence.id, "by": silence.by, "reason": silence.reason, "until": silence.ends},
     }

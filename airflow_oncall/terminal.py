@@ -1,8 +1,8 @@
 """What is wrong now, for a terminal."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from datetime import UTC, tzinfo
+from collections.abc import Iterator, Mapping, Sequence
+from datetime import UTC, datetime, tzinfo
 
 from rich.console import Console
 from rich.padding import Padding
@@ -11,9 +11,10 @@ from rich.text import Text
 
 from airflow_oncall.impact import impact_text, some_of
 from airflow_oncall.summary import summarize
+from alerting.incidents.answers import Answer
 from exporter.problems import kinds
 from exporter.problems.kind import Severity
-from exporter.problems.problem import Problem
+from exporter.problems.problem import Problem, problem_id
 from exporter.snapshot import Snapshot
 
 NAMED_SYMPTOMS = 6
@@ -26,7 +27,9 @@ def plain(text: str, style: str = "") -> Text:
     return Text("".join(character if character.isprintable() else " " for character in text), style)
 
 
-def print_status(snapshot: Snapshot, zone: tzinfo = UTC, every_symptom: bool = False) -> None:
+def print_status(
+    snapshot: Snapshot, zone: tzinfo = UTC, every_symptom: bool = False, answers: Mapping[str, Answer] = {}
+) -> None:
     """Roots, each with its impact and its symptoms."""
     summary, console = summarize(snapshot), Console(highlight=False)
     console.print(plain(summary.headline, "bold green" if summary.calm else "bold red"))
@@ -39,6 +42,8 @@ def print_status(snapshot: Snapshot, zone: tzinfo = UTC, every_symptom: bool = F
         table.add_row(plain(root.kind.name, _SEVERITY_STYLES[root.severity]), _described(root))
         if impact := impact_text(root, zone):
             table.add_row("", plain(impact, "bold"))
+        if answer := answer_text(answers.get(root.id), zone):
+            table.add_row("", plain(answer, "cyan"))
         for text in map(_in_full, symptoms) if every_symptom else _folded(symptoms):
             table.add_row("", Padding.indent(text, 2))
         console.print(table)
@@ -46,7 +51,17 @@ def print_status(snapshot: Snapshot, zone: tzinfo = UTC, every_symptom: bool = F
     console.print()
     for source in summary.sources:
         line = f"{source.name:<10} {source.state}" + (f": {source.error}" if source.error else "")
+        if answer := answer_text(answers.get(problem_id(kinds.BLIND, source.name)), zone):
+            line += f" ({answer})"
         console.print(plain(line, _SOURCE_STYLES[source.state]), soft_wrap=True)
+
+
+def answer_text(answer: Answer | None, zone: tzinfo) -> str:
+    parts = [f"{answer.acknowledged_by} has it"] if answer and answer.acknowledged_by else []
+    if silence := answer and answer.silence:
+        until = datetime.fromtimestamp(silence.ends, zone)
+        parts.append(f"silenced by {silence.by} until {until.day} {until:%b %H:%M %Z}: {silence.reason}")
+    return "; ".join(parts)
 
 
 def print_runs_to_clear(console: Console, root: Problem, with_links: bool = False) -> None:

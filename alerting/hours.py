@@ -10,7 +10,8 @@ from exporter.settings import TimeOfDay
 
 _DAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
 _TO = r"\s*(?:[-–—]|\bto\b)\s*"
-_SPAN = re.compile(rf"(?P<days>[a-z][a-z ,–—-]*?)?[\s,]*(?:(?P<start>\d[^-–—]*?){_TO}(?P<end>\d.*))?")
+_CLOCK = r"\d[\d:.h]* ?(?:[ap]m)?"
+_SPAN = re.compile(rf"(?P<days>[a-z][a-z ,–—-]*?)?[\s,:]*(?:(?P<start>{_CLOCK}){_TO}(?P<end>{_CLOCK}))?")
 _TIME = TypeAdapter(TimeOfDay)
 
 
@@ -30,13 +31,14 @@ class Hours(NamedTuple):
 
 ALWAYS = Hours("always")
 NEVER = Hours("never", frozenset())
+NIGHT = Hours("22:00-07:00", start=time(22), end=time(7))
 
 
 def _parse(written: object) -> Hours:
     text = " ".join(str(written).lower().split())
     if named := {"always": ALWAYS, "never": NEVER}.get(text):
         return named
-    span = _SPAN.fullmatch(text[:100])
+    span = _SPAN.fullmatch(text) if len(text) <= 100 else None
     try:
         if not span or not text:
             raise ValueError
@@ -46,7 +48,20 @@ def _parse(written: object) -> Hours:
         raise ValueError(
             f"{str(written)[:40]!r} is not always, never, or hours such as 09:00-18:00 or Mon-Fri 09:00-18:00"
         ) from None
+    if span["start"] and _may_be_afternoon(span["start"], span["end"], start, end):
+        raise ValueError(f"{text!r} may mean the afternoon; use the 24-hour clock, as in 09:00-17:00")
     return Hours(text, days, start, end)
+
+
+def _may_be_afternoon(start_text: str, end_text: str, start: time, end: time) -> bool:
+    """As the 5 of 9-5, or the 1 of 1-5pm."""
+
+    def is_bare(text: str) -> bool:
+        return not text.startswith("0") and not text.endswith("m")
+
+    if end_text.endswith("pm"):
+        return is_bare(start_text) and start.hour + 12 < end.hour
+    return is_bare(end_text) and 0 < end.hour <= start.hour <= 12 and end <= start
 
 
 def _days(text: str) -> frozenset[int]:

@@ -1,15 +1,15 @@
 """Which problems a route, a silence or a maintenance window is about."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from fnmatch import fnmatchcase
 from typing import Annotated, NamedTuple
 
-from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from exporter.problems.kind import Kind
 from exporter.problems.kinds import KINDS
 from exporter.problems.problem import Problem
-from exporter.settings import Section
+from exporter.settings import Section, tidy_key
 
 
 class Labels(NamedTuple):
@@ -28,7 +28,10 @@ def labels_of(problem: Problem) -> Labels:
 
 
 def _as_list(given: object) -> object:
-    return [part for part in given.split(",") if part.strip()] or [given] if isinstance(given, str) else given
+    items = [given] if isinstance(given, str) else given
+    if not isinstance(items, list | tuple) or not all(isinstance(item, str) for item in items):
+        return given
+    return [part for item in items for part in item.split(",") if part.strip()] or [""]
 
 
 def _kind_name(written: str) -> str:
@@ -53,6 +56,15 @@ class Match(Section):
     tag: _Patterns = ()
     project: _Patterns = ()
     kind: Annotated[tuple[Annotated[str, AfterValidator(_kind_name)], ...], BeforeValidator(_as_list)] = ()
+
+    @model_validator(mode="before")
+    @classmethod
+    def _no_key_is_empty(cls, given: object) -> object:
+        """It would match everything."""
+        for key, patterns in given.items() if isinstance(given, Mapping) else ():
+            if tidy_key(key) in cls.model_fields and (patterns is None or _as_list(patterns) == [""]):
+                raise ValueError(f"{tidy_key(key)} is empty")
+        return given
 
     def covers(self, labels: Labels) -> bool:
         return (

@@ -27,6 +27,10 @@ class Route:
     timezone: ZoneInfo
     escalate_after: float
 
+    @property
+    def label(self) -> str:
+        return self.name or "default"
+
     def may_mention(self, now: float) -> bool:
         return self.hours.include(datetime.fromtimestamp(now, self.timezone))
 

@@ -19,6 +19,7 @@ from alerting.outbox.queue import Share
 from alerting.reports.by_hand import see_delivered
 from alerting.reports.clock import ReportClock, request
 from alerting.reports.reporter import Report, require_first_read
+from alerting.review.history import History
 from alerting.routes import Route, Routes
 from alerting.settings import AlertingSettings
 from alerting.store.backend import StateError
@@ -115,9 +116,15 @@ class AlertingService:
         """As of the last step."""
         return self._writer.answers
 
+    @property
+    def history(self) -> History | None:
+        """As of the last step; None until one has read the state."""
+        return self._writer.review.history
+
     def samples(self) -> list[Sample]:
         now = self._clock()
         samples = [*self.routes.samples(now), *self.answers.samples(find_problems(self._snapshot()), now)]
+        samples += self._writer.review.counters.samples
         if not self.couriers:
             return samples
         if hearing := [poller.hearing for poller in self.pollers if poller.hearing is not None]:
@@ -145,7 +152,7 @@ class AlertingService:
     def request_report(self, name: str) -> None:
         """For the check DAGs."""
         if name not in list(Report):
-            raise ConfigError(f"the reports are {' and '.join(Report)}")
+            raise ConfigError(f"the reports are {', '.join(Report)}")
         if not self.couriers:
             raise ConfigError(NO_CHAT)
         require_first_read(Report(name), self._snapshot())
@@ -162,8 +169,7 @@ class AlertingService:
 
     def preview_report(self, report: Report) -> list[str]:
         with self.store.reading() as state:
-            answers = Answers.read(self._settings, state)
-        return self._writer.reporter.preview(report, self._snapshot(), answers, self._clock())
+            return self._writer.reporter.preview(report, self._snapshot(), state, self._clock())
 
     def step(self) -> bool:
         """Announces what the snapshot shows. True while that waits for a traceback."""

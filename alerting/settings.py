@@ -25,6 +25,8 @@ class ReportSettings(Section):
     freshness_until: TimeOfDay = time(20)
     timezone: Zone | None = None
     """Of those hours, if it is not the config's."""
+    handover: bool = True
+    weekly: bool = True
 
     def day_of(self, local: datetime) -> tuple[date, bool]:
         """The day whose freshness report this is, and whether it is within its hours, which may span midnight."""

@@ -13,7 +13,9 @@ from alerting.matching import Labels, Match
 from alerting.settings import AlertingSettings
 from alerting.store.incidents import SilenceRow
 from alerting.store.state import State
+from exporter.errors import OncallError
 from exporter.problems import kinds
+from exporter.words import duration
 
 log = logging.getLogger(__name__)
 
@@ -53,6 +55,15 @@ def add_silence(state: State, silence: Silence) -> int:
     state.session.add(row)
     state.session.flush()
     return row.id
+
+
+def end_silence(state: State, number: int) -> None:
+    row = state.session.get(SilenceRow, number)
+    if row is None:
+        raise OncallError(f"there is no silence {number}; `silence list` shows them")
+    if row.ends <= state.now:
+        raise OncallError(f"silence {number} ended {duration(state.now - row.ends)} ago")
+    row.starts, row.ends = min(row.starts, state.now), state.now
 
 
 def maintenance_silences(settings: AlertingSettings, now: float) -> Iterator[Silence]:

@@ -14,6 +14,7 @@ from alerting.notify.batch import Batch
 from alerting.notify.pipeline import Progress, keep_records_only, notify
 from alerting.reports.clock import post_requested
 from alerting.reports.reporter import Reporter
+from alerting.review.keeper import ReviewKeeper
 from alerting.routes import Routes
 from alerting.settings import AlertingSettings
 from alerting.store.backend import StateError
@@ -41,6 +42,7 @@ class Writer:
         self.renderer = Renderer(settings.timezone, settings.chat.templates_dir if settings.chat else None)
         self.reporter = Reporter(settings, routes, self.renderer, secrets)
         self.answers = Answers(settings)
+        self.review = ReviewKeeper(settings, routes)
         self._inputs: deque[Input] = deque()
         self._missed: deque[Snapshot] = deque(maxlen=KEPT_SNAPSHOTS)
         self._grace = Grace(now)
@@ -69,6 +71,7 @@ class Writer:
             raise
         self._missed.clear()
         self.answers = answers
+        self.review.refresh(self._store, now)
         return progress
 
     def store_inputs(self) -> None:
@@ -95,6 +98,7 @@ class Writer:
         ledger = Ledger(state)
         for each in (*self._missed, snapshot):
             advance(ledger, each, self._secrets, in_grace)
+        self.review.record(state, snapshot)
         if abs(state.now - self._pruned_at) >= DAY:
             prune(state)
             self._pruned_at = state.now

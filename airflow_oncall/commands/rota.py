@@ -10,8 +10,8 @@ from rich.table import Table
 
 from airflow_oncall.commands.options import ConfigFile
 from airflow_oncall.config import load_config
-from alerting.rota.keeper import RotaKeeper
 from alerting.rota.schedule import Rota
+from alerting.routes import Routes
 from exporter.errors import ConfigError
 from exporter.settings import DAY
 
@@ -22,16 +22,21 @@ def rota(
 ) -> None:
     """Show who is on duty, and the coming shifts."""
     settings = load_config(config)
-    if settings.rota is None:
+    with closing(Routes(settings)) as routes:
+        routes.refresh_rotas(save=False)
+    if not routes.rotas:
         raise ConfigError("no rota is set; give rota.file, rota.url or rota.variable")
-    with closing(RotaKeeper(settings.rota, settings.airflow, settings.timezone, settings.state_dir)) as keeper:
-        keeper.refresh(save=False)
-    if keeper.rota:
-        _print_duties(keeper.rota, days)
-    if keeper.error:
-        raise ConfigError(keeper.error + ("; the last good rota, above, is in use" if keeper.rota else ""))
-    if keeper.rota and settings.chat:
-        settings.chat.check_handles(person.handle for person in keeper.rota.people())
+    for position, keeper in enumerate(routes.rotas.values()):
+        if settings.routes:
+            users = ", ".join(route.label for route in routes if route.rota is keeper)
+            print("\n" * bool(position) + f"For {users}:")
+        if keeper.rota:
+            _print_duties(keeper.rota, days)
+    broken = (each for each in routes.rotas.values() if each.error)
+    if faults := [f"{each.error}{'; the last good rota, above, is in use' if each.rota else ''}" for each in broken]:
+        raise ConfigError("; ".join(faults))
+    for keeper, chat in routes.rotas_in_channels():
+        chat.check_handles(person.handle for person in (keeper.rota.people() if keeper.rota else ()))
 
 
 def _print_duties(rota: Rota, days: int) -> None:
@@ -48,7 +53,7 @@ def _print_duties(rota: Rota, days: int) -> None:
     for start, end, person, source in duties:
         table.add_row("now" if start == now else clock(start), clock(end), *(person or ("nobody", "")), source)
     console = Console(markup=False, emoji=False, highlight=False)
-    console.print(
-        f"On duty: {duties[0].person.name if duties[0].person else 'nobody'}. Times are in {rota.timezone}.\n"
-    )
+    on_duty, backup = duties[0].person, rota.backup(now)
+    people = f"On duty: {on_duty.name if on_duty else 'nobody'}." + (f" Backup: {backup.name}." if backup else "")
+    console.print(f"{people} Times are in {rota.timezone}.\n")
     console.print(table)

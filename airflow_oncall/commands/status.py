@@ -1,5 +1,6 @@
 import json
 import logging
+import time
 from typing import Annotated
 
 import typer
@@ -9,7 +10,7 @@ from airflow_oncall.config import load_config
 from airflow_oncall.logs import set_up_logging
 from airflow_oncall.summary import summarize
 from airflow_oncall.terminal import print_status
-from airflow_oncall.wiring import read_once
+from airflow_oncall.wiring import read_answers, read_once
 
 
 def status(
@@ -23,8 +24,9 @@ def status(
     set_up_logging(settings, logging.CRITICAL)
     snapshot = read_once(settings)
     summary = summarize(snapshot)
+    answers = read_answers(settings).to(summary.problems, time.time())
     if as_json:
-        print(json.dumps(summary.as_json(), indent=2))
+        print(json.dumps(summary.as_json(answers), indent=2))
     else:
-        print_status(snapshot, settings.timezone, every_symptom)
+        print_status(snapshot, settings.timezone, every_symptom, answers)
     raise typer.Exit(1 if summary.blind else 0)

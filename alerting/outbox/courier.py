@@ -38,6 +38,7 @@ class Courier:
         self.backlog: Backlog | None = None
         self._share = share
         self.chat_error: str | None = None
+        self.attempts = self.failures = 0
         self._store = store
         self._clock = clock
         self._throttle = throttle or Throttle(client.pace)
@@ -133,12 +134,15 @@ class Courier:
         self._unrecorded = None
 
     def _send(self, delivery: Delivery) -> Outcome | None:
+        self.attempts += 1
         try:
             message_id = self._request(delivery)
         except MessageGone as error:
+            self.failures += 1
             log.info("what %r refers to is gone: %s", delivery.key, error)
             return lambda queue: queue.target_gone(delivery)
         except ChatError as error:
+            self.failures += 1
             convicted = isinstance(error, MessageFailed) and self._suspects.convicts(delivery)
             if convicted or isinstance(error, MessageRefused):
                 log.error("the chat does not take %r: %s", delivery.key, error)

@@ -12,6 +12,9 @@ STALLED_AFTER = 10 * MINUTE
 
 def delivery_samples(couriers: Sequence[Courier], now: float, *, state_readable: bool) -> list[Sample]:
     samples = [catalog.CHAT_UP.sample(all(courier.chat_error is None for courier in couriers))]
+    for courier in couriers:
+        samples.append(catalog.DELIVERY_ATTEMPTS.sample(courier.attempts, courier.client.destination))
+        samples.append(catalog.DELIVERY_FAILURES.sample(courier.failures, courier.client.destination))
     backlogs = [courier.backlog for courier in couriers if courier.backlog]
     if not state_readable or len(backlogs) < len(couriers):
         return samples

@@ -1,1 +1,1 @@
-"""The hourly check and the freshness report."""
+"""The hourly check, the freshness report, the handover note and the weekly review."""

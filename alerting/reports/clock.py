@@ -26,6 +26,7 @@ def request(report: Report, state: State) -> None:
 
 
 def post_requested(reporter: Reporter, snapshot: Snapshot, state: State) -> None:
+    """And those whose time the state keeps."""
     for name in state.keys(_REQUESTED):
         with isolated(f"the {name} report"):
             try:
@@ -34,3 +35,4 @@ def post_requested(reporter: Reporter, snapshot: Snapshot, state: State) -> None
                 # The request stays until the first read is over.
                 continue
         state.delete(_REQUESTED, name)
+    reporter.post_due(snapshot, state)

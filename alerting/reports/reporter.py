@@ -1,23 +1,26 @@
 """Puts reports in the outbox, one for each channel, once however many clocks ask for them."""
 
 import json
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import replace
 from enum import StrEnum
 
 from pydantic import ValidationError
 
 from alerting.incidents.answers import Answers
+from alerting.inventory import Inventory
+from alerting.isolation import isolated
 from alerting.matching import Labels, labels_of
 from alerting.reports.freshness import ReportDay, freshness_drafts
+from alerting.reports.handover import Handover
 from alerting.reports.hourly import hourly_context, problem_item, worth_a_reminder
+from alerting.reports.weekly import due_weekly, weekly_by_hand
 from alerting.routes import Route, Routes
 from alerting.settings import AlertingSettings
 from alerting.store.state import State
 from alerting.templates.draft import Draft
 from alerting.templates.renderer import Renderer
 from exporter.errors import ConfigError, SourceError
-from exporter.problems import kinds
 from exporter.problems.find import find_problems
 from exporter.problems.kind import Severity
 from exporter.settings import DAY, HOUR
@@ -27,12 +30,23 @@ from exporter.snapshot import Snapshot
 class Report(StrEnum):
     HOURLY = "hourly"
     FRESHNESS = "freshness"
+    HANDOVER = "handover"
+    WEEKLY = "weekly"
 
 
 def require_first_read(report: Report, snapshot: Snapshot) -> None:
-    needed = (snapshot.freshness,) if report is Report.FRESHNESS else (snapshot.airflow, snapshot.workers)
-    if not all(reading.tried for reading in needed if reading):
+    if not _has_read(report, snapshot):
         raise SourceError("the first read is still under way; ask again in a moment")
+
+
+def _has_read(report: Report, snapshot: Snapshot) -> bool:
+    needed = {
+        Report.HOURLY: (snapshot.airflow, snapshot.workers),
+        Report.FRESHNESS: (snapshot.freshness,),
+        Report.HANDOVER: snapshot.readings,
+        Report.WEEKLY: (),
+    }
+    return all(reading.tried for reading in needed[report] if reading)
 
 
 def _suffixed(key: str, channel: Route) -> str:
@@ -44,13 +58,18 @@ class Reporter:
         self, settings: AlertingSettings, routes: Routes, renderer: Renderer, secrets: Collection[str]
     ) -> None:
         self._settings, self._routes, self._renderer, self._secrets = settings, routes, renderer, secrets
+        self._handover = Handover(settings, routes, secrets)
 
-    def preview(self, report: Report, snapshot: Snapshot, answers: Answers, now: float) -> list[str]:
+    def preview(self, report: Report, snapshot: Snapshot, state: State | None, now: float) -> list[str]:
         """The whole report, without a mention. Empty if it has nothing to say."""
         if report is Report.FRESHNESS:
             drafts = self._freshness_drafts(ReportDay(key="preview"), snapshot, now, lambda project: True)[1]
+        elif report is Report.HANDOVER:
+            drafts = list(self._handover.by_hand(snapshot, state, now))
+        elif report is Report.WEEKLY:
+            drafts = list(weekly_by_hand(self._routes, state)) if state else []
         else:
-            told = answers.to(find_problems(snapshot), now)
+            told = Answers.read(self._settings, state).to(find_problems(snapshot), now)
             roots = worth_a_reminder(find_problems(snapshot), told).values()
             items = [problem_item(problems, told[problems[0].id], now, self._secrets) for problems in roots]
             context = hourly_context(items) | {"now": now, "mention": False, "on_duty": None}
@@ -60,15 +79,32 @@ class Reporter:
     def post(self, report: Report, snapshot: Snapshot, state: State, *, by_hand: bool = False) -> list[str]:
         """Returns the keys of the messages. One that is asked for by hand does not wait for its hour."""
         require_first_read(report, snapshot)
+        if report is Report.HANDOVER:
+            return self._send(self._handover.by_hand(snapshot, state, state.now), state)
+        if report is Report.WEEKLY:
+            return self._send(weekly_by_hand(self._routes, state), state)
         make = {Report.HOURLY: self._hourly, Report.FRESHNESS: self._freshness}[report]
         drafts = [
             draft._replace(route=channel.name)
             for channel in self._routes.channels
             for draft in make(channel, snapshot, state, by_hand)
         ]
+        return self._send(drafts, state)
+
+    def post_due(self, snapshot: Snapshot, state: State) -> None:
+        if self._settings.reports.handover and _has_read(Report.HANDOVER, snapshot):
+            with isolated("the handover note"):
+                self._send(self._handover.due(snapshot, state), state)
+        if self._settings.reports.weekly:
+            with isolated("the weekly report"):
+                self._send(due_weekly(self._routes, state), state)
+
+    def _send(self, drafts: Iterable[Draft], state: State) -> list[str]:
+        keys = []
         for draft in drafts:
             self._renderer.send(draft, state)
-        return [draft.key for draft in drafts]
+            keys.append(draft.key)
+        return keys
 
     def _goes_to(self, labels: Labels, channel: Route) -> bool:
         return self._routes.channel_of(self._routes.of(labels)) is channel
@@ -115,8 +151,10 @@ class Reporter:
             saved = None
         day = saved if saved and saved.key == key else ReportDay(key=key)
 
+        inventory = Inventory.read(state).updated(snapshot)
+
         def is_ours(project: str) -> bool:
-            return self._goes_to(Labels(kinds.STALE_METRIC, project=project), channel)
+            return self._goes_to(inventory.of_project(project), channel)
 
         verdicts = snapshot.freshness and snapshot.freshness.value
         # While the table cannot be read, nor can its projects; a channel that has had the report before is told so.

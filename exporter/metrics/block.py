@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 
 from prometheus_client import generate_latest
-from prometheus_client.core import GaugeMetricFamily
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 from prometheus_client.registry import Collector
 
 from exporter.metrics.metric import Metric, Sample
@@ -20,11 +20,12 @@ _Series = Mapping[tuple[str, ...], float]
 
 class _Family(Collector):
     def __init__(self, metric: Metric, series: _Series, documentation: str = "") -> None:
-        self._family = GaugeMetricFamily(metric.name, documentation, labels=metric.labels)
+        family = CounterMetricFamily if metric.type == "counter" else GaugeMetricFamily
+        self._family = family(metric.name, documentation, labels=metric.labels)
         for labels, value in series.items():
             self._family.add_metric(labels, value)
 
-    def collect(self) -> Iterable[GaugeMetricFamily]:
+    def collect(self) -> Iterable[CounterMetricFamily | GaugeMetricFamily]:
         return [self._family]
 
 

@@ -1,4 +1,6 @@
-"""Every gauge, declared once. Publishers, panels, rules and the reference page all refer to these objects."""
+"""Every metric, declared once. Publishers, panels, rules and the reference page all refer to these objects."""
+
+from typing import Literal
 
 from exporter.metrics.metric import Metric
 
@@ -24,11 +26,12 @@ SUBJECTS: dict[str, list[Metric]] = {}
 
 
 class _Subject:
-    def __init__(self, title: str) -> None:
+    def __init__(self, title: str, metric_type: Literal["gauge", "counter"] = "gauge") -> None:
         self._metrics = SUBJECTS[title] = []
+        self._type = metric_type
 
     def __call__(self, name: str, labels: str, meaning: str) -> Metric:
-        self._metrics.append(Metric(name, tuple(labels.split()), meaning))
+        self._metrics.append(Metric(name, tuple(labels.split()), meaning, self._type))
         return self._metrics[-1]
 
 
@@ -207,6 +210,21 @@ OUTBOX_BACKLOG = _gauge("outbox_backlog", "", "Messages waiting to be delivered.
 OUTBOX_OLDEST = _gauge("outbox_oldest_seconds", "", "Age of the oldest of them, or 0.")
 OUTBOX_STALLED = _gauge("outbox_stalled", "", "1 if messages have waited for over 10 min, else 0.")
 OUTBOX_UNDELIVERABLE = _gauge("outbox_undeliverable", "", "Messages given up on in 24 h.")
+
+_counter = _Subject("Counters, which rise only on the service that announces, so replicas can be summed", "counter")
+INCIDENTS = _counter("incidents_total", "route", "Incidents opened, without symptoms. The top level is `default`.")
+PAGES = _counter("pages_total", "route time",
+    "Messages that mentioned somebody about an incident, by `day` or at `night` (22:00 to 07:00).")
+ESCALATIONS = _counter("escalations_total", "route", "Those of them that went to the backup.")
+ACKNOWLEDGEMENTS = _counter("acknowledgements_total", "route", "Incidents that were acknowledged or snoozed.")
+ACKNOWLEDGE_SECONDS = _counter("acknowledge_seconds_total", "route", "Their time from first page to first answer.")
+RECOVERIES = _counter("recoveries_total", "route", "Incidents that are over, with all that they held up.")
+RECOVERY_SECONDS = _counter("recovery_seconds_total", "route", "The time that they were open.")
+DAG_RECOVERY_SECONDS = _counter("dag_recovery_seconds_total", "dag_id", "The same, by the DAG at their root.")
+METRIC_DAYS = _counter("product_metric_days_total", "project outcome",
+    "Rises at midnight by the project's metrics that were `on_time`, `late` or `unknown` that day.")
+DELIVERY_ATTEMPTS = _counter("delivery_attempts_total", "channel", "Requests to post or edit a message.")
+DELIVERY_FAILURES = _counter("delivery_failures_total", "channel", "Those that failed, or hit a rate limit.")
 # fmt: on
 
 ALL = tuple(metric for metrics in SUBJECTS.values() for metric in metrics)

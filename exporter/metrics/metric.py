@@ -1,16 +1,17 @@
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 PREFIX = "airflow_oncall_"
 
 
 @dataclass(frozen=True, eq=False)
 class Metric:
-    """A gauge's declaration. In an f-string it is its full name."""
+    """A gauge's or a counter's declaration. In an f-string it is its full name."""
 
     short_name: str
     labels: tuple[str, ...]
     help: str
+    type: Literal["gauge", "counter"] = "gauge"
 
     @property
     def name(self) -> str:

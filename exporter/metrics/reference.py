@@ -7,9 +7,9 @@ _INTRODUCTION = f"""\
 <!-- Generated from exporter/metrics/catalog.py by: python -m exporter.metrics.reference > docs/metrics.md -->
 # Metrics
 
-Every name below has the prefix `{PREFIX}`. All are gauges in base units, and none is ever NaN. What is unknown
-has no series: a source that is not configured has none, and one that misses three refreshes loses all but its
-`source_` gauges. [Recipes](recipes.md) has queries to start from.
+Every name below has the prefix `{PREFIX}`. All but the counters are gauges. All are in base units, and none is
+ever NaN. What is unknown has no series: a source that is not configured has none, and one that misses three
+refreshes loses all but its `source_` gauges. [Recipes](recipes.md) has queries to start from.
 """
 
 

@@ -136,5 +136,5 @@ def test_a_traceback_loses_our_secrets_and_its_undecodable_bytes(channel):
 
 
 def test_an_unknown_report_is_refused(channel):
-    with pytest.raises(ConfigError, match="hourly and freshness"):
+    with pytest.raises(ConfigError, match="hourly, freshness, handover, weekly"):
         channel.service.request_report("daily")

@@ -66,6 +66,7 @@ class Channel:
         self.service = None
         self.sections = {}
         """Of the config, for every restart."""
+        self.reports = {"triggered_only": True, "handover": False, "weekly": False}
         self.restart()
 
     def restart(self, chat=None, rota=True, secrets=(), **sections):
@@ -78,7 +79,7 @@ class Channel:
             "state_dir": self.folder / "state",
             "chat": None if chat is False else self.chat.settings() | (chat or {}),
             "rota": {"file": self.rota} if rota is True else rota or None,
-            "reports": {"triggered_only": True} | sections.pop("reports", {}),
+            "reports": self.reports | sections.pop("reports", {}),
         }
         self.settings = validate(AlertingSettings, given | self.sections | sections, "the test")
         routes = Routes(self.settings)

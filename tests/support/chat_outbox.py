@@ -57,7 +57,8 @@ class Outbox:
     def gauges(self):
         usable = self.store.error is None
         samples = delivery_samples([self.courier], self.now, state_readable=usable)
-        return {sample.metric.short_name: sample.value for sample in samples} | {"state_up": usable}
+        gauges = (sample for sample in samples if sample.metric.type == "gauge")
+        return {sample.metric.short_name: sample.value for sample in gauges} | {"state_up": usable}
 
 
 def _deliver_until_stopped(folder, settings, after_messages, linger):

@@ -98,6 +98,13 @@ def _create_tables() -> Iterator[Table]:
         *_required(Float, "ends", index=True),
     )
     yield op.create_table(
+        "metric_days",
+        Column("day", Text, primary_key=True),
+        Column("project", Text, primary_key=True),
+        *_required(Text, "outcomes"),
+        *_required(Integer, "on_time", "late", "unknown"),
+    )
+    yield op.create_table(
         "threads",
         Column("id", Text, primary_key=True),
         *_required(Text, "route", "shape", "topic", default=""),

@@ -1,0 +1,128 @@
+from collections.abc import Iterable, Sequence
+from datetime import datetime
+from typing import Annotated, Any
+
+import typer
+from rich.console import Console
+from rich.table import Column, Table
+
+from airflow_oncall.commands.options import ConfigFile
+from airflow_oncall.commands.served_state import By, name_of, one_line, served_state, settings_from, warn
+from airflow_oncall.config import Config
+from airflow_oncall.terminal import plain
+from alerting.incidents.answers import snooze_of
+from alerting.incidents.ledger import Ledger, incident_labels, is_unresolved
+from alerting.incidents.lookup import title_of
+from alerting.inventory import Inventory
+from alerting.matching import Labels, Match
+from alerting.silence_times import silence_span
+from alerting.silences import Silence, add_silence, end_silence, maintenance_silences, stored_silences
+from exporter.errors import ConfigError
+from exporter.problems import kinds
+from exporter.settings import validate
+from exporter.words import count
+
+LONGEST_REASON = 300
+_NAMED = 5
+
+app = typer.Typer(help="Stop messages and alerts for a while. The problems stay listed.", no_args_is_help=True)
+
+
+def _patterns(of: str) -> Any:
+    return typer.Option(metavar="PATTERN", help=f"{of}. It may hold * and ?, and be repeated.")
+
+
+@app.command()
+def add(
+    config: ConfigFile = None,
+    dag: Annotated[list[str] | None, _patterns("A DAG's id")] = None,
+    owner: Annotated[list[str] | None, _patterns("A DAG's owner")] = None,
+    tag: Annotated[list[str] | None, _patterns("A DAG's tag")] = None,
+    project: Annotated[list[str] | None, _patterns("A project of product metrics")] = None,
+    kind: Annotated[list[str] | None, typer.Option(help="A kind of problem, as `status` names it.")] = None,
+    everything: Annotated[bool, typer.Option("--all", help="All but blindness, which needs --kind blind.")] = False,
+    length: Annotated[str | None, typer.Option("--for", metavar="LENGTH", help="As in 30m, 2h or 3d.")] = None,
+    start: Annotated[str | None, typer.Option("--from", metavar="TIME", help="Default: now.")] = None,
+    end: Annotated[str | None, typer.Option("--until", metavar="TIME", help="18:00, a date, or both.")] = None,
+    reason: Annotated[str, typer.Option(metavar="TEXT", help="Why. Required.", show_default=False)] = "",
+    by: By = None,
+) -> None:
+    """Silence what fits all the options that are given."""
+    patterns = {"dag": dag, "owner": owner, "tag": tag, "project": project, "kind": kind}
+    match = _match({key: values for key, values in patterns.items() if values}, everything)
+    settings, name, reason = settings_from(config), name_of(by), one_line(reason, "--reason", LONGEST_REASON)
+    with served_state(settings, writing=True) as state:
+        starts, ends = silence_span(start, length, end, state.now, settings.timezone)
+        silence = Silence(name, reason, ends, starts, match)
+        number = add_silence(state, silence)
+        possible = list(Inventory.read(state).matched_by(match))
+        unresolved = filter(is_unresolved, Ledger(state).live.values())
+        quieted = [title_of(each) for each in unresolved if silence.covers(incident_labels(each), starts)]
+
+    begins = f" from {_clock(starts, settings)}" if starts > state.now else ""
+    lines = [f"Silence {number}: {match},{begins} until {_clock(ends, settings)}."]
+    if possible:
+        lines.append(f"It matches {_reach(possible, match)}.")
+    lines.append(f"Open now: {_some(quieted, '; ')}." if quieted else "None of that has an open incident.")
+    Console(soft_wrap=True).print(*map(plain, lines if possible or quieted else lines[:1]), sep="\n")
+    if not possible and not quieted:
+        warn(f"it matches nothing that the service knows; if it is mistyped: airflow-oncall silence end {number}")
+
+
+@app.command("list")
+def list_silences(config: ConfigFile = None) -> None:
+    """Show the silences, snoozes and maintenance windows that are in force or to come."""
+    settings = settings_from(config)
+    with served_state(settings) as state:
+        now = state.now
+        rows = [(str(each.id), str(each.match), each) for each in stored_silences(state)]
+        incidents = filter(is_unresolved, Ledger(state).live.values())
+        rows += [("snooze", each.subject, snooze) for each in incidents if (snooze := snooze_of(each, now))]
+        rows += [("window", str(each.match), each) for each in maintenance_silences(settings, now)]
+    columns = (Column(name, overflow="fold") for name in ("ID", "Of", "From", "Until", "By", "Reason"))
+    table = Table(*columns, box=None, pad_edge=False)
+    for number, subject, silence in rows:
+        begins = _clock(silence.starts, settings) if silence.starts > now else "now"
+        table.add_row(
+            *map(plain, (number, subject, begins, _clock(silence.ends, settings), silence.by, silence.reason))
+        )
+    Console().print(table if rows else "Nothing is silenced.")
+
+
+@app.command()
+def end(
+    number: Annotated[int, typer.Argument(metavar="ID", help="As `silence list` shows it.", min=1, max=2**31 - 1)],
+    config: ConfigFile = None,
+) -> None:
+    """End a silence now. What is still wrong is then announced."""
+    with served_state(settings_from(config), writing=True) as state:
+        end_silence(state, number)
+    print(f"Silence {number} has ended.")
+
+
+def _match(patterns: dict[str, list[str]], everything: bool) -> Match:
+    if everything == bool(patterns):
+        raise ConfigError("say what to silence: either any of --dag, --owner, --tag, --project and --kind, or --all")
+    return validate(Match, patterns, "the silence")
+
+
+def _reach(possible: Sequence[Labels], match: Match) -> str:
+    def named(names: Iterable[str], noun: str) -> str:
+        found = sorted(set(filter(None, names)))
+        return f"{count(len(found), noun)} ({_some(found, ', ')})" if found else ""
+
+    others = {each.kind for each in possible if not (each.dag or each.project)}
+    parts = [named((each.dag for each in possible), "DAG"), named((each.project for each in possible), "project")]
+    if others and match.kind:
+        parts.append(named((kind.name for kind in others if kind), "kind"))
+    elif others:
+        parts.append(f"the installation's own problems, except `{kinds.BLIND.name}`")
+    return " and ".join(filter(None, parts))
+
+
+def _some(names: Sequence[str], between: str) -> str:
+    return between.join(names[:_NAMED]) + (f" and {len(names) - _NAMED} more" if names[_NAMED:] else "")
+
+
+def _clock(time: float, settings: Config) -> str:
+    return f"{datetime.fromtimestamp(time, settings.timezone):%a %Y-%m-%d %H:%M %Z}"

@@ -1,0 +1,68 @@
+"""The DAGs and projects that are watched, to tell what a route or a silence matches while nothing is wrong.
+
+The service stores it, so that the command line need not read Airflow, and so that it outlasts a source's outage.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from alerting.matching import Labels, Match
+from alerting.store.state import State
+from exporter.model.freshness import fold
+from exporter.problems import kinds
+from exporter.problems.kind import About, Kind
+from exporter.snapshot import Snapshot
+
+_RECORD = "service", "inventory"
+
+
+class Inventory(NamedTuple):
+    dags: Mapping[str, Sequence[Sequence[str]]] = {}
+    """The owners and the tags of each."""
+    producers: Mapping[str, Sequence[str]] = {}
+    """By project, the DAG of most of its metrics first. An empty name stands for metrics that have none."""
+
+    @classmethod
+    def read(cls, state: State | None) -> "Inventory":
+        return cls(*state.get(*_RECORD, ())) if state else cls()
+
+    def save(self, state: State) -> None:
+        state.put(*_RECORD, self)
+
+    def updated(self, snapshot: Snapshot) -> "Inventory":
+        """What cannot be read stays as it was."""
+        dags, producers = self
+        if airflow := snapshot.airflow.value:
+            dags = {dag_id: (each.dag.owners, each.dag.tags) for dag_id, each in airflow.dags.items()}
+        if snapshot.freshness is None:
+            producers = {}
+        elif verdicts := snapshot.freshness.value:
+            spellings = {fold(dag_id): dag_id for dag_id in dags}
+            metrics: dict[str, Counter[str]] = defaultdict(Counter)
+            for metric in verdicts.metrics:
+                metrics[metric.project][spellings.get(fold(metric.producer.dag_id), "") if metric.producer else ""] += 1
+            producers = {each.project: producers.get(each.project, [""]) for each in verdicts.unknown}
+            producers |= {project: [dag_id for dag_id, _ in by.most_common()] for project, by in metrics.items()}
+        return Inventory(dags, producers)
+
+    def of_dag(self, dag_id: str, kind: Kind = kinds.FAILING, project: str = "") -> Labels:
+        owners, tags = self.dags.get(dag_id, ((), ()))
+        return Labels(kind, dag_id, owners, tags, project)
+
+    def of_project(self, project: str) -> Labels:
+        return self.of_dag(self.producers.get(project, [""])[0], kinds.STALE_METRIC, project)
+
+    def matched_by(self, match: Match) -> Iterator[Labels]:
+        """Every problem that there could be, and that it would cover."""
+        return filter(match.covers, self._possible_problems())
+
+    def _possible_problems(self) -> Iterator[Labels]:
+        for kind in kinds.KINDS.values():
+            if kind.about is About.DAG:
+                yield from (self.of_dag(dag_id, kind) for dag_id in self.dags)
+            elif kind.about is About.METRIC:
+                for project, producers in self.producers.items():
+                    yield from (self.of_dag(dag_id, kind, project) for dag_id in producers)
+            else:
+                yield Labels(kind)

@@ -1,0 +1,145 @@
+"""The note to whoever comes on duty."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
+from typing import Any, NamedTuple
+
+from alerting.hours import NEVER
+from alerting.incidents.answers import Answers
+from alerting.incidents.ledger import key_of
+from alerting.inventory import Inventory
+from alerting.matching import labels_of
+from alerting.reports.hourly import problem_item
+from alerting.review.figures import figures_of
+from alerting.review.history import History
+from alerting.review.wording import figure_lines
+from alerting.rota.schedule import Person
+from alerting.routes import Route, Routes
+from alerting.settings import AlertingSettings
+from alerting.silences import Silence, maintenance_silences
+from alerting.store.state import State
+from alerting.templates.draft import Draft
+from exporter.problems import kinds
+from exporter.problems.find import find_problems
+from exporter.problems.kind import Severity
+from exporter.settings import DAY
+from exporter.snapshot import Snapshot
+
+_RECORD = "shift"
+
+
+class Shift(NamedTuple):
+    """Of one route, as last seen."""
+
+    handle: str
+    """Empty while nobody is on duty."""
+    began: float
+    tell_from: float
+    """When the shift before it began, or the last one that had its note."""
+    note_due: bool = False
+    waits_for_hours: bool = False
+
+
+class Handover:
+    """Routes that share a channel and a person share a note."""
+
+    def __init__(self, settings: AlertingSettings, routes: Routes, secrets: Collection[str]) -> None:
+        self._settings, self._routes, self._secrets = settings, routes, secrets
+
+    def due(self, snapshot: Snapshot, state: State) -> Iterator[Draft]:
+        now = state.now
+        shifts = {route: self._follow(route, state) for route in self._routes if route.rota and route.rota.rota}
+        for (channel, person), routes in self._desks([each for each in shifts if shifts[each].note_due], now).items():
+            if all(shifts[route].waits_for_hours and not route.may_mention(now) for route in routes):
+                continue
+            since = min(shifts[route].tell_from for route in routes)
+            news = [route for route in routes if self._contents([route], snapshot, state, now, since)]
+            mention = any(route.may_mention(now) for route in news)
+            waits = not mention and any(route.hours != NEVER for route in news)
+            for route in routes:
+                shift = shifts[route]._replace(note_due=waits and route in news, waits_for_hours=waits)
+                state.put(_RECORD, route.name, shift)
+            if news and not waits:
+                context = self._contents(news, snapshot, state, now, since) | {"on_duty": person, "mention": mention}
+                yield Draft(f"handover-{now}@{routes[0].name}", "handover", context, route=channel.name)
+
+    def by_hand(self, snapshot: Snapshot, state: State | None, now: float) -> Iterator[Draft]:
+        """It reaches back to the start of the previous shift, and mentions nobody."""
+        for (channel, person), routes in self._desks(list(self._routes), now).items():
+            shifts = [shift for route in routes if state and (shift := _stored(route, state))]
+            since = min((shift.tell_from for shift in shifts), default=now - DAY)
+            if contents := self._contents(routes, snapshot, state, now, since):
+                context = contents | {"on_duty": person, "mention": False}
+                yield Draft(f"handover-by-hand-{now}@{routes[0].name}", "handover", context, route=channel.name)
+
+    def _follow(self, route: Route, state: State) -> Shift:
+        person, last = route.on_duty(state.now), _stored(route, state)
+        handle = person.handle if person else ""
+        if last and last.handle == handle:
+            return last
+        if last is None:
+            shift = Shift(handle, state.now, state.now)
+        else:
+            untold = last.note_due or not last.handle
+            shift = Shift(handle, state.now, last.tell_from if untold else last.began, note_due=bool(person))
+        state.put(_RECORD, route.name, shift)
+        return shift
+
+    def _desks(self, routes: Sequence[Route], now: float) -> dict[tuple[Route, Person | None], list[Route]]:
+        desks = defaultdict(list)
+        for route in routes:
+            desks[self._routes.channel_of(route), route.on_duty(now)].append(route)
+        return desks
+
+    def _contents(
+        self, routes: Sequence[Route], snapshot: Snapshot, state: State | None, now: float, since: float
+    ) -> dict[str, Any]:
+        """Empty if there is nothing to tell."""
+        answers, inventory = Answers.read(self._settings, state), Inventory.read(state).updated(snapshot)
+        problems = [each for each in find_problems(snapshot) if self._routes.of(labels_of(each)) in routes]
+        told, ours = answers.to(problems, now), {problem.id for problem in problems}
+        by_key = defaultdict(list)
+        for problem in problems:
+            if problem.cause is None or problem.kind is kinds.AT_RISK:
+                by_key[key_of(problem)].append(problem)
+        sections: dict[str, list[Any]] = {"open": [], "at_risk": [], "paused": [], "to_know": []}
+        for first, *others in by_key.values():
+            if first.severity is Severity.INFO:
+                section = "paused" if first.kind is kinds.PAUSED else "to_know"
+            else:
+                section = "at_risk" if first.kind is kinds.AT_RISK else "open"
+            sections[section].append(problem_item([first, *others], told[first.id], now, self._secrets))
+        held_up = (each.subject for each in problems if each.cause not in ours and key_of(each) not in by_key)
+        sections["held_up"] = [{"name": subject} for subject in dict.fromkeys(held_up)]
+        windows = [each for each in maintenance_silences(self._settings, now) if each.starts <= now]
+        sections["silences"] = [
+            _silence_view(each, now) for each in (*answers.silences, *windows) if self._affects(each, routes, inventory)
+        ]
+
+        history = History.read(state, self._routes, since) if state else None
+        figures = figures_of(history, since, routes=[route.name for route in routes]) if history else None
+        sections["ended"] = [{"name": each.subject} for each in figures.incidents if each.ended] if figures else []
+        happened = figure_lines(figures) if figures and (figures.opened or figures.pages or sections["ended"]) else []
+        return (
+            sections | {"figures": happened, "since": since, "now": now} if happened or any(sections.values()) else {}
+        )
+
+    def _affects(self, silence: Silence, routes: Sequence[Route], inventory: Inventory) -> bool:
+        affected = {self._routes.of(labels) for labels in inventory.matched_by(silence.match)} or {self._routes.top}
+        return not affected.isdisjoint(routes)
+
+
+def _stored(route: Route, state: State) -> Shift | None:
+    stored = state.get(_RECORD, route.name)
+    return Shift(*stored) if stored else None
+
+
+def _silence_view(silence: Silence, now: float) -> dict[str, object]:
+    starts = silence.starts if silence.starts > now else None
+    return {
+        "of": str(silence.match),
+        "by": silence.by,
+        "reason": silence.reason,
+        "starts": starts,
+        "until": silence.ends,
+    }

@@ -1,0 +1,64 @@
+"""The weekly report: each channel's figures from Monday to Sunday."""
+
+from collections.abc import Iterator
+from datetime import date, datetime, time, timedelta
+
+from alerting.review.figures import Figures, figures_of
+from alerting.review.history import History
+from alerting.review.wording import cost_text, figure_lines, punctuality_text
+from alerting.routes import Route, Routes
+from alerting.store.state import State
+from alerting.templates.draft import Draft
+
+POSTED_AT = timedelta(hours=9)
+"""On Monday."""
+_WEEK = timedelta(weeks=1)
+_RECORD = "weekly report"
+
+
+def due_weekly(routes: Routes, state: State) -> Iterator[Draft]:
+    """A service that was down on Monday posts it when it is back. A first start posts none."""
+    for channel in routes.channels:
+        monday = _monday_of(datetime.fromtimestamp(state.now, channel.timezone) - POSTED_AT)
+        last = state.get(_RECORD, channel.name)
+        if last is None or last < str(monday):
+            state.put(_RECORD, channel.name, str(monday))
+            if last and (figures := _week_from(monday - _WEEK, channel, routes, state)):
+                yield _draft(f"weekly-{monday}", channel, figures)
+
+
+def weekly_by_hand(routes: Routes, state: State) -> Iterator[Draft]:
+    """Of the last full week; in a service's first, of that one so far."""
+    for channel in routes.channels:
+        monday = _monday_of(datetime.fromtimestamp(state.now, channel.timezone))
+        weeks = (_week_from(start, channel, routes, state) for start in (monday - _WEEK, monday))
+        if figures := next(filter(None, weeks), None):
+            yield _draft(f"weekly-by-hand-{state.now}", channel, figures)
+
+
+def _monday_of(local: datetime) -> date:
+    return local.date() - timedelta(days=local.weekday())
+
+
+def _week_from(monday: date, channel: Route, routes: Routes, state: State) -> Figures | None:
+    """None if it ended before the first start."""
+    since, until = (datetime.combine(day, time(0), channel.timezone).timestamp() for day in (monday, monday + _WEEK))
+    history = History.read(state, routes, since)
+    if history.attendance is None or history.attendance.first >= until:
+        return None
+    names = [route.name for route in routes if routes.channel_of(route) is channel]
+    return figures_of(history, since, until if until <= state.now else None, names, channel.timezone)
+
+
+def _draft(key: str, channel: Route, figures: Figures) -> Draft:
+    first, last = (datetime.fromtimestamp(each, channel.timezone) for each in (figures.since, figures.until - 1))
+    context = {
+        "days": f"{first.day} {first:%b} to {last.day} {last:%b %Y}",
+        "figures": figure_lines(figures),
+        "dags": [{"name": each.dag_id, "cost": cost_text(each)} for each in figures.costliest],
+        "projects": [
+            {"name": each.project, "on_time": punctuality_text(each), "flawless": not (each.late or each.unknown)}
+            for each in figures.projects
+        ],
+    }
+    return Draft(f"{key}@{channel.name}", "weekly", context, route=channel.name)

@@ -1,0 +1,1 @@
+"""What has happened, and its figures: for `incidents`, the history page, the reports and the counters."""

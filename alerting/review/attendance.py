@@ -1,0 +1,33 @@
+"""When a service was watching, so that the time without one does not pass for a quiet time."""
+
+from typing import NamedTuple
+
+from alerting.store.state import State
+from exporter.settings import MINUTE
+
+NOTED_EVERY = MINUTE
+ABSENT_AFTER = 5 * MINUTE
+KEPT_ABSENCES = 200
+_RECORD = "service", "attendance"
+
+
+class Attendance(NamedTuple):
+    first: float
+    last: float
+    absences: list[list[float]]
+    """The start and end of each."""
+
+
+def read_attendance(state: State) -> Attendance | None:
+    """None if no service has used this state."""
+    stored = state.get(*_RECORD)
+    return Attendance(*stored) if stored else None
+
+
+def note_attendance(state: State) -> None:
+    now, known = state.now, read_attendance(state)
+    if known is None:
+        state.put(*_RECORD, Attendance(now, now, []))
+    elif abs(now - known.last) >= NOTED_EVERY:
+        absence = [[known.last, now]] if now - known.last > ABSENT_AFTER else []
+        state.put(*_RECORD, Attendance(known.first, now, (known.absences + absence)[-KEPT_ABSENCES:]))

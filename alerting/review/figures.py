@@ -1,0 +1,177 @@
+"""The figures of a span of time. Incidents count as roots; a page counts whatever it named."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass
+from datetime import date, datetime
+from statistics import median
+from typing import NamedTuple
+from zoneinfo import ZoneInfo
+
+from alerting.review.attendance import ABSENT_AFTER
+from alerting.review.history import History, Page, PastIncident
+from exporter.problems import kinds
+from exporter.problems.kind import About
+from exporter.settings import DAY
+
+
+class Spread(NamedTuple):
+    """In seconds."""
+
+    number: int
+    median: float
+    longest: float
+
+
+class DagCost(NamedTuple):
+    dag_id: str
+    pages: int
+    night_pages: int
+    open_seconds: float
+    incidents: int
+    held_up: int
+    """Other DAGs."""
+
+
+class Punctuality(NamedTuple):
+    """Each of a project's metrics counts once a day."""
+
+    project: str
+    on_time: int
+    late: int
+    unknown: int
+
+    @property
+    def share(self) -> float | None:
+        """Of those that are known."""
+        return self.on_time / (self.on_time + self.late) if self.on_time or self.late else None
+
+    @property
+    def percent(self) -> int | None:
+        """Rounded down, so that 100 means all."""
+        return 100 * self.on_time // (self.on_time + self.late) if self.on_time or self.late else None
+
+
+@dataclass(frozen=True)
+class Figures:
+    since: float
+    """No earlier than the first start of a service."""
+    until: float
+    incidents: Sequence[PastIncident]
+    """The roots that were open at any time in the span, newest first."""
+    opened: int
+    """Those of them that began in it."""
+    pages: int
+    night_pages: int
+    escalations: int
+    to_acknowledge: Spread | None
+    to_recover: Spread | None
+    costliest: Sequence[DagCost]
+    """By pages, then by time open."""
+    projects: Sequence[Punctuality]
+    """The least punctual first."""
+    blind_seconds: float
+    """In which Airflow could not be read, or no service ran. Incidents of that time may be missing."""
+
+
+def last_days(history: History, days: float) -> Figures:
+    return figures_of(history, history.now - days * DAY)
+
+
+def figures_of(
+    history: History,
+    since: float,
+    until: float | None = None,
+    routes: Collection[str] | None = None,
+    timezone: ZoneInfo | None = None,
+) -> Figures:
+    """From `since` up to, but not including, `until`; without it, all that there is. `routes` are names."""
+    end = history.now if until is None else until
+    zone = timezone or history.timezone
+    first_day, last_day = (datetime.fromtimestamp(each, zone).date() for each in (since, until - 1 if until else end))
+
+    def within(time: float | None) -> bool:
+        return time is not None and since <= time and (until is None or time < until)
+
+    ours = [
+        each
+        for each in history.incidents.values()
+        if (until is None or each.opened < until) and (each.ended is None or each.ended >= since)
+        if routes is None or each.route in routes
+    ]
+    roots = sorted((each for each in ours if each.cause is None), key=lambda each: each.opened, reverse=True)
+    pages_by_dag: dict[str, set[Page]] = defaultdict(set)
+    for incident in ours:
+        root = history.root_of(incident)
+        dag_id = root.subject if root.kind.about is About.DAG else ""
+        pages_by_dag[dag_id].update(page for page in incident.pages if within(page.time))
+    pages: set[Page] = set().union(*pages_by_dag.values())
+
+    by_dag = defaultdict(list)
+    for root in roots:
+        if root.kind.about is About.DAG:
+            by_dag[root.subject].append(root)
+    costs = [
+        DagCost(
+            dag_id,
+            len(pages_by_dag[dag_id]),
+            sum(page.at_night for page in pages_by_dag[dag_id]),
+            _covered(map(_life, incidents), since, end),
+            len(incidents),
+            len({held for each in incidents for held in history.held_up(each)}),
+        )
+        for dag_id, incidents in by_dag.items()
+    ]
+    first_known = min([each.opened for each in ours] + [history.attendance.first if history.attendance else end])
+    return Figures(
+        since=min(max(since, first_known), end),
+        until=end,
+        incidents=roots,
+        opened=sum(within(each.opened) for each in roots),
+        pages=len(pages),
+        night_pages=sum(page.at_night for page in pages),
+        escalations=sum(page.escalation for page in pages),
+        to_acknowledge=_spread(each.seconds_to_acknowledge for each in roots if within(each.acknowledged_at)),
+        to_recover=_spread(each.seconds_to_recover for each in roots if within(each.ended)),
+        costliest=sorted(costs, key=lambda cost: (-cost.pages, -cost.open_seconds, cost.dag_id)),
+        projects=_projects(history, first_day, last_day, routes),
+        blind_seconds=_covered(_blind_spells(history), since, end),
+    )
+
+
+def _spread(seconds: Iterable[float | None]) -> Spread | None:
+    known = [each for each in seconds if each is not None]
+    return Spread(len(known), median(known), max(known)) if known else None
+
+
+def _life(incident: PastIncident) -> tuple[float, float]:
+    return incident.opened, float("inf") if incident.ended is None else incident.ended
+
+
+def _blind_spells(history: History) -> list[Sequence[float]]:
+    spells: list[Sequence[float]] = [
+        _life(each) for each in history.incidents.values() if each.kind is kinds.BLIND and each.subject == "airflow"
+    ]
+    if attendance := history.attendance:
+        spells += attendance.absences
+        if history.now - attendance.last > ABSENT_AFTER:
+            spells.append((attendance.last, history.now))
+    return spells
+
+
+def _covered(spells: Iterable[Sequence[float]], since: float, until: float) -> float:
+    """Seconds of the span that lie in any of the spells, which may overlap."""
+    seconds = 0.0
+    for start, end in sorted(map(tuple, spells)):
+        seconds += max(min(end, until) - max(start, since), 0)
+        since = max(since, end)
+    return seconds
+
+
+def _projects(history: History, first_day: date, last_day: date, routes: Collection[str] | None) -> list[Punctuality]:
+    counts = defaultdict(list)
+    for each in history.project_days:
+        if first_day <= each.day <= last_day and (routes is None or each.route in routes):
+            counts[each.project].append((each.on_time, each.late, each.unknown))
+    projects = (Punctuality(project, *map(sum, zip(*days, strict=True))) for project, days in counts.items())
+    return sorted(projects, key=lambda each: (each.share or 0, -each.unknown, each.project))

@@ -1,0 +1,209 @@
+"""A copy of the stored incidents that can be asked without the state."""
+
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+from datetime import date, datetime
+from functools import cached_property
+from typing import NamedTuple
+from zoneinfo import ZoneInfo
+
+from sqlalchemy import ColumnElement, func, select
+
+from alerting.hours import NIGHT
+from alerting.inventory import Inventory
+from alerting.matching import Labels
+from alerting.review.attendance import Attendance, read_attendance
+from alerting.routes import Route, Routes
+from alerting.store.incidents import Event, EventType, Incident, Status
+from alerting.store.punctuality import MetricDay
+from alerting.store.state import State
+from exporter.problems import kinds
+from exporter.problems.kind import About, Kind
+from exporter.settings import DAY, MINUTE
+
+STALE_AFTER = MINUTE
+"""Not every change is an event."""
+_PAGES = (EventType.MENTIONED, EventType.ESCALATED)
+_ANSWERS = (EventType.ACKNOWLEDGED, EventType.SNOOZED)
+_COLUMNS = (
+    *(Incident.id, Incident.kind, Incident.subject, Incident.problem_id, Incident.severity, Incident.detail),
+    *(Incident.error, Incident.url, Incident.labels, Incident.cause, Incident.sequel_to),
+    *(Incident.opened, Incident.status, Incident.status_since, Incident.closed),
+)
+
+
+class Page(NamedTuple):
+    """A message that mentioned somebody. The incidents that it named all have an equal one."""
+
+    time: float
+    who: str
+    thread: str
+    route: str
+    at_night: bool
+    escalation: bool
+
+
+class PastIncident(NamedTuple):
+    """It may still be open."""
+
+    id: str
+    kind: Kind
+    subject: str
+    problem_id: str
+    severity: str
+    detail: str
+    error: str | None
+    url: str
+    route: str
+    """By today's config; empty for the top level."""
+    cause: str | None
+    """The id of the incident that explains it, or whose aftermath it is."""
+    opened: float
+    status: str
+    ended: float | None
+    """When it and all that it held up had recovered; or when it went out of sight, as by a pause."""
+    live: bool
+    pages: tuple[Page, ...]
+    acknowledged_by: str | None
+    """The first to answer, be it with a snooze."""
+    acknowledged_at: float | None
+
+    @property
+    def title(self) -> str:
+        return self.kind.title.format(subject=self.subject)
+
+    @property
+    def seconds_to_acknowledge(self) -> float | None:
+        """From its first page, as one that waits for its hours cannot be answered before; else from its start."""
+        if self.acknowledged_at is None:
+            return None
+        paged = self.pages and self.pages[0].time <= self.acknowledged_at
+        return max(self.acknowledged_at - (self.pages[0].time if paged else self.opened), 0)
+
+    @property
+    def seconds_to_recover(self) -> float | None:
+        return max(self.ended - self.opened, 0) if self.ended is not None and self.status == Status.OVER else None
+
+
+class ProjectDay(NamedTuple):
+    day: date
+    project: str
+    route: str
+    on_time: int
+    late: int
+    unknown: int
+
+
+@dataclass(frozen=True, eq=False)
+class History:
+    now: float
+    """When it was last compared with the state."""
+    timezone: ZoneInfo
+    incidents: Mapping[str, PastIncident]
+    """Symptoms too."""
+    project_days: Sequence[ProjectDay]
+    attendance: Attendance | None
+    last_event: int
+
+    @classmethod
+    def read(cls, state: State, routes: Routes, since: float = 0) -> "History":
+        # First, so that an event which comes during the read is looked at again.
+        last_event = _last_event(state)
+        incidents = _incidents(state, routes, Incident.closed.is_(None) | (Incident.closed >= since))
+        days = _project_days(state, routes, since)
+        return cls(state.now, routes.top.timezone, incidents, days, read_attendance(state), last_event)
+
+    def refreshed(self, state: State, routes: Routes) -> "History":
+        """Itself, if nothing has changed. It reads only what can have."""
+        last_event = _last_event(state)
+        if last_event < self.last_event or state.now // DAY != self.now // DAY:
+            return self.read(state, routes)
+        if last_event == self.last_event and abs(state.now - self.now) < STALE_AFTER:
+            return self
+        with_news = Incident.id.in_(select(Event.incident_id).where(Event.id > self.last_event))
+        changed = _incidents(state, routes, Incident.closed.is_(None) | (Incident.closed >= self.now - DAY) | with_news)
+        since = state.now - 2 * DAY
+        older = [each for each in self.project_days if each.day < self.day_of(since)]
+        return replace(
+            self,
+            now=state.now,
+            incidents={**self.incidents, **changed},
+            project_days=[*older, *_project_days(state, routes, since)],
+            attendance=read_attendance(state),
+            last_event=last_event,
+        )
+
+    def day_of(self, time: float) -> date:
+        return datetime.fromtimestamp(time, self.timezone).date()
+
+    def held_up(self, root: PastIncident) -> Collection[str]:
+        """The other DAGs that it explains."""
+        return sorted(self._symptoms.get(root.id, set()) - {root.subject})
+
+    def root_of(self, incident: PastIncident) -> PastIncident:
+        passed = {incident.id}
+        while (cause := self.incidents.get(incident.cause or "")) and cause.id not in passed:
+            incident = cause
+            passed.add(cause.id)
+        return incident
+
+    @cached_property
+    def _symptoms(self) -> Mapping[str, set[str]]:
+        by_root = defaultdict(set)
+        for incident in self.incidents.values():
+            if incident.cause and incident.kind.about is About.DAG:
+                by_root[self.root_of(incident).id].add(incident.subject)
+        return by_root
+
+
+def _last_event(state: State) -> int:
+    return state.session.scalar(select(func.max(Event.id))) or 0
+
+
+def _incidents(state: State, routes: Routes, which: ColumnElement[bool]) -> dict[str, PastIncident]:
+    events = defaultdict(list)
+    of_interest = select(Event.incident_id, Event.time, Event.type, Event.by, Event.data).where(
+        Event.incident_id.in_(select(Incident.id).where(which)), Event.type.in_(_PAGES + _ANSWERS)
+    )
+    for event in state.session.execute(of_interest.order_by(Event.id)):
+        events[event.incident_id].append(event)
+
+    incidents = {}
+    route_by_subject: dict[str, Route] = {}
+    for row in state.session.execute(select(*_COLUMNS).where(which, Incident.kind.in_(kinds.KINDS))):
+        kind, key = kinds.KINDS[row.kind], f"{row.kind}{row.labels}"
+        route = route_by_subject.get(key) or route_by_subject.setdefault(key, routes.of(Labels(kind, **row.labels)))
+        answer = next((event for event in events[row.id] if event.type in _ANSWERS), None)
+        pages = tuple(
+            _page(event.time, event.by, event.data.get("thread", row.id), route, event.type)
+            for event in events[row.id]
+            if event.type in _PAGES and event.by
+        )
+        out_of_sight = row.status not in (Status.OPEN, Status.CLEARED, Status.OVER)
+        incidents[row.id] = PastIncident(
+            *(row.id, kind, row.subject, row.problem_id, row.severity, row.detail, row.error, row.url, route.name),
+            cause=row.cause or row.sequel_to,
+            opened=row.opened,
+            status=row.status,
+            ended=row.status_since if out_of_sight else row.closed,
+            live=row.closed is None,
+            pages=pages,
+            acknowledged_by=answer.by if answer else None,
+            acknowledged_at=answer.time if answer else None,
+        )
+    return incidents
+
+
+def _page(time: float, who: str, thread: str, route: Route, what: str) -> Page:
+    at_night = NIGHT.include(datetime.fromtimestamp(time, route.timezone))
+    return Page(time, who, thread, route.name, at_night, what == EventType.ESCALATED)
+
+
+def _project_days(state: State, routes: Routes, since: float) -> list[ProjectDay]:
+    first = datetime.fromtimestamp(max(since, DAY), routes.top.timezone).date()
+    query = select(MetricDay.day, MetricDay.project, MetricDay.on_time, MetricDay.late, MetricDay.unknown)
+    rows = state.session.execute(query.where(MetricDay.day >= str(first))).all()
+    projects, inventory = {row.project for row in rows}, Inventory.read(state)
+    route_of = {project: routes.of(inventory.of_project(project)).name for project in projects}
+    return [ProjectDay(date.fromisoformat(day), project, route_of[project], *counts) for day, project, *counts in rows]

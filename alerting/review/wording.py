@@ -1,0 +1,40 @@
+"""The headline figures, as the terminal, the chat and the history page say them."""
+
+from alerting.review.figures import DagCost, Figures, Punctuality, Spread
+from exporter.words import count, duration
+
+
+def figure_lines(figures: Figures) -> list[tuple[str, str]]:
+    """Pairs of a label and its text."""
+    earlier = len(figures.incidents) - figures.opened
+    pages = [f"{figures.pages}", f"{figures.night_pages} at night" if figures.pages else ""]
+    pages.append(f"{figures.escalations} to the backup" if figures.escalations else "")
+    lines = {
+        "Incidents": f"{figures.opened}" + (f", and {earlier} from before" if earlier else ""),
+        "Pages": ", ".join(filter(None, pages)),
+        "Time to acknowledge": _spread(figures.to_acknowledge),
+        "Time to recover": _spread(figures.to_recover),
+        "Not watched": f"{duration(figures.blind_seconds)}, so incidents may be missing" * bool(figures.blind_seconds),
+    }
+    return [(label, text) for label, text in lines.items() if text]
+
+
+def cost_text(cost: DagCost) -> str:
+    pages = count(cost.pages, "page") + (f" ({cost.night_pages} at night)" if cost.night_pages else "")
+    held_up = f", held up {count(cost.held_up, 'DAG')}" if cost.held_up else ""
+    return f"{count(cost.incidents, 'incident')}, {pages}, open for {duration(cost.open_seconds)}{held_up}"
+
+
+def punctuality_text(project: Punctuality) -> str:
+    if project.percent is None:
+        return "unknown"
+    unknown = f"; {project.unknown} unknown" if project.unknown else ""
+    return f"{project.percent}% ({project.on_time} of {project.on_time + project.late}{unknown})"
+
+
+def _spread(spread: Spread | None) -> str:
+    if spread is None:
+        return ""
+    if spread.number == 1:
+        return duration(spread.median)
+    return f"{duration(spread.median)} (median of {spread.number}), at most {duration(spread.longest)}"

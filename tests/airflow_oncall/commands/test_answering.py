@@ -1,0 +1,204 @@
+"""`ack`, `silence` and `incidents` on the state of a service. The clock starts at 04:00 in Berlin."""
+
+import json
+from functools import partial
+from types import SimpleNamespace
+
+import pytest
+from typer.testing import CliRunner
+
+from airflow_oncall.cli import app
+from alerting.store.store import StateStore
+from exporter.errors import OncallError
+from exporter.settings import HOUR, MINUTE
+from exporter.snapshot import Snapshot
+from tests.support.announcements import DUTY, Channel, bad, callback, dag, fixed, good, metrics
+from tests.support.chat_mocks import MockSlack
+from tests.support.cli import run_cli
+from tests.support.teams import waiting_in_vain
+
+GOOD, BAD = good(), bad()
+DAGS = dag(GOOD, BAD, owners=("team-a",)), waiting_in_vain(BAD), dag(GOOD, dag_id="ads")
+
+
+@pytest.fixture
+def channel(request, tmp_path, monkeypatch):
+    with MockSlack() as chat:
+        channel = Channel(tmp_path, chat)
+        if getattr(request, "param", None) == "postgresql":
+            channel.sections["state_url"] = request.getfixturevalue("postgres").create_database()
+            channel.restart()
+        (tmp_path / "airflow-oncall.yaml").write_text(json.dumps(channel.sections | {"timezone": "Europe/Berlin"}))
+        monkeypatch.chdir(tmp_path)
+        monkeypatch.setenv("SUDO_USER", "duty-a")
+        monkeypatch.setenv("COLUMNS", "160")
+        monkeypatch.setattr("airflow_oncall.wiring.StateStore", partial(StateStore, clock=lambda: channel.now))
+        monkeypatch.setattr("airflow_oncall.commands.served_state.set_up_logging", lambda *_: None)
+        channel.read("freshness", metrics(()))
+        channel.show(dag(GOOD), after=0)
+        channel.show(*DAGS, after=0)
+        yield channel
+        channel.close()
+
+
+def cli(*arguments):
+    result = CliRunner().invoke(app, arguments, catch_exceptions=False)
+    assert result.exit_code == 0, result.output
+    return result.output
+
+
+def refusal(*arguments):
+    with pytest.raises(OncallError) as raised:
+        cli(*arguments)
+    return str(raised.value)
+
+
+def rows(text):
+    return [" ".join(line.split()) for line in text.splitlines()]
+
+
+@pytest.mark.parametrize("channel", ["sqlite", "postgresql"], indirect=True)
+def test_answers_reach_a_running_service_and_one_that_was_down(channel):
+    assert cli("ack", "etl") == "duty-a has it: etl is failing\n"
+    channel.show(*DAGS)
+    assert "duty-a has it" in channel.roots[0].text
+
+    channel.close()
+    channel.now += HOUR
+    assert "no service has used the state" in cli("unack", "etl")
+    assert "Open now: etl is failing." in cli("silence", "add", "--owner", "TEAM-A", "--for", "1h", "--reason", "x")
+    channel.restart()
+    channel.show(*DAGS)
+    assert "Silenced by duty-a" in channel.roots[0].text
+    assert (cli("silence", "end", "1"), cli("silence", "list")) == ("Silence 1 has ended.\n", "Nothing is silenced.\n")
+    channel.show(*DAGS)
+    assert channel.mentions == [DUTY, DUTY]
+    assert json.loads(cli("incidents", "--json"))["pages"] == 2
+
+
+def test_status_shows_the_answers_and_writes_nothing(channel, monkeypatch):
+    cli("ack", "etl")
+    cli("silence", "add", "--dag", "etl", "--for", "1h", "--reason", "a migration", "--by", "duty-b")
+    monkeypatch.setattr("airflow_oncall.commands.status.read_once", lambda _: Snapshot(**channel.readings))
+    monkeypatch.setattr("airflow_oncall.commands.status.set_up_logging", lambda *_: None)
+    monkeypatch.setattr("airflow_oncall.commands.status.time", SimpleNamespace(time=lambda: channel.now))
+    before = {path: path.read_bytes() for path in (channel.folder / "state").iterdir()}
+    assert "duty-a has it; silenced by duty-b until 4 Nov 05:00 CET: a migration" in rows(cli("status"))
+    root, symptom = json.loads(cli("status", "--json"))["problems"]
+    assert root["silence"] == {"id": 1, "by": "duty-b", "reason": "a migration", "until": channel.now + HOUR}
+    assert (root["acknowledged_by"], symptom["acknowledged_by"], symptom["silence"]) == ("duty-a", None, None)
+    assert {path: path.read_bytes() for path in (channel.folder / "state").iterdir()} == before
+
+
+def test_a_subject_is_found_as_people_type_it(channel):
+    channel.read("freshness", metrics(("shop/orders", "ads/views")))
+    channel.show(*DAGS)
+    for number, typed in enumerate(["ETL ", "failing:etl", "failed_task:etl"]):
+        assert cli("ack", typed, "--by", f"p{number}").endswith(": etl is failing\n")
+    for typed in (
+        ["shop", "/", "orders"],
+        ["Shop/Orders"],
+        ["shop.orders"],
+        ["orders"],
+        ["shop"],
+        ["stale_metric:shop/orders"],
+    ):
+        assert cli("ack", *typed).endswith("has it: shop / orders is late\n")
+    assert cli("ack", "etl") == "duty-a takes over from p2: etl is failing\n"
+
+
+def test_those_with_the_same_error_are_taken_together(channel):
+    twins = [dag(GOOD, BAD, dag_id=name) for name in ("one", "two")]
+    for name in ("one", "two"):
+        channel.service.receive_callback(callback(BAD, dag_id=name))
+    channel.show(*DAGS, *twins)
+    assert rows(cli("ack", "two")) == ["duty-a has it: two is failing", "duty-a has it: one is failing"]
+
+
+def test_each_refusal_names_its_cause_and_changes_nothing(channel):
+    add = "silence", "add", "--reason", "x"
+    causes = {
+        ("ack", "mart"): "mart is only a symptom: etl is failing. Take that, as 'failing:etl'",
+        ("ack", "etll"): "did you mean 'etl'?",
+        ("ack", ""): "open now: etl",
+        ("ack", "etl", "--by", " "): "--by is missing or empty",
+        ("unack", "etl"): "nobody has acknowledged",
+        ("silence", "end", "7"): "there is no silence 7",
+        ("silence", "add", "--all", "--for", "1h"): "--reason is missing",
+        (*add, "--for", "1h"): "say what to silence",
+        (*add, "--for", "1h", "--all", "--dag", "etl"): "say what to silence",
+        (*add, "--for", "1h", "--dag", ""): "dag is empty",
+        (*add, "--for", "1h", "--kind", "slow"): "'slow' is no kind of problem",
+        (*add, "--all"): "every silence ends",
+        (*add, "--all", "--for", "1h", "--until", "18:00"): "either --for",
+        (*add, "--all", "--for", "2"): "not a length of time",
+        (*add, "--all", "--for", "0m"): "not a length of time",
+        (*add, "--all", "--for", "100d"): "90 days at most",
+        (*add, "--all", "--until", "2h"): "is not a date",
+        (*add, "--all", "--until", "05/11/2026"): "could be 2026-05-11 or 2026-11-05",
+        (*add, "--all", "--until", "2026-11-03"): "which is past",
+        (*add, "--all", "--from", "2026-11-09", "--until", "2026-11-07"): "before it begins",
+    }
+    for arguments, cause in causes.items():
+        assert cause in refusal(*arguments)
+    assert cli("silence", "list") == "Nothing is silenced.\n"
+    assert json.loads(cli("incidents", "--json"))["seconds_to_acknowledge"] is None
+
+
+def test_times_are_read_as_people_type_them(channel):
+    spans = {
+        ("--for", "1h 30m"): "until Wed 2026-11-04 05:30 CET",
+        ("--until", "6 PM"): "until Wed 2026-11-04 18:00 CET",
+        ("--until", "3:00"): "until Thu 2026-11-05 03:00 CET",
+        ("--until", "5 Nov 2026"): "until Fri 2026-11-06 00:00 CET",
+        ("--until", "2026-11-05T08:00Z"): "until Thu 2026-11-05 09:00 CET",
+        ("--from", "04:00", "--for", "1h"): "until Wed 2026-11-04 05:00 CET",
+        ("--from", "22:00", "--until", "02:00"): "from Wed 2026-11-04 22:00 CET until Thu 2026-11-05 02:00 CET",
+        ("--from", "28.11.2026", "--for", "2d"): "from Sat 2026-11-28 00:00 CET until Mon 2026-11-30 00:00 CET",
+    }
+    for number, (options, span) in enumerate(spans.items(), start=1):
+        said = cli("silence", "add", "--dag", "ads", "--reason", "x", *options)
+        assert said.splitlines()[0] == f"Silence {number}: dag=ads, {span}."
+
+
+def test_a_silence_says_what_it_matches(channel):
+    add = partial(cli, "silence", "add", "--for", "1h", "--reason", "[b]move\n\x1b[2J")
+    assert rows(add("--dag", "a*", "--dag", "etl"))[1:] == [
+        "It matches 2 DAGs (ads, etl).",
+        "Open now: etl is failing.",
+    ]
+    assert "2 projects (ads, shop) and the installation's own problems, except `blind`" in add("--all")
+    assert "warning: it matches nothing" in add("--tag", "sandbx")
+    assert rows(cli("silence", "list"))[1] == "1 dag=a*,etl now Wed 2026-11-04 05:00 CET duty-a [b]move [2J"
+
+
+def test_incidents_lists_roots_with_their_figures(channel):
+    channel.now += 2 * MINUTE
+    cli("ack", "etl")
+    channel.show(dag(GOOD, fixed(BAD)), dag(good(BAD[0].due), dag_id="mart"), after=115)
+    assert rows(cli("incidents", "--days", "1")) == [
+        "Since Wed 2026-11-04 04:00. Times are in Europe/Berlin.",
+        "Incidents 1",
+        "Pages 1, 1 at night",
+        "Time to acknowledge 2 min",
+        "Time to recover 4 min",
+        "",
+        "Opened Kind Subject Held up Pages Taken by Outcome",
+        "Wed 2026-11-04 04:00 failing etl 1 1 duty-a in 2 min over in 4 min",
+        "",
+        "DAGs that cost most",
+        "etl 1 incident, 1 page (1 at night), open for 4 min, held up 1 DAG",
+        "",
+        "Project Metrics on time, each counted once a day",
+        "ads 100% (2 of 2)",
+        "shop 100% (3 of 3)",
+    ]
+    (incident,) = json.loads(cli("incidents", "--json"))["incidents"]
+    assert (incident["ended"], incident["held_up"]) == ("2026-11-04T04:04:00+01:00", ["mart"])
+
+
+@pytest.mark.parametrize("command", ["ack etl", "silence add --all --for 1h --reason x", "report weekly --dry-run"])
+def test_a_state_that_no_service_uses_is_refused_and_not_made(tmp_path, command):
+    done = run_cli(*command.split(), cwd=tmp_path)
+    assert (done.returncode, done.stderr.count("\n"), list(tmp_path.iterdir())) == (2, 1, [])
+    assert f"no service of this release has used the state in state_dir {tmp_path}/state" in done.stderr

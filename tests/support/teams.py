@@ -1,0 +1,43 @@
+"""Several teams on one service: their rotas, DAGs and answers."""
+
+import json
+
+from alerting.incidents.answers import acknowledge
+from alerting.incidents.ledger import Ledger
+from alerting.incidents.lookup import incidents_called
+from alerting.matching import Match
+from alerting.silences import Silence, add_silence
+from exporter.model.edges import Sensor
+from tests.support.announcements import dag
+from tests.support.facts import run, structure, task
+
+
+def rota_file(channel, name, **rota):
+    """Returns its `rota` section."""
+    path = channel.folder / f"{name}.yaml"
+    path.write_text(json.dumps(rota))
+    return {"file": path}
+
+
+def waiting_in_vain(upstream, dag_id="mart", **fields):
+    """A DAG whose sensor has given up on that failed run of `etl`."""
+    due = upstream[0].due
+    tasks = [task("wait", "failed", due, due + 50), task("build", "upstream_failed")]
+    graph = structure({"wait": ["build"]}, sensors=(Sensor("wait", "etl"),))
+    return dag((run("failed", due, 50), tasks), dag_id=dag_id, structure=graph, **fields)
+
+
+def mentioned_in(chat, channel_id=None):
+    return [who for post in chat.posts(channel_id) for who in post.alerted]
+
+
+def ack(channel, subject, by="duty-a"):
+    with channel.service.store.transaction() as state:
+        ledger = Ledger(state)
+        acknowledge(ledger, incidents_called(ledger, subject), by)
+
+
+def silence(channel, seconds, starts_in=0, **match):
+    starts = channel.now + starts_in
+    with channel.service.store.transaction() as state:
+        return add_silence(state, Silence("duty-a", "a migration", starts + seconds, starts, Match(**match)))
