@@ -118,6 +118,8 @@ airflow:
 
 ## docs/notifications.md
 # reports:
+#   handover: true
+#   weekly: true
 #   triggered_only: false
 #   freshness_from: 08:00
 #   freshness_until: 20:00

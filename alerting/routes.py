@@ -110,9 +110,16 @@ class Routes:
 
     def _route(self, route: RouteSettings) -> Route:
         settings, keeper = self._settings, self.top.rota
-        timezone = route.timezone or settings.timezone
+        timezone, chat = route.timezone or settings.timezone, settings.chat_of(route)
         if route.rota:
             name = f"rota of route {route.label}"
-            keeper = self.rotas[name] = RotaKeeper(route.rota, settings.airflow, timezone, settings.state_dir, name)
+            # A handle means nothing on another service.
+            same_service = not (chat and settings.chat) or (chat.kind, chat.url) == (
+                settings.chat.kind,
+                settings.chat.url,
+            )
+            handles_from = self.top.rota if same_service else None
+            keeper = RotaKeeper(route.rota, settings.airflow, timezone, settings.state_dir, name, handles_from)
+            self.rotas[name] = keeper
         hours, escalate_after = route.mention or settings.mention, route.escalate_after or settings.escalate_after
-        return Route(route.label, route.match, settings.chat_of(route), keeper, hours, timezone, escalate_after)
+        return Route(route.label, route.match, chat, keeper, hours, timezone, escalate_after)

@@ -11,6 +11,7 @@ from airflow_oncall.doctor.database import check_database
 from airflow_oncall.doctor.findings import Finding, Level
 from airflow_oncall.doctor.notifications import check_chat, check_grafana, check_rota
 from airflow_oncall.doctor.rest_api import check_rest_api
+from airflow_oncall.doctor.routes import check_routes
 from airflow_oncall.doctor.sources import check_sources
 from airflow_oncall.doctor.tracebacks import check_tracebacks
 from airflow_oncall.logs import set_up_logging
@@ -31,6 +32,7 @@ def examine(config: Config) -> Iterator[Finding]:
     yield from (finding for finding in check_sources(config, snapshot) if finding.subject not in moot)
     airflow = snapshot.airflow.value
     yield from check_tracebacks(config.tracebacks, airflow.links.release if airflow else None, settings)
+    yield from check_routes(config, snapshot)
     yield from check_rota(config)
     yield from check_chat(config)
     yield from check_grafana(config)

@@ -41,14 +41,17 @@ class RotaKeeper:
         timezone: ZoneInfo,
         state_dir: Path,
         name: str = "rota",
+        handles_from: "RotaKeeper | None" = None,
     ) -> None:
-        """Each `name` has a last good copy of its own."""
+        """Each `name` has a last good copy of its own. `handles_from` knows the people that this rota does not."""
         self.name = name
         self.rota: Rota | None = None
         self.error: str | None = None
         self.out_of_reach = False
         """Whether the error is only that Airflow's database did not answer."""
         self._settings = settings
+        self._handles_from = handles_from
+        self._inherited: dict[str, str] = {}
         self._source = _source(settings, airflow)
         self._timezone = timezone
         self._copy = state_dir / f"last-good-{quote(name, safe='')}.yaml"
@@ -77,6 +80,10 @@ class RotaKeeper:
             if save and self._text and self._text != self._saved_text:
                 self._save(self._text)
 
+    @property
+    def handles(self) -> dict[str, str]:
+        return self.rota.handles if self.rota else self._settings.people
+
     def on_duty(self, now: float) -> Person | None:
         return self.rota.on_duty(now) if self.rota else None
 
@@ -88,8 +95,11 @@ class RotaKeeper:
             self._source.close()
 
     def _use(self, text: str) -> None:
-        if text != self._text:
-            self.rota, self._text = Rota(text, self._source.name, self._timezone, self._settings), text
+        inherited = self._handles_from.handles if self._handles_from else {}
+        if text != self._text or inherited != self._inherited:
+            options = self._settings.model_copy(update={"people": inherited | self._settings.people})
+            self.rota = Rota(text, self._source.name, self._timezone, options)
+            self._text, self._inherited = text, inherited
 
     def _save(self, text: str) -> None:
         draft = self._copy.with_suffix(".new")

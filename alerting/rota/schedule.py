@@ -42,6 +42,7 @@ class Rota:
         self._document = document.completed_by(options or RotaOptions())
         self._origin = origin
         self.timezone = self._document.timezone or (self._calendar and self._calendar.timezone) or timezone
+        self.handles = self._document.people
         self._people = {fold_name(name): Person(name, handle) for name, handle in self._document.people.items()}
         # Both in order of precedence.
         self._overrides = [self._duty(override, "override") for override in self._document.overrides][::-1]

@@ -102,6 +102,10 @@ FAULTS = {
         lambda s: s.config.update(verdicts={"dags": [{"match": "etl_*"}, {"match": "elt_*"}]}),
         ("warn", "verdicts", "match 'elt_*' covers no DAG"),
     ),
+    "a route that matches nothing": (
+        lambda s: s.config.update(routes=[{"match": {"dag": "etl_*"}}, {"match": {"owner": "nobdy"}}]),
+        ("warn", "routes", "route owner=nobdy matches nothing"),
+    ),
     "no links": (lambda s: s.set("airflow", ui_url=None), ("warn", "links", "cannot link")),
     "statsd unreachable": (
         lambda s: (

@@ -35,3 +35,13 @@ def test_it_names_those_whom_the_chat_cannot_mention(tmp_path):
     done = run_cli("rota", cwd=tmp_path, rota__file="rota.yaml", **chat)
     assert done.returncode == 2
     assert "slack cannot mention 'dutya';" in done.stderr
+
+
+def test_it_shows_each_routes_rota_even_if_another_is_broken(tmp_path):
+    (tmp_path / "b.yaml").write_text("{fallback: duty-b, backup: lead}")
+    (tmp_path / "airflow-oncall.yaml").write_text(
+        "rota: {file: gone.yaml}\nroutes: [{match: {owner: b}, rota: {file: b.yaml}}, {match: {tag: x}}]"
+    )
+    done = run_cli("rota", cwd=tmp_path)
+    assert done.stdout.startswith("For tag=x, default:\n\nFor owner=b:\nOn duty: duty-b. Backup: lead.")
+    assert (done.returncode, "gone.yaml" in done.stderr) == (2, True)

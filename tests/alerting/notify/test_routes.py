@@ -44,6 +44,15 @@ def test_a_failure_goes_to_its_teams_channel_and_rota_alone(channel, team, match
     assert (mentioned_in(channel.chat, theirs), channel.mentions) == ([THEIRS], [DUTY])
 
 
+def test_a_routes_rota_takes_the_handles_that_it_lacks_from_the_top_level(channel):
+    rota_file(channel, "rota", fallback=DUTY, people={"Duty B": "U1", "duty-c": "U1"})
+    rota = rota_file(channel, "b", fallback="duty b", backup="Duty-C", people={"DUTY-C": "U2"})
+    channel.restart(routes=[{"match": {"dag": "etl"}, "rota": rota}])
+    for after in (15, HOUR):
+        channel.show(dag(GOOD, BAD), after=after)
+    assert channel.mentions == ["U1", "U2"]
+
+
 def test_a_kind_can_have_a_route(channel, team):
     theirs = team({"kind": "Scheduler"})
     channel.show(dag(GOOD, BAD), scheduler_heartbeat=NOW - HOUR)
