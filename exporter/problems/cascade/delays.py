@@ -29,7 +29,7 @@ class Delays:
         if run.clears or (run.started or run.queued or 0) > max(since, run.due + LATE_MARGIN):
             return True
         runs = self._runs.of(run.dag_id)
-        tried_again = {task.task_id for task in runs.facts.tasks.get(run.id, ()) if _is_tried_again(task, since)}
+        tried_again = {task.task_id for task in runs.facts.tasks.get(run.id, ()) if is_tried_again(task, since)}
         return bool(tried_again and tried_again & runs.lineage(run, task_ids))
 
     def marked_by_hand(self, run: Run, since: float) -> set[Origin]:
@@ -61,7 +61,7 @@ class Delays:
                 for awaited in self._runs.awaited(run, task_id):
                     found = self.origins(awaited.run, awaited.task_ids, run.due)
                     earlier |= found
-                    if task and _is_tried_again(task, 0):
+                    if task and is_tried_again(task, 0):
                         cleared_for |= {origin for origin in found if origin.trouble is Trouble.FIXED}
         if redone:
             # What was put right before the wait began has caused it only if this run was then cleared for it.
@@ -71,7 +71,7 @@ class Delays:
         return earlier or {Origin(Trouble.LATE, run.dag_id, run, moved=moved)}
 
 
-def _is_tried_again(task: Task, since: float) -> bool:
+def is_tried_again(task: Task, since: float) -> bool:
     if task.state == NO_STATE:
         return task.try_number > 0
     return task.retries > 0 and (task.state in ("scheduled", "queued") or (task.started or 0) > since)

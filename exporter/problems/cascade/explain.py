@@ -72,7 +72,7 @@ def _holds(verdict: DagVerdict, tracer: Tracer, airflow: AirflowVerdicts) -> Ite
         return
     facts = verdict.facts
     for run in reversed(facts.runs) if airflow.graph.waits_of(facts.dag.dag_id) else ():
-        if run.id not in facts.tasks or run.state in ("success", "queued"):
+        if run.id not in facts.tasks or run.state == "success" or (run.state == "queued" and not run.clears):
             continue
         current = is_recent(run, airflow.now) or any(failure.run == run for failure in verdict.failures)
         for task in tracer.failed_waits(run):
@@ -82,6 +82,8 @@ def _holds(verdict: DagVerdict, tracer: Tracer, airflow: AirflowVerdicts) -> Ite
                     yield _Hold(origin, nearest, run, task.task_id, failed=True)
         for task in () if run.finished else tracer.open_waits(run):
             yield from (_Hold(*each, run, task.task_id) for each in tracer.of_wait(run, task.task_id).items())
+        if not run.finished:
+            yield from (_Hold(*each, run) for each in tracer.of_rerun(run).items())
     yield from (_Hold(*each) for each in tracer.of_start(facts.dag.dag_id).items())
 
 
@@ -208,6 +210,8 @@ def _held_up(
 def _held_up_problem(dag_id: str, hold: _Hold, airflow: AirflowVerdicts) -> Problem:
     if hold.run is None:
         detail = f"has not started: it needs {hold.nearest}"
+    elif not hold.task_id:
+        detail = f"was cleared after {hold.nearest}, and has not finished"
     else:
         detail = f"{hold.task_id} {'failed waiting' if hold.failed else 'waits'} for {hold.nearest}"
     return Problem(

@@ -8,7 +8,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator
 from exporter.model.assets import AssetCondition
 from exporter.model.facts import NO_STATE, Run, Task
 from exporter.problems import kinds
-from exporter.problems.cascade.delays import Delays
+from exporter.problems.cascade.delays import Delays, is_tried_again
 from exporter.problems.cascade.origin import Origin, Origins, Trouble
 from exporter.problems.cascade.stoppages import Stoppages
 from exporter.problems.problem import Problem, problem_id
@@ -47,6 +47,16 @@ class Tracer:
 
     def of_open_waits(self, run: Run) -> Origins:
         return _together(self.of_wait(run, task.task_id) for task in self.open_waits(run))
+
+    def of_rerun(self, run: Run) -> Origins:
+        """The fixes for which a run that goes on was cleared."""
+        found: Origins = {}
+        for task in self._waiting_tasks(run) if run.clears else ():
+            if not task.failed and is_tried_again(task, 0):
+                for other, task_ids, _ in self._runs.awaited(run, task.task_id):
+                    origins = self.delays.origins(other, task_ids, run.due)
+                    found |= {origin: other.dag_id for origin in origins if origin.trouble is Trouble.FIXED}
+        return found
 
     def failed_waits(self, run: Run) -> list[Task]:
         """A run's timeout fails no task: it skips those that are unfinished, or leaves them as they are."""

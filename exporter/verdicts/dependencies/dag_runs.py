@@ -202,7 +202,10 @@ class DagRuns:
         """The run that the schedule calls for next."""
         schedule = self.facts.dag.schedule
         date, due = schedule.tick_after(date_of(run)), schedule.tick_after(run.due)
-        return None if date is None or due is None else self.expected(date, due)
+        end_date = self.facts.structure.end_date if self.facts.structure else None
+        if date is None or due is None or (end_date is not None and date > end_date):
+            return None
+        return self.expected(date, due)
 
     def next_run(self) -> Run | None:
         """None if it is not on a clock that we can read."""

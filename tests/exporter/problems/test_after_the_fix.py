@@ -75,7 +75,9 @@ def test_following_the_advice_makes_no_second_root():
     )
     working = task("wait", "success", at(5), at(5, 1), retries=1), task("build", "running", at(5, 1))
     causes = causes_at(at(5, 5), FIXED, mart(ran(at(2), *working, started=at(5), clears=1)), board)
-    assert causes == {"catching_up:ingest": None, "held_up:board": "catching_up:ingest"}
+    assert causes == {"catching_up:ingest": None} | dict.fromkeys(
+        ["held_up:mart", "held_up:board"], "catching_up:ingest"
+    )
 
 
 def test_a_run_that_waited_is_long_because_of_that():

@@ -1,4 +1,4 @@
-"""One DAG that breaks, and DAGs that depend on it in each way. Each has one run. For Airflow 2.11 and 3."""
+"""One DAG that breaks, and DAGs that depend on it in each way. For Airflow 2.11 and 3."""
 
 import os
 from datetime import UTC, datetime, timedelta
@@ -56,6 +56,22 @@ with daily("board", 4) as board:
 
 with daily("digest", 5) as digest:
     sensor("mart", 2)
+
+with daily("publish", 1) as publish:
+    # On Airflow 3 its child has no date, and so needs another command to clear it.
+    TriggerDagRunOperator(
+        task_id="start_upload", trigger_dag_id="upload", logical_date=None, wait_for_completion=True, poke_interval=3
+    )
+
+with DAG("upload", schedule=None, start_date=DAY) as upload:
+    ExternalTaskSensor(
+        task_id="wait_for_ingest",
+        external_dag_id="ingest",
+        failed_states=["failed"],
+        execution_date_fn=lambda _: DAY + timedelta(hours=1),
+        mode="reschedule",
+        poke_interval=10,
+    )
 
 with DAG("export", schedule=None, start_date=DAY) as export:
     step("send")
