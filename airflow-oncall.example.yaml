@@ -96,6 +96,7 @@ airflow:
 #   token: xoxb-example                # example; or token_file
 #   channel: C0123ABCD                 # example; the ID, not the name
 #   per_minute: 50                     # example; the default fits each service's limit
+#   listen: true                       # poll for ack and snooze
 #   templates_dir: .                   # example; a folder of your own wording
 
 ## docs/rota.md

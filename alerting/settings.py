@@ -53,11 +53,12 @@ class RouteChat(Section):
     url: HttpUrl | None = None
     token: Secret | None = None
     channel: str | None = None
+    listen: bool | None = None
 
     def on_top_of(self, chat: ChatSettings, origin: str) -> ChatSettings:
         same_service = (self.kind or chat.kind).lower() == chat.kind and self.url in (None, chat.url)
         # Another server gets none of this one's credentials.
-        inherited = chat.model_dump(exclude_unset=True) if same_service else {"kind": chat.kind}
+        inherited = chat.model_dump(exclude_unset=True) if same_service else {"kind": chat.kind, "listen": chat.listen}
         return validate(ChatSettings, inherited | self.model_dump(exclude_unset=True), origin)
 
 

@@ -11,6 +11,7 @@ from alerting.chat.listeners import listeners_for, matrix
 from alerting.chat.listeners.listener import POLL_INTERVAL, OpenThread
 from alerting.chat.markup import parse
 from alerting.chat.settings import ChatSettings
+from alerting.settings import RouteChat
 from tests.support.chat_mocks import MOCKS, MockMattermost, MockSlack, MockTelegram
 from tests.support.chat_outbox import client_for
 
@@ -263,5 +264,8 @@ def test_matrix_names_an_encrypted_room(synapse):
         Ear(synapse).obstacles()
 
 
-def test_listening_can_be_turned_off():
-    assert listeners_for([ChatSettings(kind="telegram", token="t", channel=1, listen=False)]) == []
+@pytest.mark.parametrize(("top", "route", "listeners"), [(True, None, 2), (False, None, 0), (True, False, 1)])
+def test_listening_can_be_turned_off_for_all_or_for_a_route(top, route, listeners):
+    slack = ChatSettings(kind="slack", token="t", channel="C1", listen=top)
+    telegram = RouteChat(kind="telegram", token="t", channel="1", listen=route).on_top_of(slack, "a route")
+    assert len(listeners_for([slack, telegram])) == listeners
