@@ -72,7 +72,7 @@ class AlertingService:
         """By the route that stands for the channel."""
         self._writer = Writer(self.store, settings, routes, secrets, clock())
         self._report_clock = ReportClock(clock()) if settings.chat and not settings.reports.triggered_only else None
-        self._logs = LogSearch(settings.tracebacks, secrets, self._add_traces)
+        self._logs = LogSearch(settings.tracebacks, secrets, self._add_traces, settings.airflow)
         self._stepping = True
         """Whether the last step succeeded."""
         self._wake, self._stopped = threading.Event(), threading.Event()
