@@ -5,17 +5,18 @@ import time
 from collections.abc import Callable
 from io import BytesIO
 
-from flask import Flask, Response, abort, render_template, request
+from flask import Flask, Response, abort, request
 from werkzeug.exceptions import HTTPException
+from werkzeug.middleware.dispatcher import DispatcherMiddleware
 from werkzeug.wsgi import wrap_file
 
-from airflow_oncall import __version__
 from airflow_oncall.config import Config
-from airflow_oncall.summary import summarize
+from airflow_oncall.web.pages import Pages, public_prefix
+from airflow_oncall.web.rendering import CONTENT_SECURITY_POLICY
+from airflow_oncall.web.situation import Situation
 from alerting.service import AlertingService
 from exporter.errors import ConfigError, OncallError
 from exporter.monitor import Monitor
-from exporter.problems.panels import LONG_RUNNING_UID, ONCALL_UID
 
 MAX_BODY_BYTES = 1_000_000
 EXPOSITION_TYPE = "text/plain; version=0.0.4; charset=utf-8"
@@ -25,29 +26,18 @@ def _plain(text: str, status: int = 200) -> Response:
     return Response(text + "\n", status, mimetype="text/plain")
 
 
-def _links(config: Config) -> dict[str, str]:
-    links = {}
-    if config.grafana.url:
-        links["On-call dashboard"] = f"{config.grafana.url}/d/{ONCALL_UID}"
-        links["Long-running dashboard"] = f"{config.grafana.url}/d/{LONG_RUNNING_UID}"
-    if config.airflow and config.airflow.ui_url:
-        links["Airflow"] = config.airflow.ui_url
-    return links | {"Metrics": "metrics"}
-
-
-def create_app(config: Config, monitor: Monitor, alerting: AlertingService, scrape: Callable[[], bytes]) -> Flask:
+def create_app(
+    config: Config,
+    monitor: Monitor,
+    alerting: AlertingService,
+    scrape: Callable[[], bytes],
+    clock: Callable[[], float] = time.time,
+) -> Flask:
     app = Flask(__name__, static_folder=None)
-
-    @app.get("/")
-    def status_page() -> str:
-        person = alerting.routes.top.on_duty(time.time())
-        return render_template(
-            "status.html",
-            summary=summarize(monitor.snapshot()),
-            on_duty=person.name if person else "nobody" if config.rota else "no rota",
-            links=_links(config),
-            version=__version__,
-        )
+    app.register_blueprint(Pages(config, lambda: Situation(monitor.snapshot(), alerting, clock())).blueprint())
+    if prefix := public_prefix(config):
+        # Some proxies take the prefix off, and some pass it on.
+        app.wsgi_app = DispatcherMiddleware(app.wsgi_app, {prefix: app.wsgi_app})  # type: ignore[method-assign]
 
     @app.get("/metrics")
     def metrics() -> Response:
@@ -88,7 +78,7 @@ def create_app(config: Config, monitor: Monitor, alerting: AlertingService, scra
 
     @app.after_request
     def forbid_active_content(response: Response) -> Response:
-        response.headers["Content-Security-Policy"] = "default-src 'none'; style-src 'unsafe-inline'"
+        response.headers["Content-Security-Policy"] = CONTENT_SECURITY_POLICY
         response.headers["X-Content-Type-Options"] = "nosniff"
         response.headers["Cache-Control"] = "no-store"
         return response

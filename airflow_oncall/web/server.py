@@ -55,6 +55,14 @@ class WebServer:
 
     def stop(self) -> None:
         self._server.task_dispatcher.shutdown(timeout=2)
+        pulled = threading.Event()
+
+        def close_channels() -> None:
+            # The trigger is one of them, and a loop that is already awake could close it before it is pulled.
+            pulled.wait()
+            wasyncore.close_all(self._channels)
+
         # The loop ends when it has no channels, which only its own thread may close.
-        self._server.trigger.pull_trigger(lambda: wasyncore.close_all(self._channels))
+        self._server.trigger.pull_trigger(close_channels)
+        pulled.set()
         self._thread.join(2)

@@ -45,6 +45,15 @@ def test_the_page_in_chromium_shows_markup_in_an_owners_name_as_text(service, tm
     assert READER_PASSWORD not in page
 
 
+def test_every_dag_of_a_real_airflow_has_a_page(service):
+    dag_ids = service.gauges().by("dag_failing", "dag_id")
+    assert "etl_payments" in dag_ids
+    for dag_id in dag_ids:
+        answer = requests.get(f"{service.url}/dags/{dag_id}", timeout=20)
+        assert f"<h1>{dag_id}</h1>" in answer.text
+        assert READER_PASSWORD not in answer.text
+
+
 def test_it_is_ready_once_airflow_is_read(service):
     assert requests.get(f"{service.url}/-/ready", timeout=20).status_code == 200
 

@@ -1,0 +1,133 @@
+"""A root and what it explains, as a tree that stays small enough to read."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+
+from airflow_oncall.web.situation import Situation, worst_first
+from exporter.problems.kind import About
+from exporter.problems.problem import Problem
+
+MOST_BRANCHES = 6
+MOST_LEAVES = 3
+DEEPEST = 8
+
+Subject = tuple[About, str]
+
+
+@dataclass(eq=False)
+class Node:
+    """One DAG, metric or other subject, by the worst of its problems."""
+
+    problem: Problem
+    children: list["Node"] = field(default_factory=list)
+    bundled: list["Node"] = field(default_factory=list)
+    """What else lies below it: named in one box, and not drawn."""
+    steps_left_out: int = 0
+    """Between its parent and it, on a very long way."""
+
+    @property
+    def is_metric(self) -> bool:
+        return self.problem.kind.about is About.METRIC
+
+    @property
+    def depth(self) -> int:
+        """In boxes, with its own."""
+        return 1 + max((child.depth for child in self.children), default=int(bool(self.bundled)))
+
+    def below(self) -> Iterator["Node"]:
+        unvisited = [*self.children, *self.bundled]
+        for node in unvisited:
+            yield node
+            unvisited += (*node.children, *node.bundled)
+
+
+def symptoms_of(root: Problem, situation: Situation) -> list[Problem]:
+    """Also those that name another root first."""
+    found = (each for each in situation.problems.values() if root.id in (each.cause, *each.other_causes))
+    return sorted(found, key=lambda each: (each.kind.about, each.subject, worst_first(each)))
+
+
+def roots_of(problems: Iterable[Problem], situation: Situation) -> list[tuple[Problem, Problem]]:
+    """Each root behind these problems, with the first of them that it explains or is."""
+    found: dict[str, Problem] = {}
+    for problem in problems:
+        for root_id in (problem.cause or problem.id, *problem.other_causes):
+            found.setdefault(root_id, problem)
+    return [(situation.problems[root_id], problem) for root_id, problem in found.items()]
+
+
+def cascade_of(root: Problem, situation: Situation, through: Problem | None = None) -> Node:
+    """With `through`, only the way to that symptom and what lies below it."""
+    nodes = {_subject(root): Node(root)}
+    causes: dict[Subject, list[Subject]] = defaultdict(list)
+    for symptom in symptoms_of(root, situation):
+        nodes.setdefault(_subject(symptom), Node(symptom))
+        causes[_subject(symptom)] += _nearest_causes(symptom, root, situation)
+    parents = _parents(_subject(root), nodes, causes)
+    for subject, parent in parents.items():
+        nodes[parent].children.append(nodes[subject])
+
+    way = [_subject(through or root)]
+    while way[-1] in parents:
+        nodes[parents[way[-1]]].children = [nodes[way[-1]]]
+        way.append(parents[way[-1]])
+    if len(way) > DEEPEST:
+        resumed = nodes[way[DEEPEST - 2]]
+        nodes[way[-1]].children, resumed.steps_left_out = [resumed], len(way) - DEEPEST
+    _bundle(nodes[way[0]], DEEPEST - len(way))
+    return nodes[_subject(root)]
+
+
+def _subject(problem: Problem) -> Subject:
+    return problem.kind.about, problem.subject
+
+
+def _nearest_causes(symptom: Problem, root: Problem, situation: Situation) -> Iterator[Subject]:
+    """The likeliest first. A symptom's own `nearest_cause` is on the way to its first root only."""
+    if symptom.kind.about is About.METRIC and symptom.dag:
+        yield About.DAG, symptom.dag.dag_id
+    if symptom.cause == root.id:
+        yield _subject(situation.problems[symptom.nearest_cause or root.id])
+    elif symptom.kind.about is About.DAG and situation.airflow:
+        upstream = situation.airflow.graph.upstream(symptom.subject)
+        yield from ((About.DAG, dag_id) for dag_id in sorted(upstream, key=lambda dag_id: dag_id != root.subject))
+
+
+def _parents(
+    root: Subject, nodes: Mapping[Subject, Node], causes: Mapping[Subject, list[Subject]]
+) -> dict[Subject, Subject]:
+    parents: dict[Subject, Subject] = {}
+
+    def leads_to(subject: Subject, other: Subject) -> bool:
+        while subject != other and subject in parents:
+            subject = parents[subject]
+        return subject == other
+
+    for subject in (each for each in nodes if each != root):
+        # DAGs can wait for each other in turn, and a tree has no cycle.
+        usable = (cause for cause in causes[subject] if cause in nodes and not leads_to(cause, subject))
+        parents[subject] = next(usable, root)
+    return parents
+
+
+def _bundle(node: Node, levels_left: int) -> None:
+    """Keeps the branches that lead to most metrics and DAGs, and single boxes while they are few."""
+
+    def reach(child: Node) -> tuple[int, int]:
+        below = list(child.below())
+        return sum(each.is_metric for each in below), len(below)
+
+    branches = sorted((child for child in node.children if child.children), key=reach, reverse=True)
+    drawn = branches[:MOST_BRANCHES] if levels_left > 0 else []
+    others = [each for child in node.children if child not in drawn for each in (child, *child.below())]
+    for other in others:
+        other.children = []
+    for child in drawn:
+        _bundle(child, levels_left - 1)
+    metrics, dags = [each for each in others if each.is_metric], [each for each in others if not each.is_metric]
+    direct = set(node.children)
+    node.children = drawn
+    for group in (dags, metrics):
+        fits = len(group) <= MOST_LEAVES and direct.issuperset(group)
+        (node.children if fits else node.bundled).extend(group)

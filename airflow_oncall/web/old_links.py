@@ -1,0 +1,52 @@
+"""What a link means once its problem is no longer listed. Links stay in the chat for years."""
+
+from typing import NamedTuple
+
+from airflow_oncall.web.situation import Situation
+from alerting.review.history import PastIncident
+from exporter.problems.kind import About, Kind
+from exporter.problems.kinds import KINDS
+from exporter.problems.problem import Problem, problem_id
+
+_KINDS_BY_WORD = {problem_id(kind, ""): kind for kind in KINDS.values()}
+
+
+class OldLink(NamedTuple):
+    kind: Kind
+    subject: str
+    successor: Problem | None
+    """What is wrong with its subject now."""
+    incidents: list[PastIncident]
+    """Of its subject, newest first."""
+    out_of_sight: bool
+    """It may still be there."""
+    subject_exists: bool
+
+    @property
+    def is_unheard_of(self) -> bool:
+        """Only DAGs and metrics have lists to look it up in."""
+        known = self.successor or self.incidents or self.subject_exists or self.out_of_sight
+        return self.kind.about in (About.DAG, About.METRIC) and not known
+
+    @property
+    def title(self) -> str:
+        return self.kind.title.format(subject=self.subject)
+
+
+def follow(old_id: str, situation: Situation) -> OldLink | None:
+    """None if it was never a problem's id."""
+    word, _, rest = old_id.partition(":")
+    kind = _KINDS_BY_WORD.get(word)
+    if kind is None or not rest:
+        return None
+    # Only a DAG's problems end in a run's id, and a DAG's own id has no colon.
+    subject = rest.partition(":")[0] if kind.about is About.DAG else rest
+    current = situation.about(kind.about, subject)
+    successor = min(current, key=lambda each: (each.kind.family != kind.family, each.severity.rank), default=None)
+    if kind.about is About.METRIC:
+        exists = subject in situation.metrics
+        hidden = not situation.can_read("airflow") or not situation.can_read("freshness")
+    else:
+        exists = kind.about is About.DAG and subject in situation.dags
+        hidden = not situation.can_read(kind.source)
+    return OldLink(kind, subject, successor, situation.past_incidents(kind.about, subject), hidden, exists)

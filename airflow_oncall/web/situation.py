@@ -1,0 +1,200 @@
+"""All that the pages show, taken at one moment from copies in memory."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from enum import StrEnum
+from functools import cached_property
+from typing import NamedTuple
+
+from airflow_oncall.summary import summarize
+from alerting.incidents.answers import Answer
+from alerting.incidents.ledger import key_of
+from alerting.matching import labels_of
+from alerting.review.history import PastIncident
+from alerting.routes import Route
+from alerting.service import AlertingService
+from alerting.silences import Silence, maintenance_silences
+from exporter.model.facts import newest_finished
+from exporter.problems import kinds
+from exporter.problems.kind import About, Severity
+from exporter.problems.problem import Problem
+from exporter.problems.product_metrics import metric_subject
+from exporter.settings import DAY
+from exporter.snapshot import Snapshot
+from exporter.verdicts.dependencies.deadlines import Delivery, judge_deliveries
+from exporter.verdicts.freshness import MetricVerdict
+
+
+class Tone(StrEnum):
+    """The name of a colour in the style sheet. The worst come first."""
+
+    PAGE = "page"
+    NOTICE = "notice"
+    UNKNOWN = "unknown"
+    RUNNING = "running"
+    GOOD = "good"
+    INFO = "info"
+
+
+class Standing(NamedTuple):
+    """How a DAG or a metric is doing."""
+
+    word: str
+    tone: Tone
+
+
+UNKNOWN = Standing("unknown", Tone.UNKNOWN)
+
+
+def tone_of(problem: Problem) -> Tone:
+    """Red is kept for roots, so that the one DAG to fix stands out from the many that it holds up."""
+    if problem.kind in (kinds.BLIND, kinds.UNKNOWN):
+        return Tone.UNKNOWN
+    return Tone.NOTICE if problem.cause and problem.severity is Severity.PAGE else Tone(problem.severity)
+
+
+def worst_first(problem: Problem) -> tuple[int, int]:
+    return list(Tone).index(tone_of(problem)), problem.kind.severity.rank
+
+
+class Situation:
+    def __init__(self, snapshot: Snapshot, alerting: AlertingService, now: float) -> None:
+        self.snapshot, self.now = snapshot, now
+        self.summary = summarize(snapshot)
+        self.problems = {problem.id: problem for problem in self.summary.problems}
+        self.airflow = snapshot.airflow.value
+        self.dags = self.airflow.dags if self.airflow else {}
+        self.freshness = snapshot.freshness.value if snapshot.freshness else None
+        self.readings = {reading.source: reading for reading in snapshot.readings}
+        self.routes, self.history, self._answers = alerting.routes, alerting.history, alerting.answers
+        self.state_readable = alerting.store.error is None
+
+    @property
+    def tone(self) -> Tone:
+        if self.summary.blind:
+            return Tone.UNKNOWN
+        return Tone.GOOD if self.summary.calm else tone_of(min(self.problems.values(), key=worst_first))
+
+    def can_read(self, source: str) -> bool:
+        """All of it, where it has named parts."""
+        return not any(name.partition(":")[0] == source for name in self.summary.blind)
+
+    @cached_property
+    def roots(self) -> list[Problem]:
+        """Worst impact first, without blindness."""
+
+        def weight(root: Problem) -> tuple[int, int, int]:
+            return root.severity.rank, -len(root.holds_up), -len(root.impact.late) - len(root.impact.at_risk)
+
+        return sorted((root for root, _ in self.summary.by_root), key=weight)
+
+    @property
+    def stoppages(self) -> list[Problem]:
+        """What can stop a DAG that has no problem of its own yet."""
+        return [each for each in self.roots if each.kind.about is About.INSTALLATION and tone_of(each) is Tone.PAGE]
+
+    def root_of(self, problem: Problem) -> Problem:
+        return self.problems[problem.cause or problem.id]
+
+    def about(self, about: About, subject: str) -> Sequence[Problem]:
+        """Worst first."""
+        return self._by_subject.get((about, subject), ())
+
+    def detail(self, problem: Problem) -> str:
+        """Without what another program or an exception said, since the pages ask for no password."""
+        if problem.kind is kinds.BLIND:
+            return "nothing is known of it"
+        if problem.kind is kinds.ROTA:
+            return "it cannot be read"
+        if problem.kind is kinds.UNKNOWN and problem.detail == self.dags[problem.subject].facts.fault:
+            return "its rows cannot be judged; airflow-oncall status says why"
+        return problem.detail
+
+    def dag_standing(self, dag_id: str) -> Standing:
+        if problems := self.about(About.DAG, dag_id):
+            worst = problems[0]
+            held_up = self.root_of(worst).subject != dag_id and worst.severity is not Severity.INFO
+            return Standing("held up" if held_up and dag_id in self.dags else worst.kind.name, tone_of(worst))
+        verdict = self.dags.get(dag_id)
+        if verdict is None or not self.can_read("airflow"):
+            return UNKNOWN
+        if verdict.dag.paused:
+            return Standing("paused", Tone.INFO)
+        if verdict.facts.unfinished_runs:
+            return Standing("running" if verdict.timing.running else "queued", Tone.RUNNING)
+        return Standing("healthy", Tone.GOOD) if newest_finished(verdict.facts.runs) else Standing("no runs", Tone.INFO)
+
+    def metric_standing(self, subject: str) -> Standing:
+        if problems := self.about(About.METRIC, subject):
+            word = {kinds.STALE_METRIC: "late", kinds.MISSING_METRIC: "missing"}.get(problems[0].kind)
+            return Standing(word or problems[0].kind.name, tone_of(problems[0]))
+        # A source's last answer stands for three refreshes, and we cannot tell which metrics came from it.
+        in_doubt = any(each.value and not each.up for name, each in self.readings.items() if "freshness" in name)
+        return Standing("fresh", Tone.GOOD) if self.metrics.get(subject) and not in_doubt else UNKNOWN
+
+    @cached_property
+    def dag_standings(self) -> Mapping[str, Standing]:
+        return _in_order({dag_id: self.dag_standing(dag_id) for dag_id in self.dags})
+
+    @cached_property
+    def metric_standings(self) -> Mapping[str, Standing]:
+        return _in_order({subject: self.metric_standing(subject) for subject in self.metrics})
+
+    @cached_property
+    def metrics(self) -> Mapping[str, MetricVerdict | None]:
+        """By subject. None while its source cannot be read."""
+        if self.freshness is None:
+            return {}
+        unknown = dict.fromkeys(map(metric_subject, self.freshness.unknown))
+        return {**unknown, **{metric_subject(metric): metric for metric in self.freshness.metrics}}
+
+    @cached_property
+    def deliveries(self) -> Mapping[str, Delivery]:
+        judged = judge_deliveries(self.freshness.metrics, self.airflow) if self.freshness and self.airflow else {}
+        return {metric_subject(metric): delivery for metric, delivery in judged.items()}
+
+    @cached_property
+    def answers(self) -> Mapping[str, Answer]:
+        return self._answers.to(self.problems.values(), self.now)
+
+    @property
+    def silences(self) -> list[Silence]:
+        """Those in force, and those that begin within a day."""
+        every = [*self._answers.silences, *maintenance_silences(self._answers.settings, self.now)]
+        current = (each for each in every if each.starts < self.now + DAY and each.ends > self.now)
+        return sorted(current, key=lambda each: each.starts)
+
+    def route_of(self, problem: Problem) -> Route:
+        return self.routes.of(labels_of(problem))
+
+    def opened(self, problem: Problem) -> float | None:
+        """When its incident did."""
+        family, subject, run_id = key_of(problem)
+        incidents = self._live_incidents.get((family, subject), ())
+        return min((each.opened for each in incidents if not run_id or each.problem_id == problem.id), default=None)
+
+    def past_incidents(self, about: About, subject: str) -> list[PastIncident]:
+        """Newest first."""
+        incidents = self.history.incidents.values() if self.history else ()
+        found = (each for each in incidents if each.subject == subject and each.kind.about is about)
+        return sorted(found, key=lambda each: each.opened, reverse=True)
+
+    @cached_property
+    def _live_incidents(self) -> Mapping[tuple[str, str], list[PastIncident]]:
+        live = defaultdict(list)
+        for incident in self.history.incidents.values() if self.history else ():
+            if incident.live:
+                live[incident.kind.family, incident.subject].append(incident)
+        return live
+
+    @cached_property
+    def _by_subject(self) -> Mapping[tuple[About, str], list[Problem]]:
+        found = defaultdict(list)
+        for problem in sorted(self.problems.values(), key=worst_first):
+            found[problem.kind.about, problem.subject].append(problem)
+        return found
+
+
+def _in_order(standings: Mapping[str, Standing]) -> dict[str, Standing]:
+    tones = list(Tone)
+    return dict(sorted(standings.items(), key=lambda each: (tones.index(each[1].tone), each[1].word, each[0])))

@@ -1,0 +1,9 @@
+import pytest
+
+from tests.support.site import open_site
+
+
+@pytest.fixture
+def site(tmp_path):
+    with open_site(tmp_path) as opened:
+        yield opened
