@@ -11,6 +11,7 @@ from exporter.problems import kinds
 from exporter.problems.cascade.origin import Origin, Origins, Trouble
 from exporter.problems.cascade.roots import Roots
 from exporter.problems.cascade.tracer import Tracer
+from exporter.problems.cascade.within_a_dag import FAILURES, leading_failures, within_its_dag
 from exporter.problems.failures import failure_problem
 from exporter.problems.kind import About, Severity
 from exporter.problems.problem import Problem
@@ -18,8 +19,6 @@ from exporter.settings import DAY
 from exporter.verdicts.dependencies.deadlines import Delivery
 from exporter.verdicts.model import AirflowVerdicts, DagVerdict, Failure
 
-_FAILURES = (kinds.FAILING, kinds.FAILED_TASK)
-_STOPS_A_RUN = (kinds.STUCK, kinds.APPROVAL, kinds.DEADLOCK)
 _NEXT_READ = 10
 """DAGs are read one after another, so a sensor's failure can be seen one refresh before the failure that it saw."""
 
@@ -43,7 +42,7 @@ def across_dags(
     holds = {dag_id: list(_holds(airflow.dags[dag_id], tracer, airflow)) for dag_id in airflow.graph.order}
     origins = {problem.id: _origins(problem, tracer, airflow, deliveries) for problem in problems}
     problems = [each if origins[each.id] else _as_own_failure(each, tracer, airflow) for each in problems]
-    own_failures = _own_failures(problem for problem in problems if not origins[problem.id])
+    own_failures = leading_failures(problem for problem in problems if not origins[problem.id])
 
     roots = Roots(airflow, problems, own_failures)
     for problem in problems:
@@ -59,7 +58,8 @@ def across_dags(
     # A run that waits for itself, by way of others, answers for that.
     causes = {problem: found for problem, found in causes.items() if found and problem not in found}
     listed = [
-        problem if problem.id in causes else _within_its_dag(problem, own_failures, problems) for problem in problems
+        problem if problem.id in causes else within_its_dag(problem, own_failures, problems, airflow)
+        for problem in problems
     ]
     for problem, found in _held_up(holds, listed, causes, roots, airflow):
         listed.append(problem)
@@ -104,7 +104,7 @@ def _origins(problem: Problem, tracer: Tracer, airflow: AirflowVerdicts, deliver
     verdict = airflow.dags.get(problem.subject) if kind.about is About.DAG else None
     if verdict is None or not (airflow.graph.waits_of(problem.subject) or airflow.graph.edges_into(problem.subject)):
         return {}
-    if kind in _FAILURES:
+    if kind in FAILURES:
         return tracer.of_failure(_failure_of(problem, verdict).run)
     if kind is kinds.RUNNING_LONG:
         return next(tracer.of_length(each) for each in verdict.timing.running if each.run.run_id == problem.run_id)
@@ -140,7 +140,7 @@ def _of_all(tasks: Iterable[tuple[str, str, str]], tracer: Tracer, airflow: Airf
 
 def _as_own_failure(problem: Problem, tracer: Tracer, airflow: AirflowVerdicts) -> Problem:
     """A root names the task to fix, and not a sensor that failed before it."""
-    if problem.kind not in _FAILURES or not airflow.graph.waits_of(problem.subject):
+    if problem.kind not in FAILURES or not airflow.graph.waits_of(problem.subject):
         return problem
     verdict = airflow.dags[problem.subject]
     failure = _failure_of(problem, verdict)
@@ -154,24 +154,6 @@ def _as_own_failure(problem: Problem, tracer: Tracer, airflow: AirflowVerdicts) 
 
 def _failure_of(problem: Problem, verdict: DagVerdict) -> Failure:
     return next(failure for failure in verdict.unfixed if failure.run.run_id == problem.details["run_id"])
-
-
-def _own_failures(unexplained: Iterable[Problem]) -> dict[str, str]:
-    """Of a DAG's failures, the one whose id lasts longest speaks for the others."""
-    failures = [problem for problem in unexplained if problem.kind in _FAILURES]
-    failures.sort(key=lambda problem: (problem.kind is kinds.FAILING, -problem.details["due"]))
-    return {problem.subject: problem.id for problem in failures}
-
-
-def _within_its_dag(problem: Problem, own_failures: Mapping[str, str], problems: Sequence[Problem]) -> Problem:
-    """One DAG's troubles make one page."""
-    if problem.cause or problem.kind not in (*_FAILURES, kinds.RUNNING_LONG, kinds.ABOUT_TO_OVERRUN):
-        return problem
-    cause = own_failures.get(problem.subject)
-    if problem.kind is kinds.RUNNING_LONG:
-        stops = (each for each in problems if each.kind in _STOPS_A_RUN and each.subject == problem.subject)
-        cause = next((each.id for each in stops if each.details["run_id"] == problem.run_id), cause)
-    return replace(problem, cause=cause) if cause and cause != problem.id else problem
 
 
 def _causes(origins: Iterable[tuple[Origin, str]], roots: Roots) -> dict[str, str]:

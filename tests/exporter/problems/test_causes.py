@@ -78,6 +78,18 @@ def test_one_dag_has_one_root():
     )
 
 
+def test_a_dag_that_airflow_pauses_has_one_root():
+    paused = source(loaded(at(1), state="failed"), paused=True, pauses_after=1)
+    causes = causes_at(at(3), paused, mart(GAVE_UP))
+    assert causes == {"paused_by_Airflow:ingest": None} | dict.fromkeys(EXPLAINED, "paused_by_Airflow:ingest")
+
+
+@pytest.mark.parametrize(("extract", "cause"), [("success", "scheduler:scheduler"), ("running", None)])
+def test_a_run_is_long_for_want_of_a_scheduler_only_if_no_task_is_at_work(extract, cause):
+    today = ran(at(1), task("extract", extract, at(1), at(1, 38) if cause else None), task("load", "none"))
+    assert causes_at(at(1, 40), source(today), scheduler_heartbeat=at(1, 10))["running_long:ingest"] == cause
+
+
 class TestWhichRun:
     def test_yesterdays_failure_does_not_explain_todays(self):
         ingest = source(loaded(at(1, day=-1), state="failed"), loaded(at(1)))

@@ -1,0 +1,44 @@
+"""One DAG's troubles make one page."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+
+from exporter.problems import kinds
+from exporter.problems.problem import Problem, problem_id
+from exporter.verdicts.model import AirflowVerdicts
+
+FAILURES = (kinds.FAILING, kinds.FAILED_TASK)
+_STOPS_A_RUN = (kinds.STUCK, kinds.APPROVAL, kinds.DEADLOCK)
+
+
+def leading_failures(unexplained: Iterable[Problem]) -> dict[str, str]:
+    """For each DAG that fails by itself, the id of its problem that lasts longest, which speaks for the others."""
+    problems = list(unexplained)
+    failures = [problem for problem in problems if problem.kind in FAILURES]
+    failures.sort(key=lambda problem: (problem.kind is kinds.FAILING, -problem.details["due"]))
+    leading = {problem.subject: problem.id for problem in failures}
+    return leading | {
+        each.subject: each.id for each in problems if each.kind is kinds.PAUSED_BY_AIRFLOW and each.subject in leading
+    }
+
+
+def within_its_dag(
+    problem: Problem, leading: Mapping[str, str], problems: Sequence[Problem], airflow: AirflowVerdicts
+) -> Problem:
+    """For a problem that no other DAG explains."""
+    if problem.cause or problem.kind not in (*FAILURES, kinds.RUNNING_LONG, kinds.ABOUT_TO_OVERRUN):
+        return problem
+    cause = leading.get(problem.subject)
+    if problem.kind not in FAILURES and airflow.scheduler_silent and _is_idle(problem, airflow):
+        cause = problem_id(kinds.SCHEDULER, "scheduler")
+    elif problem.kind is kinds.RUNNING_LONG:
+        stops = (each for each in problems if each.kind in _STOPS_A_RUN and each.subject == problem.subject)
+        cause = next((each.id for each in stops if each.details["run_id"] == problem.run_id), cause)
+    return replace(problem, cause=cause) if cause and cause != problem.id else problem
+
+
+def _is_idle(problem: Problem, airflow: AirflowVerdicts) -> bool:
+    """No task is at work, so only the scheduler can take it further."""
+    facts = airflow.dags[problem.subject].facts
+    runs = (run for run in facts.unfinished_runs if problem.run_id in ("", run.run_id))
+    return not any(task.state == "running" for run in runs for task in facts.tasks.get(run.id, ()))
