@@ -17,7 +17,7 @@ class Fact(StrEnum):
     FIRST_POKES = "how long a rescheduled sensor had waited before we started"
     TASK_LIMITS = "whether a task is held by a limit of its own"
     PASSED_TICKS = "whether Airflow passed over a tick of a schedule without making its run"
-    EARLIER_CLEARS = "whether a run was cleared before we started"
+    EARLIER_CLEARS = "whether an older run was cleared"
     TIME_ZONES = "which time zone a DAG has"
     QUEUEING_TIMES = "when a run was queued, or a task scheduled"
 

@@ -85,6 +85,11 @@ def parse_instance(row: Json) -> Instance:
     return Instance(row["task_id"], group)
 
 
+def repeated_tasks(rows: Iterable[Json]) -> tuple[tuple[str, int], ...]:
+    again = (row for row in rows if _tries_started(row) > (1 if row["state"] else 0))
+    return tuple({(row["task_id"], row["max_tries"] or 0) for row in again})
+
+
 def fold_instances(instances: Iterable[Instance]) -> tuple[Task, ...]:
     by_task: dict[str, list[Group]] = defaultdict(list)
     for task_id, group in instances:

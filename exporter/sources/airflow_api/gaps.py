@@ -9,9 +9,9 @@ UNTIL = {
     Fact.TASK_LIMITS: _EVERY,
     Fact.FIRST_POKES: _EVERY,
     Fact.EARLIER_CLEARS: _EVERY,
+    Fact.TIME_ZONES: _EVERY,
     Fact.TASK_HEARTBEATS: (3, 0),
     Fact.QUEUEING_TIMES: (3, 0),
-    Fact.TIME_ZONES: (3, 0),
     Fact.ASSET_ARRIVALS: (2, 9),
 }
 """The first version whose API tells each."""

@@ -21,6 +21,7 @@ from exporter.sources.airflow_api.answers import (
     indexed_date,
     parse_instance,
     parse_run,
+    repeated_tasks,
     run_pk,
 )
 from exporter.sources.airflow_api.api import ALL, PAGE, Api
@@ -47,6 +48,8 @@ class _Tasks(NamedTuple):
     folded: tuple[Task, ...]
     instances: dict[object, Instance]
     """Only of a run that is under way."""
+    repeated: tuple[tuple[str, int], ...] = ()
+    """Tasks that have had, or await, a further try, each with its `max_tries`."""
 
 
 class HeldDag:
@@ -69,6 +72,7 @@ class HeldDag:
         self._structure: tuple[object, Structure | None] = (None, None)
         self._facts: DagFacts | None = None
         self._strangers: set[str] = set()
+        self._retries: Mapping[str, float] = {}
 
     @property
     def dag_id(self) -> str:
@@ -152,6 +156,7 @@ class HeldDag:
     def read_definition(self, api: Api) -> None:
         found = api.definition(self.dag_id)
         bare = parse_definition(*found, api.version) if found else None
+        self._retries = {task["task_id"]: task["retries"] or 0 for task in found[1]} if found else {}
         self._bare, self.defined = self._bare if bare == self._bare else bare, True
 
     def read_newest_runs(self, api: Api) -> None:
@@ -235,6 +240,7 @@ class HeldDag:
 
     def facts(self, assets: AssetList) -> DagFacts:
         """The same object while nothing changes."""
+        self._notice_clears()
         runs, dag, structure = self.ordered, self.dag, self._completed(assets)
         if dag.schedule.cron:
             dues = (dag.next_due, *islice((run.due for run in runs if run.kind is RunKind.SCHEDULED), EVIDENCE))
@@ -255,6 +261,13 @@ class HeldDag:
             self._facts = facts
         return self._facts
 
+    def _notice_clears(self) -> None:
+        """Clearing a task gives it more tries than its definition does."""
+        for pk, tasks in self._tasks.items():
+            if not self.runs[pk].clears and any(most > self._retries.get(name, most) for name, most in tasks.repeated):
+                self.runs[pk] = self.runs[pk]._replace(clears=1)
+                self._tasks[pk] = tasks._replace(run=tasks.run and tasks.run._replace(clears=1))
+
     def _read_stretch(self, api: Api, runs: list[Run]) -> None:
         try:
             if len(runs) == 1:
@@ -274,7 +287,9 @@ class HeldDag:
             if old and old.folded == folded:
                 folded = old.folded
             under_way = run.state == "running" or run.id in self.pinned
-            self._tasks[run.id] = _Tasks(run, folded, instances if under_way else {})
+            self._tasks[run.id] = _Tasks(
+                run, folded, instances if under_way else {}, repeated_tasks(by_run[run.run_id])
+            )
             # With its tasks gone, a green run that hid a failed task would pass for a recovery.
             if not instances and old and old.folded:
                 self.read_run(api, run.run_id)

@@ -1,4 +1,4 @@
-"""A cron schedule's time zone, from when its runs were due. Airflow 2 shows its default zone for every DAG."""
+"""A cron schedule's time zone, from when its runs were due. The API shows Airflow's default zone for every DAG."""
 
 from datetime import timedelta, timezone, tzinfo
 from functools import lru_cache
