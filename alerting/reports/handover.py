@@ -10,6 +10,7 @@ from alerting.incidents.ledger import key_of
 from alerting.inventory import Inventory
 from alerting.matching import labels_of
 from alerting.reports.hourly import problem_item
+from alerting.review.attendance import read_attendance
 from alerting.review.figures import figures_of
 from alerting.review.history import History
 from alerting.review.wording import figure_lines
@@ -78,7 +79,10 @@ class Handover:
         if last and last.handle == handle:
             return last
         if last is None:
-            shift = Shift(handle, state.now, state.now)
+            # The first incidents are open before the first read of all sources is over.
+            attendance = read_attendance(state)
+            began = max(attendance.first, state.now - DAY) if attendance else state.now
+            shift = Shift(handle, began, began)
         else:
             untold = last.note_due or not last.handle
             shift = Shift(handle, state.now, last.tell_from if untold else last.began, note_due=bool(person))

@@ -221,7 +221,7 @@ ACKNOWLEDGE_SECONDS = _counter("acknowledge_seconds_total", "route", "Their time
 RECOVERIES = _counter("recoveries_total", "route", "Incidents that are over, with all that they held up.")
 RECOVERY_SECONDS = _counter("recovery_seconds_total", "route", "The time that they were open.")
 DAG_RECOVERY_SECONDS = _counter("dag_recovery_seconds_total", "dag_id", "The same, by the DAG at their root.")
-METRIC_DAYS = _counter("product_metric_days_total", "project outcome",
+METRIC_DAYS = _counter("product_metric_outcomes_total", "project outcome",
     "Rises at midnight by the project's metrics that were `on_time`, `late` or `unknown` that day.")
 DELIVERY_ATTEMPTS = _counter("delivery_attempts_total", "channel", "Requests to post or edit a message.")
 DELIVERY_FAILURES = _counter("delivery_failures_total", "channel", "Those that failed, or hit a rate limit.")

@@ -238,7 +238,7 @@ def test_the_counters_say_the_same(week):
     assert (total("recoveries_total"), total("recovery_seconds_total")) == (10, (880 + 165 + 970) * 60)
     assert total("dag_recovery_seconds_total", 0)["etl"] == 5 * HOUR
     # 3 metrics on 8 days, with the Sunday before.
-    assert total("product_metric_days_total", 1) == {"on_time": 22, "late": 2}
+    assert total("product_metric_outcomes_total", 1) == {"on_time": 22, "late": 2}
 
 
 def test_the_services_copy_equals_a_fresh_read(week):
