@@ -72,7 +72,7 @@ DAGS_GONE = Kind(
     recovery="The DAGs that disappeared are back",
     runbook="Airflow no longer finds them, so they do not run."
     " Check the last deployment, the volume or git-sync of the DAG folder, and .airflowignore.",
-    advice="If it was meant, pause them or delete them in Airflow.",
+    advice="If it was meant, silence this. DAGs that are paused before they are removed raise nothing.",
     rule="AirflowDagsGone",
     pending="2m",
 )
@@ -156,7 +156,7 @@ DELETED = Kind(
     title="{subject} has disappeared",
     recovery="{subject} is back",
     runbook="Its file is gone or no longer defines it, so it does not run."
-    " If that was meant, pause it or delete it in Airflow.",
+    " If that was meant, do nothing: this ends by itself.",
     rule="AirflowDagDeleted",
     pending="2m",
 )

@@ -55,6 +55,7 @@ class SlotJudge:
         self._task_limit, self._pools, self._limits_each_run, self._now = task_limit, pools, limits_each_run, now
         self._found: dict[tuple[int, str, str, int], Obstacle | None] = {}
         self._moving: dict[_Line, bool] = {}
+        self._taken: dict[_Line, tuple[int, int]] = {}
 
     def obstacle(self, task: ActiveTask, run: Run) -> Obstacle | None:
         """For a task that has long been scheduled. None if the wait is to be expected."""
@@ -68,8 +69,8 @@ class SlotJudge:
         if self._pools and (pool is None or 0 <= pool.slots < task.pool_slots):
             return Obstacle(pool=task.pool)
         for name, limit, line in self._limits(task, run):
-            holders = sum(line.has(each.run_pk, each) for each in self._holders)
-            if holders + self._ended_within(line, _HANDOVER) >= limit:
+            holders, just_left = self._slots_taken(line)
+            if holders + just_left >= limit:
                 if limit == 0 or not self._moves(line):
                     return Obstacle(limit=f"{name}={limit}")
                 if holders >= limit or not _is_full(pool, task):
@@ -78,7 +79,7 @@ class SlotJudge:
             return None
         if _is_full(pool, task):
             return None if self._moves(_Line(pool=task.pool)) else Obstacle(pool=task.pool)
-        may_have_a_reason = self._facts.rules.hidden_task_limits or self._may_wait_for_the_executor()
+        may_have_a_reason = self._facts.rules.hidden_task_limits or self._may_wait_for_the_executor
         return None if may_have_a_reason and self._moves(_Line()) else Obstacle()
 
     def _limits(self, task: ActiveTask, run: Run) -> Iterator[tuple[str, int, _Line]]:
@@ -114,6 +115,13 @@ class SlotJudge:
     def _ended_within(self, line: _Line, seconds: float) -> int:
         return sum(ago <= seconds and line.has(pk, task) for pk, task, ago in self._ends)
 
+    def _slots_taken(self, line: _Line) -> tuple[int, int]:
+        """By tasks that hold one, and by those that have only just ended."""
+        if line not in self._taken:
+            holders = sum(line.has(task.run_pk, task) for task in self._holders)
+            self._taken[line] = holders, self._ended_within(line, _HANDOVER)
+        return self._taken[line]
+
     def _moves(self, line: _Line) -> bool:
         """A task of this DAG has lately had its turn there, or is having it at its usual pace."""
         if line not in self._moving:
@@ -133,6 +141,7 @@ class SlotJudge:
             allowed = _SLOWER_THAN_SIBLINGS * longest
         return self._now - (task.since or self._now) < max(allowed, self._thresholds.scheduled_after)
 
+    @cached_property
     def _may_wait_for_the_executor(self) -> bool:
         """A lone task that an idle Airflow passes over has some other trouble."""
         busy = sum(pool.used for pool in self._pools.values())
