@@ -24,6 +24,7 @@ bench: .venv/installed-dev
 
 bench-accuracy: .venv/installed-dev
 	$(BIN)/python -m benchmarks.baselines --seed 7351 $(HISTORIES)
+	$(BIN)/python -m benchmarks.causes --seed 7351
 	$(BIN)/python -m benchmarks.statsd_read
 
 lint: .venv/installed-dev

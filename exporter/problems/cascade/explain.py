@@ -17,7 +17,7 @@ from exporter.problems.kind import About, Severity
 from exporter.problems.problem import Problem
 from exporter.settings import DAY
 from exporter.verdicts.dependencies.deadlines import Delivery
-from exporter.verdicts.model import AirflowVerdicts, DagVerdict, Failure
+from exporter.verdicts.model import AirflowVerdicts, DagVerdict, Failure, StuckReason
 
 _NEXT_READ = 10
 """DAGs are read one after another, so a sensor's failure can be seen one refresh before the failure that it saw."""
@@ -109,8 +109,10 @@ def _origins(problem: Problem, tracer: Tracer, airflow: AirflowVerdicts, deliver
     if kind is kinds.RUNNING_LONG:
         return next(tracer.of_length(each) for each in verdict.timing.running if each.run.run_id == problem.run_id)
     if kind is kinds.STUCK and not problem.cause:
-        stuck = [(task.dag_id, task.run_id, task.task_id) for task in verdict.stuck if task.run_id == problem.run_id]
-        return _of_all(stuck, tracer, airflow)
+        stuck = [task for task in verdict.stuck if task.run_id == problem.run_id]
+        if any(task.reason not in (StuckReason.LEFTOVER, StuckReason.TOO_LONG) for task in stuck):
+            return {}
+        return _of_all([(task.dag_id, task.run_id, task.task_id) for task in stuck], tracer, airflow)
     if kind is kinds.ABOUT_TO_OVERRUN and not problem.cause:
         return {origin: via for each in verdict.timing.running for origin, via in tracer.of_length(each).items()}
     if kind is kinds.BLOCKED:

@@ -183,6 +183,11 @@ class TestRoots:
         causes = causes_at(at(2, 1), mart(WAITS), source(loaded(at(1)), dag_id="other"), gone_dags=(gone,))
         assert causes == {"deleted:ingest": None, "held_up:mart": "deleted:ingest"}
 
+    def test_a_sensor_with_no_heartbeat_has_a_fault_of_its_own(self):
+        pokes = sensed(at(2), state="running")
+        lost = active(pokes[0], "wait", since=at(2), dag_id="mart", operator=SENSOR, heartbeat=at(2))
+        assert causes_at(at(2, 10), BROKEN, mart(pokes), active_tasks=(lost,))["stuck:mart"] is None
+
     def test_a_pool_that_is_full_of_sensors_that_wait_for_it(self):
         starved = ran(at(2), task("work", "scheduled"))
         tasks = (
