@@ -4,7 +4,6 @@ from dashboards.kit.colours import ALARM, CALM, UNKNOWN, WARNING
 from dashboards.kit.grafana import Heading, Panel
 from dashboards.kit.notices import Notice
 from dashboards.kit.promql import (
-    LAST_SCRAPE_WITHIN,
     chosen,
     either,
     gauge,
@@ -14,6 +13,7 @@ from dashboards.kit.promql import (
     prefer,
     series,
     source_up,
+    sources,
     total,
     unless,
     where,
@@ -25,6 +25,9 @@ ELAPSED = chosen(gauge(catalog.DAG_RUN_ELAPSED))
 USUAL = gauge(catalog.DAG_USUAL_DURATION)
 RUNNING_LONG = f"({gauge(catalog.DAG_LONG_RUNNING)} == 1)"
 RUNNING_RUNS = joined(ELAPSED, info(catalog.DAG_CURRENT_RUN_INFO, "dag_id"), "dag_id", "task_id, url")
+SOURCES_DOWN = f"({sources()} == 0)"
+UNTESTED = f"({gauge(catalog.SCHEMA_UNTESTED)} == 1)"
+FACTS_UNKNOWN = gauge(catalog.FACT_UNKNOWN)
 CLOCK = "time:ddd HH:mm"
 TO_THE_TOP = 1e10
 """Added to a row's value to sort it above the rest: more than any duration or Unix time."""
@@ -38,23 +41,28 @@ def _later_samples() -> str:
 
 
 def monitoring_tile() -> Panel:
-    sources = gauge(catalog.SOURCE_UP)
     # Airflow alone if it is among them: it takes statsd down with it, and the tile has little room.
-    down = prefer(f"({source_up('airflow')} == 0)", f"({sources} == 0)")
-    scraped = f"count_over_time({series(catalog.SOURCE_UP)}[{LAST_SCRAPE_WITHIN}])"
-    current = where(sources, scraped)
+    down = prefer(f"({source_up('airflow')} == 0)", SOURCES_DOWN)
     blind = either(
-        labelled(where(down, scraped), TEXT, "BLIND: $1", "source"),
-        labelled(unless("vector(1)", current), TEXT, "BLIND: exporter"),
+        labelled(down, TEXT, "BLIND: $1", "source"),
+        labelled(unless("vector(1)", sources()), TEXT, "BLIND: exporter"),
     )
-    live = labelled(where("vector(1)", f"(min({current}) == 1)"), TEXT, "LIVE")
+    sighted = where("vector(1)", f"(min({sources()}) == 1)")
+    doubts = either(
+        labelled(where(sighted, UNTESTED), TEXT, "untested Airflow"),
+        labelled(where(FACTS_UNKNOWN, sighted), TEXT, "no grant: $1", "fact"),
+    )
     past = _later_samples()
     return exporter_tile(
-        Heading(1, "Monitoring", "Can this screen be trusted? PAST means that its time range ends before now."),
+        Heading(
+            1,
+            "Monitoring",
+            "Can this screen be trusted? PAST means that its time range ends before now.",
+        ),
         {
             ALARM: unless(f"max by ({TEXT}) {blind}", past),
-            CALM: unless(live, past),
-            UNKNOWN: labelled(where("vector(1)", past), TEXT, "PAST, not live"),
+            CALM: unless(labelled(sighted, TEXT, "LIVE"), either(past, UNTESTED, FACTS_UNKNOWN)),
+            UNKNOWN: prefer(labelled(where("vector(1)", past), TEXT, "PAST, not live"), f"max by ({TEXT}) {doubts}"),
         },
         no_answer=Notice("BLIND", ALARM),
     )

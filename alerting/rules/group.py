@@ -16,6 +16,7 @@ from alerting.rules.monitoring import monitoring_rules
 from alerting.rules.queries import JobQueries
 from alerting.rules.rule import SEVERITY_LABELS, Rule
 from alerting.rules.verdicts import verdict_rules
+from dashboards.kit.variables import ALL_ROWS, MORE_ROWS
 
 INTERVAL_SECONDS = 60
 PENDING_FOR_EVER = "87600h"
@@ -69,7 +70,7 @@ class RuleSet:
         annotations = {"summary": rule.summary, "description": rule.description}
         if grafana_url:
             # Grafana's own link to the panel sets no variable, so it can open on another Airflow.
-            view = urlencode({"viewPanel": rule.panel.id, "var-job": self.job})
+            view = urlencode({"viewPanel": rule.panel.id, "var-job": self.job, f"var-{MORE_ROWS}": ALL_ROWS})
             annotations["panel_url"] = f"{grafana_url}/d/{rule.panel.dashboard_uid}?{view}"
         if self.runbook_url:
             annotations["runbook_url"] = f"{requote_uri(self.runbook_url)}#{rule.name.lower()}"

@@ -11,6 +11,7 @@ from exporter.problems.kinds import BLIND, KINDS
 
 _PROBLEM = ("kind", "subject")
 _METRIC = ("project", "metric")
+_KEPT_FOR = "1d"
 _IMPACT = '{{ with $value }}; it holds up {{ printf "%.0f" . }} DAG{{ if ne . 1.0 }}s{{ end }}{{ end }}'
 
 
@@ -30,9 +31,10 @@ def _rule(job: JobQueries, name: str, kinds: Sequence[Kind]) -> Rule:
     first = kinds[0]
     queries = [_blindness(job) if kind is BLIND else _roots(job, kind) for kind in kinds]
     about = dict.fromkeys(label for kind in kinds for label in _subject_labels(kind.about))
+    query = job.unless_silenced(f"({' or '.join(queries)})")
     return Rule(
         name=name,
-        query=job.unless_silenced(f"({' or '.join(queries)})"),
+        query=f"{query} or {_while_unknown(job, query)}" if first.about is About.METRIC else query,
         labels=(*_PROBLEM, "severity", "owner", "task_id", *about),
         severity=first.severity,
         summary=_by_kind(kinds, lambda kind: kind.title) + _IMPACT,
@@ -57,6 +59,21 @@ def _roots(job: JobQueries, kind: Kind) -> str:
     )
     query = f"{info} * {SAME_PROBLEM} group_left (severity) ({severity}) * {SAME_PROBLEM} group_left () {held_up}"
     return query if kind.about in (About.METRIC, About.INSTALLATION) else copy_label(query, "subject", kind.about)
+
+
+def _while_unknown(job: JobQueries, alerts: str) -> str:
+    """The alerts of metrics whose named source is blind, as they were when it was last read.
+
+    The other sources' metrics go on being judged, so the rule as a whole cannot keep its last state.
+    """
+
+    def last_seen(expr: str) -> str:
+        return f"max_over_time((0 * ({expr}) + time())[{_KEPT_FOR}:1m])"
+
+    same = f"on (job, {', '.join(_METRIC)})"
+    judged = job.folded(catalog.PRODUCT_METRIC_STALE, _METRIC)
+    to_the_last = f"({last_seen(alerts)} >= {same} group_left () {last_seen(judged)})"
+    return f"0 * {to_the_last} and {same} {job.series(catalog.PRODUCT_METRIC_UNKNOWN)} unless {same} {judged}"
 
 
 def _blindness(job: JobQueries) -> str:

@@ -36,7 +36,7 @@ def graph(
     stacked: bool = False,
 ) -> Panel:
     """Times when the source gave no answer are shaded, so that a gap cannot pass for a quiet spell."""
-    guard = Guard(source or "airflow", [line.expr for line in lines], empty)
+    guard = Guard(source or "airflow", [line.expr for line in lines], empty, live=False)
     targets, overrides = [], []
     for ref_id, line in zip(ascii_uppercase, lines, strict=False):
         targets.append(target(ref_id, guard.known(line.expr) if source else line.expr, legend=line.name, instant=False))
@@ -75,7 +75,7 @@ def graph(
 
 
 def timeline(heading: Heading, lanes: Series, states: Mapping[int, tuple[str, str]], empty: Notice) -> Panel:
-    guard = Guard("airflow", [lanes.expr], [empty])
+    guard = Guard("airflow", [lanes.expr], [empty], live=False)
     return panel(
         core.StateTimeline,
         heading,

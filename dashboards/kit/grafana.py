@@ -90,9 +90,10 @@ def _override(matcher: str, subject: str, properties: Json) -> Json:
 
 def dashboard(datasource_uid: str, layout: Iterable[Row | Band], variables: list[Json], **arguments: Any) -> Json:
     datasource = {"type": "prometheus", "uid": datasource_uid}
+    variables = [each | {"datasource": datasource} if each["type"] == "query" else each for each in variables]
     stock = core.Dashboard(
         panels=list(_placed(layout)),
-        templating=core.Templating([variable | {"datasource": datasource} for variable in variables]),
+        templating=core.Templating(variables),
         schemaVersion=_SCHEMA_VERSION,
         editable=False,
         graphTooltip=core.GRAPH_TOOLTIP_MODE_SHARED_CROSSHAIR,

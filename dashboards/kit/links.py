@@ -15,6 +15,7 @@ TO_DAG = {
 }
 # Without `raw`, Grafana encodes the address again, and the `%2B` in a run id becomes `%252B`.
 TO_AIRFLOW = {"title": "Open in Airflow", "url": "${__data.fields.url:raw}", "targetBlank": True}
+TO_PROBLEM = TO_AIRFLOW | {"title": "Open this problem"}
 
 
 def to_dashboard(uid: str, title: str) -> Any:

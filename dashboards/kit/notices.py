@@ -5,12 +5,15 @@ from typing import NamedTuple
 
 from dashboards.kit.colours import NEUTRAL, UNKNOWN
 from dashboards.kit.grafana import Json, mappings
-from dashboards.kit.promql import either, is_up, labelled, source_up, unless, where
+from dashboards.kit.promql import either, is_up, labelled, series, source_up, sources, unless, where
+from exporter.metrics import catalog
 
 NOTICE = "notice"
 """The name of that query in every panel."""
 NO_ANSWER = "unknown"
 """What Grafana shows when even that query fails."""
+NO_DETAIL = "series_detail is off"
+_DETAIL_OFF = series(catalog.SERIES_DETAIL)
 
 
 class Notice(NamedTuple):
@@ -25,15 +28,19 @@ class Guard:
     `empty` lists what to say, the first that holds, when the source is up and `data` has no series.
     """
 
-    def __init__(self, source: str, data: Sequence[str], empty: Sequence[Notice]) -> None:
-        self._up = is_up(source)
+    def __init__(self, source: str | None, data: Sequence[str], empty: Sequence[Notice], *, live: bool = True) -> None:
+        """With no `source`, the exporter alone must be there. A graph is not `live`: old samples may be thinned out."""
+        self._up = is_up(source, live=live) if source else sources(live=live)
         blind = unless("vector(1)", self._up)
         self.notices = []
-        if source != "airflow":
-            not_configured = unless(source_up("airflow"), source_up(source))
+        if source not in ("airflow", None):
+            not_configured = unless(source_up("airflow", live=live), series(catalog.SOURCE_UP, f'source="{source}"'))
             self.notices.append(Notice("not configured", NEUTRAL, not_configured))
             blind = unless(blind, not_configured)
         self.notices.append(Notice(NO_ANSWER, UNKNOWN, blind))
+        if any(f"{metric}{{" in expr for metric in catalog.DETAIL for expr in data):
+            self.notices.append(Notice(NO_DETAIL, NEUTRAL, where(self._up, _DETAIL_OFF)))
+            self._up = unless(self._up, _DETAIL_OFF)
         unexplained = unless(self._up, either(*data))
         for notice in empty:
             self.notices.append(notice._replace(when=where(unexplained, notice.when)))

@@ -48,6 +48,11 @@ def labelled(expr: str, label: str, text: str, source: str = "") -> str:
     return f'label_replace({expr}, "{label}", "{text}", "{source}", "(.*)")'
 
 
+def or_else(expr: str, label: str, text: str) -> str:
+    """Sets `label` to `text` where it is empty."""
+    return f'label_replace({expr}, "{label}", "{text}", "{label}", "")'
+
+
 def chosen(expr: str) -> str:
     """Only the DAGs that the owner and tag filters let through."""
     owned = where(expr, series(catalog.DAG_OWNER_INFO, 'owner=~"$owner"'), "dag_id")
@@ -64,17 +69,24 @@ def over_range(rollup: str, selector: str, by: str) -> str:
     return f"(max by ({by}) ({rollup}({selector}[$__range] @ end())) > 0)"
 
 
-def source_up(source: str) -> str:
-    return gauge(catalog.SOURCE_UP, f'source="{source}"')
+def sources(*matchers: str, live: bool = True) -> str:
+    """1 or 0 for each source. If `live`, only from replicas that are still scraped."""
+    selector = series(catalog.SOURCE_UP, *matchers)
+    scraped = f" and count_over_time({selector}[{LAST_SCRAPE_WITHIN}])" if live else ""
+    return f"max by (source) ({selector}{scraped})"
 
 
-def is_up(source: str) -> str:
-    return f"({source_up(source)} == 1)"
+def source_up(source: str, *, live: bool = True) -> str:
+    return sources(f'source="{source}"', live=live)
+
+
+def is_up(source: str, *, live: bool = True) -> str:
+    return f"({source_up(source, live=live)} == 1)"
 
 
 def trusted_mean(metric: Metric, distrusted: Metric, *matchers: str) -> str:
     """The mean from statsd, or from the database where that is absent or distrusted."""
     key = ", ".join(distrusted.labels)
-    statsd = where(gauge(metric, 'source="statsd"', *matchers), is_up("statsd"))
+    statsd = where(gauge(metric, 'source="statsd"', *matchers), is_up("statsd", live=False))
     trusted = unless(statsd, series(distrusted, *matchers), key)
     return prefer(trusted, gauge(metric, 'source="database"', *matchers), key)

@@ -7,6 +7,9 @@ from dashboards.kit.promql import series
 from exporter.metrics import catalog
 from exporter.metrics.metric import Metric
 
+MORE_ROWS = "more_rows"
+"""The variable that lets a table show more rows than fit."""
+ALL_ROWS = 10_000
 _ON_EVERY_REFRESH = 2
 
 
@@ -15,11 +18,27 @@ def shared_variables(job: str) -> list[Json]:
         _job(job),
         _filter("owner", "Owner", catalog.DAG_OWNER_INFO),
         _filter("tag", "Tag", catalog.DAG_TAG_INFO),
+        _more_rows(),
     ]
 
 
 def dag_variable() -> Json:
     return _variable("dag_id", "DAG", _seen("dag_id", catalog.DAG_INFO))
+
+
+def _more_rows() -> Json:
+    choices = {"what fits": "0", "all": str(ALL_ROWS)}
+    options = [{"text": text, "value": value, "selected": value == "0"} for text, value in choices.items()]
+    return {
+        "type": "custom",
+        "name": MORE_ROWS,
+        "label": "Rows",
+        "query": ", ".join(f"{text} : {value}" for text, value in choices.items()),
+        "options": options,
+        "current": options[0],
+        "multi": False,
+        "includeAll": False,
+    }
 
 
 def _job(default: str) -> Json:

@@ -16,7 +16,7 @@ from dashboards.kit.grafana import Band, Heading, Panel
 from dashboards.kit.links import TO_AIRFLOW
 from dashboards.kit.notices import Notice
 from dashboards.kit.promql import chosen, either, gauge, labelled, over_range, series, total, unless, where
-from dashboards.kit.tables import DAG, Column, seconds, table
+from dashboards.kit.tables import DAG, Column, Fit, seconds, table
 from dashboards.kit.tiles import number_tile
 from exporter.metrics import catalog
 
@@ -76,12 +76,13 @@ def _running_runs() -> Panel:
         0: ("within limit", PLAIN),
     }
     rank = either(f"{where(_SHARE_OF_LIMIT, RUNNING_LONG, 'dag_id')} + {TO_THE_TOP}", _SHARE_OF_LIMIT)
-    finish = f"{gauge(catalog.DAG_EXPECTED_FINISH)} * 1000"
+    # A run that is past usual has a range, and no one time.
+    earliest = either(gauge(catalog.DAG_FINISH_EARLIEST), gauge(catalog.DAG_EXPECTED_FINISH))
     return table(
         Heading(
             7,
             "Running runs",
-            "Where is each DAG's oldest running run, and when will it end, at the earliest?",
+            "Where is each DAG's oldest running run, and when will it end? One past its usual time has a range.",
         ),
         f"({RUNNING_RUNS} * 0 + on (dag_id) group_left () {rank})",
         [
@@ -90,10 +91,12 @@ def _running_runs() -> Panel:
             seconds("Elapsed", ELAPSED),
             seconds("Usual", USUAL),
             seconds("Limit", _LIMIT),
-            Column("Expected finish", expr=finish, width=130, unit=CLOCK),
+            Column("Expected finish", expr=f"{earliest} * 1000", width=130, unit=CLOCK),
+            Column("or as late as", expr=f"{gauge(catalog.DAG_FINISH_LATEST)} * 1000", width=110, unit=CLOCK),
             Column("Current task", "task_id"),
         ],
         [_IDLE],
+        fit=Fit(10, "task_id"),
     )
 
 
@@ -109,13 +112,15 @@ def _share_of_limit() -> Panel:
 
 
 def _tasks_over_usual() -> Panel:
+    over = gauge(catalog.TASK_OVER_USUAL)
     return table(
         Heading(
             9, "Tasks over their usual time", "Which running tasks have already taken longer than they usually do?"
         ),
-        chosen(gauge(catalog.TASK_OVER_USUAL)),
-        [DAG, Column("Task", "task_id"), seconds("Over by", bar=True)],
+        chosen(over),
+        [DAG, Column("Task", "task_id"), seconds("Over by", over, "dag_id, task_id", bar=True)],
         [Notice("No task is over its usual time", CALM)],
+        fit=Fit(7, "task_id"),
     )
 
 

@@ -54,6 +54,11 @@ def bands() -> list[Band]:
 def _tiles() -> list[Panel]:
     elapsed = labelled(_of_dag(catalog.DAG_RUN_ELAPSED), "run", "so far")
     last = labelled(_of_dag(catalog.DAG_LAST_DURATION), "run", "last run")
+    finish = labelled(_of_dag(catalog.DAG_EXPECTED_FINISH), "end", "at about")
+    finish_range = either(
+        labelled(_of_dag(catalog.DAG_FINISH_EARLIEST), "end", "from"),
+        labelled(_of_dag(catalog.DAG_FINISH_LATEST), "end", "to"),
+    )
     return [
         _state(),
         number_tile(
@@ -72,10 +77,11 @@ def _tiles() -> list[Panel]:
             decimals=1,
         ),
         number_tile(
-            Heading(30, "Expected finish", "When will the run end if its remaining tasks take their usual time?"),
-            {NEUTRAL: f"({_of_dag(catalog.DAG_EXPECTED_FINISH)} * 1000)"},
-            empty=[_NO_SUCH_DAG, Notice("no baseline", when=elapsed), Notice("not running")],
+            Heading(30, "Expected finish", "When will the run end? One that is past its usual time has a range."),
+            {NEUTRAL: f"({prefer(finish_range, finish)} * 1000)"},
+            empty=[_NO_SUCH_DAG, Notice("cannot tell", when=elapsed), Notice("not running")],
             unit=CLOCK,
+            caption="{{end}}",
         ),
         number_tile(
             Heading(31, "Success rate", "What share of the last 20 finished runs succeeded?"),

@@ -3,18 +3,18 @@
 from dashboards.kit.grafana import Json, dashboard
 from dashboards.kit.links import to_dashboard
 from dashboards.kit.variables import shared_variables
-from dashboards.oncall import context, problems, tiles
+from dashboards.oncall import causes, context, details, tiles
 from exporter.problems.panels import LONG_RUNNING_UID, ONCALL_UID
 
 
 def oncall_dashboard(datasource_uid: str, job: str) -> Json:
     return dashboard(
         datasource_uid,
-        [*tiles.bands(), *problems.bands(), *context.bands()],
+        [*tiles.bands(), *causes.bands(), *details.bands(), *context.bands()],
         shared_variables(job),
         uid=ONCALL_UID,
         title="Airflow on call",
-        description="What failed, what is stuck, what is slow and what is late.",
+        description="What is wrong, what it holds up, and who has it.",
         refresh="5m",
         links=[to_dashboard(LONG_RUNNING_UID, "Long-running DAGs")],
     )

@@ -1,11 +1,9 @@
-"""The day so far, and what holds work up."""
+"""The day so far."""
 
 from dashboards.kit.charts import Series, graph
 from dashboards.kit.colours import AIRFLOW_STATES, BLUE, CALM, NEUTRAL, WARNING
 from dashboards.kit.grafana import Band, Heading, Panel
-from dashboards.kit.notices import Notice
-from dashboards.kit.promql import chosen, either, gauge, labelled, total, unless, where
-from dashboards.kit.tables import Column, table
+from dashboards.kit.promql import chosen, gauge, total, unless, where
 from dashboards.kit.tiles import number_tile
 from dashboards.oncall.verdicts import SOME_METRICS_UNKNOWN, STALE
 from exporter.metrics import catalog
@@ -15,7 +13,7 @@ _HISTORY_COLOURS = AIRFLOW_STATES | {"success": BLUE, "running": BLUE}
 
 
 def bands() -> list[Band]:
-    return [Band(6, [9, 4, 6, 5], [_fresh_projects(), _outcomes(), _unfinished_tasks(), _obstacles()])]
+    return [Band(5, [13, 5, 6], [_fresh_projects(), _outcomes(), _unfinished_tasks()])]
 
 
 def _fresh_projects() -> Panel:
@@ -54,17 +52,4 @@ def _unfinished_tasks() -> Panel:
             Series("waiting", total(waiting), _HISTORY_COLOURS["up_for_reschedule"]),
         ],
         stacked=True,
-    )
-
-
-def _obstacles() -> Panel:
-    files = labelled(gauge(catalog.IMPORT_ERROR_INFO), "subject", "$1", "file")
-    pools = labelled(f"{gauge(catalog.POOL_FULL)} == 1", "subject", "$1", "pool")
-    rows = either(labelled(f"2 * {files}", "problem", "import error"), labelled(pools, "problem", "pool full"))
-    words = {"import error": ("import error", WARNING), "pool full": ("pool full", NEUTRAL)}
-    return table(
-        Heading(17, "Import errors and full pools", "Which DAG files cannot be imported, and which pools are full?"),
-        f"max by (problem, subject) {rows}",
-        [Column("File or pool", "subject"), Column("Problem", "problem", width=115, words=words)],
-        [Notice("No import errors, no full pools", CALM)],
     )

@@ -7,14 +7,15 @@ from dashboards.common import (
 from dashboards.kit.colours import ALARM, CALM, NEUTRAL, UNKNOWN, WARNING
 from dashboards.kit.grafana import Band, Heading, Panel
 from dashboards.kit.notices import NO_ANSWER, Notice
-from dashboards.kit.promql import chosen, either, gauge, info, joined, labelled, total, unless, where
+from dashboards.kit.promql import chosen, either, gauge, info, joined, labelled, sources, total, unless, where
 from dashboards.kit.tiles import TEXT, count_tile, exporter_tile, number_tile, text_tile
 from dashboards.oncall.verdicts import FAILING, NEXT_RUN_UNKNOWN, OVERDUE, SOME_METRICS_UNKNOWN, STALE
 from exporter.metrics import catalog
+from exporter.problems import kinds
 
 
 def bands() -> list[Band]:
-    return [Band(4, [3, 3, 2, 2, 3, 2, 3, 3, 3], _tiles())]
+    return [Band(3, [3, 3, 2, 2, 3, 2, 3, 3, 3], _tiles())]
 
 
 def _tiles() -> list[Panel]:
@@ -35,15 +36,15 @@ def _tiles() -> list[Panel]:
         _overdue(),
         _stale_metrics(),
         _workers(),
-        _heartbeat(),
+        _processes(),
     ]
 
 
 def _on_duty() -> Panel:
     person = info(catalog.ON_DUTY_INFO, "")
-    rota_ok = gauge(catalog.ROTA_OK)
+    rota_ok = where(gauge(catalog.ROTA_OK), sources())
     readable, broken = f"({rota_ok} == 1)", f"({rota_ok} == 0)"
-    no_rota = unless(f"max({gauge(catalog.SOURCE_UP)})", rota_ok)
+    no_rota = unless(f"max({sources()})", rota_ok)
     return exporter_tile(
         Heading(2, "On duty", "Who is mentioned when something needs a person?"),
         {
@@ -88,11 +89,14 @@ def _workers() -> Panel:
     )
 
 
-def _heartbeat() -> Panel:
-    age, silent = gauge(catalog.SCHEDULER_HEARTBEAT_AGE), gauge(catalog.SCHEDULER_SILENT)
-    return number_tile(
-        Heading(9, "Scheduler heartbeat", "How long ago did a scheduler last show that it is alive?"),
-        {ALARM: where(age, f"({silent} == 1)"), CALM: where(age, f"({silent} == 0)")},
-        empty=[Notice("never", ALARM)],
-        unit="s",
+def _processes() -> Panel:
+    up = gauge(catalog.PROCESS_UP)
+    idle = gauge(catalog.PROBLEM, f'kind="{kinds.SCHEDULER_IDLE.name}"', by="kind")
+    faults = either(labelled(f"({up} == 0)", TEXT, "$1 silent", "process"), labelled(idle, TEXT, "$1", "kind"))
+    alive = labelled(f'count_values("number", count({up}))', TEXT, "$1 / $1 up", "number")
+    return text_tile(
+        Heading(9, "Airflow's processes", "Are the scheduler, and any triggerer and DAG processor it needs, at work?"),
+        {ALARM: faults, CALM: unless(alive, faults)},
+        source="airflow",
+        empty=[Notice(NO_ANSWER, UNKNOWN)],
     )

@@ -59,7 +59,7 @@ def paths_to_nulls(value, path=""):
 def test_uid_refresh_and_panel_numbers(name, uid, count, refresh):
     board = BOARDS[name]
     assert (board["uid"], board["refresh"]) == (uid, refresh)
-    assert [panel["id"] for panel in board["panels"] if panel["type"] != "row"] == list(range(1, count + 1))
+    assert sorted(panel["id"] for panel in board["panels"] if panel["type"] != "row") == list(range(1, count + 1))
     assert len({panel["id"] for panel in board["panels"]}) == len(board["panels"])
 
 
@@ -81,6 +81,14 @@ def test_the_wall_screens_are_filled_exactly():
     assert max(y for panel in BOARDS["oncall"]["panels"] for _, y in cells(panel)) + 1 == WALL_ROWS
     rows = [panel for panel in BOARDS["long"]["panels"] if panel["type"] == "row"]
     assert rows[1]["gridPos"]["y"] == WALL_ROWS
+
+
+def test_each_table_on_a_wall_screen_asks_for_as_many_rows_as_it_has_room_for():
+    """In pixels: 38 for a grid row, 36 for a table's, and 90 for the gap, title, column heads and padding."""
+    for panel in of_type("table"):
+        if panel["gridPos"]["y"] < WALL_ROWS:
+            [rows] = set(re.findall(r"\((\d+) \+ \$more_rows\)", panel["targets"][0]["expr"]))
+            assert int(rows) == (38 * panel["gridPos"]["h"] - 90) // 36, panel["title"]
 
 
 def test_open_rows_nest_no_panels():
@@ -109,7 +117,8 @@ def test_no_legacy_keys_are_left():
 
 def test_everything_names_the_one_datasource():
     variables = [variable for board in BOARDS.values() for variable in board["templating"]["list"]]
-    assert all(part["datasource"] == DATASOURCE for part in [*PANELS.values(), *queries(), *variables])
+    pickers = [variable for variable in variables if variable["type"] == "query"]
+    assert all(part["datasource"] == DATASOURCE for part in [*PANELS.values(), *queries(), *pickers])
 
 
 def test_queries_are_named_and_either_instant_or_range():
@@ -152,7 +161,7 @@ def test_mappings_units_and_legends_have_their_modern_form():
     for panel in PANELS.values():
         for mapping in itertools.chain(*settings(panel, "mappings")):
             options = mapping["options"]
-            results = {"value": options.values(), "special": [options.get("result")]}[mapping["type"]]
+            results = options.values() if mapping["type"] == "value" else [options["result"]]
             assert all(result.keys() == {"text", "color"} for result in results)
         assert all(unit in UNITS or unit.startswith(("suffix:", "time:")) for unit in settings(panel, "unit") if unit)
     assert all(
@@ -172,7 +181,7 @@ def test_queries_name_only_catalog_metrics_and_their_labels_within_one_job():
 
 @each_board
 def test_variables_are_matched_the_way_grafana_escapes_them(board):
-    variables = {variable["name"]: variable for variable in board["templating"]["list"]}
+    variables = {variable["name"]: variable for variable in board["templating"]["list"] if variable["type"] == "query"}
     used = {use for target in queries(board["panels"]) for use in re.findall(r'(=~?)"\$([a-z_]+)"', target["expr"])}
     assert used == {("=~" if variable["multi"] else "=", name) for name, variable in variables.items()}
     for variable in variables.values():

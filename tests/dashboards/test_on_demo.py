@@ -28,10 +28,17 @@ def test_the_panel_shows_data_in_every_column(url, name):
 @pytest.mark.parametrize(("tile", "table"), [(4, 11), (7, 13)])
 def test_a_tile_counts_the_rows_of_its_table(url, tile, table):
     [(_, count)] = answers(url, f"oncall-{tile}")["A"]
-    assert count == len(answers(url, f"oncall-{table}")["rows"])
+    rows = answers(url, f"oncall-{table}", more_rows="10000")["rows"]
+    assert count == sum("at risk" not in labels["state"] for labels, _ in rows)
+
+
+def test_the_cascade_is_the_first_cause(url):
+    first, _ = max(answers(url, "oncall-17")["rows"], key=lambda row: row[1])
+    assert (first["state"], first["subject"], first["task_id"]) == ("red: failing", "ingest_orders", "extract")
+    assert first["impact"].startswith("9 DAGs")
 
 
 @pytest.mark.parametrize("name", ["oncall-10", "oncall-11", "oncall-12", "long-7"])
 def test_every_row_about_a_run_has_its_address_in_airflow(url, name):
-    for labels, _ in answers(url, name)["rows"]:
+    for labels, _ in answers(url, name, more_rows="10000")["rows"]:
         assert f"/dags/{labels['dag_id']}" in labels["url"]

@@ -2,15 +2,21 @@
 
 import re
 from contextlib import ExitStack
+from dataclasses import replace
 
 import pytest
 
 from dashboards.kit.colours import ALARM, CALM, NEUTRAL, UNKNOWN, WARNING
+from dashboards.kit.notices import NO_DETAIL
 from dashboards.oncall import oncall_dashboard
 from exporter.metrics import catalog as c
+from exporter.metrics.problems import problem_samples
+from exporter.problems import kinds
+from exporter.problems.panels import ONCALL_UID, Panel
 from tests.support.panels import PANELS, answers, ask, override, tile
 from tests.support.servers import Prometheus, VictoriaMetrics, free_port, wait_for
 from tests.support.staged_exporters import staged_exporter
+from tests.support.staged_problems import cascade, one_of
 
 
 def sources(**up):
@@ -72,6 +78,8 @@ QUIET_AIRFLOW = [
     *dag("sales.eu", "shop", "daily", edges=0),
     *task("sales.eu", "extract", 0, 5, 50, "success"),
     *plain(scheduler_heartbeat_age=3, scheduler_silent=0),
+    c.PROCESS_UP.sample(1, "scheduler"),
+    c.PROCESS_UP.sample(1, "triggerer"),
 ]
 QUIET = [
     *QUIET_AIRFLOW,
@@ -116,20 +124,89 @@ def bad_night(current_task):
         *freshness("ads", "clicks"),
         *plain(workers_active=2, workers_minimum=3, workers_short=1, rota_ok=1),
         *plain(scheduler_heartbeat_age=400, scheduler_silent=1),
-        c.IMPORT_ERROR_INFO.sample(1, "dags/broken.py"),
-        c.POOL_FULL.sample(1, "dwh"),
-        c.POOL_FULL.sample(0, "default_pool"),
+        c.PROCESS_UP.sample(0, "scheduler"),
+        c.PROCESS_UP.sample(1, "triggerer"),
+        c.PRODUCT_METRIC_DUE.sample(5000, "shop", "orders", "stale metric", "billing"),
+        c.PRODUCT_METRIC_DUE.sample(6000, "shop", "visits", "missing metric", ""),
+        c.PRODUCT_METRIC_DUE.sample(9000, "shop", "carts", "at risk", "billing"),
+        c.DAG_FINISH_EARLIEST.sample(7000, "sales.eu"),
+        c.DAG_FINISH_LATEST.sample(8000, "sales.eu"),
+        c.DAG_EXPECTED_FINISH.sample(6500, "sales.eu"),
+        *listed([one_of(kinds.IMPORT_ERROR, "dags/broken.py")]),
     ]
 
 
-# The replicas of each job. A source that has just failed still has its last series, as in `blind`.
+def listed(problems, **options):
+    return [sample for sample in problem_samples(problems, **options) if sample.value is not None]
+
+
+HELD = [f"mart_{number}" for number in range(6)]
+CASCADE = [
+    *ALL_UP,
+    *dag("ingest", "platform", "raw", failing=1),
+    *failure("ingest", "r1", "failing", 1000),
+    *dag("export", "ads", "daily", failing=1),
+    *failure("export", "r1", "failing", 3000),
+    *(each for name in HELD for each in dag(name, "shop", "daily", failing=1)),
+    *(each for name in HELD for each in failure(name, "r1", "failing", 5000)),
+    *listed(cascade(HELD), public_url="https://oncall.example.org"),
+    c.PROBLEM_ACKNOWLEDGED.sample(1, "failing", "ingest", "duty-a"),
+    c.PROBLEM_UNACKNOWLEDGED.sample(60, "failing", "export"),
+    c.PROBLEM_SILENCED.sample(1, "import error", "a.py", "duty-b"),
+]
+FUTURE = replace(kinds.POOL, name="new (kind)", title="{subject} is odd")
+ALL_KINDS = [*kinds.KINDS.values(), FUTURE]
+EVERY_KIND = [*ALL_UP, *listed([one_of(kind, "it") for kind in ALL_KINDS])]
+# What the exporter publishes besides the problem, and what the kind's own panel then shows.
+ON_ITS_OWN_PANEL = {
+    kinds.BLIND: ([c.SOURCE_UP.sample(0, "it")], "BLIND: it"),
+    kinds.UNTESTED: (plain(schema_untested=1), "untested"),
+    kinds.SCHEDULER: ([c.PROCESS_UP.sample(0, "scheduler")], "scheduler silent"),
+    kinds.SCHEDULER_IDLE: ([c.PROCESS_UP.sample(1, "scheduler")], "scheduler idle"),
+    kinds.TRIGGERER: ([c.PROCESS_UP.sample(0, "triggerer")], "triggerer silent"),
+    kinds.DAG_PROCESSOR: ([c.PROCESS_UP.sample(0, "dag_processor")], "dag_processor silent"),
+    kinds.WORKERS: (plain(workers_active=2, workers_minimum=3, workers_short=1), "2 / 3"),
+    kinds.ROTA: (plain(rota_ok=0), "rota unreadable"),
+    kinds.QUEUE: ([c.QUEUE_OLDEST.sample(900, "it")], "'it'"),
+    kinds.FAILING: ([*dag("it", "a", "b", failing=1), *failure("it", "r1", "failing", 1)], "failing"),
+    kinds.STUCK: (
+        [
+            *dag("it", "a", "b"),
+            c.TASK_STUCK.sample(9, "it", "r", "t", "no_triggerer"),
+            c.TASK_STUCK_INFO.sample(1, "it", "r", "t", "no_triggerer", ""),
+        ],
+        "no triggerer",
+    ),
+    kinds.OVERDUE: (dag("it", "a", "b", overdue=900), "overdue"),
+    kinds.GETTING_SLOWER: ([*dag("it", "a", "b"), c.DAG_TREND_RATIO.sample(2, "it")], "'it'"),
+    **dict.fromkeys(
+        (kinds.RUNNING_LONG, kinds.ABOUT_TO_OVERRUN),
+        (
+            [
+                *dag("it", "a", "b"),
+                c.DAG_RUN_ELAPSED.sample(9, "it"),
+                c.DAG_CURRENT_RUN_INFO.sample(1, "it", "r", "t", ""),
+            ],
+            "'it'",
+        ),
+    ),
+    kinds.STALE_METRIC: ([], "late"),
+    kinds.MISSING_METRIC: ([], "missing"),
+    kinds.AT_RISK: ([], "at risk"),
+}
+
+
+# The replicas of each job. A source that has just failed still has its last series, as in `all-blind`.
 JOBS = {
     "quiet": [ALL_UP + QUIET],
     "bad": [bad_night("clean")],
     "pair": [bad_night("clean"), bad_night("clean")],
     "out-of-step": [bad_night("clean"), bad_night("extract")],
-    "half-blind": [bad_night("clean"), sources(airflow=0, statsd=0, freshness=0, workers=0)],
-    "blind": [sources(airflow=0, statsd=0, freshness=0, workers=0) + QUIET],
+    "half-blind": [
+        bad_night("clean"),
+        sources(airflow=0, statsd=0, freshness=0, workers=0) + listed([one_of(kinds.BLIND, "airflow")]),
+    ],
+    "all-blind": [sources(airflow=0, statsd=0, freshness=0, workers=0) + QUIET],
     "airflow-blind": [sources(airflow=0, statsd=1, freshness=1, workers=1) + QUIET],
     "statsd-blind": [sources(airflow=1, statsd=0) + QUIET_AIRFLOW + QUIET[-2:] + plain(rota_ok=0)],
     "unknown-schedule": [ALL_UP + QUIET + dag("odd", "finance", "daily", overdue=None)],
@@ -142,6 +219,11 @@ JOBS = {
             c.PRODUCT_METRIC_UNKNOWN.sample(1, "ads", "views"),
         ]
     ],
+    "cascade": [CASCADE],
+    "every-kind": [EVERY_KIND],
+    "needs-a-grant": [[*ALL_UP, *QUIET, c.FACT_UNKNOWN.sample(1, "assets")]],
+    "no-detail": [[*(each for each in bad_night("clean") if each.metric not in c.DETAIL), *plain(series_detail=0)]],
+    **{kind.name: [ALL_UP + listed([one_of(kind, "it")]) + more] for kind, (more, _) in ON_ITS_OWN_PANEL.items()},
     "bare": [sources(airflow=1) + QUIET_AIRFLOW],
 }
 
@@ -190,14 +272,14 @@ def oncall_tiles(url, job):
 
 
 def test_all_well_is_calm(url):
-    expected = [("LIVE", CALM), ("duty-a", NEUTRAL), *[(0, CALM)] * 5, ("4 / 3", CALM), (3, CALM)]
+    expected = [("LIVE", CALM), ("duty-a", NEUTRAL), *[(0, CALM)] * 5, ("4 / 3", CALM), ("2 / 2 up", CALM)]
     assert oncall_tiles(url, "quiet") == expected
     assert [notice(url, f"oncall-{number}", job="quiet") for number in (10, 11, 12, 13, 17)] == [
         "No failed runs",
         "No stuck tasks",
         "Nothing is running or overdue",
         "Every metric is fresh",
-        "No import errors, no full pools",
+        "Nothing is wrong",
     ]
 
 
@@ -217,23 +299,93 @@ def test_tiles_on_a_bad_night(url):
         *[(1, WARNING)] * 3,
         (2, WARNING),
         ("2 / 3", ALARM),
-        (400, ALARM),
+        ("scheduler silent", ALARM),
     ]
     assert tile(url, "oncall-14", job="bad") == [(0.5, WARNING), (1, CALM)]
     assert [tile(url, f"long-{number}", job="bad") for number in (4, 5)] == [[(3, WARNING)], [(1200, NEUTRAL)]]
 
 
 def test_failing_runs_come_first_and_a_streak_is_one_row(url):
-    assert rows(url, "oncall-10", "dag_id", "cause", "Broken for", "Blocked", "owners", "url", job="bad") == [
-        ("billing", "validate", 1, 2, "finance", "http://airflow/r7"),
-        ("sales_eu", "validate", 3, 2, "shop", "http://airflow/r3"),
-        ("fixed", "validate", -1, 2, "finance", "http://airflow/r1"),
+    assert rows(url, "oncall-10", "state", "dag_id", "cause", "Blocked", "url", job="bad") == [
+        ("red: failing", "billing", "validate", 2, "http://airflow/r7"),
+        ("red: failing", "sales_eu", "validate", 2, "http://airflow/r3"),
+        ("plain: earlier run", "fixed", "validate", 2, "http://airflow/r1"),
     ]
 
 
-def test_an_unknown_next_run_ranks_above_any_ordinary_run(url):
-    ranks = dict(rows(url, "oncall-12", "state", "rows", job="bad"))
-    assert ranks["overdue"] > ranks["next run unknown"] > 365 * 86400
+def test_the_wall_leads_with_roots_and_says_who_has_each(url):
+    assert rows(url, "oncall-17", "state", "subject", "brief", "impact", "Since", "owner", "answer", job="cascade") == [
+        ("red: failing", "ingest", "load, 3 runs in a row", "6 DAGs, 1 late", 1_000_000, "platform", "duty-a"),
+        ("red: failing", "export", "load, 3 runs in a row", None, 1_000_000, "ads", "nobody yet"),
+        ("amber: import error", "a.py", "cannot be imported", None, None, None, "silenced: duty-b"),
+    ]
+    assert rows(url, "oncall-17", "url", job="cascade")[0] == ("https://oncall.example.org/problems/failing%3Aingest",)
+    assert rows(url, "oncall-13", "name", "cause", job="cascade") == [("shop / revenue", "ingest")]
+
+
+@pytest.mark.parametrize(
+    ("picked", "expected"),
+    [
+        ({"owner": "shop"}, ["ingest", "a.py"]),
+        ({"owner": "ads"}, ["export", "a.py"]),
+        ({"tag": "raw"}, ["ingest", "a.py"]),
+        ({"owner": "shop", "tag": "raw"}, ["a.py"]),
+    ],
+)
+def test_a_team_sees_its_own_roots_those_that_hold_it_up_and_those_of_no_dag(url, picked, expected):
+    assert [subject for (subject,) in rows(url, "oncall-17", "subject", job="cascade", **picked)] == expected
+
+
+def test_symptoms_do_not_crowd_out_causes_and_the_last_row_counts_the_rest(url):
+    assert [state for (state,) in rows(url, "oncall-10", "state", job="cascade")] == [
+        *["red: failing"] * 2,
+        "grey: held up",
+        "plain: and 5 more",
+    ]
+    # With room for exactly all eight, and for one fewer.
+    assert rows(url, "oncall-10", "state", job="cascade", more_rows="4")[2:] == [("grey: held up",)] * 6
+    assert rows(url, "oncall-10", "state", job="cascade", more_rows="3")[6:] == [("plain: and 2 more",)]
+
+
+def test_every_kind_is_among_the_causes_in_its_colour_and_so_is_a_future_one(url):
+    colours = {"page": "red", "notice": "amber", "info": "grey"}
+    doubts = (kinds.UNKNOWN, kinds.UNTESTED)
+    expected = [(f"{'purple' if kind in doubts else colours[kind.severity]}: {kind.name}",) for kind in ALL_KINDS]
+    assert rows(url, "oncall-17", "state", job="every-kind", more_rows="10000") == expected
+    assert rows(url, "oncall-17", "state", job="every-kind") == [
+        *expected[:8],
+        (f"plain: and {len(expected) - 8} more",),
+    ]
+
+
+@pytest.mark.parametrize(
+    "kind", [kind for kind in kinds.KINDS.values() if kind.panel is not Panel.CAUSES], ids=lambda kind: kind.name
+)
+def test_a_kind_that_names_another_panel_is_shown_there(url, kind):
+    name = f"{'oncall' if kind.panel.dashboard_uid == ONCALL_UID else 'long'}-{kind.panel.id}"
+    found = answers(url, name, now_only=True, job=kind.name)
+    assert "notice" not in found
+    assert ON_ITS_OWN_PANEL[kind][1] in str(found)
+
+
+def test_what_cannot_be_known_is_not_green(url):
+    assert tile(url, "oncall-1", job="untested") == [("untested Airflow", UNKNOWN)]
+    assert tile(url, "oncall-1", job="needs-a-grant") == [("no grant: assets", UNKNOWN)]
+    assert notice(url, "oncall-17", job="needs-a-grant") == "Not everything can be seen"
+    assert tile(url, "oncall-9", job="scheduler idle") == [("scheduler idle", ALARM)]
+
+
+def test_a_run_that_is_past_usual_has_a_range_for_its_finish(url):
+    assert rows(url, "long-7", "Expected finish", "or as late as", job="bad") == [(7_000_000, 8_000_000)]
+    assert tile(url, "long-30", job="bad", dag_id="sales.eu") == [(7_000_000, NEUTRAL), (8_000_000, NEUTRAL)]
+
+
+def test_without_detail_each_panel_is_whole_or_says_why_not(url):
+    for name, panel in PANELS.items():
+        reads_detail = any(f"{metric}{{" in target["expr"] for metric in c.DETAIL for target in panel["targets"])
+        if reads_detail:
+            assert name.startswith("long")
+            assert notice(url, name, job="no-detail", dag_id="sales.eu") == NO_DETAIL, name
 
 
 def test_the_overdue_tile_is_no_green_zero_while_a_next_run_is_unknown(url):
@@ -242,26 +394,27 @@ def test_the_overdue_tile_is_no_green_zero_while_a_next_run_is_unknown(url):
 
 
 def test_the_other_tables_on_a_bad_night(url):
-    assert rows(url, "oncall-11", "task_id", "reason", "rows", "url", job="bad") == [
-        ("load", "queued", 700, "http://airflow/log")
+    assert rows(url, "oncall-11", "task_id", "state", "For", "url", job="bad") == [
+        ("load", "amber: queue stalled", 700, "http://airflow/log")
     ]
     assert rows(url, "oncall-12", "dag_id", "state", "For", "Usual", "url", job="bad") == [
-        ("sales.eu", "running long", 1800, 600, "http://airflow/r9"),
-        ("billing", "overdue", 1200, 600, "http://airflow/billing"),
-        ("fixed", "next run unknown", None, 600, "http://airflow/fixed"),
+        ("sales.eu", "amber: running long", 1800, 600, "http://airflow/r9"),
+        ("billing", "amber: overdue", 1200, 600, "http://airflow/billing"),
+        ("fixed", "purple: next unknown", None, 600, "http://airflow/fixed"),
     ]
-    assert rows(url, "oncall-13", "metric", "State", "Late by", job="bad") == [("orders", 0, 3600), ("visits", 1, None)]
-    assert rows(url, "oncall-17", "subject", "problem", job="bad") == [
-        ("dags/broken.py", "import error"),
-        ("dwh", "pool full"),
+    assert rows(url, "oncall-13", "name", "state", "Due", "cause", job="bad") == [
+        ("shop / carts", "amber: at risk", 9_000_000, "billing"),
+        ("shop / orders", "amber: late", 5_000_000, "billing"),
+        ("shop / visits", "amber: missing", 6_000_000, None),
     ]
     assert rows(url, "long-7", "dag_id", "Elapsed", "Limit", "task_id", job="bad") == [("sales.eu", 1800, 900, "clean")]
 
 
-@pytest.mark.parametrize("job", ["dead", "never-scraped", "blind"])
+@pytest.mark.parametrize("job", ["dead", "never-scraped", "all-blind"])
 def test_blind_panels_say_unknown_and_nothing_else(url, job):
-    for name in PANELS.keys() - {"oncall-1", "oncall-2", "long-1"}:
+    for name in PANELS.keys() - {"oncall-1", "oncall-2", "oncall-17", "long-1"}:
         assert notice(url, name, job=job, dag_id="sales.eu") == "unknown", name
+    assert notice(url, "oncall-17", job=job) == ("Not everything can be seen" if job == "all-blind" else "unknown")
 
 
 @pytest.mark.parametrize("job", ["dead", "never-scraped"])
@@ -274,7 +427,7 @@ def test_one_blind_source_is_named_and_the_others_carry_on(url):
     expected = [("BLIND: airflow", ALARM), ("duty-a", NEUTRAL), *[unknown] * 4, (0, CALM), ("4 / 3", CALM), unknown]
     assert oncall_tiles(url, "airflow-blind") == expected
     assert tile(url, "oncall-1", job="statsd-blind") == [("BLIND: statsd", ALARM)]
-    assert tile(url, "oncall-1", job="blind") == [("BLIND: airflow", ALARM)]
+    assert tile(url, "oncall-1", job="all-blind") == [("BLIND: airflow", ALARM)]
 
 
 def test_the_job_picker_keeps_a_job_that_was_never_scraped(url):

@@ -8,11 +8,13 @@ import pytest
 from dashboards.kit.colours import ALARM, CALM, UNKNOWN
 from exporter.metrics import catalog as c
 from tests.support.history import ENGINES, stores_holding
-from tests.support.panels import BOARDS, choice_after_refresh, tile
+from tests.support.panels import BOARDS, PANELS, answers, choice_after_refresh, tile
 
 LAST_SCRAPE = int(time.time()) - 3600
 PINNED = LAST_SCRAPE - 1800
-PICKERS = {variable["name"]: variable for variable in BOARDS["long"]["templating"]["list"]}
+PICKERS = {
+    variable["name"]: variable for variable in BOARDS["long"]["templating"]["list"] if variable["type"] == "query"
+}
 CHOICES = {"job": "staging", "owner": "team b", "tag": "hourly", "dag_id": "sales.eu"}
 
 
@@ -26,6 +28,8 @@ def stores():
         dag = {"job": "staging", "dag_id": dag_id}
         details = {c.DAG_INFO: {"owners": owner}, c.DAG_OWNER_INFO: {"owner": owner}, c.DAG_TAG_INFO: {"tag": tag}}
         points += [(metric.name, dag | labels, 1, PINNED) for metric, labels in details.items()]
+    calm = {c.ROTA_OK: {}, c.ON_DUTY_INFO: {"name": "duty-a"}, c.PROCESS_UP: {"process": "scheduler"}}
+    points += [(metric.name, {"job": "staging"} | labels, 1, LAST_SCRAPE) for metric, labels in calm.items()]
     with stores_holding(points) as engines:
         yield engines
 
@@ -48,6 +52,20 @@ def test_a_browser_whose_clock_is_a_minute_off_is_live(url, seconds):
 
 def test_a_dead_scraper_shows_long_before_its_samples_expire(url):
     assert tile(url, "oncall-1", job="staging", at=LAST_SCRAPE + 91) == [("BLIND: exporter", ALARM)]
+
+
+def test_every_tile_and_table_turns_with_it(url):
+    def said(name, seconds):
+        found = answers(url, name, job="staging", at=LAST_SCRAPE + seconds)
+        return {text for results in found.values() for labels, _ in results for text in labels.values()}
+
+    assert tile(url, "oncall-3", job="staging", at=LAST_SCRAPE + 75) == [(0, CALM)]
+    assert said("oncall-2", 75) == {"duty-a"}
+    assert said("oncall-17", 75) == {"Nothing is wrong"}
+    assert tile(url, "oncall-2", job="staging", at=LAST_SCRAPE + 91) == [("unknown", UNKNOWN)]
+    for name, panel in PANELS.items():
+        if panel["targets"][0]["instant"] and name not in ("oncall-1", "oncall-2", "long-1"):
+            assert said(name, 91) == {"unknown"}, name
 
 
 @pytest.mark.parametrize("name", PICKERS)

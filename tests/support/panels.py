@@ -18,7 +18,15 @@ PANELS = {
     for panel in board["panels"]
     if panel["type"] != "row"
 }
-DEFAULTS = {"job": "airflow-oncall", "owner": ".*", "tag": ".*", "dag_id": "", "__range": "86400s", "__interval": "5m"}
+DEFAULTS = {
+    "job": "airflow-oncall",
+    "owner": ".*",
+    "tag": ".*",
+    "dag_id": "",
+    "more_rows": "0",
+    "__range": "86400s",
+    "__interval": "5m",
+}
 
 
 def interpolate(expr, **variables):

@@ -30,9 +30,10 @@ def series(gauge, values, *labels, instance="a"):
 
 
 def root(kind, subject, severity, present, holds_up=None, owner="", task=""):
+    metric = subject.split(" / ") if " / " in subject else ["", ""]
     return [
         series(c.PROBLEM, present, kind, subject, severity),
-        series(c.PROBLEM_INFO, present, kind, subject, owner, task, *[""] * 6),
+        series(c.PROBLEM_INFO, present, kind, subject, owner, task, "", "", *metric, "", ""),
         series(c.PROBLEM_HOLDS_UP, holds_up or re.sub(r"\b1(?!\d)", "0", present), kind, subject),
     ]
 
@@ -167,6 +168,7 @@ def test_grafanas_templates_read_the_same_and_link_to_the_jobs_own_panel(tmp_pat
     (tmp_path / "rules.yaml").write_text(yaml.safe_dump({"groups": [{"name": "ours", "rules": [converted]}]}))
     expected = etl_fails(0, "etl is failing; it holds up 2 DAGs")
     view = f"viewPanel={kinds.FAILING.panel.id}&var-job=team%2F%22%24prod%22+%7B%7B+x+%7D%7D+%C3%A9"
+    view += "&var-more_rows=10000"
     expected["exp_alerts"][0]["exp_annotations"]["panel_url"] = f"https://example.org/grafana/d/airflow-oncall?{view}"
     case = {
         "external_url": "https://example.org/grafana/",

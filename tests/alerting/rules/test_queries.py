@@ -148,6 +148,23 @@ CASES = {
 }
 
 
+def two_warehouses(minutes_ago):
+    """`west` has been blind for 30 min. Its `fixed` recovered before that, and its `quiet` was silenced."""
+    west = {"late": True, "fixed": minutes_ago > 40, "quiet": True, "fresh": False}
+    known = {("east", "new"): minutes_ago < 10, ("east", "over"): minutes_ago > 10}
+    yield from SERVICE
+    yield c.SOURCE_UP.sample(int(minutes_ago > 30), "freshness:west")
+    if minutes_ago > 30:
+        known |= {("west", metric): late for metric, late in west.items()}
+        yield c.PROBLEM_SILENCED.sample(1, "stale metric", "west / quiet", "duty-a")
+    else:
+        yield from (c.PRODUCT_METRIC_UNKNOWN.sample(1, "west", metric) for metric in west)
+    for (project, metric), late in known.items():
+        yield c.PRODUCT_METRIC_STALE.sample(int(late), project, metric)
+        if late:
+            yield from root("stale metric", f"{project} / {metric}", "notice", project=project, metric=metric)
+
+
 @pytest.fixture(scope="module")
 def stores(recordings):
     recording = recordings.load("3.3.2")
@@ -159,6 +176,7 @@ def stores(recordings):
         for at in (NOW - 50, NOW - 20)
     ]
     scrapes += [(job, "dead", case.earlier, NOW - 3600) for job, case in CASES.items()]
+    scrapes += [("warehouses", "only", two_warehouses(ago / 60), NOW - ago) for ago in range(15, 3600, 30)]
     points = [
         (gauge.name, dict(zip(gauge.labels, labels, strict=True), job=job, instance=instance), value, at)
         for job, instance, samples, at in scrapes
@@ -177,6 +195,17 @@ def test_just_the_right_rules_fire_and_only_blindness_is_no_data(stores, engine,
     expected |= {name: [labels | {"job": job}] for name, labels in case.firing.items()}
     rules = grafana_rules(job, has_chat=case.has_chat)
     assert {name: evaluate(rule, stores[engine], time=NOW) for name, rule in rules.items()} == expected
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+def test_a_blind_source_of_freshness_resolves_nothing_and_holds_up_no_other(stores, engine):
+    def alerts(minutes_ago):
+        found = evaluate(grafana_rules("warehouses")["AirflowMetricStale"], stores[engine], time=NOW - 60 * minutes_ago)
+        return {alert["subject"]: alert for alert in found}
+
+    assert alerts(33).keys() == {"west / late", "east / over"}
+    assert alerts(0).keys() == {"west / late", "east / new"}
+    assert alerts(0)["west / late"] == alerts(33)["west / late"]
 
 
 @pytest.mark.parametrize("engine", ENGINES)

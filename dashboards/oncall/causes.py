@@ -1,0 +1,121 @@
+"""The roots of the exporter's list of problems, of whatever kind, and the metrics that are late or will be."""
+
+from dashboards.common import CLOCK, FACTS_UNKNOWN, SOURCES_DOWN, TO_THE_TOP
+from dashboards.kit.colours import ALARM, CALM, NEUTRAL, UNKNOWN, WARNING
+from dashboards.kit.grafana import Band, Heading, Panel
+from dashboards.kit.links import TO_PROBLEM
+from dashboards.kit.notices import Notice
+from dashboards.kit.promql import chosen, either, gauge, info, joined, labelled, series, sources, unless, where
+from dashboards.kit.tables import Column, Fit, in_state, state_column, table
+from dashboards.oncall.verdicts import SOME_METRICS_UNKNOWN, STALE
+from exporter.metrics import catalog
+from exporter.problems import kinds
+from exporter.problems.kind import Severity
+
+_PROBLEM = "kind, subject"
+_COLOURS = {Severity.PAGE: ALARM, Severity.NOTICE: WARNING, Severity.INFO: NEUTRAL}
+_FIT = Fit(9)
+
+
+def bands() -> list[Band]:
+    return [Band(11, [17, 7], [_causes(), _metrics()])]
+
+
+def _first_of(key: str, *exprs: str) -> str:
+    """For each `key`, the series of the first that has one, with the value 1."""
+    ranked = (f"0 * {expr} - {place}" for place, expr in enumerate(exprs))
+    return f"(0 * topk by ({key}) (1, {either(*ranked)}) + 1)"
+
+
+def _states() -> str:
+    """If replicas differ, the most urgent wins."""
+    doubts = gauge(catalog.PROBLEM, f'kind=~"{kinds.UNKNOWN.name}|{kinds.UNTESTED.name}"')
+    by_severity = (
+        in_state(gauge(catalog.PROBLEM, f'severity="{severity}"'), colour, "$1", "kind")
+        for severity, colour in _COLOURS.items()
+    )
+    return _first_of(_PROBLEM, in_state(doubts, UNKNOWN, "$1", "kind"), *by_severity)
+
+
+def _answers() -> str:
+    return _first_of(
+        _PROBLEM,
+        labelled(gauge(catalog.PROBLEM_SILENCED), "answer", "silenced: $1", "by"),
+        labelled(gauge(catalog.PROBLEM_ACKNOWLEDGED), "answer", "$1", "by"),
+        labelled(gauge(catalog.PROBLEM_UNACKNOWLEDGED), "answer", "nobody yet"),
+        gauge(catalog.PROBLEM_RANK),
+    )
+
+
+def _roots() -> str:
+    roots = info(catalog.PROBLEM_INFO, _PROBLEM)
+    # A DAG that is gone has no owners or tags left to pick by, so all see it.
+    not_picked = unless(series(catalog.DAG_INFO), chosen(series(catalog.DAG_INFO)), "dag_id")
+    of_others = unless(
+        where(series(catalog.PROBLEM_INFO), not_picked, "dag_id"), chosen(series(catalog.DAG_HELD_UP)), _PROBLEM
+    )
+    # One replica's blindness is no problem while another can read the source.
+    read = labelled(labelled(f"({sources()} == 1)", "subject", "$1", "source"), "kind", kinds.BLIND.name)
+    return unless(unless(roots, of_others, _PROBLEM), read, _PROBLEM)
+
+
+def _causes() -> Panel:
+    rows = joined(joined(_roots(), _states(), _PROBLEM, "state"), _answers(), _PROBLEM, "answer")
+    return table(
+        Heading(
+            17,
+            "Causes, worst first",
+            "What is wrong that nothing else explains, which DAGs and metrics does it hold up, and who has it?",
+        ),
+        f"({rows} / on ({_PROBLEM}) group_left () {gauge(catalog.PROBLEM_RANK)})",
+        [
+            state_column("Problem", 150),
+            Column("Where", "subject", link=TO_PROBLEM),
+            Column("What", "brief"),
+            Column("Holds up", "impact", width=190),
+            Column(
+                "Since", expr=f"{gauge(catalog.PROBLEM_SINCE)} * 1000", key=_PROBLEM, width=125, unit="dateTimeFromNow"
+            ),
+            Column("Owner", "owner", width=140),
+            Column("Who has it", "answer", width=140),
+        ],
+        [
+            Notice("Not everything can be seen", UNKNOWN, either(SOURCES_DOWN, FACTS_UNKNOWN)),
+            Notice("Nothing is wrong", CALM),
+        ],
+        source=None,
+        fit=_FIT,
+    )
+
+
+def _metrics() -> Panel:
+    key = "project, metric"
+    due = info(catalog.PRODUCT_METRIC_DUE, key)
+
+    def of_kind(name: str, word: str, lift: float) -> str:
+        deadline = info(catalog.PRODUCT_METRIC_DUE, key, f'kind="{name}"')
+        return in_state(f"{lift} - {deadline}", WARNING, word)
+
+    # What can still be saved comes first.
+    rows = either(
+        of_kind(kinds.AT_RISK.name, "at risk", 2 * TO_THE_TOP),
+        of_kind(kinds.STALE_METRIC.name, "late", TO_THE_TOP),
+        of_kind(kinds.MISSING_METRIC.name, "missing", TO_THE_TOP),
+    )
+    return table(
+        Heading(13, "Metrics that are late or at risk", "Which product metrics miss their deadline, or will, and why?"),
+        f'label_join(topk by ({key}) (1, {rows}), "name", " / ", "project", "metric")',
+        [
+            state_column("State", 110),
+            Column("Metric", "name"),
+            Column("Due", expr=f"max by ({key}) ({due}) * 1000", key=key, width=95, unit=CLOCK),
+            Column("Because of", "cause"),
+        ],
+        [
+            Notice("Some metrics are unknown", UNKNOWN, SOME_METRICS_UNKNOWN),
+            Notice("Every metric is fresh", CALM, STALE),
+            Notice("No metrics found", UNKNOWN),
+        ],
+        source="freshness",
+        fit=_FIT,
+    )
