@@ -13,9 +13,9 @@ from airflow_oncall.demo.simulator.installation import Installation
 from airflow_oncall.demo.simulator.statsd import Summaries
 from airflow_oncall.demo.simulator.warehouse import Warehouse, sqlite_url
 from airflow_oncall.demo.victoria import EXPORTER_JOB, STATSD_JOB, Store
-from airflow_oncall.demo.world.scenario import World
 from airflow_oncall.demo.world.simulation import Simulation
 from airflow_oncall.demo.world.specs import MINUTE
+from airflow_oncall.demo.world.world import World
 from exporter.metrics import catalog
 from exporter.metrics.exposition import Exposition
 from exporter.monitor import Monitor

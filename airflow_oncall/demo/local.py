@@ -58,7 +58,7 @@ def run_demo(scenario: Scenario, fix_after: float, listen: str, store_listen: st
             backfill(world, store, opened - DAY, opened)
             store_url = store.client.base_url
 
-        settings = source_settings(world, folder, database_url, simulator_url, store_url) | chat_settings(folder)
+        settings = source_settings(world, folder, database_url, simulator_url, store_url) | chat_settings(world, folder)
         settings["public_url"] = f"http://{listen}"
         settings["grafana"] = {"datasource_url": f"http://{store_listen}"}
         write_config(settings, folder / CONFIG_FILE)

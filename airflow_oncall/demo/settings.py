@@ -7,8 +7,8 @@ import yaml
 
 from airflow_oncall.config import Config
 from airflow_oncall.demo.world.products import EXPECTED_DELAY, PUBLISH, USUAL_PRODUCER
-from airflow_oncall.demo.world.scenario import World
 from airflow_oncall.demo.world.specs import HOUR, MINUTE
+from airflow_oncall.demo.world.world import World
 from exporter.settings import validate
 
 Settings = dict[str, Any]
@@ -48,10 +48,11 @@ def _projects(world: World) -> Settings:
     return projects
 
 
-def chat_settings(folder: Path) -> Settings:
+def chat_settings(world: World, folder: Path) -> Settings:
     """Also writes the rota."""
     rota = folder / "rota.yaml"
-    rota.write_text(yaml.safe_dump(ROTA, sort_keys=False), encoding="utf-8")
+    text = yaml.safe_dump(ROTA, sort_keys=False)
+    rota.write_text(text.replace("every:", "evry:") if world.rota_broken else text, encoding="utf-8")
     return {
         "chat": {"kind": "terminal"},
         "rota": {"file": str(rota)},

@@ -20,8 +20,9 @@ from airflow_oncall.demo.simulator.installation import TICK, Installation
 from airflow_oncall.demo.simulator.statsd import datagram
 from airflow_oncall.demo.simulator.warehouse import READER_ROLE, Warehouse
 from airflow_oncall.demo.victoria import Store
-from airflow_oncall.demo.world.scenario import Scenario, World, build_world
+from airflow_oncall.demo.world.scenario import Scenario, build_world
 from airflow_oncall.demo.world.specs import DAY
+from airflow_oncall.demo.world.world import World
 from exporter.errors import ConfigError, OncallError
 from exporter.yaml_text import read_yaml
 
@@ -53,7 +54,9 @@ def prepare(
     folder = _simulation_folder(config)
     world = _catch_up(warehouse_url, store, folder)
     reader_url = str(make_url(warehouse_url).set(username=READER_ROLE))
-    write_config(source_settings(world, folder, reader_url, flower_url, store_url) | chat_settings(folder), config)
+    write_config(
+        source_settings(world, folder, reader_url, flower_url, store_url) | chat_settings(world, folder), config
+    )
 
 
 @app.command()

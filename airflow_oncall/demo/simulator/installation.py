@@ -4,13 +4,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from flask import Flask
+from flask import Flask, abort
 
 from airflow_oncall.demo.simulator.statsd import Summaries
 from airflow_oncall.demo.simulator.task_logs import write_task_logs
 from airflow_oncall.demo.simulator.warehouse import Warehouse
-from airflow_oncall.demo.world.scenario import World
 from airflow_oncall.demo.world.simulation import Simulation, Timer
+from airflow_oncall.demo.world.world import World
 from airflow_oncall.web.server import WebServer
 
 TICK = 2
@@ -34,11 +34,15 @@ class Installation:
         self._summaries.add(progress.timers)
         return progress.timers
 
+    def _flower(self) -> dict[str, bool]:
+        world, now = self.simulation.world, self.simulation.now
+        return world.workers(now) if now < world.flower_lost else abort(503)
+
     @contextmanager
     def serving(self, listen: str = "127.0.0.1:0") -> Iterator[str]:
         """Answers as Flower and as statsd_exporter, at the URL that it yields."""
         app, simulation = Flask(__name__), self.simulation
-        app.add_url_rule("/api/workers", "flower", lambda: simulation.world.workers(simulation.now))
+        app.add_url_rule("/api/workers", "flower", self._flower)
         text = {"Content-Type": "text/plain"}
         app.add_url_rule("/metrics", "statsd", lambda: (self._summaries.exposition(simulation.now), text))
         server = WebServer(app, listen)

@@ -11,6 +11,7 @@ from airflow_oncall.demo.world.specs import DagSpec
 Row = dict[str, Any]
 
 HEARTBEAT_INTERVAL = 5
+PARSE_INTERVAL = 300
 _IMPORT_ERROR = "Traceback (most recent call last):\n  ...\nModuleNotFoundError: No module named 'loyalty_client'\n"
 
 
@@ -32,21 +33,30 @@ def _if_past(seconds: float, now: float) -> datetime | None:
     return moment(seconds) if seconds <= now else None
 
 
-def dag_row(dag: DagSpec, now: float) -> Row:
+def dag_row(dag: DagSpec, now: float, parsed: float) -> Row:
+    """`parsed` is when the DAG processor last came round."""
     broken = dag.unimportable_since <= now
     return {
         "dag_id": dag.dag_id,
         "is_paused": dag.paused,
-        "is_stale": broken,
+        "is_stale": broken or dag.gone_since <= now,
+        "last_parsed_time": moment(min(parsed, dag.gone_since, dag.unimportable_since)),
         "has_import_errors": broken,
         "fileloc": f"/opt/airflow/dags/{dag.file}",
         "relative_fileloc": dag.file,
         "owners": dag.owners,
-        "timetable_summary": dag.schedule.summary if dag.schedule else "Asset" if dag.assets else "None",
+        "timetable_summary": _timetable_summary(dag),
         "asset_expression": {"all": [{"asset": asset(name)} for name in dag.assets]} if dag.assets else None,
         "max_active_runs": dag.max_active_runs,
+        "max_consecutive_failed_dag_runs": dag.pauses_after,
         "next_dagrun_create_after": moment(dag.next_due(now)),
     }
+
+
+def _timetable_summary(dag: DagSpec) -> str:
+    if dag.schedule:
+        return dag.timetable or dag.schedule.summary
+    return "Asset" if dag.assets else "None"
 
 
 def import_error_row(dag: DagSpec) -> Row:

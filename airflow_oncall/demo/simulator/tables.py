@@ -17,7 +17,7 @@ def _table(table_name: str, key: str, /, **columns: Any) -> Table:
 DAG = _table("dag", "dag_id",
     dag_id=Text, is_paused=Boolean, is_stale=Boolean, has_import_errors=Boolean, fileloc=Text, relative_fileloc=Text,
     owners=Text, timetable_summary=Text, max_active_runs=Integer, next_dagrun_create_after=_TIME,
-    asset_expression=JSON)
+    asset_expression=JSON, last_parsed_time=_TIME, max_consecutive_failed_dag_runs=Integer)
 DAG_TAG = _table("dag_tag", "dag_id name", dag_id=Text, name=Text)
 DAG_VERSION = _table("dag_version", "id", id=Text, dag_id=Text, version_number=Integer)
 SERIALIZED_DAG = _table("serialized_dag", "dag_version_id", dag_version_id=Text, dag_id=Text, data=JSON,
@@ -33,6 +33,7 @@ TASK_RESCHEDULE = _table("task_reschedule", "ti_id", ti_id=Text, start_date=_TIM
 ASSET = _table("asset", "id", id=Integer, name=Text, uri=Text)
 ASSET_QUEUE = _table("asset_dag_run_queue", "asset_id target_dag_id", asset_id=Integer, target_dag_id=Text,
     created_at=_TIME)
+ALEMBIC_VERSION = _table("alembic_version", "version_num", version_num=Text)
 JOB = _table("job", "id", id=Integer, job_type=Text, latest_heartbeat=_TIME)
 SLOT_POOL = _table("slot_pool", "pool", pool=Text, slots=Integer)
 IMPORT_ERROR = _table("import_error", "filename", filename=Text, stacktrace=Text)

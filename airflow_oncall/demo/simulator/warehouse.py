@@ -11,15 +11,14 @@ from sqlalchemy.exc import DBAPIError
 from airflow_oncall.demo.simulator import rows, tables
 from airflow_oncall.demo.simulator.rows import Row
 from airflow_oncall.demo.simulator.serialized import asset
-from airflow_oncall.demo.world.fleet import POOLS
-from airflow_oncall.demo.world.scenario import World
 from airflow_oncall.demo.world.simulation import Progress
+from airflow_oncall.demo.world.specs import Process
+from airflow_oncall.demo.world.world import World
 from exporter.errors import ConfigError, SourceError, first_line
 from exporter.sources.database import parse_url
 
 METRIC_HISTORY_DAYS = 21
 READER_ROLE = "reader"
-_JOBS = ("SchedulerJob", "TriggererJob", "DagProcessorJob")
 
 
 def sqlite_url(folder: Path) -> str:
@@ -69,12 +68,16 @@ class Warehouse:
         return before != value
 
     def _write_dags(self, connection: Connection, world: World, now: float) -> None:
-        dags = [rows.dag_row(dag, now) for dag in world.dags.values()]
+        parsed = world.last_alive(Process.DAG_PROCESSOR, now - now % rows.PARSE_INTERVAL)
+        dags = [rows.dag_row(dag, now, parsed) for dag in world.dags.values()]
         _replace(connection, tables.DAG, [row for row in dags if self._changed(row, row["dag_id"])], "dag_id")
         broken = [rows.import_error_row(dag) for dag in world.dags.values() if dag.unimportable_since <= now]
         _replace(connection, tables.IMPORT_ERROR, broken, "filename")
-        heartbeat = rows.moment(now - now % rows.HEARTBEAT_INTERVAL)
-        jobs = [{"id": pk, "job_type": job, "latest_heartbeat": heartbeat} for pk, job in enumerate(_JOBS, 1)]
+        beat = now - now % rows.HEARTBEAT_INTERVAL
+        jobs = [
+            {"id": pk, "job_type": process.value, "latest_heartbeat": rows.moment(world.last_alive(process, beat))}
+            for pk, process in enumerate(Process, 1)
+        ]
         _replace(connection, tables.JOB, jobs, "id")
 
     def _write_metrics(self, connection: Connection, world: World, now: float) -> None:
@@ -116,7 +119,9 @@ def _start_afresh(connection: Connection, world: World, now: float) -> None:
     )
     assets = [{"id": pk, "name": name, "uri": asset(name)["uri"]} for name, pk in _asset_ids(world).items()]
     connection.execute(tables.ASSET.insert(), assets)
-    connection.execute(tables.SLOT_POOL.insert(), [{"pool": name, "slots": slots} for name, slots in POOLS.items()])
+    pools = [{"pool": name, "slots": slots} for name, slots in world.pools.items()]
+    connection.execute(tables.SLOT_POOL.insert(), pools)
+    connection.execute(tables.ALEMBIC_VERSION.insert().values(version_num=world.revision))
 
 
 def _write_runs(connection: Connection, world: World, progress: Progress) -> None:

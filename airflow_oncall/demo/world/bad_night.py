@@ -2,6 +2,7 @@
 
 from airflow_oncall.demo.world import orders
 from airflow_oncall.demo.world.fleet import STREAM_PERIOD, STREAMS
+from airflow_oncall.demo.world.products import MISSING, stalled
 from airflow_oncall.demo.world.script import Script
 from airflow_oncall.demo.world.specs import DAY, HOUR, MINUTE, Fate
 
@@ -23,6 +24,10 @@ def spoil(script: Script, fix_after: float) -> None:
     _slowness(script, script.night)
     _missing_runs(script, script.night)
     script.change("weather_feed", timer_scale=0.001)
+    world = script.world
+    world.metrics = tuple(stalled(metric, script.night) for metric in world.metrics)
+    world.missing_metrics = (MISSING,)
+    world.worker_lost = script.night - WORKER_LOST_AGO
 
 
 def _cascade(script: Script, fix_after: float) -> None:
@@ -61,7 +66,7 @@ def _stuck_tasks(script: Script) -> None:
 def _slowness(script: Script, night: int) -> None:
     script.jam("sales.eu.hourly", "build_report", Fate.HANGS, ago=HOUR)
     script.change("reindex_search", triggered_at=(night - 6 * DAY, night - 50 * MINUTE))
-    script.change("search_export_s3", noise=0.8)
+    script.change("catalog_export_s3", noise=0.8)
     for dag_id, hours_ago in (("shop_events_ingest", 4), ("fraud_events_ingest", 9), ("feed_events_ingest", 16)):
         script.strike(dag_id, "transform", Fate.IS_SLOW, ago=hours_ago * HOUR, every=DAY)
     # Each slows down day by day until it is tuned. They are out of step, so one of them is always getting slower.
@@ -72,5 +77,5 @@ def _slowness(script: Script, night: int) -> None:
 def _missing_runs(script: Script, night: int) -> None:
     script.change("crm_sync", last_due=script.due("crm_sync", ago=HOUR))
     script.change("loyalty_export_s3", last_due=night - 40 * MINUTE, unimportable_since=night - 40 * MINUTE)
-    for dag_id in ("referrals_export_s3", "maps_export_s3"):
+    for dag_id in ("referrals_export_s3", "email_export_s3"):
         script.change(dag_id, paused=True, last_due=night - 9 * DAY)

@@ -46,6 +46,7 @@ _ERP = chain(Task("extract", 20, pool="erp"), Task("reconcile", 65), Task("load"
 _STREAM = chain(Task("poll", 0.3), Task("dedupe", 0.2), Task("append", 0.4, (), _SQL, "warehouse"))
 _PARTNERS = chain(Task("wait_for_drop", 25, (), "S3KeySensor"), Task("parse", 35), Task("load", 20, (), _SQL))
 _REINDEX = chain(Task("dump", 30, (), _SQL), Task("index", 110), Task("switch_alias", 1))
+_PRICES = chain(Task("propose", 4), Task("approve", 8, (), "ApprovalOperator"), Task("apply", 2, (), _SQL))
 _INVOICES = (
     Task("list_files", 1),
     Task("parse", 6, ("list_files",), copies=8),
@@ -88,7 +89,7 @@ def _project_dags() -> Iterator[DagSpec]:
                 if kind in _NIGHTLY_SENSORS:
                     task_id, awaited, target, mode = _NIGHTLY_SENSORS[kind]
                     sized = _after(sensor(task_id, f"{project}_{awaited}", target, mode), sized)
-                yield DagSpec(f"{project}_{kind}", team, (tag,), clock, sized)
+                yield DagSpec(f"{project}_{kind}", team, (tag,), clock, sized, folder="projects/")
 
 
 def _after(first: Task, tasks: tuple[Task, ...]) -> tuple[Task, ...]:
@@ -121,6 +122,9 @@ def _named_dags(night: int) -> Iterator[DagSpec]:
     yield DagSpec("legacy_mainframe", "data-eng", (), every(DAY, 600), _ETL, serialized=False)
     yield DagSpec("weekly_close", "finance", ("reports",), every(DAY, 700), _METRICS, pace=_heavy_on_mondays)
     yield DagSpec("replicate_tables", "data-eng", ("ingest",), every(DAY, 300), tuple(_replication_tasks()))
+    yield DagSpec("payroll_export", "finance", ("exports",), every(DAY, 500), _EXPORT)
+    yield DagSpec("price_changes", "commerce", ("reports",), every(DAY, 65), _PRICES)
+    yield DagSpec("partner_webhook", "data-eng", ("ingest",), every(HOUR, 30), _STREAM, triggered=True)
     refresh = chain(Task("query", 0.05, (), _SQL), Task("render", 0.05), Task("send", 0.05))
     earlier = tuple(night - days * DAY for days in (26, 19, 17, 11, 8, 3, 2))
     yield DagSpec("adhoc_extract", "analytics", ("exports",), None, refresh, triggered_at=earlier)

@@ -1,14 +1,15 @@
-"""Writes troubles into the DAGs of a good day."""
+"""Writes troubles into the world of a good day."""
 
 from dataclasses import replace
 from typing import Any
 
-from airflow_oncall.demo.world.specs import NEVER, DagSpec, Fate, Mishap
+from airflow_oncall.demo.world.specs import NEVER, Fate, Mishap
+from airflow_oncall.demo.world.world import World
 
 
 class Script:
-    def __init__(self, dags: dict[str, DagSpec], night: int) -> None:
-        self.dags = dict(dags)
+    def __init__(self, world: World, night: int) -> None:
+        self.world, self.dags = world, world.dags
         self.night = night
 
     def change(self, dag_id: str, **changes: Any) -> None:

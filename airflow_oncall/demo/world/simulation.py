@@ -5,8 +5,8 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from airflow_oncall.demo.world.plans import RunPlan
-from airflow_oncall.demo.world.scenario import World
 from airflow_oncall.demo.world.specs import DAY, WEEK, DagSpec, Fate, Mishap
+from airflow_oncall.demo.world.world import World
 
 HISTORY_RUNS = 35
 

@@ -15,6 +15,14 @@ DAY = 24 * HOUR
 WEEK = 7 * DAY
 
 
+class Process(StrEnum):
+    """By its type of job."""
+
+    SCHEDULER = "SchedulerJob"
+    TRIGGERER = "TriggererJob"
+    DAG_PROCESSOR = "DagProcessorJob"
+
+
 class SensorMode(StrEnum):
     """By the state in which it waits."""
 
@@ -137,6 +145,9 @@ class DagSpec:
     """It runs when all have been updated."""
     triggered: bool = False
     """By another DAG, or by a program outside Airflow."""
+    timetable: str = ""
+    """The summary of a timetable that only Airflow can work out."""
+    folder: str = ""
     serialized: bool = True
     depends_on_past: bool = False
     max_active_runs: int = 16
@@ -154,13 +165,16 @@ class DagSpec:
     scheduled_until: float = NEVER
     """After this no task is scheduled, and no run is seen to have ended."""
     paused: bool = False
+    pauses_after: int = 0
+    """`max_consecutive_failed_dag_runs`."""
+    gone_since: float = NEVER
     unimportable_since: float = NEVER
     timer_scale: float = 1
     """Not 1 if statsd is sent the wrong unit."""
 
     @property
     def file(self) -> str:
-        return f"{self.dag_id.replace('.', '_')}.py"
+        return f"{self.folder}{self.dag_id.replace('.', '_')}.py"
 
     @property
     def schedule(self) -> Clock | None:
@@ -169,7 +183,7 @@ class DagSpec:
 
     def next_due(self, now: float) -> int | None:
         """As in Airflow 3, it stays in the past while no run is created."""
-        return self.schedule.after(min(now, self.last_due)) if self.schedule else None
+        return self.schedule.after(min(now, self.last_due)) if self.schedule and not self.timetable else None
 
     def due_between(self, since: float, until: float) -> list[int]:
         """Leaves out `since` and takes in `until`."""
