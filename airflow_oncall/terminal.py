@@ -28,12 +28,17 @@ def plain(text: str, style: str = "") -> Text:
 
 
 def print_status(
-    snapshot: Snapshot, zone: tzinfo = UTC, every_symptom: bool = False, answers: Mapping[str, Answer] = {}
+    snapshot: Snapshot,
+    zone: tzinfo = UTC,
+    every_symptom: bool = False,
+    answers: Mapping[str, Answer] = {},
+    most_roots: int | None = None,
 ) -> None:
     """Roots, each with its impact and its symptoms."""
     summary, console = summarize(snapshot), Console(highlight=False)
     console.print(plain(summary.headline, "bold green" if summary.calm else "bold red"))
-    groups = summary.by_root
+    every_group = summary.by_root
+    groups = every_group[:most_roots]
     if groups:
         console.print()
     kind_width = max((len(root.kind.name) for root, _ in groups), default=0)
@@ -48,6 +53,8 @@ def print_status(
             table.add_row("", Padding.indent(text, 2))
         console.print(table)
         print_runs_to_clear(console, root)
+    if left_out := len(every_group) - len(groups):
+        console.print(plain(f"and {left_out} more", "dim"))
     console.print()
     for source in summary.sources:
         line = f"{source.name:<10} {source.state}" + (f": {source.error}" if source.error else "")

@@ -13,6 +13,7 @@ from exporter.settings import validate
 
 Settings = dict[str, Any]
 
+CONFIG_FILE = "airflow-oncall.yaml"
 ROTA = {
     "timezone": "UTC",
     "rotation": {"from": "2024-01-01 09:00", "every": "1d", "who": ["duty-a", "duty-b", "duty-c"]},
@@ -55,7 +56,7 @@ def chat_settings(world: World, folder: Path) -> Settings:
     rota.write_text(text.replace("every:", "evry:") if world.rota_broken else text, encoding="utf-8")
     return {
         "chat": {"kind": "terminal"},
-        "rota": {"file": str(rota)},
+        "rota": {"file": str(rota), "backup": "next"},
         "reports": {"freshness_from": "00:00", "freshness_until": "24:00"},
         "tracebacks": {"log_dir": str(folder / "logs")},
     }

@@ -14,7 +14,8 @@ from sqlalchemy import make_url
 
 from airflow_oncall.config import ENV_PREFIX
 from airflow_oncall.demo.history import SAMPLE_STEP, backfill
-from airflow_oncall.demo.settings import Settings, chat_settings, source_settings, write_config
+from airflow_oncall.demo.past_incidents import add_past_weeks
+from airflow_oncall.demo.settings import Settings, chat_settings, source_settings, to_config, write_config
 from airflow_oncall.demo.signals import until_stopped
 from airflow_oncall.demo.simulator.installation import TICK, Installation
 from airflow_oncall.demo.simulator.statsd import datagram
@@ -27,6 +28,7 @@ from exporter.errors import ConfigError, OncallError
 from exporter.yaml_text import read_yaml
 
 REAL_AIRFLOW = f"{ENV_PREFIX}AIRFLOW__DATABASE_URL"
+PUBLISHED_AT = "http://localhost:9112"
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
 
@@ -54,9 +56,10 @@ def prepare(
     folder = _simulation_folder(config)
     world = _catch_up(warehouse_url, store, folder)
     reader_url = str(make_url(warehouse_url).set(username=READER_ROLE))
-    write_config(
-        source_settings(world, folder, reader_url, flower_url, store_url) | chat_settings(world, folder), config
-    )
+    settings = source_settings(world, folder, reader_url, flower_url, store_url) | chat_settings(world, folder)
+    write_config(settings | {"public_url": PUBLISHED_AT}, config)
+    if not Path(settings["state_dir"]).exists():
+        add_past_weeks(world, to_config(settings), time.time())
 
 
 @app.command()

@@ -24,10 +24,14 @@ def read_attendance(state: State) -> Attendance | None:
     return Attendance(*stored) if stored else None
 
 
+def save_attendance(state: State, attendance: Attendance) -> None:
+    state.put(*_RECORD, attendance)
+
+
 def note_attendance(state: State) -> None:
     now, known = state.now, read_attendance(state)
     if known is None:
-        state.put(*_RECORD, Attendance(now, now, []))
+        save_attendance(state, Attendance(now, now, []))
     elif abs(now - known.last) >= NOTED_EVERY:
         absence = [[known.last, now]] if now - known.last > ABSENT_AFTER else []
-        state.put(*_RECORD, Attendance(known.first, now, (known.absences + absence)[-KEPT_ABSENCES:]))
+        save_attendance(state, Attendance(known.first, now, (known.absences + absence)[-KEPT_ABSENCES:]))

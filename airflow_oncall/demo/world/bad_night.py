@@ -8,7 +8,7 @@ from airflow_oncall.demo.world.specs import DAY, HOUR, MINUTE, Fate
 
 WORKER_LOST_AGO = HOUR
 CLEARED_AFTER_THE_FIX = 3 * MINUTE
-_EXPIRED = "PermissionError: the orders API refused our token: it has expired (401)"
+_EXPIRED = "PermissionError: the orders API refused our expired certificate (401)"
 _NULLS = "ValueError: 1,204 of 88,310 rows have no currency"
 _DENIED = "PermissionError: the bucket board-reports refused the upload (403)"
 _ENCODING = "UnicodeDecodeError: 'utf-8' codec can't decode byte 0xe9 in position 2048: invalid continuation byte"

@@ -1,6 +1,6 @@
 from enum import StrEnum
 
-from airflow_oncall.demo.world import bad_night, outages, quiet_stops
+from airflow_oncall.demo.world import bad_night, outages, past_weeks, quiet_stops
 from airflow_oncall.demo.world.fleet import POOLS, fleet
 from airflow_oncall.demo.world.products import product_metrics
 from airflow_oncall.demo.world.script import Script
@@ -28,6 +28,7 @@ def build_world(scenario: Scenario, opened: float, fix_after: float = LATEST_FIX
     script = Script(world, night)
     match scenario:
         case Scenario.BAD_NIGHT:
+            past_weeks.add_past_failures(script)
             bad_night.spoil(script, opened - night + fix_after)
         case Scenario.QUIET_STOPS:
             quiet_stops.stop_quietly(script)

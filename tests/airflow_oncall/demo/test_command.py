@@ -39,7 +39,8 @@ class TestBadNight:
 
     def test_it_prints_what_is_wrong_and_where_to_look(self, demo):
         printed = demo.printed()
-        assert re.search(r"etl_payments +validate failed", printed)
+        assert re.search(r"causes\s+failing +ingest_orders +extract failed.*\s+Holds up 9 DAGs of 3 teams", printed)
+        assert printed.partition("Ctrl-C")[0].count("\n") <= 40
         assert demo.exporter_url in printed
         assert demo.vm_url in printed
         assert len(list((demo.output / "grafana/dashboards").glob("*.json"))) == 2
@@ -61,20 +62,36 @@ class TestBadNight:
     @pytest.mark.parametrize(
         "message",
         [
+            r"ingest_orders failed at extract\n *Holds up 9 DAGs of 3 teams. Late: shop/revenue. At risk: billing/m",
+            r"reply to .*ingest_orders failed.*\n *@duty-[abc](?s:.*)Traceback(?s:.*)PermissionError",
+            r"edit of .*ingest_orders failed.*\n *👀 duty-[abc] has it",
             r"reply to .*adhoc_extract failed.*\n *@duty-[abc](?s:.*)Traceback(?s:.*)KeyError: 'customer_id'",
-            r"Hourly check(?s:.*)2 active, 3 needed",
+            r"edit of .*adhoc_extract failed.*\n *🔕 Silenced by team-analytics",
             r"reply to .*Metric freshness(?s:.*)chargebacks is missing",
         ],
-        ids=["failure thread", "hourly check", "freshness report"],
+        ids=["cascade", "its mention", "acknowledgement", "new failure", "silence", "freshness report"],
     )
     def test_the_chat_soon_shows_each_kind_of_message(self, demo, message):
         demo.wait_for(lambda: re.search(message, demo.printed()), message, timeout=120)
 
-    def test_the_command_that_it_suggests_works(self, demo):
-        suggested = re.search(r"airflow-oncall (explain .*)", demo.printed())[1]
-        done = run_cli(*suggested.split())
-        assert done.returncode == 0, done.stderr
-        assert "mostly in build_report" in " ".join(done.stdout.split())
+    def test_a_message_links_to_a_page_that_is_there(self, demo):
+        (address, *_) = re.findall(rf"\] ({demo.exporter_url}/problems/\S+)\n", demo.printed())
+        page = requests.get(address, timeout=60)
+        assert page.ok
+        assert "send_campaigns" in page.text
+
+    def test_the_commands_that_it_suggests_work(self, demo):
+        printed = {}
+        for suggested in re.findall(r"airflow-oncall (.* --config \S+)\n", demo.printed()):
+            done = run_cli(*suggested.split(), cwd=demo.output.parent)
+            assert (done.returncode, done.stderr) == (0, "")
+            printed[suggested.split()[0]] = " ".join(done.stdout.split())
+        assert "replenishment" in printed["explain"]
+        visitor = re.match(r"(\S+) has it: board_report", printed["ack"])[1]
+        assert f"{visitor} has it" in printed["status"]
+        assert "silenced by team-growth" in printed["status"]
+        assert "shop_export_s3" in printed["incidents"]
+        demo.wait_for(lambda: f"👀 {visitor} has it" in demo.printed(), "the visitor's acknowledgement")
 
     def test_a_second_demo_in_the_same_folder_is_refused(self, demo):
         assert "another demo is running" in refusal(run_cli("demo", *ANY_PORTS, "--output", demo.output))
@@ -125,7 +142,7 @@ def test_the_users_own_config_variables_and_proxy_are_ignored(tmp_path):
             "no_proxy": "",
         }
         with Demo(tmp_path, PATH=str(tmp_path), **theirs) as demo:
-            demo.wait_for(lambda: "Hourly check" in demo.printed(), "the hourly check")
+            demo.wait_for(lambda: "has it" in demo.printed().partition("Ctrl-C")[2], "the chat")
         their_server.setblocking(False)
         with pytest.raises(BlockingIOError):
             their_server.accept()

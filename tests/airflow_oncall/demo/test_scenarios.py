@@ -1,19 +1,16 @@
 """What the real exporter makes of each scenario, at any time of day and however long the demo has run."""
 
 import re
-from contextlib import closing, contextmanager
-from datetime import datetime
+from contextlib import contextmanager
 
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from airflow_oncall.demo.settings import source_settings, to_config
-from airflow_oncall.demo.simulator.installation import Installation
-from airflow_oncall.demo.simulator.warehouse import Warehouse
 from airflow_oncall.demo.world.scenario import Scenario, build_world
 from exporter.metrics.exposition import Exposition
-from exporter.monitor import Monitor
+from exporter.problems.find import find_problems
 from exporter.settings import DAY, HOUR, MINUTE
+from tests.airflow_oncall.demo.watching import at, watching
 
 
 class Gauges:
@@ -32,26 +29,17 @@ class Gauges:
 
 
 @contextmanager
-def watching(scenario, opened, folder, start=None):
+def watching_gauges(scenario, opened, folder, start=None):
     """Yields a function that winds the warehouse to a moment and returns the gauges there."""
-    url = f"sqlite:///{folder}/airflow.db"
-    world = build_world(scenario, opened)
-    with closing(Warehouse(url, opened)) as warehouse:
-        installation = Installation(world, warehouse, folder, start or opened)
-        with installation.serving() as flower_url:
-            settings = source_settings(world, folder, url, flower_url, None)
-            settings["workers"]["refresh"] = "0.5s"
-            with closing(Monitor(to_config(settings), lambda: installation.simulation.now)) as monitor:
-                exposition = Exposition()
+    exposition = Exposition()
+    with watching(build_world(scenario, opened), start or opened, folder) as snapshot_at:
 
-                def gauges_at(moment):
-                    installation.wind_to(moment)
-                    monitor.refresh_all()
-                    gauges = Gauges(exposition.render(monitor.snapshot()))
-                    assert gauges.raised("source_up", "source") == {"airflow", "freshness", "workers"}
-                    return gauges
+        def gauges_at(moment):
+            gauges = Gauges(exposition.render(snapshot_at(moment)))
+            assert gauges.raised("source_up", "source") == {"airflow", "freshness", "workers"}
+            return gauges
 
-                yield gauges_at
+        yield gauges_at
 
 
 def incidents(gauges):
@@ -91,13 +79,9 @@ def absent_kinds(gauges):
     return [kind for kind, subjects in incidents(gauges).items() if not subjects]
 
 
-def at(text):
-    return datetime.fromisoformat(f"{text}Z").timestamp()
-
-
 @pytest.mark.parametrize("opened", ["2027-03-01T00:00:07", "2027-03-04T06:20:59", "2027-10-31T17:43:30"])
 def test_the_bad_night_has_a_few_of_every_kind_of_incident_at_any_time_of_day(opened, tmp_path):
-    with watching(Scenario.BAD_NIGHT, at(opened), tmp_path) as gauges_at:
+    with watching_gauges(Scenario.BAD_NIGHT, at(opened), tmp_path) as gauges_at:
         failing = []
         for later in (0, 7 * MINUTE, 19 * MINUTE):
             gauges = gauges_at(at(opened) + later)
@@ -116,18 +100,21 @@ def test_the_bad_night_has_a_few_of_every_kind_of_incident_at_any_time_of_day(op
 def test_the_bad_night_never_ends(days, tmp_path):
     opened = at("2027-03-02T11:11:11")
     start = opened + days * DAY
-    with watching(Scenario.BAD_NIGHT, opened, tmp_path, start) as gauges_at:
+    with watching_gauges(Scenario.BAD_NIGHT, opened, tmp_path, start) as gauges_at:
         for later in (0, 9.3 * HOUR):
             assert absent_kinds(gauges_at(start + later)) == []
 
 
-def test_all_well_has_no_incident_through_a_heavy_monday_but_every_shape_of_dag(tmp_path):
+def test_all_well_has_no_problem_at_any_hour_of_a_heavy_monday_but_every_shape_of_dag(tmp_path):
     opened = at("2027-02-28T22:30:00")
-    with watching(Scenario.ALL_WELL, opened, tmp_path) as gauges_at:
-        for step in range(5):
-            gauges = gauges_at(opened + step * 6.2 * HOUR)
-            assert {kind: subjects for kind, subjects in incidents(gauges).items() if subjects} == {}
-            assert not gauges.raised("dag_long_runs")
+    with watching(build_world(Scenario.ALL_WELL, opened), opened, tmp_path) as snapshot_at:
+        # The 24th step falls amid the orders pipeline's runs.
+        for step in range(27):
+            snapshot = snapshot_at(opened + step * 58 * MINUTE)
+            assert find_problems(snapshot) == (), step
+    gauges = Gauges(Exposition().render(snapshot))
+    assert {kind: subjects for kind, subjects in incidents(gauges).items() if subjects} == {}
+    assert not gauges.raised("dag_long_runs")
     assert len(gauges.values("dag_info")) == 190
     assert len(gauges.values("product_metric_stale", "project")) == 25
     assert len(gauges.values("task_position", "task_id", dag_id="replicate_tables")) == 200

@@ -125,8 +125,26 @@ def test_the_terminal_names_the_thread_and_prints_text_as_it_is(capsys):
     terminal.edit(parse("fixed"), "c", root)
     lines = [line.split("  ")[-1].strip() for line in map(str.strip, capsys.readouterr().out.splitlines()) if line]
     title = "[red]etl[/] :smile:"
-    assert lines[:3] == ["new message", title, "run (http://airflow/x)"]
-    assert lines[3:] == [f"↳ reply to “{title}”", "@duty-a", "boom", f"✎ edit of “{title}”", "fixed"]
+    assert lines[:4] == ["new message", title, "run [1]", "[1] http://airflow/x"]
+    assert lines[4:] == [f"↳ reply to “{title}”", "@duty-a", "boom", f"✎ edit of “{title}”", "fixed"]
+
+
+def test_the_terminal_breaks_no_address_or_command_and_repeats_no_line_in_an_edit(capsys, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "40")
+    terminal, url, command = (
+        connect(ChatSettings(kind="terminal")),
+        f"http://airflow/{'x' * 90}",
+        "clear it " * 9 + "now",
+    )
+    text = f'<a href="{url}">etl</a> failed in this <a href="{url}">run</a><pre>{command}</pre>'
+    root = terminal.post(parse(text), "a")
+    assert capsys.readouterr().out.splitlines()[1:4] == [
+        "  etl [1] failed in this run [1]",
+        f"  {command}",
+        f"  [1] {url}",
+    ]
+    terminal.edit(parse(text + "duty-a has it"), "b", root)
+    assert capsys.readouterr().out.splitlines()[1:] == ["  duty-a has it", ""]
 
 
 @pytest.mark.parametrize(
