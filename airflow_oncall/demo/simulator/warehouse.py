@@ -34,6 +34,8 @@ class Warehouse:
         with self._transaction() as connection:
             if not inspect(connection).has_table(tables.SIMULATION.name):
                 _create(connection, now)
+            else:
+                _renew_outdated_tables(connection)
             opened, wound_to = connection.execute(select(tables.SIMULATION)).one()
         self.opened: float = opened
         """When the database was created."""
@@ -103,6 +105,16 @@ def _create(connection: Connection, now: float) -> None:
     connection.execute(tables.SIMULATION.insert().values(opened=now))
     if connection.dialect.name == "postgresql":
         connection.exec_driver_sql(f"CREATE ROLE {READER_ROLE} LOGIN IN ROLE pg_read_all_data")
+
+
+def _renew_outdated_tables(connection: Connection) -> None:
+    """Those that an earlier release made. No row is worth keeping, as each start writes all of them anew."""
+    inspector = inspect(connection)
+    for table in tables.METADATA.sorted_tables:
+        present = inspector.get_columns(table.name) if inspector.has_table(table.name) else []
+        if {column["name"] for column in present} != set(table.columns.keys()):
+            table.drop(connection, checkfirst=True)
+            table.create(connection)
 
 
 def _start_afresh(connection: Connection, world: World, now: float) -> None:

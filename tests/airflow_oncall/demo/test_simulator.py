@@ -81,6 +81,16 @@ def test_its_own_database_is_taken_up_where_it_was_left(tmp_path):
     assert len(at_once) > 0.99 * len(step_by_step) > 10_000
 
 
+def test_the_tables_of_an_earlier_release_are_renewed(tmp_path):
+    url = f"sqlite:///{tmp_path}/airflow.db"
+    Warehouse(url, OPENED).close()
+    with closing(sqlite3.connect(tmp_path / "airflow.db")) as connection:
+        connection.executescript("DROP TABLE asset; ALTER TABLE dag DROP COLUMN asset_expression")
+        with closing(Warehouse(url, OPENED + HOUR)) as warehouse:
+            assert warehouse.opened == OPENED
+        assert connection.execute("SELECT asset_expression FROM dag, asset").fetchall() == []
+
+
 def test_each_cron_expression_ticks_when_its_dag_runs():
     crons = [dag.clock for dag in WORLD.dags.values() if dag.clock and "*" in dag.clock.summary]
     assert len(crons) > 150
