@@ -90,7 +90,9 @@ def _holds(verdict: DagVerdict, tracer: Tracer, airflow: AirflowVerdicts) -> Ite
 def _needs_a_root(hold: _Hold) -> bool:
     """A task that waits for a failed or paused run waits for ever, and a retry is nobody's concern."""
     if hold.origin.trouble is Trouble.FIXED:
-        return hold.failed or bool(hold.origin.run and hold.origin.run.clears)
+        # A cleared trigger that waits comes back to itself by way of its child.
+        cleared = hold.origin.run
+        return hold.failed or bool(cleared and cleared.clears and cleared != hold.run)
     return hold.origin.trouble <= Trouble.STOPPED and hold.run is not None and not hold.failed
 
 

@@ -5,9 +5,10 @@ import shlex
 import pytest
 
 from exporter.model.commands import clear_command
-from exporter.model.facts import Release
-from tests.support.dependencies import at, causes_at, loaded, mart, problems_at, ran, sensed, source
-from tests.support.facts import run, task
+from exporter.model.edges import Trigger
+from exporter.model.facts import Release, RunKind
+from tests.support.dependencies import at, causes_at, dag, loaded, mart, problems_at, ran, sensed, source
+from tests.support.facts import run, structure, task
 
 RERUN = task("extract", "success", at(4), at(4, 20), retries=1), task("load", "success", at(4, 20), at(4, 20))
 FIXED = source(ran(at(1), *RERUN, started=at(4), clears=1))
@@ -78,6 +79,13 @@ def test_following_the_advice_makes_no_second_root():
     assert causes == {"catching_up:ingest": None} | dict.fromkeys(
         ["held_up:mart", "held_up:board"], "catching_up:ingest"
     )
+
+
+def test_a_cleared_trigger_does_not_hold_itself_up():
+    edges = structure({"start": []}, triggers=(Trigger("start", "child", True),))
+    again = ran(at(1), task("start", "running", at(5), retries=1), started=at(5), clears=1)
+    child = dag("child", "None", [loaded(at(5) + 2, state="running", kind=RunKind.TRIGGERED)], FIXED.structure)
+    assert causes_at(at(5, 2), dag("parent", "0 1 * * *", [again], edges), child) == {}
 
 
 def test_a_run_that_waited_is_long_because_of_that():
