@@ -1,6 +1,6 @@
 import pytest
 
-from tests.support.site import open_site
+from tests.support.pages import open_site
 
 
 @pytest.fixture

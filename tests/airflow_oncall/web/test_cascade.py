@@ -4,7 +4,7 @@ from airflow_oncall.web.cascade import DEEPEST, cascade_of
 from airflow_oncall.web.situation import Situation
 from exporter.problems.kind import About
 from exporter.settings import HOUR
-from tests.support.site import MORNING, pipeline, wide_warehouse
+from tests.support.pages import MORNING, pipeline, wide_warehouse
 
 
 def situation_of(site):

@@ -1,8 +1,8 @@
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from tests.support.pages import fixed, pipeline, wide_warehouse
 from tests.support.servers import program
-from tests.support.site import fixed, pipeline, wide_warehouse
 
 FLAGS = "--disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-component-update"
 ORDERS = "ingest_orders", "extract"

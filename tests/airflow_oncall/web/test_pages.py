@@ -22,7 +22,7 @@ from exporter.settings import DAY, HOUR, MINUTE
 from exporter.verdicts.freshness import FreshnessVerdicts, MetricVerdict
 from tests.support.announcements import TRACEBACK, bad, callback, dag, good
 from tests.support.facts import NOW, dag_facts, run, structure, task
-from tests.support.site import MORNING, Page, fixed, open_site, pipeline, shop
+from tests.support.pages import MORNING, Page, fixed, open_site, pipeline, shop
 
 ORDERS = "ingest_orders", "extract"
 MARKUP = "<img src=x>\"'><script>alert(1)</script>{{7*7}}"
