@@ -19,8 +19,9 @@ test-current: .venv/installed-dev
 		tests/docs tests/exporter/sources/statsd tests/exporter/sources/test_promql.py
 
 bench: .venv/installed-dev
-	$(BIN)/python -m tests.support.environments airflow-exporter
+	$(BIN)/python -m tests.support.environments airflow-exporter airflow-2.11 airflow-3.3
 	$(BIN)/python -m benchmarks.cost
+	$(BIN)/python -m benchmarks.rest_api
 
 bench-accuracy: .venv/installed-dev
 	$(BIN)/python -m benchmarks.baselines --seed 7351 $(HISTORIES)

@@ -144,10 +144,14 @@ class RotaVariableByApi:
         self.name = f"Airflow Variable {key}"
         self._key = key
         self._transport = Transport.to(airflow)
+        self._api: Api | None = None
 
     def read(self) -> str:
         try:
-            text = Api(self._transport).variable(self._key)
+            # After an error it asks for the version again.
+            api, self._api = self._api, None
+            api = api or Api(self._transport)
+            text, self._api = api.variable(self._key), api
         except AbsentError:
             raise ConfigError(f"{self.name} does not exist; create it under Admin, Variables") from None
         except RefusedError as error:

@@ -131,9 +131,10 @@ def parse_active(row: Json) -> ActiveTask:
 
 
 def read_inventory(api: Api, health: Json) -> Inventory:
-    # DAGs first: a file's error is written with, or before, its DAGs going inactive.
-    dags = api.dags()
-    faults = [(each["filename"], each.get("bundle_name"), each["stack_trace"]) for each in api.import_errors()]
+    # On both sides of the DAGs: those of a file that breaks or is fixed meanwhile would pass for deleted.
+    errors, dags = api.import_errors(), api.dags()
+    by_file = {(each["filename"], each.get("bundle_name")): each for each in (*errors, *api.import_errors())}
+    faults = [(file, bundle, each["stack_trace"]) for (file, bundle), each in by_file.items()]
     pools = [(each["name"], each["slots"], each.get("include_deferred")) for each in api.pools()]
     tags = {each["dag_id"]: [tag["name"] for tag in each["tags"] or ()] for each in dags}
     heartbeats: Sequence[float | None] = [

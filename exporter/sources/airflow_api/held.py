@@ -3,6 +3,7 @@
 Each method leaves it true if a request fails, so that a long first read survives a restart of the web server.
 """
 
+import logging
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
@@ -26,8 +27,10 @@ from exporter.sources.airflow_api.answers import (
 )
 from exporter.sources.airflow_api.api import ALL, PAGE, Api
 from exporter.sources.airflow_api.definition import AssetList, completed, edge_arguments, parse_definition
-from exporter.sources.airflow_api.transport import AbsentError, Json
+from exporter.sources.airflow_api.transport import AbsentError, CrashedError, Json
 from exporter.sources.airflow_api.zones import EVIDENCE, in_its_own_zone
+
+log = logging.getLogger(__name__)
 
 _RUNS_CHECKED = PAGE // 2
 
@@ -154,7 +157,14 @@ class HeldDag:
             self.lose({run_pk(self.dag_id, run_id)})
 
     def read_definition(self, api: Api) -> None:
-        found = api.definition(self.dag_id)
+        try:
+            found = api.definition(self.dag_id)
+        except CrashedError as error:
+            # As on an argument that it cannot write as JSON. One such DAG must not blind us to the rest.
+            if not self.defined:
+                log.warning("DAG %r goes without edges until its next check: %s", self.dag_id, error)
+            self.defined = True
+            return
         bare = parse_definition(*found, api.version) if found else None
         self._retries = {task["task_id"]: task["retries"] or 0 for task in found[1]} if found else {}
         self._bare, self.defined = self._bare if bare == self._bare else bare, True
@@ -252,9 +262,9 @@ class HeldDag:
             shown = 1 + len(list(takewhile(lambda run: run.state == "failed", finished)))
             older = {run.id for run in finished[shown:]}
             runs = [run for run in runs if run.id not in older]
-            if structure is None and dag.schedule.kind is not ScheduleKind.UNTIMED:
-                # Its time zone and end date are not known yet.
-                dag = dag._replace(schedule=Schedule(ScheduleKind.UNKNOWN, dag.schedule.text), next_due=None)
+        if structure is None and dag.schedule.kind is not ScheduleKind.UNTIMED:
+            # Without its end date, only Airflow's own next date says that a run is due.
+            dag = dag._replace(schedule=Schedule(ScheduleKind.UNKNOWN, dag.schedule.text))
         tasks = {run.id: self._tasks[run.id].folded for run in runs if run.id in self._tasks}
         facts = DagFacts(dag, tuple(runs), tasks, structure, filling=filling)
         if self._facts is None or facts != self._facts:
@@ -284,14 +294,15 @@ class HeldDag:
         for run in runs:
             instances = {(instance := parse_instance(row)).key: instance for row in by_run[run.run_id]}
             folded, old = fold_instances(instances.values()), self._tasks.get(run.id)
-            if old and old.folded == folded:
+            # With its tasks gone, a green run that hid a failed task would pass for a recovery.
+            vanished = old is not None and bool(old.folded) and not instances
+            if old and (vanished or old.folded == folded):
                 folded = old.folded
             under_way = run.state == "running" or run.id in self.pinned
             self._tasks[run.id] = _Tasks(
                 run, folded, instances if under_way else {}, repeated_tasks(by_run[run.run_id])
             )
-            # With its tasks gone, a green run that hid a failed task would pass for a recovery.
-            if not instances and old and old.folded:
+            if vanished:
                 self.read_run(api, run.run_id)
 
     def _learn_from(self, rows: Iterable[Json]) -> None:

@@ -26,7 +26,7 @@ from exporter.sources.airflow_api.transport import RefusedError, Transport
 from exporter.sources.airflow_api.waits import WaitReader, read_states
 
 FILL_FOR = 10.0
-"""Seconds into a refresh after which no further history is read."""
+"""Seconds of each refresh that go to history. The first read counts them from its start."""
 SPARE_BELOW = 20
 """A refresh that has made fewer requests goes on to check DAGs, at about four requests each."""
 _NEWEST_TESTED = tuple(map(int, NEWEST_TESTED.split(".")))
@@ -67,7 +67,7 @@ class ApiReader:
         self._signs: dict[str, tuple[DagFacts, frozenset[str]]] = {}
 
     def _read(self) -> AirflowFacts:
-        deadline, requests_before = time.monotonic() + self._fill_for, self.transport.requests
+        began, requests_before, first = time.monotonic(), self.transport.requests, not self._held
         api = self._api = self._api or Api(self.transport)
         if api.version_text != self._version:
             self._start_afresh()
@@ -85,6 +85,7 @@ class ApiReader:
         active_tasks = self._activity.read(api, active, at_rest, now)
         for dag in self._held.values():
             self._bring_up_to_date(api, dag, now)
+        deadline = (began if first else time.monotonic()) + self._fill_for
         self._fill(api, {task.dag_id for task in active_tasks}, now, deadline)
         for dag in self._due_for_a_check(now):
             if self.transport.requests - requests_before >= SPARE_BELOW:

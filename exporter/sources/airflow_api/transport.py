@@ -34,6 +34,10 @@ class AbsentError(SourceError):
     """Airflow itself says that there is no such thing. A proxy's 404 does not count."""
 
 
+class CrashedError(SourceError):
+    """The web server is up, and this request made it raise."""
+
+
 class Transport:
     def __init__(self, login: Login, access: HttpAccess, follow_redirects: bool = False) -> None:
         self.requests = 0
@@ -77,6 +81,8 @@ class Transport:
             raise RefusedError(f"{said}: the login is wrong, or may not read that")
         if status == HTTPStatus.NOT_FOUND and isinstance(body, dict) and _names_what_is_absent(body):
             raise AbsentError(said)
+        if status == HTTPStatus.INTERNAL_SERVER_ERROR:
+            raise CrashedError(said)
         raise SourceError(f"{said}, but not as Airflow does" if status == HTTPStatus.OK else said)
 
     def close(self) -> None:

@@ -1,0 +1,1 @@
+"""What the reader of the REST API costs a real Airflow."""

@@ -1,0 +1,65 @@
+"""`python -m benchmarks.rest_api [RELEASE:DAYS ...]`: prints the table of docs/rest-api.md."""
+
+import os
+import platform
+import sys
+import time
+from statistics import fmean
+
+from benchmarks.cost.__main__ import heading, row
+from benchmarks.cost.ours import STATISTICS_DELAY
+from benchmarks.rest_api.served import served_warehouse
+from exporter.sources.airflow.settings import AirflowSettings
+from exporter.sources.airflow_api.reader import ApiReader
+from exporter.verdicts.judge import Judge
+from exporter.verdicts.thresholds import VerdictSettings
+from tests.live.airflow_server import API_LOGIN
+from tests.support.servers import Postgres
+
+CASES = ("3.3.2:365", "3.3.2:30", "2.11.2:365", "2.11.2:30")
+SETTLING = 20
+"""Refreshes until DAGs are due for their checks."""
+REFRESHES = 20
+"""One round of `airflow.reconcile`."""
+
+
+def measure(postgres: Postgres, recording: str, days: int) -> None:
+    with served_warehouse(postgres, recording, days) as (warehouse, url):
+        settings = AirflowSettings.model_validate({"api_url": url, "username": API_LOGIN[0], "password": API_LOGIN[1]})
+        reader = ApiReader(settings, lambda: warehouse.now)
+        began = time.perf_counter()
+        facts = reader.read()
+        first_read = time.perf_counter() - began
+        verdicts = Judge(VerdictSettings(), settings).judge(facts)
+        if {dag_id for dag_id, dag in verdicts.dags.items() if dag.streak} != warehouse.failing():
+            raise RuntimeError("the first read does not show the DAGs that are failing")
+        while any(dag.filling for dag in facts.dags.values()):
+            facts = reader.read()
+        filled = f"{time.perf_counter() - began:.0f} s, {reader.transport.requests:,} requests"
+
+        def refresh() -> int:
+            warehouse.advance()
+            before = reader.transport.requests
+            reader.read()
+            return reader.transport.requests - before
+
+        def rows_read() -> int:
+            time.sleep(STATISTICS_DELAY)
+            return warehouse.rows_read()
+
+        settling = [refresh() for _ in range(SETTLING)]
+        rows_before, began = rows_read(), time.perf_counter()
+        requests = [refresh() for _ in range(REFRESHES)]
+        seconds = (time.perf_counter() - began) / REFRESHES
+        rows = (rows_read() - rows_before) / REFRESHES
+        counts = f"{fmean(requests):.0f} ({max(settling + requests)})"
+        row(f"{recording}, {days} days", counts, f"{rows:,.0f}", f"{seconds:.1f} s", f"{first_read:.0f} s", filled)
+
+
+if __name__ == "__main__":
+    print(f"{platform.machine()}, {os.cpu_count()} cores, Python {platform.python_version()}")
+    heading("Airflow, history", "Requests a refresh (most)", "Rows a refresh", "A refresh", "First read", "All history")
+    with Postgres(max_wal_size="8GB") as server:
+        for case in sys.argv[1:] or CASES:
+            release, _, history = case.partition(":")
+            measure(server, release, int(history))

@@ -1,0 +1,159 @@
+"""What a refresh notices, and in how many requests."""
+
+import random
+
+import pytest
+
+from exporter.settings import DAY, HOUR, MINUTE
+from tests.support.mock_airflow_api import MockAirflowApi, iso
+from tests.support.two_readers import api_reader, failing, history, problems
+
+GOOD = {"ingest": "success", "validate": "success"}
+BAD = {"ingest": "success", "validate": "failed"}
+
+
+def filled(api):
+    reader = api_reader(api, fill_for=HOUR)
+    reader.read()
+    return reader
+
+
+def refresh(api, reader, times=1):
+    for _ in range(times):
+        api.advance()
+        facts = reader.read()
+    return facts
+
+
+def outcomes(facts):
+    """Only a reader that was watching knows that these runs were cleared."""
+    return {key: (run._replace(clears=0), tasks) for key, (run, tasks) in history(facts).items()}
+
+
+def test_the_first_read_shows_failures_and_calls_nothing_else_healthy_or_wrong(api):
+    api.add_dag("weekly")
+    api.add_run("weekly", api.now - 6 * DAY, "failed", BAD)
+    api.add_dag("hidden")
+    api.add_run("hidden", api.now - HOUR, "success", BAD | {"load": "success"})
+    api.add_dag("old_failure")
+    api.add_run("old_failure", api.now - 3 * DAY, "success", GOOD)
+    api.add_run("old_failure", api.now - 9 * DAY, "failed", BAD, ended=api.now - HOUR)
+    api.advance(HOUR)
+
+    first, whole = api_reader(api, fill_for=0).read(), api_reader(api, fill_for=HOUR).read()
+    assert {"weekly", "hidden", "etl"} <= failing(first) == failing(whole)
+    assert "old_failure" not in failing(first)
+    assert all(dag.doubt == "its history is still being read" for dag in first.dags.values())
+    found, true = ({each.id: each for each in problems(facts)} for facts in (first, whole))
+    assert {name for name in found if not name.startswith("unknown")} <= true.keys()
+    assert found["failing:caller"].cause == "failing:called"
+
+
+def test_a_run_that_starts_and_fails_between_two_refreshes(api):
+    reader = filled(api)
+    api.advance(70)
+    api.add_run("rates", api.now - 65, "failed", {"fetch": "failed"})
+    assert "rates" in failing(refresh(api, reader))
+
+
+def test_a_monthly_run_that_is_over_before_it_is_seen(api):
+    api.add_dag("monthly")
+    api.add_run("monthly", api.now - 62 * DAY, "success", GOOD)
+    reader = filled(api)
+    api.add_run("monthly", api.now - 31 * DAY, "failed", BAD, ended=api.now)
+    api.dags[-1] |= {"next_dagrun_run_after" if api.v2 else "next_dagrun_create_after": iso(api.now + 30 * DAY)}
+    assert "monthly" in failing(refresh(api, reader))
+
+
+@pytest.mark.parametrize("age", [HOUR, 6 * DAY])
+@pytest.mark.parametrize("way", ["marked", "deleted"])
+def test_a_failure_that_is_ended_by_hand(api, way, age):
+    api.add_dag("by_hand")
+    del api.dags[:-1]
+    api.add_run("by_hand", api.now - 2 * age, "success", GOOD)
+    run = api.add_run("by_hand", api.now - age, "failed", {})
+    reader = filled(api)
+    assert failing(refresh(api, reader)) == {"by_hand"}
+    api.change(run, state="success") if way == "marked" else api.delete_run(run)
+    api.advance(0 if (way, age) == ("marked", HOUR) else 5 * MINUTE)
+    assert failing(refresh(api, reader)) == set()
+
+
+def test_a_dag_that_has_not_changed_keeps_its_facts(api):
+    reader = filled(api)
+    before = refresh(api, reader)
+    api.advance(10 * MINUTE)
+    after = refresh(api, reader, 3)
+    assert all(after.dags[dag_id] is facts for dag_id, facts in before.dags.items())
+
+
+def test_a_silent_task_is_found_by_its_last_write():
+    with MockAirflowApi("3.3") as api:
+        reader = filled(api)
+        api.advance(20 * MINUTE)
+        assert not [each for each in problems(reader.read()) if each.subject == "sleeper"]
+        api.advance(16 * MINUTE, beating=False)
+        for facts in (reader.read(), api_reader(api).read()):
+            (task,) = [task for task in facts.active_tasks if task.dag_id == "sleeper"]
+            assert facts.now - task.heartbeat == 15 * MINUTE
+
+
+def test_the_history_of_a_task_that_is_now_skipped(api):
+    api.add_dag("skipping")
+    for day in range(20):
+        api.add_run("skipping", api.now - (day + 1) * DAY, "success", {"load": "skipped" if day < 8 else "success"})
+    facts = api_reader(api, fill_for=HOUR).read()
+    states = facts.task_history["skipping", "load"]
+    assert [states[run.id] for run in facts.dags["skipping"].runs] == ["skipped"] * 8 + ["success"] * 12
+
+
+def test_a_steady_refresh_of_190_dags_takes_at_most_30_requests(api):
+    for number in range(190 - len(api.dags)):
+        api.add_dag(f"dwh_{number}")
+    for number in range(40):
+        api.add_run(f"dwh_{number}", api.now - number, "running", {"ingest": "running", "validate": None})
+    reader = filled(api)
+    api.advance(5 * MINUTE)
+    for number in range(3):
+        for each in range(10 * number, 10 * number + 10):
+            api.change(api.rows(api.instances, f"dwh_{each}", task_id="ingest")[0], state="success")
+            api.change(api.rows(api.instances, f"dwh_{each}", task_id="validate")[0], state="running")
+        api.requests.clear()
+        facts = refresh(api, reader)
+        assert len(api.requests) <= 30
+        assert not [each for each in api.requests if "updated_at_gte" in each and f"{api.date}_gte" not in each]
+    ((_, tasks),) = facts.dags["dwh_29"].tasks.items()
+    assert [task.state for task in tasks] == ["success", "running"]
+
+
+def test_random_events_leave_the_picture_as_a_fresh_read_has_it(api):
+    chance = random.Random(7)
+    names = ["a", "b", "c"]
+    for name in names:
+        api.add_dag(name)
+    del api.dags[:-3]
+    reader = filled(api)
+    for _ in range(10):
+        for _ in range(6):
+            api.advance(1)
+            dag_id = chance.choice(names)
+            run = chance.choice([None, *api.rows(api.runs, dag_id)])
+            tasks = api.rows(api.instances, dag_id, dag_run_id=run["dag_run_id"]) if run else []
+            event = chance.choice(["step", "step", "expand", "end"])
+            if run is None:
+                api.add_run(dag_id, api.now - chance.choice([0, DAY, 5 * DAY]), "running", dict.fromkeys(GOOD))
+            elif run["state"] != "running":
+                api.change(run, state="running", start_date=iso(api.now), end_date=None)
+                api.change(chance.choice(tasks), state=None)
+            elif event == "step":
+                api.change(chance.choice(tasks), state=chance.choice(["queued", "running", "success", "failed"]))
+            elif event == "expand" and tasks[0]["map_index"] < 0:
+                api.change(tasks[0], map_index=0, state="scheduled")
+                api.instances.append(tasks[0] | {"map_index": 1, "id": f"g{len(api.instances)}"})
+            else:
+                api.change(run, state=chance.choice(["success", "failed"]), end_date=iso(api.now))
+        followed, fresh = outcomes(refresh(api, reader)), outcomes(api_reader(api, fill_for=HOUR).read())
+        near = [key for key, (run, _) in fresh.items() if run.due > api.now - 2 * DAY]
+        assert [followed[key] for key in near] == [fresh[key] for key in near]
+    api.advance(5 * MINUTE)
+    assert outcomes(refresh(api, reader, 3)) == fresh
