@@ -43,6 +43,9 @@ SET @name = 'hitl_detail', @columns = 'ti_id, responded_at';
 EXECUTE compose; PREPARE statement FROM @statement; EXECUTE statement;
 SET @name = 'trigger', @columns = 'id, triggerer_id, created_date';
 EXECUTE compose; PREPARE statement FROM @statement; EXECUTE statement;
+SET @name = 'task_instance_history',
+    @columns = 'dag_id, run_id, task_id, map_index, state, try_number, max_tries, start_date, end_date, updated_at';
+EXECUTE compose; PREPARE statement FROM @statement; EXECUTE statement;
 SET @name = 'alembic_version', @columns = 'version_num';
 EXECUTE compose; PREPARE statement FROM @statement; EXECUTE statement;
 

@@ -23,11 +23,14 @@ FROM unnest(ARRAY['dag', 'dag_run', 'dag_tag', 'dag_version', 'import_error', 'j
                   'slot_pool', 'task_instance', 'task_reschedule', 'alembic_version']) AS name
 WHERE to_regclass(name) IS NOT NULL \gexec
 
--- These tell what waiting work waits for. Their other columns can hold secrets.
+-- These tell what waiting work waits for, and what failed while the service was down.
+-- Their other columns can hold secrets.
 SELECT format('GRANT SELECT (%s) ON %I TO airflow_oncall', columns, name)
 FROM (VALUES ('asset', 'id, name, uri'), ('asset_dag_run_queue', 'asset_id, target_dag_id, created_at'),
              ('dataset', 'id, uri'), ('dataset_dag_run_queue', 'dataset_id, target_dag_id, created_at'),
              ('backfill', 'dag_id, is_paused, completed_at'), ('hitl_detail', 'ti_id, responded_at'),
+             ('task_instance_history',
+              'dag_id, run_id, task_id, map_index, state, try_number, max_tries, start_date, end_date, updated_at'),
              ('trigger', 'id, triggerer_id, created_date')) AS wanted (name, columns)
 WHERE to_regclass(name) IS NOT NULL \gexec
 

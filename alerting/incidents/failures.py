@@ -1,7 +1,7 @@
 """Which failures are news, and what has become of one. Unlike other problems, a failure is an event too."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from sqlalchemy import select
 
@@ -34,7 +34,7 @@ def take_news(ledger: Ledger, airflow: AirflowVerdicts) -> dict[str, list[Failur
     seen: dict[str, dict[str, SeenFailure]] = defaultdict(dict)
     for row in ledger.state.session.scalars(select(SeenFailure)):
         seen[row.dag_id][row.run_id] = row
-    horizon = ledger.get("horizon", 0)
+    horizon, last_look = ledger.get("horizon", 0), ledger.get("last_look", airflow.now)
     paused = {dag_id for dag_id, verdict in airflow.dags.items() if verdict.dag.paused}
     paused_before = set(ledger.get("paused", paused))
 
@@ -43,6 +43,8 @@ def take_news(ledger: Ledger, airflow: AirflowVerdicts) -> dict[str, list[Failur
         runs = seen.pop(dag_id, {})
         # What failed just before a pause is told; what somebody runs by hand in a paused DAG is their own affair.
         watched = verdict.failures if dag_id in paused_before else verdict.unfixed
+        if dag_id not in paused_before:
+            watched = (*watched, *_missed(verdict, airflow, last_look))
         if found := [new for each in watched if (new := _if_new(each, runs.get(each.run.run_id), horizon))]:
             news[dag_id] = sorted(found, key=lambda failure: not is_current(failure))
         _note_as_seen(ledger, verdict, runs)
@@ -50,7 +52,8 @@ def take_news(ledger: Ledger, airflow: AirflowVerdicts) -> dict[str, list[Failur
         if ledger.now - row.first_seen > OUT_OF_SIGHT_FOR:
             ledger.state.session.delete(row)
     ledger.put("paused", sorted(paused))
-    # Earlier failures were in sight long ago. In whole hours, so that a quiet refresh has nothing to write.
+    ledger.put("last_look", airflow.now)
+    # Earlier failures were in sight long ago.
     ledger.put("horizon", airflow.now // HOUR * HOUR + HOUR - DAY)
     return news
 
@@ -101,6 +104,21 @@ def _success_since(verdict: DagVerdict, details: Json, failed: Run | None) -> Ru
         newest = None
     good = (run for run in (failed, newest) if run and run.state == "success" and not went_wrong(verdict.facts, run))
     return next(good, None)
+
+
+def _missed(verdict: DagVerdict, airflow: AirflowVerdicts, last_look: float) -> Iterator[Failure]:
+    """Those that came and left the verdicts while nobody looked: by being cleared, or by growing old."""
+    long_away = airflow.now - last_look > DAY
+    if not (long_away or airflow.cleared_failures):
+        return
+    in_sight = {failure.run.id for failure in verdict.unfixed}
+    for pk in verdict.facts.runs_by_id if long_away else airflow.cleared_failures.keys() & verdict.facts.tasks.keys():
+        run = verdict.facts.runs_by_id[pk]
+        tasks = (*airflow.cleared_failures.get(pk, ()), *verdict.facts.tasks.get(pk, ()))
+        causes = tuple(task for task in tasks if task.failed and (task.ended or 0) > last_look)
+        if pk not in in_sight and (causes or (run.state == "failed" and (run.ended or 0) > last_look)):
+            # As it was then.
+            yield Failure(run._replace(state="failed"), FailureStatus.EARLIER, causes, ())
 
 
 def _first_attempt(failure: Failure) -> Attempt | None:

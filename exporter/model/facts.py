@@ -322,6 +322,8 @@ class AirflowFacts:
     waits: Waits = field(default_factory=Waits)
     task_history: Mapping[tuple[str, str], Mapping[int, str]] = field(default_factory=dict)
     """For a DAG's task that has lately been skipped, its state by `Run.id`, further back than `DagFacts.tasks`."""
+    cleared_failures: Mapping[int, tuple[Task, ...]] = field(default_factory=dict)
+    """By `Run.id`; as of the first read after a start or an outage."""
     untested: tuple[str, ...] = ()
     """Signs that this Airflow is newer than any that was tested."""
 

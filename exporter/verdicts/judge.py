@@ -145,6 +145,7 @@ class Judge:
             scheduler_silent=heartbeat is None or now - heartbeat >= self._settings.scheduler_silent_after,
             installation=judge_installation(facts, dags, pools, triggerer, self._settings),
             untested=facts.untested,
+            cleared_failures=facts.cleared_failures,
         )
         return self._across_dags.judge(facts, verdicts)
 

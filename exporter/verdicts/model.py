@@ -197,6 +197,7 @@ class AirflowVerdicts:
     scheduler_silent: bool
     installation: Installation = field(default_factory=Installation)
     untested: tuple[str, ...] = ()
+    cleared_failures: Mapping[int, tuple[Task, ...]] = field(default_factory=dict, compare=False, kw_only=True)
     run_graph: RunGraph = field(default_factory=RunGraph, compare=False, kw_only=True)
 
     @property

@@ -5,6 +5,7 @@ from typing import NamedTuple
 from sqlalchemy import Connection
 
 from exporter.model.gaps import Fact, Gap
+from exporter.sources.airflow.cleared import HISTORY, keeps_tries_in_place
 from exporter.sources.airflow.schema import Schema, may_read
 
 
@@ -17,6 +18,7 @@ class _Need(NamedTuple):
 def _needs(schema: Schema) -> dict[Fact, _Need]:
     word = schema_word(schema)
     return {
+        Fact.CLEARED_FAILURES: _Need(() if keeps_tries_in_place(schema) else (HISTORY,), "task_instance.executor"),
         Fact.ASSET_ARRIVALS: _Need((word, f"{word}_dag_run_queue"), "task_instance.updated_at"),
         Fact.PAUSED_BACKFILLS: _Need(("backfill",), "dag_run.backfill_id"),
         Fact.APPROVALS: _Need(("hitl_detail",), "dag_run.triggering_user_name"),

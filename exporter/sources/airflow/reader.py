@@ -11,10 +11,11 @@ from functools import partial
 
 from sqlalchemy import Connection
 
-from exporter.model.facts import ActiveTask, AirflowFacts
+from exporter.model.facts import ActiveTask, AirflowFacts, Task
 from exporter.model.gaps import Fact, Gap
 from exporter.settings import DAY, HOUR
 from exporter.sources.airflow.batches import batches
+from exporter.sources.airflow.cleared import read_cleared_failures
 from exporter.sources.airflow.dag_list import DagRow
 from exporter.sources.airflow.grants import find_gaps
 from exporter.sources.airflow.queries import Queries
@@ -52,6 +53,7 @@ class AirflowReader:
         self._swept_to = 0
         self._gaps: Mapping[Fact, Gap] = {}
         self._skips = SkipHistory()
+        self._cleared_failures: Mapping[int, tuple[Task, ...]] = {}
 
     def read(self) -> AirflowFacts:
         try:
@@ -98,6 +100,8 @@ class AirflowReader:
         with self._database.reading() as connection:
             waits = queries.waits.read(connection, self._gaps, dags, active)
             task_history = self._skips.read(dags, partial(query_states, connection, queries.schema))
+            if self._last_read is None and Fact.CLEARED_FAILURES not in self._gaps:
+                self._cleared_failures = read_cleared_failures(connection, queries.schema, dags)
 
         facts = AirflowFacts(
             now=now,
@@ -115,6 +119,7 @@ class AirflowReader:
             gone_dags=inventory.gone_dags,
             waits=waits,
             task_history=task_history,
+            cleared_failures=self._cleared_failures,
             untested=(*self._schema_signs, *sorted({sign for held in self._held.values() for sign in held.untested})),
         )
         self._last_read, self._bookmark = now, bookmark
