@@ -1,5 +1,5 @@
--- Fills an empty Airflow metadata database (1.10, 2.11 or 3.3) with a warehouse's history, ending now.
---   psql DB -v dags=190 -v days=365 -f grow.sql
+-- Fills an empty Airflow metadata database (1.10, 2.11 or 3.3) with a warehouse's history, ending at `now`.
+--   psql DB -v dags=190 -v days=365 -v now=$(date +%s) -f grow.sql
 -- Every DAG has 12 tasks in a row. One DAG in ten is hourly, the others are daily.
 -- One run in 50 fails at its seventh task. The newest run of every seventh DAG is still running.
 \set ON_ERROR_STOP on
@@ -17,7 +17,7 @@ SELECT dag_id, started, run_id, step, state,
        started + step * CASE state WHEN 'success' THEN 12 WHEN 'failed' THEN 7 END AS ended
 FROM each_dag,
      LATERAL generate_series(0, :days * 24 / hours - 1) n,
-     LATERAL (SELECT date_trunc('second', now()) - make_interval(hours => n * hours, mins => 25) AS started) s,
+     LATERAL (SELECT to_timestamp(:now) - make_interval(hours => n * hours, mins => 25) AS started) s,
      LATERAL (SELECT 'scheduled__' || to_char(started, 'YYYY-MM-DD"T"HH24:MI:SS') AS run_id,
                      make_interval(secs => 60 + d % 30 + abs(hashint4(d * 100003 + n)) % 20) AS step,
                      CASE WHEN n = 0 AND d % 7 = 0 THEN 'running'
@@ -36,13 +36,18 @@ FROM run, generate_series(0, 11) t,
      LATERAL (SELECT CASE WHEN task_state IN ('success', 'failed') THEN began + step - interval '1 second'
                           WHEN task_state = 'upstream_failed' THEN began END AS finished) c;
 
+-- Building an index afterwards is several times faster than filling it row by row.
+CREATE TEMP TABLE set_aside AS
+SELECT indexname, indexdef FROM pg_indexes WHERE tablename = 'task_instance' AND indexname LIKE 'ti\_%';
+SELECT 'DROP INDEX ' || indexname FROM set_aside \gexec
+
 \if :airflow_3
     INSERT INTO dag_bundle (name) VALUES ('bench');
     INSERT INTO dag (dag_id, is_paused, is_stale, last_parsed_time, bundle_name, owners, timetable_type,
                      timetable_summary, partition_mapper_info, max_active_tasks, max_active_runs,
                      max_consecutive_failed_dag_runs, has_task_concurrency_limits, next_dagrun_create_after)
-    SELECT dag_id, false, false, now(), 'bench', owners, 'airflow.timetables.trigger.CronTriggerTimetable',
-           cron, '[]', 16, 1, 0, false, now() + interval '30 minutes' FROM each_dag;
+    SELECT dag_id, false, false, to_timestamp(:now), 'bench', owners, 'airflow.timetables.trigger.CronTriggerTimetable',
+           cron, '[]', 16, 1, 0, false, to_timestamp(:now) + interval '30 minutes' FROM each_dag;
     INSERT INTO dag_run (dag_id, run_id, run_type, state, logical_date, run_after, queued_at, start_date, end_date, updated_at)
     SELECT dag_id, run_id, 'scheduled', state, started, started, started, started, ended, coalesce(ended, started)
     FROM run ORDER BY started;
@@ -54,7 +59,7 @@ FROM run, generate_series(0, 11) t,
 \elif :airflow_2_or_3
     INSERT INTO dag (dag_id, is_paused, is_active, owners, schedule_interval, max_active_tasks, max_active_runs,
                      max_consecutive_failed_dag_runs, has_task_concurrency_limits, next_dagrun_create_after)
-    SELECT dag_id, false, true, owners, to_json(cron), 16, 1, 0, false, now() + interval '30 minutes' FROM each_dag;
+    SELECT dag_id, false, true, owners, to_json(cron), 16, 1, 0, false, to_timestamp(:now) + interval '30 minutes' FROM each_dag;
     INSERT INTO dag_run (dag_id, run_id, run_type, state, execution_date, data_interval_end, start_date, end_date)
     SELECT dag_id, run_id, 'scheduled', state, started, started, started, ended FROM run ORDER BY started;
     INSERT INTO task_instance (dag_id, run_id, task_id, state, queued_dttm, start_date, end_date, duration,
@@ -72,4 +77,4 @@ FROM run, generate_series(0, 11) t,
            1, host, 'default_pool', 1, 'default', 'PythonOperator' FROM task ORDER BY started, dag_id, t;
 \endif
 
-VACUUM ANALYZE;
+SELECT indexdef FROM set_aside \gexec

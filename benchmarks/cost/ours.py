@@ -2,7 +2,9 @@
 
 import os
 import sys
+import tempfile
 import time
+from collections.abc import Mapping
 from statistics import median
 from subprocess import PIPE
 from typing import NamedTuple
@@ -18,8 +20,8 @@ STATISTICS_DELAY = 11
 
 
 class Cost(NamedTuple):
-    first_read: float
-    """Seconds until the first gauges are written."""
+    first_read_cpu: float
+    """Ours and the database's, until the first gauges are written."""
     rows: float
     exporter_cpu: float
     database_cpu: float
@@ -39,12 +41,14 @@ def cpu_seconds(process: psutil.Process) -> float:
     return sum(process.cpu_times()[:4])
 
 
-def measure_ours(warehouse: Warehouse, refreshes: int) -> Cost:
-    settings = {"DATABASE_URL": warehouse.url, "UI_URL": "https://airflow.example.org"}
-    environment = os.environ | {f"AIRFLOW_ONCALL_AIRFLOW__{key}": value for key, value in settings.items()}
-    command = [sys.executable, "-m", "benchmarks.cost.subject"]
-    with psutil.Popen(command, env=environment, stdin=PIPE, stdout=PIPE, text=True) as exporter:
-        return _measure(exporter, warehouse, refreshes)
+def measure_ours(warehouse: Warehouse, refreshes: int, settings: Mapping[str, str]) -> Cost:
+    with tempfile.TemporaryDirectory() as state_dir:
+        usual = {"AIRFLOW__DATABASE_URL": warehouse.url, "AIRFLOW__UI_URL": "https://airflow.example.org"}
+        given = {**usual, "STATE_DIR": state_dir, **settings}
+        environment = os.environ | {f"AIRFLOW_ONCALL_{key}": value for key, value in given.items()}
+        command = [sys.executable, "-m", "benchmarks.cost.subject"]
+        with psutil.Popen(command, env=environment, stdin=PIPE, stdout=PIPE, text=True) as exporter:
+            return _measure(exporter, warehouse, refreshes)
 
 
 def _measure(exporter: psutil.Popen, warehouse: Warehouse, refreshes: int) -> Cost:
@@ -55,13 +59,14 @@ def _measure(exporter: psutil.Popen, warehouse: Warehouse, refreshes: int) -> Co
         if (error := exporter.stdout.readline()) != "\n":
             raise RuntimeError(error)
 
-    began = time.perf_counter()
+    start_up = cpu_seconds(exporter)
     refresh()
-    first_read = time.perf_counter() - began
     [(pid,)] = execute(
-        warehouse.admin_url, "SELECT pid FROM pg_stat_activity WHERE application_name = 'airflow-oncall'"
+        warehouse.admin_url,
+        "SELECT pid FROM pg_stat_activity WHERE application_name = 'airflow-oncall' AND datname = current_database()",
     )
     backend = psutil.Process(pid)
+    first_read = cpu_seconds(exporter) - start_up + cpu_seconds(backend)
 
     def counters() -> tuple[float, float, float]:
         time.sleep(STATISTICS_DELAY)

@@ -1,19 +1,33 @@
 """The service, but it refreshes only when a line of standard input gives the time. So hours can pass in minutes."""
 
+import os
 import sys
 
 import airflow_oncall.cli  # noqa: F401 (all that `serve` loads counts towards memory)
 from airflow_oncall.config import load_config
 from airflow_oncall.service import Service, calm_the_garbage_collector
+from alerting.service import IDLE_STEP, AlertingService
 
 if __name__ == "__main__":
     now = 0.0
+    # The terminal chat prints its messages.
+    answers, sys.stdout = sys.stdout, open(os.devnull, "w")  # noqa: SIM115
     calm_the_garbage_collector()
-    service = Service(load_config(), "127.0.0.1:0", clock=lambda: now)
+    config = load_config()
+    service = Service(config, "127.0.0.1:0", clock=lambda: now)
+    monitor, routes = service.monitor, service.alerting.routes
+    alerting = service.alerting = AlertingService(
+        config, routes, secrets=(), snapshot=monitor.snapshot, prompt_refresh=monitor.airflow.prompt, clock=lambda: now
+    )
     service.server.start()
-    print(service.url, flush=True)
+    print(service.url, file=answers, flush=True)
     for line in sys.stdin:
         now = float(line)
-        service.monitor.refresh_all()
+        monitor.refresh_all()
         service.on_refresh()
-        print(service.monitor.snapshot().airflow.error or "", flush=True)
+        for _ in range(round(config.airflow.refresh / IDLE_STEP) if config.chat else 0):
+            alerting.step()
+            for courier in alerting.couriers.values():
+                courier.deliver_due()
+            now += IDLE_STEP - 1
+        print(monitor.snapshot().airflow.error or "", file=answers, flush=True)

@@ -1,39 +1,38 @@
 """A large Airflow database in which runs keep starting, finishing and being cleared."""
 
 import random
-import time
 from collections import deque
-from pathlib import Path
 from urllib.parse import urlsplit
 
+from benchmarks.cost.shapes import TASKS, Shape, built_at, template_of
 from exporter.settings import DAY
-from tests.support.airflow_rows import AirflowRows
-from tests.support.recordings import Recordings
-from tests.support.servers import Postgres, execute, psql
+from tests.support.airflow_rows import AirflowRows, moment
+from tests.support.recordings import grant_reader
+from tests.support.servers import Postgres, execute
 
-GROW = Path(__file__).with_name("grow.sql")
 REFRESH = 15
-TASKS = [f"step_{number}" for number in range(12)]
 TASKS_A_REFRESH = 3
 """Over twice what 190 such DAGs finish in 15 s."""
 
 
 class Warehouse:
-    def __init__(self, postgres: Postgres, release: str, dags: int, days: int) -> None:
-        recording = Recordings(postgres).load(release)
-        self.url: str = recording.url
-        self.admin_url: str = recording.admin_url
-        recording.execute("TRUNCATE dag, dag_run, task_instance, serialized_dag, import_error RESTART IDENTITY CASCADE")
-        psql(self.admin_url, GROW.read_text(), "-v", f"dags={dags}", "-v", f"days={days}")
-        self.now = time.time()
+    def __init__(self, postgres: Postgres, shape: Shape) -> None:
+        """Works on a copy, which `close` drops."""
+        self.admin_url: str = postgres.create_database(template_of(postgres, shape))
+        self.url: str = grant_reader(self.admin_url)
+        self.now = built_at(self.admin_url)
+        self._family = shape.family
+        self._database = urlsplit(self.url).path[1:]
         self._statistics_url = postgres.url()
         self._random = random.Random(1)
-        self._pace = TASKS_A_REFRESH * max(dags // 190, 1)
+        self._pace = TASKS_A_REFRESH * max(shape.dags // 190, 1)
         self._rows = AirflowRows(self.admin_url)
         # Our own writes are not the exporter's cost.
         self._rows.execute("SET track_counts = off")
-        self._dag_ids = [dag_id for (dag_id,) in self._rows.execute("SELECT dag_id FROM dag ORDER BY 1")]
-        self._running = deque((pk, 6) for (pk,) in self._rows.execute("SELECT id FROM dag_run WHERE state = 'running'"))
+        ordinary = "starts_with(dag_id, 'dwh')"
+        self._dag_ids = [each for (each,) in self._rows.execute(f"SELECT dag_id FROM dag WHERE {ordinary} ORDER BY 1")]
+        running = self._rows.execute(f"SELECT id FROM dag_run WHERE state = 'running' AND {ordinary} ORDER BY 1")
+        self._running = deque((pk, 6) for (pk,) in running)
         self._finished = 0
 
     def advance(self) -> None:
@@ -49,7 +48,11 @@ class Warehouse:
                 pk, step = self._clear_a_run() if self._finished % 5 == 0 else self._start_a_run(), -1
             rows.update_tasks(pk, TASKS[step + 1], state="running", queued_dttm=now, start_date=now, try_number=1)
             self._running.append((pk, step + 1))
-        rows.update("job", "job_type = 'SchedulerJob'", latest_heartbeat=now)
+        if self._family:
+            self._family.run_script("family_move.sql", self.admin_url, now)
+        rows.update("job", "job_type IN ('SchedulerJob', 'TriggererJob', 'DagProcessorJob')", latest_heartbeat=now)
+        if now % 60 == 0:
+            rows.update("dag", "true", last_parsed_time=moment(now), last_scheduler_run=moment(now))
 
     def add_mapped_task(self, ways: int) -> None:
         """A tenth of its instances have finished, and the rest wait."""
@@ -63,13 +66,29 @@ class Warehouse:
             self._add_run(self._dag_ids[0], self.now - (100 + days) * DAY, "queued", "backfill")
         self._rows.execute("ANALYZE dag_run, task_instance")
 
+    def leave_scheduled_tasks(self, runs: int) -> None:
+        """In the oldest runs, as when those were marked failed by hand."""
+        oldest = "SELECT dag_id, run_id FROM dag_run ORDER BY id LIMIT %s"
+        self._rows.update("dag_run", f"(dag_id, run_id) IN ({oldest})", runs, state="failed")
+        unstarted = {"start_date": None, "end_date": None, "duration": None}
+        self._rows.update("task_instance", f"(dag_id, run_id) IN ({oldest})", runs, state="scheduled", **unstarted)
+        self._rows.execute("VACUUM ANALYZE dag_run, task_instance")
+
+    def fail_dags(self, count: int) -> None:
+        for dag_id in self._dag_ids[:count]:
+            pk = self._add_run(dag_id, self.now - 90, "running", "manual")
+            self._rows.update_tasks(pk, state="upstream_failed", start_date=self.now, end_date=self.now)
+            self._rows.update_tasks(pk, TASKS[0], state="failed", try_number=1)
+            self._rows.update("dag_run", "id = %s", pk, state="failed", end_date=self.now)
+
     def rows_read(self) -> int:
         """So far: rows of sequential scans and entries of index scans, the catalogs' too."""
         query = "SELECT tup_returned FROM pg_stat_database WHERE datname = %s"
-        return int(execute(self._statistics_url, query, [urlsplit(self.url).path[1:]])[0][0])
+        return int(execute(self._statistics_url, query, [self._database])[0][0])
 
     def close(self) -> None:
         self._rows.close()
+        execute(self._statistics_url, f"DROP DATABASE {self._database} WITH (FORCE)")
 
     def _add_run(self, dag_id: str, due: float, state: str, kind: str) -> int:
         pk: int = self._rows.add_run(dag_id, due, state, kind, start_date=self.now if state == "running" else None)
@@ -81,7 +100,8 @@ class Warehouse:
         return self._add_run(self._random.choice(self._dag_ids), self.now - self._random.random(), "running", "manual")
 
     def _clear_a_run(self) -> int:
-        query = "SELECT id FROM dag_run WHERE state IN ('success', 'failed') ORDER BY id DESC OFFSET %s LIMIT 1"
+        query = "SELECT id FROM dag_run WHERE state IN ('success', 'failed') AND starts_with(dag_id, 'dwh')"
+        query += " ORDER BY id DESC OFFSET %s LIMIT 1"
         pk: int = self._rows.execute(query, self._random.randrange(1000))[0][0]
         self._rows.update_tasks(pk, state=None)
         self._rows.update("dag_run", "id = %s", pk, state="running", start_date=self.now, end_date=None, clear_number=1)

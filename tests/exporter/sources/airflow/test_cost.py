@@ -4,6 +4,7 @@ from contextlib import closing
 
 import pytest
 
+from benchmarks.cost.shapes import Shape
 from benchmarks.cost.warehouse import Warehouse
 from exporter.sources.airflow.reader import AirflowReader
 from exporter.sources.airflow.settings import AirflowSettings
@@ -23,7 +24,7 @@ def server():
 @pytest.mark.parametrize("release", RELEASES)
 def test_a_round_of_reconciliation_scans_no_big_table(server, release):
     with (
-        closing(Warehouse(server, release, dags=30, days=150)) as warehouse,
+        closing(Warehouse(server, Shape(release, dags=30, days=150))) as warehouse,
         closing(AirflowReader(AirflowSettings(database_url=warehouse.url), lambda: warehouse.now)) as reader,
     ):
 

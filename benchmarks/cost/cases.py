@@ -1,0 +1,42 @@
+"""What is measured."""
+
+from collections.abc import Callable, Mapping
+from typing import NamedTuple
+
+from benchmarks.cost.shapes import FREQUENT, LARGE, Shape
+from benchmarks.cost.warehouse import Warehouse
+
+AN_HOUR = 240
+"""In refreshes. The slowest round of reconciliation takes that long."""
+CHAT = {"CHAT__KIND": "terminal"}
+
+
+class Case(NamedTuple):
+    title: str
+    shape: Shape = Shape()
+    refreshes: int = 40
+    prepare: Callable[[Warehouse], None] | None = None
+    settings: Mapping[str, str] = {}
+
+
+CASES = {
+    "month": Case("190 DAGs, 30 days", refreshes=AN_HOUR),
+    "year": Case("365 days", Shape(days=365), AN_HOUR),
+    "2.11": Case("Airflow 2.11", Shape("2.11.2")),
+    "1.10": Case("Airflow 1.10", Shape("1.10.15")),
+    "no-detail": Case("`series_detail: false`", settings={"SERIES_DETAIL": "false"}),
+    "chat": Case("with the chat", settings=CHAT),
+    "bad-night": Case("with the chat, and 100 DAGs failed", prepare=lambda each: each.fail_dags(100), settings=CHAT),
+    "backfill": Case("a backfill of 1,000 runs", prepare=lambda each: each.add_backfill(1000)),
+    "mapped": Case("a task mapped 10,000 ways", refreshes=20, prepare=lambda each: each.add_mapped_task(10_000)),
+    "leftovers": Case(
+        "84,000 `scheduled` tasks in finished runs", prepare=lambda each: each.leave_scheduled_tasks(7000)
+    ),
+    "large": Case("ten more DAGs of 2,000 tasks, all running", Shape(family=LARGE), 100),
+    "frequent": Case("twenty more DAGs that run each minute", Shape(family=FREQUENT), 100),
+    "many": Case("5,000 DAGs", Shape(dags=5000)),
+    "long": Case("1,000 refreshes", refreshes=1000),
+}
+BASE = "month"
+"""The other cases are compared with it."""
+BESIDE_THE_PEER = "year"

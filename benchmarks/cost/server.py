@@ -1,0 +1,44 @@
+"""The benchmark's PostgreSQL."""
+
+import re
+import shutil
+from pathlib import Path
+from typing import Self
+
+from tests.support.servers import Postgres, execute
+
+
+class BenchPostgres(Postgres):
+    """With a folder to `keep` its databases in, the next run need not build them again."""
+
+    def __init__(self, keep: Path | None) -> None:
+        super().__init__(max_wal_size="8GB", wal_level="minimal", max_wal_senders=0, maintenance_work_mem="512MB")
+        self._keep = keep
+
+    def create_database(self, template: str = "template0") -> str:
+        """Copies files, which for gigabytes is much faster than the default of PostgreSQL 15 and later."""
+        [(version,)] = execute(self.url(), "SHOW server_version_num")
+        url: str = super().create_database(f"{template} STRATEGY file_copy" if int(version) >= 150000 else template)
+        return url
+
+    def __enter__(self) -> Self:
+        if self._keep is None:
+            super().__enter__()
+            return self
+        self.folder = self._keep.absolute()
+        if not (self.folder / "data").exists():
+            self.folder.mkdir(parents=True)
+            if self.user:
+                shutil.chown(self.folder, self.user)
+            self.prepare()
+        self.start()
+        for (name,) in execute(self.url(), "SELECT datname FROM pg_database"):
+            if re.fullmatch(r"db\d+", name):
+                execute(self.url(), f"DROP DATABASE {name}")
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._keep is None:
+            super().__exit__()
+        else:
+            self.stop()
