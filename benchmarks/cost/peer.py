@@ -36,7 +36,7 @@ def _database_cpu(warehouse: Warehouse) -> float:
     sessions = execute(warehouse.admin_url, "SELECT pid FROM pg_stat_activity WHERE application_name = 'peer'")
     backends = [psutil.Process(pid) for (pid,) in sessions]
     # A parallel worker's time goes to the server's main process as it ends.
-    workers = backends[0].parent().cpu_times()
+    workers = psutil.Process(backends[0].ppid()).cpu_times()
     return float(sum(map(cpu_seconds, backends)) + workers.children_user + workers.children_system)
 
 
@@ -51,7 +51,8 @@ def measure_peer(warehouse: Warehouse, scrapes: int) -> PeerCost:
             def scrape() -> list[str]:
                 warehouse.advance()
                 print(file=peer.stdin, flush=True)
-                return next(line for line in peer.stdout if line.startswith("scraped")).split()[1:]
+                answer: str = next(line for line in peer.stdout if line.startswith("scraped"))
+                return answer.split()[1:]
 
             def counters() -> tuple[float, float]:
                 time.sleep(STATISTICS_DELAY)

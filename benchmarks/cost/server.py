@@ -8,7 +8,7 @@ from typing import Self
 from tests.support.servers import Postgres, execute
 
 
-class BenchPostgres(Postgres):
+class BenchPostgres(Postgres):  # type: ignore[misc]
     """With a folder to `keep` its databases in, the next run need not build them again."""
 
     def __init__(self, keep: Path | None) -> None:

@@ -68,7 +68,8 @@ def built_at(url: str) -> float:
 
 
 def _grow(postgres: Postgres, shape: Shape) -> str:
-    url, now = Recordings(postgres).load(shape.release).admin_url, int(time.time() // 60 * 60)
+    url: str = Recordings(postgres).load(shape.release).admin_url
+    now = int(time.time() // 60 * 60)
     execute(url, "CREATE TABLE benchmark AS SELECT to_timestamp(%s) AS now, data FROM serialized_dag", [now])
     execute(url, "TRUNCATE dag, dag_run, task_instance, serialized_dag, import_error RESTART IDENTITY CASCADE")
     variables = {"dags": shape.dags, "days": shape.days, "now": now}

@@ -8,6 +8,8 @@ from airflow_oncall.config import load_config
 from airflow_oncall.service import Service, calm_the_garbage_collector
 from alerting.service import IDLE_STEP, AlertingService
 
+STEPS_A_REFRESH = 3
+
 if __name__ == "__main__":
     now = 0.0
     # The terminal chat prints its messages.
@@ -25,9 +27,9 @@ if __name__ == "__main__":
         now = float(line)
         monitor.refresh_all()
         service.on_refresh()
-        for _ in range(round(config.airflow.refresh / IDLE_STEP) if config.chat else 0):
+        for _ in range(STEPS_A_REFRESH if config.chat else 0):
             alerting.step()
             for courier in alerting.couriers.values():
                 courier.deliver_due()
-            now += IDLE_STEP - 1
+            now += IDLE_STEP
         print(monitor.snapshot().airflow.error or "", file=answers, flush=True)

@@ -2,11 +2,11 @@
 
 import heapq
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from exporter.metrics import catalog
-from exporter.metrics.metric import Sample
-from exporter.model.facts import FINISHED_RUN_STATES
+from exporter.metrics.metric import Column, Sample
+from exporter.model.facts import FINISHED_RUN_STATES, DagFacts, Task
 from exporter.model.links import Links
 from exporter.verdicts.model import AirflowVerdicts, DagVerdict, Failure, FailureStatus, StuckTask
 from exporter.verdicts.stops.model import Process
@@ -147,10 +147,24 @@ def _failure_samples(failure: Failure, links: Links) -> Iterator[Sample]:
         yield catalog.TASK_FAILED.sample(task.failed, *run, task.task_id)
 
 
-def task_samples(verdict: DagVerdict) -> Iterator[Sample]:
-    dag_id, codes = verdict.dag.dag_id, catalog.TASK_STATE_CODES
-    for runs_ago, run in enumerate(verdict.facts.runs[: catalog.RUNS_DEEP]):
-        for task in verdict.facts.tasks.get(run.id, ()):
-            yield catalog.TASK_STATE.sample(codes.get(task.state, codes["other"]), dag_id, task.task_id, str(runs_ago))
-    for task_id, seconds in verdict.activity.task_mean_durations.items():
-        yield catalog.TASK_MEAN_DURATION.sample(seconds, dag_id, task_id, "database")
+def task_samples(verdict: DagVerdict) -> Iterator[Column]:
+    """Of the newest run, and the means."""
+    dag_id, means = verdict.dag.dag_id, verdict.activity.task_mean_durations
+    for run in verdict.facts.runs[:1]:
+        yield _task_states(dag_id, verdict.facts.tasks.get(run.id, ()), runs_ago=0)
+    yield Column(catalog.TASK_MEAN_DURATION, ((dag_id, task_id, "database") for task_id in means), list(means.values()))
+
+
+def older_tasks(facts: DagFacts) -> list[tuple[Task, ...]]:
+    return [facts.tasks.get(run.id, ()) for run in facts.runs[1 : catalog.RUNS_DEEP]]
+
+
+def older_task_samples(facts: DagFacts) -> Iterator[Column]:
+    for runs_ago, tasks in enumerate(older_tasks(facts), start=1):
+        yield _task_states(facts.dag.dag_id, tasks, runs_ago)
+
+
+def _task_states(dag_id: str, tasks: Sequence[Task], runs_ago: int) -> Column:
+    codes, place = catalog.TASK_STATE_CODES, str(runs_ago)
+    states = [codes.get(task.state, codes["other"]) for task in tasks]
+    return Column(catalog.TASK_STATE, ((dag_id, task.task_id, place) for task in tasks), states)

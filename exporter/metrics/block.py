@@ -1,41 +1,52 @@
 """Samples that change together, kept as text so that only what changed is written again."""
 
-import math
 import zlib
 from array import array
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
+from functools import cache
+from itertools import chain
+from math import isfinite
 
-from prometheus_client import generate_latest
-from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
-from prometheus_client.registry import Collector
+from prometheus_client.utils import floatToGoString
 
-from exporter.metrics.metric import Metric, Sample
+from exporter.metrics.metric import DIGITS, Column, Metric, Sample
 
 LONGEST_LABEL = 4000
 """In bytes. VictoriaMetrics ignores a series with a label value of over 4 KiB."""
 
+Samples = Iterable[Sample | Column]
 _Series = Mapping[tuple[str, ...], float]
 
 
-class _Family(Collector):
-    def __init__(self, metric: Metric, series: _Series, documentation: str = "") -> None:
-        family = CounterMetricFamily if metric.type == "counter" else GaugeMetricFamily
-        self._family = family(metric.name, documentation, labels=metric.labels)
-        for labels, value in series.items():
-            self._family.add_metric(labels, value)
-
-    def collect(self) -> Iterable[CounterMetricFamily | GaugeMetricFamily]:
-        return [self._family]
-
-
+@cache
 def header(metric: Metric) -> bytes:
-    return generate_latest(_Family(metric, {}, metric.help))
+    text = metric.help.replace("\\", r"\\").replace("\n", r"\n")
+    return f"# HELP {metric} {text}\n# TYPE {metric} {metric.type}\n".encode()
 
 
-def _lines(metric: Metric, series: _Series) -> bytes:
-    _help, _type, lines = generate_latest(_Family(metric, series)).split(b"\n", 2)
-    return lines
+@cache
+def _line_format(metric: Metric) -> str:
+    """Takes the value, then the labels."""
+    places = sorted((name, place) for place, name in enumerate(metric.labels, start=1))
+    labels = ",".join(f'{name}="{{{place}}}"' for name, place in places)
+    return metric.name + ("{{" + labels + "}}" if labels else "") + " {0}\n"
+
+
+def _lines(metric: Metric, series: _Series, digits: int) -> bytes:
+    """What `prometheus_client.generate_latest` would write, which takes five times as long."""
+    values = list(chain.from_iterable(series))
+    if 4 * max(map(len, values), default=0) > LONGEST_LABEL or _escaped(joined := "".join(values)) != joined:
+        series = {
+            tuple(map(_escaped, map(_shortened, metric.labels, labels))): value for labels, value in series.items()
+        }
+    write = _line_format(metric).format
+    lines = [write(floatToGoString(round(value, digits)), *labels) for labels, value in series.items()]
+    return "".join(lines).encode(errors="replace")
+
+
+def _escaped(value: str) -> str:
+    return value.replace("\\", r"\\").replace("\n", r"\n").replace('"', r"\"")
 
 
 def _shortened(name: str, value: str) -> str:
@@ -45,33 +56,37 @@ def _shortened(name: str, value: str) -> str:
     return "" if name == "url" else f"{value[:200]}… {zlib.crc32(encoded):08x}"
 
 
-def _by_metric(samples: Iterable[Sample]) -> Mapping[Metric, _Series]:
-    """A label set that came twice would make Prometheus drop the second, so it is kept once."""
-    grouped: dict[Metric, dict[tuple[str, ...], float]] = defaultdict(dict)
-    for metric, labels, value in samples:
-        if value is not None and math.isfinite(value):
-            may_be_too_long = 4 * sum(map(len, labels)) > LONGEST_LABEL
-            key = tuple(map(_shortened, metric.labels, labels)) if may_be_too_long else labels
-            # Microseconds are all that Airflow records; more digits are the noise of subtracting floats.
-            grouped[metric][key] = round(value, 6)
-    return grouped
-
-
-def count_series(samples: Iterable[Sample]) -> int:
-    return sum(map(len, _by_metric(samples).values()))
+def count_series(samples: Samples) -> int:
+    count = 0
+    for each in samples:
+        count += len(each.values) - each.values.count(None) if isinstance(each, Column) else each.value is not None
+    return count
 
 
 class Block:
-    def __init__(self, samples: Iterable[Sample], previous: "Block | None" = None) -> None:
+    __slots__ = ("_hashes", "lines", "series", "size")
+
+    def __init__(self, samples: Samples, previous: "Block | None" = None) -> None:
+        # A label set that came twice would make Prometheus drop the second, so it is kept once.
+        by_metric: dict[Metric, dict[tuple[str, ...], float]] = defaultdict(dict)
+        digits = {}
+        for each in samples:
+            if isinstance(each, Column):
+                digits[each.metric] = each.digits
+                pairs = zip(each.labels, each.values, strict=True)
+                if known := {labels: value for labels, value in pairs if value is not None and isfinite(value)}:
+                    by_metric[each.metric] |= known
+            elif each.value is not None and isfinite(each.value):
+                by_metric[each.metric][each.labels] = each.value
+
         self.lines: dict[Metric, bytes] = {}
-        self.series = 0
+        self.series = sum(map(len, by_metric.values()))
         # Hashes, because holding on to the samples would double the memory.
         self._hashes: dict[Metric, int] = {}
-        for metric, series in _by_metric(samples).items():
+        for metric, series in by_metric.items():
             self._hashes[metric] = hash((tuple(series), array("d", series.values()).tobytes()))
             if previous and previous._hashes.get(metric) == self._hashes[metric]:
                 self.lines[metric] = previous.lines[metric]
             else:
-                self.lines[metric] = _lines(metric, series)
-            self.series += len(series)
+                self.lines[metric] = _lines(metric, series, digits.get(metric, DIGITS))
         self.size = sum(map(len, self.lines.values()))

@@ -2,8 +2,8 @@
 
 import threading
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
-from functools import cache, partial
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from itertools import chain
 
 from exporter.metrics import catalog
@@ -11,10 +11,12 @@ from exporter.metrics.airflow import (
     dag_samples,
     installation_samples,
     older_failure_samples,
+    older_task_samples,
+    older_tasks,
     task_samples,
     unlisted_series,
 )
-from exporter.metrics.block import Block, count_series, header
+from exporter.metrics.block import Block, Samples, count_series, header
 from exporter.metrics.freshness import freshness_samples
 from exporter.metrics.limits import cut_to_fit
 from exporter.metrics.metric import Metric, Sample
@@ -30,11 +32,11 @@ from exporter.verdicts.model import AirflowVerdicts, DagVerdict
 MAX_BYTES = 15_000_000
 """VictoriaMetrics drops a whole scrape of more than 16 MiB by default, verdicts and all."""
 
-_header = cache(header)
-
 
 class _Part:
     """The samples of one subject, worked out again only when the subject is no longer equal."""
+
+    __slots__ = ("_block", "_current", "_samples", "_series", "_subject")
 
     def __init__(self) -> None:
         self._subject: object = None
@@ -42,7 +44,7 @@ class _Part:
         self._current = False
         self._series: int | None = None
 
-    def follow(self, subject: object, samples: Callable[[], Iterable[Sample]]) -> None:
+    def follow(self, subject: object, samples: Callable[[], Samples]) -> None:
         if subject is not self._subject and subject != self._subject:
             self._current, self._series = False, None
         self._subject, self._samples = subject, samples
@@ -68,7 +70,7 @@ def _verdict_samples(verdict: DagVerdict, links: Links) -> Iterator[Sample]:
     return samples
 
 
-def _without_detail(samples: Callable[[], Iterable[Sample]]) -> Iterator[Sample]:
+def _without_detail(samples: Callable[[], Samples]) -> Samples:
     return (sample for sample in samples() if sample.metric not in catalog.DETAIL)
 
 
@@ -79,16 +81,21 @@ def _source_samples(snapshot: Snapshot) -> Iterator[Sample]:
         yield catalog.SOURCE_REFRESH_DURATION.sample(reading.refresh_seconds, reading.source)
 
 
-def _text(blocks: Iterable[Block], budget: int, left_out: int | None) -> bytes:
+def _text(blocks: Sequence[Block], budget: int, left_out: int | None) -> bytes:
     """`left_out` is None while Airflow cannot be read."""
     lines: dict[Metric, list[bytes]] = defaultdict(list)
     for block in blocks:
         for metric, text in block.lines.items():
             lines[metric].append(text)
-    texts, cut = cut_to_fit({metric: b"".join(each) for metric, each in lines.items()}, budget - 1, MAX_BYTES - 100)
+    budget, most_bytes, cut = budget - 1, MAX_BYTES - 100, 0
+    if sum(block.series for block in blocks) > budget or sum(block.size for block in blocks) > most_bytes:
+        texts, cut = cut_to_fit({metric: b"".join(each) for metric, each in lines.items()}, budget, most_bytes)
+        lines = {metric: [text] for metric, text in texts.items() if text}
     if cut or left_out is not None:
-        texts |= Block([catalog.SERIES_LEFT_OUT.sample(cut + (left_out or 0))]).lines
-    return b"".join(chain.from_iterable((_header(each), texts[each]) for each in catalog.ALL if texts.get(each)))
+        lines[catalog.SERIES_LEFT_OUT] = [
+            *Block([catalog.SERIES_LEFT_OUT.sample(cut + (left_out or 0))]).lines.values()
+        ]
+    return b"".join(chain.from_iterable([header(each), *lines[each]] for each in catalog.ALL if each in lines))
 
 
 class Exposition:
@@ -117,7 +124,7 @@ class Exposition:
     def _blocks(self, snapshot: Snapshot) -> tuple[list[Block], int | None]:
         previous, self._parts = self._parts, {}
 
-        def part(key: object, subject: object, samples: Callable[[], Iterable[Sample]]) -> _Part:
+        def part(key: object, subject: object, samples: Callable[[], Samples]) -> _Part:
             found = self._parts[key] = previous.get(key) or _Part()
             found.follow(subject, samples if self._detail else partial(_without_detail, samples))
             return found
@@ -141,12 +148,13 @@ class Exposition:
             blocks.append(part(("verdicts", dag_id), subject, partial(_verdict_samples, *subject)).block())
             if not self._detail:
                 continue
-            means = statsd.tasks.get(dag_id, {}) if statsd else {}
             details += [
                 part(("steps", dag_id), (facts, verdict.timing.steps), partial(timing_task_samples, verdict)),
-                part(("grid", dag_id), (facts, verdict.activity), partial(task_samples, verdict)),
-                part(("statsd", dag_id), means, partial(statsd_task_samples, dag_id, means)),
+                part(("tasks", dag_id), (facts, verdict.activity), partial(task_samples, verdict)),
+                part(("older tasks", dag_id), older_tasks(facts), partial(older_task_samples, facts)),
             ]
+            if statsd and (means := statsd.tasks.get(dag_id)):
+                details.append(part(("statsd", dag_id), means, partial(statsd_task_samples, dag_id, means)))
         for dag_id, verdict in airflow.dags.items():
             if verdict.failures:
                 subject = verdict, airflow.links

@@ -1,7 +1,10 @@
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 PREFIX = "airflow_oncall_"
+DIGITS = 6
+"""Microseconds are all that Airflow records; more digits are the noise of subtracting floats."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,3 +32,12 @@ class Sample(NamedTuple):
     metric: Metric
     labels: tuple[str, ...]
     value: float | None
+
+
+class Column(NamedTuple):
+    """Many samples of one metric, which costs far less than a `Sample` each. They can be counted without the labels."""
+
+    metric: Metric
+    labels: Iterable[tuple[str, ...]]
+    values: Sequence[float | None]
+    digits: int = DIGITS

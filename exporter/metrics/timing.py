@@ -3,10 +3,13 @@
 from collections.abc import Iterator
 
 from exporter.metrics import catalog
-from exporter.metrics.metric import Sample
+from exporter.metrics.metric import Column, Sample
 from exporter.model.links import Links
 from exporter.verdicts.model import DagVerdict
 from exporter.verdicts.timing.model import Timing
+
+_DIGITS = 3
+"""Differences of Unix times carry noise in the seventh decimal."""
 
 
 def timing_samples(verdict: DagVerdict, links: Links) -> Iterator[Sample]:
@@ -31,22 +34,19 @@ def timing_samples(verdict: DagVerdict, links: Links) -> Iterator[Sample]:
         yield catalog.DAG_DURATION_LIMIT.sample(_rounded(habits.upcoming.limit), dag_id)
 
 
-def timing_task_samples(verdict: DagVerdict) -> Iterator[Sample]:
-    steps = {step.task.task_id: step for step in verdict.timing.steps}
+def timing_task_samples(verdict: DagVerdict) -> Iterator[Column]:
+    dag_id, facts, steps = verdict.dag.dag_id, verdict.facts, verdict.timing.steps
+    task_ids = [step.task.task_id for step in steps]
     # The grid also has rows for tasks that only older runs had.
-    older = {
-        task.task_id for run in verdict.facts.runs[: catalog.RUNS_DEEP] for task in verdict.facts.tasks.get(run.id, ())
-    }
-    for position, task_id in enumerate([*steps, *sorted(older - steps.keys())]):
-        yield catalog.TASK_POSITION.sample(position, verdict.dag.dag_id, task_id)
-    for task_id, step in steps.items():
-        labels = verdict.dag.dag_id, task_id
-        yield catalog.TASK_LAST_START_OFFSET.sample(_rounded(step.offset), *labels)
-        yield catalog.TASK_LAST_DURATION.sample(_rounded(step.duration), *labels)
-        yield catalog.TASK_LAST_WAIT.sample(_rounded(step.wait), *labels)
-        yield catalog.TASK_USUAL_DURATION.sample(_rounded(step.usual), *labels)
-        if step.critical:
-            yield catalog.TASK_CRITICAL.sample(1, *labels)
+    shown = {task.task_id for run in facts.runs[: catalog.RUNS_DEEP] for task in facts.tasks.get(run.id, ())}
+    labels = [(dag_id, task_id) for task_id in task_ids]
+    rows = labels + [(dag_id, task_id) for task_id in sorted(shown.difference(task_ids))]
+    yield Column(catalog.TASK_POSITION, rows, list(range(len(rows))))
+    yield Column(catalog.TASK_LAST_START_OFFSET, labels, [step.offset for step in steps], _DIGITS)
+    yield Column(catalog.TASK_LAST_DURATION, labels, [step.duration for step in steps], _DIGITS)
+    yield Column(catalog.TASK_LAST_WAIT, labels, [step.wait for step in steps], _DIGITS)
+    yield Column(catalog.TASK_USUAL_DURATION, labels, [step.usual for step in steps], _DIGITS)
+    yield Column(catalog.TASK_CRITICAL, labels, [step.critical or None for step in steps])
 
 
 def _running_samples(dag_id: str, timing: Timing, links: Links) -> Iterator[Sample]:
@@ -69,5 +69,4 @@ def _running_samples(dag_id: str, timing: Timing, links: Links) -> Iterator[Samp
 
 
 def _rounded(value: float | None) -> float | None:
-    """Differences of Unix times carry noise in the seventh decimal."""
-    return None if value is None else round(value, 3)
+    return None if value is None else round(value, _DIGITS)

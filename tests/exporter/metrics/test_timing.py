@@ -10,7 +10,12 @@ def gauges(tasks_by_run, edges, after=HOUR):
     """By name, and then by the labels other than the DAG's id."""
     verdicts = judge(airflow_facts(facts_of(tasks_by_run, edges), now=NOW + after))
     verdict, found = verdicts.dags["etl"], {}
-    for metric, labels, value in (*timing_samples(verdict, verdicts.links), *timing_task_samples(verdict)):
+    of_tasks = [
+        (column.metric, labels, value and round(value, column.digits))
+        for column in timing_task_samples(verdict)
+        for labels, value in zip(column.labels, column.values, strict=True)
+    ]
+    for metric, labels, value in (*timing_samples(verdict, verdicts.links), *of_tasks):
         assert len(labels) == len(metric.labels)
         if value is not None:
             series = found.setdefault(metric.short_name, {})
