@@ -114,8 +114,6 @@ def _metric_days(world: World, since: float, until: float) -> Iterator[MetricDay
             written = world.planner.plan(metric.producer, due).succeeded(PUBLISH)
             on_time = written <= deadline and day - 1 <= metric.last_day
             by_project[metric.project][metric.name] = Outcome.ON_TIME if on_time else Outcome.LATE
-        for project, metric_name in world.missing_metrics:
-            by_project[project][metric_name] = Outcome.LATE
         for project, outcomes in by_project.items():
             tally = Counter(outcomes.values())
             counts = {outcome.value: tally[outcome] for outcome in Outcome}

@@ -11,12 +11,12 @@ _DEADLOCK = "DeadlockDetected: two transactions wait for each other"
 _NO_FILES = "FileNotFoundError: the supplier has sent no files"
 _TROUBLES = (
     # The DAG, its task, how often it failed, how long after its tick it was cleared, and why it failed.
-    ("shop_export_s3", "query", 9, 45 * MINUTE, _DEADLOCK),
-    ("pricing_export_s3", "query", 3, 70 * MINUTE, _DEADLOCK),
+    ("catalog_file_import", "list_files", 9, 30 * MINUTE, _SLOW_DOWN),
+    ("reviews_file_import", "merge", 3, 70 * MINUTE, _DEADLOCK),
     ("legacy_mainframe", "ingest", 7, 50 * MINUTE, "TimeoutError: the mainframe did not answer in 120 s"),
     ("replicate_tables", "snapshot", 2, 90 * MINUTE, "OSError: [Errno 28] No space left on device"),
     ("weekly_close", "publish", 3, 150 * MINUTE, "IntegrityError: the period is closed already"),
-    ("payouts_daily_metrics", "get_users", 4, 4 * HOUR, _SLOW_DOWN),
+    ("payouts_daily_metrics", "get_users", 4, 4 * HOUR, _DEADLOCK),
     ("suppliers_file_import", "list_files", 3, 9 * HOUR, _NO_FILES),
     ("couriers_file_import", "merge", 2, 2 * HOUR, "MemoryError: cannot allocate 6.2 GiB"),
 )

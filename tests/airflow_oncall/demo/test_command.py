@@ -90,7 +90,7 @@ class TestBadNight:
         visitor = re.match(r"(\S+) has it: board_report", printed["ack"])[1]
         assert f"{visitor} has it" in printed["status"]
         assert "silenced by team-growth" in printed["status"]
-        assert "shop_export_s3" in printed["incidents"]
+        assert "legacy_mainframe" in printed["incidents"]
         demo.wait_for(lambda: f"👀 {visitor} has it" in demo.printed(), "the visitor's acknowledgement")
 
     def test_a_second_demo_in_the_same_folder_is_refused(self, demo):
