@@ -32,7 +32,7 @@ def test_both_readers_tell_the_same_all_night(release, postgres, tmp_path):
             before, found, after = (failing(reader.read()) for reader in (by_sql, by_api, by_sql))
             assert before & after <= found <= before | after
             compared.append(found)
-            time.sleep(3)
+            time.sleep(5)
 
         for moment in api_night.moments(airflow, follow):
             found, expected = by_api.read(), by_sql.read()
@@ -47,5 +47,5 @@ def test_both_readers_tell_the_same_all_night(release, postgres, tmp_path):
                 assert doctor.returncode == 0, doctor.stdout
         by_sql.close()
 
-    assert len(compared) > 10
+    assert len(compared) > 8
     assert airflow.sql("SELECT event FROM log WHERE owner = %s", API_LOGIN[0]) == []

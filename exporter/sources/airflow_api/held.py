@@ -3,7 +3,6 @@
 Each method leaves it true if a request fails, so that a long first read survives a restart of the web server.
 """
 
-import logging
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
@@ -13,7 +12,7 @@ from itertools import islice, takewhile
 from typing import NamedTuple
 
 from exporter.model import retention
-from exporter.model.facts import Dag, DagFacts, Run, RunKind, Structure, Task, newest_finished
+from exporter.model.facts import Dag, DagFacts, Run, RunKind, Task, newest_finished
 from exporter.model.schedule import Schedule, ScheduleKind
 from exporter.sources.airflow.dag_list import DagRow
 from exporter.sources.airflow_api.answers import (
@@ -26,11 +25,10 @@ from exporter.sources.airflow_api.answers import (
     run_pk,
 )
 from exporter.sources.airflow_api.api import ALL, PAGE, Api
-from exporter.sources.airflow_api.definition import AssetList, completed, edge_arguments, parse_definition
-from exporter.sources.airflow_api.transport import AbsentError, CrashedError, Json
+from exporter.sources.airflow_api.definition import AssetList
+from exporter.sources.airflow_api.held_definition import HeldDefinition
+from exporter.sources.airflow_api.transport import AbsentError, Json
 from exporter.sources.airflow_api.zones import EVIDENCE, in_its_own_zone
-
-log = logging.getLogger(__name__)
 
 _RUNS_CHECKED = PAGE // 2
 
@@ -59,8 +57,7 @@ class HeldDag:
     def __init__(self, row: DagRow, default_zone: tzinfo) -> None:
         self.row = row
         self.depth = Depth.LAST_DAY
-        self.defined = False
-        """Its definition has been read, and nothing says that it has changed."""
+        self.definition = HeldDefinition(row.dag_id)
         self.has_room = False
         """A finished run was deleted, and one that we let go may take its place."""
         self.checked = 0.0
@@ -70,12 +67,7 @@ class HeldDag:
         self._default_zone = default_zone
         self._dates: dict[int, float] = {}
         self._tasks: dict[int, _Tasks] = {}
-        self._bare: Structure | None = None
-        self._edge_arguments: dict[str, tuple[float, Json]] = {}
-        self._structure: tuple[object, Structure | None] = (None, None)
         self._facts: DagFacts | None = None
-        self._strangers: set[str] = set()
-        self._retries: Mapping[str, float] = {}
 
     @property
     def dag_id(self) -> str:
@@ -83,7 +75,7 @@ class HeldDag:
 
     @property
     def dag(self) -> Dag:
-        return self.row.to_dag(self._bare, self._default_zone)
+        return self.row.to_dag(self.definition.shown, self._default_zone)
 
     @property
     def ordered(self) -> list[Run]:
@@ -107,7 +99,7 @@ class HeldDag:
 
     def update_row(self, row: DagRow) -> None:
         if (row.schedule, row.import_error) != (self.row.schedule, self.row.import_error):
-            self.defined = False
+            self.definition.current = False
         self.row = row
 
     def add_runs(self, rows: Iterable[Json]) -> set[int]:
@@ -156,19 +148,6 @@ class HeldDag:
         else:
             self.lose({run_pk(self.dag_id, run_id)})
 
-    def read_definition(self, api: Api) -> None:
-        try:
-            found = api.definition(self.dag_id)
-        except CrashedError as error:
-            # As on an argument that it cannot write as JSON. One such DAG must not blind us to the rest.
-            if not self.defined:
-                log.warning("DAG %r goes without edges until its next check: %s", self.dag_id, error)
-            self.defined = True
-            return
-        bare = parse_definition(*found, api.version) if found else None
-        self._retries = {task["task_id"]: task["retries"] or 0 for task in found[1]} if found else {}
-        self._bare, self.defined = self._bare if bare == self._bare else bare, True
-
     def read_newest_runs(self, api: Api) -> None:
         """Back to the newest success, within reason."""
         rows = []
@@ -202,8 +181,8 @@ class HeldDag:
         """The tasks and the definition, once the runs have been read."""
         self.trim(now)
         self.read_tasks(api, self.unread(now, whole=True))
-        if not self.defined:
-            self.read_definition(api)
+        if not self.definition.current:
+            self.definition.read(api)
         self.depth, self.checked = Depth.WHOLE, now
 
     def check_runs(self, api: Api) -> None:
@@ -251,7 +230,7 @@ class HeldDag:
     def facts(self, assets: AssetList) -> DagFacts:
         """The same object while nothing changes."""
         self._notice_clears()
-        runs, dag, structure = self.ordered, self.dag, self._completed(assets)
+        runs, dag, structure = self.ordered, self.dag, self.definition.structure(assets)
         if dag.schedule.cron:
             dues = (dag.next_due, *islice((run.due for run in runs if run.kind is RunKind.SCHEDULED), EVIDENCE))
             dag = dag._replace(schedule=in_its_own_zone(dag.schedule, tuple(filter(None, dues)), self._default_zone))
@@ -273,8 +252,9 @@ class HeldDag:
 
     def _notice_clears(self) -> None:
         """Clearing a task gives it more tries than its definition does."""
+        retries = self.definition.retries
         for pk, tasks in self._tasks.items():
-            if not self.runs[pk].clears and any(most > self._retries.get(name, most) for name, most in tasks.repeated):
+            if not self.runs[pk].clears and any(most > retries.get(name, most) for name, most in tasks.repeated):
                 self.runs[pk] = self.runs[pk]._replace(clears=1)
                 self._tasks[pk] = tasks._replace(run=tasks.run and tasks.run._replace(clears=1))
 
@@ -307,14 +287,7 @@ class HeldDag:
 
     def _learn_from(self, rows: Iterable[Json]) -> None:
         for row in rows:
-            task_id = row["task_id"]
-            if self._bare and task_id not in self._bare.downstream and task_id not in self._strangers:
-                self._strangers.add(task_id)
-                self.defined = False
-            if arguments := edge_arguments(row):
-                date = self._dates.get(run_pk(self.dag_id, row["dag_run_id"]), 0)
-                if date >= self._edge_arguments.get(task_id, (0, None))[0]:
-                    self._edge_arguments[task_id] = date, arguments
+            self.definition.learn_from(row, self._dates.get(run_pk(self.dag_id, row["dag_run_id"]), 0))
 
     def lose(self, pks: Collection[int]) -> None:
         for pk in self.runs.keys() & pks:
@@ -322,10 +295,3 @@ class HeldDag:
             del self._dates[pk]
             self._tasks.pop(pk, None)
             self.has_room |= was_finished
-
-    def _completed(self, assets: AssetList) -> Structure | None:
-        arguments = {task_id: each for task_id, (_, each) in self._edge_arguments.items()}
-        if (parts := (self._bare, arguments, assets)) != self._structure[0]:
-            structure = completed(self._bare, self.dag_id, arguments, assets) if self._bare else None
-            self._structure = parts, self._structure[1] if structure == self._structure[1] else structure
-        return self._structure[1]

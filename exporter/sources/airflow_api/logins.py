@@ -46,8 +46,8 @@ class PlainLogin:
         access = self._access
         if access.token:
             return _bearer(access.token.get_secret_value())
-        # The version is open to all, and says which kind of login to use.
-        if not access.password or path == "/api/v2/version":
+        # These are open to all, and the version says which kind of login to use.
+        if not access.password or path in ("/api/v2/version", "/api/v2/monitor/health"):
             return {}
         password = access.password.get_secret_value()
         if not path.startswith("/api/v2/"):

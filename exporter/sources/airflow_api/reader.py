@@ -64,6 +64,8 @@ class ApiReader:
         self._waits = WaitReader()
         self._skips = SkipHistory()
         self._assets = AssetList()
+        self._assets_of: Mapping[str, object] | None = None
+        """The definitions as they were when the assets were listed."""
         self._signs: dict[str, tuple[DagFacts, frozenset[str]]] = {}
 
     def _read(self) -> AirflowFacts:
@@ -75,9 +77,8 @@ class ApiReader:
         health, now = api.health()
         now = self._clock() if self._clock else now
         if self._probed is None or now - self._probed >= self._settings.reconcile:
-            self._read_assets(api)
-            # The next read asks for the version again.
-            self._api, self._probed = None if self._probed else api, now
+            # Assets are listed again, and the next read asks for the version.
+            self._api, self._probed, self._assets_of = None if self._probed else api, now, None
 
         inventory = read_inventory(api, health)
         self._follow_dags(api, inventory.dags, now)
@@ -91,6 +92,10 @@ class ApiReader:
             if self.transport.requests - requests_before >= SPARE_BELOW:
                 break
             self._check(api, dag, now)
+
+        if (definitions := {dag_id: dag.definition.shown for dag_id, dag in self._held.items()}) != self._assets_of:
+            self._read_assets(api)
+            self._assets_of = definitions
 
         dags = {dag_id: dag.facts(self._assets) for dag_id, dag in self._held.items()}
         filled = {dag_id: facts for dag_id, facts in dags.items() if not facts.filling}
@@ -142,8 +147,8 @@ class ApiReader:
         if dag.depth is Depth.LAST_DAY and (outcome_unknown or dag.looks_bad):
             dag.read_newest_runs(api)
             dag.read_tasks(api, dag.unread(now, whole))
-        if not dag.defined and (whole or dag.looks_bad):
-            dag.read_definition(api)
+        if not dag.definition.current and (whole or dag.looks_bad):
+            dag.definition.read(api)
 
     def _fill(self, api: Api, busy: set[str], now: float, deadline: float) -> None:
         def urgency(dag: HeldDag) -> tuple[bool, ...]:
@@ -163,7 +168,7 @@ class ApiReader:
 
     def _check(self, api: Api, dag: HeldDag, now: float) -> None:
         """For what no filter shows: a changed definition, a deleted run, or a task of an old run changed by hand."""
-        dag.read_definition(api)
+        dag.definition.read(api)
         dag.check_runs(api)
         deciding = newest_finished(dag.ordered)
         for run in dag.runs.values():

@@ -4,6 +4,7 @@ import random
 
 import pytest
 
+from exporter.model.gaps import Fact
 from exporter.settings import DAY, HOUR, MINUTE
 from tests.support.mock_airflow_api import MockAirflowApi, iso
 from tests.support.two_readers import api_reader, failing, history, problems
@@ -79,6 +80,15 @@ def test_a_failure_that_is_ended_by_hand(api, way, age):
     assert failing(refresh(api, reader)) == set()
 
 
+def test_a_new_dag_brings_its_assets(api):
+    assets = api.answers["/assets" if api.v2 else "/datasets"]["body"]["assets" if api.v2 else "datasets"]
+    later_dags, later_assets = api.dags[:], assets[:]
+    api.dags[:], assets[:] = api.rows(api.dags, "etl"), []
+    reader = filled(api)
+    api.dags[:], assets[:] = later_dags, later_assets
+    assert refresh(api, reader).asset_producers["s3://lake/orders"] == (("ingest", "load.orders"),)
+
+
 def test_a_dag_that_has_not_changed_keeps_its_facts(api):
     reader = filled(api)
     before = refresh(api, reader)
@@ -96,6 +106,35 @@ def test_a_silent_task_is_found_by_its_last_write():
         for facts in (reader.read(), api_reader(api).read()):
             (task,) = [task for task in facts.active_tasks if task.dag_id == "sleeper"]
             assert facts.now - task.heartbeat == 15 * MINUTE
+
+
+def test_a_paused_backfill_and_a_question_to_a_person():
+    with MockAirflowApi("3.3") as api:
+        api.add_run("rates", api.now - 9 * DAY, "queued", {})["run_type"] = "backfill"
+        api.backfills = [{"id": 1, "dag_id": "rates", "is_paused": True, "completed_at": None}]
+        (asking,) = api.rows(api.instances, "deferring")
+        asking["trigger"]["classpath"] = "airflow.providers.standard.triggers.hitl.HITLTrigger"
+        reader = api_reader(api, fill_for=HOUR)
+        waits = reader.read().waits
+        assert waits.paused_backfills == {"rates"}
+        assert waits.approvals == {("deferring", asking["dag_run_id"], "until")}
+        api.before = lambda path: ({}, 403) if path.endswith("/backfills") else None
+        assert reader.read().gaps[Fact.PAUSED_BACKFILLS].grant == "the right to read backfills"
+
+
+def test_a_long_run_in_another_time_zone_does_not_seem_to_block_the_next():
+    with MockAirflowApi("2.11") as api:
+        del api.dags[: api.dags.index(api.rows(api.dags, "resting")[0])]
+        # Due at 06:30 in Berlin, whose clocks are an hour ahead in winter. At its limit, Airflow 2 has no next date.
+        due = api.now // DAY * DAY + 5.5 * HOUR
+        api.dags[0] |= {"is_paused": False, "max_active_runs": 1, "next_dagrun_create_after": None}
+        api.dags[0]["schedule_interval"]["value"] = "30 6 * * *"
+        run = api.add_run("resting", due - DAY, "running", {"nothing": "running"})
+        run |= {"run_type": "scheduled", "data_interval_end": iso(due)}
+        reader = api_reader(api, fill_for=HOUR)
+        for hours, blocked in ((23, False), (25, True)):
+            api.advance(due + hours * HOUR - api.now)
+            assert ("blocked:resting" in {each.id for each in problems(reader.read())}) == blocked
 
 
 def test_the_history_of_a_task_that_is_now_skipped(api):
