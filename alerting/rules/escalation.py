@@ -14,9 +14,12 @@ def escalation_rule(job: JobQueries, seconds: float) -> Rule:
     owners = job.folded(catalog.PROBLEM_INFO, ["kind", "subject", "owner"])
     # A page stays unanswered while its source is blind, though its owner is then unknown.
     with_owner = f"({owners} * {SAME_PROBLEM} group_left () {waited} or {SAME_PROBLEM} {waited})"
+    # A replica with a state of its own never hears the answer. One that has both gauges has another run unanswered.
+    unanswered = job.series(catalog.PROBLEM_UNACKNOWLEDGED)
+    answered = f"({job.series(catalog.PROBLEM_ACKNOWLEDGED)} unless on (job, instance, kind, subject) {unanswered})"
     return Rule(
         name=ESCALATION,
-        query=job.unless_silenced(with_owner),
+        query=job.unless_silenced(f"{with_owner} unless {SAME_PROBLEM} {answered}"),
         labels=("kind", "subject", "owner"),
         severity=Severity.PAGE,
         summary="Nobody has acknowledged {{ $labels.subject }} ({{ $labels.kind }})"

@@ -83,6 +83,8 @@ ETL = about("failing", "etl", dag_id="etl", owner="team-a", task_id="load") | CR
 BLIND = [*SERVICE, c.SOURCE_UP.sample(0, "airflow"), *root("blind", "airflow")]
 NOT_ANNOUNCING = {"AirflowOncallNotAnnouncing": CRITICAL}
 ESCALATED = about("failing", "etl", escalation="true") | CRITICAL
+WAITING = c.PROBLEM_UNACKNOWLEDGED.sample(900, "failing", "etl")
+ANSWERED = c.PROBLEM_ACKNOWLEDGED.sample(1, "failing", "etl", "duty-a")
 CASES = {
     "all is well": twice(),
     "nothing but Airflow is configured": Case([[c.SOURCE_UP.sample(1, "airflow")]]),
@@ -121,6 +123,10 @@ CASES = {
         AirflowDagFailing=ETL,
         AirflowPageUnacknowledged=ESCALATED | {"owner": "team-a"},
     ),
+    "only one replica has heard the answer": Case(
+        [[*SERVICE, WAITING], [*SERVICE, ANSWERED]],
+    ),
+    "one run's page is answered and another's is not": twice(WAITING, ANSWERED, AirflowPageUnacknowledged=ESCALATED),
     "a page waits, and its owner is unknown": on_one_replica(
         c.PROBLEM_UNACKNOWLEDGED.sample(900, "failing", "etl"), AirflowPageUnacknowledged=ESCALATED
     ),
