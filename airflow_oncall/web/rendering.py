@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+import shlex
 from base64 import b64encode
 from datetime import datetime, tzinfo
 from functools import partial
@@ -41,7 +42,12 @@ def templates(config: Config) -> Environment:
         auto_reload=False,
     )
     environment.filters.update(
-        duration=duration, counted=count, tone=tone_of, percent="{:.2f}%".format, breakable=_breakable
+        duration=duration,
+        counted=count,
+        tone=tone_of,
+        percent="{:.2f}%".format,
+        breakable=_breakable,
+        shell_word=shlex.quote,
     )
     environment.globals.update(
         style=Markup(_STYLE),

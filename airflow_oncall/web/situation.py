@@ -91,7 +91,8 @@ class Situation:
     @property
     def stoppages(self) -> list[Problem]:
         """What can stop a DAG that has no problem of its own yet."""
-        return [each for each in self.roots if each.kind.about is About.INSTALLATION and tone_of(each) is Tone.PAGE]
+        stopping = kinds.SCHEDULER, kinds.SCHEDULER_IDLE, kinds.TRIGGERER, kinds.DAG_PROCESSOR
+        return [each for each in self.roots if each.kind in stopping]
 
     def root_of(self, problem: Problem) -> Problem:
         return self.problems[problem.cause or problem.id]

@@ -1,5 +1,6 @@
 import json
 import re
+import shlex
 from dataclasses import replace
 from urllib.parse import quote, unquote, urljoin, urlsplit
 
@@ -9,6 +10,7 @@ from sqlalchemy import update
 
 from alerting.incidents.answers import acknowledge
 from alerting.incidents.ledger import Ledger
+from alerting.incidents.lookup import incidents_called
 from alerting.matching import Match
 from alerting.silences import Silence, add_silence
 from alerting.store.incidents import Incident
@@ -81,10 +83,12 @@ def test_it_says_who_is_on_duty_who_has_a_problem_and_what_is_silenced(tmp_path)
         site.night(ORDERS, ("ingest_stock", "extract"))
         site.channel.now += 10 * MINUTE
         assert "Unanswered for 10 min" in site.get("/").text
+        typed = shlex.split(re.search("<pre>(.*)</pre>", site.get(link("failing:ingest_orders")).html)[1])
+        assert typed[:2] == ["airflow-oncall", "ack"]
 
         def answer(state):
             ledger = Ledger(state)
-            acknowledge(ledger, [each for each in ledger.live.values() if each.subject == "ingest_orders"], "duty-a")
+            acknowledge(ledger, incidents_called(ledger, typed[2]), "duty-a")
             add_silence(state, Silence("duty-b", "the feed moves", MORNING + 2 * HOUR, 0, Match(dag="*_stock")))
 
         site.channel.service.submit(answer)
