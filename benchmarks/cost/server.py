@@ -12,7 +12,10 @@ class BenchPostgres(Postgres):  # type: ignore[misc]
     """With a folder to `keep` its databases in, the next run need not build them again."""
 
     def __init__(self, keep: Path | None) -> None:
-        super().__init__(max_wal_size="8GB", wal_level="minimal", max_wal_senders=0, maintenance_work_mem="512MB")
+        # Autovacuum reads rows too, which would be counted as ours.
+        super().__init__(
+            autovacuum="off", max_wal_size="8GB", wal_level="minimal", max_wal_senders=0, maintenance_work_mem="512MB"
+        )
         self._keep = keep
 
     def create_database(self, template: str = "template0") -> str:

@@ -47,15 +47,17 @@ class Shape(NamedTuple):
     dags: int = 190
     days: int = 30
     family: Family | None = None
+    serialized: bool = True
 
     @property
     def name(self) -> str:
-        return re.sub(r"\W", "_", f"airflow {self.release} {self.dags} {self.days} {self.family and self.family.name}")
+        name = f"airflow {self.release} {self.dags} {self.days} {self.family and self.family.name}"
+        return re.sub(r"\W", "_", name if self.serialized else f"{name} bare").lower()
 
 
 def template_of(postgres: Postgres, shape: Shape) -> str:
     """The name of a database of that shape. It is built unless the server has it already."""
-    name = shape.name.lower()
+    name = shape.name
     if not execute(postgres.url(), "SELECT 1 FROM pg_database WHERE datname = %s", [name]):
         url = _add_family(postgres, shape, shape.family) if shape.family else _grow(postgres, shape)
         execute(url, "VACUUM ANALYZE")
@@ -74,7 +76,8 @@ def _grow(postgres: Postgres, shape: Shape) -> str:
     execute(url, "TRUNCATE dag, dag_run, task_instance, serialized_dag, import_error RESTART IDENTITY CASCADE")
     variables = {"dags": shape.dags, "days": shape.days, "now": now}
     psql(url, (FOLDER / "grow.sql").read_text(), *(f"--set={key}={value}" for key, value in variables.items()))
-    _serialize(url, "dwh", len(TASKS), lanes=1, start=now - shape.days * DAY)
+    if shape.serialized:
+        _serialize(url, "dwh", len(TASKS), lanes=1, start=now - shape.days * DAY)
     return url
 
 

@@ -6,6 +6,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from benchmarks.cost.shapes import Shape
 from benchmarks.cost.warehouse import Warehouse
 from tests.live.airflow_server import Airflow
 from tests.support.servers import Postgres
@@ -67,7 +68,8 @@ class DatedWarehouse(Warehouse):
 
 @contextmanager
 def served_warehouse(postgres: Postgres, recording: str, days: int) -> Iterator[tuple[DatedWarehouse, str]]:
-    with closing(DatedWarehouse(postgres, recording, DAGS, days)) as warehouse, TemporaryDirectory() as home:
+    shape = Shape(recording, DAGS, days, serialized=False)
+    with closing(DatedWarehouse(postgres, shape)) as warehouse, TemporaryDirectory() as home:
         airflow = Airflow(recording.rpartition(".")[0], Path(home), warehouse.admin_url)
         airflow.install()
         for file in (airflow.home / "dags").iterdir():

@@ -1,6 +1,7 @@
 """How much of a DAG's past is held. Memory and the cost of reconciling follow this, not the length of history."""
 
 from collections.abc import Iterable, Sequence
+from operator import attrgetter
 
 from exporter.model.facts import UNFINISHED_RUN_STATES, DagFacts, Run, newest_finished
 from exporter.settings import DAY
@@ -18,7 +19,7 @@ RUNS_SHOWN = 7
 
 
 def newest_first(runs: Iterable[Run]) -> list[Run]:
-    return sorted(runs, key=lambda run: (run.due, run.id), reverse=True)
+    return sorted(runs, key=attrgetter("due", "id"), reverse=True)
 
 
 def is_recent(run: Run, now: float) -> bool:
@@ -26,28 +27,30 @@ def is_recent(run: Run, now: float) -> bool:
     return run.state in UNFINISHED_RUN_STATES or (run.ended is not None and run.ended >= now - DAY)
 
 
-def is_settled(facts: DagFacts, pk: int, now: float) -> bool:
-    """Its tasks all went well, and now only feed the usual durations."""
-    run = facts.runs_by_id[pk]
-    return (
-        run.state == "success"
+def settled(facts: DagFacts, now: float) -> set[int]:
+    """The ids of the runs whose tasks all went well, and now only feed the usual durations."""
+    deciding = newest_finished(facts.runs)
+    return {
+        run.id
+        for run in facts.runs[RUNS_SHOWN:]
+        if run.id in facts.tasks
+        and run.state == "success"
         and not is_recent(run, now)
-        and run not in facts.runs[:RUNS_SHOWN]
-        and not any(task.failed for task in facts.tasks[pk])
-        and run is not newest_finished(facts.runs)
-    )
+        and not any(task.failed for task in facts.tasks[run.id])
+        and run is not deciding
+    }
 
 
 def retained(runs: Iterable[Run], now: float, pinned: frozenset[int] = frozenset()) -> tuple[Run, ...]:
     """Newest first. `pinned` are the ids of runs in which a task is still running."""
-    kept, successes = [], 0
+    kept, successes, earliest = [], 0, now - HISTORY
     for rank, run in enumerate(newest_first(runs)):
         successes += run.state == "success"
         if (
-            (rank < MOST_RUNS and run.due >= now - HISTORY)
+            (rank < MOST_RUNS and run.due >= earliest)
+            or is_recent(run, now)
             or rank < LEAST_RUNS
             or (run.state == "success" and successes <= LEAST_RUNS)
-            or is_recent(run, now)
             or run.id in pinned
         ):
             kept.append(run)
@@ -63,8 +66,5 @@ def needs_older_runs(runs: Iterable[Run], now: float) -> bool:
 def runs_with_tasks(runs: Sequence[Run], now: float, pinned: frozenset[int] = frozenset()) -> set[int]:
     """The ids of those retained runs whose tasks are held too."""
     deciding = newest_finished(runs)
-    return {
-        run.id
-        for rank, run in enumerate(runs)
-        if rank < RUNS_WITH_TASKS or is_recent(run, now) or run.id in pinned or run is deciding
-    }
+    always = [*runs[:RUNS_WITH_TASKS], *([deciding] if deciding else [])]
+    return {run.id for run in runs if is_recent(run, now) or run.id in pinned}.union(run.id for run in always)

@@ -1,4 +1,5 @@
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from itertools import islice
 from typing import Any, TypeVar
 
@@ -14,6 +15,16 @@ def batches(items: Iterable[T], size: int) -> Iterator[list[T]]:
     remaining = iter(items)
     while batch := list(islice(remaining, size)):
         yield batch
+
+
+@contextmanager
+def by_index_only(connection: Connection) -> Iterator[None]:
+    """Keeps PostgreSQL from scanning whole tables."""
+    if on_postgresql := connection.dialect.name == "postgresql":
+        connection.exec_driver_sql("SET LOCAL enable_seqscan = off")
+    yield
+    if on_postgresql:
+        connection.exec_driver_sql("SET LOCAL enable_seqscan = DEFAULT")
 
 
 def rows_for(

@@ -5,7 +5,7 @@ unfinished and the new ids; and it reads a share of the DAGs again in full, to c
 """
 
 import zlib
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 
@@ -75,7 +75,7 @@ class AirflowReader:
             refuse_stale_replica(connection, self._settings.max_replica_lag, silence)
             self._held = {dag_id: held for dag_id, held in self._held.items() if dag_id in inventory.dags}
             # Tasks before runs: the other way round, a task could name a run that we have not seen.
-            active = queries.tasks.active(connection)
+            active = queries.tasks.holding_slots(connection)
             bookmark = queries.runs.bookmark(connection)
             if bookmark != self._bookmark and queries.runs.bookmark(connection, self._bookmark.id) != self._bookmark:
                 # A backup was restored, or the newest run deleted or cleared. New ids may no longer be higher ones.
@@ -98,6 +98,7 @@ class AirflowReader:
 
         dags = {dag_id: self._held[dag_id].facts for dag_id in inventory.dags}
         with self._database.reading() as connection:
+            active = self._with_waiting_tasks(connection, queries, active)
             waits = queries.waits.read(connection, self._gaps, dags, active)
             task_history = self._skips.read(dags, partial(query_states, connection, queries.schema))
             if self._last_read is None and Fact.CLEARED_FAILURES not in self._gaps:
@@ -178,6 +179,18 @@ class AirflowReader:
                 row, held, reconcile, pinned, seen, set(held.watched & held.facts.runs_by_id.keys()), thorough
             )
         return None
+
+    def _with_waiting_tasks(
+        self, connection: Connection, queries: Queries, holding_slots: Sequence[ActiveTask]
+    ) -> tuple[ActiveTask, ...]:
+        """They are read by run, since finished runs can be left with any number that will never start."""
+        seen: dict[int | None, Counter[str]] = defaultdict(Counter)
+        for task in holding_slots:
+            seen[task.run_pk][task.state] += 1
+        runs = {pk for held in self._held.values() for pk, states in held.active.items() if states != seen.get(pk)}
+        # All active tasks of such a run, so that one that has just moved on is neither missed nor doubled.
+        in_those = queries.tasks.active_in_runs(connection, runs)
+        return (*(task for task in holding_slots if task.run_pk not in runs), *in_those)
 
     def _read_queue_starts(self, queries: Queries, active: Sequence[ActiveTask], now: float) -> Mapping[str, float]:
         if not any(task.state == "queued" for task in active):

@@ -61,11 +61,21 @@ def _revision(connection: Connection) -> str | None:
     return revision
 
 
+def _has_row_versions(connection: Connection) -> bool:
+    if connection.dialect.name != "postgresql":
+        return False
+    # A view has no `xmin`, and grants on single columns leave it out.
+    allowed = "SELECT has_table_privilege(oid, 'SELECT') FROM pg_class WHERE oid = to_regclass('task_instance')"
+    return bool(connection.scalar(text(f"{allowed} AND relkind = 'r'")))
+
+
 @dataclass(frozen=True)
 class Schema:
     columns: Mapping[str, tuple[str, ...]]
     revision: str | None = None
     """Alembic's; None for a role that is not granted it."""
+    has_row_versions: bool = False
+    """PostgreSQL's `xmin`, which changes with each write of a row, can be read in `task_instance`."""
 
     @classmethod
     def probe(cls, connection: Connection) -> "Schema":
@@ -73,6 +83,7 @@ class Schema:
         schema = cls(
             {name: tuple(connection.execute(text(f"SELECT * FROM {name} LIMIT 0")).keys()) for name in present},
             _revision(connection),
+            _has_row_versions(connection),
         )
         # MySQL hides a table that is not granted, which must not pass for an older version.
         expected = REQUIRED_TABLES + tuple(name for name, sign in _CAME_BY.items() if schema.has(sign))

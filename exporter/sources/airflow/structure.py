@@ -3,7 +3,7 @@
 import json
 import logging
 import zlib
-from collections.abc import Iterable
+from collections.abc import Collection
 from sys import intern
 from typing import Any
 
@@ -12,7 +12,7 @@ from sqlalchemy import Connection, Text, bindparam, cast, select
 from exporter.errors import first_line
 from exporter.model.facts import Structure
 from exporter.sources.airflow import edges
-from exporter.sources.airflow.batches import KEYS, rows_for
+from exporter.sources.airflow.batches import KEYS, by_index_only, rows_for
 from exporter.sources.airflow.schema import Schema
 from exporter.sources.airflow.serialized_rules import parse_outlets, parse_start_rules
 
@@ -78,9 +78,13 @@ class StructureQueries:
                 .where(dag_id == bindparam("dag_id"))
             )
 
-    def stamps(self, connection: Connection, dag_ids: Iterable[str]) -> dict[str, object]:
+    def stamps(self, connection: Connection, dag_ids: Collection[str]) -> dict[str, object]:
         """For each DAG that is stored, a value that changes when it does."""
-        return {row[0]: tuple(row) for row in rows_for(connection, self._stamps, dag_ids)} if self._stored else {}
+        if not (self._stored and dag_ids):
+            return {}
+        # While `dag_version` is small, the planner would read all of it twice for each DAG.
+        with by_index_only(connection):
+            return {row[0]: tuple(row[1:]) for row in rows_for(connection, self._stamps, dag_ids)}
 
     def read(self, connection: Connection, dag_id: str) -> Structure | None:
         row = connection.execute(self._document, {"dag_id": dag_id}).first() if self._stored else None

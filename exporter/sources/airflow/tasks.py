@@ -1,19 +1,29 @@
 """Queries on `task_instance`."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, Executable, case, func, select
+from sqlalchemy import Connection, Double, Select, Text, case, cast, func, literal_column, select
 
 from exporter.model.facts import ACTIVE_TASK_STATES, NO_STATE, ActiveTask, Task
 from exporter.sources.airflow.batches import KEYS, rows_for
-from exporter.sources.airflow.folding import LOOP_GATE, NEVER_RAN, Group, find_place, fold
+from exporter.sources.airflow.folding import LOOP_GATE, NEVER_RAN, Group, find_place, fold, single_task
 from exporter.sources.airflow.schema import Schema
 from exporter.sources.airflow.unix_time import as_time
 
+_ACTIVE_STATES = frozenset(ACTIVE_TASK_STATES)
+_SLOT_STATES = ("running", "queued", "deferred")
+"""In these a task can hold a slot, whatever became of its run. In the others it matters only until its run ends."""
 
-def _select_active(schema: Schema) -> Executable:
+
+class RunTasks(NamedTuple):
+    tasks: tuple[Task, ...]
+    active: Counter[str]
+    """How many instances are in each active state."""
+
+
+def _select_active(schema: Schema) -> Select[Any]:
     state, started = schema["task_instance.state"], schema["task_instance.start_date"]
     since = case(
         (state == "queued", schema["task_instance.queued_dttm"]),
@@ -26,7 +36,8 @@ def _select_active(schema: Schema) -> Executable:
 
     # Subqueries, as a join would let the planner scan all runs.
     def of_run(name: str) -> Any:
-        return select(schema[name]).where(schema.task_of_run).limit(1).scalar_subquery()
+        own = select(schema[name]).where(schema.task_of_run).correlate(schema.table("task_instance"))
+        return own.limit(1).scalar_subquery()
 
     return select(
         schema["task_instance.dag_id"],
@@ -43,7 +54,7 @@ def _select_active(schema: Schema) -> Executable:
         schema["task_instance.operator"],
         schema.tries_started,
         schema.optional("task_instance.region_id"),
-    ).where(state.in_(ACTIVE_TASK_STATES), schema.current_try)
+    ).where(schema.current_try)
 
 
 def _to_active(row: Sequence[Any], loops: Collection[object]) -> ActiveTask:
@@ -65,6 +76,28 @@ def _to_active(row: Sequence[Any], loops: Collection[object]) -> ActiveTask:
         tries or 0,
         region,
     )
+
+
+def _to_tasks(rows: Iterable[Sequence[Any]]) -> RunTasks:
+    """From the rows of one run: its id, a task's id, and the fields of a `Group`."""
+    by_task, loops = defaultdict(list), set()
+    active: Counter[str] = Counter()
+    for row in rows:
+        _, task_id, state, size, _, _, _, _, _, _, operator, _, region_id = row
+        if state != "removed":
+            by_task[task_id].append(row)
+            if state in _ACTIVE_STATES:
+                active[state] += size
+            if operator == LOOP_GATE:
+                loops.add(region_id)
+    return RunTasks(tuple(_to_task(by_task[task_id], loops) for task_id in sorted(by_task)), active)
+
+
+def _to_task(rows: Sequence[Sequence[Any]], loops: Collection[object]) -> Task:
+    _, task_id, state, size, started, ended, seconds, _, tries, position, operator, pool, region_id = rows[0]
+    if len(rows) == size == 1 and position in (None, -1) and region_id is None:
+        return single_task(task_id, state or NO_STATE, started, ended, seconds, tries or 0, operator or "", pool or "")
+    return fold(task_id, [Group(row[2] or NO_STATE, *row[3:]) for row in rows], loops)
 
 
 class TaskQueries:
@@ -107,20 +140,36 @@ class TaskQueries:
             .where(run_pk.in_(KEYS), by_a_worker, state.not_in((*NEVER_RAN, "queued")))
             .group_by(queue)
         )
-        self._active = _select_active(schema)
+        active = _select_active(schema)
+        self._holding_slots = active.where(state.in_(_SLOT_STATES))
+        self._active_in_runs = active.select_from(joined).where(run_pk.in_(KEYS), state.in_(ACTIVE_TASK_STATES))
+        version = cast(cast(literal_column("task_instance.xmin"), Text), Double)
+        of_run = select(func.sum(version)).select_from(schema.table("task_instance")).where(schema.task_of_run)
+        stamps = select(run_pk, of_run.scalar_subquery()).where(run_pk.in_(KEYS))
+        self._stamps = stamps if schema.has_row_versions else None
+
+    def stamps(self, connection: Connection, run_ids: Iterable[int]) -> dict[int, float]:
+        """For each run, a value that changes when any of its tasks does. Empty if the database has none to give."""
+        if self._stamps is None:
+            return {}
+        return {pk: stamp or 0 for pk, stamp in rows_for(connection, self._stamps, run_ids)}
 
     def of_runs(self, connection: Connection, run_ids: Collection[int]) -> dict[int, tuple[Task, ...]]:
-        groups: dict[int, dict[str, list[Group]]] = {pk: defaultdict(list) for pk in run_ids}
-        loops = set()
-        for pk, task_id, state, *figures in rows_for(connection, self._of_runs, run_ids):
-            if state != "removed":
-                groups[pk][task_id].append(group := Group(state or NO_STATE, *figures))
-                if group.operator == LOOP_GATE:
-                    loops.add(group.region_id)
-        return {pk: tuple(fold(*task, loops) for task in sorted(tasks.items())) for pk, tasks in groups.items()}
+        return {pk: found.tasks for pk, found in self.with_active_counts(connection, run_ids).items()}
 
-    def active(self, connection: Connection) -> tuple[ActiveTask, ...]:
-        rows = connection.execute(self._active).all()
+    def with_active_counts(self, connection: Connection, run_ids: Collection[int]) -> dict[int, RunTasks]:
+        rows: dict[int, list[Any]] = {pk: [] for pk in run_ids}
+        for row in rows_for(connection, self._of_runs, run_ids):
+            rows[row[0]].append(row)
+        return {pk: _to_tasks(of_run) for pk, of_run in rows.items()}
+
+    def holding_slots(self, connection: Connection) -> tuple[ActiveTask, ...]:
+        return self._to_active_tasks(connection, connection.execute(self._holding_slots).all())
+
+    def active_in_runs(self, connection: Connection, run_ids: Iterable[int]) -> tuple[ActiveTask, ...]:
+        return self._to_active_tasks(connection, list(rows_for(connection, self._active_in_runs, run_ids)))
+
+    def _to_active_tasks(self, connection: Connection, rows: Sequence[Any]) -> tuple[ActiveTask, ...]:
         with_regions = {row.run_pk for row in rows if row[-1] is not None and row.region_index >= 0} - {None}
         loops = {region_id for (region_id,) in rows_for(connection, self._loops, with_regions)}
         return tuple(_to_active(row, loops) for row in rows)

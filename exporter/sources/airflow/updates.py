@@ -1,5 +1,6 @@
 """Brings what is held of some DAGs up to date, reading as little as that takes."""
 
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import tzinfo
@@ -8,12 +9,16 @@ from typing import NamedTuple
 from sqlalchemy import Connection
 
 from exporter.model import retention
-from exporter.model.facts import Dag, DagFacts, Run, Structure, Task, newest_finished
+from exporter.model.facts import FINISHED_RUN_STATES, Dag, DagFacts, Run, Structure, newest_finished
 from exporter.settings import DAY
 from exporter.sources.airflow.dag_list import DagRow
 from exporter.sources.airflow.queries import Queries
 from exporter.sources.airflow.runs import RunRow, to_run
+from exporter.sources.airflow.tasks import RunTasks
 from exporter.sources.airflow.untested import state_signs
+
+_AT_REST = ("queued", *FINISHED_RUN_STATES)
+_NO_SIGNS: frozenset[str] = frozenset()
 
 
 class HeldDag(NamedTuple):
@@ -27,6 +32,10 @@ class HeldDag(NamedTuple):
     live: bool
     """Its tasks can change at any moment."""
     untested: frozenset[str]
+    task_stamps: Mapping[int, float]
+    """By run; each was taken before its tasks were read."""
+    active: Mapping[int, Counter[str]]
+    """For the unfinished runs that have active task instances, how many are in each state."""
 
 
 @dataclass
@@ -50,6 +59,7 @@ class Update:
     stamp: object = None
     fresh: dict[int, Run] = field(default_factory=dict)
     runs: tuple[Run, ...] = ()
+    with_tasks: set[int] = field(default_factory=set)
 
     @property
     def before(self) -> Mapping[int, Run]:
@@ -61,7 +71,10 @@ class Update:
         self.fresh[run.id] = old if old is not None and old == run else run
 
     def merged(self) -> Iterable[Run]:
-        return ({pk: run for pk, run in self.before.items() if pk not in self.asked} | self.fresh).values()
+        runs = {**self.before, **self.fresh}
+        for deleted in self.asked - self.fresh.keys():
+            runs.pop(deleted, None)
+        return runs.values()
 
     def has_room_for_older_runs(self, now: float) -> bool:
         """A run was deleted or is no longer a success, and one that we let go may take its place."""
@@ -82,18 +95,19 @@ class Updater:
     def apply(self, updates: Mapping[str, Update]) -> dict[str, HeldDag]:
         self._read_structures(updates)
         self._read_runs(updates)
-        wanted = {
-            dag_id: retention.runs_with_tasks(update.runs, self._now, update.pinned)
-            for dag_id, update in updates.items()
-        }
-        stale = [
-            pk
-            for dag_id, update in updates.items()
-            for pk in wanted[dag_id]
-            if _tasks_may_differ(update, pk, self._now)
-        ]
-        tasks = self._queries.tasks.of_runs(self._connection, stale)
-        return {dag_id: _hold(update, wanted[dag_id], tasks) for dag_id, update in updates.items()}
+        changed: set[int] = set()
+        in_doubt: set[int] = set()
+        held_stamps: dict[int, float] = {}
+        for update in updates.values():
+            update.with_tasks = retention.runs_with_tasks(update.runs, self._now, update.pinned)
+            changed |= _with_moving_tasks(update)
+            if update.reconcile:
+                in_doubt |= _to_reconcile(update, self._now)
+                held_stamps |= update.held.task_stamps if update.held else {}
+        stamps = self._queries.tasks.stamps(self._connection, in_doubt)
+        changed |= {pk for pk in in_doubt if pk not in stamps or stamps[pk] != held_stamps.get(pk)}
+        tasks = self._queries.tasks.with_active_counts(self._connection, changed)
+        return {dag_id: _hold(update, tasks, stamps) for dag_id, update in updates.items()}
 
     def _read_structures(self, updates: Mapping[str, Update]) -> None:
         structures = self._queries.structures
@@ -139,25 +153,51 @@ def _hand_out(rows: Iterable[RunRow], updates: Mapping[str, Update]) -> None:
             updates[row.dag_id].add(row)
 
 
-def _tasks_may_differ(update: Update, pk: int, now: float) -> bool:
+def _with_moving_tasks(update: Update) -> set[int]:
+    """The runs whose tasks are new to us, or can have changed without anybody's hand."""
     held = update.held
-    if held is None or pk not in held.facts.tasks or pk in update.pinned or pk in held.pinned:
-        return True
-    if update.reconcile and (update.thorough or not retention.is_settled(held.facts, pk, now)):
-        return True
-    old = update.before[pk]
+    if held is None:
+        return update.with_tasks
+    before = update.before
     # A queued run's tasks stand still, and a backfill can queue thousands of runs.
-    return not (old.finished or old.state == "queued") or update.fresh.get(pk, old) != old
+    going = {pk for pk in held.watched & before.keys() if before[pk].state not in _AT_REST}
+    differing = {pk for pk, run in update.fresh.items() if run is not before.get(pk)}
+    unread = update.with_tasks.difference(held.facts.tasks)
+    return unread | update.with_tasks & (going | differing | update.pinned | held.pinned)
 
 
-def _hold(update: Update, wanted: set[int], fresh_tasks: Mapping[int, tuple[Task, ...]]) -> HeldDag:
-    old = update.held.facts if update.held else None
-    tasks = {pk: fresh_tasks[pk] if pk in fresh_tasks or not old else old.tasks[pk] for pk in wanted}
+def _to_reconcile(update: Update, now: float) -> set[int]:
+    """Not the runs that go on, whose tasks are read anyway."""
+    runs = update.with_tasks - {pk for pk, run in update.fresh.items() if run.state == "running"}
+    if update.held is None or update.thorough:
+        return runs
+    return runs - retention.settled(update.held.facts, now)
+
+
+def _hold(update: Update, read: Mapping[int, RunTasks], stamps: Mapping[int, float]) -> HeldDag:
+    held, wanted = update.held, update.with_tasks
+    fresh = {pk: read[pk] for pk in wanted.intersection(read)}
+    tasks = dict(held.facts.tasks) if held else {}
+    task_stamps = dict(held.task_stamps) if held else {}
+    for pk in tasks.keys() - wanted:
+        del tasks[pk]
+        task_stamps.pop(pk, None)
+    for pk, found in fresh.items():
+        task_stamps.pop(pk, None)
+        if found.tasks != tasks.get(pk):
+            tasks[pk] = found.tasks
+    task_stamps |= {pk: stamps[pk] for pk in wanted.intersection(stamps)}
+
     facts = DagFacts(update.dag, update.runs, tasks, update.structure)
-    moving = update.pinned | {run.id for run in update.runs if not run.finished and run.id in wanted}
-    deciding = {newest.id} if (newest := newest_finished(update.runs)) else set()
-    if update.held and old == facts:
-        facts, untested = update.held.facts, update.held.untested
+    if held and held.facts == facts:
+        facts, untested = held.facts, held.untested
     else:
-        untested = state_signs(facts)
-    return HeldDag(update.row, facts, update.stamp, update.pinned, moving | deciding, bool(moving), untested)
+        news = DagFacts(update.dag, tuple(update.fresh.values()), {pk: tasks[pk] for pk in fresh})
+        untested = state_signs(facts) if (held and held.untested) or state_signs(news) else _NO_SIGNS
+
+    unfinished = {run.id for run in update.runs if run.state not in FINISHED_RUN_STATES} & wanted
+    counts = {**(held.active if held else {}), **{pk: found.active for pk, found in fresh.items()}}
+    active = {pk: counts[pk] for pk in unfinished if counts.get(pk)}
+    moving = update.pinned | unfinished
+    watched = moving | ({newest.id} if (newest := newest_finished(update.runs)) else set())
+    return HeldDag(update.row, facts, update.stamp, update.pinned, watched, bool(moving), untested, task_stamps, active)

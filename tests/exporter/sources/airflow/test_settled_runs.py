@@ -1,5 +1,7 @@
 from contextlib import closing
 
+import pytest
+
 from exporter.metrics.catalog import RUNS_DEEP
 from exporter.model.retention import RUNS_SHOWN
 from exporter.settings import DAY
@@ -7,12 +9,27 @@ from exporter.sources.airflow.reader import AirflowReader
 from exporter.sources.airflow.settings import AirflowSettings
 from tests.support.stage import DAG, Stage
 
+COLUMN_GRANTS = """
+    REVOKE SELECT ON task_instance FROM airflow_oncall;
+    DO $$ BEGIN EXECUTE (
+        SELECT format('GRANT SELECT (%s) ON task_instance TO airflow_oncall', string_agg(column_name, ', '))
+        FROM information_schema.columns WHERE table_name = 'task_instance'
+    ); END $$
+"""
+VIEW = """
+    ALTER TABLE task_instance RENAME TO hidden;
+    CREATE VIEW task_instance AS SELECT * FROM hidden;
+    GRANT SELECT ON task_instance TO airflow_oncall
+"""
 
-def test_a_task_marked_by_hand_shows_in_5_minutes_or_in_a_settled_run_within_an_hour(recordings):
+
+@pytest.mark.parametrize("access", ["SELECT", COLUMN_GRANTS, VIEW], ids=["row versions", "column grants", "view"])
+def test_a_task_marked_by_hand_shows_in_5_minutes_or_in_a_settled_run_within_an_hour(recordings, access):
     assert RUNS_DEEP <= RUNS_SHOWN
     with closing(Stage(recordings.load("3.3.2"))) as stage:
         runs = [stage.run(days * DAY, tasks={"load": "success"}) for days in range(1, 13)]
         shown, settled = runs[RUNS_SHOWN - 1], runs[-1]
+        stage.recording.execute(access)
         with closing(AirflowReader(AirflowSettings(database_url=stage.recording.url), lambda: stage.now)) as reader:
             reader.read()
             stage.sql("UPDATE task_instance SET state = 'failed'")
