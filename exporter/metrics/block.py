@@ -41,8 +41,12 @@ def _lines(metric: Metric, series: _Series, digits: int) -> bytes:
             tuple(map(_escaped, map(_shortened, metric.labels, labels))): value for labels, value in series.items()
         }
     write = _line_format(metric).format
-    lines = [write(floatToGoString(round(value, digits)), *labels) for labels, value in series.items()]
+    lines = [write(_number(round(value, digits)), *labels) for labels, value in series.items()]
     return "".join(lines).encode(errors="replace")
+
+
+def _number(value: float) -> str:
+    return repr(float(value)) if value < 1e6 else floatToGoString(value)
 
 
 def _escaped(value: str) -> str:

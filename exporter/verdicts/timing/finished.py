@@ -37,11 +37,11 @@ class FinishedRuns:
             graph, known = earlier.graph, earlier._runs
         runs = {}
         for run in facts.runs:
-            if run.finished:
-                past, tasks = known.get(run.id), facts.tasks.get(run.id)
-                if past is None or (past.run, past.tasks) != (run, tasks):
-                    past = PastRun(run, tasks, _was_meddled_with(facts, run))
-                runs[run.id] = past
+            past, tasks = known.get(pk := run.id), facts.tasks.get(pk)
+            if past and (past.run, past.tasks) == (run, tasks):
+                runs[pk] = past
+            elif run.finished:
+                runs[pk] = PastRun(run, tasks, _was_meddled_with(facts, run))
         if earlier and known is earlier._runs and runs == known:
             return earlier
         return cls(facts, thresholds, graph, runs)

@@ -4,6 +4,7 @@ from bisect import bisect_right
 from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
 from math import inf
+from operator import attrgetter
 from statistics import median
 from typing import NamedTuple
 
@@ -77,26 +78,29 @@ class Timeline:
         self.waits: dict[str, float] = {}
         self._ready: dict[str, _Link] = {}
         self._ends: dict[str, _Link] = {}
+        self._run_start = _Link(start)
         for task_id in self._order:
             self._place(task_id)
 
     def steps(self, baseline_of: Callable[[str], Baseline | None]) -> tuple[Step, ...]:
-        critical = set(self._critical_path)
+        critical, start, waits = set(self._critical_path), self._start, self.waits
         steps = []
-        for task in (self._tasks[task_id] for task_id in self._order if task_id in self._tasks):
-            began, baseline = _began(task), baseline_of(task.task_id)
-            offset = None if began is None or predates(task, self._start) else max(0, began - self._start)
-            duration = task.duration if is_done(task) else None if began is None else max(0, self._now - began)
-            usual = baseline.usual if baseline else None
-            steps.append(Step(task, offset, duration, self.waits.get(task.task_id), usual, task.task_id in critical))
+        for task in filter(None, map(self._tasks.get, self._order)):
+            task_id, offset, duration = task.task_id, None, None
+            if (began := _began(task)) is not None:
+                offset = None if predates(task, start) else began - start if began > start else 0
+                duration = task.duration if is_done(task) else max(0, self._now - began)
+            usual = baseline.usual if (baseline := baseline_of(task_id)) else None
+            steps.append(Step(task, offset, duration, waits.get(task_id), usual, task_id in critical))
         return tuple(steps)
 
     def current_task(self) -> str | None:
         """The first unfinished task of the critical path, else the one that has been under way for longest."""
-        on_path = [task_id for task_id in self._critical_path if not is_done(self._tasks[task_id])]
+        for task_id in self._critical_path:
+            if not is_done(self._tasks[task_id]):
+                return task_id
         active = [task for task in self._tasks.values() if task.state in ACTIVE_TASK_STATES]
-        active.sort(key=lambda task: _began(task) or self._now)
-        return next(iter(on_path + [task.task_id for task in active]), None)
+        return min(active, key=lambda task: _began(task) or self._now).task_id if active else None
 
     def finish(self, usual: float) -> float:
         """When the run should end, given what is usual for the whole of it."""
@@ -130,46 +134,57 @@ class Timeline:
     def _place(self, task_id: str) -> None:
         task = self._tasks.get(task_id)
         began = _began(task) if task else None
-        links = [self._ends[parent] for parent in self._known.get(task_id, ())]
-        if began is not None:
-            # A trigger rule such as `one_success` lets a task start before all its upstream have ended.
-            links = [link for link in links if not link.projected and link.at <= began + CLOCK_SKEW]
-        ready = self._ready[task_id] = max(links, default=_Link(self._start))
-        end = None if task is None or predates(task, self._start) else self._end(task, began, ready)
-        # A task that takes no part, such as a skipped one, hands on the chain that reaches it.
-        self._ends[task_id] = end or _Link(max(ready.at, (task and task.ended) or 0), *ready[1:])
-        if end and task_id in self._known and not ready.projected:
+        ready = self._ready[task_id] = self._last_upstream(task_id, began)
+        end = None if task is None else self._end(task, began, ready)
+        if end is None:
+            # A task that takes no part, such as a skipped one, hands on the chain that reaches it.
+            end = _Link(max(ready.at, (task and task.ended) or 0), ready.task_id, ready.projected)
+        elif not ready.projected and task_id in self._known:
             self.waits[task_id] = max(0, (began or self._now) - ready.at)
+        self._ends[task_id] = end
+
+    def _last_upstream(self, task_id: str, began: float | None) -> _Link:
+        last = None
+        for parent in self._known.get(task_id, ()):
+            link = self._ends[parent]
+            # A trigger rule such as `one_success` lets a task start before all its upstream have ended.
+            if began is not None and (link.projected or link.at > began + CLOCK_SKEW):
+                continue
+            if last is None or link > last:
+                last = link
+        return last or self._run_start
 
     def _end(self, task: Task, began: float | None, ready: _Link) -> _Link | None:
+        task_id, now = task.task_id, self._now
+        if task.ended is not None and predates(task, self._start):
+            return None
         if is_done(task):
-            return _Link(max(task.ended, ready.at), task.task_id) if began and task.ended else None
+            return _Link(max(task.ended, ready.at), task_id) if began and task.ended else None
         if self._plans is None:
-            return _Link(self._now, task.task_id, projected=True) if began else None
-        plan = self._plans.get(task.task_id, _NO_PLAN)
-        begins = began or max(self._now, ready.at + plan.wait)
-        waiting = is_waiter(task) and (began is not None or task.state in WAITING_STATES)
+            return _Link(now, task_id, projected=True) if began else None
+        plan = self._plans.get(task_id, _NO_PLAN)
+        begins = began or max(now, ready.at + plan.wait)
+        waiting = (began is not None or task.state in WAITING_STATES) and is_waiter(task)
         if waiting:
-            self.waits_in.append(task.task_id)
-        end = self._wait_ends.get(task.task_id)
-        if end is None:
-            end = begins + plan.work
-            self._overdue |= began is not None and end <= self._now
-            if end <= self._now and (longer := plan.longer[bisect_right(plan.longer, self._now - begins) :]):
+            self.waits_in.append(task_id)
+        end = self._wait_ends.get(task_id)
+        if end is None and (end := begins + plan.work) <= now:
+            self._overdue |= began is not None
+            if longer := plan.longer[bisect_right(plan.longer, now - begins) :]:
                 end = begins + median(longer)
-            elif end <= self._now and waiting:
+            elif waiting:
                 # It has never waited this long, and nothing in the run itself will end the wait.
                 end = inf
         if end == inf:
             self.open_ended, end = True, begins
-        return _Link(max(self._now, begins, end), task.task_id, projected=True)
+        return _Link(max(now, begins, end), task_id, True)
 
     @cached_property
     def _critical_path(self) -> list[str]:
         """Back from the task that ends last, each time to the upstream task that held it up."""
         if not self._graph or not self._ends:
             return []
-        link = max(reversed(self._ends.values()), key=lambda each: each.at)
+        link = max(reversed(self._ends.values()), key=attrgetter("at"))
         path = []
         while link.task_id:
             path.append(link.task_id)
