@@ -18,9 +18,13 @@ ENV_PREFIX = "AIRFLOW_ONCALL_"
 
 class Config(AlertingSettings):
     hook_token: Secret | None = None
+    """Turns on the POST endpoints."""
     series_budget: int = Field(100_000, gt=0)
+    """Past this many series, detail is left out."""
     series_detail: bool = True
+    """False leaves out what the on-call wall and the rules do not need."""
     grafana: GrafanaSettings = GrafanaSettings()
+    """See docs/grafana.md."""
 
     def secrets(self) -> set[str]:
         """Every value that must never be shown."""

@@ -22,11 +22,14 @@ class ReportSettings(Section):
     triggered_only: bool = False
     """Leaves the timing to the check DAGs."""
     freshness_from: TimeOfDay = time(8)
+    """The hours of the freshness report."""
     freshness_until: TimeOfDay = time(20)
     timezone: Zone | None = None
-    """Of those hours, if it is not the config's."""
+    """Of those hours."""
     handover: bool = True
+    """A note at each change of shift."""
     weekly: bool = True
+    """A review each Monday."""
 
     def day_of(self, local: datetime) -> tuple[date, bool]:
         """The day whose freshness report this is, and whether it is within its hours, which may span midnight."""
@@ -43,7 +46,9 @@ class TracebackSettings(HttpAccess):
     """Where task logs are read, for failures whose callback sent no traceback."""
 
     log_dir: DirectoryPath | None = None
+    """Airflow's `base_log_folder`; tried first."""
     api_url: HttpUrl | None = None
+    """Airflow's web server."""
 
 
 class RouteChat(Section):
@@ -66,7 +71,9 @@ class RouteSettings(Section):
     name: str = ""
     match: Match
     chat: RouteChat | None = None
+    """What differs from the top level's."""
     rota: RotaSettings | None = None
+    """The route's own."""
     mention: MentionHours | None = None
     timezone: Zone | None = None
     escalate_after: Interval | None = None
@@ -95,6 +102,7 @@ def _cron(expression: str) -> str:
 
 class MaintenanceWindow(Section):
     match: Match = Match()
+    """As in a route. Without it, everything."""
     cron: Annotated[str, AfterValidator(_cron)]
     """When it begins."""
     length: Interval = Field(alias="for", le=7 * DAY)
@@ -114,16 +122,24 @@ def _filled(rows: object) -> object:
 
 class AlertingSettings(SourceSettings):
     chat: ChatSettings | None = None
+    """See docs/chat.md."""
     rota: RotaSettings | None = None
+    """See docs/rota.md."""
     mention: MentionHours = ALWAYS
+    """Or `never`, or hours such as Mon-Fri 09:00-18:00."""
     escalate_after: Interval = 15 * MINUTE
+    """Then an unanswered page goes to the backup."""
     routes: Annotated[tuple[RouteSettings, ...], BeforeValidator(_filled)] = ()
+    """See docs/on-call.md."""
     maintenance: Annotated[tuple[MaintenanceWindow, ...], BeforeValidator(_filled)] = ()
     reports: ReportSettings = ReportSettings()
+    """See docs/notifications.md."""
     tracebacks: TracebackSettings = TracebackSettings()
+    """See docs/tracebacks.md."""
     state_url: Annotated[DatabaseUrl, AfterValidator(_on_postgresql)] | None = None
+    """PostgreSQL, for replicas on several machines."""
     public_url: HttpUrl | None = None
-    """Where people reach our pages."""
+    """Where messages link to the pages."""
 
     def chat_of(self, route: RouteSettings) -> ChatSettings | None:
         if route.chat is None:

@@ -28,13 +28,21 @@ class SourceSettings(Section):
     """The part of the config that says what to read and how to judge it."""
 
     timezone: Zone = UTC
+    """Of times in messages, and wherever no other is named."""
     state_dir: Path = Path("state")
+    """Holds incidents, silences and waiting messages."""
     airflow: AirflowSettings | None = None
+    """See docs/configuration.md."""
     verdicts: VerdictSettings = VerdictSettings()
+    """See docs/verdicts.md and docs/long-running.md."""
     dependencies: tuple[Dependency, ...] = ()
+    """See docs/causes.md."""
     statsd: StatsdSettings | None = None
+    """See docs/statsd.md."""
     workers: WorkersSettings = WorkersSettings()
+    """See docs/workers.md."""
     freshness: FreshnessSettings | None = None
+    """See docs/freshness.md."""
 
     def require_airflow(self) -> AirflowSettings:
         if self.airflow is None:

@@ -11,17 +11,23 @@ OWN_DATASOURCE = "airflow-oncall"
 
 class GrafanaSettings(HttpAccess):
     url: HttpUrl | None = None
+    """For `grafana push` and `doctor`."""
     job: str = Field(DEFAULT_JOB, min_length=1, max_length=100)
+    """The scrape job."""
     datasource_uid: str = Field(OWN_DATASOURCE, pattern=r"^[A-Za-z0-9_-]{1,40}$")
-    """Any other uid names a datasource of the user's, which is never written."""
+    """Any other uid names an existing datasource, which is never written."""
     datasource_url: HttpUrl = "http://127.0.0.1:8428"
+    """Of the datasource that the build adds."""
     dashboards_path: str | None = None
-    """Where Grafana sees DIR/dashboards, if that is not where it was built."""
+    """Where Grafana sees the built dashboards, if elsewhere."""
     contact_point: str | None = Field(None, min_length=1)
+    """Without it, Grafana's policies decide."""
     escalation_contact_point: str | None = Field(None, min_length=1)
-    """Who is told of a page that nobody acknowledges. Without it, that rule is silent."""
+    """Told of a page that nobody acknowledges."""
     notify: Annotated[Literal["auto", "all", "monitoring"], AnyCase] = "auto"
+    """Or `all`, or `monitoring`."""
     runbook_url: HttpUrl | None = None
+    """Where alerts link to the runbooks."""
 
     @field_validator("job", "contact_point", "escalation_contact_point")
     @classmethod

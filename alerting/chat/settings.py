@@ -35,13 +35,17 @@ HANDLES = {
 
 class ChatSettings(HttpAccess):
     kind: Annotated[Literal["slack", "mattermost", "matrix", "telegram", "terminal"], AnyCase]
+    """`slack`, `mattermost`, `matrix`, `telegram` or `terminal`."""
     url: HttpUrl | None = None
+    """For Mattermost and Matrix."""
     channel: str = ""
+    """Its ID, not its name."""
     per_minute: float | None = Field(None, ge=1, allow_inf_nan=False)
-    """For a server whose rate limit is not the service's default."""
+    """For a server with a rate limit of its own."""
     listen: bool = True
     """Whether to poll for `ack` and the other answers."""
     templates_dir: DirectoryPath | None = None
+    """A folder of your own wording."""
 
     @property
     def api_url(self) -> str:

@@ -70,11 +70,11 @@ class RotaOptions(Section):
     """What the config can say for a rota that has no place for it, as a calendar has not."""
 
     timezone: Zone | None = None
-    """Of dates and times that name none."""
+    """Of dates and times that name none. A calendar's own is the default."""
     handover: TimeOfDay = time(0)
     """The time of day for a date that has none."""
     people: dict[Name, Name] = Field(default_factory=dict)
-    """The chat handle of each name or e-mail address."""
+    """The chat handle of each name or e-mail address that is not one itself."""
     fallback: Name | Literal[""] = ""
     """Who is on duty when nobody else is."""
     backup: Name | Literal[""] = ""

@@ -11,11 +11,12 @@ from exporter.settings import MINUTE, Interval, Secret
 
 class RotaSettings(RotaOptions):
     file: Path | None = None
+    """Or `url`, or an Airflow `variable`."""
     variable: str | None = None
     fernet_key: Secret | None = None
-    """As in Airflow's config: several, during a rotation of keys, are separated by commas."""
+    """Airflow's; several are separated by commas."""
     url: Secret | None = None
-    """Of a calendar or a published spreadsheet. Whoever has it can read the rota."""
+    """A secret, since whoever has it can read the rota."""
     ca_file: FilePath | None = None
     refresh: Interval = 5 * MINUTE
     """How often `url` is fetched."""

@@ -15,10 +15,14 @@ class HttpAccess(Section):
     """The keys of every section that names a server."""
 
     username: str | None = None
+    """For basic authentication."""
     password: Secret | None = None
     token: Secret | None = None
+    """A bearer token."""
     ca_file: FilePath | None = None
+    """The certificate of a private CA."""
     timeout: Interval = 20
+    """Of one request or SQL statement."""
 
     @model_validator(mode="after")
     def _one_kind_of_login(self) -> Self:

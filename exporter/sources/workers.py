@@ -21,11 +21,13 @@ SECOND_READING_AFTER = 5
 
 class WorkersSettings(HttpAccess):
     minimum: int = Field(3, ge=0)
+    """Fewer are a shortage."""
     refresh: Interval = 30
     flower_url: HttpUrl | None = None
+    """Or `query`, in PromQL."""
     query: str | None = None
     query_url: HttpUrl | None = None
-    """If unset, the query goes to statsd's server, with statsd's login."""
+    """By default statsd's server, with its login."""
 
     @model_validator(mode="after")
     def _one_source(self) -> Self:

@@ -12,35 +12,45 @@ from exporter.settings import DAY, HOUR, MINUTE, Duration, Section
 
 class Thresholds(Section):
     unscheduled_failing_for: Duration = 7 * DAY
+    """How long a DAG that only runs by hand stays failing."""
     overdue_after: Duration = 15 * MINUTE
+    """The wait for a run to start."""
     approval_after: Duration = 30 * MINUTE
-    """A task has waited this long for a person."""
+    """The wait for a person."""
     skipped_runs: int = Field(2, ge=LEAST_SKIPS)
-    """A task that used to run has been skipped in this many runs in a row."""
+    """Skips in a row of a task that used to run."""
     deleted_for: Duration = DAY
-    """A DAG that has gone is a problem for this long."""
+    """How long a DAG that has gone is a problem."""
 
     leftover_after: Duration = 5 * MINUTE
+    """This and the next five make a task stuck."""
     earlier_date_after: Duration = HOUR
-    """Stands in for the limit of a task with no baseline that still runs for an earlier date."""
     no_heartbeat_after: Duration = 5 * MINUTE
     queued_after: Duration = 5 * MINUTE
     scheduled_after: Duration = 30 * MINUTE
     too_long_after: Duration = 6 * HOUR
 
     baseline_min_runs: int = Field(5, ge=2, le=20)
+    """Successes needed to know what is usual."""
     limit_spreads: float = Field(4, gt=0, allow_inf_nan=False)
+    """The limit's margin over usual, in spreads."""
     limit_min_share: float = Field(0.5, ge=0, allow_inf_nan=False)
+    """Its least margin, as a share of usual."""
     limit_over_seen: float = Field(1.2, ge=0, allow_inf_nan=False)
+    """Its factor over recent slow runs; 0 ignores them."""
     limit_min_margin: Duration = 5 * MINUTE
+    """Its least margin, and the least rise for getting slower."""
     no_baseline_limit: Duration = 6 * HOUR
+    """The limit until usual is known."""
     slower_ratio: float = Field(1.25, gt=1, allow_inf_nan=False)
+    """The least ratio for getting slower."""
 
 
 class DagThresholds(Thresholds):
     """Only the keys that are written count."""
 
     match: str | None = None
+    """A pattern of DAG ids."""
     tag: str | None = None
 
     @model_validator(mode="after")
@@ -59,7 +69,7 @@ class VerdictSettings(Thresholds):
     scheduler_silent_after: Duration = 2 * MINUTE
     """Also for the triggerer and the DAG processor."""
     unparsed_after: Duration = 45 * MINUTE
-    """No DAG has been parsed for this long. Keep it well above Airflow's `min_file_process_interval`."""
+    """Keep it well above Airflow's `min_file_process_interval`."""
     dags: tuple[DagThresholds, ...] = ()
     """Where several cover a DAG, the later wins."""
 

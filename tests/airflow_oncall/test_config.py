@@ -1,12 +1,7 @@
-import re
-from pathlib import Path
-
 import pytest
 
 from airflow_oncall.config import load_config
 from exporter.errors import ConfigError
-from exporter.settings import Section
-from exporter.sources.http import HttpAccess
 
 CLEAN = """\
 timezone: Europe/Berlin
@@ -107,17 +102,3 @@ def test_a_misspelt_variable_is_named(load, monkeypatch):
     monkeypatch.setenv("AIRFLOW_ONCALL_AIRFLW__DATABASE_URL", "sqlite://")
     with pytest.raises(ConfigError, match="the environment: unknown key 'airflw'; did you mean airflow"):
         load("")
-
-
-def test_the_example_names_every_key_and_shows_the_true_defaults(load):
-    example = (Path(__file__).parents[2] / "airflow-oncall.example.yaml").read_text()
-    assert load(example).chat is None
-    uncommented = re.sub(r"(?m)^# ", "", example)
-    config = load(uncommented)
-    sections = [config, *(value for _, value in config if isinstance(value, Section))]
-    for section in sections:
-        for key, field in type(section).model_fields.items():
-            assert key in example or key in HttpAccess.model_fields
-            marked = re.search(rf"(?m)^ *{key}:.*# example", uncommented)
-            if field.default is not None and not marked and getattr(section, key) not in sections:
-                assert getattr(section, key) == field.default or field.is_required(), key

@@ -17,21 +17,24 @@ def _web_server(url: str) -> str:
 
 class AirflowSettings(HttpAccess):
     database_url: DatabaseUrl | None = None
+    """Or else `api_url` or `mwaa`."""
     api_url: Annotated[HttpUrl, AfterValidator(_web_server)] | None = None
-    """The web server, to read Airflow through its REST API instead."""
+    """The web server, for its REST API."""
     auth: Annotated[Literal["google"], AnyCase] | None = None
-    """For Cloud Composer: log in with Google's default credentials."""
+    """`google`, for Cloud Composer."""
     mwaa: str | None = Field(None, min_length=1)
-    """The name of an Amazon MWAA environment: log in with AWS's default credentials."""
+    """The name of an Amazon MWAA environment."""
     ui_url: HttpUrl | None = None
-    """By default `api_url`."""
+    """For links into Airflow; by default `api_url`."""
     rbac: bool = False
-    """1.10 only: its two web interfaces have different addresses."""
+    """1.10 only: its own `rbac`, which changes the links."""
     timezone: Zone = UTC
     """For the cron schedules of DAGs that are not serialized."""
     refresh: Interval = 15
     reconcile: Interval = 5 * MINUTE
+    """How soon a change by hand to an older run shows."""
     max_replica_lag: Interval = MINUTE
+    """A read replica that is further behind counts as unreadable."""
 
     @property
     def by_api(self) -> bool:

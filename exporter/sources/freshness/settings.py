@@ -54,9 +54,13 @@ class ExpectationKeys(Section):
     """A metric's own keys win over its project's, and those over the section's."""
 
     timezone: Zone | None = None
+    """Of `due`, and of a `latest` without an offset."""
     due: Annotated[str, AfterValidator(_cron)] | None = None
+    """When a period ends: cron, or a preset such as @hourly."""
     delay: Duration | None = None
+    """How much later its data is expected."""
     max_age: Interval | None = None
+    """For load times, in place of `due` and `delay`."""
     produced_by: Annotated[TargetText, AfterValidator(_known_placeholders)] | None = None
     """The DAG, or DAG/TASK, that writes it. `{project}` and `{metric}` stand for their names."""
 
@@ -73,14 +77,14 @@ class ExpectationKeys(Section):
 
 class ProjectSettings(ExpectationKeys):
     metrics: Annotated[dict[str, ExpectationKeys], BeforeValidator(_by_name)] = Field(default_factory=dict)
+    """By name, each with the same keys; or a list of names."""
 
 
 class NamedSource(Section):
     database_url: WarehouseUrl
     query: str | None = None
-    """By default the section's."""
+    """By default the section's, as is `timeout`."""
     timeout: Interval | None = None
-    """By default the section's."""
 
 
 class QueryTarget(NamedTuple):
@@ -96,9 +100,8 @@ class FreshnessSettings(ExpectationKeys):
     database_url: WarehouseUrl | None = None
     """Any SQLAlchemy URL whose dialect is installed."""
     query: str | None = None
-    """Gives the columns project, metric and latest."""
     sources: Annotated[dict[SourceName, NamedSource], BeforeValidator(_by_name)] = Field(default_factory=dict)
-    """Databases by name. One that cannot be read blinds only its own metrics."""
+    """A database that cannot be read blinds only its own metrics."""
     refresh: Interval = 5 * MINUTE
     timeout: Interval = MINUTE
     projects: Annotated[dict[str, ProjectSettings], BeforeValidator(_by_name)] = Field(default_factory=dict)
