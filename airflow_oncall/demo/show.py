@@ -70,7 +70,6 @@ def _bad_night(installation: Installation, service: Service) -> Cues:
         (15, partial(alerting.submit, partial(people.take, (orders.ROOT,), alerting.routes.top))),
         (20, partial(trigger, _BY_HAND, error="KeyError: 'customer_id'")),
         (60, partial(alerting.submit, quiet)),
-        (80, partial(alerting.request_report, "freshness")),
         (100, partial(print, f"Still running at {service.url}\n", flush=True)),
         (120, partial(trigger, _BY_HAND)),
     ]

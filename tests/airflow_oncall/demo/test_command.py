@@ -67,9 +67,8 @@ class TestBadNight:
             r"edit of .*ingest_orders failed.*\n *👀 duty-[abc] has it",
             r"reply to .*adhoc_extract failed.*\n *@duty-[abc](?s:.*)Traceback(?s:.*)KeyError: 'customer_id'",
             r"edit of .*adhoc_extract failed.*\n *🔕 Silenced by team-analytics",
-            r"reply to .*Metric freshness(?s:.*)chargebacks is missing",
         ],
-        ids=["cascade", "its mention", "acknowledgement", "new failure", "silence", "freshness report"],
+        ids=["cascade", "its mention", "acknowledgement", "new failure", "silence"],
     )
     def test_the_chat_soon_shows_each_kind_of_message(self, demo, message):
         demo.wait_for(lambda: re.search(message, demo.printed()), message, timeout=120)
