@@ -120,7 +120,7 @@ def _tasks_over_usual() -> Panel:
         chosen(over),
         [DAG, Column("Task", "task_id"), seconds("Over by", over, "dag_id, task_id", bar=True)],
         [Notice("No task is over its usual time", CALM)],
-        fit=Fit(7, "task_id"),
+        fit=Fit(6, "task_id"),
     )
 
 

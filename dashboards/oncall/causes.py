@@ -18,7 +18,7 @@ _FIT = Fit(9)
 
 
 def bands() -> list[Band]:
-    return [Band(11, [17, 7], [_causes(), _metrics()])]
+    return [Band(11, [16, 8], [_causes(), _metrics()])]
 
 
 def _first_of(key: str, *exprs: str) -> str:
@@ -69,10 +69,10 @@ def _causes() -> Panel:
         ),
         f"({rows} / on ({_PROBLEM}) group_left () {gauge(catalog.PROBLEM_RANK)})",
         [
-            state_column("Problem", 150),
+            state_column("Problem", 140),
             Column("Where", "subject", link=TO_PROBLEM),
             Column("What", "brief"),
-            Column("Holds up", "impact", width=190),
+            Column("Holds up DAGs, metrics", "impact", width=195),
             Column(
                 "Since", expr=f"{gauge(catalog.PROBLEM_SINCE)} * 1000", key=_PROBLEM, width=125, unit="dateTimeFromNow"
             ),

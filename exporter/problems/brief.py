@@ -25,7 +25,7 @@ _BEGINNINGS = ("time", "since", "started", "last_parsed", "heartbeat", "last_suc
 
 def _failure(problem: Problem) -> str:
     more, runs = problem.details["cause_count"] - 1, problem.details["broken_runs"]
-    what = problem.task + (f" and {more} more" if more > 0 else "") if problem.task else "no failed task"
+    what = f"at {problem.task}" + (f" and {more} more" if more > 0 else "") if problem.task else "no failed task"
     return what + (f", {runs} runs in a row" if runs > 1 else "")
 
 
@@ -50,6 +50,7 @@ _WORDS: dict[Kind, Callable[[Problem], str]] = {
     kinds.STUCK: _stuck,
     kinds.RUNNING_LONG: _running_long,
     kinds.WORKERS: lambda problem: problem.detail,
+    kinds.QUEUE: lambda _: "no worker takes its tasks",
     kinds.TO_CLEAR: lambda problem: problem.detail,
     kinds.DAGS_GONE: lambda problem: f"{count(problem.details['count'], 'DAG')} went inactive",
     kinds.WAITING_FOR_ASSET: lambda problem: problem.details["condition"],

@@ -84,11 +84,11 @@ def test_the_wall_screens_are_filled_exactly():
 
 
 def test_each_table_on_a_wall_screen_asks_for_as_many_rows_as_it_has_room_for():
-    """In pixels: 38 for a grid row, 36 for a table's, and 90 for the gap, title, column heads and padding."""
+    """In pixels: 38 for a grid row, 36 for a table's, and 92 for the gap, title, column heads and padding."""
     for panel in of_type("table"):
         if panel["gridPos"]["y"] < WALL_ROWS:
             [rows] = set(re.findall(r"\((\d+) \+ \$more_rows\)", panel["targets"][0]["expr"]))
-            assert int(rows) == (38 * panel["gridPos"]["h"] - 90) // 36, panel["title"]
+            assert int(rows) == (38 * panel["gridPos"]["h"] - 92) // 36, panel["title"]
 
 
 def test_open_rows_nest_no_panels():

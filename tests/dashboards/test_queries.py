@@ -315,8 +315,8 @@ def test_failing_runs_come_first_and_a_streak_is_one_row(url):
 
 def test_the_wall_leads_with_roots_and_says_who_has_each(url):
     assert rows(url, "oncall-17", "state", "subject", "brief", "impact", "Since", "owner", "answer", job="cascade") == [
-        ("red: failing", "ingest", "load, 3 runs in a row", "6 DAGs, 1 late", 1_000_000, "platform", "duty-a"),
-        ("red: failing", "export", "load, 3 runs in a row", None, 1_000_000, "ads", "nobody yet"),
+        ("red: failing", "ingest", "at load, 3 runs in a row", "6 DAGs, 1 late", 1_000_000, "platform", "duty-a"),
+        ("red: failing", "export", "at load, 3 runs in a row", None, 1_000_000, "ads", "nobody yet"),
         ("amber: import error", "a.py", "cannot be imported", None, None, None, "silenced: duty-b"),
     ]
     assert rows(url, "oncall-17", "url", job="cascade")[0] == ("https://oncall.example.org/problems/failing%3Aingest",)

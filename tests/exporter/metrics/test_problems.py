@@ -48,5 +48,5 @@ def test_a_failure_has_its_task_its_time_and_its_page(public_url, expected):
     facts = dag_facts([failed], {failed: [task("load", "failed", NOW - 900, NOW - 800)]}, dag_id="etl")
     gauges = Gauges(Exposition(public_url=public_url).render(snapshot_of(judge(airflow_facts(facts)))))
     [(words, url)] = gauges.by("problem_info", "brief", "url", kind="failing")
-    assert (words, url[: len(expected)]) == ("load", expected)
+    assert (words, url[: len(expected)]) == ("at load", expected)
     assert gauges.value("problem_since_timestamp_seconds", kind="failing") == NOW - 800
