@@ -12,6 +12,7 @@ from alerting.answers.poller import Poller
 from alerting.chat import connect
 from alerting.chat.listeners import listeners_for
 from alerting.incidents.answers import Answers
+from alerting.notify.batch import Hearing
 from alerting.outbox.courier import Courier
 from alerting.outbox.gauges import delivery_samples
 from alerting.outbox.pacing import Throttle
@@ -177,8 +178,12 @@ class AlertingService:
         snapshot, now = self._snapshot(), self._clock()
         for report in self._report_clock.struck(now) if self._report_clock else ():
             self._writer.submit(partial(request, report))
+        hearing = Hearing(
+            works=all(poller.hearing is not False for poller in self.pollers),
+            caught_up=not any(poller.catching_up for poller in self.pollers),
+        )
         try:
-            progress = self._writer.step(snapshot, now, all_heard=not any(each.catching_up for each in self.pollers))
+            progress = self._writer.step(snapshot, now, hearing)
         except Exception:
             # Nothing reaches the outbox, so its own gauges would show all well.
             self._stepping = False

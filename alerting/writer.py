@@ -10,7 +10,7 @@ from alerting.incidents.ledger import Ledger
 from alerting.incidents.life import advance
 from alerting.isolation import isolated
 from alerting.leadership import chat_seen_within, claim_leadership
-from alerting.notify.batch import Batch
+from alerting.notify.batch import Batch, Hearing
 from alerting.notify.pipeline import Progress, keep_records_only, notify
 from alerting.reports.clock import post_requested
 from alerting.reports.reporter import Reporter
@@ -56,13 +56,13 @@ class Writer:
         self._inputs.append(queued)
         return True
 
-    def step(self, snapshot: Snapshot, now: float, *, all_heard: bool = True) -> Progress:
+    def step(self, snapshot: Snapshot, now: float, hearing: Hearing) -> Progress:
         in_grace = self._grace.still_running(find_problems(snapshot), now)
         try:
             self.store_inputs()
             leads = self._leads()
             with self._store.transaction() as state:
-                progress = self._decide(state, snapshot, in_grace, all_heard) if leads else Progress()
+                progress = self._decide(state, snapshot, in_grace, hearing) if leads else Progress()
                 answers = Answers.read(self._settings, state)
         except StateError:
             # A failure can be fixed, and gone from the verdicts, by the time that the state is back.
@@ -94,7 +94,7 @@ class Writer:
         self._led = leads
         return leads
 
-    def _decide(self, state: State, snapshot: Snapshot, in_grace: Collection[str], all_heard: bool) -> Progress:
+    def _decide(self, state: State, snapshot: Snapshot, in_grace: Collection[str], hearing: Hearing) -> Progress:
         ledger = Ledger(state)
         for each in (*self._missed, snapshot):
             advance(ledger, each, self._secrets, in_grace)
@@ -102,7 +102,7 @@ class Writer:
         if abs(state.now - self._pruned_at) >= DAY:
             prune(state)
             self._pruned_at = state.now
-        batch = Batch(ledger, self._settings, self._routes, all_heard=all_heard)
+        batch = Batch(ledger, self._settings, self._routes, hearing)
         if self._settings.chat is None:
             keep_records_only(batch, for_a_later_chat=chat_seen_within(state, DAY))
             return Progress()

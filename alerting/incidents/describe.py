@@ -28,7 +28,9 @@ def describe(incident: Incident, problems: Sequence[Problem], secrets: Collectio
         incident.details, incident.detail = details, mask_secrets(problem.detail, secrets)
     incident.kind, incident.problem_id, incident.url = problem.kind.name, problem.id, problem.url
     _, dag, owners, tags, project = labels_of(problem)
-    incident.labels = {"dag": dag, "owners": list(owners), "tags": list(tags), "project": project}
+    # A metric's producer is unknown while Airflow cannot be read, which must not end its silence or change its route.
+    if dag or not (incident.labels or {}).get("dag"):
+        incident.labels = {"dag": dag, "owners": list(owners), "tags": list(tags), "project": project}
 
 
 def impact_of(problems: Sequence[Problem]) -> dict[str, object]:

@@ -13,6 +13,6 @@ class Grace:
     def still_running(self, problems: Iterable[Problem], now: float) -> set[str]:
         """The ids of those that have not lasted long enough."""
         timed = [problem for problem in problems if problem.grace]
-        self._since = {problem.id: self._since.get(problem.id, self._last_look) for problem in timed}
+        self._since = {problem.id: min(self._since.get(problem.id, self._last_look), now) for problem in timed}
         self._last_look = now
         return {problem.id for problem in timed if now - self._since[problem.id] < problem.grace}

@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping, Sequence
 from alerting.incidents.describe import describe, impact_of
 from alerting.incidents.failures import is_current, is_failure, log_failures, outcome, take_news
 from alerting.incidents.ledger import Key, Ledger, key_of, kind_of
-from alerting.incidents.status import FLAPPING_AFTER, change_status, close_settled
+from alerting.incidents.status import change_status, close_settled, is_flapping, running_since
 from alerting.isolation import isolated
 from alerting.store.incidents import EventType, Incident, Status
 from exporter.problems import kinds
@@ -32,7 +32,11 @@ class _Step:
         self._ledger, self._snapshot, self._secrets = ledger, snapshot, secrets
         self._airflow = snapshot.airflow.value
         self._problems = {problem.id: problem for problem in find_problems(snapshot)}
+        self._causes = {cause for each in self._problems.values() for cause in (each.cause, *each.other_causes)}
         self._sources_met = set(ledger.get("sources_met", ()))
+        self._symptoms_before: dict[str | None, list[Incident]] = defaultdict(list)
+        for incident in ledger.live.values():
+            self._symptoms_before[incident.cause].append(incident)
 
     def take(self, in_grace: Collection[str]) -> None:
         ledger = self._ledger
@@ -41,9 +45,14 @@ class _Step:
         for key in [*present, *(key for key in news if key not in present)]:
             with isolated(f"the incident of {key.subject}"):
                 problems = present.get(key, [])
-                if key in ledger.live or not any({each.id, each.cause} & set(in_grace) for each in problems):
-                    self._take(key, problems, news.get(key, []))
-        for key, incident in ledger.live.items():
+                if key not in ledger.live and any(each.id in in_grace or each.cause in in_grace for each in problems):
+                    continue
+                if key.family == kinds.FAILING.family and (verdict := self._verdict(key.subject)):
+                    self._take_failures(key, problems, news.get(key, []), verdict)
+                else:
+                    self._take(key, problems)
+        # How an aftermath ends depends on how its symptoms do.
+        for key, incident in sorted(ledger.live.items(), key=lambda each: kind_of(each[1]).aftermath):
             with isolated(f"the incident of {key.subject}"):
                 self._link(incident, present.get(key, []), failed_anew=key in news)
                 self._follow(incident, present.get(key, []))
@@ -68,34 +77,51 @@ class _Step:
     def _verdict(self, dag_id: str) -> DagVerdict | None:
         return self._airflow.dags.get(dag_id) if self._airflow else None
 
-    def _take(self, key: Key, problems: list[Problem], news: list[Failure]) -> None:
-        incident = self._ledger.live.get(key)
-        verdict = self._verdict(key.subject) if key.family == kinds.FAILING.family else None
-        shown = problems
-        if verdict and self._airflow:
-            if not news and (incident is None or not is_failure(incident)):
-                news = _old_news(verdict)
-                if not news and all("run_state" in problem.details for problem in problems):
-                    return
-            # The incident stays with the run that it last told of.
-            told_run = incident.details.get("run_id") if incident else None
-            failure = next(iter(news or [each for each in verdict.failures if each.run.run_id == told_run]), None)
-            if failure and (news or is_current(failure)):
-                shown = [failure_problem(verdict, failure, self._airflow.links), *problems]
-            elif incident and is_failure(incident):
-                shown = []
+    def _take(self, key: Key, problems: list[Problem]) -> None:
+        incident = self._ledger.live.get(key) or self._open(problems[0])
+        describe(incident, problems, self._secrets)
+        self._note_urgency(incident, problems)
+
+    def _take_failures(self, key: Key, problems: list[Problem], news: list[Failure], verdict: DagVerdict) -> None:
+        incident, needed = self._ledger.live.get(key), self._needed(problems)
+        told_run = incident.details["run_id"] if incident and is_failure(incident) else None
+        if not news and told_run is None:
+            news = _old_news(verdict) or [each for each in verdict.unfixed if each.run.run_id in needed]
+            if not news and not needed and all(map(_is_of_a_run, problems)):
+                return
+
+        # The incident stays with the run that it last told of, unless only an older one keeps it open.
+        current = {failure.run.run_id: failure for failure in verdict.failures if is_current(failure)}
+        if failure := news[0] if news else current.get(told_run or ""):
+            failure, foremost = self._as_listed(verdict, failure, problems)
+            news, shown = news and [failure, *news[1:]], [foremost, *problems]
+        else:
+            shown = problems if told_run is None or (needed and not current) else []
 
         incident = incident or self._open((problems or shown)[0])
         if shown:
             describe(incident, shown, self._secrets)
         self._note_urgency(incident, problems)
-        if verdict and news:
+        if news:
             log_failures(self._ledger, incident, news, verdict)
-            incident.status, incident.absent_since = Status.OPEN, None
+            change_status(self._ledger, incident, Status.OPEN, tell=False)
+
+    def _needed(self, problems: Sequence[Problem]) -> set[str]:
+        """The failed runs among them that something else waits for."""
+        return {each.details["run_id"] for each in problems if _is_of_a_run(each) and each.id in self._causes}
+
+    def _as_listed(self, verdict: DagVerdict, failure: Failure, problems: Sequence[Problem]) -> tuple[Failure, Problem]:
+        """The list puts a DAG's own task before a sensor. News that is about only some of the tasks keeps its order."""
+        for problem in filter(_is_of_a_run, problems) if failure in verdict.unfixed else ():
+            if problem.details["run_id"] == failure.run.run_id:
+                causes = sorted(failure.causes, key=lambda task: task.task_id != problem.task)
+                return failure._replace(causes=tuple(causes)), problem
+        assert self._airflow
+        return failure, failure_problem(verdict, failure, self._airflow.links)
 
     def _open(self, problem: Problem) -> Incident:
         incident = self._ledger.open(problem)
-        incident.flapping = self._ledger.recently_closed(incident) >= FLAPPING_AFTER
+        incident.flapping = is_flapping(self._ledger, incident)
         incident.at_first_sight = bool(problem.kind.source) and problem.kind.source not in self._sources_met
         return incident
 
@@ -121,8 +147,8 @@ class _Step:
             if incident.cause not in (None, cause.id) and self._is_sequel(cause):
                 cause.sequel_to = cause.sequel_to or incident.cause
             incident.cause, incident.unexplained_since = cause.id, None
-        elif incident.cause:
-            incident.unexplained_since = incident.unexplained_since or self._ledger.now
+        elif incident.cause and self._airflow:
+            incident.unexplained_since = running_since(incident.unexplained_since, self._ledger.now)
             if failed_anew or self._ledger.now - incident.unexplained_since >= AFTERMATH:
                 incident.cause = incident.unexplained_since = None
 
@@ -131,14 +157,27 @@ class _Step:
 
     def _follow(self, incident: Incident, problems: Sequence[Problem]) -> None:
         """Finds out what has become of it. While its source is down, nothing has."""
-        if is_failure(incident) and all("run_state" in problem.details for problem in problems):
+        if is_failure(incident) and all(map(_is_of_a_run, problems)):
             if self._airflow:
                 status, recovered_by = outcome(self._verdict(incident.subject), incident.details)
+                if status in (Status.OVER, Status.AGED_OUT) and self._needed(problems):
+                    status, recovered_by = Status.OPEN, None
                 change_status(self._ledger, incident, status, recovered_by)
         elif problems:
             change_status(self._ledger, incident, Status.OPEN)
         elif ending := ending_of(kind_of(incident), incident.subject, self._snapshot):
-            change_status(self._ledger, incident, Status(ending))
+            status = Status(ending)
+            if status is Status.OVER and kind_of(incident).aftermath and not self._symptoms_recovered(incident):
+                status = Status.SUPERSEDED
+            change_status(self._ledger, incident, status)
+
+    def _symptoms_recovered(self, incident: Incident) -> bool:
+        return all(symptom.status == Status.OVER for symptom in self._symptoms_before[incident.id])
+
+
+def _is_of_a_run(problem: Problem) -> bool:
+    """A failed run, which not every kind of the family of failures has."""
+    return "run_state" in problem.details
 
 
 def _old_news(verdict: DagVerdict) -> list[Failure]:

@@ -1,7 +1,7 @@
 """How an incident changes its status, and when it closes."""
 
 from alerting.incidents.failures import is_failure
-from alerting.incidents.ledger import FLAPPING_WINDOW, Ledger, is_unresolved
+from alerting.incidents.ledger import FLAPPING_WINDOW, Ledger, is_unresolved, kind_of
 from alerting.store.incidents import EventType, Incident, Status
 from exporter.settings import DAY, MINUTE
 
@@ -12,26 +12,45 @@ FOLLOW_UP = 7 * DAY
 """For how long a failure that went out of sight is watched for a recovery."""
 
 
-def change_status(ledger: Ledger, incident: Incident, status: Status, recovered_by: str | None = None) -> None:
+def change_status(
+    ledger: Ledger, incident: Incident, status: Status, recovered_by: str | None = None, *, tell: bool = True
+) -> None:
     if status == incident.status:
         incident.absent_since = None
         return
-    if incident.flapping and incident.status == Status.OPEN and status is not Status.CLEARED:
-        incident.absent_since = incident.absent_since or ledger.now
+    damped = incident.flapping and incident.status == Status.OPEN and status is not Status.CLEARED
+    if damped:
+        incident.absent_since = running_since(incident.absent_since, ledger.now)
         if ledger.now - incident.absent_since < CALM:
             return
     relapse = incident.status == Status.OVER and status is Status.OPEN
     incident.status, incident.status_since, incident.recovered_by = status, ledger.now, recovered_by
     incident.absent_since = None
-    ledger.log(incident, EventType.STATUS, status=status, relapse=relapse)
-    if status is not Status.OPEN:
+    ledger.log(incident, EventType.STATUS, pending=tell, status=status, relapse=relapse)
+    if status is Status.OPEN:
+        incident.flapping = incident.flapping or is_flapping(ledger, incident)
+    else:
         incident.interrupted = True
     if status is Status.OVER:
         # It stays live while what it held up recovers, and a relapse in that time is news to everybody.
-        incident.acknowledged_by, incident.escalated = None, False
-    elif status is Status.OPEN:
-        changes = ledger.latest(incident, EventType.STATUS, 2 * FLAPPING_AFTER)
-        incident.flapping |= sum(ledger.now - event.time < FLAPPING_WINDOW for event in changes) == 2 * FLAPPING_AFTER
+        incident.acknowledged_by = incident.snoozed_by = incident.snoozed_until = None
+        incident.escalated = False
+
+
+def is_flapping(ledger: Ledger, incident: Incident) -> bool:
+    """Of one that has just opened, or opened again. Somebody who tries one fix after another makes nothing flap."""
+    if kind_of(incident).aftermath:
+        return False
+    endings = sum(
+        event.data.get("status") not in (Status.OPEN, Status.CLEARED) and ledger.now - event.time < FLAPPING_WINDOW
+        for event in ledger.latest(incident, EventType.STATUS, 2 * FLAPPING_AFTER)
+    )
+    return endings + ledger.recently_closed(incident) >= FLAPPING_AFTER
+
+
+def running_since(began: float | None, now: float) -> float:
+    """Starts a timer that is not running, and one that a clock which was set back has left in the future."""
+    return now if began is None else min(began, now)
 
 
 def close_settled(ledger: Ledger) -> None:

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from sqlalchemy import select
 
@@ -21,6 +21,14 @@ from exporter.problems.kinds import KINDS
 Row = TypeVar("Row", Incident, Thread)
 
 
+class Hearing(NamedTuple):
+    """Of answers in the chat."""
+
+    works: bool = True
+    caught_up: bool = True
+    """False while answers that were given before a restart may still be unread."""
+
+
 def attempt_of(data: Json) -> Attempt | None:
     fields = data.get("attempt")
     return Attempt(*fields) if fields else None
@@ -35,11 +43,10 @@ def for_each(rows: Iterable[Row], handle: Callable[[Row], None]) -> None:
 class Batch:
     """The events that wait, with the incidents and threads that are live."""
 
-    def __init__(self, ledger: Ledger, settings: AlertingSettings, routes: Routes, *, all_heard: bool = True) -> None:
+    def __init__(self, ledger: Ledger, settings: AlertingSettings, routes: Routes, hearing: Hearing) -> None:
         session = ledger.state.session
         self.ledger, self.settings, self.routes, self.now = ledger, settings, routes, ledger.now
-        self.all_heard = all_heard
-        """False while answers that were given before a restart may still be unread."""
+        self.hearing = hearing
         self.tracebacks = TracebackCache(ledger.state)
         self.pending = session.scalars(select(Event).where(Event.pending).order_by(Event.id)).all()
         self.events: dict[str, list[Event]] = defaultdict(list)
@@ -61,6 +68,11 @@ class Batch:
 
     def events_of(self, incident: Incident, *types: EventType) -> list[Event]:
         return [event for event in self.events.get(incident.id, ()) if event.type in types]
+
+    def release(self, member: Member) -> None:
+        """Its incident is given another thread."""
+        member.moved, member.owed = True, None
+        del self.places[member.incident_id]
 
     def route_of(self, incident: Incident) -> Route:
         return self.routes.of(incident_labels(incident))

@@ -1,5 +1,6 @@
 """Stage: times the pages that nobody has answered, and finds those that are due for the backup."""
 
+from alerting.incidents.status import running_since
 from alerting.notify.batch import Batch, for_each
 from alerting.store.incidents import Incident, Status
 from alerting.store.messages import Member, Role, Thread
@@ -20,7 +21,7 @@ def time_unanswered(batch: Batch) -> None:
             and incident.id not in batch.silenced
             and batch.route_of(incident).may_mention(batch.now)
         )
-        incident.unanswered_since = (incident.unanswered_since or batch.now) if waits else None
+        incident.unanswered_since = running_since(incident.unanswered_since, batch.now) if waits else None
 
     for_each(batch.incidents.values(), time)
 

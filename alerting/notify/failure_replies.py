@@ -30,8 +30,10 @@ def untraced(batch: Batch) -> list[Event]:
 
 
 def should_wait(batch: Batch, failures: Sequence[Event]) -> bool:
+    """Timed from the first that waits, with its traceback or not: failures can keep coming."""
     # Without its sign, so that a clock that is set back delays no mention.
-    return bool(failures) and max(abs(batch.now - event.time) for event in failures) < WAIT_FOR_TRACEBACK
+    waited = (abs(batch.now - event.time) for event in batch.pending if event.type == EventType.FAILED)
+    return bool(failures) and max(waited) < WAIT_FOR_TRACEBACK
 
 
 def awaited(batch: Batch) -> Sequence[AwaitedTraceback]:
@@ -121,3 +123,4 @@ def _await_the_rest(voice: Voice, member: Member, key: str, context: Json, trace
             shown=trace.headline if trace else None,
         )
         voice.batch.ledger.state.session.add(row)
+        voice.awaits_traceback = True

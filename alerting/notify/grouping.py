@@ -7,24 +7,26 @@ from sqlalchemy import func, select
 
 from alerting.hours import NEVER
 from alerting.incidents.failures import is_failure
-from alerting.incidents.ledger import kind_of
+from alerting.incidents.ledger import is_unresolved, kind_of
 from alerting.notify.batch import Batch, for_each
 from alerting.notify.mentions import failure_earns_mention
 from alerting.routes import Route
 from alerting.store.incidents import EventType, Incident, Status
 from alerting.store.messages import Member, Role, Shape, Thread
 from exporter.problems.kind import About, Severity
-from exporter.settings import HOUR, MINUTE
+from exporter.settings import DAY, HOUR, MINUTE
 
 STORM_SIZE = 5
 STORM_WINDOW = 5 * MINUTE
 DIGEST_OPEN_FOR = 30 * MINUTE
 SAME_ERROR_WITHIN = HOUR
+LISTED_AFTER_CLOSING = DAY
 GREATEST_IMPACTS = 3
 """So many roots of a storm that hold up other DAGs still get a thread of their own."""
 
 
 def group(batch: Batch) -> None:
+    for_each(batch.threads, lambda thread: _forget_long_closed(batch, thread))
     for_each(list(batch.incidents.values()), lambda incident: _release_if_outgrown(batch, incident))
     unplaced = [incident for incident in batch.incidents.values() if _needs_place(batch, incident)]
     roots: dict[Route, list[Incident]] = defaultdict(list)
@@ -72,10 +74,32 @@ def _release_if_outgrown(batch: Batch, incident: Incident) -> None:
     else:
         # A list has no room for one DAG's story.
         failed = bool(batch.events_of(incident, EventType.FAILED))
-        outgrown = failed and (member.thread.shape == Shape.SUMMARY or failure_earns_mention(batch, member))
+        own_story = failure_earns_mention(batch, member) and not _still_shares_the_error(batch, member)
+        outgrown = failed and (member.thread.shape == Shape.SUMMARY or own_story)
     if outgrown:
-        member.moved, member.owed = True, None
-        del batch.places[incident.id]
+        batch.release(member)
+
+
+def _still_shares_the_error(batch: Batch, member: Member) -> bool:
+    lead = member.thread.lead
+    if lead is None or lead.moved or not is_unresolved(lead.incident):
+        return False
+    return _signature(batch, member.incident) == member.thread.topic
+
+
+def _signature(batch: Batch, incident: Incident) -> str | None:
+    trace = batch.trace_of(batch.last_failure(incident)) if is_failure(incident) else None
+    return trace.signature if trace else None
+
+
+def _forget_long_closed(batch: Batch, thread: Thread) -> None:
+    """A fault can last for weeks, while what shares its thread comes and goes every hour."""
+    fixed_list = thread.shape in (Shape.STORM, Shape.SUMMARY)
+    for member in list(thread.members):
+        in_root = member.role == Role.LEAD or (member.role == Role.LISTED and fixed_list)
+        if not in_root and batch.now - (member.incident.closed or batch.now) > LISTED_AFTER_CLOSING:
+            thread.members.remove(member)
+            thread.shown = {part: value for part, value in thread.shown.items() if part != member.incident_id}
 
 
 def _join(batch: Batch, thread: Thread, incident: Incident, role: Role) -> None:
@@ -83,7 +107,9 @@ def _join(batch: Batch, thread: Thread, incident: Incident, role: Role) -> None:
     if member is None:
         member = Member(incident=incident, incident_id=incident.id, silenced=False)
         thread.members.append(member)
-    member.role, member.moved, member.mentioned_at = role, False, None
+    # A thread keeps its lead, also one that has been away.
+    member.role = Role.LEAD if member.role == Role.LEAD else role
+    member.moved, member.mentioned_at = False, None
     batch.places[incident.id] = member
     batch.joined.add(member)
 
@@ -104,7 +130,7 @@ class _RouteGrouping:
                 project = incident.labels["project"]
                 thread = self._open_thread(Shape.PROJECT, project) or self._new_thread(Shape.PROJECT, project)
                 _join(self._batch, thread, incident, Role.LISTED)
-            elif not (signature := self._signature(incident)):
+            elif not (signature := _signature(self._batch, incident)):
                 alike[incident.id].append(incident)
             elif same_error := self._open_thread(Shape.SINGLE, signature, SAME_ERROR_WITHIN):
                 _join(self._batch, same_error, incident, Role.PEER)
@@ -122,10 +148,6 @@ class _RouteGrouping:
                     _join(self._batch, thread, peer, Role.PEER)
         self._list((incident for topic in in_storm for incident in alike[topic]), Shape.STORM)
 
-    def _signature(self, incident: Incident) -> str | None:
-        trace = self._batch.trace_of(self._batch.last_failure(incident)) if is_failure(incident) else None
-        return trace.signature if trace else None
-
     def _in_storm(self, alike: dict[str, list[Incident]]) -> list[str]:
         # Faults of the installation are few, and tend to be what explains a storm.
         apart = (About.INSTALLATION, About.SOURCE)
@@ -137,12 +159,13 @@ class _RouteGrouping:
         return [topic for topic in topics if topic not in greatest]
 
     def _recently_told(self) -> int:
+        window = self._batch.now - STORM_WINDOW, self._batch.now
         query = (
             select(func.count())
             .select_from(Member)
             .join(Member.thread)
             .join(Member.incident)
-            .where(Thread.route == self._route.name, Incident.opened > self._batch.now - STORM_WINDOW)
+            .where(Thread.route == self._route.name, Incident.opened.between(*window) | Thread.opened.between(*window))
             .where((Member.role == Role.LEAD) | ((Member.role == Role.LISTED) & (Thread.shape == Shape.STORM)))
         )
         return self._batch.ledger.state.session.scalar(query) or 0

@@ -1,4 +1,4 @@
-"""Events become messages: silence, group by route, mention, tell."""
+"""Events become messages: silence, route, group, mention, tell."""
 
 from collections import defaultdict
 from typing import NamedTuple
@@ -8,6 +8,7 @@ from alerting.notify.escalation import time_unanswered
 from alerting.notify.failure_replies import LATE_TRACEBACK, awaited, should_wait, untraced, wanted_attempts
 from alerting.notify.grouping import group
 from alerting.notify.mentions import note_debts
+from alerting.notify.routing import follow_routes
 from alerting.notify.silencing import apply_silences
 from alerting.notify.telling import tell
 from alerting.notify.voice import Voice
@@ -26,7 +27,7 @@ def notify(batch: Batch, renderer: Renderer) -> Progress:
     # All events wait together, since the error decides which failures share a thread.
     if should_wait(batch, failures := untraced(batch)):
         return Progress(True, tuple(wanted_attempts(batch, failures)))
-    for stage in (apply_silences, group, note_debts, time_unanswered):
+    for stage in (apply_silences, follow_routes, group, note_debts, time_unanswered):
         stage(batch)
 
     late = defaultdict(list)

@@ -28,16 +28,23 @@ def tell(voice: Voice, awaited: Sequence[AwaitedTraceback]) -> None:
     _escalate(voice)
     _confirm_answers(voice)
     _tell_endings(voice)
+    _keep_sequels(voice)
     _keep_root(voice)
-    followed = thread.members if voice.lead is None else [each for each in thread.members if not each.moved]
-    if all(member.incident.closed is not None and not member.owed for member in followed) and not awaited:
+    settled = all(member.incident.closed is not None and not member.owed for member in _followed(voice))
+    if settled and not awaited and not voice.awaits_traceback:
         thread.closed = voice.batch.now
+
+
+def _followed(voice: Voice) -> list[Member]:
+    """The root goes on showing its own, also those that a newer thread tells of."""
+    return [each for each in voice.thread.members if not each.moved or each.role in (Role.LEAD, Role.LISTED)]
 
 
 def _post_root(voice: Voice) -> None:
     # A failure's mention comes with its traceback, in the first reply.
     mentions = bool(voice.due) and not (voice.lead and is_failure(voice.lead.incident))
-    voice.thread.on_duty = (voice.on_duty._asdict() if voice.on_duty else {}) | {"mentions": mentions}
+    person = voice.on_duty._asdict() if voice.on_duty else {}
+    voice.thread.on_duty = person | {"mentions": mentions, "hint": voice.listens}
     for member in voice.members(Role.LISTED):
         if is_failure(member.incident) and (trace := voice.batch.trace_of(voice.batch.last_failure(member.incident))):
             member.incident.error = trace.headline
@@ -51,14 +58,19 @@ def _keep_root(voice: Voice) -> str | None:
     # With no handle, a template's mention is just the name.
     person = Person(named["name"], named["handle"] if mentions else "") if "name" in named else None
     context: dict[str, object] = {"on_duty": person, "mention": mentions}
+    hint = bool(named.get("hint")) and any(map(_is_unanswered, voice.members(Role.LEAD, Role.LISTED)))
     if voice.lead:
         item = voice.item(voice.lead.incident)
-        return voice.keep("", item["kind"], context | {"item": item})
+        return voice.keep("", item["kind"], context | {"item": item}, hint=hint)
     context |= voice.by_state(member for member in thread.members if member.role == Role.LISTED)
     if thread.shape == Shape.PROJECT:
-        return voice.keep("", "project", context | {"project": thread.topic})
+        return voice.keep("", "project", context | {"project": thread.topic}, hint=hint)
     context |= {"first_start": thread.shape == Shape.SUMMARY, "opened": thread.opened, "urgent": mentions}
-    return voice.keep("", "digest", context)
+    return voice.keep("", "digest", context | {"outstanding": len(voice.outstanding())}, hint=hint)
+
+
+def _is_unanswered(member: Member) -> bool:
+    return member.incident.status == Status.OPEN and not (member.incident.acknowledged_by or member.silenced)
 
 
 def _make_mentions(voice: Voice) -> None:
@@ -93,7 +105,7 @@ def _is_quiet(voice: Voice) -> bool:
 
 
 def _keep_lists(voice: Voice) -> None:
-    """What shares the thread's fault or is held up by it, each other team's note, and what is left to do."""
+    """What shares the thread's fault or is held up by it."""
     batch, shown = voice.batch, voice.thread.shown
     symptoms = [
         member
@@ -108,30 +120,37 @@ def _keep_lists(voice: Voice) -> None:
     if (peers := voice.members(Role.PEER)) or "same-error" in shown:
         voice.keep("same-error", "same_error", voice.by_state(peers))
 
-    by_channel = defaultdict(list)
-    for member in symptoms:
-        by_channel[batch.routes.channel_of(batch.route_of(member.incident))].append(member)
-    for channel, members in by_channel.items():
-        part = f"note/{channel.name}"
-        if channel is not batch.routes.channel_of(voice.route) and (part in shown or not quiet):
-            causes = {member.incident.cause for member in members}
-            culprits = (
-                [voice.lead] if voice.lead else [each for each in voice.thread.members if each.incident_id in causes]
-            )
-            voice.keep(part, "team_note", voice.by_state(members) | {"causes": voice.items(culprits)}, channel.name)
+    _keep_team_notes(voice, symptoms)
 
+
+def _keep_sequels(voice: Voice) -> None:
     for member in voice.members(Role.SEQUEL):
         item = voice.item(member.incident)
         voice.keep(member.incident_id, item["kind"], {"item": item, "on_duty": None, "mention": False})
 
 
+def _keep_team_notes(voice: Voice, symptoms: Sequence[Member]) -> None:
+    """One in each other channel whose DAGs are held up, or were."""
+    routes, thread = voice.batch.routes, voice.thread
+    by_channel = defaultdict(list)
+    for member in symptoms:
+        by_channel[routes.channel_of(voice.batch.route_of(member.incident))].append(member)
+    for channel in routes.channels:
+        part, members = f"note/{channel.name}", by_channel[channel]
+        is_due = members and channel is not routes.channel_of(voice.route) and not _is_quiet(voice)
+        if is_due or part in thread.shown:
+            causes = {member.incident.cause for member in members}
+            culprits = [voice.lead] if voice.lead else [each for each in thread.members if each.incident_id in causes]
+            voice.keep(part, "team_note", voice.by_state(members) | {"causes": voice.items(culprits)}, channel.name)
+
+
 def _escalate(voice: Voice) -> None:
     batch = voice.batch
-    if not batch.all_heard:
+    if not batch.hearing.caught_up:
         return
     if (members := due_escalations(batch, voice.thread)) and (backup := voice.route.backup(batch.now)):
         context = {"open": voice.items(members), "backup": backup, "waited": voice.route.escalate_after}
-        voice.reply("escalation", context | {"on_duty": voice.on_duty})
+        voice.reply("escalation", context | {"on_duty": voice.on_duty}, hint=True)
         for member in members:
             member.incident.escalated = True
             batch.ledger.log(member.incident, EventType.ESCALATED, backup.name, pending=False, thread=voice.thread.id)
@@ -148,12 +167,12 @@ def _confirm_answers(voice: Voice) -> None:
 
 def _tell_endings(voice: Voice) -> None:
     thread, lead = voice.thread, voice.lead
-    lead_changed = lead is not None and bool(voice.batch.events_of(lead.incident, EventType.STATUS))
+    lead_changed = lead is not None and not lead.moved and bool(voice.batch.events_of(lead.incident, EventType.STATUS))
     if lead and lead_changed and (lead.incident.severity == Severity.PAGE or thread.mentioned_at is not None):
         voice.reply("status_reply", {"item": voice.item(lead.incident)})
 
     members = voice.members(*Role)
-    if any(is_unresolved(member.incident) for member in (members if lead else thread.members)):
+    if any(is_unresolved(member.incident) for member in (members if lead else _followed(voice))):
         thread.shown = {part: value for part, value in thread.shown.items() if part != "end"}
     elif "end" not in thread.shown:
         thread.shown = thread.shown | {"end": "told"}

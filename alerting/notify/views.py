@@ -6,7 +6,7 @@ from typing import Any, Self
 from alerting.incidents.failures import is_failure
 from alerting.incidents.ledger import kind_of
 from alerting.silences import Silence
-from alerting.store.incidents import Incident
+from alerting.store.incidents import Incident, Status
 from exporter.model.links import problem_page
 from exporter.problems import kinds
 from exporter.problems.kind import Severity
@@ -59,6 +59,20 @@ def view(incident: Incident, public_url: str | None, silence: Silence | None = N
         "peers": [],
         "outstanding": 0,
     }
+
+
+def where_each_stands(incidents: Iterable[Incident]) -> list[Incident]:
+    """One subject can have several in a list, as when a wait becomes a failure. Keeps those that say how it is now."""
+
+    def weight(incident: Incident) -> tuple[bool, bool, float, bool]:
+        if incident.status == Status.OPEN:
+            return True, True, 0, True
+        still_followed = incident.status != Status.OVER and incident.closed is None
+        return False, still_followed, incident.status_since, not kind_of(incident).may_end_badly
+
+    known = most_urgent_first(incidents)
+    greatest = {incident.subject: weight(incident) for incident in sorted(known, key=weight)}
+    return [incident for incident in known if weight(incident) == greatest[incident.subject]]
 
 
 def most_urgent_first(incidents: Iterable[Incident]) -> list[Incident]:

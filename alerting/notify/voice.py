@@ -9,7 +9,7 @@ from alerting.chat.markup import parse, plain_text
 from alerting.incidents.ledger import is_unresolved, kind_of
 from alerting.notify.batch import Batch
 from alerting.notify.mentions import due_mentions, record_mention
-from alerting.notify.views import Item, most_urgent_first, view
+from alerting.notify.views import Item, most_urgent_first, view, where_each_stands
 from alerting.store.incidents import Incident, Status
 from alerting.store.messages import Member, Role, Thread
 from alerting.templates.draft import Draft
@@ -32,10 +32,12 @@ class Voice:
         self.batch, self.thread, self._renderer = batch, thread, renderer
         self.route = batch.routes.named(thread.route)
         self.on_duty = self.route.on_duty(batch.now)
-        self.lead = next((member for member in thread.members if member.role == Role.LEAD), None)
+        self.lead = thread.lead
         self.due = due_mentions(batch, thread)
         """The mentions that have yet to be made in this step."""
         self.mentioned: list[Member] = []
+        self.awaits_traceback = False
+        self.listens = bool(self.route.chat and self.route.chat.listen) and batch.hearing.works
 
     def members(self, *roles: Role) -> list[Member]:
         return [member for member in self.thread.members if member.role in roles and not member.moved]
@@ -45,37 +47,41 @@ class Voice:
         if self.lead and incident is self.lead.incident:
             peers = (member.incident for member in self.members(Role.PEER))
             item["peers"] = [peer.subject for peer in peers if peer.status == Status.OPEN]
-            others = {
-                each.incident.subject for each in self.members(Role.PEER, Role.SYMPTOM) if is_unresolved(each.incident)
-            }
-            item["outstanding"] = len(others - {incident.subject})
+            item["outstanding"] = len(self.outstanding() - {incident.subject})
         return item
+
+    def outstanding(self) -> set[str]:
+        """The subjects that share the thread's fault or are held up by it, and have not recovered."""
+        return {each.incident.subject for each in self.members(Role.PEER, Role.SYMPTOM) if is_unresolved(each.incident)}
 
     def items(self, members: Iterable[Member]) -> list[Item]:
         return [self.item(incident) for incident in most_urgent_first(member.incident for member in members)]
 
     def by_state(self, members: Iterable[Member]) -> dict[str, list[Item]]:
-        items = self.items(members)
+        items = [self.item(incident) for incident in where_each_stands(member.incident for member in members)]
         return {
             "open": [item for item in items if item["status"] == Status.OPEN],
             "ended": [item for item in items if item["status"] != Status.OPEN],
         }
 
-    def reply(self, template: str, context: Mapping[str, Any], key: str | None = None) -> str:
-        return self._send(Draft(key or self.batch.ledger.new_id(), template, context, self.thread.id))
+    def reply(self, template: str, context: Mapping[str, Any], key: str | None = None, *, hint: bool = False) -> str:
+        hint = self.listens and (hint or self.thread.mentioned_at is None)
+        return self._send(Draft(key or self.batch.ledger.new_id(), template, context, self.thread.id, hint=hint))
 
-    def keep(self, part: str, template: str, context: Mapping[str, Any], route: str | None = None) -> str | None:
+    def keep(
+        self, part: str, template: str, context: Mapping[str, Any], route: str | None = None, *, hint: bool = False
+    ) -> str | None:
         """Posts the root (part "") or another message of the thread, or edits it if it has changed.
 
         With `route` it is a message of its own in that route's channel. Returns the text, if there is a new one.
         """
-        checksum = zlib.crc32(repr((template, context)).encode(errors="replace"))
+        checksum = zlib.crc32(repr((template, context, hint)).encode(errors="replace"))
         if self.thread.shown.get(part) == checksum:
             return None
         self.thread.shown = self.thread.shown | {part: checksum}
         key = f"{self.thread.id}/{part}" if part else self.thread.id
         in_thread = self.thread.id if part and route is None else None
-        return self._send(Draft(key, template, context, in_thread, self.thread.route if route is None else route))
+        return self._send(Draft(key, template, context, in_thread, self.thread.route if route is None else route, hint))
 
     def count_as_mentioned(self, text: str, *, at_least_one: bool = False) -> None:
         """Settles the mentions that are due of the lead, and of all that `text` names."""

@@ -18,6 +18,8 @@ class Status(StrEnum):
     IMPORT_ERROR = "import_error"
     AGED_OUT = "aged_out"
     UNWATCHED = "unwatched"
+    SUPERSEDED = "superseded"
+    """What was left of a fault no longer applies, though not all that it held up has recovered."""
 
 
 class EventType(StrEnum):

@@ -91,6 +91,10 @@ class Thread(Table):
         back_populates="thread", lazy="selectin", cascade="all, delete-orphan", order_by="Member.id"
     )
 
+    @property
+    def lead(self) -> "Member | None":
+        return next((member for member in self.members if member.role == Role.LEAD), None)
+
 
 class Member(Table):
     """An incident's place in a thread."""

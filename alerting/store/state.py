@@ -4,7 +4,7 @@ import json
 import logging
 from typing import Any
 
-from sqlalchemy import delete, select
+from sqlalchemy import delete, select, update
 from sqlalchemy.orm import Session
 
 from alerting.chat.markup import parse
@@ -57,6 +57,10 @@ class State:
         message.revision += 1
         message.refusals = 0
         self._write(message, text)
+
+    def reroute(self, thread: str, route: str) -> None:
+        """If that route has another channel, the root is posted there when the thread next has something to say."""
+        self.session.execute(update(OutboxMessage).filter_by(thread=thread).values(route=route))
 
     def message(self, key: str) -> OutboxMessage | None:
         return self.session.scalar(select(OutboxMessage).filter_by(key=key))

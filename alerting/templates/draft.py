@@ -12,3 +12,5 @@ class Draft(NamedTuple):
     """The key of the message that it replies to."""
     route: str = ""
     """Of a root; a reply goes where its root went."""
+    hint: bool = False
+    """If it mentions somebody, it ends with how to answer."""

@@ -14,6 +14,7 @@ from jinja2.nodes import Macro
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 from markupsafe import Markup, escape
 
+from alerting.chat.markup import parse
 from alerting.store.state import State
 from alerting.templates.draft import Draft
 from exporter.errors import ConfigError, first_line
@@ -74,6 +75,12 @@ class Renderer:
             self._overridden = self._environment(ChoiceLoader([DictLoader(overrides), ours]))
 
     def render(self, draft: Draft) -> str:
+        text = self._worded(draft)
+        if draft.hint and any(span.who for span in parse(text)):
+            return f"{text}\n{self._worded(Draft(draft.key, 'how_to_answer', {}))}"
+        return text
+
+    def _worded(self, draft: Draft) -> str:
         """A kind with no template of its own gets the general one. Whatever fails, the names and the mention go out."""
         name = draft.template + SUFFIX if draft.template + SUFFIX in self._known else GENERAL
         if self._overridden:

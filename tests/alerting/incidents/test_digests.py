@@ -139,7 +139,7 @@ def test_a_failure_that_joins_a_storm_after_a_handover_mentions_the_next_person_
 
 def test_a_list_accounts_for_every_name_that_it_counts(channel):
     channel.show(*(dag(BAD, dag_id=f"warehouse_attribution_{number:03}") for number in range(100)))
-    counted, names, more = re.search(r"Also failing \((\d+)\): (.*) and (\d+) more$", channel.roots[0].text).groups()
+    counted, names, more = re.search(r"Also failing \((\d+)\): (.*) and (\d+) more\n", channel.roots[0].text).groups()
     assert int(counted) == len(names.split(", ")) + int(more) == 100 - 8
 
 

@@ -255,7 +255,7 @@ def test_a_failure_that_comes_back_into_sight_is_not_new(channel, hidden):
 def test_clearing_a_success_does_not_announce_the_old_failure_before_it(channel):
     old, newer = bad(NOW - 3 * DAY), good(NOW - 2 * DAY)
     channel.show(dag(old, newer))
-    channel.show(dag(old, (newer[0]._replace(state="queued", started=None, ended=None), [])))
+    channel.show(dag(old, (newer[0]._replace(state="queued", queued=NOW, started=None, ended=None), [])))
     assert channel.chat.posts() == []
 
 

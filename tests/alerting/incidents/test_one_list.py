@@ -64,7 +64,7 @@ def test_a_metric_that_is_fresh_by_the_morning_wakes_nobody(channel):
         channel.read("freshness", metrics(late))
         channel.show(dag(GOOD), after=HOUR)
     channel.show(dag(GOOD), after=5 * HOUR)
-    assert [post.text.splitlines()[0] for post in channel.chat.posts()] == ["✅ shop has no late metric any more"]
+    assert [post.text.splitlines()[0] for post in channel.chat.posts()] == ["✅ shop: these metrics are no longer late"]
 
 
 def test_metrics_that_go_stale_by_day_are_told_at_the_next_refresh_with_one_mention_a_project(channel):
