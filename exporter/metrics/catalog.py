@@ -106,7 +106,7 @@ _gauge = _Subject("Stuck tasks and capacity")
 DAG_STUCK_TASKS = _gauge("dag_stuck_tasks", "dag_id", "Stuck tasks of the DAG, 0 included.")
 TASK_STUCK = _gauge("task_stuck_seconds", "dag_id run_id task_id reason",
     "For how long, only while stuck. `reason` is `leftover`, `no_heartbeat`, `queued`, `pool_full`, `scheduled`,"
-    " `too_long`, `no_triggerer`, `earlier_run` or `not_scheduled`.")
+    " `too_long`, `no_triggerer`, `earlier_run`, `not_scheduled` or `passed_over`.")
 TASK_STUCK_INFO = _gauge("task_stuck_info", "dag_id run_id task_id reason url", "1 for each, with its log's address.")
 TASK_WAITING = _gauge("task_waiting_seconds", "dag_id task_id kind",
     "For how long a task has waited by design. `kind` is `sensor`, `deferred`, `retry` or `input`.")

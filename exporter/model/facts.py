@@ -143,6 +143,8 @@ class ActiveTask(NamedTuple):
     operator: str
     try_number: int
     region: Region | None = None
+    resumes_by: float | None = None
+    """A rescheduled sensor's next poke, or a deferred task's timeout."""
 
 
 TaskKey = tuple[str, str, str]
@@ -174,6 +176,8 @@ class StartRules(NamedTuple):
     """The reader cannot see `TaskRules.max_active` and `max_active_in_run`."""
     max_active_tasks: int | None = None
     tasks: Mapping[str, TaskRules] = {}
+    first_task_start: float | None = None
+    """The earliest `start_date` of its tasks, if each has one, as through `default_args`."""
 
 
 @dataclass(frozen=True)
@@ -198,6 +202,8 @@ class Structure:
     """The tasks of each task group, and of the groups within it."""
     on_listed_dates: bool = False
     """Its timetable is a list of events, which runs out."""
+    stored: float | None = field(default=None, compare=False)
+    """When Airflow wrote it. From Airflow 2 on, it does so only after a change."""
 
 
 class Dag(NamedTuple):
@@ -268,6 +274,12 @@ class DagFacts:
         return self.structure.rules if self.structure else StartRules()
 
     @property
+    def start_date(self) -> float | None:
+        """No task runs for an earlier date."""
+        dates = self.structure.start_date if self.structure else None, self.rules.first_task_start
+        return max(filter(None, dates), default=None)
+
+    @property
     def assets(self) -> AssetCondition | None:
         return self.dag.assets or self.rules.assets
 
@@ -294,8 +306,8 @@ class Waits(NamedTuple):
     """The ids of their DAGs."""
     approvals: frozenset[TaskKey] = frozenset()
     """Deferred tasks that have asked a person, and have no answer."""
-    unowned_triggers: Mapping[TaskKey, float] = {}
-    """Deferred tasks that no triggerer has taken, and when they were deferred."""
+    triggers_tended: Mapping[TaskKey, float] = {}
+    """When a triggerer last had each deferred task or, if none has taken it, when it was deferred."""
 
 
 @dataclass(frozen=True)
@@ -318,6 +330,10 @@ class AirflowFacts:
     """Before Airflow 3 the DAG processor is part of the scheduler by default, and then has none."""
     last_parsed: float | None = None
     """When any DAG was."""
+    bundles_parsed: Mapping[str, float] = field(default_factory=dict)
+    """The same for each bundle that has a DAG in use. Only Airflow 3 has bundles."""
+    queue_reached: Mapping[str, float] = field(default_factory=dict)
+    """Of the tasks that workers have begun from each queue, when the last was queued. Read with `queue_last_start`."""
     gone_dags: tuple[GoneDag, ...] = ()
     waits: Waits = field(default_factory=Waits)
     task_history: Mapping[tuple[str, str], Mapping[int, str]] = field(default_factory=dict)

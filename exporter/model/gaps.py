@@ -16,6 +16,7 @@ class Fact(StrEnum):
     TASK_HEARTBEATS = "whether a running task still has a heartbeat"
     UNRUN_EDGES = "which DAG a sensor or trigger names, until it has run"
     FIRST_POKES = "how long a rescheduled sensor had waited before we started"
+    RESUMPTIONS = "whether a sensor's next poke, or a deferred task's timeout, is overdue"
     TASK_LIMITS = "whether a task is held by a limit of its own"
     PASSED_TICKS = "whether Airflow passed over a tick of a schedule without making its run"
     EARLIER_CLEARS = "whether an older run was cleared"

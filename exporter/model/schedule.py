@@ -81,7 +81,7 @@ def parse_schedule(stored: str | None, zone: tzinfo) -> Schedule:
     try:
         return _interpret(value, zone)
     except (CronSimError, KeyError, TypeError, ValueError, OverflowError):
-        return Schedule(ScheduleKind.UNKNOWN, str(value)[:100])
+        return Schedule(ScheduleKind.UNKNOWN, str(value)[:100], zone=zone)
 
 
 def _interpret(value: Any, zone: tzinfo) -> Schedule:
@@ -91,7 +91,7 @@ def _interpret(value: Any, zone: tzinfo) -> Schedule:
         return _every(delta, zone)
     text = str(value).strip()
     if text.lower() in _UNTIMED:
-        return Schedule(text=text)
+        return Schedule(text=text, zone=zone)
     if printed := _PRINTED_TIMEDELTA.fullmatch(text):
         days, hours, minutes, seconds = (float(part or 0) for part in printed.groups())
         return _every(timedelta(days=days, hours=hours, minutes=minutes, seconds=seconds), zone)

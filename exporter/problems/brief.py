@@ -17,6 +17,7 @@ STUCK_REASONS = {
     "no_triggerer": "no triggerer",
     "earlier_run": "earlier run",
     "not_scheduled": "not scheduled",
+    "passed_over": "passed over",
 }
 _LONGEST = 120
 _BEGINNINGS = ("time", "since", "started", "last_parsed", "heartbeat", "last_success", "last", "due")

@@ -2,7 +2,9 @@
 
 from collections.abc import Iterator
 
+from exporter.model.facts import DagFacts, newest_finished
 from exporter.problems import kinds
+from exporter.problems.kind import Severity
 from exporter.problems.problem import Problem
 from exporter.snapshot import Snapshot
 from exporter.verdicts.model import AirflowVerdicts, DagVerdict
@@ -25,4 +27,14 @@ def unknown_problems(verdict: DagVerdict, airflow: AirflowVerdicts) -> Iterator[
     doubt = None if verdict.dag.paused else verdict.facts.doubt
     if doubt or verdict.lateness is None:
         detail, dag = doubt or "cannot tell when its next run is due", verdict.dag
-        yield Problem(kinds.UNKNOWN, dag.dag_id, detail, airflow.links.dag(dag.dag_id), dag)
+        url = airflow.links.dag(dag.dag_id)
+        yield Problem(kinds.UNKNOWN, dag.dag_id, detail, url, dag, raised_to=_urgency(verdict.facts) if doubt else None)
+
+
+def _urgency(facts: DagFacts) -> Severity | None:
+    """A doubt is blindness if it can hide the DAG's failures."""
+    if facts.fault:
+        return kinds.BLIND.severity
+    deciding = newest_finished(facts.runs)
+    masks_real_runs = deciding is not None and deciding.misdated and deciding is not facts.runs[-1]
+    return kinds.BLIND.severity if masks_real_runs else None

@@ -32,6 +32,9 @@ def ending_of(kind: Kind, subject: str, snapshot: Snapshot) -> Ending | None:
     if kind is kinds.AT_RISK and snapshot.airflow.value is None:
         return None
     if kind.about is About.DAG and (airflow := snapshot.airflow.value):
+        # Airflow 2 makes DAGs inactive for want of a DAG processor, and they come back with it.
+        if subject not in airflow.dags and kind is not kinds.DELETED and airflow.installation.dag_processor.wholly_down:
+            return None
         return _of_a_dag(kind, airflow.dags.get(subject))
     if kind is kinds.DAGS_GONE and (airflow := snapshot.airflow.value) and airflow.installation.departures.given_up:
         return Ending.DELETED

@@ -70,11 +70,12 @@ def _process_problems(airflow: AirflowVerdicts) -> Iterator[Problem]:
             cause=_with_the_scheduler(triggerer, airflow),
         )
     if processor.down:
-        parsed = processor.last_work
+        parsed, bundles = processor.last_work, processor.bundles
+        of_which = f" of the bundle{'s' * (len(bundles) > 1)} {', '.join(bundles)}" if bundles else ""
         yield Problem(
             kinds.DAG_PROCESSOR,
             "DAG processor",
-            f"no DAG parsed for {duration(airflow.now - parsed)}"
+            f"no DAG{of_which} parsed for {duration(airflow.now - parsed)}"
             if parsed
             else _silence(processor.heartbeat, airflow.now),
             details={"heartbeat": processor.heartbeat, "last_parsed": parsed},

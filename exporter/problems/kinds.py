@@ -60,7 +60,8 @@ DAG_PROCESSOR = Kind(
     recovery="The DAG processor is back",
     runbook="Changes to DAG files take no effect, callbacks do not run, and Airflow 2 soon makes all DAGs inactive."
     " Read the end of the DAG processor's log, and restart it.",
-    advice="On Airflow 1 and 2 it is part of the scheduler by default, so restart that.",
+    advice="On Airflow 1 and 2 it is part of the scheduler by default, so restart that."
+    " If a bundle is named, look at its source and at the processor that serves it.",
     panel=Panel.PROCESSES,
     rule="AirflowDagProcessorSilent",
 )
@@ -215,6 +216,7 @@ Stop the old process before you clear a running task, or the work can run twice.
 | `no_triggerer` | start a triggerer, or raise its `capacity` |
 | `earlier_run` | fix that run's task, or mark it as a success |
 | `not_scheduled` | look for the run in the scheduler's log |
+| `passed_over` | see whether its pod can be placed; if it has none, clear it |
 | `too_long` | look for locks in the database that it uses; stop and clear it; set `execution_timeout` |""",
     panel=Panel.STUCK_TASKS,
     rule="AirflowTaskStuck",
@@ -253,7 +255,8 @@ NOT_STARTING = Kind(
     about=About.DAG,
     title="Runs of {subject} do not start",
     recovery="Runs of {subject} no longer wait to start",
-    runbook="No earlier run holds them back. Look for the DAG in the scheduler's log, and check its max_active_runs.",
+    runbook="No work holds them back. Check the DAG's max_active_runs and start_date,"
+    " and look for it in the scheduler's log.",
     rule="AirflowRunsNotStarting",
     pending="2m",
 )
@@ -294,10 +297,11 @@ SKIPPED = Kind(
     name="skipped",
     severity=Severity.NOTICE,
     about=About.DAG,
-    title="{subject} skips a task that used to run",
+    title="{subject} skips work that it should do",
     recovery="{subject} no longer skips a task out of the ordinary",
     runbook="Its runs are green, and the task's work is not done."
     " Look at the branch, short circuit or soft_fail sensor before it.",
+    advice="A run that is dated before `start_date` or after `end_date` gets no tasks. Trigger it for another date.",
     rule="AirflowTaskSkipped",
     may_end_badly=True,
 )
@@ -436,7 +440,10 @@ UNKNOWN = Kind(
     about=About.DAG,
     title="{subject} cannot be judged in full",
     recovery="{subject} can be judged again",
-    runbook="Look at the DAG in Airflow: a run that fails to start there would go unnoticed.",
+    runbook="Trouble there can go unnoticed, so look at the DAG in Airflow. For the cause: airflow-oncall status",
+    advice="It is an alert only if a failure of the DAG would go unnoticed.",
+    rule="AirflowDagUnknown",
+    pending="2m",
 )
 UNTESTED = Kind(
     name="untested",

@@ -48,7 +48,10 @@ def departure_problems(snapshot: Snapshot) -> Iterator[Problem]:
     if (airflow := snapshot.airflow.value) is None:
         return
     departures = airflow.installation.departures
-    processor = problem_id(kinds.DAG_PROCESSOR, "DAG processor")
+    unparsed = airflow.installation.dag_processor.wholly_down
+    processor = problem_id(kinds.DAG_PROCESSOR, "DAG processor") if unparsed else None
+    # The grace then starts when the DAG processor is back, which needs a while to find them again.
+    grace = 0 if unparsed else DEPLOYMENT
     if together := departures.together:
         names = [gone.dag.dag_id for gone in together[:NAMED_DAGS]]
         others = f" and {len(together) - len(names)} more" if len(together) > len(names) else ""
@@ -56,19 +59,19 @@ def departure_problems(snapshot: Snapshot) -> Iterator[Problem]:
             f"{len(together)} of {len(together) + len(airflow.dags)} DAGs went inactive: {', '.join(names)}{others}"
         )
         details = {"count": len(together), "dags": names}
-        many = Problem(kinds.DAGS_GONE, "DAGs", detail, details=details, grace=DEPLOYMENT, cause=processor)
+        many = Problem(kinds.DAGS_GONE, "DAGs", detail, details=details, grace=grace, cause=processor)
         yield many
-        yield from (_deleted(gone, airflow, many.id) for gone in together)
-    yield from (_deleted(gone, airflow, processor) for gone in departures.alone)
+        yield from (_deleted(gone, airflow, many.id, grace) for gone in together)
+    yield from (_deleted(gone, airflow, processor, grace) for gone in departures.alone)
 
 
-def _deleted(gone: GoneDag, airflow: AirflowVerdicts, cause: str) -> Problem:
+def _deleted(gone: GoneDag, airflow: AirflowVerdicts, cause: str | None, grace: float) -> Problem:
     return Problem(
         kinds.DELETED,
         gone.dag.dag_id,
         f"inactive, last parsed {duration(max(airflow.now - gone.last_parsed, 0))} ago from {gone.file}",
         dag=gone.dag,
         details={"file": gone.file, "last_parsed": gone.last_parsed},
-        grace=DEPLOYMENT,
+        grace=grace,
         cause=cause,
     )

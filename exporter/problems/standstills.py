@@ -21,6 +21,7 @@ _WHY = {
     StuckReason.TOO_LONG: "running",
     StuckReason.NO_TRIGGERER: "deferred, and no triggerer has it,",
     StuckReason.NOT_SCHEDULED: "left alone by the scheduler",
+    StuckReason.PASSED_OVER: "queued, while later tasks have started,",
 }
 
 
@@ -83,6 +84,17 @@ def skip_problems(verdict: DagVerdict, airflow: AirflowVerdicts) -> Iterator[Pro
             verdict.dag,
             task=skips[0].task_id,
             details={"tasks": [each.task_id for each in skips], "run_id": skips[0].first.run_id},
+        )
+    elif empty := verdict.stops.empty_run:
+        why = f": it is dated {empty.dated}" if empty.dated else ""
+        yield Problem(
+            kinds.SKIPPED,
+            verdict.dag.dag_id,
+            f"{empty.run.run_id} is green, and none of its tasks ran{why}",
+            airflow.links.run(empty.run),
+            verdict.dag,
+            details={"tasks": [], "run_id": empty.run.run_id},
+            grace=_NEXT_TURN,
         )
 
 

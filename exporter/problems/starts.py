@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from exporter.model.gaps import Fact
 from exporter.problems import kinds
 from exporter.problems.installation import scheduler_cause
 from exporter.problems.problem import Problem, problem_id
@@ -11,22 +12,18 @@ from exporter.words import count, duration, to_the_minute
 
 
 def start_problems(verdict: DagVerdict, airflow: AirflowVerdicts) -> Iterator[Problem]:
-    dag, lateness, stops = verdict.dag, verdict.lateness, verdict.stops
-    queued = stops.queued
+    dag, stops, queued = verdict.dag, verdict.stops, verdict.stops.queued
+    at_limit = _wait_at_the_limit(verdict)
     if verdict.overdue:
         yield _overdue(verdict, airflow)
-    if queued and queued.reason is not QueueReason.AT_LIMIT and not verdict.overdue:
+    elif queued and queued.reason is not QueueReason.AT_LIMIT:
         yield _not_starting(verdict, queued, airflow)
+    elif why := _why_it_cannot_start(verdict, at_limit):
+        yield Problem(kinds.NOT_STARTING, dag.dag_id, why, airflow.links.dag(dag.dag_id), dag)
     if stops.deadlock:
         yield _deadlock(verdict, stops.deadlock, airflow)
-    elif lateness and lateness.blocked and dag.max_active_runs == 0:
-        if not queued:
-            detail = f"due {duration(lateness.blocked)} ago, and max_active_runs is 0"
-            yield Problem(kinds.NOT_STARTING, dag.dag_id, detail, airflow.links.dag(dag.dag_id), dag)
-    elif lateness and lateness.blocked:
-        yield _blocked(verdict, f"due {duration(lateness.blocked)} ago", airflow)
-    elif queued and queued.reason is QueueReason.AT_LIMIT:
-        yield _blocked(verdict, _queued_for(queued), airflow)
+    elif at_limit and dag.max_active_runs != 0 and not stops.future_run:
+        yield _blocked(verdict, at_limit, airflow)
     if stops.asset_wait and stops.asset_wait.late:
         yield asset_problem(verdict, airflow)
     if rhythm := stops.untriggered:
@@ -56,6 +53,25 @@ def asset_problem(verdict: DagVerdict, airflow: AirflowVerdicts) -> Problem:
     )
 
 
+def _wait_at_the_limit(verdict: DagVerdict) -> str:
+    """Empty if no run waits at `max_active_runs`."""
+    if verdict.lateness and verdict.lateness.blocked:
+        return f"due {duration(verdict.lateness.blocked)} ago"
+    queued = verdict.stops.queued
+    return _queued_for(queued) if queued and queued.reason is QueueReason.AT_LIMIT else ""
+
+
+def _why_it_cannot_start(verdict: DagVerdict, at_limit: str) -> str:
+    """Empty unless waiting will not help."""
+    if at_limit and verdict.dag.max_active_runs == 0:
+        return f"{at_limit}, and max_active_runs is 0"
+    if at_limit and (run := verdict.stops.future_run):
+        return f"{at_limit}, waiting at max_active_runs for {run.run_id}, which is dated in the future: delete that run"
+    if verdict.stops.start_date_moves:
+        return "its start_date moves on with each parse, so no run is ever due: give it a fixed one"
+    return ""
+
+
 def _asset_detail(wait: AssetWait, now: float) -> str:
     parts = [f"{'waits' if wait.certain else 'probably waits'} for {wait.awaited.text}"]
     if wait.since is None:
@@ -74,7 +90,12 @@ def _overdue(verdict: DagVerdict, airflow: AirflowVerdicts) -> Problem:
     elif dag.marked_at_limit:
         why = ": Airflow takes it to be at max_active_runs, which it is not"
     elif verdict.stops.assets_arrived is not None:
-        why = ", though its assets have arrived"
+        inferred = Fact.ASSET_ARRIVALS in airflow.installation.gaps
+        why = (
+            ", though the tasks that produce its assets have succeeded"
+            if inferred
+            else ", though its assets have arrived"
+        )
     elif dag.next_due is not None and dag.next_due > airflow.now - verdict.overdue + 1:
         why = ", and Airflow has moved its next date on"
     else:

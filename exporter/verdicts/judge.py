@@ -21,6 +21,7 @@ from exporter.verdicts.dependencies.settings import Dependency
 from exporter.verdicts.failures import judge_failures, judge_streak, paused_by_airflow
 from exporter.verdicts.model import AirflowVerdicts, DagVerdict, PoolUse, StuckReason, StuckTask
 from exporter.verdicts.overdue import judge_lateness
+from exporter.verdicts.seen import Seen
 from exporter.verdicts.stops.dag_stops import DagStops
 from exporter.verdicts.stops.idle_runs import IdleRun, find_idle_runs
 from exporter.verdicts.stops.installation import judge_installation
@@ -51,21 +52,6 @@ class _Past:
             self._valid = now, unchanged_until(self.facts, window, self.thresholds.unscheduled_failing_for, now)
 
 
-class _Seen(NamedTuple):
-    """When we saw a DAG: first, and last in each condition. 0 is never."""
-
-    first: float
-    stopped: float
-    """Paused, broken or absent."""
-    held_back: float
-    """The same, or at `max_active_runs`."""
-
-    def after(self, verdict: DagVerdict, now: float) -> "_Seen":
-        if verdict.dag.paused or verdict.dag.import_error:
-            return _Seen(self.first, now, now)
-        return self._replace(held_back=now) if verdict.lateness and verdict.lateness.blocked else self
-
-
 class _Scene(NamedTuple):
     """What all DAGs share in one read."""
 
@@ -94,7 +80,7 @@ class Judge:
         self._window = window
         self._across_dags = DependencyJudge(dependencies)
         self._pasts: dict[str, _Past] = {}
-        self._seen: dict[str, _Seen] | None = None
+        self._seen: dict[str, Seen] | None = None
         self._first_seen: dict[ActiveTask, float] = {}
 
     def judge(self, facts: AirflowFacts) -> AirflowVerdicts:
@@ -111,7 +97,7 @@ class Judge:
             work_by_dag[task.dag_id].append(task)
 
         # At our own start nothing is new; later, a new DAG gets the same grace as an unpaused one.
-        new = _Seen(now, 0, 0) if self._seen is None else _Seen(now, now, now)
+        new = Seen(now, 0, 0) if self._seen is None else Seen(now, now, now)
         seen = {dag_id: (self._seen or {}).get(dag_id, new) for dag_id in facts.dags}
         scene = _Scene(facts, pools, triggerer, links)
         dags, pasts, faults = {}, {}, []
@@ -157,7 +143,7 @@ class Judge:
         past.age_to(now, self._window)
         return past
 
-    def _judge_dag(self, past: _Past, tasks: Sequence[ActiveTask], seen: _Seen, scene: _Scene) -> DagVerdict:
+    def _judge_dag(self, past: _Past, tasks: Sequence[ActiveTask], seen: Seen, scene: _Scene) -> DagVerdict:
         facts, airflow = past.facts, scene.airflow
         stops, stuck = Stops(paused_by_airflow=past.paused_by_airflow), []
         if not facts.dag.paused and not facts.filling:
@@ -173,14 +159,14 @@ class Judge:
             past.streak,
             tuple(sorted(stuck)),
             judge_waiting(tasks, airflow.now),
-            judge_lateness(facts, airflow, past.thresholds, seen.held_back, seen.first),
+            judge_lateness(facts, airflow, past.thresholds, seen),
             past.dag_timing.timing(airflow.now),
             past.activity,
             stops,
         )
 
     def _stuck_tasks(
-        self, past: _Past, tasks: Sequence[ActiveTask], idle: Sequence[IdleRun], seen: _Seen, scene: _Scene
+        self, past: _Past, tasks: Sequence[ActiveTask], idle: Sequence[IdleRun], seen: Seen, scene: _Scene
     ) -> list[StuckTask]:
         facts, limit, airflow, links = past.facts, past.dag_timing.task_limit, scene.airflow, scene.links
         dag_id = facts.dag.dag_id

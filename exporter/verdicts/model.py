@@ -72,6 +72,7 @@ class StuckReason(StrEnum):
     NO_TRIGGERER = "no_triggerer"
     EARLIER_RUN = "earlier_run"
     NOT_SCHEDULED = "not_scheduled"
+    PASSED_OVER = "passed_over"
 
 
 class StuckTask(NamedTuple):

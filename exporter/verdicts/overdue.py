@@ -3,7 +3,9 @@
 from exporter.model.facts import UNFINISHED_RUN_STATES, AirflowFacts, DagFacts, Run, RunKind
 from exporter.model.schedule import ScheduleKind
 from exporter.verdicts.model import Lateness
+from exporter.verdicts.seen import Seen
 from exporter.verdicts.stops.assets import assets_arrived
+from exporter.verdicts.stops.moving_dates import date_passed_over
 from exporter.verdicts.stops.queued_runs import room_since
 from exporter.verdicts.thresholds import Thresholds
 
@@ -15,11 +17,9 @@ def has_ended(facts: DagFacts, now: float) -> bool:
     return facts.structure is not None and facts.structure.end_date is not None and now > facts.structure.end_date
 
 
-def judge_lateness(
-    facts: DagFacts, airflow: AirflowFacts, thresholds: Thresholds, held_back_until: float, watched_since: float
-) -> Lateness | None:
-    """`held_back_until` is when the DAG was last seen paused, broken, blocked or absent. None is unknown."""
-    dag, now = facts.dag, airflow.now
+def judge_lateness(facts: DagFacts, airflow: AirflowFacts, thresholds: Thresholds, seen: Seen) -> Lateness | None:
+    """None is unknown."""
+    dag, now, held_back_until = facts.dag, airflow.now, seen.held_back
     if dag.paused or dag.import_error or has_ended(facts, now):
         return ON_TIME
 
@@ -29,7 +29,7 @@ def judge_lateness(
         due: float | None = newest.due
         held_back_until = max(held_back_until, newest.queued or 0)
     else:
-        due = _due(facts, airflow, held_back_until, watched_since)
+        due = _due(facts, airflow, seen)
     if due is None:
         return None
     if now - due < thresholds.overdue_after:
@@ -41,23 +41,23 @@ def judge_lateness(
     return Lateness(overdue=now - due) if free_for >= thresholds.overdue_after else ON_TIME
 
 
-def _due(facts: DagFacts, airflow: AirflowFacts, held_back_until: float, watched_since: float) -> float | None:
-    arrived = assets_arrived(facts, airflow)
+def _due(facts: DagFacts, airflow: AirflowFacts, seen: Seen) -> float | None:
+    arrived = assets_arrived(facts, airflow, seen.stopped)
     by_assets = NEVER if arrived is None else arrived
-    by_clock = _due_by_the_clock(facts, held_back_until, watched_since)
+    by_clock = _due_by_the_clock(facts, seen, airflow.now)
     if by_clock is None:
         return arrived
     return max(by_clock, by_assets) if facts.dag.schedule.waits_for_assets else min(by_clock, by_assets)
 
 
-def _due_by_the_clock(facts: DagFacts, held_back_until: float, watched_since: float) -> float | None:
+def _due_by_the_clock(facts: DagFacts, seen: Seen, now: float) -> float | None:
     schedule, structure, stored = facts.dag.schedule, facts.structure, facts.dag.next_due
     if schedule.kind is ScheduleKind.UNTIMED:
         return _due_without_ticks(facts)
     # A backfill of the latest period takes the scheduled run's place.
     newest = next((run for run in facts.runs if run.kind is not RunKind.TRIGGERED), None)
     if stored is not None:
-        return _tick_passed_over(facts, stored, newest, held_back_until, watched_since) or stored
+        return date_passed_over(facts, stored, newest, seen, now) or stored
     if newest:
         return schedule.tick_after(newest.due)
     if structure is None or structure.start_date is None:
@@ -75,37 +75,6 @@ def _due_without_ticks(facts: DagFacts) -> float:
     if dag.schedule.text in ("@once", "@continuous") and not facts.runs and dag.next_due is not None:
         return dag.next_due
     return NEVER
-
-
-def _tick_passed_over(
-    facts: DagFacts, stored: float, newest: Run | None, held_back_until: float, watched_since: float
-) -> float | None:
-    """Without `catchup`, Airflow moves its next date on whether or not it made the run."""
-    schedule = facts.dag.schedule
-    if facts.rules.custom_timetable:
-        return None
-    last = max(newest.due if newest else watched_since, held_back_until)
-    if facts.structure and facts.structure.start_date is not None and facts.structure.start_date > last:
-        last = schedule.tick_after(facts.structure.start_date) or NEVER
-    missed = schedule.tick_after(last) if last < stored else None
-    while missed is not None and missed < stored and _made_by_hand(facts, missed):
-        missed = schedule.tick_after(missed)
-    following = None if missed is None or missed >= stored else schedule.tick_after(missed)
-    if following is None or following > stored:
-        return None
-    # One tick can also be lost to a change of schedule or of time zone; then the last run is on no tick.
-    on_a_tick = newest is None or schedule.delta is not None or schedule.tick_after(newest.due - 1) == newest.due
-    return missed if on_a_tick or following < stored else None
-
-
-def _made_by_hand(facts: DagFacts, tick: float) -> bool:
-    """Airflow makes no run for a date that has one. A run is dated at its tick, or at the one before."""
-    schedule = facts.dag.schedule
-    return any(
-        run.logical_date == tick or (date % 60 == 0 and schedule.tick_after(date) == tick)
-        for run in facts.runs
-        if run.kind is RunKind.TRIGGERED and (date := run.logical_date) is not None
-    )
 
 
 def _at_capacity(facts: DagFacts, newest: Run | None, states: tuple[str, ...], count_backfills: bool) -> bool:

@@ -76,8 +76,7 @@ class StuckJudge:
         if task.state == "running":
             return self._running(task, run, age)
         if task.state == "queued":
-            idle = min(age, self.now - self.airflow.queue_last_start.get(task.queue, 0))
-            return Stuck(StuckReason.QUEUED, age) if idle >= self.thresholds.queued_after else None
+            return self._queued(task, age)
         if task.state == "deferred":
             return self._deferred(task, age)
         if age < self.thresholds.scheduled_after or run is None:
@@ -87,10 +86,8 @@ class StuckJudge:
         if task.state == "up_for_retry":
             age -= self.facts.rules.tasks.get(task.task_id, TaskRules()).retry_delay or _LONGEST_RETRY_DELAY
         elif task.state not in ("restarting", "shutdown"):
-            return None
-        # Airflow leaves a broken DAG's runs alone, and that is told as the import error.
-        late = age >= self.thresholds.scheduled_after and not self.facts.dag.import_error
-        return Stuck(StuckReason.NOT_SCHEDULED, age) if late else None
+            return self._not_resumed(task)
+        return self._left_alone(age)
 
     def judge_idle(self, idle: IdleRun, let_go: float) -> Stuck | None:
         """`let_go` is when the DAG was last seen paused, broken or absent."""
@@ -99,6 +96,25 @@ class StuckJudge:
         if idle.earlier:
             return Stuck(StuckReason.EARLIER_RUN, self.now - idle.since, waits_for=idle.earlier.run_id)
         return Stuck(StuckReason.NOT_SCHEDULED, self.now - idle.since)
+
+    def _left_alone(self, seconds: float) -> Stuck | None:
+        # Airflow leaves a broken DAG's runs alone, and that is told as the import error.
+        late = seconds >= self.thresholds.scheduled_after and not self.facts.dag.import_error
+        return Stuck(StuckReason.NOT_SCHEDULED, seconds) if late else None
+
+    def _not_resumed(self, task: ActiveTask) -> Stuck | None:
+        return None if task.resumes_by is None else self._left_alone(self.now - task.resumes_by)
+
+    def _queued(self, task: ActiveTask, age: float) -> Stuck | None:
+        thresholds = self.thresholds
+        idle = min(age, self.now - self.airflow.queue_last_start.get(task.queue, 0))
+        if idle >= thresholds.queued_after:
+            return Stuck(StuckReason.QUEUED, age)
+        # Its message was lost, say, or its pod fits on no node.
+        overtaken_by = self.airflow.queue_reached.get(task.queue, 0) - (self.now - age)
+        if age >= thresholds.scheduled_after and overtaken_by >= thresholds.queued_after:
+            return Stuck(StuckReason.PASSED_OVER, age)
+        return None
 
     def _scheduled(self, task: ActiveTask, run: Run, age: float) -> Stuck | None:
         if (obstacle := self.slots.obstacle(task, run)) is None:
@@ -109,10 +125,10 @@ class StuckJudge:
     def _deferred(self, task: ActiveTask, age: float) -> Stuck | None:
         if self.triggerer.down:
             return Stuck(StuckReason.NO_TRIGGERER, min(age, self.now - (self.triggerer.heartbeat or 0)))
-        since = self.airflow.waits.unowned_triggers.get((task.dag_id, task.run_id, task.task_id))
+        since = self.airflow.waits.triggers_tended.get((task.dag_id, task.run_id, task.task_id))
         if since is not None and self.now - since >= self.thresholds.scheduled_after:
             return Stuck(StuckReason.NO_TRIGGERER, self.now - since)
-        return None
+        return self._not_resumed(task)
 
     def _running(self, task: ActiveTask, run: Run | None, age: float) -> Stuck | None:
         thresholds = self.thresholds

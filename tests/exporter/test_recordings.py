@@ -153,6 +153,7 @@ def test_two_hours_later_each_stuck_task_has_its_reason(recorded):
         "left_running": "leftover",
         "old_date_running": "leftover",
         "slower_than_usual": "no_heartbeat",
+        "sensor_waiting": "not_scheduled",
         "pool_blocked": stuck["pool_blocked"],
     } | ({"run_timeout": "leftover"} if recorded.release == "1.10.15" else {})
     assert set(later.by("task_stuck_seconds", "reason", dag_id="pool_blocked")) == {"no_heartbeat", "pool_full"}

@@ -4,7 +4,7 @@ import json
 
 from exporter.problems.find import find_problems
 from exporter.settings import HOUR
-from tests.support.airflow_rows import AirflowRows
+from tests.support.airflow_rows import AirflowRows, moment
 from tests.support.facts import judge
 from tests.support.gauges import read_facts, snapshot_of
 
@@ -55,6 +55,14 @@ class Stage:
             if (task := task.get("__var", task))["task_id"] == task_id:
                 task.update(arguments)
         self.sql("UPDATE serialized_dag SET data = %s WHERE dag_id = %s", json.dumps(document), DAG)
+
+    def redefine(self, written_ago=None, dag_id=DAG, **arguments):
+        """Gives the serialized DAG these arguments."""
+        [(document,)] = self.sql("SELECT data FROM serialized_dag WHERE dag_id = %s", dag_id)
+        document["dag"].update(arguments)
+        self.sql("UPDATE serialized_dag SET data = %s WHERE dag_id = %s", json.dumps(document), dag_id)
+        if written_ago is not None:
+            self.rows.update("serialized_dag", "dag_id = %s", dag_id, last_updated=moment(self.now - written_ago))
 
     def heartbeat(self, job_type, ago):
         self.sql("DELETE FROM job WHERE job_type = %s", job_type)

@@ -25,7 +25,7 @@ def told(facts):
 
 
 def later(facts, seconds):
-    """As if nothing had moved but the clock and the heartbeats."""
+    """As if nothing had moved but the clock, the heartbeats and the pokes."""
     now = facts.now + seconds
     return replace(
         facts,
@@ -33,7 +33,10 @@ def later(facts, seconds):
         scheduler_heartbeat=now,
         processor_heartbeat=facts.processor_heartbeat and now,
         last_parsed=now,
-        active_tasks=tuple(task._replace(heartbeat=task.heartbeat and now) for task in facts.active_tasks),
+        bundles_parsed=dict.fromkeys(facts.bundles_parsed, now),
+        active_tasks=tuple(
+            task._replace(heartbeat=task.heartbeat and now, resumes_by=None) for task in facts.active_tasks
+        ),
     )
 
 

@@ -112,6 +112,7 @@ class Inventory(NamedTuple):
     triggerer_heartbeat: float | None
     processor_heartbeat: float | None
     last_parsed: float | None
+    bundles_parsed: Mapping[str, float]
     gone_dags: tuple[GoneDag, ...]
 
 
@@ -136,6 +137,7 @@ def take_inventory(
         triggerer_heartbeat=triggerer,
         processor_heartbeat=processor,
         last_parsed=last_parsed,
+        bundles_parsed=_bundles_parsed(records, rows),
         gone_dags=tuple(
             GoneDag(for_gone[each.dag_id].to_dag(None, UTC), each.parsed, each.path or "")
             for each in sorted(gone, key=lambda each: each.dag_id)
@@ -148,7 +150,8 @@ def _to_rows(
     records: Sequence[DagRecord], tags: Mapping[str, Sequence[str]], broken_files: set[tuple[str | None, str]]
 ) -> dict[str, DagRow]:
     broken = _with_import_errors(records, broken_files)
-    if not any(each.exists for each in records) and any(each.dag_id not in broken for each in _parsed_last(records)):
+    # With no time of their last parse, they could not be told as DAGs that have gone.
+    if records and not broken and not any(each.exists or each.parsed for each in records):
         raise SourceError("Airflow has marked all its DAGs inactive; see whether its DAG processor is running")
     return {
         each.dag_id: DagRow(
@@ -170,6 +173,17 @@ def _to_rows(
         )
         for each in sorted(records, key=lambda each: each.dag_id)
     }
+
+
+def _bundles_parsed(records: Sequence[DagRecord], rows: Mapping[str, DagRow]) -> dict[str, float]:
+    parsed: dict[str, float] = {}
+    in_use = set()
+    for each in records:
+        if each.bundle and each.parsed:
+            parsed[each.bundle] = max(each.parsed, parsed.get(each.bundle, 0))
+            if (row := rows.get(each.dag_id)) and not row.paused and not row.import_error:
+                in_use.add(each.bundle)
+    return {bundle: parsed[bundle] for bundle in sorted(in_use)}
 
 
 def _parsed_last(records: Sequence[DagRecord]) -> list[DagRecord]:

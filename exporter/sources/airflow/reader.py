@@ -19,6 +19,7 @@ from exporter.sources.airflow.cleared import read_cleared_failures
 from exporter.sources.airflow.dag_list import DagRow
 from exporter.sources.airflow.grants import find_gaps
 from exporter.sources.airflow.queries import Queries
+from exporter.sources.airflow.queue_progress import QueueProgress
 from exporter.sources.airflow.runs import Bookmark, RunRow, to_run
 from exporter.sources.airflow.schema import Schema
 from exporter.sources.airflow.settings import AirflowSettings
@@ -104,6 +105,8 @@ class AirflowReader:
             if self._last_read is None and Fact.CLEARED_FAILURES not in self._gaps:
                 self._cleared_failures = read_cleared_failures(connection, queries.schema, dags)
 
+        queues = self._read_queues(queries, active, now)
+
         facts = AirflowFacts(
             now=now,
             release=queries.schema.release,
@@ -112,11 +115,13 @@ class AirflowReader:
             pools=inventory.pools,
             import_faults=inventory.import_faults,
             scheduler_heartbeat=inventory.scheduler_heartbeat,
-            queue_last_start=self._read_queue_starts(queries, active, now),
+            queue_last_start=queues.last_start,
+            queue_reached=queues.reached,
             gaps=self._gaps,
             triggerer_heartbeat=inventory.triggerer_heartbeat,
             processor_heartbeat=inventory.processor_heartbeat,
             last_parsed=inventory.last_parsed,
+            bundles_parsed=inventory.bundles_parsed,
             gone_dags=inventory.gone_dags,
             waits=waits,
             task_history=task_history,
@@ -192,9 +197,9 @@ class AirflowReader:
         in_those = queries.tasks.active_in_runs(connection, runs)
         return (*(task for task in holding_slots if task.run_pk not in runs), *in_those)
 
-    def _read_queue_starts(self, queries: Queries, active: Sequence[ActiveTask], now: float) -> Mapping[str, float]:
+    def _read_queues(self, queries: Queries, active: Sequence[ActiveTask], now: float) -> QueueProgress:
         if not any(task.state == "queued" for task in active):
-            return {}
+            return QueueProgress()
         run_ids = [
             pk
             for held in self._held.values()
@@ -202,7 +207,7 @@ class AirflowReader:
             if (run := held.facts.runs_by_id[pk]).state == "running" or (run.ended or 0) > now - HOUR
         ]
         with self._database.reading() as connection:
-            return queries.tasks.last_start_by_queue(connection, run_ids)
+            return queries.tasks.queue_progress(connection, run_ids)
 
 
 def _runs_with_running_tasks(active: Sequence[ActiveTask]) -> Mapping[str, set[int]]:

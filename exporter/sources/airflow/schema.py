@@ -214,13 +214,24 @@ class Schema:
     @property
     def sensor_first_poke(self) -> Expression:
         """From Airflow 2 on, a rescheduled sensor's own start date is its latest poke."""
+        return select(func.min(self["task_reschedule.start_date"])).where(self._own_pokes).scalar_subquery()
+
+    @property
+    def sensor_next_poke(self) -> Expression:
+        """Never before its latest poke, even if `db clean` has thinned the table."""
+        if not self.has("task_reschedule.reschedule_date"):
+            return null()
+        asked_for, started = self["task_reschedule.reschedule_date"], self["task_instance.start_date"]
+        latest = func.max(case((asked_for < started, started), else_=asked_for))
+        return select(latest).where(self._own_pokes).correlate(self.table("task_instance")).scalar_subquery()
+
+    @property
+    def _own_pokes(self) -> Expression:
         if self.has("task_reschedule.ti_id"):
-            own_pokes = self["task_reschedule.ti_id"] == self["task_instance.id"]
-        else:
-            keys = ("dag_id", "task_id", "run_id", "execution_date", "map_index")
-            shared = [key for key in keys if self.has(f"task_reschedule.{key}") and self.has(f"task_instance.{key}")]
-            own_pokes = self._same("task_reschedule", "task_instance", *shared)
-        return select(func.min(self["task_reschedule.start_date"])).where(own_pokes).scalar_subquery()
+            return self["task_reschedule.ti_id"] == self["task_instance.id"]
+        keys = ("dag_id", "task_id", "run_id", "execution_date", "map_index")
+        shared = [key for key in keys if self.has(f"task_reschedule.{key}") and self.has(f"task_instance.{key}")]
+        return self._same("task_reschedule", "task_instance", *shared)
 
     @property
     def current_serialized_dag(self) -> Expression:

@@ -22,6 +22,7 @@ def parse_start_rules(dag: Json, tasks: Mapping[str, Json]) -> StartRules:
         custom_timetable=not timetable.get("__type", "airflow.").startswith("airflow."),
         max_active_tasks=_count(dag.get("max_active_tasks", dag.get("_max_active_tasks", dag.get("_concurrency")))),
         tasks={task_id: each for task_id, each in rules.items() if each != TaskRules()},
+        first_task_start=_first_start(tasks, defaults),
     )
 
 
@@ -41,6 +42,11 @@ def _plain(value: Any) -> Any:
 
 def _count(value: Any) -> int | None:
     return int(value) if isinstance(value := _plain(value), int | float) else None
+
+
+def _first_start(tasks: Mapping[str, Json], defaults: Json) -> float | None:
+    starts = [_plain(task.get("start_date") or defaults.get("start_date")) for task in tasks.values()]
+    return min(starts) if starts and all(isinstance(start, int | float) for start in starts) else None
 
 
 def _task_rules(task: Json, defaults: Json) -> TaskRules:

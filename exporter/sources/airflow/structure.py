@@ -15,6 +15,7 @@ from exporter.sources.airflow import edges
 from exporter.sources.airflow.batches import KEYS, by_index_only, rows_for
 from exporter.sources.airflow.schema import Schema
 from exporter.sources.airflow.serialized_rules import parse_outlets, parse_start_rules
+from exporter.sources.airflow.unix_time import as_time
 
 log = logging.getLogger(__name__)
 
@@ -35,7 +36,7 @@ def _clock_of(timetable: Any) -> Any:
     return inner if isinstance(inner, dict) else timetable
 
 
-def parse_structure(document: Any) -> Structure:
+def parse_structure(document: Any, stored: float | None = None) -> Structure:
     dag = document["dag"]
     tasks = {intern(task["task_id"]): task for task in map(_unwrap, dag["tasks"])}
     downstream = {}
@@ -61,6 +62,7 @@ def parse_structure(document: Any) -> Structure:
         triggers=edges.triggers(tasks),
         groups=edges.groups(dag),
         on_listed_dates="event_dates" in _unwrap(timetable),
+        stored=stored,
     )
 
 
@@ -73,7 +75,11 @@ class StructureQueries:
             stamp = schema["serialized_dag.last_updated"], schema.optional("serialized_dag.dag_hash")
             self._stamps = select(dag_id, *stamp).select_from(joined).where(dag_id.in_(KEYS))
             self._document = (
-                select(cast(schema["serialized_dag.data"], Text), schema.optional("serialized_dag.data_compressed"))
+                select(
+                    cast(schema["serialized_dag.data"], Text),
+                    schema.optional("serialized_dag.data_compressed"),
+                    as_time(schema["serialized_dag.last_updated"]),
+                )
                 .select_from(joined)
                 .where(dag_id == bindparam("dag_id"))
             )
@@ -90,9 +96,9 @@ class StructureQueries:
         row = connection.execute(self._document, {"dag_id": dag_id}).first() if self._stored else None
         if row is None:
             return None
-        plain, compressed = row
+        plain, compressed, stored = row
         try:
-            return parse_structure(json.loads(zlib.decompress(compressed) if compressed else plain))
+            return parse_structure(json.loads(zlib.decompress(compressed) if compressed else plain), stored)
         except (AttributeError, KeyError, TypeError, ValueError, zlib.error) as error:
             log.warning("DAG %r goes without edges, as its serialized form is odd: %s", dag_id, first_line(repr(error)))
             return None

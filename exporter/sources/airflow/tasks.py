@@ -9,6 +9,7 @@ from sqlalchemy import Connection, Double, Select, Text, case, cast, func, liter
 from exporter.model.facts import ACTIVE_TASK_STATES, NO_STATE, ActiveTask, Task
 from exporter.sources.airflow.batches import KEYS, rows_for
 from exporter.sources.airflow.folding import LOOP_GATE, NEVER_RAN, Group, find_place, fold, single_task
+from exporter.sources.airflow.queue_progress import QueueProgress
 from exporter.sources.airflow.schema import Schema
 from exporter.sources.airflow.unix_time import as_time
 
@@ -33,6 +34,10 @@ def _select_active(schema: Schema) -> Select[Any]:
         (state == "up_for_reschedule", func.coalesce(schema.sensor_first_poke, started)),
         else_=started,
     )
+    resumes_by = case(
+        (state == "up_for_reschedule", schema.sensor_next_poke),
+        (state == "deferred", schema.optional("task_instance.trigger_timeout")),
+    )
 
     # Subqueries, as a join would let the planner scan all runs.
     def of_run(name: str) -> Any:
@@ -53,12 +58,14 @@ def _select_active(schema: Schema) -> Select[Any]:
         schema["task_instance.queue"],
         schema["task_instance.operator"],
         schema.tries_started,
+        as_time(resumes_by),
         schema.optional("task_instance.region_id"),
     ).where(schema.current_try)
 
 
 def _to_active(row: Sequence[Any], loops: Collection[object]) -> ActiveTask:
-    dag_id, run_pk, run_id, task_id, index, state, since, heartbeat, pool, slots, queue, operator, tries, place = row
+    dag_id, run_pk, run_id, task_id, index, state, since, heartbeat, *rest = row
+    pool, slots, queue, operator, tries, resumes_by, place = rest
     map_index, region = find_place(place, index, loops)
     return ActiveTask(
         dag_id,
@@ -75,6 +82,7 @@ def _to_active(row: Sequence[Any], loops: Collection[object]) -> ActiveTask:
         operator or "",
         tries or 0,
         region,
+        resumes_by,
     )
 
 
@@ -133,9 +141,10 @@ class TaskQueries:
         is_gate = schema["task_instance.operator"] == LOOP_GATE
         self._loops = select(region).distinct().select_from(joined).where(run_pk.in_(KEYS), is_gate)
         # Empty operators get dates without passing through a queue.
-        by_a_worker = started >= schema["task_instance.queued_dttm"]
+        queued = schema["task_instance.queued_dttm"]
+        by_a_worker = started >= queued
         self._last_starts = (
-            select(queue, as_time(func.max(started)))
+            select(queue, as_time(func.max(started)), as_time(func.max(queued)))
             .select_from(joined)
             .where(run_pk.in_(KEYS), by_a_worker, state.not_in((*NEVER_RAN, "queued")))
             .group_by(queue)
@@ -174,6 +183,8 @@ class TaskQueries:
         loops = {region_id for (region_id,) in rows_for(connection, self._loops, with_regions)}
         return tuple(_to_active(row, loops) for row in rows)
 
-    def last_start_by_queue(self, connection: Connection, run_ids: Iterable[int]) -> dict[str, float]:
-        starts = sorted(rows_for(connection, self._last_starts, run_ids), key=lambda row: row[1])
-        return {queue or "default": started for queue, started in starts}
+    def queue_progress(self, connection: Connection, run_ids: Iterable[int]) -> QueueProgress:
+        progress = QueueProgress()
+        for queue, started, queued in rows_for(connection, self._last_starts, run_ids):
+            progress.add(queue, started, queued)
+        return progress

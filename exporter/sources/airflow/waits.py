@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from sqlalchemy import Connection, Executable, column, select, table
+from sqlalchemy import Connection, Executable, case, column, select, table
 
 from exporter.model.assets import ALIAS, AssetCondition
 from exporter.model.facts import ActiveTask, DagFacts, RunKind, TaskKey, Waits
@@ -24,10 +24,10 @@ class WaitQueries:
         self._deferred: dict[Fact, Executable] = {}
         if schema.has("task_instance.trigger_id"):
             trigger = table("trigger", column("id"), column("triggerer_id"), column("created_date"))
-            unowned = select(trigger.c.created_date).where(
-                trigger.c.id == schema["task_instance.trigger_id"], trigger.c.triggerer_id.is_(None)
-            )
-            self._deferred[Fact.TRIGGER_OWNERS] = _select_deferred(schema, unowned.scalar_subquery())
+            owner = select(schema["job.latest_heartbeat"]).where(schema["job.id"] == trigger.c.triggerer_id)
+            tended = case((trigger.c.triggerer_id.is_(None), trigger.c.created_date), else_=owner.scalar_subquery())
+            of_task = select(tended).where(trigger.c.id == schema["task_instance.trigger_id"])
+            self._deferred[Fact.TRIGGER_OWNERS] = _select_deferred(schema, of_task.scalar_subquery())
         if schema.has("task_instance.id"):
             request = table("hitl_detail", column("ti_id"), column("responded_at"))
             unanswered = (
@@ -58,7 +58,7 @@ class WaitQueries:
             asset_arrivals=name_arrivals(connection.execute(self._arrivals), conditions) if read_arrivals else {},
             paused_backfills=frozenset(connection.scalars(self._paused_backfills) if read_backfills else ()),
             approvals=frozenset(deferred.get(Fact.APPROVALS, ())),
-            unowned_triggers=deferred.get(Fact.TRIGGER_OWNERS, {}),
+            triggers_tended=deferred.get(Fact.TRIGGER_OWNERS, {}),
         )
 
 

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from exporter.model.facts import ActiveTask
 from exporter.settings import HOUR, MINUTE
 from exporter.sources.airflow.folding import NEVER_RAN
+from exporter.sources.airflow.queue_progress import QueueProgress
 from exporter.sources.airflow_api.answers import parse_active, to_time
 from exporter.sources.airflow_api.api import Api, instance_key, stamp
 from exporter.sources.airflow_api.transport import Json
@@ -14,7 +15,7 @@ _SILENCES = (*(minutes * MINUTE for minutes in (1, 2, 5, 10, 15, 30)), *(hours *
 
 class Activity:
     def __init__(self) -> None:
-        self.queue_last_start: dict[str, float] = {}
+        self.queues = QueueProgress()
         self._first_pokes: dict[object, float] = {}
         self._silent_since: dict[object, float] = {}
 
@@ -42,8 +43,7 @@ class Activity:
             started, queued = to_time(row["start_date"]), to_time(row["queued_when"])
             # Empty operators get dates without passing through a queue.
             if started and queued and started >= queued and row["state"] not in (*NEVER_RAN, None, "queued"):
-                queue = row["queue"] or "default"
-                self.queue_last_start[queue] = max(started, self.queue_last_start.get(queue, 0))
+                self.queues.add(row["queue"], started, queued)
 
     def _find_silent(self, api: Api, any_running: bool, now: float) -> None:
         """A heartbeat moves `updated_at`, which is not shown but can be filtered by. We hold the latest it can be."""

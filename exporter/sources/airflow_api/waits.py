@@ -24,7 +24,7 @@ class WaitReader:
         """Least lately read first: each DAG's newest run at that time, and its arrivals."""
 
     def read(self, api: Api, dags: Mapping[str, DagFacts], active: Sequence[Json], assets: AssetList) -> Waits:
-        triggers = [(_key(row), row["trigger"]) for row in active if row["state"] == "deferred" and row.get("trigger")]
+        deferred = [row for row in active if row["state"] == "deferred" and row.get("trigger")]
         arrivals: Mapping[str, Mapping[str, float]] = {}
         paused: frozenset[str] = frozenset()
         if api.version >= (2, 9) and Fact.ASSET_ARRIVALS not in self.refused:
@@ -40,12 +40,8 @@ class WaitReader:
         return Waits(
             asset_arrivals=arrivals,
             paused_backfills=paused,
-            approvals=frozenset(key for key, trigger in triggers if trigger["classpath"].endswith("HITLTrigger")),
-            unowned_triggers={
-                key: to_time(trigger["created_date"]) or 0
-                for key, trigger in triggers
-                if trigger["triggerer_id"] is None
-            },
+            approvals=frozenset(_key(row) for row in deferred if row["trigger"]["classpath"].endswith("HITLTrigger")),
+            triggers_tended={_key(row): tended for row in deferred if (tended := _tended(row))},
         )
 
     def _read_arrivals(
@@ -69,6 +65,12 @@ class WaitReader:
 
 def _key(row: Json) -> TaskKey:
     return row["dag_id"], row["dag_run_id"], row["task_id"]
+
+
+def _tended(row: Json) -> float | None:
+    if row["trigger"]["triggerer_id"] is None:
+        return to_time(row["trigger"]["created_date"])
+    return to_time((row.get("triggerer_job") or {}).get("latest_heartbeat"))
 
 
 def _read_queue(api: Api, dag_id: str, condition: AssetCondition, assets: AssetList) -> Mapping[str, float]:

@@ -1,23 +1,25 @@
 """Which assets a DAG waits for, and whether it has waited for unusually long."""
 
-from collections.abc import Iterable
+from collections.abc import Iterator, Mapping
 
-from exporter.model.assets import AssetCondition
+from exporter.model.assets import ALIAS, AssetCondition
 from exporter.model.facts import AirflowFacts, DagFacts, RunKind
 from exporter.model.gaps import Fact
 from exporter.model.retention import LEAST_RUNS
 from exporter.model.schedule import ScheduleKind
-from exporter.settings import DAY
+from exporter.settings import DAY, MINUTE
 from exporter.verdicts.stops.model import AssetWait
 from exporter.verdicts.stops.rhythm import Rhythm
 from exporter.verdicts.thresholds import Thresholds
 
 _FIRST_RUN_WITHIN = DAY
+_CLOCKS_DIFFER = MINUTE
+"""A worker dates a task's end, and the scheduler the run that follows from it."""
 
 
-def assets_arrived(facts: DagFacts, airflow: AirflowFacts) -> float | None:
-    """Since when the DAG's condition has been met."""
-    return facts.assets.met_since(airflow.waits.asset_arrivals.get(facts.dag.dag_id, {})) if facts.assets else None
+def assets_arrived(facts: DagFacts, airflow: AirflowFacts, let_go: float) -> float | None:
+    """Since when the DAG's condition has been met. `let_go` is as below."""
+    return facts.assets.met_since(_arrivals(facts, airflow, let_go)) if facts.assets else None
 
 
 def judge_asset_wait(
@@ -29,13 +31,11 @@ def judge_asset_wait(
     if condition is None or (on_a_clock and not dag.schedule.waits_for_assets):
         return None
     last = next((run.due for run in facts.runs if run.kind is not RunKind.BACKFILL), None)
-    # A partitioned DAG's arrivals are kept elsewhere.
-    certain = Fact.ASSET_ARRIVALS not in airflow.gaps and not dag.schedule.text.startswith("Partitioned")
-    arrivals = airflow.waits.asset_arrivals.get(dag.dag_id, {})
-    if certain:
-        awaited = condition.unmet(arrivals)
-    else:
-        awaited = condition.unmet(_produced_since(condition.names(), last or 0, airflow)) or condition
+    certain = Fact.ASSET_ARRIVALS not in airflow.gaps and not _is_partitioned(facts)
+    arrivals = _arrivals(facts, airflow, let_go)
+    awaited = condition.unmet(arrivals)
+    if _is_partitioned(facts):
+        awaited = condition.unmet(_produced(facts, airflow, let_go)) or condition
     if awaited is None:
         return None
 
@@ -44,7 +44,7 @@ def judge_asset_wait(
         patience = _longest_wait_after_the_tick(facts) + thresholds.overdue_after
     elif rhythm:
         expected, patience = rhythm.expected, rhythm.late_from - rhythm.expected
-    elif arrivals and not facts.runs and not _a_clock_produces(awaited, airflow):
+    elif certain and arrivals and not facts.runs and not _a_clock_produces(awaited, airflow):
         expected, patience = min(arrivals.values()), _FIRST_RUN_WITHIN
     else:
         return AssetWait(awaited, last, certain=certain)
@@ -63,19 +63,37 @@ def _a_clock_produces(awaited: AssetCondition, airflow: AirflowFacts) -> bool:
     return any(not airflow.dags[each.dag_id].dag.schedule.by_hand_only for each in producers)
 
 
-def _produced_since(names: Iterable[str], since: float, airflow: AirflowFacts) -> set[str]:
-    return {
-        name
-        for name in names
-        for dag_id, task_id in airflow.asset_producers.get(name, ())
-        if _succeeded_since(airflow.dags[dag_id], task_id, since)
-    }
+def _is_partitioned(facts: DagFacts) -> bool:
+    """Its arrivals are kept elsewhere, and each is only for some of its runs."""
+    return facts.dag.schedule.text.startswith("Partitioned")
 
 
-def _succeeded_since(facts: DagFacts, task_id: str, since: float) -> bool:
-    return any(
-        task.task_id == task_id and task.succeeded and (task.ended or 0) > since
-        for pk, tasks in facts.tasks.items()
-        if (facts.runs_by_id[pk].ended or since) >= since
-        for task in tasks
-    )
+def _arrivals(facts: DagFacts, airflow: AirflowFacts, let_go: float) -> Mapping[str, float]:
+    if Fact.ASSET_ARRIVALS not in airflow.gaps:
+        return airflow.waits.asset_arrivals.get(facts.dag.dag_id, {})
+    return {} if _is_partitioned(facts) else _produced(facts, airflow, let_go)
+
+
+def _produced(facts: DagFacts, airflow: AirflowFacts, let_go: float) -> dict[str, float]:
+    """When a task that produces each asset first succeeded, since the DAG last got a run."""
+    if facts.runs:
+        since = max(run.queued or run.started or run.due for run in facts.runs) + _CLOCKS_DIFFER
+    else:
+        since = (facts.structure and facts.structure.stored) or airflow.now
+    since = max(since, let_go)
+    produced = {}
+    for name in facts.assets.names() if facts.assets else ():
+        producers = airflow.asset_producers.get(name, ())
+        ends = [end for dag_id, task_id in producers for end in _successes(airflow.dags[dag_id], task_id, since)]
+        # A task need not attach anything to its alias.
+        if ends and not name.startswith(ALIAS):
+            produced[name] = min(ends)
+    return produced
+
+
+def _successes(facts: DagFacts, task_id: str, since: float) -> Iterator[float]:
+    for pk, tasks in facts.tasks.items():
+        if (facts.runs_by_id[pk].ended or since) >= since:
+            for task in tasks:
+                if task.task_id == task_id and task.succeeded and task.ended is not None and task.ended > since:
+                    yield task.ended

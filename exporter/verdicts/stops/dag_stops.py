@@ -9,9 +9,10 @@ from exporter.verdicts.overdue import has_ended
 from exporter.verdicts.stops.assets import assets_arrived, judge_asset_wait
 from exporter.verdicts.stops.idle_runs import IdleRun, judge_deadlock
 from exporter.verdicts.stops.model import Approval, Skips, Stops, Untriggered
-from exporter.verdicts.stops.queued_runs import judge_queued_runs
+from exporter.verdicts.stops.moving_dates import start_date_moves
+from exporter.verdicts.stops.queued_runs import future_run_in_the_way, judge_queued_runs
 from exporter.verdicts.stops.rhythm import Rhythm, find_rhythm
-from exporter.verdicts.stops.skips import judge_skips
+from exporter.verdicts.stops.skips import judge_empty_run, judge_skips
 from exporter.verdicts.thresholds import Thresholds
 
 
@@ -29,14 +30,18 @@ class DagStops:
         """For a DAG that is neither paused nor broken; `let_go` is when it was last seen so, or absent."""
         facts, thresholds = self._facts, self._thresholds
         on_assets = facts.assets is not None and not has_ended(facts, airflow.now)
+        queued = judge_queued_runs(facts, airflow, thresholds, let_go)
         return Stops(
             asset_wait=judge_asset_wait(facts, airflow, thresholds, self._rhythm, let_go) if on_assets else None,
-            assets_arrived=assets_arrived(facts, airflow),
+            assets_arrived=assets_arrived(facts, airflow, let_go),
             untriggered=self._untriggered(airflow.now, let_go),
-            queued=judge_queued_runs(facts, airflow, thresholds, let_go),
+            queued=queued,
             deadlock=judge_deadlock(facts, idle, airflow, thresholds),
             approvals=self._approvals(airflow, work) if work else (),
             skips=self._skips,
+            empty_run=judge_empty_run(facts, airflow.now),
+            start_date_moves=start_date_moves(facts, airflow.now),
+            future_run=future_run_in_the_way(facts, airflow.now, queued),
         )
 
     @cached_property

@@ -21,7 +21,8 @@ def judge_departures(facts: AirflowFacts, settings: VerdictSettings) -> Departur
     for wave in _waves(gone for gone in facts.gone_dags if not gone.dag.paused):
         recent = [gone for gone in wave if facts.now - gone.last_parsed < settings.for_dag(gone.dag).deleted_for]
         most = len(wave) > max(len(facts.dags), 1)
-        if most and facts.now - wave[0].last_parsed < _LONGER_FOR_MOST * settings.deleted_for:
+        none_left = not facts.dags and not together
+        if none_left or (most and facts.now - wave[0].last_parsed < _LONGER_FOR_MOST * settings.deleted_for):
             together += wave
         elif len(recent) >= MANY:
             together += recent

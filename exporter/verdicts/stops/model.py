@@ -71,6 +71,14 @@ class Skips(NamedTuple):
     ran_before: int
 
 
+class EmptyRun(NamedTuple):
+    """The newest finished run is green, and none of its tasks ran."""
+
+    run: Run
+    dated: str = ""
+    """As `before start_date`, if that is why."""
+
+
 class Stops(NamedTuple):
     """Of one DAG."""
 
@@ -82,6 +90,11 @@ class Stops(NamedTuple):
     deadlock: Deadlock | None = None
     approvals: tuple[Approval, ...] = ()
     skips: tuple[Skips, ...] = ()
+    empty_run: EmptyRun | None = None
+    start_date_moves: bool = False
+    """So that no run is ever due."""
+    future_run: Run | None = None
+    """Set if runs with a date still to come fill `max_active_runs`."""
     paused_by_airflow: bool = False
 
 
@@ -93,10 +106,16 @@ class Process(NamedTuple):
     """None if nothing needs it and it is not running, or if that cannot be told."""
     last_work: float | None = None
     """Set if it is judged by its work, having no heartbeat or a misleading one."""
+    bundles: tuple[str, ...] = ()
+    """Set if the DAG processor neglects only these."""
 
     @property
     def down(self) -> bool:
         return self.up is False
+
+    @property
+    def wholly_down(self) -> bool:
+        return self.down and not self.bundles
 
 
 class StalledPool(NamedTuple):

@@ -4,8 +4,12 @@ from collections.abc import Sequence
 
 from exporter.model.facts import ActiveTask, AirflowFacts, Release
 from exporter.model.gaps import Fact
+from exporter.settings import DAY
 from exporter.verdicts.stops.model import Process
 from exporter.verdicts.thresholds import VerdictSettings
+
+_BUNDLE_GIVEN_UP = 7 * DAY
+"""Airflow 3.0 keeps the DAGs of a bundle that is no longer configured."""
 
 
 def judge_triggerer(facts: AirflowFacts, work: Sequence[ActiveTask], settings: VerdictSettings) -> Process:
@@ -30,9 +34,16 @@ def judge_dag_processor(facts: AirflowFacts, settings: VerdictSettings) -> Proce
         if not replaced:
             return Process(heartbeat, up=False)
         heartbeat = None
-    # A file that cannot be imported renews no DAG's date.
+    # A file that cannot be imported renews no DAG's date; and if no DAG is left, that is the problem.
     if parsed is None or all(dag.dag.import_error for dag in facts.dags.values()):
         return Process(heartbeat, up=None if heartbeat is None else True)
     if facts.now - parsed >= settings.unparsed_after:
         return Process(heartbeat, up=False, last_work=parsed)
+    neglected = {
+        bundle: last
+        for bundle, last in facts.bundles_parsed.items()
+        if settings.unparsed_after <= facts.now - last < _BUNDLE_GIVEN_UP
+    }
+    if neglected:
+        return Process(heartbeat, up=False, last_work=max(neglected.values()), bundles=tuple(neglected))
     return Process(heartbeat, up=True, last_work=None if heartbeat else parsed)

@@ -46,6 +46,16 @@ def judge_queued_runs(
     return _queued(ordinary, airflow.now, QueueReason.AT_LIMIT) if ordinary and at_limit else None
 
 
+def future_run_in_the_way(facts: DagFacts, now: float, queued: QueuedRuns | None) -> Run | None:
+    """A run counts towards `max_active_runs` from when it is made, and no task of it starts before its date."""
+    future = [run for run in facts.unfinished_runs if (run.logical_date or 0) > now]
+    if queued:
+        # It keeps others from being made at once, but from starting only when it is running itself.
+        future = [run for run in future if run.state == "running"]
+    limit = facts.dag.max_active_runs
+    return min(future, key=_ready) if limit and len(future) >= limit else None
+
+
 def _ready(run: Run) -> float:
     """Airflow leaves a run with a future date alone until then."""
     return max(run.queued or 0, run.due, run.logical_date or 0)

@@ -8,12 +8,13 @@ from typing import NamedTuple
 
 from exporter.model.facts import DagFacts, RunKind
 from exporter.settings import DAY, HOUR
+from exporter.verdicts.stops.weekend import NO_WEEKEND, WEEK, free_weekend
 from exporter.verdicts.thresholds import Thresholds
 
-WEEK = 7 * DAY
 STEADY_RUNS = 10
 """Fewer could be a person at work."""
 _MOSTLY = 0.75
+_ABOUT_DAILY = 1.5 * DAY
 _WIDEST_MARGIN = 6 * HOUR
 _WIDEST_JITTER = 2 * HOUR
 
@@ -32,16 +33,19 @@ def find_rhythm(facts: DagFacts, thresholds: Thresholds) -> Rhythm | None:
     times = sorted({run.due for run in facts.runs if run.kind is not RunKind.BACKFILL})
     if len(times) < thresholds.baseline_min_runs or times[-1] - times[0] < 4 * thresholds.overdue_after:
         return None
-    gaps = [later - earlier for earlier, later in pairwise(times)]
-    last, usual, longest = times[-1], median(gaps), max(gaps)
+    last, usual = times[-1], median(later - earlier for earlier, later in pairwise(times))
     margin = max(2 * thresholds.overdue_after, min(usual / 2, _WIDEST_MARGIN))
     enough = len(times) >= STEADY_RUNS
     if expected := _next_by_the_week(times, jitter=min(usual / 8, _WIDEST_JITTER)):
         return Rhythm(last, usual, expected, expected + margin, enough)
+    weekend = free_weekend(times, facts.dag.schedule.zone) if usual <= _ABOUT_DAILY else NO_WEEKEND
+    readings = list(map(weekend.to_clock, times))
+    gaps = [later - earlier for earlier, later in pairwise(readings)]
     even = sum(abs(gap - usual) <= usual / 4 for gap in gaps) >= _MOSTLY * len(gaps)
     # Arrivals at random often beat the longest gap so far, and seldom treble it.
-    allowed = longest if even else 3 * longest
-    return Rhythm(last, usual, last + usual, last + allowed + margin, even and enough)
+    allowed = max(gaps) if even else 3 * max(gaps)
+    expected, late_from = (weekend.from_clock(readings[-1] + wait) for wait in (usual, allowed + margin))
+    return Rhythm(last, usual, expected, late_from, even and enough)
 
 
 def _next_by_the_week(times: Sequence[float], jitter: float) -> float | None:

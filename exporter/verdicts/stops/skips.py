@@ -1,11 +1,13 @@
-"""A task that used to run, and is now skipped run after run."""
+"""Green runs that leave their work undone."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from itertools import groupby
 
-from exporter.model.facts import DagFacts
+from exporter.model.facts import NO_STATE, DagFacts, Run, newest_finished
+from exporter.model.retention import is_recent
 from exporter.model.skips import regular_successes
-from exporter.verdicts.stops.model import Skips
+from exporter.verdicts.stops.model import EmptyRun, Skips
+from exporter.verdicts.stops.weekend import free_weekend
 from exporter.verdicts.thresholds import Thresholds
 
 RAN_BEFORE = 10
@@ -18,6 +20,31 @@ def judge_skips(facts: DagFacts, task_id: str, history: Mapping[int, str], thres
         case [("skipped", skipped), ("success", ran), *older] if ran >= RAN_BEFORE:
             # Weekends off, say, leave a stretch like this one behind.
             habit = max((length for state, length in older if state == "skipped"), default=0)
-            if skipped >= thresholds.skipped_runs and skipped > 2 * habit:
+            unusual = skipped >= thresholds.skipped_runs and skipped > 2 * habit
+            if unusual and not _takes_the_weekend_off(facts, runs[:skipped], history):
                 return Skips(task_id, skipped, runs[skipped - 1], ran)
+    return None
+
+
+def _takes_the_weekend_off(facts: DagFacts, skipped: Sequence[Run], history: Mapping[int, str]) -> bool:
+    ran = [run for run in facts.runs if history.get(run.id) == "success"]
+    zone = facts.dag.schedule.zone
+    # A branch can go by the clock or by the run's date.
+    by_due = free_weekend([run.due for run in ran], zone)
+    by_date = free_weekend([run.logical_date or run.due for run in ran], zone)
+    return all(by_due.has(run.due) or by_date.has(run.logical_date or run.due) for run in skipped)
+
+
+def judge_empty_run(facts: DagFacts, now: float) -> EmptyRun | None:
+    run = newest_finished(facts.runs)
+    if run is None or run.state != "success" or run.id not in facts.tasks or not is_recent(run, now):
+        return None
+    if tasks := facts.tasks[run.id]:
+        return EmptyRun(run) if all(task.state == NO_STATE for task in tasks) else None
+    if (date := run.logical_date) is None or facts.structure is None:
+        return None
+    if facts.start_date is not None and date < facts.start_date:
+        return EmptyRun(run, "before start_date")
+    if facts.structure.end_date is not None and date > facts.structure.end_date:
+        return EmptyRun(run, "after end_date")
     return None

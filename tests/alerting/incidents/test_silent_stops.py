@@ -1,5 +1,7 @@
 """What the chat hears when a DAG is paused or disappears."""
 
+from dataclasses import replace
+
 from exporter.model.facts import GoneDag
 from exporter.settings import MINUTE
 from tests.support.announcements import bad, dag, good
@@ -47,4 +49,26 @@ def test_a_folder_of_dags_is_one_page_unless_it_is_back_at_once(channel):
     assert "30 of 31 DAGs went inactive" in root.text
     channel.show(dag(GOOD), *marts)
     assert "are back" in channel.roots[0].text
+    assert len(channel.mentions) == 1
+
+
+def test_a_dag_processor_that_stays_dead_and_so_loses_all_dags_is_one_page(channel):
+    dags = [dag(GOOD, dag_id=f"mart_{number}") for number in range(8)]
+    gone = tuple(GoneDag(each.dag, NOW, "marts.py") for each in dags)
+    channel.show(*dags, processor_heartbeat=NOW, last_parsed=NOW)
+    for minute in range(20):
+        left = {"gone_dags": gone} if minute >= 10 else {}
+        channel.show(*() if left else dags, processor_heartbeat=NOW, last_parsed=NOW, after=MINUTE, **left)
+    for back in (0, 2, 6, 8):
+        channel.show(*dags[:back], gone_dags=gone[back:], processor_heartbeat=channel.now, last_parsed=channel.now)
+    [root] = channel.roots
+    assert "The DAG processor is back" in root.text
+    assert len(channel.mentions) == 1
+
+
+def test_a_dag_that_cannot_be_judged_is_a_page(channel):
+    channel.show(dag(GOOD))
+    channel.show(replace(dag(), fault="its rows cannot be judged"))
+    [root] = channel.roots
+    assert "etl cannot be judged" in root.text
     assert len(channel.mentions) == 1

@@ -71,6 +71,8 @@ def test_a_run_at_an_end_of_the_calendar_makes_only_its_dag_unknown(recording, d
         ("etl_orders", "etl_payments"), "run odd has an impossible date; delete that run"
     )
     snapshot = snapshot_of(judge(facts))
+    severities = {problem.severity for problem in find_problems(snapshot) if problem.kind is kinds.UNKNOWN}
+    assert severities == {"page" if date.startswith("9") else "info"}
     assert ending_of(kinds.FAILING, "etl_payments", snapshot) is None
     assert ending_of(kinds.FAILING, "daily_report", snapshot) is Ending.OVER
 
@@ -92,6 +94,7 @@ def test_a_dag_that_cannot_be_judged_is_unknown_and_does_not_recover():
     facts = airflow_facts(*(dag_facts([run("failed")], dag_id=name) for name in ("odd", "a", "b")))
     assert gauges_of(facts).by("dag_failing", "dag_id") == {"a": 1, "b": 1}
     assert "OverflowError" in details(facts, kinds.UNKNOWN)["odd"]
+    assert [each.severity for each in find_problems(snapshot_of(judge(facts))) if each.subject == "odd"] == ["page"]
     assert ending_of(kinds.FAILING, "odd", snapshot_of(judge(facts))) is None
 
 

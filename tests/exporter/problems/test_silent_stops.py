@@ -6,6 +6,7 @@ from contextlib import closing
 import pytest
 
 from exporter.settings import DAY, HOUR, MINUTE
+from tests.support.airflow_rows import moment
 from tests.support.recordings import use_the_released_role
 from tests.support.stage import DAG, TASKS, Stage
 
@@ -27,6 +28,10 @@ def stage(request, recordings):
 
 def roots(problems):
     return {key for key, problem in problems.items() if problem.cause is None}
+
+
+def details(stage):
+    return [problem.detail for problem in stage.problems().values()]
 
 
 class TestPauses:
@@ -82,6 +87,16 @@ class TestDepartures:
         assert (root.severity, root.holds_up) == ("page", tuple(gone))
         assert root.detail.endswith("DAGs went inactive: mart_00, mart_01, mart_02, mart_03, mart_04 and 7 more")
 
+    @pytest.mark.parametrize("ago", [20 * MINUTE, 3 * HOUR, 10 * DAY])
+    def test_all_dags_go_inactive_with_a_dead_dag_processor_or_an_empty_folder(self, stage, ago):
+        parsed = dict.fromkeys(("last_parsed_time", "last_scheduler_run"), moment(stage.now - ago))
+        stage.rows.update("dag", "true", is_active=False, is_stale=True, is_paused=False, **parsed)
+        stage.heartbeat("DagProcessorJob", ago)
+        assert roots(stage.problems()) == {"DAG_processor:DAG processor"}
+        for heartbeat in (5, None):
+            stage.heartbeat("DagProcessorJob", heartbeat)
+            assert roots(stage.problems()) == {"DAGs_gone:DAGs"}
+
     def test_one_deleted_dag_is_one_notice_unless_it_is_long_gone_or_was_paused_first(self, stage):
         self.remove(stage, ["long_gone"], ago=3 * DAY)
         self.remove(stage, [f"retired_{number}" for number in range(6)], ago=HOUR, is_paused=True)
@@ -113,6 +128,25 @@ class TestProcesses:
         stage.sql("UPDATE trigger SET triggerer_id = NULL")
         [problem] = stage.problems().values()
         assert problem.detail == "ingest: deferred, and no triggerer has it, for 1 h"
+
+    @since_2
+    def test_a_trigger_that_stays_with_a_dead_triggerer_while_another_lives(self, stage):
+        stage.task(stage.run(HOUR, "running"), "ingest", "deferred", HOUR, trigger_id=1)
+        [(job, *_)] = stage.rows.insert("job", job_type="TriggererJob", latest_heartbeat=stage.now - MINUTE)
+        stage.sql("UPDATE trigger SET triggerer_id = %s", job)
+        assert stage.problems() == {}
+        stage.rows.update("job", "id = %s", job, latest_heartbeat=stage.now - 40 * MINUTE)
+        assert details(stage) == ["ingest: deferred, and no triggerer has it, for 40 min"]
+
+    @only_3
+    def test_one_bundle_is_no_longer_parsed(self, stage):
+        stage.rows.insert("dag_bundle", name="finance")
+        stage.dag(bundle_name="finance", last_parsed_time=moment(stage.now - 10 * MINUTE))
+        assert stage.problems() == {}
+        stage.dag(last_parsed_time=moment(stage.now - 2 * HOUR), is_paused=False)
+        assert details(stage) == ["no DAG of the bundle finance parsed for 2 h"]
+        stage.dag(is_paused=True)
+        assert stage.problems() == {}
 
     @only_3
     def test_a_dead_dag_processor(self, stage):
@@ -161,6 +195,55 @@ class TestRuns:
         assert problem.details["due"] == round(stage.now - past_the_tick - 3 * HOUR)
 
         stage.run(past_the_tick, interval=300)
+        assert stage.problems() == {}
+
+    @since_2
+    def test_a_frequent_dag_that_has_never_run_unless_it_is_new_or_not_frequent(self, stage):
+        stage.schedule("*/5 * * * *", 300 - stage.now % 300)
+        stage.redefine(written_ago=8 * MINUTE)
+        assert stage.problems() == {}
+        stage.redefine(written_ago=3 * HOUR)
+        assert list(stage.problems()) == [f"overdue:{DAG}"]
+        stage.schedule("0 0 * * *", DAY - stage.now % DAY)
+        stage.redefine(written_ago=3 * DAY)
+        assert stage.problems() == {}
+
+    @since_2
+    def test_a_custom_timetable_whose_next_date_moves_on_without_runs(self, stage):
+        stage.redefine(timetable={"__type": "plugins.Shifts", "__var": {}})
+        stage.schedule("Shifts", 2 * MINUTE)
+        for number in range(12):
+            stage.run(3 * HOUR + number * 10 * MINUTE, interval=10 * MINUTE)
+        assert details(stage) == ["due 2 h 50 min ago, not started, and Airflow has moved its next date on"]
+        stage.schedule("Shifts", 9 * HOUR)
+        assert stage.problems() == {}, "it has stopped for the night"
+
+    @since_2
+    @pytest.mark.parametrize("in_default_args", [False, True])
+    def test_a_start_date_of_now(self, stage, in_default_args):
+        def start(date):
+            encoded = {"__type": "dict", "__var": {"start_date": {"__type": "datetime", "__var": date}}}
+            stage.redefine(
+                20, **{"start_date": None, "default_args": encoded} if in_default_args else {"start_date": date}
+            )
+            for task_id in TASKS:
+                stage.define(task_id, start_date=date)
+
+        stage.schedule("0 0 * * *", 2 * DAY - stage.now % DAY)
+        start(int(stage.now) - 22 + 0.123456)
+        assert details(stage) == ["its start_date moves on with each parse, so no run is ever due: give it a fixed one"]
+        start(int(stage.now) - 22)
+        assert stage.problems() == {}
+
+    @since_2
+    def test_a_run_dated_in_the_future_takes_the_only_place(self, stage):
+        stage.schedule("0 * * * *", -2 * HOUR)
+        stage.dag(max_active_runs=1)
+        future = stage.run(-30 * DAY, "queued", "manual", queued_at=stage.now - 3 * HOUR, tasks=UNSTARTED)
+        [problem] = stage.problems().values()
+        assert (problem.kind.name, problem.severity) == ("not starting", "notice")
+        assert f"for {stage.run_id(future)}, which is dated in the future" in problem.detail
+        stage.schedule("0 * * * *", MINUTE)
         assert stage.problems() == {}
 
     @only_3
@@ -274,13 +357,19 @@ class TestAssets:
         use_the_released_role(stage.recording)
         self.arrive(stage, 5 * HOUR)
         stage.run(5 * HOUR, kind="manual", dag_id="asset_producer", tasks={"write": "success"})
-        assert stage.problems() == {}
+        assert stage.problems() == {}, "the consumer is newer than that"
 
         self.history(stage, *range(6, 14))
+        assert details(stage) == ["due 5 h ago, not started, though the tasks that produce its assets have succeeded"]
         self.need_rates(stage, "all")
-        assert [each.detail for each in stage.problems().values()] == [
-            "probably waits for rates; a run was expected 5 h ago"
-        ]
+        assert details(stage) == ["probably waits for rates; a run was expected 5 h ago"]
+
+    def test_with_the_released_role_a_consumer_that_has_had_its_run_or_a_skipped_producer_is_quiet(self, stage):
+        use_the_released_role(stage.recording)
+        stage.run(5 * HOUR, kind="manual", dag_id="asset_producer", tasks={"write": "success"})
+        self.history(stage, 5)
+        stage.run(2 * HOUR, kind="manual", dag_id="asset_producer", tasks={"write": "skipped"})
+        assert stage.problems() == {}
 
 
 class TestSlots:
@@ -368,6 +457,35 @@ class TestSlots:
         stage.define("ingest", retry_delay=HOUR)
         assert [each.detail for each in stage.problems().values()] == ["ingest: left alone by the scheduler for 1 h"]
 
+    def test_a_rescheduled_sensor_that_is_never_poked_again(self, stage):
+        stage.task(stage.run(3 * HOUR, "running"), "ingest", "up_for_reschedule", 3 * HOUR)
+        own = {1: "dag_id, task_id, execution_date, try_number", 2: "dag_id, task_id, run_id, try_number"}.get(
+            stage.major
+        )
+        stage.sql(
+            f"INSERT INTO task_reschedule ({own or 'ti_id'}, start_date, end_date, duration, reschedule_date)"
+            f" SELECT {own or 'id'}, start_date, start_date, 0, start_date + interval '4 hours' FROM task_instance"
+        )
+        assert stage.problems() == {}
+        stage.sql("UPDATE task_reschedule SET reschedule_date = start_date + interval '1 hour'")
+        assert details(stage) == ["ingest: left alone by the scheduler for 2 h"]
+
+    @since_2
+    def test_a_deferred_task_that_outlives_its_timeout(self, stage):
+        pk = stage.run(3 * HOUR, "running")
+        stage.task(pk, "ingest", "deferred", 3 * HOUR, trigger_timeout=moment(stage.now + HOUR))
+        assert stage.problems() == {}
+        stage.rows.update_tasks(pk, trigger_timeout=moment(stage.now - HOUR))
+        assert details(stage) == ["ingest: left alone by the scheduler for 1 h"]
+
+    def test_a_queued_task_that_is_lost_in_a_moving_queue_or_only_has_a_long_line_ahead(self, stage):
+        pk = stage.run(2 * HOUR, "running")
+        stage.task(pk, "ingest", "queued", HOUR)
+        stage.task(pk, "load", "running", MINUTE, queued_dttm=stage.now - HOUR)
+        assert stage.problems() == {}
+        stage.rows.update_tasks(pk, "load", queued_dttm=stage.now - 2 * MINUTE)
+        assert details(stage) == ["ingest: queued, while later tasks have started, for 1 h"]
+
 
 class TestEarlierRuns:
     @since_2
@@ -417,6 +535,22 @@ class TestSkips:
         [problem] = stage.problems().values()
         assert (problem.id, problem.severity) == (f"skipped:{DAG}", "notice")
         assert problem.detail == "transform was skipped in the last 3 runs, and ran in the 10 before"
+
+    @since_2
+    def test_a_green_run_with_no_tasks_as_it_is_dated_before_the_start_date(self, stage):
+        pk = stage.run(HOUR, kind="manual")
+        stage.redefine(start_date=int(stage.now + DAY))
+        assert details(stage) == [
+            f"{stage.run_id(pk)} is green, and none of its tasks ran: it is dated before start_date"
+        ]
+        stage.run(MINUTE, kind="manual", tasks=ALL_GREEN)
+        assert stage.problems() == {}
+
+    def test_a_green_run_whose_tasks_have_no_state(self, stage):
+        pk = stage.run(HOUR, tasks=UNSTARTED)
+        assert details(stage) == [f"{stage.run_id(pk)} is green, and none of its tasks ran"]
+        stage.rows.update_tasks(pk, state="success")
+        assert stage.problems() == {}
 
     @only_3
     def test_it_is_still_told_when_those_runs_are_long_past(self, stage):

@@ -156,8 +156,9 @@ def test_mapped_instances_are_folded_and_counted(recordings):
     assert url.endswith("/tasks/part/mapped/2?try_number=1")
 
 
-def test_all_dags_going_inactive_is_blindness_not_calm(recording, rows):
-    rows.update("dag", "true", is_active=False, is_stale=True)
+def test_all_dags_going_inactive_at_no_known_time_is_blindness_not_calm(recording, rows):
+    rows.execute("DELETE FROM import_error")
+    rows.update("dag", "true", is_active=False, is_stale=True, last_parsed_time=None, last_scheduler_run=None)
     with pytest.raises(SourceError, match="DAG processor"):
         read_facts(recording.url, recording.now)
 

@@ -139,3 +139,28 @@ def test_the_verdict_of_a_waiting_consumer_stays_equal():
     first, second = (service.judge(airflow_facts(dag, now=now)).dags["etl"] for now in (NOW, NOW + 15))
     assert first.asset_wait
     assert first == second
+
+
+@pytest.mark.parametrize(("skipped_hours", "told"), [(2, False), (48, False), (49, True)])
+def test_a_task_may_take_its_first_weekend_off(skipped_hours, told):
+    saturday = MIDNIGHT - 4 * DAY
+    runs = [run(due=saturday + hour * HOUR) for hour in range(-30, skipped_hours)]
+    history = {each.id: "skipped" if each.due >= saturday else "success" for each in runs}
+    facts = airflow_facts(dag_facts(runs, schedule="@hourly"), task_history={("etl", "load"): history})
+    assert bool(judge(facts).dags["etl"].stops.skips) == told
+
+
+@pytest.mark.parametrize(
+    ("made", "changed_early", "overdue"), [(False, False, HOUR), (True, False, 0), (False, True, 0)]
+)
+def test_a_date_that_a_custom_timetable_announced_and_that_passed(made, changed_early, overdue):
+    service, earlier = new_judge(), [run(due=NOW - 3 * DAY)]
+
+    def show(now, next_due, runs):
+        dag = dag_facts(runs, schedule="Trading days", next_due=next_due)
+        return service.judge(airflow_facts(dag, now=now)).dags["etl"].overdue
+
+    show(NOW - 30, NOW, earlier)
+    show(NOW - 15, NOW + DAY if changed_early else NOW, earlier)
+    runs = earlier + [run(due=NOW)] * made
+    assert [show(now, NOW + DAY, runs) for now in (NOW + 1, NOW + HOUR)] == [0, overdue]

@@ -50,3 +50,30 @@ def test_arrivals_at_random_are_seldom_late_and_seldom_steady():
         steady += found.steady
     assert late <= 2
     assert steady <= 2
+
+
+@pytest.mark.parametrize(
+    ("times", "expected"),
+    [
+        pytest.param(weekdays(5), 6 * HOUR, id="daily"),
+        pytest.param(weekdays(5, hours=range(24))[-50:], 0, id="hourly"),
+        pytest.param([time + DAY for time in weekdays(5)], 30 * HOUR, id="Tuesday to Saturday"),
+    ],
+)
+def test_the_first_weekend_may_be_free(times, expected):
+    assert rhythm(times).expected == MONDAY + 7 * DAY + expected
+
+
+def test_office_hours_are_not_late_until_monday():
+    assert MONDAY + 7 * DAY + 9 * HOUR < rhythm(weekdays(5, hours=range(9, 18))).late_from < MONDAY + 7.5 * DAY
+
+
+@pytest.mark.parametrize("hours", [4 * 24 + 15, 5 * 24 + 8, 8 * 24], ids=["Friday", "Saturday", "Tuesday"])
+def test_a_weekend_is_no_excuse_at_other_times(hours):
+    found = rhythm(MONDAY + hour * HOUR for hour in range(hours))
+    assert found.late_from - found.last == 1.5 * HOUR
+
+
+def test_a_free_weekend_does_not_slow_the_week_after():
+    found = rhythm(weekdays(9, hours=range(24)))
+    assert found.late_from - found.last == 1.5 * HOUR
