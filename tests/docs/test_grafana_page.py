@@ -21,7 +21,7 @@ def test_the_scrape_job_is_valid_and_is_the_one_that_the_rules_watch(tmp_path):
 
 def test_the_example_config_is_accepted(tmp_path):
     (tmp_path / "file").write_text("token\n")
-    files = dict.fromkeys(("token_file", "ca_file"), tmp_path / "file")
+    files = {"token_file": tmp_path / "file"}
     assert GrafanaSettings(**yaml.safe_load(CONFIG)["grafana"] | files).contact_point == "team-chat"
 
 
