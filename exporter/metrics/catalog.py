@@ -37,14 +37,13 @@ class _Subject:
 
 # fmt: off
 _gauge = _Subject("The monitoring itself")
-SOURCE_UP = _gauge("source_up", "source",
-    "1 if the source's last refresh succeeded and is recent. A source that is not configured has no series.")
+SOURCE_UP = _gauge("source_up", "source", "1 if the source's last refresh succeeded and is recent, else 0.")
 SOURCE_LAST_SUCCESS = _gauge("source_last_success_timestamp_seconds", "source",
-    "When the source was last read, by the exporter's clock. All other gauges are as of that read.")
+    "When the source was last read, by our clock. Its gauges are as of then.")
 SOURCE_REFRESH_DURATION = _gauge("source_refresh_duration_seconds", "source", "How long the last refresh took.")
-SERIES_LEFT_OUT = _gauge("series_left_out", "", "Series of detail or long lists left out to stay within the budget.")
+SERIES_LEFT_OUT = _gauge("series_left_out", "", "Series left out to stay within the budget.")
 SERIES_DETAIL = _gauge("series_detail", "", "0, only with `series_detail: false`, which leaves out most series.")
-SCHEMA_UNTESTED = _gauge("schema_untested", "", "1 if Airflow's database shows signs of an untested release, else 0.")
+SCHEMA_UNTESTED = _gauge("schema_untested", "", "1 if Airflow seems to be an untested release, else 0.")
 
 _gauge = _Subject("Problems")
 PROBLEM = _gauge("problem", "kind subject severity",
@@ -60,7 +59,7 @@ PROBLEM_ACKNOWLEDGED = _gauge("problem_acknowledged", "kind subject by", "1, onl
 PROBLEM_UNACKNOWLEDGED = _gauge("problem_unacknowledged_seconds", "kind subject",
     "Time since the first mention for a page that nobody has acknowledged or silenced.")
 DAG_HELD_UP = _gauge("dag_held_up", "dag_id cause kind subject",
-    "1 for a DAG that is held up. `cause` is the id of the root problem, whose `kind` and `subject` follow.")
+    "1 for a DAG that is held up, with its root problem's id, kind and subject.")
 
 _gauge = _Subject("DAGs and runs")
 DAG_INFO = _gauge("dag_info", "dag_id owners schedule url", "1 for every DAG. `url` is empty without `airflow.ui_url`.")
@@ -77,14 +76,14 @@ DAG_RETRIES = _gauge("dag_retries", "dag_id", "Task retries in runs that are unf
 DAG_START_DELAY = _gauge("dag_start_delay_seconds", "dag_id",
     "How long after it was due the newest scheduled run started.")
 DAG_OVERDUE = _gauge("dag_overdue_seconds", "dag_id",
-    "Time since the missing run was due while the DAG is overdue, else 0. Absent if the schedule cannot be computed.")
+    "Time since the missing run was due, if overdue, else 0. Absent if the schedule is unknown.")
 DAG_ASSET_WAIT = _gauge("dag_asset_wait_seconds", "dag_id assets",
-    "Time since a run was to be expected, only while the DAG waits unusually long for these assets.")
+    "Time since a run was expected, only while these assets are unusually late.")
 DAG_QUEUED_RUN_WAIT = _gauge("dag_queued_run_seconds", "dag_id reason",
     "The longest wait of its queued runs, once past `overdue_after`. `reason` is `at_limit`, `has_room` or"
     " `orphaned_backfill`.")
 DAG_BLOCKED = _gauge("dag_blocked_seconds", "dag_id",
-    "Time since the next run was due, only while it is late because the DAG is at `max_active_runs`.")
+    "Time since the next run was due, only while `max_active_runs` makes it late.")
 RUN_INFO = _gauge("run_info", "dag_id run_id url", "1 for each run that is running or has a problem.")
 
 _gauge = _Subject("Failures")
@@ -105,11 +104,11 @@ DAG_IMPORT_ERROR = _gauge("dag_import_error", "dag_id", "1, only while the DAG's
 _gauge = _Subject("Stuck tasks and capacity")
 DAG_STUCK_TASKS = _gauge("dag_stuck_tasks", "dag_id", "Stuck tasks of the DAG, 0 included.")
 TASK_STUCK = _gauge("task_stuck_seconds", "dag_id run_id task_id reason",
-    "For how long, only while stuck. `reason` is `leftover`, `no_heartbeat`, `queued`, `pool_full`, `scheduled`,"
-    " `too_long`, `no_triggerer`, `earlier_run`, `not_scheduled` or `passed_over`.")
+    "Time stuck, for 50 tasks of a DAG at most. `reason` is `leftover`, `no_heartbeat`, `queued`, `pool_full`,"
+    " `scheduled`, `too_long`, `no_triggerer`, `earlier_run`, `not_scheduled` or `passed_over`.")
 TASK_STUCK_INFO = _gauge("task_stuck_info", "dag_id run_id task_id reason url", "1 for each, with its log's address.")
 TASK_WAITING = _gauge("task_waiting_seconds", "dag_id task_id kind",
-    "For how long a task has waited by design. `kind` is `sensor`, `deferred`, `retry` or `input`.")
+    "Time waited by design. `kind` is `sensor`, `deferred`, `retry` or `input`.")
 TASKS = _gauge("tasks", "state", "Unfinished task instances of unfinished runs, and all that are running.")
 QUEUE_OLDEST = _gauge("queue_oldest_seconds", "queue", "The longest wait among the queue's queued tasks, or 0.")
 QUEUE_STALLED = _gauge("queue_stalled", "queue", "1 if tasks are queued and nothing starts from the queue, else 0.")
@@ -122,12 +121,12 @@ SCHEDULER_HEARTBEAT_AGE = _gauge("scheduler_heartbeat_age_seconds", "", "Its age
 SCHEDULER_SILENT = _gauge("scheduler_silent", "", "1 if that heartbeat is too old or there is none, else 0.")
 PROCESS_UP = _gauge("process_up", "process",
     "1 if it is alive, 0 if it is silent. `process` is `scheduler`, `triggerer` or `dag_processor`."
-    " Absent for one that is not running and that nothing needs.")
+    " Absent if it is neither running nor needed.")
 PROCESS_HEARTBEAT_AGE = _gauge("process_heartbeat_age_seconds", "process",
-    "The age of its newest heartbeat, or for a DAG processor that is judged by its work, of the last parse.")
-DAGS_GONE = _gauge("dags_gone", "", "DAGs that have lately become inactive without having been paused.")
+    "The age of its newest heartbeat, or of the last parse for a DAG processor judged by its work.")
+DAGS_GONE = _gauge("dags_gone", "", "DAGs that lately went inactive without a pause.")
 FACT_UNKNOWN = _gauge("fact_unknown", "fact", "1 for each kind of fact that our role needs a grant to read.")
-WORKERS_ACTIVE = _gauge("workers_active", "", "Workers that are alive. Absent if that is unknown.")
+WORKERS_ACTIVE = _gauge("workers_active", "", "Workers that are alive.")
 WORKERS_MINIMUM = _gauge("workers_minimum", "", "Workers that there should be.")
 WORKERS_SHORT = _gauge("workers_short", "", "1 if too few workers are alive, else 0.")
 
@@ -137,31 +136,31 @@ DAG_RUN_ELAPSED = _gauge("dag_run_elapsed_seconds", "dag_id", "Age of the oldest
 DAG_CURRENT_RUN_INFO = _gauge("dag_current_run_info", "dag_id run_id task_id url",
     "1 for that run, with the task that it is waiting for.")
 DAG_EXPECTED_FINISH = _gauge("dag_expected_finish_timestamp_seconds", "dag_id",
-    "When that run should end. Absent while it waits for something with no end in sight.")
+    "When that run should end. Absent while it waits with no end in sight.")
 DAG_FINISH_EARLIEST = _gauge("dag_expected_finish_earliest_timestamp_seconds", "dag_id",
-    "The start of the range in which that run is likely to end. Present once it is past usual.")
+    "The start of the range for that, once the run is past usual.")
 DAG_FINISH_LATEST = _gauge("dag_expected_finish_latest_timestamp_seconds", "dag_id", "The end of that range.")
-DAG_HAS_BASELINE = _gauge("dag_has_baseline", "dag_id", "1 if there are enough successes to know what is usual.")
+DAG_HAS_BASELINE = _gauge("dag_has_baseline", "dag_id", "1 if its usual duration is known, else 0.")
 DAG_USUAL_DURATION = _gauge("dag_usual_duration_seconds", "dag_id",
-    "What is usual for the oldest running run, else for the next run. Absent with no baseline.")
+    "What is usual for the oldest running run, else for the next.")
 DAG_DURATION_LIMIT = _gauge("dag_duration_limit_seconds", "dag_id",
-    "Past this, that run is running long. With no baseline, present only while a run is running.")
+    "Past this, that run is running long. With no baseline, only while it runs.")
 DAG_LAST_DURATION = _gauge("dag_last_duration_seconds", "dag_id", "Duration of the newest finished run.")
 DAG_LAST_USUAL_DURATION = _gauge("dag_last_usual_duration_seconds", "dag_id", "What was usual before that run.")
 DAG_RUN_DURATION = _gauge("dag_run_duration_seconds", "dag_id runs_ago",
-    "Duration of each finished run among the newest seven; `runs_ago` is 0 for the newest.")
+    "Duration of each finished run among the newest seven, from 0.")
 DAG_LONG_RUNS = _gauge("dag_long_runs", "dag_id", "Runs that ended in 24 h and took longer than their limit.")
 DAG_TREND_RATIO = _gauge("dag_trend_ratio", "dag_id", "Recent durations as a multiple of earlier ones.")
 DAG_GETTING_SLOWER = _gauge("dag_getting_slower", "dag_id", "1 after a large and lasting rise, or step up, else 0.")
 DAG_SPREAD_RATIO = _gauge("dag_spread_ratio", "dag_id", "Typical distance of a run from usual, as a share of usual.")
 DAG_SCHEDULE_INTERVAL = _gauge("dag_schedule_interval_seconds", "dag_id", "Time between scheduled runs.")
 DAG_ABOUT_TO_OVERRUN = _gauge("dag_about_to_overrun", "dag_id",
-    "1 if a running run is expected to end after the next is due, and that is not the DAG's habit, else 0.")
+    "1 if a run is, unusually, expected to end after the next is due, else 0.")
 DAG_HAS_EDGES = _gauge("dag_has_edges", "dag_id", "1 if Airflow stores the DAG's dependencies, else 0.")
 DAG_MEAN_DURATION = _gauge("dag_mean_duration_seconds", "dag_id source",
     "Mean of the successful runs in the window, from `statsd` (`_sum` over `_count`) or the `database`.")
 TASK_OVER_USUAL = _gauge("task_over_usual_seconds", "dag_id task_id",
-    "By how much a running task has passed its usual duration, only while it has.")
+    "By how much a running task is past usual, only while it is.")
 
 _PER_TASK = "Per-task detail, which goes first when the budget is spent"
 _gauge = _Subject(_PER_TASK)
@@ -170,10 +169,10 @@ TASK_STATE = _gauge("task_state", "dag_id task_id runs_ago",
     "State in each of the newest seven runs, mapped tasks folded: "
     + ", ".join(f"{code} {state}" for state, code in TASK_STATE_CODES.items()) + ".")
 TASK_LAST_START_OFFSET = _gauge("task_last_start_offset_seconds", "dag_id task_id",
-    "When the task started, counted from the start of the newest run.")
+    "The task's start, from that of the newest run.")
 TASK_LAST_DURATION = _gauge("task_last_duration_seconds", "dag_id task_id", "How long it took there, or has so far.")
 TASK_LAST_WAIT = _gauge("task_last_wait_seconds", "dag_id task_id",
-    "The gap there between its last upstream ending and its own start. Absent with no edges.")
+    "From its last upstream's end to its start there. Absent with no edges.")
 TASK_USUAL_DURATION = _gauge("task_usual_duration_seconds", "dag_id task_id", "What is usual for it there.")
 TASK_CRITICAL = _gauge("task_critical", "dag_id task_id", "1, only for tasks on the newest run's critical path.")
 TASK_MEAN_DURATION = _gauge("task_mean_duration_seconds", "dag_id task_id source",
@@ -211,7 +210,7 @@ OUTBOX_OLDEST = _gauge("outbox_oldest_seconds", "", "Age of the oldest of them, 
 OUTBOX_STALLED = _gauge("outbox_stalled", "", "1 if messages have waited for over 10 min, else 0.")
 OUTBOX_UNDELIVERABLE = _gauge("outbox_undeliverable", "", "Messages given up on in 24 h.")
 
-_counter = _Subject("Counters, which rise only on the service that announces, so replicas can be summed", "counter")
+_counter = _Subject("Counters, which rise only on the replica that announces", "counter")
 INCIDENTS = _counter("incidents_total", "route", "Incidents opened, without symptoms. The top level is `default`.")
 PAGES = _counter("pages_total", "route time",
     "Messages that mentioned somebody about an incident, by `day` or at `night` (22:00 to 07:00).")

@@ -24,8 +24,7 @@ SCHEDULER = Kind(
     about=About.INSTALLATION,
     title="The scheduler is silent",
     recovery="The scheduler is back",
-    runbook="No scheduler has a recent heartbeat, so no run or task starts."
-    " Read the end of the scheduler's log, and restart it.",
+    runbook="It has no recent heartbeat, so no run or task starts. Read the end of its log, and restart it.",
     panel=Panel.PROCESSES,
     rule="AirflowSchedulerSilent",
 )
@@ -36,7 +35,7 @@ SCHEDULER_IDLE = Kind(
     title="The scheduler starts no runs",
     recovery="The scheduler starts runs again",
     runbook="It has a heartbeat, yet many DAGs are overdue and none has started."
-    " Check that use_job_schedule is on, read the scheduler's log, and restart it.",
+    " Check that use_job_schedule is on, read its log, and restart it.",
     panel=Panel.PROCESSES,
     rule="AirflowSchedulerIdle",
     pending="2m",
@@ -47,8 +46,7 @@ TRIGGERER = Kind(
     about=About.INSTALLATION,
     title="The triggerer is silent",
     recovery="Nothing waits for a silent triggerer any more",
-    runbook="No deferred task can resume, and no asset is watched."
-    " Read the end of the triggerer's log, and restart it.",
+    runbook="No deferred task can resume, and no asset is watched. Read the end of its log, and restart it.",
     panel=Panel.PROCESSES,
     rule="AirflowTriggererSilent",
 )
@@ -59,8 +57,8 @@ DAG_PROCESSOR = Kind(
     title="The DAG processor is silent",
     recovery="The DAG processor is back",
     runbook="Changes to DAG files take no effect, callbacks do not run, and Airflow 2 soon makes all DAGs inactive."
-    " Read the end of the DAG processor's log, and restart it.",
-    advice="On Airflow 1 and 2 it is part of the scheduler by default, so restart that."
+    " Read the end of its log, and restart it.",
+    advice="Before Airflow 3 it is part of the scheduler by default."
     " If a bundle is named, look at its source and at the processor that serves it.",
     panel=Panel.PROCESSES,
     rule="AirflowDagProcessorSilent",
@@ -73,7 +71,7 @@ DAGS_GONE = Kind(
     recovery="The DAGs that disappeared are back",
     runbook="Airflow no longer finds them, so they do not run."
     " Check the last deployment, the volume or git-sync of the DAG folder, and .airflowignore.",
-    advice="If it was meant, silence this. DAGs that are paused before they are removed raise nothing.",
+    advice="If it was meant, silence this. Next time, pause DAGs before removing them.",
     rule="AirflowDagsGone",
     pending="2m",
 )
@@ -83,7 +81,7 @@ WORKERS = Kind(
     about=About.INSTALLATION,
     title="Too few workers",
     recovery="There are enough workers again",
-    runbook="Fewer workers are alive than workers.minimum. Find out why one stopped, and start it again.",
+    runbook="Fewer are alive than workers.minimum. Find out why one stopped, and restart it.",
     panel=Panel.WORKERS,
     rule="AirflowTooFewWorkers",
     pending="2m",
@@ -109,7 +107,7 @@ FAILING = Kind(
     title="{subject} is failing",
     recovery="{subject} has recovered",
     runbook="Its newest finished run failed, or is green with a failed task."
-    " The panel names the task and links to its log. Fix the cause, then clear the task.",
+    " Read the task's log, fix the cause, then clear the task.",
     advice="A failed run with no failed task hit `dagrun_timeout` or was marked by hand."
     " If the run is not needed, mark it as a success.",
     panel=Panel.FAILED_RUNS,
@@ -122,7 +120,7 @@ FAILED_TASK = Kind(
     about=About.DAG,
     title="{subject} has a failed task",
     recovery="{subject} has recovered",
-    runbook="The task has no retries left, and its run is still going, or is one that another DAG needs."
+    runbook="It has no retries left, and its run is still going or needed by another DAG."
     " Read the task's log, fix the cause, then clear the task.",
     advice="A log that just stops points to a killed process, often for lack of memory.",
     rule="AirflowTaskFailed",
@@ -156,8 +154,7 @@ DELETED = Kind(
     about=About.DAG,
     title="{subject} has disappeared",
     recovery="{subject} is back",
-    runbook="Its file is gone or no longer defines it, so it does not run."
-    " If that was meant, do nothing: this ends by itself.",
+    runbook="Its file is gone or no longer defines it, so it does not run. If that was meant, this ends by itself.",
     rule="AirflowDagDeleted",
     pending="2m",
 )
@@ -204,7 +201,7 @@ STUCK = Kind(
     runbook="If the task is running, see whether its log still moves, and clear it if not."
     " If it has not started, check its pool, its queue and the DAG's limits on concurrency.",
     advice="""\
-Stop the old process before you clear a running task, or the work can run twice. The panel gives the reason:
+Stop the old process before you clear a running task, or the work can run twice.
 
 | Reason | Do |
 |---|---|
@@ -287,7 +284,7 @@ APPROVAL = Kind(
     about=About.DAG,
     title="{subject} waits for a person",
     recovery="{subject} no longer waits for a person",
-    runbook="A task has asked for an approval or other input."
+    runbook="A task asks for an approval or other input."
     " Answer it under Required Actions in Airflow, or tell whoever should.",
     rule="AirflowDagWaitsForPerson",
     per_run=True,
@@ -339,7 +336,7 @@ AT_RISK = Kind(
     about=About.METRIC,
     title="{subject} is at risk of being late",
     recovery="{subject} is no longer at risk",
-    runbook="The DAG that produces it is not expected to finish by its deadline."
+    runbook="Its DAG is not expected to finish by the deadline."
     " To see what it waits for: airflow-oncall explain '{subject}'",
     panel=Panel.LATE_METRICS,
     rule="AirflowMetricAtRisk",
@@ -353,8 +350,8 @@ TO_CLEAR = Kind(
     about=About.DAG,
     title="Runs that failed because of {subject} need clearing",
     recovery="All that {subject} held up has recovered",
-    runbook="It has been fixed or is running again, but a failed run does not restart by itself."
-    " For the runs, in order, and the commands: airflow-oncall explain {subject}",
+    runbook="It is fixed or running again, but failed runs do not restart by themselves."
+    " For the commands, in order: airflow-oncall explain {subject}",
     rule="AirflowRunsToClear",
     shares="to_clear",
     aftermath=True,
@@ -398,7 +395,7 @@ GETTING_SLOWER = Kind(
     about=About.DAG,
     title="{subject} is getting slower",
     recovery="{subject} is no longer getting slower",
-    runbook="Its recent runs take markedly longer than its earlier ones." + _EXPLAIN,
+    runbook="Its recent runs take markedly longer." + _EXPLAIN,
     advice="A step points to a change of code or data, and a slope to growing input. It becomes usual in time.",
     panel=Panel.GETTING_SLOWER,
     rule="AirflowDagGettingSlower",
