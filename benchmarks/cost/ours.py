@@ -68,11 +68,9 @@ def _measure(exporter: psutil.Popen, warehouse: Warehouse, refreshes: int) -> Co
     backend = psutil.Process(pid)
     first_read = cpu_seconds(exporter) - start_up + cpu_seconds(backend)
 
-    def counters() -> tuple[float, float, float]:
-        time.sleep(STATISTICS_DELAY)
-        return warehouse.rows_read(), cpu_seconds(exporter), cpu_seconds(backend)
-
-    before, scrapes, megabytes, body = counters(), [], [], b""
+    time.sleep(STATISTICS_DELAY)
+    before = warehouse.rows_read(), cpu_seconds(exporter), cpu_seconds(backend)
+    scrapes, megabytes, body = [], [], b""
     for number in range(1, refreshes + 1):
         warehouse.advance()
         refresh()
@@ -83,8 +81,11 @@ def _measure(exporter: psutil.Popen, warehouse: Warehouse, refreshes: int) -> Co
             scrapes.append(time.perf_counter() - began)
         if number % (refreshes // 10) == 0:
             megabytes.append(exporter.memory_info().rss / 1e6)
-    rows, exporter_cpu, database_cpu = (
-        (end - start) / refreshes for start, end in zip(before, counters(), strict=True)
-    )
+    cpu_after = cpu_seconds(exporter), cpu_seconds(backend)
+    # A session also publishes its counters as it ends.
+    exporter.terminate()
+    backend.wait(60)
+    after = warehouse.rows_read(), *cpu_after
+    rows, exporter_cpu, database_cpu = ((end - start) / refreshes for start, end in zip(before, after, strict=True))
     series, verdicts = body.count(b"\nairflow_oncall_"), body.count(b"\nairflow_oncall_dag_failing{")
     return Cost(first_read, rows, exporter_cpu, database_cpu, median(scrapes), series, verdicts, megabytes)

@@ -107,7 +107,7 @@ def _problem_samples(verdict: DagVerdict, links: Links) -> Iterator[Sample]:
         yield catalog.TASK_STUCK.sample(stuck.seconds, dag_id, stuck.run_id, stuck.task_id, stuck.reason)
         yield catalog.TASK_STUCK_INFO.sample(1, dag_id, stuck.run_id, stuck.task_id, stuck.reason, stuck.url)
     troubled = {failure.run.run_id for failure in leading} | {stuck.run_id for stuck in listed}
-    for run in verdict.facts.runs:
+    for run in verdict.facts.runs if troubled else verdict.facts.unfinished_runs:
         if run.state == "running" or run.run_id in troubled:
             yield catalog.RUN_INFO.sample(1, dag_id, run.run_id, links.run(run))
 

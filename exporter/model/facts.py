@@ -1,7 +1,7 @@
 """What Airflow says, in the same shape for every version. Times are Unix seconds."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from functools import cached_property
 from typing import NamedTuple
@@ -125,7 +125,7 @@ class Task(NamedTuple):
 
 
 class ActiveTask(NamedTuple):
-    """One task instance in one of `ACTIVE_TASK_STATES`, whatever became of its run."""
+    """One task instance in one of `ACTIVE_TASK_STATES`. Of a finished run, those that hold no slot may be left out."""
 
     dag_id: str
     run_pk: int | None
@@ -250,6 +250,12 @@ class DagFacts:
     """Set on the empty facts that stand in for ones that could not be judged."""
     filling: bool = False
     """Only its unfinished runs and its newest outcome have been read so far, which is enough to judge failures."""
+
+    def with_tasks(self, tasks: Mapping[int, tuple[Task, ...]]) -> "DagFacts":
+        """Keeps what has been worked out from the runs."""
+        facts = replace(self, tasks=tasks)
+        vars(facts).update(runs_by_id=self.runs_by_id, unfinished_runs=self.unfinished_runs, doubt=self.doubt)
+        return facts
 
     @cached_property
     def runs_by_id(self) -> Mapping[int, Run]:

@@ -27,12 +27,12 @@ def work_in_hand(facts: AirflowFacts) -> list[ActiveTask]:
 
 def count_tasks(work: Sequence[ActiveTask], dags: Iterable[DagFacts]) -> dict[str, int]:
     counts = Counter(task.state for task in work)
+    counted_apart = {*ACTIVE_TASK_STATES, *FINISHED_TASK_STATES}
     for dag in dags:
-        for pk, tasks in dag.tasks.items():
-            if not dag.runs_by_id[pk].finished:
-                for task in tasks:
-                    if task.state not in ACTIVE_TASK_STATES + FINISHED_TASK_STATES:
-                        counts[task.state] += task.instances
+        for run in dag.unfinished_runs:
+            for task in dag.tasks.get(run.id, ()):
+                if task.state not in counted_apart:
+                    counts[task.state] += task.instances
     return dict.fromkeys((NO_STATE, *ACTIVE_TASK_STATES), 0) | counts
 
 

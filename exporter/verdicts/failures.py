@@ -1,6 +1,6 @@
 """Which runs went wrong, because of which task, and whether the DAG is failing."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from itertools import islice, takewhile
 
 from exporter.model.facts import DagFacts, Run, Structure, Task, newest_finished
@@ -48,10 +48,12 @@ def judge_streak(facts: DagFacts, thresholds: Thresholds, now: float) -> Streak 
     return Streak(len(bad), bad[-1])
 
 
-def judge_failures(facts: DagFacts, failing: bool, now: float) -> tuple[Failure, ...]:
+def judge_failures(
+    facts: DagFacts, with_failed_tasks: Container[int], failing: bool, now: float
+) -> tuple[Failure, ...]:
     deciding = newest_finished(facts.runs)
     failures = []
-    for run in facts.runs:
+    for run in [run for run in facts.runs if run.state == "failed" or run.id in with_failed_tasks]:
         if run is deciding and failing:
             status = FailureStatus.FAILING
         elif is_recent(run, now) and went_wrong(facts, run):

@@ -14,12 +14,12 @@ from exporter.model.links import Links
 from exporter.model.schedule import Schedule
 from exporter.settings import DAY
 from exporter.sources.airflow.settings import AirflowSettings
-from exporter.verdicts.activity import summarize, unchanged_until
+from exporter.verdicts.activity import summarize, unchanged_until, with_tasks
 from exporter.verdicts.capacity import count_tasks, judge_pools, judge_queues, work_in_hand
 from exporter.verdicts.dependencies.judge import DependencyJudge
 from exporter.verdicts.dependencies.settings import Dependency
 from exporter.verdicts.failures import judge_failures, judge_streak, paused_by_airflow
-from exporter.verdicts.model import AirflowVerdicts, DagVerdict, PoolUse, StuckReason, StuckTask
+from exporter.verdicts.model import Activity, AirflowVerdicts, DagVerdict, PoolUse, StuckReason, StuckTask
 from exporter.verdicts.overdue import judge_lateness
 from exporter.verdicts.seen import Seen
 from exporter.verdicts.stops.dag_stops import DagStops
@@ -29,27 +29,45 @@ from exporter.verdicts.stops.model import Process, Stops
 from exporter.verdicts.stops.processes import judge_triggerer
 from exporter.verdicts.stops.slots import SlotJudge
 from exporter.verdicts.stuck import Stuck, StuckJudge, judge_waiting, ready_since
+from exporter.verdicts.task_totals import TaskTotals
 from exporter.verdicts.thresholds import Thresholds, VerdictSettings
 from exporter.verdicts.timing.dag_timing import DagTiming
+
+
+class _OfRuns(NamedTuple):
+    """It outlasts a change of the tasks."""
+
+    activity: Activity
+    since: float
+    until: float
 
 
 class _Past:
     """What one DAG's facts say about its finished work. It holds until they change, or a run grows too old."""
 
-    def __init__(self, facts: DagFacts, thresholds: Thresholds, earlier: DagTiming | None, stops: DagStops) -> None:
+    def __init__(self, facts: DagFacts, thresholds: Thresholds, earlier: "_Past | None", stops: DagStops) -> None:
         self.facts = facts
         self.thresholds = thresholds
-        self.dag_timing = DagTiming(facts, thresholds, earlier)
+        self.dag_timing: DagTiming = DagTiming(facts, thresholds, earlier.dag_timing if earlier else None)
+        self._totals: TaskTotals = earlier._totals if earlier else TaskTotals()
         self.stops = stops
         self._valid = (0.0, -1.0)
+        same_runs = earlier and earlier.facts.runs is facts.runs and earlier.thresholds == thresholds
+        self._of_runs: _OfRuns | None = earlier._of_runs if earlier and same_runs else None
 
     def age_to(self, now: float, window: float) -> None:
-        if not self._valid[0] <= now <= self._valid[1]:
-            self.paused_by_airflow = paused_by_airflow(self.facts, self.thresholds, now)
-            self.streak = judge_streak(self.facts, self.thresholds, now)
-            self.failures = judge_failures(self.facts, self.streak is not None, now)
-            self.activity = summarize(self.facts, window, now)
-            self._valid = now, unchanged_until(self.facts, window, self.thresholds.unscheduled_failing_for, now)
+        if self._valid[0] <= now <= self._valid[1]:
+            return
+        facts, totals = self.facts, self._totals
+        if self._of_runs is None or not self._of_runs.since <= now <= self._of_runs.until:
+            until = unchanged_until(facts, window, self.thresholds.unscheduled_failing_for, now)
+            self._of_runs = _OfRuns(summarize(facts, window, now), now, until)
+        totals.follow(facts.tasks, since=now - window)
+        self.paused_by_airflow = paused_by_airflow(facts, self.thresholds, now)
+        self.streak = judge_streak(facts, self.thresholds, now)
+        self.failures = judge_failures(facts, totals.runs_with_failed_tasks, self.streak is not None, now)
+        self.activity = with_tasks(self._of_runs.activity, facts, totals, now)
+        self._valid = now, min(self._of_runs.until, totals.oldest_end() + window)
 
 
 class _Scene(NamedTuple):
@@ -139,7 +157,7 @@ class Judge:
         past = self._pasts.get(facts.dag.dag_id)
         if past is None or past.facts is not facts:
             thresholds = self._settings.for_dag(facts.dag)
-            past = _Past(facts, thresholds, past.dag_timing if past else None, DagStops(facts, thresholds, histories))
+            past = _Past(facts, thresholds, past, DagStops(facts, thresholds, histories))
         past.age_to(now, self._window)
         return past
 

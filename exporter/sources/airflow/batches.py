@@ -1,4 +1,4 @@
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from itertools import islice
 from typing import Any, TypeVar
@@ -14,6 +14,18 @@ KEYS: BindParameter[Any] = bindparam("keys", expanding=True)
 def batches(items: Iterable[T], size: int) -> Iterator[list[T]]:
     remaining = iter(items)
     while batch := list(islice(remaining, size)):
+        yield batch
+
+
+def batches_by_size(sizes: Mapping[T, int], limit: int) -> Iterator[list[T]]:
+    """Each ends with the item that takes it to the limit."""
+    batch, total = [], 0
+    for item, size in sizes.items():
+        batch.append(item)
+        if (total := total + size) >= limit:
+            yield batch
+            batch, total = [], 0
+    if batch:
         yield batch
 
 

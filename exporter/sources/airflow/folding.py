@@ -50,38 +50,6 @@ def _badness(group: Group) -> int:
     return _WORST_FIRST.index(group.state) if group.state in _WORST_FIRST else 1
 
 
-def single_task(
-    task_id: str,
-    state: str,
-    started: float | None,
-    ended: float | None,
-    seconds: float | None,
-    tries: int,
-    operator: str,
-    pool: str,
-) -> Task:
-    """What `fold` gives for the one instance of a plain task, in a third of the time."""
-    ran = state not in NEVER_RAN
-    succeeded = state == "success" and seconds is not None
-    return Task(
-        intern(task_id),
-        intern(state),
-        started if ran else None,
-        ended if state in FINISHED_TASK_STATES else None,
-        1,
-        int(state == "failed"),
-        int(state == "upstream_failed"),
-        int(succeeded),
-        (succeeded and seconds) or 0.0,
-        tries - 1 if tries > 1 else 0,
-        tries,
-        -1,
-        intern(operator),
-        intern(pool),
-        ended if ran else None,
-    )
-
-
 def fold(task_id: str, groups: Sequence[Group], loops: Collection[object]) -> Task:
     worst = min(groups, key=_badness) if len(groups) > 1 else groups[0]
     map_index, region = find_place(worst.region_id, worst.position, loops)

@@ -192,7 +192,8 @@ class AirflowReader:
         seen: dict[int | None, Counter[str]] = defaultdict(Counter)
         for task in holding_slots:
             seen[task.run_pk][task.state] += 1
-        runs = {pk for held in self._held.values() for pk, states in held.active.items() if states != seen.get(pk)}
+        reads = (read for held in self._held.values() for read in held.unfinished.items())
+        runs = {pk for pk, found in reads if found.active and found.active != seen.get(pk)}
         # All active tasks of such a run, so that one that has just moved on is neither missed nor doubled.
         in_those = queries.tasks.active_in_runs(connection, runs)
         return (*(task for task in holding_slots if task.run_pk not in runs), *in_those)

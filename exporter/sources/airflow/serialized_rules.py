@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
+from functools import lru_cache
 from typing import Any
 
 from exporter.model.assets import ALIAS, AssetCondition, parse_condition
@@ -55,13 +56,20 @@ def _task_rules(task: Json, defaults: Json) -> TaskRules:
     # That can only lengthen the delay that we allow for, so no other rule is taken from there.
     delay = _count(own.get("retry_delay", defaults.get("retry_delay")))
     varies = own.get("retry_exponential_backoff") or own.get("has_retry_policy")
-    return TaskRules(
+    rules = TaskRules(
         depends_on_past=bool(own.get("depends_on_past") or own.get("wait_for_downstream")),
         wait_for_downstream=bool(own.get("wait_for_downstream")),
         max_active=_count(own.get("max_active_tis_per_dag", own.get("task_concurrency"))),
         max_active_in_run=_count(own.get("max_active_tis_per_dagrun")),
         retry_delay=None if varies else delay,
     )
+    return _shared(rules)
+
+
+@lru_cache(maxsize=256)
+def _shared(rules: TaskRules) -> TaskRules:
+    """One object for the thousands of tasks whose rules are equal."""
+    return rules
 
 
 def _assets(value: Any) -> Iterator[Json]:

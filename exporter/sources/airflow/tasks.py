@@ -1,27 +1,20 @@
 """Queries on `task_instance`."""
 
-from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from typing import Any
 
 from sqlalchemy import Connection, Double, Select, Text, case, cast, func, literal_column, select
 
-from exporter.model.facts import ACTIVE_TASK_STATES, NO_STATE, ActiveTask, Task
+from exporter.model.facts import ACTIVE_TASK_STATES, ActiveTask, Task
 from exporter.sources.airflow.batches import KEYS, rows_for
-from exporter.sources.airflow.folding import LOOP_GATE, NEVER_RAN, Group, find_place, fold, single_task
+from exporter.sources.airflow.folding import LOOP_GATE, NEVER_RAN, find_place
 from exporter.sources.airflow.queue_progress import QueueProgress
 from exporter.sources.airflow.schema import Schema
+from exporter.sources.airflow.task_rows import RunTasks, to_tasks
 from exporter.sources.airflow.unix_time import as_time
 
-_ACTIVE_STATES = frozenset(ACTIVE_TASK_STATES)
 _SLOT_STATES = ("running", "queued", "deferred")
 """In these a task can hold a slot, whatever became of its run. In the others it matters only until its run ends."""
-
-
-class RunTasks(NamedTuple):
-    tasks: tuple[Task, ...]
-    active: Counter[str]
-    """How many instances are in each active state."""
 
 
 def _select_active(schema: Schema) -> Select[Any]:
@@ -86,28 +79,6 @@ def _to_active(row: Sequence[Any], loops: Collection[object]) -> ActiveTask:
     )
 
 
-def _to_tasks(rows: Iterable[Sequence[Any]]) -> RunTasks:
-    """From the rows of one run: its id, a task's id, and the fields of a `Group`."""
-    by_task, loops = defaultdict(list), set()
-    active: Counter[str] = Counter()
-    for row in rows:
-        _, task_id, state, size, _, _, _, _, _, _, operator, _, region_id = row
-        if state != "removed":
-            by_task[task_id].append(row)
-            if state in _ACTIVE_STATES:
-                active[state] += size
-            if operator == LOOP_GATE:
-                loops.add(region_id)
-    return RunTasks(tuple(_to_task(by_task[task_id], loops) for task_id in sorted(by_task)), active)
-
-
-def _to_task(rows: Sequence[Sequence[Any]], loops: Collection[object]) -> Task:
-    _, task_id, state, size, started, ended, seconds, _, tries, position, operator, pool, region_id = rows[0]
-    if len(rows) == size == 1 and position in (None, -1) and region_id is None:
-        return single_task(task_id, state or NO_STATE, started, ended, seconds, tries or 0, operator or "", pool or "")
-    return fold(task_id, [Group(row[2] or NO_STATE, *row[3:]) for row in rows], loops)
-
-
 class TaskQueries:
     def __init__(self, schema: Schema) -> None:
         run_pk, task_id = schema["dag_run.id"], schema["task_instance.task_id"]
@@ -164,13 +135,15 @@ class TaskQueries:
         return {pk: stamp or 0 for pk, stamp in rows_for(connection, self._stamps, run_ids)}
 
     def of_runs(self, connection: Connection, run_ids: Collection[int]) -> dict[int, tuple[Task, ...]]:
-        return {pk: found.tasks for pk, found in self.with_active_counts(connection, run_ids).items()}
+        return {pk: found.tasks for pk, found in self.read_runs(connection, run_ids, {}).items()}
 
-    def with_active_counts(self, connection: Connection, run_ids: Collection[int]) -> dict[int, RunTasks]:
-        rows: dict[int, list[Any]] = {pk: [] for pk in run_ids}
-        for row in rows_for(connection, self._of_runs, run_ids):
+    def read_runs(
+        self, connection: Connection, run_ids: Collection[int], earlier: Mapping[int, RunTasks]
+    ) -> dict[int, RunTasks]:
+        rows: dict[int, list[tuple[Any, ...]]] = {pk: [] for pk in run_ids}
+        for row in map(tuple, rows_for(connection, self._of_runs, run_ids)):
             rows[row[0]].append(row)
-        return {pk: _to_tasks(of_run) for pk, of_run in rows.items()}
+        return {pk: to_tasks(of_run, earlier.get(pk)) for pk, of_run in rows.items()}
 
     def holding_slots(self, connection: Connection) -> tuple[ActiveTask, ...]:
         return self._to_active_tasks(connection, connection.execute(self._holding_slots).all())

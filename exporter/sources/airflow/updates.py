@@ -1,7 +1,6 @@
 """Brings what is held of some DAGs up to date, reading as little as that takes."""
 
-from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import tzinfo
 from typing import NamedTuple
@@ -11,12 +10,15 @@ from sqlalchemy import Connection
 from exporter.model import retention
 from exporter.model.facts import FINISHED_RUN_STATES, Dag, DagFacts, Run, Structure, newest_finished
 from exporter.settings import DAY
+from exporter.sources.airflow.batches import batches_by_size
 from exporter.sources.airflow.dag_list import DagRow
 from exporter.sources.airflow.queries import Queries
 from exporter.sources.airflow.runs import RunRow, to_run
-from exporter.sources.airflow.tasks import RunTasks
+from exporter.sources.airflow.task_rows import RunTasks
 from exporter.sources.airflow.untested import state_signs
 
+TASKS_AT_ONCE = 3000
+"""Memory that rows have taken is seldom given back."""
 _AT_REST = ("queued", *FINISHED_RUN_STATES)
 _NO_SIGNS: frozenset[str] = frozenset()
 
@@ -34,8 +36,8 @@ class HeldDag(NamedTuple):
     untested: frozenset[str]
     task_stamps: Mapping[int, float]
     """By run; each was taken before its tasks were read."""
-    active: Mapping[int, Counter[str]]
-    """For the unfinished runs that have active task instances, how many are in each state."""
+    unfinished: Mapping[int, RunTasks]
+    """The last read of those runs' tasks."""
 
 
 @dataclass
@@ -60,6 +62,8 @@ class Update:
     fresh: dict[int, Run] = field(default_factory=dict)
     runs: tuple[Run, ...] = ()
     with_tasks: set[int] = field(default_factory=set)
+    to_read: set[int] = field(default_factory=set)
+    """Ids of the runs whose tasks are held, and of those whose tasks must be read."""
 
     @property
     def before(self) -> Mapping[int, Run]:
@@ -75,6 +79,16 @@ class Update:
         for deleted in self.asked - self.fresh.keys():
             runs.pop(deleted, None)
         return runs.values()
+
+    def choose_runs(self, now: float) -> None:
+        """While no run changes, those that have grown too old stay until the next reconciliation."""
+        held = self.held
+        same = self.asked <= self.fresh.keys() and self.fresh.items() <= self.before.items()
+        if held and same and not self.reconcile and self.pinned <= held.facts.tasks.keys():
+            self.runs, self.with_tasks = held.facts.runs, set(held.facts.tasks)
+        else:
+            self.runs = retention.retained(self.merged(), now, self.pinned)
+            self.with_tasks = retention.runs_with_tasks(self.runs, now, self.pinned)
 
     def has_room_for_older_runs(self, now: float) -> bool:
         """A run was deleted or is no longer a success, and one that we let go may take its place."""
@@ -95,19 +109,29 @@ class Updater:
     def apply(self, updates: Mapping[str, Update]) -> dict[str, HeldDag]:
         self._read_structures(updates)
         self._read_runs(updates)
-        changed: set[int] = set()
         in_doubt: set[int] = set()
-        held_stamps: dict[int, float] = {}
         for update in updates.values():
-            update.with_tasks = retention.runs_with_tasks(update.runs, self._now, update.pinned)
-            changed |= _with_moving_tasks(update)
+            update.to_read = _with_moving_tasks(update)
             if update.reconcile:
                 in_doubt |= _to_reconcile(update, self._now)
-                held_stamps |= update.held.task_stamps if update.held else {}
         stamps = self._queries.tasks.stamps(self._connection, in_doubt)
-        changed |= {pk for pk in in_doubt if pk not in stamps or stamps[pk] != held_stamps.get(pk)}
-        tasks = self._queries.tasks.with_active_counts(self._connection, changed)
+        for update in updates.values():
+            known = update.held.task_stamps if update.held else {}
+            update.to_read |= {
+                pk for pk in in_doubt & update.with_tasks if pk not in stamps or stamps[pk] != known.get(pk)
+            }
+        tasks = self._read_tasks(updates.values())
         return {dag_id: _hold(update, tasks, stamps) for dag_id, update in updates.items()}
+
+    def _read_tasks(self, updates: Collection[Update]) -> dict[int, RunTasks]:
+        earlier = {pk: found for each in updates if each.held for pk, found in each.held.unfinished.items()}
+        going = {run.id for each in updates for run in each.fresh.values() if run.state == "running"}
+        sizes = {pk: len(each.structure.downstream) if each.structure else 1 for each in updates for pk in each.to_read}
+        tasks = {}
+        for batch in batches_by_size(sizes, TASKS_AT_ONCE):
+            for pk, found in self._queries.tasks.read_runs(self._connection, batch, earlier).items():
+                tasks[pk] = found if pk in going else found._replace(by_rows={})
+        return tasks
 
     def _read_structures(self, updates: Mapping[str, Update]) -> None:
         structures = self._queries.structures
@@ -143,7 +167,7 @@ class Updater:
                 _hand_out(runs.newest(connection, dag_id, 2 * retention.LEAST_RUNS), updates)
 
         for update in updates.values():
-            update.runs = retention.retained(update.merged(), now, update.pinned)
+            update.choose_runs(now)
 
 
 def _hand_out(rows: Iterable[RunRow], updates: Mapping[str, Update]) -> None:
@@ -157,7 +181,7 @@ def _with_moving_tasks(update: Update) -> set[int]:
     """The runs whose tasks are new to us, or can have changed without anybody's hand."""
     held = update.held
     if held is None:
-        return update.with_tasks
+        return set(update.with_tasks)
     before = update.before
     # A queued run's tasks stand still, and a backfill can queue thousands of runs.
     going = {pk for pk in held.watched & before.keys() if before[pk].state not in _AT_REST}
@@ -176,7 +200,7 @@ def _to_reconcile(update: Update, now: float) -> set[int]:
 
 def _hold(update: Update, read: Mapping[int, RunTasks], stamps: Mapping[int, float]) -> HeldDag:
     held, wanted = update.held, update.with_tasks
-    fresh = {pk: read[pk] for pk in wanted.intersection(read)}
+    fresh = {pk: read[pk] for pk in update.to_read}
     tasks = dict(held.facts.tasks) if held else {}
     task_stamps = dict(held.task_stamps) if held else {}
     for pk in tasks.keys() - wanted:
@@ -188,16 +212,20 @@ def _hold(update: Update, read: Mapping[int, RunTasks], stamps: Mapping[int, flo
             tasks[pk] = found.tasks
     task_stamps |= {pk: stamps[pk] for pk in wanted.intersection(stamps)}
 
-    facts = DagFacts(update.dag, update.runs, tasks, update.structure)
+    if held and (held.facts.dag, held.facts.runs, held.facts.structure) == (update.dag, update.runs, update.structure):
+        facts = held.facts.with_tasks(tasks)
+    else:
+        facts = DagFacts(update.dag, update.runs, tasks, update.structure)
     if held and held.facts == facts:
         facts, untested = held.facts, held.untested
     else:
         news = DagFacts(update.dag, tuple(update.fresh.values()), {pk: tasks[pk] for pk in fresh})
         untested = state_signs(facts) if (held and held.untested) or state_signs(news) else _NO_SIGNS
 
-    unfinished = {run.id for run in update.runs if run.state not in FINISHED_RUN_STATES} & wanted
-    counts = {**(held.active if held else {}), **{pk: found.active for pk, found in fresh.items()}}
-    active = {pk: counts[pk] for pk in unfinished if counts.get(pk)}
-    moving = update.pinned | unfinished
+    last_reads = {**held.unfinished, **fresh} if held else fresh
+    unfinished = {pk: found for pk, found in last_reads.items() if pk in wanted and not facts.runs_by_id[pk].finished}
+    moving = update.pinned.union(unfinished)
     watched = moving | ({newest.id} if (newest := newest_finished(update.runs)) else set())
-    return HeldDag(update.row, facts, update.stamp, update.pinned, watched, bool(moving), untested, task_stamps, active)
+    return HeldDag(
+        update.row, facts, update.stamp, update.pinned, watched, bool(moving), untested, task_stamps, unfinished
+    )

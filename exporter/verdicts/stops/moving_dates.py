@@ -91,9 +91,9 @@ def _by_earlier_runs(facts: DagFacts, next_due: float, seen: Seen, now: float) -
 
 def _made_by_hand(facts: DagFacts, tick: float) -> bool:
     """Airflow makes no run for a date that has one. A run is dated at its tick, or at the one before."""
-    schedule = facts.dag.schedule
+    schedule, triggered = facts.dag.schedule, RunKind.TRIGGERED
     return any(
         run.logical_date == tick or (date % 60 == 0 and schedule.tick_after(date) == tick)
         for run in facts.runs
-        if run.kind is RunKind.TRIGGERED and (date := run.logical_date) is not None
+        if run.kind is triggered and (date := run.logical_date) is not None
     )

@@ -20,12 +20,25 @@ _INTERVALS_SAMPLED = 5
 _HABITUAL_SHARE = 0.25
 
 
+def _only_unfinished_tasks_differ(facts: DagFacts, earlier: DagFacts) -> bool:
+    if facts.runs is not earlier.runs or (facts.dag, facts.structure) != (earlier.dag, earlier.structure):
+        return False
+    ignored = dict.fromkeys(run.id for run in facts.unfinished_runs)
+    return {**facts.tasks, **ignored} == {**earlier.tasks, **ignored}
+
+
 class DagTiming:
     def __init__(self, facts: DagFacts, thresholds: Thresholds, earlier: "DagTiming | None" = None) -> None:
         """`earlier` is that of the same DAG before its facts changed."""
         self._facts = facts
-        self._finished: FinishedRuns = FinishedRuns.of(facts, thresholds, earlier._finished if earlier else None)
-        starts = ((start_of(run, facts.tasks.get(run.id, ())), run) for run in facts.runs if run.state == "running")
+        self._thresholds = thresholds
+        self._finished: FinishedRuns
+        if earlier and earlier._thresholds == thresholds and _only_unfinished_tasks_differ(facts, earlier._facts):
+            self._finished = earlier._finished
+        else:
+            self._finished = FinishedRuns.of(facts, thresholds, earlier._finished if earlier else None)
+        running = (run for run in facts.unfinished_runs if run.state == "running")
+        starts = ((start_of(run, facts.tasks.get(run.id, ())), run) for run in running)
         self._running = sorted((start, run.id, run) for start, run in starts if start)
         self._task_habits: dict[int, TaskHabits] = {}
 

@@ -155,11 +155,11 @@ class Timeline:
         return last or self._run_start
 
     def _end(self, task: Task, began: float | None, ready: _Link) -> _Link | None:
-        task_id, now = task.task_id, self._now
-        if task.ended is not None and predates(task, self._start):
+        task_id, ended, now = task.task_id, task.ended, self._now
+        if ended is not None and predates(task, self._start):
             return None
         if is_done(task):
-            return _Link(max(task.ended, ready.at), task_id) if began and task.ended else None
+            return _Link(max(ended, ready.at), task_id) if began and ended else None
         if self._plans is None:
             return _Link(now, task_id, projected=True) if began else None
         plan = self._plans.get(task_id, _NO_PLAN)
@@ -168,13 +168,15 @@ class Timeline:
         if waiting:
             self.waits_in.append(task_id)
         end = self._wait_ends.get(task_id)
-        if end is None and (end := begins + plan.work) <= now:
-            self._overdue |= began is not None
-            if longer := plan.longer[bisect_right(plan.longer, now - begins) :]:
-                end = begins + median(longer)
-            elif waiting:
-                # It has never waited this long, and nothing in the run itself will end the wait.
-                end = inf
+        if end is None:
+            end = begins + plan.work
+            if end <= now:
+                self._overdue |= began is not None
+                if longer := plan.longer[bisect_right(plan.longer, now - begins) :]:
+                    end = begins + median(longer)
+                elif waiting:
+                    # It has never waited this long, and nothing in the run itself will end the wait.
+                    end = inf
         if end == inf:
             self.open_ended, end = True, begins
         return _Link(max(now, begins, end), task_id, True)
