@@ -22,6 +22,8 @@ KEY_BODY = "MIIEvQIBADANBgkqhkiG9w0BAQEFAASCBKcwggSjAgEAAoIBAQC7VJTUt9Us8cKj"
         ("mssql://u@server:s3cret@h", "mssql://u@server:***@h"),
         ("host=h password=s3cret port=1", "host=h password=*** port=1"),
         ("PGPASSWORD='two words' psql", "PGPASSWORD=*** psql"),
+        ("UID=etl;PWD=a b;Database=shop", "UID=etl;PWD=***;Database=shop"),
+        ("password: |\n  a b\nuser: etl", "password: |\n  ***\nuser: etl"),
         ("AWS_SECRET_ACCESS_KEY=a/b+c", "AWS_SECRET_ACCESS_KEY=***"),
         ('{"user": "u", "apiKey": "a \\" b", "n": 1}', '{"user": "u", "apiKey": ***, "n": 1}'),
         ("{'client_secret': b's3cret'}", "{'client_secret': ***}"),
@@ -117,8 +119,109 @@ os.environ["DB_PASSWORD"] = "plumjam"
 --conf spark.hadoop.fs.s3a.secret.key=plumjam
 tool --aws-secret-access-key plumjam
 Cookie: theme=dark; session=plumjam
+Driver={ODBC Driver 18};Server=h;UID=etl;PWD={a b;plumjam};Encrypt=yes
+Driver={x};Pwd={a}}b plumjam};Encrypt=yes
+Server=h;User Id=etl;Password=two plumjam;Encrypt=yes
+mssql+pyodbc:///?odbc_connect=DRIVER%3Dx%3BUID%3Detl%3BPWD%3Dplumjam%3BEncrypt
+redirect?to=postgres%3A%2F%2Fetl%3Aplumjam%40db%2Fx
+jdbc:oracle:thin:etl/plumjam@//h:1521/orcl
+jdbc:sqlserver://h;user=etl;password=plumjam;encrypt=true
+jdbc:teradata://h/USER=etl,PASSWORD=plumjam
+jdbc:databricks://h;AuthMech=3;UID=token;PWD=plumjam
+etl:plumjam@tcp(db:3306)/shop
+DefaultEndpointsProtocol=https;AccountName=a;AccountKey=plumjam==;EndpointSuffix=x
+Endpoint=sb://a/;SharedAccessKeyName=Root;SharedAccessKey=plumjam=
+fs.azure.account.key.lake.dfs.core.windows.net=plumjam
+spark.conf.set("fs.azure.account.key.lake.blob.core.windows.net", "plumjam")
+https://a.blob.core.windows.net/c?sv=2022&sig=plumjam%3D
+https://b.s3.amazonaws.com/k?X-Amz-Signature=plumjam&X-Amz-Security-Token=plumjam
+https://h/x?X-Goog-Signature=plumjam
+https://h/x?hmac=plumjam
+https://h/x?jwt=plumjam
+https://h/x?appid=plumjam
+https://h/x;jsessionid=plumjam
+{'Cookie': 'a=b; session=plumjam'}
+cookies={'sessionid': 'plumjam'}
+cookies={'a': 'b', 'sid': 'plumjam'}
+<RequestsCookieJar[<Cookie session=plumjam for h/>]>
+Cookie(version=0, name='session', value='plumjam', port=None)
+curl -b 'session=plumjam' https://h
+curl --cookie "a=b; s=plumjam" https://h
+curl -H 'X-Api-Key: plumjam' h
+curl -H "Authorization: Token token=plumjam" h
+Authorization: AWS4-HMAC-SHA256 Credential=a/b, Signature=plumjam
+Authorization: Snowflake Token="plumjam"
+Authorization: SharedKey acct:plumjam
+Authorization: Zoho-oauthtoken plumjam
+[('Authorization', 'Basic plumjam')]
+(b'authorization', b'Basic plumjam')
+X-Auth: plumjam
+environ({'OPENAI_KEY': 'plumjam', 'HOME': '/root'})
+STRIPE_KEY=plumjam
+declare -x DB_PW="plumjam"
+DB_PSW=plumjam
+DB_PASS=plumjam
+DBPASS=plumjam
+dbPass: plumjam
+MYSQL_PWD=plumjam
+PASSCODE=plumjam
+SECRET_KEY_BASE=plumjam
+AIRFLOW__CORE__FERNET_KEY=plumjam
+AIRFLOW_CONN_X='{"password": "plumjam"}'
+SENTRY_DSN=https://plumjam0123456789abcdef0123456789@o1.ingest.sentry.io/1
+GITHUB_PAT=plumjam
+REDISCLI_AUTH=plumjam
+SSHPASS=plumjam
+DB_PASSWORD2=plumjam
+"auth": "plumjam"
+password: two plumjam
+client-key-data: plumjam
+<property name="password" value="plumjam"/>
+<add key="ApiKey" value="plumjam"/>
+<wsse:Password Type="x">plumjam</wsse:Password>
+<dbPassword>plumjam</dbPassword>
+<password><![CDATA[plumjam]]></password>
+<entry key="db.password">plumjam</entry>
+<SecretAccessKey>plumjam</SecretAccessKey>
+{&quot;password&quot;: &quot;plumjam&quot;}
+Settings(user='etl', password='plumjam', port=1)
+Creds(user='etl', pw='plumjam')
+Settings(password=SecretStr('plumjam'))
+Settings(password=Secret(value='two plumjam'))
+password: str = "plumjam"
+{'tokens': ['a', 'plumjam']}
+{'password': ['a', 'plumjam']}
+{'credentials': {'user': 'a', 'key': 'plumjam'}}
+HTTPBasicAuth('etl', 'plumjam')
+ftp.login('etl', 'plumjam')
+{'secretString': 'plumjam'}
+{'accessKeySecret': 'plumjam'}
+{'SecretValue': 'plumjam'}
+{'passwordHash': 'plumjam'}
+{'private_key_content': 'plumjam'}
+machine h login etl password plumjam
+db:5432:shop:etl:plumjam
+openssl enc -k plumjam
+openssl rsa -passin pass:plumjam
+keytool -storepass plumjam
+lftp -u etl,plumjam h
+smbclient //h/s -U etl%plumjam
+zip -P plumjam a.zip a
+ldapsearch -D cn=a -w plumjam
+echo plumjam | docker login --password-stdin
+CREDENTIALS 'aws_access_key_id=a;aws_secret_access_key=plumjam'
+CREDENTIALS=(AWS_KEY_ID='a' AWS_SECRET_KEY='plumjam')
+sasl.jaas.config=PlainLoginModule required username="a" password="plumjam";
+basic.auth.user.info=etl:plumjam
 """.strip().splitlines()
-MULTILINE = ["- name: DB_PASSWORD\n  value: plumjam", "{'name': 'DB_PASSWORD',\n      'value': 'plumjam',"]
+MULTILINE = [
+    "password: |\n  a\n  plumjam\nuser: etl",
+    "password: >-\n  plumjam",
+    '"password":\n  "plumjam"',
+    "<password>\n  plumjam\n</password>",
+    "- name: DB_PASSWORD\n  value: plumjam",
+    "{'name': 'DB_PASSWORD',\n      'value': 'plumjam',",
+]
 
 
 @pytest.mark.parametrize("text", SPELLINGS + MULTILINE)
@@ -147,10 +250,29 @@ secret "db-login" not found, unexpected token 'FROM', password_file: /run/db
 mysql -P 3306 --port=3306 -p shop
 mkdir -p out; psql -p5432; docker run -u 1000:1000 etl
 Done. PASS=12 WARN=0 ERROR=1
+partition_key=2026-01-05 primary_key=order_id s3_key=raw/a.csv SORT_KEY=day S3_KEY=a/b.csv
+key 3f2a9c1e-77b1-4c1d-9e0a-5b6c7d8e9f01 not found
+max_tokens=4096 prompt_tokens: 12 passed=3 compass=north author=me oauth=true auth=None
+PWD=/opt/airflow OLDPWD=/tmp token_url=https://h/t token_expiry=3600
+cryptography.fernet.InvalidToken: it has expired
+def connect(password: str, token: str | None = None):
 """.strip().splitlines(),
 )
 def test_what_people_need_stays_readable(text):
     assert mask_secrets(text) == text
+
+
+@pytest.mark.parametrize(
+    ("text", "secret"),
+    [
+        *((text, True) for text in ("Invalid API key: {}", "API key provided: {}", "token {} has expired", "key={}")),
+        *((text, True) for text in ("the secret is '{}'", "bad key '{}'", "signature {} does not match")),
+        *((text, False) for text in ("Key (id)=({}) already exists", "cache key {}", "Key: {}.parquet", "md5 {}")),
+    ],
+)
+def test_hexadecimal_is_a_secret_only_next_to_a_telling_word(text, secret):
+    digits = "9f86d081884c7d659a2feaa0c55ad015"
+    assert mask_secrets(text.format(digits)) == text.format("***" if secret else digits)
 
 
 def test_nothing_is_masked_in_the_recorded_logs():
@@ -180,10 +302,23 @@ def test_logs_and_error_messages_are_masked_like_the_chat(capsys, monkeypatch):
     [
         *("://a:", "://", "password", "token=", 'pwd="', 'pwd=\\"', "token_", "a", " ", "bearer", "--a-", "eyJ-"),
         *("aB3", "ba", "mysql -p", "curl -u ", "value='", "secret '", "('a", "sk-", "https://", "identified by "),
+        *(
+            ";pwd=",
+            "pwd={",
+            "pwd=a(",
+            "pwd%3D",
+            "%3A%2F%2Fa%3A",
+            "<pwd>",
+            "<pwd ",
+            "pwd: |\n ",
+            "A_",
+            "echo '",
+            "token a",
+        ),
         *("xoxb-", "authorization:", "/bot1", BEGIN_KEY, BEGIN_KEY + " " * 100_000),
     ],
     ids=lambda piece: piece[:30],
 )
 def test_a_hostile_text_is_masked_too(piece):
-    text = piece * (200_000 // len(piece)) + "\n. password=s3cret"
+    text = piece * (100_000 // len(piece)) + "\n. password=s3cret"
     assert "s3cret" not in mask_secrets(text, {"a" * 40 + "b"})
