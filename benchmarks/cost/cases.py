@@ -35,7 +35,7 @@ CASES = {
     "large": Case("ten more DAGs of 2,000 tasks, all running", Shape(family=LARGE), 100),
     "frequent": Case("twenty more DAGs that run each minute", Shape(family=FREQUENT), 100),
     "many": Case("5,000 DAGs", Shape(dags=5000)),
-    "long": Case("1,000 refreshes", refreshes=1000),
+    "long": Case("three hours of refreshes", refreshes=3 * AN_HOUR),
 }
 BASE = "month"
 """The other cases are compared with it."""

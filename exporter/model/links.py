@@ -2,11 +2,17 @@
 
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import lru_cache
 from urllib.parse import quote, urlencode
 
 from exporter.model.facts import Region, Release, Run
 
 _WITH_GRID = (Release.V2_3, Release.V2_4, Release.V2_7)
+
+
+@lru_cache(maxsize=4096)
+def _segment(text: str) -> str:
+    return quote(text, safe="")
 
 
 def problem_page(public_url: str | None, problem_id: str) -> str:
@@ -59,5 +65,5 @@ class Links:
     def _url(self, *path: str, **query: str) -> str:
         if not self.ui_url:
             return ""
-        address = "/".join([self.ui_url.rstrip("/"), *(quote(part, safe="") for part in path)])
+        address = "/".join([self.ui_url.rstrip("/"), *map(_segment, path)])
         return f"{address}?{urlencode(query, quote_via=quote)}" if query else address

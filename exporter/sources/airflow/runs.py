@@ -39,8 +39,10 @@ def to_run(row: RunRow, schedule: Schedule) -> Run:
     if kind is RunKind.TRIGGERED and state in FINISHED_RUN_STATES and due and ended:
         # One that was given a date in the future, and then marked by hand, would be the newest until that date.
         due = min(due, ended)
-    due = due or started or 0
-    return Run(pk, intern(dag_id), run_id or "", kind, state, date, due, started, ended, clears or 0, queued, misdated)
+    # Half a million runs can be held, so what is equal is kept once. DAGs on one schedule share their runs' ids.
+    due = (date if due == date else due) or started or 0
+    dag_id, run_id = intern(dag_id), intern(run_id or "")
+    return Run(pk, dag_id, run_id, kind, state, date, due, started, ended, clears or 0, queued, misdated)
 
 
 class Bookmark(NamedTuple):

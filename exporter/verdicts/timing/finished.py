@@ -17,9 +17,13 @@ from exporter.verdicts.timing.tasks import TaskHabits
 from exporter.verdicts.timing.timeline import predates
 
 
+def _lowest_limit(thresholds: Thresholds) -> float:
+    return min(thresholds.limit_min_margin, thresholds.no_baseline_limit)
+
+
 def could_be_long(run: Run, thresholds: Thresholds) -> bool:
     """No limit is lower than this, which spares working one out for each run of a frequent DAG."""
-    return (run.duration or 0) > min(thresholds.limit_min_margin, thresholds.no_baseline_limit)
+    return (run.duration or 0) > _lowest_limit(thresholds)
 
 
 def known_at(run: Run) -> float:
@@ -71,7 +75,8 @@ class FinishedRuns:
     def long_runs(self, now: float) -> int:
         """Of those that ended in 24 h."""
         if self._long_ends is None:
-            ends = ((each.run.ended, each.run) for each in self._runs.values())
+            lowest = _lowest_limit(self._thresholds)
+            ends = [(each.run.ended, each.run) for each in self._runs.values() if each.seconds > lowest]
             self._long_ends = sorted(ended for ended, run in ends if ended and ended > now - DAY and self.ran_long(run))
         return len(self._long_ends) - bisect_right(self._long_ends, now - DAY)
 

@@ -14,16 +14,16 @@ NO_WAIT = -1
 class PastRun:
     """Equal only to itself, so that comparing many is cheap."""
 
-    __slots__ = ("_waits", "counts", "observation", "run", "tasks")
+    __slots__ = ("_waits", "counts", "observation", "run", "seconds", "tasks")
 
     def __init__(self, run: Run, tasks: tuple[Task, ...] | None, meddled_with: bool) -> None:
-        self.run, self.tasks = run, tasks
+        self.run, self.tasks, self.seconds = run, tasks, run.duration or 0
         # A backfill runs under other conditions, and a cleared run may have repeated only a part.
         regular = run.kind is not RunKind.BACKFILL and not run.clears and not meddled_with
         self.counts = regular and run.duration is not None
         self.observation: Observation | None = None
         if self.counts and run.state == "success":
-            self.observation = Observation(run.ended or 0, run.due, run.duration or 0, run.id)
+            self.observation = Observation(run.ended or 0, run.due, self.seconds, run.id)
         self._waits: Sequence[float] | None = None
 
     def waits(self, graph: Graph | None) -> Sequence[float]:
