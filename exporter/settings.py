@@ -27,6 +27,7 @@ from pydantic import (
 )
 
 from exporter.errors import ConfigError
+from exporter.words import did_you_mean
 
 MINUTE = 60.0
 HOUR = 60 * MINUTE
@@ -145,7 +146,7 @@ class Section(BaseModel):
             if key not in fields and secret in fields and _holds_secret(fields[secret].annotation):
                 key, value = secret, None if value is None else _read_secret(key, value)
             if key not in fields:
-                hint = "".join(f"; did you mean {near}?" for near in difflib.get_close_matches(key, fields, n=1))
+                hint = did_you_mean(difflib.get_close_matches(key, fields, n=1))
                 # A forgotten space, as in {token:abc}, makes the value part of the key.
                 raise ValueError(f"unknown key {str(written).partition(':')[0]!r}{hint}")
             if key in tidy:

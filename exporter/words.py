@@ -1,4 +1,6 @@
-"""Numbers as the terminal, the status page and the chat say them."""
+"""Numbers and lists as the terminal, the pages and the chat say them."""
+
+from collections.abc import Sequence
 
 
 def duration(seconds: float) -> str:
@@ -16,6 +18,17 @@ def duration(seconds: float) -> str:
 
 def count(number: int, noun: str) -> str:
     return f"{number} {noun}{'' if number == 1 else 's'}"
+
+
+def some_of(names: Sequence[str], most: int, separator: str = ", ") -> str:
+    """`a, b and 3 more`."""
+    left_out = len(names) - most
+    return separator.join(names[:most]) + (f" and {left_out} more" if left_out > 0 else "")
+
+
+def did_you_mean(near: Sequence[str]) -> str:
+    """The end of an error's message. Empty if nothing is near."""
+    return f"; did you mean {' or '.join(near)}?" if near else ""
 
 
 def to_the_minute(time: float) -> float:

@@ -20,6 +20,7 @@ from exporter.sources.airflow_access import Archive, open_archive
 from exporter.sources.workers import WorkersSettings
 from exporter.verdicts.freshness import MetricVerdict
 from exporter.verdicts.model import DagVerdict
+from exporter.words import did_you_mean
 
 
 def explain(
@@ -69,7 +70,7 @@ def find_metric(snapshot: Snapshot, written: str) -> MetricVerdict:
     if _tidy(written) in (_tidy(metric_subject(each)) for each in snapshot.freshness.value.unknown):
         raise SourceError(f"the source of {written!r} cannot be read")
     near = get_close_matches(_tidy(written), metrics, n=3)
-    raise ConfigError(f"there is no metric {written!r}" + (f"; did you mean {' or '.join(near)}?" if near else ""))
+    raise ConfigError(f"there is no metric {written!r}{did_you_mean(near)}")
 
 
 def _tidy(subject: str) -> str:
@@ -87,4 +88,4 @@ def _find(archive: Archive, dag_id: str, run_id: str | None) -> DagFacts:
         if len(containing) == 1:
             return archive.up_to(dag_id, containing[0])
         near = containing[:3] or get_close_matches(run_id, known[:1000], n=3) or known[:1]
-        raise ConfigError(f"{error}; did you mean {' or '.join(near)}?" if near else str(error)) from None
+        raise ConfigError(f"{error}{did_you_mean(near)}") from None

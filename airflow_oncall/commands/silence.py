@@ -20,7 +20,7 @@ from alerting.silences import Silence, add_silence, end_silence, maintenance_sil
 from exporter.errors import ConfigError
 from exporter.problems import kinds
 from exporter.settings import validate
-from exporter.words import count
+from exporter.words import count, some_of
 
 LONGEST_REASON = 300
 _NAMED = 5
@@ -63,7 +63,7 @@ def add(
     lines = [f"Silence {number}: {match},{begins} until {_clock(ends, settings)}."]
     if possible:
         lines.append(f"It matches {_reach(possible, match)}.")
-    lines.append(f"Open now: {_some(quieted, '; ')}." if quieted else "None of that has an open incident.")
+    lines.append(f"Open now: {some_of(quieted, _NAMED, '; ')}." if quieted else "None of that has an open incident.")
     Console(soft_wrap=True).print(*map(plain, lines if possible or quieted else lines[:1]), sep="\n")
     if not possible and not quieted:
         warn(f"it matches nothing that the service knows; if it is mistyped: airflow-oncall silence end {number}")
@@ -109,7 +109,7 @@ def _match(patterns: dict[str, list[str]], everything: bool) -> Match:
 def _reach(possible: Sequence[Labels], match: Match) -> str:
     def named(names: Iterable[str], noun: str) -> str:
         found = sorted(set(filter(None, names)))
-        return f"{count(len(found), noun)} ({_some(found, ', ')})" if found else ""
+        return f"{count(len(found), noun)} ({some_of(found, _NAMED)})" if found else ""
 
     others = {each.kind for each in possible if not (each.dag or each.project)}
     parts = [named((each.dag for each in possible), "DAG"), named((each.project for each in possible), "project")]
@@ -118,10 +118,6 @@ def _reach(possible: Sequence[Labels], match: Match) -> str:
     elif others:
         parts.append(f"the installation's own problems, except `{kinds.BLIND.name}`")
     return " and ".join(filter(None, parts))
-
-
-def _some(names: Sequence[str], between: str) -> str:
-    return between.join(names[:_NAMED]) + (f" and {len(names) - _NAMED} more" if names[_NAMED:] else "")
 
 
 def _clock(time: float, settings: Config) -> str:
