@@ -45,9 +45,7 @@ class _TextLoader(yaml.SafeLoader):
         tag: construct
         for tag, construct in yaml.SafeLoader.yaml_constructors.items()
         if tag is None or tag.endswith((":null", ":str", ":seq", ":map"))
-    } | {
-        f"tag:yaml.org,2002:{tag}": yaml.SafeLoader.construct_yaml_str for tag in ("int", "float", "bool", "timestamp")
-    }
+    } | dict.fromkeys(_TAGS_OF_TEXT, yaml.SafeLoader.construct_yaml_str)
 
     def construct_document(self, node: yaml.Node) -> Any:
         _measure(node, {})

@@ -9,12 +9,11 @@ from sqlalchemy import ColumnElement, delete, func, select, update
 from alerting.chat.markup import Message, Span, parse, text_of, without_mentions
 from alerting.chat.shorten import shorten
 from alerting.store.messages import OutboxMessage, new_nonce
+from alerting.store.pruning import KEPT
 from alerting.store.state import State
 from exporter.settings import DAY
 
 KEEP_REPLY_TEXT = 7 * DAY
-# Longer than a year, so that the thread of a yearly DAG can still be closed.
-KEEP_THREAD = 400 * DAY
 SIMPLIFIED_LENGTH = 1500
 
 
@@ -108,14 +107,12 @@ class Queue:
 
     def prune(self) -> None:
         """Replies hold the tracebacks, so their text goes early. Their keys stay, lest they be posted again."""
-        now, done, is_reply = (
-            self._state.now,
-            OutboxMessage.waiting_since.is_(None),
-            OutboxMessage.thread != OutboxMessage.key,
-        )
+        now = self._state.now
+        done = OutboxMessage.waiting_since.is_(None)
+        is_reply = OutboxMessage.thread != OutboxMessage.key
         old_text = (OutboxMessage.changed_at < now - KEEP_REPLY_TEXT) & (OutboxMessage.text != "")
         self._session.execute(update(OutboxMessage).where(done, is_reply, old_text).values(text=""))
-        old = done & (OutboxMessage.changed_at < now - KEEP_THREAD)
+        old = done & (OutboxMessage.changed_at < now - KEPT)
         self._session.execute(
             delete(OutboxMessage).where(old, OutboxMessage.key.not_in(select(OutboxMessage.thread).where(~old)))
         )
