@@ -34,9 +34,6 @@ class _Step:
         self._problems = {problem.id: problem for problem in find_problems(snapshot)}
         self._causes = {cause for each in self._problems.values() for cause in (each.cause, *each.other_causes)}
         self._sources_met = set(ledger.get("sources_met", ()))
-        self._symptoms_before: dict[str | None, list[Incident]] = defaultdict(list)
-        for incident in ledger.live.values():
-            self._symptoms_before[incident.cause].append(incident)
 
     def take(self, in_grace: Collection[str]) -> None:
         ledger = self._ledger
@@ -122,6 +119,9 @@ class _Step:
     def _open(self, problem: Problem) -> Incident:
         incident = self._ledger.open(problem)
         incident.flapping = is_flapping(self._ledger, incident)
+        # Where each symptom also has another cause, none leads back to the failure.
+        if problem.kind.aftermath and (failure := self._ledger.live.get(Key(kinds.FAILING.family, problem.subject))):
+            incident.sequel_to = failure.id
         incident.at_first_sight = bool(problem.kind.source) and problem.kind.source not in self._sources_met
         return incident
 
@@ -172,7 +172,13 @@ class _Step:
             change_status(self._ledger, incident, status)
 
     def _symptoms_recovered(self, incident: Incident) -> bool:
-        return all(symptom.status == Status.OVER for symptom in self._symptoms_before[incident.id])
+        """By their subjects, since a wait that ends in a failure is one incident ending and another opening."""
+        subjects = {name for part in ("dags", "late") for name in incident.impact.get(part, ())}
+        return all(
+            each.status == Status.OVER
+            for each in self._ledger.live.values()
+            if each.subject in subjects and (each.cause or each.severity == Severity.PAGE)
+        )
 
 
 def _is_of_a_run(problem: Problem) -> bool:
