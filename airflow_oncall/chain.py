@@ -63,7 +63,7 @@ class ChainPrinter:
             return ""
         if delivery.expected.at == inf:
             return ", which cannot finish until somebody acts"
-        unsure = delivery.expected.overdue or delivery.expected.open_ended
+        unsure = delivery.expected.is_only_earliest
         return (
             f", which is expected to finish {'no earlier than' if unsure else 'at'} {self._clock(delivery.expected.at)}"
         )

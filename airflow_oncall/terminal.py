@@ -73,7 +73,11 @@ def answer_text(answer: Answer | None, zone: tzinfo) -> str:
 
 def print_runs_to_clear(console: Console, root: Problem, with_links: bool = False) -> None:
     """Each command stays on one line, and the rest are comments, so that all can be pasted at once."""
-    for run in root.details["runs"] if root.kind is kinds.TO_CLEAR else ():
+    if root.kind is not kinds.TO_CLEAR:
+        return
+    for caution in root.details["cautions"]:
+        console.print(plain(f"  # {caution}", "yellow"), soft_wrap=True)
+    for run in root.details["runs"]:
         if with_links and run["url"]:
             console.print(plain(f"  # {run['url']}", "dim"), soft_wrap=True)
         console.print(plain(f"  {run['command']}"), soft_wrap=True)

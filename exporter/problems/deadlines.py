@@ -20,7 +20,7 @@ def at_risk_problems(deliveries: Mapping[MetricVerdict, Delivery], now: float) -
             if expected.at == inf:
                 why = f"{producer} cannot finish until somebody acts"
             elif expected.at > metric.deadline:
-                at_least = "at least " if expected.overdue or expected.open_ended else ""
+                at_least = "at least " if expected.is_only_earliest else ""
                 why = f"{producer} needs {at_least}{duration(expected.at - now)}"
             else:
                 why = f"{producer} depends on a task that is well past its usual end"

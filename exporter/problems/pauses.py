@@ -19,10 +19,14 @@ DEPLOYMENT = 2 * MINUTE
 def pause_problems(verdict: DagVerdict, airflow: AirflowVerdicts) -> Iterator[Problem]:
     dag, facts = verdict.dag, verdict.facts
     if verdict.stops.paused_by_airflow:
+        # It speaks for the failure, so it names the task.
+        last = (each for each in verdict.failures if each.run == newest_finished(facts.runs) and each.causes)
+        failed = "".join(f"{failure.cause} failed; " for failure in last)
+        runs = count(dag.pauses_after, "failed run")
         yield Problem(
             kinds.PAUSED_BY_AIRFLOW,
             dag.dag_id,
-            f"Airflow paused it after {count(dag.pauses_after, 'failed run')} (max_consecutive_failed_dag_runs)",
+            f"{failed}Airflow paused it after {runs} (max_consecutive_failed_dag_runs)",
             airflow.links.dag(dag.dag_id),
             dag,
             details={"limit": dag.pauses_after},

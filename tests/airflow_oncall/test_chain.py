@@ -87,3 +87,9 @@ def test_doctor_names_what_fits_nothing():
     snapshot = night(loaded(at(1)), produced_by="bord")
     findings = check_dependencies(config, snapshot.airflow.value, snapshot.freshness.value)
     assert [each.remedy for each in findings] == [f"did you mean {name}?" for name in ("wait", "ingest", "board")]
+
+
+def test_a_caution_comes_before_the_commands_as_a_comment(printed):
+    paused = mart(sensed(at(2), state="failed"), paused=True, pauses_after=1)
+    print_status(with_a_metric(at(3), source(loaded(at(1), 100, clears=1)), paused))
+    assert re.search(r"^  # mart is paused: unpause it.*\n  airflow tasks clear", printed(), re.MULTILINE)

@@ -8,6 +8,7 @@ from exporter.model.facts import Run
 from exporter.problems import kinds
 from exporter.problems.cascade.origin import Origin, Trouble
 from exporter.problems.problem import Problem
+from exporter.verdicts.dependencies.graph import EdgeKind
 from exporter.verdicts.model import AirflowVerdicts
 from exporter.verdicts.timing.graph import Graph
 from exporter.words import count
@@ -30,8 +31,23 @@ def aftermath_problem(
         f"{state}; clear {count(len(runs), 'run')} of {dags}" if runs else f"{state}; nothing needs clearing",
         airflow.links.dag(dag_id),
         airflow.dags[dag_id].dag,
-        details={"runs": runs, "fixed": fixed, "state": state},
+        details={"runs": runs, "fixed": fixed, "state": state, "cautions": _cautions(failed, airflow)},
     )
+
+
+def _cautions(failed: Mapping[Run, str], airflow: AirflowVerdicts) -> list[str]:
+    """What a person must know before pasting the commands."""
+    cautions = set()
+    for run, task_id in failed.items():
+        if airflow.dags[run.dag_id].dag.paused:
+            cautions.add(f"{run.dag_id} is paused: unpause it, or what you clear will not run.")
+        for edge in airflow.graph.waits_of(run.dag_id)[task_id]:
+            if edge.kind is EdgeKind.TRIGGER:
+                cautions.add(
+                    f"Clearing {run.dag_id} triggers {edge.downstream} again."
+                    f" To avoid that, first mark {task_id} as a success."
+                )
+    return sorted(cautions)
 
 
 def _to_clear(run: Run, task_id: str, airflow: AirflowVerdicts) -> dict[str, Any]:

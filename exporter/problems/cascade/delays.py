@@ -32,6 +32,17 @@ class Delays:
         tried_again = {task.task_id for task in runs.facts.tasks.get(run.id, ()) if is_tried_again(task, since)}
         return bool(tried_again and tried_again & runs.lineage(run, task_ids))
 
+    def needed_nobody(self, origin: Origin, moment: float) -> bool:
+        """It was only late, or Airflow had tried it again by itself at that moment."""
+        run = origin.run
+        if origin.trouble is not Trouble.FIXED or run is None or run.clears:
+            return origin.trouble is Trouble.LATE
+        retried = [task for task in self._runs.of(run.dag_id).facts.tasks.get(run.id, ()) if is_tried_again(task, 0)]
+        touched_since = (run.started or 0) > moment or any(
+            task.state == NO_STATE or (task.started or 0) > moment for task in retried
+        )
+        return bool(retried) and not touched_since
+
     def marked_by_hand(self, run: Run, since: float) -> set[Origin]:
         """A failed task that is marked as a success keeps its end, so only the run shows that it was touched."""
         tasks = self._runs.of(run.dag_id).facts.tasks.get(run.id, ())

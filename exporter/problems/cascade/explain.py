@@ -68,7 +68,7 @@ def across_dags(
 
 
 def _holds(verdict: DagVerdict, tracer: Tracer, airflow: AirflowVerdicts) -> Iterator[_Hold]:
-    if verdict.dag.paused:
+    if verdict.dag.paused and not verdict.stops.paused_by_airflow:
         return
     facts = verdict.facts
     for run in reversed(facts.runs) if airflow.graph.waits_of(facts.dag.dag_id) else ():
@@ -108,6 +108,10 @@ def _origins(problem: Problem, tracer: Tracer, airflow: AirflowVerdicts, deliver
         return {}
     if kind in FAILURES:
         return tracer.of_failure(_failure_of(problem, verdict).run)
+    if kind is kinds.PAUSED_BY_AIRFLOW:
+        # Once the fault is fixed the pause stands for itself, since only a person ends it.
+        found = tracer.of_failure(next(run for run in verdict.facts.runs if run.finished))
+        return found if any(origin.trouble <= Trouble.SLOW for origin in found) else {}
     if kind is kinds.RUNNING_LONG:
         return next(tracer.of_length(each) for each in verdict.timing.running if each.run.run_id == problem.run_id)
     if kind is kinds.STUCK and not problem.cause:

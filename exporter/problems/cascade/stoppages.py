@@ -22,10 +22,12 @@ class Stoppages:
                 self._of_dag[problem.subject].append(problem)
 
     def of_start(self, run: Run) -> set[Origin]:
-        dag = self._airflow.dags[run.dag_id].dag
-        if dag.broken_file and not dag.paused:
-            return {_stopped(run.dag_id, problem_id(kinds.IMPORT_ERROR, dag.broken_file))}
-        return self._pause(run) or {_stopped(run.dag_id, each.id) for each in self._listed(run.dag_id, *_OF_A_START)}
+        listed = {_stopped(run.dag_id, each.id) for each in self._listed(run.dag_id, *_OF_A_START)}
+        return self._pause(run) or self.of_import(run.dag_id) or listed
+
+    def of_import(self, dag_id: str) -> set[Origin]:
+        file = self._airflow.dags[dag_id].dag.broken_file
+        return {_stopped(dag_id, problem_id(kinds.IMPORT_ERROR, file))} if file else set()
 
     def of_task(self, run: Run, task_id: str) -> set[Origin]:
         stuck = self._airflow.dags[run.dag_id].stuck
@@ -40,8 +42,10 @@ class Stoppages:
     def of_skip(self, run: Run) -> set[Origin]:
         return {_stopped(run.dag_id, problem.id) for problem in self._listed(run.dag_id, kinds.SKIPPED)}
 
-    def of_absent(self, dag_id: str) -> set[Origin]:
-        return {_stopped(dag_id, problem.id) for problem in self._listed(dag_id, kinds.DELETED)}
+    def of_absent(self, dag_id: str, moment: float) -> set[Origin]:
+        """Empty if it was still there then."""
+        deleted = self._listed(dag_id, kinds.DELETED)
+        return {_stopped(dag_id, problem.id) for problem in deleted if problem.details["last_parsed"] <= moment}
 
     def _pause(self, run: Run) -> set[Origin]:
         verdict = self._airflow.dags[run.dag_id]

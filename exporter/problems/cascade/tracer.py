@@ -7,6 +7,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator
 
 from exporter.model.assets import AssetCondition
 from exporter.model.facts import NO_STATE, Run, Task
+from exporter.model.waiting import WAITING_STATES
 from exporter.problems import kinds
 from exporter.problems.cascade.delays import Delays, is_tried_again
 from exporter.problems.cascade.origin import Origin, Origins, Trouble
@@ -102,14 +103,21 @@ class Tracer:
         found: Iterable[Origin] = ()
         if self._runs.of(run.dag_id).succeeded_at(run, task_ids) is None:
             found = self._once(("tasks", run, task_ids), lambda: self._in_the_way(run, task_ids))
-            if any(origin.trouble is Trouble.SLOW for origin in found) and self.delays.was_redone(run, task_ids, since):
-                # A run that is cleared while it goes on keeps its start, and so is long from the first moment.
+            if any(origin.trouble is Trouble.SLOW for origin in found) and self._only_looks_slow(run, task_ids, since):
                 found = [origin for origin in found if origin.trouble is not Trouble.SLOW or origin.run != run]
         return dict.fromkeys(found or self.delays.origins(run, task_ids, since), run.dag_id)
 
     def of_delivery(self, run: Run, task_ids: TaskIds) -> Origins:
         """As `of_tasks`, with what lies ahead: it will hold up a wait that has not begun, or a run that is not due."""
         return self._once(("delivery", run, task_ids), lambda: self._of_delivery(run, task_ids))
+
+    def _only_looks_slow(self, run: Run, task_ids: TaskIds, since: float) -> bool:
+        """A run that is cleared while it goes on keeps its start, and so is long from the first moment."""
+        waits = self._graph.waits_of(run.dag_id)
+        running = (each for each in self._airflow.dags[run.dag_id].timing.running if each.run == run)
+        return self.delays.was_redone(run, task_ids, since) and not any(
+            _own_work_is_slow(each, waits) for each in running
+        )
 
     def _of_delivery(self, run: Run, task_ids: TaskIds) -> Origins:
         runs, found = self._runs.of(run.dag_id), self.of_tasks(run, task_ids, run.due)
@@ -145,11 +153,13 @@ class Tracer:
             yield from (tasks[task_id] for task_id in task_ids if task_id in tasks)
 
     def _of_wait(self, run: Run, task_id: str) -> Origins:
-        if absent := self._graph.absent.get((run.dag_id, task_id)):
-            return dict.fromkeys(self._stoppages.of_absent(absent), absent)
         runs = self._runs.of(run.dag_id)
         task = runs.tasks(run).get(task_id)
         gave_up = (task.ended if task else None) or (run.ended if run.finished else None)
+        if absent := self._graph.absent.get((run.dag_id, task_id)):
+            return dict.fromkeys(self._stoppages.of_absent(absent, gave_up or self._airflow.now), absent)
+        if task and not gave_up and self._outstays(run, task):
+            return {}
         found: Origins = {}
         for other, task_ids, _ in self._runs.awaited(run, task_id):
             found |= self.of_tasks(other, task_ids, gave_up or runs.ready_at(run, task_id))
@@ -157,12 +167,17 @@ class Tracer:
                 found = dict.fromkeys(self.delays.marked_by_hand(other, gave_up), other.dag_id)
         if not gave_up:
             return found
-        # Mere lateness pages nobody, so it must not hide a failure that nobody has been told of.
+        # Mere lateness pages nobody, nor does a retry, so neither may hide a failure that nobody has been told of.
         return {
             origin: nearest
             for origin, nearest in found.items()
-            if origin.trouble is not Trouble.LATE or origin.moved > gave_up + _NOTICED
+            if origin.moved > gave_up + _NOTICED or not self.delays.needed_nobody(origin, gave_up)
         }
+
+    def _outstays(self, run: Run, task: Task) -> bool:
+        """Whatever delayed it is over, so it now waits for a reason of its own."""
+        waits = task.state in ("running", *WAITING_STATES)
+        return waits and self._runs.should_have_passed(run, task.task_id)
 
     def _in_the_way(self, run: Run, task_ids: TaskIds) -> Origins:
         runs = self._runs.of(run.dag_id)
@@ -196,6 +211,8 @@ class Tracer:
             found |= self.of_wait(run, task.task_id)
         if _has_a_fault(found):
             return found
+        if task.state != "running" and (unimportable := self._stoppages.of_import(run.dag_id)):
+            return dict.fromkeys(unimportable, run.dag_id)
         for running in self._airflow.dags[run.dag_id].timing.running:
             if running.long and running.run == run and not self.of_length(running):
                 slow = problem_id(kinds.RUNNING_LONG, run.dag_id, run.run_id)
@@ -222,6 +239,8 @@ class Tracer:
         found = self.of_open_waits(run) | self.of_failed_waits(run)
         if _has_a_fault(found):
             return found
+        if any(self._outstays(run, task) for task in self.open_waits(run)):
+            return {}
         runs = self._runs.of(run.dag_id)
         for task in self._waiting_tasks(run):
             for other, task_ids, _ in self._runs.awaited(run, task.task_id) if task.state == "success" else ():
@@ -258,9 +277,10 @@ def _has_a_fault(origins: Origins) -> bool:
 
 
 def _own_work_is_slow(running: RunningRun, waits: Iterable[str]) -> bool:
-    if running.usual is None:
-        return False
     waiting = set(waits)
+    if running.usual is None:
+        working = (step for step in running.steps if step.task.state == "running" and step.task.task_id not in waiting)
+        return any((step.duration or 0) > running.limit for step in working)
     excesses = [(step.excess or 0, step.critical) for step in running.steps if step.task.task_id not in waiting]
     on_the_path = sum(excess for excess, critical in excesses if critical)
     return max([on_the_path, *(excess for excess, _ in excesses)]) > running.limit - running.usual

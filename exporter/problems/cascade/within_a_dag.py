@@ -12,7 +12,7 @@ _STOPS_A_RUN = (kinds.STUCK, kinds.APPROVAL, kinds.DEADLOCK)
 
 
 def leading_failures(unexplained: Iterable[Problem]) -> dict[str, str]:
-    """For each DAG that fails by itself, the id of its problem that lasts longest, which speaks for the others."""
+    """For each DAG that fails by itself, the id of what speaks for its failures: its pause, or the most lasting."""
     problems = list(unexplained)
     failures = [problem for problem in problems if problem.kind in FAILURES]
     failures.sort(key=lambda problem: (problem.kind is kinds.FAILING, -problem.details["due"]))
@@ -31,6 +31,8 @@ def within_its_dag(
     cause = leading.get(problem.subject)
     if problem.kind not in FAILURES and airflow.scheduler_silent and _is_idle(problem, airflow):
         cause = problem_id(kinds.SCHEDULER, "scheduler")
+    elif problem.kind not in FAILURES and problem.dag and problem.dag.broken_file and _is_idle(problem, airflow):
+        cause = problem_id(kinds.IMPORT_ERROR, problem.dag.broken_file)
     elif problem.kind is kinds.RUNNING_LONG:
         stops = (each for each in problems if each.kind in _STOPS_A_RUN and each.subject == problem.subject)
         cause = next((each.id for each in stops if each.details["run_id"] == problem.run_id), cause)

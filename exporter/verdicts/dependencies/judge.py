@@ -25,7 +25,9 @@ class DependencyJudge:
         definitions = {dag_id: (dag.structure, dag.assets) for dag_id, dag in facts.dags.items()}
         if definitions != self._built_from:
             self._graph, self._built_from = build_graph(facts, self._configured), definitions
-        self._runs = RunGraph(self._graph, facts.dags, facts.now, self._runs)
+        # Rows that could not be judged have been set aside, and would fail here too.
+        judged = {dag_id: verdict.facts for dag_id, verdict in verdicts.dags.items()}
+        self._runs = RunGraph(self._graph, judged, facts.now, self._runs)
         verdicts = replace(verdicts, run_graph=self._runs)
         outlook, dags = Outlook(verdicts), dict(verdicts.dags)
         for dag_id in self._graph.order:
@@ -41,7 +43,16 @@ class DependencyJudge:
         tasks = self._runs.of(run.dag_id).tasks(run)
         for task_id in self._graph.waits_of(run.dag_id):
             if task_id in tasks and not is_done(tasks[task_id]) and (end := outlook.wait_end(run, task_id)):
-                if end.at == inf or end.open_ended:
+                if end.at == inf or end.is_only_earliest:
                     return running._replace(expected_finish=None, finish_range=None)
                 ends[task_id] = end.at
-        return running._replace(expected_finish=running.finish_if(ends), finish_range=None) if ends else running
+        return _finishing_at(running, running.finish_if(ends), self._runs.now) if ends else running
+
+
+def _finishing_at(running: RunningRun, finish: float | None, now: float) -> RunningRun:
+    """What is unsure about its own work stays so."""
+    own, span = running.expected_finish, running.finish_range
+    if finish is None or own is None or span is None:
+        return running._replace(expected_finish=finish, finish_range=None)
+    span = span._replace(earliest=max(now, span.earliest + finish - own), latest=span.latest + finish - own)
+    return running._replace(expected_finish=finish, finish_range=span)

@@ -27,6 +27,12 @@ class Estimate(NamedTuple):
     """Something that it needs has no history, or is a wait with no end in sight. Again `at` is the earliest."""
     second_chance: bool = False
     """It counts on a later run upstream, since the one that should have served is blocked."""
+    past_usual: bool = False
+    """Something that it needs is past its usual end, though it may have lasted as long before."""
+
+    @property
+    def is_only_earliest(self) -> bool:
+        return self.overdue or self.open_ended or self.past_usual
 
     def plus(self, seconds: float) -> "Estimate":
         return self._replace(at=self.at + seconds) if seconds else self
@@ -36,13 +42,13 @@ NEVER = Estimate(inf)
 
 
 def _last(estimates: Iterable[Estimate]) -> Estimate:
-    at, overdue, open_ended, second_chance = 0.0, False, False, False
+    at, overdue, open_ended, second_chance, past_usual = 0.0, False, False, False, False
     for each in estimates:
         if each.at == inf:
             return NEVER
         at, overdue, open_ended = max(at, each.at), overdue or each.overdue, open_ended or each.open_ended
-        second_chance |= each.second_chance
-    return Estimate(at, overdue, open_ended, second_chance)
+        second_chance, past_usual = second_chance or each.second_chance, past_usual or each.past_usual
+    return Estimate(at, overdue, open_ended, second_chance, past_usual)
 
 
 class Outlook:
@@ -134,8 +140,9 @@ class Outlook:
         plan = plans.get(task_id, Plan())
         if task and task.started is not None and _has_begun(task):
             longest = max([plan.work, *plan.longer[-1:]])
-            overdue = self._now - task.started > longest + LATE_MARGIN
-            return Estimate(max(self._now, task.started + plan.work), overdue, overdue and is_waiter(task))
+            end, lasted = max(self._now, task.started + plan.work), self._now - task.started - LATE_MARGIN
+            overdue = lasted > longest
+            return Estimate(end, overdue, overdue and is_waiter(task), past_usual=lasted > plan.work)
         begins = max(self._now, ready.at + plan.wait)
         kept_waiting = task is not None and task.state != NO_STATE and begins - ready.at > plan.wait + PATIENCE
         return ready._replace(at=begins + plan.work, overdue=ready.overdue or kept_waiting)
@@ -151,6 +158,7 @@ class Outlook:
         ]
         if running := next((each for each in timing.running if each.run == run), None):
             own = Estimate(running.earliest_finish or self._now, running.long, running.expected_finish is None)
+            own = own._replace(past_usual=running.finish_range is not None)
         else:
             own = start.plus(timing.habits.upcoming.usual) if timing.habits.upcoming else self._unknown
         return _last([own, *estimates])

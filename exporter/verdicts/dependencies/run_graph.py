@@ -67,6 +67,16 @@ class RunGraph:
             ]
         return awaited
 
+    def should_have_passed(self, run: Run, task_id: str) -> bool:
+        """All that a task waits for succeeded long enough ago for it to have noticed."""
+        ready, awaited = self.of(run.dag_id).ready_at(run, task_id), self.awaited(run, task_id)
+        for other, task_ids, reaction in awaited:
+            succeeded = self.of(other.dag_id).succeeded_at(other, task_ids)
+            # It usually notices after half the time between its pokes.
+            if succeeded is None or self.now - max(succeeded, ready) <= PATIENCE + 2 * reaction:
+                return False
+        return bool(awaited)
+
     def feeders(self, run: Run) -> Iterator[Awaited]:
         """What started a run: a trigger, or the assets that came last."""
         if run.kind is not RunKind.TRIGGERED or run.state == EXPECTED:

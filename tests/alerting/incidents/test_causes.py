@@ -155,3 +155,16 @@ def test_a_thread_that_stays_open_for_weeks_does_not_grow(channel):
         channel.show(etl, unscheduled(good(channel.now), dag_id="mart"), after=DAY)
     assert len(rows(channel, select(Member))) <= 3
     assert len(channel.roots) == 1
+
+
+def test_a_pause_for_anothers_fault_mentions_only_once_that_is_fixed(channel):
+    paused = mart(GAVE_UP, paused=True, pauses_after=1)
+    channel.show(source(FAILED), mart(sensed(at(2), state="running"), pauses_after=1))
+    for _ in range(3):
+        channel.show(source(FAILED), paused, after=3 * MINUTE)
+    assert (len(channel.roots), channel.mentions) == (1, [DUTY])
+
+    for _ in range(4):
+        channel.show(source(FIXED), paused, after=3 * MINUTE)
+    assert any("mart is paused: unpause it" in text for text in texts(channel))
+    assert ["Airflow has paused mart" in post.text for post in channel.chat.posts() if post.alerted] == [False, True]

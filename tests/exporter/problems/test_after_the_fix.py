@@ -103,6 +103,40 @@ def test_a_sensor_that_fails_again_after_the_fix_is_a_root():
     assert causes_at(at(6), FIXED, mart(ran(at(2), *again, started=at(5), clears=1))) == {"failing:mart": None}
 
 
+@pytest.mark.parametrize("ingest", [FIXED, source(loaded(at(1), 200))], ids=["fixed", "late"])
+def test_a_sensor_that_goes_on_waiting_is_not_catching_up(ingest):
+    waiting = mart(sensed(at(2), state="deferred"))
+    assert causes_at(at(4, 25), ingest, waiting)["running_long:mart"] == "catching_up:ingest"
+    assert causes_at(at(4, 35), ingest, waiting) == {"running_long:mart": None}
+
+
+@pytest.mark.parametrize("days", [7, 0], ids=["baseline", "no baseline"])
+def test_a_second_try_that_hangs_is_a_fault_again(days):
+    hangs = source(ran(at(1), task("extract", "running", at(4), retries=1), CLEARED[1], clears=1), days=days)
+    problems = problems_at(at(23), hangs, mart(sensed(at(2), at(22), "failed")))
+    assert {name: each.severity for name, each in problems.items() if not each.cause} == {"running_long:ingest": "page"}
+
+
+def test_an_automatic_retry_hides_no_failure():
+    impatient = mart(sensed(at(1), at(1, 10), "failed"), hour=1)
+    queued = ran(at(1), task("extract", "queued", retries=1, try_number=1), task("load", "none"))
+    assert causes_at(at(1, 10.5), source(queued), impatient) == {"failing:mart": None}
+
+    retried = ran(at(1), task("extract", "success", at(1, 5), at(1, 20), retries=1), loaded(at(1))[1][1])
+    working = ran(at(1), sensed(at(1), at(1, 20))[1][0], task("build", "running", at(1, 21)))
+    board = mart(sensed(at(1), at(1, 36), "failed"), dag_id="board", hour=1, after=("mart", ()), passes=(1, 31))
+    assert causes_at(at(1, 37), source(retried), mart(working, hour=1), board) == {"failing:board": None}
+
+
+def test_clearing_a_trigger_comes_with_a_caution():
+    edges = structure({"start": []}, triggers=(Trigger("start", "child", True),))
+    parent = dag("parent", "0 1 * * *", [ran(at(1), task("start", "failed", at(1), at(1, 12)))], edges)
+    child = dag("child", "None", [ran(at(1) + 2, *RERUN, started=at(4), clears=1, kind=RunKind.TRIGGERED)])
+    assert problems_at(at(5), parent, child)["to_clear:child"].details["cautions"] == [
+        "Clearing parent triggers child again. To avoid that, first mark start as a success."
+    ]
+
+
 def test_a_retry_upstream_is_nobodys_concern():
     retried = ran(at(1), task("extract", "running", at(1, 5), retries=1), task("load", "none"))
     assert causes_at(at(1, 10), source(retried), mart(sensed(at(1), state="deferred"), hour=1)) == {}

@@ -82,6 +82,17 @@ def test_a_dag_that_airflow_pauses_has_one_root():
     paused = source(loaded(at(1), state="failed"), paused=True, pauses_after=1)
     causes = causes_at(at(3), paused, mart(GAVE_UP))
     assert causes == {"paused_by_Airflow:ingest": None} | dict.fromkeys(EXPLAINED, "paused_by_Airflow:ingest")
+    assert problems_at(at(3), paused)["paused_by_Airflow:ingest"].detail.startswith("extract failed; Airflow paused it")
+
+
+def test_a_pause_for_anothers_fault_is_a_symptom_until_that_is_fixed():
+    paused = mart(GAVE_UP, paused=True, pauses_after=1)
+    assert causes_at(at(3), BROKEN, paused) == EXPLAINED | {"paused_by_Airflow:mart": "failing:ingest"}
+    problems = problems_at(at(3), source(loaded(at(1), 100, clears=1)), paused)
+    assert problems["paused_by_Airflow:mart"].cause is None
+    details = problems["to_clear:ingest"].details
+    assert [each["dag_id"] for each in details["runs"]] == ["mart"]
+    assert details["cautions"] == ["mart is paused: unpause it, or what you clear will not run."]
 
 
 @pytest.mark.parametrize(("extract", "cause"), [("success", "scheduler:scheduler"), ("running", None)])
@@ -182,6 +193,29 @@ class TestRoots:
         gone = GoneDag(WELL.dag, at(0), "ingest.py")
         causes = causes_at(at(2, 1), mart(WAITS), source(loaded(at(1)), dag_id="other"), gone_dags=(gone,))
         assert causes == {"deleted:ingest": None, "held_up:mart": "deleted:ingest"}
+
+    def test_a_dag_that_was_deleted_after_the_sensor_had_failed(self):
+        gone = GoneDag(WELL.dag, at(2, 50), "ingest.py")
+        causes = causes_at(at(3), mart(GAVE_UP), source(loaded(at(1)), dag_id="other"), gone_dags=(gone,))
+        assert causes == {"deleted:ingest": None, "failing:mart": None}
+
+    def test_a_file_that_breaks_in_the_middle_of_a_run(self):
+        halted = ran(at(1), task("extract", "success", at(1), at(1, 20)), task("load", "none"))
+        dags = source(halted, import_error=True, broken_file="ingest.py"), mart(GAVE_UP)
+        problems = problems_at(at(3), *dags, import_faults=(ImportFault("ingest.py", "SyntaxError"),))
+        roots = [(each.id, each.severity) for each in problems.values() if not each.cause]
+        assert roots == [("import_error:ingest.py", "page")]
+
+    def test_the_triggerer(self):
+        deferred = ran(at(1), task("extract", "deferred", at(1)), task("load", "none"))
+        tasks = (
+            active(deferred[0], "extract", state="deferred", since=at(1), dag_id="ingest"),
+            active(WAITS[0], "wait", state="deferred", since=at(2), dag_id="mart", operator=SENSOR),
+        )
+        dags = source(deferred), mart(sensed(at(2), state="deferred")), mart(GAVE_UP, dag_id="board")
+        problems = problems_at(at(3), *dags, active_tasks=tasks, triggerer_heartbeat=at(1))
+        roots = {name: each.holds_up for name, each in problems.items() if not each.cause}
+        assert roots == {"triggerer:triggerer": ("board", "ingest", "mart")}
 
     def test_a_sensor_with_no_heartbeat_has_a_fault_of_its_own(self):
         pokes = sensed(at(2), state="running")
@@ -301,6 +335,12 @@ class TestOddGraphs:
         problems = problems_at(at(4), *pair).values()
         assert {problem.subject for problem in problems} == {"a", "b"}
         assert any(problem.cause is None for problem in problems)
+
+    def test_a_dag_that_cannot_be_judged_blinds_us_to_no_other(self):
+        odd = mart((WAITS[0]._replace(due=1e15, logical_date=1e15), WAITS[1]))
+        board = mart(WAITS, dag_id="board", after=("mart", ()))
+        causes = causes_at(at(3), BROKEN, odd, board)
+        assert causes == dict.fromkeys(["failing:ingest", "unknown:mart", "running_long:board"])
 
     def test_a_chain_too_long_for_recursion(self):
         links = [mart(GAVE_UP, dag_id=f"m{n}", days=0, after=(f"m{n + 1}", ("build",))) for n in range(400)]

@@ -10,8 +10,8 @@ from exporter.problems import kinds
 from exporter.problems.endings import ending_of
 from exporter.problems.find import find_problems
 from exporter.snapshot import Snapshot
-from tests.support.dependencies import at, dag, freshness_settings, loaded, mart, sensed, source, with_a_metric
-from tests.support.facts import airflow_facts, judge, structure
+from tests.support.dependencies import at, dag, freshness_settings, loaded, mart, ran, sensed, source, with_a_metric
+from tests.support.facts import airflow_facts, judge, structure, task
 
 BROKEN = source(loaded(at(1), state="failed"))
 HANGS = source(loaded(at(1), state="running"))
@@ -115,3 +115,22 @@ def test_the_expected_finish_is_carried_across_dags():
     )
     assert finish(started_late) == pytest.approx(at(1, 40), abs=10)
     assert finish(source(loaded(at(1), 5, "failed"))) is None
+
+
+@pytest.mark.parametrize("longest", [20, 360])
+def test_waiting_for_a_task_that_is_past_its_usual_end_promises_no_finish(longest):
+    ingest = source(loaded(at(1, day=-3), longest), loaded(at(1), state="running"))
+    (running,) = judge(airflow_facts(ingest, WAITS, now=at(3))).dags["mart"].timing.running
+    assert (running.expected_finish, running.finish_range, running.waits_in) == (None, None, ("wait",))
+
+
+def test_a_wait_that_lies_ahead_leaves_a_slow_run_its_range():
+    def night(due, end):
+        state = "success" if end else "none"
+        return ran(due, task("prepare", "success" if end else "running", due, end), task("wait", state, end, end))
+
+    runs = [night(at(2, day=-day), at(2, 10, -day)) for day in range(1, 8)] + [night(at(2), None)]
+    slow = dag("mart", "0 2 * * *", runs, structure({"prepare": ["wait"]}, sensors=WAITS.structure.sensors))
+    (running,) = judge(airflow_facts(source(loaded(at(1))), slow, now=at(5))).dags["mart"].timing.running
+    # With no run as long, it may take as long again.
+    assert running.finish_range.latest == pytest.approx(at(8), abs=10)
