@@ -13,8 +13,6 @@ from exporter.metrics.exposition import Exposition
 
 log = logging.getLogger(__name__)
 
-DEFAULT_LISTEN = "127.0.0.1:9112"
-
 
 def calm_the_garbage_collector() -> None:
     """By default the rows of each refresh set off full collections, which take a fifth of its time."""
@@ -23,7 +21,7 @@ def calm_the_garbage_collector() -> None:
 
 
 class Service:
-    def __init__(self, config: Config, listen: str = DEFAULT_LISTEN, clock: Callable[[], float] | None = None) -> None:
+    def __init__(self, config: Config, listen: str, clock: Callable[[], float] | None = None) -> None:
         self.monitor, self.alerting = build(config, clock)
         self._exposition = Exposition(config.series_budget, detail=config.series_detail, public_url=config.public_url)
         self.server = WebServer(create_app(config, self.monitor, self.alerting, self._scrape), listen)

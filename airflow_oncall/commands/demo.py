@@ -3,9 +3,9 @@ from typing import Annotated
 
 import typer
 
+from airflow_oncall.commands.options import DEFAULT_LISTEN
 from airflow_oncall.demo.world.scenario import LATEST_FIX, Scenario
 from airflow_oncall.demo.world.specs import MINUTE
-from airflow_oncall.service import DEFAULT_LISTEN
 
 
 def demo(

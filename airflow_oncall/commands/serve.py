@@ -5,10 +5,9 @@ from typing import Annotated
 
 import typer
 
-from airflow_oncall.commands.options import ConfigFile
+from airflow_oncall.commands.options import DEFAULT_LISTEN, ConfigFile
 from airflow_oncall.config import load_config
 from airflow_oncall.logs import set_up_logging
-from airflow_oncall.service import DEFAULT_LISTEN, Service, calm_the_garbage_collector
 
 log = logging.getLogger(__name__)
 
@@ -18,6 +17,9 @@ def serve(
     listen: Annotated[str, typer.Option(metavar="HOST:PORT", help="Where to answer.")] = DEFAULT_LISTEN,
 ) -> None:
     """Run the service: gauges on /metrics, a status page on /, and the chat."""
+    # Here, so that the other commands do not load the web server.
+    from airflow_oncall.service import Service, calm_the_garbage_collector
+
     settings = load_config(config)
     set_up_logging(settings)
     calm_the_garbage_collector()
