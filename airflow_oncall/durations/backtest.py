@@ -24,13 +24,13 @@ class Flag(NamedTuple):
     limit: float
 
 
-class Outcome(NamedTuple):
+class DagBacktest(NamedTuple):
     dag_id: str
     runs: int
     flags: list[Flag]
 
 
-def backtest_dag(archive: Archive, dag: Dag, since: float, thresholds: Thresholds) -> Outcome:
+def backtest_dag(archive: Archive, dag: Dag, since: float, thresholds: Thresholds) -> DagBacktest:
     runs = [run for run in archive.runs(dag.dag_id, since) if run.duration is not None]
     flags = []
     if suspects := [run for run in runs if could_be_long(run, thresholds)]:
@@ -39,10 +39,10 @@ def backtest_dag(archive: Archive, dag: Dag, since: float, thresholds: Threshold
             if dag_timing.ran_long(run):
                 baseline = dag_timing.baseline(run)
                 flags.append(Flag(run, baseline.usual if baseline else None, dag_timing.limit(run)))
-    return Outcome(dag.dag_id, len(runs), flags)
+    return DagBacktest(dag.dag_id, len(runs), flags)
 
 
-def print_backtest(outcomes: Sequence[Outcome], days: int, zone: tzinfo, every_run: bool) -> None:
+def print_backtest(outcomes: Sequence[DagBacktest], days: int, zone: tzinfo, every_run: bool) -> None:
     console = Console(highlight=False)
     flags = sorted((flag for each in outcomes for flag in each.flags), key=lambda flag: -(flag.run.started or 0))
     runs = sum(each.runs for each in outcomes)
@@ -81,7 +81,7 @@ def _flag_table(flags: Sequence[Flag], zone: tzinfo) -> Table:
     return table
 
 
-def _dag_table(outcomes: Sequence[Outcome]) -> Table:
+def _dag_table(outcomes: Sequence[DagBacktest]) -> Table:
     table = _table(["DAG"], ["runs", "flagged", "share"])
     for dag_id, runs, flags in sorted(outcomes, key=lambda each: (-len(each.flags), each.dag_id)):
         if flags:

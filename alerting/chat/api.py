@@ -18,7 +18,7 @@ log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Answer:
+class ApiResponse:
     status: int
     body: dict[str, Any]
     """Empty if it is no JSON object, as from a proxy."""
@@ -46,7 +46,7 @@ class ApiClient:
         access = settings if self.token_in_header else settings.model_copy(update={"token": None})
         self._http = HttpClient(settings.api_url, access)
 
-    def request(self, method: str, path: str, **options: Any) -> Answer:
+    def request(self, method: str, path: str, **options: Any) -> ApiResponse:
         try:
             # A redirect would turn a POST into a GET, whose success delivers nothing.
             response = self._http.request(method, path, allow_redirects=False, **options)
@@ -62,12 +62,12 @@ class ApiClient:
         except InvalidHeader:
             retry_after = 0
         items = body if isinstance(body, list) else None
-        return Answer(response.status_code, body if isinstance(body, dict) else {}, retry_after, items)
+        return ApiResponse(response.status_code, body if isinstance(body, dict) else {}, retry_after, items)
 
     def describe(self, cause: object) -> str:
         return f"{self.kind}: {first_line(str(cause).replace(self.token, '***'))}"
 
-    def fault(self, answer: Answer, cause: object) -> ChatError:
+    def fault(self, answer: ApiResponse, cause: object) -> ChatError:
         """For an answer that means the same on every service. `cause` is the service's own word on it."""
         cause = cause or ("too many requests" if answer.status == 429 else "not an answer of its API; check chat.url")
         reason = self.describe(f"HTTP {answer.status}, {cause}")

@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from typing import Any
 
-from alerting.chat.api import Answer, ApiClient
+from alerting.chat.api import ApiClient, ApiResponse
 from alerting.chat.client import ChatError, MessageGone, MessageRefused, Pace, Unreachable
 from alerting.chat.markdown import markdown
 from alerting.chat.markup import Message
@@ -68,12 +68,12 @@ class Mattermost(ApiClient):
     def _text(self, message: Message) -> str:
         return markdown(shorten(self.with_known_handles(message), lambda short: len(markdown(short)) <= MAX_CHARACTERS))
 
-    def body(self, answer: Answer) -> dict[str, Any]:
+    def body(self, answer: ApiResponse) -> dict[str, Any]:
         if answer.status in (200, 201) and answer.body:
             return answer.body
         raise self._error(answer)
 
-    def _error(self, answer: Answer) -> ChatError:
+    def _error(self, answer: ApiResponse) -> ChatError:
         error, cause = str(answer.body.get("id")), answer.body.get("message")
         if "root_id" in error:
             return MessageGone(self.describe(cause))

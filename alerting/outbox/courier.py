@@ -22,7 +22,7 @@ UPKEEP = 5 * MINUTE
 # Below the ten seconds after which Docker kills a container.
 STOP_TIMEOUT = 8.0
 
-Outcome = Callable[[Queue], None]
+QueueUpdate = Callable[[Queue], None]
 
 
 class Courier:
@@ -44,7 +44,7 @@ class Courier:
         self._throttle = throttle or Throttle(client.pace)
         self._backoff = Backoff()
         self._suspects = Suspects()
-        self._unrecorded: Outcome | None = None
+        self._unrecorded: QueueUpdate | None = None
         self._wake = threading.Event()
         self._stopped = threading.Event()
         self._thread = threading.Thread(target=self._loop, name="courier", daemon=True)
@@ -133,7 +133,7 @@ class Courier:
                 self._unrecorded(queue)
         self._unrecorded = None
 
-    def _send(self, delivery: Delivery) -> Outcome | None:
+    def _send(self, delivery: Delivery) -> QueueUpdate | None:
         self.attempts += 1
         try:
             message_id = self._request(delivery)

@@ -29,7 +29,7 @@ from exporter.snapshot import Snapshot
 _RECORD = "shift"
 
 
-class Shift(NamedTuple):
+class SeenShift(NamedTuple):
     """Of one route, as last seen."""
 
     handle: str
@@ -73,7 +73,7 @@ class Handover:
                 context = contents | {"on_duty": person, "mention": False}
                 yield Draft(f"handover-by-hand-{now}@{routes[0].name}", "handover", context, route=channel.name)
 
-    def _follow(self, route: Route, state: State) -> Shift:
+    def _follow(self, route: Route, state: State) -> SeenShift:
         person, last = route.on_duty(state.now), _stored(route, state)
         handle = person.handle if person else ""
         if last and last.handle == handle:
@@ -82,10 +82,10 @@ class Handover:
             # The first incidents are open before the first read of all sources is over.
             attendance = read_attendance(state)
             began = max(attendance.first, state.now - DAY) if attendance else state.now
-            shift = Shift(handle, began, began)
+            shift = SeenShift(handle, began, began)
         else:
             untold = last.note_due or not last.handle
-            shift = Shift(handle, state.now, last.tell_from if untold else last.began, note_due=bool(person))
+            shift = SeenShift(handle, state.now, last.tell_from if untold else last.began, note_due=bool(person))
         state.put(_RECORD, route.name, shift)
         return shift
 
@@ -133,9 +133,9 @@ class Handover:
         return not affected.isdisjoint(routes)
 
 
-def _stored(route: Route, state: State) -> Shift | None:
+def _stored(route: Route, state: State) -> SeenShift | None:
     stored = state.get(_RECORD, route.name)
-    return Shift(*stored) if stored else None
+    return SeenShift(*stored) if stored else None
 
 
 def _silence_view(silence: Silence, now: float) -> dict[str, object]:

@@ -31,8 +31,8 @@ _TITLES = [
 ]
 
 
-class Event(NamedTuple):
-    """One occurrence. An all-day event has dates, of which `end` is the day after its last."""
+class Occurrence(NamedTuple):
+    """Of an event. An all-day event has dates, of which `end` is the day after its last."""
 
     start: date | datetime
     end: date | datetime
@@ -62,13 +62,13 @@ class Calendar:
         except (ValueError, LookupError, TypeError, OverflowError) as error:
             raise ConfigError(f"{origin}: {first_line(error)}") from None
 
-    def events(self, since: float, until: float) -> Iterator[Event]:
+    def events(self, since: float, until: float) -> Iterator[Occurrence]:
         for event in self._occurrences.between(datetime.fromtimestamp(since, UTC), datetime.fromtimestamp(until, UTC)):
             if str(event.get("STATUS", "")).upper() != "CANCELLED":
                 title = " ".join(str(event.get("SUMMARY", "")).split())
                 named = next(filter(None, (pattern.fullmatch(title[:200]) for pattern in _TITLES)), None)
                 if names := list(filter(None, [named[1] if named else title, *_lone_attendee(event)])):
-                    yield Event(event["DTSTART"].dt, event["DTEND"].dt, names, bool(named))
+                    yield Occurrence(event["DTSTART"].dt, event["DTEND"].dt, names, bool(named))
 
 
 def _parse(text: str) -> Any:

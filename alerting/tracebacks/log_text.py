@@ -21,7 +21,7 @@ _OPERATOR_REMARK = re.compile(
 )
 
 
-class Failure(NamedTuple):
+class LoggedError(NamedTuple):
     error: str
     """A traceback, or one line."""
     output: str = ""
@@ -69,11 +69,11 @@ class _Event(BaseModel):
     """The outermost exception first."""
 
 
-def failure_in_log(log: str) -> Failure | None:
+def failure_in_log(log: str) -> LoggedError | None:
     return _in_json_lines(log) or _in_text(log.replace("\r\n", "\n"))
 
 
-def _in_text(log: str) -> Failure | None:
+def _in_text(log: str) -> LoggedError | None:
     records = [_Record(*match.groups()) for text in _RECORD_START.split(log) if (match := _RECORD.match(text))]
 
     def output_before(position: int) -> str:
@@ -93,11 +93,11 @@ def _in_text(log: str) -> Failure | None:
             is_fatal = message.startswith(_FAILED) or is_first_of_runner
             (fatal if is_fatal else others).append((position, traceback))
     if not fatal and (killed := _KILLED.search(log)):
-        return Failure(killed[0])
+        return LoggedError(killed[0])
     if not (fatal or others):
         return None
     position, error = (fatal or others)[-1]
-    return Failure(error, output_before(position), certain=bool(fatal))
+    return LoggedError(error, output_before(position), certain=bool(fatal))
 
 
 def _traceback_in(message: str) -> str | None:
@@ -105,7 +105,7 @@ def _traceback_in(message: str) -> str | None:
     return message[start.start() :].rstrip() if start else None
 
 
-def _in_json_lines(log: str) -> Failure | None:
+def _in_json_lines(log: str) -> LoggedError | None:
     events = [event for line in log.split("\n") if line.startswith("{") and (event := _event(line))]
     errors = [(at, event) for at, event in enumerate(events) if event.level in ("error", "critical")]
 
@@ -114,18 +114,18 @@ def _in_json_lines(log: str) -> Failure | None:
 
     for position, event in reversed(errors):
         if event.event == _FAILED and event.error_detail:
-            return Failure(_as_python_prints(event.error_detail), output_before(position))
+            return LoggedError(_as_python_prints(event.error_detail), output_before(position))
         if event.event == "Task exited":
-            return Failure(f"SystemExit: {event.exit_code}", output_before(position))
+            return LoggedError(f"SystemExit: {event.exit_code}", output_before(position))
         if event.event.startswith(("DagRun finished with failed state", "Dag Run already exists")):
             # The runner itself waits for a triggered DAG, and raises nothing.
             names = [each.trigger_dag_id for each in events[:position] if each.trigger_dag_id]
-            return Failure(f"Triggered DAG {names[-1]}: {event.event}" if names else event.event)
+            return LoggedError(f"Triggered DAG {names[-1]}: {event.event}" if names else event.event)
     if signals := [event.signal_name for event in events if event.signal_name]:
-        return Failure(f"Process terminated by signal {signals[-1]}")
+        return LoggedError(f"Process terminated by signal {signals[-1]}")
     for position, event in reversed(errors):
         if event.error_detail:
-            return Failure(_as_python_prints(event.error_detail), output_before(position), certain=False)
+            return LoggedError(_as_python_prints(event.error_detail), output_before(position), certain=False)
     return None
 
 

@@ -27,7 +27,7 @@ class Series(NamedTuple):
     values: Sequence[float]
 
 
-class Answer(NamedTuple):
+class QueryResult(NamedTuple):
     series: list[Series]
     size: int
     """Of its JSON, in bytes."""
@@ -43,7 +43,7 @@ class PromqlClient:
         self._timeout = access.timeout
         self._http = HttpClient(url, access)
 
-    def query(self, expression: str, at: float | None = None, limit: int = 16 * MEGABYTE) -> Answer:
+    def query(self, expression: str, at: float | None = None, limit: int = 16 * MEGABYTE) -> QueryResult:
         # For VictoriaMetrics, which would otherwise answer from 30 s ago, or with a storage node missing, and
         # look back for 5 min past a series' end. Prometheus ignores all three.
         form = {"query": expression, "nocache": "1", "deny_partial_response": "1", "step": "60"}
@@ -58,7 +58,7 @@ class PromqlClient:
             if document.get("isPartial") or document.get("warnings"):
                 cause = first_line((document.get("warnings") or ["a storage node is missing"])[0])
                 raise SourceError(f"{self._url} gave a partial answer: {cause}")
-            return Answer(_series(document["data"]), len(body))
+            return QueryResult(_series(document["data"]), len(body))
         except (ValueError, LookupError, TypeError):
             raise SourceError(f"{self._url} {_describe_unusable(response.status_code)}") from None
 

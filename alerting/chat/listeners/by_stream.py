@@ -21,7 +21,7 @@ from alerting.chat.listeners.listener import (
 MOST_STRAYS = 50
 
 
-class Said(NamedTuple):
+class StreamCommand(NamedTuple):
     id: str
     destination: str
     parent_id: str
@@ -33,13 +33,13 @@ class Said(NamedTuple):
 
 class StreamCursor(BaseModel):
     position: Any = None
-    strays: list[Said] = []
+    strays: list[StreamCommand] = []
     """Answers to messages that we do not know. One may be ours, posted just before a crash and not yet recorded."""
 
 
 class StreamListener(Listener[ClientT]):
     @abstractmethod
-    def _read(self, position: Any) -> Iterator[tuple[list[Said], Any]]:
+    def _read(self, position: Any) -> Iterator[tuple[list[StreamCommand], Any]]:
         """Pages of commands, at least one, each with the position after it. They may repeat earlier ones."""
 
     def _poll(self, threads: Sequence[OpenThread], cursors: Cursors) -> Iterator[Batch]:

@@ -8,7 +8,7 @@ from urllib.parse import unquote
 
 from alerting.chat.client import ChatError, MessageFailed
 from alerting.chat.commands import ACK, EYES, Command, parse_command
-from alerting.chat.listeners.by_stream import Said, StreamListener
+from alerting.chat.listeners.by_stream import StreamCommand, StreamListener
 from alerting.chat.listeners.listener import Author
 from alerting.chat.matrix import Matrix
 
@@ -44,7 +44,7 @@ class MatrixListener(StreamListener[Matrix]):
     def _wanted(self) -> dict[str, Any]:
         return {"types": ["m.room.message", "m.reaction"], "not_senders": [self._our_id], "limit": PAGE}
 
-    def _read(self, position: Any) -> Iterator[tuple[list[Said], Any]]:
+    def _read(self, position: Any) -> Iterator[tuple[list[StreamCommand], Any]]:
         since, bots = (position["since"], set(position["bots"])) if position else (None, set())
         try:
             news = self._sync(since)
@@ -82,7 +82,7 @@ class MatrixListener(StreamListener[Matrix]):
                 return
             query["from"] = page["end"]
 
-    def _said(self, client: Matrix, event: Event) -> Said | None:
+    def _said(self, client: Matrix, event: Event) -> StreamCommand | None:
         """An event's content is whatever its sender's app wrote, so no shape is taken for granted."""
         command: Command | None
         match event["type"], event["content"]:
@@ -101,7 +101,7 @@ class MatrixListener(StreamListener[Matrix]):
                 return None
         author = Author(event["sender"], [event["sender"].removeprefix("@")])
         at = event["origin_server_ts"] / 1000
-        return Said(event["event_id"], client.destination, parent_id, command, author, at) if command else None
+        return StreamCommand(event["event_id"], client.destination, parent_id, command, author, at) if command else None
 
     def _command(self, body: str, formatted: str) -> Command | None:
         formatted = _QUOTED_HTML.sub("", formatted).lstrip()

@@ -4,7 +4,7 @@ from typing import Any
 
 from alerting.chat.client import ChatError
 from alerting.chat.commands import ACK, EYES, parse_command
-from alerting.chat.listeners.by_stream import Said, StreamListener
+from alerting.chat.listeners.by_stream import StreamCommand, StreamListener
 from alerting.chat.listeners.listener import Author
 from alerting.chat.telegram import ONE_READER, Telegram
 
@@ -31,7 +31,7 @@ class TelegramListener(StreamListener[Telegram]):
     def _us(self) -> dict[str, Any]:
         return dict(self._any_client.call("getMe", {}))
 
-    def _read(self, position: Any) -> Iterator[tuple[list[Said], Any]]:
+    def _read(self, position: Any) -> Iterator[tuple[list[StreamCommand], Any]]:
         """Telegram keeps the position: an `offset` drops all before it, so one is sent only for a page just stored.
 
         A stored offset would be wrong after a quiet week, when the numbers start anew.
@@ -44,7 +44,7 @@ class TelegramListener(StreamListener[Telegram]):
                 return
             query["offset"] = updates[-1]["update_id"] + 1
 
-    def _said(self, update: dict[str, Any]) -> Said | None:
+    def _said(self, update: dict[str, Any]) -> StreamCommand | None:
         if reaction := update.get("message_reaction"):
             event, parent, said_id = reaction, reaction, f"reaction {update['update_id']}"
             command = ACK if _EYES in reaction["new_reaction"] and _EYES not in reaction["old_reaction"] else None
@@ -56,7 +56,7 @@ class TelegramListener(StreamListener[Telegram]):
         destination, author = self._destination(event["chat"]), _author(event)
         if not (command and destination and author):
             return None
-        return Said(said_id, destination, str(parent["message_id"]), command, author, event["date"])
+        return StreamCommand(said_id, destination, str(parent["message_id"]), command, author, event["date"])
 
     def _destination(self, chat: dict[str, Any]) -> str | None:
         names = (str(chat["id"]), f"@{chat.get('username', '')}".lower())

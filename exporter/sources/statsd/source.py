@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from exporter.errors import SourceError
 from exporter.settings import HOUR, MINUTE
-from exporter.sources.promql import MEGABYTE, Answer, AnswerTooLargeError, PromqlClient
+from exporter.sources.promql import MEGABYTE, AnswerTooLargeError, PromqlClient, QueryResult
 from exporter.sources.statsd.names import Names, Timer
 from exporter.sources.statsd.pairing import Total
 from exporter.sources.statsd.settings import StatsdSettings
@@ -85,7 +85,7 @@ class StatsdSource:
             self._piece = min(self._piece * 2, LONGEST_PIECE)
         return end
 
-    def _raw(self, selector: str, start: float, end: float, limit: int) -> Answer:
+    def _raw(self, selector: str, start: float, end: float, limit: int) -> QueryResult:
         return self._client.query(f"{selector}[{math.ceil((end - start) * 1000)}ms]", end, limit)
 
     def _note_progress(self, remaining: float) -> None:
