@@ -9,8 +9,8 @@ from alerting.chat.settings import ChatSettings
 from alerting.hours import NEVER, Hours
 from alerting.matching import Labels, Match
 from alerting.rota.keeper import RotaKeeper, rota_samples
+from alerting.rota.members import MemberCheck
 from alerting.rota.schedule import Person
-from alerting.rota_members import MemberCheck
 from alerting.settings import AlertingSettings, RouteSettings
 from exporter.metrics.metric import Sample
 from exporter.snapshot import RotaFault

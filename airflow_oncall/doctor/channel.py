@@ -8,8 +8,8 @@ from alerting.chat import connect
 from alerting.chat.client import ChatError, MessageFailed, RateLimited
 from alerting.chat.listeners import listeners_for
 from alerting.chat.settings import ChatSettings
+from alerting.rota.members import people_due
 from alerting.rota.schedule import Rota
-from alerting.rota_members import people_due
 from exporter.errors import ConfigError
 from exporter.settings import DAY
 

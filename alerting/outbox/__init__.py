@@ -1,0 +1,1 @@
+"""Delivers the stored messages to the chat, in order and at its pace."""

@@ -1,0 +1,1 @@
+"""Mean durations from the raw samples of statsd's timers."""
