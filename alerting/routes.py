@@ -114,11 +114,9 @@ class Routes:
         if route.rota:
             name = f"rota of route {route.label}"
             # A handle means nothing on another service.
-            same_service = not (chat and settings.chat) or (chat.kind, chat.url) == (
-                settings.chat.kind,
-                settings.chat.url,
-            )
-            handles_from = self.top.rota if same_service else None
+            top_chat = settings.chat
+            other_service = chat and top_chat and (chat.kind, chat.url) != (top_chat.kind, top_chat.url)
+            handles_from = None if other_service else self.top.rota
             keeper = RotaKeeper(route.rota, settings.airflow, timezone, settings.state_dir, name, handles_from)
             self.rotas[name] = keeper
         hours, escalate_after = route.mention or settings.mention, route.escalate_after or settings.escalate_after

@@ -196,9 +196,11 @@ class AlertingService:
         return progress.waiting
 
     def _share(self, channel: Route) -> Share:
-        is_top = channel is self.routes.top
-        names = (route.name for route in self.routes if (self.routes.channel_of(route) is channel) != is_top)
-        return Share(frozenset(names), all_but=is_top)
+        own = frozenset(route.name for route in self.routes if self.routes.channel_of(route) is channel)
+        if channel is self.routes.top:
+            others = frozenset(route.name for route in self.routes) - own
+            return Share(others, all_but=True)
+        return Share(own, all_but=False)
 
     def _add_traces(self, traces: dict[str, Trace]) -> None:
         self._writer.submit(lambda state: TracebackCache(state).add(traces))

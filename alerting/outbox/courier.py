@@ -111,9 +111,8 @@ class Courier:
 
     def _may_send(self) -> bool:
         """Waits before a message is chosen, so that a mention which arrives meanwhile goes first."""
-        if not (self._store.leading and self.backlog and self.backlog.waiting) or self._backoff.remaining(
-            self._clock()
-        ):
+        has_work = self._store.leading and self.backlog and self.backlog.waiting
+        if not has_work or self._backoff.remaining(self._clock()):
             return False
         return not self._stopped.wait(self._throttle.book())
 

@@ -43,13 +43,12 @@ class Tally:
             if time <= self.last_seen or not math.isfinite(count + total):
                 continue
             start = starts.get(time)
+            changed = (count, total, start) != (self._count, self._sum, self._process_start)
             if self.last_seen == -math.inf:
                 if first_seen >= time and (start is None or start < since):
                     # These totals are of unknown age, and serve only as a baseline.
                     self._count, self._sum = count, total
-            elif (count, total, start) != (self._count, self._sum, self._process_start) and self._was_reset(
-                count, total, start
-            ):
+            elif changed and self._was_reset(count, total, start):
                 self._count = self._sum = 0
             if count > self._count:
                 self._times.append(time)
