@@ -1,12 +1,13 @@
 """Asks what has changed among all DAGs at once. Each query is bounded by an index, so none grows with history."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 
 from exporter.model import retention
 from exporter.model.facts import FINISHED_TASK_STATES, NO_STATE, UNFINISHED_RUN_STATES
 from exporter.settings import DAY, HOUR, MINUTE
-from exporter.sources.airflow_api.answers import parse_instance, run_pk
+from exporter.sources.airflow_api.answers import parse_instance, run_pk, to_time
 from exporter.sources.airflow_api.api import ALL, Api, stamp
 from exporter.sources.airflow_api.held import HeldDag
 from exporter.sources.airflow_api.transport import Json
@@ -17,7 +18,7 @@ NEAR = 2 * DAY + HOUR
 """On Airflow 2, the newest run of a daily DAG is dated up to two days back."""
 SWEPT = 400 * DAY
 """How far back a run that was changed by hand is looked for, a day of dates on each refresh."""
-OLD_RUNS_A_REFRESH = 3
+TURNS_A_REFRESH = 3
 _AT_REST = [*FINISHED_TASK_STATES, NO_STATE]
 
 
@@ -34,7 +35,7 @@ class Changes:
         widely = now - self._asked_widely >= self._reconcile
         # Tasks before runs: the other way round, a task could name a run that we have not seen.
         active = api.instances(state=api.active_states)
-        at_rest = self._read_instances_at_rest(api, held, now, widely)
+        at_rest = self._read_instances_at_rest(api, held, now, widely, active)
         runs = [row for state in UNFINISHED_RUN_STATES for row in api.runs(ALL, state=state)]
         runs += self._read_changed_runs(api, now, widely)
 
@@ -49,31 +50,39 @@ class Changes:
                 if run.id not in listed:
                     dag.read_run(api, run.run_id)
 
-        self._take_turns_with_old_runs(held, now)
+        self._take_turns(held, math.inf if api.v2 else now - NEAR)
         self._asked = now
         self._asked_widely = now if widely else self._asked_widely
         self._swept_back = self._swept_back + DAY if self._swept_back < SWEPT else retention.HISTORY
         return active, at_rest
 
-    def _take_turns_with_old_runs(self, held: Mapping[str, HeldDag], now: float) -> None:
-        """A task of theirs that starts and ends between two refreshes is in neither list."""
-        old = [
+    def _take_turns(self, held: Mapping[str, HeldDag], dated_before: float) -> None:
+        """In these runs, a task that starts and ends between two refreshes is in neither list."""
+        runs = [
             (dag, pk)
             for dag in held.values()
             for pk, run in dag.runs.items()
-            if run.state == "running" and dag.date_of(pk) < now - NEAR
+            if run.state == "running" and dag.date_of(pk) < dated_before
         ]
-        for _ in old[:OLD_RUNS_A_REFRESH]:
+        for _ in runs[:TURNS_A_REFRESH]:
             self._turn += 1
-            dag, pk = old[self._turn % len(old)]
+            dag, pk = runs[self._turn % len(runs)]
             dag.doubt_tasks(pk)
 
-    def _read_instances_at_rest(self, api: Api, held: Mapping[str, HeldDag], now: float, widely: bool) -> list[Json]:
+    def _read_instances_at_rest(
+        self, api: Api, held: Mapping[str, HeldDag], now: float, widely: bool, active: Sequence[Json]
+    ) -> list[Json]:
         near = api.dated(now - NEAR)
         if self._asked is None:
             # The others show whether the queues are moving.
             lately = api.instances(state="success", updated_at_gte=stamp(now - 15 * MINUTE), **near)
             return lately + api.instances(state="failed", **near)
+        if api.v2:
+            # Its filter by date makes PostgreSQL scan all runs, so it is used only to see whether a queue moves.
+            queued = (to_time(row["queued_when"]) or now for row in active if row["state"] == "queued")
+            if min(queued, default=now) > now - MINUTE:
+                return []
+            return api.instances(state=_AT_REST, updated_at_gte=stamp(self._asked - LATE_COMMIT), **near)
         if widely:
             return api.instances(state=_AT_REST, updated_at_gte=stamp(self._asked_widely - LATE_COMMIT), **near)
         running = (dag.date_of(run.id) for dag in held.values() for run in dag.runs.values() if run.state == "running")

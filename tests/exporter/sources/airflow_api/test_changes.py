@@ -191,7 +191,8 @@ def test_random_events_leave_the_picture_as_a_fresh_read_has_it(api):
                 api.instances.append(tasks[0] | {"map_index": 1, "id": f"g{len(api.instances)}"})
             else:
                 api.change(run, state=chance.choice(["success", "failed"]), end_date=iso(api.now))
-        followed, fresh = outcomes(refresh(api, reader)), outcomes(api_reader(api, fill_for=HOUR).read())
+        turns = 1 + api.v2 * sum(run["state"] == "running" and run["dag_id"] in names for run in api.runs) // 3
+        followed, fresh = outcomes(refresh(api, reader, turns)), outcomes(api_reader(api, fill_for=HOUR).read())
         near = [key for key, (run, _) in fresh.items() if run.due > api.now - 2 * DAY]
         assert [followed[key] for key in near] == [fresh[key] for key in near]
     api.advance(5 * MINUTE)
