@@ -29,7 +29,7 @@ def _bearer(token: str) -> Headers:
 
 
 def _missing(extra: str, key: str) -> SourceError:
-    return SourceError(f"airflow.{key} needs an extra: pip install 'airflow-oncall[{extra}]'")
+    return SourceError(f"airflow.{key} needs an extra: pip install '.[{extra}]' in the checkout")
 
 
 class PlainLogin:

@@ -173,7 +173,7 @@ def test_astro_needs_only_its_token(release):
 )
 def test_a_missing_extra_is_named(monkeypatch, module, settings, extra):
     monkeypatch.setitem(sys.modules, module, None)
-    with pytest.raises(SourceError, match=rf"pip install 'airflow-oncall\[{extra}\]'"):
+    with pytest.raises(SourceError, match=rf"pip install '\.\[{extra}\]'"):
         read(**settings)
 
 
