@@ -12,7 +12,6 @@ class Fact(StrEnum):
     APPROVALS = "whether a deferred task of a custom operator waits for a person"
     TRIGGER_OWNERS = "whether a triggerer has taken a deferred task"
     CLEARED_FAILURES = "whether a run failed and was cleared while we were down"
-    PROCESS_HEARTBEATS = "whether the triggerer and the DAG processor are alive"
     TASK_HEARTBEATS = "whether a running task still has a heartbeat"
     UNRUN_EDGES = "which DAG a sensor or trigger names, until it has run"
     FIRST_POKES = "how long a rescheduled sensor had waited before we started"

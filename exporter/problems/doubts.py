@@ -8,6 +8,7 @@ from exporter.problems.kind import Severity
 from exporter.problems.problem import Problem
 from exporter.snapshot import Snapshot
 from exporter.verdicts.model import AirflowVerdicts, DagVerdict
+from exporter.words import some_of
 
 NAMED_SIGNS = 3
 
@@ -18,8 +19,7 @@ def untested_problems(snapshot: Snapshot) -> Iterator[Problem]:
 
 
 def untested_detail(airflow: AirflowVerdicts) -> str:
-    more = len(airflow.untested) - NAMED_SIGNS
-    signs = ", ".join(airflow.untested[:NAMED_SIGNS]) + (f" and {more} more" if more > 0 else "")
+    signs = some_of(airflow.untested, NAMED_SIGNS)
     return f"this release is untested, so verdicts may be wrong: it has {signs}"
 
 

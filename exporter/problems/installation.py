@@ -8,7 +8,7 @@ from exporter.settings import MINUTE
 from exporter.snapshot import Snapshot
 from exporter.verdicts.model import AirflowVerdicts
 from exporter.verdicts.stops.model import Process, StalledPool
-from exporter.words import count, duration, to_the_minute
+from exporter.words import count, duration, some_of, to_the_minute
 
 NAMED_HOLDERS = 3
 _DIED_TOGETHER = 2 * MINUTE
@@ -99,8 +99,7 @@ def _pool_problem(pool: StalledPool, airflow: AirflowVerdicts) -> Problem:
     if pool.slots is None:
         why = "it does not exist"
     elif holders:
-        others = f" and {len(holders) - NAMED_HOLDERS} more" if len(holders) > NAMED_HOLDERS else ""
-        why = f"it has {count(pool.slots, 'slot')}, held by {', '.join(holders[:NAMED_HOLDERS])}{others}"
+        why = f"it has {count(pool.slots, 'slot')}, held by {some_of(holders, NAMED_HOLDERS)}"
     else:
         why = f"it has {count(pool.slots, 'slot')}, which is too few"
     return Problem(

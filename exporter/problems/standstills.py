@@ -7,6 +7,7 @@ from exporter.problems import kinds
 from exporter.problems.problem import Problem, problem_id
 from exporter.settings import MINUTE
 from exporter.verdicts.model import AirflowVerdicts, DagVerdict, StuckReason, StuckTask
+from exporter.verdicts.stops.model import UndoneRun
 from exporter.words import duration, to_the_minute
 
 NAMED_TASKS = 3
@@ -85,17 +86,23 @@ def skip_problems(verdict: DagVerdict, airflow: AirflowVerdicts) -> Iterator[Pro
             task=skips[0].task_id,
             details={"tasks": [each.task_id for each in skips], "run_id": skips[0].first.run_id},
         )
-    elif empty := verdict.stops.empty_run:
-        why = f": it is dated {empty.dated}" if empty.dated else ""
+    elif undone := verdict.stops.undone_run:
         yield Problem(
             kinds.SKIPPED,
             verdict.dag.dag_id,
-            f"{empty.run.run_id} is green, and none of its tasks ran{why}",
-            airflow.links.run(empty.run),
+            f"{undone.run.run_id} is green, and {_left_undone(undone)}",
+            airflow.links.run(undone.run),
             verdict.dag,
-            details={"tasks": [], "run_id": empty.run.run_id},
+            task=undone.blocked,
+            details={"run_id": undone.run.run_id},
             grace=_NEXT_TURN,
         )
+
+
+def _left_undone(undone: UndoneRun) -> str:
+    if undone.blocked:
+        return f"{undone.blocked} did not run: it is upstream_failed, though no task failed"
+    return "none of its tasks ran" + (f": it is dated {undone.dated}" if undone.dated else "")
 
 
 def _cause(task: StuckTask, airflow: AirflowVerdicts) -> str | None:

@@ -25,7 +25,7 @@ def start_problems(verdict: DagVerdict, airflow: AirflowVerdicts) -> Iterator[Pr
     elif at_limit and dag.max_active_runs != 0 and not stops.future_run:
         yield _blocked(verdict, at_limit, airflow)
     if stops.asset_wait and stops.asset_wait.late:
-        yield asset_problem(verdict, airflow)
+        yield _waiting_for_asset(verdict, stops.asset_wait, airflow)
     if rhythm := stops.untriggered:
         yield Problem(
             kinds.NOT_TRIGGERED,
@@ -37,15 +37,12 @@ def start_problems(verdict: DagVerdict, airflow: AirflowVerdicts) -> Iterator[Pr
         )
 
 
-def asset_problem(verdict: DagVerdict, airflow: AirflowVerdicts) -> Problem:
-    """For a DAG that has an `asset_wait`, late or not."""
-    dag, wait = verdict.dag, verdict.stops.asset_wait
-    if wait is None:
-        raise ValueError(f"{dag.dag_id} waits for no asset")
+def _waiting_for_asset(verdict: DagVerdict, wait: AssetWait, airflow: AirflowVerdicts) -> Problem:
+    dag = verdict.dag
     return Problem(
         kinds.WAITING_FOR_ASSET,
         dag.dag_id,
-        _asset_detail(wait, airflow.now),
+        _asset_detail(wait),
         airflow.links.dag(dag.dag_id),
         dag,
         details={"assets": list(wait.awaited.names()), "condition": wait.awaited.text, "last_run": wait.since},
@@ -72,15 +69,9 @@ def _why_it_cannot_start(verdict: DagVerdict, at_limit: str) -> str:
     return ""
 
 
-def _asset_detail(wait: AssetWait, now: float) -> str:
-    parts = [f"{'waits' if wait.certain else 'probably waits'} for {wait.awaited.text}"]
-    if wait.since is None:
-        parts.append("it has never run")
-    elif wait.late:
-        parts.append(f"a run was expected {duration(wait.late)} ago")
-    else:
-        parts.append(f"it last ran {duration(max(now - wait.since, 0))} ago")
-    return "; ".join(parts)
+def _asset_detail(wait: AssetWait) -> str:
+    since = "it has never run" if wait.since is None else f"a run was expected {duration(wait.late)} ago"
+    return f"{'waits' if wait.certain else 'probably waits'} for {wait.awaited.text}; {since}"
 
 
 def _overdue(verdict: DagVerdict, airflow: AirflowVerdicts) -> Problem:

@@ -89,9 +89,10 @@ class StuckJudge:
             return self._not_resumed(task)
         return self._left_alone(age)
 
-    def judge_idle(self, idle: IdleRun, let_go: float) -> Stuck | None:
-        """`let_go` is when the DAG was last seen paused, broken or absent."""
-        if self.now - max(idle.since, let_go) < self.thresholds.scheduled_after or waits_its_turn(self.facts, idle):
+    def judge_idle(self, idle: IdleRun, last_stopped: float) -> Stuck | None:
+        if self.now - max(idle.since, last_stopped) < self.thresholds.scheduled_after or waits_its_turn(
+            self.facts, idle
+        ):
             return None
         if idle.earlier:
             return Stuck(StuckReason.EARLIER_RUN, self.now - idle.since, waits_for=idle.earlier.run_id)

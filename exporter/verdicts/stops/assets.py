@@ -17,25 +17,25 @@ _CLOCKS_DIFFER = MINUTE
 """A worker dates a task's end, and the scheduler the run that follows from it."""
 
 
-def assets_arrived(facts: DagFacts, airflow: AirflowFacts, let_go: float) -> float | None:
-    """Since when the DAG's condition has been met. `let_go` is as below."""
-    return facts.assets.met_since(_arrivals(facts, airflow, let_go)) if facts.assets else None
+def assets_arrived(facts: DagFacts, airflow: AirflowFacts, last_stopped: float) -> float | None:
+    """Since when the DAG's condition has been met."""
+    return facts.assets.met_since(_arrivals(facts, airflow, last_stopped)) if facts.assets else None
 
 
 def judge_asset_wait(
-    facts: DagFacts, airflow: AirflowFacts, thresholds: Thresholds, rhythm: Rhythm | None, let_go: float
+    facts: DagFacts, airflow: AirflowFacts, thresholds: Thresholds, rhythm: Rhythm | None, last_stopped: float
 ) -> AssetWait | None:
-    """`let_go` is when the DAG was last seen paused, broken or absent; what came before that was not for it."""
+    """What came before `last_stopped` was not for this DAG."""
     dag, condition = facts.dag, facts.assets
     on_a_clock = dag.schedule.kind is not ScheduleKind.UNTIMED
     if condition is None or (on_a_clock and not dag.schedule.waits_for_assets):
         return None
     last = next((run.due for run in facts.runs if run.kind is not RunKind.BACKFILL), None)
     certain = Fact.ASSET_ARRIVALS not in airflow.gaps and not _is_partitioned(facts)
-    arrivals = _arrivals(facts, airflow, let_go)
+    arrivals = _arrivals(facts, airflow, last_stopped)
     awaited = condition.unmet(arrivals)
     if _is_partitioned(facts):
-        awaited = condition.unmet(_produced(facts, airflow, let_go)) or condition
+        awaited = condition.unmet(_produced(facts, airflow, last_stopped)) or condition
     if awaited is None:
         return None
 
@@ -48,7 +48,7 @@ def judge_asset_wait(
         expected, patience = min(arrivals.values()), _FIRST_RUN_WITHIN
     else:
         return AssetWait(awaited, last, certain=certain)
-    afresh = let_go + (rhythm.usual_gap if rhythm and not on_a_clock else 0)
+    afresh = last_stopped + (rhythm.usual_gap if rhythm and not on_a_clock else 0)
     late = airflow.now >= max(expected, afresh) + patience
     return AssetWait(awaited, last, airflow.now - expected if late else 0, certain)
 
@@ -68,19 +68,19 @@ def _is_partitioned(facts: DagFacts) -> bool:
     return facts.dag.schedule.text.startswith("Partitioned")
 
 
-def _arrivals(facts: DagFacts, airflow: AirflowFacts, let_go: float) -> Mapping[str, float]:
+def _arrivals(facts: DagFacts, airflow: AirflowFacts, last_stopped: float) -> Mapping[str, float]:
     if Fact.ASSET_ARRIVALS not in airflow.gaps:
         return airflow.waits.asset_arrivals.get(facts.dag.dag_id, {})
-    return {} if _is_partitioned(facts) else _produced(facts, airflow, let_go)
+    return {} if _is_partitioned(facts) else _produced(facts, airflow, last_stopped)
 
 
-def _produced(facts: DagFacts, airflow: AirflowFacts, let_go: float) -> dict[str, float]:
+def _produced(facts: DagFacts, airflow: AirflowFacts, last_stopped: float) -> dict[str, float]:
     """When a task that produces each asset first succeeded, since the DAG last got a run."""
     if facts.runs:
         since = max(run.queued or run.started or run.due for run in facts.runs) + _CLOCKS_DIFFER
     else:
         since = (facts.structure and facts.structure.stored) or airflow.now
-    since = max(since, let_go)
+    since = max(since, last_stopped)
     produced = {}
     for name in facts.assets.names() if facts.assets else ():
         producers = airflow.asset_producers.get(name, ())

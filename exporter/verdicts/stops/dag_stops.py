@@ -12,7 +12,7 @@ from exporter.verdicts.stops.model import Approval, Skips, Stops, Untriggered
 from exporter.verdicts.stops.moving_dates import start_date_moves
 from exporter.verdicts.stops.queued_runs import future_run_in_the_way, judge_queued_runs
 from exporter.verdicts.stops.rhythm import Rhythm, find_rhythm
-from exporter.verdicts.stops.skips import judge_empty_run, judge_skips
+from exporter.verdicts.stops.skips import judge_skips, judge_undone_run
 from exporter.verdicts.thresholds import Thresholds
 
 
@@ -26,20 +26,22 @@ class DagStops:
         found = (judge_skips(facts, task_id, states, thresholds) for task_id, states in histories.items())
         self._skips: tuple[Skips, ...] = tuple(filter(None, found))
 
-    def judge(self, airflow: AirflowFacts, work: Sequence[ActiveTask], idle: Sequence[IdleRun], let_go: float) -> Stops:
-        """For a DAG that is neither paused nor broken; `let_go` is when it was last seen so, or absent."""
+    def judge(
+        self, airflow: AirflowFacts, work: Sequence[ActiveTask], idle: Sequence[IdleRun], last_stopped: float
+    ) -> Stops:
+        """For a DAG that is neither paused nor broken; `last_stopped` is when it was last seen so, or absent."""
         facts, thresholds = self._facts, self._thresholds
         on_assets = facts.assets is not None and not has_ended(facts, airflow.now)
-        queued = judge_queued_runs(facts, airflow, thresholds, let_go)
+        queued = judge_queued_runs(facts, airflow, thresholds, last_stopped)
         return Stops(
-            asset_wait=judge_asset_wait(facts, airflow, thresholds, self._rhythm, let_go) if on_assets else None,
-            assets_arrived=assets_arrived(facts, airflow, let_go),
-            untriggered=self._untriggered(airflow.now, let_go),
+            asset_wait=judge_asset_wait(facts, airflow, thresholds, self._rhythm, last_stopped) if on_assets else None,
+            assets_arrived=assets_arrived(facts, airflow, last_stopped),
+            untriggered=self._untriggered(airflow.now, last_stopped),
             queued=queued,
             deadlock=judge_deadlock(facts, idle, airflow, thresholds),
             approvals=self._approvals(airflow, work) if work else (),
             skips=self._skips,
-            empty_run=judge_empty_run(facts, airflow.now),
+            undone_run=judge_undone_run(facts, airflow.now),
             start_date_moves=start_date_moves(facts, airflow.now),
             future_run=future_run_in_the_way(facts, airflow.now, queued),
         )
@@ -48,12 +50,12 @@ class DagStops:
     def _rhythm(self) -> Rhythm | None:
         return find_rhythm(self._facts, self._thresholds)
 
-    def _untriggered(self, now: float, let_go: float) -> Untriggered | None:
+    def _untriggered(self, now: float, last_stopped: float) -> Untriggered | None:
         facts = self._facts
         # A trigger that waits for the last run cannot come while that goes on.
         if not facts.dag.schedule.by_hand_only or facts.assets or facts.unfinished_runs or has_ended(facts, now):
             return None
-        if (rhythm := self._rhythm) is None or not rhythm.steady or now - let_go < rhythm.late_from - rhythm.last:
+        if (rhythm := self._rhythm) is None or not rhythm.steady or now - last_stopped < rhythm.late_from - rhythm.last:
             return None
         if rhythm.late_from <= now < rhythm.late_from + self._thresholds.unscheduled_failing_for:
             return Untriggered(rhythm.last, rhythm.usual_gap)

@@ -71,12 +71,14 @@ class Skips(NamedTuple):
     ran_before: int
 
 
-class EmptyRun(NamedTuple):
-    """The newest finished run is green, and none of its tasks ran."""
+class UndoneRun(NamedTuple):
+    """The newest finished run is green, and none of its tasks ran, or one was blocked though none failed."""
 
     run: Run
     dated: str = ""
-    """As `before start_date`, if that is why."""
+    """As `before start_date`, if that is why none ran."""
+    blocked: str = ""
+    """The first such task."""
 
 
 class Stops(NamedTuple):
@@ -90,7 +92,7 @@ class Stops(NamedTuple):
     deadlock: Deadlock | None = None
     approvals: tuple[Approval, ...] = ()
     skips: tuple[Skips, ...] = ()
-    empty_run: EmptyRun | None = None
+    undone_run: UndoneRun | None = None
     start_date_moves: bool = False
     """So that no run is ever due."""
     future_run: Run | None = None

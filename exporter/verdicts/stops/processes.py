@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 
 from exporter.model.facts import ActiveTask, AirflowFacts, Release
-from exporter.model.gaps import Fact
 from exporter.settings import DAY
 from exporter.verdicts.stops.model import Process
 from exporter.verdicts.thresholds import VerdictSettings
@@ -14,8 +13,6 @@ _BUNDLE_GIVEN_UP = 7 * DAY
 
 def judge_triggerer(facts: AirflowFacts, work: Sequence[ActiveTask], settings: VerdictSettings) -> Process:
     heartbeat, before = facts.triggerer_heartbeat, facts.now - settings.scheduler_silent_after
-    if Fact.PROCESS_HEARTBEATS in facts.gaps:
-        return Process()
     if heartbeat is not None and heartbeat > before:
         return Process(heartbeat, up=True)
     # One that is started on demand gets as long to come up as any other to beat.

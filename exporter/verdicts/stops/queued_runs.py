@@ -27,12 +27,11 @@ def places_taken(facts: DagFacts, airflow: AirflowFacts) -> list[Run]:
 
 
 def judge_queued_runs(
-    facts: DagFacts, airflow: AirflowFacts, thresholds: Thresholds, let_go: float
+    facts: DagFacts, airflow: AirflowFacts, thresholds: Thresholds, last_stopped: float
 ) -> QueuedRuns | None:
-    """`let_go` is when the DAG was last seen paused, broken or absent."""
     before = airflow.now - thresholds.overdue_after
     waiting = [run for run in facts.unfinished_runs if run.state == "queued" and _ready(run) <= before]
-    if not waiting or let_go > before:
+    if not waiting or last_stopped > before:
         return None
     ordinary = [run for run in waiting if run.kind is not RunKind.BACKFILL]
     limit = facts.dag.max_active_runs

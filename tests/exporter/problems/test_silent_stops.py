@@ -553,6 +553,14 @@ class TestSkips:
         assert stage.problems() == {}
 
     @only_3
+    def test_a_green_run_with_a_blocked_task_and_no_failed_one_unless_it_was_marked(self, stage):
+        pk = stage.run(HOUR, tasks=ALL_GREEN | dict.fromkeys(("validate", "transform"), "upstream_failed"))
+        [detail] = details(stage)
+        assert detail.endswith("is green, and validate did not run: it is upstream_failed, though no task failed")
+        stage.rows.update_tasks(pk, "load", state="upstream_failed")
+        assert stage.problems() == {}
+
+    @only_3
     def test_it_is_still_told_when_those_runs_are_long_past(self, stage):
         self.history(stage, "." * 10 + "s" * 30)
         assert list(stage.problems()) == [f"skipped:{DAG}"]

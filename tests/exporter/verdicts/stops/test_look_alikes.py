@@ -126,10 +126,10 @@ def test_a_pool_that_is_full_at_this_hour_every_night(usual_wait, stuck):
 
 def test_heartbeats_that_a_reader_cannot_know_raise_nothing():
     live = run("running")
-    work = active(live, since=NOW - HOUR, heartbeat=None), active(live, "wait", "deferred", NOW - HOUR)
-    facts = {"active_tasks": work, "triggerer_heartbeat": None}
-    assert len(judge(airflow_facts(dag_facts([live]), **facts)).dags["etl"].stuck) == 2
-    gaps = dict.fromkeys((Fact.TASK_HEARTBEATS, Fact.PROCESS_HEARTBEATS), Gap("not in the API"))
+    work = (active(live, since=NOW - HOUR, heartbeat=None),)
+    facts = {"active_tasks": work}
+    assert len(judge(airflow_facts(dag_facts([live]), **facts)).dags["etl"].stuck) == 1
+    gaps = {Fact.TASK_HEARTBEATS: Gap("not in the API")}
     assert judge(airflow_facts(dag_facts([live]), gaps=gaps, **facts)).dags["etl"].stuck == ()
 
 
