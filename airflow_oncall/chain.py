@@ -7,7 +7,7 @@ from math import inf
 from rich.console import Console
 from rich.padding import Padding
 
-from airflow_oncall.impact import impact_text, some_of
+from airflow_oncall.impact import impact_text
 from airflow_oncall.terminal import plain, print_runs_to_clear
 from exporter.problems.causes import chain_of
 from exporter.problems.find import find_problems
@@ -18,7 +18,7 @@ from exporter.snapshot import Snapshot
 from exporter.verdicts.dependencies.deadlines import Delivery, judge_deliveries
 from exporter.verdicts.freshness import MetricVerdict
 from exporter.verdicts.model import AirflowVerdicts
-from exporter.words import count
+from exporter.words import count, some_of
 
 NAMED = 12
 

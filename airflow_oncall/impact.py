@@ -1,10 +1,9 @@
 """What a root does to others, in words."""
 
-from collections.abc import Sequence
 from datetime import datetime, tzinfo
 
 from exporter.problems.problem import Problem
-from exporter.words import count
+from exporter.words import count, some_of
 
 NAMED_METRICS = 3
 
@@ -21,7 +20,3 @@ def impact_text(root: Problem, zone: tzinfo) -> str:
         at_risk = [f"{metric}, due {datetime.fromtimestamp(due, zone):%H:%M}" for metric, due in impact.at_risk]
         sentences.append(f"At risk: {some_of(at_risk, NAMED_METRICS, '; ')}.")
     return " ".join(sentences)
-
-
-def some_of(names: Sequence[str], most: int, separator: str = ", ") -> str:
-    return separator.join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")

@@ -9,13 +9,14 @@ from rich.padding import Padding
 from rich.table import Column, Table
 from rich.text import Text
 
-from airflow_oncall.impact import impact_text, some_of
+from airflow_oncall.impact import impact_text
 from airflow_oncall.summary import summarize
 from alerting.incidents.answers import Answer
 from exporter.problems import kinds
 from exporter.problems.kind import Severity
 from exporter.problems.problem import Problem, problem_id
 from exporter.snapshot import Snapshot
+from exporter.words import some_of
 
 NAMED_SYMPTOMS = 6
 _SEVERITY_STYLES = {Severity.PAGE: "red", Severity.NOTICE: "yellow", Severity.INFO: "dim"}

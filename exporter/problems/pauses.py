@@ -9,7 +9,7 @@ from exporter.problems.problem import Problem, problem_id
 from exporter.settings import MINUTE
 from exporter.snapshot import Snapshot
 from exporter.verdicts.model import AirflowVerdicts, DagVerdict
-from exporter.words import count, duration
+from exporter.words import count, duration, some_of
 
 NAMED_DAGS = 5
 DEPLOYMENT = 2 * MINUTE
@@ -57,12 +57,9 @@ def departure_problems(snapshot: Snapshot) -> Iterator[Problem]:
     # The grace then starts when the DAG processor is back, which needs a while to find them again.
     grace = 0 if unparsed else DEPLOYMENT
     if together := departures.together:
-        names = [gone.dag.dag_id for gone in together[:NAMED_DAGS]]
-        others = f" and {len(together) - len(names)} more" if len(together) > len(names) else ""
-        detail = (
-            f"{len(together)} of {len(together) + len(airflow.dags)} DAGs went inactive: {', '.join(names)}{others}"
-        )
-        details = {"count": len(together), "dags": names}
+        names = [gone.dag.dag_id for gone in together]
+        detail = f"{len(names)} of {len(names) + len(airflow.dags)} DAGs went inactive: {some_of(names, NAMED_DAGS)}"
+        details = {"count": len(names), "dags": names[:NAMED_DAGS]}
         many = Problem(kinds.DAGS_GONE, "DAGs", detail, details=details, grace=grace, cause=processor)
         yield many
         yield from (_deleted(gone, airflow, many.id, grace) for gone in together)
