@@ -8,7 +8,8 @@ from rich.console import Console
 from rich.padding import Padding
 
 from airflow_oncall.impact import impact_text
-from airflow_oncall.terminal import plain, print_runs_to_clear
+from airflow_oncall.status_view import print_runs_to_clear
+from airflow_oncall.terminal import plain
 from exporter.problems.causes import chain_of
 from exporter.problems.find import find_problems
 from exporter.problems.kind import About

@@ -1,101 +1,19 @@
-"""What is wrong now, for a terminal."""
+"""Others' text, made safe for a terminal."""
 
-from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
-from datetime import UTC, datetime, tzinfo
+from collections.abc import Iterable, Sequence
 
-from rich.console import Console
-from rich.padding import Padding
 from rich.table import Column, Table
 from rich.text import Text
 
-from airflow_oncall.impact import impact_text
-from airflow_oncall.summary import summarize
-from alerting.incidents.answers import Answer
-from exporter.problems import kinds
-from exporter.problems.kind import Severity
-from exporter.problems.problem import Problem, problem_id
-from exporter.snapshot import Snapshot
-from exporter.words import some_of
-
-NAMED_SYMPTOMS = 6
-_SEVERITY_STYLES = {Severity.PAGE: "red", Severity.NOTICE: "yellow", Severity.INFO: "dim"}
-_SOURCE_STYLES = {"up": "green", "down": "bold red", "not configured": "dim"}
-
 
 def plain(text: str, style: str = "") -> Text:
-    """Others' text, with no markup or escape sequence taking effect."""
+    """No markup or escape sequence takes effect."""
     return Text("".join(character if character.isprintable() else " " for character in text), style)
 
 
-def print_status(
-    snapshot: Snapshot,
-    zone: tzinfo = UTC,
-    every_symptom: bool = False,
-    answers: Mapping[str, Answer] = {},
-    most_roots: int | None = None,
-) -> None:
-    """Roots, each with its impact and its symptoms."""
-    summary, console = summarize(snapshot), Console(highlight=False)
-    console.print(plain(summary.headline, "bold green" if summary.calm else "bold red"))
-    every_group = summary.by_root
-    groups = every_group[:most_roots]
-    if groups:
-        console.print()
-    kind_width = max((len(root.kind.name) for root, _ in groups), default=0)
-    for root, symptoms in groups:
-        table = Table.grid(Column(width=kind_width, no_wrap=True), Column(overflow="fold"), padding=(0, 2))
-        table.add_row(plain(root.kind.name, _SEVERITY_STYLES[root.severity]), _described(root))
-        if impact := impact_text(root, zone):
-            table.add_row("", plain(impact, "bold"))
-        if answer := answer_text(answers.get(root.id), zone):
-            table.add_row("", plain(answer, "cyan"))
-        for text in map(_in_full, symptoms) if every_symptom else _folded(symptoms):
-            table.add_row("", Padding.indent(text, 2))
-        console.print(table)
-        print_runs_to_clear(console, root)
-    if left_out := len(every_group) - len(groups):
-        console.print(plain(f"and {left_out} more", "dim"))
-    console.print()
-    for source in summary.sources:
-        line = f"{source.name:<10} {source.state}" + (f": {source.error}" if source.error else "")
-        if answer := answer_text(answers.get(problem_id(kinds.BLIND, source.name)), zone):
-            line += f" ({answer})"
-        console.print(plain(line, _SOURCE_STYLES[source.state]), soft_wrap=True)
-
-
-def answer_text(answer: Answer | None, zone: tzinfo) -> str:
-    parts = [f"{answer.acknowledged_by} has it"] if answer and answer.acknowledged_by else []
-    if silence := answer and answer.silence:
-        until = datetime.fromtimestamp(silence.ends, zone)
-        parts.append(f"silenced by {silence.by} until {until.day} {until:%b %H:%M %Z}: {silence.reason}")
-    return "; ".join(parts)
-
-
-def print_runs_to_clear(console: Console, root: Problem, with_links: bool = False) -> None:
-    """Each command stays on one line, and the rest are comments, so that all can be pasted at once."""
-    if root.kind is not kinds.TO_CLEAR:
-        return
-    for caution in root.details["cautions"]:
-        console.print(plain(f"  # {caution}", "yellow"), soft_wrap=True)
-    for run in root.details["runs"]:
-        if with_links and run["url"]:
-            console.print(plain(f"  # {run['url']}", "dim"), soft_wrap=True)
-        console.print(plain(f"  {run['command']}"), soft_wrap=True)
-
-
-def _described(problem: Problem) -> Text:
-    subject = plain(problem.subject, f"bold link {problem.url}" if problem.url else "bold")
-    return Text("  ").join(filter(None, [subject, plain(problem.detail), plain(", ".join(problem.owners), "dim")]))
-
-
-def _in_full(symptom: Problem) -> Text:
-    return Text.assemble(plain(f"{symptom.kind.name}: ", "dim"), _described(symptom))
-
-
-def _folded(symptoms: Sequence[Problem]) -> Iterator[Text]:
-    subjects: dict[str, set[str]] = defaultdict(set)
-    for symptom in symptoms:
-        subjects[symptom.kind.name].add(symptom.subject)
-    for kind, names in subjects.items():
-        yield plain(f"{kind}: {some_of(sorted(names), NAMED_SYMPTOMS)}", "dim")
+def plain_table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> Table:
+    columns = (Column(heading, overflow="fold") for heading in headings)
+    table = Table(*columns, box=None, pad_edge=False, show_header=any(headings))
+    for row in rows:
+        table.add_row(*map(plain, row))
+    return table

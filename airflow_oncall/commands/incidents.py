@@ -1,16 +1,15 @@
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from contextlib import closing
 from datetime import datetime
 from typing import Annotated, Any
 
 import typer
 from rich.console import Console
-from rich.table import Column, Table
 
 from airflow_oncall.commands.options import ConfigFile
 from airflow_oncall.commands.served_state import served_state, settings_from
-from airflow_oncall.terminal import plain
+from airflow_oncall.terminal import plain, plain_table
 from alerting.review.figures import Figures, last_days
 from alerting.review.history import History, PastIncident
 from alerting.review.wording import cost_text, figure_lines, punctuality_text
@@ -45,16 +44,16 @@ def _print(history: History, figures: Figures) -> None:
 
     console = Console(highlight=False)
     console.print(plain(f"Since {clock(figures.since)}. Times are in {history.timezone}."))
-    console.print(_table(("", ""), figure_lines(figures)))
+    console.print(plain_table(("", ""), figure_lines(figures)))
     if shown := figures.incidents[:LISTED_INCIDENTS]:
         rows = ((clock(each.opened), *_cells(each, history)) for each in shown)
-        console.print("", _table(("Opened", "Kind", "Subject", "Held up", "Pages", "Taken by", "Outcome"), rows))
+        console.print("", plain_table(("Opened", "Kind", "Subject", "Held up", "Pages", "Taken by", "Outcome"), rows))
     if older := len(figures.incidents) - len(shown):
         console.print(f"… and {older} older; --json has all.")
     if costs := [(each.dag_id, cost_text(each)) for each in figures.costliest[:LISTED_DAGS]]:
-        console.print("", _table(("DAGs that cost most", ""), costs))
+        console.print("", plain_table(("DAGs that cost most", ""), costs))
     if projects := [(each.project, punctuality_text(each)) for each in figures.projects]:
-        console.print("", _table(("Project", "Metrics on time, each counted once a day"), projects))
+        console.print("", plain_table(("Project", "Metrics on time, each counted once a day"), projects))
 
 
 def _cells(incident: PastIncident, history: History) -> Sequence[str]:
@@ -66,14 +65,6 @@ def _cells(incident: PastIncident, history: History) -> Sequence[str]:
     taken = "" if waited is None else f"{incident.acknowledged_by} in {duration(waited)}"
     held_up, pages = (str(len(each) or "") for each in (history.held_up(incident), incident.pages))
     return incident.kind.name, incident.subject, held_up, pages, taken, outcome
-
-
-def _table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> Table:
-    columns = (Column(heading, overflow="fold") for heading in headings)
-    table = Table(*columns, box=None, pad_edge=False, show_header=any(headings))
-    for row in rows:
-        table.add_row(*map(plain, row))
-    return table
 
 
 def _as_json(history: History, figures: Figures) -> dict[str, Any]:

@@ -4,12 +4,11 @@ from typing import Annotated, Any
 
 import typer
 from rich.console import Console
-from rich.table import Column, Table
 
 from airflow_oncall.commands.options import ConfigFile
 from airflow_oncall.commands.served_state import By, name_of, one_line, served_state, settings_from, warn
 from airflow_oncall.config import Config
-from airflow_oncall.terminal import plain
+from airflow_oncall.terminal import plain, plain_table
 from alerting.incidents.answers import snooze_of
 from alerting.incidents.ledger import Ledger, incident_labels, is_unresolved
 from alerting.incidents.lookup import title_of
@@ -79,13 +78,11 @@ def list_silences(config: ConfigFile = None) -> None:
         incidents = filter(is_unresolved, Ledger(state).live.values())
         rows += [("snooze", each.subject, snooze) for each in incidents if (snooze := snooze_of(each, now))]
         rows += [("window", str(each.match), each) for each in maintenance_silences(settings, now)]
-    columns = (Column(name, overflow="fold") for name in ("ID", "Of", "From", "Until", "By", "Reason"))
-    table = Table(*columns, box=None, pad_edge=False)
+    cells = []
     for number, subject, silence in rows:
         begins = _clock(silence.starts, settings) if silence.starts > now else "now"
-        table.add_row(
-            *map(plain, (number, subject, begins, _clock(silence.ends, settings), silence.by, silence.reason))
-        )
+        cells.append((number, subject, begins, _clock(silence.ends, settings), silence.by, silence.reason))
+    table = plain_table(("ID", "Of", "From", "Until", "By", "Reason"), cells)
     Console().print(table if rows else "Nothing is silenced.")
 
 

@@ -8,8 +8,8 @@ import typer
 from airflow_oncall.commands.options import ConfigFile
 from airflow_oncall.config import load_config
 from airflow_oncall.logs import set_up_logging
+from airflow_oncall.status_view import print_status
 from airflow_oncall.summary import summarize
-from airflow_oncall.terminal import print_status
 from airflow_oncall.wiring import read_answers, read_once
 
 

@@ -20,7 +20,7 @@ from airflow_oncall.demo.world.specs import DAY, MINUTE
 from airflow_oncall.grafana.build import build_files
 from airflow_oncall.logs import set_up_logging
 from airflow_oncall.service import Service
-from airflow_oncall.terminal import print_status
+from airflow_oncall.status_view import print_status
 from airflow_oncall.web.server import bind
 from airflow_oncall.wiring import read_answers
 from exporter.errors import ConfigError

@@ -9,8 +9,8 @@ from airflow_oncall.chain import ChainPrinter
 from airflow_oncall.commands.explain import find_metric
 from airflow_oncall.config import Config
 from airflow_oncall.doctor.dependencies import check_dependencies
+from airflow_oncall.status_view import print_status
 from airflow_oncall.summary import summarize
-from airflow_oncall.terminal import print_status
 from exporter.errors import ConfigError
 from exporter.settings import UTC
 from tests.support.dependencies import at, loaded, mart, sensed, source, with_a_metric
