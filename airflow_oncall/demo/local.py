@@ -15,7 +15,8 @@ from airflow_oncall.demo.settings import CONFIG_FILE, chat_settings, source_sett
 from airflow_oncall.demo.simulator.installation import Installation
 from airflow_oncall.demo.simulator.warehouse import Warehouse, sqlite_url
 from airflow_oncall.demo.world import orders
-from airflow_oncall.demo.world.scenario import Scenario, build_world
+from airflow_oncall.demo.world.build import build_world
+from airflow_oncall.demo.world.scenario import Scenario
 from airflow_oncall.demo.world.specs import DAY, MINUTE
 from airflow_oncall.grafana.build import build_files
 from airflow_oncall.logs import set_up_logging

@@ -21,7 +21,8 @@ from airflow_oncall.demo.simulator.installation import TICK, Installation
 from airflow_oncall.demo.simulator.statsd import datagram
 from airflow_oncall.demo.simulator.warehouse import READER_ROLE, Warehouse
 from airflow_oncall.demo.victoria import Store
-from airflow_oncall.demo.world.scenario import Scenario, build_world
+from airflow_oncall.demo.world.build import build_world
+from airflow_oncall.demo.world.scenario import Scenario
 from airflow_oncall.demo.world.specs import DAY
 from airflow_oncall.demo.world.world import World
 from exporter.errors import ConfigError, OncallError

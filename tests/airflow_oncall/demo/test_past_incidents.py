@@ -4,7 +4,8 @@ import pytest
 
 from airflow_oncall.demo.past_incidents import add_past_weeks
 from airflow_oncall.demo.settings import chat_settings, source_settings, to_config
-from airflow_oncall.demo.world.scenario import Scenario, build_world
+from airflow_oncall.demo.world.build import build_world
+from airflow_oncall.demo.world.scenario import Scenario
 from airflow_oncall.wiring import open_store
 from alerting.incidents.ledger import Ledger
 from alerting.review.figures import figures_of

@@ -6,7 +6,8 @@ from contextlib import contextmanager
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from airflow_oncall.demo.world.scenario import Scenario, build_world
+from airflow_oncall.demo.world.build import build_world
+from airflow_oncall.demo.world.scenario import Scenario
 from exporter.metrics.exposition import Exposition
 from exporter.problems.find import find_problems
 from exporter.settings import DAY, HOUR, MINUTE

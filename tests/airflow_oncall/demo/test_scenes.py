@@ -2,7 +2,8 @@
 
 import pytest
 
-from airflow_oncall.demo.world.scenario import Scenario, build_world
+from airflow_oncall.demo.world.build import build_world
+from airflow_oncall.demo.world.scenario import Scenario
 from exporter.problems.find import find_problems
 from exporter.problems.kinds import KINDS
 from exporter.settings import MINUTE

@@ -13,7 +13,8 @@ from prometheus_client.parser import text_string_to_metric_families
 from airflow_oncall.demo.simulator import tables
 from airflow_oncall.demo.simulator.statsd import Summaries, datagram
 from airflow_oncall.demo.simulator.warehouse import Warehouse
-from airflow_oncall.demo.world.scenario import Scenario, build_world
+from airflow_oncall.demo.world.build import build_world
+from airflow_oncall.demo.world.scenario import Scenario
 from airflow_oncall.demo.world.simulation import Simulation, Timer
 from exporter.errors import ConfigError
 from exporter.settings import DAY, HOUR
