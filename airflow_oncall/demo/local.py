@@ -22,7 +22,7 @@ from airflow_oncall.grafana.build import build_files
 from airflow_oncall.logs import set_up_logging
 from airflow_oncall.service import Service
 from airflow_oncall.status_view import print_status
-from airflow_oncall.web.server import bind
+from airflow_oncall.web.server import address_of, bind
 from airflow_oncall.wiring import read_answers
 from exporter.errors import ConfigError
 from exporter.problems.find import find_problems
@@ -91,7 +91,6 @@ def run_demo(scenario: Scenario, fix_after: float, listen: str, store_listen: st
 def _free_address(probes: ExitStack, listen: str, option: str) -> str:
     """Finds a busy port before anything is cleared or started, and turns port 0 into a real one."""
     try:
-        host, port, *_ = probes.enter_context(bind(listen)).getsockname()
+        return address_of(probes.enter_context(bind(listen)))
     except ConfigError as error:
         raise ConfigError(f"{error}; {option} takes another address") from None
-    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"

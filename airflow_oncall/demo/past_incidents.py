@@ -3,7 +3,7 @@
 Judging those weeks would take minutes, so the incidents go straight into the product's ledger.
 """
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import closing
 from datetime import UTC, datetime
@@ -21,7 +21,7 @@ from alerting.incidents.describe import describe
 from alerting.incidents.ledger import Ledger
 from alerting.incidents.status import change_status, close_settled
 from alerting.review.attendance import Attendance, save_attendance
-from alerting.review.punctuality import Outcome
+from alerting.review.punctuality import Outcome, metric_day
 from alerting.routes import Route, Routes
 from alerting.store.incidents import Event, EventType, Incident, Status
 from alerting.store.punctuality import MetricDay
@@ -115,7 +115,4 @@ def _metric_days(world: World, since: float, until: float) -> Iterator[MetricDay
             on_time = written <= deadline and day - 1 <= metric.last_day
             by_project[metric.project][metric.name] = Outcome.ON_TIME if on_time else Outcome.LATE
         for project, outcomes in by_project.items():
-            tally = Counter(outcomes.values())
-            counts = {outcome.value: tally[outcome] for outcome in Outcome}
-            date = datetime.fromtimestamp(day * DAY, UTC).date()
-            yield MetricDay(day=str(date), project=project, outcomes=outcomes, **counts)
+            yield metric_day(datetime.fromtimestamp(day * DAY, UTC).date(), project, outcomes)

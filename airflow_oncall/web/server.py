@@ -28,13 +28,18 @@ def bind(listen: str) -> socket.socket:
         raise ConfigError(f"cannot listen on {listen}: {str(error.strerror).partition(' (')[0]}") from None
 
 
+def address_of(bound: socket.socket) -> str:
+    """HOST:PORT, with the real port in place of 0."""
+    host, port = bound.getsockname()[:2]
+    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+
+
 class WebServer:
     """Binds at once, so that a busy port stops start-up before anything is read or posted."""
 
     def __init__(self, app: Flask, listen: str) -> None:
         bound = bind(listen)
-        host, port = bound.getsockname()[:2]
-        self.url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+        self.url = f"http://{address_of(bound)}"
         self._channels: dict[int, Any] = {}
         self._server: Any = create_server(
             app,

@@ -66,6 +66,13 @@ def note_punctuality(state: State, verdicts: FreshnessVerdicts | None, timezone:
     state.put(*_RECORD, {"day": str(today), "metrics": [[*name, until] for name, until in known_until.items()]})
 
 
+def metric_day(day: date, project: str, outcomes: Mapping[str, Outcome]) -> MetricDay:
+    """`outcomes` are by metric."""
+    tally = Counter(outcomes.values())
+    counts = {outcome.value: tally[outcome] for outcome in Outcome}
+    return MetricDay(day=str(day), project=project, outcomes=dict(outcomes), **counts)
+
+
 def _days(first: date, last: date) -> Iterator[date]:
     return (last - timedelta(days=back) for back in range(max((last - first).days, 0) + 1))
 
@@ -77,6 +84,4 @@ def _merge(state: State, day: date, outcomes: Mapping[Name, Outcome]) -> None:
         merged[project][metric] = max(merged[project].get(metric, outcome), outcome, key=list(Outcome).index)
     for project, by_metric in merged.items():
         if project not in rows or rows[project].outcomes != by_metric:
-            tally = Counter(by_metric.values())
-            counts = {outcome.value: tally[outcome] for outcome in Outcome}
-            state.session.merge(MetricDay(day=str(day), project=project, outcomes=by_metric, **counts))
+            state.session.merge(metric_day(day, project, by_metric))
