@@ -22,19 +22,19 @@ class Case(NamedTuple):
 CASES = {
     "month": Case("190 DAGs, 30 days", refreshes=AN_HOUR),
     "year": Case("365 days", Shape(days=365), AN_HOUR),
-    "2.11": Case("Airflow 2.11", Shape("2.11.2")),
-    "1.10": Case("Airflow 1.10", Shape("1.10.15")),
-    "no-detail": Case("`series_detail: false`", settings={"SERIES_DETAIL": "false"}),
-    "chat": Case("with the chat", settings=CHAT),
-    "bad-night": Case("with the chat, and 100 DAGs failed", prepare=lambda each: each.fail_dags(100), settings=CHAT),
-    "backfill": Case("a backfill of 1,000 runs", prepare=lambda each: each.add_backfill(1000)),
-    "mapped": Case("a task mapped 10,000 ways", refreshes=20, prepare=lambda each: each.add_mapped_task(10_000)),
+    "large": Case("ten more DAGs of 2,000 tasks, all running", Shape(family=LARGE), 60),
+    "frequent": Case("twenty more DAGs that run each minute", Shape(family=FREQUENT), 60),
     "leftovers": Case(
         "84,000 `scheduled` tasks in finished runs", prepare=lambda each: each.leave_scheduled_tasks(7000)
     ),
-    "large": Case("ten more DAGs of 2,000 tasks, all running", Shape(family=LARGE), 100),
-    "frequent": Case("twenty more DAGs that run each minute", Shape(family=FREQUENT), 100),
-    "many": Case("5,000 DAGs", Shape(dags=5000)),
+    "many": Case("5,000 DAGs", Shape(dags=5000), 20),
+    "no-detail": Case("`series_detail: false`", settings={"SERIES_DETAIL": "false"}),
+    "2.11": Case("Airflow 2.11", Shape("2.11.2")),
+    "1.10": Case("Airflow 1.10", Shape("1.10.15")),
+    "backfill": Case("a backfill of 1,000 runs", refreshes=20, prepare=lambda each: each.add_backfill(1000)),
+    "mapped": Case("a task mapped 10,000 ways", refreshes=20, prepare=lambda each: each.add_mapped_task(10_000)),
+    "chat": Case("with the chat", settings=CHAT),
+    "bad-night": Case("with the chat, and 100 DAGs failed", prepare=lambda each: each.fail_dags(100), settings=CHAT),
     "long": Case("three hours of refreshes", refreshes=3 * AN_HOUR),
 }
 BASE = "month"
