@@ -1,6 +1,7 @@
 """Shapes and accidents of real databases. None may cost another DAG its series."""
 
 import json
+import re
 import zlib
 from contextlib import closing
 
@@ -18,7 +19,7 @@ def rows(recording):
 
 
 def lines_about_the_recorded_dags(gauges):
-    return {line for line in gauges.text.splitlines() if 'dag_id="' in line and "odd" not in line}
+    return {line for line in gauges.text.splitlines() if re.search(r'dag_id="[^"]', line) and "odd" not in line}
 
 
 def test_null_and_unknown_values_cost_nothing_else(recording, rows):
