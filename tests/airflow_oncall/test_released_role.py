@@ -9,8 +9,8 @@ from tests.support.recordings import use_the_released_role
 
 LACKS = {
     "1.10.15": [],
-    "2.11.2": ["dataset, dataset_dag_run_queue", "trigger"],
-    "3.3.2": ["asset, asset_dag_run_queue", "backfill", "hitl_detail", "trigger"],
+    "2.11.2": ["dataset, dataset_dag_run_queue", "trigger", "task_instance_history"],
+    "3.3.2": ["asset, asset_dag_run_queue", "backfill", "hitl_detail", "trigger", "task_instance_history"],
 }
 
 

@@ -46,7 +46,9 @@ def test_both_readers_tell_the_same(api, database, moment):
         unshown = {"assets": None, "marked_at_limit": False, "schedule": None}
         due = expected.dag.next_due or api.now
         assert found.dag.schedule.text == expected.dag.schedule.text
-        assert found.dag.schedule.tick_after(due) == expected.dag.schedule.tick_after(due), dag_id
+        # Without a DAG's definition, the API's reader goes by Airflow's next date alone.
+        if found.structure:
+            assert found.dag.schedule.tick_after(due) == expected.dag.schedule.tick_after(due), dag_id
         assert found.dag._replace(**unshown) == expected.dag._replace(**unshown)
         assert found.assets == expected.assets
         for part in ("downstream", "leaves", "start_date", "end_date", "outlets", "sensors", "triggers", "groups"):
