@@ -1,6 +1,6 @@
 """One DAG's timing. All that does not depend on the time is worked out once, when it is first asked for."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from functools import cached_property
 from itertools import islice, pairwise
 from statistics import median_low
@@ -10,7 +10,7 @@ from exporter.model.schedule import ScheduleKind
 from exporter.verdicts.thresholds import Thresholds
 from exporter.verdicts.timing.baseline import SETTLED_RUNS
 from exporter.verdicts.timing.finished import FinishedRuns, known_at
-from exporter.verdicts.timing.forecast import Forecast, work_without_waits
+from exporter.verdicts.timing.forecast import Forecast
 from exporter.verdicts.timing.model import Baseline, Habits, Plan, RunningRun, Step, Timing
 from exporter.verdicts.timing.overdue_run import overdue_finish
 from exporter.verdicts.timing.tasks import TaskHabits
@@ -46,7 +46,7 @@ class DagTiming:
         running = tuple(self._assess(run, start, now) for start, _, run in self._running)
         steps = next((each.steps for each in running if each.run is self._facts.runs[0]), None) or self._newest_steps
         if self._facts.dag.paused:
-            return Timing(running, habits=self._habits, steps=steps, usual_work=self.usual_work, plans=self.plans)
+            return Timing(running, habits=self._habits, steps=steps, plans=self.plans)
         trend = self._finished.trend
         return Timing(
             running,
@@ -56,7 +56,6 @@ class DagTiming:
             long_runs=self._finished.long_runs(now),
             habits=self._habits,
             steps=steps,
-            usual_work=self.usual_work,
             plans=self.plans,
         )
 
@@ -76,13 +75,6 @@ class DagTiming:
     def plans(self, run: Run) -> Mapping[str, Plan]:
         made = run.id in self._facts.runs_by_id
         return (self._tasks_seen_from(run) if made else self._finished.task_habits(run.due)).plans
-
-    def usual_work(self, waiters: Collection[str]) -> float | None:
-        baseline = self._habits.upcoming
-        if baseline is None:
-            return None
-        habits = self._finished.task_habits(self._next_due)
-        return work_without_waits(habits, self._finished.graph, baseline.usual, waiters)
 
     def _assess(self, run: Run, start: float, now: float) -> RunningRun:
         baseline, habits = self.baseline(run), self._tasks_seen_from(run)

@@ -1,6 +1,6 @@
 """What has been decided about one DAG's durations."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -109,8 +109,6 @@ class Timing:
     habits: Habits = Habits()  # noqa: RUF009 (immutable)
     steps: tuple[Step, ...] = ()
     """Of the newest run, in dependency order, or by start with no edges."""
-    usual_work: Callable[[Collection[str]], float | None] = field(default=lambda _: None, compare=False)
-    """How long the next run takes if its sensors, its approvals and these tasks need not wait."""
     plans: Callable[[Run], Mapping[str, Plan]] = field(default=lambda _: {}, compare=False)
     """By task, for a run that has not finished or is yet to be made."""
 

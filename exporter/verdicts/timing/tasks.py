@@ -6,7 +6,6 @@ from collections.abc import Mapping, Sequence
 from functools import cached_property
 from statistics import median, median_low
 
-from exporter.model.waiting import is_waiter
 from exporter.verdicts.thresholds import Thresholds
 from exporter.verdicts.timing.baseline import History, Observation, Rhythm, with_limit
 from exporter.verdicts.timing.graph import Graph
@@ -50,10 +49,6 @@ class TaskHabits:
                 longer = array("d", sorted(each for each in seen if each > work))
                 plans[task_id] = Plan(median(waits[task_id] or [0]), work, median(rests[task_id]), longer)
         return plans
-
-    @cached_property
-    def waiters(self) -> frozenset[str]:
-        return frozenset(task.task_id for past in self._past for task in past.tasks or () if is_waiter(task))
 
     @cached_property
     def _baselines(self) -> Mapping[str, Baseline | None]:

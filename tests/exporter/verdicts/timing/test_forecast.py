@@ -7,7 +7,7 @@ from exporter.model.facts import NO_STATE
 from exporter.settings import DAY, UTC
 from exporter.verdicts.thresholds import Thresholds
 from tests.support.facts import NOW, run, task
-from tests.support.timing import daily, executed, facts_of, timing_of
+from tests.support.timing import executed, facts_of, timing_of
 
 EDGES = {"wait": ["build"], "prepare": ["build"], "build": []}
 WAYS_TO_WAIT = [
@@ -53,17 +53,6 @@ def test_a_task_that_works_is_no_wait():
 def test_the_finish_if_a_wait_ends_at_a_given_time(edges, end, finish):
     [running] = timing_of(history() | waiting(), edges).timing(NOW + 1000).running
     assert running.finish_if({"wait": end}) == finish
-
-
-@pytest.mark.parametrize(("edges", "work"), [(EDGES, 100 + 900), (None, 900)])
-def test_usual_work_leaves_out_the_sensors(edges, work):
-    assert timing_of(history(), edges).timing(NOW).usual_work(()) == work
-
-
-def test_usual_work_leaves_out_tasks_that_are_said_to_wait():
-    timing = timing_of(daily({"wait": (0, 600), "prepare": (0, 100), "build": (600, 1500)}), EDGES).timing(NOW)
-    assert (timing.usual_work(()), timing.usual_work(["wait"])) == (1500, 1000)
-    assert timing_of(history([600]), EDGES).timing(NOW).usual_work(()) is None
 
 
 @pytest.mark.parametrize(("state", "operator"), WAYS_TO_WAIT)
