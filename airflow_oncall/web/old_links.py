@@ -30,7 +30,7 @@ class OldLink(NamedTuple):
 
     @property
     def title(self) -> str:
-        return self.kind.title.format(subject=self.subject)
+        return self.kind.title_for(self.subject)
 
 
 def follow(old_id: str, situation: Situation) -> OldLink | None:

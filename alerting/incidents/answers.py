@@ -35,8 +35,7 @@ def snooze(ledger: Ledger, incidents: Iterable[Incident], by: str, until: float)
 def unacknowledge(ledger: Ledger, incidents: Iterable[Incident], by: str) -> None:
     for incident in incidents:
         if incident.acknowledged_by or snooze_of(incident, ledger.now):
-            incident.acknowledged_by = incident.snoozed_by = incident.snoozed_until = None
-            incident.escalated = False
+            incident.forget_answer()
             ledger.log(incident, EventType.UNACKNOWLEDGED, by)
 
 

@@ -132,8 +132,7 @@ class _Step:
         severity = min((Severity(incident.severity), *(each.severity for each in problems)), key=lambda each: each.rank)
         stage = max(incident.stage, *(problem.kind.stage for problem in problems))
         if (severity, stage) != (incident.severity, incident.stage) and incident.opened != self._ledger.now:
-            incident.acknowledged_by = incident.snoozed_by = incident.snoozed_until = None
-            incident.escalated = False
+            incident.forget_answer()
             self._ledger.log(incident, EventType.WORSENED)
         incident.severity, incident.stage, incident.impact = severity, stage, impact_of(problems)
 

@@ -44,7 +44,7 @@ def incidents_called(ledger: Ledger, typed: str) -> list[Incident]:
 
 
 def title_of(incident: Incident) -> str:
-    return kind_of(incident).title.format(subject=incident.subject)
+    return kind_of(incident).title_for(incident.subject)
 
 
 def _named(incidents: Sequence[Incident], typed: str) -> list[Incident]:

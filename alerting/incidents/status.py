@@ -33,8 +33,7 @@ def change_status(
         incident.interrupted = True
     if status is Status.OVER:
         # It stays live while what it held up recovers, and a relapse in that time is news to everybody.
-        incident.acknowledged_by = incident.snoozed_by = incident.snoozed_until = None
-        incident.escalated = False
+        incident.forget_answer()
 
 
 def is_flapping(ledger: Ledger, incident: Incident) -> bool:

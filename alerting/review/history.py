@@ -71,7 +71,7 @@ class PastIncident(NamedTuple):
 
     @property
     def title(self) -> str:
-        return self.kind.title.format(subject=self.subject)
+        return self.kind.title_for(self.subject)
 
     @property
     def seconds_to_acknowledge(self) -> float | None:

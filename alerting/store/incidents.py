@@ -88,6 +88,11 @@ class Incident(Table):
     recovered_by: Mapped[str | None]
     error: Mapped[str | None]
 
+    def forget_answer(self) -> None:
+        """Nobody has it, and the backup may be called again."""
+        self.acknowledged_by = self.snoozed_by = self.snoozed_until = None
+        self.escalated = False
+
 
 class Event(Table):
     __tablename__ = "events"

@@ -18,7 +18,7 @@ from alerting.chat.markup import parse
 from alerting.store.state import State
 from alerting.templates.draft import Draft
 from exporter.errors import ConfigError, first_line
-from exporter.words import count, duration
+from exporter.words import count, did_you_mean, duration
 
 log = logging.getLogger(__name__)
 
@@ -130,7 +130,7 @@ class Renderer:
     def _checked(self, path: Path) -> str:
         known = self._known
         if path.name not in known:
-            hint = "".join(f"; did you mean {near}?" for near in difflib.get_close_matches(path.name.lower(), known, 1))
+            hint = did_you_mean(difflib.get_close_matches(path.name.lower(), known, 1))
             raise ConfigError(f"{path} overrides no template{hint}")
         try:
             source = path.read_text(encoding="utf-8-sig")

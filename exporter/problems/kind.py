@@ -75,3 +75,6 @@ class Kind:
     @property
     def family(self) -> str:
         return self.shares or self.name.lower().replace(" ", "_").replace("-", "_")
+
+    def title_for(self, subject: str) -> str:
+        return self.title.format(subject=subject)

@@ -70,7 +70,7 @@ class Problem:
 
     @property
     def title(self) -> str:
-        return self.kind.title.format(subject=self.subject)
+        return self.kind.title_for(self.subject)
 
     @property
     def owners(self) -> tuple[str, ...]:
