@@ -6,7 +6,7 @@ from sqlalchemy import select
 
 from alerting.incidents.failures import is_failure
 from alerting.notify.batch import Batch, attempt_of
-from alerting.notify.voice import Voice
+from alerting.notify.poster import Poster
 from alerting.store.columns import Json
 from alerting.store.incidents import Event, EventType
 from alerting.store.messages import AwaitedTraceback, Member, Role, Shape
@@ -47,80 +47,85 @@ def wanted_attempts(batch: Batch, failures: Sequence[Event]) -> list[Attempt]:
     return list(filter(None, map(attempt_of, wanted)))
 
 
-def tell_failures(voice: Voice) -> None:
-    for member in voice.members(Role.LEAD, Role.LISTED):
-        events = voice.batch.events_of(member.incident, EventType.FAILED)
-        joined = member in voice.batch.joined
-        if is_failure(member.incident) and (events or joined) and (last := voice.batch.last_failure(member.incident)):
+def tell_failures(poster: Poster) -> None:
+    for member in poster.members(Role.LEAD, Role.LISTED):
+        events = poster.batch.events_of(member.incident, EventType.FAILED)
+        joined = member in poster.batch.joined
+        if is_failure(member.incident) and (events or joined) and (last := poster.batch.last_failure(member.incident)):
             context = {flag: bool(last.data.get(flag)) for flag in _FLAGS} | {
                 "others": sum(1 + event.data.get("others", 0) for event in events or [last]) - 1,
                 "attempt": last.data.get("attempt"),
             }
             tell = _reply if member.role == Role.LEAD else _note_in_digest
-            tell(voice, member, context, voice.batch.trace_of(last))
+            tell(poster, member, context, poster.batch.trace_of(last))
 
 
-def tell_late_tracebacks(voice: Voice, rows: Sequence[AwaitedTraceback]) -> None:
-    batch = voice.batch
+def tell_late_tracebacks(poster: Poster, rows: Sequence[AwaitedTraceback]) -> None:
+    batch = poster.batch
     for row in rows:
         attempt = attempt_of(row.context)
         trace = batch.tracebacks.of(attempt) if attempt else None
-        member = next(each for each in voice.thread.members if each.incident_id == row.incident_id)
+        member = next(each for each in poster.thread.members if each.incident_id == row.incident_id)
         if trace and (trace.complete or row.shown is None) and not member.silenced:
-            item = voice.item(member.incident) | {key: row.context["item"][key] for key in _NAMING}
-            context = row.context | {"item": item, "trace": trace, "mention": False, "on_duty": voice.on_duty}
+            item = poster.item(member.incident) | {key: row.context["item"][key] for key in _NAMING}
+            context = row.context | {"item": item, "trace": trace, "mention": False, "on_duty": poster.on_duty}
             if member.role == Role.LEAD:
-                voice.reply("failure_late_traceback", context)
-                voice.thread.topic = trace.signature or ""
+                poster.reply("failure_late_traceback", context)
+                poster.thread.topic = trace.signature or ""
             else:
-                _show_in_digest(voice, member, context, trace, row.key)
+                _show_in_digest(poster, member, context, trace, row.key)
             row.shown = trace.headline
         if trace and trace.complete:
             batch.ledger.state.session.delete(row)
 
 
-def _reply(voice: Voice, lead: Member, context: Json, trace: Trace | None) -> None:
-    thread, now, mention = voice.thread, voice.batch.now, lead in voice.due
+def _reply(poster: Poster, lead: Member, context: Json, trace: Trace | None) -> None:
+    thread, now, mention = poster.thread, poster.batch.now, lead in poster.due
     if not mention and thread.replies >= FREE_REPLIES and now - thread.replied_at < REPLY_INTERVAL:
         thread.untold += 1 + context["others"]
         return
-    context |= {"item": voice.item(lead.incident), "others": context["others"] + thread.untold}
+    context |= {"item": poster.item(lead.incident), "others": context["others"] + thread.untold}
     thread.replies, thread.replied_at, thread.untold = thread.replies + 1, now, 0
     thread.topic = (trace and trace.signature) or ""
-    key = voice.batch.ledger.new_id()
-    text = voice.reply("failure_reply", context | {"trace": trace, "mention": mention, "on_duty": voice.on_duty}, key)
+    key = poster.batch.ledger.new_id()
+    text = poster.reply("failure_reply", context | {"trace": trace, "mention": mention, "on_duty": poster.on_duty}, key)
     if mention:
-        voice.count_as_mentioned(text)
-    _await_the_rest(voice, lead, key, context, trace)
+        poster.count_as_mentioned(text)
+    _await_the_rest(poster, lead, key, context, trace)
 
 
-def _note_in_digest(voice: Voice, member: Member, context: Json, trace: Trace | None) -> None:
-    key = voice.batch.ledger.new_id()
-    context |= {"item": voice.item(member.incident), "again": context["again"] and member not in voice.batch.joined}
+def _note_in_digest(poster: Poster, member: Member, context: Json, trace: Trace | None) -> None:
+    key = poster.batch.ledger.new_id()
+    context |= {"item": poster.item(member.incident), "again": context["again"] and member not in poster.batch.joined}
     if trace:
         _show_in_digest(
-            voice, member, context | {"trace": trace, "mention": False, "on_duty": voice.on_duty}, trace, key
+            poster, member, context | {"trace": trace, "mention": False, "on_duty": poster.on_duty}, trace, key
         )
-    _await_the_rest(voice, member, key, context, trace)
+    _await_the_rest(poster, member, key, context, trace)
 
 
-def _show_in_digest(voice: Voice, member: Member, context: Json, trace: Trace, key: str) -> None:
+def _show_in_digest(poster: Poster, member: Member, context: Json, trace: Trace, key: str) -> None:
     if context["item"]["run_id"] == member.incident.details.get("run_id"):
         member.incident.error = trace.headline
-    failures = sum(is_failure(each.incident) for each in voice.members(Role.LISTED))
-    if trace.text and not context["again"] and failures <= TRACEBACKS_IN_DIGEST and voice.thread.shape != Shape.PROJECT:
-        voice.reply("digest_traceback", context, key)
+    failures = sum(is_failure(each.incident) for each in poster.members(Role.LISTED))
+    if (
+        trace.text
+        and not context["again"]
+        and failures <= TRACEBACKS_IN_DIGEST
+        and poster.thread.shape != Shape.PROJECT
+    ):
+        poster.reply("digest_traceback", context, key)
 
 
-def _await_the_rest(voice: Voice, member: Member, key: str, context: Json, trace: Trace | None) -> None:
+def _await_the_rest(poster: Poster, member: Member, key: str, context: Json, trace: Trace | None) -> None:
     if context["attempt"] and not (trace and trace.complete):
         row = AwaitedTraceback(
             key=key,
-            thread_id=voice.thread.id,
+            thread_id=poster.thread.id,
             incident_id=member.incident.id,
-            since=voice.batch.now,
+            since=poster.batch.now,
             context=context | {"item": {name: context["item"][name] for name in _NAMING}},
             shown=trace.headline if trace else None,
         )
-        voice.batch.ledger.state.session.add(row)
-        voice.awaits_traceback = True
+        poster.batch.ledger.state.session.add(row)
+        poster.awaits_traceback = True

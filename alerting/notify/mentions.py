@@ -27,7 +27,7 @@ def handle_of(person: Person | None) -> str:
     return person.handle if person else ""
 
 
-def note_debts(batch: Batch) -> None:
+def note_owed_mentions(batch: Batch) -> None:
     def note(incident: Incident) -> None:
         member = batch.places.get(incident.id)
         if member is None or member.role == Role.SYMPTOM:

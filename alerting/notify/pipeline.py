@@ -7,11 +7,11 @@ from alerting.notify.batch import Batch, for_each
 from alerting.notify.escalation import time_unanswered
 from alerting.notify.failure_replies import LATE_TRACEBACK, awaited, should_wait, untraced, wanted_attempts
 from alerting.notify.grouping import group
-from alerting.notify.mentions import note_debts
+from alerting.notify.mentions import note_owed_mentions
+from alerting.notify.poster import Poster
 from alerting.notify.routing import follow_routes
 from alerting.notify.silencing import apply_silences
 from alerting.notify.telling import tell
-from alerting.notify.voice import Voice
 from alerting.templates.renderer import Renderer
 from alerting.tracebacks.trace import Attempt
 
@@ -27,7 +27,7 @@ def notify(batch: Batch, renderer: Renderer) -> Progress:
     # All events wait together, since the error decides which failures share a thread.
     if should_wait(batch, failures := untraced(batch)):
         return Progress(True, tuple(wanted_attempts(batch, failures)))
-    for stage in (apply_silences, follow_routes, group, note_debts, time_unanswered):
+    for stage in (apply_silences, follow_routes, group, note_owed_mentions, time_unanswered):
         stage(batch)
 
     late = defaultdict(list)
@@ -36,7 +36,7 @@ def notify(batch: Batch, renderer: Renderer) -> Progress:
             late[row.thread_id].append(row)
         else:
             batch.ledger.state.session.delete(row)
-    for_each(batch.threads, lambda thread: tell(Voice(batch, thread, renderer), late[thread.id]))
+    for_each(batch.threads, lambda thread: tell(Poster(batch, thread, renderer), late[thread.id]))
     for event in batch.pending:
         event.pending = False
     return Progress(wanted=tuple(wanted_attempts(batch, [])))

@@ -27,7 +27,7 @@ def _is_named(incident: Incident, text: str) -> bool:
     return kind.title in text or bool(re.search(rf"(?<![\w.-]){re.escape(name)}(?![\w-]|\.\w)", text))
 
 
-class Voice:
+class Poster:
     def __init__(self, batch: Batch, thread: Thread, renderer: Renderer) -> None:
         self.batch, self.thread, self._renderer = batch, thread, renderer
         self.route = batch.routes.named(thread.route)
