@@ -41,7 +41,9 @@ class Inventory(NamedTuple):
             spellings = {fold(dag_id): dag_id for dag_id in dags}
             metrics: dict[str, Counter[str]] = defaultdict(Counter)
             for metric in verdicts.metrics:
-                metrics[metric.project][spellings.get(fold(metric.producer.dag_id), "") if metric.producer else ""] += 1
+                written = metric.producer.dag_id if metric.producer else ""
+                producer = written if written in dags else spellings.get(fold(written), "")
+                metrics[metric.project][producer] += 1
             producers = {each.project: producers.get(each.project, [""]) for each in verdicts.unknown}
             producers |= {project: [dag_id for dag_id, _ in by.most_common()] for project, by in metrics.items()}
         return Inventory(dags, producers)

@@ -2,8 +2,10 @@
 
 import pytest
 
+from alerting.inventory import Inventory
 from exporter.model.edges import Target
 from exporter.settings import DAY, HOUR, MINUTE
+from exporter.snapshot import Snapshot
 from exporter.verdicts.freshness import FreshnessVerdicts, MetricVerdict
 from tests.support.announcements import DUTY, bad, dag, fixed, good, metrics
 from tests.support.facts import NOW
@@ -81,6 +83,15 @@ def test_a_report_follows_the_owner_of_the_producer_even_while_airflow_is_away(c
     channel.report("freshness")
     assert ["1 of 1 fresh" in post.text for post in channel.chat.posts(theirs)] == [True]
     assert not any("freshness" in post.text for post in channel.roots)
+
+
+@pytest.mark.parametrize(("written", "owners"), [("ETL", ["team-a"]), ("etl", ["team-b"]), ("MART", ["team-c"])])
+def test_a_project_goes_with_the_producer_of_that_very_spelling_if_there_is_one(channel, written, owners):
+    teams = {"ETL": "team-a", "etl": "team-b", "mart": "team-c"}
+    channel.load(*(dag(GOOD, dag_id=dag_id, owners=(owner,)) for dag_id, owner in teams.items()))
+    orders = MetricVerdict("shop", "orders", False, False, 0, None, producer=Target(written))
+    channel.read("freshness", FreshnessVerdicts((orders,)))
+    assert list(Inventory().updated(Snapshot(**channel.readings)).of_project("shop").owners) == owners
 
 
 def test_the_first_match_wins_and_the_top_level_fills_in(channel):
