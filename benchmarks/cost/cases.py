@@ -20,8 +20,8 @@ class Case(NamedTuple):
 
 
 CASES = {
-    "month": Case("190 DAGs, 30 days", refreshes=AN_HOUR),
-    "year": Case("365 days", Shape(days=365), AN_HOUR),
+    "base": Case("190 DAGs, 30 days", refreshes=60),
+    "year": Case("365 days, for an hour", Shape(days=365), AN_HOUR),
     "large": Case("ten more DAGs of 2,000 tasks, all running", Shape(family=LARGE), 60),
     "frequent": Case("twenty more DAGs that run each minute", Shape(family=FREQUENT), 60),
     "leftovers": Case(
@@ -35,8 +35,8 @@ CASES = {
     "mapped": Case("a task mapped 10,000 ways", refreshes=20, prepare=lambda each: each.add_mapped_task(10_000)),
     "chat": Case("with the chat", settings=CHAT),
     "bad-night": Case("with the chat, and 100 DAGs failed", prepare=lambda each: each.fail_dags(100), settings=CHAT),
-    "long": Case("three hours of refreshes", refreshes=3 * AN_HOUR),
+    "long": Case("for two hours", refreshes=2 * AN_HOUR),
 }
-BASE = "month"
-"""The other cases are compared with it."""
+BASE = "base"
+"""The other cases are compared with it. It is short, since DAGs that become overdue would raise its cost."""
 BESIDE_THE_PEER = "year"

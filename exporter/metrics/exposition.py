@@ -31,6 +31,10 @@ from exporter.verdicts.model import AirflowVerdicts, DagVerdict
 
 MAX_BYTES = 15_000_000
 """VictoriaMetrics drops a whole scrape of more than 16 MiB by default, verdicts and all."""
+_OWN_SERIES, _OWN_BYTES = 30, 3000
+"""Kept free for the gauges about the sources and the chat."""
+_LEFT_OUT_BYTES = 100
+"""Kept free for the one series that says how many were left out."""
 
 
 class _Part:
@@ -87,7 +91,7 @@ def _text(blocks: Sequence[Block], budget: int, left_out: int | None) -> bytes:
     for block in blocks:
         for metric, text in block.lines.items():
             lines[metric].append(text)
-    budget, most_bytes, cut = budget - 1, MAX_BYTES - 100, 0
+    budget, most_bytes, cut = budget - 1, MAX_BYTES - _LEFT_OUT_BYTES, 0
     if sum(block.series for block in blocks) > budget or sum(block.size for block in blocks) > most_bytes:
         texts, cut = cut_to_fit({metric: b"".join(each) for metric, each in lines.items()}, budget, most_bytes)
         lines = {metric: [text] for metric, text in texts.items() if text}
@@ -164,9 +168,8 @@ class Exposition:
 
     def _add_within_budget(self, blocks: list[Block], details: list[_Part]) -> int:
         """Returns how many series did not fit."""
-        # The rest is kept for the gauges about the sources and the chat.
-        series_left = self._budget - 30 - sum(block.series for block in blocks)
-        bytes_left = MAX_BYTES - 3000 - sum(block.size for block in blocks)
+        series_left = self._budget - _OWN_SERIES - sum(block.series for block in blocks)
+        bytes_left = MAX_BYTES - _OWN_BYTES - sum(block.size for block in blocks)
         left_out = 0
         for detail in details:
             if not left_out and (block := detail.block()).series <= series_left and block.size <= bytes_left:

@@ -40,4 +40,4 @@ def open_reader(settings: AirflowSettings, clock: Callable[[], float] | None = N
 
 
 def open_archive(settings: AirflowSettings) -> Archive:
-    return ApiArchive(settings) if settings.by_api else archive.Archive(settings)
+    return ApiArchive(settings) if settings.by_api else archive.DatabaseArchive(settings)

@@ -14,18 +14,19 @@ from exporter.sources.airflow.schema import Schema
 from exporter.sources.airflow.settings import AirflowSettings
 from exporter.sources.airflow.unix_time import database_time
 from exporter.sources.database import Database
+from exporter.words import did_you_mean
 
 
 def no_such_dag(dag_id: str, known: Iterable[str]) -> ConfigError:
     near = difflib.get_close_matches(dag_id, known, n=3)
-    return ConfigError(f"there is no DAG {dag_id!r}" + (f"; did you mean {' or '.join(near)}?" if near else ""))
+    return ConfigError(f"there is no DAG {dag_id!r}" + did_you_mean(near))
 
 
 def no_such_run(dag_id: str, run_id: str | None) -> ConfigError:
     return ConfigError(f"DAG {dag_id!r} has no run {run_id!r}" if run_id else f"DAG {dag_id!r} has never run")
 
 
-class Archive:
+class DatabaseArchive:
     def __init__(self, settings: AirflowSettings) -> None:
         self._default_zone = settings.timezone
         self._database = Database(settings.require_database(), settings.timeout)

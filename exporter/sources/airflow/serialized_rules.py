@@ -15,7 +15,7 @@ def parse_start_rules(dag: Json, tasks: Mapping[str, Json]) -> StartRules:
     timetable = dag.get("timetable") or {}
     settings = timetable.get("__var") or {}
     condition = settings.get("asset_condition") or settings.get("dataset_condition") or dag.get("dataset_triggers")
-    defaults = _plain(dag.get("default_args")) or {}
+    defaults = unwrap(dag.get("default_args")) or {}
     rules = {task_id: _task_rules(task, defaults) for task_id, task in tasks.items()}
     return StartRules(
         assets=_condition(condition),
@@ -37,21 +37,21 @@ def parse_outlets(tasks: Mapping[str, Json]) -> dict[str, tuple[str, ...]]:
     return {name: tuple(task_ids) for name, task_ids in producers.items()}
 
 
-def _plain(value: Any) -> Any:
+def unwrap(value: Any) -> Any:
     return value["__var"] if isinstance(value, dict) and "__var" in value else value
 
 
 def _count(value: Any) -> int | None:
-    return int(value) if isinstance(value := _plain(value), int | float) else None
+    return int(value) if isinstance(value := unwrap(value), int | float) else None
 
 
 def _first_start(tasks: Mapping[str, Json], defaults: Json) -> float | None:
-    starts = [_plain(task.get("start_date") or defaults.get("start_date")) for task in tasks.values()]
+    starts = [unwrap(task.get("start_date") or defaults.get("start_date")) for task in tasks.values()]
     return min(starts) if starts and all(isinstance(start, int | float) for start in starts) else None
 
 
 def _task_rules(task: Json, defaults: Json) -> TaskRules:
-    own = {**_plain(task.get("partial_kwargs") or {}), **task}
+    own = {**unwrap(task.get("partial_kwargs") or {}), **task}
     # A task that overrides a default argument with Airflow's own default does not always say so.
     # That can only lengthen the delay that we allow for, so no other rule is taken from there.
     delay = _count(own.get("retry_delay", defaults.get("retry_delay")))
@@ -78,7 +78,7 @@ def _assets(value: Any) -> Iterator[Json]:
         for each in value:
             yield from _assets(each)
     elif isinstance(value, dict):
-        inner = _plain(value)
+        inner = unwrap(value)
         if isinstance(inner, list) or (isinstance(inner, dict) and "objects" in inner):
             yield from _assets(inner if isinstance(inner, list) else inner["objects"])
         elif isinstance(inner, dict) and str(value.get("__type")).startswith(("asset", "dataset")):

@@ -14,7 +14,7 @@ from exporter.model.facts import Structure
 from exporter.sources.airflow import edges
 from exporter.sources.airflow.batches import KEYS, by_index_only, rows_for
 from exporter.sources.airflow.schema import Schema
-from exporter.sources.airflow.serialized_rules import parse_outlets, parse_start_rules
+from exporter.sources.airflow.serialized_rules import parse_outlets, parse_start_rules, unwrap
 from exporter.sources.airflow.unix_time import as_time
 
 log = logging.getLogger(__name__)
@@ -22,33 +22,29 @@ log = logging.getLogger(__name__)
 AIRFLOW_DEFAULT_MAX_ACTIVE_RUNS = 16
 
 
-def _unwrap(value: Any) -> Any:
-    return value["__var"] if isinstance(value, dict) and "__var" in value else value
-
-
 def _number(value: Any) -> float | None:
-    return float(value) if isinstance(value := _unwrap(value), int | float) else None
+    return float(value) if isinstance(value := unwrap(value), int | float) else None
 
 
 def _clock_of(timetable: Any) -> Any:
     """A timetable on assets and a clock holds the clock's."""
-    inner = _unwrap(timetable).get("timetable")
+    inner = unwrap(timetable).get("timetable")
     return inner if isinstance(inner, dict) else timetable
 
 
 def parse_structure(document: Any, stored: float | None = None) -> Structure:
     dag = document["dag"]
-    tasks = {intern(task["task_id"]): task for task in map(_unwrap, dag["tasks"])}
+    tasks = {intern(task["task_id"]): task for task in map(unwrap, dag["tasks"])}
     downstream = {}
     for task_id, task in tasks.items():
-        children = _unwrap(task.get("downstream_task_ids") or task.get("_downstream_task_ids") or ())
+        children = unwrap(task.get("downstream_task_ids") or task.get("_downstream_task_ids") or ())
         downstream[task_id] = tuple(sorted(intern(child) for child in children if child in tasks))
     # A teardown's failure does not fail its run, unless it asks to.
     deciding = {
         name for name, task in tasks.items() if not task.get("is_teardown") or task.get("on_failure_fail_dagrun")
     }
     timetable = _clock_of(dag.get("timetable") or {})
-    timezone = _unwrap(_unwrap(timetable).get("timezone", dag.get("timezone")))
+    timezone = unwrap(unwrap(timetable).get("timezone", dag.get("timezone")))
     return Structure(
         downstream,
         leaves=frozenset(name for name in deciding if deciding.isdisjoint(downstream[name])),
@@ -61,7 +57,7 @@ def parse_structure(document: Any, stored: float | None = None) -> Structure:
         sensors=edges.sensors(tasks),
         triggers=edges.triggers(tasks),
         groups=edges.groups(dag),
-        on_listed_dates="event_dates" in _unwrap(timetable),
+        on_listed_dates="event_dates" in unwrap(timetable),
         stored=stored,
     )
 

@@ -12,7 +12,7 @@ from alerting.rota.keeper import RotaKeeper
 from alerting.rota.settings import RotaSettings
 from exporter.errors import SourceError
 from exporter.settings import UTC
-from exporter.sources.airflow.archive import Archive
+from exporter.sources.airflow.archive import DatabaseArchive
 from exporter.sources.airflow.reader import AirflowReader
 from exporter.sources.airflow.settings import AirflowSettings
 from tests.exporter.test_recordings import *  # noqa: F403
@@ -57,7 +57,7 @@ def test_the_clock_is_right_on_a_server_that_is_not_in_utc(recorded):
 
 def test_the_archive_finds_a_run_and_its_history(recorded):
     runs = sorted(recorded.expected["dags"]["etl_orders"]["runs"], key=lambda run: run["logical_date"])
-    with closing(Archive(AirflowSettings(database_url=recorded.url))) as archive:
+    with closing(DatabaseArchive(AirflowSettings(database_url=recorded.url))) as archive:
         found = archive.up_to("etl_orders", runs[1]["run_id"])
     assert [run.run_id for run in found.runs] == [runs[1]["run_id"], runs[0]["run_id"]]
 
