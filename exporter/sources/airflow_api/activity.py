@@ -13,7 +13,7 @@ from exporter.sources.airflow_api.transport import Json
 _SILENCES = (*(minutes * MINUTE for minutes in (1, 2, 5, 10, 15, 30)), *(hours * HOUR for hours in (1, 2, 6, 24)))
 
 
-class Activity:
+class ActiveTaskReader:
     def __init__(self) -> None:
         self.queues = QueueProgress()
         self._first_pokes: dict[object, float] = {}

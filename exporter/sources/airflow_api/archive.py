@@ -12,7 +12,7 @@ from exporter.sources.airflow.settings import AirflowSettings
 from exporter.sources.airflow_api.answers import parse_run, read_inventory
 from exporter.sources.airflow_api.api import Api
 from exporter.sources.airflow_api.definition import AssetList
-from exporter.sources.airflow_api.held import HeldDag
+from exporter.sources.airflow_api.held import ApiDag
 from exporter.sources.airflow_api.transport import Transport
 
 
@@ -61,7 +61,7 @@ class ApiArchive:
     def _rows(self) -> Mapping[str, DagRow]:
         return read_inventory(self._api, {}).dags
 
-    def _new(self, dag_id: str) -> HeldDag:
+    def _new(self, dag_id: str) -> ApiDag:
         if dag_id not in self._rows:
             raise no_such_dag(dag_id, self._rows)
-        return HeldDag(self._rows[dag_id], self._default_zone)
+        return ApiDag(self._rows[dag_id], self._default_zone)

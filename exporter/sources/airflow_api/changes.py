@@ -9,7 +9,7 @@ from exporter.model.facts import FINISHED_TASK_STATES, NO_STATE, UNFINISHED_RUN_
 from exporter.settings import DAY, HOUR, MINUTE
 from exporter.sources.airflow_api.answers import parse_instance, run_pk, to_time
 from exporter.sources.airflow_api.api import ALL, Api, stamp
-from exporter.sources.airflow_api.held import HeldDag
+from exporter.sources.airflow_api.held import ApiDag
 from exporter.sources.airflow_api.transport import Json
 
 LATE_COMMIT = 30
@@ -30,7 +30,7 @@ class Changes:
         self._turn = 0
         self._swept_back = retention.HISTORY
 
-    def read(self, api: Api, held: Mapping[str, HeldDag], now: float) -> tuple[list[Json], list[Json]]:
+    def read(self, api: Api, held: Mapping[str, ApiDag], now: float) -> tuple[list[Json], list[Json]]:
         """Applies them, and returns the active instances and those that have lately come to rest."""
         widely = now - self._asked_widely >= self._reconcile
         # Tasks before runs: the other way round, a task could name a run that we have not seen.
@@ -56,7 +56,7 @@ class Changes:
         self._swept_back = self._swept_back + DAY if self._swept_back < SWEPT else retention.HISTORY
         return active, at_rest
 
-    def _take_turns(self, held: Mapping[str, HeldDag], dated_before: float) -> None:
+    def _take_turns(self, held: Mapping[str, ApiDag], dated_before: float) -> None:
         """In these runs, a task that starts and ends between two refreshes is in neither list."""
         runs = [
             (dag, pk)
@@ -70,7 +70,7 @@ class Changes:
             dag.doubt_tasks(pk)
 
     def _read_instances_at_rest(
-        self, api: Api, held: Mapping[str, HeldDag], now: float, widely: bool, active: Sequence[Json]
+        self, api: Api, held: Mapping[str, ApiDag], now: float, widely: bool, active: Sequence[Json]
     ) -> list[Json]:
         near = api.dated(now - NEAR)
         if self._asked is None:
@@ -109,7 +109,7 @@ def _by(rows: Iterable[Json], field: str) -> dict[str, list[Json]]:
     return grouped
 
 
-def _apply_instances(api: Api, dag: HeldDag, active: Sequence[Json], at_rest: Sequence[Json]) -> None:
+def _apply_instances(api: Api, dag: ApiDag, active: Sequence[Json], at_rest: Sequence[Json]) -> None:
     running = {row["dag_run_id"] for row in active if row["state"] == "running"}
     pinned = frozenset(run_pk(dag.dag_id, run_id) for run_id in running)
     for pk in pinned ^ dag.pinned:

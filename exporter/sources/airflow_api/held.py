@@ -53,7 +53,7 @@ class _Tasks(NamedTuple):
     """Tasks that have had, or await, a further try, each with its `max_tries`."""
 
 
-class HeldDag:
+class ApiDag:
     def __init__(self, row: DagRow, default_zone: tzinfo) -> None:
         self.row = row
         self.depth = Depth.LAST_DAY

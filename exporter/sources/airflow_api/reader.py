@@ -15,13 +15,13 @@ from exporter.sources.airflow.dag_list import DagRow
 from exporter.sources.airflow.settings import AirflowSettings
 from exporter.sources.airflow.skips import SkipHistory
 from exporter.sources.airflow.untested import NEWEST_TESTED, state_signs
-from exporter.sources.airflow_api.activity import Activity
+from exporter.sources.airflow_api.activity import ActiveTaskReader
 from exporter.sources.airflow_api.answers import read_inventory
 from exporter.sources.airflow_api.api import Api
 from exporter.sources.airflow_api.changes import NEAR, Changes
 from exporter.sources.airflow_api.definition import AssetList
 from exporter.sources.airflow_api.gaps import api_gaps
-from exporter.sources.airflow_api.held import Depth, HeldDag
+from exporter.sources.airflow_api.held import ApiDag, Depth
 from exporter.sources.airflow_api.transport import RefusedError, Transport
 from exporter.sources.airflow_api.waits import WaitReader, read_states
 
@@ -58,9 +58,9 @@ class ApiReader:
         self.transport.close()
 
     def _start_afresh(self) -> None:
-        self._held: dict[str, HeldDag] = {}
+        self._held: dict[str, ApiDag] = {}
         self._changes = Changes(self._settings.reconcile)
-        self._activity = Activity()
+        self._activity = ActiveTaskReader()
         self._waits = WaitReader()
         self._skips = SkipHistory()
         self._assets = AssetList()
@@ -129,7 +129,7 @@ class ApiReader:
 
     def _follow_dags(self, api: Api, rows: Mapping[str, DagRow], now: float) -> None:
         self._held = {
-            dag_id: self._held.get(dag_id) or HeldDag(row, self._settings.timezone) for dag_id, row in rows.items()
+            dag_id: self._held.get(dag_id) or ApiDag(row, self._settings.timezone) for dag_id, row in rows.items()
         }
         for dag_id, row in rows.items():
             dag = self._held[dag_id]
@@ -138,7 +138,7 @@ class ApiReader:
                 dag.check_runs(api)
             dag.update_row(row)
 
-    def _bring_up_to_date(self, api: Api, dag: HeldDag, now: float) -> None:
+    def _bring_up_to_date(self, api: Api, dag: ApiDag, now: float) -> None:
         """What cannot wait: all of a filled DAG, and of the others what shows a failure and its cause."""
         if dag.has_room:
             dag.read_history(api, now)
@@ -153,7 +153,7 @@ class ApiReader:
             dag.definition.read(api)
 
     def _fill(self, api: Api, busy: set[str], now: float, deadline: float) -> None:
-        def urgency(dag: HeldDag) -> tuple[bool, ...]:
+        def urgency(dag: ApiDag) -> tuple[bool, ...]:
             late = dag.row.next_due is not None and dag.row.next_due < now
             return dag.row.paused, not (dag.dag_id in busy or late), not dag.looks_bad
 
@@ -162,13 +162,13 @@ class ApiReader:
                 return
             dag.fill(api, now)
 
-    def _due_for_a_check(self, now: float) -> Iterator[HeldDag]:
+    def _due_for_a_check(self, now: float) -> Iterator[ApiDag]:
         """Failing ones count double, since deleting the run is one way to end a failure."""
         waited = {dag: now - dag.checked for dag in self._held.values() if dag.depth is Depth.WHOLE}
         due = [dag for dag, seconds in waited.items() if seconds >= self._settings.reconcile]
         return iter(sorted(due, key=lambda dag: -waited[dag] * (1 + dag.looks_bad)))
 
-    def _check(self, api: Api, dag: HeldDag, now: float) -> None:
+    def _check(self, api: Api, dag: ApiDag, now: float) -> None:
         """For what no filter shows: a changed definition, a deleted run, or a task of an old run changed by hand."""
         dag.definition.read(api)
         dag.check_runs(api)

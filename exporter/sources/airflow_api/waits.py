@@ -9,7 +9,7 @@ from exporter.sources.airflow.waits import has_queued_backfill, name_arrivals
 from exporter.sources.airflow_api.answers import run_pk, to_time
 from exporter.sources.airflow_api.api import Api
 from exporter.sources.airflow_api.definition import AssetList
-from exporter.sources.airflow_api.held import HeldDag
+from exporter.sources.airflow_api.held import ApiDag
 from exporter.sources.airflow_api.transport import Json, RefusedError
 
 QUEUES_A_REFRESH = 3
@@ -88,7 +88,7 @@ def _backfill_is_paused(api: Api, facts: DagFacts) -> bool:
 
 
 def read_states(
-    api: Api, held: Mapping[str, HeldDag], facts: DagFacts, task_id: str, unread: Sequence[int]
+    api: Api, held: Mapping[str, ApiDag], facts: DagFacts, task_id: str, unread: Sequence[int]
 ) -> dict[int, str]:
     """Of one task, in runs whose tasks are not held. Airflow 2 cannot filter by task."""
     dag = held[facts.dag.dag_id]

@@ -9,7 +9,7 @@ from exporter.model.retention import LEAST_RUNS
 from exporter.model.schedule import ScheduleKind
 from exporter.settings import DAY, MINUTE
 from exporter.verdicts.stops.model import AssetWait
-from exporter.verdicts.stops.rhythm import Rhythm
+from exporter.verdicts.stops.rhythm import ArrivalRhythm
 from exporter.verdicts.thresholds import Thresholds
 
 _FIRST_RUN_WITHIN = DAY
@@ -23,7 +23,7 @@ def assets_arrived(facts: DagFacts, airflow: AirflowFacts, last_stopped: float) 
 
 
 def judge_asset_wait(
-    facts: DagFacts, airflow: AirflowFacts, thresholds: Thresholds, rhythm: Rhythm | None, last_stopped: float
+    facts: DagFacts, airflow: AirflowFacts, thresholds: Thresholds, rhythm: ArrivalRhythm | None, last_stopped: float
 ) -> AssetWait | None:
     """What came before `last_stopped` was not for this DAG."""
     dag, condition = facts.dag, facts.assets

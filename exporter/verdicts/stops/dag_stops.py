@@ -11,7 +11,7 @@ from exporter.verdicts.stops.idle_runs import IdleRun, judge_deadlock
 from exporter.verdicts.stops.model import Approval, Skips, Stops, Untriggered
 from exporter.verdicts.stops.moving_dates import start_date_moves
 from exporter.verdicts.stops.queued_runs import future_run_in_the_way, judge_queued_runs
-from exporter.verdicts.stops.rhythm import Rhythm, find_rhythm
+from exporter.verdicts.stops.rhythm import ArrivalRhythm, find_rhythm
 from exporter.verdicts.stops.skips import judge_skips, judge_undone_run
 from exporter.verdicts.thresholds import Thresholds
 
@@ -47,7 +47,7 @@ class DagStops:
         )
 
     @cached_property
-    def _rhythm(self) -> Rhythm | None:
+    def _rhythm(self) -> ArrivalRhythm | None:
         return find_rhythm(self._facts, self._thresholds)
 
     def _untriggered(self, now: float, last_stopped: float) -> Untriggered | None:

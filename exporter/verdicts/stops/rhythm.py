@@ -19,7 +19,7 @@ _WIDEST_MARGIN = 6 * HOUR
 _WIDEST_JITTER = 2 * HOUR
 
 
-class Rhythm(NamedTuple):
+class ArrivalRhythm(NamedTuple):
     last: float
     usual_gap: float
     expected: float
@@ -28,7 +28,7 @@ class Rhythm(NamedTuple):
     """So regular that a machine must be behind it."""
 
 
-def find_rhythm(facts: DagFacts, thresholds: Thresholds) -> Rhythm | None:
+def find_rhythm(facts: DagFacts, thresholds: Thresholds) -> ArrivalRhythm | None:
     """None while the history is too short to tell."""
     times = sorted({run.due for run in facts.runs if run.kind is not RunKind.BACKFILL})
     if len(times) < thresholds.baseline_min_runs or times[-1] - times[0] < 4 * thresholds.overdue_after:
@@ -37,7 +37,7 @@ def find_rhythm(facts: DagFacts, thresholds: Thresholds) -> Rhythm | None:
     margin = max(2 * thresholds.overdue_after, min(usual / 2, _WIDEST_MARGIN))
     enough = len(times) >= STEADY_RUNS
     if expected := _next_by_the_week(times, jitter=min(usual / 8, _WIDEST_JITTER)):
-        return Rhythm(last, usual, expected, expected + margin, enough)
+        return ArrivalRhythm(last, usual, expected, expected + margin, enough)
     weekend = free_weekend(times, facts.dag.schedule.zone) if usual <= _ABOUT_DAILY else NO_WEEKEND
     readings = list(map(weekend.to_clock, times))
     gaps = [later - earlier for earlier, later in pairwise(readings)]
@@ -45,7 +45,7 @@ def find_rhythm(facts: DagFacts, thresholds: Thresholds) -> Rhythm | None:
     # Arrivals at random often beat the longest gap so far, and seldom treble it.
     allowed = max(gaps) if even else 3 * max(gaps)
     expected, late_from = (weekend.from_clock(readings[-1] + wait) for wait in (usual, allowed + margin))
-    return Rhythm(last, usual, expected, late_from, even and enough)
+    return ArrivalRhythm(last, usual, expected, late_from, even and enough)
 
 
 def _next_by_the_week(times: Sequence[float], jitter: float) -> float | None:

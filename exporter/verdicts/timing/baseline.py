@@ -38,7 +38,7 @@ class Observation(NamedTuple):
     run_pk: int
 
 
-class Rhythm(NamedTuple):
+class DurationRhythm(NamedTuple):
     """Runs at this time of the week or day are heavy, or light."""
 
     factor: float
@@ -95,7 +95,7 @@ class History:
         recent = self._recent(len(self._seconds))
         return recent[bisect_right(recent, seconds) :]
 
-    def rhythm(self, due: float, known_at: float = inf) -> Rhythm | None:
+    def rhythm(self, due: float, known_at: float = inf) -> DurationRhythm | None:
         spread = self.spread(known_at)
         return None if spread is None else self._rhythm(due, bisect_right(self._ends, known_at), spread)
 
@@ -166,11 +166,11 @@ class History:
         dues = sorted(each.due for each in self.observations[-SETTLED_RUNS:])
         return round(RECENT_SPAN / max(1, median(later - earlier for earlier, later in pairwise(dues))))
 
-    def _rhythm(self, due: float, count: int, spread: float) -> Rhythm | None:
+    def _rhythm(self, due: float, count: int, spread: float) -> DurationRhythm | None:
         clear = 1 + max(CLEAR_SPREADS * spread, RHYTHM_MIN_SHARE)
         return self._rhythm_of_cycle(7, due, count, clear) or self._rhythm_of_cycle(1, due, count, clear)
 
-    def _rhythm_of_cycle(self, days: int, due: float, count: int, clear: float) -> Rhythm | None:
+    def _rhythm_of_cycle(self, days: int, due: float, count: int, clear: float) -> DurationRhythm | None:
         ratios, ordinary = {}, 0
         for peer in self._peers(due, days, count):
             # The oldest runs have nothing before them, and are compared with the first few.
@@ -181,7 +181,7 @@ class History:
             if peer == count - 1 or ordinary >= RHYTHM_CYCLES / 2:
                 return None
         factor = _agreed(ratios.values(), clear)
-        return Rhythm(factor, frozenset(ratios)) if factor else None
+        return DurationRhythm(factor, frozenset(ratios)) if factor else None
 
     def _peers(self, due: float, days: int, count: int) -> Iterator[int]:
         """The runs due nearest to the same time on the DAG's clock, in each of the last cycles."""

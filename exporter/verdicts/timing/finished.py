@@ -9,7 +9,7 @@ from exporter.model.facts import DagFacts, Run
 from exporter.settings import DAY
 from exporter.verdicts.failures import went_wrong
 from exporter.verdicts.thresholds import Thresholds
-from exporter.verdicts.timing.baseline import SETTLED_RUNS, History, Rhythm, Trend
+from exporter.verdicts.timing.baseline import SETTLED_RUNS, DurationRhythm, History, Trend
 from exporter.verdicts.timing.graph import Graph
 from exporter.verdicts.timing.model import Baseline
 from exporter.verdicts.timing.past_run import PastRun
@@ -57,7 +57,7 @@ class FinishedRuns:
         self.graph = graph
         self.history = History((each.observation for each in runs.values() if each.observation), thresholds, zone)
         self._baselines: dict[tuple[float | None, float], Baseline | None] = {}
-        self._task_habits: dict[tuple[tuple[PastRun, ...], Rhythm | None], TaskHabits] = {}
+        self._task_habits: dict[tuple[tuple[PastRun, ...], DurationRhythm | None], TaskHabits] = {}
         self._long_ends: list[float] | None = None
 
     def baseline(self, due: float | None, known_at: float = inf) -> Baseline | None:

@@ -7,7 +7,7 @@ from functools import cached_property
 from statistics import median, median_low
 
 from exporter.verdicts.thresholds import Thresholds
-from exporter.verdicts.timing.baseline import History, Observation, Rhythm, with_limit
+from exporter.verdicts.timing.baseline import DurationRhythm, History, Observation, with_limit
 from exporter.verdicts.timing.graph import Graph
 from exporter.verdicts.timing.model import Baseline, Plan
 from exporter.verdicts.timing.past_run import NO_WAIT, PastRun
@@ -17,7 +17,7 @@ class TaskHabits:
     """Too few runs' tasks are kept to find a weekly rhythm in them, so the DAG's `rhythm` is taken over."""
 
     def __init__(
-        self, past: Sequence[PastRun], rhythm: Rhythm | None, graph: Graph | None, thresholds: Thresholds
+        self, past: Sequence[PastRun], rhythm: DurationRhythm | None, graph: Graph | None, thresholds: Thresholds
     ) -> None:
         self._past, self._rhythm, self._graph, self._thresholds = past, rhythm, graph, thresholds
 
