@@ -10,7 +10,7 @@ from functools import partial
 
 from exporter.errors import SourceError
 from exporter.model.facts import AirflowFacts, DagFacts, newest_finished
-from exporter.model.gaps import Fact, Gap
+from exporter.model.gaps import Fact
 from exporter.sources.airflow.dag_list import DagRow
 from exporter.sources.airflow.settings import AirflowSettings
 from exporter.sources.airflow.skips import SkipHistory
@@ -125,7 +125,7 @@ class ApiReader:
         try:
             self._assets = AssetList(api.assets())
         except RefusedError:
-            self._waits.refused[Fact.ASSET_ARRIVALS] = Gap("our login may not read them", "the right to read assets")
+            self._waits.note_refusal(Fact.ASSET_ARRIVALS, "assets")
 
     def _follow_dags(self, api: Api, rows: Mapping[str, DagRow], now: float) -> None:
         self._held = {

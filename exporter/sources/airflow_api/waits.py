@@ -31,18 +31,21 @@ class WaitReader:
             try:
                 arrivals = self._read_arrivals(api, dags, assets)
             except RefusedError:
-                self.refused[Fact.ASSET_ARRIVALS] = Gap("our login may not read them", "the right to read assets")
+                self.note_refusal(Fact.ASSET_ARRIVALS, "assets")
         if api.v2 and Fact.PAUSED_BACKFILLS not in self.refused:
             try:
                 paused = frozenset(dag_id for dag_id, facts in dags.items() if _backfill_is_paused(api, facts))
             except RefusedError:
-                self.refused[Fact.PAUSED_BACKFILLS] = Gap("our login may not read them", "the right to read backfills")
+                self.note_refusal(Fact.PAUSED_BACKFILLS, "backfills")
         return Waits(
             asset_arrivals=arrivals,
             paused_backfills=paused,
             approvals=frozenset(_key(row) for row in deferred if row["trigger"]["classpath"].endswith("HITLTrigger")),
             triggers_tended={_key(row): tended for row in deferred if (tended := _tended(row))},
         )
+
+    def note_refusal(self, fact: Fact, resource: str) -> None:
+        self.refused[fact] = Gap("our login may not read them", f"the right to read {resource}")
 
     def _read_arrivals(
         self, api: Api, dags: Mapping[str, DagFacts], assets: AssetList
