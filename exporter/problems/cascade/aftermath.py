@@ -41,6 +41,8 @@ def _cautions(failed: Mapping[Run, str], airflow: AirflowVerdicts) -> list[str]:
     for run, task_id in failed.items():
         if airflow.dags[run.dag_id].dag.paused:
             cautions.add(f"{run.dag_id} is paused: unpause it, or what you clear will not run.")
+        if not _has_a_failed_task(run, airflow):
+            cautions.add(f"The command for {run.dag_id} repeats the whole run, and asks first: paste it alone.")
         for edge in airflow.graph.waits_of(run.dag_id)[task_id]:
             if edge.kind is EdgeKind.TRIGGER:
                 cautions.add(
@@ -51,15 +53,18 @@ def _cautions(failed: Mapping[Run, str], airflow: AirflowVerdicts) -> list[str]:
 
 
 def _to_clear(run: Run, task_id: str, airflow: AirflowVerdicts) -> dict[str, Any]:
-    # A timeout leaves no failed task to go by.
-    only_failed = any(task.failed for task in airflow.dags[run.dag_id].facts.tasks.get(run.id, ()))
     return {
         "dag_id": run.dag_id,
         "run_id": run.run_id,
         "task_id": task_id,
         "url": airflow.links.run(run),
-        "command": clear_command(airflow.links.release, run, only_failed),
+        "command": clear_command(airflow.links.release, run, _has_a_failed_task(run, airflow)),
     }
+
+
+def _has_a_failed_task(run: Run, airflow: AirflowVerdicts) -> bool:
+    """A timeout leaves none to go by."""
+    return any(task.failed for task in airflow.dags[run.dag_id].facts.tasks.get(run.id, ()))
 
 
 def _in_order(runs: Collection[Run], airflow: AirflowVerdicts) -> list[Run]:

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import cache, partial
 from typing import NamedTuple
 
 from exporter.model.facts import Run
@@ -16,6 +17,7 @@ from exporter.problems.failures import failure_problem
 from exporter.problems.kind import About, Severity
 from exporter.problems.problem import Problem
 from exporter.settings import DAY
+from exporter.verdicts.dependencies.dag_runs import TaskIds
 from exporter.verdicts.dependencies.deadlines import Delivery
 from exporter.verdicts.model import AirflowVerdicts, DagVerdict, Failure, StuckReason
 
@@ -40,21 +42,28 @@ def across_dags(
     """`deliveries` are by a metric's subject."""
     tracer = Tracer(airflow, problems)
     holds = {dag_id: list(_holds(airflow.dags[dag_id], tracer, airflow)) for dag_id in airflow.graph.order}
-    origins = {problem.id: _origins(problem, tracer, airflow, deliveries) for problem in problems}
+    # Many metrics share a producer.
+    of_a_delivery = cache(partial(_of_a_delivery, tracer))
+    origins = {
+        problem.id: of_a_delivery(*_needs(deliveries.get(problem.subject)))
+        if problem.kind.about is About.METRIC
+        else _origins(problem, tracer, airflow)
+        for problem in problems
+    }
     problems = [each if origins[each.id] else _as_own_failure(each, tracer, airflow) for each in problems]
     own_failures = leading_failures(problem for problem in problems if not origins[problem.id])
 
     roots = Roots(airflow, problems, own_failures)
-    for problem in problems:
-        for origin in origins[problem.id] if problem.severity is not Severity.INFO else ():
-            roots.insist_on(origin)
-    for hold in (hold for of_dag in holds.values() for hold in of_dag):
-        if _needs_a_root(hold):
-            roots.insist_on(hold.origin)
+    every_hold = [hold for of_dag in holds.values() for hold in of_dag]
+    needed = [origin for each in problems if each.severity is not Severity.INFO for origin in origins[each.id]]
+    for origin in dict.fromkeys([*needed, *(hold.origin for hold in every_hold if _needs_a_root(hold))]):
+        roots.insist_on(origin)
+    for hold in every_hold:
         if hold.run and hold.failed:
             roots.note_failed(hold.origin, hold.run, hold.task_id)
 
-    causes = {problem.id: _causes(origins[problem.id].items(), roots) for problem in problems}
+    causes_of = cache(partial(_causes, roots=roots))
+    causes = {problem.id: causes_of(tuple(origins[problem.id].items())) for problem in problems}
     # A run that waits for itself, by way of others, answers for that.
     causes = {problem: found for problem, found in causes.items() if found and problem not in found}
     listed = [
@@ -72,7 +81,7 @@ def _holds(verdict: DagVerdict, tracer: Tracer, airflow: AirflowVerdicts) -> Ite
         return
     facts = verdict.facts
     for run in reversed(facts.runs) if airflow.graph.waits_of(facts.dag.dag_id) else ():
-        if run.id not in facts.tasks or run.state == "success" or (run.state == "queued" and not run.clears):
+        if run.state == "success" or run.id not in facts.tasks or (run.state == "queued" and not run.clears):
             continue
         current = is_recent(run, airflow.now) or any(failure.run == run for failure in verdict.failures)
         for task in tracer.failed_waits(run):
@@ -96,15 +105,15 @@ def _needs_a_root(hold: _Hold) -> bool:
     return hold.origin.trouble <= Trouble.STOPPED and hold.run is not None and not hold.failed
 
 
-def _origins(problem: Problem, tracer: Tracer, airflow: AirflowVerdicts, deliveries: Mapping[str, Delivery]) -> Origins:
+def _origins(problem: Problem, tracer: Tracer, airflow: AirflowVerdicts) -> Origins:
     kind = problem.kind
-    if kind.about is About.METRIC:
-        return _of_a_metric(deliveries.get(problem.subject), tracer)
     if kind is kinds.POOL and not problem.cause:
         pool = next(pool for pool in airflow.installation.stalled_pools if pool.name == problem.subject)
         return _of_all(pool.holders, tracer, airflow)
     verdict = airflow.dags.get(problem.subject) if kind.about is About.DAG else None
     if verdict is None or not (airflow.graph.waits_of(problem.subject) or airflow.graph.edges_into(problem.subject)):
+        return {}
+    if kind in (kinds.FAILING, kinds.PAUSED_BY_AIRFLOW) and _unmended(verdict, airflow):
         return {}
     if kind in FAILURES:
         return tracer.of_failure(_failure_of(problem, verdict).run)
@@ -128,10 +137,12 @@ def _origins(problem: Problem, tracer: Tracer, airflow: AirflowVerdicts, deliver
     return {}
 
 
-def _of_a_metric(delivery: Delivery | None, tracer: Tracer) -> Origins:
-    if delivery is None:
-        return {}
-    return {origin: via for run in delivery.runs for origin, via in tracer.of_delivery(run, delivery.task_ids).items()}
+def _needs(delivery: Delivery | None) -> tuple[tuple[Run, ...], TaskIds]:
+    return (delivery.runs, delivery.task_ids) if delivery else ((), ())
+
+
+def _of_a_delivery(tracer: Tracer, runs: Iterable[Run], task_ids: TaskIds) -> Origins:
+    return {origin: via for run in runs for origin, via in tracer.of_delivery(run, task_ids).items()}
 
 
 def _of_all(tasks: Iterable[tuple[str, str, str]], tracer: Tracer, airflow: AirflowVerdicts) -> Origins:
@@ -152,12 +163,28 @@ def _as_own_failure(problem: Problem, tracer: Tracer, airflow: AirflowVerdicts) 
         return problem
     verdict = airflow.dags[problem.subject]
     failure = _failure_of(problem, verdict)
+    if problem.kind is kinds.FAILING and tracer.of_failure(failure.run):
+        failure = _unmended(verdict, airflow) or failure
+        problem = replace(failure_problem(verdict, failure, airflow.links), cause=problem.cause)
     if failure.causes and all(tracer.waits_for_unfinished(failure.run, task.task_id) for task in failure.causes):
         return replace(problem, grace=_NEXT_READ)
     causes = tuple(sorted(failure.causes, key=lambda task: bool(tracer.of_wait(failure.run, task.task_id))))
     if causes == failure.causes:
         return problem
     return replace(failure_problem(verdict, failure._replace(causes=causes), airflow.links), cause=problem.cause)
+
+
+def _unmended(verdict: DagVerdict, airflow: AirflowVerdicts) -> Failure | None:
+    """The streak's newest failure of a task that waits for no DAG and has not succeeded since."""
+    dag_id, streak = verdict.dag.dag_id, verdict.streak
+    runs, waits = airflow.run_graph.of(dag_id), airflow.graph.waits_of(dag_id)
+    for failure in verdict.unfixed:
+        if streak and failure.run.finished and failure.run.due >= streak.first.due:
+            for task in (task for task in failure.causes if task.task_id not in waits):
+                since = (runs.past_task(run, task.task_id) for run in verdict.facts.runs if run.due > failure.run.due)
+                if not any(each and each.state == "success" for each in since):
+                    return failure
+    return None
 
 
 def _failure_of(problem: Problem, verdict: DagVerdict) -> Failure:

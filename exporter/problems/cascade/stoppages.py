@@ -30,6 +30,8 @@ class Stoppages:
         return {_stopped(dag_id, problem_id(kinds.IMPORT_ERROR, file))} if file else set()
 
     def of_task(self, run: Run, task_id: str) -> set[Origin]:
+        if run.dag_id not in self._of_dag:
+            return self._pause(run)
         stuck = self._airflow.dags[run.dag_id].stuck
         is_stuck = any(task.run_id == run.run_id and task.task_id == task_id for task in stuck)
         return self._pause(run) or {

@@ -3,7 +3,7 @@
 It goes by tasks and not by DAGs: a DAG can pass on another's fault in one branch, and have its own in the next.
 """
 
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable
 
 from exporter.model.assets import AssetCondition
 from exporter.model.facts import NO_STATE, Run, Task
@@ -24,6 +24,7 @@ _DEEPEST = 100
 """Of nested questions, which keeps within Python's stack. Asked upstream first, few nest at all."""
 _NOTICED = MINUTE
 """A failure that stood unexplained for this long has been told as a root."""
+_ENDED = (*PASSED, *BROKEN)
 
 
 class Tracer:
@@ -33,6 +34,7 @@ class Tracer:
         self._airflow, self._runs, self._graph = airflow, airflow.run_graph, airflow.graph
         self._stoppages, self.delays = Stoppages(airflow, problems), Delays(airflow.run_graph)
         self._answers: dict[Hashable, Origins] = {}
+        self._open_waits: dict[Run, list[Task]] = {}
         self._depth = 0
 
     def of_failure(self, run: Run) -> Origins:
@@ -61,7 +63,7 @@ class Tracer:
 
     def failed_waits(self, run: Run) -> list[Task]:
         """A run's timeout fails no task: it skips those that are unfinished, or leaves them as they are."""
-        tasks = list(self._waiting_tasks(run))
+        tasks = self._waiting_tasks(run)
         if run.state != "failed" or any(task.failed for task in self._runs.of(run.dag_id).tasks(run).values()):
             return [task for task in tasks if task.failed]
         ended = run.ended or self._airflow.now
@@ -72,8 +74,11 @@ class Tracer:
         ]
 
     def open_waits(self, run: Run) -> list[Task]:
-        unfinished = (task for task in self._waiting_tasks(run) if task.state not in (*PASSED, *BROKEN))
-        return [task for task in unfinished if not self._runs.of(run.dag_id).parents_in_the_way(run, task)]
+        if run not in self._open_waits:
+            runs = self._runs.of(run.dag_id)
+            unfinished = [task for task in self._waiting_tasks(run) if task.state not in _ENDED]
+            self._open_waits[run] = [task for task in unfinished if not runs.parents_in_the_way(run, task)]
+        return self._open_waits[run]
 
     def waits_for_unfinished(self, run: Run, task_id: str) -> bool:
         return any(
@@ -147,10 +152,10 @@ class Tracer:
             self._depth -= 1
         return answer or {}
 
-    def _waiting_tasks(self, run: Run) -> Iterator[Task]:
-        if task_ids := self._graph.waits_of(run.dag_id):
-            tasks = self._runs.of(run.dag_id).tasks(run)
-            yield from (tasks[task_id] for task_id in task_ids if task_id in tasks)
+    def _waiting_tasks(self, run: Run) -> list[Task]:
+        task_ids = self._graph.waits_of(run.dag_id)
+        tasks = self._runs.of(run.dag_id).tasks(run) if task_ids else {}
+        return [tasks[task_id] for task_id in task_ids if task_id in tasks]
 
     def _of_wait(self, run: Run, task_id: str) -> Origins:
         runs = self._runs.of(run.dag_id)
@@ -158,15 +163,13 @@ class Tracer:
         gave_up = (task.ended if task else None) or (run.ended if run.finished else None)
         if absent := self._graph.absent.get((run.dag_id, task_id)):
             return dict.fromkeys(self._stoppages.of_absent(absent, gave_up or self._airflow.now), absent)
-        if task and not gave_up and self._outstays(run, task):
-            return {}
         found: Origins = {}
         for other, task_ids, _ in self._runs.awaited(run, task_id):
             found |= self.of_tasks(other, task_ids, gave_up or runs.ready_at(run, task_id))
             if gave_up and not found and self._runs.of(other.dag_id).succeeded_at(other, task_ids):
                 found = dict.fromkeys(self.delays.marked_by_hand(other, gave_up), other.dag_id)
         if not gave_up:
-            return found
+            return {} if task and not _has_a_fault(found) and self._outstays(run, task) else found
         # Mere lateness pages nobody, nor does a retry, so neither may hide a failure that nobody has been told of.
         return {
             origin: nearest

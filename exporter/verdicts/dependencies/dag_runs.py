@@ -53,7 +53,7 @@ class DagRuns:
         self._lengths: dict[TaskIds, list[float]] = earlier._lengths if earlier and same_runs else {}
 
     def tasks(self, run: Run) -> Mapping[str, Task]:
-        return self._index(run).tasks
+        return (self._indexes.get(run.id) or self._index(run)).tasks
 
     def _index(self, run: Run) -> _Index:
         if (index := self._indexes.get(run.id)) is None:

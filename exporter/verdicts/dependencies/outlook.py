@@ -115,7 +115,7 @@ class Outlook:
                 ready = _last([self._start(run), *(ends[parent] for parent in runs.parents(current))])
                 ends[current] = self._task_end(run, current, task, ready)
             elif current in ends:
-                continue
+                pass
             elif task and task.state in (*PASSED, *BROKEN):
                 # Were a failure to block what follows, Airflow would have marked that.
                 ends[current] = Estimate(task.ended or self._now)
@@ -126,6 +126,10 @@ class Outlook:
                     ends[current] = self._task_end(run, current, task, Estimate(self._now))
                 else:
                     stack += [(current, True), *((parent, False) for parent in runs.parents(current))]
+            if ends[current].at == inf:
+                # All that is being worked out comes after it, whatever else that waits for.
+                ends.update((follower, NEVER) for follower, begun in stack if begun)
+                break
         return ends[task_id]
 
     def _task_end(self, run: Run, task_id: str, task: Task | None, ready: Estimate) -> Estimate:

@@ -44,36 +44,37 @@ class RunGraph:
         earlier: "RunGraph | None" = None,
     ) -> None:
         self.graph, self.now, self._dags = graph or DagGraph(), now, dags or {}
-        known = earlier._runs.copy() if earlier else {}
-        self._runs: dict[str, DagRuns] = {dag_id: runs for dag_id, runs in known.items() if dag_id in self._dags}
+        known = earlier._outdated | earlier._runs if earlier else {}
+        self._outdated: dict[str, DagRuns] = {dag_id: runs for dag_id, runs in known.items() if dag_id in self._dags}
+        self._runs: dict[str, DagRuns] = {
+            dag_id: runs for dag_id, runs in self._outdated.items() if runs.facts is self._dags[dag_id]
+        }
         same_edges = earlier is not None and earlier.graph is graph
         self._sensors: dict[Edge, _Sensor] = earlier._sensors if earlier and same_edges else {}
         self._awaited: dict[tuple[Run, str], list[Awaited]] = {}
 
     def of(self, dag_id: str) -> DagRuns:
-        runs, facts = self._runs.get(dag_id), self._dags[dag_id]
-        if runs is None or runs.facts is not facts:
-            runs = self._runs[dag_id] = DagRuns(facts, runs)
-        return runs
+        if dag_id not in self._runs:
+            self._runs[dag_id] = DagRuns(self._dags[dag_id], self._outdated.get(dag_id))
+        return self._runs[dag_id]
 
     def awaited(self, run: Run, task_id: str) -> list[Awaited]:
         """What a task waits, waited or will wait for in other runs. Empty if nothing, or if that cannot be told."""
-        edges = self.graph.waits_of(run.dag_id).get(task_id)
-        if not edges:
-            return []
         if (awaited := self._awaited.get((run, task_id))) is None:
-            awaited = self._awaited[run, task_id] = [
-                each for edge in edges for each in self._follow(edge, run, task_id)
-            ]
+            awaited = self._awaited[run, task_id] = []
+            for edge in self.graph.waits_of(run.dag_id).get(task_id, ()):
+                awaited += self._follow(edge, run, task_id)
         return awaited
 
     def should_have_passed(self, run: Run, task_id: str) -> bool:
         """All that a task waits for succeeded long enough ago for it to have noticed."""
-        ready, awaited = self.of(run.dag_id).ready_at(run, task_id), self.awaited(run, task_id)
+        awaited = self.awaited(run, task_id)
         for other, task_ids, reaction in awaited:
             succeeded = self.of(other.dag_id).succeeded_at(other, task_ids)
+            if succeeded is None:
+                return False
             # It usually notices after half the time between its pokes.
-            if succeeded is None or self.now - max(succeeded, ready) <= PATIENCE + 2 * reaction:
+            if self.now - max(succeeded, self.of(run.dag_id).ready_at(run, task_id)) <= PATIENCE + 2 * reaction:
                 return False
         return bool(awaited)
 

@@ -168,3 +168,14 @@ def test_a_pause_for_anothers_fault_mentions_only_once_that_is_fixed(channel):
         channel.show(source(FIXED), paused, after=3 * MINUTE)
     assert any("mart is paused: unpause it" in text for text in texts(channel))
     assert ["Airflow has paused mart" in post.text for post in channel.chat.posts() if post.alerted] == [False, True]
+
+
+def test_an_older_run_that_fails_by_itself_is_paged_though_the_newest_is_held_up(channel):
+    passed = sensed(at(2, day=-1))[1][0]
+    working = ran(at(2, day=-1), passed, task("build", "running", at(2, 1, -1)))
+    broken = ran(at(2, day=-1), passed, task("build", "failed", at(2, 1, -1), channel.now))
+    channel.show(source(FAILED), mart(working, GAVE_UP))
+    for _ in range(3):
+        channel.show(source(FAILED), mart(broken, GAVE_UP), after=3 * MINUTE)
+    paged = [post.text for post in channel.chat.posts() if post.alerted]
+    assert ["mart failed at build" in text for text in paged] == [False, True]

@@ -137,6 +137,13 @@ def test_clearing_a_trigger_comes_with_a_caution():
     ]
 
 
+def test_a_command_that_asks_comes_with_a_caution():
+    timed_out = ran(at(2), *(task(name, "skipped", None, at(2, 30)) for name in ("wait", "build")))
+    details = problems_at(at(5), FIXED, mart(timed_out))["to_clear:ingest"].details
+    assert "--yes" not in details["runs"][0]["command"]
+    assert details["cautions"] == ["The command for mart repeats the whole run, and asks first: paste it alone."]
+
+
 def test_a_retry_upstream_is_nobodys_concern():
     retried = ran(at(1), task("extract", "running", at(1, 5), retries=1), task("load", "none"))
     assert causes_at(at(1, 10), source(retried), mart(sensed(at(1), state="deferred"), hour=1)) == {}

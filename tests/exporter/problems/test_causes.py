@@ -53,6 +53,14 @@ def test_a_dag_that_also_fails_in_a_task_of_its_own_is_a_root_and_is_named():
     assert problems["failing:ingest"].holds_up == ("mart",)
 
 
+@pytest.mark.parametrize(("today", "cause"), [("upstream_failed", None), ("success", "failing:ingest")])
+def test_a_failure_of_its_own_in_the_run_before_is_a_root_until_that_task_succeeds(today, cause):
+    yesterday = ran(at(2, day=-1), *sensed(at(2, day=-1))[1], task("audit", "failed", at(2, 11, -1), at(4, day=-1)))
+    problems = problems_at(at(3), BROKEN, mart(yesterday, ran(at(2), *GAVE_UP[1], task("audit", today, None, at(2)))))
+    assert (problems["failing:mart"].cause, problems["failing:mart"].task) == (cause, "wait" if cause else "audit")
+    assert problems["failing:ingest"].holds_up == ("mart",)
+
+
 def test_a_dag_passes_on_a_fault_in_one_branch_and_has_its_own_in_another():
     both = mart(ran(at(2), *GAVE_UP[1], task("audit", "failed", at(2), at(2, 5))))
     both = replace(both, structure=structure({"wait": ["build"], "audit": []}, sensors=both.structure.sensors))
@@ -336,11 +344,10 @@ class TestOddGraphs:
         assert {problem.subject for problem in problems} == {"a", "b"}
         assert any(problem.cause is None for problem in problems)
 
-    def test_a_dag_that_cannot_be_judged_blinds_us_to_no_other(self):
-        odd = mart((WAITS[0]._replace(due=1e15, logical_date=1e15), WAITS[1]))
-        board = mart(WAITS, dag_id="board", after=("mart", ()))
-        causes = causes_at(at(3), BROKEN, odd, board)
-        assert causes == dict.fromkeys(["failing:ingest", "unknown:mart", "running_long:board"])
+    def test_rows_that_cannot_be_judged_explain_nothing(self):
+        odd, tasks = loaded(at(1), state="running")
+        ingest = source(loaded(at(1), state="failed"), (odd._replace(due=1e15, logical_date=1e15), tasks))
+        assert causes_at(at(3), ingest, mart(GAVE_UP)) == {"unknown:ingest": None, "failing:mart": None}
 
     def test_a_chain_too_long_for_recursion(self):
         links = [mart(GAVE_UP, dag_id=f"m{n}", days=0, after=(f"m{n + 1}", ("build",))) for n in range(400)]
