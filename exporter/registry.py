@@ -7,8 +7,8 @@ from typing import Any, ClassVar, NamedTuple, Protocol, Self, TypeVar
 
 from exporter.errors import ConfigError
 from exporter.settings import DAY, UTC, Section, Zone
-from exporter.sources.airflow.settings import AirflowSettings
 from exporter.sources.airflow_access import open_reader
+from exporter.sources.airflow_common.settings import AirflowSettings
 from exporter.sources.freshness import FreshnessSettings, FreshnessSource
 from exporter.sources.statsd.settings import StatsdSettings
 from exporter.sources.statsd.source import StatsdSource

@@ -14,8 +14,8 @@ from exporter.settings import MINUTE
 from exporter.sources.airflow.grants import find_gaps
 from exporter.sources.airflow.queries import Queries
 from exporter.sources.airflow.schema import OPTIONAL_TABLES, REQUIRED_TABLES, Schema, table_exists
-from exporter.sources.airflow.settings import AirflowSettings
 from exporter.sources.airflow.unix_time import database_time
+from exporter.sources.airflow_common.settings import AirflowSettings
 from exporter.sources.database import Database
 from exporter.sources.replica import mysql_delays
 from exporter.words import duration

@@ -7,10 +7,10 @@ from contextlib import closing
 from airflow_oncall.doctor.findings import Finding, Level, attempt
 from exporter.errors import SourceError
 from exporter.settings import MINUTE
-from exporter.sources.airflow.settings import AirflowSettings
 from exporter.sources.airflow_api.api import ALL, Api
 from exporter.sources.airflow_api.gaps import api_gaps
 from exporter.sources.airflow_api.transport import Transport
+from exporter.sources.airflow_common.settings import AirflowSettings
 from exporter.words import duration
 
 

@@ -12,7 +12,7 @@ from exporter.problems.doubts import untested_detail
 from exporter.problems.product_metrics import metric_subject
 from exporter.registry import SOURCES, Freshness
 from exporter.snapshot import Snapshot
-from exporter.sources.airflow.untested import NEWEST_TESTED
+from exporter.sources.airflow_common.untested import NEWEST_TESTED
 from exporter.verdicts.freshness import FreshnessVerdicts
 from exporter.verdicts.model import AirflowVerdicts
 from exporter.verdicts.statsd import DISTRUST_FACTOR, StatsdVerdicts

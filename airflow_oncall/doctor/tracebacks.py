@@ -8,7 +8,7 @@ from alerting.settings import TracebackSettings
 from alerting.tracebacks.logs import check_api, log_server
 from exporter.errors import first_line
 from exporter.model.facts import Release
-from exporter.sources.airflow.settings import AirflowSettings
+from exporter.sources.airflow_common.settings import AirflowSettings
 
 # Where tasks log: from Airflow 2.3 on, and before.
 _LAYOUTS = ("dag_id=*/run_id=*/task_id=*/**/attempt=*.log", "*/*/????-??-??T*/*.log")

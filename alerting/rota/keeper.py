@@ -13,7 +13,7 @@ from alerting.rota.sources import DatabaseOutOfReachError, RotaFile, RotaUrl, Ro
 from exporter.errors import ConfigError, OncallError, first_line
 from exporter.metrics import catalog
 from exporter.metrics.metric import Sample
-from exporter.sources.airflow.settings import AirflowSettings
+from exporter.sources.airflow_common.settings import AirflowSettings
 from exporter.sources.http import HttpAccess
 
 log = logging.getLogger(__name__)

@@ -16,9 +16,9 @@ from urllib3.exceptions import HTTPError
 from exporter.errors import ConfigError, OncallError, SourceError
 from exporter.feed import MISSED_REFRESHES
 from exporter.settings import MINUTE
-from exporter.sources.airflow.settings import AirflowSettings
 from exporter.sources.airflow_api.api import Api
 from exporter.sources.airflow_api.transport import AbsentError, RefusedError, Transport
+from exporter.sources.airflow_common.settings import AirflowSettings
 from exporter.sources.database import Database
 from exporter.sources.http import HttpAccess, HttpClient
 

@@ -12,9 +12,9 @@ from alerting.settings import TracebackSettings
 from alerting.tracebacks.trace import Attempt
 from exporter.errors import SourceError, first_line
 from exporter.model.facts import Release
-from exporter.sources.airflow.settings import AirflowSettings
 from exporter.sources.airflow_api.logins import PlainLogin
 from exporter.sources.airflow_api.transport import Transport
+from exporter.sources.airflow_common.settings import AirflowSettings
 
 TAIL_BYTES = 500_000
 _NO_SUCH_TASK = re.compile(r"(?:Task ?Instance|DAG ?Run) not found", re.IGNORECASE)

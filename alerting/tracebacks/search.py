@@ -11,7 +11,7 @@ from alerting.tracebacks.trace import Attempt, Trace
 from exporter.errors import SourceError
 from exporter.model.facts import Release
 from exporter.settings import MINUTE
-from exporter.sources.airflow.settings import AirflowSettings
+from exporter.sources.airflow_common.settings import AirflowSettings
 
 log = logging.getLogger(__name__)
 

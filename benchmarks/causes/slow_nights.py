@@ -15,7 +15,7 @@ from exporter.problems.find import find_problems
 from exporter.settings import DAY, HOUR, MINUTE
 from exporter.settings import UTC as UTC_ZONE
 from exporter.snapshot import Snapshot
-from exporter.sources.airflow.settings import AirflowSettings
+from exporter.sources.airflow_common.settings import AirflowSettings
 from exporter.sources.freshness.settings import FreshnessSettings
 from exporter.verdicts.freshness import judge_freshness
 from exporter.verdicts.judge import Judge

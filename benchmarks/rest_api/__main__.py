@@ -9,8 +9,8 @@ from statistics import fmean
 from benchmarks.cost.__main__ import heading, row
 from benchmarks.cost.ours import STATISTICS_DELAY
 from benchmarks.rest_api.served import served_warehouse
-from exporter.sources.airflow.settings import AirflowSettings
 from exporter.sources.airflow_api.reader import ApiReader
+from exporter.sources.airflow_common.settings import AirflowSettings
 from exporter.verdicts.judge import Judge
 from exporter.verdicts.thresholds import VerdictSettings
 from tests.live.airflow_server import API_LOGIN

@@ -7,9 +7,9 @@ from exporter.model.facts import AirflowFacts, Dag, DagFacts, Run
 from exporter.settings import MINUTE
 from exporter.sources.airflow import archive
 from exporter.sources.airflow.reader import AirflowReader
-from exporter.sources.airflow.settings import AirflowSettings
 from exporter.sources.airflow_api.archive import ApiArchive
 from exporter.sources.airflow_api.reader import FILL_FOR, ApiReader
+from exporter.sources.airflow_common.settings import AirflowSettings
 
 
 class Reader(Protocol):

@@ -13,7 +13,7 @@ from exporter.model.facts import ActiveTask, AirflowFacts, DagFacts, Release, Ru
 from exporter.model.links import Links
 from exporter.model.schedule import Schedule
 from exporter.settings import DAY
-from exporter.sources.airflow.settings import AirflowSettings
+from exporter.sources.airflow_common.settings import AirflowSettings
 from exporter.verdicts.activity import summarize, unchanged_until, with_tasks
 from exporter.verdicts.capacity import count_tasks, judge_pools, judge_queues, work_in_hand
 from exporter.verdicts.dependencies.judge import DependencyJudge

@@ -10,7 +10,7 @@ from alerting.tracebacks.search import LogSearch
 from alerting.tracebacks.trace import Attempt
 from exporter.errors import OncallError
 from exporter.model.facts import Release
-from exporter.sources.airflow.settings import AirflowSettings
+from exporter.sources.airflow_common.settings import AirflowSettings
 from tests.support.cli import run_cli
 from tests.support.mock_airflow_api import MockAirflowApi
 from tests.support.servers import wait_for

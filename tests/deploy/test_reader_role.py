@@ -3,7 +3,7 @@
 import pytest
 
 from airflow_oncall.doctor.database import check_database
-from exporter.sources.airflow.settings import AirflowSettings
+from exporter.sources.airflow_common.settings import AirflowSettings
 from tests.support.gauges import read_facts
 from tests.support.recordings import grant_reader
 

@@ -10,7 +10,7 @@ from sqlalchemy import make_url
 from airflow_oncall.doctor.database import check_database
 from exporter.errors import SourceError
 from exporter.sources.airflow.reader import AirflowReader
-from exporter.sources.airflow.settings import AirflowSettings
+from exporter.sources.airflow_common.settings import AirflowSettings
 from tests.support import derived
 from tests.support.gauges import gauges_of
 from tests.support.mariadb import MariaDB

@@ -5,7 +5,7 @@ from contextlib import closing
 import pytest
 
 from exporter.sources.airflow.reader import AirflowReader
-from exporter.sources.airflow.settings import AirflowSettings
+from exporter.sources.airflow_common.settings import AirflowSettings
 from tests.support.airflow_rows import AirflowRows
 from tests.support.gauges import gauges_of, read_facts
 

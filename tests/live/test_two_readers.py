@@ -6,8 +6,8 @@ from contextlib import closing
 import pytest
 
 from exporter.settings import HOUR
-from exporter.sources.airflow.settings import AirflowSettings
 from exporter.sources.airflow_access import open_reader
+from exporter.sources.airflow_common.settings import AirflowSettings
 from tests.live import api_night
 from tests.live.airflow_server import API_LOGIN, Airflow
 from tests.support.cli import run_cli

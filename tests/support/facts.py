@@ -17,7 +17,7 @@ from exporter.model.facts import (
 from exporter.model.retention import newest_first
 from exporter.model.schedule import parse_schedule
 from exporter.settings import UTC as UTC_ZONE
-from exporter.sources.airflow.settings import AirflowSettings
+from exporter.sources.airflow_common.settings import AirflowSettings
 from exporter.verdicts.judge import Judge
 from exporter.verdicts.thresholds import VerdictSettings
 

@@ -8,7 +8,7 @@ from exporter.feed import Reading
 from exporter.metrics.exposition import Exposition
 from exporter.snapshot import Snapshot
 from exporter.sources.airflow.reader import AirflowReader
-from exporter.sources.airflow.settings import AirflowSettings
+from exporter.sources.airflow_common.settings import AirflowSettings
 from tests.support.facts import judge
 
 

@@ -6,8 +6,8 @@ from exporter.feed import Reading
 from exporter.model.facts import Release
 from exporter.problems.find import find_problems
 from exporter.snapshot import Snapshot
-from exporter.sources.airflow.settings import AirflowSettings
 from exporter.sources.airflow_api.reader import ApiReader
+from exporter.sources.airflow_common.settings import AirflowSettings
 from exporter.verdicts.judge import Judge
 from exporter.verdicts.thresholds import VerdictSettings
 

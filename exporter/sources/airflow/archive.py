@@ -1,29 +1,18 @@
 """One-off reads of history further back than the reader holds, for `explain` and `backtest`."""
 
-import difflib
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from functools import cached_property
 
-from exporter.errors import ConfigError
 from exporter.model import retention
 from exporter.model.facts import Dag, DagFacts, Run, Structure
-from exporter.sources.airflow.dag_list import DagRow
 from exporter.sources.airflow.queries import Queries
-from exporter.sources.airflow.runs import to_run
 from exporter.sources.airflow.schema import Schema
-from exporter.sources.airflow.settings import AirflowSettings
 from exporter.sources.airflow.unix_time import database_time
+from exporter.sources.airflow_common.dag_list import DagRow
+from exporter.sources.airflow_common.not_found import no_such_dag, no_such_run
+from exporter.sources.airflow_common.runs import to_run
+from exporter.sources.airflow_common.settings import AirflowSettings
 from exporter.sources.database import Database
-from exporter.words import did_you_mean
-
-
-def no_such_dag(dag_id: str, known: Iterable[str]) -> ConfigError:
-    near = difflib.get_close_matches(dag_id, known, n=3)
-    return ConfigError(f"there is no DAG {dag_id!r}" + did_you_mean(near))
-
-
-def no_such_run(dag_id: str, run_id: str | None) -> ConfigError:
-    return ConfigError(f"DAG {dag_id!r} has no run {run_id!r}" if run_id else f"DAG {dag_id!r} has never run")
 
 
 class DatabaseArchive:

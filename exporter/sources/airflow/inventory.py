@@ -4,9 +4,9 @@ from collections import defaultdict
 
 from sqlalchemy import Boolean, Connection, Text, cast, func, select, type_coerce
 
-from exporter.sources.airflow.dag_list import DagRecord, Inventory, take_inventory
 from exporter.sources.airflow.schema import Schema
 from exporter.sources.airflow.unix_time import as_time
+from exporter.sources.airflow_common.dag_list import DagRecord, Inventory, take_inventory
 
 
 class InventoryQueries:

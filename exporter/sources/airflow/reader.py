@@ -16,17 +16,19 @@ from exporter.model.gaps import Fact, Gap
 from exporter.settings import DAY, HOUR
 from exporter.sources.airflow.batches import batches
 from exporter.sources.airflow.cleared import read_cleared_failures
-from exporter.sources.airflow.dag_list import DagRow
 from exporter.sources.airflow.grants import find_gaps
 from exporter.sources.airflow.queries import Queries
-from exporter.sources.airflow.queue_progress import QueueProgress
-from exporter.sources.airflow.runs import Bookmark, RunRow, to_run
+from exporter.sources.airflow.runs import Bookmark, RunRow
 from exporter.sources.airflow.schema import Schema
-from exporter.sources.airflow.settings import AirflowSettings
-from exporter.sources.airflow.skips import SkipHistory, query_states
+from exporter.sources.airflow.skips import query_states
 from exporter.sources.airflow.unix_time import database_time
 from exporter.sources.airflow.untested import schema_signs
 from exporter.sources.airflow.updates import HeldDag, Update, Updater
+from exporter.sources.airflow_common.dag_list import DagRow
+from exporter.sources.airflow_common.queue_progress import QueueProgress
+from exporter.sources.airflow_common.runs import to_run
+from exporter.sources.airflow_common.settings import AirflowSettings
+from exporter.sources.airflow_common.skips import SkipHistory
 from exporter.sources.database import Database
 from exporter.sources.replica import refuse_stale_replica
 

@@ -1,48 +1,21 @@
 """Queries on `dag_run`."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from sys import intern
 from typing import Any, NamedTuple
 
 from sqlalchemy import Connection, bindparam, func, or_, select
 
-from exporter.model.facts import FINISHED_RUN_STATES, NO_STATE, UNFINISHED_RUN_STATES, Run, RunKind
-from exporter.model.schedule import Schedule
+from exporter.model.facts import UNFINISHED_RUN_STATES
 from exporter.settings import DAY
 from exporter.sources.airflow.batches import KEYS, rows_for
 from exporter.sources.airflow.schema import Schema
-from exporter.sources.airflow.unix_time import EARLIEST, LATEST, UnixTime, as_time, within_reason
+from exporter.sources.airflow.unix_time import UnixTime, as_time
 
 RunRow = Any
 """A row of any query below; `to_run` knows its columns."""
 
 # Before Airflow 2.2, SQL knows only a run's execution date, which is one schedule interval before it is due.
 _DUE_SLACK = 2 * DAY
-
-
-def to_run(row: RunRow, schedule: Schedule) -> Run:
-    pk, dag_id, run_id, run_type, state, date, due, started, ended, clears, queued = row
-    misdated = False
-    for moment in (date, due, started, ended, queued):
-        if moment and not EARLIEST <= moment <= LATEST:
-            misdated = True
-    if misdated:
-        date, due, started, ended, queued = map(within_reason, (date, due, started, ended, queued))
-    run_type = run_type or ""
-    if run_type.startswith("scheduled"):
-        kind = RunKind.SCHEDULED
-    else:
-        kind = RunKind.BACKFILL if run_type.startswith("backfill") else RunKind.TRIGGERED
-    if due is None and date is not None:
-        due = date if kind is RunKind.TRIGGERED else schedule.tick_after(date) or date
-    state = intern(state or NO_STATE)
-    if kind is RunKind.TRIGGERED and state in FINISHED_RUN_STATES and due and ended:
-        # One that was given a date in the future, and then marked by hand, would be the newest until that date.
-        due = min(due, ended)
-    # Half a million runs can be held, so what is equal is kept once. DAGs on one schedule share their runs' ids.
-    due = (date if due == date else due) or started or 0
-    dag_id, run_id = intern(dag_id), intern(run_id or "")
-    return Run(pk, dag_id, run_id, kind, state, date, due, started, ended, clears or 0, queued, misdated)
 
 
 class Bookmark(NamedTuple):

@@ -11,11 +11,11 @@ from sqlalchemy import Connection, Text, bindparam, cast, select
 
 from exporter.errors import first_line
 from exporter.model.facts import Structure
-from exporter.sources.airflow import edges
 from exporter.sources.airflow.batches import KEYS, by_index_only, rows_for
 from exporter.sources.airflow.schema import Schema
 from exporter.sources.airflow.serialized_rules import parse_outlets, parse_start_rules, unwrap
 from exporter.sources.airflow.unix_time import as_time
+from exporter.sources.airflow_common import edges
 
 log = logging.getLogger(__name__)
 

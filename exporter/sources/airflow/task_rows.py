@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 from exporter.model.facts import ACTIVE_TASK_STATES, NO_STATE, Task
-from exporter.sources.airflow.folding import LOOP_GATE, Group, fold
+from exporter.sources.airflow_common.folding import LOOP_GATE, Group, fold
 
 _ACTIVE_STATES = frozenset(ACTIVE_TASK_STATES)
 

@@ -7,11 +7,11 @@ from sqlalchemy import Connection, Double, Select, Text, case, cast, func, liter
 
 from exporter.model.facts import ACTIVE_TASK_STATES, ActiveTask, Task
 from exporter.sources.airflow.batches import KEYS, rows_for
-from exporter.sources.airflow.folding import LOOP_GATE, NEVER_RAN, find_place
-from exporter.sources.airflow.queue_progress import QueueProgress
 from exporter.sources.airflow.schema import Schema
 from exporter.sources.airflow.task_rows import RunTasks, to_tasks
 from exporter.sources.airflow.unix_time import as_time
+from exporter.sources.airflow_common.folding import LOOP_GATE, NEVER_RAN, find_place
+from exporter.sources.airflow_common.queue_progress import QueueProgress
 
 _SLOT_STATES = ("running", "queued", "deferred")
 """In these a task can hold a slot, whatever became of its run. In the others it matters only until its run ends."""

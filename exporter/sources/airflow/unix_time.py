@@ -9,14 +9,6 @@ from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.compiler import SQLCompiler
 from sqlalchemy.sql.functions import FunctionElement
 
-EARLIEST = datetime(1000, 1, 1, tzinfo=UTC).timestamp()
-LATEST = datetime(9000, 1, 1, tzinfo=UTC).timestamp()
-
-
-def within_reason(moment: float | None) -> float | None:
-    """Near the ends of the calendar, adding a time zone or an interval overflows."""
-    return moment and min(max(moment, EARLIEST), LATEST)
-
 
 class UnixTime(TypeDecorator[float]):
     impl = DateTime

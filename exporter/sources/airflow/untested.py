@@ -1,17 +1,9 @@
-"""Signs of an Airflow newer than any that was tested. It can change what a row means without causing an error."""
+"""Signs of a schema newer than any that was tested."""
 
 from collections.abc import Iterator
 
-from exporter.model.facts import (
-    ACTIVE_TASK_STATES,
-    FINISHED_TASK_STATES,
-    NO_STATE,
-    RUN_STATES,
-    DagFacts,
-)
 from exporter.sources.airflow.schema import Schema
 
-NEWEST_TESTED = "3.4"
 _REVISIONS = {
     "29ce7909c52b": "3.0.0",
     "fe199e1abd77": "3.0.3",
@@ -47,7 +39,6 @@ _NEWEST_COLUMNS = {
 }
 _COLUMNS = {f"{table}.{name}" for table, names in _NEWEST_COLUMNS.items() for name in names.split()}
 _DROPPED = {"dag_run.span_status", "task_instance.span_status", "task_instance.map_index"}
-_TASK_STATES = {NO_STATE, *ACTIVE_TASK_STATES, *FINISHED_TASK_STATES}
 
 
 def schema_signs(schema: Schema) -> Iterator[str]:
@@ -60,11 +51,3 @@ def schema_signs(schema: Schema) -> Iterator[str]:
     yield from (f"the unknown column {name}" for name in sorted(present - _COLUMNS - _DROPPED))
     if not schema.has("task_instance.map_index"):
         yield from (f"no column {name}" for name in sorted(_COLUMNS - present))
-
-
-def state_signs(facts: DagFacts) -> frozenset[str]:
-    runs = {run.state for run in facts.runs}.difference(RUN_STATES)
-    tasks = {task.state for of_run in facts.tasks.values() for task in of_run} - _TASK_STATES
-    return frozenset(
-        f"the unknown {what} state {state!r}" for what, states in (("run", runs), ("task", tasks)) for state in states
-    )

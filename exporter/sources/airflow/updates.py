@@ -11,11 +11,12 @@ from exporter.model import retention
 from exporter.model.facts import FINISHED_RUN_STATES, Dag, DagFacts, Run, Structure, newest_finished
 from exporter.settings import DAY
 from exporter.sources.airflow.batches import batches_by_size
-from exporter.sources.airflow.dag_list import DagRow
 from exporter.sources.airflow.queries import Queries
-from exporter.sources.airflow.runs import RunRow, to_run
+from exporter.sources.airflow.runs import RunRow
 from exporter.sources.airflow.task_rows import RunTasks
-from exporter.sources.airflow.untested import state_signs
+from exporter.sources.airflow_common.dag_list import DagRow
+from exporter.sources.airflow_common.runs import to_run
+from exporter.sources.airflow_common.untested import state_signs
 
 TASKS_AT_ONCE = 3000
 """Memory that rows have taken is seldom given back."""

@@ -1,17 +1,15 @@
 """What waiting work waits for. Each table is read only while something may be waiting on it."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
 
 from sqlalchemy import Connection, Executable, case, column, select, table
 
-from exporter.model.assets import ALIAS, AssetCondition
-from exporter.model.facts import ActiveTask, DagFacts, RunKind, TaskKey, Waits
+from exporter.model.facts import ActiveTask, DagFacts, TaskKey, Waits
 from exporter.model.gaps import Fact, Gap
 from exporter.sources.airflow.grants import schema_word
 from exporter.sources.airflow.schema import Expression, Schema
 from exporter.sources.airflow.unix_time import as_time
+from exporter.sources.airflow_common.waits import has_queued_backfill, name_arrivals
 
 
 class WaitQueries:
@@ -60,25 +58,6 @@ class WaitQueries:
             approvals=frozenset(deferred.get(Fact.APPROVALS, ())),
             triggers_tended=deferred.get(Fact.TRIGGER_OWNERS, {}),
         )
-
-
-def name_arrivals(
-    queue: Iterable[Sequence[Any]], conditions: Mapping[str, AssetCondition]
-) -> dict[str, dict[str, float]]:
-    """Each row of `queue` has a DAG's id, a time, and an asset's name and URI."""
-    arrivals: dict[str, dict[str, float]] = defaultdict(dict)
-    for dag_id, arrived, *spellings in queue:
-        if dag_id in conditions and arrived is not None:
-            awaited = set(conditions[dag_id].names())
-            aliases = {name for name in awaited if name.startswith(ALIAS)}
-            # An asset that the condition does not name came through an alias; of several, we cannot tell which.
-            for name in awaited.intersection(spellings) or (aliases if len(aliases) == 1 else ()):
-                arrivals[dag_id][name] = min(arrived, arrivals[dag_id].get(name, arrived))
-    return dict(arrivals)
-
-
-def has_queued_backfill(facts: DagFacts) -> bool:
-    return any(run.state == "queued" and run.kind is RunKind.BACKFILL for run in facts.unfinished_runs)
 
 
 def _select_arrivals(word: str) -> Executable:

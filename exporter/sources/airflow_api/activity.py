@@ -4,11 +4,11 @@ from collections.abc import Iterable, Sequence
 
 from exporter.model.facts import ActiveTask
 from exporter.settings import HOUR, MINUTE
-from exporter.sources.airflow.folding import NEVER_RAN
-from exporter.sources.airflow.queue_progress import QueueProgress
 from exporter.sources.airflow_api.answers import parse_active, to_time
 from exporter.sources.airflow_api.api import Api, instance_key, stamp
 from exporter.sources.airflow_api.transport import Json
+from exporter.sources.airflow_common.folding import NEVER_RAN
+from exporter.sources.airflow_common.queue_progress import QueueProgress
 
 _SILENCES = (*(minutes * MINUTE for minutes in (1, 2, 5, 10, 15, 30)), *(hours * HOUR for hours in (1, 2, 6, 24)))
 

@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 
 from exporter.model.facts import NO_STATE, ActiveTask, Run, Task
 from exporter.model.schedule import Schedule
-from exporter.sources.airflow.dag_list import DagRecord, Inventory, take_inventory
-from exporter.sources.airflow.folding import LOOP_GATE, Group, find_place, fold
-from exporter.sources.airflow.runs import to_run
 from exporter.sources.airflow_api.api import Api
 from exporter.sources.airflow_api.transport import Json
+from exporter.sources.airflow_common.dag_list import DagRecord, Inventory, take_inventory
+from exporter.sources.airflow_common.folding import LOOP_GATE, Group, find_place, fold
+from exporter.sources.airflow_common.runs import to_run
 
 _PROCESSES = ("scheduler", "triggerer", "dag_processor")
 _DELTAS = {"TimeDelta": "timedelta", "RelativeDelta": "relativedelta"}

@@ -6,14 +6,14 @@ from itertools import takewhile
 
 from exporter.model import retention
 from exporter.model.facts import Dag, DagFacts, Run, RunKind
-from exporter.sources.airflow.archive import no_such_dag, no_such_run
-from exporter.sources.airflow.dag_list import DagRow
-from exporter.sources.airflow.settings import AirflowSettings
 from exporter.sources.airflow_api.answers import parse_run, read_inventory
 from exporter.sources.airflow_api.api import Api
 from exporter.sources.airflow_api.definition import AssetList
 from exporter.sources.airflow_api.held import ApiDag
 from exporter.sources.airflow_api.transport import Transport
+from exporter.sources.airflow_common.dag_list import DagRow
+from exporter.sources.airflow_common.not_found import no_such_dag, no_such_run
+from exporter.sources.airflow_common.settings import AirflowSettings
 
 
 class ApiArchive:

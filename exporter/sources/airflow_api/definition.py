@@ -9,9 +9,9 @@ from sys import intern
 
 from exporter.model.assets import AssetCondition, parse_condition
 from exporter.model.facts import StartRules, Structure, TaskRules
-from exporter.sources.airflow import edges
 from exporter.sources.airflow_api.answers import to_time
 from exporter.sources.airflow_api.transport import Json
+from exporter.sources.airflow_common import edges
 
 _TEARDOWN = "all_done_setup_success"
 """The trigger rule that every teardown has."""

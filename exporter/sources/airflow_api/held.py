@@ -14,7 +14,6 @@ from typing import NamedTuple
 from exporter.model import retention
 from exporter.model.facts import Dag, DagFacts, Run, RunKind, Task, newest_finished
 from exporter.model.schedule import Schedule, ScheduleKind
-from exporter.sources.airflow.dag_list import DagRow
 from exporter.sources.airflow_api.answers import (
     Instance,
     fold_instances,
@@ -29,6 +28,7 @@ from exporter.sources.airflow_api.definition import AssetList
 from exporter.sources.airflow_api.held_definition import HeldDefinition
 from exporter.sources.airflow_api.transport import AbsentError, Json
 from exporter.sources.airflow_api.zones import EVIDENCE, in_its_own_zone
+from exporter.sources.airflow_common.dag_list import DagRow
 
 _RUNS_CHECKED = PAGE // 2
 

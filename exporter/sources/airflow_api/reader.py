@@ -11,10 +11,6 @@ from functools import partial
 from exporter.errors import SourceError
 from exporter.model.facts import AirflowFacts, DagFacts, newest_finished
 from exporter.model.gaps import Fact
-from exporter.sources.airflow.dag_list import DagRow
-from exporter.sources.airflow.settings import AirflowSettings
-from exporter.sources.airflow.skips import SkipHistory
-from exporter.sources.airflow.untested import NEWEST_TESTED, state_signs
 from exporter.sources.airflow_api.activity import ActiveTaskReader
 from exporter.sources.airflow_api.answers import read_inventory
 from exporter.sources.airflow_api.api import Api
@@ -24,6 +20,10 @@ from exporter.sources.airflow_api.gaps import api_gaps
 from exporter.sources.airflow_api.held import ApiDag, Depth
 from exporter.sources.airflow_api.transport import RefusedError, Transport
 from exporter.sources.airflow_api.waits import WaitReader, read_states
+from exporter.sources.airflow_common.dag_list import DagRow
+from exporter.sources.airflow_common.settings import AirflowSettings
+from exporter.sources.airflow_common.skips import SkipHistory
+from exporter.sources.airflow_common.untested import NEWEST_TESTED, state_signs
 
 FILL_FOR = 10.0
 """Seconds of each refresh that go to history. The first read counts them from its start."""

@@ -8,8 +8,8 @@ import requests
 from urllib3 import Retry
 
 from exporter.errors import SourceError
-from exporter.sources.airflow.settings import AirflowSettings
 from exporter.sources.airflow_api.logins import GoogleLogin, Login, MwaaLogin, PlainLogin, anonymous
+from exporter.sources.airflow_common.settings import AirflowSettings
 from exporter.sources.http import HttpAccess, HttpClient
 
 Json = dict[str, Any]

@@ -5,12 +5,12 @@ from collections.abc import Iterable, Mapping, Sequence
 from exporter.model.assets import AssetCondition
 from exporter.model.facts import NO_STATE, DagFacts, TaskKey, Waits
 from exporter.model.gaps import Fact, Gap
-from exporter.sources.airflow.waits import has_queued_backfill, name_arrivals
 from exporter.sources.airflow_api.answers import run_pk, to_time
 from exporter.sources.airflow_api.api import Api
 from exporter.sources.airflow_api.definition import AssetList
 from exporter.sources.airflow_api.held import ApiDag
 from exporter.sources.airflow_api.transport import Json, RefusedError
+from exporter.sources.airflow_common.waits import has_queued_backfill, name_arrivals
 
 QUEUES_A_REFRESH = 3
 """Each DAG on assets has a queue of its own to ask for, so they take turns."""

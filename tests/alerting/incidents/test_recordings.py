@@ -3,7 +3,7 @@
 from contextlib import closing
 
 from exporter.sources.airflow.reader import AirflowReader
-from exporter.sources.airflow.settings import AirflowSettings
+from exporter.sources.airflow_common.settings import AirflowSettings
 from tests.support.announcements import DUTY
 from tests.support.facts import judge
 from tests.support.servers import wait_for

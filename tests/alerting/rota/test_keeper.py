@@ -11,7 +11,7 @@ from alerting.rota.keeper import RotaKeeper, rota_samples
 from alerting.rota.settings import RotaSettings
 from exporter.errors import ConfigError
 from exporter.settings import UTC, validate
-from exporter.sources.airflow.settings import AirflowSettings
+from exporter.sources.airflow_common.settings import AirflowSettings
 
 NOW = datetime.fromisoformat("2026-12-31T12:00Z").timestamp()
 ROTA = {"people": {"Café": 123}, "shifts": [{"from": "2026-12-28", "who": "Café"}]}

@@ -10,7 +10,7 @@ from exporter.model.facts import GoneDag, ImportFault, Pool, RunKind
 from exporter.problems.causes import chain_of
 from exporter.problems.find import find_problems
 from exporter.settings import HOUR
-from exporter.sources.airflow.settings import AirflowSettings
+from exporter.sources.airflow_common.settings import AirflowSettings
 from exporter.verdicts.dependencies.settings import Dependency
 from exporter.verdicts.judge import Judge
 from exporter.verdicts.thresholds import VerdictSettings

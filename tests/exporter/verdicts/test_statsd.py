@@ -8,7 +8,7 @@ from exporter.errors import SourceError
 from exporter.metrics import catalog
 from exporter.metrics.statsd import statsd_samples, statsd_task_samples
 from exporter.sources.airflow.reader import AirflowReader
-from exporter.sources.airflow.settings import AirflowSettings
+from exporter.sources.airflow_common.settings import AirflowSettings
 from exporter.sources.statsd.names import Timer
 from exporter.sources.statsd.pairing import Total
 from exporter.sources.statsd.source import StatsdFacts

@@ -7,7 +7,7 @@ import pytest
 from benchmarks.cost.shapes import Shape
 from benchmarks.cost.warehouse import Warehouse
 from exporter.sources.airflow.reader import AirflowReader
-from exporter.sources.airflow.settings import AirflowSettings
+from exporter.sources.airflow_common.settings import AirflowSettings
 from tests.support.recordings import RELEASES
 from tests.support.servers import Postgres, execute, wait_for
 

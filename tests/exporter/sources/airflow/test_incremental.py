@@ -11,7 +11,7 @@ from exporter.model import retention
 from exporter.settings import DAY, HOUR
 from exporter.sources.airflow import reader as reader_module
 from exporter.sources.airflow.reader import AirflowReader
-from exporter.sources.airflow.settings import AirflowSettings
+from exporter.sources.airflow_common.settings import AirflowSettings
 from tests.support.airflow_rows import AirflowRows
 from tests.support.facts import new_judge
 from tests.support.gauges import gauges_of, read_facts, snapshot_of

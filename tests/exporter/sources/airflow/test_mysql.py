@@ -14,7 +14,7 @@ from exporter.errors import SourceError
 from exporter.settings import UTC
 from exporter.sources.airflow.archive import DatabaseArchive
 from exporter.sources.airflow.reader import AirflowReader
-from exporter.sources.airflow.settings import AirflowSettings
+from exporter.sources.airflow_common.settings import AirflowSettings
 from tests.exporter.test_recordings import *  # noqa: F403
 from tests.support import derived
 from tests.support.gauges import gauges_of, read_facts

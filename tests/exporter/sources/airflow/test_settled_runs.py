@@ -6,7 +6,7 @@ from exporter.metrics.catalog import RUNS_DEEP
 from exporter.model.retention import RUNS_SHOWN
 from exporter.settings import DAY
 from exporter.sources.airflow.reader import AirflowReader
-from exporter.sources.airflow.settings import AirflowSettings
+from exporter.sources.airflow_common.settings import AirflowSettings
 from tests.support.stage import DAG, Stage
 
 COLUMN_GRANTS = """

@@ -9,10 +9,10 @@ from flask import Response, request
 from exporter.errors import SourceError
 from exporter.feed import Feed
 from exporter.settings import HOUR, MINUTE
-from exporter.sources.airflow.settings import AirflowSettings
 from exporter.sources.airflow_api.api import ALL, Api
 from exporter.sources.airflow_api.reader import ApiReader
 from exporter.sources.airflow_api.transport import Transport
+from exporter.sources.airflow_common.settings import AirflowSettings
 from tests.support.mock_airflow_api import MockAirflowApi
 from tests.support.two_readers import api_reader, failing, history, told
 

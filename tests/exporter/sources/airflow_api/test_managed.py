@@ -15,8 +15,8 @@ from werkzeug.serving import make_server
 
 from exporter.errors import ConfigError, SourceError
 from exporter.settings import HOUR, validate
-from exporter.sources.airflow.settings import AirflowSettings
 from exporter.sources.airflow_api.reader import ApiReader
+from exporter.sources.airflow_common.settings import AirflowSettings
 from tests.support.mock_airflow_api import MockAirflowApi
 from tests.support.servers import program
 from tests.support.two_readers import failing

@@ -8,9 +8,9 @@ from pathlib import Path
 import pytest
 
 from exporter.settings import HOUR
-from exporter.sources.airflow.settings import AirflowSettings
 from exporter.sources.airflow_access import open_archive, open_reader
 from exporter.sources.airflow_api.gaps import UNTIL
+from exporter.sources.airflow_common.settings import AirflowSettings
 from tests.support.mock_airflow_api import FOLDER
 from tests.support.recordings import grant_reader
 from tests.support.servers import psql

@@ -14,8 +14,8 @@ from exporter.model.facts import Dag, GoneDag, ImportFault, Pool, Structure
 from exporter.model.retention import HISTORY
 from exporter.model.schedule import Schedule, ScheduleKind, parse_schedule
 from exporter.settings import MINUTE, UTC
-from exporter.sources.airflow.import_errors import exception_line
-from exporter.sources.airflow.unix_time import within_reason
+from exporter.sources.airflow_common.import_errors import exception_line
+from exporter.sources.airflow_common.runs import within_reason
 
 _ONE_PARSE = 10 * MINUTE
 """DAGs that were last parsed this close together count as parsed together."""
