@@ -73,7 +73,7 @@ def test_posting_needs_the_token(service, path, header):
         ("/hooks/airflow", {"data": "[" * 100_000}, 400),
         ("/hooks/airflow", {"json": ["a list"]}, 400),
         ("/reports/hourly", {}, 202),
-        ("/reports/weekly", {}, 400),
+        ("/reports/yearly", {}, 400),
     ],
     ids=["callback", "not json", "nested", "list", "report", "unknown report"],
 )

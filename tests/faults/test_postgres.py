@@ -1,6 +1,7 @@
 """The real service while Airflow's database misbehaves. Each test ends with it sighted again, never restarted."""
 
 import gzip
+import re
 import time
 from contextlib import ExitStack, closing, contextmanager
 
@@ -52,7 +53,9 @@ def fault(airflow, config, tmp_path):
             with cause:
                 blind = service.wait_until_blind()
                 assert blind.value("source_up", source="airflow") == 0
-                assert not [line for line in blind.text.splitlines() if "dag_id=" in line]
+                # The counters of past incidents come from our own state, and stay.
+                gauges = [line for line in blind.text.splitlines() if "_total{" not in line]
+                assert not [line for line in gauges if re.search(r'dag_id="[^"]', line)]
                 service.wait_for(lambda gauges: gauges.value("product_metric_stale") == 0, "freshness to carry on")
                 yield service
             assert service.wait_until_sighted().dags_where("dag_failing") == failing

@@ -8,6 +8,7 @@ import pytest
 from sqlalchemy import make_url
 
 from airflow_oncall.doctor.database import check_database
+from airflow_oncall.doctor.findings import Level
 from exporter.errors import SourceError
 from exporter.sources.airflow.reader import AirflowReader
 from exporter.sources.airflow_common.settings import AirflowSettings
@@ -108,5 +109,5 @@ def test_a_mariadb_replica():
             replica.execute("mysql", "REVOKE SLAVE MONITOR ON *.* FROM airflow_oncall")
             reader.close()
             assert "etl_orders" in failing(reader)
-            [warning] = [finding for finding in check_database(settings(url)) if finding.level != "ok"]
-            assert "SLAVE MONITOR" in warning.remedy
+            findings = check_database(settings(url))
+            assert [each.level for each in findings if "SLAVE MONITOR" in each.remedy] == [Level.WARN]
