@@ -125,7 +125,7 @@ def test_the_link_to_the_log_is_airflows_own(night):
     assert unquote(dict(own_callbacks(night.airflow))["validate"]) in map(unquote, replies[0].links)
 
 
-@pytest.mark.parametrize(("report", "sign"), [("hourly", "Hourly"), ("freshness", "orders")])
+@pytest.mark.parametrize(("report", "sign"), [("hourly", "Hourly"), ("freshness", "Metric freshness")])
 def test_a_check_dag_has_its_report_posted(night, report, sign):
     def posted():
         return any(sign in post.text for post in night.rooms["callback"].posts())
