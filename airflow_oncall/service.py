@@ -3,6 +3,7 @@
 import gc
 import logging
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from typing import Self
 
 from airflow_oncall.config import Config
@@ -24,6 +25,8 @@ class Service:
     def __init__(self, config: Config, listen: str, clock: Callable[[], float] | None = None) -> None:
         self.monitor, self.alerting = build(config, clock)
         self._exposition = Exposition(config.series_budget, detail=config.series_detail, public_url=config.public_url)
+        # Each HTTP thread that built the text would keep its megabytes.
+        self._renderer = ThreadPoolExecutor(1, "gauges")
         self.server = WebServer(create_app(config, self.monitor, self.alerting, self._scrape), listen)
         self.url = self.server.url
 
@@ -37,14 +40,18 @@ class Service:
         self.server.stop()
         self.alerting.stop()
         self.monitor.close()
+        self._renderer.shutdown()
 
     def _scrape(self) -> bytes:
+        return self._renderer.submit(self._render).result()
+
+    def _render(self) -> bytes:
         return self._exposition.render(self.monitor.snapshot(), self.alerting.samples())
 
     def on_refresh(self) -> None:
         self.alerting.on_refresh()
         try:
             # Now, so that no scrape has to wait for it.
-            self._scrape()
+            self._render()
         except Exception:
             log.exception("cannot write the gauges")

@@ -13,6 +13,8 @@ from exporter.errors import ConfigError
 MAX_CONNECTIONS = 900
 """Under the usual limit of 1,024 open files."""
 IDLE_SECONDS = 10
+SEND_BUFFER = 128 * 1024
+"""Waitress copies an answer in pieces of this size, and each thread keeps the memory of its largest."""
 
 
 def bind(listen: str) -> socket.socket:
@@ -39,6 +41,7 @@ class WebServer:
 
     def __init__(self, app: Flask, listen: str) -> None:
         bound = bind(listen)
+        bound.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, SEND_BUFFER)
         self.url = f"http://{address_of(bound)}"
         self._channels: dict[int, Any] = {}
         self._server: Any = create_server(
