@@ -155,7 +155,7 @@ def task_samples(verdict: DagVerdict) -> Iterator[Column]:
     yield Column(catalog.TASK_MEAN_DURATION, ((dag_id, task_id, "database") for task_id in means), list(means.values()))
 
 
-def older_tasks(facts: DagFacts) -> list[tuple[Task, ...]]:
+def older_tasks(facts: DagFacts) -> list[Sequence[Task]]:
     return [facts.tasks.get(run.id, ()) for run in facts.runs[1 : catalog.RUNS_DEEP]]
 
 

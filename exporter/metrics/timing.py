@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from exporter.metrics import catalog
 from exporter.metrics.metric import Column, Sample
 from exporter.model.links import Links
+from exporter.model.packed_tasks import ids_of
 from exporter.verdicts.model import DagVerdict
 from exporter.verdicts.timing.model import Timing
 
@@ -38,7 +39,7 @@ def timing_task_samples(verdict: DagVerdict) -> Iterator[Column]:
     dag_id, facts, steps = verdict.dag.dag_id, verdict.facts, verdict.timing.steps
     task_ids = [step.task.task_id for step in steps]
     # The grid also has rows for tasks that only older runs had.
-    shown = {task.task_id for run in facts.runs[: catalog.RUNS_DEEP] for task in facts.tasks.get(run.id, ())}
+    shown = set[str]().union(*(ids_of(facts.tasks.get(run.id, ())) for run in facts.runs[: catalog.RUNS_DEEP]))
     labels = [(dag_id, task_id) for task_id in task_ids]
     rows = labels + [(dag_id, task_id) for task_id in sorted(shown.difference(task_ids))]
     yield Column(catalog.TASK_POSITION, rows, list(range(len(rows))))

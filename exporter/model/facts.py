@@ -1,6 +1,6 @@
 """What Airflow says, in the same shape for every version. Times are Unix seconds."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from functools import cached_property
@@ -242,7 +242,7 @@ class DagFacts:
     dag: Dag
     runs: tuple[Run, ...]
     """Newest due first, ties by id. `retention.py` says how far back."""
-    tasks: Mapping[int, tuple[Task, ...]]
+    tasks: Mapping[int, Sequence[Task]]
     """By `Run.id`, for the newer runs only; sorted by task id."""
     structure: Structure | None = None
     """None if Airflow does not store it."""
@@ -251,7 +251,7 @@ class DagFacts:
     filling: bool = False
     """Only its unfinished runs and its newest outcome have been read so far, which is enough to judge failures."""
 
-    def with_tasks(self, tasks: Mapping[int, tuple[Task, ...]]) -> "DagFacts":
+    def with_tasks(self, tasks: Mapping[int, Sequence[Task]]) -> "DagFacts":
         """Keeps what has been worked out from the runs."""
         facts = replace(self, tasks=tasks)
         vars(facts).update(runs_by_id=self.runs_by_id, unfinished_runs=self.unfinished_runs, doubt=self.doubt)

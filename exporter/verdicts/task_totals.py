@@ -1,6 +1,6 @@
 """Sums over a DAG's held tasks. Only runs that change are added up again."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from math import inf, isfinite
 from typing import NamedTuple
 
@@ -11,7 +11,7 @@ _MICROSECONDS = 1_000_000
 
 
 class _Counted(NamedTuple):
-    tasks: tuple[Task, ...]
+    tasks: Sequence[Task]
     oldest_end: float
     """Of the tasks that count towards the means."""
 
@@ -26,7 +26,7 @@ class TaskTotals:
         """By task: how many, and their microseconds."""
         self._since = -inf
 
-    def follow(self, tasks: Mapping[int, tuple[Task, ...]], since: float) -> None:
+    def follow(self, tasks: Mapping[int, Sequence[Task]], since: float) -> None:
         """The means are of the tasks that ended `since`."""
         turned_back, self._since = since < self._since, since
         outdated = [
@@ -44,9 +44,12 @@ class TaskTotals:
     def oldest_end(self) -> float:
         return min((each.oldest_end for each in self._counted.values()), default=inf)
 
-    def _replace(self, pk: int, tasks: tuple[Task, ...] | None) -> None:
-        before = _successes(*self._counted.pop(pk, _Counted((), inf)))
-        after = _successes(tasks or (), self._since)
+    def _replace(self, pk: int, tasks: Sequence[Task] | None) -> None:
+        counted, oldest_end = self._counted.pop(pk, _Counted((), inf))
+        # Packed tasks are new objects on each pass.
+        old = tuple(counted)
+        new = old if tasks is counted else tuple(tasks or ())
+        before, after = _successes(old, oldest_end), _successes(new, self._since)
         # The reader hands out the same object for a task that has not changed.
         for sign, these, those in ((-1, before, after), (1, after, before)):
             for key in these.keys() - those.keys():
@@ -56,7 +59,7 @@ class TaskTotals:
         self.runs_with_failed_tasks.discard(pk)
         if tasks is not None:
             self._counted[pk] = _Counted(tasks, min([task.ended or 0 for task in after.values()], default=inf))
-            for task in [task for task in tasks if task.retries or task.failed]:
+            for task in [task for task in new if task.retries or task.failed]:
                 self.retries[pk] = self.retries.get(pk, 0) + task.retries
                 if task.failed:
                     self.runs_with_failed_tasks.add(pk)
@@ -68,5 +71,5 @@ class TaskTotals:
                 self._successes[task.task_id] = count, total + sign * round(microseconds)
 
 
-def _successes(tasks: tuple[Task, ...], since: float) -> dict[int, Task]:
+def _successes(tasks: Sequence[Task], since: float) -> dict[int, Task]:
     return {id(task): task for task in tasks if task.succeeded and task.ended is not None and task.ended >= since}

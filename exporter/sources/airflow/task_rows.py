@@ -1,7 +1,7 @@
 """The grouped rows of one run as its tasks."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from exporter.model.facts import ACTIVE_TASK_STATES, NO_STATE, Task
@@ -11,7 +11,7 @@ _ACTIVE_STATES = frozenset(ACTIVE_TASK_STATES)
 
 
 class RunTasks(NamedTuple):
-    tasks: tuple[Task, ...]
+    tasks: Sequence[Task]
     active: Counter[str]
     """How many instances are in each active state."""
     by_rows: Mapping[int, Task]

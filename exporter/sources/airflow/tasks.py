@@ -134,7 +134,7 @@ class TaskQueries:
             return {}
         return {pk: stamp or 0 for pk, stamp in rows_for(connection, self._stamps, run_ids)}
 
-    def of_runs(self, connection: Connection, run_ids: Collection[int]) -> dict[int, tuple[Task, ...]]:
+    def of_runs(self, connection: Connection, run_ids: Collection[int]) -> dict[int, Sequence[Task]]:
         return {pk: found.tasks for pk, found in self.read_runs(connection, run_ids, {}).items()}
 
     def read_runs(

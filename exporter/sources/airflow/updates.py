@@ -3,12 +3,14 @@
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import tzinfo
+from itertools import chain
 from typing import NamedTuple
 
 from sqlalchemy import Connection
 
 from exporter.model import retention
-from exporter.model.facts import FINISHED_RUN_STATES, Dag, DagFacts, Run, Structure, newest_finished
+from exporter.model.facts import FINISHED_RUN_STATES, Dag, DagFacts, Run, Structure, Task, newest_finished
+from exporter.model.packed_tasks import pack
 from exporter.settings import DAY
 from exporter.sources.airflow.batches import batches_by_size
 from exporter.sources.airflow.queries import Queries
@@ -65,6 +67,7 @@ class Update:
     with_tasks: set[int] = field(default_factory=set)
     to_read: set[int] = field(default_factory=set)
     """Ids of the runs whose tasks are held, and of those whose tasks must be read."""
+    last_packed: Sequence[Task] = ()
 
     @property
     def before(self) -> Mapping[int, Run]:
@@ -74,6 +77,10 @@ class Update:
         run = to_run(row, self.dag.schedule)
         old = self.before.get(run.id)
         self.fresh[run.id] = old if old is not None and old == run else run
+
+    def pack(self, tasks: Sequence[Task]) -> Sequence[Task]:
+        self.last_packed = pack(tasks, chain([self.last_packed], self.held.facts.tasks.values() if self.held else ()))
+        return self.last_packed
 
     def merged(self) -> Iterable[Run]:
         runs = {**self.before, **self.fresh}
@@ -128,10 +135,11 @@ class Updater:
         earlier = {pk: found for each in updates if each.held for pk, found in each.held.unfinished.items()}
         going = {run.id for each in updates for run in each.fresh.values() if run.state == "running"}
         sizes = {pk: len(each.structure.downstream) if each.structure else 1 for each in updates for pk in each.to_read}
+        of_run = {pk: each for each in updates for pk in each.to_read}
         tasks = {}
         for batch in batches_by_size(sizes, TASKS_AT_ONCE):
             for pk, found in self._queries.tasks.read_runs(self._connection, batch, earlier).items():
-                tasks[pk] = found if pk in going else found._replace(by_rows={})
+                tasks[pk] = found if pk in going else found._replace(tasks=of_run[pk].pack(found.tasks), by_rows={})
         return tasks
 
     def _read_structures(self, updates: Mapping[str, Update]) -> None:

@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 from exporter.model import retention
 from exporter.model.facts import Dag, DagFacts, Run, RunKind, Task, newest_finished
+from exporter.model.packed_tasks import pack
 from exporter.model.schedule import Schedule, ScheduleKind
 from exporter.sources.airflow_api.answers import (
     Instance,
@@ -46,7 +47,7 @@ class Depth(IntEnum):
 class _Tasks(NamedTuple):
     run: Run | None
     """As it was before they were read; None if they are known to have changed since."""
-    folded: tuple[Task, ...]
+    folded: Sequence[Task]
     instances: dict[object, Instance]
     """Only of a run that is under way."""
     repeated: tuple[tuple[str, int], ...] = ()
@@ -273,7 +274,10 @@ class ApiDag:
         self._learn_from(rows)
         for run in runs:
             instances = {(instance := parse_instance(row)).key: instance for row in by_run[run.run_id]}
-            folded, old = fold_instances(instances.values()), self._tasks.get(run.id)
+            folded: Sequence[Task] = fold_instances(instances.values())
+            if run.finished:
+                folded = pack(folded, (each.folded for each in reversed(self._tasks.values())))
+            old = self._tasks.get(run.id)
             # With its tasks gone, a green run that hid a failed task would pass for a recovery.
             vanished = old is not None and bool(old.folded) and not instances
             if old and (vanished or old.folded == folded):

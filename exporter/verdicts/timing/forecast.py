@@ -1,6 +1,6 @@
 """When a run would finish if its waits ended at other times than they usually do."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from exporter.model.facts import Task
@@ -14,7 +14,7 @@ class Forecast:
     """Of a running run. Each question costs one pass over the DAG's tasks and edges."""
 
     start: float
-    tasks: tuple[Task, ...]
+    tasks: Sequence[Task]
     graph: Graph | None
     now: float
     habits: TaskHabits

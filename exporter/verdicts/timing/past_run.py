@@ -16,7 +16,7 @@ class PastRun:
 
     __slots__ = ("_waits", "counts", "observation", "run", "seconds", "tasks")
 
-    def __init__(self, run: Run, tasks: tuple[Task, ...] | None, meddled_with: bool) -> None:
+    def __init__(self, run: Run, tasks: Sequence[Task] | None, meddled_with: bool) -> None:
         self.run, self.tasks, self.seconds = run, tasks, run.duration or 0
         # A backfill runs under other conditions, and a cleared run may have repeated only a part.
         regular = run.kind is not RunKind.BACKFILL and not run.clears and not meddled_with

@@ -7,7 +7,7 @@ from dataclasses import replace
 import pytest
 
 from exporter.metrics.exposition import Exposition
-from exporter.model import retention
+from exporter.model import packed_tasks, retention
 from exporter.settings import DAY, HOUR
 from exporter.sources.airflow import reader as reader_module
 from exporter.sources.airflow.reader import AirflowReader
@@ -135,8 +135,9 @@ def without_memory(text):
     return {line for line in lines if not any(f"airflow_oncall_{name}" in line for name in remembered)}
 
 
-@pytest.mark.parametrize("seed", [1, 2])
-def test_incremental_equals_fresh(recording, seed):
+@pytest.mark.parametrize(("seed", "fewest_packed"), [(1, 1), (2, packed_tasks.FEWEST_PACKED)])
+def test_incremental_equals_fresh(recording, seed, fewest_packed, monkeypatch):
+    monkeypatch.setattr(packed_tasks, "FEWEST_PACKED", fewest_packed)
     with (
         closing(Warehouse(recording, seed)) as warehouse,
         closing(AirflowReader(AirflowSettings(database_url=recording.url), lambda: warehouse.now)) as reader,
