@@ -12,7 +12,7 @@ from exporter.problems import kinds
 from exporter.problems.cascade.origin import Origin, Origins, Trouble
 from exporter.problems.cascade.roots import Roots
 from exporter.problems.cascade.tracer import Tracer
-from exporter.problems.cascade.within_a_dag import FAILURES, leading_failures, within_its_dag
+from exporter.problems.cascade.within_a_dag import FAILURES, leading_failures, stops_by_run, within_its_dag
 from exporter.problems.failures import failure_problem
 from exporter.problems.kind import About, Severity
 from exporter.problems.problem import Problem
@@ -66,8 +66,9 @@ def across_dags(
     causes = {problem.id: causes_of(tuple(origins[problem.id].items())) for problem in problems}
     # A run that waits for itself, by way of others, answers for that.
     causes = {problem: found for problem, found in causes.items() if found and problem not in found}
+    stops = stops_by_run(problems)
     listed = [
-        problem if problem.id in causes else within_its_dag(problem, own_failures, problems, airflow)
+        problem if problem.id in causes else within_its_dag(problem, own_failures, stops, airflow)
         for problem in problems
     ]
     for problem, found in _held_up(holds, listed, causes, roots, airflow):

@@ -22,8 +22,13 @@ def leading_failures(unexplained: Iterable[Problem]) -> dict[str, str]:
     }
 
 
+def stops_by_run(problems: Sequence[Problem]) -> dict[tuple[str, str], str]:
+    """By the ids of a DAG and a run, the id of the first problem that stops it."""
+    return {(each.subject, each.details["run_id"]): each.id for each in reversed(problems) if each.kind in _STOPS_A_RUN}
+
+
 def within_its_dag(
-    problem: Problem, leading: Mapping[str, str], problems: Sequence[Problem], airflow: AirflowVerdicts
+    problem: Problem, leading: Mapping[str, str], stops: Mapping[tuple[str, str], str], airflow: AirflowVerdicts
 ) -> Problem:
     """For a problem that no other DAG explains."""
     if problem.cause or problem.kind not in (*FAILURES, kinds.RUNNING_LONG, kinds.ABOUT_TO_OVERRUN):
@@ -34,8 +39,7 @@ def within_its_dag(
     elif problem.kind not in FAILURES and problem.dag and problem.dag.broken_file and _is_idle(problem, airflow):
         cause = problem_id(kinds.IMPORT_ERROR, problem.dag.broken_file)
     elif problem.kind is kinds.RUNNING_LONG:
-        stops = (each for each in problems if each.kind in _STOPS_A_RUN and each.subject == problem.subject)
-        cause = next((each.id for each in stops if each.details["run_id"] == problem.run_id), cause)
+        cause = stops.get((problem.subject, problem.run_id), cause)
     return replace(problem, cause=cause) if cause and cause != problem.id else problem
 
 
