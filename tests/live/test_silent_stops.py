@@ -38,6 +38,8 @@ def scene(request, postgres, tmp_path_factory):
             wait_for(lambda: requests.get(f"{airflow.url}/execution/health", timeout=30).ok, "the API", PATIENCE)
         airflow.start("triggerer", "dag-processor", "scheduler")
         airflow.wait_for("SELECT 1 FROM job WHERE state = 'running' HAVING count(DISTINCT job_type) >= 3")
+        # Until its run is made, a service that has just started finds it three days overdue.
+        airflow.wait_for("SELECT 1 FROM dag_run WHERE dag_id = 'deferring'")
         chat = stack.enter_context(MockSlack())
         rota = airflow.home / "rota.yaml"
         rota.write_text(f"fallback: '{chat.DUTY}'")
