@@ -11,7 +11,7 @@ from exporter.words import duration
 MEDIAN_DELAYS = (HOUR, 2 * HOUR, 4 * HOUR)
 
 
-def main(seed: int = 1, nights: int = 100) -> None:
+def main(seed: int = 1, nights: int = 300) -> None:
     print("| Median delay | Late metrics warned of 30 min ahead | False warnings | Warnings that name the slow DAG |")
     print("|---|---|---|---|")
     for delay in MEDIAN_DELAYS:

@@ -60,8 +60,9 @@ SELECT 'DROP INDEX ' || indexname FROM set_aside \gexec
     INSERT INTO dag (dag_id, is_paused, is_active, owners, schedule_interval, max_active_tasks, max_active_runs,
                      max_consecutive_failed_dag_runs, has_task_concurrency_limits, next_dagrun_create_after)
     SELECT dag_id, false, true, owners, to_json(cron), 16, 1, 0, false, to_timestamp(:now) + interval '30 minutes' FROM each_dag;
-    INSERT INTO dag_run (dag_id, run_id, run_type, state, execution_date, data_interval_end, start_date, end_date)
-    SELECT dag_id, run_id, 'scheduled', state, started, started, started, ended FROM run ORDER BY started;
+    INSERT INTO dag_run (dag_id, run_id, run_type, state, execution_date, data_interval_start, data_interval_end,
+                         start_date, end_date)
+    SELECT dag_id, run_id, 'scheduled', state, started, started, started, started, ended FROM run ORDER BY started;
     INSERT INTO task_instance (dag_id, run_id, task_id, state, queued_dttm, start_date, end_date, duration,
                                try_number, hostname, pool, pool_slots, queue, operator)
     SELECT dag_id, run_id, task_id, task_state, began, began, finished, seconds,

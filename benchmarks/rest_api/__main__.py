@@ -2,12 +2,16 @@
 
 import os
 import platform
-import sys
 import time
+from pathlib import Path
 from statistics import fmean
+from typing import Annotated
+
+import typer
 
 from benchmarks.cost.__main__ import heading, row
 from benchmarks.cost.ours import STATISTICS_DELAY
+from benchmarks.cost.server import BenchPostgres
 from benchmarks.rest_api.served import served_warehouse
 from exporter.sources.airflow_api.reader import ApiReader
 from exporter.sources.airflow_common.settings import AirflowSettings
@@ -56,10 +60,17 @@ def measure(postgres: Postgres, recording: str, days: int) -> None:
         row(f"{recording}, {days} days", counts, f"{rows:,.0f}", f"{seconds:.1f} s", f"{first_read:.0f} s", filled)
 
 
-if __name__ == "__main__":
+def main(
+    cases: Annotated[list[str] | None, typer.Argument(metavar="[RELEASE:DAYS]...")] = None,
+    keep: Annotated[Path | None, typer.Option(help="Keep the databases there, for the next run.")] = None,
+) -> None:
     print(f"{platform.machine()}, {os.cpu_count()} cores, Python {platform.python_version()}")
     heading("Airflow, history", "Requests a refresh (most)", "Rows a refresh", "A refresh", "First read", "All history")
-    with Postgres(max_wal_size="8GB") as server:
-        for case in sys.argv[1:] or CASES:
-            release, _, history = case.partition(":")
-            measure(server, release, int(history))
+    with BenchPostgres(keep) as server:
+        for case in cases or CASES:
+            release, _, days = case.partition(":")
+            measure(server, release, int(days))
+
+
+if __name__ == "__main__":
+    typer.run(main)

@@ -68,6 +68,7 @@ class AirflowRows:
             "execution_date": date,
             "logical_date": date,
             "run_after": due,
+            "data_interval_start": date,
             "data_interval_end": due,
         }
         return self.insert("dag_run", **row | values)[0][0]
