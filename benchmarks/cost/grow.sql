@@ -57,6 +57,10 @@ SELECT 'DROP INDEX ' || indexname FROM set_aside \gexec
            dag_id, run_id, task_id, task_state, began, began, finished, seconds,
            1, 0, host, 'default_pool', 1, 'default', 'PythonOperator', coalesce(finished, began, started) FROM task;
 \elif :airflow_2_or_3
+    -- Airflow's models always fill these, and its REST API answers 500 without them.
+    ALTER TABLE dag_run ALTER external_trigger SET DEFAULT false;
+    ALTER TABLE task_instance ALTER unixname SET DEFAULT 'airflow', ALTER hostname SET DEFAULT '',
+        ALTER executor_config SET DEFAULT '\x80047d942e';  -- a pickled {}
     INSERT INTO dag (dag_id, is_paused, is_active, owners, schedule_interval, max_active_tasks, max_active_runs,
                      max_consecutive_failed_dag_runs, has_task_concurrency_limits, next_dagrun_create_after)
     SELECT dag_id, false, true, owners, to_json(cron), 16, 1, 0, false, to_timestamp(:now) + interval '30 minutes' FROM each_dag;
