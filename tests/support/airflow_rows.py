@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 
 import psycopg2
 
-_TIMES = ("_date", "_at", "_dttm", "_after", "_end", "_heartbeat")
+_TIMES = ("_start", "_date", "_at", "_dttm", "_after", "_end", "_heartbeat")
 
 
 def moment(seconds):
