@@ -172,8 +172,16 @@ class _RouteGrouping:
 
     def _list(self, incidents: Iterable[Incident], shape: Shape) -> None:
         for incident in incidents:
-            thread = self._open_thread(shape, within=DIGEST_OPEN_FOR) or self._new_thread(shape)
-            _join(self._batch, thread, incident, Role.LISTED)
+            thread = self._earlier_list(incident, shape) or self._open_thread(shape, within=DIGEST_OPEN_FOR)
+            _join(self._batch, thread or self._new_thread(shape), incident, Role.LISTED)
+
+    def _earlier_list(self, incident: Incident, shape: Shape) -> Thread | None:
+        """It stays open as long as the incident does, so a new one each night would pile up."""
+        for thread in reversed(self._batch.threads):
+            fits = (thread.route, thread.shape) == (self._route.name, shape)
+            if fits and any(each.incident is incident and each.role == Role.LISTED for each in thread.members):
+                return thread
+        return None
 
     def _open_thread(self, shape: Shape, topic: str = "", within: float = float("inf")) -> Thread | None:
         for thread in self._batch.threads:

@@ -1,7 +1,7 @@
 import re
 
 from exporter.model.facts import ImportFault
-from exporter.settings import HOUR, MINUTE
+from exporter.settings import DAY, HOUR, MINUTE
 from exporter.verdicts.workers import WorkersVerdict
 from tests.support.announcements import DUTY, TRACEBACK, bad, callback, dag, good
 from tests.support.facts import NOW, active, run
@@ -181,3 +181,16 @@ def test_dags_of_a_storm_that_fail_again_after_a_handover_and_recover_are_each_s
     failing, _, recovered = digest.text.partition("✅ Over (7)")
     assert re.findall(r"dag\d+", failing) == ["dag007", "dag008", "dag009"]
     assert re.findall(r"dag\d+", recovered) == [f"dag00{number}" for number in range(7)]
+
+
+def test_a_storm_that_fails_again_night_after_night_keeps_one_thread_and_one_mention_a_night(channel):
+    runs = []
+    for night in range(3):
+        channel.now = NOW + night * DAY
+        runs.append(bad(channel.now - 60))
+        channel.show(*many(range(12), *runs))
+        naming = [post.text for post in channel.chat.posts() if post.alerted][night]
+        assert len(set(re.findall(r"dag\d+", naming))) == 12
+    assert (len(channel.roots), channel.mentions) == (1, [DUTY] * 3)
+    channel.show(*many(range(12), *runs, good(channel.now)), after=MINUTE)
+    assert (channel.roots[0].text[0], "✅ Over (12)" in channel.replies[-1].text) == ("✅", True)

@@ -86,7 +86,10 @@ def test_dags_of_a_storm_that_fail_again_one_by_one_are_a_storm_again(channel):
     channel.now += DAY
     for last in names:
         channel.show(*(dag(GOOD, BAD, *[again] * (name <= last), dag_id=name) for name in names), after=5)
-    assert len(channel.roots) == 1 + 5 + 1
+    assert len(channel.roots) == 1 + 5
+    channel.show(*(dag(GOOD, BAD, again, dag_id=name) for name in names), after=4 * MINUTE)
+    notifying = " ".join(post.text for post in channel.replies if post.alerted)
+    assert all(name in notifying for name in names)
 
 
 def test_a_dag_that_recovers_and_fails_within_a_storm_is_listed_once(channel):
