@@ -52,23 +52,23 @@ class _Parser(HTMLParser):
             self.handle_data(f"</{tag}>")
 
     def handle_data(self, data: str) -> None:
-        text, tags = _printable(data), self._open
+        text, tags = printable(data), self._open
         if "pre" in tags:
             self.spans.append(Span(text, pre=True))
         elif who := tags.get("mention", {}).get("who"):
-            self.spans.append(Span(text, who=_printable(who).strip()))
+            self.spans.append(Span(text, who=printable(who).strip()))
         else:
             url = safe_url(tags.get("a", {}).get("href") or "")
             self.spans.append(Span(text, "b" in tags, "i" in tags, "code" in tags, url=url))
 
 
-def _printable(text: str) -> str:
+def printable(text: str) -> str:
     return _SURROGATE.sub("\ufffd", _INVISIBLE.sub("", text))
 
 
 def safe_url(href: str) -> str | None:
     """Encodes all that could end a link in any service's markup."""
-    href = _printable(href).strip()
+    href = printable(href).strip()
     return quote(href, safe="%/:?#=&+,;") if _WEB_ADDRESS.match(href) else None
 
 

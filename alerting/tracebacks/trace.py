@@ -2,14 +2,14 @@
 
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
 from pydantic import BaseModel
 
+from alerting.masking import masked_as_shown
 from alerting.tracebacks.headlines import is_only_an_exit, signature_of
 from alerting.tracebacks.output import excerpt_of
-from exporter.masking import mask_secrets
 
 HEADER = "Traceback (most recent call last):"
 CAUSE = "The above exception was the direct cause of the following exception:"
@@ -103,9 +103,9 @@ def _with_reason(stack: list[str], message: list[str], output: list[str]) -> Tra
     return Trace(headline=reason or exit_line, text="\n".join(lines) if len(lines) > 1 else "")
 
 
-def _safe_lines(raw: str, secrets: Iterable[str]) -> list[str]:
+def _safe_lines(raw: str, secrets: Collection[str]) -> list[str]:
     # Masked before it is cut, since half a secret matches no pattern.
-    masked = mask_secrets(_COLOUR.sub("", raw), secrets).encode(errors="replace").decode()
+    masked = masked_as_shown(_COLOUR.sub("", raw), secrets)
     return [_clipped(line) for line in masked.splitlines() if line.strip(" \t^~")]
 
 

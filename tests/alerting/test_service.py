@@ -6,6 +6,7 @@ import pytest
 from alerting.reports.clock import ReportClock
 from alerting.store.backend import StateError
 from exporter.errors import ConfigError
+from exporter.model.facts import ImportFault
 from exporter.settings import HOUR
 from tests.support.announcements import DUTY, TRACEBACK, bad, callback, dag, fixed, good
 from tests.support.servers import wait_for
@@ -138,3 +139,16 @@ def test_a_traceback_loses_our_secrets_and_its_undecodable_bytes(channel):
 def test_an_unknown_report_is_refused(channel):
     with pytest.raises(ConfigError, match="hourly, freshness, handover, weekly"):
         channel.service.request_report("daily")
+
+
+@pytest.mark.parametrize("between", ["\0", "\x08", "\x1b[0m", "\u202c"], ids=["UTF-16", "backspace", "colour", "bidi"])
+def test_a_secret_is_masked_though_characters_that_the_chat_drops_break_it_up(channel, between):
+    text = between.join("cannot log in with password=hunter2 or hook-1234")
+    channel.restart(secrets=["hook-1234"])
+    channel.service.receive_callback(callback(BAD, traceback=f"{TRACEBACK} {text}"))
+    channel.lose("freshness", text)
+    channel.show(dag(GOOD, BAD), import_faults=(ImportFault("etl.py", text),))
+    channel.now += 7 * HOUR
+    channel.report("freshness")
+    told = [post.text for post in channel.chat.posts() if "cannot log in" in post.text]
+    assert (len(told), [each for each in told if "hunter2" in each or "hook-1234" in each]) == (4, [])
