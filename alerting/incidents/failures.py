@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from sqlalchemy import select
 
 from alerting.incidents.ledger import Ledger
-from alerting.store.columns import Json
+from alerting.store.columns import Json, storable
 from alerting.store.incidents import EventType, Incident, SeenFailure, Status
 from alerting.tracebacks.trace import Attempt
 from exporter.model.facts import Run, newest_finished
@@ -45,7 +45,7 @@ def take_news(ledger: Ledger, airflow: AirflowVerdicts) -> dict[str, list[Failur
         watched = verdict.failures if dag_id in paused_before else verdict.unfixed
         if dag_id not in paused_before:
             watched = (*watched, *_missed(verdict, airflow, last_look))
-        if found := [new for each in watched if (new := _if_new(each, runs.get(each.run.run_id), horizon))]:
+        if found := [new for each in watched if (new := _if_new(each, runs.get(storable(each.run.run_id)), horizon))]:
             news[dag_id] = sorted(found, key=lambda failure: not is_current(failure))
         _note_as_seen(ledger, verdict, runs)
     for row in (row for runs in seen.values() for row in runs.values()):
@@ -131,7 +131,7 @@ def _first_attempt(failure: Failure) -> Attempt | None:
 
 
 def _note_as_seen(ledger: Ledger, verdict: DagVerdict, rows: Mapping[str, SeenFailure]) -> None:
-    in_sight = {failure.run.run_id: failure for failure in verdict.unfixed}
+    in_sight = {storable(failure.run.run_id): failure for failure in verdict.unfixed}
     for run_id, failure in in_sight.items():
         if (row := rows.get(run_id)) is None:
             row = SeenFailure(dag_id=verdict.dag.dag_id, run_id=run_id, first_seen=ledger.now)

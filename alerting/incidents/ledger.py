@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from sqlalchemy import func, select
 
 from alerting.matching import Labels
+from alerting.store.columns import storable
 from alerting.store.incidents import Event, EventType, Incident, Status
 from alerting.store.state import State
 from exporter.problems.kind import Kind
@@ -25,7 +26,8 @@ class Key(NamedTuple):
 
 
 def key_of(problem: Problem) -> Key:
-    return Key(problem.kind.family, problem.subject, problem.run_id if problem.kind.per_run else "")
+    """As it comes back from the state, or each step would find no incident and open another."""
+    return Key(problem.kind.family, storable(problem.subject), storable(problem.run_id) if problem.kind.per_run else "")
 
 
 def kind_of(incident: Incident) -> Kind:

@@ -11,6 +11,7 @@ from alerting.incidents.ledger import is_unresolved, kind_of
 from alerting.notify.batch import Batch, for_each
 from alerting.notify.mentions import failure_earns_mention
 from alerting.routes import Route
+from alerting.store.columns import storable
 from alerting.store.incidents import EventType, Incident, Status
 from alerting.store.messages import Member, Role, Shape, Thread
 from exporter.problems.kind import About, Severity
@@ -127,7 +128,7 @@ class _RouteGrouping:
             if incident.at_first_sight and self._batch.events_of(incident, EventType.OPENED):
                 self._list([incident], Shape.SUMMARY)
             elif kind_of(incident).about is About.METRIC:
-                project = incident.labels["project"]
+                project = storable(incident.labels["project"])
                 thread = self._open_thread(Shape.PROJECT, project) or self._new_thread(Shape.PROJECT, project)
                 _join(self._batch, thread, incident, Role.LISTED)
             elif not (signature := _signature(self._batch, incident)):

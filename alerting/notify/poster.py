@@ -5,11 +5,12 @@ import zlib
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from alerting.chat.markup import parse, plain_text
+from alerting.chat.markup import parse, plain_text, printable
 from alerting.incidents.ledger import is_unresolved, kind_of
 from alerting.notify.batch import Batch
 from alerting.notify.mentions import due_mentions, record_mention
 from alerting.notify.views import Item, most_urgent_first, view, where_each_stands
+from alerting.store.columns import storable
 from alerting.store.incidents import Incident, Status
 from alerting.store.messages import Member, Role, Thread
 from alerting.templates.draft import Draft
@@ -23,8 +24,8 @@ SAFE_LENGTH = 3500
 def _is_named(incident: Incident, text: str) -> bool:
     kind = kind_of(incident)
     # A project's one mention stands for all its metrics.
-    name = incident.labels["project"] if kind.about is About.METRIC else incident.subject
-    return kind.title in text or bool(re.search(rf"(?<![\w.-]){re.escape(name)}(?![\w-]|\.\w)", text))
+    name = storable(incident.labels["project"]) if kind.about is About.METRIC else incident.subject
+    return kind.title in text or bool(re.search(rf"(?<![\w.-]){re.escape(printable(name))}(?![\w-]|\.\w)", text))
 
 
 class Poster:

@@ -8,6 +8,7 @@ from zoneinfo import ZoneInfo
 
 from sqlalchemy import delete, select
 
+from alerting.store.columns import storable
 from alerting.store.pruning import KEPT
 from alerting.store.punctuality import MetricDay
 from alerting.store.state import State
@@ -81,7 +82,8 @@ def _merge(state: State, day: date, outcomes: Mapping[Name, Outcome]) -> None:
     rows = {row.project: row for row in state.session.scalars(select(MetricDay).filter_by(day=str(day)))}
     merged = defaultdict(dict, {project: dict(row.outcomes) for project, row in rows.items()})
     for (project, metric), outcome in outcomes.items():
-        merged[project][metric] = max(merged[project].get(metric, outcome), outcome, key=list(Outcome).index)
+        so_far = merged[storable(project)]
+        so_far[metric] = max(so_far.get(metric, outcome), outcome, key=list(Outcome).index)
     for project, by_metric in merged.items():
         if project not in rows or rows[project].outcomes != by_metric:
             state.session.merge(metric_day(day, project, by_metric))

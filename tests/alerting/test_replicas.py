@@ -11,10 +11,13 @@ from sqlalchemy import func, select
 from alerting.store.backend import StateError
 from alerting.store.incidents import Event, Incident
 from alerting.store.messages import Thread
-from exporter.settings import DAY, MINUTE
+from exporter.model.facts import ImportFault
+from exporter.settings import DAY, HOUR, MINUTE
+from exporter.verdicts.freshness import FreshnessVerdicts, MetricVerdict
 from tests.support.announcements import DUTY, TRACEBACK, bad, callback, dag, fixed, good
 from tests.support.servers import execute, wait_for
 from tests.support.serving import serving
+from tests.support.teams import ack
 
 GOOD, BAD = good(), bad()
 FOUR = [dag(GOOD, BAD, dag_id=f"dag{number}") for number in range(4)]
@@ -175,6 +178,21 @@ def test_incidents_and_their_events_are_kept_for_400_days(shared):
     assert stored() == [1, 1, 4]
     shared.show(after=3 * DAY)
     assert stored() == [0, 0, 0]
+
+
+@pytest.mark.parametrize("odd", ["\0", "\udcff"], ids=["NUL", "undecodable"])
+def test_names_that_a_database_cannot_hold_are_told_once(shared, odd):
+    shared.now += 7 * HOUR
+    failed = bad(shared.now - 60, run_fields={"run_id": "manual\0run"})
+    faults = (ImportFault(f"caf{odd}.py", f"SyntaxError: {odd}"),)
+    for late in (0, 1, 1, 2, 2):
+        metrics = (MetricVerdict(f"sh{odd}op", f"m{odd}{number}", number < late, False, 600, None) for number in (0, 1))
+        shared.read("freshness", FreshnessVerdicts(tuple(metrics)))
+        shared.show(dag(GOOD, failed), import_faults=faults)
+    assert ([root.text[0] for root in shared.roots], shared.mentions) == (["🔴", "🟠", "🟠"], [DUTY, DUTY])
+    ack(shared, "etl")
+    shared.settle()
+    assert list(shared.gauges("problem_acknowledged")) == [("failing", "etl", "duty-a")]
 
 
 def test_a_quiet_step_writes_nothing(channel):
