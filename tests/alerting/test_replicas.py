@@ -180,6 +180,23 @@ def test_incidents_and_their_events_are_kept_for_400_days(shared):
     assert stored() == [0, 0, 0]
 
 
+def test_an_incident_that_never_ends_keeps_of_older_events_only_the_first_and_last_of_each_type(shared):
+    def failures():
+        with shared.service.store.reading() as state:
+            times = state.session.scalars(select(Event.time).filter_by(type="failed").order_by(Event.id))
+            return [(time - began) // DAY for time in times]
+
+    began, runs = shared.now, []
+    for day in (0, 1, 2, 3, 300):
+        shared.now = began + day * DAY
+        runs.append(bad(shared.now - 60))
+        shared.show(dag(GOOD, *runs))
+    shared.show(dag(GOOD, *runs), after=102.5 * DAY)
+    assert failures() == [0, 3, 300]
+    shared.show(dag(GOOD, *runs), after=400 * DAY)
+    assert (failures(), len(shared.roots), shared.mentions) == ([0, 300], 1, [DUTY] * 5)
+
+
 @pytest.mark.parametrize("odd", ["\0", "\udcff"], ids=["NUL", "undecodable"])
 def test_names_that_a_database_cannot_hold_are_told_once(shared, odd):
     shared.now += 7 * HOUR
