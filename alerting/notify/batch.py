@@ -6,6 +6,7 @@ from typing import NamedTuple, TypeVar
 
 from sqlalchemy import select
 
+from alerting.incidents.failures import is_failure
 from alerting.incidents.ledger import Ledger, incident_labels
 from alerting.isolation import isolated
 from alerting.routes import Route, Routes
@@ -83,3 +84,7 @@ class Batch:
     def trace_of(self, failure: Event | None) -> Trace | None:
         attempt = attempt_of(failure.data) if failure else None
         return self.tracebacks.of(attempt) if attempt else None
+
+    def signature_of(self, incident: Incident) -> str | None:
+        trace = self.trace_of(self.last_failure(incident)) if is_failure(incident) else None
+        return trace.signature if trace else None

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from sqlalchemy import select
 
 from alerting.incidents.failures import is_failure
+from alerting.incidents.ledger import is_unresolved
 from alerting.notify.batch import Batch, attempt_of
 from alerting.notify.poster import Poster
 from alerting.store.columns import Json
@@ -71,7 +72,7 @@ def tell_late_tracebacks(poster: Poster, rows: Sequence[AwaitedTraceback]) -> No
             context = row.context | {"item": item, "trace": trace, "mention": False, "on_duty": poster.on_duty}
             if member.role == Role.LEAD:
                 poster.reply("failure_late_traceback", context)
-                poster.thread.topic = trace.signature or ""
+                _note_the_leads_error(poster, trace)
             else:
                 _show_in_digest(poster, member, context, trace, row.key)
             row.shown = trace.headline
@@ -86,12 +87,20 @@ def _reply(poster: Poster, lead: Member, context: Json, trace: Trace | None) -> 
         return
     context |= {"item": poster.item(lead.incident), "others": context["others"] + thread.untold}
     thread.replies, thread.replied_at, thread.untold = thread.replies + 1, now, 0
-    thread.topic = (trace and trace.signature) or ""
+    _note_the_leads_error(poster, trace)
     key = poster.batch.ledger.new_id()
     text = poster.reply("failure_reply", context | {"trace": trace, "mention": mention, "on_duty": poster.on_duty}, key)
     if mention:
         poster.count_as_mentioned(text)
     _await_the_rest(poster, lead, key, context, trace)
+
+
+def _note_the_leads_error(poster: Poster, trace: Trace | None) -> None:
+    """The thread stays that of the shared error while another of its DAGs may still have it."""
+    signature = trace.signature if trace else None
+    peers = (each.incident for each in poster.members(Role.PEER) if is_unresolved(each.incident))
+    if all(signature and poster.batch.signature_of(peer) == signature for peer in peers):
+        poster.thread.topic = signature or ""
 
 
 def _note_in_digest(poster: Poster, member: Member, context: Json, trace: Trace | None) -> None:

@@ -6,7 +6,6 @@ from collections.abc import Iterable, Sequence
 from sqlalchemy import func, select
 
 from alerting.hours import NEVER
-from alerting.incidents.failures import is_failure
 from alerting.incidents.ledger import is_unresolved, kind_of
 from alerting.notify.batch import Batch, for_each
 from alerting.notify.mentions import failure_earns_mention
@@ -76,7 +75,7 @@ def _release_if_outgrown(batch: Batch, incident: Incident) -> None:
         # A list has no room for one DAG's story.
         failed = bool(batch.events_of(incident, EventType.FAILED))
         own_story = failure_earns_mention(batch, member) and not _still_shares_the_error(batch, member)
-        outgrown = failed and (member.thread.shape == Shape.SUMMARY or own_story)
+        outgrown = failed and (member.thread.shape == Shape.SUMMARY or own_story or _has_another_error(batch, member))
     if outgrown:
         batch.release(member)
 
@@ -85,12 +84,21 @@ def _still_shares_the_error(batch: Batch, member: Member) -> bool:
     lead = member.thread.lead
     if lead is None or lead.moved or not is_unresolved(lead.incident):
         return False
-    return _signature(batch, member.incident) == member.thread.topic
+    return _is_an_error_of(batch, member.thread, batch.signature_of(member.incident))
 
 
-def _signature(batch: Batch, incident: Incident) -> str | None:
-    trace = batch.trace_of(batch.last_failure(incident)) if is_failure(incident) else None
-    return trace.signature if trace else None
+def _has_another_error(batch: Batch, member: Member) -> bool:
+    """One that is not known yet may still be the same."""
+    trace = batch.trace_of(batch.last_failure(member.incident)) if member.role == Role.PEER else None
+    if trace is None or not (trace.complete or trace.signature):
+        return False
+    return not _is_an_error_of(batch, member.thread, trace.signature)
+
+
+def _is_an_error_of(batch: Batch, thread: Thread, signature: str | None) -> bool:
+    """The one that its DAGs have shared, or the one that its lead has gone on to."""
+    lead = thread.lead
+    return signature is not None and signature in (thread.topic, lead and batch.signature_of(lead.incident))
 
 
 def _forget_long_closed(batch: Batch, thread: Thread) -> None:
@@ -131,7 +139,7 @@ class _RouteGrouping:
                 project = storable(incident.labels["project"])
                 thread = self._open_thread(Shape.PROJECT, project) or self._new_thread(Shape.PROJECT, project)
                 _join(self._batch, thread, incident, Role.LISTED)
-            elif not (signature := _signature(self._batch, incident)):
+            elif not (signature := self._batch.signature_of(incident)):
                 alike[incident.id].append(incident)
             elif same_error := self._open_thread(Shape.SINGLE, signature, SAME_ERROR_WITHIN):
                 _join(self._batch, same_error, incident, Role.PEER)

@@ -72,7 +72,7 @@ class Thread(Table):
     route: Mapped[str]
     shape: Mapped[str]
     topic: Mapped[str] = mapped_column(default="")
-    """The project, or the signature of the lead's error."""
+    """The project, or the signature of the error that a DAG must have to join it."""
     opened: Mapped[float] = mapped_column(index=True)
     closed: Mapped[float | None] = mapped_column(index=True)
     on_duty: Mapped[Json] = mapped_column(default=dict)
