@@ -4,7 +4,7 @@ The service stores it, so that the command line need not read Airflow, and so th
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from alerting.matching import Labels, Match
@@ -12,7 +12,9 @@ from alerting.store.state import State
 from exporter.model.freshness import fold
 from exporter.problems import kinds
 from exporter.problems.kind import About, Kind
+from exporter.problems.product_metrics import metric_subject
 from exporter.snapshot import Snapshot
+from exporter.verdicts.freshness import FreshnessVerdicts, MetricVerdict
 
 _RECORD = "service", "inventory"
 
@@ -38,11 +40,8 @@ class Inventory(NamedTuple):
         if snapshot.freshness is None:
             producers = {}
         elif verdicts := snapshot.freshness.value:
-            spellings = {fold(dag_id): dag_id for dag_id in dags}
             metrics: dict[str, Counter[str]] = defaultdict(Counter)
-            for metric in verdicts.metrics:
-                written = metric.producer.dag_id if metric.producer else ""
-                producer = written if written in dags else spellings.get(fold(written), "")
+            for metric, producer in _with_producers(verdicts, dags):
                 metrics[metric.project][producer] += 1
             producers = {each.project: producers.get(each.project, [""]) for each in verdicts.unknown}
             producers |= {project: [dag_id for dag_id, _ in by.most_common()] for project, by in metrics.items()}
@@ -54,6 +53,13 @@ class Inventory(NamedTuple):
 
     def of_project(self, project: str) -> Labels:
         return self.of_dag(self.producers.get(project, [""])[0], kinds.STALE_METRIC, project)
+
+    def of_metrics(self, verdicts: FreshnessVerdicts) -> dict[str, Labels]:
+        """By their subjects."""
+        return {
+            metric_subject(metric): self.of_dag(producer, kinds.STALE_METRIC, metric.project)
+            for metric, producer in _with_producers(verdicts, self.dags)
+        }
 
     def matched_by(self, match: Match) -> Iterator[Labels]:
         """Every problem that there could be, and that it would cover."""
@@ -68,3 +74,10 @@ class Inventory(NamedTuple):
                     yield from (self.of_dag(dag_id, kind, project) for dag_id in producers)
             else:
                 yield Labels(kind)
+
+
+def _with_producers(verdicts: FreshnessVerdicts, dags: Collection[str]) -> Iterator[tuple[MetricVerdict, str]]:
+    spellings = {fold(dag_id): dag_id for dag_id in dags}
+    for metric in verdicts.metrics:
+        written = metric.producer.dag_id if metric.producer else ""
+        yield metric, written if written in dags else spellings.get(fold(written), "")

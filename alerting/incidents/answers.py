@@ -4,8 +4,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from alerting.incidents.ledger import Key, Ledger, is_unresolved, key_of
-from alerting.matching import labels_of
+from alerting.incidents.ledger import Key, Ledger, incident_labels, is_unresolved, key_of
+from alerting.matching import Labels, labels_of
 from alerting.settings import AlertingSettings
 from alerting.silences import Silence, longest_covering, maintenance_silences, stored_silences
 from alerting.store.incidents import EventType, Incident
@@ -57,16 +57,24 @@ class Answers:
     settings: AlertingSettings
     silences: Sequence[Silence] = ()
     by_key: Mapping[Key, Answer] = field(default_factory=dict)
+    stored_labels: Mapping[Key, Labels] = field(default_factory=dict)
 
     @classmethod
     def read(cls, settings: AlertingSettings, state: State | None) -> "Answers":
         if state is None:
             return cls(settings)
+        live = Ledger(state).live
         by_key = {
             key: Answer(incident.acknowledged_by, snooze_of(incident, state.now), incident.unanswered_since)
-            for key, incident in Ledger(state).live.items()
+            for key, incident in live.items()
         }
-        return cls(settings, stored_silences(state), by_key)
+        labels = {key: incident_labels(each) for key, each in live.items() if each.labels.get("project")}
+        return cls(settings, stored_silences(state), by_key, labels)
+
+    def labels_of(self, problem: Problem) -> Labels:
+        """A metric's incident knows its producer also while Airflow cannot be read."""
+        stored = None if problem.dag else self.stored_labels.get(key_of(problem))
+        return stored._replace(kind=problem.kind) if stored else labels_of(problem)
 
     def to(self, problems: Iterable[Problem], now: float) -> dict[str, Answer]:
         """By the problem's id."""
@@ -74,7 +82,7 @@ class Answers:
         answers = {}
         for problem in problems:
             answer = self.by_key.get(key_of(problem), Answer())
-            if silence := longest_covering(silences, labels_of(problem), now):
+            if silence := longest_covering(silences, self.labels_of(problem), now):
                 answer = answer._replace(silence=silence, unanswered_since=None)
             elif answer.silence and answer.silence.ends <= now:
                 answer = answer._replace(silence=None)

@@ -4,7 +4,7 @@ import json
 from collections.abc import Collection, Sequence
 
 from alerting.masking import masked_as_shown
-from alerting.matching import labels_of
+from alerting.matching import Labels, labels_of
 from alerting.store.incidents import Incident
 from exporter.problems import kinds
 from exporter.problems.problem import Problem
@@ -27,7 +27,11 @@ def describe(incident: Incident, problems: Sequence[Problem], secrets: Collectio
     if not same_kind or (details != incident.details and problem.kind is not kinds.BLIND):
         incident.details, incident.detail = details, masked_as_shown(problem.detail, secrets)
     incident.kind, incident.problem_id, incident.url = problem.kind.name, problem.id, problem.url
-    _, dag, owners, tags, project = labels_of(problem)
+    label(incident, labels_of(problem))
+
+
+def label(incident: Incident, labels: Labels) -> None:
+    _, dag, owners, tags, project = labels
     # A metric's producer is unknown while Airflow cannot be read, which must not end its silence or change its route.
     if dag or not (incident.labels or {}).get("dag"):
         incident.labels = {"dag": dag, "owners": list(owners), "tags": list(tags), "project": project}

@@ -3,10 +3,11 @@
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 
-from alerting.incidents.describe import describe, impact_of
+from alerting.incidents.describe import describe, impact_of, label
 from alerting.incidents.failures import is_current, is_failure, log_failures, outcome, take_news
 from alerting.incidents.ledger import Key, Ledger, key_of, kind_of
 from alerting.incidents.status import change_status, close_settled, is_flapping, running_since
+from alerting.inventory import Inventory
 from alerting.isolation import isolated
 from alerting.store.incidents import EventType, Incident, Status
 from exporter.problems import kinds
@@ -34,6 +35,9 @@ class _Step:
         self._problems = {problem.id: problem for problem in find_problems(snapshot)}
         self._causes = {cause for each in self._problems.values() for cause in (each.cause, *each.other_causes)}
         self._sources_met = set(ledger.get("sources_met", ()))
+        freshness = snapshot.freshness.value if snapshot.freshness and not self._airflow else None
+        self._remembered_labels = Inventory.read(ledger.state).of_metrics(freshness) if freshness else {}
+        """Of the metrics, while Airflow cannot say whose their producers are."""
 
     def take(self, in_grace: Collection[str]) -> None:
         ledger = self._ledger
@@ -77,6 +81,8 @@ class _Step:
     def _take(self, key: Key, problems: list[Problem]) -> None:
         incident = self._ledger.live.get(key) or self._open(problems[0])
         describe(incident, problems, self._secrets)
+        if labels := self._remembered_labels.get(problems[0].subject):
+            label(incident, labels)
         self._note_urgency(incident, problems)
 
     def _take_failures(self, key: Key, problems: list[Problem], news: list[Failure], verdict: DagVerdict) -> None:

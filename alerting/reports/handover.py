@@ -8,7 +8,6 @@ from alerting.hours import NEVER
 from alerting.incidents.answers import Answers
 from alerting.incidents.ledger import key_of
 from alerting.inventory import Inventory
-from alerting.matching import labels_of
 from alerting.reports.hourly import problem_item
 from alerting.review.attendance import read_attendance
 from alerting.review.figures import figures_of
@@ -100,7 +99,7 @@ class Handover:
     ) -> dict[str, Any]:
         """Empty if there is nothing to tell."""
         answers, inventory = Answers.read(self._settings, state), Inventory.read(state).updated(snapshot)
-        problems = [each for each in find_problems(snapshot) if self._routes.of(labels_of(each)) in routes]
+        problems = [each for each in find_problems(snapshot) if self._routes.of(answers.labels_of(each)) in routes]
         told, ours = answers.to(problems, now), {problem.id for problem in problems}
         by_key = defaultdict(list)
         for problem in problems:

@@ -10,7 +10,7 @@ from pydantic import ValidationError
 from alerting.incidents.answers import Answers
 from alerting.inventory import Inventory
 from alerting.isolation import isolated
-from alerting.matching import Labels, labels_of
+from alerting.matching import Labels
 from alerting.reports.freshness import ReportDay, freshness_drafts
 from alerting.reports.handover import Handover
 from alerting.reports.hourly import hourly_context, problem_item, worth_a_reminder
@@ -115,7 +115,7 @@ class Reporter:
         if state.message(key):
             return
         answers = Answers.read(self._settings, state)
-        problems = [each for each in find_problems(snapshot) if self._goes_to(labels_of(each), channel)]
+        problems = [each for each in find_problems(snapshot) if self._goes_to(answers.labels_of(each), channel)]
         told = answers.to(problems, now)
         roots = worth_a_reminder(problems, told)
         pages = {key: each[0] for key, each in roots.items() if each[0].severity is Severity.PAGE}
@@ -130,7 +130,7 @@ class Reporter:
         state.put(Report.HOURLY, _suffixed("posted", channel), now // HOUR * HOUR)
 
         unannounced = [
-            self._routes.of(labels_of(page))
+            self._routes.of(answers.labels_of(page))
             for key, page in pages.items()
             if key not in answers.by_key and json.dumps(key) not in listed_before and not page.grace
         ]

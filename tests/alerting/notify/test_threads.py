@@ -56,16 +56,42 @@ def test_the_top_level_takes_over_from_a_route_that_has_left_the_config(channel)
     assert (len(channel.roots), channel.mentions) == (1, [DUTY])
 
 
-def test_a_metric_keeps_its_producers_silence_while_airflow_cannot_be_read(channel):
-    channel.now += 7 * HOUR
-    silence(channel, DAY, owner="team-b")
-    for late in (False, True):
-        orders = MetricVerdict("shop", "orders", late, False, 600, None, producer=Target("etl"), period_end=NOW + DAY)
+def lose_airflow_with_a_late_metric(channel, *, late_before):
+    """Its producer belongs to team-b."""
+
+    def read(late):
+        orders = MetricVerdict("shop", "orders", late, False, 600, None, producer=Target("ETL"), period_end=NOW + DAY)
         channel.read("freshness", FreshnessVerdicts((orders,)))
+
+    channel.now += 7 * HOUR
+    for late in (False, late_before):
+        read(late)
         channel.show(dag(GOOD, owners=("team-b",)))
     channel.lose("airflow")
+    read(True)
     channel.settle()
+
+
+@pytest.mark.parametrize("late_before", [True, False])
+def test_a_metric_keeps_its_producers_silence_while_airflow_cannot_be_read(channel, late_before):
+    silence(channel, DAY, owner="team-b")
+    lose_airflow_with_a_late_metric(channel, late_before=late_before)
     assert [root.text.split()[1] for root in channel.roots] == ["Monitoring"]
+    assert [labels[1] for labels in channel.gauges("problem_silenced")] == ["shop / orders"]
+    channel.report("hourly")
+    assert "orders" not in channel.roots[1].text
+
+
+@pytest.mark.parametrize("late_before", [True, False])
+def test_a_metric_keeps_its_producers_team_while_airflow_cannot_be_read(channel, late_before):
+    theirs = channel.chat.add_channel()
+    channel.restart(routes=[team(channel, theirs, owner="team-b")])
+    lose_airflow_with_a_late_metric(channel, late_before=late_before)
+    for report in ("hourly", "handover"):
+        channel.report(report)
+    channel.show(dag(GOOD, owners=("team-b",)))
+    assert [post.text for post in channel.chat.posts() if "orders" in post.text] == []
+    assert (channel.mentions, mentioned_in(channel.chat, theirs)) == ([DUTY], [THEIRS])
 
 
 def test_dags_that_share_an_error_night_after_night_keep_one_thread_and_one_mention_a_night(channel):
