@@ -47,6 +47,11 @@ def is_flapping(ledger: Ledger, incident: Incident) -> bool:
     return endings + ledger.recently_closed(incident) >= FLAPPING_AFTER
 
 
+def is_present(incident: Incident) -> bool:
+    """One that flaps stays open for a while after its problem has gone."""
+    return incident.status == Status.OPEN and incident.absent_since is None
+
+
 def running_since(began: float | None, now: float) -> float:
     """Starts a timer that is not running, and one that a clock which was set back has left in the future."""
     return now if began is None else min(began, now)

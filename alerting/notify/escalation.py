@@ -1,8 +1,8 @@
 """Stage: times the pages that nobody has answered, and finds those that are due for the backup."""
 
-from alerting.incidents.status import running_since
+from alerting.incidents.status import is_present, running_since
 from alerting.notify.batch import Batch, for_each
-from alerting.store.incidents import Incident, Status
+from alerting.store.incidents import Incident
 from alerting.store.messages import Member, Role, Thread
 from exporter.problems.kind import Severity
 
@@ -14,8 +14,7 @@ def time_unanswered(batch: Batch) -> None:
         stands_alone = member.role not in (Role.SYMPTOM, Role.SEQUEL) if member else incident.cause is None
         waits = (
             incident.severity == Severity.PAGE
-            and incident.status == Status.OPEN
-            and incident.absent_since is None
+            and is_present(incident)
             and stands_alone
             and not incident.acknowledged_by
             and incident.id not in batch.silenced

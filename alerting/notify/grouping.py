@@ -7,6 +7,7 @@ from sqlalchemy import func, select
 
 from alerting.hours import NEVER
 from alerting.incidents.ledger import is_unresolved, kind_of
+from alerting.incidents.status import is_present
 from alerting.notify.batch import Batch, for_each
 from alerting.notify.mentions import failure_earns_mention
 from alerting.routes import Route
@@ -52,7 +53,7 @@ def group(batch: Batch) -> None:
 def _needs_place(batch: Batch, incident: Incident) -> bool:
     if incident.id in batch.places or incident.id in batch.silenced:
         return False
-    return incident.status == Status.OPEN or bool(batch.events_of(incident, EventType.OPENED, EventType.FAILED))
+    return is_present(incident) or bool(batch.events_of(incident, EventType.OPENED, EventType.FAILED))
 
 
 def _follows_its_cause(batch: Batch, incident: Incident) -> bool:

@@ -60,7 +60,7 @@ def due_mentions(batch: Batch, thread: Thread) -> list[Member]:
     route, due = batch.routes.named(thread.route), []
     for member in (member for member in thread.members if member.owed):
         in_hours = _is_page(member) or batch.settings.freshness_day(batch.now)[1]
-        if in_hours and route.may_mention(batch.now) and not member.silenced:
+        if in_hours and route.may_mention(batch.now) and not member.silenced and not _ended_unheard(batch, member):
             due.append(member)
         elif member.incident.status != Status.OPEN:
             member.owed = None
@@ -76,6 +76,12 @@ def record_mention(batch: Batch, members: list[Member], person: Person | None) -
         member.mentioned_at = member.thread.mentioned_at = batch.now
         name = person.name if person else ""
         batch.ledger.log(member.incident, EventType.MENTIONED, name, pending=False, thread=member.thread.id)
+
+
+def _ended_unheard(batch: Batch, member: Member) -> bool:
+    """It flaps, and has been well since a time at which its route mentioned nobody."""
+    well_since = member.incident.absent_since
+    return well_since is not None and not batch.routes.named(member.thread.route).may_mention(well_since)
 
 
 def _is_page(member: Member) -> bool:

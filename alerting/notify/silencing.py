@@ -2,6 +2,7 @@
 
 from alerting.incidents.answers import snooze_of
 from alerting.incidents.ledger import incident_labels
+from alerting.incidents.status import is_present
 from alerting.notify.batch import Batch, for_each
 from alerting.silences import longest_covering, maintenance_silences, stored_silences
 from alerting.store.incidents import EventType, Incident, Status
@@ -20,6 +21,9 @@ def apply_silences(batch: Batch) -> None:
         if member := batch.places.get(incident.id):
             answered = incident.acknowledged_by or batch.events_of(incident, EventType.UNACKNOWLEDGED)
             if member.silenced and not silence and incident.status == Status.OPEN and not answered:
+                # One that flaps and is well just now is announced if it comes back.
+                if not is_present(incident) and not batch.events_of(incident, EventType.FAILED):
+                    return
                 batch.unsilenced.add(member)
             member.silenced = silence is not None
 

@@ -7,6 +7,7 @@ import pytest
 from alerting.settings import AlertingSettings
 from alerting.silences import maintenance_silences
 from exporter.settings import HOUR, MINUTE
+from exporter.verdicts.workers import WorkersVerdict
 from tests.support.announcements import DUTY, bad, dag, fixed, good
 from tests.support.facts import NOW
 from tests.support.teams import silence, waiting_in_vain
@@ -95,3 +96,35 @@ def test_a_window_opens_once_on_a_day_when_the_clocks_change(now, starts):
     now, starts = (datetime.fromisoformat(each).replace(tzinfo=UTC).timestamp() for each in (now, starts))
     settings = AlertingSettings(timezone="Europe/Berlin", maintenance=[{"cron": "30 2 * * *", "for": "1h"}])
     assert [(each.starts, each.ends) for each in maintenance_silences(settings, now)] == [(starts, starts + HOUR)]
+
+
+@pytest.mark.parametrize("told_before", [False, True])
+@pytest.mark.parametrize("relapses", [False, True])
+def test_what_came_and_went_under_a_silence_wakes_nobody_at_its_end_unless_it_is_back(channel, told_before, relapses):
+    def workers(active, after=MINUTE):
+        channel.read("workers", WorkersVerdict(active, 3))
+        channel.show(dag(GOOD), after=after)
+
+    workers(3)
+    for active in (1, 3, 1, 3, 1) if told_before else ():
+        workers(active)
+    before = len(channel.mentions)
+    silence(channel, 10 * MINUTE)
+    for active in (1, 3, 1, 3, 1, 3):
+        workers(active)
+    workers(3, after=5 * MINUTE)
+    assert channel.mentions[before:] == []
+    workers(1 if relapses else 3)
+    workers(1 if relapses else 3, after=HOUR)
+    assert channel.mentions[before:] == [DUTY] * relapses
+
+
+def test_nor_does_what_came_and_went_before_the_hours_for_mentions(channel):
+    channel.restart(mention="03:10-18:00")
+    for active, after in [*((active, MINUTE) for active in (3, 1, 3, 1, 3, 1, 3)), (3, 5 * MINUTE)]:
+        channel.read("workers", WorkersVerdict(active, 3))
+        channel.show(dag(GOOD), after=after)
+    assert channel.mentions == []
+    channel.read("workers", WorkersVerdict(1, 3))
+    channel.show(dag(GOOD))
+    assert channel.mentions == [DUTY]
