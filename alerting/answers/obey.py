@@ -3,26 +3,36 @@
 from alerting.chat.commands import LONGEST_SNOOZE_DAYS, Verb
 from alerting.chat.listeners.listener import Author, HeardCommand
 from alerting.incidents.answers import acknowledge, snooze, snooze_of, unacknowledge
-from alerting.incidents.ledger import Ledger, is_unresolved
+from alerting.incidents.ledger import Ledger, incident_labels, is_unresolved
+from alerting.notify.mentions import GATHER
 from alerting.routes import Route, Routes
 from alerting.store.incidents import Incident
-from alerting.store.messages import Role, Thread
+from alerting.store.messages import Member, Role, Thread
 from alerting.store.state import State
 from alerting.templates.draft import Draft
 from alerting.templates.renderer import Renderer
+from exporter.problems.kinds import KINDS
+from exporter.settings import MINUTE
+
+CLOCK_SKEW = MINUTE
+"""By which the chat's clock may be behind ours."""
 
 
 def obey(heard: HeardCommand, state: State, routes: Routes, renderer: Renderer) -> None:
     """The next step confirms what has changed. Only what changes nothing is answered here."""
     thread = state.session.get_one(Thread, heard.thread)
-    if why := _carry_out(heard, thread, Ledger(state), _name(heard.author, routes.named(thread.route))):
+    members = _in_question(thread, routes)
+    if heard.command.verb is not Verb.UNACK:
+        members = _known_to_the_author(members, thread, heard.at or state.now, state.now)
+    incidents, by = [member.incident for member in members], _name(heard.author, routes.named(thread.route))
+    if why := _carry_out(heard, incidents, Ledger(state), by):
         context = {"why": why, "verb": str(heard.command.verb), "longest_snooze_days": LONGEST_SNOOZE_DAYS}
         renderer.send(Draft(f"{thread.id}/answer to {heard.id}", "help", context, thread.id), state)
 
 
-def _carry_out(heard: HeardCommand, thread: Thread, ledger: Ledger, by: str) -> str | None:
+def _carry_out(heard: HeardCommand, incidents: list[Incident], ledger: Ledger, by: str) -> str | None:
     """Returns the case of the `help` template that is called for, if any."""
-    command, incidents = heard.command, _in_question(thread)
+    command = heard.command
     if command.mistyped:
         return "mistyped"
     match command.verb:
@@ -42,11 +52,27 @@ def _carry_out(heard: HeardCommand, thread: Thread, ledger: Ledger, by: str) -> 
     return None
 
 
-def _in_question(thread: Thread) -> list[Incident]:
+def _in_question(thread: Thread, routes: Routes) -> list[Member]:
     """Not the symptoms, while their cause is open: one that goes on to fail by itself must still page."""
-    members = [member for member in thread.members if not member.moved and is_unresolved(member.incident)]
-    causes = [member for member in members if member.role != Role.SYMPTOM]
-    return [member.incident for member in causes or members]
+
+    def is_still_listed(member: Member) -> bool:
+        """The root goes on showing what a newer thread tells of, and is as good a place to answer for it."""
+        incident = member.incident
+        is_listed = member.role == Role.LISTED and incident.cause is None and incident.kind in KINDS
+        return is_listed and routes.of(incident_labels(incident)) is routes.named(thread.route)
+
+    members = [
+        each for each in thread.members if is_unresolved(each.incident) and (not each.moved or is_still_listed(each))
+    ]
+    return [member for member in members if member.role != Role.SYMPTOM] or members
+
+
+def _known_to_the_author(members: list[Member], thread: Thread, said_at: float, now: float) -> list[Member]:
+    """Not what has opened since, nor a page that has joined a list by an edit and is about to be mentioned."""
+    known = [each for each in members if each.incident.opened <= max(said_at, thread.opened) + CLOCK_SKEW]
+    gathering = thread.mentioned_at is not None and now - thread.mentioned_at < GATHER
+    unnamed = [each for each in known if each.role == Role.LISTED and each.owed and each.mentioned_at is None]
+    return [each for each in known if not (gathering and each in unnamed)] or known
 
 
 def _name(author: Author, route: Route) -> str:
