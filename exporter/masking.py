@@ -10,6 +10,7 @@ from collections.abc import Iterable
 from functools import partial
 from urllib.parse import quote, quote_plus, unquote
 
+from exporter.printable import printable
 from exporter.random_tokens import replace_random_tokens
 from exporter.secret_patterns import LABELLED, PASSWORD_OPTIONS, VENDOR_PREFIXES
 
@@ -29,6 +30,7 @@ _PRIVATE_KEY = re.compile(
     r"(?:(?:(?!-----).)*+-----END [A-Z ]{0,40}-----|(?:(?:\s|\\[nr])*+[A-Za-z0-9+/=]{40,}+)*+)",
     re.DOTALL,
 )
+_LINE_BREAK = re.compile(r"\r\n?|[\v\f\x1c-\x1e\x85]")
 _URL_AFTER_USER = re.compile(r"(://[^\s:/]*+:)(\S*+)")
 
 _ABOUT_A_LOGIN = re.compile(
@@ -42,6 +44,13 @@ _NAMES_SOMETHING = re.compile(
 def mask_secrets(text: str, secrets: Iterable[str] = ()) -> str:
     """`secrets` are our own. The password of one that is a URL is masked on its own too."""
     spellings = _spellings(secrets)
+    # An invisible character may be all that sets a secret off from a word. Others can break one up, as in UTF-16.
+    masked = _masked(text, spellings)
+    shown = printable(_LINE_BREAK.sub("\n", masked))
+    return masked if shown == masked else _masked(shown, spellings)
+
+
+def _masked(text: str, spellings: set[str]) -> str:
     stock = {spelling for spelling in spellings if spelling.lower() in STOCK_PASSWORDS}
     # First, because a pattern could take a part of one, and leave the rest unrecognised.
     for secret in sorted(spellings - stock, key=len, reverse=True):

@@ -9,7 +9,6 @@ from typing import NamedTuple
 from airflow_oncall.summary import summarize
 from alerting.incidents.answers import Answer
 from alerting.incidents.ledger import key_of
-from alerting.matching import labels_of
 from alerting.review.history import PastIncident
 from alerting.routes import Route
 from alerting.service import AlertingService
@@ -166,7 +165,7 @@ class Situation:
         return sorted(current, key=lambda each: each.starts)
 
     def route_of(self, problem: Problem) -> Route:
-        return self.routes.of(labels_of(problem))
+        return self.routes.of(self._answers.labels_of(problem))
 
     def opened(self, problem: Problem) -> float | None:
         """When its incident did."""

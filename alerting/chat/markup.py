@@ -10,10 +10,9 @@ from html.parser import HTMLParser
 from itertools import groupby
 from urllib.parse import quote
 
+from exporter.printable import printable
+
 _TAGS = ("b", "i", "code", "pre", "a", "mention")
-# Colour codes, control characters, and the characters that reorder text.
-_INVISIBLE = re.compile(r"\x1b\[[0-9;]*[A-Za-z]|[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
-_SURROGATE = re.compile(r"[\ud800-\udfff]")
 _WEB_ADDRESS = re.compile(r"https?://[^\s/?#]", re.IGNORECASE)
 
 
@@ -60,10 +59,6 @@ class _Parser(HTMLParser):
         else:
             url = safe_url(tags.get("a", {}).get("href") or "")
             self.spans.append(Span(text, "b" in tags, "i" in tags, "code" in tags, url=url))
-
-
-def printable(text: str) -> str:
-    return _SURROGATE.sub("\ufffd", _INVISIBLE.sub("", text))
 
 
 def safe_url(href: str) -> str | None:

@@ -3,9 +3,9 @@
 import json
 from collections.abc import Collection, Sequence
 
-from alerting.masking import masked_as_shown
 from alerting.matching import Labels, labels_of
 from alerting.store.incidents import Incident
+from exporter.masking import mask_secrets
 from exporter.problems import kinds
 from exporter.problems.problem import Problem
 
@@ -15,7 +15,7 @@ def describe(incident: Incident, problems: Sequence[Problem], secrets: Collectio
     problem = problems[0]
     details = dict(problem.details)
     if reason := details.get("reason"):
-        details["reason"] = masked_as_shown(reason, secrets)
+        details["reason"] = mask_secrets(reason, secrets)
     later_stages = {each.kind.name: each.title for each in problems if each.kind.stage > problem.kind.stage}
     if later_stages:
         details["also"] = list(later_stages.values())
@@ -25,7 +25,7 @@ def describe(incident: Incident, problems: Sequence[Problem], secrets: Collectio
     same_kind = incident.kind == problem.kind.name and bool(incident.detail)
     # The reason for blindness counts the seconds, and so may any detail, which is not worth an edit each time.
     if not same_kind or (details != incident.details and problem.kind is not kinds.BLIND):
-        incident.details, incident.detail = details, masked_as_shown(problem.detail, secrets)
+        incident.details, incident.detail = details, mask_secrets(problem.detail, secrets)
     incident.kind, incident.problem_id, incident.url = problem.kind.name, problem.id, problem.url
     label(incident, labels_of(problem))
 

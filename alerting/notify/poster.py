@@ -5,7 +5,7 @@ import zlib
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from alerting.chat.markup import parse, plain_text, printable
+from alerting.chat.markup import parse, plain_text
 from alerting.incidents.ledger import is_unresolved, kind_of
 from alerting.notify.batch import Batch
 from alerting.notify.mentions import due_mentions, record_mention
@@ -15,6 +15,7 @@ from alerting.store.incidents import Incident, Status
 from alerting.store.messages import Member, Role, Thread
 from alerting.templates.draft import Draft
 from alerting.templates.renderer import Renderer
+from exporter.printable import printable
 from exporter.problems.kind import About
 
 SAFE_LENGTH = 3500

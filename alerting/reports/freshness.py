@@ -7,9 +7,9 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from alerting.masking import masked_as_shown
 from alerting.templates.draft import Draft
 from exporter.feed import Reading
+from exporter.masking import mask_secrets
 from exporter.settings import HOUR
 from exporter.verdicts.freshness import FreshnessVerdicts, MetricVerdict
 
@@ -34,7 +34,7 @@ def freshness_drafts(
 ) -> tuple[ReportDay, list[Draft]]:
     """Only the messages that are new or have changed."""
     if reading.value is None:
-        context = {"now": now, "reason": masked_as_shown(reading.error or "", secrets)}
+        context = {"now": now, "reason": mask_secrets(reading.error or "", secrets)}
         drafts = [] if day.posted and day.root is None else [Draft(day.key, "freshness_unknown", context)]
         return day.model_copy(update={"root": None, "posted": True}), drafts
 
@@ -47,7 +47,7 @@ def freshness_drafts(
     views = [_view(name, projects.get(name, []), unknown[name], now) for name in names]
     views.sort(key=lambda view: view["fresh"] / (view["total"] or 1))
     late = [view for view in views if view["late"] or view["missing"]]
-    blind = {each.source: masked_as_shown(each.error or "", secrets) for each in reading.value.blind_sources}
+    blind = {each.source: mask_secrets(each.error or "", secrets) for each in reading.value.blind_sources}
     root: dict[str, Gist] = gists | {source: [] for source in blind}
 
     drafts, replies = [], dict(day.replies)

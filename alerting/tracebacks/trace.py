@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 from pydantic import BaseModel
 
-from alerting.masking import masked_as_shown
 from alerting.tracebacks.headlines import is_only_an_exit, signature_of
 from alerting.tracebacks.output import excerpt_of
+from exporter.masking import mask_secrets
 
 HEADER = "Traceback (most recent call last):"
 CAUSE = "The above exception was the direct cause of the following exception:"
@@ -105,7 +105,7 @@ def _with_reason(stack: list[str], message: list[str], output: list[str]) -> Tra
 
 def _safe_lines(raw: str, secrets: Collection[str]) -> list[str]:
     # Masked before it is cut, since half a secret matches no pattern.
-    masked = masked_as_shown(_COLOUR.sub("", raw), secrets)
+    masked = mask_secrets(_COLOUR.sub("", raw), secrets)
     return [_clipped(line) for line in masked.splitlines() if line.strip(" \t^~")]
 
 

@@ -8,6 +8,7 @@ from airflow_oncall.config import Config
 from airflow_oncall.logs import set_up_logging
 from exporter.errors import first_line
 from exporter.masking import mask_secrets
+from exporter.printable import printable
 from tests.support.recordings import FOLDER
 
 BEGIN_KEY = "-----BEGIN PRIVATE KEY-----"
@@ -278,7 +279,7 @@ def test_hexadecimal_is_a_secret_only_next_to_a_telling_word(text, secret):
 def test_nothing_is_masked_in_the_recorded_logs():
     logs = [path.read_text() for path in FOLDER.glob("logs/*/*.log")]
     assert logs
-    assert [mask_secrets(log, ["airflow"]) for log in logs] == logs
+    assert [mask_secrets(log, ["airflow"]) for log in logs] == list(map(printable, logs))
 
 
 @pytest.mark.parametrize("extra", ["", "+/", "-_"])
