@@ -7,7 +7,7 @@ from sqlalchemy import select
 
 from alerting.incidents.ledger import Ledger
 from alerting.store.columns import Json, storable
-from alerting.store.incidents import EventType, Incident, SeenFailure, Status
+from alerting.store.incidents import Event, EventType, Incident, SeenFailure, Status
 from alerting.tracebacks.trace import Attempt
 from exporter.model.facts import Run, newest_finished
 from exporter.model.links import execution_date
@@ -65,6 +65,9 @@ def log_failures(ledger: Ledger, incident: Incident, news: Sequence[Failure], ve
     known_runs = {run_id for run_id, _ in known}
     names = [[failure.run.run_id, failure.causes[0].task_id if failure.causes else ""] for failure in news]
     incident.failed_runs += sum(run_id not in known_runs for run_id, _ in names)
+    if incident.acknowledged_by and earlier and _was_paused_since(ledger, incident, earlier[0]):
+        # The pause was the answer, and whoever ended it believes the DAG to be fixed.
+        incident.forget_answer()
     ledger.log(
         incident,
         EventType.FAILED,
@@ -78,6 +81,12 @@ def log_failures(ledger: Ledger, incident: Incident, news: Sequence[Failure], ve
         others=len(news) - 1,
     )
     incident.error, incident.interrupted = None, False
+
+
+def _was_paused_since(ledger: Ledger, incident: Incident, failure: Event) -> bool:
+    """Its last change of status can be the end of the pause."""
+    changes = ledger.latest(incident, EventType.STATUS, 2)
+    return any(each.data.get("status") == Status.PAUSED and each.id > failure.id for each in changes)
 
 
 def outcome(verdict: DagVerdict | None, details: Json) -> tuple[Status, str | None]:

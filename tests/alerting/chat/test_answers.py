@@ -256,3 +256,17 @@ def test_the_channels_of_one_token_share_its_rate_limit(tmp_path, chat):
     time.sleep(0.5)
     channel.close()
     assert sum(len(chat.posts(each)) for each in chat.joined) == 20
+
+
+@on_slack_only
+@pytest.mark.parametrize(("paused", "mentions", "taken_by"), [(False, 1, ["duty-a"]), (True, 2, [])])
+def test_a_failure_after_a_pause_is_news_to_whoever_had_taken_it(chat, night, paused, mentions, taken_by):
+    chat.say(night.page, "ack")
+    night.hear()
+    night.show(dag(night.failed, night.earlier, paused=paused))
+    night.wait(HOUR)
+    night.wait(HOUR)
+    assert (night.mentions, night.taken_by) == ([chat.DUTY], ["duty-a"])
+
+    night.show(dag(bad(night.now - 40), night.failed, night.earlier))
+    assert (night.mentions, night.taken_by) == ([chat.DUTY] * mentions, taken_by)
