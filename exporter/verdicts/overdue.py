@@ -30,6 +30,9 @@ def judge_lateness(facts: DagFacts, airflow: AirflowFacts, thresholds: Threshold
         held_back_until = max(held_back_until, newest.queued or 0)
     else:
         due = _due(facts, airflow, seen)
+        if newest and not newest.clears:
+            # A DAG that catches up has an old next date all the while, and need not be at its limit.
+            held_back_until = max(held_back_until, newest.queued or newest.started or 0)
     if due is None:
         return None
     if now - due < thresholds.overdue_after:

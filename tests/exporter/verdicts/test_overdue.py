@@ -78,3 +78,13 @@ def test_the_grace_starts_again_when_a_dag_is_let_go(held_back):
         return in_service.judge(airflow_facts(dag, now=now)).dags["etl"].overdue
 
     assert [overdue(NOW, **held_back), overdue(NOW + 899), overdue(NOW + 900)] == [0, 0, 3 * HOUR + 900]
+
+
+@pytest.mark.parametrize("state", ["running", "success"])
+@pytest.mark.parametrize(("made_ago", "clears", "overdue"), [(20, 0, 0), (HOUR, 0, 99), (20, 1, 99)])
+def test_a_dag_that_catches_up_below_its_limit_is_overdue_only_if_that_stops(state, made_ago, clears, overdue):
+    """The scheduler makes one run a turn, so short runs never fill `max_active_runs`."""
+    made = NOW - made_ago
+    newest = run(state, NOW - 100 * DAY, queued=made, started=made, clears=clears)
+    newest = newest._replace(ended=made + 5 if newest.finished else None)
+    assert lateness(newest, next_due=NOW - 99 * DAY) == Lateness(overdue=overdue * DAY)
