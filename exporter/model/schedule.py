@@ -24,6 +24,7 @@ _BY_HAND = ("None", "@once", "PartitionedAtRuntime")
 _ON_ASSETS = ("Dataset", "Asset", "Partitioned Asset", "Unresolved DatasetAlias", "Unresolved AssetAlias")
 _UNTIMED = {text.lower() for text in (*_BY_HAND, *_ON_ASSETS, "@continuous")}
 _CLOCK_AND_ASSETS = re.compile(r"(?:Asset|Dataset) (or|and) (.+)")
+_STEPS_FROM_ONE_DAY = re.compile(r"(?:^|,)\w+/")
 _PRINTED_TIMEDELTA = re.compile(r"(?:(\d+) days?, )?(\d+):(\d\d):(\d\d(?:\.\d+)?)")
 
 
@@ -62,6 +63,10 @@ class Schedule(NamedTuple):
         except (OverflowError, ValueError):
             return None
 
+    def is_repeated_later(self, moment: float) -> bool:
+        """The clocks go back, and will show this time again."""
+        return datetime.fromtimestamp(moment, self.zone).replace(fold=1).timestamp() > moment
+
 
 @lru_cache(maxsize=4096)
 def _cron_tick(expression: str, zone: tzinfo, after: float) -> float | None:
@@ -98,6 +103,9 @@ def _interpret(value: Any, zone: tzinfo) -> Schedule:
     expression = _PRESETS.get(text, text)
     if len(expression.split()) != 5:
         raise ValueError("with six fields Airflow puts the seconds last, and cronsim first")
+    _, _, day, _, weekday = expression.split()
+    if _STEPS_FROM_ONE_DAY.search(weekday) or ("#" in weekday and day != "*"):
+        raise ValueError("cronsim finds days in it on which Airflow makes no run")
     CronSim(expression, datetime.now(zone))
     return Schedule(ScheduleKind.CRON, expression, zone=zone, cron=expression)
 

@@ -55,7 +55,7 @@ def _by_the_schedule(facts: DagFacts, next_due: float, newest: Run | None, last:
     if facts.start_date is not None and facts.start_date > last:
         last = schedule.tick_after(facts.start_date) or next_due
     missed = schedule.tick_after(last) if last < next_due else None
-    while missed is not None and missed < next_due and _made_by_hand(facts, missed):
+    while missed is not None and missed < next_due and _needs_no_run(facts, missed):
         missed = schedule.tick_after(missed)
     following = None if missed is None or missed >= next_due else schedule.tick_after(missed)
     if following is None or following > next_due:
@@ -87,6 +87,11 @@ def _by_earlier_runs(facts: DagFacts, next_due: float, seen: Seen, now: float) -
     ):
         return None
     return missed if weekend.to_clock(next_due) - readings[-1] > _LONGEST_GAPS * max(gaps) else None
+
+
+def _needs_no_run(facts: DagFacts, tick: float) -> bool:
+    """Of an hour that comes twice, Airflow takes only the second, unless the schedule covers every hour."""
+    return facts.dag.schedule.is_repeated_later(tick) or _made_by_hand(facts, tick)
 
 
 def _made_by_hand(facts: DagFacts, tick: float) -> bool:

@@ -1,10 +1,15 @@
 """What no recording shows: odd schedules, a long history, and what a running service remembers."""
 
+from dataclasses import replace
+from datetime import datetime
+from zoneinfo import ZoneInfo
+
 import pytest
 
 from exporter.model.assets import parse_condition
 from exporter.model.facts import Pool, RunKind, StartRules, Waits
 from exporter.model.gaps import Fact, Gap
+from exporter.model.schedule import parse_schedule
 from exporter.settings import DAY, HOUR, MINUTE
 from exporter.verdicts.model import Lateness
 from tests.support.facts import NOW, active, airflow_facts, dag_facts, judge, new_judge, run, structure, task
@@ -40,6 +45,25 @@ def test_a_tick_that_airflow_passed_over():
 )
 def test_ticks_that_were_not_to_be_run(runs, fields):
     assert lateness(*runs, **fields) == Lateness()
+
+
+@pytest.mark.parametrize(
+    ("cron", "last", "following"),
+    [
+        ("0 */2 * * *", "2026-10-25 00:00+02:00", "2026-10-25 02:00+01:00"),
+        ("*/15 0-6 * * *", "2026-10-25 01:45+02:00", "2026-10-25 02:00+01:00"),
+        ("0,30 1,2,3 * * *", "2026-10-25 01:30+02:00", "2026-10-25 02:00+01:00"),
+        ("0 0 1-7 * 1#1", "2026-04-06 00:00+02:00", "2026-05-04 00:00+02:00"),
+        ("0 0 * * 1/2", "2026-04-03 00:00+02:00", "2026-04-06 00:00+02:00"),
+    ],
+)
+def test_ticks_that_airflows_cron_does_not_have(cron, last, following):
+    """The dates are from the timetables of Airflow 2.11 and 3.3."""
+    last, following = (datetime.fromisoformat(text).timestamp() for text in (last, following))
+    facts = dag_facts([run(due=last)], next_due=following, max_active_runs=16)
+    facts = replace(facts, dag=facts.dag._replace(schedule=parse_schedule(cron, ZoneInfo("Europe/Berlin"))))
+    overdue = [judge(airflow_facts(facts, now=following + late)).dags["etl"].overdue for late in (-1, HOUR)]
+    assert overdue == [0, HOUR]
 
 
 def test_ticks_passed_over_during_a_pause_are_not_missed():
