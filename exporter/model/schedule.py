@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Collection
 from datetime import datetime, timedelta, tzinfo
 from enum import StrEnum
 from functools import lru_cache
@@ -114,3 +115,9 @@ def _every(delta: timedelta | relativedelta, zone: tzinfo) -> Schedule:
     if not delta:
         raise ValueError("an empty interval")
     return Schedule(ScheduleKind.DELTA, str(delta), delta, zone)
+
+
+def last_date(of_dag: float | None, of_tasks: Collection[float | None]) -> float | None:
+    """From the `end_date`s. One in `default_args` reaches only the tasks, and ends the DAG all the same."""
+    known = [date for date in of_tasks if date is not None]
+    return max(known) if of_dag is None and known and len(known) == len(of_tasks) else of_dag

@@ -11,6 +11,7 @@ from sqlalchemy import Connection, Text, bindparam, cast, select
 
 from exporter.errors import first_line
 from exporter.model.facts import Structure
+from exporter.model.schedule import last_date
 from exporter.sources.airflow.batches import KEYS, by_index_only, rows_for
 from exporter.sources.airflow.schema import Schema
 from exporter.sources.airflow.serialized_rules import parse_outlets, parse_start_rules, unwrap
@@ -50,7 +51,7 @@ def parse_structure(document: Any, stored: float | None = None) -> Structure:
         leaves=frozenset(name for name in deciding if deciding.isdisjoint(downstream[name])),
         timezone=timezone if isinstance(timezone, str | int) else None,
         start_date=_number(dag.get("start_date")),
-        end_date=_number(dag.get("end_date")),
+        end_date=last_date(_number(dag.get("end_date")), [_number(task.get("end_date")) for task in tasks.values()]),
         max_active_runs=int(_number(dag.get("max_active_runs")) or AIRFLOW_DEFAULT_MAX_ACTIVE_RUNS),
         rules=parse_start_rules(dag, tasks),
         outlets=parse_outlets(tasks),

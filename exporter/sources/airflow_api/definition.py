@@ -9,6 +9,7 @@ from sys import intern
 
 from exporter.model.assets import AssetCondition, parse_condition
 from exporter.model.facts import StartRules, Structure, TaskRules
+from exporter.model.schedule import last_date
 from exporter.sources.airflow_api.answers import to_time
 from exporter.sources.airflow_api.transport import Json
 from exporter.sources.airflow_common import edges
@@ -57,7 +58,7 @@ def parse_definition(details: Json, tasks: Iterable[Json], version: tuple[int, i
         leaves=frozenset(task_id for task_id in deciding if deciding.isdisjoint(downstream[task_id])),
         timezone=_timezone(details["timezone"]),
         start_date=to_time(details["start_date"]),
-        end_date=to_time(details["end_date"]),
+        end_date=last_date(to_time(details["end_date"]), [to_time(task.get("end_date")) for task in by_id.values()]),
         max_active_runs=details["max_active_runs"],
         rules=StartRules(
             assets=parse_condition(details.get("asset_expression") or details.get("dataset_expression")),

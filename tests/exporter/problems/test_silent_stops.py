@@ -236,6 +236,15 @@ class TestRuns:
         assert stage.problems() == {}
 
     @since_2
+    def test_a_dag_whose_tasks_have_all_ended_as_through_default_args(self, stage):
+        stage.schedule("0 * * * *")
+        stage.run(stage.now % HOUR + 3 * DAY)
+        for task_id in TASKS:
+            assert list(stage.problems()) == [f"overdue:{DAG}"]
+            stage.define(task_id, end_date=stage.now - 3 * DAY)
+        assert stage.problems() == {}
+
+    @since_2
     def test_a_run_dated_in_the_future_takes_the_only_place(self, stage):
         stage.schedule("0 * * * *", -2 * HOUR)
         stage.dag(max_active_runs=1)

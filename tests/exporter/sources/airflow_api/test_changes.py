@@ -197,3 +197,12 @@ def test_random_events_leave_the_picture_as_a_fresh_read_has_it(api):
         assert [followed[key] for key in near] == [fresh[key] for key in near]
     api.advance(5 * MINUTE)
     assert outcomes(refresh(api, reader, 3)) == fresh
+
+
+def test_a_dag_ends_with_the_last_of_its_tasks(api):
+    first, *others = api.answers["/dags/etl/tasks"]["body"]["tasks"]
+    for task in others:
+        task["end_date"] = iso(2 * DAY)
+    assert filled(api).read().dags["etl"].structure.end_date is None
+    first["end_date"] = iso(DAY)
+    assert filled(api).read().dags["etl"].structure.end_date == 2 * DAY
