@@ -1,9 +1,10 @@
 """Which runs went wrong, because of which task, and whether the DAG is failing."""
 
 from collections.abc import Container, Sequence
-from itertools import islice, takewhile
+from heapq import nlargest
+from itertools import takewhile
 
-from exporter.model.facts import DagFacts, Run, Structure, Task, newest_finished
+from exporter.model.facts import DagFacts, Release, Run, RunKind, Structure, Task, newest_finished
 from exporter.model.retention import is_recent
 from exporter.verdicts.model import Failure, FailureStatus, Streak
 from exporter.verdicts.thresholds import Thresholds
@@ -28,19 +29,31 @@ def went_wrong(facts: DagFacts, run: Run) -> bool:
     return run.state != "success" or not _fixed_by_hand(tasks, facts.structure)
 
 
-def paused_by_airflow(facts: DagFacts, thresholds: Thresholds, now: float) -> bool:
+def paused_by_airflow(facts: DagFacts, release: Release, thresholds: Thresholds, now: float) -> bool:
     """It does so as the last of `pauses_after` runs fails. After a while it counts as any other paused DAG."""
-    if not facts.dag.paused or facts.dag.pauses_after <= 0:
+    limit = facts.dag.pauses_after
+    if not facts.dag.paused or limit <= 0:
         return False
-    newest = list(islice((run for run in facts.runs if run.finished), facts.dag.pauses_after))
-    if len(newest) < facts.dag.pauses_after or any(run.state != "failed" for run in newest):
-        return False
-    return now - (newest[0].ended or newest[0].started or newest[0].due) <= thresholds.unscheduled_failing_for
+    finished = [run for run in facts.runs if run.finished]
+    # Clearing a run hides when it was first asked for, so our own order counts too.
+    for newest in finished[:limit], nlargest(limit, finished, key=lambda run: _place_for_airflow(run, release)):
+        if len(newest) == limit and all(run.state == "failed" for run in newest):
+            last_failed = max(run.ended or run.started or run.due for run in newest)
+            if now - last_failed <= thresholds.unscheduled_failing_for:
+                return True
+    return False
 
 
-def judge_streak(facts: DagFacts, thresholds: Thresholds, now: float) -> Streak | None:
+def _place_for_airflow(run: Run, release: Release) -> float:
+    """Its logical date, or from Airflow 3 on its `run_after`, which for a run by hand is when it was asked for."""
+    if release is not Release.V3:
+        return run.logical_date or run.due
+    return max(run.due, run.queued or 0) if run.kind is RunKind.TRIGGERED else run.due
+
+
+def judge_streak(facts: DagFacts, paused_by_airflow: bool, thresholds: Thresholds, now: float) -> Streak | None:
     bad = list(takewhile(lambda run: went_wrong(facts, run), (run for run in facts.runs if run.finished)))
-    if not bad or (facts.dag.paused and not paused_by_airflow(facts, thresholds, now)):
+    if not bad or (facts.dag.paused and not paused_by_airflow):
         return None
     age = now - (bad[0].ended or bad[0].started or bad[0].due)
     if facts.dag.schedule.by_hand_only and age > thresholds.unscheduled_failing_for:

@@ -55,7 +55,7 @@ class _Past:
         same_runs = earlier and earlier.facts.runs is facts.runs and earlier.thresholds == thresholds
         self._of_runs: _OfRuns | None = earlier._of_runs if earlier and same_runs else None
 
-    def age_to(self, now: float, window: float) -> None:
+    def age_to(self, now: float, window: float, release: Release) -> None:
         if self._valid[0] <= now <= self._valid[1]:
             return
         facts, totals = self.facts, self._totals
@@ -63,8 +63,8 @@ class _Past:
             until = unchanged_until(facts, window, self.thresholds.unscheduled_failing_for, now)
             self._of_runs = _OfRuns(summarize(facts, window, now), now, until)
         totals.follow(facts.tasks, since=now - window)
-        self.paused_by_airflow = paused_by_airflow(facts, self.thresholds, now)
-        self.streak = judge_streak(facts, self.thresholds, now)
+        self.paused_by_airflow = paused_by_airflow(facts, release, self.thresholds, now)
+        self.streak = judge_streak(facts, self.paused_by_airflow, self.thresholds, now)
         self.failures = judge_failures(facts, totals.runs_with_failed_tasks, self.streak is not None, now)
         self.activity = with_tasks(self._of_runs.activity, facts, totals, now)
         self._valid = now, min(self._of_runs.until, totals.oldest_end() + window)
@@ -121,14 +121,14 @@ class Judge:
         dags, pasts, faults = {}, {}, []
         for dag_id, dag in facts.dags.items():
             try:
-                pasts[dag_id] = self._past(dag, histories.get(dag_id, {}), now)
+                pasts[dag_id] = self._past(dag, histories.get(dag_id, {}), facts)
                 dags[dag_id] = self._judge_dag(pasts[dag_id], work_by_dag.get(dag_id, ()), seen[dag_id], scene)
             except (ArithmeticError, LookupError, RecursionError, ValueError) as error:
                 # One DAG's odd rows must not blind us to the rest. If most are affected, we are blind.
                 faults.append(dag_id)
                 if 2 * len(faults) > len(facts.dags):
                     raise
-                pasts[dag_id] = self._past(_stand_in(dag, error), {}, now)
+                pasts[dag_id] = self._past(_stand_in(dag, error), {}, facts)
                 dags[dag_id] = self._judge_dag(pasts[dag_id], (), seen[dag_id], scene)
         self._pasts = pasts
         self._seen = {dag_id: seen[dag_id].after(verdict, now) for dag_id, verdict in dags.items()}
@@ -153,12 +153,12 @@ class Judge:
         )
         return self._across_dags.judge(facts, verdicts)
 
-    def _past(self, facts: DagFacts, histories: Mapping[str, Mapping[int, str]], now: float) -> _Past:
+    def _past(self, facts: DagFacts, histories: Mapping[str, Mapping[int, str]], airflow: AirflowFacts) -> _Past:
         past = self._pasts.get(facts.dag.dag_id)
         if past is None or past.facts is not facts:
             thresholds = self._settings.for_dag(facts.dag)
             past = _Past(facts, thresholds, past, DagStops(facts, thresholds, histories))
-        past.age_to(now, self._window)
+        past.age_to(airflow.now, self._window, airflow.release)
         return past
 
     def _judge_dag(self, past: _Past, tasks: Sequence[ActiveTask], seen: Seen, scene: _Scene) -> DagVerdict:

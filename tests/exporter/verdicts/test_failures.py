@@ -1,6 +1,6 @@
 import pytest
 
-from exporter.model.facts import RunKind
+from exporter.model.facts import Release, RunKind
 from exporter.settings import DAY, HOUR
 from exporter.sources.airflow.structure import parse_structure
 from exporter.verdicts.model import FailureStatus
@@ -95,3 +95,26 @@ def test_verdicts_age_though_the_facts_stay_the_same():
 
     moments = (0, HOUR + 1, DAY + 1, 7 * DAY + 1)
     assert [after(each) for each in moments] == [(1, 1, True), (0, 1, True), (0, 0, True), (0, 0, False)]
+
+
+def by_hand(state, date, made):
+    return run(state, date, kind=RunKind.TRIGGERED, queued=made, started=made, ended=made + 60)
+
+
+TODAY = run("success", NOW - 3 * HOUR, logical_date=NOW - 27 * HOUR)
+AROUND_TODAY = [by_hand("failed", NOW - hours * HOUR, NOW - hours * HOUR) for hours in (1, 9)]
+FOR_OLD_DATES = [by_hand("failed", NOW - 30 * hours * DAY, NOW - hours * HOUR) for hours in (1, 2)]
+
+
+@pytest.mark.parametrize(
+    ("release", "failed", "paused"),
+    [
+        (Release.V2_7, AROUND_TODAY, True),
+        (Release.V2_7, FOR_OLD_DATES, False),
+        (Release.V3, AROUND_TODAY, False),
+        (Release.V3, FOR_OLD_DATES, True),
+    ],
+)
+def test_airflow_2_pauses_by_logical_dates_and_3_by_when_runs_were_asked_for(release, failed, paused):
+    dag = dag_facts([TODAY, *failed], schedule="@daily", paused=True, pauses_after=2)
+    assert judge(airflow_facts(dag, release=release)).dags["etl"].stops.paused_by_airflow is paused
