@@ -45,7 +45,7 @@ def judge_pools(facts: AirflowFacts, work: Sequence[ActiveTask]) -> dict[str, Po
     pools = {}
     for name, slots, counts_deferred in facts.pools:
         used = occupied[name, "running"] + occupied[name, "queued"] + counts_deferred * occupied[name, "deferred"]
-        pools[name] = PoolUse(name, slots, used, waiting[name])
+        pools[name] = PoolUse(name, slots, used, waiting[name], counts_deferred)
     return pools
 
 

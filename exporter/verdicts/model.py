@@ -170,6 +170,7 @@ class PoolUse(NamedTuple):
     used: int
     waiting: int
     """Scheduled tasks that need this pool."""
+    counts_deferred: bool = False
 
     @property
     def full(self) -> bool:

@@ -8,7 +8,7 @@ from exporter.verdicts.model import DagVerdict, PoolUse, StuckReason
 from exporter.verdicts.stops.departures import judge_departures
 from exporter.verdicts.stops.model import Installation, Process, QueueReason, StalledPool
 from exporter.verdicts.stops.processes import judge_dag_processor
-from exporter.verdicts.stops.slots import HOLDING_STATES
+from exporter.verdicts.stops.slots import HOLDING_STATES, holding_states
 from exporter.verdicts.thresholds import VerdictSettings
 
 DAGS_WITHOUT_RUNS = 5
@@ -54,9 +54,8 @@ def _stalled_pools(
     facts: AirflowFacts, dags: Mapping[str, DagVerdict], pools: Mapping[str, PoolUse]
 ) -> Iterator[StalledPool]:
     stuck = Counter(task.pool for verdict in dags.values() for task in verdict.stuck if task.pool)
-    counts_deferred = {pool.name for pool in facts.pools if pool.counts_deferred}
     for name in sorted(stuck):
-        states = (*HOLDING_STATES, "deferred") if name in counts_deferred else HOLDING_STATES
+        states = holding_states(pools.get(name))
         holders = [task for task in facts.active_tasks if task.pool == name and task.state in states]
         holders.sort(key=lambda task: (task.since or facts.now, task.dag_id, task.task_id))
         keys = tuple(dict.fromkeys((task.dag_id, task.run_id, task.task_id) for task in holders))

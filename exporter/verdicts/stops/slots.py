@@ -11,6 +11,7 @@ from exporter.verdicts.model import PoolUse
 from exporter.verdicts.thresholds import Thresholds
 
 HOLDING_STATES = ("running", "queued")
+_IN_FLIGHT = (*HOLDING_STATES, "deferred", "awaiting_input")
 _HANDOVER = 2 * MINUTE
 """After a task has ended, its slot may stand empty for a turn of the scheduler."""
 _SLOWER_THAN_SIBLINGS = 2
@@ -32,6 +33,8 @@ class _Line(NamedTuple):
     run_pk: int | None = None
     task_id: str = ""
     pool: str = ""
+    states: tuple[str, ...] = HOLDING_STATES
+    """In which a task holds a slot there."""
 
     def has(self, run_pk: int | None, task: ActiveTask | Task) -> bool:
         return self.run_pk in (None, run_pk) and self.task_id in ("", task.task_id) and self.pool in ("", task.pool)
@@ -47,12 +50,13 @@ class SlotJudge:
         thresholds: Thresholds,
         task_limit: Callable[[Run, str], float | None],
         pools: Mapping[str, PoolUse],
-        limits_each_run: bool,
+        as_in_airflow_3: bool,
         now: float,
     ) -> None:
-        """`limits_each_run` says that `max_active_tasks` is counted as in Airflow 3."""
+        """Airflow 3 counts `max_active_tasks` in each run, and deferred tasks towards a task's own limits."""
         self._facts, self._work, self._thresholds = facts, work, thresholds
-        self._task_limit, self._pools, self._limits_each_run, self._now = task_limit, pools, limits_each_run, now
+        self._task_limit, self._pools, self._limits_each_run, self._now = task_limit, pools, as_in_airflow_3, now
+        self._at_own_limit = _IN_FLIGHT if as_in_airflow_3 else HOLDING_STATES
         self._found: dict[tuple[int, str, str, int], Obstacle | None] = {}
         self._moving: dict[_Line, bool] = {}
         self._taken: dict[_Line, tuple[int, int]] = {}
@@ -77,9 +81,13 @@ class SlotJudge:
                     return None
         if self._usually_starts_later(task, run):
             return None
-        if _is_full(pool, task):
-            return None if self._moves(_Line(pool=task.pool)) else Obstacle(pool=task.pool)
-        may_have_a_reason = self._facts.rules.hidden_task_limits or self._may_wait_for_the_executor
+        if pool and _is_full(pool, task):
+            line = _Line(pool=task.pool, states=holding_states(pool))
+            return None if self._moves(line) else Obstacle(pool=task.pool)
+        hidden_limits = self._facts.rules.hidden_task_limits
+        if hidden_limits and self._moves(_Line(task_id=task.task_id, states=self._at_own_limit)):
+            return None
+        may_have_a_reason = hidden_limits or self._may_wait_for_the_executor
         return None if may_have_a_reason and self._moves(_Line()) else Obstacle()
 
     def _limits(self, task: ActiveTask, run: Run) -> Iterator[tuple[str, int, _Line]]:
@@ -87,9 +95,10 @@ class SlotJudge:
         if self._max_active_tasks is not None:
             yield "max_active_tasks", self._max_active_tasks, _Line(run.id if self._limits_each_run else None)
         if rules.max_active is not None:
-            yield "max_active_tis_per_dag", rules.max_active, _Line(task_id=task.task_id)
+            yield "max_active_tis_per_dag", rules.max_active, _Line(task_id=task.task_id, states=self._at_own_limit)
         if rules.max_active_in_run is not None:
-            yield "max_active_tis_per_dagrun", rules.max_active_in_run, _Line(run.id, task.task_id)
+            line = _Line(run.id, task.task_id, states=self._at_own_limit)
+            yield "max_active_tis_per_dagrun", rules.max_active_in_run, line
 
     @cached_property
     def _max_active_tasks(self) -> int | None:
@@ -97,8 +106,11 @@ class SlotJudge:
         return self._facts.rules.max_active_tasks if stored is None else stored
 
     @cached_property
-    def _holders(self) -> list[ActiveTask]:
-        return [task for task in self._work if task.state in HOLDING_STATES]
+    def _in_flight(self) -> list[ActiveTask]:
+        return [task for task in self._work if task.state in _IN_FLIGHT]
+
+    def _holders(self, line: _Line) -> list[ActiveTask]:
+        return [task for task in self._in_flight if task.state in line.states and line.has(task.run_pk, task)]
 
     @cached_property
     def _ends(self) -> list[tuple[int, Task, float]]:
@@ -118,15 +130,14 @@ class SlotJudge:
     def _slots_taken(self, line: _Line) -> tuple[int, int]:
         """By tasks that hold one, and by those that have only just ended."""
         if line not in self._taken:
-            holders = sum(line.has(task.run_pk, task) for task in self._holders)
-            self._taken[line] = holders, self._ended_within(line, _HANDOVER)
+            self._taken[line] = len(self._holders(line)), self._ended_within(line, _HANDOVER)
         return self._taken[line]
 
     def _moves(self, line: _Line) -> bool:
         """A task of this DAG has lately had its turn there, or is having it at its usual pace."""
         if line not in self._moving:
             self._moving[line] = bool(self._ended_within(line, self._thresholds.scheduled_after)) or any(
-                line.has(task.run_pk, task) and self._keeps_pace(task) for task in self._holders
+                map(self._keeps_pace, self._holders(line))
             )
         return self._moving[line]
 
@@ -146,7 +157,7 @@ class SlotJudge:
         """A lone task that an idle Airflow passes over has some other trouble."""
         busy = sum(pool.used for pool in self._pools.values())
         in_line = sum(task.state == "scheduled" for task in self._work)
-        return self._max_active_tasks is None or busy >= _LEAST_PARALLELISM or in_line > 1 or not self._holders
+        return self._max_active_tasks is None or busy >= _LEAST_PARALLELISM or in_line > 1 or not self._holders(_Line())
 
     @cached_property
     def _usual_starts(self) -> Mapping[str, float]:
@@ -166,6 +177,10 @@ class SlotJudge:
         if usual is None or run.started is None:
             return False
         return self._now - run.started <= usual + self._thresholds.limit_min_margin
+
+
+def holding_states(pool: PoolUse | None) -> tuple[str, ...]:
+    return (*HOLDING_STATES, "deferred") if pool and pool.counts_deferred else HOLDING_STATES
 
 
 def _is_full(pool: PoolUse | None, task: ActiveTask) -> bool:

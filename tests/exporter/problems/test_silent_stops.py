@@ -452,6 +452,27 @@ class TestSlots:
         ]
 
     @only_3
+    @pytest.mark.parametrize("limit", ["max_active_tis_per_dag", "max_active_tis_per_dagrun"])
+    def test_a_deferred_task_counts_towards_its_own_limit(self, stage, limit):
+        stage.define("ingest", **{limit: 1})
+        pk = stage.run(2 * HOUR, "running")
+        stage.task(pk, "ingest", "deferred", 5 * MINUTE, map_index=0)
+        stage.task(pk, "ingest", "scheduled", 2 * HOUR, map_index=1)
+        assert stage.problems() == {}
+        stage.rows.update("task_instance", "map_index = 0", start_date=stage.now - 2 * HOUR)
+        assert details(stage) == [f"ingest: waiting at {limit}=1 for 2 h"]
+
+    @since_2
+    def test_a_deferred_task_has_its_turn_in_a_pool_that_counts_it(self, stage):
+        stage.sql("UPDATE slot_pool SET include_deferred = true")
+        pk = stage.run(2 * HOUR, "running")
+        stage.task(pk, "ingest", "deferred", 5 * MINUTE, pool="warehouse")
+        stage.task(pk, "load", "scheduled", 2 * HOUR, pool="warehouse")
+        assert stage.problems() == {}
+        stage.rows.update_tasks(pk, "ingest", start_date=stage.now - 2 * HOUR)
+        assert roots(stage.problems()) == {"pool:warehouse"}
+
+    @only_3
     def test_dags_that_nothing_of_their_own_holds_back_are_one_problem(self, stage):
         self.starve(stage, "mart_a")
         assert [each.kind.name for each in stage.problems().values()] == ["stuck"]

@@ -188,3 +188,11 @@ def test_a_date_that_a_custom_timetable_announced_and_that_passed(made, changed_
     show(NOW - 15, NOW + DAY if changed_early else NOW, earlier)
     runs = earlier + [run(due=NOW)] * made
     assert [show(now, NOW + DAY, runs) for now in (NOW + 1, NOW + HOUR)] == [0, overdue]
+
+
+@pytest.mark.parametrize(("deferred_for", "stuck"), [(5 * MINUTE, 0), (HOUR, 1)])
+def test_a_limit_that_the_reader_cannot_see_may_be_held_by_a_deferred_task(deferred_for, stuck):
+    live = run("running")
+    work = active(live, state="deferred", since=NOW - deferred_for), active(live, state="scheduled", since=NOW - HOUR)
+    dag = dag_facts([live], structure=structure({"work": []}, rules=StartRules(hidden_task_limits=True)))
+    assert len(judge(airflow_facts(dag, active_tasks=work)).dags["etl"].stuck) == stuck
