@@ -61,7 +61,7 @@ def _wait_at_the_limit(verdict: DagVerdict) -> str:
 def _why_it_cannot_start(verdict: DagVerdict, at_limit: str) -> str:
     """Empty unless waiting will not help."""
     if at_limit and verdict.dag.max_active_runs == 0:
-        return f"{at_limit}, and max_active_runs is 0"
+        return f"{at_limit}, and max_active_runs is below 1"
     if at_limit and (run := verdict.stops.future_run):
         return f"{at_limit}, waiting at max_active_runs for {run.run_id}, which is dated in the future: delete that run"
     if verdict.stops.start_date_moves:
@@ -111,7 +111,7 @@ def _not_starting(verdict: DagVerdict, queued: QueuedRuns, airflow: AirflowVerdi
     if queued.reason is QueueReason.ORPHANED_BACKFILL:
         why = "and the scheduler does not start a backfill's: run the backfill command again"
     elif verdict.dag.max_active_runs == 0:
-        why = "and max_active_runs is 0"
+        why = "and max_active_runs is below 1"
     else:
         why, cause = "with room to start", scheduler_cause(airflow)
     return Problem(

@@ -76,7 +76,8 @@ class DagRow(NamedTuple):
             self.tags,
             schedule,
             self.next_due,
-            limit,
+            # Airflow accepts a negative one, and starts no run under it either.
+            limit and max(limit, 0),
             self.import_error,
             assets=_condition(self.assets),
             max_active_tasks=self.max_active_tasks,

@@ -255,6 +255,14 @@ class TestRuns:
         stage.schedule("0 * * * *", MINUTE)
         assert stage.problems() == {}
 
+    @since_2
+    @pytest.mark.parametrize("limit", [0, -1])
+    def test_a_max_active_runs_that_lets_no_run_start(self, stage, limit):
+        """Airflow takes -1, which in a pool means unlimited, as it stands."""
+        stage.schedule("0 * * * *", -2 * HOUR)
+        stage.dag(max_active_runs=limit)
+        assert details(stage) == ["due 2 h ago, and max_active_runs is below 1"]
+
     @only_3
     def test_a_scheduler_that_beats_and_starts_nothing_is_one_page(self, stage):
         dag_ids = [f"mart_{number}" for number in range(5)]
