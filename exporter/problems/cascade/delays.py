@@ -47,7 +47,8 @@ class Delays:
         """A failed task that is marked as a success keeps its end, so only the run shows that it was touched."""
         tasks = self._runs.of(run.dag_id).facts.tasks.get(run.id, ())
         last_end = max((task.ended or 0 for task in tasks), default=self._runs.now)
-        restarted = (run.started or run.queued or 0) > since
+        # One that was not yet due has only started.
+        restarted = run.due <= since < (run.started or run.queued or 0)
         closed_later = (run.ended or 0) > max(since, last_end + MINUTE)
         if restarted or closed_later:
             return {Origin(Trouble.FIXED, run.dag_id, run, moved=run.ended or self._runs.now)}

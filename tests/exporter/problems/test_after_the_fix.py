@@ -98,6 +98,11 @@ def test_a_run_that_waited_is_long_because_of_that():
     assert causes_at(at(6), FIXED, mart(sensed(at(2), at(4, 20)))) == {}
 
 
+def test_a_run_that_came_on_time_after_the_sensor_had_failed_was_not_fixed():
+    early = mart(sensed(at(0), at(0, 5), "failed"), hour=0, passes=(12, 20))
+    assert causes_at(at(13), source(loaded(at(12)), hour=12), early) == {"failing:mart": None}
+
+
 def test_a_sensor_that_fails_again_after_the_fix_is_a_root():
     again = sensed(at(5), state="failed")[1]
     assert causes_at(at(6), FIXED, mart(ran(at(2), *again, started=at(5), clears=1))) == {"failing:mart": None}
