@@ -21,7 +21,10 @@ def sensors(tasks: Mapping[str, SerializedTask]) -> tuple[Sensor, ...]:
         marker = "recursion_depth" in given or "Marker" in str(task.get("task_type") or task.get("_task_type"))
         if isinstance(target := given.get("external_dag_id"), str) and not marker:
             awaited = _ids(given.get("external_task_ids") or given.get("external_task_id"))
-            found.append(Sensor(task_id, target, awaited, str(given.get("external_task_group_id") or "")))
+            group = str(given.get("external_task_group_id") or "")
+            # Taken to wait for the run, it would be explained by any failure there.
+            if (known := awaited if awaited or group else _mapped_over(task)) is not None:
+                found.append(Sensor(task_id, target, known, group))
     return tuple(found)
 
 
@@ -55,6 +58,18 @@ def _arguments(task: SerializedTask) -> SerializedTask:
     """A mapped task keeps apart those that all its instances share."""
     shared = task.get("partial_kwargs")
     return {**task, **shared} if shared else task
+
+
+def _mapped_over(task: SerializedTask) -> tuple[str, ...] | None:
+    """The tasks that a mapped sensor's instances await. Empty if they name none, and None if that cannot be told."""
+    match task.get("expand_input"):
+        case None:
+            return ()
+        case {"value": {"__type": "dict", "__var": {"external_task_id": list(task_ids)}}}:
+            return tuple(map(str, task_ids)) or None
+        case {"value": {"__type": "dict", "__var": dict(arguments)}}:
+            return None if any(name.startswith("external_task") for name in arguments) else ()
+    return None
 
 
 def _ids(given: Any) -> tuple[str, ...]:

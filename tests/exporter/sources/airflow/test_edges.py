@@ -29,6 +29,22 @@ def test_a_mapped_sensor():
     assert parsed(partial_kwargs={"external_dag_id": "up"}).sensors == (Sensor("t", "up"),)
 
 
+@pytest.mark.parametrize(
+    ("expanded", "awaited"),
+    [
+        ({"__var": {"external_task_id": ["a", "b"]}, "__type": "dict"}, ("a", "b")),
+        ({"__var": {"execution_delta": [1, 2]}, "__type": "dict"}, ()),
+        ({"__var": {"external_task_id": {"__var": {"task_id": "names"}, "__type": "xcomref"}}, "__type": "dict"}, None),
+        ({"__var": {"external_task_group_id": ["a", "b"]}, "__type": "dict"}, None),
+        ([{"__var": {"external_task_id": "a"}, "__type": "dict"}], None),
+        ({"__var": {"task_id": "names", "key": "return_value"}, "__type": "xcomref"}, None),
+    ],
+)
+def test_a_sensor_that_is_mapped_over_what_it_awaits_does_not_wait_for_the_run(expanded, awaited):
+    found = parsed(partial_kwargs={"external_dag_id": "up"}, expand_input={"value": expanded}).sensors
+    assert found == (() if awaited is None else (Sensor("t", "up", awaited),))
+
+
 def test_a_marker_waits_for_nothing():
     assert parsed(external_dag_id="down", external_task_id="a", recursion_depth=10).sensors == ()
 
