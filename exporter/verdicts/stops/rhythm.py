@@ -2,6 +2,7 @@
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
+from datetime import UTC, datetime, tzinfo
 from itertools import pairwise
 from statistics import median
 from typing import NamedTuple
@@ -36,9 +37,11 @@ def find_rhythm(facts: DagFacts, thresholds: Thresholds) -> ArrivalRhythm | None
     last, usual = times[-1], median(later - earlier for earlier, later in pairwise(times))
     margin = max(2 * thresholds.overdue_after, min(usual / 2, _WIDEST_MARGIN))
     enough = len(times) >= STEADY_RUNS
-    if expected := _next_by_the_week(times, jitter=min(usual / 8, _WIDEST_JITTER)):
+    jitter, zone = min(usual / 8, _WIDEST_JITTER), facts.dag.schedule.zone
+    # What starts it may or may not follow a change of the clocks.
+    if expected := max(_next_by_the_week(times, jitter) or 0, _next_by_the_local_week(times, jitter, zone) or 0):
         return ArrivalRhythm(last, usual, expected, expected + margin, enough)
-    weekend = free_weekend(times, facts.dag.schedule.zone) if usual <= _ABOUT_DAILY else NO_WEEKEND
+    weekend = free_weekend(times, zone) if usual <= _ABOUT_DAILY else NO_WEEKEND
     readings = list(map(weekend.to_clock, times))
     gaps = [later - earlier for earlier, later in pairwise(readings)]
     even = sum(abs(gap - usual) <= usual / 4 for gap in gaps) >= _MOSTLY * len(gaps)
@@ -60,3 +63,13 @@ def _next_by_the_week(times: Sequence[float], jitter: float) -> float | None:
     last_week = times[bisect_right(times, last - WEEK + jitter) :]
     repeated = [time for time in last_week if ran_near(time - WEEK)]
     return repeated[0] + WEEK if repeated and len(repeated) >= _MOSTLY * len(last_week) else None
+
+
+def _next_by_the_local_week(times: Sequence[float], jitter: float, zone: tzinfo) -> float | None:
+    """None unless the clocks change within a week of the last run, or did so in the weeks that are compared."""
+    last = times[-1]
+    if len({datetime.fromtimestamp(moment, zone).utcoffset() for moment in (last - 2 * WEEK, last + WEEK)}) == 1:
+        return None
+    readings = sorted(datetime.fromtimestamp(time, zone).replace(tzinfo=UTC).timestamp() for time in times)
+    reading = _next_by_the_week(readings, jitter)
+    return reading and datetime.fromtimestamp(reading, UTC).replace(tzinfo=zone).timestamp()

@@ -1,8 +1,12 @@
 import random
+from dataclasses import replace
+from datetime import datetime, timedelta
+from zoneinfo import ZoneInfo
 
 import pytest
 
 from exporter.model.facts import RunKind
+from exporter.model.schedule import Schedule
 from exporter.settings import DAY, HOUR, MINUTE
 from exporter.verdicts.stops.rhythm import find_rhythm
 from exporter.verdicts.thresholds import Thresholds
@@ -32,6 +36,18 @@ def test_weekdays_expect_tuesday_after_monday_and_monday_after_friday(days, next
 
 def test_office_hours_expect_the_next_morning():
     assert rhythm(weekdays(23, hours=range(9, 18))).expected == MONDAY + 23 * DAY + 9 * HOUR
+
+
+@pytest.mark.parametrize("kept_in", ["Europe/Berlin", "UTC"])
+@pytest.mark.parametrize("change", [(2026, 3, 29), (2026, 10, 25)])
+def test_office_hours_are_not_late_in_the_week_after_the_clocks_change(change, kept_in):
+    sunday = datetime(*change, tzinfo=ZoneInfo(kept_in))
+    days = [day for day in range(-20, 9) if 1 <= day % 7 <= 5]
+    times = [(sunday + timedelta(days=day, hours=hour)).timestamp() for day in days for hour in range(9, 18)]
+    for made in range(15 * 9, len(times)):
+        facts = dag_facts([run(due=time, kind=RunKind.TRIGGERED) for time in times[:made]])
+        facts = replace(facts, dag=facts.dag._replace(schedule=Schedule(zone=ZoneInfo("Europe/Berlin"))))
+        assert times[made] < find_rhythm(facts, Thresholds()).late_from < times[made] + 3 * DAY
 
 
 def test_a_few_runs_or_one_burst_say_nothing():
