@@ -19,7 +19,7 @@ from exporter.sources.airflow_api.definition import AssetList
 from exporter.sources.airflow_api.gaps import api_gaps
 from exporter.sources.airflow_api.held import ApiDag, Depth
 from exporter.sources.airflow_api.transport import RefusedError, Transport
-from exporter.sources.airflow_api.waits import WaitReader, read_states
+from exporter.sources.airflow_api.waits import WaitReader, read_states, triggerer_heartbeat
 from exporter.sources.airflow_common.dag_list import DagRow
 from exporter.sources.airflow_common.settings import AirflowSettings
 from exporter.sources.airflow_common.skips import SkipHistory
@@ -109,7 +109,7 @@ class ApiReader:
             scheduler_heartbeat=inventory.scheduler_heartbeat,
             queue_last_start=dict(self._activity.queues.last_start),
             queue_reached=dict(self._activity.queues.reached),
-            triggerer_heartbeat=inventory.triggerer_heartbeat,
+            triggerer_heartbeat=inventory.triggerer_heartbeat if "triggerer" in health else triggerer_heartbeat(active),
             processor_heartbeat=inventory.processor_heartbeat,
             last_parsed=inventory.last_parsed,
             bundles_parsed=inventory.bundles_parsed,

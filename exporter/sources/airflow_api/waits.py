@@ -73,7 +73,16 @@ def _key(row: Json) -> TaskKey:
 def _tended(row: Json) -> float | None:
     if row["trigger"]["triggerer_id"] is None:
         return to_time(row["trigger"]["created_date"])
+    return _owners_heartbeat(row)
+
+
+def _owners_heartbeat(row: Json) -> float | None:
     return to_time((row.get("triggerer_job") or {}).get("latest_heartbeat"))
+
+
+def triggerer_heartbeat(active: Iterable[Json]) -> float | None:
+    """Before Airflow 2.6.2 its health leaves out the triggerer, which then shows only in the tasks that it has."""
+    return max(filter(None, map(_owners_heartbeat, active)), default=None)
 
 
 def _read_queue(api: Api, dag_id: str, condition: AssetCondition, assets: AssetList) -> Mapping[str, float]:

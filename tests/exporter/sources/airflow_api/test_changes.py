@@ -206,3 +206,17 @@ def test_a_dag_ends_with_the_last_of_its_tasks(api):
     assert filled(api).read().dags["etl"].structure.end_date is None
     first["end_date"] = iso(DAY)
     assert filled(api).read().dags["etl"].structure.end_date == 2 * DAY
+
+
+@pytest.mark.parametrize(("silent_for", "down"), [(5, False), (HOUR, True)])
+def test_before_2_6_2_only_its_tasks_show_the_triggerers_heartbeat(silent_for, down):
+    with MockAirflowApi("2.11") as api:
+        api.answers["/version"]["body"]["version"] = "2.6.1"
+        for process in ("triggerer", "dag_processor"):
+            del api.answers["/health"]["body"][process]
+        api.add_run("rates", api.now, "running", {"fetch": "deferred"})
+        for row in api.instances:
+            if row["state"] == "deferred":
+                row["triggerer_job"] = {"latest_heartbeat": iso(api.now + 2 * HOUR - silent_for)}
+        api.advance(2 * HOUR)
+        assert ("triggerer:triggerer" in {each.id for each in problems(filled(api).read())}) == down
