@@ -1,5 +1,6 @@
 """The root of what outlives a fault: the runs to clear, in order, or the DAGs that are catching up."""
 
+from collections import Counter
 from collections.abc import Collection, Mapping
 from typing import Any
 
@@ -8,10 +9,13 @@ from exporter.model.facts import Run
 from exporter.problems import kinds
 from exporter.problems.cascade.origin import Origin, Trouble
 from exporter.problems.problem import Problem
+from exporter.verdicts.dependencies.dag_runs import EXPECTED
 from exporter.verdicts.dependencies.graph import EdgeKind
 from exporter.verdicts.model import AirflowVerdicts
 from exporter.verdicts.timing.graph import Graph
 from exporter.words import count
+
+_MOST_UNMADE_RUNS = 50
 
 
 def aftermath_problem(
@@ -72,8 +76,14 @@ def _in_order(runs: Collection[Run], airflow: AirflowVerdicts) -> list[Run]:
     graph, by_name = airflow.run_graph, {_name(run): run for run in runs}
     followers: dict[str, list[str]] = {name: [] for name in by_name}
     unvisited = list(runs)
+    unmade: Counter[str] = Counter()
     while unvisited:
         run = unvisited.pop()
+        if run.state == EXPECTED:
+            # In a cycle, each run that Airflow has not made can wait for another such.
+            unmade[run.dag_id] += 1
+            if unmade[run.dag_id] > _MOST_UNMADE_RUNS:
+                continue
         for task_id in airflow.graph.waits_of(run.dag_id):
             for other, task_ids, _ in graph.awaited(run, task_id):
                 if graph.of(other.dag_id).succeeded_at(other, task_ids) is None:

@@ -1,11 +1,12 @@
 """From the moment that the broken DAG is cleared, until all that it held up has recovered."""
 
 import shlex
+from dataclasses import replace
 
 import pytest
 
 from exporter.model.commands import clear_command
-from exporter.model.edges import Trigger
+from exporter.model.edges import Sensor, Trigger
 from exporter.model.facts import Release, RunKind
 from tests.support.dependencies import at, causes_at, dag, loaded, mart, problems_at, ran, sensed, source
 from tests.support.facts import run, structure, task
@@ -38,6 +39,15 @@ def test_failures_that_outlive_their_cause_do_not_become_roots(today, fixed):
     assert (root.severity, root.holds_up, root.details["fixed"]) == ("notice", ("board", "mart"), fixed)
     assert [each["dag_id"] for each in root.details["runs"]] == ["mart", "board"]
     assert [each.id for each in problems.values() if each.severity == "page" and not each.cause] == []
+
+
+def test_the_order_is_found_past_a_dag_that_has_never_run_and_waits_for_its_own_last_run():
+    """Each of its runs that is not made waits for one before it, without end."""
+    ledger = mart(dag_id="ledger", hour=23, days=0, after=("ledger", ("build",)))
+    sensors = (*FAILED_MART.structure.sensors, Sensor("wait_2", "ledger"))
+    waiter = replace(FAILED_MART, structure=structure({"wait": ["build"], "build": ["wait_2"]}, sensors=sensors))
+    runs = problems_at(at(5), FIXED, waiter, ledger)["to_clear:ingest"].details["runs"]
+    assert [each["dag_id"] for each in runs] == ["mart"]
 
 
 def test_each_run_has_its_link_and_its_command():
