@@ -57,7 +57,10 @@ class Roots:
     def made(self) -> Iterator[Problem]:
         airflow = self._airflow
         yield from (paused_problem(airflow.dags[dag_id], airflow) for dag_id in sorted(self._pauses))
-        yield from map(self._older_failure, self._older_failures.values())
+        # In a cycle, a failure that is listed as explained can be its own origin.
+        yield from (
+            each for each in map(self._older_failure, self._older_failures.values()) if each.id not in self._listed
+        )
         for dag_id in sorted(self._aftermaths.keys() - self._older_failures.keys()):
             yield aftermath_problem(dag_id, self._aftermaths[dag_id], self._to_clear.get(dag_id, {}), airflow)
 

@@ -15,7 +15,7 @@ from exporter.verdicts.dependencies.settings import Dependency
 from exporter.verdicts.judge import Judge
 from exporter.verdicts.thresholds import VerdictSettings
 from tests.support.dependencies import SENSOR, at, causes_at, dag, loaded, mart, problems_at, ran, sensed, source
-from tests.support.facts import active, airflow_facts, structure, task
+from tests.support.facts import active, airflow_facts, judge, structure, task
 from tests.support.gauges import gauges_of, snapshot_of
 
 BROKEN = source(loaded(at(1), state="failed"))
@@ -344,6 +344,13 @@ class TestOddGraphs:
         assert {problem.subject for problem in problems} == {"a", "b"}
         assert any(problem.cause is None for problem in problems)
 
+    def test_failures_in_a_cycle_are_each_listed_once(self):
+        goes_on = ran(at(2), *GAVE_UP[1], task("audit", "running", at(2)))
+        pair = [mart(goes_on, dag_id=one, after=(other, ("build",)), days=0) for one, other in ("ab", "ba")]
+        problems = find_problems(snapshot_of(judge(airflow_facts(*pair, now=at(2, 1)))))
+        assert len({each.id for each in problems}) == len(problems)
+        assert any(each.cause is None and each.severity == "page" for each in problems)
+
     def test_rows_that_cannot_be_judged_explain_nothing(self):
         odd, tasks = loaded(at(1), state="running")
         ingest = source(loaded(at(1), state="failed"), (odd._replace(due=1e15, logical_date=1e15), tasks))
@@ -366,8 +373,8 @@ class TestOddGraphs:
     def test_an_edge_from_the_config_needs_no_serialized_dag(self):
         facts = airflow_facts(*(replace(each, structure=None) for each in (BROKEN, mart(GAVE_UP))), now=at(3))
         configured = [Dependency(dag="mart", task="wait", after=" ingest / load ")]
-        judge = Judge(VerdictSettings(), AirflowSettings(database_url="sqlite://"), HOUR, configured)
-        assert {each.id: each.cause for each in find_problems(snapshot_of(judge.judge(facts)))} == EXPLAINED
+        service = Judge(VerdictSettings(), AirflowSettings(database_url="sqlite://"), HOUR, configured)
+        assert {each.id: each.cause for each in find_problems(snapshot_of(service.judge(facts)))} == EXPLAINED
 
 
 def test_the_gauges_have_the_root_and_keep_the_symptom_failing():
