@@ -204,6 +204,7 @@ class MockAirflowApi:
         for name, value in (
             ("updated_at", lambda row: row["_updated"]),
             (self.date, lambda row: seconds(row[self.date])),
+            *([("logical_date", lambda row: seconds(row["logical_date"]) or 0)] if self.v2 else []),
         ):
             known |= {f"{name}_gte", f"{name}_lte"}
             if since := seconds(request.args.get(f"{name}_gte")):

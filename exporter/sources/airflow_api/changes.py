@@ -1,6 +1,5 @@
-"""Asks what has changed among all DAGs at once. Each query is bounded by an index, so none grows with history."""
+"""Asks what has changed among all DAGs at once. A steady refresh asks only what an index answers."""
 
-import math
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 
@@ -19,6 +18,7 @@ NEAR = 2 * DAY + HOUR
 SWEPT = 400 * DAY
 """How far back a run that was changed by hand is looked for, a day of dates on each refresh."""
 TURNS_A_REFRESH = 3
+QUEUE_PATIENCE = MINUTE
 _AT_REST = [*FINISHED_TASK_STATES, NO_STATE]
 
 
@@ -26,16 +26,18 @@ class Changes:
     def __init__(self, reconcile: float) -> None:
         self._reconcile = reconcile
         self._asked: float | None = None
-        self._asked_widely = 0.0
+        self._asked_widely = self._asked_about_queues = 0.0
         self._turn = 0
         self._swept_back = retention.HISTORY
 
-    def read(self, api: Api, held: Mapping[str, ApiDag], now: float) -> tuple[list[Json], list[Json]]:
+    def read(
+        self, api: Api, held: Mapping[str, ApiDag], queue_last_start: Mapping[str, float], now: float
+    ) -> tuple[list[Json], list[Json]]:
         """Applies them, and returns the active instances and those that have lately come to rest."""
         widely = now - self._asked_widely >= self._reconcile
         # Tasks before runs: the other way round, a task could name a run that we have not seen.
         active = api.instances(state=api.active_states)
-        at_rest = self._read_instances_at_rest(api, held, now, widely, active)
+        at_rest = self._read_instances_at_rest(api, now, _a_queue_seems_stalled(active, queue_last_start, now))
         runs = [row for state in UNFINISHED_RUN_STATES for row in api.runs(ALL, state=state)]
         runs += self._read_changed_runs(api, now, widely)
 
@@ -50,45 +52,32 @@ class Changes:
                 if run.id not in listed:
                     dag.read_run(api, run.run_id)
 
-        self._take_turns(held, math.inf if api.v2 else now - NEAR)
+        self._take_turns(held)
         self._asked = now
         self._asked_widely = now if widely else self._asked_widely
         self._swept_back = self._swept_back + DAY if self._swept_back < SWEPT else retention.HISTORY
         return active, at_rest
 
-    def _take_turns(self, held: Mapping[str, ApiDag], dated_before: float) -> None:
-        """In these runs, a task that starts and ends between two refreshes is in neither list."""
-        runs = [
-            (dag, pk)
-            for dag in held.values()
-            for pk, run in dag.runs.items()
-            if run.state == "running" and dag.date_of(pk) < dated_before
-        ]
+    def _take_turns(self, held: Mapping[str, ApiDag]) -> None:
+        """A task that starts and ends between two refreshes is in no list."""
+        runs = [(dag, pk) for dag in held.values() for pk, run in dag.runs.items() if run.state == "running"]
         for _ in runs[:TURNS_A_REFRESH]:
             self._turn += 1
             dag, pk = runs[self._turn % len(runs)]
             dag.doubt_tasks(pk)
 
-    def _read_instances_at_rest(
-        self, api: Api, held: Mapping[str, ApiDag], now: float, widely: bool, active: Sequence[Json]
-    ) -> list[Json]:
+    def _read_instances_at_rest(self, api: Api, now: float, queue_in_doubt: bool) -> list[Json]:
+        """Their filter by date makes PostgreSQL scan all runs, so after the start it only shows if a queue moves."""
         near = api.dated(now - NEAR)
         if self._asked is None:
-            # The others show whether the queues are moving.
             lately = api.instances(state="success", updated_at_gte=stamp(now - 15 * MINUTE), **near)
             return lately + api.instances(state="failed", **near)
-        if api.v2:
-            # Its filter by date makes PostgreSQL scan all runs, so it is used only to see whether a queue moves.
-            queued = (to_time(row["queued_when"]) or now for row in active if row["state"] == "queued")
-            if min(queued, default=now) > now - MINUTE:
-                return []
-            return api.instances(state=_AT_REST, updated_at_gte=stamp(self._asked - LATE_COMMIT), **near)
-        if widely:
-            return api.instances(state=_AT_REST, updated_at_gte=stamp(self._asked_widely - LATE_COMMIT), **near)
-        running = (dag.date_of(run.id) for dag in held.values() for run in dag.runs.values() if run.state == "running")
-        if (oldest := min((date for date in running if date >= now - NEAR), default=None)) is None:
+        if not queue_in_doubt or now - self._asked_about_queues < QUEUE_PATIENCE:
             return []
-        return api.instances(state=_AT_REST, updated_at_gte=stamp(self._asked - LATE_COMMIT), **api.dated(oldest - 1))
+        since = min(self._asked, now - 2 * QUEUE_PATIENCE) - LATE_COMMIT
+        rows = api.instances(state=_AT_REST, updated_at_gte=stamp(since), **near)
+        self._asked_about_queues = now
+        return rows
 
     def _read_changed_runs(self, api: Api, now: float, widely: bool) -> list[Json]:
         last_day = stamp(now - DAY)
@@ -100,6 +89,15 @@ class Changes:
             *api.runs(ALL, updated_at_gte=last_day, **api.dated(swept - DAY - HOUR, swept)),
             *api.runs(ALL, updated_at_gte=stamp(since - LATE_COMMIT), **api.dated(now - reach)),
         ]
+
+
+def _a_queue_seems_stalled(active: Iterable[Json], last_start: Mapping[str, float], now: float) -> bool:
+    """Unless its tasks are too short to be seen running."""
+    return any(
+        max(to_time(row["queued_when"]) or now, last_start.get(row["queue"] or "default", 0)) <= now - QUEUE_PATIENCE
+        for row in active
+        if row["state"] == "queued"
+    )
 
 
 def _by(rows: Iterable[Json], field: str) -> dict[str, list[Json]]:

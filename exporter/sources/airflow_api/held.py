@@ -24,7 +24,7 @@ from exporter.sources.airflow_api.answers import (
     repeated_tasks,
     run_pk,
 )
-from exporter.sources.airflow_api.api import ALL, PAGE, Api
+from exporter.sources.airflow_api.api import ALL, PAGE, Api, stamp
 from exporter.sources.airflow_api.definition import AssetList
 from exporter.sources.airflow_api.held_definition import HeldDefinition
 from exporter.sources.airflow_api.transport import AbsentError, Json
@@ -188,12 +188,16 @@ class ApiDag:
 
     def check_runs(self, api: Api) -> None:
         """No filter shows a deleted run, or a restored backup."""
-        since = min(sorted(self._dates.values())[-_RUNS_CHECKED:], default=None)
+        checked = [self.runs[pk] for pk in sorted(self._dates, key=self._dates.__getitem__)[-_RUNS_CHECKED:]]
+        bound = api.dated(self._dates[checked[0].id] if checked else None)
+        if api.v2 and checked and all(run.kind is RunKind.SCHEDULED and run.logical_date for run in checked):
+            # By `run_after`, PostgreSQL would go through all DAGs' runs of those weeks.
+            bound = {"logical_date_gte": stamp(checked[0].logical_date or 0)}
         with suppress(AbsentError):
-            listed = self.add_runs(list(islice(api.runs(self.dag_id, **api.dated(since)), retention.MOST_RUNS)))
+            listed = self.add_runs(list(islice(api.runs(self.dag_id, **bound), retention.MOST_RUNS)))
             # The bound is rounded on its way, so each run that seems to have gone is asked for by itself.
-            for pk in [pk for pk, date in self._dates.items() if date >= (since or 0) and pk not in listed]:
-                self.read_run(api, self.runs[pk].run_id)
+            for run in [run for run in checked if run.id not in listed]:
+                self.read_run(api, run.run_id)
 
     def trim(self, now: float) -> None:
         kept = retention.retained(self.runs.values(), now, self.pinned)

@@ -82,7 +82,7 @@ class ApiReader:
 
         inventory = read_inventory(api, health)
         self._follow_dags(api, inventory.dags, now)
-        active, at_rest = self._changes.read(api, self._held, now)
+        active, at_rest = self._changes.read(api, self._held, self._activity.queues.last_start, now)
         active_tasks = self._activity.read(api, active, at_rest, now)
         for dag in self._held.values():
             self._bring_up_to_date(api, dag, now)

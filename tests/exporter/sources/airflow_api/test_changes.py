@@ -6,7 +6,7 @@ import pytest
 
 from exporter.model.gaps import Fact
 from exporter.settings import DAY, HOUR, MINUTE
-from tests.support.mock_airflow_api import MockAirflowApi, iso
+from tests.support.mock_airflow_api import INSTANCES, MockAirflowApi, iso
 from tests.support.two_readers import api_reader, failing, history, problems
 
 GOOD = {"ingest": "success", "validate": "success"}
@@ -24,6 +24,11 @@ def refresh(api, reader, times=1):
         api.advance()
         facts = reader.read()
     return facts
+
+
+def scans(api):
+    """A date on all DAGs' task instances is a condition on `dag_run` that no index serves."""
+    return [each for each in api.requests if INSTANCES in each and f"{api.date}_gte" in each]
 
 
 def outcomes(facts):
@@ -67,12 +72,14 @@ def test_a_monthly_run_that_is_over_before_it_is_seen(api):
 
 
 @pytest.mark.parametrize("age", [HOUR, 6 * DAY])
-@pytest.mark.parametrize("way", ["marked", "deleted"])
-def test_a_failure_that_is_ended_by_hand(api, way, age):
+@pytest.mark.parametrize(("way", "kind"), [("marked", "manual"), ("deleted", "manual"), ("deleted", "scheduled")])
+def test_a_failure_that_is_ended_by_hand(api, way, kind, age):
     api.add_dag("by_hand")
     del api.dags[:-1]
     api.add_run("by_hand", api.now - 2 * age, "success", GOOD)
     run = api.add_run("by_hand", api.now - age, "failed", {})
+    for each in api.rows(api.runs, "by_hand"):
+        each |= {"run_type": kind, "data_interval_end": each["logical_date"]}
     reader = filled(api)
     assert failing(refresh(api, reader)) == {"by_hand"}
     api.change(run, state="success") if way == "marked" else api.delete_run(run)
@@ -161,8 +168,30 @@ def test_a_steady_refresh_of_190_dags_takes_at_most_30_requests(api):
         facts = refresh(api, reader)
         assert len(api.requests) <= 30
         assert not [each for each in api.requests if "updated_at_gte" in each and f"{api.date}_gte" not in each]
+        assert not scans(api)
     ((_, tasks),) = facts.dags["dwh_29"].tasks.items()
     assert [task.state for task in tasks] == ["success", "running"]
+
+
+@pytest.mark.parametrize(
+    ("others", "stalled", "most_scans"), [(None, True, 20), ("success", False, 20), ("running", False, 0)]
+)
+def test_a_backlog_is_a_stalled_queue_only_if_not_even_short_tasks_start(api, others, stalled, most_scans):
+    api.add_dag("backlog")
+    names = [f"task_{number}" for number in range(80)]
+    api.add_run("backlog", api.now, "running", {"last": "queued", **dict.fromkeys(names)})
+    (waiting,) = api.rows(api.instances, "backlog", task_id="last")
+    api.change(waiting, queue="slow", queued_when=iso(api.now), start_date=None)
+    queued = iso(api.now - 1)
+    reader = filled(api)
+    api.requests.clear()
+    for name in names:
+        if others:
+            (task,) = api.rows(api.instances, "backlog", task_id=name)
+            api.change(task, state=others, queue="slow", queued_when=queued, start_date=iso(api.now))
+        facts = refresh(api, reader)
+    assert ("queue:slow" in {each.id for each in problems(facts)}) == stalled
+    assert len(scans(api)) <= most_scans
 
 
 def test_random_events_leave_the_picture_as_a_fresh_read_has_it(api):
@@ -191,7 +220,7 @@ def test_random_events_leave_the_picture_as_a_fresh_read_has_it(api):
                 api.instances.append(tasks[0] | {"map_index": 1, "id": f"g{len(api.instances)}"})
             else:
                 api.change(run, state=chance.choice(["success", "failed"]), end_date=iso(api.now))
-        turns = 1 + api.v2 * sum(run["state"] == "running" and run["dag_id"] in names for run in api.runs) // 3
+        turns = 1 + sum(run["state"] == "running" and run["dag_id"] in names for run in api.runs) // 3
         followed, fresh = outcomes(refresh(api, reader, turns)), outcomes(api_reader(api, fill_for=HOUR).read())
         near = [key for key, (run, _) in fresh.items() if run.due > api.now - 2 * DAY]
         assert [followed[key] for key in near] == [fresh[key] for key in near]
