@@ -18,7 +18,7 @@ log = logging.getLogger(__name__)
 def calm_the_garbage_collector() -> None:
     """By default the rows of each refresh set off full collections, which take a fifth of its time."""
     gc.freeze()
-    gc.set_threshold(20_000)
+    gc.set_threshold(100_000)
 
 
 class Service:
