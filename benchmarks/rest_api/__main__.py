@@ -47,17 +47,18 @@ def measure(postgres: Postgres, recording: str, days: int) -> None:
             reader.read()
             return reader.transport.requests - before
 
-        def rows_read() -> int:
+        def rows_read() -> tuple[int, int]:
             time.sleep(STATISTICS_DELAY)
-            return warehouse.rows_read()
+            return warehouse.rows_read(), warehouse.history_rows_read()
 
         settling = [refresh() for _ in range(SETTLING)]
         rows_before, began = rows_read(), time.perf_counter()
         requests = [refresh() for _ in range(REFRESHES)]
         seconds = (time.perf_counter() - began) / REFRESHES
-        rows = (rows_read() - rows_before) / REFRESHES
+        rows, of_history = ((end - start) / REFRESHES for start, end in zip(rows_before, rows_read(), strict=True))
         counts = f"{fmean(requests):.0f} ({max(settling + requests)})"
-        row(f"{recording}, {days} days", counts, f"{rows:,.0f}", f"{seconds:.1f} s", f"{first_read:.0f} s", filled)
+        read = f"{rows:,.0f} ({of_history:,.0f})"
+        row(f"{recording}, {days} days", counts, read, f"{seconds:.1f} s", f"{first_read:.0f} s", filled)
 
 
 def main(
@@ -65,7 +66,7 @@ def main(
     keep: Annotated[Path | None, typer.Option(help="Keep the databases there, for the next run.")] = None,
 ) -> None:
     print(f"{platform.machine()}, {os.cpu_count()} cores, Python {platform.python_version()}")
-    heading("Airflow, history", "Requests a refresh (most)", "Rows a refresh", "A refresh", "First read", "All history")
+    heading("Airflow, history", "Requests (most)", "Rows (of runs and tasks)", "A refresh", "First read", "All history")
     with BenchPostgres(keep) as server:
         for case in cases or CASES:
             release, _, days = case.partition(":")

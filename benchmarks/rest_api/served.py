@@ -9,7 +9,7 @@ from tempfile import TemporaryDirectory
 from benchmarks.cost.shapes import Shape
 from benchmarks.cost.warehouse import Warehouse
 from tests.live.airflow_server import Airflow
-from tests.support.servers import Postgres
+from tests.support.servers import Postgres, execute
 
 DAGS = 190
 _DAG_FILE = f"""
@@ -59,6 +59,15 @@ class DatedWarehouse(Warehouse):
             WHERE state IN ('success', 'failed') ORDER BY dag_id, start_date DESC
         """
         return {dag_id for dag_id, state in self._rows.execute(newest) if state == "failed"}
+
+    def history_rows_read(self) -> int:
+        """The part of `rows_read` that is from runs and task instances."""
+        query = """
+            SELECT sum(pg_stat_get_tuples_returned(oid)) FROM pg_class
+            WHERE oid = ANY(%(tables)s::regclass[])
+               OR oid IN (SELECT indexrelid FROM pg_index WHERE indrelid = ANY(%(tables)s::regclass[]))
+        """
+        return int(execute(self.admin_url, query, {"tables": ["dag_run", "task_instance"]})[0][0])
 
     def _beat(self, now: float) -> None:
         self._rows.execute("SELECT set_config('bench.now', %s, false)", str(now))
