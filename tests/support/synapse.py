@@ -115,16 +115,18 @@ class Synapse(Server):
 
     def posts(self, channel=None):
         """The room as its members see it."""
+        # In this order, or a post that arrives in between would seem to have alerted nobody.
+        events = list(self.events(channel))
         alerts = {
             user: {event["event_id"] for event in self.highlights(user, channel)}
             for user in (self.DUTY, self.BYSTANDER)
         }
         posts = {}
-        for event in self.events(channel):
+        for event in events:
             content, event_id = event["content"], event["event_id"]
             relation = content.get("m.relates_to", {})
             view = read_html(content.get("m.new_content", content)["formatted_body"])
-            alerted = {user for user, events in alerts.items() if event_id in events}
+            alerted = {user for user, ids in alerts.items() if event_id in ids}
             if relation.get("rel_type") != "m.replace":
                 posts[event_id] = Post(event_id, relation.get("event_id"), view, alerted, event["room_id"])
             elif edited := posts.get(relation["event_id"]):
