@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cache, partial
+from itertools import takewhile
 from typing import NamedTuple
 
 from exporter.model.facts import Run
@@ -165,7 +166,12 @@ def _as_own_failure(problem: Problem, tracer: Tracer, airflow: AirflowVerdicts) 
     verdict = airflow.dags[problem.subject]
     failure = _failure_of(problem, verdict)
     if problem.kind is kinds.FAILING and tracer.of_failure(failure.run):
-        failure = _unmended(verdict, airflow) or failure
+        run, task_id = _unmended(verdict, airflow) or (failure.run, "")
+        if not (own := next((each for each in verdict.unfixed if each.run == run), None)):
+            # Its run ended over a day ago, and is no longer among the failures.
+            detail = f"{task_id} has not succeeded since it failed in {run.run_id}; {problem.detail}"
+            return replace(problem, detail=detail, task=task_id)
+        failure = own
         problem = replace(failure_problem(verdict, failure, airflow.links), cause=problem.cause)
     if failure.causes and all(tracer.waits_for_unfinished(failure.run, task.task_id) for task in failure.causes):
         return replace(problem, grace=_NEXT_READ)
@@ -175,16 +181,16 @@ def _as_own_failure(problem: Problem, tracer: Tracer, airflow: AirflowVerdicts) 
     return replace(failure_problem(verdict, failure._replace(causes=causes), airflow.links), cause=problem.cause)
 
 
-def _unmended(verdict: DagVerdict, airflow: AirflowVerdicts) -> Failure | None:
-    """The streak's newest failure of a task that waits for no DAG and has not succeeded since."""
-    dag_id, streak = verdict.dag.dag_id, verdict.streak
+def _unmended(verdict: DagVerdict, airflow: AirflowVerdicts) -> tuple[Run, str] | None:
+    """The streak's newest failure of a task that waits for no DAG and has not succeeded since, however old."""
+    dag_id, streak, facts = verdict.dag.dag_id, verdict.streak, verdict.facts
     runs, waits = airflow.run_graph.of(dag_id), airflow.graph.waits_of(dag_id)
-    for failure in verdict.unfixed:
-        if streak and failure.run.finished and failure.run.due >= streak.first.due:
-            for task in (task for task in failure.causes if task.task_id not in waits):
-                since = (runs.past_task(run, task.task_id) for run in verdict.facts.runs if run.due > failure.run.due)
+    for run in takewhile(lambda run: streak and run.due >= streak.first.due, facts.runs):
+        for task in facts.tasks.get(run.id, ()) if run.finished else ():
+            if task.failed and task.task_id not in waits:
+                since = (runs.past_task(later, task.task_id) for later in facts.runs if later.due > run.due)
                 if not any(each and each.state == "success" for each in since):
-                    return failure
+                    return run, task.task_id
     return None
 
 

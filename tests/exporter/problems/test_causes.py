@@ -53,10 +53,13 @@ def test_a_dag_that_also_fails_in_a_task_of_its_own_is_a_root_and_is_named():
     assert problems["failing:ingest"].holds_up == ("mart",)
 
 
+@pytest.mark.parametrize("hour", [3, 5], ids=["within a day", "over a day ago"])
 @pytest.mark.parametrize(("today", "cause"), [("upstream_failed", None), ("success", "failing:ingest")])
-def test_a_failure_of_its_own_in_the_run_before_is_a_root_until_that_task_succeeds(today, cause):
+def test_a_failure_of_its_own_in_the_run_before_is_a_root_until_that_task_succeeds(today, cause, hour):
     yesterday = ran(at(2, day=-1), *sensed(at(2, day=-1))[1], task("audit", "failed", at(2, 11, -1), at(4, day=-1)))
-    problems = problems_at(at(3), BROKEN, mart(yesterday, ran(at(2), *GAVE_UP[1], task("audit", today, None, at(2)))))
+    problems = problems_at(
+        at(hour), BROKEN, mart(yesterday, ran(at(2), *GAVE_UP[1], task("audit", today, None, at(2))))
+    )
     assert (problems["failing:mart"].cause, problems["failing:mart"].task) == (cause, "wait" if cause else "audit")
     assert problems["failing:ingest"].holds_up == ("mart",)
 
