@@ -1,4 +1,4 @@
-"""The tasks of a large finished run, in a tenth of the memory."""
+"""The tasks of a large finished run, kept by column to save memory."""
 
 from array import array
 from collections.abc import Iterable, Iterator, Sequence

@@ -134,8 +134,8 @@ class Updater:
     def _read_tasks(self, updates: Collection[Update]) -> dict[int, RunTasks]:
         earlier = {pk: found for each in updates if each.held for pk, found in each.held.unfinished.items()}
         going = {run.id for each in updates for run in each.fresh.values() if run.state == "running"}
-        sizes = {pk: len(each.structure.downstream) if each.structure else 1 for each in updates for pk in each.to_read}
         of_run = {pk: each for each in updates for pk in each.to_read}
+        sizes = {pk: len(each.structure.downstream) if each.structure else 1 for pk, each in of_run.items()}
         tasks = {}
         for batch in batches_by_size(sizes, TASKS_AT_ONCE):
             for pk, found in self._queries.tasks.read_runs(self._connection, batch, earlier).items():
