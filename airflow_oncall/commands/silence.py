@@ -17,6 +17,7 @@ from alerting.matching import Labels, Match
 from alerting.silence_times import silence_span
 from alerting.silences import Silence, add_silence, end_silence, maintenance_silences, stored_silences
 from exporter.errors import ConfigError
+from exporter.masking import mask_secrets
 from exporter.problems import kinds
 from exporter.settings import validate
 from exporter.words import count, some_of
@@ -52,7 +53,7 @@ def add(
     settings, name, reason = settings_from(config), name_of(by), one_line(reason, "--reason", LONGEST_REASON)
     with served_state(settings, writing=True) as state:
         starts, ends = silence_span(start, length, end, state.now, settings.timezone)
-        silence = Silence(name, reason, ends, starts, match)
+        silence = Silence(name, mask_secrets(reason), ends, starts, match)
         number = add_silence(state, silence)
         possible = list(Inventory.read(state).matched_by(match))
         unresolved = filter(is_unresolved, Ledger(state).live.values())

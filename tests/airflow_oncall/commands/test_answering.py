@@ -202,3 +202,10 @@ def test_a_state_that_no_service_uses_is_refused_and_not_made(tmp_path, command)
     done = run_cli(*command.split(), cwd=tmp_path)
     assert (done.returncode, done.stderr.count("\n"), list(tmp_path.iterdir())) == (2, 1, [])
     assert f"no service of this release has used the state in state_dir {tmp_path}/state" in done.stderr
+
+
+def test_a_secret_in_the_reason_of_a_silence_is_not_stored(channel, tmp_path):
+    cli("silence", "add", "--dag", "etl", "--for", "1h", "--reason", "new login, password=hunter2-Xy")
+    stored = b"".join(path.read_bytes() for path in tmp_path.rglob("*") if path.is_file())
+    assert b"new login, password=" in stored
+    assert b"hunter2" not in stored
