@@ -1,4 +1,8 @@
-"""Tells a command from conversation. In doubt it is conversation, since a false `ack` would stop a page."""
+"""Reads the command in a chat message.
+
+A message is a command if it starts with a command's word and is not a question. A mistyped command is never guessed
+at, because a false `ack` would stop a page: it is marked, so that its author gets an answer.
+"""
 
 import difflib
 import re
@@ -27,7 +31,9 @@ class Command(NamedTuple):
     seconds: float | None = None
     """For how long to snooze."""
     mistyped: bool = False
-    """Then `verb` is only what was probably meant."""
+    """The command cannot be followed, and `verb` is only what its author probably meant."""
+    remark: str = ""
+    """What follows an `ack`, or the length of a `snooze`, as it was typed."""
 
 
 ACK = Command(Verb.ACK)
@@ -46,15 +52,15 @@ _NEAR_BUT_REAL = ("unpack", "unpacked", "unstack", "acknowledges", "acknowledgem
 _FIRST_WORD = re.compile(r"[/!]?(un[- ])?([a-z']+)(.*)")
 _DECORATION = re.compile(r"[*`\u200b-\u200f\u2060\ufe0f\ufeff]|\b_+|_+\b")
 _SHORTCODE = re.compile(r":[a-z0-9_+-]+:")
-# What may follow a command: a remark that is set off from it, or begins as remarks on an `ack` do.
-_REMARK = re.compile(
-    r"""\s*[,.;!]+\s | \s+[-(] | \s*[–—]
-    | \s+(looking|checking|investigating|fixing|working|on\ it|got\ it|will|i|im|thanks|thx|please|pls)\b
-    | \s+(this|it)\W*$""",
-    re.VERBOSE,
-)
+_WORD = re.compile(r"[\w'’@]+")
+_PART_OF_A_LONGER_NAME = re.compile(r"[-./=_(\[]*\w")
+"""As in `ack.py` or `ack-timeout`."""
+_QUESTION = re.compile(r"(?!\s*[,.;:!]+\s|\s+[-(]|\s*[–—])((?![.!]\s).)*\?")
+"""The command's own sentence ends in a question mark. In `ack, is it the vendor?` only the remark is a question."""
+_TALK_ABOUT_SNOOZE = re.compile(r" (is|was|does|did|has)(n't)?\b")
+_BEFORE_A_REMARK = re.compile(r"[*`]*([,.;!–—\s]|[:-]\s)*")
+_NO_REMARK = re.compile(r"\W*(this|it|please)?\W*")
 _AMOUNTS = re.compile(r"(\d+(\.\d+)?\s*(w(eeks?)?|d(ays?)?|h(ours?|rs?)?|m(inutes?|ins?)?)(?![a-z])\s*)+")
-_MEANT_AS_A_TIME = re.compile(r"\W*((this|it)\b ?)?($|\d|(for|until|till?|tomorrow|tonight|forever|please|two|an?)\b)")
 _SPOKEN_AMOUNTS = (
     (r"^(this |it )?(for )?", ""),
     (r"^half an hour", "30m"),
@@ -67,7 +73,15 @@ _SPOKEN_AMOUNTS = (
 
 def parse_command(text: str, our_names: Iterable[str] = ()) -> Command | None:
     """Only the start of a message counts, so nothing in a quotation, a block of code or a pasted log does."""
-    line = text.lstrip("\r\n").partition("\n")[0]
+    text, names = text.lstrip("\r\n"), [name for name in our_names if name]
+    command = _command_in(text, names)
+    if command and not command.mistyped and command.verb in (Verb.ACK, Verb.SNOOZE):
+        return command._replace(remark=_remark(text, command, names))
+    return command
+
+
+def _command_in(text: str, our_names: list[str]) -> Command | None:
+    line = text.partition("\n")[0]
     if line.startswith(("```", "    ", "\t")):
         return None
     line = _without_our_name(_tidy(line), our_names)
@@ -77,17 +91,30 @@ def parse_command(text: str, our_names: Iterable[str] = ()) -> Command | None:
         return None
     word, rest = ("un" if found[1] else "") + found[2], found[3]
     verb = _VERBS.get(word)
-    if verb is None:
-        return _mistyped(word, rest)
     if verb is Verb.HELP:
         return Command(verb) if _is_wordless(rest) else None
+    if _QUESTION.match(rest):
+        return None
+    if verb is None:
+        return _mistyped(word, rest)
     if verb is Verb.SNOOZE:
         return _snooze(rest)
-    if _is_wordless(rest):
-        return None if "?" in rest else Command(verb)
-    if _REMARK.match(rest) or unicodedata.category(rest.lstrip()[0]) == "So":
-        return Command(verb)
-    return Command(Verb.SNOOZE, mistyped=True) if verb is Verb.ACK and _seconds(rest) else None
+    if _PART_OF_A_LONGER_NAME.match(rest):
+        return None
+    if verb is Verb.ACK and _AMOUNTS.fullmatch(_in_figures(rest).rstrip(".!")):
+        # An `ack` has no end, so whoever writes `ack 2h` wants a snooze.
+        return Command(Verb.SNOOZE, mistyped=True)
+    return Command(verb)
+
+
+def _remark(text: str, command: Command, our_names: list[str]) -> str:
+    """The text after the fewest words that give the whole command."""
+    ends = (word.end() for word in _WORD.finditer(text))
+    end = next((end for end in ends if _command_in(text[:end], our_names) == command), len(text))
+    remark = _BEFORE_A_REMARK.sub("", text[end:], count=1).strip()
+    for name in our_names:
+        remark = re.sub(rf"(^|\s+){re.escape(name)}$", "", remark, flags=re.IGNORECASE)
+    return "" if _NO_REMARK.fullmatch(_SHORTCODE.sub("", remark.casefold())) else remark
 
 
 def _tidy(text: str) -> str:
@@ -108,17 +135,20 @@ def _is_wordless(text: str) -> bool:
 
 def _snooze(rest: str) -> Command | None:
     seconds = _seconds(rest)
-    if rest.rstrip().endswith("?"):
-        return None
     if seconds and MINUTE <= seconds <= LONGEST_SNOOZE_DAYS * DAY:
         return Command(Verb.SNOOZE, seconds)
-    return Command(Verb.SNOOZE, mistyped=True) if seconds or _MEANT_AS_A_TIME.match(rest) else None
+    return None if _TALK_ABOUT_SNOOZE.match(rest) else Command(Verb.SNOOZE, mistyped=True)
 
 
-def _seconds(text: str) -> float | None:
+def _in_figures(text: str) -> str:
     text = text.lstrip(" :,")
     for spoken, plain in _SPOKEN_AMOUNTS:
         text = re.sub(spoken, plain, text)
+    return text
+
+
+def _seconds(text: str) -> float | None:
+    text = _in_figures(text)
     found = _AMOUNTS.match(text)
     if not found or re.match(r"\d|and a half", text[found.end() :]):
         return None
@@ -130,7 +160,8 @@ def _mistyped(word: str, rest: str) -> Command | None:
     verb = _probably_meant(word)
     if (verb is Verb.SNOOZE or word in _OTHER_TOOLS_SNOOZE) and _seconds(rest):
         return Command(Verb.SNOOZE, mistyped=True)
-    return Command(verb, mistyped=True) if verb and _is_wordless(rest) and "?" not in rest else None
+    may_have_a_remark = verb is Verb.ACK and not _PART_OF_A_LONGER_NAME.match(rest)
+    return Command(verb, mistyped=True) if verb and (may_have_a_remark or _is_wordless(rest)) else None
 
 
 def _probably_meant(word: str) -> Verb | None:

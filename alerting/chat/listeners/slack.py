@@ -1,3 +1,4 @@
+import html
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import Any
@@ -65,7 +66,8 @@ class SlackListener(ThreadListener[Slack]):
     def _replies(self, messages: list[dict[str, Any]]) -> Iterator[Said]:
         for message in messages:
             is_typed = message.get("subtype") in _BY_PEOPLE and not message.get("bot_id") and "edited" not in message
-            if is_typed and (command := parse_command(message.get("text", ""), [f"<@{self._our_id}>"])):
+            text = html.unescape(message.get("text", ""))
+            if is_typed and (command := parse_command(text, [f"<@{self._our_id}>"])):
                 yield Said(message["ts"], message["user"], command, float(message["ts"]))
 
     def _member(self, client: Slack, said: Said) -> Author | None:

@@ -14,15 +14,51 @@ def parsed(text):
     [
         *("ack", "Ack", "ACK!", "Ack. ", "ack\u00a0", "\u200back", "\uff41\uff43\uff4b", "\nack", "Acked", "ack’d"),
         *("Acknowledged.", "`ack`", "*ack*", "_ack_", "/ack", "!ack", "/ack@oncall", "@oncall ack", "<@U0B01>: ack"),
-        *("ack @oncall", "ack 👍", "ack :+1:", "👀", ":eyes:", "ack, looking", "Ack - is it the vendor?", "ack this"),
-        *("ack looking into it", "Ack I’ll fix it at 9", "ack\r\nit is the vendor again", "ack 👍 on my way"),
+        *("ack @oncall", "ack 👍", "ack :+1:", "👀", ":eyes:", "ack this"),
     ],
 )
 def test_ack_as_people_type_it(text):
     assert parsed(text) == Command(Verb.ACK)
 
 
-@pytest.mark.parametrize("text", ["unack", "Un-ack", "un ack.", "unsnooze", "/unack", "unack, not mine"])
+@pytest.mark.parametrize(
+    ("text", "remark"),
+    [
+        ("ack rotating the token", "rotating the token"),
+        ("ACK Rotating the `AWS_KEY` *now*", "Rotating the `AWS_KEY` *now*"),
+        ("ack, looking", "looking"),
+        ("ack,looking", "looking"),
+        ("ack: connection refused", "connection refused"),
+        ("Ack - is it the vendor?", "is it the vendor?"),
+        ("ack on it. Who has the key?", "on it. Who has the key?"),
+        ("Ack I’ll fix it at 9", "I’ll fix it at 9"),
+        ("ack 10 min to fix", "10 min to fix"),
+        ("ack меняю токен", "меняю токен"),
+        ("ack\r\nit is the vendor again", "it is the vendor again"),
+        ("ack 👍 on my way", "👍 on my way"),
+        ("<@U0B01> *ack* Vendor is down", "Vendor is down"),
+        ("/ack@oncall Vendor is down", "Vendor is down"),
+        ("ack Vendor is down @oncall", "Vendor is down"),
+    ],
+)
+def test_any_remark_after_an_ack_is_kept_as_typed(text, remark):
+    assert parsed(text) == Command(Verb.ACK, remark=remark)
+
+
+@pytest.mark.parametrize(
+    ("text", "hours", "remark"),
+    [
+        ("snooze it for 1 day, the Vendor is down", 24, "the Vendor is down"),
+        ("Snooze 1 hour and 30 minutes ETA 1,5 h", 1.5, "ETA 1,5 h"),
+    ],
+)
+def test_a_snooze_keeps_what_follows_its_length(text, hours, remark):
+    assert parsed(text) == Command(Verb.SNOOZE, hours * HOUR, remark=remark)
+
+
+@pytest.mark.parametrize(
+    "text", ["unack not mine", "unack", "Un-ack", "un ack.", "unsnooze", "/unack", "unack, not mine"]
+)
 def test_unack(text):
     assert parsed(text) == Command(Verb.UNACK)
 
@@ -40,7 +76,6 @@ def test_help(text):
         ("snooze 1 hour and 30 minutes", 1.5),
         ("snooze an hour", 1),
         ("snooze half an hour", 0.5),
-        ("snooze it for 1 day, the vendor is down", 24),
         ("/snooze@oncall 1w", 168),
     ],
 )
@@ -51,12 +86,12 @@ def test_snooze(text, hours):
 @pytest.mark.parametrize(
     ("meant", "texts"),
     [
-        (Verb.ACK, ["akc", "ackk", "Ak", "acknowlege"]),
+        (Verb.ACK, ["akc", "ackk", "Ak", "acknowlege", "akc rotating the token"]),
         (Verb.UNACK, ["unakc", "unak"]),
         (Verb.HELP, ["hlep"]),
         (Verb.SNOOZE, ["snooze", "snooze 2", "snooze 2x", "snooze 0h", "snooze -2h", "snooze 8d", "snooze 2 months"]),
         (Verb.SNOOZE, ["snooze until 9", "snooze 2h 30", "snooze 1:30", "snooze an hour and a half", "snoze 2h"]),
-        (Verb.SNOOZE, ["ack 2h", "ack for 2h", "mute 2h", f"snooze {'9' * 5000}h"]),
+        (Verb.SNOOZE, ["snooze while I look", "ack 2h", "ack for 2h", "mute 2h", f"snooze {'9' * 5000}h"]),
     ],
 )
 def test_a_mistyped_command_is_not_guessed_at(meant, texts):
@@ -88,7 +123,7 @@ def test_a_mistyped_command_is_not_guessed_at(meant, texts):
             "snooze 2h?",
             "acks=all",
         ),
-        *("ack timeout in the consumer", "ack: connection refused", "ack.py", "ack_deadline", "ack-timeout", "silence"),
+        *("ack is not working?", "ack 2h?", "ack.py", "ack_deadline", "ack-timeout", "silence"),
         *("> ack", "&gt; ack", ">>> ack", "```ack```", "```\nack\n```", "    ack", '"ack"', "Traceback:\nack"),
     ],
 )
