@@ -80,7 +80,7 @@ services:
 
   prepare:
     <<: *oncall
-    entrypoint: [python, -m, airflow_oncall.demo.stack]
+    entrypoint: [python, -m, oncall_demo.stack]
     command:
       - prepare
       - --config=/var/lib/oncall/airflow-oncall.yaml
@@ -96,7 +96,7 @@ services:
 
   simulator:
     <<: *oncall
-    entrypoint: [python, -m, airflow_oncall.demo.stack]
+    entrypoint: [python, -m, oncall_demo.stack]
     command:
       - simulate
       - --config=/var/lib/oncall/airflow-oncall.yaml

@@ -2,15 +2,16 @@
 
 import io
 import sys
-from typing import Annotated
+from importlib.metadata import entry_points
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
 from airflow_oncall import __version__
 from airflow_oncall.commands import (
     ack,
     backtest,
-    demo,
     doctor,
     explain,
     grafana,
@@ -24,7 +25,25 @@ from airflow_oncall.commands import (
 )
 from exporter.errors import ConfigError, OncallError
 
+ADDED_COMMANDS = "airflow_oncall.commands"
+"""The group of entry points through which another package, such as the demo, adds a command."""
+
+
+class _Commands(TyperGroup):
+    """Imports an added command only to run it or to show its help."""
+
+    def list_commands(self, ctx: Any) -> list[str]:
+        return [*sorted(entry_points(group=ADDED_COMMANDS).names), *super().list_commands(ctx)]
+
+    def get_command(self, ctx: Any, cmd_name: str) -> Any:
+        if built_in := super().get_command(ctx, cmd_name):
+            return built_in
+        added = entry_points(group=ADDED_COMMANDS, name=cmd_name)
+        return next((typer.main.get_command(each.load()) for each in added), None)
+
+
 app = typer.Typer(
+    cls=_Commands,
     help="What failed, what is stuck, what is slow and what is late in Apache Airflow.",
     epilog="To start, set AIRFLOW_ONCALL_AIRFLOW__DATABASE_URL and run `status`; or try `demo`.",
     no_args_is_help=True,
@@ -33,7 +52,6 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 for command in (
-    demo.demo,
     doctor.doctor,
     serve.serve,
     status.status,

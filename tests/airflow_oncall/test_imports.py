@@ -3,7 +3,7 @@
 import subprocess
 import sys
 
-ON_DEMAND = {"airflow_oncall.demo.world.fleet", "alembic", "boto3", "cryptography", "grafanalib", "icalendar"}
+ON_DEMAND = {"oncall_demo", "alembic", "boto3", "cryptography", "grafanalib", "icalendar"}
 WEB_SERVER = {"flask", "waitress"}
 
 

@@ -1,0 +1,37 @@
+"""`airflow-oncall demo`, which an entry point in pyproject.toml adds to the command line."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from airflow_oncall.commands.options import DEFAULT_LISTEN
+from oncall_demo.world.scenario import LATEST_FIX, Scenario
+from oncall_demo.world.specs import MINUTE
+
+app = typer.Typer(add_completion=False)
+
+
+@app.command()
+def demo(
+    scenario: Annotated[Scenario, typer.Option(case_sensitive=False, help="What the warehouse is like.")] = (
+        Scenario.BAD_NIGHT
+    ),
+    fix_after: Annotated[
+        int, typer.Option(metavar="MINUTES", min=0, max=LATEST_FIX // MINUTE, help="When the cascade is fixed.")
+    ] = 5,
+    listen: Annotated[str, typer.Option(metavar="HOST:PORT", help="Where the exporter answers.")] = DEFAULT_LISTEN,
+    victoria_metrics_listen: Annotated[
+        str, typer.Option(metavar="HOST:PORT", help="Where VictoriaMetrics answers, if it is on PATH.")
+    ] = "127.0.0.1:8428",
+    output: Annotated[Path, typer.Option(metavar="DIR", help="For its config, database and Grafana files.")] = Path(
+        "demo-output"
+    ),
+) -> None:
+    """Run everything on a simulated warehouse of 190 DAGs. It reads no config of yours."""
+    # Here, so that `--help` loads neither the simulator nor its POSIX-only modules.
+    from oncall_demo.local import run_demo
+    from oncall_demo.signals import until_stopped
+
+    with until_stopped():
+        run_demo(scenario, fix_after * MINUTE, listen, victoria_metrics_listen, output)

@@ -1,0 +1,88 @@
+"""The hours before the visitor came. The real alerting goes through them, so that threads are open and have an age."""
+
+import io
+import time
+from contextlib import redirect_stdout
+from dataclasses import dataclass
+
+from sqlalchemy import select
+
+from airflow_oncall.config import Config
+from alerting.chat.markup import parse
+from alerting.review.attendance import ABSENT_AFTER, note_attendance
+from alerting.routes import Routes
+from alerting.service import AlertingService
+from alerting.store.incidents import Incident
+from alerting.store.messages import Member, OutboxMessage, Role
+from alerting.store.state import State
+from exporter.monitor import Monitor
+from oncall_demo import people
+from oncall_demo.simulator.installation import Installation
+from oncall_demo.world.specs import MINUTE
+
+MINUTES_AGO = (210, 120, 55, 49, 18, 0)
+"""Each costs a refresh, so they are few: chosen to meet the troubles as they begin."""
+_ANSWERED = ("etl_payments", "workers", "erp_ledger")
+_ANSWER_TAKES = 4 * MINUTE
+_LOOKS_FOR_TRACEBACKS = 100
+
+
+@dataclass
+class RewoundClock:
+    """The real time, unless it is set to a past one."""
+
+    past: float | None = None
+
+    def __call__(self) -> float:
+        return time.time() if self.past is None else self.past
+
+
+def go_through(installation: Installation, monitor: Monitor, clock: RewoundClock, config: Config, until: float) -> None:
+    """`clock` is the monitor's. Nothing is printed."""
+    routes = Routes(config)
+    alerting = AlertingService(
+        config, routes, secrets=(), snapshot=monitor.snapshot, prompt_refresh=lambda: None, clock=clock
+    )
+    try:
+        moments = [until - minutes * MINUTE for minutes in MINUTES_AGO]
+        with alerting.store.transaction() as state:
+            reason = "the CRM is being migrated"
+            people.silence("crm_sync", "team-growth", reason, State(state.session, moments[1]))
+        for moment, following in zip(moments, [*moments[1:], until], strict=True):
+            clock.past = moment
+            installation.wind_to(moment)
+            monitor.refresh_all()
+            _step(alerting)
+            with alerting.store.transaction() as state:
+                if moment + _ANSWER_TAKES < following:
+                    people.take(_ANSWERED, routes.top, State(state.session, moment + _ANSWER_TAKES))
+                # Or the time between two steps would pass for an outage.
+                for between in range(int(moment), int(following), int(ABSENT_AFTER) - MINUTE):
+                    note_attendance(State(state.session, between))
+    finally:
+        clock.past = None
+        alerting.stop()
+
+
+def _step(alerting: AlertingService) -> None:
+    """Task logs are read by other threads, for which the clock stands still."""
+    for _ in range(_LOOKS_FOR_TRACEBACKS):
+        if not alerting.step():
+            break
+        time.sleep(0.02)
+    with redirect_stdout(io.StringIO()):
+        for courier in alerting.couriers.values():
+            courier.deliver_due()
+
+
+def show_thread(alerting: AlertingService, subject: str) -> None:
+    """Prints it as the chat has it now."""
+    thread = select(Member.thread_id).join(Member.incident).where(Incident.subject == subject, Member.role == Role.LEAD)
+    query = select(OutboxMessage.text).where(OutboxMessage.thread.in_(thread)).order_by(OutboxMessage.id)
+    with alerting.store.transaction() as state:
+        texts = state.session.scalars(query).all()
+    (courier,) = alerting.couriers.values()
+    root_id = None
+    for text in texts:
+        message_id = courier.client.post(parse(text), "", root_id)
+        root_id = root_id or message_id

@@ -1,0 +1,96 @@
+"""`airflow-oncall demo`: the simulator, the exporter and VictoriaMetrics, from one process."""
+
+import logging
+import os
+import shutil
+import time
+from contextlib import ExitStack, closing
+from pathlib import Path
+
+from airflow_oncall.grafana.build import build_files
+from airflow_oncall.logs import set_up_logging
+from airflow_oncall.service import Service
+from airflow_oncall.status_view import print_status
+from airflow_oncall.web.server import address_of, bind
+from airflow_oncall.wiring import read_answers
+from exporter.errors import ConfigError
+from exporter.problems.find import find_problems
+from oncall_demo import earlier, show, victoria
+from oncall_demo.folder import own_folder
+from oncall_demo.history import backfill
+from oncall_demo.past_incidents import add_past_weeks
+from oncall_demo.settings import CONFIG_FILE, chat_settings, source_settings, to_config, write_config
+from oncall_demo.simulator.installation import Installation
+from oncall_demo.simulator.warehouse import Warehouse, sqlite_url
+from oncall_demo.world import orders
+from oncall_demo.world.build import build_world
+from oncall_demo.world.scenario import Scenario
+from oncall_demo.world.specs import DAY, MINUTE
+
+ROOTS_SHOWN = 4
+"""Of the bad night's two dozen."""
+
+
+def run_demo(scenario: Scenario, fix_after: float, listen: str, store_listen: str, output: Path) -> None:
+    """Goes on until it is interrupted."""
+    # The demo talks only to itself, which a proxy could not reach.
+    os.environ["no_proxy"] = "*"
+    with_store = shutil.which(victoria.PROGRAM) is not None
+    with ExitStack() as probes:
+        listen = _free_address(probes, listen, "--listen")
+        if with_store:
+            store_listen = _free_address(probes, store_listen, "--victoria-metrics-listen")
+    with ExitStack() as stack:
+        folder = stack.enter_context(own_folder(output))
+        opened = time.time()
+        world = build_world(scenario, opened, fix_after)
+        print(f"Simulating {len(world.dags)} DAGs and their history ({scenario}) ...", flush=True)
+        (folder / "warehouse").mkdir()
+        database_url = sqlite_url(folder / "warehouse")
+        warehouse = stack.enter_context(closing(Warehouse(database_url, opened)))
+        installation = Installation(world, warehouse, folder / "logs", opened - DAY)
+        simulator_url = stack.enter_context(installation.serving())
+
+        store_url = None
+        if with_store:
+            targets = {victoria.EXPORTER_JOB: listen, victoria.STATSD_JOB: simulator_url.removeprefix("http://")}
+            store = stack.enter_context(victoria.running_store(folder / victoria.PROGRAM, store_listen, targets))
+            backfill(world, store, opened - DAY, opened)
+            store_url = store.client.base_url
+
+        settings = source_settings(world, folder, database_url, simulator_url, store_url) | chat_settings(world, folder)
+        settings["public_url"] = f"http://{listen}"
+        settings["grafana"] = {"datasource_url": f"http://{store_listen}"}
+        write_config(settings, folder / CONFIG_FILE)
+        config = to_config(settings)
+        set_up_logging(config, logging.WARNING)
+        build_files(config, folder / "grafana")
+
+        clock = earlier.RewoundClock()
+        service = Service(config, listen, clock)
+        if scenario is Scenario.BAD_NIGHT:
+            add_past_weeks(world, config, opened - earlier.MINUTES_AGO[0] * MINUTE)
+            earlier.go_through(installation, service.monitor, clock, config, opened)
+        else:
+            installation.wind_to(time.time())
+            service.monitor.refresh_all()
+
+        snapshot = service.monitor.snapshot()
+        answers = read_answers(config).to(find_problems(snapshot), time.time())
+        print_status(snapshot, answers=answers, most_roots=ROOTS_SHOWN if scenario is Scenario.BAD_NIGHT else None)
+        print(show.where_to_look(scenario, service.url, store_url, folder))
+        print(show.what_follows(scenario, opened + fix_after - time.time()), flush=True)
+        if scenario is Scenario.BAD_NIGHT:
+            earlier.show_thread(service.alerting, orders.ROOT)
+        # Or a slow start would pass for a silent scheduler.
+        installation.wind_to(time.time())
+        stack.enter_context(service)
+        show.play(installation, service, scenario)
+
+
+def _free_address(probes: ExitStack, listen: str, option: str) -> str:
+    """Finds a busy port before anything is cleared or started, and turns port 0 into a real one."""
+    try:
+        return address_of(probes.enter_context(bind(listen)))
+    except ConfigError as error:
+        raise ConfigError(f"{error}; {option} takes another address") from None

@@ -1,0 +1,81 @@
+"""What the visitor reads and sees happen, once everything runs."""
+
+import shlex
+import sys
+import time
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+from airflow_oncall.service import Service
+from exporter.words import duration
+from oncall_demo import people, victoria
+from oncall_demo.settings import CONFIG_FILE
+from oncall_demo.simulator.installation import TICK, Installation
+from oncall_demo.world import orders
+from oncall_demo.world.scenario import Scenario
+
+Cues = list[tuple[float, Callable[[], object]]]
+"""By seconds after the start."""
+
+_BY_HAND = "adhoc_extract"
+_TO_TRY = (f"explain {orders.ROOT}", "ack board_report", "incidents --days 28", "status")
+
+
+def where_to_look(scenario: Scenario, url: str, store_url: str | None, folder: Path) -> str:
+    """Each address and command ends its line, so that it can be copied."""
+    # `make demo` runs it from an environment that is not on PATH.
+    program = "airflow-oncall" if sys.argv[0].endswith(".py") else _short(Path(sys.argv[0]))
+    commands = _TO_TRY if scenario is Scenario.BAD_NIGHT else ("status",)
+    to_try = f"\n{'':17}".join(f"{program} {each} --config {_short(folder / CONFIG_FILE)}" for each in commands)
+    cascade = f"\nThe cascade      {url}/problems/failing%3A{orders.ROOT}" if scenario is Scenario.BAD_NIGHT else ""
+    missing = f"not started, as {victoria.PROGRAM} is not on PATH: no graphs, no statsd"
+    return f"""
+Pages            {url}{cascade}
+Gauges           {url}/metrics
+VictoriaMetrics  {f"{store_url}/vmui" if store_url else missing}
+Grafana files    {_short(folder / "grafana")}
+Also try         {to_try}
+"""
+
+
+def what_follows(scenario: Scenario, until_the_fix: float) -> str:
+    if scenario is not Scenario.BAD_NIGHT:
+        return "The chat is shown below. Ctrl-C stops everything.\n"
+    when = f"in {duration(until_the_fix)}" if until_the_fix > 0 else "now"
+    return (
+        f"The chat is shown below, from the thread of {orders.ROOT}, which is fixed {when}. Ctrl-C stops everything.\n"
+    )
+
+
+def play(installation: Installation, service: Service, scenario: Scenario) -> None:
+    """Goes on until it is interrupted."""
+    cues = _bad_night(installation, service) if scenario is Scenario.BAD_NIGHT else []
+    if scenario is Scenario.ALL_WELL:
+        # Or the chat would stay empty.
+        service.alerting.request_report("freshness")
+    began = time.monotonic()
+    while True:
+        time.sleep(TICK)
+        while cues and cues[0][0] <= time.monotonic() - began:
+            cues.pop(0)[1]()
+        installation.wind_to(time.time())
+
+
+def _bad_night(installation: Installation, service: Service) -> Cues:
+    """Far enough apart to read each message."""
+    alerting, trigger = service.alerting, installation.simulation.trigger
+    quiet = partial(people.silence, _BY_HAND, "team-analytics", "we are trying out a new query")
+    return [
+        (15, partial(alerting.submit, partial(people.take, (orders.ROOT,), alerting.routes.top))),
+        (20, partial(trigger, _BY_HAND, error="KeyError: 'customer_id'")),
+        (60, partial(alerting.submit, quiet)),
+        (100, partial(print, f"Still running at {service.url}\n", flush=True)),
+        (120, partial(trigger, _BY_HAND)),
+    ]
+
+
+def _short(path: Path) -> str:
+    here = Path.cwd()
+    inside = path.is_absolute() and path.is_relative_to(here) and path.parent != here
+    return shlex.quote(str(path.relative_to(here) if inside else path))

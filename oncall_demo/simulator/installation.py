@@ -1,0 +1,53 @@
+"""A simulated Airflow with all that surrounds it."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from flask import Flask, abort
+
+from airflow_oncall.web.server import WebServer
+from oncall_demo.simulator.statsd import Summaries
+from oncall_demo.simulator.task_logs import write_task_logs
+from oncall_demo.simulator.warehouse import Warehouse
+from oncall_demo.world.simulation import Simulation, Timer
+from oncall_demo.world.world import World
+
+TICK = 2
+"""Seconds between steps in real time."""
+
+
+class Installation:
+    def __init__(self, world: World, warehouse: Warehouse, log_folder: Path, start: float) -> None:
+        """Timers are counted from `start`."""
+        self.simulation = Simulation(world, start)
+        self._summaries = Summaries(start)
+        self._warehouse = warehouse
+        self._log_folder = log_folder
+        log_folder.mkdir(parents=True, exist_ok=True)
+
+    def wind_to(self, now: float) -> list[Timer]:
+        """Returns the timers that were sent meanwhile."""
+        progress = self.simulation.advance(now)
+        write_task_logs(self._log_folder, progress)
+        self._warehouse.write(self.simulation.world, progress)
+        self._summaries.add(progress.timers)
+        return progress.timers
+
+    def _flower(self) -> dict[str, bool]:
+        world, now = self.simulation.world, self.simulation.now
+        return world.workers(now) if now < world.flower_lost else abort(503)
+
+    @contextmanager
+    def serving(self, listen: str = "127.0.0.1:0") -> Iterator[str]:
+        """Answers as Flower and as statsd_exporter, at the URL that it yields."""
+        app, simulation = Flask(__name__), self.simulation
+        app.add_url_rule("/api/workers", "flower", self._flower)
+        text = {"Content-Type": "text/plain"}
+        app.add_url_rule("/metrics", "statsd", lambda: (self._summaries.exposition(simulation.now), text))
+        server = WebServer(app, listen)
+        server.start()
+        try:
+            yield server.url
+        finally:
+            server.stop()

@@ -1,0 +1,178 @@
+"""The simulated metadata database, in SQLite or PostgreSQL."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import date, timedelta
+from pathlib import Path
+
+from sqlalchemy import URL, Connection, Table, bindparam, create_engine, inspect, select
+from sqlalchemy.exc import DBAPIError
+
+from exporter.errors import ConfigError, SourceError, first_line
+from exporter.sources.database import parse_url
+from oncall_demo.simulator import rows, tables
+from oncall_demo.simulator.rows import Row
+from oncall_demo.simulator.serialized import asset
+from oncall_demo.world.simulation import Progress
+from oncall_demo.world.specs import Process
+from oncall_demo.world.world import World
+
+METRIC_HISTORY_DAYS = 21
+READER_ROLE = "reader"
+
+
+def sqlite_url(folder: Path) -> str:
+    return URL.create("sqlite", database=str(folder / "airflow.db")).render_as_string()
+
+
+class Warehouse:
+    """Takes an empty database or one that it filled before, and refuses any other."""
+
+    def __init__(self, url: str, now: float) -> None:
+        self._engine = create_engine(parse_url(url))
+        self._written: dict[tuple[str, ...], object] = {}
+        with self._transaction() as connection:
+            if not inspect(connection).has_table(tables.SIMULATION.name):
+                _create(connection, now)
+            else:
+                _renew_outdated_tables(connection)
+            opened, wound_to = connection.execute(select(tables.SIMULATION)).one()
+        self.opened: float = opened
+        """When the database was created."""
+        self.wound_to: float | None = wound_to
+        """How far an earlier process had come."""
+
+    def write(self, world: World, progress: Progress) -> None:
+        """Takes each step of one simulation. The first replaces whatever the database held."""
+        with self._transaction() as connection:
+            # First, as its lock makes two simulators take turns.
+            connection.execute(tables.SIMULATION.update().values(wound_to=progress.now))
+            if not self._written:
+                _start_afresh(connection, world, progress.now)
+            self._write_dags(connection, world, progress.now)
+            self._write_metrics(connection, world, progress.now)
+            _write_runs(connection, world, progress)
+            _write_asset_queue(connection, world, progress)
+
+    def close(self) -> None:
+        self._engine.dispose()
+
+    @contextmanager
+    def _transaction(self) -> Iterator[Connection]:
+        try:
+            with self._engine.begin() as connection:
+                yield connection
+        except DBAPIError as error:
+            raise SourceError(f"the simulated database cannot be written: {first_line(error.orig)}") from error
+
+    def _changed(self, value: object, *key: str) -> bool:
+        before, self._written[key] = self._written.get(key), value
+        return before != value
+
+    def _write_dags(self, connection: Connection, world: World, now: float) -> None:
+        parsed = world.last_alive(Process.DAG_PROCESSOR, now - now % rows.PARSE_INTERVAL)
+        dags = [rows.dag_row(dag, now, parsed) for dag in world.dags.values()]
+        _replace(connection, tables.DAG, [row for row in dags if self._changed(row, row["dag_id"])], "dag_id")
+        broken = [rows.import_error_row(dag) for dag in world.dags.values() if dag.unimportable_since <= now]
+        _replace(connection, tables.IMPORT_ERROR, broken, "filename")
+        beat = now - now % rows.HEARTBEAT_INTERVAL
+        jobs = [
+            {"id": pk, "job_type": process.value, "latest_heartbeat": rows.moment(world.last_alive(process, beat))}
+            for pk, process in enumerate(Process, 1)
+        ]
+        _replace(connection, tables.JOB, jobs, "id")
+
+    def _write_metrics(self, connection: Connection, world: World, now: float) -> None:
+        days = {metric: metric.newest_day(world.dags[metric.producer], world.planner, now) for metric in world.metrics}
+        loaded = [
+            {"project": metric.project, "metric": metric.name, "day": date(1970, 1, 1) + timedelta(newest - back)}
+            for metric, newest in days.items()
+            if self._changed(newest, metric.project, metric.name)
+            for back in range(METRIC_HISTORY_DAYS)
+        ]
+        _replace(connection, tables.PRODUCT_METRICS, loaded, "project", "metric")
+
+
+def _create(connection: Connection, now: float) -> None:
+    inspector = inspect(connection)
+    for schema in set(inspector.get_schema_names()) - {"information_schema"}:
+        if found := inspector.get_table_names(schema) + inspector.get_view_names(schema):
+            raise ConfigError(f"the simulator refuses a database that it did not create: this one has {found[0]!r}")
+    if connection.dialect.name == "sqlite":
+        # So that writing never keeps the exporter from reading.
+        connection.exec_driver_sql("PRAGMA journal_mode = WAL")
+    tables.METADATA.create_all(connection)
+    connection.execute(tables.SIMULATION.insert().values(opened=now))
+    if connection.dialect.name == "postgresql":
+        connection.exec_driver_sql(f"CREATE ROLE {READER_ROLE} LOGIN IN ROLE pg_read_all_data")
+
+
+def _renew_outdated_tables(connection: Connection) -> None:
+    """Those that an earlier release made. No row is worth keeping, as each start writes all of them anew."""
+    inspector = inspect(connection)
+    for table in tables.METADATA.sorted_tables:
+        present = inspector.get_columns(table.name) if inspector.has_table(table.name) else []
+        if {column["name"] for column in present} != set(table.columns.keys()):
+            table.drop(connection, checkfirst=True)
+            table.create(connection)
+
+
+def _start_afresh(connection: Connection, world: World, now: float) -> None:
+    for table in tables.METADATA.sorted_tables:
+        if table is not tables.SIMULATION:
+            connection.execute(table.delete())
+    dags = world.dags.values()
+    tags = [{"dag_id": dag.dag_id, "name": tag} for dag in dags for tag in dag.tags]
+    versions = [{"id": dag.dag_id, "dag_id": dag.dag_id, "version_number": 1} for dag in dags]
+    connection.execute(tables.DAG_TAG.insert(), tags)
+    connection.execute(tables.DAG_VERSION.insert(), versions)
+    connection.execute(
+        tables.SERIALIZED_DAG.insert(), [rows.serialized_row(dag, world.dags, now) for dag in dags if dag.serialized]
+    )
+    assets = [{"id": pk, "name": name, "uri": asset(name)["uri"]} for name, pk in _asset_ids(world).items()]
+    connection.execute(tables.ASSET.insert(), assets)
+    pools = [{"pool": name, "slots": slots} for name, slots in world.pools.items()]
+    connection.execute(tables.SLOT_POOL.insert(), pools)
+    connection.execute(tables.ALEMBIC_VERSION.insert().values(version_num=world.revision))
+
+
+def _write_runs(connection: Connection, world: World, progress: Progress) -> None:
+    # Ids rise with time, as Airflow's do, and a run gets the same one from every process.
+    numbers = {dag_id: number for number, dag_id in enumerate(world.dags)}
+    created = (run.at(progress.now) for run in progress.runs if run.created <= progress.now)
+    runs = {int(run.created) * len(numbers) + numbers[run.dag.dag_id]: run for run in created}
+    tasks = [row for pk, run in runs.items() for row in rows.task_rows(run, pk, progress.now)]
+    pokes = [
+        {"ti_id": row["id"], "start_date": row["start_date"]} for row in tasks if row["state"] == "up_for_reschedule"
+    ]
+    _replace(connection, tables.DAG_RUN, [rows.run_row(run, pk, progress.now) for pk, run in runs.items()], "id")
+    _replace(connection, tables.TASK_INSTANCE, tasks, "dag_id", "run_id")
+    _replace(connection, tables.TASK_RESCHEDULE, pokes, "ti_id")
+
+
+def _asset_ids(world: World) -> dict[str, int]:
+    outlets = (task.outlet for dag in world.dags.values() for task in dag.tasks if task.outlet)
+    return {name: pk for pk, name in enumerate(outlets, 1)}
+
+
+def _write_asset_queue(connection: Connection, world: World, progress: Progress) -> None:
+    """The assets that have arrived for a run that needs more."""
+    ids = _asset_ids(world)
+    queue = {
+        (name, run.dag.dag_id): {"asset_id": ids[name], "target_dag_id": run.dag.dag_id, "created_at": rows.moment(at)}
+        for run in reversed(progress.runs)
+        for name, at in run.arrivals
+        if at <= progress.now < run.created
+    }
+    connection.execute(tables.ASSET_QUEUE.delete())
+    if queue:
+        connection.execute(tables.ASSET_QUEUE.insert(), list(queue.values()))
+
+
+def _replace(connection: Connection, table: Table, new: list[Row], *keys: str) -> None:
+    """Deletes the rows that share their `keys` with a new one, then adds the new."""
+    if new:
+        groups = {tuple(row[key] for key in keys) for row in new}
+        delete = table.delete().where(*(table.c[key] == bindparam(key) for key in keys))
+        connection.execute(delete, [dict(zip(keys, group, strict=True)) for group in groups])
+        connection.execute(table.insert(), new)

@@ -1,0 +1,81 @@
+"""What goes wrong. Each trouble began shortly before the demo did, and either never ends or keeps coming back."""
+
+from oncall_demo.world import orders
+from oncall_demo.world.fleet import STREAM_PERIOD, STREAMS
+from oncall_demo.world.products import MISSING, stalled
+from oncall_demo.world.script import Script
+from oncall_demo.world.specs import DAY, HOUR, MINUTE, Fate
+
+WORKER_LOST_AGO = HOUR
+CLEARED_AFTER_THE_FIX = 3 * MINUTE
+_EXPIRED = "PermissionError: the orders API refused our expired certificate (401)"
+_NULLS = "ValueError: 1,204 of 88,310 rows have no currency"
+_DENIED = "PermissionError: the bucket board-reports refused the upload (403)"
+_ENCODING = "UnicodeDecodeError: 'utf-8' codec can't decode byte 0xe9 in position 2048: invalid continuation byte"
+_RESET = "ConnectionResetError: [Errno 104] Connection reset by peer"
+_GROWTH_CYCLE = 60 * DAY
+
+
+def spoil(script: Script, fix_after: float) -> None:
+    """The cascade is fixed `fix_after` seconds into the night, and comes back every day."""
+    _cascade(script, fix_after)
+    _failures(script)
+    _stuck_tasks(script)
+    _slowness(script, script.night)
+    _missing_runs(script, script.night)
+    script.change("weather_feed", timer_scale=0.001)
+    world = script.world
+    world.metrics = tuple(stalled(metric, script.night) for metric in world.metrics)
+    world.missing_metrics = (MISSING,)
+    world.worker_lost = script.night - WORKER_LOST_AGO
+
+
+def _cascade(script: Script, fix_after: float) -> None:
+    script.strike(orders.ROOT, "extract", Fate.FAILS, every=DAY, error=_EXPIRED)
+    script.change(orders.ROOT, cleared_after=orders.DUE_AGO + fix_after)
+    for dag_id in orders.GIVES_UP:
+        script.change(dag_id, cleared_after=orders.DUE_AGO + fix_after + CLEARED_AFTER_THE_FIX)
+
+
+def _failures(script: Script) -> None:
+    script.strike("etl_payments", "validate", Fate.FAILS, ago=3 * HOUR, every=HOUR, error=_NULLS)
+    script.strike("board_report", "upload", Fate.FAILS, every=DAY, error=_DENIED)  # Its clean-up leaves the run green.
+    script.strike("customer_360", "marts.facts", Fate.TIMES_OUT_THE_RUN, every=DAY)
+    script.strike("invoice_matching", "parse", Fate.FAILS, error=_ENCODING)
+    script.jam("invoice_matching", "wait_for_bank", Fate.STAYS_DEFERRED)
+    script.strike("etl_refunds", "ingest", Fate.FAILS_ONCE, ago=40 * DAY, every=3 * HOUR, error=_RESET)
+    for dag_id, hours_ago in (("ads_events_ingest", 7), ("maps_events_ingest", 13), ("tax_events_ingest", 19)):
+        script.strike(dag_id, "ingest", Fate.FAILS, ago=hours_ago * HOUR, error=_RESET)
+    # The streams take turns. Each fails shortly before the one before it recovers, so there is always a one-off.
+    turn = STREAM_PERIOD - STREAM_PERIOD // len(STREAMS)
+    for number in range(len(STREAMS)):
+        ago = 2 * STREAM_PERIOD - number * turn
+        script.strike(STREAMS[-number], "poll", Fate.FAILS, ago, every=len(STREAMS) * turn, error=_RESET)
+
+
+def _stuck_tasks(script: Script) -> None:
+    script.strike("etl_shipments", "transform", Fate.HANGS, ago=2 * HOUR)  # Later runs overtake it.
+    script.jam("erp_ledger", "extract", Fate.HANGS)
+    script.jam("erp_stock", "extract", Fate.LOSES_ITS_WORKER)
+    script.jam("erp_purchases", "extract", Fate.STAYS_SCHEDULED)  # The two above fill its pool.
+    script.jam("ranking_model", "train", Fate.STAYS_QUEUED)
+    script.jam("cost_allocation", "wait_for_sources", Fate.STAYS_SCHEDULED)
+    script.jam("partner_files", "wait_for_drop", Fate.KEEPS_POKING)
+
+
+def _slowness(script: Script, night: int) -> None:
+    script.jam("sales.eu.hourly", "build_report", Fate.HANGS, ago=HOUR)
+    script.change("reindex_search", triggered_at=(night - 6 * DAY, night - 50 * MINUTE))
+    script.change("catalog_export_s3", noise=0.8)
+    for dag_id, hours_ago in (("shop_events_ingest", 4), ("fraud_events_ingest", 9), ("feed_events_ingest", 16)):
+        script.strike(dag_id, "transform", Fate.IS_SLOW, ago=hours_ago * HOUR, every=DAY)
+    # Each slows down day by day until it is tuned. They are out of step, so one of them is always getting slower.
+    for dag_id, tuned in (("attribution", night - 28 * DAY), ("lifetime_value", night + 2 * DAY)):
+        script.change(dag_id, pace=lambda due, tuned=tuned: 0.4 * 1.03 ** ((due - tuned) % _GROWTH_CYCLE / DAY))
+
+
+def _missing_runs(script: Script, night: int) -> None:
+    script.change("crm_sync", last_due=script.due("crm_sync", ago=HOUR))
+    script.change("loyalty_export_s3", last_due=night - 40 * MINUTE, unimportable_since=night - 40 * MINUTE)
+    for dag_id in ("referrals_export_s3", "email_export_s3"):
+        script.change(dag_id, paused=True, last_due=night - 9 * DAY)

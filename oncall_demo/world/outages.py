@@ -1,0 +1,40 @@
+"""Faults of the installation as a whole. Each would hide the others, so they have a night each."""
+
+from oncall_demo.world.script import Script
+from oncall_demo.world.specs import HOUR, MINUTE, Fate, Process
+
+_NEWER_THAN_ANY_TESTED = "0123456789ab"
+
+
+def stop_the_scheduler(script: Script) -> None:
+    since = script.world.silent[Process.SCHEDULER] = script.night - 25 * MINUTE
+    for dag_id in script.dags:
+        script.change(dag_id, last_due=since, starts_until=since, scheduled_until=since)
+
+
+def idle_the_scheduler(script: Script) -> None:
+    """It was restarted with `use_job_schedule` off."""
+    since = script.night - 40 * MINUTE
+    for dag_id, dag in script.dags.items():
+        if dag.clock:
+            script.change(dag_id, last_due=since, starts_until=since + 20 * MINUTE)
+
+
+def stop_the_other_processes(script: Script) -> None:
+    """The triggerer and the DAG processor are dead, and the executor has lost count of its slots."""
+    script.world.silent[Process.TRIGGERER] = script.night - 20 * MINUTE
+    script.world.silent[Process.DAG_PROCESSOR] = script.night - HOUR
+    script.jam("invoice_matching", "wait_for_bank", Fate.STAYS_DEFERRED)
+    for dag_id, task_id in (("cost_allocation", "wait_for_sources"), ("partner_files", "wait_for_drop")):
+        script.jam(dag_id, task_id, Fate.STAYS_SCHEDULED)
+
+
+def deploy_badly(script: Script) -> None:
+    """An upgrade of Airflow loses the projects' folder of DAGs, Flower and the rota."""
+    since = script.night - 20 * MINUTE
+    script.world.revision = _NEWER_THAN_ANY_TESTED
+    script.world.flower_lost = since
+    script.world.rota_broken = True
+    for dag_id, dag in script.dags.items():
+        if dag.folder:
+            script.change(dag_id, gone_since=since, last_due=since)

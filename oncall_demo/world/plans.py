@@ -1,0 +1,79 @@
+"""The whole course of one run, worked out in advance. A time that never comes is `NEVER`."""
+
+from typing import NamedTuple
+
+from oncall_demo.world.specs import MINUTE, NEVER, DagSpec, Fate, TaskSpec
+
+WORKER_LOST_AFTER = 15 * MINUTE
+FIRST_POKE = 1
+"""Seconds after which a task that waits gives its worker back."""
+
+
+class Try(NamedTuple):
+    scheduled: float
+    queued: float
+    started: float
+    ended: float
+    outcome: str
+    waits_as: str = "running"
+    """Its state from its first poke to its end."""
+
+    def state_at(self, now: float) -> str:
+        if now >= self.ended:
+            return self.outcome
+        if now >= self.started:
+            return self.waits_as if now >= self.started + FIRST_POKE else "running"
+        return "queued" if now >= self.queued else "scheduled"
+
+
+class TaskPlan(NamedTuple):
+    spec: TaskSpec
+    map_index: int
+    tries: tuple[Try, ...]
+    fate: Fate | None = None
+    error: str = ""
+    earlier_tries: int = 0
+    """From before it was cleared."""
+
+    @property
+    def outcome(self) -> str:
+        return self.tries[-1].outcome
+
+    @property
+    def done(self) -> float:
+        return self.tries[-1].ended
+
+    @property
+    def last_heartbeat(self) -> float:
+        return self.tries[-1].started + WORKER_LOST_AFTER if self.fate is Fate.LOSES_ITS_WORKER else self.done
+
+
+class RunPlan(NamedTuple):
+    dag: DagSpec
+    due: int
+    """Its tick, or that of the runs that start it."""
+    created: float
+    queued: float
+    started: float
+    ended: float
+    outcome: str
+    tasks: tuple[TaskPlan, ...]
+    arrivals: tuple[tuple[str, float], ...] = ()
+    """When each asset that it needs is updated."""
+    rerun: "RunPlan | None" = None
+    """What becomes of it once somebody has cleared it."""
+
+    @property
+    def final(self) -> "RunPlan":
+        return self.rerun or self
+
+    def at(self, now: float) -> "RunPlan":
+        return self.rerun if self.rerun and self.rerun.queued <= now else self
+
+    def succeeded(self, target: str = "") -> float:
+        """When a task, a group of tasks or the whole run does."""
+        run = self.final
+        if not target:
+            return run.ended if run.outcome == "success" else NEVER
+        tasks = [task for task in run.tasks if target in (task.spec.task_id, task.spec.group)]
+        return max(task.done if task.outcome == "success" else NEVER for task in tasks)

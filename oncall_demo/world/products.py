@@ -1,0 +1,60 @@
+"""The product metrics of 25 projects: a row a day for each, written by a DAG."""
+
+from collections.abc import Iterator
+from random import Random
+from typing import NamedTuple
+
+from oncall_demo.world.fleet import TEAMS
+from oncall_demo.world.orders import DUE_AGO
+from oncall_demo.world.planner import Planner
+from oncall_demo.world.specs import DAY, HOUR, MINUTE, NEVER, DagSpec
+
+EXPECTED_DELAY = 9 * HOUR
+USUAL_PRODUCER = "{project}_daily_metrics"
+PUBLISH = "publish"
+"""The task that writes the row."""
+MISSING = ("fraud", "chargebacks")
+"""On the bad night the config asks for this metric, which has no row."""
+_NAMES = ("active_users", "new_users", "sessions", "conversion", "revenue", "orders", "errors", "latency", "retention")
+_DAYS_BEHIND = {("payments", "conversion"): 1, ("ads", "sessions"): 2}
+
+
+class ProductMetric(NamedTuple):
+    project: str
+    name: str
+    producer: str
+    delay: float | None = None
+    """After its producer's tick. None if it is expected as most are, some hours after midnight."""
+    last_day: float = NEVER
+
+    def newest_day(self, producer: DagSpec, planner: Planner, now: float) -> int:
+        """In days since 1970. A run writes the day before its own."""
+        assert producer.clock
+        due = producer.clock.after(min(now, producer.last_due)) - DAY
+        while planner.plan(producer.dag_id, due).succeeded(PUBLISH) > now:
+            due -= DAY
+        return int(min(due // DAY - 1, self.last_day))
+
+
+_OF_THE_ORDERS = (
+    # When the demo starts, the first deadline has passed and the second is ahead.
+    ProductMetric("shop", "revenue", "shop_revenue", delay=DUE_AGO - 20 * MINUTE),
+    ProductMetric("billing", "margin", "billing_margin", delay=DUE_AGO + 2 * HOUR),
+)
+
+
+def product_metrics() -> Iterator[ProductMetric]:
+    yield from _OF_THE_ORDERS
+    dice, taken = Random(25), {metric[:2] for metric in _OF_THE_ORDERS}
+    for projects in TEAMS.values():
+        for project in projects:
+            for name in _NAMES[: dice.randint(4, len(_NAMES))]:
+                if (project, name) not in taken:
+                    yield ProductMetric(project, name, USUAL_PRODUCER.format(project=project))
+
+
+def stalled(metric: ProductMetric, night: int) -> ProductMetric:
+    """Its DAG stays green, and writes nothing."""
+    behind = _DAYS_BEHIND.get((metric.project, metric.name))
+    expected = (night - HOUR - EXPECTED_DELAY) // DAY - 1
+    return metric._replace(last_day=expected - behind) if behind else metric

@@ -1,0 +1,37 @@
+"""Nothing is red in Airflow, and yet work has stopped: one DAG for each way."""
+
+from oncall_demo.world.script import Script
+from oncall_demo.world.specs import DAY, HOUR, MINUTE, Fate
+
+_QUOTA = "RuntimeError: the daily quota of the refunds API is used up"
+_LOCKED = "TimeoutError: the table shipments is locked"
+
+
+def stop_quietly(script: Script) -> None:
+    night = script.night
+    script.strike("etl_refunds", "ingest", Fate.FAILS, ago=2 * HOUR, every=HOUR, error=_QUOTA)
+    script.change("etl_refunds", pauses_after=3, paused=True, last_due=script.due("etl_refunds"))
+    script.change("crm_sync", gone_since=night - 3 * HOUR, last_due=night - 3 * HOUR)
+    script.change("weather_feed", starts_until=night - 2 * HOUR, last_due=night - HOUR, max_active_runs=0)
+    script.change("partner_webhook", last_due=night - 5 * HOUR)
+    # Its runs stay green, and update no asset.
+    script.strike("exchange_rates", "fetch", Fate.IS_SKIPPED, ago=2 * DAY, every=DAY)
+    script.jam("price_changes", "approve", Fate.STAYS_DEFERRED)
+    script.change("payroll_export", timetable="Working days")
+    _lose_the_pool(script)
+    _deadlock(script)
+
+
+def _lose_the_pool(script: Script) -> None:
+    """Somebody has deleted it."""
+    script.world.pools.pop("erp")
+    script.jam("erp_stock", "extract", Fate.STAYS_SCHEDULED)
+    script.jam("erp_purchases", "extract", Fate.STAYS_SCHEDULED)
+
+
+def _deadlock(script: Script) -> None:
+    """A failed run is cleared after the next has taken the only place, and that one depends on its past."""
+    dag_id = "etl_shipments"
+    script.strike(dag_id, "ingest", Fate.FAILS, ago=HOUR, error=_LOCKED)
+    script.jam(dag_id, "ingest", Fate.IS_NEVER_SCHEDULED)
+    script.change(dag_id, depends_on_past=True, cleared_after=HOUR + 10 * MINUTE, starts_until=script.due(dag_id))

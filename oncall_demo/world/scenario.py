@@ -1,0 +1,18 @@
+"""What a visitor can choose. The command line imports this, so it must not import the world."""
+
+from enum import StrEnum
+
+from oncall_demo.world.specs import HOUR
+
+LATEST_FIX = 20 * HOUR
+"""The cascade must be over before the next day's runs."""
+
+
+class Scenario(StrEnum):
+    BAD_NIGHT = "bad-night"
+    QUIET_STOPS = "quiet-stops"
+    SCHEDULER_DOWN = "scheduler-down"
+    SCHEDULER_IDLE = "scheduler-idle"
+    DEAD_PROCESSES = "dead-processes"
+    BAD_DEPLOY = "bad-deploy"
+    ALL_WELL = "all-well"

@@ -1,0 +1,33 @@
+"""Writes troubles into the world of a good day."""
+
+from dataclasses import replace
+from typing import Any
+
+from oncall_demo.world.specs import NEVER, Fate, Mishap
+from oncall_demo.world.world import World
+
+
+class Script:
+    def __init__(self, world: World, night: int) -> None:
+        self.world, self.dags = world, world.dags
+        self.night = night
+
+    def change(self, dag_id: str, **changes: Any) -> None:
+        self.dags[dag_id] = replace(self.dags[dag_id], **changes)
+
+    def due(self, dag_id: str, ago: float = 0) -> int:
+        """The DAG's last tick up to `ago` seconds before the night."""
+        clock = self.dags[dag_id].clock
+        assert clock
+        return clock.after(self.night - ago) - clock.period
+
+    def strike(
+        self, dag_id: str, task_id: str, fate: Fate, ago: float = 0, every: float = NEVER, error: str = ""
+    ) -> None:
+        mishap = Mishap(task_id, fate, self.due(dag_id, ago), every, error)
+        self.change(dag_id, mishaps=(*self.dags[dag_id].mishaps, mishap))
+
+    def jam(self, dag_id: str, task_id: str, fate: Fate, ago: float = 0) -> None:
+        """The run never ends, and no other follows it."""
+        self.strike(dag_id, task_id, fate, ago)
+        self.change(dag_id, max_active_runs=1, last_due=self.due(dag_id, ago))

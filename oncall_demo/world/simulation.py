@@ -1,0 +1,76 @@
+"""Winds a world forwards, and says what has changed."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+from oncall_demo.world.plans import RunPlan
+from oncall_demo.world.specs import DAY, WEEK, DagSpec, Fate, Mishap
+from oncall_demo.world.world import World
+
+HISTORY_RUNS = 35
+
+
+class Timer(NamedTuple):
+    """A duration that Airflow sends to statsd."""
+
+    time: float
+    dag_id: str
+    task_id: str | None
+    """None for a whole run."""
+    failed: bool
+    seconds: float
+
+
+class Progress(NamedTuple):
+    now: float
+    runs: list[RunPlan]
+    """All that may have changed since the step before; at the first step, the history too.
+    Some are still to be created, by an asset or a trigger."""
+    timers: list[Timer]
+
+
+class Simulation:
+    def __init__(self, world: World, start: float) -> None:
+        self.world = world
+        self.now = start
+        self._open = [world.planner.plan(name, due) for name, dag in world.dags.items() for due in _history(dag, start)]
+
+    def advance(self, now: float) -> Progress:
+        since, self.now = self.now, max(now, self.now)
+        dags, plan = self.world.dags, self.world.planner.plan
+        new = [plan(dag_id, due) for dag_id, dag in dags.items() for due in dag.due_between(since, self.now)]
+        runs = self._open + new
+        self._open = [run for run in runs if run.final.ended > self.now]
+        timers = [
+            timer for run in runs if run.final.ended > since for timer in _timers(run) if since < timer.time <= self.now
+        ]
+        return Progress(self.now, runs, sorted(timers, key=lambda timer: timer.time))
+
+    def trigger(self, dag_id: str, error: str | None = None) -> None:
+        """Starts a run by hand. With `error`, its first task fails."""
+        # In the next second, so that its id is above those of the runs written so far.
+        dag, due = self.world.dags[dag_id], int(self.now) + 1
+        mishaps = (Mishap(dag.tasks[0].task_id, Fate.FAILS, due, error=error),) if error else ()
+        self._open.append(self.world.planner.plan_run(replace(dag, mishaps=mishaps, triggered_at=(due,)), due, due))
+
+
+def _history(dag: DagSpec, now: float) -> list[int]:
+    """The newest runs and at least a day of them, and any older one that still hangs."""
+    period = dag.clock.period if dag.clock else WEEK
+    since = min(now, dag.last_due) - max(HISTORY_RUNS * period, DAY)
+    hanging = [mishap.first for mishap in dag.mishaps if mishap.fate is Fate.HANGS and mishap.first <= since]
+    return hanging + dag.due_between(since, now)
+
+
+def _timers(run: RunPlan) -> Iterator[Timer]:
+    dag = run.dag
+    yield Timer(run.ended, dag.dag_id, None, run.outcome == "failed", (run.ended - run.started) * dag.timer_scale)
+    for task in run.tasks:
+        for attempt in task.tries:
+            # A task that ended before its run was cleared has been counted.
+            if attempt.outcome in ("success", "failed", "up_for_retry") and attempt.ended > run.queued:
+                seconds = (attempt.ended - attempt.started) * dag.timer_scale
+                yield Timer(attempt.ended, dag.dag_id, task.spec.task_id, attempt.outcome != "success", seconds)
+    if run.rerun:
+        yield from _timers(run.rerun)

@@ -1,0 +1,36 @@
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from oncall_demo.world.planner import Planner
+from oncall_demo.world.products import ProductMetric
+from oncall_demo.world.specs import NEVER, DagSpec, Process
+
+AIRFLOW_3_3 = "d2f4e1b3c5a7"
+
+
+@dataclass
+class World:
+    """An installation, with all that will ever go wrong in it. Only a `Script` changes it, before it is simulated."""
+
+    dags: dict[str, DagSpec]
+    pools: dict[str, int]
+    metrics: tuple[ProductMetric, ...]
+    missing_metrics: tuple[tuple[str, str], ...] = ()
+    silent: dict[Process, float] = field(default_factory=dict)
+    """The last heartbeats of those that die."""
+    worker_lost: float = NEVER
+    flower_lost: float = NEVER
+    rota_broken: bool = False
+    revision: str = AIRFLOW_3_3
+    """Alembic's."""
+
+    @cached_property
+    def planner(self) -> Planner:
+        return Planner(self.dags)
+
+    def last_alive(self, process: Process, now: float) -> float:
+        return min(now, self.silent.get(process, NEVER))
+
+    def workers(self, now: float) -> dict[str, bool]:
+        """Whether each is alive."""
+        return {"celery@worker-1": True, "celery@worker-2": True, "celery@worker-gpu": now < self.worker_lost}

@@ -1,0 +1,38 @@
+from contextlib import closing, contextmanager
+from datetime import datetime
+
+from alerting.routes import Routes
+from exporter.monitor import Monitor
+from oncall_demo.settings import chat_settings, source_settings, to_config
+from oncall_demo.simulator.installation import Installation
+from oncall_demo.simulator.warehouse import Warehouse
+
+
+def at(text):
+    return datetime.fromisoformat(f"{text}Z").timestamp()
+
+
+@contextmanager
+def watching(world, start, folder):
+    """Yields a function that winds the warehouse to a moment and returns the real exporter's snapshot there."""
+    url = f"sqlite:///{folder}/airflow.db"
+    with closing(Warehouse(url, start)) as warehouse:
+        installation = Installation(world, warehouse, folder / "logs", start)
+        with installation.serving() as flower_url:
+            settings = source_settings(world, folder, url, flower_url, None) | chat_settings(world, folder)
+            settings["workers"]["refresh"] = "0.5s"
+            config = to_config(settings)
+            with (
+                closing(Routes(config)) as routes,
+                closing(
+                    Monitor(config, lambda: installation.simulation.now, rota_faults=routes.rota_faults)
+                ) as monitor,
+            ):
+                routes.refresh_rotas()
+
+                def snapshot_at(moment):
+                    installation.wind_to(moment)
+                    monitor.refresh_all()
+                    return monitor.snapshot()
+
+                yield snapshot_at
