@@ -61,9 +61,10 @@ class RunGraph:
     def awaited(self, run: Run, task_id: str) -> list[Awaited]:
         """What a task waits, waited or will wait for in other runs. Empty if nothing, or if that cannot be told."""
         if (awaited := self._awaited.get((run, task_id))) is None:
-            awaited = self._awaited[run, task_id] = []
-            for edge in self.graph.waits_of(run.dag_id).get(task_id, ()):
-                awaited += self._follow(edge, run, task_id)
+            edges = self.graph.waits_of(run.dag_id).get(task_id, ())
+            # Stored only once it is whole: another thread would take half a list for "waits for nothing".
+            awaited = [each for edge in edges for each in self._follow(edge, run, task_id)]
+            self._awaited[run, task_id] = awaited
         return awaited
 
     def should_have_passed(self, run: Run, task_id: str) -> bool:
