@@ -1,15 +1,16 @@
-"""Keeps one incident's fault from stopping the others."""
+"""Keeps an exception in one incident from stopping the others."""
 
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import lru_cache
 
 from sqlalchemy.exc import SQLAlchemyError
 
 from exporter.errors import first_line
 
 log = logging.getLogger(__name__)
+logged: set[str] = set()
+"""The same exception comes back on every step, and is logged once."""
 
 
 @contextmanager
@@ -20,9 +21,9 @@ def isolated(what: str) -> Iterator[None]:
         # The transaction is lost as a whole, and is tried again.
         raise
     except Exception as error:
-        _log_once(f"cannot handle {what}: {type(error).__name__}: {first_line(error)}")
-
-
-@lru_cache(maxsize=1000)
-def _log_once(text: str) -> None:
-    log.exception("%s", text)
+        text = f"cannot handle {what}: {type(error).__name__}: {first_line(error)}"
+        if text not in logged:
+            if len(logged) >= 1000:
+                logged.clear()
+            logged.add(text)
+            log.exception("%s", text)

@@ -33,7 +33,6 @@ def channel(request, tmp_path, monkeypatch):
         monkeypatch.setenv("SUDO_USER", "duty-a")
         monkeypatch.setenv("COLUMNS", "160")
         monkeypatch.setattr("airflow_oncall.wiring.StateStore", partial(StateStore, clock=lambda: channel.now))
-        monkeypatch.setattr("airflow_oncall.commands.served_state.set_up_logging", lambda *_: None)
         channel.read("freshness", metrics(()))
         channel.show(dag(GOOD), after=0)
         channel.show(*DAGS, after=0)
@@ -80,7 +79,6 @@ def test_status_shows_the_answers_and_writes_nothing(channel, monkeypatch):
     cli("ack", "etl")
     cli("silence", "add", "--dag", "etl", "--for", "1h", "--reason", "a migration", "--by", "duty-b")
     monkeypatch.setattr("airflow_oncall.commands.status.read_once", lambda _: Snapshot(**channel.readings))
-    monkeypatch.setattr("airflow_oncall.commands.status.set_up_logging", lambda *_: None)
     monkeypatch.setattr("airflow_oncall.commands.status.time", SimpleNamespace(time=lambda: channel.now))
     before = {path: path.read_bytes() for path in (channel.folder / "state").iterdir()}
     assert "duty-a has it; silenced by duty-b until 4 Nov 05:00 CET: a migration" in rows(cli("status"))
