@@ -10,15 +10,15 @@ from rich.padding import Padding
 from airflow_oncall.impact import impact_text
 from airflow_oncall.status_view import print_runs_to_clear
 from airflow_oncall.terminal import plain
-from exporter.problems.causes import chain_of
-from exporter.problems.find import find_problems
+from exporter.causes.chains import chain_of
+from exporter.causes.deadlines import Delivery, judge_deliveries
+from exporter.checks.find import find_problems
+from exporter.checks.freshness import MetricVerdict
+from exporter.checks.model import AirflowVerdicts
+from exporter.checks.product_metrics import metric_subject
 from exporter.problems.kind import About
 from exporter.problems.problem import Problem
-from exporter.problems.product_metrics import metric_subject
 from exporter.snapshot import Snapshot
-from exporter.verdicts.dependencies.deadlines import Delivery, judge_deliveries
-from exporter.verdicts.freshness import MetricVerdict
-from exporter.verdicts.model import AirflowVerdicts
 from exporter.words import count, some_of
 
 NAMED = 12

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from alerting.incidents.answers import Answer
+from exporter.checks.find import find_problems
 from exporter.problems import kinds
-from exporter.problems.find import find_problems
 from exporter.problems.kind import Severity
 from exporter.problems.problem import Problem
 from exporter.registry import SOURCES

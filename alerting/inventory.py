@@ -9,12 +9,12 @@ from typing import NamedTuple
 
 from alerting.matching import Labels, Match
 from alerting.store.state import State
+from exporter.checks.freshness import FreshnessVerdicts, MetricVerdict
+from exporter.checks.product_metrics import metric_subject
 from exporter.model.freshness import fold
 from exporter.problems import kinds
 from exporter.problems.kind import About, Kind
-from exporter.problems.product_metrics import metric_subject
 from exporter.snapshot import Snapshot
-from exporter.verdicts.freshness import FreshnessVerdicts, MetricVerdict
 
 _RECORD = "service", "inventory"
 

@@ -30,10 +30,10 @@ from alerting.tracebacks.callback import Callback
 from alerting.tracebacks.search import LogSearch
 from alerting.tracebacks.trace import Trace
 from alerting.writer import Input, Writer
+from exporter.checks.find import find_problems
 from exporter.errors import ConfigError, OncallError
 from exporter.metrics import catalog
 from exporter.metrics.metric import Sample
-from exporter.problems.find import find_problems
 from exporter.settings import validate
 from exporter.snapshot import Snapshot
 

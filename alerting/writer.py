@@ -22,7 +22,7 @@ from alerting.store.pruning import prune
 from alerting.store.state import State
 from alerting.store.store import StateStore
 from alerting.templates.renderer import Renderer
-from exporter.problems.find import find_problems
+from exporter.checks.find import find_problems
 from exporter.settings import DAY
 from exporter.snapshot import Snapshot
 

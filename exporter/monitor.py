@@ -2,10 +2,10 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
+from exporter.checks.model import AirflowVerdicts
 from exporter.feed import Feed
 from exporter.registry import SOURCES, Source, SourceSettings, Surroundings
 from exporter.snapshot import RotaFault, Snapshot
-from exporter.verdicts.model import AirflowVerdicts
 
 
 class Monitor:

@@ -5,6 +5,11 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple, Protocol, Self, TypeVar
 
+from exporter.causes.settings import Dependency
+from exporter.checks.freshness import FreshnessVerdicts, judge_freshness
+from exporter.checks.judge import Judge
+from exporter.checks.model import AirflowVerdicts
+from exporter.checks.workers import WorkersVerdict
 from exporter.errors import ConfigError
 from exporter.settings import DAY, UTC, Section, Zone
 from exporter.sources.airflow_access import open_reader
@@ -13,13 +18,8 @@ from exporter.sources.freshness import FreshnessSettings, FreshnessSource
 from exporter.sources.statsd.settings import StatsdSettings
 from exporter.sources.statsd.source import StatsdSource
 from exporter.sources.workers import WorkersSettings, WorkersSource
-from exporter.verdicts.dependencies.settings import Dependency
-from exporter.verdicts.freshness import FreshnessVerdicts, judge_freshness
-from exporter.verdicts.judge import Judge
-from exporter.verdicts.model import AirflowVerdicts
-from exporter.verdicts.statsd import StatsdVerdicts, judge_statsd
-from exporter.verdicts.thresholds import VerdictSettings
-from exporter.verdicts.workers import WorkersVerdict
+from exporter.stats.statsd import StatsdVerdicts, judge_statsd
+from exporter.thresholds import VerdictSettings
 
 T_co = TypeVar("T_co", covariant=True)
 

@@ -1,11 +1,11 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from exporter.checks.freshness import FreshnessVerdicts
+from exporter.checks.model import AirflowVerdicts
+from exporter.checks.workers import WorkersVerdict
 from exporter.feed import Reading
-from exporter.verdicts.freshness import FreshnessVerdicts
-from exporter.verdicts.model import AirflowVerdicts
-from exporter.verdicts.statsd import StatsdVerdicts
-from exporter.verdicts.workers import WorkersVerdict
+from exporter.stats.statsd import StatsdVerdicts
 
 
 class RotaFault(NamedTuple):

@@ -13,8 +13,8 @@ from airflow_oncall.service import Service
 from airflow_oncall.status_view import print_status
 from airflow_oncall.web.server import address_of, bind
 from airflow_oncall.wiring import read_answers
+from exporter.checks.find import find_problems
 from exporter.errors import ConfigError
-from exporter.problems.find import find_problems
 from oncall_demo import earlier, show, victoria
 from oncall_demo.folder import own_folder
 from oncall_demo.history import backfill

@@ -11,15 +11,15 @@ from airflow_oncall.config import Config, load_config
 from airflow_oncall.durations.explanation import print_explanation
 from airflow_oncall.logs import set_up_logging
 from airflow_oncall.wiring import read_once
+from exporter.checks.freshness import MetricVerdict
+from exporter.checks.model import DagVerdict
+from exporter.checks.product_metrics import metric_subject
 from exporter.errors import ConfigError, SourceError
 from exporter.model.facts import DagFacts
 from exporter.model.freshness import fold
-from exporter.problems.product_metrics import metric_subject
 from exporter.snapshot import Snapshot
 from exporter.sources.airflow_access import Archive, open_archive
 from exporter.sources.workers import WorkersSettings
-from exporter.verdicts.freshness import MetricVerdict
-from exporter.verdicts.model import DagVerdict
 from exporter.words import did_you_mean
 
 

@@ -5,10 +5,10 @@ from collections.abc import Collection, Iterator
 
 from airflow_oncall.config import Config
 from airflow_oncall.doctor.findings import Finding, Level
+from exporter.causes.deadlines import judge_deliveries
+from exporter.checks.freshness import FreshnessVerdicts
+from exporter.checks.model import AirflowVerdicts
 from exporter.model.edges import Target, parse_target
-from exporter.verdicts.dependencies.deadlines import judge_deliveries
-from exporter.verdicts.freshness import FreshnessVerdicts
-from exporter.verdicts.model import AirflowVerdicts
 
 
 def check_dependencies(

@@ -7,15 +7,15 @@ from statistics import median
 from airflow_oncall.config import Config
 from airflow_oncall.doctor.dependencies import check_dependencies
 from airflow_oncall.doctor.findings import Finding, Level
+from exporter.checks.doubts import untested_detail
+from exporter.checks.freshness import FreshnessVerdicts
+from exporter.checks.model import AirflowVerdicts
+from exporter.checks.product_metrics import metric_subject
 from exporter.feed import Reading
-from exporter.problems.doubts import untested_detail
-from exporter.problems.product_metrics import metric_subject
 from exporter.registry import SOURCES, Freshness
 from exporter.snapshot import Snapshot
 from exporter.sources.airflow_common.untested import NEWEST_TESTED
-from exporter.verdicts.freshness import FreshnessVerdicts
-from exporter.verdicts.model import AirflowVerdicts
-from exporter.verdicts.statsd import DISTRUST_FACTOR, StatsdVerdicts
+from exporter.stats.statsd import DISTRUST_FACTOR, StatsdVerdicts
 from exporter.words import count
 
 

@@ -10,9 +10,9 @@ from rich.table import Column, Table
 from airflow_oncall.terminal import plain
 from exporter.model.facts import Dag, Run
 from exporter.sources.airflow_access import Archive
-from exporter.verdicts.thresholds import Thresholds
-from exporter.verdicts.timing.finished import could_be_long
-from exporter.verdicts.timing.replay import replay
+from exporter.stats.timing.finished import could_be_long
+from exporter.stats.timing.replay import replay
+from exporter.thresholds import Thresholds
 from exporter.words import count, duration
 
 NEWEST_SHOWN = 20

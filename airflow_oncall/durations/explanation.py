@@ -8,11 +8,11 @@ from rich.console import Console
 from airflow_oncall.durations.gantt import most_telling, print_gantt
 from airflow_oncall.durations.story import fine_duration, where_time_went
 from airflow_oncall.terminal import plain
+from exporter.checks.durations import time_left
 from exporter.model.facts import DagFacts
-from exporter.problems.durations import time_left
-from exporter.verdicts.thresholds import Thresholds
-from exporter.verdicts.timing.dag_timing import DagTiming
-from exporter.verdicts.timing.model import RunningRun
+from exporter.stats.timing.dag_timing import DagTiming
+from exporter.stats.timing.model import RunningRun
+from exporter.thresholds import Thresholds
 from exporter.words import count
 
 _WAITS_NAMED = 3

@@ -9,8 +9,8 @@ from rich.text import Text
 from airflow_oncall.durations.story import fine_duration
 from airflow_oncall.terminal import plain
 from exporter.model.facts import NO_STATE
-from exporter.verdicts.timing.model import Step
-from exporter.verdicts.timing.timeline import is_done
+from exporter.stats.timing.model import Step
+from exporter.stats.timing.timeline import is_done
 
 MOST_ROWS = 40
 _HEADINGS = ("waited", "worked", "vs usual")

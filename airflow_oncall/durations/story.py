@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from exporter.model.facts import NO_STATE
-from exporter.verdicts.timing.model import Step
+from exporter.stats.timing.model import Step
 from exporter.words import duration
 
 _NOTABLE_SHARE = 0.1

@@ -7,12 +7,12 @@ from typing import NamedTuple
 from airflow_oncall.durations.gantt import most_telling
 from airflow_oncall.durations.story import where_time_went
 from airflow_oncall.web.situation import Tone
+from exporter.checks.model import DagVerdict
 from exporter.model.facts import Run
-from exporter.verdicts.model import DagVerdict
-from exporter.verdicts.thresholds import Thresholds
-from exporter.verdicts.timing.dag_timing import DagTiming
-from exporter.verdicts.timing.model import Baseline, RunningRun, Step
-from exporter.verdicts.timing.timeline import is_done
+from exporter.stats.timing.dag_timing import DagTiming
+from exporter.stats.timing.model import Baseline, RunningRun, Step
+from exporter.stats.timing.timeline import is_done
+from exporter.thresholds import Thresholds
 
 MOST_RUNS = 40
 _THINNEST = 0.01

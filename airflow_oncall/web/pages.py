@@ -16,9 +16,9 @@ from airflow_oncall.web.rendering import clock, templates
 from airflow_oncall.web.situation import Situation
 from alerting.review.figures import last_days
 from alerting.store.pruning import KEPT
+from exporter.checks.model import DagVerdict
 from exporter.problems.kind import About
 from exporter.settings import DAY
-from exporter.verdicts.model import DagVerdict
 
 DEFAULT_DAYS = 7
 MOST_DAYS = int(KEPT / DAY)

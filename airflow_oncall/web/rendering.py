@@ -18,8 +18,8 @@ from airflow_oncall.impact import impact_text
 from airflow_oncall.web.cascade import cascade_of, roots_of, symptoms_of
 from airflow_oncall.web.situation import tone_of
 from alerting.review import wording
+from exporter.checks.durations import time_left
 from exporter.problems import kinds
-from exporter.problems.durations import time_left
 from exporter.problems.kind import About
 from exporter.problems.panels import LONG_RUNNING_UID, ONCALL_UID
 from exporter.words import count, duration

@@ -13,15 +13,15 @@ from alerting.review.history import PastIncident
 from alerting.routes import Route
 from alerting.service import AlertingService
 from alerting.silences import Silence, maintenance_silences
+from exporter.causes.deadlines import Delivery, judge_deliveries
+from exporter.checks.freshness import MetricVerdict
+from exporter.checks.product_metrics import metric_subject
 from exporter.model.facts import newest_finished
 from exporter.problems import kinds
 from exporter.problems.kind import About, Severity
 from exporter.problems.problem import Problem
-from exporter.problems.product_metrics import metric_subject
 from exporter.settings import DAY
 from exporter.snapshot import Snapshot
-from exporter.verdicts.dependencies.deadlines import Delivery, judge_deliveries
-from exporter.verdicts.freshness import MetricVerdict
 
 
 class Tone(StrEnum):

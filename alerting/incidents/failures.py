@@ -9,12 +9,12 @@ from alerting.incidents.ledger import Ledger
 from alerting.store.columns import Json, storable
 from alerting.store.incidents import Event, EventType, Incident, SeenFailure, Status
 from alerting.tracebacks.trace import Attempt
+from exporter.checks.endings import out_of_sight
+from exporter.checks.failures import went_wrong
+from exporter.checks.model import AirflowVerdicts, DagVerdict, Failure, FailureStatus
 from exporter.model.facts import Run, newest_finished
 from exporter.model.links import execution_date
-from exporter.problems.endings import out_of_sight
 from exporter.settings import DAY, HOUR
-from exporter.verdicts.failures import went_wrong
-from exporter.verdicts.model import AirflowVerdicts, DagVerdict, Failure, FailureStatus
 
 REMEMBERED_FAILURES = 50
 OUT_OF_SIGHT_FOR = 30 * DAY

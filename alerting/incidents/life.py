@@ -10,15 +10,15 @@ from alerting.incidents.status import change_status, close_settled, is_flapping,
 from alerting.inventory import Inventory
 from alerting.isolation import isolated
 from alerting.store.incidents import EventType, Incident, Status
+from exporter.checks.endings import ending_of
+from exporter.checks.failures import failure_problem
+from exporter.checks.find import find_problems
+from exporter.checks.model import DagVerdict, Failure
 from exporter.problems import kinds
-from exporter.problems.endings import ending_of
-from exporter.problems.failures import failure_problem
-from exporter.problems.find import find_problems
 from exporter.problems.kind import Severity
 from exporter.problems.problem import Problem
 from exporter.settings import MINUTE
 from exporter.snapshot import Snapshot
-from exporter.verdicts.model import DagVerdict, Failure
 
 AFTERMATH = 4 * MINUTE
 """For how long a symptom may outlive its cause before it stands for itself: a scheduler needs time to catch up."""

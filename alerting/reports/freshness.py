@@ -8,10 +8,10 @@ from typing import Any
 from pydantic import BaseModel
 
 from alerting.templates.draft import Draft
+from exporter.checks.freshness import FreshnessVerdicts, MetricVerdict
 from exporter.feed import Reading
 from exporter.masking import mask_secrets
 from exporter.settings import HOUR
-from exporter.verdicts.freshness import FreshnessVerdicts, MetricVerdict
 
 # What a message must show anew when it changes: for each metric, whether it is stale or missing, and roughly how late.
 Gist = list[tuple[str, bool, bool, int]]

@@ -19,8 +19,8 @@ from alerting.settings import AlertingSettings
 from alerting.silences import Silence, maintenance_silences
 from alerting.store.state import State
 from alerting.templates.draft import Draft
+from exporter.checks.find import find_problems
 from exporter.problems import kinds
-from exporter.problems.find import find_problems
 from exporter.problems.kind import Severity
 from exporter.settings import DAY
 from exporter.snapshot import Snapshot

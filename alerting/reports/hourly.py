@@ -8,10 +8,10 @@ from alerting.incidents.describe import describe, impact_of
 from alerting.incidents.ledger import Key, key_of
 from alerting.notify.views import Item, view
 from alerting.store.incidents import Incident, Status
+from exporter.checks.model import StuckReason
 from exporter.problems import kinds
 from exporter.problems.kind import Severity
 from exporter.problems.problem import Problem
-from exporter.verdicts.model import StuckReason
 
 
 def worth_a_reminder(problems: Sequence[Problem], answers: Mapping[str, Answer]) -> dict[Key, list[Problem]]:

@@ -20,8 +20,8 @@ from alerting.settings import AlertingSettings
 from alerting.store.state import State
 from alerting.templates.draft import Draft
 from alerting.templates.renderer import Renderer
+from exporter.checks.find import find_problems
 from exporter.errors import ConfigError, SourceError
-from exporter.problems.find import find_problems
 from exporter.problems.kind import Severity
 from exporter.settings import DAY, HOUR
 from exporter.snapshot import Snapshot

@@ -12,8 +12,8 @@ from alerting.store.columns import storable
 from alerting.store.pruning import KEPT
 from alerting.store.punctuality import MetricDay
 from alerting.store.state import State
+from exporter.checks.freshness import FreshnessVerdicts
 from exporter.settings import MINUTE
-from exporter.verdicts.freshness import FreshnessVerdicts
 
 LEEWAY = 30 * MINUTE
 """A metric that is out of sight for longer than this, past its deadline, may have been late."""

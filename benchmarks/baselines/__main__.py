@@ -12,7 +12,7 @@ from benchmarks.baselines.forecast import CASES, METHODS, forecast_errors, range
 from benchmarks.baselines.histories import HistoryError, read_histories
 from benchmarks.baselines.real import LONG_JOB, MOMENTS, Judged, is_long_job, judge_history, over_limit, slower_notices
 from benchmarks.baselines.warehouse import FEW_SECONDS, KINDS
-from exporter.verdicts.thresholds import Thresholds
+from exporter.thresholds import Thresholds
 from exporter.words import duration
 
 

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 from benchmarks.baselines.warehouse import Kind, SimulatedDag, simulate
 from exporter.settings import MINUTE
-from exporter.verdicts.thresholds import Thresholds
-from exporter.verdicts.timing.replay import replay
+from exporter.stats.timing.replay import replay
+from exporter.thresholds import Thresholds
 
 OURS = "ours"
 HANG = 10 * MINUTE

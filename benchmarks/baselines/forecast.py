@@ -9,9 +9,9 @@ from benchmarks.baselines.warehouse import new_dag, new_run
 from exporter.model.facts import NO_STATE, DagFacts, Run, Structure, Task
 from exporter.model.retention import retained, runs_with_tasks
 from exporter.settings import DAY, MINUTE
-from exporter.verdicts.thresholds import Thresholds
-from exporter.verdicts.timing.dag_timing import DagTiming
-from exporter.verdicts.timing.model import RunningRun
+from exporter.stats.timing.dag_timing import DagTiming
+from exporter.stats.timing.model import RunningRun
+from exporter.thresholds import Thresholds
 
 TASKS = 12
 TASK_NOISE = 0.15

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 from exporter.model.facts import Dag, DagFacts, Run
 from exporter.settings import MINUTE
-from exporter.verdicts.thresholds import Thresholds
-from exporter.verdicts.timing.dag_timing import DagTiming
-from exporter.verdicts.timing.replay import replay
+from exporter.stats.timing.dag_timing import DagTiming
+from exporter.stats.timing.replay import replay
+from exporter.thresholds import Thresholds
 
 LONG_JOB = 15 * MINUTE
 MOMENTS = ("just past usual", "25% past usual", "at the limit")

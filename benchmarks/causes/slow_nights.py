@@ -8,18 +8,18 @@ from typing import NamedTuple
 
 from benchmarks.causes.graph import random_graph
 from benchmarks.causes.nights import DAYS, TONIGHT, Nights, RunKey
+from exporter.checks.find import find_problems
+from exporter.checks.freshness import judge_freshness
+from exporter.checks.judge import Judge
 from exporter.feed import Reading
 from exporter.model.freshness import FreshnessFacts, Latest, MetricFacts
 from exporter.problems import kinds
-from exporter.problems.find import find_problems
 from exporter.settings import DAY, HOUR, MINUTE
 from exporter.settings import UTC as UTC_ZONE
 from exporter.snapshot import Snapshot
 from exporter.sources.airflow_common.settings import AirflowSettings
 from exporter.sources.freshness.settings import FreshnessSettings
-from exporter.verdicts.freshness import judge_freshness
-from exporter.verdicts.judge import Judge
-from exporter.verdicts.thresholds import VerdictSettings
+from exporter.thresholds import VerdictSettings
 
 DAGS = 24
 NOTICE = 30 * MINUTE

@@ -13,10 +13,10 @@ from benchmarks.cost.__main__ import heading, row
 from benchmarks.cost.ours import STATISTICS_DELAY
 from benchmarks.cost.server import BenchPostgres
 from benchmarks.rest_api.served import served_warehouse
+from exporter.checks.judge import Judge
 from exporter.sources.airflow_api.reader import ApiReader
 from exporter.sources.airflow_common.settings import AirflowSettings
-from exporter.verdicts.judge import Judge
-from exporter.verdicts.thresholds import VerdictSettings
+from exporter.thresholds import VerdictSettings
 from tests.live.airflow_server import API_LOGIN
 from tests.support.servers import Postgres
 

@@ -4,12 +4,12 @@ import heapq
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
+from exporter.checks.model import AirflowVerdicts, DagVerdict, Failure, FailureStatus, StuckTask
+from exporter.checks.stops.model import Process
 from exporter.metrics import catalog
 from exporter.metrics.metric import Column, Sample
 from exporter.model.facts import FINISHED_RUN_STATES, DagFacts, Task
 from exporter.model.links import Links
-from exporter.verdicts.model import AirflowVerdicts, DagVerdict, Failure, FailureStatus, StuckTask
-from exporter.verdicts.stops.model import Process
 
 EARLIER_FAILURES_KEPT = 3
 LONGEST_CONDITION = 200

@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from itertools import chain
 
+from exporter.checks.find import find_problems
+from exporter.checks.model import AirflowVerdicts, DagVerdict
 from exporter.metrics import catalog
 from exporter.metrics.airflow import (
     dag_samples,
@@ -25,9 +27,7 @@ from exporter.metrics.statsd import statsd_samples, statsd_task_samples
 from exporter.metrics.timing import timing_samples, timing_task_samples
 from exporter.metrics.workers import workers_samples
 from exporter.model.links import Links
-from exporter.problems.find import find_problems
 from exporter.snapshot import Snapshot
-from exporter.verdicts.model import AirflowVerdicts, DagVerdict
 
 MAX_BYTES = 15_000_000
 """VictoriaMetrics drops a whole scrape of more than 16 MiB by default, verdicts and all."""

@@ -1,8 +1,8 @@
 from collections.abc import Iterator
 
+from exporter.checks.freshness import FreshnessVerdicts
 from exporter.metrics import catalog
 from exporter.metrics.metric import Sample
-from exporter.verdicts.freshness import FreshnessVerdicts
 
 
 def freshness_samples(verdicts: FreshnessVerdicts) -> Iterator[Sample]:

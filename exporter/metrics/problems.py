@@ -3,14 +3,14 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
+from exporter.checks.freshness import MetricVerdict
+from exporter.checks.product_metrics import metric_subject
 from exporter.metrics import catalog
 from exporter.metrics.metric import Sample
 from exporter.model.links import problem_page
 from exporter.problems.brief import began, brief
 from exporter.problems.kind import About
 from exporter.problems.problem import Problem
-from exporter.problems.product_metrics import metric_subject
-from exporter.verdicts.freshness import MetricVerdict
 from exporter.words import count
 
 

@@ -2,7 +2,7 @@ from collections.abc import Iterator, Mapping
 
 from exporter.metrics import catalog
 from exporter.metrics.metric import Sample
-from exporter.verdicts.statsd import StatsdMean, StatsdVerdicts
+from exporter.stats.statsd import StatsdMean, StatsdVerdicts
 
 
 def statsd_samples(verdicts: StatsdVerdicts) -> Iterator[Sample]:

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 
+from exporter.checks.model import DagVerdict
 from exporter.metrics import catalog
 from exporter.metrics.metric import Column, Sample
 from exporter.model.links import Links
 from exporter.model.packed_tasks import ids_of
-from exporter.verdicts.model import DagVerdict
-from exporter.verdicts.timing.model import Timing
+from exporter.stats.timing.model import Timing
 
 _DIGITS = 3
 """Differences of Unix times carry noise in the seventh decimal."""

@@ -1,8 +1,8 @@
 from collections.abc import Iterator
 
+from exporter.checks.workers import WorkersVerdict
 from exporter.metrics import catalog
 from exporter.metrics.metric import Sample
-from exporter.verdicts.workers import WorkersVerdict
 
 
 def workers_samples(verdict: WorkersVerdict) -> Iterator[Sample]:

@@ -12,9 +12,9 @@ from alerting.incidents.ledger import Ledger
 from alerting.incidents.lookup import incidents_called
 from alerting.store.incidents import Event, Incident
 from alerting.store.messages import Thread
+from exporter.checks.find import find_problems
 from exporter.errors import OncallError
 from exporter.model.edges import Sensor
-from exporter.problems.find import find_problems
 from exporter.settings import HOUR, MINUTE
 from exporter.snapshot import Snapshot
 from tests.support.announcements import DUTY, dag

@@ -9,12 +9,12 @@ import pytest
 import requests
 
 from airflow_oncall.summary import summarize
+from exporter.checks.workers import WorkersVerdict
 from exporter.metrics.exposition import Exposition
 from exporter.model.facts import ImportFault
 from exporter.problems.kinds import KINDS
 from exporter.settings import HOUR, MINUTE
 from exporter.snapshot import Snapshot
-from exporter.verdicts.workers import WorkersVerdict
 from tests.support.announcements import bad, callback, cleared, dag, fixed, good, metrics
 from tests.support.facts import NOW, run
 from tests.support.gauges import Gauges

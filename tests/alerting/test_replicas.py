@@ -11,9 +11,9 @@ from sqlalchemy import func, select
 from alerting.store.backend import StateError
 from alerting.store.incidents import Event, Incident
 from alerting.store.messages import Thread
+from exporter.checks.freshness import FreshnessVerdicts, MetricVerdict
 from exporter.model.facts import ImportFault
 from exporter.settings import DAY, HOUR, MINUTE
-from exporter.verdicts.freshness import FreshnessVerdicts, MetricVerdict
 from tests.support.announcements import DUTY, TRACEBACK, bad, callback, dag, fixed, good
 from tests.support.servers import execute, wait_for
 from tests.support.serving import serving

@@ -5,8 +5,8 @@ import shlex
 import pytest
 import requests
 
+from exporter.checks.find import find_problems
 from exporter.model.commands import clear_command
-from exporter.problems.find import find_problems
 from tests.live.airflow_server import PATIENCE, AirflowInParts
 from tests.support.chat_mocks import MockSlack
 from tests.support.facts import judge

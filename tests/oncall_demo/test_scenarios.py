@@ -6,8 +6,8 @@ from contextlib import contextmanager
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
+from exporter.checks.find import find_problems
 from exporter.metrics.exposition import Exposition
-from exporter.problems.find import find_problems
 from exporter.settings import DAY, HOUR, MINUTE
 from oncall_demo.world.build import build_world
 from oncall_demo.world.scenario import Scenario

@@ -2,7 +2,7 @@
 
 import pytest
 
-from exporter.problems.find import find_problems
+from exporter.checks.find import find_problems
 from exporter.problems.kinds import KINDS
 from exporter.settings import MINUTE
 from oncall_demo.world.build import build_world

@@ -5,10 +5,10 @@ import json
 from alerting.routes import Routes
 from alerting.service import AlertingService
 from alerting.settings import AlertingSettings
+from exporter.checks.freshness import FreshnessVerdicts, MetricVerdict
 from exporter.feed import Reading
 from exporter.settings import validate
 from exporter.snapshot import Snapshot
-from exporter.verdicts.freshness import FreshnessVerdicts, MetricVerdict
 from tests.support.facts import NOW, UI_URL, airflow_facts, dag_facts, judge, run, task
 
 DUTY = "U0123"

@@ -2,15 +2,15 @@
 
 from datetime import UTC, datetime
 
+from exporter.checks.find import find_problems
+from exporter.checks.freshness import judge_freshness
 from exporter.feed import Reading
 from exporter.model.edges import Sensor
 from exporter.model.freshness import FreshnessFacts, Latest, MetricFacts
-from exporter.problems.find import find_problems
 from exporter.settings import DAY, HOUR, MINUTE, validate
 from exporter.settings import UTC as UTC_ZONE
 from exporter.snapshot import Snapshot
 from exporter.sources.freshness.settings import FreshnessSettings
-from exporter.verdicts.freshness import judge_freshness
 from tests.support.facts import airflow_facts, dag_facts, judge, run, structure, task
 from tests.support.gauges import snapshot_of
 

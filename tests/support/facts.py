@@ -3,6 +3,7 @@
 import itertools
 from datetime import UTC, datetime
 
+from exporter.checks.judge import Judge
 from exporter.model.facts import (
     ActiveTask,
     AirflowFacts,
@@ -18,8 +19,7 @@ from exporter.model.retention import newest_first
 from exporter.model.schedule import parse_schedule
 from exporter.settings import UTC as UTC_ZONE
 from exporter.sources.airflow_common.settings import AirflowSettings
-from exporter.verdicts.judge import Judge
-from exporter.verdicts.thresholds import VerdictSettings
+from exporter.thresholds import VerdictSettings
 
 NOW = datetime(2026, 11, 4, 3, tzinfo=UTC).timestamp()
 UI_URL = "https://airflow.example.org"

@@ -12,11 +12,11 @@ from airflow_oncall.web.app import create_app
 from airflow_oncall.web.server import WebServer
 from benchmarks.causes.graph import DagSpec, TaskSpec
 from benchmarks.causes.nights import TONIGHT, Nights, RunKey
+from exporter.checks.freshness import judge_freshness
 from exporter.model.freshness import FreshnessFacts, Latest, MetricFacts
 from exporter.settings import DAY, HOUR, MINUTE, UTC
 from exporter.snapshot import Snapshot
 from exporter.sources.freshness.settings import FreshnessSettings
-from exporter.verdicts.freshness import judge_freshness
 from tests.support.announcements import Channel
 from tests.support.chat_mocks import MockSlack
 from tests.support.facts import judge

@@ -2,7 +2,7 @@
 
 import json
 
-from exporter.problems.find import find_problems
+from exporter.checks.find import find_problems
 from exporter.settings import HOUR
 from tests.support.airflow_rows import AirflowRows, moment
 from tests.support.facts import judge

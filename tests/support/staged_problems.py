@@ -3,8 +3,8 @@
 from dataclasses import replace
 from types import SimpleNamespace
 
+from exporter.causes.chains import with_roots
 from exporter.problems import kinds
-from exporter.problems.causes import with_roots
 from exporter.problems.problem import Problem
 
 _DETAILS = {

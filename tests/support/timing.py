@@ -7,8 +7,8 @@ from typer.testing import CliRunner
 
 from airflow_oncall.cli import app
 from exporter.settings import DAY
-from exporter.verdicts.thresholds import Thresholds
-from exporter.verdicts.timing.dag_timing import DagTiming
+from exporter.stats.timing.dag_timing import DagTiming
+from exporter.thresholds import Thresholds
 from tests.support.facts import NOW, dag_facts, run, structure, task
 
 CHAIN_EDGES = {"ingest": ["validate"], "validate": ["transform"], "transform": ["load"], "load": []}

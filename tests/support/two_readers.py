@@ -2,14 +2,14 @@
 
 from dataclasses import replace
 
+from exporter.checks.find import find_problems
+from exporter.checks.judge import Judge
 from exporter.feed import Reading
 from exporter.model.facts import Release
-from exporter.problems.find import find_problems
 from exporter.snapshot import Snapshot
 from exporter.sources.airflow_api.reader import ApiReader
 from exporter.sources.airflow_common.settings import AirflowSettings
-from exporter.verdicts.judge import Judge
-from exporter.verdicts.thresholds import VerdictSettings
+from exporter.thresholds import VerdictSettings
 
 LINKS = AirflowSettings(api_url="https://airflow.example.org")
 

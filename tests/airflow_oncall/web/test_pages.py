@@ -14,14 +14,14 @@ from alerting.incidents.lookup import incidents_called
 from alerting.matching import Match
 from alerting.silences import Silence, add_silence
 from alerting.store.incidents import Incident
+from exporter.checks.find import find_problems
+from exporter.checks.freshness import FreshnessVerdicts, MetricVerdict
 from exporter.model.facts import Dag, DagFacts, ImportFault
 from exporter.model.freshness import UnknownMetric
-from exporter.problems.find import find_problems
 from exporter.problems.kind import About
 from exporter.problems.kinds import KINDS
 from exporter.problems.problem import Problem
 from exporter.settings import DAY, HOUR, MINUTE
-from exporter.verdicts.freshness import FreshnessVerdicts, MetricVerdict
 from tests.support.announcements import TRACEBACK, bad, callback, dag, good
 from tests.support.facts import NOW, dag_facts, run, structure, task
 from tests.support.pages import MORNING, Page, fixed, open_site, pipeline, shop

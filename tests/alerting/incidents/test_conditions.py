@@ -1,9 +1,9 @@
 import pytest
 
+from exporter.checks.workers import WorkersVerdict
 from exporter.feed import Reading
 from exporter.model.facts import ImportFault
 from exporter.settings import DAY, HOUR, MINUTE
-from exporter.verdicts.workers import WorkersVerdict
 from tests.support.announcements import DUTY, bad, dag, good
 from tests.support.facts import NOW, active, run
 from tests.support.servers import free_port

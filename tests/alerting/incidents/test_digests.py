@@ -1,8 +1,8 @@
 import re
 
+from exporter.checks.workers import WorkersVerdict
 from exporter.model.facts import ImportFault
 from exporter.settings import DAY, HOUR, MINUTE
-from exporter.verdicts.workers import WorkersVerdict
 from tests.support.announcements import DUTY, TRACEBACK, bad, callback, dag, good
 from tests.support.facts import NOW, active, run
 

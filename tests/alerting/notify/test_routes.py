@@ -3,10 +3,10 @@
 import pytest
 
 from alerting.inventory import Inventory
+from exporter.checks.freshness import FreshnessVerdicts, MetricVerdict
 from exporter.model.edges import Target
 from exporter.settings import DAY, HOUR, MINUTE
 from exporter.snapshot import Snapshot
-from exporter.verdicts.freshness import FreshnessVerdicts, MetricVerdict
 from tests.support.announcements import DUTY, bad, dag, fixed, good, metrics
 from tests.support.facts import NOW
 from tests.support.teams import ack, mentioned_in, rota_file, waiting_in_vain

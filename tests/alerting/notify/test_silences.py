@@ -6,8 +6,8 @@ import pytest
 
 from alerting.settings import AlertingSettings
 from alerting.silences import maintenance_silences
+from exporter.checks.workers import WorkersVerdict
 from exporter.settings import HOUR, MINUTE
-from exporter.verdicts.workers import WorkersVerdict
 from tests.support.announcements import DUTY, bad, dag, fixed, good
 from tests.support.facts import NOW
 from tests.support.teams import silence, waiting_in_vain

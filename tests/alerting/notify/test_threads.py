@@ -2,9 +2,9 @@
 
 import pytest
 
+from exporter.checks.freshness import FreshnessVerdicts, MetricVerdict
 from exporter.model.edges import Target
 from exporter.settings import DAY, HOUR, MINUTE
-from exporter.verdicts.freshness import FreshnessVerdicts, MetricVerdict
 from tests.support.announcements import DUTY, TRACEBACK, bad, callback, dag, fixed, good, metrics
 from tests.support.facts import NOW
 from tests.support.teams import ack, mentioned_in, rota_file, silence

@@ -4,11 +4,11 @@ import pytest
 
 from alerting.settings import ReportSettings
 from alerting.silences import Silence, add_silence
+from exporter.checks.freshness import FreshnessVerdicts, MetricVerdict
 from exporter.errors import ConfigError
 from exporter.feed import Reading
 from exporter.model.freshness import UnknownMetric
 from exporter.settings import DAY, HOUR, MINUTE, validate
-from exporter.verdicts.freshness import FreshnessVerdicts, MetricVerdict
 
 MORNING = datetime(2026, 11, 4, 9, tzinfo=UTC).timestamp()
 

@@ -1,9 +1,9 @@
 import pytest
 
 from alerting.reports.reporter import Report
+from exporter.checks.workers import WorkersVerdict
 from exporter.errors import OncallError, SourceError
 from exporter.settings import DAY, HOUR
-from exporter.verdicts.workers import WorkersVerdict
 from tests.support.announcements import DUTY, bad, dag, good
 from tests.support.chat_server import Reply
 from tests.support.facts import NOW, active, run

@@ -1,12 +1,12 @@
 """The clock starts at 03:00 UTC."""
 
 from alerting.review.figures import last_days
+from exporter.checks.freshness import FreshnessVerdicts, MetricVerdict
 from exporter.feed import Reading
 from exporter.metrics.exposition import Exposition
 from exporter.model.freshness import UnknownMetric
 from exporter.settings import DAY, HOUR, MINUTE
 from exporter.snapshot import Snapshot
-from exporter.verdicts.freshness import FreshnessVerdicts, MetricVerdict
 from tests.support.announcements import bad, dag, fixed, good
 from tests.support.facts import NOW
 from tests.support.teams import ack

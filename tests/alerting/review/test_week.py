@@ -9,8 +9,8 @@ import pytest
 
 from alerting.review.figures import last_days
 from alerting.review.history import History
+from exporter.checks.freshness import FreshnessVerdicts, MetricVerdict
 from exporter.settings import HOUR
-from exporter.verdicts.freshness import FreshnessVerdicts, MetricVerdict
 from tests.support.announcements import Channel, bad, callback, dag, fixed, good
 from tests.support.chat_mocks import MockSlack
 from tests.support.teams import ack, rota_file, silence, waiting_in_vain

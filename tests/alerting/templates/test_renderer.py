@@ -1,10 +1,10 @@
 import pytest
 
 from alerting.templates.renderer import bar
+from exporter.checks.workers import WorkersVerdict
 from exporter.errors import ConfigError
 from exporter.model.facts import ImportFault
 from exporter.settings import HOUR
-from exporter.verdicts.workers import WorkersVerdict
 from tests.support.announcements import DUTY, bad, callback, dag, fixed, good, metrics
 from tests.support.facts import NOW, active, run
 from tests.support.recordings import FOLDER

@@ -1,11 +1,11 @@
 import pytest
 
+from exporter.checks.workers import WorkersVerdict
 from exporter.feed import Reading
 from exporter.metrics import exposition
 from exporter.metrics.exposition import Exposition
 from exporter.model.facts import ImportFault, Pool
 from exporter.snapshot import Snapshot
-from exporter.verdicts.workers import WorkersVerdict
 from tests.support.facts import NOW, active, airflow_facts, dag_facts, judge, run, task
 from tests.support.gauges import Gauges, snapshot_of
 

@@ -6,6 +6,7 @@ from types import SimpleNamespace
 import pytest
 import requests
 
+from exporter.checks.workers import WorkersVerdict
 from exporter.errors import ConfigError, SourceError
 from exporter.metrics import catalog
 from exporter.metrics.workers import workers_samples
@@ -13,7 +14,6 @@ from exporter.settings import validate
 from exporter.sources import workers as workers_module
 from exporter.sources.statsd.settings import StatsdSettings
 from exporter.sources.workers import WorkersSettings, WorkersSource
-from exporter.verdicts.workers import WorkersVerdict
 from tests.support.servers import Prometheus, Redis, Server, VictoriaMetrics, wait_for
 
 LOGIN = {"username": "oncall", "password": "fl0wer-s3cret"}

@@ -2,8 +2,8 @@
 
 import pytest
 
+from exporter.checks.find import find_problems
 from exporter.model.schedule import ScheduleKind
-from exporter.problems.find import find_problems
 from exporter.settings import DAY
 from tests.support import derived
 from tests.support.facts import judge

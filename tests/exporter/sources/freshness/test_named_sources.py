@@ -9,15 +9,15 @@ import pytest
 from airflow_oncall.config import Config
 from airflow_oncall.doctor.sources import check_sources
 from airflow_oncall.summary import summarize
+from exporter.checks.endings import Ending, ending_of
+from exporter.checks.find import find_problems
+from exporter.checks.freshness import judge_freshness
 from exporter.feed import Reading
 from exporter.metrics.exposition import Exposition
 from exporter.problems import kinds
-from exporter.problems.endings import Ending, ending_of
-from exporter.problems.find import find_problems
 from exporter.settings import DAY, MINUTE, UTC
 from exporter.snapshot import Snapshot
 from exporter.sources.freshness import FreshnessSettings, FreshnessSource
-from exporter.verdicts.freshness import judge_freshness
 
 FRESH, OLD = "2026-11-04", "2026-11-01"
 

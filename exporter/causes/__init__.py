@@ -1,0 +1,1 @@
+"""Which run waits for which across DAGs, the root cause of each problem, and forecasts."""

@@ -1,0 +1,97 @@
+"""Which run a sensor waits for. Airflow does not store that, so it is learnt from when the sensor has passed.
+
+A sensor cannot pass before its run has succeeded, which rules out the runs that are too new. If it mostly
+passes just after the newest one that is left, it waits for that. If not, it may wait for an older one.
+"""
+
+from itertools import islice
+from statistics import median
+from typing import NamedTuple
+
+from exporter.causes.dag_runs import DagRuns, TaskIds, date_of
+from exporter.model.facts import Run
+from exporter.settings import MINUTE
+from exporter.stats.timing.timeline import CLOCK_SKEW
+
+PASSES = 8
+_REAL_WAIT = MINUTE
+_ODD_SHARE = 0.2
+"""Of the passes, which may have been marked by hand."""
+
+
+class Lag(NamedTuple):
+    seconds: float
+    """It waits for the last run whose date is at least this long before its own. Negative for a later run."""
+    certain: bool
+    reaction: float
+    """From when it could pass to when it does."""
+
+
+class _Pass(NamedTuple):
+    date: float
+    ready: float
+    ended: float
+
+
+class _Fit(NamedTuple):
+    too_early: int
+    """Passes before the run had succeeded."""
+    regardless: int
+    """Passes though the run never did, which `allowed_states` can permit."""
+    lag: Lag
+
+
+def learn_lag(waiter: DagRuns, task_id: str, target: DagRuns, awaited: TaskIds) -> Lag | None:
+    """None if the sensor has not been seen to pass."""
+    passes = _passes(waiter, task_id)
+    if not passes:
+        return None
+    candidates = {0.0}
+    for each in passes:
+        if newest := _newest_success(target, awaited, each.ended):
+            candidates.add(each.date - date_of(newest))
+    fits = [_fit(seconds, passes, target, awaited) for seconds in sorted(candidates)]
+    certain = (fit for fit in fits if fit.lag.certain and fit.too_early <= _ODD_SHARE * len(passes))
+    if best := next(certain, None):
+        return best.lag
+    return min(fits, key=lambda fit: fit.too_early + fit.regardless).lag._replace(certain=False)
+
+
+def _passes(waiter: DagRuns, task_id: str) -> list[_Pass]:
+    tasks = ((run, waiter.past_task(run, task_id)) for run in reversed(waiter.regular) if run.id in waiter.facts.tasks)
+    passes = (
+        _Pass(date_of(run), waiter.ready_at(run, task_id), task.ended)
+        for run, task in tasks
+        if task and task.state == "success" and task.ended
+    )
+    return list(islice(passes, PASSES))
+
+
+def _newest_success(target: DagRuns, awaited: TaskIds, moment: float) -> Run | None:
+    for run in target.up_to(moment):
+        succeeded = target.succeeded_at(run, awaited)
+        if succeeded is not None and succeeded <= moment + CLOCK_SKEW:
+            return run
+    return None
+
+
+def _fit(seconds: float, passes: list[_Pass], target: DagRuns, awaited: TaskIds) -> _Fit:
+    too_early = regardless = waited = 0
+    reactions = []
+    for each in passes:
+        run = target.latest_for(each.date - seconds)
+        if run is None:
+            continue
+        succeeded = target.succeeded_at(run, awaited)
+        if succeeded is None:
+            if run.started is None or run.started > each.ended:
+                too_early += not run.clears
+            elif run.id in target.facts.tasks or not awaited:
+                regardless += not run.clears
+        elif succeeded > each.ended + CLOCK_SKEW:
+            # Clearing a run wipes out when it first succeeded.
+            too_early += not run.clears
+        else:
+            waited += succeeded > each.ready + _REAL_WAIT
+            reactions.append(max(0, each.ended - max(succeeded, each.ready)))
+    return _Fit(too_early, regardless, Lag(seconds, 2 * waited > len(passes), median(reactions or [0])))

@@ -1,0 +1,219 @@
+"""The edges between DAGs, followed to the very runs that they join."""
+
+from collections.abc import Iterator, Mapping
+from itertools import takewhile
+from math import inf
+from typing import NamedTuple
+
+from exporter.causes.dag_runs import EXPECTED, PASSED, DagRuns, TaskIds, date_of
+from exporter.causes.graph import DagGraph, Edge, EdgeKind
+from exporter.causes.lag import Lag, learn_lag
+from exporter.model.facts import DagFacts, Run, RunKind, Task
+from exporter.model.waiting import WAITING_STATES
+from exporter.settings import MINUTE
+from exporter.stats.timing.timeline import CLOCK_SKEW
+
+PATIENCE = 10 * MINUTE
+"""By then a sensor has seen that its run succeeded, and the scheduler has made the run that an asset calls for."""
+
+
+class Awaited(NamedTuple):
+    run: Run
+    """In the state `EXPECTED` if Airflow has not made it."""
+    task_ids: TaskIds = ()
+    reaction: float = 0
+    """How long the waiting task usually takes to notice."""
+
+
+class _Sensor(NamedTuple):
+    """What is known of one edge while neither DAG's runs change."""
+
+    runs: tuple[object, object]
+    lag: Lag | None
+    likeliest: dict[Run, Run | None]
+
+
+class RunGraph:
+    """As of one moment. It takes over from the `earlier` one all that still holds."""
+
+    def __init__(
+        self,
+        graph: DagGraph | None = None,
+        dags: Mapping[str, DagFacts] | None = None,
+        now: float = 0,
+        earlier: "RunGraph | None" = None,
+    ) -> None:
+        self.graph, self.now, self._dags = graph or DagGraph(), now, dags or {}
+        known = earlier._outdated | earlier._runs if earlier else {}
+        self._outdated: dict[str, DagRuns] = {dag_id: runs for dag_id, runs in known.items() if dag_id in self._dags}
+        self._runs: dict[str, DagRuns] = {
+            dag_id: runs for dag_id, runs in self._outdated.items() if runs.facts is self._dags[dag_id]
+        }
+        same_edges = earlier is not None and earlier.graph is graph
+        self._sensors: dict[Edge, _Sensor] = earlier._sensors if earlier and same_edges else {}
+        self._awaited: dict[tuple[Run, str], list[Awaited]] = {}
+
+    def of(self, dag_id: str) -> DagRuns:
+        if dag_id not in self._runs:
+            self._runs[dag_id] = DagRuns(self._dags[dag_id], self._outdated.get(dag_id))
+        return self._runs[dag_id]
+
+    def awaited(self, run: Run, task_id: str) -> list[Awaited]:
+        """What a task waits, waited or will wait for in other runs. Empty if nothing, or if that cannot be told."""
+        if (awaited := self._awaited.get((run, task_id))) is None:
+            edges = self.graph.waits_of(run.dag_id).get(task_id, ())
+            # Stored only once it is whole: another thread would take half a list for "waits for nothing".
+            awaited = [each for edge in edges for each in self._follow(edge, run, task_id)]
+            self._awaited[run, task_id] = awaited
+        return awaited
+
+    def should_have_passed(self, run: Run, task_id: str) -> bool:
+        """All that a task waits for succeeded long enough ago for it to have noticed."""
+        awaited = self.awaited(run, task_id)
+        for other, task_ids, reaction in awaited:
+            succeeded = self.of(other.dag_id).succeeded_at(other, task_ids)
+            if succeeded is None:
+                return False
+            # It usually notices after half the time between its pokes.
+            if self.now - max(succeeded, self.of(run.dag_id).ready_at(run, task_id)) <= PATIENCE + 2 * reaction:
+                return False
+        return bool(awaited)
+
+    def feeders(self, run: Run) -> Iterator[Awaited]:
+        """What started a run: a trigger, or the assets that came last."""
+        if run.kind is not RunKind.TRIGGERED or run.state == EXPECTED:
+            return
+        made = run.queued or run.due
+        for edge in self.graph.starts_of(run.dag_id):
+            upstream = self.of(edge.upstream)
+            for other in upstream.facts.runs:
+                task = upstream.past_task(other, edge.upstream_tasks[0])
+                if task and task.started and task.started - CLOCK_SKEW <= made <= (task.ended or self.now) + PATIENCE:
+                    yield Awaited(other, edge.upstream_tasks)
+                    break
+
+    def children(self, edge: Edge, run: Run) -> list[Run]:
+        """The runs that a trigger made. Their ids are in XCom, which we do not read, so they go by time."""
+        parent = self.of(run.dag_id)
+        task = parent.past_task(run, edge.upstream_tasks[0])
+        if task is None or task.started is None:
+            return []
+        started = task.started
+        # A deferred trigger's start can be that of its resumption.
+        earliest = min(started, parent.ready_at(run, task.task_id)) - CLOCK_SKEW
+        latest = (task.ended or self.now) + CLOCK_SKEW
+        made = [
+            (min(abs(time - started) for time in times), child)
+            for child in self._dags[edge.downstream].runs
+            if child.kind is RunKind.TRIGGERED and child != run
+            if (
+                times := [
+                    time for time in (child.due, child.queued, child.started) if time and earliest <= time <= latest
+                ]
+            )
+        ]
+        return [child for _, child in sorted(made)[: task.instances]]
+
+    def yet_to_start(self, edge: Edge) -> list[Run]:
+        """The upstream runs, made or due, that have not started the downstream DAG along a trigger or an asset."""
+        upstream, started = self.of(edge.upstream), self._dags[edge.downstream].runs
+        last_start = started[0].due if started else 0
+        pending = []
+        for run in upstream.facts.runs:
+            task = upstream.past_task(run, edge.upstream_tasks[0])
+            passed = run.id not in upstream.facts.tasks or (task is not None and task.state in PASSED)
+            # Somebody has started it since, or this run has done so before it was cleared.
+            served = last_start > ((run.ended or run.due) if run.finished else run.due if run.clears else inf)
+            if passed or served or (edge.kind is EdgeKind.TRIGGER and self.children(edge, run)):
+                break
+            pending.append(run)
+        if upcoming := upstream.next_run():
+            pending += [upcoming] if last_start < upcoming.due <= self.now else []
+        elif not upstream.facts.unfinished_runs and (upstream.facts.assets or self.graph.starts_of(edge.upstream)):
+            pending.append(upstream.expected(0, 0))
+        return [] if not pending or upstream.mostly_skips(edge.upstream_tasks[0]) else pending
+
+    def deliveries(self, dag_id: str, task_ids: TaskIds, since: float) -> tuple[Run | None, list[Run]]:
+        """Of the runs due since then: the newest in which these tasks succeeded, and those after it, newest first.
+
+        The next run that is expected counts too.
+        """
+        runs, pending, delivered = self.of(dag_id), [], None
+        for run in takewhile(lambda run: run.due >= since, runs.facts.runs):
+            if runs.succeeded_at(run, task_ids) is not None:
+                delivered = run
+                break
+            pending.append(run)
+        if upcoming := runs.next_run():
+            return delivered, [upcoming, *pending]
+        if not runs.on_a_clock and not pending and not delivered:
+            return None, [runs.expected(since, since)]
+        return delivered, pending
+
+    def _follow(self, edge: Edge, run: Run, task_id: str) -> list[Awaited]:
+        task = self.of(run.dag_id).tasks(run).get(task_id)
+        if edge.kind is EdgeKind.TRIGGER:
+            children = self.children(edge, run)
+            if edge.waits is None and task and task.ended:
+                # It waited if it outlasted the run that it made.
+                children = [child for child in children if child.clears or (child.ended or self.now) <= task.ended]
+            return [Awaited(child) for child in children]
+        _, lag, known = self._sensor(edge)
+        if run not in known:
+            known[run] = self._likeliest(edge, lag, run)
+        target = known[run]
+        if target and task and self._waits_for_another(edge, lag, run, task, target):
+            target = self._another(edge, lag, run, task.ended or self.now) or target
+        return [Awaited(target, edge.upstream_tasks, lag.reaction if lag else 0)] if target else []
+
+    def _sensor(self, edge: Edge) -> _Sensor:
+        waiter, target = self.of(edge.downstream), self.of(edge.upstream)
+        runs, known = (waiter.version, target.version), self._sensors.get(edge)
+        if known is None or known.runs != runs:
+            known = self._sensors[edge] = _Sensor(runs, learn_lag(waiter, edge.task, target, edge.upstream_tasks), {})
+        return known
+
+    def _likeliest(self, edge: Edge, lag: Lag | None, run: Run) -> Run | None:
+        waiter, target = self.of(edge.downstream), self.of(edge.upstream)
+        date, interval = _wanted_date(edge, lag, run), waiter.interval_after(run)
+        if waiter.is_by_hand(run):
+            # It has a date that no schedule gives, so it may well wait for a run that will never be.
+            return target.by_date.get(date) or target.by_date.get(date_of(run))
+        latest = target.latest_for(date)
+        if not target.on_a_clock and interval and (latest is None or date_of(latest) <= date - interval):
+            # That one served the run before.
+            return next(iter(target.after(date)), None) or target.expected(date, date)
+        return latest
+
+    def _another(self, edge: Edge, lag: Lag | None, run: Run, ended: float) -> Run | None:
+        """The newest run that had not succeeded, of those that came since the waiting DAG's run before."""
+        waiter, target = self.of(edge.downstream), self.of(edge.upstream)
+        date, interval = _wanted_date(edge, lag, run), 0 if waiter.is_by_hand(run) else waiter.interval_after(run)
+        others = list(takewhile(lambda other: date_of(other) > date - interval, target.up_to(date)))
+        if lag is None and date not in target.by_date:
+            others += (other for other in target.after(date) if date_of(other) < date + interval and other.due < ended)
+        for other in others:
+            succeeded = target.succeeded_at(other, edge.upstream_tasks)
+            if succeeded is None or succeeded > ended:
+                return other
+        return None
+
+    def _waits_for_another(self, edge: Edge, lag: Lag | None, run: Run, task: Task, likeliest: Run) -> bool:
+        """It failed or still waits, though the likeliest run had succeeded."""
+        failed = task.state == "failed"
+        if not failed and task.state not in ("running", *WAITING_STATES) and (task.ended or task.started is None):
+            return False
+        succeeded = self.of(edge.upstream).succeeded_at(likeliest, edge.upstream_tasks)
+        ended = task.ended or self.now
+        if succeeded is None or succeeded > ended:
+            return False
+        if failed and not (lag and lag.certain):
+            return True
+        return ended - max(succeeded, self.of(run.dag_id).ready_at(run, task.task_id)) > PATIENCE
+
+
+def _wanted_date(edge: Edge, lag: Lag | None, run: Run) -> float:
+    if lag:
+        return date_of(run) - lag.seconds
+    # No run waits for itself.
+    return date_of(run) - (edge.upstream == edge.downstream)

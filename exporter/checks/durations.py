@@ -1,0 +1,72 @@
+"""Runs and DAGs that take longer than they should."""
+
+from collections.abc import Iterator
+
+from exporter.checks.model import AirflowVerdicts, DagVerdict
+from exporter.problems import kinds
+from exporter.problems.problem import Problem
+from exporter.stats.timing.model import FinishRange, RunningRun, Timing
+from exporter.words import count, duration
+
+
+def duration_problems(verdict: DagVerdict, airflow: AirflowVerdicts) -> Iterator[Problem]:
+    dag, timing, links = verdict.dag, verdict.timing, airflow.links
+    long_runs = []
+    for running in timing.running:
+        if running.long:
+            run = running.run
+            details = {
+                "run_id": run.run_id,
+                "started": run.started,
+                "usual": running.usual,
+                "limit": running.limit,
+                "task": running.current_task,
+                "finish_earliest": running.finish_range and running.finish_range.earliest,
+                "finish_latest": running.finish_range and running.finish_range.latest,
+            }
+            long_runs.append(
+                Problem(
+                    kinds.RUNNING_LONG,
+                    dag.dag_id,
+                    _progress(running, airflow.now),
+                    links.run(run),
+                    dag,
+                    run_id=run.run_id,
+                    task=running.current_task or "",
+                    details=details,
+                )
+            )
+    yield from long_runs
+    if timing.about_to_overrun:
+        detail = "a run is expected to end after the next is due"
+        cause = long_runs[0].id if long_runs else None
+        yield Problem(kinds.ABOUT_TO_OVERRUN, dag.dag_id, detail, links.dag(dag.dag_id), dag, cause=cause)
+    if timing.getting_slower:
+        yield Problem(kinds.GETTING_SLOWER, dag.dag_id, _rise(timing), links.dag(dag.dag_id), dag)
+
+
+def time_left(expected: FinishRange, now: float) -> str:
+    least, most = expected.earliest - now, duration(expected.latest - now)
+    span = f"{duration(least)} to {most}" if least >= 1 and duration(least) != most else f"up to {most}"
+    if not expected.runs:
+        return f"perhaps {span} more, but no recent run lasted as long"
+    return f"likely {span} more ({count(expected.runs, 'recent run')} lasted as long)"
+
+
+def _progress(running: RunningRun, now: float) -> str:
+    usual = "no baseline" if running.usual is None else f"usually {duration(running.usual)}"
+    progress = f"{duration(running.elapsed)} so far, {usual}"
+    if running.finish_range:
+        return f"{progress}; {time_left(running.finish_range, now)}"
+    if running.waits_in and running.expected_finish is None:
+        return f"{progress}; it waits in {running.waits_in[0]}, with no end in sight"
+    return progress
+
+
+def _rise(timing: Timing) -> str:
+    if step := timing.step_up:
+        return (
+            f"it stepped up from {duration(step.before)} to {duration(step.after)},"
+            f" and has stayed there for {count(step.runs, 'run')}"
+        )
+    return f"its recent runs take {timing.habits.trend:.1f} times as long as its earlier ones"

@@ -1,1 +1,0 @@
-"""How one DAG's fault reaches other DAGs and the metrics."""

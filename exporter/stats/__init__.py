@@ -1,0 +1,1 @@
+"""Durations, activity and capacity: figures, with no problem in them."""

@@ -1,0 +1,57 @@
+"""Pools, queues and unfinished tasks across all DAGs."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+from exporter.checks.model import PoolUse, QueueWait
+from exporter.model.facts import (
+    ACTIVE_TASK_STATES,
+    FINISHED_TASK_STATES,
+    NO_STATE,
+    ActiveTask,
+    AirflowFacts,
+    DagFacts,
+)
+
+
+def work_in_hand(facts: AirflowFacts) -> list[ActiveTask]:
+    """Finished runs keep scheduled or queued tasks that will never start; only a running one still matters there."""
+
+    def counts(task: ActiveTask) -> bool:
+        dag = facts.dags.get(task.dag_id)
+        run = dag.runs_by_id.get(task.run_pk) if dag and task.run_pk is not None else None
+        return task.state == "running" or (run is not None and not run.finished)
+
+    return list(filter(counts, facts.active_tasks))
+
+
+def count_tasks(work: Sequence[ActiveTask], dags: Iterable[DagFacts]) -> dict[str, int]:
+    counts = Counter(task.state for task in work)
+    counted_apart = {*ACTIVE_TASK_STATES, *FINISHED_TASK_STATES}
+    for dag in dags:
+        for run in dag.unfinished_runs:
+            for task in dag.tasks.get(run.id, ()):
+                if task.state not in counted_apart:
+                    counts[task.state] += task.instances
+    return dict.fromkeys((NO_STATE, *ACTIVE_TASK_STATES), 0) | counts
+
+
+def judge_pools(facts: AirflowFacts, work: Sequence[ActiveTask]) -> dict[str, PoolUse]:
+    occupied: Counter[tuple[str, str]] = Counter()
+    # As Airflow counts: a task holds its slots whatever became of its run.
+    for task in facts.active_tasks:
+        occupied[task.pool, task.state] += task.pool_slots
+    waiting = Counter(task.pool for task in work if task.state == "scheduled")
+    pools = {}
+    for name, slots, counts_deferred in facts.pools:
+        used = occupied[name, "running"] + occupied[name, "queued"] + counts_deferred * occupied[name, "deferred"]
+        pools[name] = PoolUse(name, slots, used, waiting[name], counts_deferred)
+    return pools
+
+
+def judge_queues(work: Sequence[ActiveTask], stalled: set[str], now: float) -> tuple[QueueWait, ...]:
+    oldest = {"default": 0.0}
+    for task in work:
+        wait = now - task.since if task.state == "queued" and task.since is not None else 0
+        oldest[task.queue] = max(oldest.get(task.queue, 0), wait)
+    return tuple(QueueWait(name, wait, name in stalled) for name, wait in sorted(oldest.items()))

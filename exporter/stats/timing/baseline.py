@@ -1,0 +1,210 @@
+"""What is usual for a series of durations. docs/long-running.md states the method."""
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Collection, Iterable, Iterator
+from datetime import datetime, timedelta, tzinfo
+from functools import cached_property
+from itertools import pairwise
+from math import inf
+from statistics import median, median_high, median_low
+from typing import NamedTuple
+
+from exporter.settings import DAY, HOUR, UTC
+from exporter.stats.timing.model import Baseline, StepUp
+from exporter.stats.timing.step_up import LEAST_RUNS, find_step_up
+from exporter.thresholds import Thresholds
+
+SETTLED_RUNS = 20
+RECENT_RUNS = 5
+RECENT_SPAN = 2 * DAY
+SPREAD_GROUP = 7
+SPREAD_RUNS = 4 * SPREAD_GROUP
+CLEAR_SPREADS = 3
+"""A difference of more spreads than this is not noise."""
+RHYTHM_MIN_SHARE = 0.15
+RHYTHM_CYCLES = 4
+SAME_SLOT = 2 * HOUR
+RECURRING_MOST = 1.85
+"""Slow runs that recur lift the limit to no more than this times usual, so that twice as slow is still flagged."""
+ONE_OFF_FACTOR = 1.5
+SHORTEST = 0.001
+"""Stands in for a duration of 0 as a divisor."""
+
+
+class Observation(NamedTuple):
+    ended: float
+    due: float
+    seconds: float
+    run_pk: int
+
+
+class DurationRhythm(NamedTuple):
+    """Runs at this time of the week or day are heavy, or light."""
+
+    factor: float
+    run_pks: frozenset[int]
+    """The earlier runs that show it."""
+
+
+class Trend(NamedTuple):
+    ratio: float
+    slower: bool
+    step_up: StepUp | None = None
+
+
+def with_limit(usual: float, spread: float, thresholds: Thresholds) -> Baseline:
+    share = max(thresholds.limit_spreads * spread, thresholds.limit_min_share)
+    return Baseline(usual, usual + max(share * usual, thresholds.limit_min_margin))
+
+
+class History:
+    """The durations of one DAG or task. `known_at` leaves out what ended later."""
+
+    def __init__(self, observations: Iterable[Observation], thresholds: Thresholds, zone: tzinfo = UTC) -> None:
+        self.observations = sorted(observations)
+        self._thresholds = thresholds
+        self._zone = zone
+        self._ends = [each.ended for each in self.observations]
+        self._seconds = [each.seconds for each in self.observations]
+
+    def baseline(self, due: float | None = None, known_at: float = inf) -> Baseline | None:
+        """For a run that is due then; with no `due`, for any time of the week."""
+        spread = self.spread(known_at)
+        if spread is None:
+            return None
+        count = bisect_right(self._ends, known_at)
+        usual = self._level(count, RECENT_RUNS)
+        rhythm = None if due is None else self._rhythm(due, count, spread)
+        if rhythm:
+            # The recent runs may be heavy already, and the factor would then count twice.
+            usual = min(usual * rhythm.factor, max(self._seconds[:count]))
+        else:
+            settled = self._level(count, SETTLED_RUNS)
+            if abs(usual - settled) <= CLEAR_SPREADS * spread * min(usual, settled):
+                usual = settled
+        over_seen = self._thresholds.limit_over_seen
+        # The spread is blind to a long tail. The longest run is left out, as it may be a freak.
+        recurring = min(over_seen * self._recent(count)[-2], RECURRING_MOST * usual)
+        limit = max(with_limit(usual, spread, self._thresholds).limit, recurring)
+        if not rhythm and over_seen * self._seconds[count - 1] > limit:
+            limit = max(limit, over_seen * self._possible_step(count, spread))
+        return Baseline(usual, limit)
+
+    def longer_than(self, seconds: float) -> list[float]:
+        """The recent durations that are, shortest first."""
+        recent = self._recent(len(self._seconds))
+        return recent[bisect_right(recent, seconds) :]
+
+    def rhythm(self, due: float, known_at: float = inf) -> DurationRhythm | None:
+        spread = self.spread(known_at)
+        return None if spread is None else self._rhythm(due, bisect_right(self._ends, known_at), spread)
+
+    def spread(self, known_at: float = inf) -> float | None:
+        """Each run is compared with its own group, so that a step or a drift does not pass for noise."""
+        count = bisect_right(self._ends, known_at)
+        if count < self._thresholds.baseline_min_runs:
+            return None
+        distances = []
+        for end in range(count, max(0, count - SPREAD_RUNS), -SPREAD_GROUP):
+            group = sorted(self._seconds[max(0, end - SPREAD_GROUP) : end])
+            middle = group.pop(len(group) // 2)
+            distances += [abs(seconds - middle) / (middle or SHORTEST) for seconds in group]
+        return median_low(distances)
+
+    def trend(self) -> Trend | None:
+        """The newest week against as many of the oldest runs."""
+        count, spread = len(self._seconds), self.spread()
+        if spread is None or count < 2 * RECENT_RUNS:
+            return None
+        last_week = count - bisect_right(self._ends, self._ends[-1] - 7 * DAY + HOUR)
+        size = max(RECENT_RUNS, min(last_week, count // 2))
+        earlier, recent = median(self._seconds[:size]) or SHORTEST, median(self._seconds[-size:])
+        least_share = max(self._thresholds.slower_ratio - 1, CLEAR_SPREADS * spread)
+        lasting_rise = min(recent, self._level(count, RECENT_RUNS)) - earlier
+        slower = lasting_rise >= max(least_share * earlier, self._thresholds.limit_min_margin)
+        step_up = self._step_up(slower, spread)
+        return Trend(recent / earlier, slower or step_up is not None, step_up)
+
+    def _step_up(self, slower: bool, spread: float) -> StepUp | None:
+        """A step past the old limit is told before it shows in the trend, as its runs are no longer flagged."""
+        latest = median(self._seconds[-RECENT_RUNS:])
+        step = find_step_up(self._seconds) if latest > self._thresholds.limit_min_margin else None
+        if step is None or slower:
+            return step
+        least = max(
+            with_limit(step.before, spread, self._thresholds).limit, self._thresholds.slower_ratio * step.before
+        )
+        first = len(self._seconds) - step.runs
+        lowest = min(step.after, latest, *self._seconds[first : first + LEAST_RUNS])
+        return step if lowest > least and not self._was_heavy(first, spread) else None
+
+    def _possible_step(self, count: int, spread: float) -> float:
+        """The level that a slow last run may have begun. Where slow runs have been one-offs, it takes two."""
+        if self._was_heavy(count - 1, spread):
+            return 0
+        seconds = self._seconds[:count]
+        triples = zip(seconds, seconds[1:], seconds[2:], strict=False)
+        has_one_offs = any(middle > ONE_OFF_FACTOR * max(before, after) for before, middle, after in triples)
+        return min(seconds[-2:]) if has_one_offs else seconds[-1]
+
+    def _was_heavy(self, index: int, spread: float) -> bool:
+        """Whether the rhythm accounts for that run."""
+        rhythm = self._rhythm(self.observations[index].due, index, spread)
+        return rhythm is not None and rhythm.factor > 1
+
+    def _recent(self, count: int) -> list[float]:
+        """Shortest first."""
+        return sorted(self._seconds[max(0, count - SPREAD_RUNS) : count])
+
+    def _level(self, count: int, runs: int) -> float:
+        """Never of less than two days' worth, so that a frequent DAG's bad afternoon does not become its norm."""
+        return median(self._seconds[max(0, count - max(runs, self._runs_in_recent_span)) : count])
+
+    @cached_property
+    def _runs_in_recent_span(self) -> int:
+        """By the usual gap between runs, so that a weekend or a pause does not empty the span."""
+        dues = sorted(each.due for each in self.observations[-SETTLED_RUNS:])
+        return round(RECENT_SPAN / max(1, median(later - earlier for earlier, later in pairwise(dues))))
+
+    def _rhythm(self, due: float, count: int, spread: float) -> DurationRhythm | None:
+        clear = 1 + max(CLEAR_SPREADS * spread, RHYTHM_MIN_SHARE)
+        return self._rhythm_of_cycle(7, due, count, clear) or self._rhythm_of_cycle(1, due, count, clear)
+
+    def _rhythm_of_cycle(self, days: int, due: float, count: int, clear: float) -> DurationRhythm | None:
+        ratios, ordinary = {}, 0
+        for peer in self._peers(due, days, count):
+            # The oldest runs have nothing before them, and are compared with the first few.
+            level = self._level(min(count, max(peer, RECENT_RUNS)), RECENT_RUNS)
+            ratio = ratios[self.observations[peer].run_pk] = self._seconds[peer] / (level or SHORTEST)
+            ordinary += 1 / clear <= ratio <= clear
+            # With one run a cycle, the peers are the level and not a rhythm.
+            if peer == count - 1 or ordinary >= RHYTHM_CYCLES / 2:
+                return None
+        factor = _agreed(ratios.values(), clear)
+        return DurationRhythm(factor, frozenset(ratios)) if factor else None
+
+    def _peers(self, due: float, days: int, count: int) -> Iterator[int]:
+        """The runs due nearest to the same time on the DAG's clock, in each of the last cycles."""
+        local = datetime.fromtimestamp(due, self._zone)
+        for cycle in range(1, RHYTHM_CYCLES + 1):
+            slot = (local - timedelta(days * cycle)).timestamp()
+            after = bisect_left(self._by_due, (slot, 0))
+            distance, index = min(
+                [(abs(at - slot), index) for at, index in self._by_due[max(0, after - 1) : after + 1]]
+            )
+            if distance <= SAME_SLOT and index < count:
+                yield index
+
+    @cached_property
+    def _by_due(self) -> list[tuple[float, int]]:
+        return sorted((each.due, index) for index, each in enumerate(self.observations))
+
+
+def _agreed(ratios: Collection[float], clear: float) -> float | None:
+    """The factor that most of the ratios, and at least two, bear out."""
+    if len(ratios) < 2:
+        return None
+    if (heavy := median_low(ratios)) > clear:
+        return heavy
+    light = median_high(ratios)
+    return light if light < 1 / clear else None

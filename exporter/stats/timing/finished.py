@@ -1,0 +1,107 @@
+"""All that follows from a DAG's finished runs. It is kept while only its unfinished runs change."""
+
+from bisect import bisect_right
+from functools import cached_property
+from itertools import islice
+from math import inf
+
+from exporter.checks.failures import went_wrong
+from exporter.model.facts import DagFacts, Run
+from exporter.settings import DAY
+from exporter.stats.timing.baseline import SETTLED_RUNS, DurationRhythm, History, Trend
+from exporter.stats.timing.graph import Graph
+from exporter.stats.timing.model import Baseline
+from exporter.stats.timing.past_run import PastRun
+from exporter.stats.timing.tasks import TaskHabits
+from exporter.stats.timing.timeline import predates
+from exporter.thresholds import Thresholds
+
+
+def _lowest_limit(thresholds: Thresholds) -> float:
+    return min(thresholds.limit_min_margin, thresholds.no_baseline_limit)
+
+
+def could_be_long(run: Run, thresholds: Thresholds) -> bool:
+    """No limit is lower than this, which spares working one out for each run of a frequent DAG."""
+    return (run.duration or 0) > _lowest_limit(thresholds)
+
+
+def known_at(run: Run) -> float:
+    """A finished run is judged by what was known when it started; one that goes on, by all there is."""
+    return (run.started or run.due) if run.finished else inf
+
+
+class FinishedRuns:
+    @classmethod
+    def of(cls, facts: DagFacts, thresholds: Thresholds, earlier: "FinishedRuns | None") -> "FinishedRuns":
+        """Takes over from `earlier` whatever still holds."""
+        if earlier is None or earlier._premises != (facts.structure, facts.dag.schedule.zone, thresholds):
+            graph, known = Graph(facts.structure.downstream) if facts.structure else None, {}
+        else:
+            graph, known = earlier.graph, earlier._runs
+        runs = {}
+        for run in facts.runs:
+            past, tasks = known.get(pk := run.id), facts.tasks.get(pk)
+            if past and (past.run, past.tasks) == (run, tasks):
+                runs[pk] = past
+            elif run.finished:
+                runs[pk] = PastRun(run, tasks, _was_meddled_with(facts, run))
+        if earlier and known is earlier._runs and runs == known:
+            return earlier
+        return cls(facts, thresholds, graph, runs)
+
+    def __init__(self, facts: DagFacts, thresholds: Thresholds, graph: Graph | None, runs: dict[int, PastRun]) -> None:
+        zone = facts.dag.schedule.zone
+        self._premises = facts.structure, zone, thresholds
+        self._thresholds, self._runs = thresholds, runs
+        self.graph = graph
+        self.history = History((each.observation for each in runs.values() if each.observation), thresholds, zone)
+        self._baselines: dict[tuple[float | None, float], Baseline | None] = {}
+        self._task_habits: dict[tuple[tuple[PastRun, ...], DurationRhythm | None], TaskHabits] = {}
+        self._long_ends: list[float] | None = None
+
+    def baseline(self, due: float | None, known_at: float = inf) -> Baseline | None:
+        if (due, known_at) not in self._baselines:
+            self._baselines[due, known_at] = self.history.baseline(due, known_at)
+        return self._baselines[due, known_at]
+
+    def limit(self, run: Run) -> float:
+        baseline = self.baseline(run.due, known_at(run))
+        return baseline.limit if baseline else self._thresholds.no_baseline_limit
+
+    def ran_long(self, run: Run) -> bool:
+        return could_be_long(run, self._thresholds) and (run.duration or 0) > self.limit(run)
+
+    def long_runs(self, now: float) -> int:
+        """Of those that ended in 24 h."""
+        if self._long_ends is None:
+            lowest = _lowest_limit(self._thresholds)
+            ends = [(each.run.ended, each.run) for each in self._runs.values() if each.seconds > lowest]
+            self._long_ends = sorted(ended for ended, run in ends if ended and ended > now - DAY and self.ran_long(run))
+        return len(self._long_ends) - bisect_right(self._long_ends, now - DAY)
+
+    def task_habits(self, due: float | None, known_at: float = inf, without: int | None = None) -> TaskHabits:
+        """For a run that is due then. Runs that see the same past share them."""
+        past = tuple(each for each in self._with_tasks if (each.run.ended or 0) <= known_at and each.run.id != without)
+        rhythm = None if due is None or not past else self.history.rhythm(due, known_at)
+        if (past, rhythm) not in self._task_habits:
+            self._task_habits[past, rhythm] = TaskHabits(past, rhythm, self.graph, self._thresholds)
+        return self._task_habits[past, rhythm]
+
+    @cached_property
+    def trend(self) -> Trend | None:
+        return self.history.trend()
+
+    @cached_property
+    def _with_tasks(self) -> list[PastRun]:
+        """Failed runs count too: the tasks that succeeded in them took their usual time."""
+        runs = (each for each in self._runs.values() if each.counts and each.tasks is not None)
+        return list(islice(runs, 2 * SETTLED_RUNS))
+
+
+def _was_meddled_with(facts: DagFacts, run: Run) -> bool:
+    """Partly cleared, which Airflow before 2.8 does not count, or marked as a success by hand."""
+    tasks = facts.tasks.get(run.id, ())
+    if run.started and any(predates(task, run.started) for task in tasks):
+        return True
+    return any(task.failed for task in tasks) and not went_wrong(facts, run)

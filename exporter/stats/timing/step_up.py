@@ -1,0 +1,32 @@
+"""Finds the run at which a series of durations rose at once, and has stayed up."""
+
+from collections.abc import Sequence
+from itertools import accumulate
+from math import log1p, sqrt
+from statistics import median
+
+from exporter.stats.timing.model import StepUp
+
+LEAST_RUNS = 3
+"""On either side of a step."""
+_NEAR_RUNS = 5
+_ABRUPT_SHARE = 2 / 3
+"""Of the whole rise, that must lie between the runs near the step. Less is a drift."""
+
+
+def find_step_up(seconds: Sequence[float]) -> StepUp | None:
+    """Of durations that are oldest first. Whether the step is large enough to tell is for the caller to say."""
+    count = len(seconds)
+    sums = [0, *accumulate(map(log1p, seconds))]
+
+    def contrast(split: int) -> float:
+        rise = (sums[count] - sums[split]) / (count - split) - sums[split] / split
+        return rise * sqrt(split * (count - split))
+
+    split = max(range(LEAST_RUNS, count - LEAST_RUNS + 1), key=contrast, default=None)
+    if split is None:
+        return None
+    earlier, later = seconds[:split], seconds[split:]
+    step = StepUp(median(earlier), median(later), len(later))
+    jump = median(later[:_NEAR_RUNS]) - median(earlier[-_NEAR_RUNS:])
+    return step if jump >= _ABRUPT_SHARE * (step.after - step.before) > 0 else None

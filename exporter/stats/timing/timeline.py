@@ -1,0 +1,194 @@
+"""Where one run's time went, and where the rest of it should go."""
+
+from bisect import bisect_right
+from collections.abc import Callable, Iterable, Mapping
+from functools import cached_property
+from math import inf
+from operator import attrgetter
+from statistics import median
+from typing import NamedTuple
+
+from exporter.model.facts import ACTIVE_TASK_STATES, FINISHED_TASK_STATES, Run, Task
+from exporter.model.waiting import WAITING_STATES, is_waiter
+from exporter.stats.timing.graph import Graph
+from exporter.stats.timing.model import Baseline, Plan, Step
+
+CLOCK_SKEW = 5
+"""Workers date their tasks by their own clocks."""
+_BEGUN = frozenset((*FINISHED_TASK_STATES, "running", *WAITING_STATES))
+
+
+_NO_PLAN = Plan()
+
+
+class _Link(NamedTuple):
+    """The end of a chain of tasks."""
+
+    at: float
+    task_id: str = ""
+    """Empty for the run's own start."""
+    projected: bool = False
+
+
+def is_done(task: Task) -> bool:
+    """A mapped task can show `failed` while other instances go on."""
+    return task.state in FINISHED_TASK_STATES and (task.ended is not None or task.started is None)
+
+
+def predates(task: Task, run_start: float) -> bool:
+    """Clearing a part of a run restarts the run's clock, and leaves the other tasks as they were."""
+    return task.started is not None and task.ended is not None and task.ended < run_start - CLOCK_SKEW
+
+
+def start_of(run: Run, tasks: Iterable[Task]) -> float | None:
+    return run.started or min((task.started for task in tasks if task.started), default=None)
+
+
+def _began(task: Task) -> float | None:
+    """A task that waits for another try still carries the start of the last."""
+    return task.started if task.state in _BEGUN or task.instances > 1 else None
+
+
+class Timeline:
+    """One run as of `now`. With `plans` it is projected to its end; without, it is taken as over.
+
+    `wait_ends` says when some tasks will end, in place of their plans; `inf` is never.
+    """
+
+    def __init__(
+        self,
+        start: float,
+        tasks: Iterable[Task],
+        graph: Graph | None,
+        now: float,
+        plans: Mapping[str, Plan] | None = None,
+        wait_ends: Mapping[str, float] | None = None,
+    ) -> None:
+        self._start, self._graph, self._now, self._plans = start, graph, now, plans
+        self._wait_ends = wait_ends or {}
+        self.waits_in: list[str] = []
+        self.open_ended = False
+        """It waits for something with no end in sight, so `finish` is only the earliest."""
+        self._overdue = False
+        self._tasks = {task.task_id: task for task in tasks}
+        self._known = graph.upstream if graph else {}
+        strangers = [task for task in self._tasks.values() if task.task_id not in self._known]
+        strangers.sort(key=lambda task: (_began(task) is None, _began(task), task.task_id))
+        self._order = [*self._known, *(task.task_id for task in strangers)]
+        self.waits: dict[str, float] = {}
+        self._ready: dict[str, _Link] = {}
+        self._ends: dict[str, _Link] = {}
+        self._run_start = _Link(start)
+        for task_id in self._order:
+            self._place(task_id)
+
+    def steps(self, baseline_of: Callable[[str], Baseline | None]) -> tuple[Step, ...]:
+        critical, start, waits = set(self._critical_path), self._start, self.waits
+        steps = []
+        for task in filter(None, map(self._tasks.get, self._order)):
+            task_id, offset, duration = task.task_id, None, None
+            if (began := _began(task)) is not None:
+                offset = None if predates(task, start) else began - start if began > start else 0
+                duration = task.duration if is_done(task) else max(0, self._now - began)
+            usual = baseline.usual if (baseline := baseline_of(task_id)) else None
+            steps.append(Step(task, offset, duration, waits.get(task_id), usual, task_id in critical))
+        return tuple(steps)
+
+    def current_task(self) -> str | None:
+        """The first unfinished task of the critical path, else the one that has been under way for longest."""
+        for task_id in self._critical_path:
+            if not is_done(self._tasks[task_id]):
+                return task_id
+        active = [task for task in self._tasks.values() if task.state in ACTIVE_TASK_STATES]
+        return min(active, key=lambda task: _began(task) or self._now).task_id if active else None
+
+    def finish(self, usual: float) -> float:
+        """When the run should end, given what is usual for the whole of it."""
+        plans = self._plans or {}
+        if self._graph and self.is_planned:
+            last = max(self._ends.values())
+            return max(self._now, last.at)
+        # With no edges, a task is followed by whatever usually follows it.
+        told = [task_id for task_id in self._wait_ends if task_id in self._tasks and not is_done(self._tasks[task_id])]
+        ahead = [*told, *(task.task_id for task in self._under_way)]
+        ends = [self._ends[task_id].at + plans[task_id].rest for task_id in ahead if task_id in plans]
+        return max(ends, default=max(self._now, self._start + usual, *(self._ends[task_id].at for task_id in ahead)))
+
+    @property
+    def is_planned(self) -> bool:
+        """Its finish rests on what its tasks usually take."""
+        plans = self._plans or {}
+        if self._graph:
+            return bool(self._tasks and plans)
+        return any(task.task_id in plans for task in self._under_way)
+
+    @property
+    def at_usual_pace(self) -> bool:
+        """Tasks are under way, and each is within its usual time."""
+        return bool(self._under_way) and not self._overdue
+
+    @cached_property
+    def _under_way(self) -> list[Task]:
+        return [task for task in self._tasks.values() if _began(task) and not is_done(task)]
+
+    def _place(self, task_id: str) -> None:
+        task = self._tasks.get(task_id)
+        began = _began(task) if task else None
+        ready = self._ready[task_id] = self._last_upstream(task_id, began)
+        end = None if task is None else self._end(task, began, ready)
+        if end is None:
+            # A task that takes no part, such as a skipped one, hands on the chain that reaches it.
+            end = _Link(max(ready.at, (task and task.ended) or 0), ready.task_id, ready.projected)
+        elif not ready.projected and task_id in self._known:
+            self.waits[task_id] = max(0, (began or self._now) - ready.at)
+        self._ends[task_id] = end
+
+    def _last_upstream(self, task_id: str, began: float | None) -> _Link:
+        last = None
+        for parent in self._known.get(task_id, ()):
+            link = self._ends[parent]
+            # A trigger rule such as `one_success` lets a task start before all its upstream have ended.
+            if began is not None and (link.projected or link.at > began + CLOCK_SKEW):
+                continue
+            if last is None or link > last:
+                last = link
+        return last or self._run_start
+
+    def _end(self, task: Task, began: float | None, ready: _Link) -> _Link | None:
+        task_id, ended, now = task.task_id, task.ended, self._now
+        if ended is not None and predates(task, self._start):
+            return None
+        if is_done(task):
+            return _Link(max(ended, ready.at), task_id) if began and ended else None
+        if self._plans is None:
+            return _Link(now, task_id, projected=True) if began else None
+        plan = self._plans.get(task_id, _NO_PLAN)
+        begins = began or max(now, ready.at + plan.wait)
+        waiting = (began is not None or task.state in WAITING_STATES) and is_waiter(task)
+        if waiting:
+            self.waits_in.append(task_id)
+        end = self._wait_ends.get(task_id)
+        if end is None:
+            end = begins + plan.work
+            if end <= now:
+                self._overdue |= began is not None
+                if longer := plan.longer[bisect_right(plan.longer, now - begins) :]:
+                    end = begins + median(longer)
+                elif waiting:
+                    # It has never waited this long, and nothing in the run itself will end the wait.
+                    end = inf
+        if end == inf:
+            self.open_ended, end = True, begins
+        return _Link(max(now, begins, end), task_id, True)
+
+    @cached_property
+    def _critical_path(self) -> list[str]:
+        """Back from the task that ends last, each time to the upstream task that held it up."""
+        if not self._graph or not self._ends:
+            return []
+        link = max(reversed(self._ends.values()), key=attrgetter("at"))
+        path = []
+        while link.task_id:
+            path.append(link.task_id)
+            link = self._ready[link.task_id]
+        return path[::-1]

@@ -1,1 +1,0 @@
-"""What each DAG waits for in others, and when that will come."""
