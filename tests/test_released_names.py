@@ -1,4 +1,4 @@
-"""What 0.1.0 promised to programs. The list was written by that release, and is never edited."""
+"""What the releases promised to programs. Each list was written by its release, and is never edited."""
 
 from collections import defaultdict
 from pathlib import Path
@@ -18,8 +18,9 @@ from tests.support.grafana_rules import rule_set
 
 ROOT = Path(__file__).parents[1]
 RELEASED = defaultdict(set)
-for line in (ROOT / "tests/released-0.1.0.txt").read_text().splitlines():
-    RELEASED[line.partition(" ")[0]].add(line.partition(" ")[2])
+for names in sorted(ROOT.glob("tests/released-*.txt")):
+    for line in names.read_text().splitlines():
+        RELEASED[line.partition(" ")[0]].add(line.partition(" ")[2])
 
 
 def sections_in(annotation):

@@ -1,0 +1,1 @@
+{"fallback": "U0123", "backup": "U0456"}
