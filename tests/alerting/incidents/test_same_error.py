@@ -6,7 +6,7 @@ from tests.support.facts import NOW
 
 GOOD, BAD = good(), bad()
 REFUSED = "psycopg2.OperationalError: connection to server at dwh, port 5432 failed: too many clients for session {}"
-OTHER = "KeyError: 'customer_id' is not in the frame of orders"
+OTHER = 'psycopg2.errors.UndefinedTable: relation "orders" does not exist'
 
 
 def fail(channel, dag_id, error, failed=BAD):
