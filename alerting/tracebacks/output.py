@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-from alerting.tracebacks.headlines import is_only_an_exit
+from alerting.tracebacks.identity import is_only_an_exit
 
 LINES_BEFORE = 3
 LINES_AFTER = 3

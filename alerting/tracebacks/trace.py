@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from pydantic import BaseModel
 
-from alerting.tracebacks.headlines import is_only_an_exit, signature_of
+from alerting.tracebacks.identity import fingerprint_of, is_only_an_exit, signature_of
 from alerting.tracebacks.output import excerpt_of
 from exporter.masking import mask_secrets
 
@@ -16,6 +16,7 @@ CAUSE = "The above exception was the direct cause of the following exception:"
 CONTEXT = "During handling of the above exception, another exception occurred:"
 GAP = "[…]"
 LINE_LENGTH = 300
+FINGERPRINTED = 4000
 MESSAGE_LINES = 8
 FIRST_LINES = 6
 LAST_LINES = 12
@@ -65,6 +66,8 @@ class Trace(BaseModel):
     text: str
     """Empty if there is nothing but the headline."""
     from_log: bool = False
+    full_fingerprint: str = ""
+    """Set if the headline is only a part of the error. Where a line is cut depends on the length of its values."""
 
     @property
     def complete(self) -> bool:
@@ -72,8 +75,16 @@ class Trace(BaseModel):
         return self.from_log or (bool(self.text) and not is_only_an_exit(self.headline))
 
     @property
+    def fingerprint(self) -> str:
+        """Equal for one task's errors that differ only in numbers, ids, paths or quoted values.
+
+        Compare only traces that are `complete`: the task's log can still replace the headline of any other.
+        """
+        return self.full_fingerprint or fingerprint_of(self.headline)
+
+    @property
     def signature(self) -> str | None:
-        """Equal for errors that differ only in ids and numbers. None if too generic to prove a common cause."""
+        """Equal for errors of two DAGs that have one cause. None unless the error names a host, a table or the like."""
         return signature_of(self.headline)
 
 
@@ -81,14 +92,19 @@ def make_trace(raw: str, secrets: Iterable[str], output: str = "") -> Trace:
     """`output` is what the task printed. It is shown if the exception only says that a program failed."""
     secrets = tuple(secrets)
     # Frames go before masking, which may change their paths.
-    lines = _safe_lines(_AIRFLOW_FRAME.sub("", _with_group_flattened(raw)), secrets) or [""]
+    whole = _masked_lines(_AIRFLOW_FRAME.sub("", _with_group_flattened(raw)), secrets) or [""]
+    lines = [_clipped(line) for line in whole]
     position = _exception_position(lines)
     stack, message = _ends(lines[:position]), lines[position:]
     if is_only_an_exit(message[0]):
-        return _with_reason(stack, message, _safe_lines(output, secrets))
+        return _with_reason(stack, message, [_clipped(line) for line in _masked_lines(output, secrets)])
     if len(message) > MESSAGE_LINES:
         message = [*message[: MESSAGE_LINES - 3], GAP, *message[-2:]]
-    return Trace(headline=message[0].strip(" |"), text="\n".join(stack + message) if len(lines) > 1 else "")
+    return Trace(
+        headline=message[0].strip(" |"),
+        text="\n".join(stack + message) if len(lines) > 1 else "",
+        full_fingerprint=fingerprint_of(whole[position][:FINGERPRINTED]) if whole[position] != message[0] else "",
+    )
 
 
 def _with_reason(stack: list[str], message: list[str], output: list[str]) -> Trace:
@@ -103,10 +119,10 @@ def _with_reason(stack: list[str], message: list[str], output: list[str]) -> Tra
     return Trace(headline=reason or exit_line, text="\n".join(lines) if len(lines) > 1 else "")
 
 
-def _safe_lines(raw: str, secrets: Collection[str]) -> list[str]:
+def _masked_lines(raw: str, secrets: Collection[str]) -> list[str]:
     # Masked before it is cut, since half a secret matches no pattern.
     masked = mask_secrets(_COLOUR.sub("", raw), secrets)
-    return [_clipped(line) for line in masked.splitlines() if line.strip(" \t^~")]
+    return [line for line in masked.splitlines() if line.strip(" \t^~")]
 
 
 def _with_group_flattened(raw: str) -> str:

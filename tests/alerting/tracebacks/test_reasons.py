@@ -1,4 +1,4 @@
-"""The real reason behind an exit code, and which errors count as the same."""
+"""The real reason behind an exit code."""
 
 import pytest
 
@@ -110,44 +110,4 @@ def test_a_callback_is_complete_only_if_the_log_cannot_know_better():
 
 def test_a_trace_stored_by_0_1_0_loads():
     trace = Trace.model_validate_json('{"headline": "KeyError: \'currency\'", "text": "..."}')
-    assert (trace.complete, trace.signature) == (True, "KeyError: 'currency'")
-
-
-def signature(headline):
-    return make_trace(headline, ()).signature
-
-
-@pytest.mark.parametrize(
-    ("template", "one", "other"),
-    [
-        ("OperationalError: connection to server at db, port {} failed: timeout expired", "5432", "6432"),
-        (
-            "LockError: query {} holds orders",
-            "01a2ca23-05cc-7b64-bc2a-73e5fd7c1899",
-            "ffa2ca23-aaaa-7b64-bc2a-abcdefabcdef",
-        ),
-        ("OSError: no export for {}", "manual__2026-01-05T03:00:00+00:00", "scheduled__2026-01-06T04:00:00.12+00:00"),
-        ("OSError: No space left on device: '/tmp/{}/a'", "tmpab_cdefg", "tmpx81kq0zz"),
-        ("DeadlockDetected: process waits for {} in orders_2026", "9fceb02d", "a77b1c03"),
-    ],
-)
-def test_errors_that_differ_in_ids_and_numbers_share_a_signature(template, one, other):
-    assert signature(template.format(one)) == signature(template.format(other)) is not None
-
-
-@pytest.mark.parametrize(("one", "other"), [("orders", "payments"), ("db1", "db2")])
-def test_errors_about_different_things_do_not(one, other):
-    assert signature(f"OSError: cannot reach {one}") != signature(f"OSError: cannot reach {other}")
-
-
-@pytest.mark.parametrize(
-    "headline",
-    [
-        *(BASH, SPARK, "SystemExit: 3", "AssertionError", "KeyError: 0", "RuntimeError: Job failed", ""),
-        *("TimeoutError: timed out", "AirflowTaskTimeout: Timeout, PID: 1", "Task exited with return code -9"),
-        *("Process terminated by signal SIGKILL", "ZeroDivisionError: division by zero", "MemoryError"),
-        "TypeError: 'NoneType' object is not subscriptable",
-    ],
-)
-def test_a_generic_error_has_no_signature(headline):
-    assert signature(headline) is None
+    assert (trace.complete, trace.fingerprint) == (True, make_trace("KeyError: 'amount'", ()).fingerprint)
