@@ -13,6 +13,7 @@ from airflow_oncall.config import load_config
 from alerting.rota.schedule import Rota
 from alerting.routes import Routes
 from exporter.errors import ConfigError
+from exporter.printable import printable
 from exporter.settings import DAY
 
 
@@ -57,3 +58,9 @@ def _print_duties(rota: Rota, days: int) -> None:
     people = f"On duty: {on_duty.name if on_duty else 'nobody'}." + (f" Backup: {backup.name}." if backup else "")
     console.print(f"{people} Times are in {rota.timezone}.\n")
     console.print(table)
+
+    left_out = [
+        f"{clock(each.start)}  {each.title!r}: {each.reason}" for each in rota.left_out(now, now + days * DAY)
+    ] + rota.unreadable_events(now)
+    if left_out:
+        console.print("\nEvents that were left out:", *map(printable, left_out), sep="\n  ", soft_wrap=True)

@@ -10,6 +10,10 @@ from airflow_oncall.doctor.findings import Finding, Level, attempt
 from airflow_oncall.wiring import open_store
 from alerting.rota.keeper import RotaKeeper
 from alerting.routes import Routes
+from exporter.settings import DAY
+from exporter.words import some_of
+
+_DAYS_AHEAD = 28
 
 
 def check_rota(config: Config) -> Iterator[Finding]:
@@ -18,7 +22,9 @@ def check_rota(config: Config) -> Iterator[Finding]:
         yield Finding(Level.WARN if config.chat else Level.OFF, "rota", f"not configured, so {whom}")
     with closing(Routes(config)) as routes:
         routes.refresh_rotas(save=False)
-    yield from map(_check_keeper, routes.rotas.values())
+    for keeper in routes.rotas.values():
+        yield _check_keeper(keeper)
+        yield from _left_out_events(keeper)
     for keeper, chat in routes.rotas_in_channels():
         if keeper.rota and not keeper.error:
             yield from check_mentions(chat, keeper.rota)
@@ -32,6 +38,18 @@ def _check_keeper(keeper: RotaKeeper) -> Finding:
     if person := keeper.on_duty(time.time()):
         return Finding(Level.OK, "rota", f"{person.name} is on duty{which}")
     return Finding(Level.WARN, "rota", f"nobody is on duty now{which}", "add a shift, or a fallback")
+
+
+def _left_out_events(keeper: RotaKeeper) -> Iterator[Finding]:
+    if keeper.rota is None:
+        return
+    now = time.time()
+    reasons = (f"{each.title!r} ({each.reason})" for each in keeper.rota.left_out(now, now + _DAYS_AHEAD * DAY))
+    if events := [*dict.fromkeys(reasons), *keeper.rota.unreadable_events(now)]:
+        text = f"the {keeper.name} leaves out these events of the next {_DAYS_AHEAD} days: {some_of(events, 10, '; ')}"
+        yield Finding(
+            Level.WARN, "rota", text, "if one is a shift, title it `On call: NAME` and list NAME in rota.people"
+        )
 
 
 def check_chat(config: Config) -> Iterator[Finding]:

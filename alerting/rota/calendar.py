@@ -1,5 +1,6 @@
 """A rota kept as iCalendar, as paging services and calendar programs export it."""
 
+import math
 import re
 from collections import defaultdict
 from collections.abc import Iterator
@@ -10,52 +11,55 @@ from zoneinfo import ZoneInfo
 import icalendar
 import recurring_ical_events
 
+from alerting.rota.shift_events import Guest
 from exporter.errors import ConfigError, first_line
 from exporter.settings import DAY, HOUR
 
 MAX_REPEATS = 100_000
+_LONGEST_TITLE = 200
 _PERIODS = {"HOURLY": HOUR, "DAILY": DAY, "WEEKLY": 7 * DAY, "MONTHLY": 28 * DAY, "YEARLY": 365 * DAY}
 _FINER_THAN_HOURS = re.compile(r"FREQ=(SECOND|MINUTE)LY|BY(SECOND|MINUTE)=\d+,", re.IGNORECASE)
+_ZONE_DEFINITION = re.compile(r"BEGIN:VTIMEZONE.*?(?:END:VTIMEZONE|\Z)", re.IGNORECASE | re.DOTALL)
 _TIMES = ("DTSTART", "DTEND", "RECURRENCE-ID", "EXDATE", "RDATE")
-_ON_CALL = r"(?:on[ -]?call|on[ -]duty|duty)"
-_TITLES = [
-    re.compile(pattern, re.IGNORECASE)
-    for pattern in (
-        # Opsgenie's, then PagerDuty's, whose last part is the schedule.
-        r"(.+?)(?: \(\w+\))? is on[ -]call\b.*",
-        rf"{_ON_CALL} [–—-] (.+?)(?: [–—-] .*)?",
-        rf"\[?{_ON_CALL}(?:\]| ?:| ) *\(?(.+?)\)?",
-        rf"(.+?) (?:[:–—-] )?[(\[]?{_ON_CALL}[)\]]?",
-        rf"{_ON_CALL}()",
-    )
-]
 
 
 class Occurrence(NamedTuple):
-    """Of an event. An all-day event has dates, of which `end` is the day after its last."""
+    """One occurrence of an event. An all-day event has dates, and its `end` is the day after its last day."""
 
     start: date | datetime
     end: date | datetime
-    names: list[str]
-    """What it calls its person, the most readable first."""
-    says_on_call: bool
+    title: str
+    guest: Guest | None
+    out_of_office: bool
+
+
+class UnreadableEvent(NamedTuple):
+    """An event whose times cannot be worked out."""
+
+    title: str
+    guest: Guest | None
+    fault: str
+    over_by: float
+    """A time by which the event has surely ended. It may be infinite."""
 
 
 class Calendar:
     def __init__(self, text: str, origin: str, horizon: float) -> None:
-        """Refuses what would be misread, or would repeat too often before `horizon`."""
+        """Refuses a calendar with no readable event, or whose events repeat too often before `horizon`."""
         unfolded = re.sub(r"[\r\n][ \t]", "", text.strip().replace("\r\n", "\n"))
         try:
-            if _FINER_THAN_HOURS.search(unfolded):
-                raise ValueError("an event repeats more often than hourly")
+            if any(map(_FINER_THAN_HOURS.search, _ZONE_DEFINITION.findall(unfolded))):
+                raise ValueError("a time zone changes more often than hourly")
             calendar = _parse(unfolded)
+            self.unreadable = _take_out_unreadable(calendar)
             events = calendar.walk("VEVENT")
-            for event in events:
-                _check(event)
+            if self.unreadable and not events:
+                raise ValueError(self.unreadable[0].fault)
             if sum(_repeats(event, horizon) for event in events) > MAX_REPEATS:
                 raise ValueError(f"its events repeat over {MAX_REPEATS:,} times; end the old series")
-            _tell_apart(events)
+            _give_own_uids(events)
             self.is_empty = not events
+            self.name = str(calendar.get("X-WR-CALNAME", ""))
             zone = calendar.get("X-WR-TIMEZONE")
             self.timezone = ZoneInfo(str(zone)) if zone else None
             self._occurrences = recurring_ical_events.of(calendar)
@@ -65,10 +69,8 @@ class Calendar:
     def events(self, since: float, until: float) -> Iterator[Occurrence]:
         for event in self._occurrences.between(datetime.fromtimestamp(since, UTC), datetime.fromtimestamp(until, UTC)):
             if str(event.get("STATUS", "")).upper() != "CANCELLED":
-                title = " ".join(str(event.get("SUMMARY", "")).split())
-                named = next(filter(None, (pattern.fullmatch(title[:200]) for pattern in _TITLES)), None)
-                if names := list(filter(None, [named[1] if named else title, *_lone_attendee(event)])):
-                    yield Occurrence(event["DTSTART"].dt, event["DTEND"].dt, names, bool(named))
+                is_away = str(event.get("X-MICROSOFT-CDO-BUSYSTATUS", "")).upper() == "OOF"
+                yield Occurrence(event["DTSTART"].dt, event["DTEND"].dt, _title(event), _only_guest(event), is_away)
 
 
 def _parse(text: str) -> Any:
@@ -84,44 +86,93 @@ def _listed(event: Any, name: str) -> list[Any]:
     return found if isinstance(found, list) else [found]
 
 
-def _check(event: Any) -> None:
-    """The library passes over a line that it cannot read, and takes a time in an unknown zone as local."""
-    which = f"the event {str(event.get('SUMMARY', ''))[:60]!r}"
+def _title(event: Any) -> str:
+    return " ".join(str(event.get("SUMMARY", "")).split())[:_LONGEST_TITLE]
+
+
+def _take_out_unreadable(calendar: Any) -> list[UnreadableEvent]:
+    unreadable, kept = [], []
+    for part in calendar.subcomponents:
+        if part.name == "VEVENT" and (fault := _fault_in_times(part) or _fault_in_rules(part)):
+            title = _title(part)
+            text = f"the event {title[:60]!r} {fault}"
+            unreadable.append(UnreadableEvent(title, _only_guest(part), text, _over_by(part)))
+        else:
+            kept.append(part)
+    calendar.subcomponents = kept
+    return unreadable
+
+
+def _fault_in_times(event: Any) -> str | None:
+    """The library would skip a line that it cannot read, and take a time in an unknown zone as local."""
     for name, cause in event.errors:
         if name in (*_TIMES, "RRULE", "DURATION", None):
-            raise ValueError(f"{which} has a line that cannot be read: {name or ''} {cause}")
+            return f"has a line that cannot be read: {name or ''} {first_line(cause)}"
     if "DTSTART" not in event:
-        raise ValueError(f"{which} has no DTSTART")
+        return "has no DTSTART"
     for line in (line for name in _TIMES for line in _listed(event, name)):
         for moment in (each.dt for each in getattr(line, "dts", [line])):
             if isinstance(moment, datetime) and moment.tzinfo is None and (zone := line.params.get("TZID")):
-                raise ValueError(f"{which} is in the time zone {zone!r}, which the calendar does not define")
+                return f"is in the time zone {zone!r}, which the calendar does not define"
+    return None
+
+
+def _fault_in_rules(event: Any) -> str | None:
     for rule in _listed(event, "RRULE"):
-        frequency = str(rule.get("FREQ", [""])[0]).upper()
+        written, frequency = rule.to_ical().decode(), str(rule.get("FREQ", [""])[0]).upper()
+        if _FINER_THAN_HOURS.search(written):
+            return "repeats more often than hourly"
         # A rule that no day meets, such as every 30 February, is tried day by day until the year 9999.
         by_date = frequency in ("HOURLY", "DAILY") and {"BYMONTHDAY", "BYYEARDAY", "BYWEEKNO", "BYSETPOS"} & set(rule)
         if frequency not in _PERIODS or by_date or rule.get("INTERVAL", [1])[0] < 1:
-            raise ValueError(f"{which} repeats by a rule that is not supported: {rule.to_ical().decode()}")
+            return f"repeats by a rule that is not supported: {written}"
+    return None
+
+
+def _over_by(event: Any) -> float:
+    """Goes by dates alone, with two days to spare for the time zone."""
+    broken = {name for name, _ in event.errors}
+    if broken & {"DTSTART", "RECURRENCE-ID", "RRULE", None} or "DTSTART" not in event or "RDATE" in event:
+        return math.inf
+    start = _midnight(event["DTSTART"].dt)
+    length = 366 * DAY if broken & {"DTEND", "DURATION"} else _midnight(event.end) - start
+    starts = [start, *(_midnight(each.dt) for each in _listed(event, "RECURRENCE-ID"))]
+    for rule in _listed(event, "RRULE"):
+        starts.append(max(map(_midnight, rule.get("UNTIL", [])), default=math.inf))
+    return max(starts) + length + 2 * DAY
+
+
+def _midnight(moment: date) -> float:
+    return (moment.toordinal() - date(1970, 1, 1).toordinal()) * DAY
 
 
 def _repeats(event: Any, horizon: float) -> float:
-    """About how many occurrences must be stepped through. A series is always counted from its start."""
-
-    def day(moment: date) -> float:
-        return (moment.toordinal() - date(1970, 1, 1).toordinal()) * DAY
-
+    """About how many occurrences the library must step through, as it starts at the beginning of a series."""
     total = 0.0
     for rule in _listed(event, "RRULE"):
-        end = min([horizon, *map(day, rule.get("UNTIL", []))])
-        period = _PERIODS[str(rule["FREQ"][0]).upper()]
-        if {"BYDAY", "BYMONTHDAY", "BYYEARDAY"} & set(rule):
-            period = min(period, DAY)
-        periods = max(end - day(event["DTSTART"].dt), 0) / period / rule.get("INTERVAL", [1])[0]
-        total += min([periods * len(rule.get("BYHOUR", [0])), *(n for n in rule.get("COUNT", []) if n > 0)])
+        frequency = str(rule["FREQ"][0]).upper()
+        end = min([horizon, *map(_midnight, rule.get("UNTIL", []))])
+        periods = max(end - _midnight(event["DTSTART"].dt), 0) / _PERIODS[frequency] / rule.get("INTERVAL", [1])[0]
+        occurrences = periods * _days_per_period(rule, frequency) * len(rule.get("BYHOUR", [0]))
+        total += min([occurrences, *(count for count in rule.get("COUNT", []) if count > 0)])
     return total
 
 
-def _tell_apart(events: list[Any]) -> None:
+def _days_per_period(rule: Any, frequency: str) -> int:
+    """The most days that a rule can pick in one week, month or year."""
+    weekdays = len(rule.get("BYDAY", []))
+    if frequency == "WEEKLY":
+        return weekdays or 1
+    if frequency not in ("MONTHLY", "YEARLY"):
+        return 1
+    if "BYYEARDAY" in rule:
+        return len(rule["BYYEARDAY"])
+    in_a_month = len(rule.get("BYMONTHDAY", [])) or 5 * weekdays or 7 * len(rule.get("BYWEEKNO", []))
+    months = 1 if frequency == "MONTHLY" else len(rule.get("BYMONTH", [])) or (12 if in_a_month else 1)
+    return months * (in_a_month or 1)
+
+
+def _give_own_uids(events: list[Any]) -> None:
     """Some exports give all of a person's shifts one UID, and only one would be kept."""
     by_uid = defaultdict(list)
     for event in events:
@@ -132,10 +183,10 @@ def _tell_apart(events: list[Any]) -> None:
                 event["UID"] = f"{uid}/{number}"
 
 
-def _lone_attendee(event: Any) -> list[str]:
-    """The name and address of its only guest. Google lists the organizer among the guests."""
+def _only_guest(event: Any) -> Guest | None:
+    """Google lists the organizer among the guests, so the organizer counts only if nobody else is invited."""
     guests = [each for each in _listed(event, "ATTENDEE") if each.params.get("PARTSTAT") != "DECLINED"]
     guests = [each for each in guests if each.lower() != event.get("ORGANIZER", "").lower()] or guests
     if len(guests) != 1:
-        return []
-    return [guests[0].params.get("CN", ""), re.sub(r"(?i)^mailto:", "", guests[0].strip())]
+        return None
+    return Guest(str(guests[0].params.get("CN", "")), re.sub(r"(?i)^mailto:", "", guests[0].strip()))

@@ -1,8 +1,8 @@
-"""A rota as it is written."""
+"""The keys of a rota in YAML or JSON, and those that the config can add to a rota of any format."""
 
 import unicodedata
 from datetime import date, datetime, time
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal, NamedTuple, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator, field_validator, model_validator
 
@@ -22,7 +22,7 @@ def _period(written: object) -> object:
 
 
 def _filled(rows: object) -> object:
-    """Without the rows that were left empty."""
+    """Drops the rows that were left empty."""
     if not isinstance(rows, list):
         return rows
     return [row for row in rows if (any(row.values()) if isinstance(row, dict) else row)]
@@ -38,6 +38,11 @@ def _plainly_spaced(name: str) -> str:
 
 DateOrTime = Annotated[date | datetime, PlainValidator(parse_date_or_time)]
 Name = Annotated[str, Field(min_length=1, max_length=200), AfterValidator(_plainly_spaced)]
+
+
+class Person(NamedTuple):
+    name: str
+    handle: str
 
 
 class Shift(Section):
@@ -67,7 +72,7 @@ def fold_name(name: str) -> str:
 
 
 class RotaOptions(Section):
-    """What the config can say for a rota that has no place for it, as a calendar has not."""
+    """Keys that the config can give too, because a calendar or a spreadsheet has no place for them."""
 
     timezone: Zone | None = None
     """Of dates and times that name none. A calendar's own is the default."""
@@ -98,7 +103,7 @@ class RotaDocument(RotaOptions):
         return not (self.rotation or self.shifts or self.overrides or self.fallback)
 
     def completed_by(self, options: RotaOptions) -> Self:
-        """The rota's own word wins."""
+        """A key in the rota wins over the same key in the config."""
         left_out = {key: getattr(options, key) for key in RotaOptions.model_fields.keys() - self.model_fields_set}
         return self.model_copy(update=left_out | {"people": options.people | self.people})
 

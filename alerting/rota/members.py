@@ -17,13 +17,13 @@ ASK_AGAIN_AFTER = 5 * MINUTE
 
 
 def people_due(rota: Rota, now: float, within: float) -> set[Person]:
-    """On duty or the backup. Those of past shifts may well have left."""
+    """Everybody who is on duty, or the backup, from `now` on. People of past shifts may have left."""
     duties = rota.duties(now, now + within)
     return {person for duty in duties for person in (duty.person, rota.backup(duty.start)) if person}
 
 
 class MemberCheck:
-    """Of one rota in one channel."""
+    """Checks that the people of one rota are in one channel."""
 
     def __init__(self, chat: ChatSettings) -> None:
         self.fault: str | None = None
@@ -40,7 +40,7 @@ class MemberCheck:
         try:
             absent = self._client.unreachable({person.handle for person in people}).handles
         except Exception as error:
-            # The courier reports a chat that is down.
+            # The outbox reports a chat that is down.
             level = logging.DEBUG if isinstance(error, ChatError) else logging.WARNING
             log.log(level, "cannot list the members of %s: %s", self._chat.channel, first_line(error))
             return

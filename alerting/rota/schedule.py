@@ -6,23 +6,25 @@ from collections.abc import Iterator
 from datetime import date, datetime, timedelta
 from functools import lru_cache
 from itertools import chain
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 from zoneinfo import ZoneInfo
 
-from alerting.rota.document import RotaOptions, Shift, fold_name
-from alerting.rota.formats import read_rota
+from alerting.rota.document import Person as Person
+from alerting.rota.document import RotaDocument, RotaOptions, Shift, fold_name, read_document
+from alerting.rota.shift_events import Event, LeftOut, ShiftFinder
+from alerting.rota.spreadsheet import has_headings, read_spreadsheet
 from exporter.errors import ConfigError
 from exporter.settings import DAY
 
+if TYPE_CHECKING:
+    from alerting.rota.calendar import Calendar
+
 NEXT_IN_TURN = "next"
 _LOOK_AHEAD = 366 * DAY
+_LOOK_BACK = 90 * DAY
+"""Past events also show who the calendar's people are, and how it writes a shift."""
 _STRETCH = 30 * DAY
 """How long a calendar's occurrences are used before they are worked out anew."""
-
-
-class Person(NamedTuple):
-    name: str
-    handle: str
 
 
 class Duty(NamedTuple):
@@ -34,9 +36,33 @@ class Duty(NamedTuple):
     source: str
 
 
+class _CalendarShifts(NamedTuple):
+    duties: list[Duty]
+    """In order of precedence."""
+    left_out: list[LeftOut]
+    faults: list[str]
+    """Of the events that could be coming shifts, but cannot be read."""
+
+
+def _read_any_format(text: str, origin: str, horizon: float) -> tuple[RotaDocument, "Calendar | None"]:
+    """The content shows the format, because a Variable or a URL has no file name."""
+    opening = text.lstrip()[:20].upper()
+    if opening.startswith(("<!DOCTYPE", "<HTML")):
+        raise ConfigError(f"{origin} is a web page; use the link that exports iCalendar or CSV and needs no login")
+    if opening.startswith("BEGIN:VCALENDAR") or origin.lower().endswith(".ics"):
+        # Imported here, because its libraries take memory and few installations need them.
+        from alerting.rota.calendar import Calendar
+
+        return RotaDocument(), Calendar(text, origin, horizon)
+    if origin.lower().endswith((".csv", ".tsv")) or has_headings(text):
+        shifts, handles = read_spreadsheet(text, origin)
+        return RotaDocument().model_copy(update={"shifts": shifts, "people": handles}), None
+    return read_document(text, origin), None
+
+
 class Rota:
     def __init__(self, text: str, origin: str, timezone: ZoneInfo, options: RotaOptions | None = None) -> None:
-        document, self._calendar = read_rota(text, origin, time.time() + _LOOK_AHEAD)
+        document, self._calendar = _read_any_format(text, origin, time.time() + _LOOK_AHEAD)
         if document.is_empty and (self._calendar is None or self._calendar.is_empty):
             raise ConfigError(f"{origin}: names nobody; give shifts, a rotation or a fallback")
         self._document = document.completed_by(options or RotaOptions())
@@ -48,14 +74,13 @@ class Rota:
         self._overrides = [self._duty(override, "override") for override in self._document.overrides][::-1]
         self._listed = self._shifts()[::-1]
         self._events_from = lru_cache(maxsize=2)(self._read_events)
-        # So that a fault of the calendar shows now, and not when somebody is to be mentioned.
-        self._regular(time.time())
+        self._check_calendar(time.time())
 
     def on_duty(self, now: float) -> Person | None:
         return self._duty_at(now, self._overrides + self._regular(now)).person
 
     def backup(self, now: float) -> Person | None:
-        """Never the person on duty: while the named backup is, the next in turn stands in."""
+        """Never the person on duty. While the named backup is on duty, the next in turn is the backup."""
         if not self._document.backup:
             return None
         on_duty = self.on_duty(now)
@@ -78,35 +103,62 @@ class Rota:
         rotation, fallback = self._document.rotation, self._document.fallback
         names = [*(rotation.who if rotation else ()), *([fallback] if fallback else ()), *self._named_backup()]
         now = time.time()
-        # A calendar keeps those who have left.
+        # The past events of a calendar may name people who have left.
         dated = [duty for duty in self._overrides + self._regular(now) if not self._calendar or duty.end > now]
         return {*map(self._person, names), *(duty.person for duty in dated if duty.person)}
 
+    def left_out(self, since: float, until: float) -> list[LeftOut]:
+        """The calendar's events in that time that were not taken as shifts."""
+        return [each for each in self._calendar_at(since).left_out if each.end > since and each.start < until]
+
+    def unreadable_events(self, now: float) -> list[str]:
+        """Why each coming event that cannot be read was left out. None of them looks like a shift."""
+        return [each.fault for each in self._calendar.unreadable if each.over_by > now] if self._calendar else []
+
     def _regular(self, now: float) -> list[Duty]:
         """The shifts that matter for a year from `now`, in order of precedence."""
-        return self._events_from(now - now % _STRETCH) if self._calendar else self._listed
+        return self._calendar_at(now).duties if self._calendar else self._listed
 
-    def _read_events(self, since: float) -> list[Duty]:
-        """Where events overlap, one that surely is a shift wins, and then the shorter, as a stand-in's is."""
-        ranked = []
-        # All-day events end at the handover, in any time zone.
-        for event in self._calendar.events(since - 2 * DAY, since + _STRETCH + _LOOK_AHEAD) if self._calendar else ():
-            known = next(filter(None, (self._people.get(fold_name(name)) for name in event.names)), None)
-            person = known or Person(event.names[0], event.names[0])
-            if known and "@" in known.name and event.says_on_call:
-                person = known._replace(name=event.names[0])
-            start, end = self._local(event.start).timestamp(), self._local(event.end).timestamp()
-            doubtful = not (known or event.says_on_call)
-            if start < end:
-                ranked.append((doubtful, end - start, -start, Duty(start, end, person, "calendar")))
-        return [duty for *_, duty in sorted(ranked)]
+    def _calendar_at(self, now: float) -> _CalendarShifts:
+        return self._events_from(now - now % _STRETCH)
+
+    def _check_calendar(self, now: float) -> None:
+        """Raises now, so that a fault does not first show when somebody is to be mentioned."""
+        duties, left_out, faults = self._calendar_at(now)
+        if faults:
+            raise ConfigError(f"{self._origin}: {faults[0]}")
+        if left_out and not (duties or self._document.fallback):
+            example = left_out[-1]
+            raise ConfigError(
+                f"{self._origin}: no event reads as a shift. {example.title[:60]!r} was left out: {example.reason}."
+                " Write a shift as `On call: NAME`, and list NAME under rota.people"
+            )
+
+    def _read_events(self, since: float) -> _CalendarShifts:
+        if self._calendar is None:
+            return _CalendarShifts([], [], [])
+        events = [
+            Event(start, end, each.title, each.guest, each.out_of_office)
+            for each in self._calendar.events(since - _LOOK_BACK, since + _STRETCH + _LOOK_AHEAD)
+            if (start := self._local(each.start).timestamp()) < (end := self._local(each.end).timestamp())
+        ]
+        other_names = filter(None, [self._document.fallback, *self._named_backup()])
+        finder = ShiftFinder(events, self._people.values(), other_names, self._calendar.name)
+        shifts, left_out = finder.sort_out()
+        # At equal priority the shorter shift wins, because that is how a stand-in is entered.
+        shifts.sort(key=lambda each: (each.priority, each.start - each.end, each.start, each.person), reverse=True)
+        coming = (each for each in self._calendar.unreadable if each.over_by > time.time())
+        faults = [each.fault for each in coming if finder.could_be_a_shift(each.title, each.guest)]
+        return _CalendarShifts(
+            [Duty(each.start, each.end, each.person, "calendar") for each in shifts], left_out, faults
+        )
 
     def _named_backup(self) -> list[str]:
         backup = self._document.backup
         return [] if fold_name(backup) in ("", NEXT_IN_TURN) else [backup]
 
     def _next_in_turn(self, now: float) -> Iterator[Person]:
-        """Those whose turns follow the present one. An override is a favour, and no turn."""
+        """The people whose turns follow the present one. An override does not count as a turn."""
         regular = self._regular(now)
         duty = self._duty_at(now, regular)
         while duty.end < now + _LOOK_AHEAD:
@@ -136,7 +188,7 @@ class Rota:
             yield Duty(start, end, self._person(rotation.who[turn % len(rotation.who)]), "rotation")
 
     def _shifts(self) -> list[Duty]:
-        """By start. One with no end lasts until the next shift, or the rotation, begins."""
+        """Sorted by start. A shift with no end lasts until the next shift, or the rotation, begins."""
         shifts = sorted((self._duty(shift, "shift") for shift in self._document.shifts), key=lambda duty: duty.start)
         rotation = self._document.rotation
         rotation_start = self._local(rotation.start).timestamp() if rotation else math.inf

@@ -6,6 +6,7 @@ import re
 import time
 from collections.abc import Callable
 from http import HTTPStatus
+from importlib.metadata import version
 from pathlib import Path
 from urllib.parse import unquote, urlsplit, urlunsplit
 
@@ -27,10 +28,14 @@ MAX_BYTES = 5_000_000
 _VARIABLE = table("variable", column("key"), column("val"), column("is_encrypted"))
 # As PostgreSQL and MySQL say it. A refused login is "denied" too, but is no fault of the rota.
 _NO_GRANT = re.compile(r"permission denied for (table|relation)|command denied")
+_OUTLOOK_REFUSES = (
+    "the server has a fault, or refuses our User-Agent, as Outlook can for any program that is not a browser."
+    " If the link opens in a browser, export the calendar and give it as rota.file"
+)
 
 
 class DatabaseOutOfReachError(SourceError):
-    """Says nothing of the rota itself."""
+    """Airflow did not answer, so the rota itself may be fine."""
 
 
 class RotaFile:
@@ -68,15 +73,18 @@ class RotaUrl:
             except OncallError as error:
                 self._error = str(error)
             self._tried = now
-        # A server that is away for a moment is nobody's problem.
+        # A short outage of the server is not reported.
         if self._error and now - self._fetched >= MISSED_REFRESHES * self._interval:
             raise SourceError(self._error)
         return self._text
 
     def _fetch(self) -> str:
         deadline, content = time.monotonic() + self._timeout, bytearray()
+        headers = {"User-Agent": f"airflow-oncall/{version('airflow-oncall')}"}
         try:
-            with self._client.request("GET", self._path, auth=self._login, stream=True) as answer:
+            with self._client.request("GET", self._path, auth=self._login, headers=headers, stream=True) as answer:
+                if answer.status_code == HTTPStatus.INTERNAL_SERVER_ERROR:
+                    raise SourceError(f"HTTP 500; {_OUTLOOK_REFUSES}")
                 if answer.status_code != HTTPStatus.OK:
                     raise SourceError(f"HTTP {answer.status_code}; see whether rota.url is still valid")
                 while len(content) <= MAX_BYTES and (chunk := answer.raw.read1(65_536, decode_content=True)):
@@ -138,7 +146,7 @@ class RotaVariable:
 
 
 class RotaVariableByApi:
-    """Airflow decrypts it."""
+    """Needs no Fernet key, because Airflow decrypts the Variable."""
 
     def __init__(self, key: str, airflow: AirflowSettings) -> None:
         self.name = f"Airflow Variable {key}"

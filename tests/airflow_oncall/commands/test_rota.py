@@ -1,5 +1,7 @@
 from datetime import UTC, datetime, timedelta
 
+from airflow_oncall.config import Config
+from airflow_oncall.doctor.notifications import check_rota
 from tests.support.cli import run_cli
 
 
@@ -45,3 +47,20 @@ def test_it_shows_each_routes_rota_even_if_another_is_broken(tmp_path):
     done = run_cli("rota", cwd=tmp_path)
     assert done.stdout.startswith("For tag=x, default:\n\nFor owner=b:\nOn duty: duty-b. Backup: lead.")
     assert (done.returncode, "gone.yaml" in done.stderr) == (2, True)
+
+
+def test_it_and_doctor_list_the_events_that_were_left_out(tmp_path):
+    def event(title, first, last):
+        start, end = (f"{datetime.now(UTC) + timedelta(days=days):%Y%m%dT%H%M%SZ}" for days in (first, last))
+        return f"BEGIN:VEVENT\nUID:{first}\nSUMMARY:{title}\nDTSTART:{start}\nDTEND:{end}\nEND:VEVENT\n"
+
+    events = event("On call: duty-a", -3, 4) + event("Jury duty", -0.5, 0.5) + event("Last retro", -2, -1.9)
+    (tmp_path / "rota.ics").write_text(f"BEGIN:VCALENDAR\n{events}END:VCALENDAR\n")
+    printed = run_cli("rota", cwd=tmp_path, rota__file="rota.ics").stdout
+    assert printed.startswith("On duty: duty-a.")
+    [line] = printed.partition("Events that were left out:\n")[2].splitlines()
+    assert line.endswith("'Jury duty': it names no known person")
+
+    on_duty, left_out = check_rota(Config(state_dir=tmp_path, rota={"file": tmp_path / "rota.ics"}))
+    assert (on_duty.text, left_out.level) == ("duty-a is on duty", "warn")
+    assert left_out.text.endswith("28 days: 'Jury duty' (it names no known person)")

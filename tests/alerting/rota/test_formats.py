@@ -195,6 +195,7 @@ def feed():
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):
             server.asked.append(self.path)
+            server.agent = self.headers["User-Agent"]
             self.send_response(server.status)
             self.end_headers()
             self.wfile.write(calendar(f"SUMMARY:duty-a|{WEEK}").encode())
@@ -228,6 +229,14 @@ def test_a_url_is_fetched_sparingly_survives_an_outage_and_is_never_shown(feed, 
     keeper = start("webcal")
     assert "https://127.0.0.1" in error_at(16)
     assert "s3cret" not in caplog.text
+
+
+def test_a_500_names_outlooks_refusal_of_programs_that_are_no_browser(feed, tmp_path):
+    feed.status = 500
+    keeper = RotaKeeper(RotaSettings(url=f"http://127.0.0.1:{feed.server_port}/a.ics"), None, ZoneInfo("UTC"), tmp_path)
+    keeper.refresh()
+    assert re.fullmatch(r"airflow-oncall/[\d.]+", feed.agent)
+    assert re.search("HTTP 500; .*User-Agent, as Outlook.*rota.file", keeper.error)
 
 
 def test_a_pasted_no_break_space_makes_no_second_person(keep):
