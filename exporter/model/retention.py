@@ -1,6 +1,7 @@
 """How much of a DAG's past is held. Memory and the cost of reconciling follow this, not the length of history."""
 
 from collections.abc import Iterable, Sequence
+from itertools import islice
 from operator import attrgetter
 
 from exporter.model.facts import UNFINISHED_RUN_STATES, DagFacts, Run, newest_finished
@@ -16,6 +17,10 @@ RUNS_WITH_TASKS = 15
 """Reaches back to the same weekday twice."""
 RUNS_SHOWN = 7
 """No gauge shows the task states of a green run further back."""
+FAILED_RUNS_HELD_FOR = 7 * DAY
+"""A failed run stays listed after later runs have passed, so it is held this long whatever its date or rank."""
+FAILED_RUNS_WITH_TASKS = 20
+"""Of those failed runs, the newest keep their tasks, which say why they failed."""
 
 
 def newest_first(runs: Iterable[Run]) -> list[Run]:
@@ -25,6 +30,10 @@ def newest_first(runs: Iterable[Run]) -> list[Run]:
 def is_recent(run: Run, now: float) -> bool:
     """Unfinished, or ended within a day."""
     return run.state in UNFINISHED_RUN_STATES or (run.ended is not None and run.ended >= now - DAY)
+
+
+def _failed_lately(run: Run, now: float) -> bool:
+    return run.state == "failed" and run.ended is not None and run.ended >= now - FAILED_RUNS_HELD_FOR
 
 
 def settled(facts: DagFacts, now: float) -> set[int]:
@@ -43,14 +52,16 @@ def settled(facts: DagFacts, now: float) -> set[int]:
 
 def retained(runs: Iterable[Run], now: float, pinned: frozenset[int] = frozenset()) -> tuple[Run, ...]:
     """Newest first. `pinned` are the ids of runs in which a task is still running."""
-    kept, successes, earliest = [], 0, now - HISTORY
+    kept, successes, failures, earliest = [], 0, 0, now - HISTORY
     for rank, run in enumerate(newest_first(runs)):
         successes += run.state == "success"
+        failures += run.state == "failed"
         if (
             (rank < MOST_RUNS and run.due >= earliest)
             or is_recent(run, now)
             or rank < LEAST_RUNS
             or (run.state == "success" and successes <= LEAST_RUNS)
+            or (failures <= MOST_RUNS and _failed_lately(run, now))
             or run.id in pinned
         ):
             kept.append(run)
@@ -66,5 +77,6 @@ def needs_older_runs(runs: Iterable[Run], now: float) -> bool:
 def runs_with_tasks(runs: Sequence[Run], now: float, pinned: frozenset[int] = frozenset()) -> set[int]:
     """The ids of those retained runs whose tasks are held too."""
     deciding = newest_finished(runs)
-    always = [*runs[:RUNS_WITH_TASKS], *([deciding] if deciding else [])]
+    failed = islice((run for run in runs if _failed_lately(run, now)), FAILED_RUNS_WITH_TASKS)
+    always = [*runs[:RUNS_WITH_TASKS], *([deciding] if deciding else []), *failed]
     return {run.id for run in runs if is_recent(run, now) or run.id in pinned}.union(run.id for run in always)

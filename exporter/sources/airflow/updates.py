@@ -11,7 +11,6 @@ from sqlalchemy import Connection
 from exporter.model import retention
 from exporter.model.facts import FINISHED_RUN_STATES, Dag, DagFacts, Run, Structure, Task, newest_finished
 from exporter.model.packed_tasks import pack
-from exporter.settings import DAY
 from exporter.sources.airflow.batches import batches_by_size
 from exporter.sources.airflow.queries import Queries
 from exporter.sources.airflow.runs import RunRow
@@ -170,7 +169,8 @@ class Updater:
         reload = [
             dag_id for dag_id, update in updates.items() if update.held is None or update.has_room_for_older_runs(now)
         ]
-        _hand_out(runs.since(connection, reload, due=now - retention.HISTORY, ended=now - DAY), updates)
+        due, ended = now - retention.HISTORY, now - retention.FAILED_RUNS_HELD_FOR
+        _hand_out(runs.since(connection, reload, due, ended), updates)
         for dag_id in reload:
             if retention.needs_older_runs(updates[dag_id].merged(), now):
                 _hand_out(runs.newest(connection, dag_id, 2 * retention.LEAST_RUNS), updates)
