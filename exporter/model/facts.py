@@ -13,6 +13,8 @@ from exporter.model.schedule import Schedule
 
 NO_STATE = "none"
 """Stands for a NULL state."""
+NO_CONF = 0
+"""The `conf_hash` of a run that was given no `conf`."""
 UNFINISHED_RUN_STATES = ("queued", "running")
 FINISHED_RUN_STATES = ("success", "failed")
 RUN_STATES = (NO_STATE, *UNFINISHED_RUN_STATES, *FINISHED_RUN_STATES)
@@ -63,6 +65,8 @@ class Run(NamedTuple):
     queued: float | None = None
     misdated: bool = False
     """A date of it is out of all reason, such as year 1, and has been replaced with the nearest that is not."""
+    conf_hash: int | None = None
+    """Of a triggered run: equal for runs with the same `conf`. None if unknown, and for other kinds of run."""
 
     @property
     def finished(self) -> bool:
@@ -116,6 +120,8 @@ class Task(NamedTuple):
     """Of the instances that really ran, even while others are unfinished."""
     region: Region | None = None
     """Of the instance that `map_index` stands for."""
+    label: str = ""
+    """Of a mapped task that failed: what `map_index_template` calls that instance. Airflow stores it from 2.9 on."""
 
     @property
     def duration(self) -> float | None:

@@ -45,7 +45,13 @@ def history(facts):
     shows_queueing = facts.release is Release.V3
     return {
         (dag_id, run.run_id): (
-            run._replace(id=0, clears=bool(run.clears), queued=run.queued if shows_queueing else None),
+            run._replace(
+                id=0,
+                clears=bool(run.clears),
+                queued=run.queued if shows_queueing else None,
+                # Airflow 2's database has a pickle where its API has JSON, so the hashes differ.
+                conf_hash=run.conf_hash and 1,
+            ),
             dag.tasks.get(run.id),
         )
         for dag_id, dag in facts.dags.items()

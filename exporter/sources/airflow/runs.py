@@ -3,13 +3,14 @@
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, bindparam, func, or_, select
+from sqlalchemy import Connection, bindparam, case, func, literal, or_, select
 
 from exporter.model.facts import UNFINISHED_RUN_STATES
 from exporter.settings import DAY
 from exporter.sources.airflow.batches import KEYS, rows_for
-from exporter.sources.airflow.schema import Schema
+from exporter.sources.airflow.schema import Expression, Schema
 from exporter.sources.airflow.unix_time import UnixTime, as_time
+from exporter.sources.airflow_common.runs import UNKNOWN_CONF
 
 RunRow = Any
 """A row of any query below; `to_run` knows its columns."""
@@ -25,6 +26,13 @@ class Bookmark(NamedTuple):
     dag_id: str = ""
     run_id: str | None = None
     queued: float | None = None
+
+
+def _conf(schema: Schema) -> Expression:
+    """Only a triggered run's is needed. A view that stands in for the table may leave the column out."""
+    if not schema.has("dag_run.conf"):
+        return literal(UNKNOWN_CONF)
+    return case((schema.run_type.not_in(("scheduled", "backfill")), schema["dag_run.conf"]))
 
 
 class RunQueries:
@@ -43,6 +51,7 @@ class RunQueries:
             ended,
             schema.optional("dag_run.clear_number"),
             as_time(schema.optional("dag_run.queued_at")),
+            _conf(schema),
         )
         due = as_time(func.coalesce(schema.run_due, schema.run_date, schema["dag_run.start_date"]))
         of_dag = runs.where(dag_id == bindparam("dag_id"))

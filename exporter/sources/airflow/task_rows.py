@@ -23,7 +23,7 @@ def to_tasks(rows: Iterable[tuple[Any, ...]], earlier: RunTasks | None) -> RunTa
     by_task, gates = defaultdict(list), set()
     active: Counter[str] = Counter()
     for row in rows:
-        _, task_id, state, size, _, _, _, _, _, _, operator, _, region_id = row
+        _, task_id, state, size, _, _, _, _, _, _, operator, _, region_id, _ = row
         if state != "removed":
             by_task[task_id].append(row)
             if state in _ACTIVE_STATES:

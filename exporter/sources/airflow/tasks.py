@@ -3,11 +3,11 @@
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
-from sqlalchemy import Connection, Double, Select, Text, case, cast, func, literal_column, select
+from sqlalchemy import Connection, Double, Select, Text, case, cast, func, literal_column, null, select
 
 from exporter.model.facts import ACTIVE_TASK_STATES, ActiveTask, Task
 from exporter.sources.airflow.batches import KEYS, rows_for
-from exporter.sources.airflow.schema import Schema
+from exporter.sources.airflow.schema import Expression, Schema
 from exporter.sources.airflow.task_rows import RunTasks, to_tasks
 from exporter.sources.airflow.unix_time import as_time
 from exporter.sources.airflow_common.folding import LOOP_GATE, NEVER_RAN, find_place
@@ -79,6 +79,15 @@ def _to_active(row: Sequence[Any], loops: Collection[object]) -> ActiveTask:
     )
 
 
+def _first_failed_label(schema: Schema) -> Expression:
+    """Of a group's failed instance with the lowest index: `min` goes by the index, which is then cut off again."""
+    if not schema.has("task_instance.rendered_map_index"):
+        return null()
+    ten_digits = (schema.task_index + 2_000_000_000).self_group()
+    indexed = ten_digits.concat(func.coalesce(schema["task_instance.rendered_map_index"], ""))
+    return func.substr(func.min(case((schema["task_instance.state"] == "failed", indexed))), 11)
+
+
 class TaskQueries:
     def __init__(self, schema: Schema) -> None:
         run_pk, task_id = schema["dag_run.id"], schema["task_instance.task_id"]
@@ -104,6 +113,7 @@ class TaskQueries:
                 func.max(schema["task_instance.operator"]),
                 func.max(schema["task_instance.pool"]),
                 region,
+                _first_failed_label(schema),
             )
             .select_from(joined)
             .where(run_pk.in_(KEYS))

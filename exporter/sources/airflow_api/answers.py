@@ -13,7 +13,7 @@ from exporter.sources.airflow_api.api import Api
 from exporter.sources.airflow_api.transport import Json
 from exporter.sources.airflow_common.dag_list import DagRecord, Inventory, take_inventory
 from exporter.sources.airflow_common.folding import LOOP_GATE, Group, find_place, fold
-from exporter.sources.airflow_common.runs import to_run
+from exporter.sources.airflow_common.runs import UNKNOWN_CONF, to_run
 
 _PROCESSES = ("scheduler", "triggerer", "dag_processor")
 _DELTAS = {"TimeDelta": "timedelta", "RelativeDelta": "relativedelta"}
@@ -42,8 +42,8 @@ def parse_run(row: Json, schedule: Schedule) -> Run:
         # A run triggered for an old date has today's `run_after`, and must not mask today's run.
         due = min(due, date)
     started, ended, queued = (to_time(row.get(name)) for name in ("start_date", "end_date", "queued_at"))
-    pk = run_pk(dag_id, run_id)
-    return to_run((pk, dag_id, run_id, run_type, row["state"], date, due, started, ended, 0, queued), schedule)
+    pk, conf = run_pk(dag_id, run_id), row.get("conf", UNKNOWN_CONF)
+    return to_run((pk, dag_id, run_id, run_type, row["state"], date, due, started, ended, 0, queued, conf), schedule)
 
 
 class Instance(NamedTuple):
@@ -81,6 +81,7 @@ def parse_instance(row: Json) -> Instance:
         operator=row["operator"],
         pool=row["pool"],
         region_id=row.get("region_id"),
+        label=row.get("rendered_map_index") if row["state"] == "failed" else None,
     )
     return Instance(row["task_id"], group)
 

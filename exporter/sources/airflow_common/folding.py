@@ -28,6 +28,8 @@ class Group(NamedTuple):
     operator: str | None
     pool: str | None
     region_id: object
+    label: str | None = None
+    """Of the failed instance at `position`."""
 
 
 def find_place(region_id: object, position: int | None, loops: Collection[object]) -> tuple[int, Region | None]:
@@ -90,4 +92,6 @@ def fold(task_id: str, groups: Sequence[Group], loops: Collection[object]) -> Ta
         intern(worst.pool or ""),
         last_ended,
         region,
+        # Airflow 3's API gives an instance with no label its index as one.
+        worst.label if worst.label and worst.label != str(worst.position) else "",
     )

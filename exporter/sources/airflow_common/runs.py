@@ -1,15 +1,22 @@
 """A run's record as a `Run`."""
 
+import json
+import re
 from collections.abc import Sequence
 from datetime import UTC, datetime
+from hashlib import blake2b
 from sys import intern
 from typing import Any
 
-from exporter.model.facts import FINISHED_RUN_STATES, NO_STATE, Run, RunKind
+from exporter.model.facts import FINISHED_RUN_STATES, NO_CONF, NO_STATE, Run, RunKind
 from exporter.model.schedule import Schedule
 
 EARLIEST = datetime(1000, 1, 1, tzinfo=UTC).timestamp()
 LATEST = datetime(9000, 1, 1, tzinfo=UTC).timestamp()
+UNKNOWN_CONF = "unknown"
+"""Stands in a record for a `conf` that cannot be read. A real one is an object, so it never equals this."""
+_EMPTY_PICKLE = re.compile(rb"\x80.(\}(\x94|q.)?|N)\.", re.DOTALL)
+"""`{}` or `None`, in pickle protocols 2 to 5."""
 
 
 def within_reason(moment: float | None) -> float | None:
@@ -17,8 +24,24 @@ def within_reason(moment: float | None) -> float | None:
     return moment and min(max(moment, EARLIEST), LATEST)
 
 
+def hash_conf(conf: object) -> int | None:
+    """`conf` can hold secrets, so only its hash is kept. Before Airflow 3 it is a pickle, which is never loaded."""
+    if isinstance(conf, bytes | memoryview):
+        if _EMPTY_PICKLE.fullmatch(conf):
+            return NO_CONF
+        stored = bytes(conf)
+    elif conf == UNKNOWN_CONF:
+        return None
+    elif not conf or conf in ("{}", "null"):
+        return NO_CONF
+    else:
+        # The drivers of MySQL and SQLite hand JSON over as text.
+        stored = (conf if isinstance(conf, str) else json.dumps(conf, sort_keys=True)).encode(errors="replace")
+    return int.from_bytes(blake2b(stored, digest_size=7).digest())
+
+
 def to_run(row: Sequence[Any], schedule: Schedule) -> Run:
-    pk, dag_id, run_id, run_type, state, date, due, started, ended, clears, queued = row
+    pk, dag_id, run_id, run_type, state, date, due, started, ended, clears, queued, conf = row
     misdated = False
     for moment in (date, due, started, ended, queued):
         if moment and not EARLIEST <= moment <= LATEST:
@@ -39,4 +62,5 @@ def to_run(row: Sequence[Any], schedule: Schedule) -> Run:
     # Half a million runs can be held, so what is equal is kept once. DAGs on one schedule share their runs' ids.
     due = (date if due == date else due) or started or 0
     dag_id, run_id = intern(dag_id), intern(run_id or "")
-    return Run(pk, dag_id, run_id, kind, state, date, due, started, ended, clears or 0, queued, misdated)
+    conf_hash = hash_conf(conf) if kind is RunKind.TRIGGERED else None
+    return Run(pk, dag_id, run_id, kind, state, date, due, started, ended, clears or 0, queued, misdated, conf_hash)
