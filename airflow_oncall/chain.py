@@ -10,26 +10,23 @@ from rich.padding import Padding
 from airflow_oncall.impact import impact_text
 from airflow_oncall.status_view import print_runs_to_clear
 from airflow_oncall.terminal import plain
-from exporter.causes.chains import chain_of
 from exporter.causes.deadlines import Delivery, judge_deliveries
-from exporter.checks.find import find_problems
 from exporter.checks.freshness import MetricVerdict
 from exporter.checks.model import AirflowVerdicts
-from exporter.checks.product_metrics import metric_subject
+from exporter.evaluation import Evaluation
 from exporter.problems.kind import About
-from exporter.problems.problem import Problem
-from exporter.snapshot import Snapshot
+from exporter.problems.problem import Problem, chain_of, metric_subject
 from exporter.words import count, some_of
 
 NAMED = 12
 
 
 class ChainPrinter:
-    def __init__(self, snapshot: Snapshot, airflow: AirflowVerdicts, zone: tzinfo, everything: bool) -> None:
+    def __init__(self, evaluation: Evaluation, airflow: AirflowVerdicts, zone: tzinfo, everything: bool) -> None:
         self._airflow, self._zone, self._everything = airflow, zone, everything
         self._console = Console(highlight=False)
-        self._problems = {problem.id: problem for problem in find_problems(snapshot)}
-        freshness = snapshot.freshness and snapshot.freshness.value
+        self._problems = {problem.id: problem for problem in evaluation.problems}
+        freshness = evaluation.freshness and evaluation.freshness.value
         self._deliveries = judge_deliveries(freshness.metrics if freshness else (), airflow)
 
     def print_dag(self, dag_id: str) -> None:

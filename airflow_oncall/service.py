@@ -46,7 +46,7 @@ class Service:
         return self._renderer.submit(self._render).result()
 
     def _render(self) -> bytes:
-        return self._exposition.render(self.monitor.snapshot(), self.alerting.samples())
+        return self._exposition.render(self.monitor.evaluation(), self.alerting.samples())
 
     def on_refresh(self) -> None:
         self.alerting.on_refresh()

@@ -13,10 +13,11 @@ from airflow_oncall.impact import impact_text
 from airflow_oncall.summary import summarize
 from airflow_oncall.terminal import plain
 from alerting.incidents.answers import Answer
+from exporter.evaluation import Evaluation
 from exporter.problems import kinds
+from exporter.problems.details import as_json
 from exporter.problems.kind import Severity
 from exporter.problems.problem import Problem, problem_id
-from exporter.snapshot import Snapshot
 from exporter.words import some_of
 
 NAMED_SYMPTOMS = 6
@@ -25,14 +26,14 @@ _SOURCE_STYLES = {"up": "green", "down": "bold red", "not configured": "dim"}
 
 
 def print_status(
-    snapshot: Snapshot,
+    evaluation: Evaluation,
     zone: tzinfo = UTC,
     every_symptom: bool = False,
     answers: Mapping[str, Answer] = {},
     most_roots: int | None = None,
 ) -> None:
     """Roots, each with its impact and its symptoms."""
-    summary, console = summarize(snapshot), Console(highlight=False)
+    summary, console = summarize(evaluation), Console(highlight=False)
     console.print(plain(summary.headline, "bold green" if summary.calm else "bold red"))
     every_group = summary.by_root
     groups = every_group[:most_roots]
@@ -72,9 +73,9 @@ def print_runs_to_clear(console: Console, root: Problem, with_links: bool = Fals
     """Each command stays on one line, and the rest are comments, so that all can be pasted at once."""
     if root.kind is not kinds.TO_CLEAR:
         return
-    for caution in root.details["cautions"]:
+    for caution in as_json(root.details)["cautions"]:
         console.print(plain(f"  # {caution}", "yellow"), soft_wrap=True)
-    for run in root.details["runs"]:
+    for run in as_json(root.details)["runs"]:
         if with_links and run["url"]:
             console.print(plain(f"  # {run['url']}", "dim"), soft_wrap=True)
         console.print(plain(f"  {run['command']}"), soft_wrap=True)

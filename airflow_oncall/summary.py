@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from alerting.incidents.answers import Answer
-from exporter.checks.find import find_problems
+from exporter.evaluation import Evaluation
 from exporter.problems import kinds
+from exporter.problems.details import as_json
 from exporter.problems.kind import Severity
 from exporter.problems.problem import Problem
 from exporter.registry import SOURCES
-from exporter.snapshot import Snapshot
 from exporter.words import count
 
 
@@ -78,8 +78,8 @@ class Summary:
         }
 
 
-def summarize(snapshot: Snapshot) -> Summary:
-    readings = {reading.source: reading for reading in snapshot.readings}
+def summarize(evaluation: Evaluation) -> Summary:
+    readings = {reading.source: reading for reading in evaluation.readings}
     names = dict.fromkeys([*(source.name for source in SOURCES), *readings])
     sources = [
         SourceState(name, "up" if reading.up else "down", reading.error)
@@ -87,8 +87,8 @@ def summarize(snapshot: Snapshot) -> Summary:
         else SourceState(name, "not configured", None)
         for name in names
     ]
-    airflow = snapshot.airflow.value
-    return Summary(sources, find_problems(snapshot), len(airflow.dags) if airflow else None)
+    airflow = evaluation.airflow.value
+    return Summary(sources, evaluation.problems, len(airflow.dags) if airflow else None)
 
 
 def _as_json(problem: Problem, answer: Answer) -> dict[str, Any]:
@@ -110,7 +110,7 @@ def _as_json(problem: Problem, answer: Answer) -> dict[str, Any]:
             "late": list(problem.impact.late),
             "at_risk": [each._asdict() for each in problem.impact.at_risk],
         },
-        "to_clear": problem.details["runs"] if problem.kind is kinds.TO_CLEAR else [],
+        "to_clear": as_json(problem.details)["runs"] if problem.kind is kinds.TO_CLEAR else [],
         "acknowledged_by": answer.acknowledged_by,
         "silence": silence and {"id": silence.id, "by": silence.by, "reason": silence.reason, "until": silence.ends},
     }

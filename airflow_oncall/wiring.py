@@ -10,8 +10,8 @@ from alerting.routes import Routes
 from alerting.service import AlertingService
 from alerting.store.backend import StateError
 from alerting.store.store import StateStore
+from exporter.evaluation import Evaluation
 from exporter.monitor import Monitor
-from exporter.snapshot import Snapshot
 
 
 def build(
@@ -21,12 +21,12 @@ def build(
     routes = Routes(config)
     monitor = Monitor(config, clock, read_only=read_only, rota_faults=routes.rota_faults)
     alerting = AlertingService(
-        config, routes, secrets=config.secrets(), snapshot=monitor.snapshot, prompt_refresh=monitor.airflow.prompt
+        config, routes, secrets=config.secrets(), snapshot=monitor.evaluation, prompt_refresh=monitor.airflow.prompt
     )
     return monitor, alerting
 
 
-def read_once(config: Config) -> Snapshot:
+def read_once(config: Config) -> Evaluation:
     """Writes nothing."""
     with (
         closing(Routes(config)) as routes,
@@ -35,7 +35,7 @@ def read_once(config: Config) -> Snapshot:
         routes.refresh_rotas(save=False)
         routes.check_members(time.time())
         monitor.refresh_all()
-        return monitor.snapshot()
+        return monitor.evaluation()
 
 
 @contextmanager

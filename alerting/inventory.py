@@ -10,11 +10,11 @@ from typing import NamedTuple
 from alerting.matching import Labels, Match
 from alerting.store.state import State
 from exporter.checks.freshness import FreshnessVerdicts, MetricVerdict
-from exporter.checks.product_metrics import metric_subject
+from exporter.evaluation import Evaluation
 from exporter.model.freshness import fold
 from exporter.problems import kinds
 from exporter.problems.kind import About, Kind
-from exporter.snapshot import Snapshot
+from exporter.problems.problem import metric_subject
 
 _RECORD = "service", "inventory"
 
@@ -32,7 +32,7 @@ class Inventory(NamedTuple):
     def save(self, state: State) -> None:
         state.put(*_RECORD, self)
 
-    def updated(self, snapshot: Snapshot) -> "Inventory":
+    def updated(self, snapshot: Evaluation) -> "Inventory":
         """What cannot be read stays as it was."""
         dags, producers = self
         if airflow := snapshot.airflow.value:

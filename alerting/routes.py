@@ -12,8 +12,8 @@ from alerting.rota.keeper import RotaKeeper, rota_samples
 from alerting.rota.members import MemberCheck
 from alerting.rota.schedule import Person
 from alerting.settings import AlertingSettings, RouteSettings
+from exporter.checks.monitoring import RotaFault
 from exporter.metrics.metric import Sample
-from exporter.snapshot import RotaFault
 
 
 @dataclass(frozen=True, eq=False)

@@ -30,12 +30,11 @@ from alerting.tracebacks.callback import Callback
 from alerting.tracebacks.search import LogSearch
 from alerting.tracebacks.trace import Trace
 from alerting.writer import Input, Writer
-from exporter.checks.find import find_problems
 from exporter.errors import ConfigError, OncallError
+from exporter.evaluation import Evaluation
 from exporter.metrics import catalog
 from exporter.metrics.metric import Sample
 from exporter.settings import validate
-from exporter.snapshot import Snapshot
 
 log = logging.getLogger(__name__)
 
@@ -56,7 +55,7 @@ class AlertingService:
         routes: Routes,
         *,
         secrets: Collection[str],
-        snapshot: Callable[[], Snapshot],
+        snapshot: Callable[[], Evaluation],
         prompt_refresh: Callable[[], None],
         clock: Callable[[], float] = time.time,
     ) -> None:
@@ -124,7 +123,7 @@ class AlertingService:
 
     def samples(self) -> list[Sample]:
         now = self._clock()
-        samples = [*self.routes.samples(now), *self.answers.samples(find_problems(self._snapshot()), now)]
+        samples = [*self.routes.samples(now), *self.answers.samples(self._snapshot().problems, now)]
         samples += self._writer.review.counters.samples
         if not self.couriers:
             return samples

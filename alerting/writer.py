@@ -22,9 +22,8 @@ from alerting.store.pruning import prune
 from alerting.store.state import State
 from alerting.store.store import StateStore
 from alerting.templates.renderer import Renderer
-from exporter.checks.find import find_problems
+from exporter.evaluation import Evaluation
 from exporter.settings import DAY
-from exporter.snapshot import Snapshot
 
 log = logging.getLogger(__name__)
 
@@ -44,7 +43,7 @@ class Writer:
         self.answers = Answers(settings)
         self.review = ReviewKeeper(settings, routes)
         self._inputs: deque[Input] = deque()
-        self._missed: deque[Snapshot] = deque(maxlen=KEPT_SNAPSHOTS)
+        self._missed: deque[Evaluation] = deque(maxlen=KEPT_SNAPSHOTS)
         self._grace = Grace(now)
         self._pruned_at = 0.0
         self._led: bool | None = None
@@ -56,8 +55,8 @@ class Writer:
         self._inputs.append(queued)
         return True
 
-    def step(self, snapshot: Snapshot, now: float, hearing: Hearing) -> Progress:
-        in_grace = self._grace.still_running(find_problems(snapshot), now)
+    def step(self, snapshot: Evaluation, now: float, hearing: Hearing) -> Progress:
+        in_grace = self._grace.still_running(snapshot.problems, now)
         try:
             self.store_inputs()
             leads = self._leads()
@@ -94,7 +93,7 @@ class Writer:
         self._led = leads
         return leads
 
-    def _decide(self, state: State, snapshot: Snapshot, in_grace: Collection[str], hearing: Hearing) -> Progress:
+    def _decide(self, state: State, snapshot: Evaluation, in_grace: Collection[str], hearing: Hearing) -> Progress:
         ledger = Ledger(state)
         for each in (*self._missed, snapshot):
             advance(ledger, each, self._secrets, in_grace)
@@ -114,7 +113,7 @@ class Writer:
         return progress
 
 
-def _failures(snapshot: Snapshot) -> set[tuple[int, tuple[tuple[str, int], ...]]]:
+def _failures(snapshot: Evaluation) -> set[tuple[int, tuple[tuple[str, int], ...]]]:
     airflow = snapshot.airflow.value
     return {
         (failure.run.id, tuple((task.task_id, task.try_number) for task in failure.causes))

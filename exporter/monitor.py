@@ -1,15 +1,17 @@
-import operator
+import threading
 from collections.abc import Callable
 from typing import Any
 
 from exporter.checks.model import AirflowVerdicts
+from exporter.checks.monitoring import RotaFault
+from exporter.evaluate import evaluate
+from exporter.evaluation import Evaluation
 from exporter.feed import Feed
 from exporter.registry import SOURCES, Source, SourceSettings, Surroundings
-from exporter.snapshot import RotaFault, Snapshot
 
 
 class Monitor:
-    """The configured sources, side by side. None waits for another, and a snapshot waits for none."""
+    """The configured sources, side by side. None waits for another, and an evaluation waits for none."""
 
     def __init__(
         self,
@@ -18,23 +20,26 @@ class Monitor:
         *,
         read_only: bool = False,
         rota_faults: Callable[[], tuple[RotaFault, ...]] = tuple,
+        dismissed: Callable[[], frozenset[tuple[str, str]]] = frozenset,
     ) -> None:
         """`clock` stands in for ours and the database's, to judge a recording or a past moment."""
         surroundings = Surroundings(clock, read_only, lambda: self.airflow.last_value())
-        self._rota_faults = rota_faults
+        self._rota_faults, self._dismissed = rota_faults, dismissed
         self._sources = [source for each in SOURCES if (source := each.open(settings, surroundings))]
         self.feeds = {source.name: _feed(source) for source in self._sources}
         self.airflow: Feed[AirflowVerdicts] = self.feeds["airflow"]
-        self._snapshot: Snapshot | None = None
+        self._lock = threading.Lock()
+        self._last: tuple[list[object], Evaluation] | None = None
 
-    def snapshot(self) -> Snapshot:
+    def evaluation(self) -> Evaluation:
         """The same object until something changes, so that what follows from it is worked out once."""
-        readings = {name: feed.reading() for name, feed in self.feeds.items()}
-        new, last = Snapshot(**readings, rota_faults=self._rota_faults()), self._snapshot
-        if last and last.rota_faults == new.rota_faults and all(map(operator.is_, last.readings, new.readings)):
-            return last
-        self._snapshot = new
-        return new
+        with self._lock:
+            readings = {name: feed.reading() for name, feed in self.feeds.items()}
+            rota_faults, dismissed = self._rota_faults(), self._dismissed()
+            inputs: list[object] = [*readings.values(), rota_faults, dismissed]
+            if self._last is None or self._last[0] != inputs:
+                self._last = inputs, evaluate(**readings, rota_faults=rota_faults, dismissed=dismissed)
+            return self._last[1]
 
     def refresh_all(self) -> None:
         for feed in self.feeds.values():

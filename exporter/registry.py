@@ -63,7 +63,7 @@ class Surroundings(NamedTuple):
 
 class Source(Protocol[T_co]):
     name: ClassVar[str]
-    """Of its section in the config, and of its field in a `Snapshot`."""
+    """Of its section in the config, and of its field in an `Evaluation`."""
     without: ClassVar[str]
     """What follows from leaving it out."""
     remedy: ClassVar[str]

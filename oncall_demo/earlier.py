@@ -41,7 +41,7 @@ def go_through(installation: Installation, monitor: Monitor, clock: RewoundClock
     """`clock` is the monitor's. Nothing is printed."""
     routes = Routes(config)
     alerting = AlertingService(
-        config, routes, secrets=(), snapshot=monitor.snapshot, prompt_refresh=lambda: None, clock=clock
+        config, routes, secrets=(), snapshot=monitor.evaluation, prompt_refresh=lambda: None, clock=clock
     )
     try:
         moments = [until - minutes * MINUTE for minutes in MINUTES_AGO]

@@ -96,4 +96,4 @@ def _scrapes(world: World, store: Store, since: float, moments: list[float]) -> 
         for moment in moments:
             installation.wind_to(moment)
             monitor.refresh_all()
-            yield b"".join(_DRAWN_LINE.findall(exposition.render(monitor.snapshot())))
+            yield b"".join(_DRAWN_LINE.findall(exposition.render(monitor.evaluation())))

@@ -13,7 +13,7 @@ from exporter.metrics import catalog
 from exporter.problems.kinds import KINDS
 from tests.support.announcements import bad, dag
 from tests.support.facts import airflow_facts, judge
-from tests.support.gauges import snapshot_of
+from tests.support.gauges import evaluation_of
 from tests.support.grafana_rules import rule_set
 
 ROOT = Path(__file__).parents[1]
@@ -38,7 +38,7 @@ def config_keys(section=Config, prefix=""):
 
 
 def json_fields():
-    document = summarize(snapshot_of(judge(airflow_facts(dag(bad()))))).as_json()
+    document = summarize(evaluation_of(judge(airflow_facts(dag(bad()))))).as_json()
     return [*document, *(f"{part}.{field}" for part in ("sources", "problems") for field in document[part][0])]
 
 

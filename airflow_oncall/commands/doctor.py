@@ -28,11 +28,11 @@ def examine(config: Config) -> Iterator[Finding]:
     yield from way_in
     # Without Airflow, these two could only fail for the same reason.
     moot = ("airflow", "statsd") if way_in[-1].level is Level.FAIL else ()
-    snapshot = read_once(config)
-    yield from (finding for finding in check_sources(config, snapshot) if finding.subject not in moot)
-    airflow = snapshot.airflow.value
+    evaluation = read_once(config)
+    yield from (finding for finding in check_sources(config, evaluation) if finding.subject not in moot)
+    airflow = evaluation.airflow.value
     yield from check_tracebacks(config.tracebacks, airflow.links.release if airflow else None, settings)
-    yield from check_routes(config, snapshot)
+    yield from check_routes(config, evaluation)
     yield from check_rota(config)
     yield from check_chat(config)
     yield from check_grafana(config)

@@ -13,11 +13,11 @@ from airflow_oncall.logs import set_up_logging
 from airflow_oncall.wiring import read_once
 from exporter.checks.freshness import MetricVerdict
 from exporter.checks.model import DagVerdict
-from exporter.checks.product_metrics import metric_subject
 from exporter.errors import ConfigError, SourceError
+from exporter.evaluation import Evaluation
 from exporter.model.facts import DagFacts
 from exporter.model.freshness import fold
-from exporter.snapshot import Snapshot
+from exporter.problems.problem import metric_subject
 from exporter.sources.airflow_access import Archive, open_archive
 from exporter.sources.workers import WorkersSettings
 from exporter.words import did_you_mean
@@ -36,13 +36,13 @@ def explain(
     settings = load_config(config)
     set_up_logging(settings, logging.CRITICAL)
     # Neither explains anything, and the first read of statsd is slow.
-    snapshot = read_once(settings.model_copy(update={"statsd": None, "workers": WorkersSettings()}))
-    airflow = snapshot.airflow.value
+    evaluation = read_once(settings.model_copy(update={"statsd": None, "workers": WorkersSettings()}))
+    airflow = evaluation.airflow.value
     if airflow is None:
-        raise SourceError(str(snapshot.airflow.error))
-    printer, verdict = ChainPrinter(snapshot, airflow, settings.timezone, everything), airflow.dags.get(subject)
+        raise SourceError(str(evaluation.airflow.error))
+    printer, verdict = ChainPrinter(evaluation, airflow, settings.timezone, everything), airflow.dags.get(subject)
     if "/" in subject:
-        printer.print_metric(find_metric(snapshot, subject))
+        printer.print_metric(find_metric(evaluation, subject))
         return
     if verdict and not verdict.facts.runs and run_id is None:
         print(f"{subject} has no runs.")
@@ -59,15 +59,15 @@ def _print_run(settings: Config, dag_id: str, run_id: str | None, verdict: DagVe
     print_explanation(facts, settings.verdicts.for_dag(facts.dag), now, settings.timezone, every_task, running)
 
 
-def find_metric(snapshot: Snapshot, written: str) -> MetricVerdict:
-    if snapshot.freshness is None:
+def find_metric(evaluation: Evaluation, written: str) -> MetricVerdict:
+    if evaluation.freshness is None:
         raise ConfigError(f"there is no metric {written!r}: freshness is not configured")
-    if snapshot.freshness.value is None:
-        raise SourceError(str(snapshot.freshness.error))
-    metrics = {_tidy(metric_subject(metric)): metric for metric in snapshot.freshness.value.metrics}
+    if evaluation.freshness.value is None:
+        raise SourceError(str(evaluation.freshness.error))
+    metrics = {_tidy(metric_subject(metric)): metric for metric in evaluation.freshness.value.metrics}
     if _tidy(written) in metrics:
         return metrics[_tidy(written)]
-    if _tidy(written) in (_tidy(metric_subject(each)) for each in snapshot.freshness.value.unknown):
+    if _tidy(written) in (_tidy(metric_subject(each)) for each in evaluation.freshness.value.unknown):
         raise SourceError(f"the source of {written!r} cannot be read")
     near = get_close_matches(_tidy(written), metrics, n=3)
     raise ConfigError(f"there is no metric {written!r}{did_you_mean(near)}")

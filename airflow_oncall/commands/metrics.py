@@ -13,7 +13,7 @@ def metrics(config: ConfigFile = None) -> None:
     """Read every source once and print the gauges. Exits with 1 if a source is down."""
     settings = load_config(config)
     set_up_logging(settings)
-    snapshot = read_once(settings)
+    evaluation = read_once(settings)
     exposition = Exposition(settings.series_budget, detail=settings.series_detail, public_url=settings.public_url)
-    sys.stdout.buffer.write(exposition.render(snapshot))
-    raise typer.Exit(0 if all(reading.up for reading in snapshot.readings) else 1)
+    sys.stdout.buffer.write(exposition.render(evaluation))
+    raise typer.Exit(0 if all(reading.up for reading in evaluation.readings) else 1)

@@ -22,11 +22,11 @@ def status(
     settings = load_config(config)
     # The output itself says why a source is down.
     set_up_logging(settings, logging.CRITICAL)
-    snapshot = read_once(settings)
-    summary = summarize(snapshot)
+    evaluation = read_once(settings)
+    summary = summarize(evaluation)
     answers = read_answers(settings).to(summary.problems, time.time())
     if as_json:
         print(json.dumps(summary.as_json(answers), indent=2))
     else:
-        print_status(snapshot, settings.timezone, every_symptom, answers)
+        print_status(evaluation, settings.timezone, every_symptom, answers)
     raise typer.Exit(1 if summary.blind else 0)

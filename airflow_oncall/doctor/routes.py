@@ -10,21 +10,21 @@ from alerting.hours import ALWAYS
 from alerting.inventory import Inventory
 from alerting.matching import Match
 from alerting.routes import Route, Routes
-from exporter.snapshot import Snapshot
+from exporter.evaluation import Evaluation
 from exporter.words import count
 
 _SHORTEST_GROUP = 3
 _SPELLING = "check its spelling against the ids, owners and tags in Airflow, and the projects"
 
 
-def check_routes(config: Config, snapshot: Snapshot) -> Iterator[Finding]:
+def check_routes(config: Config, evaluation: Evaluation) -> Iterator[Finding]:
     if not (config.routes or config.maintenance):
         return
-    if snapshot.airflow.value is None:
+    if evaluation.airflow.value is None:
         yield Finding(Level.WARN, "routes", "what routes and maintenance windows match is unknown without Airflow")
         return
-    inventory = Inventory().updated(snapshot)
-    projects_unknown = snapshot.freshness is not None and snapshot.freshness.value is None
+    inventory = Inventory().updated(evaluation)
+    projects_unknown = evaluation.freshness is not None and evaluation.freshness.value is None
 
     def can_be_judged(match: Match) -> bool:
         return not (projects_unknown and (match.project or match.kind))

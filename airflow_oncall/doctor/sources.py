@@ -10,33 +10,33 @@ from airflow_oncall.doctor.findings import Finding, Level
 from exporter.checks.doubts import untested_detail
 from exporter.checks.freshness import FreshnessVerdicts
 from exporter.checks.model import AirflowVerdicts
-from exporter.checks.product_metrics import metric_subject
+from exporter.evaluation import Evaluation
 from exporter.feed import Reading
+from exporter.problems.problem import metric_subject
 from exporter.registry import SOURCES, Freshness
-from exporter.snapshot import Snapshot
 from exporter.sources.airflow_common.untested import NEWEST_TESTED
 from exporter.stats.statsd import DISTRUST_FACTOR, StatsdVerdicts
 from exporter.words import count
 
 
-def check_sources(config: Config, snapshot: Snapshot) -> Iterator[Finding]:
-    if airflow := snapshot.airflow.value:
+def check_sources(config: Config, evaluation: Evaluation) -> Iterator[Finding]:
+    if airflow := evaluation.airflow.value:
         yield from _airflow(config, airflow)
-        yield from check_dependencies(config, airflow, snapshot.freshness.value if snapshot.freshness else None)
+        yield from check_dependencies(config, airflow, evaluation.freshness.value if evaluation.freshness else None)
     else:
-        yield _not_read("airflow", snapshot.airflow)
-    if statsd := snapshot.statsd and snapshot.statsd.value:
+        yield _not_read("airflow", evaluation.airflow)
+    if statsd := evaluation.statsd and evaluation.statsd.value:
         yield from _statsd(statsd)
     else:
-        yield _not_read("statsd", snapshot.statsd)
-    if freshness := snapshot.freshness and snapshot.freshness.value:
+        yield _not_read("statsd", evaluation.statsd)
+    if freshness := evaluation.freshness and evaluation.freshness.value:
         yield from _freshness(freshness)
     else:
-        yield _not_read("freshness", snapshot.freshness)
-    if workers := snapshot.workers and snapshot.workers.value:
+        yield _not_read("freshness", evaluation.freshness)
+    if workers := evaluation.workers and evaluation.workers.value:
         yield Finding(Level.OK, "workers", f"{workers.active} active, and the minimum is {workers.minimum}")
     else:
-        yield _not_read("workers", snapshot.workers)
+        yield _not_read("workers", evaluation.workers)
 
 
 def _not_read(name: str, reading: Reading[object] | None) -> Finding:

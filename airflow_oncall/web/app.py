@@ -34,7 +34,7 @@ def create_app(
     clock: Callable[[], float] = time.time,
 ) -> Flask:
     app = Flask(__name__, static_folder=None)
-    app.register_blueprint(Pages(config, lambda: Situation(monitor.snapshot(), alerting, clock())).blueprint())
+    app.register_blueprint(Pages(config, lambda: Situation(monitor.evaluation(), alerting, clock())).blueprint())
     if prefix := public_prefix(config):
         # Some proxies take the prefix off, and some pass it on.
         app.wsgi_app = DispatcherMiddleware(app.wsgi_app, {prefix: app.wsgi_app})  # type: ignore[method-assign]

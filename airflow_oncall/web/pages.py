@@ -17,6 +17,7 @@ from airflow_oncall.web.situation import Situation
 from alerting.review.figures import last_days
 from alerting.store.pruning import KEPT
 from exporter.checks.model import DagVerdict
+from exporter.problems.details import as_json
 from exporter.problems.kind import About
 from exporter.settings import DAY
 
@@ -74,7 +75,7 @@ class Pages:
                 return self._render("ended.html", situation, old=old)
             problem = old.successor
         verdict = situation.dags.get(problem.subject) if problem.kind.about is About.DAG else None
-        run_id = problem.details.get("run_id")
+        run_id = as_json(problem.details).get("run_id")
         gantt = self._gantt(situation, verdict, run_id) if verdict and run_id else None
         return self._render("problem.html", situation, problem=problem, old=old, gantt=gantt)
 

@@ -13,15 +13,13 @@ from alerting.review.history import PastIncident
 from alerting.routes import Route
 from alerting.service import AlertingService
 from alerting.silences import Silence, maintenance_silences
-from exporter.causes.deadlines import Delivery, judge_deliveries
 from exporter.checks.freshness import MetricVerdict
-from exporter.checks.product_metrics import metric_subject
+from exporter.evaluation import Evaluation
 from exporter.model.facts import newest_finished
 from exporter.problems import kinds
 from exporter.problems.kind import About, Severity
-from exporter.problems.problem import Problem
+from exporter.problems.problem import Problem, metric_subject
 from exporter.settings import DAY
-from exporter.snapshot import Snapshot
 
 
 class Tone(StrEnum):
@@ -57,14 +55,15 @@ def worst_first(problem: Problem) -> tuple[int, int]:
 
 
 class Situation:
-    def __init__(self, snapshot: Snapshot, alerting: AlertingService, now: float) -> None:
-        self.snapshot, self.now = snapshot, now
-        self.summary = summarize(snapshot)
+    def __init__(self, evaluation: Evaluation, alerting: AlertingService, now: float) -> None:
+        self.evaluation, self.now = evaluation, now
+        self.summary = summarize(evaluation)
         self.problems = {problem.id: problem for problem in self.summary.problems}
-        self.airflow = snapshot.airflow.value
+        self.airflow = evaluation.airflow.value
         self.dags = self.airflow.dags if self.airflow else {}
-        self.freshness = snapshot.freshness.value if snapshot.freshness else None
-        self.readings = {reading.source: reading for reading in snapshot.readings}
+        self.freshness = evaluation.freshness.value if evaluation.freshness else None
+        self.deliveries = evaluation.deliveries
+        self.readings = {reading.source: reading for reading in evaluation.readings}
         self.routes, self.history, self._answers = alerting.routes, alerting.history, alerting.answers
         self.state_readable = alerting.store.error is None
 
@@ -147,11 +146,6 @@ class Situation:
             return {}
         unknown = dict.fromkeys(map(metric_subject, self.freshness.unknown))
         return {**unknown, **{metric_subject(metric): metric for metric in self.freshness.metrics}}
-
-    @cached_property
-    def deliveries(self) -> Mapping[str, Delivery]:
-        judged = judge_deliveries(self.freshness.metrics, self.airflow) if self.freshness and self.airflow else {}
-        return {metric_subject(metric): delivery for metric, delivery in judged.items()}
 
     @cached_property
     def answers(self) -> Mapping[str, Answer]:

@@ -7,13 +7,14 @@ from alerting.matching import Labels, labels_of
 from alerting.store.incidents import Incident
 from exporter.masking import mask_secrets
 from exporter.problems import kinds
+from exporter.problems.details import as_json
 from exporter.problems.problem import Problem
 
 
 def describe(incident: Incident, problems: Sequence[Problem], secrets: Collection[str]) -> None:
     """`problems` share the incident's key, and the first speaks for it."""
     problem = problems[0]
-    details = dict(problem.details)
+    details = as_json(problem.details)
     if reason := details.get("reason"):
         details["reason"] = mask_secrets(reason, secrets)
     later_stages = {each.kind.name: each.title for each in problems if each.kind.stage > problem.kind.stage}

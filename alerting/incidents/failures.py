@@ -9,9 +9,9 @@ from alerting.incidents.ledger import Ledger
 from alerting.store.columns import Json, storable
 from alerting.store.incidents import Event, EventType, Incident, SeenFailure, Status
 from alerting.tracebacks.trace import Attempt
-from exporter.checks.endings import out_of_sight
 from exporter.checks.failures import went_wrong
 from exporter.checks.model import AirflowVerdicts, DagVerdict, Failure, FailureStatus
+from exporter.evaluation import out_of_sight
 from exporter.model.facts import Run, newest_finished
 from exporter.model.links import execution_date
 from exporter.settings import DAY, HOUR

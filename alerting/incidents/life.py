@@ -10,29 +10,28 @@ from alerting.incidents.status import change_status, close_settled, is_flapping,
 from alerting.inventory import Inventory
 from alerting.isolation import isolated
 from alerting.store.incidents import EventType, Incident, Status
-from exporter.checks.endings import ending_of
 from exporter.checks.failures import failure_problem
-from exporter.checks.find import find_problems
 from exporter.checks.model import DagVerdict, Failure
+from exporter.evaluation import Evaluation
 from exporter.problems import kinds
+from exporter.problems.details import as_json
 from exporter.problems.kind import Severity
 from exporter.problems.problem import Problem
 from exporter.settings import MINUTE
-from exporter.snapshot import Snapshot
 
 AFTERMATH = 4 * MINUTE
 """For how long a symptom may outlive its cause before it stands for itself: a scheduler needs time to catch up."""
 
 
-def advance(ledger: Ledger, snapshot: Snapshot, secrets: Collection[str], in_grace: Collection[str] = ()) -> None:
+def advance(ledger: Ledger, snapshot: Evaluation, secrets: Collection[str], in_grace: Collection[str] = ()) -> None:
     _Step(ledger, snapshot, secrets).take(in_grace)
 
 
 class _Step:
-    def __init__(self, ledger: Ledger, snapshot: Snapshot, secrets: Collection[str]) -> None:
+    def __init__(self, ledger: Ledger, snapshot: Evaluation, secrets: Collection[str]) -> None:
         self._ledger, self._snapshot, self._secrets = ledger, snapshot, secrets
         self._airflow = snapshot.airflow.value
-        self._problems = {problem.id: problem for problem in find_problems(snapshot)}
+        self._problems = {problem.id: problem for problem in snapshot.problems}
         self._causes = {cause for each in self._problems.values() for cause in (each.cause, *each.other_causes)}
         self._sources_met = set(ledger.get("sources_met", ()))
         freshness = snapshot.freshness.value if snapshot.freshness and not self._airflow else None
@@ -111,12 +110,12 @@ class _Step:
 
     def _needed(self, problems: Sequence[Problem]) -> set[str]:
         """The failed runs among them that something else waits for."""
-        return {each.details["run_id"] for each in problems if _is_of_a_run(each) and each.id in self._causes}
+        return {as_json(each.details)["run_id"] for each in problems if _is_of_a_run(each) and each.id in self._causes}
 
     def _as_listed(self, verdict: DagVerdict, failure: Failure, problems: Sequence[Problem]) -> tuple[Failure, Problem]:
         """The list puts a DAG's own task before a sensor. News that is about only some of the tasks keeps its order."""
         for problem in filter(_is_of_a_run, problems) if failure in verdict.unfixed else ():
-            if problem.details["run_id"] == failure.run.run_id:
+            if as_json(problem.details)["run_id"] == failure.run.run_id:
                 causes = sorted(failure.causes, key=lambda task: task.task_id != problem.task)
                 return failure._replace(causes=tuple(causes)), problem
         assert self._airflow
@@ -170,8 +169,8 @@ class _Step:
                 change_status(self._ledger, incident, status, recovered_by)
         elif problems:
             change_status(self._ledger, incident, Status.OPEN)
-        elif ending := ending_of(kind_of(incident), incident.subject, self._snapshot):
-            status = Status(ending)
+        elif ending := self._snapshot.ending_of(kind_of(incident), incident.subject):
+            status = Status(ending.outcome)
             if status is Status.OVER and kind_of(incident).aftermath and not self._symptoms_recovered(incident):
                 status = Status.SUPERSEDED
             change_status(self._ledger, incident, status)
@@ -188,7 +187,7 @@ class _Step:
 
 def _is_of_a_run(problem: Problem) -> bool:
     """A failed run, which not every kind of the family of failures has."""
-    return "run_state" in problem.details
+    return "run_state" in as_json(problem.details)
 
 
 def _old_news(verdict: DagVerdict) -> list[Failure]:

@@ -4,8 +4,8 @@ from alerting.isolation import isolated
 from alerting.reports.reporter import Report, Reporter
 from alerting.store.state import State
 from exporter.errors import SourceError
+from exporter.evaluation import Evaluation
 from exporter.settings import HOUR, MINUTE
-from exporter.snapshot import Snapshot
 
 PERIODS = {Report.HOURLY: HOUR, Report.FRESHNESS: 15 * MINUTE}
 _REQUESTED = "requested report"
@@ -25,7 +25,7 @@ def request(report: Report, state: State) -> None:
     state.put(_REQUESTED, report, True)
 
 
-def post_requested(reporter: Reporter, snapshot: Snapshot, state: State) -> None:
+def post_requested(reporter: Reporter, snapshot: Evaluation, state: State) -> None:
     """And those whose time the state keeps."""
     for name in state.keys(_REQUESTED):
         with isolated(f"the {name} report"):

@@ -19,11 +19,10 @@ from alerting.settings import AlertingSettings
 from alerting.silences import Silence, maintenance_silences
 from alerting.store.state import State
 from alerting.templates.draft import Draft
-from exporter.checks.find import find_problems
+from exporter.evaluation import Evaluation
 from exporter.problems import kinds
 from exporter.problems.kind import Severity
 from exporter.settings import DAY
-from exporter.snapshot import Snapshot
 
 _RECORD = "shift"
 
@@ -46,7 +45,7 @@ class Handover:
     def __init__(self, settings: AlertingSettings, routes: Routes, secrets: Collection[str]) -> None:
         self._settings, self._routes, self._secrets = settings, routes, secrets
 
-    def due(self, snapshot: Snapshot, state: State) -> Iterator[Draft]:
+    def due(self, snapshot: Evaluation, state: State) -> Iterator[Draft]:
         now = state.now
         shifts = {route: self._follow(route, state) for route in self._routes if route.rota and route.rota.rota}
         for (channel, person), routes in self._desks([each for each in shifts if shifts[each].note_due], now).items():
@@ -63,7 +62,7 @@ class Handover:
                 context = self._contents(news, snapshot, state, now, since) | {"on_duty": person, "mention": mention}
                 yield Draft(f"handover-{now}@{routes[0].name}", "handover", context, route=channel.name)
 
-    def by_hand(self, snapshot: Snapshot, state: State | None, now: float) -> Iterator[Draft]:
+    def by_hand(self, snapshot: Evaluation, state: State | None, now: float) -> Iterator[Draft]:
         """It reaches back to the start of the previous shift, and mentions nobody."""
         for (channel, person), routes in self._desks(list(self._routes), now).items():
             shifts = [shift for route in routes if state and (shift := _stored(route, state))]
@@ -95,11 +94,11 @@ class Handover:
         return desks
 
     def _contents(
-        self, routes: Sequence[Route], snapshot: Snapshot, state: State | None, now: float, since: float
+        self, routes: Sequence[Route], snapshot: Evaluation, state: State | None, now: float, since: float
     ) -> dict[str, Any]:
         """Empty if there is nothing to tell."""
         answers, inventory = Answers.read(self._settings, state), Inventory.read(state).updated(snapshot)
-        problems = [each for each in find_problems(snapshot) if self._routes.of(answers.labels_of(each)) in routes]
+        problems = [each for each in snapshot.problems if self._routes.of(answers.labels_of(each)) in routes]
         told, ours = answers.to(problems, now), {problem.id for problem in problems}
         by_key = defaultdict(list)
         for problem in problems:

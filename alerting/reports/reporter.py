@@ -20,11 +20,10 @@ from alerting.settings import AlertingSettings
 from alerting.store.state import State
 from alerting.templates.draft import Draft
 from alerting.templates.renderer import Renderer
-from exporter.checks.find import find_problems
 from exporter.errors import ConfigError, SourceError
+from exporter.evaluation import Evaluation
 from exporter.problems.kind import Severity
 from exporter.settings import DAY, HOUR
-from exporter.snapshot import Snapshot
 
 
 class Report(StrEnum):
@@ -34,12 +33,12 @@ class Report(StrEnum):
     WEEKLY = "weekly"
 
 
-def require_first_read(report: Report, snapshot: Snapshot) -> None:
+def require_first_read(report: Report, snapshot: Evaluation) -> None:
     if not _has_read(report, snapshot):
         raise SourceError("the first read is still under way; ask again in a moment")
 
 
-def _has_read(report: Report, snapshot: Snapshot) -> bool:
+def _has_read(report: Report, snapshot: Evaluation) -> bool:
     needed = {
         Report.HOURLY: (snapshot.airflow, snapshot.workers),
         Report.FRESHNESS: (snapshot.freshness,),
@@ -60,7 +59,7 @@ class Reporter:
         self._settings, self._routes, self._renderer, self._secrets = settings, routes, renderer, secrets
         self._handover = Handover(settings, routes, secrets)
 
-    def preview(self, report: Report, snapshot: Snapshot, state: State | None, now: float) -> list[str]:
+    def preview(self, report: Report, snapshot: Evaluation, state: State | None, now: float) -> list[str]:
         """The whole report, without a mention. Empty if it has nothing to say."""
         if report is Report.FRESHNESS:
             drafts = self._freshness_drafts(ReportDay(key="preview"), snapshot, now, lambda project: True)[1]
@@ -69,14 +68,14 @@ class Reporter:
         elif report is Report.WEEKLY:
             drafts = list(weekly_by_hand(self._routes, state)) if state else []
         else:
-            told = Answers.read(self._settings, state).to(find_problems(snapshot), now)
-            roots = worth_a_reminder(find_problems(snapshot), told).values()
+            told = Answers.read(self._settings, state).to(snapshot.problems, now)
+            roots = worth_a_reminder(snapshot.problems, told).values()
             items = [problem_item(problems, told[problems[0].id], now, self._secrets) for problems in roots]
             context = hourly_context(items) | {"now": now, "mention": False, "on_duty": None}
             drafts = [Draft("preview", "hourly", context)] if items else []
         return [self._renderer.render(draft) for draft in drafts]
 
-    def post(self, report: Report, snapshot: Snapshot, state: State, *, by_hand: bool = False) -> list[str]:
+    def post(self, report: Report, snapshot: Evaluation, state: State, *, by_hand: bool = False) -> list[str]:
         """Returns the keys of the messages. One that is asked for by hand does not wait for its hour."""
         require_first_read(report, snapshot)
         if report is Report.HANDOVER:
@@ -91,7 +90,7 @@ class Reporter:
         ]
         return self._send(drafts, state)
 
-    def post_due(self, snapshot: Snapshot, state: State) -> None:
+    def post_due(self, snapshot: Evaluation, state: State) -> None:
         if self._settings.reports.handover and _has_read(Report.HANDOVER, snapshot):
             with isolated("the handover note"):
                 self._send(self._handover.due(snapshot, state), state)
@@ -109,13 +108,13 @@ class Reporter:
     def _goes_to(self, labels: Labels, channel: Route) -> bool:
         return self._routes.channel_of(self._routes.of(labels)) is channel
 
-    def _hourly(self, channel: Route, snapshot: Snapshot, state: State, by_hand: bool) -> Iterator[Draft]:
+    def _hourly(self, channel: Route, snapshot: Evaluation, state: State, by_hand: bool) -> Iterator[Draft]:
         now = state.now
         key = _suffixed(f"hourly-by-hand-{now}" if by_hand else f"hourly-{now // HOUR:.0f}", channel)
         if state.message(key):
             return
         answers = Answers.read(self._settings, state)
-        problems = [each for each in find_problems(snapshot) if self._goes_to(answers.labels_of(each), channel)]
+        problems = [each for each in snapshot.problems if self._goes_to(answers.labels_of(each), channel)]
         told = answers.to(problems, now)
         roots = worth_a_reminder(problems, told)
         pages = {key: each[0] for key, each in roots.items() if each[0].severity is Severity.PAGE}
@@ -139,7 +138,7 @@ class Reporter:
         context = {"now": now, "mention": route is not None, "on_duty": (route or channel).on_duty(now)}
         yield Draft(key, "hourly", hourly_context(items) | context)
 
-    def _freshness(self, channel: Route, snapshot: Snapshot, state: State, by_hand: bool) -> Iterator[Draft]:
+    def _freshness(self, channel: Route, snapshot: Evaluation, state: State, by_hand: bool) -> Iterator[Draft]:
         date, within_hours = self._settings.freshness_day(state.now)
         # The check DAG asks all day, and cannot know whether there is a table.
         if not by_hand and not (within_hours and snapshot.freshness):
@@ -167,7 +166,7 @@ class Reporter:
             yield from drafts
 
     def _freshness_drafts(
-        self, day: ReportDay, snapshot: Snapshot, now: float, is_ours: Callable[[str], bool]
+        self, day: ReportDay, snapshot: Evaluation, now: float, is_ours: Callable[[str], bool]
     ) -> tuple[ReportDay, list[Draft]]:
         if (reading := snapshot.freshness) is None:
             raise ConfigError("the freshness report needs the `freshness` section of the config")

@@ -13,7 +13,7 @@ from alerting.settings import AlertingSettings
 from alerting.store.backend import StateError
 from alerting.store.state import State
 from alerting.store.store import StateStore
-from exporter.snapshot import Snapshot
+from exporter.evaluation import Evaluation
 
 
 class ReviewKeeper:
@@ -23,7 +23,7 @@ class ReviewKeeper:
         self.counters = Counters(routes)
         self._leading_since: float | None = None
 
-    def record(self, state: State, snapshot: Snapshot) -> None:
+    def record(self, state: State, snapshot: Evaluation) -> None:
         """In the leader's transaction."""
         with isolated("the records for the review"):
             note_attendance(state)

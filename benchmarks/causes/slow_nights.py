@@ -8,15 +8,14 @@ from typing import NamedTuple
 
 from benchmarks.causes.graph import random_graph
 from benchmarks.causes.nights import DAYS, TONIGHT, Nights, RunKey
-from exporter.checks.find import find_problems
 from exporter.checks.freshness import judge_freshness
 from exporter.checks.judge import Judge
+from exporter.evaluate import evaluate
 from exporter.feed import Reading
 from exporter.model.freshness import FreshnessFacts, Latest, MetricFacts
 from exporter.problems import kinds
 from exporter.settings import DAY, HOUR, MINUTE
 from exporter.settings import UTC as UTC_ZONE
-from exporter.snapshot import Snapshot
 from exporter.sources.airflow_common.settings import AirflowSettings
 from exporter.sources.freshness.settings import FreshnessSettings
 from exporter.thresholds import VerdictSettings
@@ -91,11 +90,11 @@ def _first_warnings(
             MetricFacts(dag_id, "metric", Latest(TONIGHT - (1 if arrived <= now else 2) * DAY, True), False, now)
             for dag_id, arrived in arrivals.items()
         )
-        snapshot = Snapshot(
+        evaluation = evaluate(
             Reading("airflow", judge.judge(nights.facts(now))),
             freshness=Reading("freshness", judge_freshness(FreshnessFacts(now, metrics), settings, UTC_ZONE)),
         )
-        problems = {problem.id: problem for problem in find_problems(snapshot)}
+        problems = {problem.id: problem for problem in evaluation.problems}
         for problem in problems.values():
             if problem.kind is kinds.AT_RISK:
                 warnings.setdefault(problem.project, (now, problems[problem.cause or problem.id].subject))

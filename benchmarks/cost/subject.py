@@ -19,7 +19,12 @@ if __name__ == "__main__":
     service = Service(config, "127.0.0.1:0", clock=lambda: now)
     monitor, routes = service.monitor, service.alerting.routes
     alerting = service.alerting = AlertingService(
-        config, routes, secrets=(), snapshot=monitor.snapshot, prompt_refresh=monitor.airflow.prompt, clock=lambda: now
+        config,
+        routes,
+        secrets=(),
+        snapshot=monitor.evaluation,
+        prompt_refresh=monitor.airflow.prompt,
+        clock=lambda: now,
     )
     service.server.start()
     print(service.url, file=answers, flush=True)
@@ -32,4 +37,4 @@ if __name__ == "__main__":
             for courier in alerting.couriers.values():
                 courier.deliver_due()
             now += IDLE_STEP
-        print(monitor.snapshot().airflow.error or "", file=answers, flush=True)
+        print(monitor.evaluation().airflow.error or "", file=answers, flush=True)

@@ -31,17 +31,6 @@ def with_roots(problems: Sequence[Problem]) -> list[Problem]:
     return [_as_root(each, explained[each.id]) if each.id in explained else each for each in followed]
 
 
-def chain_of(problem: Problem, by_id: Mapping[str, Problem]) -> list[Problem]:
-    """From the root down to `problem`, for a list that has been through `with_roots`."""
-    chain = {problem.id: problem}
-    link = problem
-    while link.cause:
-        # DAGs can wait for each other in turn, in different tasks.
-        link = by_id[link.cause if link.nearest_cause in chain else link.nearest_cause or link.cause]
-        chain[link.id] = link
-    return list(reversed(chain.values()))
-
-
 def _root_of(problem: Problem, by_id: Mapping[str, Problem]) -> Problem:
     chain = {problem.id: problem}
     while cause := by_id.get(problem.cause or ""):
@@ -56,7 +45,7 @@ def _as_root(root: Problem, symptoms: Sequence[Problem]) -> Problem:
     own = root.subject if root.kind.about is About.DAG else None
     held_up = [each for each in symptoms if each.kind.about is About.DAG and each.subject != own]
     metrics = [each for each in symptoms if each.kind.about is About.METRIC]
-    at_risk = [AtRisk(each.subject, each.details["due"]) for each in metrics if each.kind is kinds.AT_RISK]
+    at_risk = [AtRisk(each.subject, each.details.due) for each in metrics if each.kind is kinds.AT_RISK]
     impact = Impact(
         owners=tuple(sorted({owner for each in held_up for owner in each.owners})),
         late=tuple(sorted(each.subject for each in metrics if each.kind is not kinds.AT_RISK)),

@@ -6,10 +6,10 @@ from math import inf
 
 from exporter.causes.deadlines import Delivery
 from exporter.checks.freshness import MetricVerdict
-from exporter.checks.product_metrics import metric_subject
 from exporter.problems import kinds
+from exporter.problems.details import MetricAtRisk
 from exporter.problems.kind import About
-from exporter.problems.problem import Problem
+from exporter.problems.problem import Problem, metric_subject
 from exporter.words import duration
 
 
@@ -30,7 +30,7 @@ def at_risk_problems(deliveries: Mapping[MetricVerdict, Delivery], now: float) -
                 f"due in {duration(left)}, and {why}" if left > 0 else f"due now, and {why}",
                 dag=delivery.dag,
                 project=metric.project,
-                details={"metric": metric.metric, "latest": metric.latest, "due": metric.deadline},
+                details=MetricAtRisk(metric.metric, metric.latest, metric.deadline),
             )
 
 

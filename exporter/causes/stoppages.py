@@ -37,7 +37,7 @@ class Stoppages:
         return self._pause(run) or {
             _stopped(run.dag_id, problem.id)
             for problem in self._listed(run.dag_id, kinds.STUCK, kinds.APPROVAL, kinds.DEADLOCK)
-            if problem.details["run_id"] == run.run_id
+            if problem.details.run_id == run.run_id
             and (problem.task == task_id or (is_stuck and problem.kind is kinds.STUCK))
         }
 
@@ -47,7 +47,7 @@ class Stoppages:
     def of_absent(self, dag_id: str, moment: float) -> set[Origin]:
         """Empty if it was still there then."""
         deleted = self._listed(dag_id, kinds.DELETED)
-        return {_stopped(dag_id, problem.id) for problem in deleted if problem.details["last_parsed"] <= moment}
+        return {_stopped(dag_id, problem.id) for problem in deleted if problem.details.last_parsed <= moment}
 
     def _pause(self, run: Run) -> set[Origin]:
         verdict = self._airflow.dags[run.dag_id]

@@ -24,7 +24,7 @@ def leading_failures(unexplained: Iterable[Problem]) -> dict[str, str]:
 
 def stops_by_run(problems: Sequence[Problem]) -> dict[tuple[str, str], str]:
     """By the ids of a DAG and a run, the id of the first problem that stops it."""
-    return {(each.subject, each.details["run_id"]): each.id for each in reversed(problems) if each.kind in _STOPS_A_RUN}
+    return {(each.subject, each.details.run_id): each.id for each in reversed(problems) if each.kind in _STOPS_A_RUN}
 
 
 def within_its_dag(

@@ -7,14 +7,13 @@ from exporter.model.facts import DagFacts, newest_finished
 from exporter.problems import kinds
 from exporter.problems.kind import Severity
 from exporter.problems.problem import Problem
-from exporter.snapshot import Snapshot
 from exporter.words import some_of
 
 NAMED_SIGNS = 3
 
 
-def untested_problems(snapshot: Snapshot) -> Iterator[Problem]:
-    if (airflow := snapshot.airflow.value) and airflow.untested:
+def untested_problems(airflow: AirflowVerdicts) -> Iterator[Problem]:
+    if airflow.untested:
         yield Problem(kinds.UNTESTED, "airflow", untested_detail(airflow))
 
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from exporter.checks.model import AirflowVerdicts, DagVerdict
 from exporter.problems import kinds
+from exporter.problems.details import LongRun
 from exporter.problems.problem import Problem
 from exporter.stats.timing.model import FinishRange, RunningRun, Timing
 from exporter.words import count, duration
@@ -15,15 +16,15 @@ def duration_problems(verdict: DagVerdict, airflow: AirflowVerdicts) -> Iterator
     for running in timing.running:
         if running.long:
             run = running.run
-            details = {
-                "run_id": run.run_id,
-                "started": run.started,
-                "usual": running.usual,
-                "limit": running.limit,
-                "task": running.current_task,
-                "finish_earliest": running.finish_range and running.finish_range.earliest,
-                "finish_latest": running.finish_range and running.finish_range.latest,
-            }
+            details = LongRun(
+                run.run_id,
+                run.started,
+                running.usual,
+                running.limit,
+                running.current_task,
+                finish_earliest=running.finish_range.earliest if running.finish_range else None,
+                finish_latest=running.finish_range.latest if running.finish_range else None,
+            )
             long_runs.append(
                 Problem(
                     kinds.RUNNING_LONG,

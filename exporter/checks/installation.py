@@ -5,9 +5,16 @@ from collections.abc import Iterator
 from exporter.checks.model import AirflowVerdicts
 from exporter.checks.stops.model import Process, StalledPool
 from exporter.problems import kinds
+from exporter.problems.details import (
+    BrokenImport,
+    BusySlots,
+    PoolHolders,
+    SilentDagProcessor,
+    SilentProcess,
+    StalledQueue,
+)
 from exporter.problems.problem import Problem, problem_id
 from exporter.settings import MINUTE
-from exporter.snapshot import Snapshot
 from exporter.words import count, duration, some_of, to_the_minute
 
 NAMED_HOLDERS = 3
@@ -16,15 +23,10 @@ _NEXT_HEARTBEAT = 30
 """Processes that die together fall silent a few seconds apart."""
 
 
-def installation_problems(snapshot: Snapshot) -> Iterator[Problem]:
-    if (workers := snapshot.workers and snapshot.workers.value) and workers.short:
-        detail = f"{workers.active} of {workers.minimum} active"
-        yield Problem(kinds.WORKERS, "workers", detail, details=workers._asdict())
-    if (airflow := snapshot.airflow.value) is None:
-        return
+def installation_problems(airflow: AirflowVerdicts) -> Iterator[Problem]:
     if airflow.scheduler_silent:
         heartbeat = airflow.scheduler_heartbeat
-        yield Problem(kinds.SCHEDULER, "scheduler", _silence(heartbeat, airflow.now), details={"heartbeat": heartbeat})
+        yield Problem(kinds.SCHEDULER, "scheduler", _silence(heartbeat, airflow.now), details=SilentProcess(heartbeat))
     else:
         yield from _scheduling_problems(airflow)
     yield from _process_problems(airflow)
@@ -32,10 +34,12 @@ def installation_problems(snapshot: Snapshot) -> Iterator[Problem]:
     for queue in airflow.queues:
         if queue.stalled:
             detail = f"nothing starts, and the oldest task has waited {duration(queue.oldest)}"
-            yield Problem(kinds.QUEUE, queue.name, detail, details={"since": to_the_minute(airflow.now - queue.oldest)})
+            yield Problem(
+                kinds.QUEUE, queue.name, detail, details=StalledQueue(to_the_minute(airflow.now - queue.oldest))
+            )
     for fault in airflow.import_faults:
         detail = "Airflow cannot import this file"
-        yield Problem(kinds.IMPORT_ERROR, fault.file, detail, details={"reason": fault.message})
+        yield Problem(kinds.IMPORT_ERROR, fault.file, detail, details=BrokenImport(fault.message))
 
 
 def scheduler_cause(airflow: AirflowVerdicts) -> str:
@@ -54,7 +58,7 @@ def _scheduling_problems(airflow: AirflowVerdicts) -> Iterator[Problem]:
     if installation.queues_no_tasks:
         busy = installation.busy_slots
         detail = f"no pool or limit of theirs holds them back, and {count(busy, 'task')} running or queued"
-        yield Problem(kinds.PARALLELISM, "scheduler", detail, details={"busy": busy})
+        yield Problem(kinds.PARALLELISM, "scheduler", detail, details=BusySlots(busy))
 
 
 def _process_problems(airflow: AirflowVerdicts) -> Iterator[Problem]:
@@ -65,7 +69,7 @@ def _process_problems(airflow: AirflowVerdicts) -> Iterator[Problem]:
             kinds.TRIGGERER,
             "triggerer",
             detail,
-            details={"heartbeat": triggerer.heartbeat},
+            details=SilentProcess(triggerer.heartbeat),
             grace=_NEXT_HEARTBEAT,
             cause=_with_the_scheduler(triggerer, airflow),
         )
@@ -78,7 +82,7 @@ def _process_problems(airflow: AirflowVerdicts) -> Iterator[Problem]:
             f"no DAG{of_which} parsed for {duration(airflow.now - parsed)}"
             if parsed
             else _silence(processor.heartbeat, airflow.now),
-            details={"heartbeat": processor.heartbeat, "last_parsed": parsed},
+            details=SilentDagProcessor(processor.heartbeat, parsed),
             grace=_NEXT_HEARTBEAT,
             cause=_with_the_scheduler(processor, airflow),
         )
@@ -106,7 +110,7 @@ def _pool_problem(pool: StalledPool, airflow: AirflowVerdicts) -> Problem:
         kinds.POOL,
         pool.name,
         f"{count(pool.waiting, 'task')} waiting; {why}",
-        details={"slots": pool.slots, "holders": holders[:NAMED_HOLDERS]},
+        details=PoolHolders(pool.slots, tuple(holders[:NAMED_HOLDERS])),
         cause=_stuck_holder(pool, airflow),
     )
 

@@ -1,12 +1,13 @@
 """Problems of the monitoring itself."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 from exporter.feed import Reading
 from exporter.problems import kinds
+from exporter.problems.details import BrokenRota, UnreadSource
 from exporter.problems.problem import Problem, problem_id
 from exporter.settings import MINUTE
-from exporter.snapshot import Snapshot
 
 # A source that has never answered gets about three refreshes at the default pace before anybody is woken.
 FIRST_ANSWER = {"airflow": MINUTE, "workers": 2 * MINUTE, "statsd": 4 * MINUTE, "freshness": 15 * MINUTE}
@@ -15,17 +16,28 @@ OUTAGE_SHOWS = 2 * MINUTE
 """By then, an outage of Airflow's database has been recognised as blindness."""
 
 
-def monitoring_problems(snapshot: Snapshot) -> Iterator[Problem]:
-    for reading in snapshot.readings:
+class RotaFault(NamedTuple):
+    name: str
+    """`rota`, or which route's it is."""
+    reason: str
+    out_of_reach: bool = False
+    """It is kept in Airflow's database, which did not answer."""
+
+
+def blind_problems(readings: Iterable[Reading[object]]) -> Iterator[Problem]:
+    for reading in readings:
         if reading.value is None:
-            details = {"reason": reading.error or "", "last_success": reading.last_success}
+            details = UnreadSource(reading.error or "", reading.last_success)
             yield Problem(kinds.BLIND, reading.source, reading.error or "", details=details, grace=_grace(reading))
-    for fault in snapshot.rota_faults:
+
+
+def rota_problems(faults: Iterable[RotaFault]) -> Iterator[Problem]:
+    for fault in faults:
         yield Problem(
             kinds.ROTA,
             fault.name,
             fault.reason,
-            details={"reason": fault.reason},
+            details=BrokenRota(fault.reason),
             grace=OUTAGE_SHOWS if fault.out_of_reach else 0,
             cause=problem_id(kinds.BLIND, "airflow") if fault.out_of_reach else None,
         )

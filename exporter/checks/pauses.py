@@ -6,9 +6,9 @@ from exporter.checks.model import AirflowVerdicts, DagVerdict
 from exporter.model.facts import GoneDag, newest_finished
 from exporter.model.retention import HISTORY
 from exporter.problems import kinds
+from exporter.problems.details import DeletedDag, FailureLimit, GoneDags, PausedDag
 from exporter.problems.problem import Problem, problem_id
 from exporter.settings import MINUTE
-from exporter.snapshot import Snapshot
 from exporter.words import count, duration, some_of
 
 NAMED_DAGS = 5
@@ -29,7 +29,7 @@ def pause_problems(verdict: DagVerdict, airflow: AirflowVerdicts) -> Iterator[Pr
             f"{failed}Airflow paused it after {runs} (max_consecutive_failed_dag_runs)",
             airflow.links.dag(dag.dag_id),
             dag,
-            details={"limit": dag.pauses_after},
+            details=FailureLimit(dag.pauses_after),
         )
     elif dag.paused and (facts.unfinished_runs or (facts.runs and facts.runs[0].due >= airflow.now - HISTORY)):
         yield paused_problem(verdict, airflow)
@@ -37,7 +37,7 @@ def pause_problems(verdict: DagVerdict, airflow: AirflowVerdicts) -> Iterator[Pr
 
 def paused_problem(verdict: DagVerdict, airflow: AirflowVerdicts) -> Problem:
     dag, last = verdict.dag, newest_finished(verdict.facts.runs)
-    ended = last and (last.ended or last.due)
+    ended = (last.ended or last.due) if last else None
     parts = ["paused"]
     if last and ended:
         outcome = "failed" if last.state == "failed" else "ended"
@@ -45,12 +45,10 @@ def paused_problem(verdict: DagVerdict, airflow: AirflowVerdicts) -> Problem:
     if unfinished := verdict.facts.unfinished_runs:
         parts.append(f"{count(len(unfinished), 'run')} cannot go on")
     url = airflow.links.dag(dag.dag_id)
-    return Problem(kinds.PAUSED, dag.dag_id, "; ".join(parts), url, dag, details={"last_run": ended})
+    return Problem(kinds.PAUSED, dag.dag_id, "; ".join(parts), url, dag, details=PausedDag(ended))
 
 
-def departure_problems(snapshot: Snapshot) -> Iterator[Problem]:
-    if (airflow := snapshot.airflow.value) is None:
-        return
+def departure_problems(airflow: AirflowVerdicts) -> Iterator[Problem]:
     departures = airflow.installation.departures
     unparsed = airflow.installation.dag_processor.wholly_down
     processor = problem_id(kinds.DAG_PROCESSOR, "DAG processor") if unparsed else None
@@ -59,7 +57,7 @@ def departure_problems(snapshot: Snapshot) -> Iterator[Problem]:
     if together := departures.together:
         names = [gone.dag.dag_id for gone in together]
         detail = f"{len(names)} of {len(names) + len(airflow.dags)} DAGs went inactive: {some_of(names, NAMED_DAGS)}"
-        details = {"count": len(names), "dags": names[:NAMED_DAGS]}
+        details = GoneDags(len(names), tuple(names[:NAMED_DAGS]))
         many = Problem(kinds.DAGS_GONE, "DAGs", detail, details=details, grace=grace, cause=processor)
         yield many
         yield from (_deleted(gone, airflow, many.id, grace) for gone in together)
@@ -72,7 +70,7 @@ def _deleted(gone: GoneDag, airflow: AirflowVerdicts, cause: str | None, grace: 
         gone.dag.dag_id,
         f"inactive, last parsed {duration(max(airflow.now - gone.last_parsed, 0))} ago from {gone.file}",
         dag=gone.dag,
-        details={"file": gone.file, "last_parsed": gone.last_parsed},
+        details=DeletedDag(gone.file, gone.last_parsed),
         grace=grace,
         cause=cause,
     )

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from exporter.checks.model import AirflowVerdicts, DagVerdict, StuckReason, StuckTask
 from exporter.checks.stops.model import UndoneRun
 from exporter.problems import kinds
+from exporter.problems.details import AwaitedApproval, SkippedWork, StuckRun, StuckRunTask
 from exporter.problems.problem import Problem, problem_id
 from exporter.settings import MINUTE
 from exporter.words import duration, to_the_minute
@@ -33,16 +34,12 @@ def stuck_problems(verdict: DagVerdict, airflow: AirflowVerdicts) -> Iterator[Pr
     for run_id, stuck in by_run.items():
         # One that nothing else explains comes first, and makes the problem a root.
         stuck.sort(key=lambda task: (_cause(task, airflow) is not None, list(StuckReason).index(task.reason)))
-        tasks = [
-            {
-                "id": task.task_id,
-                "reason": task.reason,
-                "why": _why(task).rstrip(","),
-                "since": to_the_minute(airflow.now - task.seconds),
-                "url": task.url,
-            }
+        tasks = tuple(
+            StuckRunTask(
+                task.task_id, task.reason, _why(task).rstrip(","), to_the_minute(airflow.now - task.seconds), task.url
+            )
             for task in stuck[:LISTED_TASKS]
-        ]
+        )
         yield Problem(
             kinds.STUCK,
             verdict.dag.dag_id,
@@ -51,7 +48,7 @@ def stuck_problems(verdict: DagVerdict, airflow: AirflowVerdicts) -> Iterator[Pr
             verdict.dag,
             run_id=run_id,
             task=stuck[0].task_id,
-            details={"run_id": run_id, "tasks": tasks, "task_count": len(stuck)},
+            details=StuckRun(run_id, tasks, len(stuck)),
             grace=_NEXT_TURN if stuck[0].reason is StuckReason.NOT_SCHEDULED else 0,
             cause=_cause(stuck[0], airflow),
         )
@@ -67,7 +64,7 @@ def approval_problems(verdict: DagVerdict, airflow: AirflowVerdicts) -> Iterator
             verdict.dag,
             run_id=run.run_id,
             task=task_id,
-            details={"run_id": run.run_id, "task": task_id, "since": since},
+            details=AwaitedApproval(run.run_id, task_id, since),
         )
 
 
@@ -84,7 +81,7 @@ def skip_problems(verdict: DagVerdict, airflow: AirflowVerdicts) -> Iterator[Pro
             airflow.links.run(skips[0].first),
             verdict.dag,
             task=skips[0].task_id,
-            details={"tasks": [each.task_id for each in skips], "run_id": skips[0].first.run_id},
+            details=SkippedWork(skips[0].first.run_id, tuple(each.task_id for each in skips)),
         )
     elif undone := verdict.stops.undone_run:
         yield Problem(
@@ -94,7 +91,7 @@ def skip_problems(verdict: DagVerdict, airflow: AirflowVerdicts) -> Iterator[Pro
             airflow.links.run(undone.run),
             verdict.dag,
             task=undone.blocked,
-            details={"run_id": undone.run.run_id},
+            details=SkippedWork(undone.run.run_id),
             grace=_NEXT_TURN,
         )
 

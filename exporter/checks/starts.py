@@ -7,6 +7,7 @@ from exporter.checks.model import AirflowVerdicts, DagVerdict
 from exporter.checks.stops.model import AssetWait, Deadlock, QueuedRuns, QueueReason
 from exporter.model.gaps import Fact
 from exporter.problems import kinds
+from exporter.problems.details import AwaitedAssets, DeadlockedRuns, MissedTrigger, OverdueRun, UnstartedRuns
 from exporter.problems.problem import Problem, problem_id
 from exporter.words import count, duration, to_the_minute
 
@@ -33,7 +34,7 @@ def start_problems(verdict: DagVerdict, airflow: AirflowVerdicts) -> Iterator[Pr
             f"last triggered {duration(airflow.now - rhythm.last)} ago, usually every {duration(rhythm.usual_gap)}",
             airflow.links.dag(dag.dag_id),
             dag,
-            details=rhythm._asdict(),
+            details=MissedTrigger(rhythm.last, rhythm.usual_gap),
         )
 
 
@@ -45,7 +46,7 @@ def _waiting_for_asset(verdict: DagVerdict, wait: AssetWait, airflow: AirflowVer
         _asset_detail(wait),
         airflow.links.dag(dag.dag_id),
         dag,
-        details={"assets": list(wait.awaited.names()), "condition": wait.awaited.text, "last_run": wait.since},
+        details=AwaitedAssets(tuple(wait.awaited.names()), wait.awaited.text, wait.since),
         cause=problem_id(kinds.TRIGGERER, "triggerer") if verdict.facts.rules.watches_assets else None,
     )
 
@@ -97,7 +98,7 @@ def _overdue(verdict: DagVerdict, airflow: AirflowVerdicts) -> Problem:
         f"due {duration(verdict.overdue)} ago, not started{why}",
         airflow.links.dag(dag.dag_id),
         dag,
-        details={"due": to_the_minute(airflow.now - verdict.overdue), "why": why.lstrip(":, ")},
+        details=OverdueRun(to_the_minute(airflow.now - verdict.overdue), why.lstrip(":, ")),
         cause=scheduler_cause(airflow),
     )
 
@@ -120,12 +121,7 @@ def _not_starting(verdict: DagVerdict, queued: QueuedRuns, airflow: AirflowVerdi
         f"{_queued_for(queued)}, {why}",
         airflow.links.run(queued.first),
         verdict.dag,
-        details={
-            "run_id": queued.first.run_id,
-            "runs": queued.runs,
-            "since": to_the_minute(airflow.now - queued.seconds),
-            "why": why,
-        },
+        details=UnstartedRuns(queued.first.run_id, queued.runs, to_the_minute(airflow.now - queued.seconds), why),
         cause=cause,
     )
 
@@ -141,7 +137,7 @@ def _deadlock(verdict: DagVerdict, deadlock: Deadlock, airflow: AirflowVerdicts)
         airflow.links.run(deadlock.holder),
         verdict.dag,
         task=deadlock.task_id,
-        details={"earlier": earlier, "run_id": holder, "since": deadlock.since},
+        details=DeadlockedRuns(earlier, holder, deadlock.since),
         cause=None if deadlock.task_id else problem_id(kinds.SCHEDULER, "scheduler"),
     )
 

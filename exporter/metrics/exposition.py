@@ -1,4 +1,4 @@
-"""A snapshot as the text that is scraped, within the budget of series."""
+"""An evaluation as the text that is scraped, within the budget of series."""
 
 import threading
 from collections import defaultdict
@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from itertools import chain
 
-from exporter.checks.find import find_problems
 from exporter.checks.model import AirflowVerdicts, DagVerdict
+from exporter.evaluation import Evaluation
 from exporter.metrics import catalog
 from exporter.metrics.airflow import (
     dag_samples,
@@ -27,7 +27,6 @@ from exporter.metrics.statsd import statsd_samples, statsd_task_samples
 from exporter.metrics.timing import timing_samples, timing_task_samples
 from exporter.metrics.workers import workers_samples
 from exporter.model.links import Links
-from exporter.snapshot import Snapshot
 
 MAX_BYTES = 15_000_000
 """VictoriaMetrics drops a whole scrape of more than 16 MiB by default, verdicts and all."""
@@ -78,8 +77,8 @@ def _without_detail(samples: Callable[[], Samples]) -> Samples:
     return (sample for sample in samples() if sample.metric not in catalog.DETAIL)
 
 
-def _source_samples(snapshot: Snapshot) -> Iterator[Sample]:
-    for reading in snapshot.readings:
+def _source_samples(evaluation: Evaluation) -> Iterator[Sample]:
+    for reading in evaluation.readings:
         yield catalog.SOURCE_UP.sample(reading.up, reading.source)
         yield catalog.SOURCE_LAST_SUCCESS.sample(reading.last_success, reading.source)
         yield catalog.SOURCE_REFRESH_DURATION.sample(reading.refresh_seconds, reading.source)
@@ -107,25 +106,25 @@ class Exposition:
         self._budget, self._detail, self._public_url = budget, detail, public_url
         self._lock = threading.Lock()
         self._parts: dict[object, _Part] = {}
-        self._snapshot: Snapshot | None = None
+        self._evaluation: Evaluation | None = None
         self._source_blocks: list[Block] = []
         self._left_out: int | None = None
         self._own: list[Sample] = []
         self._text = b""
 
-    def render(self, snapshot: Snapshot, extra: Iterable[Sample] = ()) -> bytes:
+    def render(self, evaluation: Evaluation, extra: Iterable[Sample] = ()) -> bytes:
         """The same object until something changes, so that many scrapers share one copy."""
-        own = [*_source_samples(snapshot), catalog.SERIES_DETAIL.sample(None if self._detail else 0), *extra]
+        own = [*_source_samples(evaluation), catalog.SERIES_DETAIL.sample(None if self._detail else 0), *extra]
         with self._lock:
-            news = snapshot is not self._snapshot
+            news = evaluation is not self._evaluation
             if news:
-                self._source_blocks, self._left_out = self._blocks(snapshot)
-                self._snapshot = snapshot
+                self._source_blocks, self._left_out = self._blocks(evaluation)
+                self._evaluation = evaluation
             if news or own != self._own:
                 self._own, self._text = own, _text([Block(own), *self._source_blocks], self._budget, self._left_out)
             return self._text
 
-    def _blocks(self, snapshot: Snapshot) -> tuple[list[Block], int | None]:
+    def _blocks(self, evaluation: Evaluation) -> tuple[list[Block], int | None]:
         previous, self._parts = self._parts, {}
 
         def part(key: object, subject: object, samples: Callable[[], Samples]) -> _Part:
@@ -133,16 +132,16 @@ class Exposition:
             found.follow(subject, samples if self._detail else partial(_without_detail, samples))
             return found
 
-        freshness = snapshot.freshness and snapshot.freshness.value
+        freshness = evaluation.freshness and evaluation.freshness.value
         metrics = freshness.metrics if freshness else ()
-        blocks = [Block(problem_samples(find_problems(snapshot), metrics, self._public_url))]
+        blocks = [Block(problem_samples(evaluation.problems, metrics, self._public_url))]
         if freshness:
             blocks.append(part("freshness", freshness, partial(freshness_samples, freshness)).block())
-        if workers := snapshot.workers and snapshot.workers.value:
+        if workers := evaluation.workers and evaluation.workers.value:
             blocks.append(Block(workers_samples(workers)))
-        if statsd := snapshot.statsd and snapshot.statsd.value:
+        if statsd := evaluation.statsd and evaluation.statsd.value:
             blocks.append(part("statsd", statsd, partial(statsd_samples, statsd)).block())
-        if (airflow := snapshot.airflow.value) is None:
+        if (airflow := evaluation.airflow.value) is None:
             return blocks, None
 
         blocks.append(Block(installation_samples(airflow)))

@@ -4,13 +4,13 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
 from exporter.checks.freshness import MetricVerdict
-from exporter.checks.product_metrics import metric_subject
 from exporter.metrics import catalog
 from exporter.metrics.metric import Sample
 from exporter.model.links import problem_page
 from exporter.problems.brief import began, brief
+from exporter.problems.details import as_json
 from exporter.problems.kind import About
-from exporter.problems.problem import Problem
+from exporter.problems.problem import Problem, metric_subject
 from exporter.words import count
 
 
@@ -32,13 +32,13 @@ def problem_samples(
         yield from _root_samples(alike, problem_page(public_url, root.id) or root.url)
     subjects = {root.id: root.subject for alike in roots.values() for root in alike}
     for problem in filter(_metric, problems):
-        due = deadlines.get(problem.subject) or problem.details.get("due")
+        due = deadlines.get(problem.subject) or as_json(problem.details).get("due")
         cause = subjects.get(problem.cause or "", "")
         yield catalog.PRODUCT_METRIC_DUE.sample(due, problem.project, _metric(problem), problem.kind.name, cause)
 
 
 def _metric(problem: Problem) -> str:
-    return problem.details["metric"] if problem.kind.about is About.METRIC else ""
+    return as_json(problem.details)["metric"] if problem.kind.about is About.METRIC else ""
 
 
 def _root_samples(alike: Sequence[Problem], url: str) -> Iterator[Sample]:

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from exporter.problems import kinds
+from exporter.problems.details import as_json
 from exporter.problems.kind import Kind
 from exporter.problems.problem import Problem
 from exporter.words import count, duration
@@ -25,18 +26,18 @@ _BEGINNINGS = ("time", "since", "started", "last_parsed", "heartbeat", "last_suc
 
 
 def _failure(problem: Problem) -> str:
-    more, runs = problem.details["cause_count"] - 1, problem.details["broken_runs"]
+    more, runs = as_json(problem.details)["cause_count"] - 1, as_json(problem.details)["broken_runs"]
     what = f"at {problem.task}" + (f" and {more} more" if more > 0 else "") if problem.task else "no failed task"
     return what + (f", {runs} runs in a row" if runs > 1 else "")
 
 
 def _stuck(problem: Problem) -> str:
-    reason = problem.details["tasks"][0]["reason"]
+    reason = as_json(problem.details)["tasks"][0]["reason"]
     return f"{problem.task}: {STUCK_REASONS.get(reason, reason)}"
 
 
 def _running_long(problem: Problem) -> str:
-    usual = problem.details["usual"]
+    usual = as_json(problem.details)["usual"]
     parts = (problem.task and f"at {problem.task}", "no baseline" if usual is None else f"usually {duration(usual)}")
     return ", ".join(filter(None, parts))
 
@@ -53,8 +54,8 @@ _WORDS: dict[Kind, Callable[[Problem], str]] = {
     kinds.WORKERS: lambda problem: problem.detail,
     kinds.QUEUE: lambda _: "no worker takes its tasks",
     kinds.TO_CLEAR: lambda problem: problem.detail,
-    kinds.DAGS_GONE: lambda problem: f"{count(problem.details['count'], 'DAG')} went inactive",
-    kinds.WAITING_FOR_ASSET: lambda problem: problem.details["condition"],
+    kinds.DAGS_GONE: lambda problem: f"{count(as_json(problem.details)['count'], 'DAG')} went inactive",
+    kinds.WAITING_FOR_ASSET: lambda problem: as_json(problem.details)["condition"],
     kinds.MISSING_METRIC: _producer,
     kinds.STALE_METRIC: _producer,
     kinds.AT_RISK: _producer,
@@ -68,6 +69,6 @@ def brief(problem: Problem) -> str:
 
 
 def began(problem: Problem) -> float | None:
-    details = problem.details["tasks"][0] if problem.kind is kinds.STUCK else problem.details
+    details = as_json(problem.details)["tasks"][0] if problem.kind is kinds.STUCK else as_json(problem.details)
     times = (details.get(key) for key in _BEGINNINGS if problem.kind is not kinds.AT_RISK)
     return next((time for time in times if isinstance(time, int | float)), None)

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 from exporter.model.facts import Dag
 from exporter.problems.kind import Kind, Severity
@@ -11,6 +11,17 @@ from exporter.problems.kind import Kind, Severity
 
 def problem_id(kind: Kind, subject: str, run_id: str = "") -> str:
     return ":".join(filter(None, [kind.name.replace(" ", "_"), subject, run_id]))
+
+
+class _NamesAMetric(Protocol):
+    @property
+    def project(self) -> str: ...
+    @property
+    def metric(self) -> str: ...
+
+
+def metric_subject(metric: _NamesAMetric) -> str:
+    return f"{metric.project} / {metric.metric}"
 
 
 class AtRisk(NamedTuple):
@@ -42,14 +53,15 @@ class Problem:
     """Given only where one subject can have several problems of the kind."""
     task: str = ""
     """The task at fault, if there is one."""
-    details: Mapping[str, Any] = field(default_factory=dict)
-    """For templates, and stored as JSON. It holds times, not ages, so that a message changes only with the facts.
-    A `reason` in it may be another program's text, and is masked before it is stored."""
+    details: Any = None
+    """The kind's own type from `details.py`, or None. `as_json` gives it to templates and the state."""
+    own_runbook: str = ""
+    """Set where the kind's first steps would not be true of this problem."""
     grace: float = 0
     """Seconds that it must last before the chat hears of it, to let a start or a restart pass."""
 
     cause: str | None = None
-    """The id of the root that explains it. A finder names the nearest cause, and `causes.py` follows the chain."""
+    """The id of the root that explains it. A check names the nearest cause, and `with_roots` follows the chain."""
     nearest_cause: str | None = None
     """The id of the next problem on the way to the root, which may be the root."""
     other_causes: tuple[str, ...] = ()
@@ -73,5 +85,21 @@ class Problem:
         return self.kind.title_for(self.subject)
 
     @property
+    def runbook(self) -> str:
+        """The first steps, ready to be shown."""
+        return self.own_runbook or self.kind.runbook.format(subject=self.subject)
+
+    @property
     def owners(self) -> tuple[str, ...]:
         return self.dag.owners if self.dag else ()
+
+
+def chain_of(problem: Problem, by_id: Mapping[str, Problem]) -> list[Problem]:
+    """From the root down to `problem`, for a list that has been through `with_roots`."""
+    chain = {problem.id: problem}
+    link = problem
+    while link.cause:
+        # DAGs can wait for each other in turn, in different tasks.
+        link = by_id[link.cause if link.nearest_cause in chain else link.nearest_cause or link.cause]
+        chain[link.id] = link
+    return list(reversed(chain.values()))

@@ -84,8 +84,8 @@ def test_explain_a_metric(printed):
 
 def test_doctor_names_what_fits_nothing():
     config = Config(dependencies=[{"dag": "board", "task": "wiat", "after": "Ingest"}])
-    snapshot = night(loaded(at(1)), produced_by="bord")
-    findings = check_dependencies(config, snapshot.airflow.value, snapshot.freshness.value)
+    evaluation = night(loaded(at(1)), produced_by="bord")
+    findings = check_dependencies(config, evaluation.airflow.value, evaluation.freshness.value)
     assert [each.remedy for each in findings] == [f"did you mean {name}?" for name in ("wait", "ingest", "board")]
 
 

@@ -1,7 +1,7 @@
 from airflow_oncall.config import Config
 from airflow_oncall.doctor.routes import check_routes
+from exporter.evaluate import evaluate
 from exporter.feed import Reading
-from exporter.snapshot import Snapshot
 from tests.support.announcements import metrics
 from tests.support.facts import airflow_facts, dag_facts, judge
 
@@ -12,7 +12,7 @@ FRESHNESS = Reading("freshness", metrics(()))
 
 
 def findings(airflow=AIRFLOW, freshness=FRESHNESS, **config):
-    return [(each.level, each.text) for each in check_routes(Config(**config), Snapshot(airflow, None, freshness))]
+    return [(each.level, each.text) for each in check_routes(Config(**config), evaluate(airflow, None, freshness))]
 
 
 def test_190_dags_take_a_line_a_route_and_no_pattern_covers_another_routes_dag():

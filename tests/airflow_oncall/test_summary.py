@@ -1,10 +1,10 @@
 from airflow_oncall.summary import summarize
 from tests.support.facts import airflow_facts, dag_facts, judge, run
-from tests.support.gauges import snapshot_of
+from tests.support.gauges import evaluation_of
 
 
 def summary(**fields):
-    return summarize(snapshot_of(judge(airflow_facts(dag_facts([run()], **fields)))))
+    return summarize(evaluation_of(judge(airflow_facts(dag_facts([run()], **fields)))))
 
 
 def test_all_well():

@@ -12,11 +12,10 @@ from alerting.incidents.ledger import Ledger
 from alerting.incidents.lookup import incidents_called
 from alerting.store.incidents import Event, Incident
 from alerting.store.messages import Thread
-from exporter.checks.find import find_problems
 from exporter.errors import OncallError
+from exporter.evaluate import evaluate
 from exporter.model.edges import Sensor
 from exporter.settings import HOUR, MINUTE
-from exporter.snapshot import Snapshot
 from tests.support.announcements import DUTY, dag
 from tests.support.dependencies import SENSOR
 from tests.support.facts import NOW, run, structure, task
@@ -133,7 +132,7 @@ def test_each_fault_wakes_its_own_team_and_every_thread_ends_true(channel, seed,
 
     for step in range(STEPS + 8):
         night.go_on(calm=step >= STEPS)
-        problems = find_problems(Snapshot(**channel.readings))
+        problems = evaluate(**channel.readings).problems
         answers = channel.service.answers.to(problems, channel.now)
         pages = {each.subject: answers[each.id] for each in problems if each.severity == "page" and not each.cause}
         for post in (post for post in posts() if (post.id, post.text) not in seen):

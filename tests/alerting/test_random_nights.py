@@ -10,11 +10,11 @@ import requests
 
 from airflow_oncall.summary import summarize
 from exporter.checks.workers import WorkersVerdict
+from exporter.evaluate import evaluate
 from exporter.metrics.exposition import Exposition
 from exporter.model.facts import ImportFault
 from exporter.problems.kinds import KINDS
 from exporter.settings import HOUR, MINUTE
-from exporter.snapshot import Snapshot
 from tests.support.announcements import bad, callback, cleared, dag, fixed, good, metrics
 from tests.support.facts import NOW, run
 from tests.support.gauges import Gauges
@@ -171,7 +171,7 @@ def test_status_gauges_rules_and_chat_agree_and_each_page_is_told_once(new_chann
     for _ in range(STEPS):
         night.go_on()
         night.show()
-        snapshot, now = Snapshot(**channel.readings), channel.now
+        snapshot, now = evaluate(**channel.readings), channel.now
         problems = summarize(snapshot).as_json()["problems"]
         if problems is None:
             problems = [{"kind": "blind", "subject": "airflow", "severity": "page", "cause": None}]

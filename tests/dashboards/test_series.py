@@ -6,7 +6,7 @@ from exporter.metrics import catalog
 from exporter.metrics.exposition import Exposition
 from exporter.settings import DAY
 from tests.support.facts import NOW, airflow_facts, dag_facts, judge, run, task
-from tests.support.gauges import Gauges, snapshot_of
+from tests.support.gauges import Gauges, evaluation_of
 from tests.support.grafana_rules import grafana_rules
 from tests.support.panels import BOARDS
 
@@ -21,8 +21,8 @@ def failing_dag(dag_id):
 
 
 def test_190_failing_dags_have_under_10000_series_and_all_that_the_wall_and_the_rules_read():
-    snapshot = snapshot_of(judge(airflow_facts(*(failing_dag(f"dag_{number}") for number in range(190)))))
-    whole, lean = (Gauges(Exposition(detail=detail).render(snapshot)).samples for detail in (True, False))
+    evaluation = evaluation_of(judge(airflow_facts(*(failing_dag(f"dag_{number}") for number in range(190)))))
+    whole, lean = (Gauges(Exposition(detail=detail).render(evaluation)).samples for detail in (True, False))
     read = set(re.findall(r"airflow_oncall_(\w+)", str([BOARDS["oncall"], grafana_rules(has_chat=True)])))
 
     assert sum(map(len, whole.values())) > 30_000

@@ -35,7 +35,7 @@ def scrapes(airflow, state_dir):
     config = Config(airflow={"database_url": airflow.url}, freshness=freshness, state_dir=state_dir)
     with closing(Monitor(config, lambda: airflow.now)) as monitor:
         for _ in range(4):
-            text = Exposition().render(monitor.snapshot()).decode()
+            text = Exposition().render(monitor.evaluation()).decode()
             yield [sample for family in text_string_to_metric_families(text) for sample in family.samples]
             monitor.refresh_all()
             airflow.execute("UPDATE product SET latest = '2026-12-30' WHERE metric = 'orders'")

@@ -5,12 +5,11 @@ import shlex
 import pytest
 import requests
 
-from exporter.checks.find import find_problems
 from exporter.model.commands import clear_command
 from tests.live.airflow_server import PATIENCE, AirflowInParts
 from tests.support.chat_mocks import MockSlack
 from tests.support.facts import judge
-from tests.support.gauges import read_facts, snapshot_of
+from tests.support.gauges import evaluation_of, read_facts
 from tests.support.recordings import grant_reader
 from tests.support.servers import wait_for
 from tests.support.serving import serving
@@ -46,7 +45,7 @@ def test_a_cascade_and_its_recovery(airflow, tmp_path_factory):
 
     def problems():
         """As `status` finds them, with no memory."""
-        return find_problems(snapshot_of(judge(facts())))
+        return evaluation_of(judge(facts())).problems
 
     def paste(command):
         airflow._cli(*shlex.split(command)[1:])

@@ -6,7 +6,6 @@ from contextlib import contextmanager
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from exporter.checks.find import find_problems
 from exporter.metrics.exposition import Exposition
 from exporter.settings import DAY, HOUR, MINUTE
 from oncall_demo.world.build import build_world
@@ -33,10 +32,10 @@ class Gauges:
 def watching_gauges(scenario, opened, folder, start=None):
     """Yields a function that winds the warehouse to a moment and returns the gauges there."""
     exposition = Exposition()
-    with watching(build_world(scenario, opened), start or opened, folder) as snapshot_at:
+    with watching(build_world(scenario, opened), start or opened, folder) as evaluation_at:
 
         def gauges_at(moment):
-            gauges = Gauges(exposition.render(snapshot_at(moment)))
+            gauges = Gauges(exposition.render(evaluation_at(moment)))
             assert gauges.raised("source_up", "source") == {"airflow", "freshness", "workers"}
             return gauges
 
@@ -108,12 +107,12 @@ def test_the_bad_night_never_ends(days, tmp_path):
 
 def test_all_well_has_no_problem_at_any_hour_of_a_heavy_monday_but_every_shape_of_dag(tmp_path):
     opened = at("2027-02-28T22:30:00")
-    with watching(build_world(Scenario.ALL_WELL, opened), opened, tmp_path) as snapshot_at:
+    with watching(build_world(Scenario.ALL_WELL, opened), opened, tmp_path) as evaluation_at:
         # The 24th step falls amid the orders pipeline's runs.
         for step in range(27):
-            snapshot = snapshot_at(opened + step * 58 * MINUTE)
-            assert find_problems(snapshot) == (), step
-    gauges = Gauges(Exposition().render(snapshot))
+            evaluation = evaluation_at(opened + step * 58 * MINUTE)
+            assert evaluation.problems == (), step
+    gauges = Gauges(Exposition().render(evaluation))
     assert {kind: subjects for kind, subjects in incidents(gauges).items() if subjects} == {}
     assert not gauges.raised("dag_long_runs")
     assert len(gauges.values("dag_info")) == 190

@@ -2,7 +2,6 @@
 
 import pytest
 
-from exporter.checks.find import find_problems
 from exporter.problems.kinds import KINDS
 from exporter.settings import MINUTE
 from oncall_demo.world.build import build_world
@@ -65,19 +64,19 @@ def test_every_kind_has_a_scene():
 @pytest.mark.parametrize("scenario", SCENES)
 def test_the_exporter_finds_each_scene(scenario, tmp_path):
     opened = at("2027-03-02T03:10:40")
-    with watching(build_world(scenario, opened, FIX_AFTER), opened, tmp_path) as snapshot_at:
+    with watching(build_world(scenario, opened, FIX_AFTER), opened, tmp_path) as evaluation_at:
         for minutes, scenes in SCENES[scenario].items():
-            found = {(each.kind.name, each.subject) for each in find_problems(snapshot_at(opened + minutes * MINUTE))}
+            found = {(each.kind.name, each.subject) for each in evaluation_at(opened + minutes * MINUTE).problems}
             assert set(scenes.items()) - found == set()
 
 
 @pytest.mark.parametrize("opened", ["2027-03-02T00:49:10", "2027-03-07T13:00:00"])
 def test_the_cascade_is_one_root_then_two_runs_to_clear_then_nothing(opened, tmp_path):
     opened = at(opened)
-    with watching(build_world(Scenario.BAD_NIGHT, opened, FIX_AFTER), opened, tmp_path) as snapshot_at:
+    with watching(build_world(Scenario.BAD_NIGHT, opened, FIX_AFTER), opened, tmp_path) as evaluation_at:
 
         def roots(minutes):
-            problems = find_problems(snapshot_at(opened + minutes * MINUTE))
+            problems = evaluation_at(opened + minutes * MINUTE).problems
             return [each for each in problems if not each.cause and each.dag and "orders" in each.dag.tags]
 
         (failure,) = roots(0)

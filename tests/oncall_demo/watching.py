@@ -14,7 +14,7 @@ def at(text):
 
 @contextmanager
 def watching(world, start, folder):
-    """Yields a function that winds the warehouse to a moment and returns the real exporter's snapshot there."""
+    """Yields a function that winds the warehouse to a moment and returns the real exporter's evaluation there."""
     url = f"sqlite:///{folder}/airflow.db"
     with closing(Warehouse(url, start)) as warehouse:
         installation = Installation(world, warehouse, folder / "logs", start)
@@ -30,9 +30,9 @@ def watching(world, start, folder):
             ):
                 routes.refresh_rotas()
 
-                def snapshot_at(moment):
+                def evaluation_at(moment):
                     installation.wind_to(moment)
                     monitor.refresh_all()
-                    return monitor.snapshot()
+                    return monitor.evaluation()
 
-                yield snapshot_at
+                yield evaluation_at

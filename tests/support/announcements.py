@@ -6,9 +6,9 @@ from alerting.routes import Routes
 from alerting.service import AlertingService
 from alerting.settings import AlertingSettings
 from exporter.checks.freshness import FreshnessVerdicts, MetricVerdict
+from exporter.evaluate import evaluate
 from exporter.feed import Reading
 from exporter.settings import validate
-from exporter.snapshot import Snapshot
 from tests.support.facts import NOW, UI_URL, airflow_facts, dag_facts, judge, run, task
 
 DUTY = "U0123"
@@ -87,7 +87,7 @@ class Channel:
             self.settings,
             routes,
             secrets=set(secrets),
-            snapshot=lambda: Snapshot(**self.readings, rota_faults=routes.rota_faults()),
+            snapshot=lambda: evaluate(**self.readings, rota_faults=routes.rota_faults()),
             prompt_refresh=self._prompt,
             clock=lambda: self.now,
         )

@@ -2,17 +2,16 @@
 
 from datetime import UTC, datetime
 
-from exporter.checks.find import find_problems
 from exporter.checks.freshness import judge_freshness
+from exporter.evaluate import evaluate
 from exporter.feed import Reading
 from exporter.model.edges import Sensor
 from exporter.model.freshness import FreshnessFacts, Latest, MetricFacts
 from exporter.settings import DAY, HOUR, MINUTE, validate
 from exporter.settings import UTC as UTC_ZONE
-from exporter.snapshot import Snapshot
 from exporter.sources.freshness.settings import FreshnessSettings
 from tests.support.facts import airflow_facts, dag_facts, judge, run, structure, task
-from tests.support.gauges import snapshot_of
+from tests.support.gauges import evaluation_of
 
 MIDNIGHT = datetime(2026, 11, 4, tzinfo=UTC).timestamp()
 SENSOR = "ExternalTaskSensor"
@@ -70,7 +69,7 @@ def _replaced(past, runs):
 
 def problems_at(now, *dags, **facts):
     """By id, without those that are only for information."""
-    problems = find_problems(snapshot_of(judge(airflow_facts(*dags, now=now, **facts))))
+    problems = evaluation_of(judge(airflow_facts(*dags, now=now, **facts))).problems
     return {problem.id.split(":scheduled__")[0]: problem for problem in problems if problem.severity != "info"}
 
 
@@ -86,9 +85,9 @@ def freshness_settings(**keys):
 
 
 def with_a_metric(now, *dags, read=None, latest=MIDNIGHT - 2 * DAY, **keys):
-    """A snapshot in which Shop / revenue needs today's run by 04:00."""
+    """An evaluation in which Shop / revenue needs today's run by 04:00."""
     facts = FreshnessFacts(now, (MetricFacts("Shop", "revenue", Latest(latest, True), False, read or now),))
-    return Snapshot(
+    return evaluate(
         Reading("airflow", judge(airflow_facts(*dags, now=now)), None, True),
         freshness=Reading("freshness", judge_freshness(facts, freshness_settings(**keys), UTC_ZONE), None, True),
     )

@@ -4,9 +4,9 @@ from collections import defaultdict
 
 from prometheus_client.parser import text_string_to_metric_families
 
+from exporter.evaluate import evaluate
 from exporter.feed import Reading
 from exporter.metrics.exposition import Exposition
-from exporter.snapshot import Snapshot
 from exporter.sources.airflow.reader import AirflowReader
 from exporter.sources.airflow_common.settings import AirflowSettings
 from tests.support.facts import judge
@@ -40,12 +40,12 @@ class Gauges:
         return {dag_id for dag_id, value in self.by(name, "dag_id").items() if value}
 
 
-def snapshot_of(verdicts):
-    return Snapshot(Reading("airflow", verdicts, error=None, tried=True))
+def evaluation_of(verdicts):
+    return evaluate(Reading("airflow", verdicts, error=None, tried=True))
 
 
 def gauges_of(facts, **settings):
-    return Gauges(Exposition().render(snapshot_of(judge(facts, **settings))))
+    return Gauges(Exposition().render(evaluation_of(judge(facts, **settings))))
 
 
 def read_facts(url, now, **settings):

@@ -13,9 +13,9 @@ from airflow_oncall.web.server import WebServer
 from benchmarks.causes.graph import DagSpec, TaskSpec
 from benchmarks.causes.nights import TONIGHT, Nights, RunKey
 from exporter.checks.freshness import judge_freshness
+from exporter.evaluate import evaluate
 from exporter.model.freshness import FreshnessFacts, Latest, MetricFacts
 from exporter.settings import DAY, HOUR, MINUTE, UTC
-from exporter.snapshot import Snapshot
 from exporter.sources.freshness.settings import FreshnessSettings
 from tests.support.announcements import Channel
 from tests.support.chat_mocks import MockSlack
@@ -69,14 +69,14 @@ class Site:
     def __init__(self, channel):
         self.channel = channel
         config = Config.model_construct(**dict(channel.settings))
-        monitor = SimpleNamespace(snapshot=self.snapshot)
+        monitor = SimpleNamespace(evaluation=self.evaluation)
         self.server = WebServer(create_app(config, monitor, channel.service, bytes, lambda: channel.now), "127.0.0.1:0")
         self.url = self.server.url
         self._stopped = False
         self.server.start()
 
-    def snapshot(self):
-        return Snapshot(**self.channel.readings, rota_faults=self.channel.service.routes.rota_faults())
+    def evaluation(self):
+        return evaluate(**self.channel.readings, rota_faults=self.channel.service.routes.rota_faults())
 
     def night(self, *failing, dags=None, now=MORNING, change=lambda facts: facts, **fate):
         """`failing` are pairs of a DAG and its task."""

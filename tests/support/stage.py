@@ -2,11 +2,10 @@
 
 import json
 
-from exporter.checks.find import find_problems
 from exporter.settings import HOUR
 from tests.support.airflow_rows import AirflowRows, moment
 from tests.support.facts import judge
-from tests.support.gauges import read_facts, snapshot_of
+from tests.support.gauges import evaluation_of, read_facts
 
 DAG = "etl_orders"
 TASKS = ("ingest", "validate", "transform", "load")
@@ -31,7 +30,7 @@ class Stage:
     def problems(self, **settings):
         """As one `status` would list them, by id."""
         verdicts = judge(read_facts(self.recording.url, self.now), **settings)
-        return {problem.id: problem for problem in find_problems(snapshot_of(verdicts))}
+        return {problem.id: problem for problem in evaluation_of(verdicts).problems}
 
     def raised(self, **settings):
         """Those that somebody is told of."""

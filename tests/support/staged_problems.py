@@ -5,6 +5,7 @@ from types import SimpleNamespace
 
 from exporter.causes.chains import with_roots
 from exporter.problems import kinds
+from exporter.problems.details import MetricAtRisk
 from exporter.problems.problem import Problem
 
 _DETAILS = {
@@ -21,7 +22,8 @@ _DETAILS = {
 
 def one_of(kind, subject, owner=None, **fields):
     dag = owner and SimpleNamespace(dag_id=subject, owners=(owner,))
-    return Problem(kind, subject, "some words", dag=dag, details=_DETAILS, **fields)
+    details = MetricAtRisk("revenue", None, 1000) if kind is kinds.AT_RISK else _DETAILS
+    return Problem(kind, subject, "some words", dag=dag, details=details, **fields)
 
 
 def cascade(held_up):

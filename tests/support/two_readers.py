@@ -2,11 +2,10 @@
 
 from dataclasses import replace
 
-from exporter.checks.find import find_problems
 from exporter.checks.judge import Judge
+from exporter.evaluate import evaluate
 from exporter.feed import Reading
 from exporter.model.facts import Release
-from exporter.snapshot import Snapshot
 from exporter.sources.airflow_api.reader import ApiReader
 from exporter.sources.airflow_common.settings import AirflowSettings
 from exporter.thresholds import VerdictSettings
@@ -16,7 +15,7 @@ LINKS = AirflowSettings(api_url="https://airflow.example.org")
 
 def problems(facts, judge=None):
     verdicts = (judge or Judge(VerdictSettings(), LINKS)).judge(facts)
-    return list(find_problems(Snapshot(Reading("airflow", verdicts, error=None, tried=True))))
+    return list(evaluate(Reading("airflow", verdicts, error=None, tried=True)).problems)
 
 
 def told(facts):

@@ -10,8 +10,8 @@ from typer.testing import CliRunner
 from airflow_oncall.cli import app
 from alerting.store.store import StateStore
 from exporter.errors import OncallError
+from exporter.evaluate import evaluate
 from exporter.settings import HOUR, MINUTE
-from exporter.snapshot import Snapshot
 from tests.support.announcements import DUTY, Channel, bad, callback, dag, fixed, good, metrics
 from tests.support.chat_mocks import MockSlack
 from tests.support.cli import run_cli
@@ -78,7 +78,7 @@ def test_answers_reach_a_running_service_and_one_that_was_down(channel):
 def test_status_shows_the_answers_and_writes_nothing(channel, monkeypatch):
     cli("ack", "etl")
     cli("silence", "add", "--dag", "etl", "--for", "1h", "--reason", "a migration", "--by", "duty-b")
-    monkeypatch.setattr("airflow_oncall.commands.status.read_once", lambda _: Snapshot(**channel.readings))
+    monkeypatch.setattr("airflow_oncall.commands.status.read_once", lambda _: evaluate(**channel.readings))
     monkeypatch.setattr("airflow_oncall.commands.status.time", SimpleNamespace(time=lambda: channel.now))
     before = {path: path.read_bytes() for path in (channel.folder / "state").iterdir()}
     assert "duty-a has it; silenced by duty-b until 4 Nov 05:00 CET: a migration" in rows(cli("status"))

@@ -8,7 +8,7 @@ from tests.support.pages import MORNING, pipeline, wide_warehouse
 
 
 def situation_of(site):
-    return Situation(site.snapshot(), site.channel.service, site.channel.now)
+    return Situation(site.evaluation(), site.channel.service, site.channel.now)
 
 
 def drawn(node):

@@ -14,7 +14,6 @@ from alerting.incidents.lookup import incidents_called
 from alerting.matching import Match
 from alerting.silences import Silence, add_silence
 from alerting.store.incidents import Incident
-from exporter.checks.find import find_problems
 from exporter.checks.freshness import FreshnessVerdicts, MetricVerdict
 from exporter.model.facts import Dag, DagFacts, ImportFault
 from exporter.model.freshness import UnknownMetric
@@ -204,7 +203,7 @@ def test_no_page_repeats_what_another_program_said(site):
     channel.service.routes.refresh_rotas()
     unjudged = DagFacts(Dag("odd"), (), {}, fault="its rows cannot be judged: KeyError: hunter2")
     channel.show(dag(good(), failed), unjudged, import_faults=(ImportFault("a.py", "KeyError: hunter2"),))
-    problems = find_problems(site.snapshot())
+    problems = site.evaluation().problems
     assert sum("hunter2" in repr((each.detail, each.details)) for each in problems) == 4
     assert any("hunter2" in (each.error or "") for each in channel.service.history.incidents.values())
     for page in [*crawl(site).values(), *(site.get(link(each.id)) for each in problems)]:
@@ -312,6 +311,6 @@ def test_every_kind_of_problem_has_a_page_of_its_own_and_one_for_when_it_is_over
     problems = [Problem(kind, subjects.get(kind.about, "x"), "so it is", details=details) for kind in KINDS.values()]
     for problem in problems:
         assert "no longer listed" in site.get(link(problem.id)).text
-    monkeypatch.setattr("airflow_oncall.summary.find_problems", lambda _: problems)
+    monkeypatch.setattr("exporter.evaluate.with_roots", lambda _: problems)
     for problem in problems:
         assert problem.title in site.get(link(problem.id)).text

@@ -6,12 +6,12 @@ import pytest
 
 from airflow_oncall.summary import summarize
 from alerting.reports.reporter import Report
+from exporter.evaluate import evaluate
 from exporter.model.facts import ImportFault
 from exporter.problems.kind import Severity
 from exporter.problems.kinds import KINDS
 from exporter.problems.problem import Problem
 from exporter.settings import DAY, HOUR, MINUTE
-from exporter.snapshot import Snapshot
 from tests.support.announcements import DUTY, bad, dag, fixed, good, metrics
 from tests.support.facts import NOW, active, run
 
@@ -20,7 +20,7 @@ NOON = datetime(2026, 11, 4, 12, tzinfo=UTC).timestamp()
 
 
 def listed(channel):
-    return [(each.kind.name, each.subject, each.severity) for each in summarize(Snapshot(**channel.readings)).problems]
+    return [(each.kind.name, each.subject, each.severity) for each in summarize(evaluate(**channel.readings)).problems]
 
 
 def daily(*minutes, **fields):
@@ -115,7 +115,7 @@ def test_a_stalled_queue_and_an_import_error_have_one_severity_each(channel):
 )
 def test_a_kind_needs_no_template_and_mentions_by_its_severity(channel, monkeypatch, kind):
     """Its details are left out, so those with a template of their own go out bare."""
-    monkeypatch.setattr("alerting.incidents.life.find_problems", lambda _: [Problem(kind, "subject-1", "how it is")])
+    monkeypatch.setattr("exporter.evaluate.with_roots", lambda _: [Problem(kind, "subject-1", "how it is")])
     channel.settle()
     assert len(channel.roots) == (kind.severity is not Severity.INFO)
     assert channel.mentions == [DUTY] * (kind.severity is Severity.PAGE)

@@ -4,9 +4,9 @@ import pytest
 
 from alerting.inventory import Inventory
 from exporter.checks.freshness import FreshnessVerdicts, MetricVerdict
+from exporter.evaluate import evaluate
 from exporter.model.edges import Target
 from exporter.settings import DAY, HOUR, MINUTE
-from exporter.snapshot import Snapshot
 from tests.support.announcements import DUTY, bad, dag, fixed, good, metrics
 from tests.support.facts import NOW
 from tests.support.teams import ack, mentioned_in, rota_file, waiting_in_vain
@@ -91,7 +91,7 @@ def test_a_project_goes_with_the_producer_of_that_very_spelling_if_there_is_one(
     channel.load(*(dag(GOOD, dag_id=dag_id, owners=(owner,)) for dag_id, owner in teams.items()))
     orders = MetricVerdict("shop", "orders", False, False, 0, None, producer=Target(written))
     channel.read("freshness", FreshnessVerdicts((orders,)))
-    assert list(Inventory().updated(Snapshot(**channel.readings)).of_project("shop").owners) == owners
+    assert list(Inventory().updated(evaluate(**channel.readings)).of_project("shop").owners) == owners
 
 
 def test_the_first_match_wins_and_the_top_level_fills_in(channel):

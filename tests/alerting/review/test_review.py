@@ -2,11 +2,11 @@
 
 from alerting.review.figures import last_days
 from exporter.checks.freshness import FreshnessVerdicts, MetricVerdict
+from exporter.evaluate import evaluate
 from exporter.feed import Reading
 from exporter.metrics.exposition import Exposition
 from exporter.model.freshness import UnknownMetric
 from exporter.settings import DAY, HOUR, MINUTE
-from exporter.snapshot import Snapshot
 from tests.support.announcements import bad, dag, fixed, good
 from tests.support.facts import NOW
 from tests.support.teams import ack
@@ -88,7 +88,7 @@ def test_two_replicas_count_each_thing_once_between_them(channel):
     for name in ("incidents_total", "pages_total", "acknowledgements_total", "recoveries_total"):
         assert sum(each.value for each in first.samples() + second.samples() if each.metric.short_name == name) == 1
 
-    scrape = Exposition().render(Snapshot(Reading("airflow")), second.samples()).decode()
+    scrape = Exposition().render(evaluate(Reading("airflow")), second.samples()).decode()
     assert (
         'TYPE airflow_oncall_recoveries_total counter\nairflow_oncall_recoveries_total{route="default"} 1.0' in scrape
     )

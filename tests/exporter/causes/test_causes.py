@@ -4,19 +4,18 @@ from dataclasses import replace
 
 import pytest
 
-from exporter.causes.chains import chain_of
 from exporter.causes.settings import Dependency
-from exporter.checks.find import find_problems
 from exporter.checks.judge import Judge
 from exporter.model.assets import AssetCondition
 from exporter.model.edges import Sensor, Trigger
 from exporter.model.facts import GoneDag, ImportFault, Pool, RunKind
+from exporter.problems.problem import chain_of
 from exporter.settings import HOUR
 from exporter.sources.airflow_common.settings import AirflowSettings
 from exporter.thresholds import VerdictSettings
 from tests.support.dependencies import SENSOR, at, causes_at, dag, loaded, mart, problems_at, ran, sensed, source
 from tests.support.facts import active, airflow_facts, judge, structure, task
-from tests.support.gauges import gauges_of, snapshot_of
+from tests.support.gauges import evaluation_of, gauges_of
 
 BROKEN = source(loaded(at(1), state="failed"))
 WELL = source(loaded(at(1)))
@@ -350,7 +349,7 @@ class TestOddGraphs:
     def test_failures_in_a_cycle_are_each_listed_once(self):
         goes_on = ran(at(2), *GAVE_UP[1], task("audit", "running", at(2)))
         pair = [mart(goes_on, dag_id=one, after=(other, ("build",)), days=0) for one, other in ("ab", "ba")]
-        problems = find_problems(snapshot_of(judge(airflow_facts(*pair, now=at(2, 1)))))
+        problems = evaluation_of(judge(airflow_facts(*pair, now=at(2, 1)))).problems
         assert len({each.id for each in problems}) == len(problems)
         assert any(each.cause is None and each.severity == "page" for each in problems)
 
@@ -377,7 +376,7 @@ class TestOddGraphs:
         facts = airflow_facts(*(replace(each, structure=None) for each in (BROKEN, mart(GAVE_UP))), now=at(3))
         configured = [Dependency(dag="mart", task="wait", after=" ingest / load ")]
         service = Judge(VerdictSettings(), AirflowSettings(database_url="sqlite://"), HOUR, configured)
-        assert {each.id: each.cause for each in find_problems(snapshot_of(service.judge(facts)))} == EXPLAINED
+        assert {each.id: each.cause for each in evaluation_of(service.judge(facts)).problems} == EXPLAINED
 
 
 def test_the_gauges_have_the_root_and_keep_the_symptom_failing():

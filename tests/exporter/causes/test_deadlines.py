@@ -1,15 +1,14 @@
 """The metric shop / revenue is due at 04:00. Its mart starts at 02:00, and works for 10 min after its wait."""
 
 import pytest
-
 from exporter.checks.endings import ending_of
-from exporter.checks.find import find_problems
+
 from exporter.errors import ConfigError
+from exporter.evaluate import evaluate
 from exporter.feed import Reading
 from exporter.model.assets import AssetCondition
 from exporter.model.facts import RunKind
 from exporter.problems import kinds
-from exporter.snapshot import Snapshot
 from tests.support.dependencies import at, dag, freshness_settings, loaded, mart, ran, sensed, source, with_a_metric
 from tests.support.facts import airflow_facts, judge, structure, task
 
@@ -20,19 +19,19 @@ WAITS = mart(sensed(at(2), state="deferred"), owners=("team-b",))
 
 def metric_problem(*arguments, **keys):
     """Its kind, and its root's subject."""
-    problems = {problem.id: problem for problem in find_problems(with_a_metric(*arguments, **keys))}
+    problems = {problem.id: problem for problem in with_a_metric(*arguments, **keys).problems}
     found = [each for each in problems.values() if each.project]
     return next(((each.kind.name, each.cause and problems[each.cause].subject) for each in found), None)
 
 
 def test_a_failure_puts_it_at_risk_before_its_producer_has_started():
-    root, risk = find_problems(with_a_metric(at(1, 30), BROKEN, mart(owners=("team-b",))))
-    assert (risk.kind, risk.cause, risk.details["due"], risk.owners) == (kinds.AT_RISK, root.id, at(4), ("team-b",))
+    root, risk = with_a_metric(at(1, 30), BROKEN, mart(owners=("team-b",))).problems
+    assert (risk.kind, risk.cause, risk.details.due, risk.owners) == (kinds.AT_RISK, root.id, at(4), ("team-b",))
     assert root.impact == ((), (), (("Shop / revenue", at(4)),))
 
 
 def test_once_it_is_late_it_names_its_cause():
-    root, *_ = find_problems(with_a_metric(at(5), BROKEN, WAITS))
+    root, *_ = with_a_metric(at(5), BROKEN, WAITS).problems
     assert (root.id, root.impact) == ("failing:ingest", (("team-b",), ("Shop / revenue",), ()))
 
 
@@ -56,7 +55,7 @@ def test_tomorrows_asset_is_no_help_but_one_before_the_deadline_is():
     past = [loaded(at(1, 21, -day), kind=RunKind.TRIGGERED) for day in range(1, 8)]
     consumer = dag("mart", "Asset", past, BROKEN.structure, assets=AssetCondition(True, ("orders",)))
     daily = source(loaded(at(1), state="failed"), edges=edges)
-    (risk,) = (each for each in find_problems(with_a_metric(at(1, 30), daily, consumer)) if each.project)
+    (risk,) = (each for each in with_a_metric(at(1, 30), daily, consumer).problems if each.project)
     assert risk.detail == "due in 2 h 30 min, and mart cannot finish until somebody acts"
     hours = [loaded(at(hour), state="failed" if hour >= 0 else "success") for hour in range(-9, 2)]
     assert metric_problem(at(1, 30), dag("ingest", "0 * * * *", hours, edges), consumer) is None
@@ -98,7 +97,7 @@ def test_a_mistaken_producer(written, message):
 
 
 def test_a_risk_is_not_over_while_airflow_cannot_be_read():
-    blind = Snapshot(Reading("airflow"), freshness=with_a_metric(at(3), BROKEN, WAITS).freshness)
+    blind = evaluate(Reading("airflow"), freshness=with_a_metric(at(3), BROKEN, WAITS).freshness)
     assert ending_of(kinds.AT_RISK, "Shop / revenue", blind) is None
 
 

@@ -9,14 +9,13 @@ import pytest
 from benchmarks.causes.graph import random_graph
 from benchmarks.causes.nights import TONIGHT, Nights
 from benchmarks.causes.slow_nights import slow_night
-from exporter.causes.chains import chain_of
-from exporter.checks.find import find_problems
 from exporter.model.facts import Waits
 from exporter.model.gaps import Fact, Gap
+from exporter.problems.problem import chain_of
 from exporter.settings import HOUR
 from tests.support.bad_nights import bad_night
 from tests.support.facts import judge
-from tests.support.gauges import snapshot_of
+from tests.support.gauges import evaluation_of
 
 
 @pytest.mark.parametrize("seed", range(60))
@@ -26,7 +25,7 @@ def test_the_roots_are_the_faulty_dags_and_name_all_that_they_hold_up(seed):
     facts = nights.facts(TONIGHT + Random(seed).uniform(12, 23) * HOUR)
     if seed % 3 == 0:
         facts = replace(facts, waits=Waits(), gaps={Fact.ASSET_ARRIVALS: Gap("the role has no grant")})
-    problems = {problem.id: problem for problem in find_problems(snapshot_of(judge(facts)))}
+    problems = {problem.id: problem for problem in evaluation_of(judge(facts)).problems}
     roots = [problem for problem in problems.values() if problem.cause is None]
     assert sorted(root.subject for root in roots) == sorted(held_up)
     assert {root.subject: set(root.holds_up) for root in roots} == held_up
@@ -38,7 +37,7 @@ def test_the_roots_are_the_faulty_dags_and_name_all_that_they_hold_up(seed):
 def test_a_good_night_raises_nothing(seed):
     nights = Nights(random_graph(Random(seed), 30), seed)
     for hours in (0.3, 1.1, 2.4, 3.6, 5):
-        assert find_problems(snapshot_of(judge(nights.facts(TONIGHT + hours * HOUR)))) == ()
+        assert evaluation_of(judge(nights.facts(TONIGHT + hours * HOUR))).problems == ()
 
 
 def test_late_metrics_are_warned_of():

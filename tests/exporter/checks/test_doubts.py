@@ -5,13 +5,12 @@ from contextlib import closing
 import pytest
 
 from exporter.checks import judge as judge_module
-from exporter.checks.endings import Ending, ending_of
-from exporter.checks.find import find_problems
+from exporter.evaluation import Ending, Outcome
 from exporter.problems import kinds
 from tests.support.airflow_rows import AirflowRows
 from tests.support.cli import run_cli
 from tests.support.facts import airflow_facts, dag_facts, judge, run
-from tests.support.gauges import gauges_of, read_facts, snapshot_of
+from tests.support.gauges import evaluation_of, gauges_of, read_facts
 
 NEXT_RELEASES = {
     "UPDATE alembic_version SET version_num = '0123456789ab'": "the unknown revision 0123456789ab",
@@ -23,7 +22,7 @@ NEXT_RELEASES = {
 
 
 def details(facts, kind):
-    problems = find_problems(snapshot_of(judge(facts)))
+    problems = evaluation_of(judge(facts)).problems
     return {problem.subject: problem.detail for problem in problems if problem.kind is kind}
 
 
@@ -70,11 +69,11 @@ def test_a_run_at_an_end_of_the_calendar_makes_only_its_dag_unknown(recording, d
     assert details(facts, kinds.UNKNOWN) == dict.fromkeys(
         ("etl_orders", "etl_payments"), "run odd has an impossible date; delete that run"
     )
-    snapshot = snapshot_of(judge(facts))
-    severities = {problem.severity for problem in find_problems(snapshot) if problem.kind is kinds.UNKNOWN}
+    evaluation = evaluation_of(judge(facts))
+    severities = {problem.severity for problem in evaluation.problems if problem.kind is kinds.UNKNOWN}
     assert severities == {"page" if date.startswith("9") else "info"}
-    assert ending_of(kinds.FAILING, "etl_payments", snapshot) is None
-    assert ending_of(kinds.FAILING, "daily_report", snapshot) is Ending.OVER
+    assert evaluation.ending_of(kinds.FAILING, "etl_payments") is None
+    assert evaluation.ending_of(kinds.FAILING, "daily_report") == Ending(Outcome.RECOVERED)
 
 
 @pytest.fixture
@@ -94,8 +93,8 @@ def test_a_dag_that_cannot_be_judged_is_unknown_and_does_not_recover():
     facts = airflow_facts(*(dag_facts([run("failed")], dag_id=name) for name in ("odd", "a", "b")))
     assert gauges_of(facts).by("dag_failing", "dag_id") == {"a": 1, "b": 1}
     assert "OverflowError" in details(facts, kinds.UNKNOWN)["odd"]
-    assert [each.severity for each in find_problems(snapshot_of(judge(facts))) if each.subject == "odd"] == ["page"]
-    assert ending_of(kinds.FAILING, "odd", snapshot_of(judge(facts))) is None
+    assert [each.severity for each in evaluation_of(judge(facts)).problems if each.subject == "odd"] == ["page"]
+    assert evaluation_of(judge(facts)).ending_of(kinds.FAILING, "odd") is None
 
 
 @pytest.mark.usefixtures("_odd_dags_overflow")

@@ -12,11 +12,9 @@ import pytest
 from exporter.checks.freshness import judge_freshness
 from exporter.checks.product_metrics import metric_problems
 from exporter.errors import ConfigError, SourceError
-from exporter.feed import Reading
 from exporter.metrics import catalog
 from exporter.metrics.freshness import freshness_samples
 from exporter.settings import DAY, HOUR, validate
-from exporter.snapshot import Snapshot
 from exporter.sources.freshness import FreshnessSettings, FreshnessSource
 from exporter.yaml_text import parse_yaml
 
@@ -255,7 +253,7 @@ def test_latest_as_warehouses_spell_it(judge, expected, spellings):
 )
 def test_a_latest_that_cannot_be_read_is_called_that_with_its_value(judge, latest):
     verdicts = judge([("shop", "good", "2026-11-04"), ("shop", "odd", latest)])
-    [problem] = metric_problems(Snapshot(Reading("airflow"), freshness=Reading("freshness", verdicts)))
+    [problem] = metric_problems(verdicts.metrics)
     assert problem.detail == f"its latest, '{latest}', cannot be read as a date or time"
 
 

@@ -192,7 +192,7 @@ class TestRuns:
         past_the_tick = self.every_five_minutes(stage, last_ago=3 * HOUR + 300)
         [problem] = stage.problems().values()
         assert problem.id == f"overdue:{DAG}"
-        assert problem.details["due"] == round(stage.now - past_the_tick - 3 * HOUR)
+        assert problem.details.due == round(stage.now - past_the_tick - 3 * HOUR)
 
         stage.run(past_the_tick, interval=300)
         assert stage.problems() == {}
@@ -535,7 +535,7 @@ class TestEarlierRuns:
         [problem] = stage.problems().values()
         assert problem.id == f"deadlock:{DAG}"
         assert f"in ingest (depends_on_past). Clear {stage.run_id(holder)}," in problem.detail
-        assert problem.details["earlier"] == stage.run_id(cleared)
+        assert problem.details.earlier == stage.run_id(cleared)
 
         stage.rows.update_tasks(holder, "ingest", state="deferred", start_date=stage.now - 60)
         assert list(stage.problems()) == [f"blocked:{DAG}"]

@@ -9,7 +9,7 @@ from exporter.metrics.exposition import Exposition
 from exporter.metrics.problems import problem_samples
 from exporter.problems import kinds
 from tests.support.facts import NOW, airflow_facts, dag_facts, judge, run, task
-from tests.support.gauges import Gauges, snapshot_of
+from tests.support.gauges import Gauges, evaluation_of
 from tests.support.staged_problems import one_of
 
 
@@ -46,7 +46,7 @@ def test_no_label_follows_an_age_in_the_detail(kind):
 def test_a_failure_has_its_task_its_time_and_its_page(public_url, expected):
     failed = run("failed")
     facts = dag_facts([failed], {failed: [task("load", "failed", NOW - 900, NOW - 800)]}, dag_id="etl")
-    gauges = Gauges(Exposition(public_url=public_url).render(snapshot_of(judge(airflow_facts(facts)))))
+    gauges = Gauges(Exposition(public_url=public_url).render(evaluation_of(judge(airflow_facts(facts)))))
     [(words, url)] = gauges.by("problem_info", "brief", "url", kind="failing")
     assert (words, url[: len(expected)]) == ("at load", expected)
     assert gauges.value("problem_since_timestamp_seconds", kind="failing") == NOW - 800

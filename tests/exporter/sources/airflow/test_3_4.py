@@ -2,12 +2,11 @@
 
 import pytest
 
-from exporter.checks.find import find_problems
 from exporter.model.schedule import ScheduleKind
 from exporter.settings import DAY
 from tests.support import derived
 from tests.support.facts import judge
-from tests.support.gauges import gauges_of, read_facts, snapshot_of
+from tests.support.gauges import evaluation_of, gauges_of, read_facts
 from tests.support.mariadb import MariaDB
 
 
@@ -76,7 +75,7 @@ def test_a_draining_dag_is_like_a_paused_one(recorded):
 def test_a_dag_on_a_clock_and_assets_waits_for_its_asset_and_is_not_overdue(recorded, facts):
     assert recorded.now - recorded.expected["dags"]["clock_and_asset"]["next_due"] > 3600
     assert gauges_of(facts).value("dag_overdue_seconds", dag_id="clock_and_asset") == 0
-    [problem] = [each for each in find_problems(snapshot_of(judge(facts))) if each.subject == "clock_and_asset"]
+    [problem] = [each for each in evaluation_of(judge(facts)).problems if each.subject == "clock_and_asset"]
     assert (problem.kind.name, "orders" in problem.detail) == ("waiting for asset", True)
     assert [name for name, each in facts.dags.items() if each.dag.schedule.waits_for_assets] == ["clock_and_asset"]
 

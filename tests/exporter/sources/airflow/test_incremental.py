@@ -14,7 +14,7 @@ from exporter.sources.airflow.reader import AirflowReader
 from exporter.sources.airflow_common.settings import AirflowSettings
 from tests.support.airflow_rows import AirflowRows
 from tests.support.facts import new_judge
-from tests.support.gauges import gauges_of, read_facts, snapshot_of
+from tests.support.gauges import evaluation_of, gauges_of, read_facts
 
 DAGS = ("busy", "daily", "quiet")
 TASKS = ("a", "b", "c")
@@ -150,7 +150,7 @@ def test_incremental_equals_fresh(recording, seed, fewest_packed, monkeypatch):
             for event in events:
                 getattr(warehouse, event)()
             held, fresh = reader.read(), read_facts(recording.url, warehouse.now)
-            exposition.render(snapshot_of(judge.judge(held)))
+            exposition.render(evaluation_of(judge.judge(held)))
             watched = were_live | live_runs(fresh)
             assert live_runs(held) == live_runs(fresh), (step, events)
             assert with_tasks(held, watched) == with_tasks(fresh, watched), (step, events)
@@ -167,9 +167,9 @@ def test_incremental_equals_fresh(recording, seed, fewest_packed, monkeypatch):
                 held = reader.read()
                 fresh = read_facts(recording.url, warehouse.now)
                 assert replace(held, active_tasks=()) == replace(fresh, active_tasks=()), step
-                kept = exposition.render(snapshot_of(judge.judge(held)))
+                kept = exposition.render(evaluation_of(judge.judge(held)))
                 assert without_memory(kept) == without_memory(
-                    Exposition().render(snapshot_of(new_judge().judge(fresh)))
+                    Exposition().render(evaluation_of(new_judge().judge(fresh)))
                 )
 
 

@@ -9,14 +9,13 @@ import pytest
 from airflow_oncall.config import Config
 from airflow_oncall.doctor.sources import check_sources
 from airflow_oncall.summary import summarize
-from exporter.checks.endings import Ending, ending_of
-from exporter.checks.find import find_problems
 from exporter.checks.freshness import judge_freshness
+from exporter.evaluate import evaluate
+from exporter.evaluation import Ending, Outcome
 from exporter.feed import Reading
 from exporter.metrics.exposition import Exposition
 from exporter.problems import kinds
 from exporter.settings import DAY, MINUTE, UTC
-from exporter.snapshot import Snapshot
 from exporter.sources.freshness import FreshnessSettings, FreshnessSource
 
 FRESH, OLD = "2026-11-04", "2026-11-01"
@@ -44,14 +43,14 @@ class Warehouses:
         self.settings = FreshnessSettings(query="SELECT * FROM t", sources=sources, **keys)
         self.source = FreshnessSource(self.settings, UTC, self.folder, lambda: self.now)
 
-    def snapshot(self, later=0):
+    def evaluation(self, later=0):
         self.now += later
         with closing(self.source):
             verdicts = judge_freshness(self.source.read(), self.settings, UTC)
-        return Snapshot(Reading("airflow"), freshness=Reading("freshness", verdicts, error=None))
+        return evaluate(Reading("airflow"), freshness=Reading("freshness", verdicts, error=None))
 
     def states(self, later=0):
-        verdicts = self.snapshot(later).freshness.value
+        verdicts = self.evaluation(later).freshness.value
         known = {m.metric: "missing" if m.missing else "late" if m.stale else "fresh" for m in verdicts.metrics}
         return known | {each.metric: "unknown" for each in verdicts.unknown}
 
@@ -75,13 +74,13 @@ def test_a_source_blinds_its_own_metrics_after_three_refreshes_and_across_a_rest
 
 def test_it_is_blindness_of_its_own_in_problems_gauges_and_status(warehouses):
     warehouses.lose("west")
-    snapshot = warehouses.snapshot(15 * MINUTE)
-    assert {(each.kind.name, each.subject) for each in find_problems(snapshot) if each.subject != "airflow"} == {
+    evaluation = warehouses.evaluation(15 * MINUTE)
+    assert {(each.kind.name, each.subject) for each in evaluation.problems if each.subject != "airflow"} == {
         ("blind", "freshness:west"),
         ("stale metric", "shop / carts"),
     }
-    assert summarize(snapshot).blind == ["airflow", "freshness:west"]
-    text = Exposition().render(snapshot).decode()
+    assert summarize(evaluation).blind == ["airflow", "freshness:west"]
+    text = Exposition().render(evaluation).decode()
     assert 'source_up{source="freshness:west"} 0' in text
     assert 'source_up{source="freshness:east"} 1' in text
     assert [line.partition("{")[0] for line in text.splitlines() if '"visits"' in line] == [
@@ -125,20 +124,20 @@ def test_doctor_names_the_source_and_what_cannot_be_read(warehouses):
     warehouses.lose("west")
     warehouses.fill("east", ("shop", "orders", FRESH), ("shop", "carts", "soon"))
     warehouses.start()
-    findings = [str(each) for each in check_sources(Config(), warehouses.snapshot())]
+    findings = [str(each) for each in check_sources(Config(), warehouses.evaluation())]
     assert [each for each in findings if "freshness:west" in each and "no such table" in each and "FAIL" in each]
     assert [each for each in findings if "cannot be read for 1 metric, such as shop / carts: 'soon'" in each]
 
 
 def test_nothing_of_a_blind_source_recovers_until_it_is_seen_to(warehouses):
-    def endings(snapshot):
+    def endings(evaluation):
         problems = (kinds.STALE_METRIC, "blog / likes"), (kinds.BLIND, "freshness:west")
-        return [ending_of(kind, subject, snapshot) for kind, subject in problems]
+        return [evaluation.ending_of(kind, subject) for kind, subject in problems]
 
     warehouses.lose("west")
-    assert endings(warehouses.snapshot(15 * MINUTE)) == [None, None]
-    assert endings(Snapshot(Reading("airflow"), freshness=Reading("freshness"))) == [None, None]
+    assert endings(warehouses.evaluation(15 * MINUTE)) == [None, None]
+    assert endings(evaluate(Reading("airflow"), freshness=Reading("freshness"))) == [None, None]
     warehouses.fill("west", ("blog", "likes", FRESH))
-    assert endings(warehouses.snapshot()) == [Ending.OVER] * 2
+    assert endings(warehouses.evaluation()) == [Ending(Outcome.RECOVERED)] * 2
     warehouses.start(names=["east"])
-    assert endings(warehouses.snapshot()) == [Ending.UNWATCHED] * 2
+    assert endings(warehouses.evaluation()) == [Ending(Outcome.UNWATCHED)] * 2

@@ -1,0 +1,120 @@
+"""All that is known at one moment: each source's verdicts, and the one list of problems."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import NamedTuple
+
+from exporter.causes.deadlines import Delivery
+from exporter.checks.freshness import FreshnessVerdicts
+from exporter.checks.model import AirflowVerdicts, DagVerdict
+from exporter.checks.monitoring import RotaFault
+from exporter.checks.workers import WorkersVerdict
+from exporter.feed import Reading
+from exporter.problems import kinds
+from exporter.problems.kind import About, Kind
+from exporter.problems.problem import Problem, metric_subject
+from exporter.stats.statsd import StatsdVerdicts
+
+
+class Outcome(StrEnum):
+    """Why a problem is no longer listed. The state stores these values."""
+
+    RECOVERED = "over"
+    """The only one that is good news."""
+    CLEARED = "cleared"
+    PAUSED = "paused"
+    DELETED = "deleted"
+    IMPORT_ERROR = "import_error"
+    AGED_OUT = "aged_out"
+    UNWATCHED = "unwatched"
+    """Its source or its metric is no longer watched."""
+
+
+class Ending(NamedTuple):
+    outcome: Outcome
+    recovered_by: str | None = None
+    """The run that proves the recovery."""
+    still_failed: tuple[str, ...] = ()
+    """The DAG's runs that are still failed and listed, newest first."""
+
+
+class RunFailure(NamedTuple):
+    run_id: str
+    due: float
+    time: float
+
+
+@dataclass(frozen=True, eq=False)
+class Evaluation:
+    """Made by `evaluate`, and read by any thread. A source that is not configured is None."""
+
+    airflow: Reading[AirflowVerdicts]
+    statsd: Reading[StatsdVerdicts] | None = None
+    freshness: Reading[FreshnessVerdicts] | None = None
+    workers: Reading[WorkersVerdict] | None = None
+    rota_faults: tuple[RotaFault, ...] = ()
+    problems: tuple[Problem, ...] = ()
+    """Root causes first: the most urgent, and among those the ones that hold up most."""
+    past_problems: tuple[Problem, ...] = ()
+    """Failures that are listed nowhere. Incidents use them to notice one that came and went between two looks."""
+    paused_dags: frozenset[str] = frozenset()
+    deliveries: Mapping[str, Delivery] = field(default_factory=dict)
+    """By a metric's subject: when the DAG that produces it should do so."""
+
+    @property
+    def readings(self) -> tuple[Reading[object], ...]:
+        """With the named sources of freshness, as `freshness:NAME`."""
+        named = self.freshness.value.sources if self.freshness and self.freshness.value else ()
+        return tuple(filter(None, (self.airflow, self.statsd, self.freshness, *named, self.workers)))
+
+    def ending_of(self, kind: Kind, subject: str) -> Ending | None:
+        """Why a problem is not in `problems`. None while it may still be there, unseen."""
+        outcome = self._outcome_of(kind, subject)
+        return Ending(outcome) if outcome else None
+
+    def _outcome_of(self, kind: Kind, subject: str) -> Outcome | None:
+        if source := subject if kind is kinds.BLIND else kind.source:
+            readings = {reading.source: reading for reading in self.readings}
+            if source not in readings:
+                # A named source of freshness is listed only while freshness as a whole can be read.
+                whole = readings.get(source.partition(":")[0])
+                return None if whole and whole.value is None else Outcome.UNWATCHED
+            if readings[source].value is None:
+                return None
+        airflow, freshness = self.airflow.value, self.freshness and self.freshness.value
+        if kind is kinds.AT_RISK and airflow is None:
+            return None
+        if kind.about is About.DAG and airflow:
+            return _outcome_for_a_dag(kind, subject, airflow)
+        if kind is kinds.DAGS_GONE and airflow and airflow.installation.departures.given_up:
+            return Outcome.DELETED
+        if kind.about is About.METRIC and freshness and subject not in map(metric_subject, freshness.metrics):
+            # If its file is lost, the service no longer knows which metrics a blind source holds.
+            return None if freshness.blind_sources else Outcome.UNWATCHED
+        return Outcome.RECOVERED
+
+
+def out_of_sight(verdict: DagVerdict | None) -> Outcome | None:
+    """Why a DAG's problems can vanish without having been fixed."""
+    if verdict is None:
+        return Outcome.DELETED
+    if verdict.dag.import_error:
+        return Outcome.IMPORT_ERROR
+    return Outcome.PAUSED if verdict.dag.paused else None
+
+
+def _outcome_for_a_dag(kind: Kind, dag_id: str, airflow: AirflowVerdicts) -> Outcome | None:
+    verdict = airflow.dags.get(dag_id)
+    if kind is kinds.DELETED:
+        return Outcome.RECOVERED if verdict else Outcome.DELETED
+    if verdict is None:
+        # Without a DAG processor Airflow 2 makes its DAGs inactive, and they come back with the processor.
+        return None if airflow.installation.dag_processor.wholly_down else Outcome.DELETED
+    if outcome := out_of_sight(verdict):
+        return outcome
+    if verdict.facts.doubt:
+        return None
+    if kind is kinds.OVERDUE and (verdict.lateness is None or verdict.lateness.blocked):
+        return None
+    return Outcome.RECOVERED

@@ -1,0 +1,215 @@
+"""What each kind of problem says about itself, beyond its one line.
+
+Details hold times and never ages, so they compare equal while the facts are the same. Users' templates read the
+field names, so a released field keeps its name.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, fields, is_dataclass
+from enum import Enum
+from typing import Any
+
+
+def as_json(details: object) -> dict[str, Any]:
+    """Plain JSON values, for templates and the state. A type with an `as_json` method chooses its own keys."""
+    return {} if details is None else dict(_plain(details))
+
+
+def _plain(value: Any) -> Any:
+    if hasattr(value, "as_json"):
+        value = value.as_json()
+    if is_dataclass(value):
+        return {field.name: _plain(getattr(value, field.name)) for field in fields(value)}
+    if isinstance(value, Mapping):
+        return {key: _plain(each) for key, each in value.items()}
+    if isinstance(value, tuple | list):
+        return [_plain(each) for each in value]
+    return value.value if isinstance(value, Enum) else value
+
+
+@dataclass(frozen=True)
+class UnreadSource:
+    """Of `blind`."""
+
+    reason: str
+    """May be another program's text, so mask it before storing or showing it."""
+    last_success: float | None
+
+
+@dataclass(frozen=True)
+class BrokenRota:
+    reason: str
+
+
+@dataclass(frozen=True)
+class SilentProcess:
+    """Of `scheduler` and `triggerer`."""
+
+    heartbeat: float | None
+
+
+@dataclass(frozen=True)
+class SilentDagProcessor:
+    heartbeat: float | None
+    last_parsed: float | None
+
+
+@dataclass(frozen=True)
+class WorkerCount:
+    active: int
+    minimum: int
+
+
+@dataclass(frozen=True)
+class StalledQueue:
+    since: float
+    """When its oldest task was queued."""
+
+
+@dataclass(frozen=True)
+class PoolHolders:
+    """Of `pool`."""
+
+    slots: int | None
+    """None if there is no such pool."""
+    holders: tuple[str, ...]
+    """The first few, as `dag_id.task_id`."""
+
+
+@dataclass(frozen=True)
+class BusySlots:
+    """Of `parallelism`."""
+
+    busy: int
+
+
+@dataclass(frozen=True)
+class BrokenImport:
+    reason: str
+    """The exception's first line. Mask it before storing or showing it."""
+
+
+@dataclass(frozen=True)
+class GoneDags:
+    count: int
+    dags: tuple[str, ...]
+    """The first few."""
+
+
+@dataclass(frozen=True)
+class DeletedDag:
+    file: str
+    last_parsed: float
+
+
+@dataclass(frozen=True)
+class PausedDag:
+    last_run: float | None
+    """When its last finished run ended."""
+
+
+@dataclass(frozen=True)
+class FailureLimit:
+    """Of `paused by Airflow`."""
+
+    limit: int
+    """`max_consecutive_failed_dag_runs`."""
+
+
+@dataclass(frozen=True)
+class StuckRunTask:
+    id: str
+    reason: str
+    why: str
+    """The reason, in words."""
+    since: float
+    url: str
+
+
+@dataclass(frozen=True)
+class StuckRun:
+    run_id: str
+    tasks: tuple[StuckRunTask, ...]
+    """The first 50."""
+    task_count: int
+
+
+@dataclass(frozen=True)
+class DeadlockedRuns:
+    earlier: str
+    """The run that waits for a place under `max_active_runs`."""
+    run_id: str
+    """The run that holds the place."""
+    since: float
+
+
+@dataclass(frozen=True)
+class AwaitedApproval:
+    run_id: str
+    task: str
+    since: float
+
+
+@dataclass(frozen=True)
+class SkippedWork:
+    run_id: str
+    tasks: tuple[str, ...] = ()
+    """The tasks that used to run. Empty if the problem is about one run that left its work undone."""
+
+
+@dataclass(frozen=True)
+class LongRun:
+    run_id: str
+    started: float | None
+    usual: float | None
+    limit: float | None
+    task: str | None
+    finish_earliest: float | None
+    finish_latest: float | None
+
+
+@dataclass(frozen=True)
+class OverdueRun:
+    due: float
+    why: str
+
+
+@dataclass(frozen=True)
+class UnstartedRuns:
+    """Of `not starting`, when the runs exist."""
+
+    run_id: str
+    """The run that has been queued for longest."""
+    runs: int
+    since: float
+    why: str
+
+
+@dataclass(frozen=True)
+class AwaitedAssets:
+    assets: tuple[str, ...]
+    condition: str
+    last_run: float | None
+
+
+@dataclass(frozen=True)
+class MissedTrigger:
+    """Of `not triggered`."""
+
+    last: float
+    usual_gap: float
+
+
+@dataclass(frozen=True)
+class LateMetric:
+    """Of `stale metric` and `missing metric`."""
+
+    metric: str
+    latest: float | None
+
+
+@dataclass(frozen=True)
+class MetricAtRisk:
+    metric: str
+    latest: float | None
+    due: float
