@@ -1,7 +1,6 @@
 """The metric shop / revenue is due at 04:00. Its mart starts at 02:00, and works for 10 min after its wait."""
 
 import pytest
-from exporter.checks.endings import ending_of
 
 from exporter.errors import ConfigError
 from exporter.evaluate import evaluate
@@ -98,7 +97,7 @@ def test_a_mistaken_producer(written, message):
 
 def test_a_risk_is_not_over_while_airflow_cannot_be_read():
     blind = evaluate(Reading("airflow"), freshness=with_a_metric(at(3), BROKEN, WAITS).freshness)
-    assert ending_of(kinds.AT_RISK, "Shop / revenue", blind) is None
+    assert blind.ending_of(kinds.AT_RISK, "Shop / revenue") is None
 
 
 def test_the_expected_finish_is_carried_across_dags():
