@@ -7,6 +7,7 @@ from airflow_oncall.doctor.findings import Finding, Level, attempt
 from alerting.chat import connect
 from alerting.chat.client import ChatError, MessageFailed, RateLimited
 from alerting.chat.listeners import listeners_for
+from alerting.chat.listeners.listener import Cursors
 from alerting.chat.settings import ChatSettings
 from alerting.rota.members import people_due
 from alerting.rota.schedule import Rota
@@ -16,11 +17,11 @@ from exporter.settings import DAY
 _AHEAD = 90 * DAY
 
 
-def check_channel(chat: ChatSettings, route: str) -> Iterator[Finding]:
+def check_channel(chat: ChatSettings, route: str, cursors: Cursors | None) -> Iterator[Finding]:
     posting = attempt("chat", connect(chat).check, "check chat.token and chat.channel, and invite the bot to it")
     yield posting._replace(text=f"{posting.text} (route {route})") if route else posting
     if posting.level is Level.OK:
-        yield from check_answers(chat)
+        yield from check_answers(chat, cursors)
 
 
 def check_mentions(chat: ChatSettings, rota: Rota) -> Iterator[Finding]:
@@ -42,13 +43,14 @@ def check_mentions(chat: ChatSettings, rota: Rota) -> Iterator[Finding]:
         yield Finding(Level.WARN, "mentions", doubt)
 
 
-def check_answers(chat: ChatSettings) -> Iterator[Finding]:
-    """No more than a warning, since messages are posted all the same."""
+def check_answers(chat: ChatSettings, cursors: Cursors | None = None) -> Iterator[Finding]:
+    """Only warns, because messages are still posted. `cursors` are those of our service, if it is running."""
     if not chat.listen:
         yield Finding(Level.OFF, "answers", f"chat.listen is false, so `ack` does nothing in {chat.channel}")
     for listener in listeners_for([chat]):
         try:
             obstacles = listener.obstacles(connect(chat).destination)
+            obstacles += filter(None, [listener.second_reader(cursors)])
         except ChatError as error:
             obstacles = [f"`ack` is not heard: {error}"]
         yield from (Finding(Level.WARN, "answers", obstacle) for obstacle in obstacles)

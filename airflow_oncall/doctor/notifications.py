@@ -2,14 +2,18 @@
 
 import time
 from collections.abc import Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 
 from airflow_oncall.config import Config
 from airflow_oncall.doctor.channel import check_channel, check_mentions
 from airflow_oncall.doctor.findings import Finding, Level, attempt
 from airflow_oncall.wiring import open_store
+from alerting.answers.threads import read_cursors
+from alerting.chat.listeners.listener import Cursors
+from alerting.review.attendance import ABSENT_AFTER, read_attendance
 from alerting.rota.keeper import RotaKeeper
 from alerting.routes import Routes
+from exporter.errors import OncallError
 from exporter.settings import DAY
 from exporter.words import some_of
 
@@ -56,12 +60,21 @@ def check_chat(config: Config) -> Iterator[Finding]:
     if config.chat is None:
         yield Finding(Level.OFF, "chat", "not configured, so only Grafana's rules notify")
         return
+    cursors = _cursors_of_running_service(config)
     with closing(Routes(config)) as routes:
         for channel in routes.channels:
             if channel.chat:
-                yield from check_channel(channel.chat, channel.name)
+                yield from check_channel(channel.chat, channel.name, cursors)
     with open_store(config) as store:
         yield attempt("state", store.check, "set state_dir to a folder that this user can write to, or check state_url")
+
+
+def _cursors_of_running_service(config: Config) -> Cursors | None:
+    # The check of the state reports one that cannot be read.
+    with suppress(OncallError), open_store(config) as store, store.reading() as state:
+        if state and (attendance := read_attendance(state)) and state.now - attendance.last <= ABSENT_AFTER:
+            return read_cursors(state)
+    return None
 
 
 def check_grafana(config: Config) -> Iterator[Finding]:
@@ -69,7 +82,10 @@ def check_grafana(config: Config) -> Iterator[Finding]:
         yield Finding(Level.OFF, "grafana", "grafana.url is not set, so its datasource and watchdog go unchecked")
         return
     # Here, to keep grafanalib out of the running service.
-    from airflow_oncall.grafana.checks import check_datasource, check_watchdog_is_heard
+    from airflow_oncall.grafana.checks import UnconfirmedError, check_datasource, check_watchdog_is_heard
 
     yield attempt("datasource", lambda: check_datasource(config.grafana))
-    yield attempt("watchdog", lambda: check_watchdog_is_heard(config.grafana))
+    try:
+        yield Finding(Level.OK, "watchdog", check_watchdog_is_heard(config.grafana))
+    except OncallError as error:
+        yield Finding(Level.WARN if isinstance(error, UnconfirmedError) else Level.FAIL, "watchdog", str(error))

@@ -22,7 +22,9 @@ CHANNELS = {
     "slack": Form(r"[CDG][A-Z0-9]+", "a channel ID such as C0123ABCD, not its name"),
     "mattermost": Form(r"[a-z0-9]{26}", "a channel ID of 26 letters and digits, not its name"),
     "matrix": Form(r"!\S+", 'a room ID such as "!abc:example.org", not its alias'),
-    "telegram": Form(r"-?\d+|@\w+", 'a chat ID such as -1001234567890, or a public "@name"'),
+    "telegram": Form(
+        r"(-?\d+|@\w+)(/\d+)?", 'a chat ID such as -1001234567890, or a public "@name"; add /TOPIC_ID for a topic'
+    ),
 }
 HANDLES = {
     "slack": Form(r"@?[UWS][A-Z0-9]+", "a member ID such as U0123ABCD, or a user group's ID"),

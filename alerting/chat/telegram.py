@@ -9,6 +9,7 @@ from urllib.parse import quote
 from alerting.chat.api import ApiClient
 from alerting.chat.client import ChatError, MessageFailed, MessageGone, MessageRefused, Pace, Unreachable
 from alerting.chat.markup import Message, Span, disarm, on_own_lines, text_of
+from alerting.chat.settings import ChatSettings
 from alerting.chat.shorten import shorten
 
 MAX_UNITS = 4096
@@ -17,6 +18,12 @@ _DOTTED_HOST = re.compile(r"\w+://[^/?#:]+\.")
 _GONE = re.compile("message to edit not found|message can't be edited|message_id_invalid")
 _REFUSED = re.compile("too.long|entit|text is empty|text must be|user not found")
 _NOT_A_MEMBER = "check chat.channel, and add the bot to the chat with the right to post"
+_GENERAL_TOPIC = 1
+_TOPIC_IS_SHUT = re.compile("message thread not found|topic_closed|topic_deleted")
+
+
+class SecondReaderError(ChatError):
+    """Another program asks for the bot's updates. Each update goes to only one of the two."""
 
 
 class Telegram(ApiClient):
@@ -24,8 +31,18 @@ class Telegram(ApiClient):
     default_pace = Pace(burst=1, per_minute=19)
     token_in_header = False
 
+    def __init__(self, settings: ChatSettings) -> None:
+        super().__init__(settings)
+        self.chat_id, _, topic = self.channel.partition("/")
+        self._topic = int(topic) if topic else None
+        # The topics of a group share its rate limit.
+        self.pace_shared_by = f"{self.kind} {self.chat_id}"
+
     def post(self, message: Message, nonce: str, root_id: str | None = None) -> str:
         content = self._content(message)
+        # Telegram refuses the id of General, which is the default.
+        if self._topic not in (None, _GENERAL_TOPIC):
+            content["message_thread_id"] = self._topic
         if root_id:
             content["reply_parameters"] = {"message_id": int(root_id), "allow_sending_without_reply": True}
         return str(self.call("sendMessage", content)["message_id"])
@@ -35,10 +52,19 @@ class Telegram(ApiClient):
 
     def check(self) -> str:
         bot = self.call("getMe", {})
-        member = self.call("getChatMember", {"chat_id": self.channel, "user_id": bot["id"]})
-        if member.get("status") in ("left", "kicked") or member.get("can_send_messages") is False:
+        member = self.call("getChatMember", {"chat_id": self.chat_id, "user_id": bot["id"]})
+        rights = member.get("can_send_messages"), member.get("can_post_messages")
+        if member.get("status") in ("left", "kicked") or False in rights:
             raise ChatError(self.describe(f"{bot.get('username')} cannot post; {_NOT_A_MEMBER}"))
-        return f"telegram: {bot.get('username')} is in {self.channel}"
+        chat, found = self.chat(), f"telegram: {bot.get('username')} is in {self.channel}"
+        if self._topic and not chat.get("is_forum") and chat["type"] != "private":
+            raise ChatError(self.describe(f"the chat has no topics; set chat.channel to {self.chat_id}"))
+        if chat.get("is_forum") and not self._topic:
+            return f"{found}, and posts to the topic General; for another, set chat.channel to {self.chat_id}/TOPIC_ID"
+        return found
+
+    def chat(self) -> dict[str, Any]:
+        return dict(self.call("getChat", {"chat_id": self.chat_id}))
 
     def unreachable(self, handles: Collection[str]) -> Unreachable:
         inside = {handle: self._is_member(handle.removeprefix("@")) for handle in sorted(handles)}
@@ -50,7 +76,7 @@ class Telegram(ApiClient):
         if not user.isdigit():
             return None
         try:
-            member = self.call("getChatMember", {"chat_id": self.channel, "user_id": int(user)})
+            member = self.call("getChatMember", {"chat_id": self.chat_id, "user_id": int(user)})
         except (MessageFailed, MessageRefused):
             # "Not found" is also said of members whom the bot has not seen lately.
             return None
@@ -58,7 +84,7 @@ class Telegram(ApiClient):
 
     def _content(self, message: Message) -> dict[str, Any]:
         message = shorten(self.with_known_handles(message), lambda short: _units(_styled(short)["text"]) <= MAX_UNITS)
-        return {"chat_id": self.channel, "link_preview_options": {"is_disabled": True}, **_styled(message)}
+        return {"chat_id": self.chat_id, "link_preview_options": {"is_disabled": True}, **_styled(message)}
 
     def call(self, method: str, arguments: dict[str, Any]) -> Any:
         answer = self.request("POST", f"/bot{quote(self.token, safe=':')}/{method}", json=arguments)
@@ -73,8 +99,11 @@ class Telegram(ApiClient):
             raise MessageRefused(self.describe(cause))
         if cause and (answer.status == 403 or "chat not found" in cause or "rights" in cause):
             raise ChatError(self.describe(f"{cause}; {_NOT_A_MEMBER}"))
+        if _TOPIC_IS_SHUT.search(cause.lower()):
+            raise ChatError(self.describe(f"{cause}; reopen the topic, or name another in chat.channel"))
         if cause and answer.status == 409:
-            raise ChatError(self.describe(f"{cause}; {ONE_READER}"))
+            conflict = SecondReaderError if "other getUpdates" in cause else ChatError
+            raise conflict(self.describe(f"{cause}; {ONE_READER}"))
         if cause and answer.status == 404:
             raise ChatError(self.describe(f"{cause}; check chat.token"))
         raise self.fault(replace(answer, retry_after=hints.get("retry_after", answer.retry_after)), cause)

@@ -72,7 +72,11 @@ class MockSlack(MockChat):
     def _history(self, body):
         roots = [post for post in self._posts.values() if post.channel == body["channel"] and not post.root]
         newest_first = [root for root in reversed(roots) if root.id >= body.get("oldest", "")]
-        return self._page("messages", list(map(self._shown, newest_first)), body)
+        newest_first = [root for root in newest_first if float(root.id) <= float(body.get("latest", "inf"))]
+        # With only `oldest`, pages begin there. Each page is still newest first (slackhq/slack-api-docs, issue 4).
+        order = -1 if "oldest" in body and "latest" not in body else 1
+        page = self._page("messages", newest_first[::order], body)
+        return page | {"messages": list(map(self._shown, page["messages"][::order]))}
 
     def _replies(self, body):
         if not self._post_in(body["channel"], body["ts"]):

@@ -1,6 +1,7 @@
 """Telegram's Bot API, by its reference and its server's source."""
 
 import re
+import threading
 from urllib.parse import urlsplit
 
 from tests.support.chat_posts import Post, View
@@ -25,6 +26,16 @@ class MockTelegram(MockChat):
     def __init__(self, rate_limited=False):
         super().__init__(rate_limited)
         self.is_administrator = True
+        self.chat_type = "supergroup"
+        self.topics = None
+        """For a forum, the ids of its open topics besides General."""
+        self.topic_of = {}
+        """By the id of a message. None is General."""
+        self.second = 0.002
+        """How long one second of a long poll really takes."""
+        self.long_poll = None
+        """Stands for the request that is waiting."""
+        self._news = threading.Condition(self._lock)
         self.webhook = ""
         self.next_update_id = 5000
         self.updates = []
@@ -48,6 +59,10 @@ class MockTelegram(MockChat):
             return self._error(400, "Bad Request: chat not found")
         if not self.joined[body["chat_id"]]:
             return self._error(403, "Forbidden: bot was kicked from the supergroup chat")
+        if method == "getChat":
+            return self._ok(type=self.chat_type, **({"is_forum": True} if self.topics else {}))
+        if "message_thread_id" in body and body["message_thread_id"] not in (self.topics or ()):
+            return self._error(400, "Bad Request: message thread not found")
         if method == "getChatMember":
             return self._member(body["chat_id"], body["user_id"])
         if fault := self._fault(body):
@@ -73,7 +88,20 @@ class MockTelegram(MockChat):
             return self._error(409, "Conflict: can't use getUpdates method while webhook is active")
         self._allowed = body.get("allowed_updates", self._allowed)
         self.updates = [update for update in self.updates if update["update_id"] >= body.get("offset", 0)]
+        if body.get("timeout") and not self.updates and self._is_displaced_within(body["timeout"] * self.second):
+            cause = "terminated by other getUpdates request; make sure that only one bot instance is running"
+            return self._error(409, f"Conflict: {cause}")
         return Reply(200, {"ok": True, "result": self.updates[:100]})
+
+    def _is_displaced_within(self, seconds):
+        """The server keeps one waiting request. Requests that do not wait never conflict."""
+        self.long_poll = ours = object()
+        self._news.notify_all()
+        self._news.wait_for(lambda: self.updates or self.long_poll is not ours, seconds)
+        if self.long_poll is not ours:
+            return True
+        self.long_poll = None
+        return False
 
     def _on_said(self, said, parent):
         # In privacy mode a bot gets only the replies to its own messages.
@@ -90,10 +118,13 @@ class MockTelegram(MockChat):
             self._queue("message_reaction", self._message(reaction.message_id).channel, event)
 
     def _queue(self, kind, channel, event):
+        if self.chat_type == "channel":
+            kind = {"message_reaction": "message_reaction_count"}.get(kind, "channel_post")
         if kind in self._allowed:
-            place = {"chat": {"id": int(channel), "type": "supergroup"}, "date": int(self.clock())}
+            place = {"chat": {"id": int(channel), "type": self.chat_type}, "date": int(self.clock())}
             self.updates.append({"update_id": self.next_update_id, kind: event | place})
             self.next_update_id += 1
+            self._news.notify_all()
 
     def _send(self, body, view, alerted):
         reply = body.get("reply_parameters", {})
@@ -102,6 +133,7 @@ class MockTelegram(MockChat):
             return self._error(400, "Bad Request: message to be replied not found")
         number, channel = self._new_id(), body["chat_id"]
         self._posts[number] = Post(number, root and root.id, view, alerted - self._absent[channel], channel)
+        self.topic_of[number] = body.get("message_thread_id")
         return self._ok(message_id=int(number))
 
     def _edit(self, body, view, _):

@@ -1,7 +1,7 @@
 """For services that are read one thread at a time, on a budget.
 
 A glance at each channel shows which threads have changed, and those are read first. The others are read in turn,
-so what a glance misses is only heard later.
+so a command that a glance misses is still heard, but later.
 """
 
 import math
@@ -69,6 +69,10 @@ class ThreadListener(Listener[ClientT]):
     def _root_ids(self, thread: OpenThread) -> Sequence[str]:
         return thread.message_ids[:1]
 
+    def _is_beyond_the_glance(self, root: Root) -> bool:
+        """Whether the root is so far up in its channel that a glance cannot show a change to its thread."""
+        return False
+
     def _poll(self, threads: Sequence[OpenThread], cursors: Cursors) -> Iterator[Batch]:
         self._polls += 1
         roots = {Root(thread.destination, root_id): thread for thread in threads for root_id in self._root_ids(thread)}
@@ -109,13 +113,14 @@ class ThreadListener(Listener[ClientT]):
         def polls_unread(root: Root) -> float:
             return self._polls - self._read_in.get(root, -math.inf)
 
-        due = [
-            root
-            for root in roots
-            if root.destination not in self._faults
-            and (root in self._changed or polls_unread(root) >= self.polls_between_rereads)
-        ]
-        return sorted(due, key=lambda root: (root not in self._changed, -polls_unread(root)))[: self.reads_per_poll]
+        readable = sorted(
+            (root for root in roots if root.destination not in self._faults), key=polls_unread, reverse=True
+        )
+        changed = [root for root in readable if root in self._changed]
+        # Only one a poll, so that many old threads cannot use up the budget.
+        old = [root for root in readable if self._is_beyond_the_glance(root)][:1]
+        in_turn = [root for root in readable if polls_unread(root) >= self.polls_between_rereads]
+        return list(dict.fromkeys([*changed, *old, *in_turn]))[: self.reads_per_poll]
 
     def _hear(self, root: Root, thread: OpenThread, cursors: Cursors) -> Iterator[Batch]:
         client, cursor = self.clients[root.destination], thread_cursor(*root)

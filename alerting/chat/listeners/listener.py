@@ -1,4 +1,4 @@
-"""What a listener is asked, and what it answers."""
+"""The interface of the listeners, and the values that they take and return."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
@@ -19,7 +19,7 @@ class OpenThread(NamedTuple):
     key: str
     destination: str
     message_ids: Sequence[str]
-    """Of all our messages in it, the root first."""
+    """The ids of all our messages in the thread, the root first."""
 
 
 class Author(NamedTuple):
@@ -42,7 +42,7 @@ class Batch(NamedTuple):
 
     commands: list[HeardCommand]
     cursors: Cursors
-    """Those that have moved."""
+    """Only the cursors that have moved."""
 
 
 ClientT = TypeVar("ClientT", bound=ApiClient)
@@ -66,7 +66,14 @@ class Listener(ABC, Generic[ClientT]):
 
     @abstractmethod
     def obstacles(self, destination: str) -> list[str]:
-        """What keeps reactions from being heard there; raises if replies cannot be either. It consumes nothing."""
+        """Why reactions cannot be heard in the channel. Raises if replies cannot be heard. Consumes no command."""
+
+    def second_reader(self, cursors: Cursors | None) -> str | None:
+        """Says so if another program takes the commands that are meant for us.
+
+        `cursors` are those of our running service. With None, no service runs, and the chat itself is asked.
+        """
+        return None
 
     @abstractmethod
     def _poll(self, threads: Sequence[OpenThread], cursors: Cursors) -> Iterator[Batch]: ...

@@ -1,3 +1,5 @@
+"""Hears commands in Matrix rooms."""
+
 import html
 import json
 import re

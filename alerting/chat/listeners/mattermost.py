@@ -1,3 +1,5 @@
+"""Hears commands in Mattermost's threads."""
+
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import Any

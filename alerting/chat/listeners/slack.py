@@ -1,15 +1,18 @@
+"""Hears commands in Slack's threads."""
+
 import html
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import Any
 
 from alerting.chat.commands import ACK, parse_command
-from alerting.chat.listeners.by_thread import REACTION, Said, ThreadListener
+from alerting.chat.listeners.by_thread import REACTION, Root, Said, ThreadListener
 from alerting.chat.listeners.listener import Author, OpenThread
 from alerting.chat.settings import ChatSettings
 from alerting.chat.slack import Slack
 
 _BY_PEOPLE = (None, "thread_broadcast", "file_share")
+_FAR_FUTURE = "9999999999"
 
 
 class SlackListener(ThreadListener[Slack]):
@@ -41,13 +44,18 @@ class SlackListener(ThreadListener[Slack]):
         return [root_id, *(ts for ts in replies if (thread.destination, ts) in self._outside_threads)]
 
     def _glance(self, client: Slack, root_ids: Sequence[str]) -> set[str]:
-        query = {"channel": client.channel, "oldest": min(root_ids, key=float), "inclusive": "true", "limit": 200}
+        # With `oldest` and no `latest`, Slack would return the oldest messages instead of the newest.
+        span = {"oldest": min(root_ids, key=float), "latest": _FAR_FUTURE, "inclusive": "true"}
+        query = {"channel": client.channel, "limit": 200, **span}
         messages = client.call("conversations.history", data=query)["messages"]
         before = self._looks.get(client.destination, {})
         looks = self._looks[client.destination] = {
             message["ts"]: (message.get("latest_reply"), _eyes(message)) for message in messages
         }
         return {ts for ts in root_ids if ts in looks and looks[ts] != before.get(ts, (None, []))}
+
+    def _is_beyond_the_glance(self, root: Root) -> bool:
+        return root.id not in self._looks.get(root.destination, {})
 
     def _read(self, client: Slack, root_id: str, thread: OpenThread) -> list[Said]:
         pages = client.pages("conversations.replies", tolerated=["thread_not_found"], ts=root_id)

@@ -1,50 +1,94 @@
-from collections.abc import Iterator
+"""Hears commands in Telegram, where a reply to one of our messages stands for a thread."""
+
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import Any
 
 from alerting.chat.client import ChatError
 from alerting.chat.commands import ACK, EYES, parse_command
-from alerting.chat.listeners.by_stream import StreamCommand, StreamListener
-from alerting.chat.listeners.listener import Author
-from alerting.chat.telegram import ONE_READER, Telegram
+from alerting.chat.listeners.by_stream import StreamCommand, StreamCursor, StreamListener
+from alerting.chat.listeners.listener import POLL_INTERVAL, Author, Cursors
+from alerting.chat.settings import ChatSettings
+from alerting.chat.telegram import ONE_READER, SecondReaderError, Telegram
 
+LONG_POLL = int(POLL_INTERVAL) + 3
+"""Seconds. Telegram reports a second reader only when two long polls overlap, so one must outlast the pause."""
+_SECOND_READER = "second reader"
+"""The stream's position, from a conflict until a long poll runs its full time."""
+_ANSWERS_ARE_LOST = f"another program reads this bot, and takes some of the answers; {ONE_READER}"
 _KINDS = ["message", "message_reaction"]
 _MOST_PAGES = 10
 _QUOTING = ("pre", "blockquote", "expandable_blockquote")
 _EYES = {"type": "emoji", "emoji": EYES}
 
+Update = dict[str, Any]
+
 
 class TelegramListener(StreamListener[Telegram]):
     client_type = Telegram
+
+    def __init__(self, channels: Sequence[ChatSettings]) -> None:
+        super().__init__(channels)
+        self._long_poll = int(min(LONG_POLL, channels[0].timeout / 2))
+        self._has_polled = False
 
     def obstacles(self, destination: str) -> list[str]:
         client = self.clients[destination]
         if client.call("getWebhookInfo", {}).get("url"):
             raise ChatError(client.describe(f"the bot has a webhook; {ONE_READER}"))
-        member = client.call("getChatMember", {"chat_id": client.channel, "user_id": self._us["id"]})
-        # A private chat has a positive id, and no administrators.
-        if member["status"] != "administrator" and not client.channel.isdigit():
+        kind = client.chat()["type"]
+        if kind == "channel":
+            cause = "in a broadcast channel, members cannot reply and reactions are anonymous"
+            raise ChatError(client.describe(f"{cause}; use a group, or set chat.listen to false"))
+        member = client.call("getChatMember", {"chat_id": client.chat_id, "user_id": self._us["id"]})
+        if member["status"] != "administrator" and kind != "private":
             return ["reactions are not heard; make the bot an administrator of the group"]
         return []
+
+    def second_reader(self, cursors: Cursors | None) -> str | None:
+        client = self._any_client
+        if cursors is not None:
+            position = StreamCursor.model_validate(cursors.get(client.account, {})).position
+            return client.describe(_ANSWERS_ARE_LOST) if position == _SECOND_READER else None
+        try:
+            # With no `offset`, this drops no update.
+            client.call("getUpdates", {"timeout": self._long_poll})
+        except SecondReaderError:
+            return client.describe(_ANSWERS_ARE_LOST)
+        return None
 
     @cached_property
     def _us(self) -> dict[str, Any]:
         return dict(self._any_client.call("getMe", {}))
 
     def _read(self, position: Any) -> Iterator[tuple[list[StreamCommand], Any]]:
-        """Telegram keeps the position: an `offset` drops all before it, so one is sent only for a page just stored.
+        # The first poll does not wait, because escalations are held back until it ends.
+        waits, self._has_polled = self._has_polled, True
+        try:
+            yield from self._pages(self._updates(), position)
+            if waits:
+                updates = self._updates(timeout=self._long_poll)
+                yield from self._pages(updates, position if updates else None)
+        except SecondReaderError:
+            yield [], _SECOND_READER
+            raise ChatError(self._any_client.describe(_ANSWERS_ARE_LOST)) from None
 
-        A stored offset would be wrong after a quiet week, when the numbers start anew.
+    def _pages(self, updates: list[Update], position: Any) -> Iterator[tuple[list[StreamCommand], Any]]:
+        """An `offset` makes Telegram drop all earlier updates, so it is sent only after their page was stored.
+
+        The offset itself is not stored: after a quiet week, Telegram numbers its updates anew.
         """
-        query: dict[str, Any] = {"allowed_updates": _KINDS, "timeout": 0}
         for _ in range(_MOST_PAGES):
-            updates = self._any_client.call("getUpdates", query)
-            yield [said for update in updates if (said := self._said(update))], None
+            yield [said for update in updates for said in self._said(update)], position
             if not updates:
                 return
-            query["offset"] = updates[-1]["update_id"] + 1
+            updates = self._updates(offset=updates[-1]["update_id"] + 1)
 
-    def _said(self, update: dict[str, Any]) -> StreamCommand | None:
+    def _updates(self, **query: int) -> list[Update]:
+        return list(self._any_client.call("getUpdates", {"allowed_updates": _KINDS, "timeout": 0, **query}))
+
+    def _said(self, update: Update) -> list[StreamCommand]:
+        """The update's command, once for each of our topics in its chat: a reaction does not name its topic."""
         if reaction := update.get("message_reaction"):
             event, parent, said_id = reaction, reaction, f"reaction {update['update_id']}"
             command = ACK if _EYES in reaction["new_reaction"] and _EYES not in reaction["old_reaction"] else None
@@ -52,15 +96,15 @@ class TelegramListener(StreamListener[Telegram]):
             event, parent, said_id = message, message["reply_to_message"], str(message["message_id"])
             command = parse_command(message["text"], [f"@{self._us['username']}"])
         else:
-            return None
-        destination, author = self._destination(event["chat"]), _author(event)
-        if not (command and destination and author):
-            return None
-        return StreamCommand(said_id, destination, str(parent["message_id"]), command, author, event["date"])
-
-    def _destination(self, chat: dict[str, Any]) -> str | None:
-        names = (str(chat["id"]), f"@{chat.get('username', '')}".lower())
-        return next((client.destination for client in self.clients.values() if client.channel.lower() in names), None)
+            return []
+        if not (command and (author := _author(event))):
+            return []
+        names = (str(event["chat"]["id"]), f"@{event['chat'].get('username', '')}".lower())
+        return [
+            StreamCommand(said_id, client.destination, str(parent["message_id"]), command, author, event["date"])
+            for client in self.clients.values()
+            if client.chat_id.lower() in names
+        ]
 
 
 def _is_typed(message: dict[str, Any]) -> bool:

@@ -1,11 +1,13 @@
 """What every listener must do: Matrix on a real Synapse, the others on mocks."""
 
 import json
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from uuid import uuid4
 
 import pytest
 
+from airflow_oncall.doctor.channel import check_answers
 from alerting.chat.client import ChatError
 from alerting.chat.listeners import listeners_for, matrix
 from alerting.chat.listeners.listener import POLL_INTERVAL, OpenThread
@@ -14,6 +16,7 @@ from alerting.chat.settings import ChatSettings
 from alerting.settings import RouteChat
 from tests.support.chat_mocks import MOCKS, MockMattermost, MockSlack, MockTelegram
 from tests.support.chat_outbox import client_for
+from tests.support.servers import wait_for
 
 
 class Ear:
@@ -208,6 +211,82 @@ def test_slack_hears_eyes_on_a_mention_that_its_thread_did_not_take():
         ear = Ear(chat)
         chat.react(ear.open()[1])
         assert ear.hear() == ["t ack"]
+
+
+def test_slack_hears_an_ack_at_the_next_poll_with_an_old_incident_300_messages_up():
+    with MockSlack() as chat:
+        ear, client = Ear(chat), client_for(chat)
+        old, _ = ear.open("old")
+        for _ in range(300):
+            client.post(parse("other news"), "")
+        roots = [ear.open(str(number))[0] for number in range(49)]
+        ear.hear(polls=20)
+        for root, key in ((roots[30], "30"), (old, "old"), (roots[5], "5")):
+            chat.say(root, "ack Token for R&D")
+            assert ear.hear(polls=1) == [f"{key} ack"]
+        assert ear.commands[0].command.remark == "Token for R&D"
+
+
+def test_telegram_reports_a_second_installation_on_the_bot_until_it_has_gone():
+    with MockTelegram() as chat, ThreadPoolExecutor() as pool:
+        ours, theirs, settings = Ear(chat), Ear(chat), ChatSettings(**chat.settings())
+
+        def while_they_poll(action):
+            chat.second = 5
+            waiting = pool.submit(action)
+            wait_for(lambda: chat.long_poll, "the long poll")
+            chat.second = 0.002
+            theirs.hear(polls=1)
+            return waiting.result()
+
+        [before_we_serve] = while_they_poll(lambda: list(check_answers(settings)))
+        with pytest.raises(ChatError, match="another program reads this bot"):
+            while_they_poll(ours.hear)
+        [while_we_serve] = check_answers(settings, ours.cursors)
+        assert before_we_serve == while_we_serve
+        assert (while_we_serve.level, "a bot of its own" in while_we_serve.text) == ("warn", True)
+        ours.hear(polls=1)
+        assert [finding.level for finding in check_answers(settings, ours.cursors)] == ["ok"]
+
+
+def test_telegram_hears_an_answer_that_arrives_during_a_long_poll():
+    with MockTelegram() as chat, ThreadPoolExecutor() as pool:
+        ear = Ear(chat)
+        root, _ = ear.open()
+        chat.second = 5
+        heard = pool.submit(ear.hear, polls=1)
+        wait_for(lambda: chat.long_poll, "the long poll")
+        chat.say(root, "ack")
+        assert (heard.result(), chat.updates) == (["t ack"], [])
+
+
+def test_telegram_posts_and_hears_in_the_topics_of_a_forum():
+    with MockTelegram() as chat:
+        chat.topics = {7, 8}
+        topics = {topic: f"{chat.CHANNEL}/{topic}" for topic in (1, 7, 8)}
+        ear = Ear(chat, *topics.values())
+        threads = {topic: ear.open(str(topic), channel) for topic, channel in topics.items()}
+        assert [chat.topic_of[sent] for thread in threads.values() for sent in thread] == [None, None, 7, 7, 8, 8]
+        chat.say(threads[8][0], "unack")
+        chat.react(threads[7][1])
+        assert ear.hear() == ["8 unack", "7 ack"]
+        assert "posts to the topic General" in client_for(chat).check()
+
+        chat.topics = None
+        with pytest.raises(ChatError, match="reopen the topic"):
+            ear.open(channel=topics[7])
+        with pytest.raises(ChatError, match="has no topics"):
+            client_for(chat, channel=topics[7]).check()
+
+
+def test_telegram_says_that_nothing_is_heard_in_a_broadcast_channel():
+    with MockTelegram() as chat:
+        chat.chat_type = "channel"
+        ear = Ear(chat)
+        chat.react(ear.open()[0])
+        assert ear.hear() == []
+        [finding] = check_answers(ChatSettings(**chat.settings()))
+        assert (finding.level, "broadcast channel" in finding.text) == ("warn", True)
 
 
 def test_telegram_may_number_its_updates_anew():
