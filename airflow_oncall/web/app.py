@@ -53,8 +53,10 @@ def create_app(
 
     @app.get("/-/ready")
     def ready() -> Response:
-        reading = monitor.airflow.reading()
-        return _plain("ready") if reading.value else _plain(f"airflow: {reading.error}", 503)
+        if monitor.airflow.reading().value:
+            return _plain("ready")
+        # A probe needs no login, and the error names the database's host and user.
+        return _plain("not ready: Airflow cannot be read; the service's log says why", 503)
 
     @app.post("/hooks/airflow")
     def airflow_hook() -> Response:

@@ -91,7 +91,11 @@ def test_without_a_token_the_post_endpoints_are_off(tmp_path):
     with serving(tmp_path, {"airflow": {"database_url": "sqlite:///absent.db"}}) as service:
         answer = requests.post(f"{service.url}/hooks/airflow", headers={"Authorization": "Bearer "}, timeout=20)
         assert answer.status_code == 404
-        assert requests.get(f"{service.url}/-/ready", timeout=20).status_code == 503
+        ready = requests.get(f"{service.url}/-/ready", timeout=20)
+        assert (ready.status_code, ready.text) == (
+            503,
+            "not ready: Airflow cannot be read; the service's log says why\n",
+        )
         assert "BLIND" in requests.get(service.url, timeout=20).text
     assert service.process.returncode == 0
 
