@@ -93,12 +93,17 @@ def _count_in_flower(flower: HttpClient) -> int:
 
 
 def _require_that_flower_can_hear(flower: HttpClient) -> None:
-    """Cut off from its broker, and for a while afterwards, Flower takes every worker for dead."""
+    """Flower takes every worker for dead while it is cut off from its broker, so 0 needs proof that it is not."""
     try:
-        # Flower answers 404 for a kind of broker whose queues it cannot inspect, such as SQS.
-        _ask(flower, "/api/queues/length", may_be_missing=True)
+        queues = _ask(flower, "/api/queues/length", may_be_missing=True).get("active_queues")
     except SourceError as error:
         raise SourceError(f"Flower hears no worker and seems to have lost its broker: {error}") from error
+    # Flower lists no queue if RabbitMQ does not answer, and answers 404 for a broker that it cannot inspect.
+    if not queues:
+        raise SourceError(
+            "Flower hears no worker and cannot list the broker's queues: either every worker is down, or Flower has"
+            " lost its broker. With RabbitMQ, Flower's --broker-api lets it tell which"
+        )
     # A worker that answers a broadcast gets a new timestamp in the cache.
     if _ask(flower, "/api/workers") != _ask(flower, "/api/workers?refresh=1"):
         raise SourceError(f"workers answer Flower at {flower.base_url}, but it gets no heartbeats from them")

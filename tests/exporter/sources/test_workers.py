@@ -1,4 +1,5 @@
 import signal
+import socket
 import sys
 from contextlib import ExitStack
 from types import SimpleNamespace
@@ -22,9 +23,9 @@ LOGIN = {"username": "oncall", "password": "fl0wer-s3cret"}
 class Celery(Server):
     stop_signal = signal.SIGKILL
 
-    def __init__(self, broker):
+    def __init__(self, broker, scheme="redis"):
         super().__init__()
-        self.celery = [sys.executable, "-m", "celery", f"--broker=redis://127.0.0.1:{broker.port}/0"]
+        self.celery = [sys.executable, "-m", "celery", f"--broker={scheme}://127.0.0.1:{broker.port}/0"]
 
 
 class Worker(Celery):
@@ -40,12 +41,16 @@ class Worker(Celery):
 
 
 class Flower(Celery):
+    def __init__(self, broker, scheme="redis", *options):
+        super().__init__(broker, scheme)
+        self.options = options
+
     @property
     def url(self):
         return f"http://127.0.0.1:{self.port}/flower"
 
     def command(self):
-        options = ["--address=127.0.0.1", f"--port={self.port}", "--url-prefix=flower"]
+        options = ["--address=127.0.0.1", f"--port={self.port}", "--url-prefix=flower", *self.options]
         return [*self.celery, "flower", *options, "--basic-auth={username}:{password}".format(**LOGIN)]
 
     def get(self, path):
@@ -178,12 +183,18 @@ def test_mistakes_in_the_config_are_named(given, message):
         WorkersSource(validate(WorkersSettings, given, "config"), None)
 
 
-def test_a_broker_that_flower_cannot_inspect_is_not_a_lost_one(monkeypatch):
-    def request(_client, _method, path):
-        response = requests.Response()
-        response.status_code = 404 if path == "/api/queues/length" else 200
-        response._content = b'{"worker-1": false}'
-        return response
+@pytest.mark.parametrize("scheme", ["amqp", "memory"], ids=["a lost RabbitMQ", "a broker that it cannot inspect"])
+def test_without_proof_that_flower_has_its_broker_silent_workers_are_unknown(monkeypatch, scheme):
+    """Flower is real, except for its memory of a worker: it never had a broker through which to hear one."""
+    ask = workers_module._ask
 
-    monkeypatch.setattr(workers_module.HttpClient, "request", request)
-    assert WorkersSource(WorkersSettings(flower_url="http://127.0.0.1", refresh="0.01s"), None).read() == 0
+    def with_a_silent_worker(flower, path, **options):
+        return {"worker-1": False} if "status" in path else ask(flower, path, **options)
+
+    monkeypatch.setattr(workers_module, "_ask", with_a_silent_worker)
+    with socket.socket() as refusing:
+        refusing.bind(("127.0.0.1", 0))
+        port = refusing.getsockname()[1]
+        with Flower(SimpleNamespace(port=port), scheme, f"--broker-api=http://127.0.0.1:{port}/api/") as flower:
+            source = WorkersSource(WorkersSettings(flower_url=flower.url, refresh="0.01s", **LOGIN), None)
+            assert "either every worker is down, or Flower has lost its broker" in str(answer(source))
