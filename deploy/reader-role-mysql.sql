@@ -1,12 +1,16 @@
 -- The least that airflow-oncall needs on MySQL and MariaDB. Run it on Airflow's database as an account that may
 -- create users and grant on Airflow's tables, and again after a major upgrade of Airflow:
 --   mysql -u root -p --init-command="SET @password = '$PASSWORD'" AIRFLOW_DATABASE < reader-role-mysql.sql
-CREATE USER IF NOT EXISTS airflow_oncall ACCOUNT LOCK;
+
+-- A password policy refuses an account without a password, even a locked one, and may refuse to set a password twice.
+SET @login = CONCAT(' airflow_oncall IDENTIFIED BY ', QUOTE(@password), ' WITH MAX_USER_CONNECTIONS 10 ACCOUNT UNLOCK');
 SET @statement = IF(
-    @password <> '',
-    CONCAT('ALTER USER airflow_oncall IDENTIFIED BY ', QUOTE(@password), ' WITH MAX_USER_CONNECTIONS 10 ACCOUNT UNLOCK'),
-    'SELECT `Set @password first; see the top of this file`'
+    @password <> '', CONCAT('CREATE USER IF NOT EXISTS', @login), 'SELECT `Set @password first; see the top of this file`'
 );
+PREPARE statement FROM @statement;
+EXECUTE statement;
+-- The server warns if the account was already there.
+SET @statement = IF(@@warning_count, CONCAT('ALTER USER', @login), 'DO 0');
 PREPARE statement FROM @statement;
 EXECUTE statement;
 
