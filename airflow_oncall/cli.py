@@ -71,6 +71,7 @@ app.add_typer(silence.app, name="silence")
 grafana_app = typer.Typer(help="Make the dashboards and alert rules.", no_args_is_help=True)
 grafana_app.command()(grafana.build)
 grafana_app.command()(grafana.push)
+grafana_app.command()(grafana.retire)
 app.add_typer(grafana_app, name="grafana")
 
 

@@ -10,6 +10,7 @@ import typer
 from airflow_oncall.commands.options import ConfigFile
 from airflow_oncall.config import load_config
 from exporter.errors import OncallError
+from exporter.words import count
 
 
 def build(
@@ -25,6 +26,15 @@ def build(
         print(path)
     if build.still_to_do:
         print(f"note: {build.still_to_do}", file=sys.stderr)
+
+
+def retire(
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="Grafana's provisioning/alerting/JOB-rules.yaml.")],
+) -> None:
+    """Rewrite a job's rules file, so that Grafana pauses and deletes those rules at its next start."""
+    from airflow_oncall.grafana.build import retire_rules
+
+    print(f"{file} now retires {count(retire_rules(file), 'rule')}. Restart Grafana, and then delete the file.")
 
 
 def push(

@@ -17,6 +17,8 @@ from exporter.errors import ConfigError
 
 _READ_VERBATIM = ("annotations", "model")
 _PATH_FOR_A_COPY = "/var/lib/grafana/dashboards/airflow-oncall"
+_HIDDEN_BY_SYSTEMD = ("/home", "/root", "/run/user", "/tmp", "/var/tmp")
+"""Grafana's unit sets ProtectHome and PrivateTmp."""
 
 
 class Build(NamedTuple):
@@ -47,11 +49,38 @@ def _dashboards_path(settings: GrafanaSettings, built: Path) -> tuple[str, str |
         return settings.dashboards_path, None
     closed = [folder for folder in (built, *built.parents) if not folder.stat().st_mode & stat.S_IXOTH]
     if not closed:
-        return str(built), None
+        return str(built), _note_if_hidden(built)
     return _PATH_FOR_A_COPY, (
         f"{closed[-1]} is closed to other users, such as Grafana's: copy {built} to {_PATH_FOR_A_COPY},"
         " or set grafana.dashboards_path"
     )
+
+
+def _note_if_hidden(built: Path) -> str | None:
+    hidden = next((folder for folder in _HIDDEN_BY_SYSTEMD if built.is_relative_to(folder)), None)
+    return hidden and (
+        f"Grafana's systemd unit hides {hidden}, so as a service it cannot read {built}: build into a folder such as"
+        " /srv/airflow-oncall, or copy the dashboards and set grafana.dashboards_path"
+    )
+
+
+def retire_rules(path: Path) -> int:
+    """Rewrites a provisioning file so that Grafana pauses its rules and then deletes them. Returns their number.
+
+    Grafana 13.2.0 can ignore `deleteRules`. The rules then stay, but paused.
+    """
+    try:
+        content = yaml.safe_load(path.read_bytes())
+        rules = [(group.get("orgId", 1), rule) for group in content["groups"] for rule in group["rules"]]
+        content["deleteRules"] = [{"orgId": org, "uid": rule["uid"]} for org, rule in rules]
+    except OSError as error:
+        raise ConfigError(f"{path} cannot be read: {error.strerror}") from None
+    except (yaml.YAMLError, LookupError, TypeError, AttributeError):
+        raise ConfigError(f"{path} holds no Grafana rules; give a file from provisioning/alerting") from None
+    for _, rule in rules:
+        rule["isPaused"] = True
+    _write(path, _yaml(content))
+    return len(rules)
 
 
 def _datasources(settings: GrafanaSettings) -> Json:

@@ -1,18 +1,25 @@
 """Read-only checks of a Grafana. Each returns a line, or raises an error that says what to fix."""
 
+import re
+from collections.abc import Iterator, Mapping
+
 from airflow_oncall.grafana.api import ALERTING, GrafanaApi, connect
-from airflow_oncall.grafana.policies import receivers
 from airflow_oncall.grafana.settings import GrafanaSettings
 from alerting.rules.for_grafana import FOLDER, grafana_title
 from alerting.rules.grafanalib_compat import Json
 from alerting.rules.monitoring import watchdog
 from alerting.rules.queries import JobQueries
 from alerting.rules.rule import SEVERITY_LABELS
-from exporter.errors import ConfigError
+from exporter.errors import ConfigError, OncallError, SourceError
 
 _STOCK_ADDRESS = "example@email.com"
 _LEADS_NOWHERE = "airflow-oncall-silent"
 """A contact point that 0.1.0 made."""
+_WRITTEN_MATCHER = re.compile(r'\s*"?(.+?)"?\s*(=~|!~|!=|=)\s*"?(.*?)"?\s*')
+
+
+class UnconfirmedError(OncallError):
+    """The set-up may be right, but Grafana does not let us check it."""
 
 
 def check_datasource(settings: GrafanaSettings) -> str:
@@ -34,13 +41,42 @@ def check_watchdog_is_heard(settings: GrafanaSettings) -> str:
     integrations = api.get(f"{ALERTING}/contact-points") or []
     require_contact_points(api, settings)
     told = [settings.contact_point] if settings.contact_point else _routed_to(api, settings)
-    heard = sorted({one["name"] for one in integrations if one["name"] in told and _reaches_somebody(one)})
-    if not heard:
+    real = [one for one in integrations if one["name"] in told and _reaches_somebody(one)]
+    if not real:
         raise ConfigError(
             f"nobody would hear that the exporter is down: Grafana sends that alert to {_listed(told)}, with no real"
             " recipient; add a contact point in Grafana and name it in grafana.contact_point"
         )
+    heard = _that_can_send(api, real, "that the exporter is down")
+    if escalation := [one for one in integrations if one["name"] == settings.escalation_contact_point]:
+        _that_can_send(api, escalation, "of an unacknowledged page")
     return f"if the exporter is down, Grafana tells {_listed(heard)}"
+
+
+def _that_can_send(api: GrafanaApi, integrations: list[Json], news: str) -> list[str]:
+    """The names of the contact points. Raises if all are e-mail and Grafana is not known to have a mail server."""
+    if others := {one["name"] for one in integrations if one["type"] != "email"}:
+        return sorted(others)
+    names, has_smtp = sorted({one["name"] for one in integrations}), _has_smtp(api)
+    if has_smtp is None:
+        raise UnconfirmedError(
+            f"only e-mail to {_listed(names)} would bring word {news}. That needs [smtp] in Grafana's config, which is"
+            " off by default and which only a server admin may read: send a test from the contact point's page"
+        )
+    if not has_smtp:
+        raise ConfigError(
+            f"nobody would hear {news}: {_listed(names)} is e-mail, and Grafana has no mail server; enable [smtp] in"
+            " its config, or GF_SMTP_ENABLED in the compose stack's .env"
+        )
+    return names
+
+
+def _has_smtp(api: GrafanaApi) -> bool | None:
+    try:
+        enabled = api.get("/api/admin/settings").get("smtp", {}).get("enabled")
+    except SourceError:
+        return None
+    return None if enabled is None else str(enabled).lower() in ("1", "t", "true", "y", "yes", "on")
 
 
 def require_contact_points(api: GrafanaApi, settings: GrafanaSettings) -> None:
@@ -66,7 +102,34 @@ def _routed_to(api: GrafanaApi, settings: GrafanaSettings) -> list[str]:
         "severity": SEVERITY_LABELS[rule.severity],
         "job": settings.job,
     }
-    return receivers(api.get(f"{ALERTING}/policies"), labels)
+    return _receivers(api.get(f"{ALERTING}/policies"), labels)
+
+
+def _receivers(policy: Json, labels: Mapping[str, str], inherited: str = "") -> list[str]:
+    """Where a notification policy sends an alert: to its first child that matches, and on after a `continue`."""
+    own = policy.get("receiver") or inherited
+    found: list[str] = []
+    for child in policy.get("routes") or []:
+        if all(_holds(labels.get(label, ""), operator, value) for label, operator, value in _matchers(child)):
+            found += _receivers(child, labels, own)
+            if not child.get("continue"):
+                break
+    return found or [own]
+
+
+def _matchers(policy: Json) -> Iterator[tuple[str, ...]]:
+    yield from policy.get("object_matchers") or []
+    yield from (parts.groups() for parts in map(_WRITTEN_MATCHER.fullmatch, policy.get("matchers") or []) if parts)
+    for key, operator in (("match", "="), ("match_re", "=~")):
+        yield from ((label, operator, value) for label, value in (policy.get(key) or {}).items())
+
+
+def _holds(actual: str, operator: str, value: str) -> bool:
+    try:
+        same = bool(re.fullmatch(value, actual)) if "~" in operator else actual == value
+    except re.error:  # Go's dialect has a few forms that Python's lacks.
+        return False
+    return same != operator.startswith("!")
 
 
 def _reaches_somebody(integration: Json) -> bool:

@@ -10,7 +10,7 @@ from airflow_oncall.grafana.settings import GrafanaSettings
 from tests.support.servers import program
 
 PAGE = Path(__file__).parents[2] / "docs/grafana.md"
-SCRAPE_JOB, CONFIG, ESCALATION, ALERTMANAGER, _ = re.findall(r"```yaml\n(.*?)```", PAGE.read_text(), re.S)
+SCRAPE_JOB, CONFIG, ESCALATION, ALERTMANAGER = re.findall(r"```yaml\n(.*?)```", PAGE.read_text(), re.S)
 
 
 def test_the_scrape_job_is_valid_and_is_the_one_that_the_rules_watch(tmp_path):

@@ -36,6 +36,8 @@ class MockGrafana:
     def __init__(self, prefix="", certificate=None):
         self.version = "11.0.0"
         self.role = "Editor"
+        self.is_server_admin = False
+        self.smtp_enabled = "false"
         self.datasources = {"airflow-oncall": {"name": "Metrics", "type": "prometheus"}}
         self.contact_points = [STOCK_EMAIL, TEAM_CHAT]
         self.policies = {"receiver": "grafana-default-email"}
@@ -70,6 +72,7 @@ class MockGrafana:
         group = f"{_ALERTING}/folder/<folder>/rule-groups/<name>"
         for route, view in {
             "GET /api/health": lambda: {"database": "ok", "version": self.version},
+            "GET /api/admin/settings": self._server_settings,
             "GET /api/datasources": lambda: [one | {"uid": uid} for uid, one in self.datasources.items()],
             "GET /api/datasources/uid/<uid>": lambda uid: _found(self.datasources, uid) | {"uid": uid},
             "GET /api/folders/<uid>": self._folder,
@@ -96,6 +99,10 @@ class MockGrafana:
             _require(request.headers.get("Authorization") in logins, 401, "Invalid API key")
             _require(request.method == "GET" or self.role != "Viewer", 403, "You'll need additional permissions")
         return self.answers.get((request.method, path))
+
+    def _server_settings(self):
+        _require(self.is_server_admin, 403, "You'll need additional permissions to perform this action")
+        return {"smtp": {"enabled": self.smtp_enabled, "host": "localhost:25"}}
 
     def _folder(self, uid):
         # Rights are checked first, and only an admin has any to a folder that does not exist.

@@ -1,11 +1,13 @@
 import json
 import re
+import tempfile
+from pathlib import Path
 
 import pytest
 import yaml
 
 from airflow_oncall.config import Config
-from airflow_oncall.grafana.build import build_files
+from airflow_oncall.grafana.build import build_files, retire_rules
 from exporter.errors import ConfigError
 from exporter.settings import validate
 from tests.support.cli import run_cli
@@ -175,3 +177,25 @@ def test_settings_that_would_stop_grafana_are_refused(tmp_path, settings, cause)
     with pytest.raises(ConfigError, match=cause):
         build(tmp_path, **settings)
     assert not any(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("hidden", ["/tmp", "/var/tmp"])
+def test_a_folder_that_grafanas_systemd_unit_hides_gets_a_note(hidden):
+    with tempfile.TemporaryDirectory(dir=hidden) as folder:
+        Path(folder).chmod(0o755)
+        done = run_cli("grafana", "build", folder)
+        assert f"note: Grafana's systemd unit hides {hidden}," in done.stderr
+        assert build_files(Config(grafana={"dashboards_path": "/srv/copy"}), Path(folder)).still_to_do is None
+
+
+def test_retired_rules_are_paused_for_a_grafana_that_does_not_delete_them(tmp_path):
+    before = rules_in(build(tmp_path, job="a$b"))
+    (file,) = (tmp_path / "provisioning/alerting").iterdir()
+    assert f"retires {len(before)} rules" in run_cli("grafana", "retire", file).stdout
+    retired = yaml.safe_load(file.read_bytes())
+    assert rules_in({"alerting": retired}) == [rule | {"isPaused": True} for rule in before]
+    assert retired["deleteRules"] == [{"orgId": 1, "uid": rule["uid"]} for rule in before]
+
+    for other in (*(tmp_path / "prometheus").iterdir(), tmp_path / "provisioning/dashboards/airflow-oncall.yaml"):
+        with pytest.raises(ConfigError, match="holds no Grafana rules"):
+            retire_rules(other)

@@ -1,5 +1,7 @@
 import pytest
 
+from airflow_oncall.config import Config
+from airflow_oncall.doctor.notifications import check_grafana
 from airflow_oncall.grafana.checks import check_datasource, check_watchdog_is_heard
 from airflow_oncall.grafana.settings import GrafanaSettings
 from exporter.errors import OncallError
@@ -71,7 +73,26 @@ def test_naming_the_stock_contact_point_does_not_help_but_a_real_address_does(gr
     with pytest.raises(OncallError, match="nobody would hear"):
         run(check_watchdog_is_heard, grafana, contact_point="email receiver")
     grafana.contact_points = [STOCK_EMAIL | {"name": "grafana-default-email", "settings": {"addresses": "a@b.example"}}]
+    grafana.is_server_admin, grafana.smtp_enabled = True, "true"
     assert run(check_watchdog_is_heard, grafana).endswith("'grafana-default-email'")
+
+
+@pytest.mark.parametrize(
+    "settings", [{"contact_point": "mail"}, {"contact_point": "team-chat", "escalation_contact_point": "mail"}]
+)
+@pytest.mark.parametrize(
+    ("is_admin", "smtp", "level", "words"),
+    [
+        (True, "true", "ok", "Grafana tells"),
+        (True, "false", "FAIL", "Grafana has no mail server"),
+        (False, "false", "warn", "send a test"),
+    ],
+)
+def test_e_mail_counts_only_if_grafana_is_known_to_have_a_mail_server(grafana, settings, is_admin, smtp, level, words):
+    grafana.contact_points.append({"name": "mail", "type": "email", "settings": {"addresses": "a@b.example"}})
+    grafana.is_server_admin, grafana.smtp_enabled = is_admin, smtp
+    _, finding = check_grafana(Config(grafana=grafana.settings(**settings)))
+    assert (finding.level, words in finding.text) == (level, True)
 
 
 TEAM = {"receiver": "team-chat"}
