@@ -1,9 +1,9 @@
 FROM python:3.13.7-slim-bookworm
 
 COPY . /source
-RUN pip install --no-cache-dir '/source[mysql]' \
+RUN pip install --no-cache-dir '/source[aws,google,mysql]' \
     && useradd --uid 10001 oncall \
-    && install -d -o oncall -g oncall /var/lib/oncall /var/lib/grafana-files
+    && install -d -o oncall -g oncall /var/lib/oncall /var/lib/grafana-files /var/lib/which-airflow
 
 ENV PYTHONUNBUFFERED=1
 USER 10001

@@ -1,5 +1,5 @@
 # `docker compose up`, then open http://localhost:3000. It watches a simulated warehouse,
-# or a real Airflow once .env names its database. See docs/deployment.md.
+# or a real Airflow once .env or deploy/local/airflow-oncall.yaml names one. See docs/deployment.md.
 
 # Given to every service that holds or serves data, so that all are replaced when it changes.
 x-which-airflow: &which-airflow
@@ -12,10 +12,15 @@ x-oncall: &oncall
     AIRFLOW_ONCALL_STATSD__QUERY_URL: http://victoriametrics:8428
     AIRFLOW_ONCALL_GRAFANA__DATASOURCE_URL: http://victoriametrics:8428
     AIRFLOW_ONCALL_GRAFANA__DASHBOARDS_PATH: /var/lib/grafana-files/dashboards
+    # For MWAA and Cloud Composer. Without these files, the machine's own cloud identity is used.
+    AWS_CONFIG_FILE: /etc/oncall/local/aws-config
+    AWS_SHARED_CREDENTIALS_FILE: /etc/oncall/local/aws-credentials
+    GOOGLE_APPLICATION_CREDENTIALS: ${GOOGLE_CREDENTIALS_FILE:-}
   volumes:
     - oncall:/var/lib/oncall
     - grafana-files:/var/lib/grafana-files
     - postgres-socket:/run/postgresql
+    - which-airflow:/var/lib/which-airflow
     - ./deploy:/etc/oncall:ro
 
 x-health: &health
@@ -56,6 +61,15 @@ services:
       test: [CMD, wget, -q, -O, /dev/null, "http://127.0.0.1:9102/-/healthy"]
     restart: unless-stopped
 
+  # Decides between a real Airflow and the simulation, before anything stores data.
+  choose:
+    <<: *oncall
+    entrypoint: [python, -m, oncall_demo.stack]
+    command:
+      - choose
+      - --own-config=/etc/oncall/local/airflow-oncall.yaml
+      - --choice=/var/lib/which-airflow/suffix
+
   # It has no login, so its port is not published, and deleting needs a key that nobody has.
   # Real and simulated samples are kept in different folders.
   victoriametrics:
@@ -65,14 +79,17 @@ services:
       - >-
         exec /victoria-metrics-prod
         -httpListenAddr=:8428
-        -storageDataPath=/storage/metrics$${AIRFLOW_ONCALL_AIRFLOW__DATABASE_URL:+-real}
+        -storageDataPath=/storage/metrics$$(cat /var/lib/which-airflow/suffix)
         -promscrape.config=/etc/oncall/scrape.yml
         -search.minStalenessInterval=5m
         -deleteAuthKey=$$(cat /proc/sys/kernel/random/uuid)
     environment: *which-airflow
     volumes:
       - victoriametrics:/storage
+      - which-airflow:/var/lib/which-airflow:ro
       - ./deploy/scrape.yml:/etc/oncall/scrape.yml:ro
+    depends_on:
+      choose: {condition: service_completed_successfully}
     healthcheck:
       <<: *health
       test: [CMD, wget, -q, -O, /dev/null, "http://127.0.0.1:8428/health"]
@@ -85,6 +102,7 @@ services:
       - prepare
       - --config=/var/lib/oncall/airflow-oncall.yaml
       - --own-config=/etc/oncall/local/airflow-oncall.yaml
+      - --choice=/var/lib/which-airflow/suffix
       - --password-file=/var/lib/grafana-files/admin-password
       - --warehouse-url=postgresql://postgres@/warehouse?host=/run/postgresql
       - --flower-url=http://simulator:5555
@@ -99,6 +117,7 @@ services:
     entrypoint: [python, -m, oncall_demo.stack]
     command:
       - simulate
+      - --choice=/var/lib/which-airflow/suffix
       - --config=/var/lib/oncall/airflow-oncall.yaml
       - --warehouse-url=postgresql://postgres@/warehouse?host=/run/postgresql
       - --flower-listen=0.0.0.0:5555
@@ -141,6 +160,11 @@ services:
       GF_AUTH_ANONYMOUS_ENABLED: "true"
       GF_AUTH_ANONYMOUS_ORG_ROLE: Viewer
       GF_SERVER_ROOT_URL: ${GRAFANA_URL:-http://localhost:3000}
+      GF_SMTP_ENABLED: ${GF_SMTP_ENABLED:-false}
+      GF_SMTP_HOST: ${GF_SMTP_HOST:-}
+      GF_SMTP_USER: ${GF_SMTP_USER:-}
+      GF_SMTP_PASSWORD: ${GF_SMTP_PASSWORD:-}
+      GF_SMTP_FROM_ADDRESS: ${GF_SMTP_FROM_ADDRESS:-}
     ports:
       - ${GRAFANA_ADDRESS:-127.0.0.1}:3000:3000
     volumes:
@@ -160,3 +184,4 @@ volumes:
   postgres:
   postgres-socket:
   victoriametrics:
+  which-airflow:

@@ -14,6 +14,7 @@ from sqlalchemy import make_url
 
 from airflow_oncall.config import ENV_PREFIX
 from exporter.errors import ConfigError, OncallError
+from exporter.settings import tidy_key
 from exporter.yaml_text import read_yaml
 from oncall_demo.history import SAMPLE_STEP, backfill
 from oncall_demo.past_incidents import add_past_weeks
@@ -28,18 +29,32 @@ from oncall_demo.world.scenario import Scenario
 from oncall_demo.world.specs import DAY
 from oncall_demo.world.world import World
 
-REAL_AIRFLOW = f"{ENV_PREFIX}AIRFLOW__DATABASE_URL"
+DATABASE_URL_VARIABLE = f"{ENV_PREFIX}AIRFLOW__DATABASE_URL"
+WAYS_TO_AIRFLOW = ("database_url", "database_url_file", "api_url", "mwaa")
+REAL = "-real"
+"""The choice of a real Airflow. VictoriaMetrics adds it to the name of its folder."""
 PUBLISHED_AT = "http://localhost:9112"
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
 
 
+OwnConfig = Annotated[Path, typer.Option(help="The user's config, which need not exist. The simulation ignores it.")]
+Choice = Annotated[Path, typer.Option(help="The file in which `choose` records whether Airflow is real.")]
+
+
+@app.command()
+def choose(own_config: OwnConfig, choice: Choice) -> None:
+    """Choose the real Airflow if the environment or the user's config names one, and else the simulation."""
+    is_real = bool(os.environ.get(DATABASE_URL_VARIABLE)) or _names_an_airflow(_own_settings(own_config))
+    choice.write_text(REAL if is_real else "")
+    print("Watching your Airflow." if is_real else "No Airflow is configured, so the stack shows a simulation.")
+
+
 @app.command()
 def prepare(
     config: Annotated[Path, typer.Option(help="The exporter's config, to write.")],
-    own_config: Annotated[
-        Path, typer.Option(help="The user's, which need not exist. Only a real Airflow is watched with it.")
-    ],
+    own_config: OwnConfig,
+    choice: Choice,
     password_file: Annotated[Path, typer.Option(help="Gets a random password for Grafana's admin, once.")],
     warehouse_url: Annotated[str, typer.Option()],
     flower_url: Annotated[str, typer.Option()],
@@ -49,7 +64,7 @@ def prepare(
     """Write the config. Unless there is a real Airflow, also fill the warehouse and give it a history."""
     if not password_file.exists():
         password_file.write_text(secrets.token_urlsafe(24))
-    if os.environ.get(REAL_AIRFLOW):
+    if choice.read_text() == REAL:
         write_config(_own_settings(own_config) | {"state_dir": str(config.parent / "real")}, config)
         return
     jobs = read_yaml(scrape_config)["scrape_configs"]
@@ -66,13 +81,14 @@ def prepare(
 @app.command()
 def simulate(
     config: Annotated[Path, typer.Option(help="As for `prepare`.")],
+    choice: Choice,
     warehouse_url: Annotated[str, typer.Option()],
     flower_listen: Annotated[str, typer.Option()],
     statsd_host: Annotated[str, typer.Option()],
     statsd_port: Annotated[int, typer.Option()],
 ) -> None:
     """Keep the warehouse moving, and send its timers to statsd. With a real Airflow, exit at once."""
-    if os.environ.get(REAL_AIRFLOW):
+    if choice.read_text() == REAL:
         print("A real Airflow is configured, so nothing is simulated.")
         return
     with until_stopped(), closing(Warehouse(warehouse_url, time.time())) as warehouse:
@@ -96,6 +112,11 @@ def _own_settings(path: Path) -> Settings:
     if not isinstance(settings, dict):
         raise ConfigError(f"{path}: must hold keys with values")
     return settings
+
+
+def _names_an_airflow(settings: Settings) -> bool:
+    section = next((value for key, value in settings.items() if tidy_key(key) == "airflow"), None)
+    return isinstance(section, dict) and any(tidy_key(key) in WAYS_TO_AIRFLOW and section[key] for key in section)
 
 
 def _catch_up(warehouse_url: str, store: Store, folder: Path) -> World:

@@ -27,11 +27,20 @@ def test_only_grafana_the_exporter_and_statsd_are_published_and_only_on_loopback
 
 
 def test_every_service_that_stays_up_has_a_health_check(services):
-    assert {name for name, service in services.items() if "healthcheck" not in service} == {"prepare", "grafana-build"}
+    assert {name for name, service in services.items() if "healthcheck" not in service} == {
+        "choose",
+        "prepare",
+        "grafana-build",
+    }
 
 
 def test_no_password_is_set_and_the_database_that_needs_none_has_no_network(services):
-    keys = {key for service in services.values() for key in service["environment"] if "PASSWORD" in key}
+    keys = {
+        key
+        for service in services.values()
+        for key, value in service["environment"].items()
+        if "PASSWORD" in key and value
+    }
     assert keys == {"GF_SECURITY_ADMIN_PASSWORD__FILE"}
     assert services["postgres"]["network_mode"] == "none"
     assert services["grafana"]["environment"]["GF_AUTH_ANONYMOUS_ORG_ROLE"] == "Viewer"
@@ -69,3 +78,18 @@ def test_the_image_runs_as_nobody_special_and_takes_in_only_what_the_wheel_needs
         "pyproject.toml",
         project["project"]["readme"],
     }
+
+
+def test_the_image_has_every_extra_that_a_user_can_need():
+    extras = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["optional-dependencies"].keys() - {"dev"}
+    assert set(re.search(r"/source\[(.*)\]", (ROOT / "Dockerfile").read_text())[1].split(",")) == extras
+
+
+def test_grafana_can_be_given_a_mail_server(tmp_path):
+    lines = re.findall(r"^#(GF_SMTP.*)", (ROOT / ".env.example").read_text(), re.M)
+    environment = compose_services(tmp_path, "\n".join(lines))["grafana"]["environment"]
+    assert [environment[f"GF_SMTP_{key}"] for key in ("ENABLED", "HOST", "PASSWORD")] == [
+        "true",
+        "mail.example.org:587",
+        "PASSWORD",
+    ]

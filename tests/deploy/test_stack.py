@@ -144,3 +144,17 @@ def test_a_database_url_in_env_gives_the_real_airflow_and_nothing_simulated(reco
         assert query(store_url, "last_over_time(left_by_the_trial[1h])") == []
         assert query(store_url, "airflow_oncall_source_up[1d]", time=time.time() - 3600) == []
         assert execute(postgres.url("warehouse"), "SELECT tablename FROM pg_tables WHERE schemaname = 'public'") == []
+
+
+@pytest.mark.parametrize(
+    "airflow", ["{api_url: 'http://127.0.0.1:8080'}", "{MWAA: prod}", "{database-url: 'sqlite:///airflow.db'}"]
+)
+def test_an_airflow_in_the_users_config_is_watched_and_nothing_is_simulated(airflow, tmp_path):
+    with NativeStack(tmp_path) as stack:
+        (tmp_path / "deploy/local/airflow-oncall.yaml").write_text(f"\ufeffAirflow: {airflow}\r\n")
+        stack.start_victoriametrics()
+        stack.run("prepare")
+        assert "nothing is simulated" in stack.run("simulator")
+    written = yaml.safe_load((tmp_path / "oncall/airflow-oncall.yaml").read_text())
+    assert written == {"Airflow": yaml.safe_load(airflow), "state_dir": str(tmp_path / "oncall/real")}
+    assert [folder.name for folder in (tmp_path / "storage").iterdir()] == ["metrics-real"]

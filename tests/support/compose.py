@@ -62,6 +62,7 @@ class NativeStack(ExitStack):
         self.paths = {
             "/var/lib/oncall": folder / "oncall",
             "/var/lib/grafana-files": folder / "grafana-files",
+            "/var/lib/which-airflow": folder / "which-airflow",
             "/storage": folder / "storage",
             "/etc/oncall": folder / "deploy",
         }
@@ -84,6 +85,7 @@ class NativeStack(ExitStack):
 
     def start_victoriametrics(self):
         self.paths["/victoria-metrics-prod"] = program("victoria-metrics", "victoria-metrics")
+        self.run("choose")
         self.start("victoriametrics")
         return self.native("http://victoriametrics:8428")
 
