@@ -87,7 +87,9 @@ def _listed(event: Any, name: str) -> list[Any]:
 
 
 def _title(event: Any) -> str:
-    return " ".join(str(event.get("SUMMARY", "")).split())[:_LONGEST_TITLE]
+    """Without invisible characters, which pasting brings along and which would count as words."""
+    title = " ".join(str(event.get("SUMMARY", "")).split())[:_LONGEST_TITLE]
+    return "".join(filter(str.isprintable, title))
 
 
 def _take_out_unreadable(calendar: Any) -> list[UnreadableEvent]:

@@ -83,7 +83,7 @@ def test_nor_does_it_fill_a_gap(event):
     "event",
     [
         *("Duty B", "duty b (on call)", "On-call Duty B", "[On call] Duty B", "Duty B duty", "Duty: Duty B", "U2"),
-        *("Duty B is on call", "duty-b@example.org", f"On call|{GUEST_B}", f"Duty B|{GUEST_A}"),
+        *("Duty B is on call", "\u200eDuty B\0", "duty-b@example.org", f"On call|{GUEST_B}", f"Duty B|{GUEST_A}"),
     ],
 )
 def test_a_stand_in_takes_over(event):
