@@ -1,4 +1,4 @@
-"""Whether a failed task's log could be read."""
+"""Checks that the service can read task logs."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -10,7 +10,7 @@ from exporter.errors import first_line
 from exporter.model.facts import Release
 from exporter.sources.airflow_common.settings import AirflowSettings
 
-# Where tasks log: from Airflow 2.3 on, and before.
+# The paths of task logs since Airflow 2.3, and before it.
 _LAYOUTS = ("dag_id=*/run_id=*/task_id=*/**/attempt=*.log", "*/*/????-??-??T*/*.log")
 
 
@@ -21,7 +21,7 @@ def check_tracebacks(
     if settings.log_dir:
         yield _folder(settings.log_dir)
     if settings.api_url and release is None:
-        yield Finding(Level.WARN, "tracebacks", "api_url goes unchecked while Airflow's release is unknown")
+        yield Finding(Level.WARN, "tracebacks", "api_url cannot be checked while Airflow's release is unknown")
     elif settings.api_url and release is Release.V1_10:
         yield Finding(Level.FAIL, "tracebacks", "Airflow 1.10 has no API for logs", "set tracebacks.log_dir instead")
     elif (server := log_server(settings, airflow)) and release:
@@ -36,7 +36,7 @@ def check_tracebacks(
 
 def _folder(folder: Path) -> Finding:
     try:
-        # A glob passes over what it may not read.
+        # glob() silently skips folders that it may not read, so open each DAG's folder first.
         for child in folder.iterdir():
             if child.name.startswith("dag_id="):
                 next(child.iterdir(), None)

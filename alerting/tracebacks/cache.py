@@ -1,4 +1,4 @@
-"""Tracebacks that wait for their failure to be told, in the state."""
+"""Keeps tracebacks in the state database until their failures are posted."""
 
 import hashlib
 from collections.abc import Mapping
@@ -19,7 +19,7 @@ class TracebackCache:
         self._session = state.session
 
     def add(self, traces: Mapping[str, Trace]) -> None:
-        """The newest are kept. One that is complete is not replaced by one that is not."""
+        """Keeps the newest traces. An incomplete trace never replaces a complete one."""
         for key, trace in traces.items():
             known = self._trace(key)
             if known and known.complete and not trace.complete:

@@ -1,17 +1,22 @@
 """Finds why a task failed in its log."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 from pydantic import BaseModel, ValidationError
 
-from alerting.tracebacks.trace import CAUSE, CONTEXT, HEADER, Trace, make_trace
+from alerting.tracebacks.identity import is_only_an_exit
+from alerting.tracebacks.trace import CAUSE, CONTEXT, HEADER, Trace, make_trace, trace_of_output
 
 _RECORD_START = re.compile(r"^(?=\[\d{4}-\d\d-\d\d)", re.MULTILINE)
 _RECORD = re.compile(r"(.{0,200}?) (DEBUG|INFO|WARNING|ERROR|CRITICAL) - ((?s:.*))")
 _FAILED = "Task failed with exception"
 _KILLED = re.compile(r"Task exited with return code (?:-\d+|Negsignal\.\w+)")
+# Airflow 2 and 3 log these when the try was ended from outside: marked by a person, cleared, or given up as lost.
+_STOPPED = re.compile(
+    r"State of this instance has been externally set to \w+|Server indicated the task shouldn't be running anymore"
+)
 _SYSTEM_EXIT = re.compile(r"Task failed due to SystemExit\((.*)\)")
 _RUNNER_FILE = re.compile(r"\{(?:taskinstance|\w*task_runner|task_command|local_task_job\w*|dagbag)\.py:")
 _RUNNER_LOGGER = re.compile(r"$|task$|supervisor|airflow\.(?:dag_processing|models\.dagbag)")
@@ -29,8 +34,14 @@ class LoggedError(NamedTuple):
     certain: bool = True
     """False for the last error of a log that does not say which one ended the task."""
 
-    def trace(self, secrets: Iterable[str]) -> Trace:
-        return make_trace(self.error, secrets, self.output).model_copy(update={"from_log": self.certain})
+    def trace(self, secrets: Iterable[str], good_log: Callable[[], str] = str) -> Trace:
+        """`good_log` fetches the task's last good log. It is called only if the reason is in the task's output."""
+        good_output = output_in_log(good_log()) if self.output and self._is_only_an_exit() else ""
+        trace = make_trace(self.error, secrets, self.output, good_output)
+        return trace.model_copy(update={"from_log": self.certain})
+
+    def _is_only_an_exit(self) -> bool:
+        return any(map(is_only_an_exit, self.error.splitlines()))
 
 
 class _Record(NamedTuple):
@@ -53,7 +64,7 @@ class _Raised(BaseModel):
     is_cause: bool = False
     frames: list[_Frame] = []
     exceptions: list[list["_Raised"]] = []
-    """Of a group: the chain of each member."""
+    """For an exception group: the chain of exceptions of each member."""
 
 
 class _Event(BaseModel):
@@ -69,26 +80,62 @@ class _Event(BaseModel):
     """The outermost exception first."""
 
 
+def explain_log(log: str, good_log: str = "") -> Trace | None:
+    """Takes a task's log, or the plain output of a program that failed. None if it shows no failure."""
+    if failure := failure_in_log(log):
+        return failure.trace((), lambda: good_log)
+    if _is_task_log(log):
+        return None
+    return trace_of_output(log, (), output_in_log(good_log))
+
+
 def failure_in_log(log: str) -> LoggedError | None:
-    return _in_json_lines(log) or _in_text(log.replace("\r\n", "\n"))
+    return _in_json_lines(log) or _in_text(log)
+
+
+def output_in_log(log: str) -> str:
+    """What the task printed, without Airflow's own lines. Any other text is returned as it is."""
+    return _printed_in_events(_events(log)) or _printed_in_records(_records(log)) if _is_task_log(log) else log
+
+
+def _is_task_log(log: str) -> bool:
+    return any(_RUNNER_FILE.search(record.origin) for record in _records(log)) or any(
+        event.logger in ("task", "supervisor") for event in _events(log)
+    )
+
+
+def _records(log: str) -> list[_Record]:
+    texts = _RECORD_START.split(log.replace("\r\n", "\n"))
+    return [_Record(*match.groups()) for text in texts if (match := _RECORD.match(text))]
+
+
+def _events(log: str) -> list[_Event]:
+    return [event for line in log.split("\n") if line.startswith("{") and (event := _event(line))]
+
+
+def _printed_in_records(records: list[_Record]) -> str:
+    return _output(record.message for record in records if not _RUNNER_FILE.search(record.origin))
+
+
+def _printed_in_events(events: list[_Event]) -> str:
+    return _output(event.event for event in events if not _RUNNER_LOGGER.match(event.logger))
 
 
 def _in_text(log: str) -> LoggedError | None:
-    records = [_Record(*match.groups()) for text in _RECORD_START.split(log) if (match := _RECORD.match(text))]
-
-    def output_before(position: int) -> str:
-        return _output(record.message for record in records[:position] if not _RUNNER_FILE.search(record.origin))
-
+    records = _records(log)
     # Tasks also log errors that they survive, and Airflow logs the fatal one again from further out.
     fatal: list[tuple[int, str]] = []
     others: list[tuple[int, str]] = []
     for position, (origin, level, message) in enumerate(records):
+        # The signal and the exception that follow are only its effects.
+        if not fatal and (stopped := _STOPPED.match(message)):
+            return LoggedError(stopped[0])
         if level != "ERROR":
             continue
         if exited := _SYSTEM_EXIT.match(message):
             fatal.append((position, f"SystemExit: {exited[1]}"))
         elif traceback := _traceback_in(message):
-            # Airflow 1.10 does not mark it, but logs it first.
+            # Airflow 1.10 does not mark the fatal traceback, but it is the first that the runner logs.
             is_first_of_runner = "{taskinstance.py:" in origin and not fatal and "callback" not in message[:100]
             is_fatal = message.startswith(_FAILED) or is_first_of_runner
             (fatal if is_fatal else others).append((position, traceback))
@@ -97,7 +144,7 @@ def _in_text(log: str) -> LoggedError | None:
     if not (fatal or others):
         return None
     position, error = (fatal or others)[-1]
-    return LoggedError(error, output_before(position), certain=bool(fatal))
+    return LoggedError(error, _printed_in_records(records[:position]), certain=bool(fatal))
 
 
 def _traceback_in(message: str) -> str | None:
@@ -106,12 +153,14 @@ def _traceback_in(message: str) -> str | None:
 
 
 def _in_json_lines(log: str) -> LoggedError | None:
-    events = [event for line in log.split("\n") if line.startswith("{") and (event := _event(line))]
+    events = _events(log)
     errors = [(at, event) for at, event in enumerate(events) if event.level in ("error", "critical")]
 
     def output_before(position: int) -> str:
-        return _output(event.event for event in events[:position] if not _RUNNER_LOGGER.match(event.logger))
+        return _printed_in_events(events[:position])
 
+    if stopped := _STOPPED.match(_first_end(event for _, event in errors)):
+        return LoggedError(stopped[0])
     for position, event in reversed(errors):
         if event.event == _FAILED and event.error_detail:
             return LoggedError(_as_python_prints(event.error_detail), output_before(position))
@@ -129,9 +178,14 @@ def _in_json_lines(log: str) -> LoggedError | None:
     return None
 
 
+def _first_end(errors: Iterable[_Event]) -> str:
+    """The first message that ends the try: the task's own failure, or its being stopped from outside."""
+    return next((error.event for error in errors if error.event == _FAILED or _STOPPED.match(error.event)), "")
+
+
 def _output(messages: Iterable[str]) -> str:
     lines = [message.rstrip() for message in messages if not _OPERATOR_REMARK.match(message)]
-    # BashOperator logs this between its own remarks and the command's.
+    # BashOperator logs "Output:" between its own remarks and the command's output.
     return "\n".join(lines[lines.index("Output:") + 1 :] if "Output:" in lines else lines)
 
 

@@ -1,9 +1,11 @@
 """Reads the end of a task's log, from a folder or from Airflow's REST API."""
 
+import os
 import re
 import time
 from contextlib import suppress
 from pathlib import Path
+from typing import BinaryIO
 from urllib.parse import quote
 
 import requests
@@ -21,7 +23,7 @@ _NO_SUCH_TASK = re.compile(r"(?:Task ?Instance|DAG ?Run) not found", re.IGNORECA
 
 
 def log_server(settings: TracebackSettings, airflow: AirflowSettings | None = None) -> Transport | None:
-    """By default the one through which Airflow itself is read."""
+    """The server that is asked for logs: `tracebacks.api_url`, or else the API through which Airflow is read."""
     if settings.api_url:
         return Transport(PlainLogin(settings.api_url, settings), settings, follow_redirects=True)
     return Transport.to(airflow) if airflow and airflow.by_api else None
@@ -34,9 +36,29 @@ def read_log(settings: TracebackSettings, release: Release, attempt: Attempt, se
     tail = _from_folder(settings.log_dir, attempt) if settings.log_dir else b""
     if not tail and (server := server or log_server(settings)) and release is not Release.V1_10:
         tail = _from_api(server, release, attempt)
-    # The start of the first line is missing, and with it the label of any secret there.
+    return _as_text(tail)
+
+
+def read_file(path: Path) -> str:
+    """The end of a log that a person names. It may be a pipe."""
+    with path.open("rb") as file:
+        return _as_text(_end_of(file))
+
+
+def _end_of(file: BinaryIO) -> bytes:
+    if file.seekable():
+        file.seek(max(0, file.seek(0, os.SEEK_END) - TAIL_BYTES))
+        return file.read(TAIL_BYTES)
+    tail = b""
+    while chunk := file.read(TAIL_BYTES):
+        tail = (tail + chunk)[-TAIL_BYTES:]
+    return tail
+
+
+def _as_text(tail: bytes) -> str:
+    # A first line that was cut is dropped: it could hold a secret without the label that gets it masked.
     whole_lines = tail.partition(b"\n")[2] if len(tail) == TAIL_BYTES else tail
-    return whole_lines.decode(errors="replace")
+    return whole_lines.decode("utf-8-sig", errors="replace")
 
 
 def _paths(attempt: Attempt) -> list[str]:
@@ -57,8 +79,7 @@ def _from_folder(folder: Path, attempt: Attempt) -> bytes:
             path = (folder / relative).resolve()
             if path.is_relative_to(folder.resolve()) and path.is_file():
                 with path.open("rb") as file:
-                    file.seek(max(0, path.stat().st_size - TAIL_BYTES))
-                    return file.read(TAIL_BYTES)
+                    return _end_of(file)
     except (OSError, ValueError) as error:
         raise SourceError(f"tracebacks.log_dir: {first_line(error)}") from error
     return b""
@@ -68,7 +89,7 @@ def check_api(server: Transport, release: Release) -> str:
     """Asks for a log that does not exist: Airflow checks the login and its rights first."""
     nothing = Attempt("oncall_doctor", "none", "none", -1, 1, "")
     with _request_log(server, release, nothing) as response:
-        # A wrong path is not found either, but its answer names no task.
+        # A wrong URL also gives 404, but that answer does not mention a task.
         if response.status_code == 404 and _NO_SUCH_TASK.search(response.text):
             return f"{server.url} lets us read task logs"
         if response.status_code in (200, 404):
@@ -102,7 +123,7 @@ def _request_log(server: Transport, release: Release, attempt: Attempt) -> reque
 
 
 def _tail(response: requests.Response, url: str, timeout: float) -> bytes:
-    """The API cannot skip to the end, so all of the log passes by."""
+    """The API cannot skip to the end, so the whole log is downloaded and only its end is kept."""
     tail, deadline = b"", time.monotonic() + timeout
     try:
         for chunk in response.iter_content(TAIL_BYTES):

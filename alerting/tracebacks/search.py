@@ -1,4 +1,4 @@
-"""Looks into task logs in the background, so that a slow log server holds up no message."""
+"""Reads task logs in the background, so that a slow log server delays no message."""
 
 import logging
 import threading
@@ -16,6 +16,7 @@ from exporter.sources.airflow_common.settings import AirflowSettings
 log = logging.getLogger(__name__)
 
 READERS = 4
+TRIES_OF_GOOD_RUN = 4
 # Airflow can record a failure before it has written or uploaded the log.
 PAUSES = (2, 30, 5 * MINUTE, float("inf"))
 
@@ -34,10 +35,10 @@ class LogSearch:
         self._on_found = on_found
         self._readers: dict[Attempt, threading.Thread] = {}
         self._turns: dict[Attempt, tuple[int, float]] = {}
-        """How often each was looked for, and when it may be again."""
+        """For each attempt: how often its log was read, and when it may be read again."""
 
     def look_for(self, wanted: Sequence[Attempt], release: Release, now: float) -> None:
-        """Returns at once."""
+        """Starts to read the logs that are due, and returns at once. `on_found` is called from another thread."""
         if not (self._settings.log_dir or self._server):
             return
         self._readers = {attempt: reader for attempt, reader in self._readers.items() if reader.is_alive()}
@@ -53,6 +54,24 @@ class LogSearch:
     def _read(self, attempt: Attempt, release: Release) -> None:
         try:
             if failure := failure_in_log(read_log(self._settings, release, attempt, self._server)):
-                self._on_found({attempt.keys[0]: failure.trace(self._secrets)})
+                # Reported once, after the comparison: a reason that changed later would count as a new error.
+                trace = failure.trace(self._secrets, lambda: self._good_log(attempt, release))
+                self._on_found({attempt.keys[0]: trace})
         except SourceError as error:
             log.warning("cannot read the log of %r in %r: %s", attempt.task_id, attempt.dag_id, error)
+
+    def _good_log(self, attempt: Attempt, release: Release) -> str:
+        """The log of the task's first try that did not fail in the last good run. Empty if there is none."""
+        if attempt.last_good is None or attempt.in_loop:
+            return ""
+        run_id, execution_date = attempt.last_good
+        for try_number in range(1, TRIES_OF_GOOD_RUN + 1):
+            good = attempt._replace(run_id=run_id, execution_date=execution_date, try_number=try_number)
+            try:
+                text = read_log(self._settings, release, good, self._server)
+            except SourceError as error:
+                log.info("cannot read the last good log of %r in %r: %s", attempt.task_id, attempt.dag_id, error)
+                break
+            if not ((failure := failure_in_log(text)) and failure.certain):
+                return text
+        return ""

@@ -1,4 +1,4 @@
-"""A try of a task, and its traceback made fit for a chat."""
+"""A try of a task, and its error: masked, and short enough for a chat."""
 
 import json
 import re
@@ -8,19 +8,18 @@ from typing import NamedTuple
 from pydantic import BaseModel
 
 from alerting.tracebacks.identity import fingerprint_of, is_only_an_exit, signature_of
-from alerting.tracebacks.output import excerpt_of
+from alerting.tracebacks.output import EXCERPT_LINES, GAP, excerpt_of, needs_next_lines
 from exporter.masking import mask_secrets
 
 HEADER = "Traceback (most recent call last):"
 CAUSE = "The above exception was the direct cause of the following exception:"
 CONTEXT = "During handling of the above exception, another exception occurred:"
-GAP = "[…]"
 LINE_LENGTH = 300
-FINGERPRINTED = 4000
+FINGERPRINTED_LENGTH = 4000
 MESSAGE_LINES = 8
 FIRST_LINES = 6
 LAST_LINES = 12
-# Dozens of these lead up to the task's own code. One that is last in its stack stays.
+# Dozens of Airflow's frames lead up to the task's own code. The frame that raised is kept, even if it is Airflow's.
 _AIRFLOW_FRAME = re.compile(r'^  File "(?=.*-packages/airflow/).*+\n(?:    .*\n)*+(?=  File )', re.MULTILINE)
 _OWN_FRAME = re.compile(r'^  File "(?!.*-packages/)', re.MULTILINE)
 _COLOUR = re.compile(r"\x1b\[[0-9;]*+[A-Za-z]")
@@ -36,7 +35,16 @@ def trace_key(dag_id: str, run_id: str, task_id: str, map_index: int, try_number
     return json.dumps([dag_id, run_id, task_id, map_index, try_number])
 
 
+class GoodRun(NamedTuple):
+    """An earlier run of the same DAG that succeeded."""
+
+    run_id: str
+    execution_date: str
+
+
 class Attempt(NamedTuple):
+    """One try of a task instance."""
+
     dag_id: str
     run_id: str
     task_id: str
@@ -45,7 +53,9 @@ class Attempt(NamedTuple):
     execution_date: str
     region_id: str | None = None
     region_position: int = 0
-    """With the id, `Task.region`. It tells apart the passes of a loop."""
+    """`region_id` and `region_position` are `Task.region`, which tells the passes of a loop apart."""
+    last_good: GoodRun | None = None
+    """The task's log in this run shows which errors the task also prints when it succeeds."""
 
     @property
     def in_loop(self) -> bool:
@@ -53,13 +63,13 @@ class Attempt(NamedTuple):
 
     @property
     def keys(self) -> list[str]:
-        """Best first. A callback may not know the try, or count it one too high as Airflow before 2.10 does."""
+        """Where its trace may be cached, best first. A callback may omit the try; before 2.10 it counts one more."""
         tries = (self.try_number, self.try_number + 1, None)
         return [trace_key(self.dag_id, self.run_id, self.task_id, self.map_index, number) for number in tries]
 
 
 class Trace(BaseModel):
-    """Masked and short."""
+    """Why a try failed. Secrets are masked."""
 
     headline: str
     """The exception's own line, or the reason that a failed program printed, or the signal that killed the task."""
@@ -67,11 +77,23 @@ class Trace(BaseModel):
     """Empty if there is nothing but the headline."""
     from_log: bool = False
     full_fingerprint: str = ""
-    """Set if the headline is only a part of the error. Where a line is cut depends on the length of its values."""
+    """Set if the headline was clipped, since where it is cut depends on the length of the values in it."""
+
+    @property
+    def excerpt(self) -> list[str]:
+        """Up to twelve lines of the text, with the headline among them."""
+        lines = self.text.splitlines() or [self.headline]
+        # The headline may be clipped, lack its line's prefix, or join several lines.
+        start = self.headline[:40]
+        exact = [at for at, line in enumerate(lines) if line.strip() == self.headline]
+        found = exact or [at for at, line in enumerate(lines) if start in line or self.headline.startswith(line)]
+        if not found or found[0] < EXCERPT_LINES:
+            return lines[:EXCERPT_LINES]
+        return lines[: found[-1] + MESSAGE_LINES][-EXCERPT_LINES:]
 
     @property
     def complete(self) -> bool:
-        """False while the task's log may know better."""
+        """False if the task's log may still give a better reason."""
         return self.from_log or (bool(self.text) and not is_only_an_exit(self.headline))
 
     @property
@@ -88,35 +110,52 @@ class Trace(BaseModel):
         return signature_of(self.headline)
 
 
-def make_trace(raw: str, secrets: Iterable[str], output: str = "") -> Trace:
-    """`output` is what the task printed. It is shown if the exception only says that a program failed."""
+def make_trace(raw: str, secrets: Iterable[str], output: str = "", good_output: str = "") -> Trace:
+    """`raw` is a traceback, or one line.
+
+    `output` is what the task printed, and `good_output` what it printed when it last succeeded. They are searched for
+    the reason if the exception only says that a program failed.
+    """
     secrets = tuple(secrets)
     # Frames go before masking, which may change their paths.
-    whole = _masked_lines(_AIRFLOW_FRAME.sub("", _with_group_flattened(raw)), secrets) or [""]
-    lines = [_clipped(line) for line in whole]
+    lines = _masked_lines(_AIRFLOW_FRAME.sub("", _with_group_flattened(raw)), secrets) or [""]
     position = _exception_position(lines)
     stack, message = _ends(lines[:position]), lines[position:]
     if is_only_an_exit(message[0]):
-        return _with_reason(stack, message, [_clipped(line) for line in _masked_lines(output, secrets)])
+        return _with_reason(stack, message, _masked_lines(output, secrets), _masked_lines(good_output, secrets))
+    headline = message[0].strip(" |")
+    if len(message) > 1 and needs_next_lines(headline):
+        headline += " " + (excerpt_of(message[1:]).reason or " ".join(line.strip() for line in message[1:3]))
     if len(message) > MESSAGE_LINES:
         message = [*message[: MESSAGE_LINES - 3], GAP, *message[-2:]]
-    return Trace(
-        headline=message[0].strip(" |"),
-        text="\n".join(stack + message) if len(lines) > 1 else "",
-        full_fingerprint=fingerprint_of(whole[position][:FINGERPRINTED]) if whole[position] != message[0] else "",
-    )
+    return _trace(headline, stack + message)
 
 
-def _with_reason(stack: list[str], message: list[str], output: list[str]) -> Trace:
-    """Some operators put the end of the output in their message. A pod's adds the whole pod."""
+def trace_of_output(output: str, secrets: Iterable[str], good_output: str = "") -> Trace | None:
+    """For the output of a program that is known to have failed. None if it printed nothing."""
+    secrets = tuple(secrets)
+    found = excerpt_of(_masked_lines(output, secrets), _masked_lines(good_output, secrets))
+    return _trace(found.reason or found.last_words, found.lines) if found.lines else None
+
+
+def _with_reason(stack: list[str], message: list[str], output: list[str], good_output: list[str]) -> Trace:
+    """Some operators add the end of the output to their message. KubernetesPodOperator adds the whole pod."""
     exit_line = message[0].strip()
     details, _, pod = "\n".join(message[1:]).partition(_POD_DUMP)
-    reason, shown = excerpt_of(output + details.splitlines())
+    reason, shown, _ = excerpt_of(output + details.splitlines(), good_output)
     if ended := _POD_REASON.search(pod):
         reason = f"The pod ended with {ended[1]}"
     own_stack = stack if _OWN_FRAME.search("\n".join(stack)) or not shown else []
-    lines = [*shown, *([GAP] if shown else []), *own_stack, exit_line]
-    return Trace(headline=reason or exit_line, text="\n".join(lines) if len(lines) > 1 else "")
+    # The last line of progress would be no reason, and would give each run a fingerprint of its own.
+    return _trace(reason or exit_line, [*shown, *([GAP] if shown else []), *own_stack, exit_line])
+
+
+def _trace(headline: str, lines: list[str]) -> Trace:
+    return Trace(
+        headline=_clipped(headline),
+        text="\n".join(map(_clipped, lines)) if len(lines) > 1 else "",
+        full_fingerprint=fingerprint_of(headline[:FINGERPRINTED_LENGTH]) if len(headline) > LINE_LENGTH else "",
+    )
 
 
 def _masked_lines(raw: str, secrets: Collection[str]) -> list[str]:
@@ -142,8 +181,8 @@ def _with_group_flattened(raw: str) -> str:
 
 
 def _exception_position(lines: list[str]) -> int:
-    """Not simply the last line: an exception's message can run on for pages."""
-    # A traceback that follows no such sentence is quoted in a message.
+    """Where the last exception's message starts. It can run on for many lines."""
+    # Only Python's two chaining sentences start a new traceback. Any other traceback is quoted in a message.
     starts = [at + 1 for at, line in enumerate(lines[:-1]) if line in (CAUSE, CONTEXT)]
     start = starts[-1] if starts else 0
     if HEADER not in lines[start]:

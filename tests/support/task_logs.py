@@ -2,6 +2,20 @@
 
 from tests.support.recordings import FOLDER
 
+BASH = "Bash command failed. The command returned a non-zero exit code 1."
+
+
+def raised(message):
+    frame = '  File "/venv/site-packages/airflow/operator.py", line 1, in execute'
+    return f"Traceback (most recent call last):\n{frame}\nairflow.exceptions.AirflowException: {message}"
+
+
+def task_log(output, message=None):
+    """A made-up log of Airflow 2. Without the message of an exception, the task succeeds."""
+    lines = [f"[2026-01-05T03:00:00] {{operator.py:1}} INFO - {line}" for line in output]
+    end = f"ERROR - Task failed with exception\n{raised(message)}" if message else "INFO - Marking task as SUCCESS."
+    return "\n".join([*lines, f"[2026-01-05T03:00:01] {{taskinstance.py:1}} {end}"])
+
 
 def recorded_log(release, task_id):
     return (FOLDER / "logs" / release / f"{task_id}.log").read_text()

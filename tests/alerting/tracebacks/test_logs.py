@@ -8,12 +8,13 @@ from airflow_oncall.doctor.tracebacks import check_tracebacks
 from alerting.settings import TracebackSettings
 from alerting.tracebacks.log_text import failure_in_log
 from alerting.tracebacks.logs import TAIL_BYTES, read_log
-from alerting.tracebacks.trace import Attempt
+from alerting.tracebacks.search import LogSearch
+from alerting.tracebacks.trace import Attempt, GoodRun
 from exporter.errors import SourceError
 from exporter.model.facts import Release
 from tests.support.announcements import DUTY, bad, dag
 from tests.support.servers import wait_for
-from tests.support.task_logs import lay_out_log, recorded_log
+from tests.support.task_logs import BASH, lay_out_log, recorded_log, task_log
 
 DATE = "2026-01-05T03:00:00+00:00"
 MAPPED = Attempt("files", f"manual__{DATE}", "process", 1, 1, DATE)
@@ -147,6 +148,28 @@ def test_doctor_names_a_folder_with_no_logs_or_with_unreadable_ones(tmp_path, mo
     with monkeypatch.context() as patch:
         patch.setattr(type(tmp_path), "open", refuse)
         assert level() == "FAIL"
+
+
+def test_the_search_passes_over_errors_that_the_last_good_try_printed_too(tmp_path):
+    daily = 'ERROR:  table "scratch_7" does not exist'
+    logs = {
+        ("tonight", 1): task_log(["gzip: a.gz: not in gzip format", daily], BASH),
+        ("yesterday", 1): task_log(["gzip: a.gz: not in gzip format"], BASH),
+        ("yesterday", 2): task_log([daily.replace("7", "6")]),
+    }
+    for (run_id, number), text in logs.items():
+        path = tmp_path / f"dag_id=etl/run_id={run_id}/task_id=load/attempt={number}.log"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text)
+
+    def headline(last_good):
+        found = {}
+        attempt = Attempt("etl", "tonight", "load", -1, 1, DATE, last_good=last_good)
+        LogSearch(TracebackSettings(log_dir=tmp_path), (), found.update).look_for([attempt], Release.V2_3, 0)
+        return wait_for(lambda: found, "the trace")[attempt.keys[0]].headline
+
+    assert headline(GoodRun("yesterday", DATE)) == "gzip: a.gz: not in gzip format"
+    assert headline(None) == headline(GoodRun("its log is gone", DATE)) == daily
 
 
 def test_a_slow_log_server_holds_up_no_mention(channel, api):

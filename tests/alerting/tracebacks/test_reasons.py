@@ -4,27 +4,19 @@ import pytest
 
 from alerting.tracebacks.callback import Callback
 from alerting.tracebacks.log_text import failure_in_log
-from alerting.tracebacks.trace import HEADER, Trace, make_trace
+from alerting.tracebacks.trace import CONTEXT, HEADER, Trace, make_trace
 from tests.support.recordings import RELEASES
-from tests.support.task_logs import recorded_log
+from tests.support.task_logs import BASH, raised, recorded_log, task_log
 
 NO_COLUMN = 'column "amount_eur" does not exist'
-BASH = "Bash command failed. The command returned a non-zero exit code 1."
 
 
 def recorded(release, task_id, secrets=()):
     return failure_in_log(recorded_log(release, task_id)).trace(secrets)
 
 
-def raised(message):
-    frame = '  File "/venv/site-packages/airflow/operator.py", line 1, in execute'
-    return f"{HEADER}\n{frame}\nairflow.exceptions.AirflowException: {message}"
-
-
 def logged(output, message):
-    lines = [f"[2026-01-05T03:00:00] {{operator.py:1}} INFO - {line}" for line in output]
-    lines.append(f"[2026-01-05T03:00:01] {{taskinstance.py:1}} ERROR - Task failed with exception\n{raised(message)}")
-    return failure_in_log("\n".join(lines)).trace(())
+    return failure_in_log(task_log(output, message)).trace(())
 
 
 @pytest.mark.parametrize("release", RELEASES)
@@ -91,8 +83,8 @@ def test_other_programs(output, message, headline):
 
 
 def test_output_that_names_no_error_is_shown_but_proves_no_common_cause():
-    trace = logged(["/home/airflow/.bashrc: line 2: pyenv: command not found", "3 files are missing"], BASH)
-    assert trace.text.splitlines()[0] == "3 files are missing"
+    trace = logged(["/home/airflow/.bashrc: line 2: pyenv: command not found", "3 files to go"], BASH)
+    assert trace.text.splitlines()[0] == "3 files to go"
     assert (trace.headline.endswith(BASH), trace.signature, trace.complete) == (True, None, True)
 
 
@@ -111,3 +103,63 @@ def test_a_callback_is_complete_only_if_the_log_cannot_know_better():
 def test_a_trace_stored_by_0_1_0_loads():
     trace = Trace.model_validate_json('{"headline": "KeyError: \'currency\'", "text": "..."}')
     assert (trace.complete, trace.fingerprint) == (True, make_trace("KeyError: 'amount'", ()).fingerprint)
+
+
+@pytest.mark.parametrize(
+    ("output", "reason"),
+    [
+        (["a.c:3:1: error: no type", "a.c:4:1: error: no name", "2 errors", "Command exited with 2"], 0),
+        (["load: cannot open a.csv", "Load failed. See above for more details."], 0),
+        (["load: cannot open a.csv", "WARNING: could not remove the lock", "+ test -e missing"], 0),
+        (["There was 1 failure:", "orders has 3 rows, payments has 4", "Finished in 3 s"], 1),
+        (["ERROR: cannot reach the cache", *["Loaded a batch"] * 200, "Upload failed for the third batch"], -1),
+        ([HEADER, '  File "a.py", line 1', "    stop('ERROR: invalid')", "shop.Stop: no rows", "Closing"], 3),
+        (["OSError: cannot read a.csv", CONTEXT, "RuntimeError: the load has ended early"], 2),
+    ],
+    ids=["first of several", "advice", "warning", "heading", "survived", "any exception", "chain"],
+)
+def test_general_signs(output, reason):
+    trace = logged(output, BASH)
+    assert trace.headline == output[reason]
+    assert trace.headline in trace.excerpt
+    assert len(trace.excerpt) <= 12
+
+
+def test_the_excerpt_also_shows_the_next_best_error_and_marks_the_gap():
+    output = ["ERROR: cannot reach the cache", *["Loaded a batch"] * 20, "ERROR: the disk is full, cannot write"]
+    excerpt = logged(output, BASH).excerpt
+    assert excerpt.index(output[0]) < excerpt.index("[…]") < excerpt.index(output[-1])
+
+
+def test_an_exception_that_only_announces_its_error_is_given_with_it():
+    message = "An error occurred while calling o31.load.\n: java.io.IOException: no such bucket\n\tat a.B.c(B.java:1)"
+    assert logged([], message).headline.endswith("o31.load. java.io.IOException: no such bucket")
+
+
+# Worded as in the source of Airflow 2.11 and 3.3.
+@pytest.mark.parametrize(
+    ("release", "line", "reason"),
+    [
+        (
+            "2.11.2",
+            "[2026-01-05] {local_task_job_runner.py:346} WARNING - %s. Terminating instance.",
+            "State of this instance has been externally set to failed",
+        ),
+        (
+            "3.3.2",
+            '{"level": "error", "event": "%s. Terminating process"}',
+            "Server indicated the task shouldn't be running anymore",
+        ),
+    ],
+)
+def test_a_try_that_was_stopped_from_outside_says_so_unless_it_had_failed_before(release, line, reason):
+    failure = recorded_log(release, "validate")
+    assert failure_in_log(f"{line % reason}\n{failure}").error == reason
+    assert failure_in_log(f"{failure}\n{line % reason}").error.endswith("row 17 has no currency")
+
+
+# A quadratic pattern would run into the test's timeout.
+@pytest.mark.parametrize("piece", ["a", "a.", "'", "error ", "1", "a/", " ", "at ", "host "])
+def test_very_long_lines_are_read_in_linear_time(piece):
+    trace = logged([f"ERROR: cannot {piece * (100_000 // len(piece))}x"], BASH)
+    assert (len(trace.headline), len(trace.fingerprint)) == (303, 12)
