@@ -10,7 +10,7 @@ from rich.padding import Padding
 from airflow_oncall.impact import impact_text
 from airflow_oncall.status_view import print_runs_to_clear
 from airflow_oncall.terminal import plain
-from exporter.causes.deadlines import Delivery, judge_deliveries
+from exporter.causes.deadlines import Delivery
 from exporter.checks.freshness import MetricVerdict
 from exporter.checks.model import AirflowVerdicts
 from exporter.evaluation import Evaluation
@@ -26,8 +26,7 @@ class ChainPrinter:
         self._airflow, self._zone, self._everything = airflow, zone, everything
         self._console = Console(highlight=False)
         self._problems = {problem.id: problem for problem in evaluation.problems}
-        freshness = evaluation.freshness and evaluation.freshness.value
-        self._deliveries = judge_deliveries(freshness.metrics if freshness else (), airflow)
+        self._deliveries = evaluation.deliveries
 
     def print_dag(self, dag_id: str) -> None:
         self._print_problems(About.DAG, dag_id)
@@ -36,13 +35,14 @@ class ChainPrinter:
         self._print_rings("Upstream", graph.all_upstream(dag_id))
         self._print_rings("Downstream", downstream)
         reached = {dag_id}.union(*downstream)
-        metrics = [metric_subject(metric) for metric, each in self._deliveries.items() if each.dag.dag_id in reached]
+        metrics = [subject for subject, each in self._deliveries.items() if each.dag.dag_id in reached]
         if metrics:
             self._heading(f"Metrics that depend on it: {len(metrics)}")
             self._line(self._some_of(metrics), 2)
 
     def print_metric(self, metric: MetricVerdict) -> None:
-        subject, delivery = metric_subject(metric), self._deliveries.get(metric)
+        subject = metric_subject(metric)
+        delivery = self._deliveries.get(subject)
         self._console.print(plain(f"{subject}  {'late' if metric.stale else 'fresh'}", "bold"))
         self._line(f"Its next data {'was' if metric.stale else 'is'} due at {self._clock(metric.deadline)}.")
         if delivery:

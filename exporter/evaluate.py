@@ -1,6 +1,8 @@
 """Turns what the sources have read into an `Evaluation`. Nothing else runs the checks or looks for causes."""
 
+from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 from exporter.causes.chains import with_roots
 from exporter.causes.deadlines import judge_deliveries
@@ -9,8 +11,9 @@ from exporter.causes.late_metrics import at_risk_problems, with_producer
 from exporter.checks.doubts import unknown_problems, untested_problems
 from exporter.checks.durations import duration_problems
 from exporter.checks.failures import failure_problems
-from exporter.checks.freshness import FreshnessVerdicts
+from exporter.checks.freshness import FreshnessVerdicts, judge_freshness
 from exporter.checks.installation import installation_problems
+from exporter.checks.judge import Judge
 from exporter.checks.model import AirflowVerdicts
 from exporter.checks.monitoring import RotaFault, blind_problems, rota_problems
 from exporter.checks.pauses import departure_problems, pause_problems
@@ -20,9 +23,12 @@ from exporter.checks.starts import start_problems
 from exporter.checks.workers import WorkersVerdict, workers_problems
 from exporter.evaluation import Evaluation
 from exporter.feed import Reading
+from exporter.problems import kinds
 from exporter.problems.kinds import KINDS
 from exporter.problems.problem import Problem, metric_subject
-from exporter.stats.statsd import StatsdVerdicts
+from exporter.registry import SourceSettings
+from exporter.settings import DAY
+from exporter.stats.statsd import StatsdVerdicts, judge_statsd
 
 _CHECKS_OF_THE_INSTALLATION = (untested_problems, installation_problems, departure_problems)
 _CHECKS_OF_EACH_DAG = (
@@ -67,3 +73,46 @@ def evaluate(
 
 def _order(problem: Problem) -> tuple[bool, int, int, int]:
     return problem.cause is not None, problem.severity.rank, -len(problem.holds_up), _POSITIONS[problem.kind]
+
+
+def without_sources(evaluation: Evaluation, unknown: Sequence[Reading[Any]]) -> Evaluation:
+    """Withdraws all that came from these sources, which now have no value. It runs no check, so any thread may."""
+    readings: dict[str, Any] = {reading.source: reading for reading in unknown}
+    blind = replace(evaluation, **readings)
+    if readings.keys() & {"airflow", "freshness"}:
+        blind = replace(blind, deliveries={})
+    if "airflow" in readings:
+        blind = replace(blind, past_problems=(), paused_dags=frozenset())
+    kept = [
+        replace(problem, impact=problem.impact._replace(late=(), at_risk=())) if "freshness" in readings else problem
+        for problem in evaluation.problems
+        if problem.kind is not kinds.BLIND
+        and problem.kind.source not in readings
+        and not (problem.kind is kinds.AT_RISK and "airflow" in readings)
+    ]
+    return replace(blind, problems=tuple(sorted(with_roots([*blind_problems(blind.readings), *kept]), key=_order)))
+
+
+class SourceJudges:
+    """Turns each source's facts into its verdicts. It remembers earlier answers, so only one thread may use it."""
+
+    def __init__(self, settings: SourceSettings) -> None:
+        self._settings = settings
+        window = settings.statsd.window if settings.statsd else DAY
+        self._airflow = Judge(settings.verdicts, settings.require_airflow(), window, settings.dependencies)
+        self._last_airflow: AirflowVerdicts | None = None
+
+    def judge(self, source: str, facts: Any) -> object:
+        settings = self._settings
+        match source:
+            case "airflow":
+                self._last_airflow = self._airflow.judge(facts)
+                return self._last_airflow
+            case "statsd":
+                # Old ids are good enough, so statsd carries on while Airflow's database is away.
+                return judge_statsd(facts, self._last_airflow)
+            case "freshness" if settings.freshness:
+                return judge_freshness(facts, settings.freshness, settings.timezone)
+            case "workers":
+                return WorkersVerdict(facts, settings.workers.minimum)
+        raise ValueError(f"{source} is not a configured source")

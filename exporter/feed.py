@@ -47,7 +47,7 @@ class Feed(Generic[T]):
         """`progress` says how far a long first read has come."""
         self.source = source
         self._read = read
-        self._interval = interval
+        self.interval = interval
         self._progress = progress
         self._clock = clock
         self._last: tuple[Reading[T], float] = (Reading(source), clock())
@@ -62,19 +62,18 @@ class Feed(Generic[T]):
         if not reading.tried and (progress := self._progress()):
             return replace(reading, error=progress)
         age = self._clock() - succeeded_at
-        allowed = MISSED_REFRESHES * self._interval
+        allowed = MISSED_REFRESHES * self.interval
         if reading.up:
             # Refreshes are an interval apart plus their own duration, and the third needs time to answer.
-            allowed += self._interval / 2 + (reading.refresh_seconds or 0)
+            allowed += self.interval / 2 + (reading.refresh_seconds or 0)
         if age < allowed:
             return reading
         error = reading.error if reading.tried and reading.error else f"no answer for {duration(age)}"
         return replace(reading, value=None, error=error, tried=True)
 
-    def last_value(self) -> T | None:
-        """However old. Gives a first refresh that is under way a minute to finish."""
+    def wait_for_first_refresh(self) -> None:
+        """For a minute at most."""
         self._tried.wait(60)
-        return self._last[0].value
 
     def refresh(self) -> None:
         before, succeeded_at = self._last
@@ -117,7 +116,7 @@ class Feed(Generic[T]):
             self.refresh()
             on_refresh()
             # However often it is prompted, the source gets a rest.
-            rest = min(self._interval, 2)
+            rest = min(self.interval, 2)
             self._stopped.wait(rest)
             if not self._hurried:
-                self._wake.wait(self._interval - rest)
+                self._wake.wait(self.interval - rest)

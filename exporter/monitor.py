@@ -1,17 +1,103 @@
+"""Keeps the newest `Evaluation`. Each source is read in a thread of its own, and one more thread evaluates."""
+
+import logging
 import threading
-from collections.abc import Callable
-from typing import Any
+import time
+from collections.abc import Callable, Mapping
+from concurrent.futures import Future
+from dataclasses import replace
+from functools import partial
+from queue import Empty, SimpleQueue
+from typing import Any, NamedTuple, TypeVar
 
 from exporter.checks.model import AirflowVerdicts
 from exporter.checks.monitoring import RotaFault
-from exporter.evaluate import evaluate
+from exporter.errors import first_line
+from exporter.evaluate import SourceJudges, evaluate, without_sources
 from exporter.evaluation import Evaluation
-from exporter.feed import Feed
+from exporter.feed import Feed, Reading
 from exporter.registry import SOURCES, Source, SourceSettings, Surroundings
+from exporter.words import duration
+
+log = logging.getLogger(__name__)
+
+LOOK_FOR_CHANGES_EVERY = 2
+"""Seconds. An answer that expires, a fault of the rota and a dismissed run do not announce themselves."""
+T = TypeVar("T")
+
+
+class _Inputs(NamedTuple):
+    """All that an evaluation is made from."""
+
+    readings: Mapping[str, Reading[Any]]
+    rota_faults: tuple[RotaFault, ...] = ()
+    dismissed: frozenset[tuple[str, str]] = frozenset()
+
+    def same_as(self, other: "_Inputs") -> bool:
+        # Verdicts are compared by identity: they are large, and each answer makes new ones.
+        return self[1:] == other[1:] and all(
+            reading.value is other.readings[name].value and reading == other.readings[name]
+            for name, reading in self.readings.items()
+        )
+
+
+class _EvaluationThread:
+    """Runs one job at a time. Until it is started, as in a command that reads once, the caller's thread does."""
+
+    def __init__(self, when_idle: Callable[[], object]) -> None:
+        self._when_idle = when_idle
+        self._jobs: SimpleQueue[tuple[Callable[[], Any], Future[Any]] | None] = SimpleQueue()
+        self._one_at_a_time = threading.Lock()
+        self._starting_or_stopping = threading.Lock()
+        self.running = False
+        self.busy_since: float | None = None
+
+    def run(self, job: Callable[[], T]) -> T:
+        """Waits for the job, and raises what the job raises."""
+        result: Future[T] = Future()
+        with self._starting_or_stopping:
+            queued = self.running
+            if queued:
+                self._jobs.put((job, result))
+        return result.result() if queued else self._do(job)
+
+    def start(self) -> None:
+        with self._starting_or_stopping:
+            self.running = True
+            # A daemon, so that an evaluation that hangs cannot hold up the exit.
+            threading.Thread(target=self._loop, name="evaluate", daemon=True).start()
+
+    def stop(self) -> None:
+        """The jobs that already wait are still done."""
+        with self._starting_or_stopping:
+            self.running = False
+            self._jobs.put(None)
+
+    def _do(self, job: Callable[[], T]) -> T:
+        with self._one_at_a_time:
+            self.busy_since = time.monotonic()
+            try:
+                return job()
+            finally:
+                self.busy_since = None
+
+    def _loop(self) -> None:
+        while True:
+            try:
+                waiting = self._jobs.get(timeout=LOOK_FOR_CHANGES_EVERY)
+            except Empty:
+                waiting = self._when_idle, Future()
+            if waiting is None:
+                return
+            job, result = waiting
+            try:
+                result.set_result(self._do(job))
+            except Exception as error:
+                result.set_exception(error)
 
 
 class Monitor:
-    """The configured sources, side by side. None waits for another, and an evaluation waits for none."""
+    """The configured sources, side by side. No source waits for another's read, and `evaluation` waits for nothing."""
 
     def __init__(
         self,
@@ -23,42 +109,92 @@ class Monitor:
         dismissed: Callable[[], frozenset[tuple[str, str]]] = frozenset,
     ) -> None:
         """`clock` stands in for ours and the database's, to judge a recording or a past moment."""
-        surroundings = Surroundings(clock, read_only, lambda: self.airflow.last_value())
+        surroundings = Surroundings(clock, read_only, wait_for_airflow=lambda: self.airflow.wait_for_first_refresh())
         self._rota_faults, self._dismissed = rota_faults, dismissed
         self._sources = [source for each in SOURCES if (source := each.open(settings, surroundings))]
-        self.feeds = {source.name: _feed(source) for source in self._sources}
-        self.airflow: Feed[AirflowVerdicts] = self.feeds["airflow"]
-        self._lock = threading.Lock()
-        self._last: tuple[list[object], Evaluation] | None = None
+        self._judges = SourceJudges(settings)
+        self._thread = _EvaluationThread(when_idle=self._evaluate)
+        self._feeds: dict[str, Feed[Any]] = {
+            source.name: Feed(source.name, partial(self._read, source), source.interval, source.progress)
+            for source in self._sources
+        }
+        self.airflow: Feed[AirflowVerdicts] = self._feeds["airflow"]
+        self._inputs = _Inputs(self._readings())
+        self._newest = evaluate(**self._inputs.readings, rota_faults=(), dismissed=frozenset())
+        self._withdrawn: tuple[Evaluation, list[Reading[Any]], Evaluation] | None = None
+        """The last stand-in for an evaluation with expired sources, after what it was made from."""
+        self._last_error: str | None = None
 
     def evaluation(self) -> Evaluation:
-        """The same object until something changes, so that what follows from it is worked out once."""
-        with self._lock:
-            readings = {name: feed.reading() for name, feed in self.feeds.items()}
-            rota_faults, dismissed = self._rota_faults(), self._dismissed()
-            inputs: list[object] = [*readings.values(), rota_faults, dismissed]
-            if self._last is None or self._last[0] != inputs:
-                self._last = inputs, evaluate(**readings, rota_faults=rota_faults, dismissed=dismissed)
-            return self._last[1]
+        """The newest, for any thread. It is the same object until something changes."""
+        if not self._thread.running:
+            self._thread.run(self._evaluate)
+        newest, now = self._newest, self._readings()
+        # The evaluating thread notices an expiry too, but it may be busy, or hang.
+        expired = [
+            self._blamed(now[reading.source])
+            for reading in newest.readings
+            if reading.source in now and reading.value is not None and now[reading.source].value is None
+        ]
+        if not expired:
+            self._withdrawn = None
+            return newest
+        withdrawn = self._withdrawn
+        if withdrawn is None or withdrawn[:2] != (newest, expired):
+            withdrawn = self._withdrawn = newest, expired, without_sources(newest, expired)
+        return withdrawn[2]
 
     def refresh_all(self) -> None:
-        for feed in self.feeds.values():
+        for feed in self._feeds.values():
             feed.refresh()
         # The first read of statsd can take long enough for the others to expire.
-        for feed in self.feeds.values():
+        for feed in self._feeds.values():
             if feed.expired:
                 feed.refresh()
+        self._thread.run(self._evaluate)
 
     def start(self, on_refresh: Callable[[], None]) -> None:
-        for feed in self.feeds.values():
-            feed.start(on_refresh)
+        """`on_refresh` is called in a source's thread, once that source's answer has been evaluated."""
+
+        def after_refresh() -> None:
+            self._thread.run(self._evaluate)
+            on_refresh()
+
+        self._thread.start()
+        for feed in self._feeds.values():
+            feed.start(after_refresh)
 
     def close(self) -> None:
-        for feed in self.feeds.values():
+        for feed in self._feeds.values():
             feed.stop()
+        self._thread.stop()
         for source in self._sources:
             source.close()
 
+    def _read(self, source: Source[Any]) -> object:
+        """An answer counts only once it is judged, so if the evaluating thread hangs, every source expires."""
+        return self._thread.run(partial(self._judges.judge, source.name, source.read()))
 
-def _feed(source: Source[Any]) -> Feed[Any]:
-    return Feed(source.name, source.read, source.interval, source.progress)
+    def _readings(self) -> dict[str, Reading[Any]]:
+        return {name: feed.reading() for name, feed in self._feeds.items()}
+
+    def _evaluate(self) -> None:
+        """Never raises: a source's thread must go on, and an old evaluation must not pass for a new one."""
+        try:
+            inputs = _Inputs(self._readings(), self._rota_faults(), self._dismissed())
+            if self._last_error or not inputs.same_as(self._inputs):
+                evaluation = evaluate(**inputs.readings, rota_faults=inputs.rota_faults, dismissed=inputs.dismissed)
+                self._inputs, self._newest, self._last_error = inputs, evaluation, None
+        except Exception as error:
+            reason = f"its answer cannot be evaluated: {type(error).__name__}: {first_line(error)}"
+            if reason != self._last_error:
+                log.exception("cannot evaluate")
+                unknown = [replace(each, value=None, error=reason, tried=True) for each in self._readings().values()]
+                self._newest, self._last_error = without_sources(self._newest, unknown), reason
+
+    def _blamed(self, expired: Reading[Any]) -> Reading[Any]:
+        """If the evaluation hangs, nobody should be sent to look at a source that does answer."""
+        since = self._thread.busy_since
+        if since is None or (busy := time.monotonic() - since) < self._feeds[expired.source].interval:
+            return expired
+        return replace(expired, error=f"the evaluation of its answers has not finished for {duration(busy)}")

@@ -1,4 +1,4 @@
-"""The sources, each joined to its verdicts, behind one protocol and in one list."""
+"""The sources, behind one protocol and in one list. A source reads facts, and judges nothing."""
 
 import time
 from collections.abc import Callable
@@ -6,19 +6,16 @@ from pathlib import Path
 from typing import Any, ClassVar, NamedTuple, Protocol, Self, TypeVar
 
 from exporter.causes.settings import Dependency
-from exporter.checks.freshness import FreshnessVerdicts, judge_freshness
-from exporter.checks.judge import Judge
-from exporter.checks.model import AirflowVerdicts
-from exporter.checks.workers import WorkersVerdict
 from exporter.errors import ConfigError
-from exporter.settings import DAY, UTC, Section, Zone
+from exporter.model.facts import AirflowFacts
+from exporter.model.freshness import FreshnessFacts
+from exporter.settings import UTC, Section, Zone
 from exporter.sources.airflow_access import open_reader
 from exporter.sources.airflow_common.settings import AirflowSettings
 from exporter.sources.freshness import FreshnessSettings, FreshnessSource
 from exporter.sources.statsd.settings import StatsdSettings
-from exporter.sources.statsd.source import StatsdSource
+from exporter.sources.statsd.source import StatsdFacts, StatsdSource
 from exporter.sources.workers import WorkersSettings, WorkersSource
-from exporter.stats.statsd import StatsdVerdicts, judge_statsd
 from exporter.thresholds import VerdictSettings
 
 T_co = TypeVar("T_co", covariant=True)
@@ -58,7 +55,8 @@ class Surroundings(NamedTuple):
     """Stands in for ours and the database's."""
     read_only: bool
     """For a command that only looks, and leaves the service's files alone."""
-    last_airflow: Callable[[], AirflowVerdicts | None]
+    wait_for_airflow: Callable[[], None]
+    """Returns once Airflow has first been read, or has failed to be."""
 
 
 class Source(Protocol[T_co]):
@@ -75,7 +73,7 @@ class Source(Protocol[T_co]):
         """None if it is not configured. Makes no request."""
 
     def read(self) -> T_co:
-        """Its verdicts as of now, or a `SourceError`."""
+        """Its facts as of now. Raises `SourceError` if they cannot be read."""
 
     def progress(self) -> str | None:
         """How far a long first read has come."""
@@ -85,7 +83,7 @@ class Source(Protocol[T_co]):
         return None
 
 
-class Airflow(Source[AirflowVerdicts]):
+class Airflow(Source[AirflowFacts]):
     name = "airflow"
     without = "nothing is watched"
     remedy = "see whether a migration is running; if it timed out, raise airflow.timeout"
@@ -94,21 +92,19 @@ class Airflow(Source[AirflowVerdicts]):
         airflow = settings.require_airflow()
         self.interval = airflow.refresh
         self._reader = open_reader(airflow, surroundings.clock, once=surroundings.read_only)
-        window = settings.statsd.window if settings.statsd else DAY
-        self._judge = Judge(settings.verdicts, airflow, window, settings.dependencies)
 
     @classmethod
     def open(cls, settings: SourceSettings, surroundings: Surroundings) -> Self:
         return cls(settings, surroundings)
 
-    def read(self) -> AirflowVerdicts:
-        return self._judge.judge(self._reader.read())
+    def read(self) -> AirflowFacts:
+        return self._reader.read()
 
     def close(self) -> None:
         self._reader.close()
 
 
-class Statsd(Source[StatsdVerdicts]):
+class Statsd(Source[StatsdFacts]):
     name = "statsd"
     without = "mean durations come from the database"
     remedy = "check statsd.query_url (all that comes before /api/v1/query), its login and ca_file"
@@ -116,28 +112,29 @@ class Statsd(Source[StatsdVerdicts]):
     def __init__(self, statsd: StatsdSettings, surroundings: Surroundings) -> None:
         self.interval = statsd.refresh
         self._timers = StatsdSource(statsd, surroundings.clock or time.time)
-        self._last_airflow = surroundings.last_airflow
+        self._wait_for_airflow = surroundings.wait_for_airflow
 
     @classmethod
     def open(cls, settings: SourceSettings, surroundings: Surroundings) -> Self | None:
         return cls(settings.statsd, surroundings) if settings.statsd else None
 
-    def read(self) -> StatsdVerdicts:
-        # Old ids are good enough, so statsd carries on while Airflow's database is away.
-        return judge_statsd(self._timers.read(), self._last_airflow())
+    def read(self) -> StatsdFacts:
+        timers = self._timers.read()
+        # Timers mean nothing without the ids of Airflow's DAGs and tasks.
+        self._wait_for_airflow()
+        return timers
 
     def progress(self) -> str | None:
         return self._timers.progress
 
 
-class Freshness(Source[FreshnessVerdicts]):
+class Freshness(Source[FreshnessFacts]):
     name = "freshness"
     without = "no product metrics are watched"
     remedy = "run its query as the role in its database_url; it must give project, metric and latest"
 
     def __init__(self, freshness: FreshnessSettings, settings: SourceSettings, surroundings: Surroundings) -> None:
         self.interval = freshness.refresh
-        self._settings, self._timezone = freshness, settings.timezone
         self._table = FreshnessSource(
             freshness, settings.timezone, settings.state_dir, surroundings.clock or time.time, surroundings.read_only
         )
@@ -146,29 +143,28 @@ class Freshness(Source[FreshnessVerdicts]):
     def open(cls, settings: SourceSettings, surroundings: Surroundings) -> Self | None:
         return cls(settings.freshness, settings, surroundings) if settings.freshness else None
 
-    def read(self) -> FreshnessVerdicts:
-        return judge_freshness(self._table.read(), self._settings, self._timezone)
+    def read(self) -> FreshnessFacts:
+        return self._table.read()
 
     def close(self) -> None:
         self._table.close()
 
 
-class Workers(Source[WorkersVerdict]):
+class Workers(Source[int]):
     name = "workers"
     without = "the number of workers is unknown"
     remedy = "check workers.flower_url or workers.query; Flower's API needs a login or FLOWER_UNAUTHENTICATED_API"
 
     def __init__(self, settings: SourceSettings) -> None:
         self.interval = settings.workers.refresh
-        self._minimum = settings.workers.minimum
         self._count = WorkersSource(settings.workers, settings.statsd)
 
     @classmethod
     def open(cls, settings: SourceSettings, surroundings: Surroundings) -> Self | None:
         return cls(settings) if settings.workers.configured else None
 
-    def read(self) -> WorkersVerdict:
-        return WorkersVerdict(self._count.read(), self._minimum)
+    def read(self) -> int:
+        return self._count.read()
 
 
 SOURCES: tuple[type[Source[Any]], ...] = (Airflow, Statsd, Freshness, Workers)

@@ -5,25 +5,22 @@ from collections.abc import Collection, Iterator
 
 from airflow_oncall.config import Config
 from airflow_oncall.doctor.findings import Finding, Level
-from exporter.causes.deadlines import judge_deliveries
-from exporter.checks.freshness import FreshnessVerdicts
 from exporter.checks.model import AirflowVerdicts
+from exporter.evaluation import Evaluation
 from exporter.model.edges import Target, parse_target
+from exporter.problems.problem import metric_subject
 
 
-def check_dependencies(
-    config: Config, airflow: AirflowVerdicts, freshness: FreshnessVerdicts | None
-) -> Iterator[Finding]:
+def check_dependencies(config: Config, airflow: AirflowVerdicts, evaluation: Evaluation) -> Iterator[Finding]:
     for each in config.dependencies:
         yield from _check("dependencies", Target(each.dag, each.task), airflow)
         yield from _check("dependencies", parse_target(each.after), airflow)
-    metrics = freshness.metrics if freshness else ()
-    deliveries = judge_deliveries(metrics, airflow)
-    producers = {
-        metric.producer._replace(dag_id=deliveries[metric].dag.dag_id) if metric in deliveries else metric.producer
-        for metric in metrics
-        if metric.producer
-    }
+    freshness = evaluation.freshness.value if evaluation.freshness else None
+    producers = set()
+    for metric in freshness.metrics if freshness else ():
+        if metric.producer:
+            delivery = evaluation.deliveries.get(metric_subject(metric))
+            producers.add(metric.producer._replace(dag_id=delivery.dag.dag_id) if delivery else metric.producer)
     for producer in sorted(producers):
         yield from _check("produced_by", producer, airflow)
 

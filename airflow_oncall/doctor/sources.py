@@ -22,7 +22,7 @@ from exporter.words import count
 def check_sources(config: Config, evaluation: Evaluation) -> Iterator[Finding]:
     if airflow := evaluation.airflow.value:
         yield from _airflow(config, airflow)
-        yield from check_dependencies(config, airflow, evaluation.freshness.value if evaluation.freshness else None)
+        yield from check_dependencies(config, airflow, evaluation)
     else:
         yield _not_read("airflow", evaluation.airflow)
     if statsd := evaluation.statsd and evaluation.statsd.value:

@@ -85,7 +85,7 @@ def test_explain_a_metric(printed):
 def test_doctor_names_what_fits_nothing():
     config = Config(dependencies=[{"dag": "board", "task": "wiat", "after": "Ingest"}])
     evaluation = night(loaded(at(1)), produced_by="bord")
-    findings = check_dependencies(config, evaluation.airflow.value, evaluation.freshness.value)
+    findings = check_dependencies(config, evaluation.airflow.value, evaluation)
     assert [each.remedy for each in findings] == [f"did you mean {name}?" for name in ("wait", "ingest", "board")]
 
 

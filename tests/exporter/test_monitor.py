@@ -1,0 +1,114 @@
+"""The threads of a monitor, with sources that the test makes answer or hang."""
+
+import threading
+from contextlib import closing
+
+import pytest
+
+from exporter import evaluate as evaluate_module
+from exporter import monitor as monitor_module
+from exporter import registry
+from exporter.checks.monitoring import RotaFault
+from exporter.monitor import Monitor
+from exporter.registry import SourceSettings
+from tests.support.facts import airflow_facts, dag_facts, run
+from tests.support.servers import wait_for
+
+FAILING = airflow_facts(dag_facts([run("failed")]))
+SETTINGS = SourceSettings.model_validate(
+    {
+        "airflow": {"database_url": "sqlite://", "refresh": "0.3s"},
+        "workers": {"flower_url": "http://127.0.0.1:1", "minimum": 2, "refresh": "0.3s"},
+    }
+)
+
+
+class Gate:
+    """Lets calls through until it is shut."""
+
+    def __init__(self):
+        self.open, self.threads = threading.Event(), set()
+        self.open.set()
+
+    def around(self, function):
+        def gated(*arguments, **keywords):
+            self.threads.add(threading.current_thread().name)
+            self.open.wait()
+            return function(*arguments, **keywords)
+
+        return gated
+
+
+@pytest.fixture
+def gates(monkeypatch):
+    gates = {name: Gate() for name in ("airflow", "workers", "evaluate")}
+    monkeypatch.setattr(registry.Airflow, "read", gates["airflow"].around(lambda _: FAILING))
+    monkeypatch.setattr(registry.Workers, "read", gates["workers"].around(lambda _: 1))
+    monkeypatch.setattr(monitor_module, "evaluate", gates["evaluate"].around(evaluate_module.evaluate))
+    judge = evaluate_module.SourceJudges.judge
+    monkeypatch.setattr(evaluate_module.SourceJudges, "judge", gates["evaluate"].around(judge))
+    yield gates
+    for gate in gates.values():
+        gate.open.set()
+
+
+@pytest.fixture
+def rota_faults():
+    return []
+
+
+@pytest.fixture
+def monitor(gates, rota_faults):
+    with closing(Monitor(SETTINGS, rota_faults=lambda: tuple(rota_faults))) as monitor:
+        gates["evaluate"].threads.clear()
+        monitor.start(lambda: None)
+        shows(monitor, "failing:etl", "workers:workers")
+        yield monitor
+
+
+def shows(monitor, *ids):
+    def listed():
+        evaluation = monitor.evaluation()
+        return {problem.id for problem in evaluation.problems} == set(ids) and evaluation
+
+    return wait_for(listed, " and ".join(ids))
+
+
+def test_sources_read_in_their_own_threads_and_one_thread_evaluates(monitor, gates):
+    assert {name: gate.threads for name, gate in gates.items()} == {name: {name} for name in gates}
+
+
+def test_a_read_that_hangs_makes_only_its_source_unknown(monitor, gates):
+    gates["airflow"].open.clear()
+    evaluation = shows(monitor, "blind:airflow", "workers:workers")
+    assert evaluation.airflow.error.startswith("no answer for")
+    gates["airflow"].open.set()
+    shows(monitor, "failing:etl", "workers:workers")
+
+
+def test_an_evaluation_that_hangs_makes_all_unknown_and_ends_nothing(monitor, gates):
+    failing = monitor.evaluation().problems[-1]
+    gates["evaluate"].open.clear()
+    evaluation = shows(monitor, "blind:airflow", "blind:workers")
+    assert evaluation.airflow.error.startswith("the evaluation of its answers has not finished")
+    assert evaluation.ending_of(failing.kind, failing.subject) is None
+    gates["evaluate"].open.set()
+    shows(monitor, "failing:etl", "workers:workers")
+
+
+def test_an_evaluation_that_raises_makes_all_unknown(monitor, monkeypatch):
+    with monkeypatch.context() as patched:
+        patched.setattr(monitor_module, "evaluate", lambda **_: 1 / 0)
+        assert "ZeroDivisionError" in shows(monitor, "blind:airflow", "blind:workers").airflow.error
+    shows(monitor, "failing:etl", "workers:workers")
+
+
+@pytest.mark.usefixtures("gates")
+def test_the_evaluation_stays_the_same_object_until_an_input_changes(rota_faults):
+    hourly = SourceSettings.model_validate({"airflow": {"database_url": "sqlite://", "refresh": "1h"}})
+    with closing(Monitor(hourly, rota_faults=lambda: tuple(rota_faults))) as monitor:
+        monitor.start(lambda: None)
+        first = shows(monitor, "failing:etl")
+        assert monitor.evaluation() is first
+        rota_faults.append(RotaFault("rota", "no such file"))
+        shows(monitor, "failing:etl", "rota:rota")
