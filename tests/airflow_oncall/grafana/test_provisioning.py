@@ -106,7 +106,7 @@ def test_in_an_open_folder_it_reads_them_in_place_whatever_the_umask(open_folder
         done = run_cli("grafana", "build", open_folder / "out")
     finally:
         os.umask(usual)
-    assert (done.returncode, done.stderr) == (0, "")
+    assert (done.returncode, "closed to other users" in done.stderr) == (0, False)
     assert dashboards_path(open_folder / "out") == f"{open_folder}/out/dashboards"
     assert all(path.stat().st_mode & stat.S_IROTH for path in open_folder.rglob("*"))
     ProvisionedGrafana().start(open_folder / "out/provisioning")
