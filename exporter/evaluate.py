@@ -5,12 +5,11 @@ from dataclasses import replace
 from typing import Any
 
 from exporter.causes.chains import with_roots
-from exporter.causes.deadlines import judge_deliveries
+from exporter.causes.deadlines import at_risk_problems, judge_deliveries, with_producer
 from exporter.causes.explain import across_dags
-from exporter.causes.late_metrics import at_risk_problems, with_producer
 from exporter.checks.doubts import unknown_problems, untested_problems
 from exporter.checks.durations import duration_problems
-from exporter.checks.failures import failure_problems
+from exporter.checks.failures import failure_problems, past_problems
 from exporter.checks.freshness import FreshnessVerdicts, judge_freshness
 from exporter.checks.installation import installation_problems
 from exporter.checks.judge import Judge
@@ -53,7 +52,7 @@ def evaluate(
     dismissed: frozenset[tuple[str, str]] = frozenset(),
 ) -> Evaluation:
     """`dismissed` holds the old failed runs, as (dag_id, run_id), that somebody has asked not to list."""
-    evaluation = Evaluation(airflow, statsd, freshness, workers, rota_faults)
+    evaluation = Evaluation(airflow, statsd, freshness, workers, rota_faults, dismissed=dismissed)
     metrics = freshness.value.metrics if freshness and freshness.value else ()
     problems = [*blind_problems(evaluation.readings), *rota_problems(rota_faults), *metric_problems(metrics)]
     if workers and workers.value:
@@ -65,9 +64,10 @@ def evaluate(
         by_metric = judge_deliveries(metrics, verdicts)
         deliveries = {metric_subject(metric): delivery for metric, delivery in by_metric.items()}
         problems = [*(with_producer(each, deliveries) for each in problems), *at_risk_problems(by_metric, verdicts.now)]
-        problems = across_dags(problems, verdicts, deliveries)
+        problems = across_dags(problems, verdicts, deliveries, dismissed)
+        past = tuple(past_problems(verdicts, problems))
         paused = frozenset(dag_id for dag_id, verdict in verdicts.dags.items() if verdict.dag.paused)
-        evaluation = replace(evaluation, deliveries=deliveries, paused_dags=paused)
+        evaluation = replace(evaluation, deliveries=deliveries, paused_dags=paused, past_problems=past)
     return replace(evaluation, problems=tuple(sorted(with_roots(problems), key=_order)))
 
 

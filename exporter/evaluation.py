@@ -6,12 +6,15 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from exporter.causes.deadlines import Delivery
+from exporter.checks.failures import success_after, went_wrong
 from exporter.checks.freshness import FreshnessVerdicts
 from exporter.checks.model import AirflowVerdicts, DagVerdict
 from exporter.checks.monitoring import RotaFault
 from exporter.checks.workers import WorkersVerdict
 from exporter.feed import Reading
+from exporter.model.retention import newest_first
 from exporter.problems import kinds
+from exporter.problems.failed_runs import RunName
 from exporter.problems.kind import About, Kind
 from exporter.problems.problem import Problem, metric_subject
 from exporter.stats.statsd import StatsdVerdicts
@@ -61,6 +64,7 @@ class Evaluation:
     paused_dags: frozenset[str] = frozenset()
     deliveries: Mapping[str, Delivery] = field(default_factory=dict)
     """By a metric's subject: when the DAG that produces it should do so."""
+    dismissed: frozenset[RunName] = frozenset()
 
     @property
     def readings(self) -> tuple[Reading[object], ...]:
@@ -72,6 +76,32 @@ class Evaluation:
         """Why a problem is not in `problems`. None while it may still be there, unseen."""
         outcome = self._outcome_of(kind, subject)
         return Ending(outcome) if outcome else None
+
+    def ending_of_run(self, dag_id: str, failure: RunFailure) -> Ending | None:
+        """What became of one failure. None while it is live, and while its DAG cannot be read."""
+        if (airflow := self.airflow.value) is None:
+            return None
+        verdict = airflow.dags.get(dag_id)
+        if verdict is None or out_of_sight(verdict):
+            return self.ending_of(kinds.FAILING, dag_id)
+        live = verdict.live_failures
+        if verdict.facts.fault or any(each.run.run_id == failure.run_id for each in live):
+            return None
+        old = (each for each in verdict.old_failures if (dag_id, each.run.run_id) not in self.dismissed)
+        runs = newest_first(each.run for each in (*live, *old) if each.run.finished)
+        still_failed = tuple(run.run_id for run in runs)
+        if success := success_after(verdict, *failure):
+            return Ending(Outcome.RECOVERED, success.run_id, still_failed)
+        if any(run.run_id == failure.run_id and not run.finished for run in verdict.facts.runs):
+            return Ending(Outcome.CLEARED, None, still_failed)
+        # While a DAG's history is still being read, a run that is missing may yet turn up.
+        return None if verdict.facts.filling else Ending(Outcome.AGED_OUT, None, still_failed)
+
+    def is_still_failed(self, dag_id: str, run_id: str) -> bool:
+        """Whether Airflow still shows that run as failed, even if it is dismissed or too old to be listed."""
+        verdict = self.airflow.value.dags.get(dag_id) if self.airflow.value else None
+        facts = verdict.facts if verdict else None
+        return facts is not None and any(run.run_id == run_id and went_wrong(facts, run) for run in facts.runs)
 
     def _outcome_of(self, kind: Kind, subject: str) -> Outcome | None:
         if source := subject if kind is kinds.BLIND else kind.source:

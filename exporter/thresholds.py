@@ -12,7 +12,9 @@ from exporter.settings import DAY, HOUR, MINUTE, Duration, Section
 
 class Thresholds(Section):
     unscheduled_failing_for: Duration = 7 * DAY
-    """How long a DAG that only runs by hand stays failing."""
+    """How long a DAG that only runs by hand, or a triggered run or backfill that nothing recovers, stays failing."""
+    failed_runs_for: Duration = 7 * DAY
+    """How long a failed run stays listed after a success has followed it."""
     overdue_after: Duration = 15 * MINUTE
     """The wait for a run to start."""
     approval_after: Duration = 30 * MINUTE

@@ -61,6 +61,8 @@ def print_explanation(
 
 
 def _outlook(running: RunningRun, now: float, zone: tzinfo) -> str:
+    if running.stopped:
+        return "No finish can be expected while the run is stopped."
     if running.expected_finish is None:
         waits = ", ".join(running.waits_in[:_WAITS_NAMED])
         return waits and f"No finish can be expected while it waits in {waits}."

@@ -11,7 +11,7 @@ from alerting.inventory import Inventory
 from alerting.isolation import isolated
 from alerting.store.incidents import EventType, Incident, Status
 from exporter.checks.failures import failure_problem
-from exporter.checks.model import DagVerdict, Failure
+from exporter.checks.model import DagVerdict, Failure, FailureStatus
 from exporter.evaluation import Evaluation
 from exporter.problems import kinds
 from exporter.problems.details import as_json
@@ -119,7 +119,8 @@ class _Step:
                 causes = sorted(failure.causes, key=lambda task: task.task_id != problem.task)
                 return failure._replace(causes=tuple(causes)), problem
         assert self._airflow
-        return failure, failure_problem(verdict, failure, self._airflow.links)
+        as_newest = failure._replace(status=FailureStatus.FAILING) if failure.run.finished else failure
+        return failure, failure_problem(verdict.facts, as_newest, self._airflow.links)
 
     def _open(self, problem: Problem) -> Incident:
         incident = self._ledger.open(problem)

@@ -1,16 +1,71 @@
-"""Follows each problem's causes to their roots, and tells each root what it holds up."""
+"""Links the problems of one DAG, follows each problem's causes to their roots, and tells a root what it holds up."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import replace
 
+from exporter.checks.model import AirflowVerdicts
 from exporter.problems import kinds
 from exporter.problems.kind import About
-from exporter.problems.problem import AtRisk, Impact, Problem
+from exporter.problems.problem import AtRisk, Impact, Problem, problem_id
+
+FAILURES = (kinds.FAILING, kinds.FAILED_TASK)
+_STOP_A_RUN = (kinds.STUCK, kinds.APPROVAL, kinds.DEADLOCK)
+_ABOUT_SLOWNESS = (kinds.RUNNING_LONG, kinds.ABOUT_TO_OVERRUN)
+
+
+def leading_failures(unexplained: Iterable[Problem]) -> dict[str, Problem]:
+    """For each DAG that fails for a reason of its own, the problem under which its other failures are shown.
+
+    That is its pause by Airflow, else `failing`, else the failure of its oldest run, whose id lasts longest.
+    """
+    problems = list(unexplained)
+    failures = [problem for problem in problems if problem.kind in FAILURES]
+    failures.sort(key=lambda problem: (problem.kind is kinds.FAILING, -problem.details.due))
+    leading = {problem.subject: problem for problem in failures}
+    pauses = (each for each in problems if each.kind is kinds.PAUSED_BY_AIRFLOW and each.subject in leading)
+    return leading | {pause.subject: pause for pause in pauses}
+
+
+def within_their_dags(
+    problems: Sequence[Problem], explained: Container[str], leading: Mapping[str, Problem], airflow: AirflowVerdicts
+) -> list[Problem]:
+    """Gives a cause in its own DAG to each failure or slow run that no other DAG explains."""
+    stops = {(each.subject, each.details.run_id): each.id for each in reversed(problems) if each.kind in _STOP_A_RUN}
+    linked = []
+    for problem in problems:
+        cause = None
+        if problem.kind in FAILURES and problem.subject in leading:
+            cause = leading[problem.subject].id
+        elif problem.kind in _ABOUT_SLOWNESS:
+            cause = _cause_of_slowness(problem, leading.get(problem.subject), stops, airflow)
+        is_open = not problem.cause and problem.id not in explained
+        linked.append(replace(problem, cause=cause) if is_open and cause and cause != problem.id else problem)
+    return linked
+
+
+def _cause_of_slowness(
+    problem: Problem, failure: Problem | None, stops: Mapping[tuple[str, str], str], airflow: AirflowVerdicts
+) -> str | None:
+    verdict = airflow.dags[problem.subject]
+    facts, file = verdict.facts, verdict.dag.broken_file
+    runs = (run for run in facts.unfinished_runs if problem.run_id in ("", run.run_id))
+    may_be_idle = airflow.scheduler_silent or file
+    if may_be_idle and not any(task.state == "running" for run in runs for task in facts.tasks.get(run.id, ())):
+        return (
+            problem_id(kinds.SCHEDULER, "scheduler")
+            if airflow.scheduler_silent
+            else problem_id(kinds.IMPORT_ERROR, file)
+        )
+    if stop := stops.get((problem.subject, problem.run_id)):
+        return stop
+    # A backfill or another run that failed days ago says nothing about why this one is slow.
+    is_earlier = failure and failure.kind is kinds.FAILED_TASK and failure.details.started is not None
+    return failure.id if failure and not is_earlier else None
 
 
 def with_roots(problems: Sequence[Problem]) -> list[Problem]:
-    """Each `cause` becomes the root's id. In doubt a problem is a root."""
+    """Turns each `cause` into the id of the root cause. A problem whose cause is not listed is a root itself."""
     by_id = {problem.id: problem for problem in problems}
     roots = {problem.id: _root_of(problem, by_id) for problem in problems}
     explained: dict[str, list[Problem]] = defaultdict(list)
@@ -35,7 +90,7 @@ def _root_of(problem: Problem, by_id: Mapping[str, Problem]) -> Problem:
     chain = {problem.id: problem}
     while cause := by_id.get(problem.cause or ""):
         if cause.id in chain:
-            # A cycle has no first link, so each problem on it answers for itself.
+            # A cycle has no first link, so each problem on it is a root.
             return cause
         problem = chain[cause.id] = cause
     return problem

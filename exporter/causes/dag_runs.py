@@ -26,8 +26,20 @@ TaskIds = tuple[str, ...]
 
 
 def date_of(run: Run) -> float:
-    """What sensors go by."""
+    """The logical date, by which a sensor finds the run."""
     return run.due if run.logical_date is None else run.logical_date
+
+
+def _may_be_in_the_way(tasks: Mapping[str, Task], task_ids: TaskIds) -> list[str]:
+    """For a DAG whose edges are unknown. A failed task is in the way only of one that Airflow has marked as blocked."""
+    if not task_ids or not tasks.keys() >= set(task_ids):
+        return list(tasks)
+    states = {tasks[task_id].state for task_id in task_ids}
+    return [
+        task_id
+        for task_id, task in tasks.items()
+        if task_id in task_ids or ("upstream_failed" if task.state in BROKEN else NO_STATE) in states
+    ]
 
 
 class _Index(NamedTuple):
@@ -37,7 +49,7 @@ class _Index(NamedTuple):
 
 
 class DagRuns:
-    """Everything is worked out when it is first asked for, and holds while the facts do."""
+    """Each answer is worked out when it is first asked for, and is kept while the DAG's facts stay the same."""
 
     def __init__(self, facts: DagFacts, earlier: "DagRuns | None" = None) -> None:
         self.facts = facts
@@ -62,12 +74,10 @@ class DagRuns:
         return index
 
     def past_task(self, run: Run, task_id: str) -> Task | None:
-        """Without building an index of a run that is looked at once."""
+        """As `tasks(run).get`, without building an index of a run that is looked at only once."""
         if known := self._indexes.get(run.id):
             return known.tasks.get(task_id)
-        tasks = self.facts.tasks.get(run.id, ())
-        position = bisect_right(tasks, task_id, key=lambda task: task.task_id)
-        return tasks[position - 1] if position and tasks[position - 1].task_id == task_id else None
+        return self.facts.task(run, task_id)
 
     def parents(self, task_id: str) -> Sequence[str]:
         if self._parents is None:
@@ -90,11 +100,11 @@ class DagRuns:
         return seen
 
     def frontier(self, run: Run, task_ids: TaskIds) -> list[Task]:
-        """On the way to these tasks, the first that have not succeeded. With no edges, all that have not."""
+        """On the way to these tasks, the first that have not succeeded."""
         _, tasks, frontiers = self._index(run)
         if task_ids not in frontiers:
             structure, found = self.facts.structure, []
-            unvisited = list((task_ids or structure.leaves) if structure else tasks)
+            unvisited = list((task_ids or structure.leaves) if structure else _may_be_in_the_way(tasks, task_ids))
             seen = set(unvisited)
             while unvisited:
                 task = tasks.get(unvisited.pop())
@@ -115,7 +125,7 @@ class DagRuns:
         parents = [each for each in self.parents(task.task_id) if each in tasks and tasks[each].state not in PASSED]
         if task.state == "upstream_failed":
             return parents
-        # Airflow would have marked it, had its trigger rule minded a failed parent.
+        # Airflow has not marked the task as blocked, so its trigger rule allows a failed parent.
         return [each for each in parents if tasks[each].state not in BROKEN] or parents
 
     def ready_at(self, run: Run, task_id: str) -> float:
@@ -124,7 +134,7 @@ class DagRuns:
         return max([run.started or run.due, *(parent.ended for parent in parents if parent and parent.ended)])
 
     def succeeded_at(self, run: Run, task_ids: TaskIds) -> float | None:
-        """None unless they all have. For a run whose tasks are not held, the earliest that is likely."""
+        """When the last of these tasks succeeded, or None. For a run whose tasks are not held, an estimate."""
         start = run.started or run.due
         if not task_ids:
             return (run.ended or start) if run.state == "success" else None
@@ -146,6 +156,10 @@ class DagRuns:
         usual = median(lengths)
         spread = median(abs(length - usual) for length in lengths)
         return moment - run.due > usual + max(LATE_MARGIN, _LATE_SPREADS * spread)
+
+    def usually_done_by(self, run: Run, task_ids: TaskIds, moment: float) -> bool:
+        """Whether these tasks have usually succeeded by `moment`. True if they have no history."""
+        return moment - run.due >= median(self._past_lengths(task_ids) or [0])
 
     def mostly_skips(self, task_id: str) -> bool:
         tasks = (self.past_task(self.facts.runs_by_id[pk], task_id) for pk in self.facts.tasks)
@@ -172,7 +186,7 @@ class DagRuns:
         return self.on_a_clock and run.kind is RunKind.TRIGGERED
 
     def interval_after(self, run: Run) -> float:
-        """0 if there is no telling."""
+        """Seconds until the schedule's next date, or 0 if that is unknown."""
         following = self.facts.dag.schedule.tick_after(date_of(run))
         return following - date_of(run) if following else 0
 
@@ -208,7 +222,7 @@ class DagRuns:
         return self.expected(date, due)
 
     def next_run(self) -> Run | None:
-        """None if it is not on a clock that we can read."""
+        """None if the DAG has no schedule that we can read."""
         due = self.facts.dag.next_due
         if self.regular and (following := self.following(self.regular[-1])):
             if due is None or due <= following.due:

@@ -1,15 +1,23 @@
 """Whether the DAG that produces a metric will do so in time."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
+from math import inf
 from typing import NamedTuple
 
 from exporter.causes.dag_runs import EXPECTED, TaskIds
-from exporter.causes.outlook import NEVER, Estimate, Outlook
+from exporter.causes.forecast import NEVER, Estimate, Forecast
+from exporter.causes.walk import contained
 from exporter.checks.freshness import MetricVerdict
 from exporter.checks.model import AirflowVerdicts
 from exporter.model.facts import Dag, Run
 from exporter.model.freshness import fold
+from exporter.problems import kinds
+from exporter.problems.details import MetricAtRisk
+from exporter.problems.kind import About
+from exporter.problems.problem import Problem, metric_subject
 from exporter.settings import MINUTE
+from exporter.words import duration
 
 LAST_CALL = 32 * MINUTE
 """A task that is well past its usual end may end at any moment. This close to a deadline, nobody should count on it."""
@@ -17,19 +25,19 @@ _CLOCKS_APART = MINUTE
 
 
 class Delivery(NamedTuple):
-    """Of the data that a metric needs next."""
+    """How the data that a metric needs next will come."""
 
     dag: Dag
     task_ids: TaskIds
     runs: tuple[Run, ...] = ()
-    """Those that could bring it, or the one that has just brought it."""
+    """The runs that could bring the data, or the one that has just brought it."""
     expected: Estimate | None = None
     at_risk: bool = False
 
 
 def judge_deliveries(metrics: Iterable[MetricVerdict], airflow: AirflowVerdicts) -> dict[MetricVerdict, Delivery]:
     """For the metrics whose producer exists."""
-    outlook, spellings = Outlook(airflow), {fold(dag_id): dag_id for dag_id in airflow.dags}
+    forecast, spellings = Forecast(airflow), {fold(dag_id): dag_id for dag_id in airflow.dags}
     judged: dict[object, Delivery] = {}
     deliveries = {}
     for metric in metrics:
@@ -39,13 +47,15 @@ def judge_deliveries(metrics: Iterable[MetricVerdict], airflow: AirflowVerdicts)
         if dag_id := name if name in airflow.dags else spellings.get(fold(name)):
             alike = dag_id, task_id, metric.period_end, metric.deadline, metric.as_of, metric.stale
             if alike not in judged:
-                judged[alike] = _judge(metric, dag_id, (task_id,) if task_id else (), airflow, outlook)
+                judged[alike] = unknown = Delivery(airflow.dags[dag_id].dag, (task_id,) if task_id else ())
+                with contained(f"when {dag_id} will deliver its metrics"):
+                    judged[alike] = _judge(metric, dag_id, unknown.task_ids, airflow, forecast)
             deliveries[metric] = judged[alike]
     return deliveries
 
 
 def _judge(
-    metric: MetricVerdict, dag_id: str, task_ids: TaskIds, airflow: AirflowVerdicts, outlook: Outlook
+    metric: MetricVerdict, dag_id: str, task_ids: TaskIds, airflow: AirflowVerdicts, forecast: Forecast
 ) -> Delivery:
     now, deadline, runs = airflow.now, metric.deadline, airflow.run_graph.of(dag_id)
     delivery = Delivery(runs.facts.dag, task_ids)
@@ -58,11 +68,11 @@ def _judge(
         return delivery._replace(runs=(delivered,))
     pending = [run for run in pending if run.due < max(deadline, now)]
     if not delivered and not pending:
-        # Its run is due before the period ends.
+        # The producer's run is due before the metric's period ends.
         pending = [run for run in runs.regular[-1:] if runs.succeeded_at(run, task_ids) is None]
     if metric.stale or not pending:
         return delivery._replace(runs=tuple(pending))
-    expected = min(outlook.success(run, task_ids) for run in pending)
+    expected = min(forecast.success(run, task_ids) for run in pending)
     if expected.second_chance and expected.at > deadline:
         expected = NEVER
     # For a metric with a short `max_age` it is always the last call, and the next run is always still to come.
@@ -70,3 +80,29 @@ def _judge(
     only_routine = delivered is not None and all(run.state == EXPECTED and run.due > now for run in pending)
     at_risk = hopeless or (expected.at > deadline and not (only_routine and expected != NEVER))
     return delivery._replace(runs=tuple(pending), expected=expected, at_risk=at_risk)
+
+
+def at_risk_problems(deliveries: Mapping[MetricVerdict, Delivery], now: float) -> Iterator[Problem]:
+    for metric, delivery in deliveries.items():
+        if delivery.at_risk and (expected := delivery.expected):
+            producer, left = delivery.dag.dag_id, metric.deadline - now
+            if expected.at == inf:
+                why = f"{producer} cannot finish until somebody acts"
+            elif expected.at > metric.deadline:
+                at_least = "at least " if expected.is_only_earliest else ""
+                why = f"{producer} needs {at_least}{duration(expected.at - now)}"
+            else:
+                why = f"{producer} depends on a task that is well past its usual end"
+            yield Problem(
+                kinds.AT_RISK,
+                metric_subject(metric),
+                f"due in {duration(left)}, and {why}" if left > 0 else f"due now, and {why}",
+                dag=delivery.dag,
+                project=metric.project,
+                details=MetricAtRisk(metric.metric, metric.latest, metric.deadline),
+            )
+
+
+def with_producer(problem: Problem, deliveries: Mapping[str, Delivery]) -> Problem:
+    delivery = deliveries.get(problem.subject) if problem.kind.about is About.METRIC else None
+    return replace(problem, dag=delivery.dag) if delivery else problem

@@ -1,137 +1,160 @@
-"""Gives problems their causes in other DAGs, and adds those that only the graph shows."""
+"""Gives each problem its causes in other DAGs, and adds the problems that only the graph shows."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from functools import cache, partial
-from itertools import takewhile
 from typing import NamedTuple
 
+from exporter.causes.chains import FAILURES, leading_failures, within_their_dags
 from exporter.causes.dag_runs import TaskIds
 from exporter.causes.deadlines import Delivery
-from exporter.causes.origin import Origin, Origins, Trouble
+from exporter.causes.origins import Origin, Origins, Trouble, has_a_fault, together
 from exporter.causes.roots import Roots
 from exporter.causes.tracer import Tracer
-from exporter.causes.within_a_dag import FAILURES, leading_failures, stops_by_run, within_its_dag
-from exporter.checks.failures import failure_problem
-from exporter.checks.model import AirflowVerdicts, DagVerdict, Failure, StuckReason
-from exporter.model.facts import Run
-from exporter.model.retention import is_recent
+from exporter.causes.walk import contained
+from exporter.checks.failures import ListedFailure, list_failures
+from exporter.checks.model import AirflowVerdicts, DagVerdict, StuckReason
+from exporter.model.facts import Run, TaskKey
 from exporter.problems import kinds
+from exporter.problems.failed_runs import HeldUpRun, RunName
 from exporter.problems.kind import About, Severity
 from exporter.problems.problem import Problem
-from exporter.settings import DAY
 
 _NEXT_READ = 10
 """DAGs are read one after another, so a sensor's failure can be seen one refresh before the failure that it saw."""
 
+Causes = dict[str, str]
+"""The ids of the problems that explain another, the one to name first, each with the nearest DAG on the way to it."""
+
 
 class _Hold(NamedTuple):
-    """One way in which a DAG is held up."""
+    """One way in which a DAG is held up by another."""
 
     origin: Origin
     nearest: str
     run: Run | None = None
-    """None if the run has not been made."""
+    """None if Airflow has not made the run."""
     task_id: str = ""
     failed: bool = False
 
 
-def across_dags(
-    problems: Sequence[Problem], airflow: AirflowVerdicts, deliveries: Mapping[str, Delivery]
-) -> list[Problem]:
-    """`deliveries` are by a metric's subject."""
-    tracer = Tracer(airflow, problems)
-    holds = {dag_id: list(_holds(airflow.dags[dag_id], tracer, airflow)) for dag_id in airflow.graph.order}
-    # Many metrics share a producer.
-    of_a_delivery = cache(partial(_of_a_delivery, tracer))
-    origins = {
-        problem.id: of_a_delivery(*_needs(deliveries.get(problem.subject)))
-        if problem.kind.about is About.METRIC
-        else _origins(problem, tracer, airflow)
-        for problem in problems
-    }
-    problems = [each if origins[each.id] else _as_own_failure(each, tracer, airflow) for each in problems]
-    own_failures = leading_failures(problem for problem in problems if not origins[problem.id])
+@dataclass
+class _Traced:
+    """What the walk has found out about one DAG."""
 
-    roots = Roots(airflow, problems, own_failures)
-    every_hold = [hold for of_dag in holds.values() for hold in of_dag]
-    needed = [origin for each in problems if each.severity is not Severity.INFO for origin in origins[each.id]]
-    for origin in dict.fromkeys([*needed, *(hold.origin for hold in every_hold if _needs_a_root(hold))]):
-        roots.insist_on(origin)
-    for hold in every_hold:
-        if hold.run and hold.failed:
-            roots.note_failed(hold.origin, hold.run, hold.task_id)
+    failures: list[Problem]
+    """Listed anew, now that it is known which of their tasks only waited."""
+    origins: dict[str, Origins]
+    """By the id of each of the DAG's problems."""
+    holds: list[_Hold] = field(default_factory=list)
+    old_holds: list[_Hold] = field(default_factory=list)
+    """Why its old failed runs failed."""
+
+
+def across_dags(
+    problems: Sequence[Problem],
+    airflow: AirflowVerdicts,
+    deliveries: Mapping[str, Delivery],
+    dismissed: frozenset[RunName] = frozenset(),
+) -> list[Problem]:
+    """`deliveries` are by a metric's subject. The problems of a DAG that cannot be traced stay root causes."""
+    tracer = Tracer(airflow, problems)
+    traced = _trace_dags(problems, tracer)
+    origins = _trace_metrics_and_pools(problems, deliveries, tracer)
+    origins |= {name: found for dag in traced.values() for name, found in dag.origins.items()}
+    problems = [
+        *(each for each in problems if not (each.kind in FAILURES and each.subject in traced)),
+        *(failure for dag in traced.values() for failure in dag.failures),
+    ]
+    own_failures = leading_failures(each for each in problems if not origins.get(each.id))
+
+    roots = Roots(airflow, problems, own_failures, dismissed)
+    urgent = (each for each in problems if each.severity is not Severity.INFO)
+    _settle_roots(roots, (origin for each in urgent for origin in origins.get(each.id, ())), traced)
 
     causes_of = cache(partial(_causes, roots=roots))
-    causes = {problem.id: causes_of(tuple(origins[problem.id].items())) for problem in problems}
-    # A run that waits for itself, by way of others, answers for that.
-    causes = {problem: found for problem, found in causes.items() if found and problem not in found}
-    stops = stops_by_run(problems)
-    listed = [
-        problem if problem.id in causes else within_its_dag(problem, own_failures, stops, airflow)
-        for problem in problems
-    ]
-    for problem, found in _held_up(holds, listed, causes, roots, airflow):
+    causes = {name: causes_of(tuple(found.items())) for name, found in origins.items()}
+    # A run that waits for itself, by way of others, is its own cause.
+    causes = {name: found for name, found in causes.items() if found and name not in found}
+    listed = within_their_dags(problems, causes.keys(), own_failures, airflow)
+    for problem, found in _held_up(traced, listed, causes, roots, airflow):
         listed.append(problem)
         causes[problem.id] = found
     return [*_linked(listed, causes), *roots.made()]
 
 
-def _holds(verdict: DagVerdict, tracer: Tracer, airflow: AirflowVerdicts) -> Iterator[_Hold]:
-    if verdict.dag.paused and not verdict.stops.paused_by_airflow:
+def _trace_dags(problems: Sequence[Problem], tracer: Tracer) -> dict[str, _Traced]:
+    """Upstream first, so that most questions have been answered by the time a DAG asks them."""
+    of_dag = defaultdict(list)
+    for problem in problems:
+        if problem.kind.about is About.DAG and problem.kind not in FAILURES:
+            of_dag[problem.subject].append(problem)
+    traced = {}
+    for dag_id in tracer.graph.order:
+        with contained(f"the causes of {dag_id}'s problems"):
+            traced[dag_id] = _trace_dag(tracer.airflow.dags[dag_id], of_dag[dag_id], tracer)
+    return traced
+
+
+def _trace_dag(verdict: DagVerdict, others: Sequence[Problem], tracer: Tracer) -> _Traced:
+    """`others` are the DAG's problems other than its failures."""
+    holds = list(_holds(verdict, tracer))
+    old_holds = [hold for failure in reversed(verdict.old_failures) for hold in _failed_waits(failure.run, tracer)]
+    failures = list(list_failures(verdict, tracer.airflow.links, tracer.blame))
+    origins = {each.problem.id: tracer.of_failed_waits(each.failure.run) for each in failures if each.only_waited}
+    origins |= {each.id: _origins_of(each, verdict, failures, tracer) for each in others}
+    return _Traced([_with_grace(each, tracer) for each in failures], origins, holds, old_holds)
+
+
+def _holds(verdict: DagVerdict, tracer: Tracer) -> Iterator[_Hold]:
+    """Of the DAG's unfinished runs, its live failures and its next run."""
+    if verdict.paused_by_a_person:
         return
-    facts = verdict.facts
-    for run in reversed(facts.runs) if airflow.graph.waits_of(facts.dag.dag_id) else ():
+    facts, dag_id = verdict.facts, verdict.dag.dag_id
+    runs = (
+        {*facts.unfinished_runs, *(each.run for each in verdict.live_failures)} if tracer.graph.waits_of(dag_id) else ()
+    )
+    for run in sorted(runs, key=lambda run: (run.due, run.id)):
         if run.state == "success" or run.id not in facts.tasks or (run.state == "queued" and not run.clears):
             continue
-        current = is_recent(run, airflow.now) or any(failure.run == run for failure in verdict.failures)
-        for task in tracer.failed_waits(run):
-            for origin, nearest in tracer.of_wait(run, task.task_id).items():
-                # An old failure matters again once somebody has fixed the run that it needed.
-                if current or (origin.trouble is Trouble.FIXED and origin.moved >= airflow.now - DAY):
-                    yield _Hold(origin, nearest, run, task.task_id, failed=True)
-        for task in () if run.finished else tracer.open_waits(run):
-            yield from (_Hold(*each, run, task.task_id) for each in tracer.of_wait(run, task.task_id).items())
+        yield from _failed_waits(run, tracer)
         if not run.finished:
+            for task in tracer.open_waits(run):
+                yield from (_Hold(*each, run, task.task_id) for each in tracer.of_wait(run, task.task_id).items())
             yield from (_Hold(*each, run) for each in tracer.of_rerun(run).items())
-    yield from (_Hold(*each) for each in tracer.of_start(facts.dag.dag_id).items())
+    yield from (_Hold(*each) for each in tracer.of_start(dag_id).items())
 
 
-def _needs_a_root(hold: _Hold) -> bool:
-    """A task that waits for a failed or paused run waits for ever, and a retry is nobody's concern."""
-    if hold.origin.trouble is Trouble.FIXED:
-        # A cleared trigger that waits comes back to itself by way of its child.
-        cleared = hold.origin.run
-        return hold.failed or bool(cleared and cleared.clears and cleared != hold.run)
-    return hold.origin.trouble <= Trouble.STOPPED and hold.run is not None and not hold.failed
+def _failed_waits(run: Run, tracer: Tracer) -> Iterator[_Hold]:
+    for task in tracer.failed_waits(run):
+        yield from (_Hold(*each, run, task.task_id, failed=True) for each in tracer.of_wait(run, task.task_id).items())
 
 
-def _origins(problem: Problem, tracer: Tracer, airflow: AirflowVerdicts) -> Origins:
-    kind = problem.kind
-    if kind is kinds.POOL and not problem.cause:
-        pool = next(pool for pool in airflow.installation.stalled_pools if pool.name == problem.subject)
-        return _of_all(pool.holders, tracer, airflow)
-    verdict = airflow.dags.get(problem.subject) if kind.about is About.DAG else None
-    if verdict is None or not (airflow.graph.waits_of(problem.subject) or airflow.graph.edges_into(problem.subject)):
-        return {}
-    if kind in (kinds.FAILING, kinds.PAUSED_BY_AIRFLOW) and _unmended(verdict, airflow):
-        return {}
-    if kind in FAILURES:
-        return tracer.of_failure(_failure_of(problem, verdict).run)
-    if kind is kinds.PAUSED_BY_AIRFLOW:
-        # Once the fault is fixed the pause stands for itself, since only a person ends it.
-        found = tracer.of_failure(next(run for run in verdict.facts.runs if run.finished))
-        return found if any(origin.trouble <= Trouble.SLOW for origin in found) else {}
+def _with_grace(listed: ListedFailure, tracer: Tracer) -> Problem:
+    """A sensor that failed on a run which we still see running gets one more refresh to be explained."""
+    run, tasks = listed.failure.run, listed.failure.causes
+    too_soon = (
+        tasks and not listed.only_waited and all(tracer.waits_for_a_running_run(run, each.task_id) for each in tasks)
+    )
+    return replace(listed.problem, grace=_NEXT_READ) if too_soon else listed.problem
+
+
+def _origins_of(problem: Problem, verdict: DagVerdict, failures: Sequence[ListedFailure], tracer: Tracer) -> Origins:
+    """For a DAG's problem other than a failure."""
+    kind, running = problem.kind, verdict.timing.running
+    if kind is kinds.PAUSED_BY_AIRFLOW and failures and all(each.only_waited for each in failures):
+        # Once the fault is fixed the pause is a root cause, since only a person can end it.
+        found = tracer.of_failed_waits(next(run for run in verdict.facts.runs if run.finished))
+        return found if has_a_fault(found) else {}
     if kind is kinds.RUNNING_LONG:
-        return next(tracer.of_length(each) for each in verdict.timing.running if each.run.run_id == problem.run_id)
+        return together(tracer.of_length(each.run) for each in running if each.run.run_id == problem.run_id)
     if kind is kinds.STUCK and not problem.cause:
         stuck = [task for task in verdict.stuck if task.run_id == problem.run_id]
-        if any(task.reason not in (StuckReason.LEFTOVER, StuckReason.TOO_LONG) for task in stuck):
-            return {}
-        return _of_all([(task.dag_id, task.run_id, task.task_id) for task in stuck], tracer, airflow)
+        only_long = all(task.reason in (StuckReason.LEFTOVER, StuckReason.TOO_LONG) for task in stuck)
+        return _of_waiting_tasks([task[:3] for task in stuck], tracer) if only_long else {}
     if kind is kinds.ABOUT_TO_OVERRUN and not problem.cause:
-        return {origin: via for each in verdict.timing.running for origin, via in tracer.of_length(each).items()}
+        return together(tracer.of_length(each.run) for each in running)
     if kind is kinds.BLOCKED:
         return tracer.of_full_dag(problem.subject)
     if kind in (kinds.WAITING_FOR_ASSET, kinds.NOT_TRIGGERED):
@@ -139,68 +162,60 @@ def _origins(problem: Problem, tracer: Tracer, airflow: AirflowVerdicts) -> Orig
     return {}
 
 
-def _needs(delivery: Delivery | None) -> tuple[tuple[Run, ...], TaskIds]:
-    return (delivery.runs, delivery.task_ids) if delivery else ((), ())
+def _trace_metrics_and_pools(
+    problems: Sequence[Problem], deliveries: Mapping[str, Delivery], tracer: Tracer
+) -> dict[str, Origins]:
+    # Many metrics share a producer.
+    @cache
+    def of_runs(runs: tuple[Run, ...], task_ids: TaskIds) -> Origins:
+        return together(tracer.of_delivery(run, task_ids) for run in runs)
+
+    holders = {pool.name: pool.holders for pool in tracer.airflow.installation.stalled_pools}
+    origins = {}
+    for problem in (each for each in problems if each.kind.about in (About.METRIC, About.POOL)):
+        with contained(f"the causes of {problem.subject}'s problem"):
+            if problem.kind is kinds.POOL and not problem.cause:
+                origins[problem.id] = _of_waiting_tasks(holders[problem.subject], tracer)
+            elif problem.kind.about is About.METRIC and (delivery := deliveries.get(problem.subject)):
+                origins[problem.id] = of_runs(delivery.runs, delivery.task_ids)
+    return origins
 
 
-def _of_a_delivery(tracer: Tracer, runs: Iterable[Run], task_ids: TaskIds) -> Origins:
-    return {origin: via for run in runs for origin, via in tracer.of_delivery(run, task_ids).items()}
-
-
-def _of_all(tasks: Iterable[tuple[str, str, str]], tracer: Tracer, airflow: AirflowVerdicts) -> Origins:
-    """Empty unless each of these tasks, by DAG, run and task, waits because of another DAG."""
+def _of_waiting_tasks(tasks: Iterable[TaskKey], tracer: Tracer) -> Origins:
+    """Empty unless every one of these tasks waits because of another DAG."""
     found: Origins = {}
     for dag_id, run_id, task_id in tasks:
-        runs = airflow.dags[dag_id].facts.unfinished_runs if dag_id in airflow.dags else ()
-        origins = next((tracer.of_wait(run, task_id) for run in runs if run.run_id == run_id), None)
-        if not origins:
+        verdict = tracer.airflow.dags.get(dag_id)
+        runs = (run for run in (verdict.facts.unfinished_runs if verdict else ()) if run.run_id == run_id)
+        if not (origins := together(tracer.of_wait(run, task_id) for run in runs)):
             return {}
         found |= origins
     return found
 
 
-def _as_own_failure(problem: Problem, tracer: Tracer, airflow: AirflowVerdicts) -> Problem:
-    """A root names the task to fix, and not a sensor that failed before it."""
-    if problem.kind not in FAILURES or not airflow.graph.waits_of(problem.subject):
-        return problem
-    verdict = airflow.dags[problem.subject]
-    failure = _failure_of(problem, verdict)
-    if problem.kind is kinds.FAILING and tracer.of_failure(failure.run):
-        run, task_id = _unmended(verdict, airflow) or (failure.run, "")
-        if not (own := next((each for each in verdict.unfixed if each.run == run), None)):
-            # Its run ended over a day ago, and is no longer among the failures.
-            detail = f"{task_id} has not succeeded since it failed in {run.run_id}; {problem.detail}"
-            return replace(problem, detail=detail, task=task_id)
-        failure = own
-        problem = replace(failure_problem(verdict, failure, airflow.links), cause=problem.cause)
-    if failure.causes and all(tracer.waits_for_unfinished(failure.run, task.task_id) for task in failure.causes):
-        return replace(problem, grace=_NEXT_READ)
-    causes = tuple(sorted(failure.causes, key=lambda task: bool(tracer.of_wait(failure.run, task.task_id))))
-    if causes == failure.causes:
-        return problem
-    return replace(failure_problem(verdict, failure._replace(causes=causes), airflow.links), cause=problem.cause)
+def _settle_roots(roots: Roots, of_problems: Iterable[Origin], traced: Mapping[str, _Traced]) -> None:
+    holds = [hold for dag in traced.values() for hold in dag.holds]
+    for origin in dict.fromkeys([*of_problems, *(hold.origin for hold in holds if _needs_a_root(hold))]):
+        roots.require(origin)
+    for hold in holds:
+        if hold.run and hold.failed:
+            roots.note_failed_wait(hold.origin, hold.run, hold.task_id)
+    for hold in (hold for dag in traced.values() for hold in dag.old_holds):
+        if hold.run:
+            roots.note_old_failed_wait(hold.origin, hold.run, hold.task_id)
 
 
-def _unmended(verdict: DagVerdict, airflow: AirflowVerdicts) -> tuple[Run, str] | None:
-    """The streak's newest failure of a task that waits for no DAG and has not succeeded since, however old."""
-    dag_id, streak, facts = verdict.dag.dag_id, verdict.streak, verdict.facts
-    runs, waits = airflow.run_graph.of(dag_id), airflow.graph.waits_of(dag_id)
-    for run in takewhile(lambda run: streak and run.due >= streak.first.due, facts.runs):
-        for task in facts.tasks.get(run.id, ()) if run.finished else ():
-            if task.failed and task.task_id not in waits:
-                since = (runs.past_task(later, task.task_id) for later in facts.runs if later.due > run.due)
-                if not any(each and each.state == "success" for each in since):
-                    return run, task.task_id
-    return None
+def _needs_a_root(hold: _Hold) -> bool:
+    """A task that waits for a failed or paused run waits for ever, so that is a problem. An upstream retry is none."""
+    if hold.origin.trouble is Trouble.FIXED:
+        # A cleared trigger that waits for its child comes back to its own run by way of that child.
+        cleared = hold.origin.run
+        return hold.failed or bool(cleared and cleared.clears and cleared != hold.run)
+    return hold.origin.trouble <= Trouble.STOPPED and hold.run is not None and not hold.failed
 
 
-def _failure_of(problem: Problem, verdict: DagVerdict) -> Failure:
-    return next(failure for failure in verdict.unfixed if failure.run.run_id == problem.details["run_id"])
-
-
-def _causes(origins: Iterable[tuple[Origin, str]], roots: Roots) -> dict[str, str]:
-    """The ids of problems, the one to name first, each with the nearest DAG on the way to it."""
-    causes: dict[str, str] = {}
+def _causes(origins: Iterable[tuple[Origin, str]], roots: Roots) -> Causes:
+    causes: Causes = {}
     for origin, nearest in sorted(
         origins, key=lambda each: (each[0].trouble, each[0].dag_id, each[0].problem, each[1])
     ):
@@ -210,24 +225,24 @@ def _causes(origins: Iterable[tuple[Origin, str]], roots: Roots) -> dict[str, st
 
 
 def _held_up(
-    holds: Mapping[str, Sequence[_Hold]],
+    traced: Mapping[str, _Traced],
     listed: Sequence[Problem],
-    causes: Mapping[str, Mapping[str, str]],
+    causes: Mapping[str, Causes],
     roots: Roots,
     airflow: AirflowVerdicts,
-) -> list[tuple[Problem, dict[str, str]]]:
-    """For each DAG that a root holds up, where none of its problems says so yet."""
-    told: dict[str, set[str]] = defaultdict(set)
+) -> list[tuple[Problem, Causes]]:
+    """A `held up` problem for each DAG that a root cause holds up, unless one of the DAG's problems says so already."""
+    named: dict[str, set[str]] = defaultdict(set)
     for problem in listed:
         if problem.kind.about is About.DAG and problem.severity is not Severity.INFO:
-            told[problem.subject].update(causes.get(problem.id, ()))
+            named[problem.subject].update(causes.get(problem.id, ()))
     found = []
-    for dag_id, of_dag in holds.items():
-        others = (hold for hold in of_dag if hold.origin.dag_id != dag_id)
-        untold = [hold for hold in others if (root := roots.id_of(hold.origin)) and root not in told[dag_id]]
-        if untold:
-            first = min(untold, key=lambda hold: (hold.origin.trouble, hold.origin.dag_id))
-            found.append((_held_up_problem(dag_id, first, airflow), _causes((hold[:2] for hold in untold), roots)))
+    for dag_id, dag in traced.items():
+        by_others = (hold for hold in dag.holds if hold.origin.dag_id != dag_id)
+        holds = [hold for hold in by_others if (root := roots.id_of(hold.origin)) and root not in named[dag_id]]
+        if holds:
+            first = min(holds, key=lambda hold: (hold.origin.trouble, hold.origin.dag_id))
+            found.append((_held_up_problem(dag_id, first, airflow), _causes((hold[:2] for hold in holds), roots)))
     return found
 
 
@@ -245,11 +260,12 @@ def _held_up_problem(dag_id: str, hold: _Hold, airflow: AirflowVerdicts) -> Prob
         airflow.links.run(hold.run) if hold.run else airflow.links.dag(dag_id),
         airflow.dags[dag_id].dag,
         task=hold.task_id,
-        details={"run_id": hold.run.run_id if hold.run else None, "upstream": hold.nearest},
+        details=HeldUpRun(hold.run.run_id if hold.run else None, hold.nearest),
     )
 
 
-def _linked(problems: Sequence[Problem], causes: Mapping[str, Mapping[str, str]]) -> Iterator[Problem]:
+def _linked(problems: Sequence[Problem], causes: Mapping[str, Causes]) -> Iterator[Problem]:
+    """Writes the causes into the problems. The nearest cause is the problem of the DAG that passes the cause on."""
     passing_on: dict[tuple[str, str], str] = {}
     for problem in problems:
         for cause in causes.get(problem.id, ()) if problem.kind.about is About.DAG else ():

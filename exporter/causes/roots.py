@@ -1,83 +1,144 @@
-"""The problem that stands for each origin. Where the list has none, one is made."""
+"""The problem that stands for each origin. Where the checks have listed none, one is made."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
-from exporter.causes.aftermath import aftermath_problem
-from exporter.causes.origin import Origin, Trouble
-from exporter.checks.failures import failure_problem
-from exporter.checks.model import AirflowVerdicts, Failure, FailureStatus
+from exporter.causes.origins import Origin, Trouble
+from exporter.causes.to_clear import ClearingOrder, Leftovers, first_failed_task, leftovers_problem, old_runs_problem
+from exporter.checks.failures import failure_of, failure_problem
+from exporter.checks.model import AirflowVerdicts, Failure
 from exporter.checks.pauses import paused_problem
 from exporter.model.facts import Run
 from exporter.problems import kinds
+from exporter.problems.details import SkippedWork
+from exporter.problems.failed_runs import RunName
 from exporter.problems.problem import Problem, problem_id
 
 
 class Roots:
-    def __init__(self, airflow: AirflowVerdicts, listed: Sequence[Problem], own_failures: Mapping[str, str]) -> None:
-        """`own_failures` has, for each DAG that fails in a task of its own, the id of the problem that says so."""
+    """Call `require` for every origin that needs a problem, then the `note` methods, and only then the rest."""
+
+    def __init__(
+        self,
+        airflow: AirflowVerdicts,
+        listed: Sequence[Problem],
+        own_failures: Mapping[str, Problem],
+        dismissed: frozenset[RunName],
+    ) -> None:
+        """`own_failures` has, for each DAG that fails for a reason of its own, the problem that leads the others."""
         self._airflow, self._own_failures = airflow, own_failures
         self._listed = {problem.id for problem in listed}
-        self._older_failures: dict[str, Run] = {}
-        self._pauses: set[str] = set()
-        self._aftermaths: dict[str, set[Origin]] = defaultdict(set)
-        self._to_clear: dict[str, dict[Run, str]] = defaultdict(dict)
+        self._old: dict[str, dict[Run, Failure]] = {
+            dag_id: {each.run: each for each in verdict.old_failures if (dag_id, each.run.run_id) not in dismissed}
+            for dag_id, verdict in airflow.dags.items()
+            if verdict.failure_history.all
+        }
+        self._live = {
+            failure.run
+            for dag_id in own_failures
+            for failure in airflow.dags[dag_id].failure_history.all
+            if failure.live
+        }
+        self._needed_runs: dict[str, Run] = {}
+        self._stops: dict[str, Problem] = {}
+        self._leftovers: dict[str, Leftovers] = defaultdict(Leftovers)
 
-    def insist_on(self, origin: Origin) -> None:
-        """It explains something that is wrong, so it is a problem even if it would be none by itself."""
+    def require(self, origin: Origin) -> None:
+        """The origin explains something that is wrong, so it is a problem even if it would be none by itself."""
+        dag_id, run = origin.dag_id, origin.run
         if self._listed_id(origin):
             return
-        if origin.trouble is Trouble.FAILED and origin.run:
-            # The oldest, so that the id lasts.
-            known = self._older_failures.get(origin.dag_id, origin.run)
-            self._older_failures[origin.dag_id] = min(known, origin.run, key=lambda run: run.due)
-        elif origin.trouble >= Trouble.FIXED:
-            self._aftermaths[origin.dag_id].add(origin)
-        elif origin.problem == problem_id(kinds.PAUSED, origin.dag_id):
-            self._pauses.add(origin.dag_id)
+        if origin.trouble is Trouble.FAILED and run:
+            # The oldest run, so that the problem keeps its id while newer ones fail.
+            self._needed_runs[dag_id] = min(self._needed_runs.get(dag_id, run), run, key=lambda each: each.due)
+        elif origin.trouble.is_over:
+            self._leftovers[dag_id].origins.add(origin)
+        elif origin.problem == problem_id(kinds.PAUSED, dag_id):
+            self._stops[origin.problem] = paused_problem(self._airflow.dags[dag_id], self._airflow)
+        elif origin.problem == problem_id(kinds.SKIPPED, dag_id) and run:
+            self._stops[origin.problem] = self._skip(run, origin.task_id)
 
-    def note_failed(self, origin: Origin, run: Run, task_id: str) -> None:
-        if origin.trouble >= Trouble.FIXED:
-            self._to_clear[origin.dag_id].setdefault(run, task_id)
+    def note_failed_wait(self, origin: Origin, run: Run, task_id: str) -> None:
+        """For a live failure. Once the trouble at its origin is over, the run has to be cleared."""
+        if origin.trouble.is_over and not self._listed_id(origin) and self._has_live_leftovers(origin.dag_id):
+            self._leftovers[origin.dag_id].runs.setdefault(run, task_id)
+
+    def note_old_failed_wait(self, origin: Origin, run: Run, task_id: str) -> None:
+        """For a failure that a success has followed. It is cleared after the run that it needed, if that is failed."""
+        failure = self._old[run.dag_id].get(run)
+        needed = self._old.get(origin.dag_id, {}).get(origin.run) if origin.run else None
+        if failure is None or origin.dag_id == run.dag_id or not (origin.trouble.is_over or needed):
+            return
+        leftovers = self._leftovers[origin.dag_id]
+        leftovers.old_origins.add(origin)
+        leftovers.runs.setdefault(run, task_id)
+        leftovers.old[run] = failure
+        if needed and origin.trouble is Trouble.FAILED:
+            leftovers.runs[needed.run], leftovers.old[needed.run] = first_failed_task(needed), needed
 
     def id_of(self, origin: Origin) -> str | None:
-        """None if it is no problem. Ask once all have been insisted on."""
+        """None if the origin is no problem."""
         dag_id = origin.dag_id
         if listed := self._listed_id(origin):
             return listed
         if origin.problem:
-            return origin.problem if dag_id in self._pauses else None
-        if run := self._older_failures.get(dag_id):
-            return problem_id(kinds.FAILED_TASK, dag_id, run.run_id)
-        if origin.trouble >= Trouble.FIXED and dag_id in self._aftermaths:
-            return problem_id(kinds.TO_CLEAR if dag_id in self._to_clear else kinds.CATCHING_UP, dag_id)
+            return origin.problem if origin.problem in self._stops else None
+        if origin.trouble is Trouble.FAILED:
+            needed = self._needed_runs.get(dag_id)
+            return problem_id(kinds.FAILED_TASK, dag_id, needed.run_id) if needed else None
+        if self._has_live_leftovers(dag_id):
+            return problem_id(kinds.TO_CLEAR if self._leftovers[dag_id].runs else kinds.CATCHING_UP, dag_id)
         return None
 
     def made(self) -> Iterator[Problem]:
-        airflow = self._airflow
-        yield from (paused_problem(airflow.dags[dag_id], airflow) for dag_id in sorted(self._pauses))
-        # In a cycle, a failure that is listed as explained can be its own origin.
-        yield from (
-            each for each in map(self._older_failure, self._older_failures.values()) if each.id not in self._listed
-        )
-        for dag_id in sorted(self._aftermaths.keys() - self._older_failures.keys()):
-            yield aftermath_problem(dag_id, self._aftermaths[dag_id], self._to_clear.get(dag_id, {}), airflow)
+        """The problems that only the graph shows, and those of old failed runs."""
+        yield from (self._stops[name] for name in sorted(self._stops))
+        # In a cycle, a failure that is listed as a symptom can be its own origin.
+        yield from (each for each in map(self._needed_run, self._needed_runs.values()) if each.id not in self._listed)
+        order = ClearingOrder(self._airflow)
+        yield from (leftovers_problem(dag_id, self._leftovers[dag_id], order) for dag_id in sorted(self._leftovers))
+        for dag_id, old in self._old.items():
+            to_clear = self._leftovers[dag_id].runs if dag_id in self._leftovers else {}
+            if rest := [
+                each for run, each in old.items() if run not in to_clear and run != self._needed_runs.get(dag_id)
+            ]:
+                yield old_runs_problem(rest, self._airflow)
+
+    def _has_live_leftovers(self, dag_id: str) -> bool:
+        return dag_id in self._leftovers and bool(self._leftovers[dag_id].origins)
 
     def _listed_id(self, origin: Origin) -> str | None:
         if origin.problem:
             return origin.problem if origin.problem in self._listed else None
-        if own := self._own_failures.get(origin.dag_id):
-            return own
-        slow = problem_id(kinds.RUNNING_LONG, origin.dag_id, origin.run.run_id if origin.run else "")
-        return slow if origin.trouble is Trouble.LATE and slow in self._listed else None
+        if origin.run is None:
+            return None
+        if origin.trouble is Trouble.LATE:
+            slow = problem_id(kinds.RUNNING_LONG, origin.dag_id, origin.run.run_id)
+            return slow if slow in self._listed else None
+        if (own := self._own_failures.get(origin.dag_id)) is None:
+            return None
+        if origin.trouble is Trouble.FAILED:
+            return own.id if origin.run in self._live else None
+        # One run has been fixed. While another makes the DAG failing, the fault is not over yet.
+        return own.id if own.kind is not kinds.FAILED_TASK and origin.run not in self._live else None
 
-    def _older_failure(self, run: Run) -> Problem:
+    def _needed_run(self, run: Run) -> Problem:
         """Newer runs have passed, or the DAG has been paused, but it is this run that others need."""
-        verdict = self._airflow.dags[run.dag_id]
-        tasks = verdict.facts.tasks.get(run.id, ())
-        causes = sorted((task for task in tasks if task.failed), key=lambda task: task.ended or 0)
-        failure = Failure(run, FailureStatus.EARLIER, tuple(causes), tuple(task for task in tasks if task.blocked))
-        what = f"{failure.cause} failed in {run.run_id}" if causes else f"{run.run_id} failed"
-        problem = failure_problem(verdict, failure, self._airflow.links)
-        return replace(problem, kind=kinds.FAILED_TASK, run_id=run.run_id, detail=f"{what}, and that run is needed")
+        facts, own = self._airflow.dags[run.dag_id].facts, self._own_failures.get(run.dag_id)
+        failure = failure_of(facts, run)
+        what = f"{failure.cause} failed in {run.run_id}" if failure.causes else f"{run.run_id} failed"
+        problem = failure_problem(facts, failure, self._airflow.links)
+        return replace(problem, detail=f"{what}, and that run is needed", cause=own.id if own else None)
+
+    def _skip(self, run: Run, task_id: str) -> Problem:
+        """One skip is no problem in itself, but this one keeps another DAG from starting."""
+        return Problem(
+            kinds.SKIPPED,
+            run.dag_id,
+            f"{task_id} was skipped in {run.run_id}, so it started no other DAG",
+            self._airflow.links.run(run),
+            self._airflow.dags[run.dag_id].dag,
+            task=task_id,
+            details=SkippedWork(run.run_id, (task_id,)),
+        )

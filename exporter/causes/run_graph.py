@@ -5,7 +5,7 @@ from itertools import takewhile
 from math import inf
 from typing import NamedTuple
 
-from exporter.causes.dag_runs import EXPECTED, PASSED, DagRuns, TaskIds, date_of
+from exporter.causes.dag_runs import EXPECTED, DagRuns, TaskIds, date_of
 from exporter.causes.graph import DagGraph, Edge, EdgeKind
 from exporter.causes.lag import Lag, learn_lag
 from exporter.model.facts import DagFacts, Run, RunKind, Task
@@ -34,7 +34,7 @@ class _Sensor(NamedTuple):
 
 
 class RunGraph:
-    """As of one moment. It takes over from the `earlier` one all that still holds."""
+    """For one read of Airflow. It reuses what the `earlier` graph worked out for DAGs that have not changed."""
 
     def __init__(
         self,
@@ -115,18 +115,23 @@ class RunGraph:
         return [child for _, child in sorted(made)[: task.instances]]
 
     def yet_to_start(self, edge: Edge) -> list[Run]:
-        """The upstream runs, made or due, that have not started the downstream DAG along a trigger or an asset."""
+        """The upstream runs, made or due, that have not started the downstream DAG along a trigger or an asset.
+
+        A run in which the starting task was skipped counts too, unless that task is skipped more often than not.
+        """
         upstream, started = self.of(edge.upstream), self._dags[edge.downstream].runs
         last_start = started[0].due if started else 0
         pending = []
         for run in upstream.facts.runs:
             task = upstream.past_task(run, edge.upstream_tasks[0])
-            passed = run.id not in upstream.facts.tasks or (task is not None and task.state in PASSED)
-            # Somebody has started it since, or this run has done so before it was cleared.
+            passed = run.id not in upstream.facts.tasks or (task is not None and task.state == "success")
+            # The downstream DAG has been started since, by hand or by this run before it was cleared.
             served = last_start > ((run.ended or run.due) if run.finished else run.due if run.clears else inf)
             if passed or served or (edge.kind is EdgeKind.TRIGGER and self.children(edge, run)):
                 break
             pending.append(run)
+            if task and task.state == "skipped":
+                break
         if upcoming := upstream.next_run():
             pending += [upcoming] if last_start < upcoming.due <= self.now else []
         elif not upstream.facts.unfinished_runs and (upstream.facts.assets or self.graph.starts_of(edge.upstream)):
@@ -181,7 +186,7 @@ class RunGraph:
             return target.by_date.get(date) or target.by_date.get(date_of(run))
         latest = target.latest_for(date)
         if not target.on_a_clock and interval and (latest is None or date_of(latest) <= date - interval):
-            # That one served the run before.
+            # The latest run served the waiting DAG's previous run, so this one needs the next.
             return next(iter(target.after(date)), None) or target.expected(date, date)
         return latest
 
@@ -199,7 +204,7 @@ class RunGraph:
         return None
 
     def _waits_for_another(self, edge: Edge, lag: Lag | None, run: Run, task: Task, likeliest: Run) -> bool:
-        """It failed or still waits, though the likeliest run had succeeded."""
+        """The task failed or still waits although the likeliest run had succeeded, so it must need another."""
         failed = task.state == "failed"
         if not failed and task.state not in ("running", *WAITING_STATES) and (task.ended or task.started is None):
             return False

@@ -1,289 +1,344 @@
-"""Walks upstream from a task, through tasks and across DAGs, to what keeps it from succeeding.
+"""Follows a task upstream, through tasks and across DAGs, to what keeps it from succeeding.
 
 It goes by tasks and not by DAGs: a DAG can pass on another's fault in one branch, and have its own in the next.
+An origin counts only where evidence ties it to the symptom. Where nothing does, the answer is empty, and the
+symptom is then a root cause.
 """
 
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Iterable, Sequence
 
 from exporter.causes.dag_runs import BROKEN, EXPECTED, PASSED, TaskIds
-from exporter.causes.delays import Delays, is_tried_again
-from exporter.causes.graph import Edge, EdgeKind
-from exporter.causes.origin import Origin, Origins, Trouble
+from exporter.causes.delays import Delays, is_tried_again, was_restarted
+from exporter.causes.graph import Edge
+from exporter.causes.origins import Origin, Origins, Stoppages, Trouble, has_a_fault, together
 from exporter.causes.run_graph import Awaited
-from exporter.causes.stoppages import Stoppages
+from exporter.causes.walk import Walk, step
+from exporter.checks.failures import Blame
 from exporter.checks.model import AirflowVerdicts
-from exporter.model.assets import AssetCondition
 from exporter.model.facts import NO_STATE, Run, Task
 from exporter.model.waiting import WAITING_STATES
 from exporter.problems import kinds
 from exporter.problems.problem import Problem, problem_id
 from exporter.settings import MINUTE
 from exporter.stats.timing.model import RunningRun
+from exporter.stats.timing.timeline import CLOCK_SKEW
 
-_DEEPEST = 100
-"""Of nested questions, which keeps within Python's stack. Asked upstream first, few nest at all."""
 _NOTICED = MINUTE
-"""A failure that stood unexplained for this long has been told as a root."""
+"""A failure that stood unexplained for this long has been paged as a root cause."""
+_SHORTEST_TIMEOUT = 30
+"""A task that fails sooner than this after it could start has not run out of patience: it has crashed."""
+_WITH_THE_RUN = MINUTE
+"""A task that was skipped this close to the end of a timed-out run was cut off by the timeout."""
 _ENDED = (*PASSED, *BROKEN)
 
 
-class Tracer:
-    """Every answer is empty where nothing explains the trouble."""
+def _nothing(_: Walk) -> Origins:
+    return {}
 
+
+class Tracer(Walk):
     def __init__(self, airflow: AirflowVerdicts, problems: Iterable[Problem]) -> None:
-        self._airflow, self._runs, self._graph = airflow, airflow.run_graph, airflow.graph
-        self._stoppages, self.delays = Stoppages(airflow, problems), Delays(airflow.run_graph)
-        self._answers: dict[Hashable, Origins] = {}
-        self._open_waits: dict[Run, list[Task]] = {}
-        self._depth = 0
+        super().__init__(airflow)
+        self._stoppages, self._delays = Stoppages(airflow, problems), Delays(airflow)
+
+    # A run that has failed
+
+    def blame(self, run: Run) -> Blame:
+        """Which of the run's tasks failed only because they waited, and whether the run also had a hung task."""
+        waited = frozenset(task.task_id for task in self.failed_waits(run) if self.of_wait(run, task.task_id))
+        return Blame(waited, next(iter(self._hung_tasks(run)), "") if waited else "")
 
     def of_failure(self, run: Run) -> Origins:
-        """Empty if the run also fails in a task of its own."""
-        failed = [task for task in self._runs.of(run.dag_id).tasks(run).values() if task.failed]
-        if not failed:
-            return self.of_failed_waits(run)
-        each = [self.of_wait(run, task.task_id) for task in failed]
-        return _together(each) if all(each) else {}
+        """Empty if the run also failed for a reason of its own."""
+        blame = self.blame(run)
+        own = blame.hung or any(task.task_id not in blame.waited for task in self._failed_tasks(run))
+        return {} if own else self.of_failed_waits(run)
 
     def of_failed_waits(self, run: Run) -> Origins:
-        return _together(self.of_wait(run, task.task_id) for task in self.failed_waits(run))
+        return together(self.of_wait(run, task.task_id) for task in self.failed_waits(run))
+
+    def failed_waits(self, run: Run) -> list[Task]:
+        """The tasks that failed while they waited for another DAG, or that the run's timeout cut off there."""
+        tasks = self._waiting_tasks(run)
+        if run.state != "failed" or not tasks or self._failed_tasks(run):
+            return [task for task in tasks if task.failed]
+        return [task for task in tasks if task.state != NO_STATE and self._was_cut_off(run, task, _WITH_THE_RUN)]
+
+    def _failed_tasks(self, run: Run) -> list[Task]:
+        return [task for task in self.runs.of(run.dag_id).tasks(run).values() if task.failed]
+
+    def _was_cut_off(self, run: Run, task: Task, margin: float) -> bool:
+        """A run's timeout fails no task: it skips those that are unfinished, or leaves them as they are."""
+        ended = run.ended or self.now
+        return task.state not in ("success", *BROKEN) and (task.ended or ended) >= ended - margin
+
+    def _hung_tasks(self, run: Run) -> list[str]:
+        """The DAG's own tasks that the run's timeout cut off, though they usually succeed sooner."""
+        if run.state != "failed":
+            return []
+        runs, waits = self.runs.of(run.dag_id), self.graph.waits_of(run.dag_id)
+        tasks, only_timed_out = runs.tasks(run), not self._failed_tasks(run)
+
+        def could_run(task: Task) -> bool:
+            # Beside a failed task the run may have ended by itself, so a skip there can also be a branch's.
+            if task.started or task.try_number or not only_timed_out or not runs.facts.structure:
+                return bool(task.started or task.try_number)
+            return all(tasks[each].state == "success" for each in runs.parents(task.task_id) if each in tasks)
+
+        return [
+            task.task_id
+            for task in tasks.values()
+            if task.task_id not in waits and self._was_cut_off(run, task, _WITH_THE_RUN if only_timed_out else 0)
+            if could_run(task) and runs.usually_done_by(run, (task.task_id,), run.ended or self.now)
+        ]
+
+    # A task that waits for another DAG
+
+    @step(unknown=_nothing)
+    def of_wait(self, run: Run, task_id: str) -> Origins:
+        """Why a task still waits for another DAG, or has failed in doing so."""
+        task = self.runs.of(run.dag_id).tasks(run).get(task_id)
+        gave_up = (task.ended if task else None) or (run.ended if run.finished else None)
+        if deleted := self.graph.absent.get((run.dag_id, task_id)):
+            return self._stoppages.of_deleted(deleted, gave_up or self.now)
+        ready, awaited = self.runs.of(run.dag_id).ready_at(run, task_id), self.runs.awaited(run, task_id)
+        if gave_up:
+            return together(self._of_failed_wait(each, ready, gave_up) for each in awaited)
+        found = together(self.of_tasks(each.run, each.task_ids, ready) for each in awaited)
+        return {} if task and not has_a_fault(found) and self._should_have_passed(run, task) else found
+
+    def _of_failed_wait(self, awaited: Awaited, ready: float, gave_up: float) -> Origins:
+        """A sensor fails because of another run only if it saw that run fail, or if it waited in vain."""
+        other, task_ids, _ = awaited
+        upstream = self.runs.of(other.dag_id)
+        waited_in_vain = gave_up - ready >= _SHORTEST_TIMEOUT and upstream.usually_done_by(other, task_ids, gave_up)
+        if not waited_in_vain and not self._may_have_ended_by(other, task_ids, gave_up + CLOCK_SKEW):
+            return {}
+        found = self.of_tasks(other, task_ids, gave_up)
+        if not found and upstream.succeeded_at(other, task_ids):
+            found = dict.fromkeys(self._delays.marked_by_hand(other, gave_up), other.dag_id)
+        # Lateness and retries page nobody, so neither may hide a failure that nobody has been paged for yet.
+        return {
+            origin: nearest
+            for origin, nearest in found.items()
+            if origin.moved > gave_up + _NOTICED or not self._delays.needed_nobody(origin, gave_up)
+        }
+
+    def _may_have_ended_by(self, run: Run, task_ids: TaskIds, moment: float) -> bool:
+        """Whether a sensor could have seen these tasks failed or skipped. A further try wipes out the earlier one."""
+        runs = self.runs.of(run.dag_id)
+        if run.state == EXPECTED or run.due > moment:
+            return False
+        if run.id not in runs.facts.tasks:
+            return run.finished
+        ends = runs.succeeded_at(run, task_ids), run.ended if run.finished else None
+        if was_restarted(run, moment) or any(end is not None and end <= moment for end in ends):
+            return True
+        for task in runs.frontier(run, task_ids):
+            # Of a mapped task, one instance can fail long before the last one ends.
+            ended = task.started if task.instances > 1 else task.ended
+            if task.state in _ENDED and (ended or 0) <= moment:
+                return True
+        tried_again = {task.task_id for task in runs.tasks(run).values() if task.retries or is_tried_again(task)}
+        on_the_way = tried_again and tried_again & runs.lineage(run, task_ids)
+        return any(runs.ready_at(run, task_id) <= moment for task_id in on_the_way)
+
+    def _should_have_passed(self, run: Run, task: Task) -> bool:
+        """Whatever delayed the task is over, so it now waits for a reason of its own."""
+        return task.state in ("running", *WAITING_STATES) and self.runs.should_have_passed(run, task.task_id)
+
+    def waits_for_a_running_run(self, run: Run, task_id: str) -> bool:
+        return any(
+            other.state == "running" and self.runs.of(other.dag_id).succeeded_at(other, task_ids) is None
+            for other, task_ids, _ in self.runs.awaited(run, task_id)
+        )
+
+    def _waiting_tasks(self, run: Run) -> list[Task]:
+        task_ids = self.graph.waits_of(run.dag_id)
+        tasks = self.runs.of(run.dag_id).tasks(run) if task_ids else {}
+        return [tasks[task_id] for task_id in task_ids if task_id in tasks]
+
+    # A run that goes on
+
+    @step(unknown=lambda _: list[Task]())
+    def open_waits(self, run: Run) -> list[Task]:
+        """The tasks that wait for another DAG now, and not just for their own upstream tasks."""
+        runs = self.runs.of(run.dag_id)
+        unfinished = (task for task in self._waiting_tasks(run) if task.state not in _ENDED)
+        return [task for task in unfinished if not runs.parents_in_the_way(run, task)]
 
     def of_open_waits(self, run: Run) -> Origins:
-        return _together(self.of_wait(run, task.task_id) for task in self.open_waits(run))
+        return together(self.of_wait(run, task.task_id) for task in self.open_waits(run))
 
     def of_rerun(self, run: Run) -> Origins:
-        """The fixes for which a run that goes on was cleared."""
+        """The upstream fixes because of which somebody cleared this run."""
         found: Origins = {}
         for task in self._waiting_tasks(run) if run.clears else ():
-            if not task.failed and is_tried_again(task, 0):
-                for other, task_ids, _ in self._runs.awaited(run, task.task_id):
-                    origins = self.delays.origins(other, task_ids, run.due)
+            if not task.failed and is_tried_again(task):
+                for other, task_ids, _ in self.runs.awaited(run, task.task_id):
+                    origins = self._delays.origins(other, task_ids, run.due)
                     found |= {origin: other.dag_id for origin in origins if origin.trouble is Trouble.FIXED}
         return found
 
-    def failed_waits(self, run: Run) -> list[Task]:
-        """A run's timeout fails no task: it skips those that are unfinished, or leaves them as they are."""
-        tasks = self._waiting_tasks(run)
-        if run.state != "failed" or any(task.failed for task in self._runs.of(run.dag_id).tasks(run).values()):
-            return [task for task in tasks if task.failed]
-        ended = run.ended or self._airflow.now
-        return [
-            task
-            for task in tasks
-            if task.state not in ("success", NO_STATE, *BROKEN) and (task.ended or ended) >= ended - _NOTICED
-        ]
+    @step(unknown=_nothing)
+    def of_length(self, run: Run) -> Origins:
+        """Why a run is running long. Empty if its own work accounts for that."""
+        if not self.graph.waits_of(run.dag_id) or self._own_work_is_slow(run):
+            return {}
+        found = self.of_open_waits(run) | self.of_failed_waits(run)
+        if has_a_fault(found):
+            return found
+        if any(self._should_have_passed(run, task) for task in self.open_waits(run)):
+            return {}
+        runs = self.runs.of(run.dag_id)
+        for task in self._waiting_tasks(run):
+            for other, task_ids, _ in self.runs.awaited(run, task.task_id) if task.state == "success" else ():
+                delays = self._delays.origins(other, task_ids, runs.ready_at(run, task.task_id))
+                found |= dict.fromkeys(delays, other.dag_id)
+        return found
 
-    def open_waits(self, run: Run) -> list[Task]:
-        if run not in self._open_waits:
-            runs = self._runs.of(run.dag_id)
-            unfinished = [task for task in self._waiting_tasks(run) if task.state not in _ENDED]
-            self._open_waits[run] = [task for task in unfinished if not runs.parents_in_the_way(run, task)]
-        return self._open_waits[run]
+    def _running(self, run: Run) -> RunningRun | None:
+        return next((each for each in self.airflow.dags[run.dag_id].timing.running if each.run == run), None)
 
-    def waits_for_unfinished(self, run: Run, task_id: str) -> bool:
-        return any(
-            other.state == "running" and self._runs.of(other.dag_id).succeeded_at(other, task_ids) is None
-            for other, task_ids, _ in self._runs.awaited(run, task_id)
-        )
+    def _own_work_is_slow(self, run: Run) -> bool:
+        if (running := self._running(run)) is None:
+            return False
+        waits = self.graph.waits_of(run.dag_id)
+        own = [each for each in running.steps if each.task.task_id not in waits]
+        if running.usual is None:
+            return any((each.duration or 0) > running.limit for each in own if each.task.state == "running")
+        on_the_critical_path = sum(each.excess or 0 for each in own if each.critical)
+        return max([on_the_critical_path, *(each.excess or 0 for each in own)]) > running.limit - running.usual
 
-    def of_wait(self, run: Run, task_id: str) -> Origins:
-        """For a task that waits for another DAG, or has failed in doing so."""
-        return self._once(("wait", run, task_id), lambda: self._of_wait(run, task_id))
-
-    def of_length(self, running: RunningRun) -> Origins:
-        """Empty if the run's own work accounts for its running long."""
-        return self._once(("length", running.run), lambda: self._of_length(running))
-
-    def of_start(self, dag_id: str) -> Origins:
-        """Why the trigger or the assets that should start it have not come."""
-        return self._once(("start", dag_id), lambda: self._of_start(dag_id))
-
-    def of_full_dag(self, dag_id: str) -> Origins:
-        """Why the runs that fill its `max_active_runs` do not end."""
-        running = self._airflow.dags[dag_id].timing.running
-        return _together(self.of_length(each) if each.long else self.of_open_waits(each.run) for each in running)
+    # The tasks that another DAG or a metric needs
 
     def of_tasks(self, run: Run, task_ids: TaskIds, since: float) -> Origins:
         """Why these tasks, or the whole run, have not succeeded, or had not at `since`."""
         found: Iterable[Origin] = ()
-        if self._runs.of(run.dag_id).succeeded_at(run, task_ids) is None:
-            found = self._once(("tasks", run, task_ids), lambda: self._in_the_way(run, task_ids))
-            if any(origin.trouble is Trouble.SLOW for origin in found) and self._only_looks_slow(run, task_ids, since):
+        if self.runs.of(run.dag_id).succeeded_at(run, task_ids) is None:
+            found = self._in_the_way(run, task_ids)
+            is_slow = any(origin.trouble is Trouble.SLOW for origin in found)
+            # A run that is cleared while it goes on keeps its start, and so is long from the first moment.
+            if is_slow and self._delays.was_redone(run, task_ids, since) and not self._own_work_is_slow(run):
                 found = [origin for origin in found if origin.trouble is not Trouble.SLOW or origin.run != run]
-        return dict.fromkeys(found or self.delays.origins(run, task_ids, since), run.dag_id)
+        return dict.fromkeys(found or self._delays.origins(run, task_ids, since), run.dag_id)
 
+    @step(unknown=_nothing)
     def of_delivery(self, run: Run, task_ids: TaskIds) -> Origins:
-        """As `of_tasks`, with what lies ahead: it will hold up a wait that has not begun, or a run that is not due."""
-        return self._once(("delivery", run, task_ids), lambda: self._of_delivery(run, task_ids))
-
-    def _only_looks_slow(self, run: Run, task_ids: TaskIds, since: float) -> bool:
-        """A run that is cleared while it goes on keeps its start, and so is long from the first moment."""
-        waits = self._graph.waits_of(run.dag_id)
-        running = (each for each in self._airflow.dags[run.dag_id].timing.running if each.run == run)
-        return self.delays.was_redone(run, task_ids, since) and not any(
-            _own_work_is_slow(each, waits) for each in running
-        )
-
-    def _of_delivery(self, run: Run, task_ids: TaskIds) -> Origins:
-        runs, found = self._runs.of(run.dag_id), self.of_tasks(run, task_ids, run.due)
-        if run.finished or _has_a_fault(found) or runs.succeeded_at(run, task_ids):
+        """As `of_tasks`, and also what lies ahead: in a wait that has not begun, or for a run that is not due."""
+        runs, found = self.runs.of(run.dag_id), self.of_tasks(run, task_ids, run.due)
+        if run.finished or has_a_fault(found) or runs.succeeded_at(run, task_ids):
             return found
-        tasks, ahead = runs.tasks(run), []
-        for task_id in self._graph.waits_of(run.dag_id).keys() & runs.lineage(run, task_ids):
-            if task_id not in tasks or tasks[task_id].state == NO_STATE:
-                ahead += self._runs.awaited(run, task_id)
+        tasks = runs.tasks(run)
+        ahead = [
+            awaited
+            for task_id, awaited in self.waits_before(run, task_ids)
+            if task_id not in tasks or tasks[task_id].state == NO_STATE
+        ]
         if run.state == EXPECTED:
-            found |= self._of_unstarted(run._replace(due=min(run.due, self._airflow.now)))
-            for edge in () if found or runs.on_a_clock else self._graph.starts_of(run.dag_id):
-                delivered, pending = self._runs.deliveries(edge.upstream, edge.upstream_tasks, run.due)
+            found |= self._of_unstarted(run._replace(due=min(run.due, self.now)))
+            for edge in () if found or runs.on_a_clock else self.graph.starts_of(run.dag_id):
+                delivered, pending = self.runs.deliveries(edge.upstream, edge.upstream_tasks, run.due)
                 ahead += (Awaited(other, edge.upstream_tasks) for other in pending if not delivered)
         for other, awaited_tasks, _ in ahead:
-            if self._runs.of(other.dag_id).succeeded_at(other, awaited_tasks) is None:
-                found |= dict.fromkeys(self.of_delivery(other, awaited_tasks), other.dag_id)
+            if self.runs.of(other.dag_id).succeeded_at(other, awaited_tasks) is None:
+                found |= self.of_delivery(other, awaited_tasks)
+        if not has_a_fault(found):
+            found |= self._stoppages.of_processes(run)
         return dict.fromkeys(found, run.dag_id)
 
-    def _once(self, question: Hashable, work_out: Callable[[], Origins]) -> Origins:
-        answer = self._answers.get(question)
-        if answer is None and self._depth < _DEEPEST:
-            # A cycle that comes back to this question finds no explanation in it.
-            self._answers[question] = {}
-            self._depth += 1
-            answer = self._answers[question] = work_out()
-            self._depth -= 1
-        return answer or {}
-
-    def _waiting_tasks(self, run: Run) -> list[Task]:
-        task_ids = self._graph.waits_of(run.dag_id)
-        tasks = self._runs.of(run.dag_id).tasks(run) if task_ids else {}
-        return [tasks[task_id] for task_id in task_ids if task_id in tasks]
-
-    def _of_wait(self, run: Run, task_id: str) -> Origins:
-        runs = self._runs.of(run.dag_id)
-        task = runs.tasks(run).get(task_id)
-        gave_up = (task.ended if task else None) or (run.ended if run.finished else None)
-        if absent := self._graph.absent.get((run.dag_id, task_id)):
-            return dict.fromkeys(self._stoppages.of_absent(absent, gave_up or self._airflow.now), absent)
-        found: Origins = {}
-        for other, task_ids, _ in self._runs.awaited(run, task_id):
-            found |= self.of_tasks(other, task_ids, gave_up or runs.ready_at(run, task_id))
-            if gave_up and not found and self._runs.of(other.dag_id).succeeded_at(other, task_ids):
-                found = dict.fromkeys(self.delays.marked_by_hand(other, gave_up), other.dag_id)
-        if not gave_up:
-            return {} if task and not _has_a_fault(found) and self._outstays(run, task) else found
-        # Mere lateness pages nobody, nor does a retry, so neither may hide a failure that nobody has been told of.
-        return {
-            origin: nearest
-            for origin, nearest in found.items()
-            if origin.moved > gave_up + _NOTICED or not self.delays.needed_nobody(origin, gave_up)
-        }
-
-    def _outstays(self, run: Run, task: Task) -> bool:
-        """Whatever delayed it is over, so it now waits for a reason of its own."""
-        waits = task.state in ("running", *WAITING_STATES)
-        return waits and self._runs.should_have_passed(run, task.task_id)
-
+    @step(unknown=_nothing)
     def _in_the_way(self, run: Run, task_ids: TaskIds) -> Origins:
-        runs = self._runs.of(run.dag_id)
-        if run.state == EXPECTED or run.state == "queued":
+        runs = self.runs.of(run.dag_id)
+        if run.state in (EXPECTED, "queued"):
             found = self._of_unstarted(run)
             if found or run.state == EXPECTED:
                 return found
-        own_failure = {Origin(Trouble.FAILED, run.dag_id, run): run.dag_id}
         if run.state == "failed" and not runs.tasks(run):
-            # Too old for its tasks to be held.
-            waits = self._graph.waits_of(run.dag_id)
-            return _together(self.of_wait(run, task_id) for task_id in waits) or own_failure
-
+            # The run is too old for its tasks to be held.
+            waits = self.graph.waits_of(run.dag_id)
+            return together(self.of_wait(run, task_id) for task_id in waits) or _own_failure(run)
         found = {}
         for task in runs.frontier(run, task_ids):
             if task.failed:
-                found |= self.of_wait(run, task.task_id) or own_failure
+                found |= self.of_wait(run, task.task_id) or _own_failure(run)
             elif task.state == "skipped":
-                found |= dict.fromkeys(self._stoppages.of_skip(run) if task.task_id in task_ids else (), run.dag_id)
+                found |= self._stoppages.of_skip(run, task.task_id) if task.task_id in task_ids else {}
             elif not run.finished and (runs.facts.structure or task.state != NO_STATE):
                 found |= self._of_unfinished(run, task)
-        if not found and run.state == "failed":
-            return self.of_failure(run) or own_failure
-        return found
+        return found or (self._of_timeout(run, task_ids) if run.state == "failed" else {})
+
+    def _of_timeout(self, run: Run, task_ids: TaskIds) -> Origins:
+        """For tasks of a failed run that no failed task blocks. A failure in another branch explains nothing."""
+        if not task_ids:
+            return self.of_failure(run) or _own_failure(run)
+        runs = self.runs.of(run.dag_id)
+        on_the_way = runs.lineage(run, task_ids)
+        if on_the_way.intersection(self._hung_tasks(run)):
+            return _own_failure(run)
+        stopped_short = (
+            task.blocked or self._was_cut_off(run, task, _WITH_THE_RUN) for task in runs.frontier(run, task_ids)
+        )
+        if self._failed_tasks(run) or not any(stopped_short):
+            return {}
+        waits = [task.task_id for task in self.failed_waits(run)]
+        found = together(self.of_wait(run, task_id) for task_id in waits if task_id in on_the_way)
+        return found or self.of_failure(run) or _own_failure(run)
 
     def _of_unfinished(self, run: Run, task: Task) -> Origins:
         # A task that was just cleared looks stuck until the scheduler comes round.
-        just_cleared = task.state == NO_STATE and task.try_number > 0 and not self._airflow.dags[run.dag_id].dag.paused
-        found = dict.fromkeys(() if just_cleared else self._stoppages.of_task(run, task.task_id), run.dag_id)
-        if task.task_id in self._graph.waits_of(run.dag_id):
+        just_cleared = task.state == NO_STATE and task.try_number > 0 and not self.airflow.dags[run.dag_id].dag.paused
+        found = {} if just_cleared else self._stoppages.of_task(run, task.task_id)
+        if task.task_id in self.graph.waits_of(run.dag_id):
             found |= self.of_wait(run, task.task_id)
-        if _has_a_fault(found):
+        if has_a_fault(found):
             return found
-        if task.state != "running" and (unimportable := self._stoppages.of_import(run.dag_id)):
-            return dict.fromkeys(unimportable, run.dag_id)
-        for running in self._airflow.dags[run.dag_id].timing.running:
-            if running.long and running.run == run and not self.of_length(running):
-                slow = problem_id(kinds.RUNNING_LONG, run.dag_id, run.run_id)
-                return {Origin(Trouble.SLOW, run.dag_id, run, slow): run.dag_id}
+        if task.state != "running" and (import_error := self._stoppages.of_import(run.dag_id)):
+            return import_error
+        if (running := self._running(run)) and running.long and not self.of_length(run):
+            slow = problem_id(kinds.RUNNING_LONG, run.dag_id, run.run_id)
+            return {Origin(Trouble.SLOW, run.dag_id, run, slow): run.dag_id}
         return found
+
+    # A run that has not started
 
     def _of_unstarted(self, run: Run) -> Origins:
-        if run.due > self._airflow.now:
+        if run.due > self.now:
             return {}
-        verdict = self._airflow.dags[run.dag_id]
-        if run.state == EXPECTED and (upstream := self.of_start(run.dag_id)):
-            return upstream
-        if stopped := self._stoppages.of_start(run):
-            return dict.fromkeys(stopped, run.dag_id)
-        running = verdict.timing.running
-        if verdict.dag.max_active_runs and len(running) >= verdict.dag.max_active_runs:
-            return _together(self.of_tasks(each.run, (), each.run.due) for each in running)
-        return {}
+        return (
+            (self.of_start(run.dag_id) if run.state == EXPECTED else {})
+            or self._stoppages.of_start(run)
+            or together(self.of_tasks(other, (), other.due) for other in self.runs_ahead(run.dag_id))
+        )
 
-    def _of_length(self, running: RunningRun) -> Origins:
-        run, waits = running.run, self._graph.waits_of(running.run.dag_id)
-        if not waits or _own_work_is_slow(running, waits.keys()):
+    def of_full_dag(self, dag_id: str) -> Origins:
+        """Why the runs that fill the DAG's `max_active_runs` do not end."""
+        running = self.airflow.dags[dag_id].timing.running
+        return together(self.of_length(each.run) if each.long else self.of_open_waits(each.run) for each in running)
+
+    @step(unknown=_nothing)
+    def of_start(self, dag_id: str) -> Origins:
+        """Why the trigger or the assets that should start the DAG have not come."""
+        if self.airflow.dags[dag_id].dag.paused:
             return {}
-        found = self.of_open_waits(run) | self.of_failed_waits(run)
-        if _has_a_fault(found):
-            return found
-        if any(self._outstays(run, task) for task in self.open_waits(run)):
-            return {}
-        runs = self._runs.of(run.dag_id)
-        for task in self._waiting_tasks(run):
-            for other, task_ids, _ in self._runs.awaited(run, task.task_id) if task.state == "success" else ():
-                delays = self.delays.origins(other, task_ids, runs.ready_at(run, task.task_id))
-                found |= dict.fromkeys(delays, other.dag_id)
-        return found
-
-    def _of_start(self, dag_id: str) -> Origins:
-        verdict, edges = self._airflow.dags[dag_id], self._graph.starts_of(dag_id)
-        if verdict.dag.paused or not edges:
-            return {}
-
-        def of_assets(condition: AssetCondition | str) -> Origins:
-            if isinstance(condition, str):
-                each, needs_all = [self._of_starter(edge) for edge in edges if edge.asset == condition], False
-            else:
-                each, needs_all = [of_assets(part) for part in condition.parts], condition.needs_all
-            return _together(each) if needs_all or all(each) else {}
-
-        found = _together(self._of_starter(edge) for edge in edges if edge.kind is EdgeKind.TRIGGER)
-        return found | of_assets(wait.awaited) if (wait := verdict.stops.asset_wait) else found
+        return together(self.ways_to_start(dag_id, self._of_starter, all_of=together, any_of=_if_all_are_held_up))
 
     def _of_starter(self, edge: Edge) -> Origins:
-        pending = self._runs.yet_to_start(edge)
-        return _together(self.of_tasks(run, edge.upstream_tasks, run.due) for run in pending)
+        found: Origins = {}
+        for run in self.runs.yet_to_start(edge):
+            task = self.runs.of(run.dag_id).past_task(run, edge.upstream_tasks[0])
+            origins = self.of_tasks(run, edge.upstream_tasks, run.due)
+            if not origins and task and task.state == "skipped":
+                skip = problem_id(kinds.SKIPPED, run.dag_id)
+                origins = {Origin(Trouble.STOPPED, run.dag_id, run, skip, task_id=task.task_id): run.dag_id}
+            found |= origins
+        return found
 
 
-def _together(each: Iterable[Origins]) -> Origins:
-    return {origin: nearest for origins in each for origin, nearest in origins.items()}
+def _own_failure(run: Run) -> Origins:
+    return {Origin(Trouble.FAILED, run.dag_id, run): run.dag_id}
 
 
-def _has_a_fault(origins: Origins) -> bool:
-    return any(origin.trouble <= Trouble.SLOW for origin in origins)
-
-
-def _own_work_is_slow(running: RunningRun, waits: Iterable[str]) -> bool:
-    waiting = set(waits)
-    if running.usual is None:
-        working = (step for step in running.steps if step.task.state == "running" and step.task.task_id not in waiting)
-        return any((step.duration or 0) > running.limit for step in working)
-    excesses = [(step.excess or 0, step.critical) for step in running.steps if step.task.task_id not in waiting]
-    on_the_path = sum(excess for excess, critical in excesses if critical)
-    return max([on_the_path, *(excess for excess, _ in excesses)]) > running.limit - running.usual
+def _if_all_are_held_up(alternatives: Sequence[Origins]) -> Origins:
+    """Any one of them would do, so one that is not held up leaves the wait unexplained."""
+    return together(alternatives) if all(alternatives) else {}

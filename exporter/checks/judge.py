@@ -8,10 +8,10 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from exporter.causes.judge import DependencyJudge
+from exporter.causes.forecast import DependencyJudge
 from exporter.causes.settings import Dependency
-from exporter.checks.failures import judge_failures, judge_streak, paused_by_airflow
-from exporter.checks.model import Activity, AirflowVerdicts, DagVerdict, PoolUse, StuckReason, StuckTask
+from exporter.checks.failures import failure_history, judge_failures, judge_streak, paused_by_airflow
+from exporter.checks.model import Activity, AirflowVerdicts, DagVerdict, FailureHistory, PoolUse, StuckReason, StuckTask
 from exporter.checks.overdue import judge_lateness
 from exporter.checks.seen import Seen
 from exporter.checks.stops.dag_stops import DagStops
@@ -51,21 +51,24 @@ class _Past:
         self.dag_timing: DagTiming = DagTiming(facts, thresholds, earlier.dag_timing if earlier else None)
         self._totals: TaskTotals = earlier._totals if earlier else TaskTotals()
         self.stops = stops
+        self.failures: FailureHistory = earlier.failures if earlier else FailureHistory()
         self._valid = (0.0, -1.0)
         same_runs = earlier and earlier.facts.runs is facts.runs and earlier.thresholds == thresholds
         self._of_runs: _OfRuns | None = earlier._of_runs if earlier and same_runs else None
 
-    def age_to(self, now: float, window: float, release: Release) -> None:
+    def age_to(self, now: float, window: float, links: Links) -> None:
         if self._valid[0] <= now <= self._valid[1]:
             return
         facts, totals = self.facts, self._totals
+        ages = self.thresholds.unscheduled_failing_for, self.thresholds.failed_runs_for
         if self._of_runs is None or not self._of_runs.since <= now <= self._of_runs.until:
-            until = unchanged_until(facts, window, self.thresholds.unscheduled_failing_for, now)
+            until = unchanged_until(facts, (window, *ages), now)
             self._of_runs = _OfRuns(summarize(facts, window, now), now, until)
         totals.follow(facts.tasks, since=now - window)
-        self.paused_by_airflow = paused_by_airflow(facts, release, self.thresholds, now)
+        self.paused_by_airflow = paused_by_airflow(facts, links.release, self.thresholds, now)
         self.streak = judge_streak(facts, self.paused_by_airflow, self.thresholds, now)
-        self.failures = judge_failures(facts, totals.runs_with_failed_tasks, self.streak is not None, now)
+        failures = judge_failures(facts, totals.runs_with_failed_tasks, self.streak, self.thresholds, now)
+        self.failures = failure_history(facts, failures, links, self.failures)
         self.activity = with_tasks(self._of_runs.activity, facts, totals, now)
         self._valid = now, min(self._of_runs.until, totals.oldest_end() + window)
 
@@ -158,7 +161,7 @@ class Judge:
         if past is None or past.facts is not facts:
             thresholds = self._settings.for_dag(facts.dag)
             past = _Past(facts, thresholds, past, DagStops(facts, thresholds, histories))
-        past.age_to(airflow.now, self._window, airflow.release)
+        past.age_to(airflow.now, self._window, Links(self._airflow.ui_url, airflow.release, self._airflow.rbac))
         return past
 
     def _judge_dag(self, past: _Past, tasks: Sequence[ActiveTask], seen: Seen, scene: _Scene) -> DagVerdict:

@@ -10,6 +10,7 @@ from exporter.causes.run_graph import RunGraph
 from exporter.checks.stops.model import AssetWait, Installation, Stops
 from exporter.model.facts import Dag, DagFacts, ImportFault, Run, Task
 from exporter.model.links import Links
+from exporter.problems.problem import Problem
 from exporter.stats.timing.model import Timing
 
 
@@ -19,7 +20,14 @@ class FailureStatus(StrEnum):
     UNFINISHED = "unfinished"
     """A task has failed, and the run goes on."""
     EARLIER = "earlier"
-    """Ended within 24 h, but a newer run has finished since."""
+    """A newer run has finished since."""
+
+
+class Streak(NamedTuple):
+    """The unbroken row of bad runs up to the newest finished one. One run is a one-off."""
+
+    runs: int
+    first: Run
 
 
 class Failure(NamedTuple):
@@ -30,6 +38,18 @@ class Failure(NamedTuple):
     causes: tuple[Task, ...]
     """In the order in which they failed. Empty after a run timeout or a mark by hand."""
     blocked: tuple[Task, ...]
+    live: bool = False
+    """No success has recovered it, and it has not grown too old."""
+    old: bool = False
+    """It is no longer live, and ended within `failed_runs_for`."""
+    recent: bool = False
+    """Unfinished, or ended within a day."""
+    recovered_by: Run | None = None
+    followed_by_success: bool = False
+    """A run that is due later has succeeded since, whether or not that is a recovery."""
+    newer_run_unfinished: bool = False
+    streak: Streak | None = None
+    """The DAG's present streak, counted up to this run."""
 
     @property
     def time(self) -> float:
@@ -55,11 +75,16 @@ class Failure(NamedTuple):
         return links.task_log(self.run, task.task_id, task.map_index, task.try_number, task.region)
 
 
-class Streak(NamedTuple):
-    """The unbroken row of bad runs up to the newest finished one. One run is a one-off."""
+class FailureHistory(NamedTuple):
+    """One DAG's failures that are live, recent or old."""
 
-    runs: int
-    first: Run
+    all: tuple[Failure, ...] = ()
+    """Newest first."""
+    problems: Mapping[int, Problem] = {}
+    """By `Run.id`: each failure as `Evaluation.past_problems` would have it."""
+    dag: Dag | None = None
+    links: Links | None = None
+    """This and `dag` are what the problems were made with."""
 
 
 class StuckReason(StrEnum):
@@ -127,8 +152,8 @@ class DagVerdict:
     """A paused DAG has no stuck tasks or lateness and does not run long; nor failures, unless Airflow paused it."""
 
     facts: DagFacts
-    unfixed: tuple[Failure, ...]
-    """Newest first. A pause does not empty this, so that a failure just before it is still told."""
+    failure_history: FailureHistory
+    """A pause does not empty this, so that a failure just before the pause is still noticed."""
     streak: Streak | None
     """Set exactly while the DAG is failing."""
     stuck: tuple[StuckTask, ...]
@@ -144,8 +169,26 @@ class DagVerdict:
         return self.facts.dag
 
     @property
+    def paused_by_a_person(self) -> bool:
+        return self.dag.paused and not self.stops.paused_by_airflow
+
+    @property
+    def unfixed(self) -> tuple[Failure, ...]:
+        """The failures of the last day and the one that makes the DAG failing, newest first."""
+        return tuple(each for each in self.failure_history.all if each.recent or each.status is FailureStatus.FAILING)
+
+    @property
     def failures(self) -> tuple[Failure, ...]:
-        return () if self.dag.paused and not self.stops.paused_by_airflow else self.unfixed
+        """Those that the gauges show."""
+        return () if self.paused_by_a_person else self.unfixed
+
+    @property
+    def live_failures(self) -> list[Failure]:
+        return [] if self.paused_by_a_person else [each for each in self.failure_history.all if each.live]
+
+    @property
+    def old_failures(self) -> list[Failure]:
+        return [] if self.paused_by_a_person else [each for each in self.failure_history.all if each.old]
 
     @property
     def asset_wait(self) -> AssetWait | None:

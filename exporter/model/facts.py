@@ -1,5 +1,6 @@
 """What Airflow says, in the same shape for every version. Times are Unix seconds."""
 
+from bisect import bisect_right
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
@@ -262,6 +263,12 @@ class DagFacts:
         facts = replace(self, tasks=tasks)
         vars(facts).update(runs_by_id=self.runs_by_id, unfinished_runs=self.unfinished_runs, doubt=self.doubt)
         return facts
+
+    def task(self, run: Run, task_id: str) -> Task | None:
+        """None if the run has no such task, or if its tasks are not held."""
+        tasks = self.tasks.get(run.id, ())
+        position = bisect_right(tasks, task_id, key=lambda task: task.task_id)
+        return tasks[position - 1] if position and tasks[position - 1].task_id == task_id else None
 
     @cached_property
     def runs_by_id(self) -> Mapping[int, Run]:

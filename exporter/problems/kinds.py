@@ -120,7 +120,7 @@ FAILED_TASK = Kind(
     about=About.DAG,
     title="{subject} has a failed task",
     recovery="{subject} has recovered",
-    runbook="It has no retries left, and its run is still going or needed by another DAG."
+    runbook="It has no retries left. Its run is still going, or no later run makes up for it."
     " Read the task's log, fix the cause, then clear the task.",
     advice="A log that just stops points to a killed process, often for lack of memory.",
     rule="AirflowTaskFailed",
@@ -422,6 +422,16 @@ PAUSED = Kind(
     recovery="{subject} is no longer paused",
     runbook="It does not run, and other work waits for it. Find out why it was paused, and unpause it.",
     rule="AirflowDagPaused",
+)
+FAILED_RUNS = Kind(
+    name="failed runs",
+    severity=Severity.INFO,
+    about=About.DAG,
+    title="{subject} has runs that are still failed",
+    recovery="{subject} has no failed runs listed any more",
+    runbook="A later run has passed, but it did not do the work of these runs. Clear them or mark them as successes."
+    " If they are not needed: airflow-oncall dismiss {subject}",
+    may_end_badly=True,
 )
 BLOCKED = Kind(
     name="blocked",

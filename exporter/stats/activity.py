@@ -54,7 +54,7 @@ def with_tasks(activity: Activity, facts: DagFacts, totals: TaskTotals, now: flo
     return activity._replace(retries=retries, task_mean_durations=totals.mean_durations())
 
 
-def unchanged_until(facts: DagFacts, window: float, failing_for: float, now: float) -> float:
+def unchanged_until(facts: DagFacts, spans: tuple[float, ...], now: float) -> float:
     """The next moment at which a run grows too old for some count or verdict."""
     ends = [*sorted([run.ended or run.started or run.due for run in facts.runs]), inf]
-    return min(ends[bisect_left(ends, now - span)] + span for span in (HOUR, DAY, failing_for, window))
+    return min(ends[bisect_left(ends, now - span)] + span for span in (HOUR, DAY, *spans))

@@ -47,6 +47,11 @@ def sensed(due, until=None, state="success", **fields):
     return ran(due, task("wait", state, due, end, operator=SENSOR), build, **fields)
 
 
+def timed_out(due, minutes=45):
+    """Of a mart whose sensor has waited in vain. A sensor that fails at once has seen a failure, or has crashed."""
+    return sensed(due, due + minutes * MINUTE, "failed")
+
+
 def dag(dag_id, schedule, runs, edges=None, **fields):
     return dag_facts([each for each, _ in runs], dict(runs), dag_id, schedule, edges, **fields)
 

@@ -82,6 +82,8 @@ class RunningRun(NamedTuple):
     """The finish at usual durations, were each wait with no end in sight to end now."""
     finish_if: Callable[[Mapping[str, float]], float | None]
     """The expected finish if these tasks, begun or not, end at these times; `inf` is never."""
+    stopped: bool = False
+    """It is known not to move, as under a dead scheduler or with a stuck task, and so has no finish."""
 
 
 class Habits(NamedTuple):

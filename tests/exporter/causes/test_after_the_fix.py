@@ -8,6 +8,7 @@ import pytest
 from exporter.model.commands import clear_command
 from exporter.model.edges import Sensor, Trigger
 from exporter.model.facts import Release, RunKind
+from exporter.problems.details import as_json
 from tests.support.dependencies import at, causes_at, dag, loaded, mart, problems_at, ran, sensed, source
 from tests.support.facts import run, structure, task
 
@@ -36,8 +37,8 @@ FAILED_BOARD = mart(
 def test_failures_that_outlive_their_cause_do_not_become_roots(today, fixed):
     problems = problems_at(at(4, 30), source(today), FAILED_MART, FAILED_BOARD)
     root = problems["to_clear:ingest"]
-    assert (root.severity, root.holds_up, root.details["fixed"]) == ("notice", ("board", "mart"), fixed)
-    assert [each["dag_id"] for each in root.details["runs"]] == ["mart", "board"]
+    assert (root.severity, root.holds_up, root.details.fixed) == ("notice", ("board", "mart"), fixed)
+    assert [each.dag_id for each in root.details.runs] == ["mart", "board"]
     assert [each.id for each in problems.values() if each.severity == "page" and not each.cause] == []
 
 
@@ -46,12 +47,12 @@ def test_the_order_is_found_past_a_dag_that_has_never_run_and_waits_for_its_own_
     ledger = mart(dag_id="ledger", hour=23, days=0, after=("ledger", ("build",)))
     sensors = (*FAILED_MART.structure.sensors, Sensor("wait_2", "ledger"))
     waiter = replace(FAILED_MART, structure=structure({"wait": ["build"], "build": ["wait_2"]}, sensors=sensors))
-    runs = problems_at(at(5), FIXED, waiter, ledger)["to_clear:ingest"].details["runs"]
-    assert [each["dag_id"] for each in runs] == ["mart"]
+    runs = problems_at(at(5), FIXED, waiter, ledger)["to_clear:ingest"].details.runs
+    assert [each.dag_id for each in runs] == ["mart"]
 
 
 def test_each_run_has_its_link_and_its_command():
-    assert problems_at(at(5), FIXED, FAILED_MART)["to_clear:ingest"].details["runs"] == [
+    assert as_json(problems_at(at(5), FIXED, FAILED_MART)["to_clear:ingest"].details)["runs"] == [
         {
             "dag_id": "mart",
             "run_id": "scheduled__2026-11-04T02:00:00+00:00",
@@ -72,7 +73,7 @@ def test_the_root_stays_the_same_while_the_runs_are_cleared_one_by_one(tasks):
     cleared = mart(ran(at(2), *tasks, started=at(5), clears=1))
     problems = problems_at(at(5, 11), FIXED, cleared, FAILED_BOARD)
     assert [name for name, each in problems.items() if not each.cause] == ["to_clear:ingest"]
-    assert [each["dag_id"] for each in problems["to_clear:ingest"].details["runs"]] == ["board"]
+    assert [each.dag_id for each in problems["to_clear:ingest"].details.runs] == ["board"]
 
 
 def test_following_the_advice_makes_no_second_root():
@@ -147,16 +148,14 @@ def test_clearing_a_trigger_comes_with_a_caution():
     edges = structure({"start": []}, triggers=(Trigger("start", "child", True),))
     parent = dag("parent", "0 1 * * *", [ran(at(1), task("start", "failed", at(1), at(1, 12)))], edges)
     child = dag("child", "None", [ran(at(1) + 2, *RERUN, started=at(4), clears=1, kind=RunKind.TRIGGERED)])
-    assert problems_at(at(5), parent, child)["to_clear:child"].details["cautions"] == [
-        "Clearing parent triggers child again. To avoid that, first mark start as a success."
-    ]
+    assert problems_at(at(5), parent, child)["to_clear:child"].details.cautions == ("Clearing parent triggers child again. To avoid that, first mark start as a success.",)
 
 
 def test_a_command_that_asks_comes_with_a_caution():
     timed_out = ran(at(2), *(task(name, "skipped", None, at(2, 30)) for name in ("wait", "build")))
     details = problems_at(at(5), FIXED, mart(timed_out))["to_clear:ingest"].details
-    assert "--yes" not in details["runs"][0]["command"]
-    assert details["cautions"] == ["The command for mart repeats the whole run, and asks first: paste it alone."]
+    assert "--yes" not in details.runs[0].command
+    assert details.cautions == ("The command for mart repeats the whole run, and asks first: paste it alone.",)
 
 
 def test_a_retry_upstream_is_nobodys_concern():

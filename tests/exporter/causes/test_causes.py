@@ -13,13 +13,14 @@ from exporter.problems.problem import chain_of
 from exporter.settings import HOUR
 from exporter.sources.airflow_common.settings import AirflowSettings
 from exporter.thresholds import VerdictSettings
-from tests.support.dependencies import SENSOR, at, causes_at, dag, loaded, mart, problems_at, ran, sensed, source
+from tests.support.dependencies import SENSOR, at, causes_at, dag, loaded, mart, problems_at, ran, sensed, source, timed_out
 from tests.support.facts import active, airflow_facts, judge, structure, task
 from tests.support.gauges import evaluation_of, gauges_of
 
 BROKEN = source(loaded(at(1), state="failed"))
 WELL = source(loaded(at(1)))
 GAVE_UP = sensed(at(2), state="failed")
+TIMED_OUT = timed_out(at(2))
 WAITS = sensed(at(2), state="up_for_reschedule")
 EXPLAINED = {"failing:ingest": None, "failing:mart": "failing:ingest"}
 
@@ -53,13 +54,15 @@ def test_a_dag_that_also_fails_in_a_task_of_its_own_is_a_root_and_is_named():
 
 
 @pytest.mark.parametrize("hour", [3, 5], ids=["within a day", "over a day ago"])
-@pytest.mark.parametrize(("today", "cause"), [("upstream_failed", None), ("success", "failing:ingest")])
-def test_a_failure_of_its_own_in_the_run_before_is_a_root_until_that_task_succeeds(today, cause, hour):
+@pytest.mark.parametrize(("today", "listed"), [("upstream_failed", True), ("success", None)])
+def test_a_failure_of_its_own_in_the_run_before_is_a_root_until_that_task_succeeds(today, listed, hour):
     yesterday = ran(at(2, day=-1), *sensed(at(2, day=-1))[1], task("audit", "failed", at(2, 11, -1), at(4, day=-1)))
     problems = problems_at(
         at(hour), BROKEN, mart(yesterday, ran(at(2), *GAVE_UP[1], task("audit", today, None, at(2))))
     )
-    assert (problems["failing:mart"].cause, problems["failing:mart"].task) == (cause, "wait" if cause else "audit")
+    assert (problems["failing:mart"].cause, problems["failing:mart"].task) == ("failing:ingest", "wait")
+    own = problems.get("failed_task:mart")
+    assert (own and (own.cause, own.task, own.details.run_id)) == (listed and (None, "audit", yesterday[0].run_id))
     assert problems["failing:ingest"].holds_up == ("mart",)
 
 
@@ -101,8 +104,8 @@ def test_a_pause_for_anothers_fault_is_a_symptom_until_that_is_fixed():
     problems = problems_at(at(3), source(loaded(at(1), 100, clears=1)), paused)
     assert problems["paused_by_Airflow:mart"].cause is None
     details = problems["to_clear:ingest"].details
-    assert [each["dag_id"] for each in details["runs"]] == ["mart"]
-    assert details["cautions"] == ["mart is paused: unpause it, or what you clear will not run."]
+    assert [each.dag_id for each in details.runs] == ["mart"]
+    assert details.cautions == ("mart is paused: unpause it, or what you clear will not run.",)
 
 
 @pytest.mark.parametrize(("extract", "cause"), [("success", "scheduler:scheduler"), ("running", None)])
@@ -114,7 +117,11 @@ def test_a_run_is_long_for_want_of_a_scheduler_only_if_no_task_is_at_work(extrac
 class TestWhichRun:
     def test_yesterdays_failure_does_not_explain_todays(self):
         ingest = source(loaded(at(1, day=-1), state="failed"), loaded(at(1)))
-        assert causes_at(at(3), ingest, mart(sensed(at(2, day=-1), state="failed"), GAVE_UP)) == {"failing:mart": None}
+        assert causes_at(at(3), ingest, mart(sensed(at(2, day=-1), state="failed"), GAVE_UP)) == {
+            "failing:mart": None,
+            "failed_task:ingest": None,
+            "failed_task:mart": "failed_task:ingest",
+        }
 
     def test_unless_the_sensor_has_shown_that_it_waits_for_yesterdays(self):
         """It passed yesterday, though yesterday's run had failed."""
@@ -141,7 +148,7 @@ class TestWhichRun:
 
     def test_an_hourly_dag_waits_for_the_latest_daily_run(self):
         hours = [sensed(at(hour), at(1, 20, -1)) for hour in range(-23, 1)] + [
-            sensed(at(hour), state="failed") for hour in (1, 2, 3)
+            sensed(at(hour), at(1, 20), "failed") for hour in (1, 2, 3)
         ]
         hourly = dag("mart", "0 * * * *", hours, mart().structure)
         assert causes_at(at(3, 30), BROKEN, hourly) == EXPLAINED
@@ -165,7 +172,7 @@ class TestRoots:
     def test_a_slow_dag_is_as_urgent_as_what_it_breaks(self):
         slow = source(loaded(at(1), state="running"))
         assert problems_at(at(3), slow, mart(WAITS))["running_long:ingest"].severity == "notice"
-        root = problems_at(at(3), slow, mart(GAVE_UP))["running_long:ingest"]
+        root = problems_at(at(3), slow, mart(TIMED_OUT))["running_long:ingest"]
         assert (root.severity, root.holds_up) == ("page", ("mart",))
 
     def test_a_sensor_that_gives_up_on_a_dag_that_is_not_yet_slow_is_paged(self):
@@ -211,7 +218,7 @@ class TestRoots:
 
     def test_a_file_that_breaks_in_the_middle_of_a_run(self):
         halted = ran(at(1), task("extract", "success", at(1), at(1, 20)), task("load", "none"))
-        dags = source(halted, import_error=True, broken_file="ingest.py"), mart(GAVE_UP)
+        dags = source(halted, import_error=True, broken_file="ingest.py"), mart(TIMED_OUT)
         problems = problems_at(at(3), *dags, import_faults=(ImportFault("ingest.py", "SyntaxError"),))
         roots = [(each.id, each.severity) for each in problems.values() if not each.cause]
         assert roots == [("import_error:ingest.py", "page")]
@@ -222,7 +229,7 @@ class TestRoots:
             active(deferred[0], "extract", state="deferred", since=at(1), dag_id="ingest"),
             active(WAITS[0], "wait", state="deferred", since=at(2), dag_id="mart", operator=SENSOR),
         )
-        dags = source(deferred), mart(sensed(at(2), state="deferred")), mart(GAVE_UP, dag_id="board")
+        dags = source(deferred), mart(sensed(at(2), state="deferred")), mart(TIMED_OUT, dag_id="board")
         problems = problems_at(at(3), *dags, active_tasks=tasks, triggerer_heartbeat=at(1))
         roots = {name: each.holds_up for name, each in problems.items() if not each.cause}
         assert roots == {"triggerer:triggerer": ("board", "ingest", "mart")}
@@ -247,7 +254,7 @@ class TestRoots:
     def test_a_run_that_cannot_start_behind_one_that_is_held_up(self):
         ingest = source(loaded(at(1, day=-1), state="failed"), loaded(at(1), state="failed"))
         full = mart(sensed(at(2, day=-1), state="deferred"), max_active_runs=1)
-        board = mart(sensed(at(3), state="failed"), dag_id="board", hour=3, after=("mart", ()), days=0)
+        board = mart(timed_out(at(3)), dag_id="board", hour=3, after=("mart", ()), days=0)
         assert problems_at(at(4), ingest, full, board)["failing:ingest"].holds_up == ("board", "mart")
 
     def test_a_sensor_that_is_read_before_the_failure_that_it_saw_gets_one_more_refresh(self):

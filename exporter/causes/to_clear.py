@@ -1,0 +1,139 @@
+"""Runs that are still failed after the fault has gone, and the order in which to clear them.
+
+A later success does not mend an earlier run. Such runs are listed as `failed runs`, or as `to clear` where another
+DAG's runs failed for want of them.
+"""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+
+from exporter.causes.graph import EdgeKind
+from exporter.causes.origins import Origin, Trouble
+from exporter.causes.walk import Walk, step
+from exporter.checks.model import AirflowVerdicts, Failure
+from exporter.model.commands import clear_command
+from exporter.model.facts import Run
+from exporter.problems import kinds
+from exporter.problems.failed_runs import NAMED_RUNS, OldFailedRuns, RunName, RunsToClear, RunToClear
+from exporter.problems.problem import Problem
+from exporter.words import count
+
+_OLD_RUNS_RUNBOOK = (
+    "Later runs have passed, but they did not do the work of these runs."
+    " For the commands, in order: airflow-oncall explain {0}. If the runs are not needed: airflow-oncall dismiss {0}"
+)
+
+
+@dataclass
+class Leftovers:
+    """What one DAG's past trouble has left behind, in that DAG and in others."""
+
+    origins: set[Origin] = field(default_factory=set)
+    """Those that explain something that is wrong now."""
+    old_origins: set[Origin] = field(default_factory=set)
+    """Those that explain old failed runs."""
+    runs: dict[Run, str] = field(default_factory=dict)
+    """The runs to clear, each with the task to name."""
+    old: dict[Run, Failure] = field(default_factory=dict)
+    """Of those runs, the ones that are old failures."""
+
+
+class ClearingOrder(Walk):
+    """A sensor that is cleared before the run that it waits for would fail again."""
+
+    def sort(self, runs: Collection[Run]) -> list[Run]:
+        place = {dag_id: position for position, dag_id in enumerate(self.graph.order)}
+        upstream_first = sorted(runs, key=lambda run: (place.get(run.dag_id, 0), run.due, run.id))
+        return sorted(upstream_first, key=self._runs_before)
+
+    @step(unknown=lambda _: 0)
+    def _runs_before(self, run: Run) -> int:
+        """The length of the longest chain of runs that have to succeed first. It can lead through waiting runs."""
+        awaited = (each for _, each in self.waits_before(run))
+        unmet = (other for other, ids, _ in awaited if self.runs.of(other.dag_id).succeeded_at(other, ids) is None)
+        return max((1 + self._runs_before(other) for other in unmet), default=0)
+
+
+def leftovers_problem(dag_id: str, leftovers: Leftovers, order: ClearingOrder) -> Problem:
+    """`to clear`, or `catching up` if no run needs clearing."""
+    airflow, only_old = order.airflow, not leftovers.origins
+    origins = leftovers.origins or leftovers.old_origins
+    fixed = all(origin.run is None or origin.run.finished for origin in origins)
+    state = _state(origins, fixed)
+    runs = tuple(_run_to_clear(run, leftovers.runs[run], airflow) for run in order.sort(leftovers.runs))
+    dags = count(len({run.dag_id for run in runs}), "DAG")
+    followed = (failure.recovered_by or failure.run for failure in leftovers.old.values())
+    details = RunsToClear(
+        runs,
+        fixed,
+        state,
+        _cautions(leftovers.runs, airflow),
+        old_runs=_names(leftovers.old),
+        followed_at=max(run.ended or run.due for run in followed) if only_old else None,
+    )
+    return Problem(
+        kinds.TO_CLEAR if runs else kinds.CATCHING_UP,
+        dag_id,
+        f"{state}; clear {count(len(runs), 'run')} of {dags}" if runs else f"{state}; nothing needs clearing",
+        airflow.links.dag(dag_id),
+        airflow.dags[dag_id].dag,
+        details=details,
+        own_runbook=_OLD_RUNS_RUNBOOK.format(dag_id) if only_old else "",
+    )
+
+
+def old_runs_problem(failures: Sequence[Failure], airflow: AirflowVerdicts) -> Problem:
+    """`failures` are one DAG's, newest first."""
+    newest, dag_id = failures[0], failures[0].run.dag_id
+    where = f" in {newest.cause}" if newest.causes else ""
+    if len(failures) == 1:
+        detail = f"{newest.run.run_id} is still failed{where}"
+    else:
+        detail = f"{len(failures)} runs are still failed; the newest is {newest.run.run_id}{where and ','}{where}"
+    named = tuple(_run_to_clear(each.run, first_failed_task(each), airflow) for each in failures[:NAMED_RUNS])
+    details = OldFailedRuns(len(failures), named, _names([each.run for each in failures]))
+    return Problem(kinds.FAILED_RUNS, dag_id, detail, named[0].url, airflow.dags[dag_id].dag, details=details)
+
+
+def first_failed_task(failure: Failure) -> str:
+    return failure.causes[0].task_id if failure.causes else ""
+
+
+def _names(runs: Collection[Run]) -> tuple[RunName, ...]:
+    return tuple(sorted((run.dag_id, run.run_id) for run in runs))
+
+
+def _state(origins: Collection[Origin], fixed: bool) -> str:
+    """What has become of the runs that the others needed."""
+    if failed := {origin.run for origin in origins if origin.trouble is Trouble.FAILED}:
+        return f"passes again, with {count(len(failed), 'earlier run')} still failed"
+    if any(origin.trouble is Trouble.FIXED for origin in origins):
+        return "fixed" if fixed else "running again"
+    return "ended later than usual" if fixed else "later than usual"
+
+
+def _cautions(runs: dict[Run, str], airflow: AirflowVerdicts) -> tuple[str, ...]:
+    """What a person must know before pasting the commands."""
+    cautions = set()
+    for run, task_id in runs.items():
+        if airflow.dags[run.dag_id].dag.paused:
+            cautions.add(f"{run.dag_id} is paused: unpause it, or what you clear will not run.")
+        if _repeats_the_whole_run(run, airflow):
+            cautions.add(f"The command for {run.dag_id} repeats the whole run, and asks first: paste it alone.")
+        for edge in airflow.graph.waits_of(run.dag_id).get(task_id, ()):
+            if edge.kind is EdgeKind.TRIGGER:
+                cautions.add(
+                    f"Clearing {run.dag_id} triggers {edge.downstream} again."
+                    f" To avoid that, first mark {task_id} as a success."
+                )
+    return tuple(sorted(cautions))
+
+
+def _run_to_clear(run: Run, task_id: str, airflow: AirflowVerdicts) -> RunToClear:
+    command = clear_command(airflow.links.release, run, only_failed=not _repeats_the_whole_run(run, airflow))
+    return RunToClear(run.dag_id, run.run_id, task_id, airflow.links.run(run), command)
+
+
+def _repeats_the_whole_run(run: Run, airflow: AirflowVerdicts) -> bool:
+    """A timeout leaves no failed task, so clearing only the failed ones would do nothing."""
+    return not any(task.failed for task in airflow.dags[run.dag_id].facts.tasks.get(run.id, ()))
