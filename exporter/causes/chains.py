@@ -28,9 +28,16 @@ def leading_failures(unexplained: Iterable[Problem]) -> dict[str, Problem]:
 
 
 def within_their_dags(
-    problems: Sequence[Problem], explained: Container[str], leading: Mapping[str, Problem], airflow: AirflowVerdicts
+    problems: Sequence[Problem],
+    explained: Container[str],
+    explaining: Container[str],
+    leading: Mapping[str, Problem],
+    airflow: AirflowVerdicts,
 ) -> list[Problem]:
-    """Gives a cause in its own DAG to each failure or slow run that no other DAG explains."""
+    """Gives a cause in its own DAG to each failure or slow run that no other DAG explains.
+
+    `explained` and `explaining` hold the ids of the problems that have, and that are, a cause across DAGs.
+    """
     stops = {(each.subject, each.details.run_id): each.id for each in reversed(problems) if each.kind in _STOP_A_RUN}
     linked = []
     for problem in problems:
@@ -38,7 +45,9 @@ def within_their_dags(
         if problem.kind in FAILURES and problem.subject in leading:
             cause = leading[problem.subject].id
         elif problem.kind in _ABOUT_SLOWNESS:
-            cause = _cause_of_slowness(problem, leading.get(problem.subject), stops, airflow)
+            # What waits for the slow branch must not be blamed on a failure in another branch.
+            failure = None if problem.id in explaining else leading.get(problem.subject)
+            cause = _cause_of_slowness(problem, failure, stops, airflow)
         is_open = not problem.cause and problem.id not in explained
         linked.append(replace(problem, cause=cause) if is_open and cause and cause != problem.id else problem)
     return linked

@@ -77,7 +77,8 @@ def across_dags(
     causes = {name: causes_of(tuple(found.items())) for name, found in origins.items()}
     # A run that waits for itself, by way of others, is its own cause.
     causes = {name: found for name, found in causes.items() if found and name not in found}
-    listed = within_their_dags(problems, causes.keys(), own_failures, airflow)
+    explaining = {cause for found in causes.values() for cause in found}
+    listed = within_their_dags(problems, causes, explaining, own_failures, airflow)
     for problem, found in _held_up(traced, listed, causes, roots, airflow):
         listed.append(problem)
         causes[problem.id] = found

@@ -29,6 +29,7 @@ SCENES = {
             "overdue": "crm_sync",
             "getting slower": "attribution",
             "paused": "email_export_s3",
+            "failed runs": "orders_stream",
         },
         7: {"to clear": "ingest_orders"},
         8.5: {"catching up": "ingest_orders"},
@@ -90,5 +91,5 @@ def test_the_cascade_is_one_root_then_two_runs_to_clear_then_nothing(opened, tmp
         assert [each.metric for each in failure.impact.at_risk] == ["billing / margin"]
 
         (aftermath,) = roots(7)
-        assert [run["dag_id"] for run in aftermath.details["runs"]] == ["stock_forecast", "replenishment"]
+        assert [run.dag_id for run in aftermath.details.runs] == ["stock_forecast", "replenishment"]
         assert roots(15) == []

@@ -148,7 +148,9 @@ def test_clearing_a_trigger_comes_with_a_caution():
     edges = structure({"start": []}, triggers=(Trigger("start", "child", True),))
     parent = dag("parent", "0 1 * * *", [ran(at(1), task("start", "failed", at(1), at(1, 12)))], edges)
     child = dag("child", "None", [ran(at(1) + 2, *RERUN, started=at(4), clears=1, kind=RunKind.TRIGGERED)])
-    assert problems_at(at(5), parent, child)["to_clear:child"].details.cautions == ("Clearing parent triggers child again. To avoid that, first mark start as a success.",)
+    assert problems_at(at(5), parent, child)["to_clear:child"].details.cautions == (
+        "Clearing parent triggers child again. To avoid that, first mark start as a success.",
+    )
 
 
 def test_a_command_that_asks_comes_with_a_caution():

@@ -13,7 +13,19 @@ from exporter.problems.problem import chain_of
 from exporter.settings import HOUR
 from exporter.sources.airflow_common.settings import AirflowSettings
 from exporter.thresholds import VerdictSettings
-from tests.support.dependencies import SENSOR, at, causes_at, dag, loaded, mart, problems_at, ran, sensed, source, timed_out
+from tests.support.dependencies import (
+    SENSOR,
+    at,
+    causes_at,
+    dag,
+    loaded,
+    mart,
+    problems_at,
+    ran,
+    sensed,
+    source,
+    timed_out,
+)
 from tests.support.facts import active, airflow_facts, judge, structure, task
 from tests.support.gauges import evaluation_of, gauges_of
 
