@@ -76,13 +76,13 @@ def test_a_cascade_and_its_recovery(airflow, tmp_path_factory):
             assert [airflow.outcome(dag_id) for dag_id in ("ingest", "export", "features")] == ["success"] * 3
             root, *symptoms = problems()
             assert (root.id, root.severity, set(root.holds_up)) == ("to_clear:ingest", "notice", {*FAILED, "digest"})
-            order = [run["dag_id"] for run in root.details["runs"]]
+            order = [run.dag_id for run in root.details.runs]
             assert sorted(order) == sorted(FAILED)
             assert order.index("mart") < order.index("board")
             assert order.index("upload") < order.index("publish")
 
-            for run in root.details["runs"]:
-                paste(run["command"])
+            for run in root.details.runs:
+                paste(run.command)
             # Clearing the trigger gives its child a second run.
             airflow.wait_for("SELECT 1 FROM dag_run WHERE state = 'success' HAVING count(*) = 9")
             assert problems() == ()
