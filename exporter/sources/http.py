@@ -1,5 +1,12 @@
 """Requests to a server that the config names."""
 
+import http.client
+import io
+import math
+import socket
+import time
+from contextvars import ContextVar
+from functools import cache
 from typing import Any, Self
 
 import requests
@@ -9,6 +16,9 @@ from urllib3 import Retry
 
 from exporter.errors import SourceError, first_line
 from exporter.settings import Interval, Secret, Section
+
+_deadline = ContextVar("deadline", default=math.inf)
+"""When the request that this thread is making must have its whole answer, by `time.monotonic()`."""
 
 
 class HttpAccess(Section):
@@ -40,28 +50,75 @@ class HttpClient:
         self.base_url = base_url
         self._access = access
         self._session = requests.Session()
+        for scheme in ("http://", "https://"):
+            self._session.mount(scheme, _DeadlineAdapter())
         if access.token:
             self._session.headers["Authorization"] = f"Bearer {access.token.get_secret_value()}"
         elif access.username and access.password:
             self._session.auth = (access.username.encode(), access.password.get_secret_value().encode())  # type: ignore[assignment]
 
     def retry(self, policy: Retry) -> None:
-        self._session.mount(self.base_url, HTTPAdapter(max_retries=policy))
+        self._session.mount(self.base_url, _DeadlineAdapter(max_retries=policy))
 
     def close(self) -> None:
         self._session.close()
 
     def request(self, method: str, path: str, **options: Any) -> requests.Response:
-        """The answer, whatever its status. No answer is a `SourceError`, which never shows `path`."""
+        """The answer, whatever its status. No answer is a `SourceError`, which never shows `path`.
+
+        The timeout is for the whole answer. With `stream=True` the caller reads the body, and must time that itself.
+        """
         verify = str(self._access.ca_file) if self._access.ca_file else True
+        earlier = _deadline.set(time.monotonic() + self._access.timeout)
         try:
             return self._session.request(
                 method, self.base_url + path, timeout=self._access.timeout, verify=verify, **options
             )
-        except requests.Timeout as error:
-            raise SourceError(f"{self.base_url} did not answer within {self._access.timeout:g} s") from error
         except requests.RequestException as error:
+            # A timeout in the body, or under a retry policy, arrives as a ConnectionError.
+            if isinstance(error, requests.Timeout) or time.monotonic() >= _deadline.get():
+                raise SourceError(f"{self.base_url} did not answer within {self._access.timeout:g} s") from error
             raise SourceError(f"{self.base_url}: {_root_cause(error)}") from error
+        finally:
+            _deadline.reset(earlier)
+
+
+class _DeadlineAdapter(HTTPAdapter):
+    """requests times each read from the socket alone, so a server that sends a byte now and then never times out."""
+
+    def get_connection_with_tls_context(self, *arguments: Any, **options: Any) -> Any:
+        pool: Any = super().get_connection_with_tls_context(*arguments, **options)
+        pool.ConnectionCls = _with_deadline(type(pool).ConnectionCls)
+        return pool
+
+
+@cache
+def _with_deadline(connection: type) -> type:
+    return type(connection.__name__, (connection,), {"response_class": _DeadlineResponse})
+
+
+class _DeadlineResponse(http.client.HTTPResponse):
+    def __init__(self, sock: socket.socket, *arguments: Any, **options: Any) -> None:
+        super().__init__(sock, *arguments, **options)
+        self.fp = io.BufferedReader(_DeadlineStream(sock, self.fp.detach()))
+
+
+class _DeadlineStream(io.RawIOBase):
+    def __init__(self, sock: socket.socket, stream: io.RawIOBase) -> None:
+        self._socket, self._stream, self._longest_read = sock, stream, sock.gettimeout()
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int | None:
+        if (left := _deadline.get() - time.monotonic()) <= 0:
+            raise TimeoutError("timed out")
+        self._socket.settimeout(self._longest_read and min(left, self._longest_read))
+        return self._stream.readinto(buffer)
+
+    def close(self) -> None:
+        self._stream.close()
+        super().close()
 
 
 def _root_cause(error: BaseException) -> str:
