@@ -1,4 +1,8 @@
-"""Records a real REST API beside its database: `python -m tests.recordings.record_api 2.11 3.3`."""
+"""Records a real REST API.
+
+`python -m tests.recordings.record_api night 2.11 3.3` records a bad night, beside its database.
+`python -m tests.recordings.record_api logins 2.7 2.11 3.0 3.2 3.3 3.4` records what two logins are shown.
+"""
 
 import gzip
 import json
@@ -9,40 +13,12 @@ import tempfile
 import time
 from pathlib import Path
 
-import requests
-
 from tests.live import api_night
 from tests.live.airflow_server import API_LOGIN, Airflow
+from tests.live.two_logins import ENVIRONMENTS, TEAM_LOGIN, Session, rows_of, serving_two_logins
 from tests.support.environments import environment
 from tests.support.recordings import FOLDER
 from tests.support.servers import Postgres, program
-
-
-class Viewer:
-    def __init__(self, airflow):
-        self.v2 = airflow.version >= (3, 0)
-        self._base = f"{airflow.url}/api/{'v2' if self.v2 else 'v1'}"
-        self._session = requests.Session()
-        if self.v2:
-            login = dict(zip(("username", "password"), API_LOGIN, strict=True))
-            token = requests.post(f"{airflow.url}/auth/token", json=login, timeout=120).json()["access_token"]
-            self._session.headers["Authorization"] = f"Bearer {token}"
-        else:
-            self._session.auth = API_LOGIN
-
-    def get(self, path, **query):
-        answer = self._session.get(self._base + path, params=query, timeout=120)
-        return {"status": answer.status_code, "body": answer.json()}
-
-    def whole(self, path, **query):
-        """All pages as one. Nothing moves meanwhile."""
-        first = self.get(path, limit=100, **query)
-        body = first["body"]
-        rows = next(value for value in body.values() if isinstance(value, list))
-        while len(rows) < body["total_entries"]:
-            page = self.get(path, limit=100, offset=len(rows), **query)["body"]
-            rows += next(value for value in page.values() if isinstance(value, list))
-        return first
 
 
 def answers(viewer):
@@ -61,31 +37,69 @@ def answers(viewer):
     return found
 
 
-def save_moment(airflow, release, moment):
+def outlines(session):
+    """The status, number of rows and count of some answers, to which a test holds the mock."""
+    assets, queue = ("assets", "queuedEvents") if session.v2 else ("datasets", "queuedEvent")
+    paths = [
+        f"/dags?{'exclude_stale' if session.v2 else 'only_active'}=false",
+        *(f"/dags/{dag_id}" for dag_id in ("etl", "billing", "amer", "absent")),
+        *(f"/dags/{dag_id}/dagRuns" for dag_id in ("~", "etl", "billing", "amer")),
+        *(f"/dags/{dag_id}/dagRuns/~/taskInstances?limit=100" for dag_id in ("~", "etl", "billing")),
+        *(f"/dags/etl/dagRuns/{run_id}" for run_id in ("first", "absent", "reload%2F2026-12-31")),
+        *(f"/dags/etl/dagRuns/{run_id}/taskInstances" for run_id in ("first", "absent", "reload%2F2026-12-31")),
+        *(f"/importErrors?offset={offset}" for offset in range(4)),
+        "/dags/billing/details",
+        "/pools",
+        f"/{assets}",
+        f"/dags/revenue/{assets}/{queue}",
+    ]
+    found = {path: session.get(path) for path in paths}
+    return {
+        path: [each["status"], *([len(rows_of(each)), total] if total is not None else [])]
+        for path, each in found.items()
+        for total in [each["body"].get("total_entries")]
+    }
+
+
+def save(airflow, release, name, text, environment_name=None):
+    venv = environment(f"airflow-{environment_name or release}").parent
+    places = {airflow.home: "/opt/airflow", venv.resolve(): "/opt/venv", venv: "/opt/venv"}
+    for here, there in (places | {airflow.url: "https://airflow.example.org"}).items():
+        text = text.replace(str(here), there)
     target = FOLDER / "api" / release
     target.mkdir(parents=True, exist_ok=True)
-    venv = environment(f"airflow-{release}").parent
-    places = {airflow.home: "/opt/airflow", venv.resolve(): "/opt/venv", venv: "/opt/venv"}
-
-    def save(name, text):
-        for here, there in (places | {airflow.url: "https://airflow.example.org"}).items():
-            text = text.replace(str(here), there)
-        (target / name).write_bytes(gzip.compress(text.encode(), mtime=0))
-
-    now = time.time()
-    dump = [program("pg_dump", "postgresql"), "--no-owner", "--no-privileges", airflow.database_url]
-    # Older releases of psql do not know these commands.
-    save(f"{moment}.sql.gz", re.sub(r"(?m)^\\(un)?restrict .*\n", "", subprocess.check_output(dump, text=True)))
-    save(f"{moment}.json.gz", json.dumps({"now": now, "answers": answers(Viewer(airflow))}))
+    (target / name).write_bytes(gzip.compress(text.encode(), mtime=0))
 
 
-def record(release, airflow):
+def record_night(release, home, database_url):
+    airflow = Airflow(release, home, database_url)
+    dump = [program("pg_dump", "postgresql"), "--no-owner", "--no-privileges", database_url]
     with api_night.running(airflow):
         for moment in api_night.moments(airflow):
-            save_moment(airflow, release, moment)
+            now = time.time()
+            # Older releases of psql do not know these commands.
+            sql = re.sub(r"(?m)^\\(un)?restrict .*\n", "", subprocess.check_output(dump, text=True))
+            save(airflow, release, f"{moment}.sql.gz", sql)
+            found = answers(Session(airflow.url, airflow.version >= (3, 0)))
+            save(airflow, release, f"{moment}.json.gz", json.dumps({"now": now, "answers": found}))
+
+
+def save_logins(airflow, release):
+    recording = {
+        "now": time.time(),
+        "answers": answers(airflow.session(API_LOGIN)),
+        "outlines": {login[0]: outlines(airflow.session(login)) for login in (API_LOGIN, TEAM_LOGIN)},
+    }
+    save(airflow, release, "logins.json.gz", json.dumps(recording), ENVIRONMENTS[release])
+
+
+def record_logins(release, home, database_url):
+    with serving_two_logins(release, home, database_url) as airflow:
+        save_logins(airflow, release)
 
 
 if __name__ == "__main__":
-    for name in sys.argv[1:]:
-        with Postgres() as postgres, tempfile.TemporaryDirectory() as home:
-            record(name, Airflow(name, Path(home), postgres.create_database()))
+    record = {"night": record_night, "logins": record_logins}[sys.argv[1]]
+    for name in sys.argv[2:]:
+        with Postgres() as postgres, tempfile.TemporaryDirectory() as folder:
+            record(name, Path(folder), postgres.create_database())

@@ -18,6 +18,19 @@ PACKAGES = {
         "--excludes=airflow-meta-package.txt",
     ],
     "airflow-3.3": ["apache-airflow[postgres,statsd]==3.3.2"],
+    # The next five are for the REST reader. On Airflow 3, a login that sees only some DAGs needs the FAB provider.
+    "airflow-3.4-fab": [
+        "apache-airflow-core==3.4.1",
+        "apache-airflow-providers-fab",
+        "psycopg2-binary",
+        "psycopg[binary]",
+        "asyncpg",
+        "--excludes=airflow-meta-package.txt",
+    ],
+    "airflow-3.3-fab": ["apache-airflow[postgres,fab]==3.3.2"],
+    "airflow-3.2": ["apache-airflow[postgres,fab]==3.2.2", "--exclude-newer=2026-06-15"],
+    "airflow-3.0": ["apache-airflow[postgres,fab]==3.0.6", "--exclude-newer=2025-09-01"],
+    "airflow-2.7": ["apache-airflow==2.7.3", "psycopg2-binary", "--exclude-newer=2023-11-07"],
     "airflow-exporter": ["apache-airflow[postgres]==3.3.2", "airflow-exporter==2.1.0"],
     "airflow-2.11": ["apache-airflow[postgres,statsd]==2.11.2", "cryptography<47"],
     # Its dependencies have no upper bounds, so take them as they were when it came out.
