@@ -1,17 +1,19 @@
-"""Our way into Airflow's REST API: the address, the version, the login and the clock."""
+"""Checks our access to Airflow's REST API: the address, the version, the clock, the login and its rights."""
 
 import time
 from collections.abc import Iterator
 from contextlib import closing
 
-from airflow_oncall.doctor.findings import Finding, Level, attempt
+from airflow_oncall.doctor.findings import Finding, Level
 from exporter.errors import SourceError
+from exporter.model.gaps import Fact
 from exporter.settings import MINUTE
 from exporter.sources.airflow_api.api import ALL, Api
-from exporter.sources.airflow_api.gaps import api_gaps
-from exporter.sources.airflow_api.transport import Transport
+from exporter.sources.airflow_api.inventory import InventoryReader
+from exporter.sources.airflow_api.parts import BAD_ANSWER, Part, Parts, bad_answer
+from exporter.sources.airflow_api.transport import Json, RefusedError, Transport
 from exporter.sources.airflow_common.settings import AirflowSettings
-from exporter.words import duration
+from exporter.words import count, duration
 
 
 def check_rest_api(settings: AirflowSettings) -> Iterator[Finding]:
@@ -19,7 +21,7 @@ def check_rest_api(settings: AirflowSettings) -> Iterator[Finding]:
     with closing(Transport.to(settings)) as transport:
         try:
             api = Api(transport)
-            now = api.health()[1]
+            health, now = api.health()
         except SourceError as error:
             yield Finding(Level.FAIL, "connection", str(error), _address_remedy(settings))
             return
@@ -27,19 +29,47 @@ def check_rest_api(settings: AirflowSettings) -> Iterator[Finding]:
         if (gap := abs(time.time() - now)) > MINUTE:
             remedy = "run NTP on both hosts: verdicts on Airflow use its clock, but the rota and freshness use ours"
             yield Finding(Level.WARN, "clock", f"ours is {duration(gap)} off the web server's", remedy)
-        yield (login := attempt("login", lambda: _try_reading(api, now), _login_remedy(settings, api)))
-        if login.level is Level.OK:
-            for fact in api_gaps(api.version):
-                yield Finding(Level.OFF, "REST API", f"cannot tell {fact}")
+        try:
+            yield from _check_rights(settings, api, health, now)
+        except (SourceError, *BAD_ANSWER) as error:
+            cause = error if isinstance(error, SourceError) else bad_answer(transport.url, error)
+            yield Finding(Level.FAIL, "login", str(cause), _login_remedy(settings, api))
+            return
+        for fact in api.gaps:
+            yield Finding(Level.OFF, "REST API", f"cannot tell {fact}")
 
 
-def _try_reading(api: Api, now: float) -> str:
-    api.dags()
-    api.pools()
-    api.import_errors()
-    next(api.runs(ALL, **api.dated(now)), None)
-    api.instances(**api.dated(now))
-    return "may read DAGs, runs, tasks, pools and import errors"
+def _check_rights(settings: AirflowSettings, api: Api, health: Json, now: float) -> Iterator[Finding]:
+    """Raises if the login cannot read DAGs, runs or tasks. Anything else that it cannot read is a warning."""
+    parts = Parts(settings)
+    parts.begin(api, now)
+    inventory = InventoryReader(parts)
+    dags = inventory.read(api, health, now).dags
+    one_by_one = False
+    try:
+        _read_runs_and_tasks(api, ALL, now)
+    except RefusedError:
+        if not dags:
+            raise
+        one_by_one = True
+        _read_runs_and_tasks(api, min(dags, key=lambda dag_id: dags[dag_id].import_error), now)
+    yield Finding(Level.OK, "login", f"may read {count(len(dags), 'DAG')}, with their runs and tasks")
+    if one_by_one:
+        text = "may not list the runs of all DAGs at once, so each refresh makes requests for each DAG"
+        yield Finding(Level.WARN, "login", text, "give it the right to read all DAGs, or raise airflow.refresh")
+
+    parts.attempt(Part.ASSETS, ALL, api.assets)
+    for fact, gap in (inventory.gaps | {Fact.ASSETS: parts.gap(Part.ASSETS)}).items():
+        if gap:
+            remedy = f"give our login {gap.grant}" if gap.grant else "see the web server's log"
+            if fact is Fact.POOLS and gap.grant and api.version < (2, 8):
+                remedy += ", which the Viewer role lacks before Airflow 2.8"
+            yield Finding(Level.WARN, "login", f"cannot tell {fact}: {gap.reason}", remedy)
+
+
+def _read_runs_and_tasks(api: Api, dag_id: str, now: float) -> None:
+    next(api.runs(dag_id, **api.dated(now)), None)
+    api.instances(dag_id, **api.dated(now))
 
 
 def _address_remedy(settings: AirflowSettings) -> str:

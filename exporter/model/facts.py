@@ -242,6 +242,14 @@ class GoneDag(NamedTuple):
     file: str
 
 
+class ReadError(NamedTuple):
+    """A part of one DAG could not be read in this refresh."""
+
+    reason: str
+    runs_unknown: bool
+    """Its runs and tasks are as they were last read, so a new failure or a recovery would go unseen."""
+
+
 @dataclass(frozen=True)
 class DagFacts:
     """The reader hands out the same object until something in it changes, so results can be kept by identity."""
@@ -257,6 +265,7 @@ class DagFacts:
     """Set on the empty facts that stand in for ones that could not be judged."""
     filling: bool = False
     """Only its unfinished runs and its newest outcome have been read so far, which is enough to judge failures."""
+    read_error: ReadError | None = None
 
     def with_tasks(self, tasks: Mapping[int, Sequence[Task]]) -> "DagFacts":
         """Keeps what has been worked out from the runs."""
@@ -286,7 +295,14 @@ class DagFacts:
                 return f"run {run.run_id} has an impossible date; delete that run"
             if run.state not in RUN_STATES:
                 return f"run {run.run_id} is in the unknown state {run.state!r}"
+        if self.read_error:
+            return self.read_error.reason
         return "its history is still being read" if self.filling else self.fault
+
+    @property
+    def runs_unknown(self) -> bool:
+        """Whether `runs` and `tasks` may be missing or out of date."""
+        return bool(self.fault or (self.read_error and self.read_error.runs_unknown))
 
     @property
     def rules(self) -> StartRules:

@@ -7,6 +7,10 @@ from typing import NamedTuple
 class Fact(StrEnum):
     """Each value completes "cannot tell ..."."""
 
+    HIDDEN_DAGS = "whether there are DAGs that our login does not see"
+    IMPORT_ERRORS = "which files Airflow cannot import"
+    POOLS = "which pools exist, and how full they are"
+    ASSETS = "which tasks produce each asset"
     ASSET_ARRIVALS = "which assets have arrived"
     PAUSED_BACKFILLS = "whether a backfill is paused"
     APPROVALS = "whether a deferred task of a custom operator waits for a person"

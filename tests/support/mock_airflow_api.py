@@ -8,6 +8,7 @@ import random
 import threading
 from datetime import UTC, datetime
 from email.utils import formatdate
+from itertools import groupby
 from pathlib import Path
 
 from flask import Flask, abort, make_response, request
@@ -17,9 +18,13 @@ from tests.support.task_logs import recorded_log
 
 FOLDER = Path(__file__).parents[1] / "recordings/api"
 API_RELEASES = ("2.11", "3.3")
+"""With the moments `broken` and `fixed` of a bad night."""
+LOGIN_RELEASES = ("2.7", "2.11", "3.0", "3.2", "3.3", "3.4")
+"""With the moment `logins`: a broken DAG file, and what two logins are shown."""
 LOGIN = {"username": "viewer", "password": "viewer-s3cret"}
 INSTANCES = "/dags/~/dagRuns/~/taskInstances"
 
+_FORBIDDEN = {"detail": "Forbidden"}, 403
 _TASK_STATES = {"none", "removed", "scheduled", "queued", "running", "success", "restarting", "failed", "skipped"}
 _TASK_STATES |= {"up_for_retry", "up_for_reschedule", "upstream_failed", "deferred"}
 _ORDERS = {
@@ -52,7 +57,10 @@ class MockAirflowApi:
     def __init__(self, release, moment="broken", prefix="", certificate=None):
         self.release, self.v2 = release, release.startswith("3")
         self.date = "run_after" if self.v2 else "execution_date"
+        self.version = tuple(map(int, release.split(".")))
         self.page_limit = 100
+        self.visible = None
+        """The ids of the DAGs that the login may read; None for all."""
         self.tokens = set()
         self.variables = None
         """None for a viewer."""
@@ -60,12 +68,15 @@ class MockAirflowApi:
         self.requests = []
         self.before = lambda path: None
         """Called for each request; an answer that it returns is sent instead."""
+        self.after = lambda response: response
+        """Called with each answer; what it returns is sent."""
         self.lets_in = self._plain_login
         self._random = random.Random(1)
         self.show(moment)
 
         self.app = Flask(__name__)
         self.app.before_request(self._before)
+        self.app.after_request(lambda response: self.after(response))
         self.app.post(f"{prefix}/auth/token")(self._token)
         self.app.get(f"{prefix}/api/{'v2' if self.v2 else 'v1'}/<path:path>")(self._get)
         logging.getLogger("werkzeug").setLevel(logging.ERROR)
@@ -86,6 +97,7 @@ class MockAirflowApi:
     def show(self, moment):
         recorded = json.loads(gzip.decompress((FOLDER / self.release / f"{moment}.json.gz").read_bytes()))
         self.now, self.answers = recorded["now"], recorded["answers"]
+        self.outlines = recorded.get("outlines")
         self.dags = self.answers["/dags"]["body"]["dags"]
         self.runs = self.answers["/dags/~/dagRuns"]["body"]["dag_runs"]
         self.instances = self.answers[INSTANCES]["body"]["task_instances"]
@@ -118,13 +130,22 @@ class MockAirflowApi:
         for path in [path for path in self.answers if path.startswith(f"/dags/{like}/")]:
             self.answers[path.replace(like, dag_id)] = self.answers[path]
 
-    def add_run(self, dag_id, date, state, tasks, ended=None):
+    def keep_dags(self, *dag_ids):
+        """Deletes all others, with their runs."""
+        for rows in (self.dags, self.runs, self.instances):
+            rows[:] = [row for row in rows if row["dag_id"] in dag_ids]
+
+    def add_run(self, dag_id, date, state, tasks, ended=None, run_id=None):
         """A run by hand that took a minute. `tasks` gives the state of each."""
         ended = (ended or date + 60) if state in ("success", "failed") else None
         started = ended - 60 if ended else self.now
-        common = {"dag_id": dag_id, "dag_run_id": f"manual__{iso(date)}", self.date: iso(date)}
+        common = {"dag_id": dag_id, "dag_run_id": run_id or f"manual__{iso(date)}", self.date: iso(date)}
         common |= {"logical_date": iso(date), "start_date": iso(started), "_updated": ended or self.now}
-        run = self._run | common | {"state": state, "end_date": iso(ended), "_id": self.runs[-1]["_id"] + 1}
+        run = (
+            self._run
+            | common
+            | {"state": state, "end_date": iso(ended), "_id": max((each["_id"] for each in self.runs), default=0) + 1}
+        )
         self.runs.append(run)
         for task_id, task_state in tasks.items():
             over = iso(ended or self.now) if task_state in ("success", "failed", "skipped") else None
@@ -158,44 +179,85 @@ class MockAirflowApi:
     def _get(self, path):
         if path not in ("version", "health", "monitor/health") and not self.lets_in():
             return {"detail": "Not authenticated"}, 403 if self.v2 and request.authorization else 401
-        match path.split("/"):
+        words = path.split("/")
+        recorded = self.answers.get(f"/{path}")
+        if recorded and recorded["status"] == 403 and words[0] != "variables":
+            return recorded["body"], 403
+        answer = self._get_of_a_dag(*words[1:]) if words[0] == "dags" and words[1:] else self._get_other(words)
+        if answer is not None:
+            return answer
+        return (recorded["body"], recorded["status"]) if recorded else ({"detail": "Not Found"}, 404)
+
+    def _get_other(self, words):
+        match words:
+            case ["dags"] if self.visible == set():
+                return _FORBIDDEN
             case ["dags"]:
                 everything = request.args.get("exclude_stale" if self.v2 else "only_active") == "false"
                 rows = [row for row in self.dags if everything or row.get("is_active", not row.get("is_stale"))]
-                return self._page("dags", rows, {"only_active"})
-            case ["pools" | "importErrors" | "assets" | "datasets"] if f"/{path}" in self.answers:
-                field = path.replace("Errors", "_errors")
-                return self._page(field, self.answers[f"/{path}"]["body"][field])
+                return self._page("dags", self._readable(rows), {"only_active"})
+            case ["importErrors"]:
+                return self._import_errors()
+            case ["pools" | "assets" | "datasets" as field] if f"/{field}" in self.answers:
+                return self._page(field, self.answers[f"/{field}"]["body"][field])
             case ["backfills"] if self.v2:
                 return self._page("backfills", self.rows(self.backfills, request.args["dag_id"]))
             case ["variables", key] if self.variables is not None:
                 found = key in self.variables
                 return {"key": key, "value": self.variables[key]} if found else self._absent("Variable")
-            case ["dags", dag_id, "dagRuns"]:
+        return None
+
+    def _get_of_a_dag(self, dag_id, *words):
+        # Airflow 3.0 takes `~` for the id of a DAG, on which such a login has no right.
+        if self.visible is not None and dag_id not in self.visible and (dag_id != "~" or self.version == (3, 0)):
+            return _FORBIDDEN
+        match words:
+            case []:
+                found = self.rows(self.dags, dag_id)
+                return found[0] if found else self._absent("DAG")
+            case ["dagRuns"]:
                 return self._filtered("dag_runs", self.runs, dag_id, "~")
-            case ["dags", dag_id, "dagRuns", run_id]:
+            case ["dagRuns", run_id]:
                 found = self.rows(self.runs, dag_id, dag_run_id=run_id)
                 return _shown(found[0]) if found else self._absent("DagRun")
-            case ["dags", dag_id, "dagRuns", run_id, "taskInstances"]:
+            case ["dagRuns", run_id, "taskInstances"]:
                 if self.v2 and run_id != "~" and not self.rows(self.runs, dag_id, dag_run_id=run_id):
                     return self._absent("DagRun")
                 return self._filtered("task_instances", self.instances, dag_id, run_id)
-            case ["dags", dag_id, "dagRuns", _, "taskInstances", task_id, "logs", _]:
+            case ["dagRuns", _, "taskInstances", task_id, "logs", _]:
                 if not self.rows(self.instances, dag_id, task_id=task_id):
                     return self._absent("TaskInstance")
                 return recorded_log(self.answers["/version"]["body"]["version"], task_id)
-        if answer := self.answers.get(f"/{path}"):
-            return answer["body"], answer["status"]
-        return {"detail": "Not Found"}, 404
+        return None
+
+    def _readable(self, rows):
+        return rows if self.visible is None else [row for row in rows if row["dag_id"] in self.visible]
+
+    def _import_errors(self):
+        def dags_of(error):
+            return [dag for dag in self.dags if error["filename"] in (dag["fileloc"], dag.get("relative_fileloc"))]
+
+        errors = self.answers["/importErrors"]["body"]["import_errors"]
+        if self.visible is not None and self.version not in ((2, 7), (3, 0)):
+            errors = [each for each in errors if self._readable(dags_of(each)) or (self.v2 and not dags_of(each))]
+        if self.version != (3, 2):
+            return self._page("import_errors", errors)
+        # It counts and pages the errors joined with their files' DAGs, and then sends each error once.
+        joined = [error for error in errors for _ in dags_of(error) or [None]]
+        return self._page("import_errors", joined, sent=lambda rows: [error for error, _ in groupby(rows)])
+
+    def _newer_states(self):
+        return {"awaiting_input"} if self.version >= (3, 3) else set() if self.v2 else {"shutdown"}
 
     def _absent(self, what):
         return {"detail" if self.v2 else "title": f"{what} not found"}, 404
 
     def _filtered(self, field, rows, dag_id, run_id):
+        rows = self._readable(rows)
         if dag_id != "~":
             rows = [row for row in rows if row["dag_id"] == dag_id and run_id in ("~", row["dag_run_id"])]
         if states := set(request.args.getlist("state")):
-            if not states <= _TASK_STATES | {"awaiting_input" if self.v2 else "shutdown"}:
+            if not states <= _TASK_STATES | self._newer_states():
                 return {"detail": "Invalid value for state"}, 422 if self.v2 else 500
             rows = [row for row in rows if (row["state"] or "none") in states]
         if self.v2 and field == "task_instances" and (task_id := request.args.get("task_id")):
@@ -213,7 +275,7 @@ class MockAirflowApi:
                 rows = [row for row in rows if value(row) <= until]
         return self._page(field, rows, known)
 
-    def _page(self, field, rows, known=frozenset()):
+    def _page(self, field, rows, known=frozenset(), sent=list):
         unordered = field == "task_instances" and not self.v2
         # Airflow 3 ignores what it does not know.
         if not self.v2 and set(request.args) - {"limit", "offset", *known, *([] if unordered else ["order_by"])}:
@@ -229,7 +291,7 @@ class MockAirflowApi:
             rows.sort(key=lambda row: self._sort_key(row, column), reverse=order.startswith("-"))
         limit, offset = request.args.get("limit", 50 if self.v2 else 100, int), request.args.get("offset", 0, int)
         page = rows[offset : offset + (limit if unordered else min(limit, self.page_limit))]
-        return make_response({field: list(map(_shown, page)), "total_entries": len(rows)})
+        return make_response({field: sent(map(_shown, page)), "total_entries": len(rows)})
 
     def _sort_key(self, row, column):
         pk = row.get("_id", row.get("id", 0))

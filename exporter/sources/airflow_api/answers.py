@@ -1,22 +1,16 @@
-"""Airflow's JSON as facts. Rendered fields and a run's `conf` can hold secrets, and are not kept."""
+"""Turns the API's runs and task instances into facts. Rendered fields and `conf` can hold secrets, and are not kept."""
 
-import json
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from datetime import datetime
 from hashlib import blake2b
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from exporter.model.facts import NO_STATE, ActiveTask, Run, Task
 from exporter.model.schedule import Schedule
-from exporter.sources.airflow_api.api import Api
 from exporter.sources.airflow_api.transport import Json
-from exporter.sources.airflow_common.dag_list import DagRecord, Inventory, take_inventory
 from exporter.sources.airflow_common.folding import LOOP_GATE, Group, find_place, fold
 from exporter.sources.airflow_common.runs import UNKNOWN_CONF, to_run
-
-_PROCESSES = ("scheduler", "triggerer", "dag_processor")
-_DELTAS = {"TimeDelta": "timedelta", "RelativeDelta": "relativedelta"}
 
 
 def to_time(text: str | None) -> float | None:
@@ -24,13 +18,13 @@ def to_time(text: str | None) -> float | None:
 
 
 def run_pk(dag_id: str, run_id: str) -> int:
-    """The API shows no id. This one is positive, and the same after a restart."""
+    """Stands in for the primary key, which the API does not show. It is positive, and the same after a restart."""
     return 1 + int.from_bytes(blake2b(f"{dag_id}/{run_id}".encode(), digest_size=7).digest())
 
 
 def indexed_date(row: Json) -> float:
-    """Of a run: what `Api.date` filters by."""
-    return to_time(row.get("run_after") or row["logical_date"]) or 0
+    """The date by which `Api.dated` filters, of a run or of a task instance's run."""
+    return to_time(row.get("run_after") or row.get("execution_date") or row["logical_date"]) or 0
 
 
 def parse_run(row: Json, schedule: Schedule) -> Run:
@@ -87,6 +81,7 @@ def parse_instance(row: Json) -> Instance:
 
 
 def repeated_tasks(rows: Iterable[Json]) -> tuple[tuple[str, int], ...]:
+    """The tasks that have had, or await, a further try, each with its `max_tries`."""
     again = (row for row in rows if _tries_started(row) > (1 if row["state"] else 0))
     return tuple({(row["task_id"], row["max_tries"] or 0) for row in again})
 
@@ -104,7 +99,7 @@ def fold_instances(instances: Iterable[Instance]) -> tuple[Task, ...]:
 
 
 def parse_active(row: Json) -> ActiveTask:
-    """With no heartbeat. Of a rescheduled sensor, `since` may be only its latest poke."""
+    """The row shows no heartbeat, and only the latest poke of a rescheduled sensor. `TaskClocks` adds both."""
     field = {
         "queued": "queued_when",
         "scheduled": "scheduled_when",
@@ -129,47 +124,3 @@ def parse_active(row: Json) -> ActiveTask:
         try_number=_tries_started(row),
         region=region,
     )
-
-
-def read_inventory(api: Api, health: Json) -> Inventory:
-    # On both sides of the DAGs: those of a file that breaks or is fixed meanwhile would pass for deleted.
-    errors, dags = api.import_errors(), api.dags()
-    by_file = {(each["filename"], each.get("bundle_name")): each for each in (*errors, *api.import_errors())}
-    faults = [(file, bundle, each["stack_trace"]) for (file, bundle), each in by_file.items()]
-    pools = [(each["name"], each["slots"], each.get("include_deferred")) for each in api.pools()]
-    tags = {each["dag_id"]: [tag["name"] for tag in each["tags"] or ()] for each in dags}
-    heartbeats: Sequence[float | None] = [
-        to_time((health.get(name) or {}).get(f"latest_{name}_heartbeat")) for name in _PROCESSES
-    ]
-    return take_inventory(list(map(_dag_record, dags)), tags, faults, pools, heartbeats)
-
-
-def _dag_record(row: Json) -> DagRecord:
-    v2 = "is_stale" in row
-    return DagRecord(
-        dag_id=row["dag_id"],
-        exists=not row["is_stale"] if v2 else row["is_active"],
-        parsed=to_time(row["last_parsed_time"]),
-        flagged=row["has_import_errors"],
-        path=row["fileloc"],
-        relative_path=row.get("relative_fileloc"),
-        bundle=row.get("bundle_name"),
-        paused=row["is_paused"] or row.get("scheduling_state") == "draining",
-        is_subdag=row.get("is_subdag"),
-        owners=",".join(row["owners"]),
-        schedule=row["timetable_summary"] if v2 else json.dumps(_stored_schedule(row["schedule_interval"])),
-        next_due=to_time(row["next_dagrun_run_after" if v2 else "next_dagrun_create_after"]),
-        max_active_runs=row["max_active_runs"],
-        assets=None,
-        max_active_tasks=row["max_active_tasks"],
-        pauses_after=row.get("max_consecutive_failed_dag_runs"),
-        marked_at_limit=None,
-        periodic=row.get("timetable_periodic"),
-    )
-
-
-def _stored_schedule(shown: Json | None) -> Any:
-    """As Airflow 2 keeps it in its database."""
-    if shown is None or shown["__type"] not in _DELTAS:
-        return shown and shown["value"]
-    return {"type": _DELTAS[shown["__type"]], "attrs": {key: shown[key] for key in shown if key != "__type"}}

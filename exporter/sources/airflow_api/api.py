@@ -1,10 +1,11 @@
-"""The endpoints, and all that differs between versions in how they are asked.
+"""The endpoints of Airflow's REST API, and how they differ between versions.
 
-`/api/v2` ignores a parameter that it does not know, so each is chosen by the version.
+`/api/v2` ignores a parameter that it does not know, so parameters are chosen by the version and never by trial.
 """
 
 import re
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
 from http import HTTPStatus
@@ -13,14 +14,35 @@ from urllib.parse import quote
 
 from exporter.errors import SourceError
 from exporter.model.facts import ACTIVE_TASK_STATES, Release
-from exporter.sources.airflow_api.transport import AbsentError, Json, Transport
+from exporter.model.gaps import Fact, Gap
+from exporter.sources.airflow_api.transport import AbsentError, Json, RefusedError, Transport
 
 OLDEST = (2, 6)
 ALL = "~"
 PAGE = 100
 OVERLAP = 5
-_WHOLE = 1_000_000
-_SETBACKS = 5
+"""Rows that each page shares with the page before it."""
+_NO_LIMIT = 1_000_000
+_MOST_REPEATS = 5
+_NO_SUCH_DAG = "airflow_oncall_no_such_dag"
+_FITS_IN_A_PATH = re.compile(r"(?!\.+$)[\w.:+-]+", re.ASCII)
+"""Web servers decode a slash before they route, clients drop `..`, and `~` means all runs."""
+
+_NEVER = (99, 0)
+SHOWN_FROM = {
+    Fact.UNRUN_EDGES: _NEVER,
+    Fact.PASSED_TICKS: _NEVER,
+    Fact.TASK_LIMITS: _NEVER,
+    Fact.FIRST_POKES: _NEVER,
+    Fact.RESUMPTIONS: _NEVER,
+    Fact.EARLIER_CLEARS: _NEVER,
+    Fact.CLEARED_FAILURES: _NEVER,
+    Fact.TIME_ZONES: _NEVER,
+    Fact.TASK_HEARTBEATS: (3, 0),
+    Fact.QUEUEING_TIMES: (3, 0),
+    Fact.ASSET_ARRIVALS: (2, 9),
+}
+"""The first version whose API shows each fact. A test compares this with the table in docs/rest-api.md."""
 
 _run_key = itemgetter("dag_id", "dag_run_id")
 
@@ -56,7 +78,7 @@ def _find_version(transport: Transport) -> str:
 
 class Api:
     def __init__(self, transport: Transport) -> None:
-        """Asks for the version."""
+        """Makes a request, to learn the version."""
         self.transport = transport
         self.version_text = _find_version(transport)[:40]
         if not (numbers := re.match(r"(\d+)\.(\d+)", self.version_text)):
@@ -79,17 +101,25 @@ class Api:
         return Release.V2_7 if self.version >= (2, 7) else Release.V2_4
 
     @property
+    def gaps(self) -> dict[Fact, Gap]:
+        """What this version's API shows to no login."""
+        return {
+            fact: Gap("the REST API does not show it") for fact, first in SHOWN_FROM.items() if self.version < first
+        }
+
+    @property
     def active_states(self) -> list[str]:
-        """A state that it does not know is refused."""
+        """Only those that this version has, since a filter on any other is an error."""
         unknown = {"shutdown": self.v2, "awaiting_input": self.version < (3, 3)}
         return [state for state in ACTIVE_TASK_STATES if not unknown.get(state)]
 
     def dated(self, since: float | None, until: float | None = None) -> Json:
+        """Filters for the runs, or the task instances of the runs, that are dated between two moments."""
         bounds = {f"{self.date}_gte": since, f"{self.date}_lte": until}
         return {name: stamp(moment) for name, moment in bounds.items() if moment is not None}
 
     def health(self) -> tuple[Json, float]:
-        """With the web server's time."""
+        """The heartbeats of Airflow's processes, and the web server's time."""
         response = self.transport.get(self._prefix + ("/monitor/health" if self.v2 else "/health"), {})
         health = self.transport.read(response, "its health")
         if health["metadatabase"]["status"] != "healthy":
@@ -103,20 +133,62 @@ class Api:
         everything = {"exclude_stale" if self.v2 else "only_active": "false", "order_by": "dag_id"}
         return list(self._pages("/dags", "dags", itemgetter("dag_id"), everything))
 
+    def ping(self) -> None:
+        """Raises unless the web server is up, reaches its database and accepts our login."""
+        self._get("/dags", "dags", limit=1)
+
+    def dag(self, dag_id: str) -> Json | None:
+        try:
+            return self._get(_path("dags", dag_id), "a DAG")
+        except AbsentError:
+            return None
+
+    def sees_all_dags(self) -> bool:
+        """Airflow says that a DAG does not exist only to a login that may read all DAGs. It refuses any other."""
+        try:
+            self.dag(_NO_SUCH_DAG)
+        except RefusedError:
+            return False
+        return True
+
     def pools(self) -> list[Json]:
         return list(self._pages("/pools", "pools", itemgetter("name"), {"order_by": "id"}))
 
     def import_errors(self) -> list[Json]:
-        order = {"order_by": "id" if self.v2 else "import_error_id"}
-        return list(self._pages("/importErrors", "import_errors", itemgetter("import_error_id"), order))
+        """Airflow 3.1.7 to 3.2.2 count and page an error once for each DAG of its file, but send it only once.
+
+        So the rows received say little about the offset of the next page. This jumps ahead, and goes back by halves
+        until the page starts with an error that is already known, which proves that none was skipped.
+        """
+
+        def page_at(offset: int) -> tuple[dict[int, Json], int]:
+            order = "id" if self.v2 else "import_error_id"
+            page = self._get("/importErrors", "import errors", limit=PAGE, offset=offset, order_by=order)
+            rows = {row["import_error_id"]: row for row in page["import_errors"]}
+            if not rows and offset < page["total_entries"]:
+                raise SourceError(f"{self.transport.url} did not send all the import errors that it counted")
+            return rows, page["total_entries"]
+
+        found, total = page_at(0)
+        read_to, jump = len(found), PAGE - OVERLAP
+        while read_to < total:
+            offset = min(read_to + jump, total - 1)
+            rows, total = page_at(offset)
+            if offset == read_to or not found.keys().isdisjoint(rows):
+                found |= rows
+                read_to, jump = offset + len(rows), PAGE - OVERLAP
+            else:
+                jump = (offset - read_to) // 2
+        return list(found.values())
 
     def assets(self) -> list[Json]:
         return list(self._pages(f"/{self._assets}", self._assets, itemgetter("id"), {"order_by": "id"}))
 
     def arrivals(self, dag_id: str) -> list[Json]:
+        """The asset events that wait in a DAG's queue."""
         path = _path("dags", dag_id, self._assets, "queuedEvents" if self.v2 else "queuedEvent")
         try:
-            return list(self._get(path, "queued events")["queued_events"])
+            return self._one_page(path, "queued_events")
         except AbsentError:
             return []
 
@@ -127,18 +199,22 @@ class Api:
         """A DAG's details and tasks. None if Airflow has no serialized form of it."""
         try:
             details = self._get(_path("dags", dag_id, "details"), "a DAG")
-            return details, self._get(_path("dags", dag_id, "tasks"), "tasks")["tasks"]
+            return details, self._one_page(_path("dags", dag_id, "tasks"), "tasks")
         except AbsentError:
             return None
 
-    def run(self, dag_id: str, run_id: str) -> Json | None:
+    def run(self, dag_id: str, run_id: str, date: float | None = None) -> Json | None:
+        """None if it does not exist. A run whose id does not fit in a path is looked for in the list, by its `date`."""
+        if not _FITS_IN_A_PATH.fullmatch(run_id):
+            near = {} if date is None else self.dated(date - 1, date + 1)
+            return next((row for row in self.runs(dag_id, **near) if row["dag_run_id"] == run_id), None)
         try:
             return self._get(_path("dags", dag_id, "dagRuns", run_id), "a run")
         except AbsentError:
             return None
 
     def runs(self, dag_id: str, **filters: object) -> Iterator[Json]:
-        """Newest first. A page is asked for only when its first row is."""
+        """Newest first. Each page is requested only when the caller reaches it."""
         # Airflow 2 breaks no ties, and a date is unique only within a DAG.
         order = "-id" if dag_id == ALL else f"-{self.date}"
         return self._pages(_path("dags", dag_id, "dagRuns"), "dag_runs", _run_key, {"order_by": order, **filters})
@@ -146,10 +222,20 @@ class Api:
     def instances(self, dag_id: str = ALL, run_id: str = ALL, **filters: object) -> list[Json]:
         path = _path("dags", dag_id, "dagRuns", run_id, "taskInstances")
         if self.v2:
-            # A retry gets a new id, and so moves to the end.
+            # A retry gets a new id, and so can appear twice: the later row is the newer try.
             rows = self._pages(path, "task_instances", itemgetter("id"), {"order_by": "id", **filters})
             return list({instance_key(row): row for row in rows}.values())
-        return self._unordered_instances(path, filters)
+        # Airflow 2 cannot sort task instances, so several pages would repeat some and miss others.
+        return self._one_page(path, "task_instances", limit=_NO_LIMIT, **filters)
+
+    def instances_of_runs(self, dag_id: str, dates: Mapping[str, float]) -> list[Json]:
+        """`dates` has the date of each run, by its id. The result can include other runs that lie between them."""
+        run_id, *others = dates
+        if not others and _FITS_IN_A_PATH.fullmatch(run_id):
+            # If Airflow 3 does not find the run, the query by date tells a deleted run from a DAG that it cannot load.
+            with suppress(AbsentError):
+                return self.instances(dag_id, run_id)
+        return self.instances(dag_id, **self.dated(min(dates.values()) - 0.001, max(dates.values()) + 0.001))
 
     def variable(self, key: str) -> str:
         return str(self._get(_path("variables", key), "a Variable")["value"] or "")
@@ -158,34 +244,42 @@ class Api:
         return self.transport.read(self.transport.get(self._prefix + path, query), what)
 
     def _pages(self, path: str, field: str, key: Callable[[Json], Hashable], query: Json) -> Iterator[Json]:
-        """Each page must repeat a row of an earlier one. If it does not, rows have left, and others slipped past."""
+        """All rows of a list, or an error.
+
+        When rows leave the list between two requests, others move forward past the offset and would be missed.
+        So each page must repeat a row of an earlier page, and is requested again from further back if it does not.
+        """
+        what = field.replace("_", " ")
         seen: set[Hashable] = set()
-        offset = setbacks = 0
+        offset = repeats = 0
         while True:
-            page = self._get(path, field.replace("_", " "), limit=PAGE, offset=offset, **query)
+            page = self._get(path, what, limit=PAGE, offset=offset, **query)
             rows: Sequence[Json] = page[field]
             if offset and seen.isdisjoint(map(key, rows)):
-                if (setbacks := setbacks + 1) > _SETBACKS:
-                    raise SourceError(f"{self.transport.url}: its {field} change faster than their pages can be read")
-                offset = max(offset - OVERLAP * 4**setbacks, 0)
+                if (repeats := repeats + 1) > _MOST_REPEATS:
+                    raise SourceError(f"{self.transport.url}: its {what} change faster than their pages can be read")
+                offset = max(offset - OVERLAP * 4**repeats, 0)
                 continue
             new = [row for row in rows if key(row) not in seen]
             seen.update(map(key, rows))
             yield from new
-            # The total is counted a moment before the rows, so a full page is never taken for the last.
-            if len(rows) < PAGE and offset + len(rows) >= page["total_entries"]:
+            # Airflow counts a moment before it reads. So a full page is never taken for the last, and neither is
+            # a page with new rows beyond the count.
+            missing = page["total_entries"] - offset - len(rows)
+            if len(rows) < PAGE and (missing == 0 or (missing < 0 and not new)):
                 return
             if len(rows) > 1:
                 # By the rows received, since the server may have a lower limit.
                 offset += len(rows) - min(OVERLAP, len(rows) // 2)
-            if not new and (setbacks := setbacks + 1) > _SETBACKS:
-                raise SourceError(f"{self.transport.url} did not send all the {field} that it counted")
+            if not new and (repeats := repeats + 1) > _MOST_REPEATS:
+                raise SourceError(f"{self.transport.url} did not send all the {what} that it counted")
 
-    def _unordered_instances(self, path: str, filters: Json) -> list[Json]:
-        """Airflow 2 cannot sort them, so pages would repeat some and miss others. But it puts no ceiling on one."""
-        for _ in range(_SETBACKS):
-            page = self._get(path, "task instances", limit=_WHOLE, **filters)
-            # One can leave between the count and the rows.
-            if len(page["task_instances"]) >= page["total_entries"]:
-                return list(page["task_instances"])
-        raise SourceError(f"{self.transport.url} did not send all the task instances that it counted")
+    def _one_page(self, path: str, field: str, **query: object) -> list[Json]:
+        """All rows of a list that Airflow sends in one answer, or an error."""
+        what = field.replace("_", " ")
+        for _ in range(_MOST_REPEATS):
+            page = self._get(path, what, **query)
+            # A row can leave the list between the count and the rows.
+            if len(page[field]) >= page["total_entries"]:
+                return list(page[field])
+        raise SourceError(f"{self.transport.url} did not send all the {what} that it counted")

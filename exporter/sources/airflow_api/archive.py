@@ -1,16 +1,19 @@
 """One-off reads of history further back than the reader holds, for `explain` and `backtest`."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import cached_property
 from itertools import takewhile
 
 from exporter.model import retention
 from exporter.model.facts import Dag, DagFacts, Run, RunKind
-from exporter.sources.airflow_api.answers import parse_run, read_inventory
+from exporter.sources.airflow_api.answers import parse_run
 from exporter.sources.airflow_api.api import Api
 from exporter.sources.airflow_api.definition import AssetList
-from exporter.sources.airflow_api.held import ApiDag
-from exporter.sources.airflow_api.transport import Transport
+from exporter.sources.airflow_api.held import HeldDag
+from exporter.sources.airflow_api.inventory import InventoryReader
+from exporter.sources.airflow_api.parts import Parts
+from exporter.sources.airflow_api.transport import CrashedError, Transport
 from exporter.sources.airflow_common.dag_list import DagRow
 from exporter.sources.airflow_common.not_found import no_such_dag, no_such_run
 from exporter.sources.airflow_common.settings import AirflowSettings
@@ -18,7 +21,7 @@ from exporter.sources.airflow_common.settings import AirflowSettings
 
 class ApiArchive:
     def __init__(self, settings: AirflowSettings) -> None:
-        self._default_zone = settings.timezone
+        self._settings, self._default_zone = settings, settings.timezone
         self._transport = Transport.to(settings)
 
     def now(self) -> float:
@@ -46,8 +49,11 @@ class ApiArchive:
         last = dag.ordered[0]
         moment = max(last.due, last.started or 0)
         dag.read_history(api, moment, until=max(last.due, dag.date_of(last.id)) + 1)
-        dag.lose({run.id for run in dag.runs.values() if (run.due, run.id) > (last.due, last.id)})
-        dag.read_rest(api, moment)
+        dag.drop_runs({run.id for run in dag.runs.values() if (run.due, run.id) > (last.due, last.id)})
+        dag.read_tasks_of_history(api, moment)
+        # The runs are of use without the edges between their tasks.
+        with suppress(CrashedError):
+            dag.definition.read(api)
         return dag.facts(AssetList())
 
     def close(self) -> None:
@@ -59,9 +65,12 @@ class ApiArchive:
 
     @cached_property
     def _rows(self) -> Mapping[str, DagRow]:
-        return read_inventory(self._api, {}).dags
+        health, now = self._api.health()
+        parts = Parts(self._settings)
+        parts.begin(self._api, now)
+        return InventoryReader(parts).read(self._api, health, now).dags
 
-    def _new(self, dag_id: str) -> ApiDag:
+    def _new(self, dag_id: str) -> HeldDag:
         if dag_id not in self._rows:
             raise no_such_dag(dag_id, self._rows)
-        return ApiDag(self._rows[dag_id], self._default_zone)
+        return HeldDag(self._rows[dag_id], self._default_zone)

@@ -1,19 +1,28 @@
-"""A DAG's `Structure`, from its details, its tasks, the list of assets and the rendered fields of its instances."""
+"""A DAG's definition: its tasks, its edges to other DAGs, its assets and its time zone.
+
+The API spreads these over the DAG's details, its tasks, the list of assets and the rendered fields of task instances.
+"""
 
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from datetime import timedelta
+from datetime import timedelta, timezone, tzinfo
+from functools import lru_cache
+from itertools import takewhile
 from sys import intern
 
 from exporter.model.assets import AssetCondition, parse_condition
 from exporter.model.facts import StartRules, Structure, TaskRules
-from exporter.model.schedule import last_date
+from exporter.model.schedule import Schedule, last_date
 from exporter.sources.airflow_api.answers import to_time
+from exporter.sources.airflow_api.api import Api
 from exporter.sources.airflow_api.transport import Json
 from exporter.sources.airflow_common import edges
 
+RUNS_FOR_A_ZONE = 24
+"""From how many runs a time zone is inferred: a whole day of an hourly schedule."""
+_OFFSETS = tuple(timezone(timedelta(minutes=15 * quarters)) for quarters in sorted(range(-48, 57), key=abs))
 _TEARDOWN = "all_done_setup_success"
 """The trigger rule that every teardown has."""
 _EDGE_FIELDS = (
@@ -28,6 +37,8 @@ _ZONE = re.compile(r"(?:Fixed)?Timezone\((?:'(?P<name>[^']+)'|(?P<seconds>-?\d+)
 
 
 class AssetList:
+    """All assets, with the tasks that produce them and the DAGs that wait for them."""
+
     def __init__(self, rows: Iterable[Json] = ()) -> None:
         self.names: dict[int, tuple[str, ...]] = {}
         """By id: the name and the URI, since a consumer may refer to either."""
@@ -45,8 +56,66 @@ class AssetList:
                     self.watching.add(consumer["dag_id"])
 
 
-def parse_definition(details: Json, tasks: Iterable[Json], version: tuple[int, int]) -> Structure:
-    """Without what `completed` adds."""
+class HeldDefinition:
+    """The definition of one DAG, kept between refreshes."""
+
+    def __init__(self, dag_id: str) -> None:
+        self.shown: Structure | None = None
+        """What the DAG's details and tasks show. None until they are read, or if the DAG is not serialized."""
+        self.current = False
+        """It has been read, and nothing says that it has changed since."""
+        self.retries: Mapping[str, float] = {}
+        self._dag_id = dag_id
+        self._unknown_tasks: set[str] = set()
+        self._edge_arguments: dict[str, tuple[float, Json]] = {}
+        """By task id: the date of the newest run in which the task named another DAG, and its arguments there."""
+        self._structure: Structure | None = None
+        self._structure_inputs: object = None
+
+    def read(self, api: Api) -> None:
+        found = api.definition(self._dag_id)
+        self.retries = {task["task_id"]: task["retries"] or 0 for task in found[1]} if found else {}
+        if (shown := _parse_definition(*found, api.version) if found else None) != self.shown:
+            self.shown = shown
+        self.current = True
+
+    def learn_from(self, instance: Json, run_date: float) -> None:
+        """A task instance can show that the DAG has a new task, or which DAG a sensor or trigger names."""
+        task_id = instance["task_id"]
+        if self.shown and task_id not in self.shown.downstream and task_id not in self._unknown_tasks:
+            self._unknown_tasks.add(task_id)
+            self.current = False
+        if (arguments := _edge_arguments(instance)) and run_date >= self._edge_arguments.get(task_id, (0, None))[0]:
+            self._edge_arguments[task_id] = run_date, arguments
+
+    def structure(self, assets: AssetList) -> Structure | None:
+        """With its assets and its edges to other DAGs. Returns the same object while nothing changes."""
+        arguments = {task_id: each for task_id, (_, each) in self._edge_arguments.items()}
+        if (inputs := (self.shown, arguments, assets)) != self._structure_inputs:
+            structure = _with_edges(self.shown, self._dag_id, arguments, assets) if self.shown else None
+            if structure != self._structure:
+                self._structure = structure
+            self._structure_inputs = inputs
+        return self._structure
+
+
+@lru_cache(maxsize=1024)
+def with_inferred_zone(schedule: Schedule, dues: tuple[float, ...], configured: tzinfo) -> Schedule:
+    """The cron schedule in the zone that best explains when its runs were due, which `dues` gives newest first.
+
+    The API shows Airflow's default zone for every DAG. When the clocks change, the inferred offset follows as soon
+    as Airflow sets the first date after the change.
+    """
+
+    def explained(candidate: Schedule) -> int:
+        return len(list(takewhile(lambda due: candidate.tick_after(due - 1) == due, dues)))
+
+    if explained(schedule) == len(dues):
+        return schedule
+    return max((schedule._replace(zone=zone) for zone in (schedule.zone, configured, *_OFFSETS)), key=explained)
+
+
+def _parse_definition(details: Json, tasks: Iterable[Json], version: tuple[int, int]) -> Structure:
     by_id = {intern(task["task_id"]): task for task in tasks}
     downstream = {
         task_id: tuple(sorted(intern(child) for child in task["downstream_task_ids"] or () if child in by_id))
@@ -73,7 +142,7 @@ def parse_definition(details: Json, tasks: Iterable[Json], version: tuple[int, i
     )
 
 
-def edge_arguments(instance: Json) -> Json | None:
+def _edge_arguments(instance: Json) -> Json | None:
     """The API shows a task's arguments only as they were rendered for a try. None unless they name another DAG."""
     rendered = instance.get("rendered_fields") or {}
     if "external_dag_id" not in rendered and "trigger_dag_id" not in rendered:
@@ -81,7 +150,7 @@ def edge_arguments(instance: Json) -> Json | None:
     return {"task_type": instance["operator"], **{name: rendered[name] for name in _EDGE_FIELDS if name in rendered}}
 
 
-def completed(bare: Structure, dag_id: str, arguments: Mapping[str, Json], assets: AssetList) -> Structure:
+def _with_edges(bare: Structure, dag_id: str, arguments: Mapping[str, Json], assets: AssetList) -> Structure:
     known = {task_id: arguments[task_id] for task_id in bare.downstream if task_id in arguments}
     # Before 2.9 there is no expression, and a DAG waits for all its datasets.
     listed = AssetCondition(True, tuple(sorted(assets.awaited[dag_id]))) if dag_id in assets.awaited else None
@@ -99,7 +168,7 @@ def _summary(details: Json) -> str:
 
 
 def _timezone(shown: str | None) -> str | int | None:
-    """Some versions show it as Python prints it."""
+    """A name, or seconds ahead of UTC. Some versions show the zone as Python prints it."""
     if shown and (printed := _ZONE.fullmatch(shown)):
         return printed["name"] or int(printed["seconds"])
     if shown and (offset := re.fullmatch(r"([+-])(\d\d):(\d\d)", shown)):
@@ -119,7 +188,7 @@ def _task_rules(task: Json, version: tuple[int, int]) -> TaskRules:
 
 
 def _groups(task_ids: Iterable[str]) -> dict[str, tuple[str, ...]]:
-    """By the prefix that a group gives its tasks."""
+    """The tasks of each task group, found by the prefix that a group gives their ids."""
     members = defaultdict(list)
     for task_id in sorted(task_ids):
         group = task_id

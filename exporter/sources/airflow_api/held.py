@@ -1,11 +1,10 @@
-"""What is held of one DAG, and the requests that bring it up to date.
+"""One DAG's runs and tasks, kept between refreshes, and the requests that bring them up to date.
 
-Each method leaves it true if a request fails, so that a long first read survives a restart of the web server.
+When a request fails, what was to be read stays marked as out of date, so that a later refresh reads it.
 """
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from contextlib import suppress
 from datetime import tzinfo
 from enum import IntEnum
 from itertools import islice, takewhile
@@ -24,11 +23,9 @@ from exporter.sources.airflow_api.answers import (
     repeated_tasks,
     run_pk,
 )
-from exporter.sources.airflow_api.api import ALL, PAGE, Api, stamp
-from exporter.sources.airflow_api.definition import AssetList
-from exporter.sources.airflow_api.held_definition import HeldDefinition
-from exporter.sources.airflow_api.transport import AbsentError, Json
-from exporter.sources.airflow_api.zones import EVIDENCE, in_its_own_zone
+from exporter.sources.airflow_api.api import PAGE, Api, stamp
+from exporter.sources.airflow_api.definition import RUNS_FOR_A_ZONE, AssetList, HeldDefinition, with_inferred_zone
+from exporter.sources.airflow_api.transport import Json
 from exporter.sources.airflow_common.dag_list import DagRow
 
 _RUNS_CHECKED = PAGE // 2
@@ -40,34 +37,36 @@ class Depth(IntEnum):
     LAST_DAY = 0
     """Only the runs that were listed among all DAGs'. An old run that was cleared can pass for the newest."""
     OUTCOME = 1
-    """Its newest runs, with no gap."""
+    """Its newest runs, with none missing between them."""
     WHOLE = 2
 
 
-class _Tasks(NamedTuple):
+class _RunTasks(NamedTuple):
     run: Run | None
-    """As it was before they were read; None if they are known to have changed since."""
+    """The run as it was when its tasks were read; None if they may have changed since."""
     folded: Sequence[Task]
     instances: dict[object, Instance]
-    """Only of a run that is under way."""
+    """Kept only while the run is running."""
     repeated: tuple[tuple[str, int], ...] = ()
     """Tasks that have had, or await, a further try, each with its `max_tries`."""
 
 
-class ApiDag:
+class HeldDag:
     def __init__(self, row: DagRow, default_zone: tzinfo) -> None:
         self.row = row
         self.depth = Depth.LAST_DAY
         self.definition = HeldDefinition(row.dag_id)
-        self.has_room = False
-        """A finished run was deleted, and one that we let go may take its place."""
-        self.checked = 0.0
+        self.history_expired = False
+        """A finished run was deleted, so an older run that is not held may now be wanted."""
+        self.runs_expired = False
+        """The newest runs may have changed in a way that the lists of changes do not show."""
+        self.checked = self.runs_compared = 0.0
         self.pinned: frozenset[int] = frozenset()
         """Runs in which a task is running."""
         self.runs: dict[int, Run] = {}
         self._default_zone = default_zone
         self._dates: dict[int, float] = {}
-        self._tasks: dict[int, _Tasks] = {}
+        self._tasks: dict[int, _RunTasks] = {}
         self._facts: DagFacts | None = None
 
     @property
@@ -83,7 +82,7 @@ class ApiDag:
         return retention.newest_first(self.runs.values())
 
     @property
-    def looks_bad(self) -> bool:
+    def may_be_failing(self) -> bool:
         """Its newest outcome is a failure, or a task has failed in a run that is under way."""
         deciding = newest_finished(self.ordered)
         return any(
@@ -103,7 +102,8 @@ class ApiDag:
             self.definition.current = False
         self.row = row
 
-    def add_runs(self, rows: Iterable[Json]) -> set[int]:
+    def add_runs(self, rows: Iterable[Json], changed_at: float | None = None) -> set[int]:
+        """Returns their ids. `changed_at` is given for rows that are known to be new since the last refresh."""
         added, schedule = set(), None
         for row in rows:
             schedule = schedule or self.dag.schedule
@@ -111,31 +111,37 @@ class ApiDag:
             if old := self.runs.get(run.id):
                 cleared = (old.finished and not run.finished) or old.started not in (None, run.started)
                 run = run._replace(clears=old.clears + cleared)
+            if run.state == "queued" and "queued_at" not in row:
+                # Without this, an old run that has just been cleared would seem to have waited since it was due.
+                run = run._replace(queued=old.queued if old and old.state == "queued" else changed_at)
             self.runs[run.id], self._dates[run.id] = old if old is not None and old == run else run, indexed_date(row)
             added.add(run.id)
         return added
 
-    def add_instances(self, pk: int, active: Sequence[Json], at_rest: Sequence[Json]) -> None:
-        """Those of one run that were listed among all DAGs', in this order."""
-        self._learn_from([*active, *at_rest])
-        new = {(instance := parse_instance(row)).key: instance for row in (*active, *at_rest)}
+    def add_instances(self, pk: int, active: Sequence[Json], ended: Sequence[Json]) -> None:
+        """Takes in the instances of one run from the lists of changes. `ended` was listed after `active`."""
+        self._learn_from([*active, *ended])
+        new = {(instance := parse_instance(row)).key: instance for row in (*active, *ended)}
         held = self._tasks.get(pk)
         if held is None:
-            if pk in self.runs and any(row["state"] == "failed" for row in at_rest):
-                self._tasks[pk] = _Tasks(None, (), {})
+            if pk in self.runs and any(row["state"] == "failed" for row in ended):
+                self._tasks[pk] = _RunTasks(None, (), {})
         elif not held.instances:
-            # Those that were only listed again, because the queries overlap, are as we have them.
-            changed = set(fold_instances(map(parse_instance, at_rest))).difference(held.folded)
-            if changed:
-                self.doubt_tasks(pk)
+            # The queries overlap in time, so an instance is often listed again with no change.
+            if set(fold_instances(map(parse_instance, ended))).difference(held.folded):
+                self.expire_tasks(pk)
         elif not new.keys() <= held.instances.keys():
-            # A mapped task has expanded, and its stand-in has gone.
-            self.doubt_tasks(pk)
+            # A mapped task has expanded, and its unexpanded instance has gone.
+            self.expire_tasks(pk)
+        elif any(each.group.state == "failed" and each != held.instances[key] for key, each in new.items()):
+            # The failure has changed the tasks downstream of it, which are in no list.
+            self.expire_tasks(pk)
         elif not new.items() <= held.instances.items():
             held.instances.update(new)
             self._tasks[pk] = held._replace(folded=fold_instances(held.instances.values()))
 
-    def doubt_tasks(self, pk: int) -> None:
+    def expire_tasks(self, pk: int) -> None:
+        """Has this run's tasks read again."""
         if pk in self._tasks:
             self._tasks[pk] = self._tasks[pk]._replace(run=None)
 
@@ -143,63 +149,81 @@ class ApiDag:
         instances = self._tasks[pk].instances if pk in self._tasks else {}
         return {key for key, instance in instances.items() if instance.group.state in states}
 
-    def read_run(self, api: Api, run_id: str) -> None:
-        if row := api.run(self.dag_id, run_id):
+    def read_run(self, api: Api, run_id: str, date: float | None = None) -> None:
+        """Adds or updates the run, or drops it if it was deleted."""
+        pk = run_pk(self.dag_id, run_id)
+        if row := api.run(self.dag_id, run_id, self._dates.get(pk, date)):
             self.add_runs([row])
         else:
-            self.lose({run_pk(self.dag_id, run_id)})
+            self.drop_runs({pk})
 
     def read_newest_runs(self, api: Api) -> None:
-        """Back to the newest success, within reason."""
+        """Back to the newest success, but no more than `retention` keeps."""
         rows = []
-        with suppress(AbsentError):
-            for row in islice(api.runs(self.dag_id), retention.MOST_RUNS):
-                rows.append(row)
-                if row["state"] == "success" and len(rows) >= retention.LEAST_RUNS:
-                    break
+        for row in islice(api.runs(self.dag_id), retention.MOST_RUNS):
+            rows.append(row)
+            if row["state"] == "success" and len(rows) >= retention.LEAST_RUNS:
+                break
         self.add_runs(rows)
         self.depth = max(self.depth, Depth.OUTCOME)
 
     def read_history(self, api: Api, now: float, until: float | None = None) -> None:
-        """All the runs that `retention` asks for."""
+        """All the runs that `retention` keeps."""
         rows, bounds = [], api.dated(None, until)
-        with suppress(AbsentError):
-            for row in api.runs(self.dag_id, **bounds):
-                rows.append(row)
-                too_old = parse_run(row, Schedule()).due < now - retention.HISTORY
-                if len(rows) > retention.MOST_RUNS or (too_old and len(rows) > retention.LEAST_RUNS):
-                    if sum(each["state"] == "success" for each in rows) < retention.LEAST_RUNS:
-                        rows += islice(api.runs(self.dag_id, state="success", **bounds), retention.LEAST_RUNS)
-                    break
+        for row in api.runs(self.dag_id, **bounds):
+            rows.append(row)
+            too_old = parse_run(row, Schedule()).due < now - retention.HISTORY
+            if len(rows) > retention.MOST_RUNS or (too_old and len(rows) > retention.LEAST_RUNS):
+                if sum(each["state"] == "success" for each in rows) < retention.LEAST_RUNS:
+                    rows += islice(api.runs(self.dag_id, state="success", **bounds), retention.LEAST_RUNS)
+                break
         self.add_runs(rows)
-        self.has_room = False
+        self.history_expired = False
 
     def fill(self, api: Api, now: float) -> None:
         self.read_history(api, now)
-        self.read_rest(api, now)
+        self.read_tasks_of_history(api, now)
 
-    def read_rest(self, api: Api, now: float) -> None:
-        """The tasks and the definition, once the runs have been read."""
+    def read_tasks_of_history(self, api: Api, now: float) -> None:
         self.trim(now)
-        self.read_tasks(api, self.unread(now, whole=True))
-        if not self.definition.current:
-            self.definition.read(api)
-        self.depth, self.checked = Depth.WHOLE, now
+        self.read_tasks(api, self.runs_with_expired_tasks(now, whole=True))
+        self.depth, self.checked, self.runs_compared = Depth.WHOLE, now, now
 
-    def check_runs(self, api: Api) -> None:
-        """No filter shows a deleted run, or a restored backup."""
-        checked = [self.runs[pk] for pk in sorted(self._dates, key=self._dates.__getitem__)[-_RUNS_CHECKED:]]
-        bound = api.dated(self._dates[checked[0].id] if checked else None)
-        if api.v2 and checked and all(run.kind is RunKind.SCHEDULED and run.logical_date for run in checked):
+    def update(self, api: Api, now: float) -> None:
+        """Reads what has expired. Until the DAG's history is read, that is only what shows a failure and its cause."""
+        if self.runs_expired:
+            self._compare_newest_runs(api)
+            self.runs_expired, self.runs_compared = False, now
+        if self.history_expired:
+            self.read_history(api, now)
+        whole = self.depth is Depth.WHOLE
+        self.trim(now)
+        self.read_tasks(api, self.runs_with_expired_tasks(now, whole))
+        outcome_unknown = not self.row.paused and not newest_finished(self.runs.values())
+        if self.depth is Depth.LAST_DAY and (outcome_unknown or self.may_be_failing):
+            self.read_newest_runs(api)
+            self.read_tasks(api, self.runs_with_expired_tasks(now, whole))
+
+    def start_check(self, now: float) -> None:
+        """Expires what can change unseen: the definition, the set of runs, and the tasks of the newest outcome."""
+        self.definition.current, self.runs_expired, self.checked = False, True, now
+        if deciding := newest_finished(self.ordered):
+            self.expire_tasks(deciding.id)
+
+    def _compare_newest_runs(self, api: Api) -> None:
+        """Finds deleted runs, and those of a restored backup, which no filter by time of change shows."""
+        newest = [self.runs[pk] for pk in sorted(self._dates, key=self._dates.__getitem__)[-_RUNS_CHECKED:]]
+        bound = api.dated(self._dates[newest[0].id] if newest else None)
+        if api.v2 and newest and all(run.kind is RunKind.SCHEDULED and run.logical_date for run in newest):
             # By `run_after`, PostgreSQL would go through all DAGs' runs of those weeks.
-            bound = {"logical_date_gte": stamp(checked[0].logical_date or 0)}
-        with suppress(AbsentError):
-            listed = self.add_runs(list(islice(api.runs(self.dag_id, **bound), retention.MOST_RUNS)))
-            # The bound is rounded on its way, so each run that seems to have gone is asked for by itself.
-            for run in [run for run in checked if run.id not in listed]:
-                self.read_run(api, run.run_id)
+            bound = {"logical_date_gte": stamp(newest[0].logical_date or 0)}
+        listed = self.add_runs(list(islice(api.runs(self.dag_id, **bound), retention.MOST_RUNS)))
+        # A run is dropped only when Airflow says so of that run: the list can be cut short, and the bound is rounded.
+        for run in [run for run in newest if run.id not in listed]:
+            self.read_run(api, run.run_id)
 
     def trim(self, now: float) -> None:
+        """Forgets the runs and tasks that `retention` no longer keeps."""
         kept = retention.retained(self.runs.values(), now, self.pinned)
         if len(kept) < len(self.runs):
             self.runs = {run.id: run for run in kept}
@@ -207,8 +231,8 @@ class ApiDag:
         wanted = retention.runs_with_tasks(kept, now, self.pinned)
         self._tasks = {pk: tasks for pk, tasks in self._tasks.items() if pk in wanted}
 
-    def unread(self, now: float, whole: bool) -> list[Run]:
-        """The runs whose tasks are missing or out of date. Unless `whole`, only those that may show a failure."""
+    def runs_with_expired_tasks(self, now: float, whole: bool) -> list[Run]:
+        """Those whose tasks are missing or out of date. Unless `whole`, only those that may show a failure."""
         ordered = self.ordered
         if whole:
             wanted = retention.runs_with_tasks(ordered, now, self.pinned)
@@ -224,21 +248,21 @@ class ApiDag:
         ]
 
     def read_tasks(self, api: Api, runs: Collection[Run]) -> None:
-        """Runs that follow each other share one query."""
+        """Runs that are neighbours by date share one request."""
         unread = {run.id for run in runs}
         by_date = sorted(self.runs, key=self._dates.__getitem__)
         for position, pk in enumerate(by_date):
-            if pk in unread and (stretch := list(takewhile(unread.__contains__, by_date[position:]))):
-                unread -= set(stretch)
-                self._read_stretch(api, [self.runs[each] for each in stretch if each in self.runs])
+            if pk in unread and (neighbours := list(takewhile(unread.__contains__, by_date[position:]))):
+                unread -= set(neighbours)
+                self._read_neighbours(api, [self.runs[each] for each in neighbours])
 
     def facts(self, assets: AssetList) -> DagFacts:
-        """The same object while nothing changes."""
+        """Returns the same object while nothing changes."""
         self._notice_clears()
         runs, dag, structure = self.ordered, self.dag, self.definition.structure(assets)
         if dag.schedule.cron:
-            dues = (dag.next_due, *islice((run.due for run in runs if run.kind is RunKind.SCHEDULED), EVIDENCE))
-            dag = dag._replace(schedule=in_its_own_zone(dag.schedule, tuple(filter(None, dues)), self._default_zone))
+            dues = (dag.next_due, *islice((run.due for run in runs if run.kind is RunKind.SCHEDULED), RUNS_FOR_A_ZONE))
+            dag = dag._replace(schedule=with_inferred_zone(dag.schedule, tuple(filter(None, dues)), self._default_zone))
         filling = self.depth is not Depth.WHOLE
         if filling:
             # A part of the history would give wrong baselines.
@@ -263,15 +287,8 @@ class ApiDag:
                 self.runs[pk] = self.runs[pk]._replace(clears=1)
                 self._tasks[pk] = tasks._replace(run=tasks.run and tasks.run._replace(clears=1))
 
-    def _read_stretch(self, api: Api, runs: list[Run]) -> None:
-        try:
-            if len(runs) == 1:
-                rows = api.instances(self.dag_id, runs[0].run_id)
-            else:
-                bounds = api.dated(self._dates[runs[0].id] - 0.001, self._dates[runs[-1].id] + 0.001)
-                rows = api.instances(self.dag_id, ALL, **bounds)
-        except AbsentError:
-            rows = []
+    def _read_neighbours(self, api: Api, runs: list[Run]) -> None:
+        rows = api.instances_of_runs(self.dag_id, {run.run_id: self._dates[run.id] for run in runs})
         by_run: Mapping[str, list[Json]] = defaultdict(list)
         for row in rows:
             by_run[row["dag_run_id"]].append(row)
@@ -286,20 +303,20 @@ class ApiDag:
             vanished = old is not None and bool(old.folded) and not instances
             if old and (vanished or old.folded == folded):
                 folded = old.folded
-            under_way = run.state == "running" or run.id in self.pinned
-            self._tasks[run.id] = _Tasks(
-                run, folded, instances if under_way else {}, repeated_tasks(by_run[run.run_id])
-            )
             if vanished:
                 self.read_run(api, run.run_id)
+            under_way = run.state == "running" or run.id in self.pinned
+            if run.id in self.runs:
+                repeated = repeated_tasks(by_run[run.run_id])
+                self._tasks[run.id] = _RunTasks(run, folded, instances if under_way else {}, repeated)
 
     def _learn_from(self, rows: Iterable[Json]) -> None:
         for row in rows:
             self.definition.learn_from(row, self._dates.get(run_pk(self.dag_id, row["dag_run_id"]), 0))
 
-    def lose(self, pks: Collection[int]) -> None:
+    def drop_runs(self, pks: Collection[int]) -> None:
         for pk in self.runs.keys() & pks:
             was_finished = self.runs.pop(pk).finished
             del self._dates[pk]
             self._tasks.pop(pk, None)
-            self.has_room |= was_finished
+            self.history_expired |= was_finished

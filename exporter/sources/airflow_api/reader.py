@@ -1,35 +1,45 @@
-"""Keeps the same picture of Airflow as the database's reader, at a few requests a refresh.
+"""Keeps the same picture of Airflow as the database reader, with a few requests for each refresh.
 
 The first read takes only what shows the current failures. Each DAG's history follows over the next refreshes,
-and until it has, that DAG is `filling`.
+and until then that DAG is `filling`.
+
+A read raises only if the web server, its list of DAGs or most DAGs cannot be read. Any other failure becomes a
+`ReadError` of one DAG, or a gap in the facts.
 """
 
+import math
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
+from dataclasses import replace
 from functools import partial
+from operator import attrgetter
 
 from exporter.errors import SourceError
-from exporter.model.facts import AirflowFacts, DagFacts, newest_finished
-from exporter.model.gaps import Fact
-from exporter.sources.airflow_api.activity import ActiveTaskReader
-from exporter.sources.airflow_api.answers import read_inventory
+from exporter.model.facts import AirflowFacts, Dag, DagFacts, ReadError
+from exporter.settings import MINUTE
 from exporter.sources.airflow_api.api import Api
-from exporter.sources.airflow_api.changes import NEAR, Changes
-from exporter.sources.airflow_api.definition import AssetList
-from exporter.sources.airflow_api.gaps import api_gaps
-from exporter.sources.airflow_api.held import ApiDag, Depth
-from exporter.sources.airflow_api.transport import RefusedError, Transport
-from exporter.sources.airflow_api.waits import WaitReader, read_states, triggerer_heartbeat
+from exporter.sources.airflow_api.changes import RECENT, Changes
+from exporter.sources.airflow_api.held import Depth, HeldDag
+from exporter.sources.airflow_api.inventory import InventoryReader
+from exporter.sources.airflow_api.parts import BAD_ANSWER, Part, Parts, bad_answer
+from exporter.sources.airflow_api.transport import AbsentError, RefusedError, Transport
+from exporter.sources.airflow_api.waits import WaitReader, read_task_states
 from exporter.sources.airflow_common.dag_list import DagRow
 from exporter.sources.airflow_common.settings import AirflowSettings
-from exporter.sources.airflow_common.skips import SkipHistory
+from exporter.sources.airflow_common.skips import History, SkipHistory
 from exporter.sources.airflow_common.untested import NEWEST_TESTED, state_signs
 
 FILL_FOR = 10.0
 """Seconds of each refresh that go to history. The first read counts them from its start."""
-SPARE_BELOW = 20
-"""A refresh that has made fewer requests goes on to check DAGs, at about four requests each."""
+CHECK_ROUND = 30 * MINUTE
+"""A DAG that has had no check for this long gets one within as long again, however busy the refreshes are."""
+_QUIET_BELOW = 14
+"""A refresh that has made fewer requests for runs and tasks goes on to check DAGs, at about four requests each."""
 _NEWEST_TESTED = tuple(map(int, NEWEST_TESTED.split(".")))
+_PARTS_THAT_SHOW_FAILURES = (Part.ENTRY, Part.CHANGES, Part.RUNS, Part.ROWS)
+_OTHER_PARTS = (Part.HISTORY, Part.DEFINITION, Part.ARRIVALS, Part.BACKFILLS, Part.SKIPS)
+_PARTS_WITH_A_GAP = (Part.ARRIVALS, Part.BACKFILLS)
+"""A login can lack the right to these for good. That is a gap in the facts, around which the checks work."""
 
 
 class ApiReader:
@@ -40,144 +50,195 @@ class ApiReader:
         self.transport = Transport.to(settings)
         self._settings, self._clock, self._fill_for = settings, clock, fill_for
         self._api: Api | None = None
-        self._probed: float | None = None
+        self._reconciled: float | None = None
         self._version = ""
-        self._start_afresh()
+        self._parts = Parts(settings)
+        self._inventory = InventoryReader(self._parts)
+        self._forget_dags()
 
     def read(self) -> AirflowFacts:
         try:
             return self._read()
         except Exception as error:
-            # The cause may be an upgrade.
+            # The cause may be an upgrade of Airflow, or a login that has expired.
             self._api = None
-            if isinstance(error, KeyError | TypeError):
-                raise SourceError(f"{self.transport.url} did not answer as Airflow does: {error!r}") from error
+            self.transport.allow_login()
+            if isinstance(error, BAD_ANSWER):
+                raise bad_answer(self.transport.url, error) from error
             raise
 
     def close(self) -> None:
         self.transport.close()
 
-    def _start_afresh(self) -> None:
-        self._held: dict[str, ApiDag] = {}
-        self._changes = Changes(self._settings.reconcile)
-        self._activity = ActiveTaskReader()
-        self._waits = WaitReader()
-        self._skips = SkipHistory()
-        self._assets = AssetList()
-        self._assets_of: Mapping[str, object] | None = None
-        """The definitions as they were when the assets were listed."""
+    def _forget_dags(self) -> None:
+        self._held: dict[str, HeldDag] = {}
+        self._changes = Changes(self._settings, self._parts)
+        self._waits = WaitReader(self._parts)
+        self._skips: dict[str, SkipHistory] = {}
+        self._with_errors: dict[str, DagFacts] = {}
         self._signs: dict[str, tuple[DagFacts, frozenset[str]]] = {}
 
     def _read(self) -> AirflowFacts:
-        began, requests_before, first = time.monotonic(), self.transport.requests, not self._held
-        api = self._api = self._api or Api(self.transport)
-        if api.version_text != self._version:
-            self._start_afresh()
-            self._version, self._probed = api.version_text, None
+        began, is_first = time.monotonic(), not self._held
+        api = self._connect()
         health, now = api.health()
         now = self._clock() if self._clock else now
-        if self._probed is None or now - self._probed >= self._settings.reconcile:
-            # Assets are listed again, and the next read asks for the version.
-            self._api, self._probed, self._assets_of = None if self._probed else api, now, None
+        self._reconcile(now)
+        self._parts.begin(api, now)
 
-        inventory = read_inventory(api, health)
-        self._follow_dags(api, inventory.dags, now)
-        active, at_rest = self._changes.read(api, self._held, self._activity.queues.last_start, now)
-        active_tasks = self._activity.read(api, active, at_rest, now)
-        for dag in self._held.values():
-            self._bring_up_to_date(api, dag, now)
-        deadline = (began if first else time.monotonic()) + self._fill_for
-        self._fill(api, {task.dag_id for task in active_tasks}, now, deadline)
-        for dag in self._due_for_a_check(now):
-            if self.transport.requests - requests_before >= SPARE_BELOW:
-                break
-            self._check(api, dag, now)
+        inventory = self._inventory.read(api, health, now)
+        requests_before = self.transport.requests
+        self._follow_dags(inventory.dags, now)
+        self._changes.read(api, self._held, now)
+        self._start_overdue_checks(now)
+        for dag in self._readable():
+            self._update(api, dag, now)
+        self._fill(api, now, deadline=(began if is_first else time.monotonic()) + self._fill_for)
+        self._check_while_quiet(api, now, most_requests=requests_before + _QUIET_BELOW)
+        self._waits.read_assets(api, self._held)
 
-        if (definitions := {dag_id: dag.definition.shown for dag_id, dag in self._held.items()}) != self._assets_of:
-            self._read_assets(api)
-            self._assets_of = definitions
-
-        dags = {dag_id: dag.facts(self._assets) for dag_id, dag in self._held.items()}
-        filled = {dag_id: facts for dag_id, facts in dags.items() if not facts.filling}
+        dags = self._dag_facts()
+        filled = {dag.dag_id: dags[dag.dag_id] for dag in self._readable() if not dags[dag.dag_id].filling}
+        waits = self._waits.read(api, filled, self._changes.active_rows)
+        task_history = self._read_skips(api, filled)
+        dags = self._mark_errors(dags)
+        triggerer = inventory.triggerer_heartbeat if "triggerer" in health else self._waits.triggerer_heartbeat
         return AirflowFacts(
             now=now,
             release=api.release,
             dags=dags,
-            active_tasks=active_tasks,
+            active_tasks=tuple(task for tasks in self._changes.active_tasks.values() for task in tasks),
             pools=inventory.pools,
             import_faults=inventory.import_faults,
             scheduler_heartbeat=inventory.scheduler_heartbeat,
-            queue_last_start=dict(self._activity.queues.last_start),
-            queue_reached=dict(self._activity.queues.reached),
-            triggerer_heartbeat=inventory.triggerer_heartbeat if "triggerer" in health else triggerer_heartbeat(active),
+            queue_last_start=dict(self._changes.queues.last_start),
+            queue_reached=dict(self._changes.queues.reached),
+            triggerer_heartbeat=triggerer,
             processor_heartbeat=inventory.processor_heartbeat,
             last_parsed=inventory.last_parsed,
             bundles_parsed=inventory.bundles_parsed,
             gone_dags=inventory.gone_dags,
-            waits=self._waits.read(api, filled, active, self._assets),
-            task_history=self._skips.read(filled, partial(read_states, api, self._held)),
-            gaps=api_gaps(api.version) | self._waits.refused,
+            waits=waits,
+            task_history=task_history,
+            gaps=api.gaps | self._inventory.gaps | self._waits.gaps,
             untested=self._untested(api, dags),
         )
 
-    def _read_assets(self, api: Api) -> None:
-        self._waits.refused.clear()
-        try:
-            self._assets = AssetList(api.assets())
-        except RefusedError:
-            self._waits.note_refusal(Fact.ASSET_ARRIVALS, "assets")
+    def _connect(self) -> Api:
+        api = self._api = self._api or Api(self.transport)
+        if api.version_text != self._version:
+            self._forget_dags()
+            self._version, self._reconciled = api.version_text, None
+        return api
 
-    def _follow_dags(self, api: Api, rows: Mapping[str, DagRow], now: float) -> None:
+    def _reconcile(self, now: float) -> None:
+        """Once in `airflow.reconcile`, expires what seldom changes: the version, our rights and the assets."""
+        if self._reconciled is None:
+            self._reconciled = now
+        elif abs(now - self._reconciled) >= self._settings.reconcile:
+            self._api, self._reconciled, self._inventory.sees_all_dags = None, now, None
+            self._waits.expire_assets()
+
+    def _follow_dags(self, rows: Mapping[str, DagRow], now: float) -> None:
         self._held = {
-            dag_id: self._held.get(dag_id) or ApiDag(row, self._settings.timezone) for dag_id, row in rows.items()
+            dag_id: self._held.get(dag_id) or HeldDag(row, self._settings.timezone) for dag_id, row in rows.items()
         }
         for dag_id, row in rows.items():
             dag = self._held[dag_id]
-            # Its run may be dated too far back to be among the changes, and be over already.
-            if dag.depth and row.next_due != dag.row.next_due and not dag.has_runs_since(now - NEAR):
-                dag.check_runs(api)
+            # The DAG has got a run. A monthly one can be dated too far back to be among the changes.
+            if dag.depth and row.next_due != dag.row.next_due and not dag.has_runs_since(now - RECENT):
+                dag.runs_expired = True
             dag.update_row(row)
 
-    def _bring_up_to_date(self, api: Api, dag: ApiDag, now: float) -> None:
-        """What cannot wait: all of a filled DAG, and of the others what shows a failure and its cause."""
-        if dag.has_room:
-            dag.read_history(api, now)
-        whole = dag.depth is Depth.WHOLE
-        dag.trim(now)
-        dag.read_tasks(api, dag.unread(now, whole))
-        outcome_unknown = not dag.row.paused and not newest_finished(dag.runs.values())
-        if dag.depth is Depth.LAST_DAY and (outcome_unknown or dag.looks_bad):
-            dag.read_newest_runs(api)
-            dag.read_tasks(api, dag.unread(now, whole))
-        if not dag.definition.current and (whole or dag.looks_bad):
-            dag.definition.read(api)
+    def _readable(self) -> list[HeldDag]:
+        return [dag for dag_id, dag in self._held.items() if not self._parts.error(Part.ENTRY, dag_id)]
 
-    def _fill(self, api: Api, busy: set[str], now: float, deadline: float) -> None:
-        def urgency(dag: ApiDag) -> tuple[bool, ...]:
+    def _update(self, api: Api, dag: HeldDag, now: float) -> None:
+        self._parts.attempt(Part.RUNS, dag.dag_id, partial(dag.update, api, now))
+        self._read_definition(api, dag)
+
+    def _start_overdue_checks(self, now: float) -> None:
+        """A check finds what no list of changes shows, such as a deleted run or a changed definition."""
+        filled = [dag for dag in self._readable() if dag.depth is Depth.WHOLE]
+        for dag in self._share_of_a_round(filled, attrgetter("checked"), CHECK_ROUND, now):
+            dag.start_check(now)
+        # Deleting the run is one way to end a failure, so that is looked for more often.
+        failing = [dag for dag in filled if dag.may_be_failing]
+        for dag in self._share_of_a_round(failing, attrgetter("runs_compared"), self._settings.reconcile, now):
+            dag.runs_expired = True
+
+    def _share_of_a_round(
+        self, dags: list[HeldDag], last_turn: Callable[[HeldDag], float], period: float, now: float
+    ) -> list[HeldDag]:
+        """Of the DAGs that have waited for `period`, as many as it takes to get through all DAGs in that time."""
+        overdue = sorted((dag for dag in dags if abs(now - last_turn(dag)) >= period), key=last_turn)
+        return overdue[: math.ceil(len(dags) * self._settings.refresh / period)]
+
+    def _check_while_quiet(self, api: Api, now: float, most_requests: int) -> None:
+        for dag in sorted((dag for dag in self._readable() if dag.depth is Depth.WHOLE), key=attrgetter("checked")):
+            if self.transport.requests >= most_requests or now - dag.checked < self._settings.reconcile:
+                return
+            dag.start_check(now)
+            self._update(api, dag, now)
+
+    def _read_definition(self, api: Api, dag: HeldDag) -> None:
+        if not dag.definition.current and (dag.depth is Depth.WHOLE or dag.may_be_failing):
+            self._parts.attempt(Part.DEFINITION, dag.dag_id, partial(dag.definition.read, api))
+
+    def _fill(self, api: Api, now: float, deadline: float) -> None:
+        """Reads the DAGs' histories until the deadline, starting with those that are busy, late or failing."""
+
+        def urgency(dag: HeldDag) -> tuple[bool, ...]:
             late = dag.row.next_due is not None and dag.row.next_due < now
-            return dag.row.paused, not (dag.dag_id in busy or late), not dag.looks_bad
+            return dag.row.paused, not (self._changes.active_tasks.get(dag.dag_id) or late), not dag.may_be_failing
 
-        for dag in sorted((dag for dag in self._held.values() if dag.depth is not Depth.WHOLE), key=urgency):
+        for dag in sorted((dag for dag in self._readable() if dag.depth is not Depth.WHOLE), key=urgency):
             if time.monotonic() >= deadline:
                 return
-            dag.fill(api, now)
+            self._parts.attempt(Part.HISTORY, dag.dag_id, partial(dag.fill, api, now))
+            self._read_definition(api, dag)
 
-    def _due_for_a_check(self, now: float) -> Iterator[ApiDag]:
-        """Failing ones count double, since deleting the run is one way to end a failure."""
-        waited = {dag: now - dag.checked for dag in self._held.values() if dag.depth is Depth.WHOLE}
-        due = [dag for dag, seconds in waited.items() if seconds >= self._settings.reconcile]
-        return iter(sorted(due, key=lambda dag: -waited[dag] * (1 + dag.looks_bad)))
+    def _dag_facts(self) -> dict[str, DagFacts]:
+        return {
+            dag_id: self._parts.attempt(Part.ROWS, dag_id, partial(dag.facts, self._waits.assets))
+            or DagFacts(Dag(dag_id), (), {}, filling=True)
+            for dag_id, dag in self._held.items()
+        }
 
-    def _check(self, api: Api, dag: ApiDag, now: float) -> None:
-        """For what no filter shows: a changed definition, a deleted run, or a task of an old run changed by hand."""
-        dag.definition.read(api)
-        dag.check_runs(api)
-        deciding = newest_finished(dag.ordered)
-        for run in dag.runs.values():
-            if run is deciding or run.state == "running":
-                dag.doubt_tasks(run.id)
-        self._bring_up_to_date(api, dag, now)
-        dag.checked = now
+    def _read_skips(self, api: Api, dags: Mapping[str, DagFacts]) -> History:
+        self._skips = {dag_id: self._skips.get(dag_id) or SkipHistory() for dag_id in dags}
+        history: History = {}
+        for dag_id, facts in dags.items():
+            read_states = partial(read_task_states, api, self._held[dag_id])
+            read = partial(self._skips[dag_id].read, {dag_id: facts}, read_states)
+            history |= self._parts.attempt(Part.SKIPS, dag_id, read) or {}
+        return history
+
+    def _mark_errors(self, dags: Mapping[str, DagFacts]) -> dict[str, DagFacts]:
+        """Gives each DAG its `read_error`. Raises if the runs of most DAGs are unknown."""
+        earlier, self._with_errors = self._with_errors, {}
+        for dag_id, facts in dags.items():
+            if error := self._read_error(facts):
+                marked = replace(facts, read_error=error)
+                if self._parts.error(Part.ARRIVALS, dag_id) and not error.runs_unknown:
+                    marked = _without_asset_condition(marked)
+                self._with_errors[dag_id] = earlier[dag_id] if earlier.get(dag_id) == marked else marked
+        unknown = [facts for facts in self._with_errors.values() if facts.runs_unknown]
+        if 2 * len(unknown) > len(dags):
+            example = f"{unknown[0].dag.dag_id}: {unknown[0].doubt}"
+            raise SourceError(f"{len(unknown)} of {len(dags)} DAGs cannot be read, such as {example}")
+        return {**dags, **self._with_errors}
+
+    def _read_error(self, facts: DagFacts) -> ReadError | None:
+        for part in (*_PARTS_THAT_SHOW_FAILURES, *_OTHER_PARTS):
+            error = self._parts.error(part, facts.dag.dag_id)
+            if error is None or (part in _PARTS_WITH_A_GAP and isinstance(error, RefusedError)):
+                continue
+            # Airflow 3 shows no runs of a DAG that it could never import, and can start none either.
+            never_imported = isinstance(error, AbsentError) and facts.dag.import_error
+            runs_unknown = part in _PARTS_THAT_SHOW_FAILURES and not never_imported
+            return ReadError(f"its {part.value} cannot be read: {error}", runs_unknown)
+        return None
 
     def _untested(self, api: Api, dags: Mapping[str, DagFacts]) -> tuple[str, ...]:
         known = self._signs
@@ -187,3 +248,10 @@ class ApiReader:
         }
         newer = [f"the version {api.version_text}"] * (api.version > _NEWEST_TESTED)
         return (*newer, *sorted({sign for _, signs in self._signs.values() for sign in signs}))
+
+
+def _without_asset_condition(facts: DagFacts) -> DagFacts:
+    """With its arrivals unknown, the DAG would seem to wait for assets that have come."""
+    if facts.structure is None:
+        return facts
+    return replace(facts, structure=replace(facts.structure, rules=facts.rules._replace(assets=None)))

@@ -1,6 +1,8 @@
 """GET on Airflow's web server, with the login behind it."""
 
+import math
 import re
+import time
 from http import HTTPStatus
 from typing import Any, Self
 
@@ -14,15 +16,18 @@ from exporter.sources.http import HttpAccess, HttpClient
 
 Json = dict[str, Any]
 
+_BUSY_OR_AWAY = (429, 502, 503, 504)
 # A longer `Retry-After` would hold up the refresh; the next one asks again.
 _RETRY = Retry(
     total=2,
     read=0,
-    status_forcelist=(429, 500, 502, 503, 504),
+    status_forcelist=_BUSY_OR_AWAY,
     backoff_factor=0.5,
     retry_after_max=5,
     raise_on_status=False,
 )
+_LOGIN_PAUSE = 30
+"""Seconds without another login, after a new login did not change the answer."""
 _NAMES_WHAT_IS_ABSENT = re.compile(r"dag|queue|variable", re.IGNORECASE)
 
 
@@ -35,7 +40,11 @@ class AbsentError(SourceError):
 
 
 class CrashedError(SourceError):
-    """The web server is up, and this request made it raise."""
+    """The web server is up, and this request made it raise an exception."""
+
+
+class UnavailableError(SourceError):
+    """No whole answer came in time, or a proxy says that the web server is busy or away."""
 
 
 class Transport:
@@ -44,6 +53,7 @@ class Transport:
         self.timeout = access.timeout
         self._login, self._access, self._follow_redirects = login, access, follow_redirects
         self._client: HttpClient | None = None
+        self._futile_login = -math.inf
 
     @classmethod
     def to(cls, airflow: AirflowSettings) -> Self:
@@ -59,14 +69,25 @@ class Transport:
     def get(self, path: str, query: Json, accept: str = "application/json", stream: bool = False) -> requests.Response:
         """The answer, whatever its status."""
         response = self._send(path, query, accept, stream)
-        # Airflow 3 answers some expired tokens with 403, and a managed service may send us to its login page.
-        if _is_refusal(response) and self._login.forget():
+        if not _login_may_have_expired(response):
+            return response
+        # A 403 or a 500 can also be the lasting answer to this one request, which must not cost a login each time.
+        is_ambiguous = response.status_code in (HTTPStatus.FORBIDDEN, HTTPStatus.INTERNAL_SERVER_ERROR)
+        if is_ambiguous and time.monotonic() < self._futile_login + _LOGIN_PAUSE:
+            return response
+        if self._login.forget() or response.status_code == HTTPStatus.INTERNAL_SERVER_ERROR:
             response.close()
             response = self._send(path, query, accept, stream)
+            if _login_may_have_expired(response):
+                self._futile_login = time.monotonic()
         return response
 
+    def allow_login(self) -> None:
+        """Lets the next refusal be met with a new login, however recent the last one was."""
+        self._futile_login = -math.inf
+
     def read(self, response: requests.Response, what: str) -> Json:
-        """An error never quotes the answer, which can hold secrets."""
+        """The JSON object in a successful answer. An error never quotes the answer, which can hold secrets."""
         status = response.status_code
         try:
             body = response.json()
@@ -83,6 +104,8 @@ class Transport:
             raise AbsentError(said)
         if status == HTTPStatus.INTERNAL_SERVER_ERROR:
             raise CrashedError(said)
+        if status in _BUSY_OR_AWAY:
+            raise UnavailableError(said)
         raise SourceError(f"{said}, but not as Airflow does" if status == HTTPStatus.OK else said)
 
     def close(self) -> None:
@@ -95,16 +118,27 @@ class Transport:
             self._client.retry(_RETRY)
         login = self._login.headers(path)
         self.requests += 1
-        return self._client.request(
-            "GET",
-            path,
-            params=query,
-            headers={"Accept": accept, **login},
-            # Without this, a .netrc file would replace the login.
-            auth=(lambda request: request) if login else None,
-            stream=stream,
-            allow_redirects=self._follow_redirects,
-        )
+        try:
+            return self._client.request(
+                "GET",
+                path,
+                params=query,
+                headers={"Accept": accept, **login},
+                # Without this, a .netrc file would replace the login.
+                auth=(lambda request: request) if login else None,
+                stream=stream,
+                allow_redirects=self._follow_redirects,
+            )
+        except SourceError as error:
+            raise UnavailableError(str(error)) from error
+
+
+def _login_may_have_expired(response: requests.Response) -> bool:
+    """Airflow 3 answers some expired tokens with 403, and its Keycloak provider answers with 500.
+
+    A managed service may redirect to its login page.
+    """
+    return _is_refusal(response) or response.status_code == HTTPStatus.INTERNAL_SERVER_ERROR
 
 
 def _is_refusal(response: requests.Response) -> bool:

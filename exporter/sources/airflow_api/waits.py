@@ -1,116 +1,145 @@
-"""What waiting work waits for."""
+"""What waiting work waits for: assets, a paused backfill, a person or a triggerer. And a skipped task's history."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
+from typing import NamedTuple
 
 from exporter.model.assets import AssetCondition
 from exporter.model.facts import NO_STATE, DagFacts, TaskKey, Waits
 from exporter.model.gaps import Fact, Gap
 from exporter.sources.airflow_api.answers import run_pk, to_time
-from exporter.sources.airflow_api.api import Api
+from exporter.sources.airflow_api.api import ALL, Api
 from exporter.sources.airflow_api.definition import AssetList
-from exporter.sources.airflow_api.held import ApiDag
+from exporter.sources.airflow_api.held import HeldDag
+from exporter.sources.airflow_api.parts import Part, Parts
 from exporter.sources.airflow_api.transport import Json, RefusedError
 from exporter.sources.airflow_common.waits import has_queued_backfill, name_arrivals
 
-QUEUES_A_REFRESH = 3
-"""Each DAG on assets has a queue of its own to ask for, so they take turns."""
+_QUEUES_A_REFRESH = 3
+"""Each DAG that waits for assets has its own queue of events to ask for, so the DAGs take turns."""
 _RUNS_A_QUERY = 50
 
 
-class WaitReader:
-    def __init__(self) -> None:
-        self.refused: dict[Fact, Gap] = {}
-        self._queues: dict[str, tuple[object, Mapping[str, float]]] = {}
-        """Least lately read first: each DAG's newest run at that time, and its arrivals."""
+class _Queue(NamedTuple):
+    newest_run: int | None
+    """The DAG's newest run when the queue was read."""
+    arrivals: Mapping[str, float]
 
-    def read(self, api: Api, dags: Mapping[str, DagFacts], active: Sequence[Json], assets: AssetList) -> Waits:
-        deferred = [row for row in active if row["state"] == "deferred" and row.get("trigger")]
-        arrivals: Mapping[str, Mapping[str, float]] = {}
-        paused: frozenset[str] = frozenset()
-        if api.version >= (2, 9) and Fact.ASSET_ARRIVALS not in self.refused:
-            try:
-                arrivals = self._read_arrivals(api, dags, assets)
-            except RefusedError:
-                self.note_refusal(Fact.ASSET_ARRIVALS, "assets")
-        if api.v2 and Fact.PAUSED_BACKFILLS not in self.refused:
-            try:
-                paused = frozenset(dag_id for dag_id, facts in dags.items() if _backfill_is_paused(api, facts))
-            except RefusedError:
-                self.note_refusal(Fact.PAUSED_BACKFILLS, "backfills")
+
+class _Deferral(NamedTuple):
+    task: TaskKey
+    asks_a_person: bool
+    tended: float | None
+    """When a triggerer last had the task or, if none has taken it, when it was deferred."""
+    triggerer_heartbeat: float | None
+
+
+class WaitReader:
+    def __init__(self, parts: Parts) -> None:
+        self.assets = AssetList()
+        self.gaps: dict[Fact, Gap] = {}
+        self.triggerer_heartbeat: float | None = None
+        """As the deferred tasks show it. Before Airflow 2.6.2, the health endpoint leaves out the triggerer."""
+        self._parts = parts
+        self._definitions: Mapping[str, object] | None = None
+        """The DAGs' definitions when the assets were last listed."""
+        self._queues: dict[str, _Queue] = {}
+        """By DAG id, starting with the queue that was read longest ago."""
+
+    def expire_assets(self) -> None:
+        self._definitions = None
+
+    def read_assets(self, api: Api, held: Mapping[str, HeldDag]) -> None:
+        """Lists the assets if they have expired, or if a DAG's definition has changed."""
+        definitions = {dag_id: dag.definition.shown for dag_id, dag in held.items()}
+        if definitions != self._definitions and (
+            assets := self._parts.attempt(Part.ASSETS, ALL, lambda: AssetList(api.assets()))
+        ):
+            self.assets, self._definitions = assets, definitions
+
+    def read(self, api: Api, dags: Mapping[str, DagFacts], active: Mapping[str, Sequence[Json]]) -> Waits:
+        """`active` has the active task instances of each DAG."""
+        parts = self._parts
+        arrivals = self._read_arrivals(api, dags) if api.version >= (2, 9) else {}
+        backfilling = [dag_id for dag_id, facts in dags.items() if api.v2 and has_queued_backfill(facts)]
+        paused = [each for each in backfilling if parts.attempt(Part.BACKFILLS, each, partial(_is_paused, api, each))]
+        deferrals = [
+            deferral
+            for dag_id, rows in active.items()
+            for deferral in parts.attempt(Part.RUNS, dag_id, partial(_parse_deferrals, rows)) or ()
+        ]
+        self.triggerer_heartbeat = max(filter(None, (each.triggerer_heartbeat for each in deferrals)), default=None)
+
+        # If the login may not read asset events, the checks infer arrivals from what the producing tasks did.
+        refusals = (parts.gap(Part.ARRIVALS, each) for each in dags)
+        gaps = {
+            Fact.ASSETS: parts.gap(Part.ASSETS),
+            Fact.ASSET_ARRIVALS: next((gap for gap in refusals if gap and gap.grant), None),
+            Fact.PAUSED_BACKFILLS: next(filter(None, (parts.gap(Part.BACKFILLS, each) for each in backfilling)), None),
+        }
+        self.gaps = {fact: gap for fact, gap in gaps.items() if gap}
         return Waits(
-            asset_arrivals=arrivals,
-            paused_backfills=paused,
-            approvals=frozenset(_key(row) for row in deferred if row["trigger"]["classpath"].endswith("HITLTrigger")),
-            triggers_tended={_key(row): tended for row in deferred if (tended := _tended(row))},
+            asset_arrivals={} if Fact.ASSET_ARRIVALS in self.gaps else arrivals,
+            paused_backfills=frozenset(paused),
+            approvals=frozenset(each.task for each in deferrals if each.asks_a_person),
+            triggers_tended={each.task: each.tended for each in deferrals if each.tended},
         )
 
-    def note_refusal(self, fact: Fact, resource: str) -> None:
-        self.refused[fact] = Gap("our login may not read them", f"the right to read {resource}")
-
-    def _read_arrivals(
-        self, api: Api, dags: Mapping[str, DagFacts], assets: AssetList
-    ) -> dict[str, Mapping[str, float]]:
+    def _read_arrivals(self, api: Api, dags: Mapping[str, DagFacts]) -> dict[str, Mapping[str, float]]:
         conditions = {dag_id: facts.assets for dag_id, facts in dags.items() if facts.assets}
         self._queues = {dag_id: queue for dag_id, queue in self._queues.items() if dag_id in conditions}
-        turns = list(self._queues)[:QUEUES_A_REFRESH]
+        turns = list(self._queues)[:_QUEUES_A_REFRESH]
         for dag_id, condition in conditions.items():
-            facts = dags[dag_id]
-            newest = facts.runs[0].id if facts.runs else None
-            # A new run empties the queue. And a condition that is met must not raise an alarm unless it still is.
-            read_at, arrived = self._queues.get(dag_id, (NO_STATE, {}))
-            met = condition.met_since(arrived) is not None and not facts.dag.paused
-            if dag_id in turns or read_at != newest or met:
-                arrived = _read_queue(api, dag_id, condition, assets)
+            facts, queue = dags[dag_id], self._queues.get(dag_id)
+            newest_run = facts.runs[0].id if facts.runs else None
+            # A new run empties the queue. A condition that is met can raise an alarm, so it is read every time.
+            is_met = queue and condition.met_since(queue.arrivals) is not None and not facts.dag.paused
+            if queue is None or dag_id in turns or queue.newest_run != newest_run or is_met:
                 self._queues.pop(dag_id, None)
-                self._queues[dag_id] = newest, arrived
-        return {dag_id: arrived for dag_id, (_, arrived) in self._queues.items() if arrived}
+                arrivals = self._parts.attempt(Part.ARRIVALS, dag_id, partial(self._read_queue, api, dag_id, condition))
+                if arrivals is not None:
+                    self._queues[dag_id] = _Queue(newest_run, arrivals)
+                elif isinstance(self._parts.error(Part.ARRIVALS, dag_id), RefusedError):
+                    break
+        return {dag_id: queue.arrivals for dag_id, queue in self._queues.items() if queue.arrivals}
+
+    def _read_queue(self, api: Api, dag_id: str, condition: AssetCondition) -> Mapping[str, float]:
+        def names(event: Json) -> Iterable[str]:
+            if not api.v2:
+                return [event["uri"]]
+            # Airflow 3 gives only the asset's id.
+            if event["asset_id"] not in self.assets.names and (error := self._parts.error(Part.ASSETS)):
+                raise error
+            return self.assets.names.get(event["asset_id"], ())
+
+        queue = [(dag_id, to_time(event["created_at"]), *names(event)) for event in api.arrivals(dag_id)]
+        return name_arrivals(queue, {dag_id: condition}).get(dag_id, {})
 
 
-def _key(row: Json) -> TaskKey:
-    return row["dag_id"], row["dag_run_id"], row["task_id"]
+def _is_paused(api: Api, dag_id: str) -> bool:
+    return any(each["is_paused"] and not each["completed_at"] for each in api.backfills(dag_id))
 
 
-def _tended(row: Json) -> float | None:
-    if row["trigger"]["triggerer_id"] is None:
-        return to_time(row["trigger"]["created_date"])
-    return _owners_heartbeat(row)
+def _parse_deferrals(active: Iterable[Json]) -> list[_Deferral]:
+    deferrals = []
+    for row in active:
+        if row["state"] == "deferred" and (trigger := row.get("trigger")):
+            heartbeat = to_time((row.get("triggerer_job") or {}).get("latest_heartbeat"))
+            tended = to_time(trigger["created_date"]) if trigger["triggerer_id"] is None else heartbeat
+            task = row["dag_id"], row["dag_run_id"], row["task_id"]
+            deferrals.append(_Deferral(task, trigger["classpath"].endswith("HITLTrigger"), tended, heartbeat))
+    return deferrals
 
 
-def _owners_heartbeat(row: Json) -> float | None:
-    return to_time((row.get("triggerer_job") or {}).get("latest_heartbeat"))
-
-
-def triggerer_heartbeat(active: Iterable[Json]) -> float | None:
-    """Before Airflow 2.6.2 its health leaves out the triggerer, which then shows only in the tasks that it has."""
-    return max(filter(None, map(_owners_heartbeat, active)), default=None)
-
-
-def _read_queue(api: Api, dag_id: str, condition: AssetCondition, assets: AssetList) -> Mapping[str, float]:
-    def names(event: Json) -> Iterable[str]:
-        return assets.names.get(event["asset_id"], ()) if api.v2 else [event["uri"]]
-
-    queue = [(dag_id, to_time(event["created_at"]), *names(event)) for event in api.arrivals(dag_id)]
-    return name_arrivals(queue, {dag_id: condition}).get(dag_id, {})
-
-
-def _backfill_is_paused(api: Api, facts: DagFacts) -> bool:
-    if not has_queued_backfill(facts):
-        return False
-    return any(each["is_paused"] and not each["completed_at"] for each in api.backfills(facts.dag.dag_id))
-
-
-def read_states(
-    api: Api, held: Mapping[str, ApiDag], facts: DagFacts, task_id: str, unread: Sequence[int]
-) -> dict[int, str]:
-    """Of one task, in runs whose tasks are not held. Airflow 2 cannot filter by task."""
-    dag = held[facts.dag.dag_id]
-    states = dict.fromkeys(unread, "")
-    dates = sorted(map(dag.date_of, unread))
+def read_task_states(api: Api, dag: HeldDag, _: DagFacts, task_id: str, pks: Sequence[int]) -> dict[int, str]:
+    """One task's state in each of these runs. Airflow 2 cannot filter by task, so it sends their other tasks too."""
+    states = dict.fromkeys(pks, "")
+    dates = sorted(map(dag.date_of, pks))
     for first in range(0, len(dates), _RUNS_A_QUERY):
-        stretch = dates[first : first + _RUNS_A_QUERY]
-        filters = api.dated(stretch[0] - 1, stretch[-1] + 1) | ({"task_id": task_id} if api.v2 else {})
+        batch = dates[first : first + _RUNS_A_QUERY]
+        filters = api.dated(batch[0] - 1, batch[-1] + 1) | ({"task_id": task_id} if api.v2 else {})
         for row in api.instances(dag.dag_id, **filters):
             if row["task_id"] == task_id and (pk := run_pk(dag.dag_id, row["dag_run_id"])) in states:
-                # Of a mapped task's instances, "success" comes after "skipped".
+                # If any instance of a mapped task succeeded, "success" wins over "skipped".
                 states[pk] = max(states[pk], row["state"] or "")
     return {pk: state or NO_STATE for pk, state in states.items()}

@@ -1,29 +1,20 @@
 """What a refresh notices, and in how many requests."""
 
 import random
+from contextlib import closing
 
 import pytest
 
 from exporter.model.gaps import Fact
 from exporter.settings import DAY, HOUR, MINUTE
+from exporter.sources.airflow_access import open_archive
+from exporter.sources.airflow_api.reader import ApiReader
+from exporter.sources.airflow_common.settings import AirflowSettings
 from tests.support.mock_airflow_api import INSTANCES, MockAirflowApi, iso
-from tests.support.two_readers import api_reader, failing, history, problems
+from tests.support.two_readers import api_reader, failing, filled, history, problems, refresh
 
 GOOD = {"ingest": "success", "validate": "success"}
 BAD = {"ingest": "success", "validate": "failed"}
-
-
-def filled(api):
-    reader = api_reader(api, fill_for=HOUR)
-    reader.read()
-    return reader
-
-
-def refresh(api, reader, times=1):
-    for _ in range(times):
-        api.advance()
-        facts = reader.read()
-    return facts
 
 
 def scans(api):
@@ -85,6 +76,85 @@ def test_a_failure_that_is_ended_by_hand(api, way, kind, age):
     api.change(run, state="success") if way == "marked" else api.delete_run(run)
     api.advance(0 if (way, age) == ("marked", HOUR) else 5 * MINUTE)
     assert failing(refresh(api, reader)) == set()
+
+
+def test_a_task_that_fails_in_each_of_90_running_runs_shows_at_the_next_refresh(api):
+    api.keep_dags("etl")
+    runs = [api.add_run("etl", api.now - number, "running", dict.fromkeys(GOOD)) for number in range(90)]
+    reader = filled(api)
+    api.advance(5)
+    for run in runs:
+        first, second = api.rows(api.instances, "etl", dag_run_id=run["dag_run_id"])
+        api.change(first, state="failed", end_date=iso(api.now))
+        api.change(second, state="upstream_failed")
+    etl = refresh(api, reader).dags["etl"]
+    states = [[task.state for task in etl.tasks[run.id]] for run in etl.unfinished_runs]
+    assert states == [["failed", "upstream_failed"]] * 90
+
+
+def test_a_deleted_run_is_noticed_among_721_dags_of_which_most_are_inactive(api):
+    api.keep_dags("etl")
+    inactive = {"is_stale": True} if api.v2 else {"is_active": False}
+    api.dags += [api.dags[0] | inactive | {"dag_id": f"old_{number}"} for number in range(720)]
+    reader = filled(api)
+    (failed,) = api.rows(api.runs, "etl")
+    api.delete_run(failed)
+    assert failing(refresh(api, reader)) == {"etl"}
+    api.advance(5 * MINUTE)
+    assert failing(refresh(api, reader)) == set()
+
+
+def test_every_dag_is_checked_within_an_hour_although_no_refresh_is_quiet():
+    with MockAirflowApi("2.11") as api:
+        names = [f"dwh_{number}" for number in range(12)]
+        for name in names:
+            api.add_dag(name)
+            api.add_run(name, api.now - HOUR, "success", GOOD)
+            api.add_run(name, api.now, "running", dict.fromkeys(GOOD))
+        api.keep_dags(*names)
+        # At this pace every running run is read again on each refresh.
+        reader = ApiReader(AirflowSettings(**api.settings, refresh="5m"), fill_for=HOUR)
+        reader.read()
+        for name in names:
+            api.delete_run(api.rows(api.runs, name, state="success")[0])
+        left = []
+        for _ in range(12):
+            api.advance(5 * MINUTE)
+            left.append(sum(run.finished for dag in reader.read().dags.values() for run in dag.runs))
+        assert (left[0], left[-1]) == (12, 0)
+
+
+@pytest.mark.parametrize("run_id", ["reload/2026-12-31", "..", ".", "~", "50% of a?b#c", "früh"])
+def test_a_run_is_followed_whatever_its_id(api, run_id):
+    api.keep_dags("rates")
+    reader = filled(api)
+    run = api.add_run("rates", api.now, "running", {"fetch": "running"}, run_id=run_id)
+    rates = refresh(api, reader).dags["rates"]
+    assert [task.state for task in rates.tasks[rates.runs[0].id]] == ["running"]
+    api.change(run, state="failed", end_date=iso(api.now))
+    api.change(api.instances[-1], state="failed", end_date=iso(api.now))
+    facts = refresh(api, reader)
+    assert (failing(facts), facts.dags["rates"].doubt) == ({"rates"}, None)
+    with closing(open_archive(AirflowSettings(**api.settings))) as archive:
+        assert archive.up_to("rates", run_id).runs[0].run_id == run_id
+    api.delete_run(run)
+    api.advance(5 * MINUTE)
+    assert failing(refresh(api, reader)) == set()
+
+
+def test_on_airflow_2_a_cleared_run_and_a_scheduled_task_wait_from_when_they_were_seen():
+    with MockAirflowApi("2.11") as api:
+        api.keep_dags("etl")
+        old = api.add_run("etl", api.now - DAY, "success", GOOD)
+        api.add_run("etl", api.now, "running", {"ingest": None})
+        reader = filled(api)
+        api.advance(HOUR)
+        api.change(old, state="queued", start_date=None, end_date=None)
+        api.change(api.instances[-1], state="scheduled", start_date=None)
+        seen = refresh(api, reader).now
+        facts = refresh(api, reader)
+        assert [run.queued for run in facts.dags["etl"].runs if run.state == "queued"] == [seen]
+        assert [task.since for task in facts.active_tasks if task.dag_id == "etl"] == [seen]
 
 
 def test_a_new_dag_brings_its_assets(api):
@@ -167,7 +237,9 @@ def test_a_steady_refresh_of_190_dags_takes_at_most_30_requests(api):
         api.requests.clear()
         facts = refresh(api, reader)
         assert len(api.requests) <= 30
-        assert not [each for each in api.requests if "updated_at_gte" in each and f"{api.date}_gte" not in each]
+        # `updated_at` has no index, so it needs a filter beside it that has one.
+        by_change = [each for each in api.requests if "updated_at_gte" in each]
+        assert all(f"{api.date}_gte" in each or "state=failed" in each for each in by_change)
         assert not scans(api)
     ((_, tasks),) = facts.dags["dwh_29"].tasks.items()
     assert [task.state for task in tasks] == ["success", "running"]

@@ -1,75 +1,223 @@
-"""A web server that misbehaves gives an error or the truth, and never anything between."""
+"""When the web server misbehaves, what it touches is unknown, and everything else stays true."""
 
-import itertools
-from contextlib import suppress
+import time
 
 import pytest
-from flask import Response, request
+from flask import Response, jsonify, request
 
 from exporter.errors import SourceError
 from exporter.feed import Feed
-from exporter.settings import HOUR, MINUTE
-from exporter.sources.airflow_api.api import ALL, Api
+from exporter.model.gaps import Fact
+from exporter.settings import DAY, HOUR, MINUTE
+from exporter.sources.airflow_api.api import ALL, SHOWN_FROM, Api
 from exporter.sources.airflow_api.reader import ApiReader
 from exporter.sources.airflow_api.transport import Transport
 from exporter.sources.airflow_common.settings import AirflowSettings
-from tests.support.mock_airflow_api import MockAirflowApi
-from tests.support.two_readers import api_reader, failing, history, told
+from tests.support.mock_airflow_api import MockAirflowApi, iso
+from tests.support.two_readers import api_reader, failing, filled, history, problems, refresh, told, unknown
+
+BAD = {"ingest": "success", "validate": "failed"}
+SOME_DAGS = ("etl", "ingest", "rates", "sleeper", "berlin")
 
 
-def cut_off():
-    def start():
-        yield b'{"dag_runs": ['
-        raise ConnectionAbortedError
-
-    return Response(start(), content_type="application/json", headers={"Content-Length": "9000"})
-
-
-FAULTS = [
-    lambda: ("Too Many Requests", 429, {"Retry-After": "0"}),
-    lambda: ("Bad Gateway", 502),
-    lambda: ("default backend - 404", 404),
-    lambda: ({"detail": "Not Found"}, 404),
-    lambda: ("<html>Sign in</html>", 200),
-    lambda: ({"status": "starting"}, 200),
-    lambda: ("", 302, {"Location": "/login"}),
-    cut_off,
-]
+@pytest.mark.parametrize("status", [429, 500, 502])
+def test_one_failed_request_is_made_again(api, status):
+    api.keep_dags(*SOME_DAGS)
+    api.before = lambda _: ("", status, {"Retry-After": "0"}) if len(api.requests) == 11 else None
+    facts = api_reader(api, fill_for=0).read()
+    assert api.requests[10] in api.requests[11:13]
+    assert (failing(facts), unknown(facts)) == ({"etl", "ingest"}, set())
 
 
-def test_a_fault_at_any_request_of_a_refresh(api):
-    api.dags[:] = [dag for dag in api.dags if dag["dag_id"] in ("etl", "ingest", "revenue", "sleeper")]
-    reader = api_reader(api, fill_for=HOUR)
-    reader.read()
-    faults = itertools.cycle(FAULTS)
-    for healthy in range(22):
-        # One run ends in failure and one starts; and the DAGs are due for their checks.
-        for run in api.rows(api.runs, "etl", state="running"):
-            api.change(run, state="failed", end_date=run["start_date"])
-        api.advance(6 * MINUTE)
-        api.add_run("etl", api.now, "running", {"validate": "failed"})
-        api.requests.clear()
-        api.before = lambda _, healthy=healthy, fault=next(faults): fault() if len(api.requests) > healthy else None  # noqa: B008
-        with suppress(SourceError):
-            reader.read()
-            assert 12 < len(api.requests) <= healthy
-        api.before = lambda _: None
-        assert failing(facts := reader.read()) == {"etl", "ingest"}
-    assert history(facts) == history(api_reader(api, fill_for=HOUR).read())
-
-
-@pytest.mark.parametrize("fault", FAULTS[:2])
-def test_one_refusal_is_asked_again(api, fault):
-    api.before = lambda _: fault() if len(api.requests) == 9 else None
-    assert "etl" in failing(api_reader(api, fill_for=0).read())
-
-
-def test_a_dag_that_crashes_the_web_server_hides_no_other_and_raises_no_alarm(api):
+def test_a_dag_whose_details_crash_the_web_server_hides_no_other_and_raises_no_alarm(api):
     api.before = lambda path: ("", 500) if path.endswith("/frequent/details") else None
     facts = api_reader(api, fill_for=HOUR).read()
     assert "etl" in failing(facts)
     # Its end date has passed, which only its details say.
     assert [name for name in told(facts) if "frequent" in name] == ["unknown:frequent"]
+
+
+@pytest.mark.parametrize("status", [403, 500, 504])
+def test_a_dag_whose_runs_cannot_be_read_is_the_only_unknown_one(api, status):
+    api.keep_dags(*SOME_DAGS)
+    api.before = lambda path: ("", status) if "/dags/rates/dagRuns" in path else None
+    api.add_run("rates", api.now, "running", {"fetch": "running"})
+    reader = api_reader(api, fill_for=HOUR)
+    reader.read()
+    api.change(api.instances[-1], state="success")
+    api.change(api.runs[-1], state="failed", end_date=iso(api.now))
+    facts = refresh(api, reader, 2)
+    assert (failing(facts), unknown(facts)) == ({"etl", "ingest", "rates"}, {"rates"})
+    assert f"answered {status}" in facts.dags["rates"].doubt
+
+    api.before = lambda _: None
+    api.advance(MINUTE)
+    assert history(facts := reader.read()) == history(api_reader(api, fill_for=HOUR).read())
+    assert not any(dag.doubt for dag in facts.dags.values())
+
+
+def test_a_run_that_crashes_every_list_that_holds_it_makes_only_its_dag_unknown(api):
+    api.keep_dags(*SOME_DAGS)
+    reader = filled(api)
+    api.add_run("rates", api.now, "running", {"fetch": "running"}, run_id="unprintable")
+    api.after = lambda answer: Response("", 500) if b"unprintable" in answer.data else answer
+    api.add_run("berlin", api.now, "failed", {"report": "failed"}, ended=api.now)
+    facts = refresh(api, reader, 2)
+    assert (failing(facts), unknown(facts)) == ({"etl", "ingest", "berlin"}, {"rates"})
+    assert "sleeper" in {task.dag_id for task in facts.active_tasks}
+
+
+@pytest.mark.parametrize(
+    ("table", "spoilt"),
+    [
+        ("dags", {"owners": None}),
+        ("dags", {"max_active_runs": "many"}),
+        ("runs", {"start_date": "yesterday"}),
+        ("instances", {"queued_when": "10000-01-01T00:00:00+00:00"}),
+    ],
+)
+def test_a_bad_row_makes_only_its_dag_unknown(api, table, spoilt):
+    api.keep_dags(*SOME_DAGS)
+    row = api.rows(getattr(api, table), "sleeper")[0]
+    sound = dict(row)
+    row |= spoilt
+    reader = api_reader(api, fill_for=HOUR)
+    facts = reader.read()
+    assert (failing(facts), unknown(facts)) == ({"etl", "ingest"}, {"sleeper"})
+    row |= sound
+    assert unknown(refresh(api, reader)) == set()
+
+
+def test_a_dag_that_airflow_cannot_find_is_not_a_dag_without_runs(api):
+    api.keep_dags(*SOME_DAGS)
+    api.add_dag("weekly")
+    api.add_run("weekly", api.now - 6 * DAY, "failed", BAD)
+    api.before = lambda path: ({"detail": "DAG not found"}, 404) if "/dags/weekly/" in path else None
+    assert unknown(api_reader(api, fill_for=HOUR).read()) == {"weekly"}
+
+
+def test_a_dag_that_keeps_failing_slowly_is_left_alone_for_a_while(api):
+    api.keep_dags(*SOME_DAGS)
+    api.before = lambda path: (time.sleep(0.3), ("", 403))[1] if "/dags/berlin/" in path else None
+    reader = ApiReader(AirflowSettings(**api.settings, refresh="1s"), clock=lambda: api.now, fill_for=HOUR)
+    asked = []
+    for wait in (1, 1, 1, HOUR):
+        api.requests.clear()
+        api.advance(wait)
+        assert unknown(reader.read()) == {"berlin"}
+        asked.append(any("/dags/berlin/" in each for each in api.requests))
+    assert asked == [True, True, False, True]
+
+
+def test_an_outage_during_a_refresh_ends_it_at_once(api):
+    api.before = lambda _: ("", 503) if len(api.requests) > 30 else None
+    with pytest.raises(SourceError, match="answered 503"):
+        api_reader(api, fill_for=HOUR).read()
+    # Three tries of the request, and three to see whether anything else answers.
+    assert len(api.requests) == 36
+
+
+@pytest.mark.parametrize(("visible", "said"), [({"rates"}, "4 of 5 DAGs cannot be read"), (set(), "answered 403")])
+def test_a_login_that_loses_most_dags_is_blind(api, visible, said):
+    api.keep_dags(*SOME_DAGS)
+    reader = filled(api)
+    api.visible = visible
+    for _ in range(2):
+        with pytest.raises(SourceError, match=said):
+            refresh(api, reader)
+    api.visible = None
+    api.add_run("berlin", api.now, "failed", {"report": "failed"}, ended=api.now)
+    assert failing(refresh(api, reader)) == {"etl", "ingest", "berlin"}
+
+
+def test_a_dag_that_the_login_loses_is_unknown_and_not_deleted(api):
+    api.keep_dags(*SOME_DAGS)
+    reader = filled(api)
+    api.visible = set(SOME_DAGS) - {"etl"}
+    facts = refresh(api, reader, 2)
+    assert (failing(facts), unknown(facts), facts.gone_dags) == ({"etl", "ingest"}, {"etl"}, ())
+    assert Fact.HIDDEN_DAGS in facts.gaps
+
+
+@pytest.mark.parametrize("left", [["rates"], []])
+def test_dags_that_are_deleted_outright_are_gone(api, left):
+    reader = filled(api)
+    before = set(reader.read().dags)
+    api.keep_dags(*left)
+    facts = refresh(api, reader, 2)
+    assert {gone.dag.dag_id for gone in facts.gone_dags} == before - set(left)
+    assert "DAGs gone" in {each.kind.name for each in problems(facts)}
+
+
+def test_a_dag_that_the_list_leaves_out_is_asked_for_by_itself(api):
+    api.keep_dags(*SOME_DAGS)
+    reader = filled(api)
+    api.before = lambda path: {"dags": api.dags[:1], "total_entries": 1} if path.endswith("/dags") else None
+    facts = refresh(api, reader)
+    assert (set(facts.dags), unknown(facts)) == (set(SOME_DAGS), set())
+
+
+def test_unreadable_import_errors_leave_a_broken_dag_broken(api):
+    api.keep_dags("etl", "fragile")
+    watching = filled(api)
+    (fault,) = watching.read().import_faults
+    api.before = lambda path: ("", 403) if path.endswith("/importErrors") else None
+    followed, fresh = refresh(api, watching), api_reader(api).read()
+    for facts in (followed, fresh):
+        assert (facts.dags["fragile"].dag.broken_file, facts.gone_dags) == (fault.file, ())
+        assert facts.gaps[Fact.IMPORT_ERRORS].grant == "the right to read import errors"
+    assert followed.import_faults == (fault,)
+
+
+def test_a_filtered_list_of_pools_is_unknown(api):
+    api.answers["/pools"]["body"]["pools"][0]["name"] = "ours"
+    facts = api_reader(api, fill_for=0).read()
+    assert (facts.pools, Fact.POOLS in facts.gaps) == ((), True)
+
+
+@pytest.mark.parametrize("page_limit", [100, 7])
+@pytest.mark.parametrize("sizes", [[3], [1] * 130, [250, 1, 1, 120, 1], [1, 99, 0, 100]])
+def test_airflow_3_2_counts_an_import_error_once_for_each_dag_of_its_file(sizes, page_limit):
+    with MockAirflowApi("3.2", "logins") as api:
+        errors = api.answers["/importErrors"]["body"]["import_errors"]
+        errors[:] = [errors[0] | {"import_error_id": n, "id": n, "filename": f"{n}.py"} for n in range(len(sizes))]
+        api.dags[:] = [
+            api.dags[0] | {"relative_fileloc": f"{number}.py"} for number, size in enumerate(sizes) for _ in range(size)
+        ]
+        api.page_limit = page_limit
+        found = Api(Transport.to(AirflowSettings(**api.settings))).import_errors()
+        assert sorted(row["import_error_id"] for row in found) == list(range(len(sizes)))
+        assert page_limit < 100 or len(api.requests) < 40
+
+
+def test_a_count_that_is_too_low_cuts_no_list_short(api):
+    def miscount(answer):
+        return jsonify(answer.json | {"total_entries": 1}) if request.path.endswith("/dags") else answer
+
+    api.page_limit, api.after = 6, miscount
+    assert len(Api(Transport.to(AirflowSettings(**api.settings))).dags()) == len(api.dags) > 12
+
+
+def test_a_login_whose_inner_token_has_expired_is_replaced():
+    """Airflow's Keycloak provider then answers 500 to a token that Airflow itself still accepts."""
+    with MockAirflowApi("3.3") as api:
+        api.keep_dags(*SOME_DAGS)
+        reader, expired = filled(api), set()
+        api.before = lambda _: ("", 500) if request.authorization and request.authorization.token in expired else None
+        for _ in range(2):
+            expired |= api.tokens
+            facts = refresh(api, reader)
+            assert (failing(facts), facts.gaps.keys() - SHOWN_FROM.keys()) == ({"etl", "ingest"}, set())
+        assert len(api.tokens) == 3
+
+
+def test_a_lasting_refusal_does_not_cost_a_login_each_time(monkeypatch):
+    monkeypatch.setattr("exporter.sources.airflow_api.transport._LOGIN_PAUSE", HOUR)
+    with MockAirflowApi("3.3") as api:
+        api.keep_dags(*SOME_DAGS)
+        api.before = lambda path: ("", 403) if path.endswith("/pools") else None
+        refresh(api, filled(api), 3)
+        assert len(api.tokens) == 2
 
 
 def test_a_file_that_is_fixed_during_a_refresh_is_not_deleted(api):

@@ -9,7 +9,7 @@ import pytest
 
 from exporter.settings import HOUR
 from exporter.sources.airflow_access import open_archive, open_reader
-from exporter.sources.airflow_api.gaps import UNTIL
+from exporter.sources.airflow_api.api import SHOWN_FROM
 from exporter.sources.airflow_common.settings import AirflowSettings
 from tests.support.mock_airflow_api import FOLDER
 from tests.support.recordings import grant_reader
@@ -93,6 +93,6 @@ def test_the_manual_lists_all_that_the_api_cannot_tell():
     listed = re.findall(r"(?m)^\| (.+?) \| (all|before \S+) \|", table)
     expected = [
         (fact[0].upper() + fact[1:], "all" if until[0] > 9 else f"before {until[0]}.{until[1]}")
-        for fact, until in UNTIL.items()
+        for fact, until in SHOWN_FROM.items()
     ]
     assert listed == expected
