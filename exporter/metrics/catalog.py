@@ -97,6 +97,9 @@ RUN_FAILURE_INFO = _gauge("run_failure_info", "dag_id run_id status cause url",
 RUN_FAILURE_TIME = _gauge("run_failure_timestamp_seconds", "dag_id run_id", "When such a run first went wrong.")
 RUN_BLOCKED_TASKS = _gauge("run_blocked_tasks", "dag_id run_id", "Task instances in `upstream_failed` in such a run.")
 TASK_FAILED = _gauge("task_failed", "dag_id run_id task_id", "Failed instances of the task in such a run.")
+DAG_LAST_CHANGE = _gauge("dag_last_change_timestamp_seconds", "dag_id change",
+    "When the DAG last changed, if in 30 days. `change` is `code` or `structure`; or, only while it is a suspect for a"
+    " failure or a step up, `commit`, `variable`, `connection` or `pool`.")
 IMPORT_ERRORS = _gauge("import_errors", "", "DAG files that Airflow cannot import.")
 IMPORT_ERROR_INFO = _gauge("import_error_info", "file", "1 for each such file.")
 DAG_IMPORT_ERROR = _gauge("dag_import_error", "dag_id", "1, only while the DAG's file cannot be imported.")
