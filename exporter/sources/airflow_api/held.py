@@ -176,6 +176,10 @@ class HeldDag:
             if len(rows) > retention.MOST_RUNS or (too_old and len(rows) > retention.LEAST_RUNS):
                 if sum(each["state"] == "success" for each in rows) < retention.LEAST_RUNS:
                     rows += islice(api.runs(self.dag_id, state="success", **bounds), retention.LEAST_RUNS)
+                if until is None:
+                    # A run with an old date, as of a backfill, can have failed lately.
+                    lately = stamp(now - retention.FAILED_RUNS_HELD_FOR)
+                    rows += islice(api.runs(self.dag_id, state="failed", updated_at_gte=lately), retention.MOST_RUNS)
                 break
         self.add_runs(rows)
         self.history_expired = False

@@ -157,6 +157,15 @@ def test_on_airflow_2_a_cleared_run_and_a_scheduled_task_wait_from_when_they_wer
         assert [task.since for task in facts.active_tasks if task.dag_id == "etl"] == [seen]
 
 
+def test_a_run_with_an_old_date_that_failed_this_week_is_read_at_the_start(api):
+    api.keep_dags("rates")
+    for day in range(1, 40):
+        api.add_run("rates", api.now - day * DAY, "success", {"fetch": "success"})
+    old = api.add_run("rates", api.now - 90 * DAY, "failed", {"fetch": "failed"}, ended=api.now - 3 * DAY)
+    runs = api_reader(api, fill_for=HOUR).read().dags["rates"].runs
+    assert [run.run_id for run in runs if run.state == "failed"] == [old["dag_run_id"]]
+
+
 def test_a_new_dag_brings_its_assets(api):
     assets = api.answers["/assets" if api.v2 else "/datasets"]["body"]["assets" if api.v2 else "datasets"]
     later_dags, later_assets = api.dags[:], assets[:]
