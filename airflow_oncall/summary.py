@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from alerting.incidents.answers import Answer
 from exporter.evaluation import Evaluation
+from exporter.model.gaps import WHOLE_LISTS, Fact
 from exporter.problems import kinds
 from exporter.problems.details import as_json
 from exporter.problems.kind import Severity
@@ -26,6 +27,8 @@ class Summary:
     sources: list[SourceState]
     problems: Sequence[Problem]
     dags: int | None
+    unread: Sequence[Fact] = ()
+    """The lists that Airflow would not give us, or not in full."""
 
     @property
     def blind(self) -> list[str]:
@@ -62,7 +65,8 @@ class Summary:
             return f"BLIND: cannot read {', '.join(self.blind)}" + (f"; {found} known" if self.known else "")
         dags = count(self.dags or 0, "DAG")
         if self.calm:
-            return f"Nothing wrong in {dags}" + (f"; {len(self.problems)} to know of" if self.problems else "")
+            to_know = [f"{len(self.problems)} to know of"] if self.problems else []
+            return "; ".join([f"Nothing wrong in {dags}", *to_know, *(f"cannot tell {fact}" for fact in self.unread)])
         roots = sum(problem.cause is None for problem in self.problems)
         return f"{found} in {dags}" + (f", from {count(roots, 'cause')}" if roots < len(self.problems) else "")
 
@@ -88,7 +92,8 @@ def summarize(evaluation: Evaluation) -> Summary:
         for name in names
     ]
     airflow = evaluation.airflow.value
-    return Summary(sources, evaluation.problems, len(airflow.dags) if airflow else None)
+    unread = [fact for fact in WHOLE_LISTS if airflow and fact in airflow.installation.gaps]
+    return Summary(sources, evaluation.problems, len(airflow.dags) if airflow else None, unread)
 
 
 def _as_json(problem: Problem, answer: Answer) -> dict[str, Any]:

@@ -12,6 +12,7 @@ from exporter.checks.model import AirflowVerdicts, DagVerdict
 from exporter.checks.monitoring import RotaFault
 from exporter.checks.workers import WorkersVerdict
 from exporter.feed import Reading
+from exporter.model.gaps import Fact
 from exporter.model.retention import newest_first
 from exporter.problems import kinds
 from exporter.problems.failed_runs import RunName
@@ -31,7 +32,7 @@ class Outcome(StrEnum):
     IMPORT_ERROR = "import_error"
     AGED_OUT = "aged_out"
     UNWATCHED = "unwatched"
-    """Its source or its metric is no longer watched."""
+    """Its source or its metric is no longer watched, or our login may no longer see its DAG."""
 
 
 class Ending(NamedTuple):
@@ -85,7 +86,7 @@ class Evaluation:
         if verdict is None or out_of_sight(verdict):
             return self.ending_of(kinds.FAILING, dag_id)
         live = verdict.live_failures
-        if verdict.facts.fault or any(each.run.run_id == failure.run_id for each in live):
+        if verdict.facts.runs_unknown or any(each.run.run_id == failure.run_id for each in live):
             return None
         old = (each for each in verdict.old_failures if (dag_id, each.run.run_id) not in self.dismissed)
         runs = newest_first(each.run for each in (*live, *old) if each.run.finished)
@@ -117,6 +118,8 @@ class Evaluation:
             return None
         if kind.about is About.DAG and airflow:
             return _outcome_for_a_dag(kind, subject, airflow)
+        if airflow and _evidence_is_unread(kind, airflow):
+            return None
         if kind is kinds.DAGS_GONE and airflow and airflow.installation.departures.given_up:
             return Outcome.DELETED
         if kind.about is About.METRIC and freshness and subject not in map(metric_subject, freshness.metrics):
@@ -134,13 +137,25 @@ def out_of_sight(verdict: DagVerdict | None) -> Outcome | None:
     return Outcome.PAUSED if verdict.dag.paused else None
 
 
+def _evidence_is_unread(kind: Kind, airflow: AirflowVerdicts) -> bool:
+    """Whether a problem of the installation may be missing only because a part of Airflow could not be read."""
+    gaps = airflow.installation.gaps
+    if (kind is kinds.IMPORT_ERROR and Fact.IMPORT_ERRORS in gaps) or (kind is kinds.POOL and Fact.POOLS in gaps):
+        return True
+    return kind in (kinds.POOL, kinds.QUEUE, kinds.PARALLELISM) and any(
+        verdict.facts.runs_unknown and verdict.facts.unfinished_runs for verdict in airflow.dags.values()
+    )
+
+
 def _outcome_for_a_dag(kind: Kind, dag_id: str, airflow: AirflowVerdicts) -> Outcome | None:
     verdict = airflow.dags.get(dag_id)
     if kind is kinds.DELETED:
         return Outcome.RECOVERED if verdict else Outcome.DELETED
     if verdict is None:
         # Without a DAG processor Airflow 2 makes its DAGs inactive, and they come back with the processor.
-        return None if airflow.installation.dag_processor.wholly_down else Outcome.DELETED
+        if airflow.installation.dag_processor.wholly_down:
+            return None
+        return Outcome.UNWATCHED if Fact.HIDDEN_DAGS in airflow.installation.gaps else Outcome.DELETED
     if outcome := out_of_sight(verdict):
         return outcome
     if verdict.facts.doubt:

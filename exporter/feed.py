@@ -29,6 +29,8 @@ class Reading(Generic[T_co]):
     """False while the first refresh is under way."""
     last_success: float | None = None
     refresh_seconds: float | None = None
+    source_name: str = ""
+    """What a message calls the source, where that depends on the config."""
 
     @property
     def up(self) -> bool:
@@ -43,6 +45,7 @@ class Feed(Generic[T]):
         interval: float,
         progress: Callable[[], str | None] = lambda: None,
         clock: Callable[[], float] = time.monotonic,
+        source_name: str = "",
     ) -> None:
         """`progress` says how far a long first read has come."""
         self.source = source
@@ -50,7 +53,7 @@ class Feed(Generic[T]):
         self.interval = interval
         self._progress = progress
         self._clock = clock
-        self._last: tuple[Reading[T], float] = (Reading(source), clock())
+        self._last: tuple[Reading[T], float] = (Reading(source, source_name=source_name), clock())
         self._hurried = 0
         self._tried = threading.Event()
         self._wake = threading.Event()
@@ -79,7 +82,7 @@ class Feed(Generic[T]):
         before, succeeded_at = self._last
         began = self._clock()
         try:
-            after = Reading(self.source, self._read(), error=None, last_success=time.time())
+            after = replace(before, value=self._read(), error=None, last_success=time.time())
             succeeded_at = self._clock()
             if before.tried and not before.up:
                 log.info("%s can be read again", self.source)

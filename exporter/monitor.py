@@ -115,7 +115,13 @@ class Monitor:
         self._judges = SourceJudges(settings)
         self._thread = _EvaluationThread(when_idle=self._evaluate)
         self._feeds: dict[str, Feed[Any]] = {
-            source.name: Feed(source.name, partial(self._read, source), source.interval, source.progress)
+            source.name: Feed(
+                source.name,
+                partial(self._read, source),
+                source.interval,
+                source.progress,
+                source_name=source.source_name,
+            )
             for source in self._sources
         }
         self.airflow: Feed[AirflowVerdicts] = self._feeds["airflow"]

@@ -67,6 +67,8 @@ class Source(Protocol[T_co]):
     remedy: ClassVar[str]
     """What to check when it cannot be read."""
     interval: float
+    source_name: str = ""
+    """What a message calls it, where that depends on the config."""
 
     @classmethod
     def open(cls, settings: SourceSettings, surroundings: Surroundings) -> Self | None:
@@ -91,6 +93,7 @@ class Airflow(Source[AirflowFacts]):
     def __init__(self, settings: SourceSettings, surroundings: Surroundings) -> None:
         airflow = settings.require_airflow()
         self.interval = airflow.refresh
+        self.source_name = "Airflow's REST API" if airflow.by_api else "Airflow's database"
         self._reader = open_reader(airflow, surroundings.clock, once=surroundings.read_only)
 
     @classmethod

@@ -7,9 +7,12 @@ from exporter.model.facts import DagFacts, newest_finished
 from exporter.problems import kinds
 from exporter.problems.kind import Severity
 from exporter.problems.problem import Problem
+from exporter.settings import MINUTE
 from exporter.words import some_of
 
 NAMED_SIGNS = 3
+READ_ERROR_GRACE = 2 * MINUTE
+"""Nobody is woken for a request that fails once."""
 
 
 def untested_problems(airflow: AirflowVerdicts) -> Iterator[Problem]:
@@ -27,12 +30,14 @@ def unknown_problems(verdict: DagVerdict, airflow: AirflowVerdicts) -> Iterator[
     if doubt or verdict.lateness is None:
         detail, dag = doubt or "cannot tell when its next run is due", verdict.dag
         url = airflow.links.dag(dag.dag_id)
-        yield Problem(kinds.UNKNOWN, dag.dag_id, detail, url, dag, raised_to=_urgency(verdict.facts) if doubt else None)
+        severity = _urgency(verdict.facts) if doubt else None
+        grace = READ_ERROR_GRACE if verdict.facts.read_error else 0
+        yield Problem(kinds.UNKNOWN, dag.dag_id, detail, url, dag, grace=grace, raised_to=severity)
 
 
 def _urgency(facts: DagFacts) -> Severity | None:
     """A doubt is blindness if it can hide the DAG's failures."""
-    if facts.fault:
+    if facts.runs_unknown:
         return kinds.BLIND.severity
     deciding = newest_finished(facts.runs)
     masks_real_runs = deciding is not None and deciding.misdated and deciding is not facts.runs[-1]

@@ -2,8 +2,10 @@
 
 from collections.abc import Iterator
 
+from exporter.checks.doubts import READ_ERROR_GRACE
 from exporter.checks.model import AirflowVerdicts
 from exporter.checks.stops.model import Process, StalledPool
+from exporter.model.gaps import Fact
 from exporter.problems import kinds
 from exporter.problems.details import (
     BrokenImport,
@@ -57,8 +59,11 @@ def _scheduling_problems(airflow: AirflowVerdicts) -> Iterator[Problem]:
         yield Problem(kinds.SCHEDULER_IDLE, "scheduler", "it has a heartbeat, and starts no run of any DAG")
     if installation.queues_no_tasks:
         busy = installation.busy_slots
-        detail = f"no pool or limit of theirs holds them back, and {count(busy, 'task')} running or queued"
-        yield Problem(kinds.PARALLELISM, "scheduler", detail, details=BusySlots(busy))
+        why, grace = "no pool or limit of theirs holds them back", 0
+        if Fact.POOLS in installation.gaps:
+            why, grace = "a full pool may hold them back, since pools cannot be read", READ_ERROR_GRACE
+        detail = f"{why}, and {count(busy, 'task')} running or queued"
+        yield Problem(kinds.PARALLELISM, "scheduler", detail, details=BusySlots(busy), grace=grace)
 
 
 def _process_problems(airflow: AirflowVerdicts) -> Iterator[Problem]:

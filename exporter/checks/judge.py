@@ -167,7 +167,7 @@ class Judge:
     def _judge_dag(self, past: _Past, tasks: Sequence[ActiveTask], seen: Seen, scene: _Scene) -> DagVerdict:
         facts, airflow = past.facts, scene.airflow
         stops, stuck = Stops(paused_by_airflow=past.paused_by_airflow), []
-        if not facts.dag.paused and not facts.filling:
+        if not facts.dag.paused and not facts.filling and not facts.runs_unknown:
             idle = []
             if not facts.dag.import_error:
                 idle = find_idle_runs(facts, {task.run_pk for task in tasks})
@@ -180,7 +180,9 @@ class Judge:
             past.streak,
             tuple(sorted(stuck)),
             judge_waiting(tasks, airflow.now),
-            judge_lateness(facts, airflow, past.thresholds, seen),
+            None
+            if facts.runs_unknown and not facts.dag.paused
+            else judge_lateness(facts, airflow, past.thresholds, seen),
             past.dag_timing.timing(airflow.now),
             past.activity,
             stops,

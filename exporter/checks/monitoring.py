@@ -27,7 +27,7 @@ class RotaFault(NamedTuple):
 def blind_problems(readings: Iterable[Reading[object]]) -> Iterator[Problem]:
     for reading in readings:
         if reading.value is None:
-            details = UnreadSource(reading.error or "", reading.last_success)
+            details = UnreadSource(reading.error or "", reading.last_success, reading.source_name)
             yield Problem(kinds.BLIND, reading.source, reading.error or "", details=details, grace=_grace(reading))
 
 

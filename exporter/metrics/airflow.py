@@ -9,6 +9,7 @@ from exporter.checks.stops.model import Process
 from exporter.metrics import catalog
 from exporter.metrics.metric import Column, Sample
 from exporter.model.facts import FINISHED_RUN_STATES, DagFacts, Task
+from exporter.model.gaps import WHOLE_LISTS, Fact
 from exporter.model.links import Links
 
 EARLIER_FAILURES_KEPT = 3
@@ -25,7 +26,8 @@ def installation_samples(verdicts: AirflowVerdicts) -> Iterator[Sample]:
     yield catalog.SCHEDULER_SILENT.sample(verdicts.scheduler_silent)
     yield from _process_samples(verdicts)
     yield catalog.SCHEMA_UNTESTED.sample(bool(verdicts.untested))
-    yield catalog.IMPORT_ERRORS.sample(len(verdicts.import_faults))
+    if Fact.IMPORT_ERRORS not in verdicts.installation.gaps:
+        yield catalog.IMPORT_ERRORS.sample(len(verdicts.import_faults))
     for fault in verdicts.import_faults:
         yield catalog.IMPORT_ERROR_INFO.sample(1, fault.file)
     for state, count in verdicts.task_counts.items():
@@ -53,7 +55,7 @@ def _process_samples(verdicts: AirflowVerdicts) -> Iterator[Sample]:
             yield catalog.PROCESS_HEARTBEAT_AGE.sample(max(verdicts.now - sign_of_life, 0), name)
     yield catalog.DAGS_GONE.sample(len(installation.departures.together) + len(installation.departures.alone))
     for fact, gap in installation.gaps.items():
-        yield catalog.FACT_UNKNOWN.sample(1 if gap.grant else None, fact.name.lower())
+        yield catalog.FACT_UNKNOWN.sample(1 if gap.grant or fact in WHOLE_LISTS else None, fact.name.lower())
 
 
 def dag_samples(verdict: DagVerdict, links: Links) -> Iterator[Sample]:

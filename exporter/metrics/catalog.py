@@ -128,7 +128,7 @@ PROCESS_UP = _gauge("process_up", "process",
 PROCESS_HEARTBEAT_AGE = _gauge("process_heartbeat_age_seconds", "process",
     "The age of its newest heartbeat, or of the last parse for a DAG processor judged by its work.")
 DAGS_GONE = _gauge("dags_gone", "", "DAGs that lately went inactive without a pause.")
-FACT_UNKNOWN = _gauge("fact_unknown", "fact", "1 for each kind of fact that our role needs a grant to read.")
+FACT_UNKNOWN = _gauge("fact_unknown", "fact", "1 for each kind of fact that needs a grant, or whose request fails.")
 WORKERS_ACTIVE = _gauge("workers_active", "", "Workers that are alive.")
 WORKERS_MINIMUM = _gauge("workers_minimum", "", "Workers that there should be.")
 WORKERS_SHORT = _gauge("workers_short", "", "1 if too few workers are alive, else 0.")

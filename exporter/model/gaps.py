@@ -1,4 +1,4 @@
-"""The facts that a reader cannot know. A verdict that needs one is left out or says less; it never raises an alarm."""
+"""The facts that a reader cannot know. A check that needs one says less, and claims neither a fault nor a recovery."""
 
 from enum import StrEnum
 from typing import NamedTuple
@@ -27,7 +27,11 @@ class Fact(StrEnum):
     QUEUEING_TIMES = "when a run was queued, or a task scheduled"
 
 
+WHOLE_LISTS = (Fact.HIDDEN_DAGS, Fact.IMPORT_ERRORS, Fact.POOLS, Fact.ASSETS)
+"""Every Airflow can tell these. If one is unknown, a request was refused or has failed, and problems can go unseen."""
+
+
 class Gap(NamedTuple):
     reason: str
     grant: str = ""
-    """What would close it, if a grant can."""
+    """The right that our role or login lacks, if that is the reason."""

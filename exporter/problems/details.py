@@ -34,6 +34,8 @@ class UnreadSource:
     reason: str
     """May be another program's text, so mask it before storing or showing it."""
     last_success: float | None
+    source_name: str = ""
+    """For Airflow, "Airflow's database" or "Airflow's REST API"; empty for the other sources."""
 
 
 @dataclass(frozen=True)

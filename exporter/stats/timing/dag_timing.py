@@ -43,7 +43,9 @@ class DagTiming:
         self._task_habits: dict[int, TaskHabits] = {}
 
     def timing(self, now: float) -> Timing:
-        running = tuple(self._assess(run, start, now) for start, _, run in self._running)
+        # A run that was running when it was last read may have ended long ago.
+        known_to_run = () if self._facts.runs_unknown else self._running
+        running = tuple(self._assess(run, start, now) for start, _, run in known_to_run)
         steps = next((each.steps for each in running if each.run is self._facts.runs[0]), None) or self._newest_steps
         if self._facts.dag.paused:
             return Timing(running, habits=self._habits, steps=steps, plans=self.plans)
