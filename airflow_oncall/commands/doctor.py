@@ -31,7 +31,10 @@ def examine(config: Config) -> Iterator[Finding]:
     evaluation = read_once(config)
     yield from (finding for finding in check_sources(config, evaluation) if finding.subject not in moot)
     airflow = evaluation.airflow.value
-    yield from check_tracebacks(config.tracebacks, airflow.links.release if airflow else None, settings)
+    any_dag = (
+        next((dag_id for dag_id, each in airflow.dags.items() if not each.dag.import_error), None) if airflow else None
+    )
+    yield from check_tracebacks(config.tracebacks, airflow.links.release if airflow else None, settings, any_dag)
     yield from check_routes(config, evaluation)
     yield from check_rota(config)
     yield from check_chat(config)

@@ -53,7 +53,7 @@ def _check_rights(settings: AirflowSettings, api: Api, health: Json, now: float)
             raise
         one_by_one = True
         _read_runs_and_tasks(api, min(dags, key=lambda dag_id: dags[dag_id].import_error), now)
-    yield Finding(Level.OK, "login", f"may read {count(len(dags), 'DAG')}, with their runs and tasks")
+    yield Finding(Level.OK, "login", f"may read the runs and tasks of {count(len(dags), 'DAG')}")
     if one_by_one:
         text = "may not list the runs of all DAGs at once, so each refresh makes requests for each DAG"
         yield Finding(Level.WARN, "login", text, "give it the right to read all DAGs, or raise airflow.refresh")

@@ -15,9 +15,12 @@ _LAYOUTS = ("dag_id=*/run_id=*/task_id=*/**/attempt=*.log", "*/*/????-??-??T*/*.
 
 
 def check_tracebacks(
-    settings: TracebackSettings, release: Release | None, airflow: AirflowSettings | None = None
+    settings: TracebackSettings,
+    release: Release | None,
+    airflow: AirflowSettings | None = None,
+    dag_id: str | None = None,
 ) -> Iterator[Finding]:
-    """`release` is None if Airflow cannot be read."""
+    """`release` is None if Airflow cannot be read. `dag_id` is any DAG that we watch."""
     if settings.log_dir:
         yield _folder(settings.log_dir)
     if settings.api_url and release is None:
@@ -31,7 +34,7 @@ def check_tracebacks(
         )
         if not settings.api_url:
             remedy = "give our login the right to read task logs, as the Viewer role has"
-        yield attempt("tracebacks", lambda: check_api(server, release), remedy)
+        yield attempt("tracebacks", lambda: check_api(server, release, dag_id), remedy)
 
 
 def _folder(folder: Path) -> Finding:

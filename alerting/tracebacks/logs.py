@@ -85,9 +85,12 @@ def _from_folder(folder: Path, attempt: Attempt) -> bytes:
     return b""
 
 
-def check_api(server: Transport, release: Release) -> str:
-    """Asks for a log that does not exist: Airflow checks the login and its rights first."""
-    nothing = Attempt("oncall_doctor", "none", "none", -1, 1, "")
+def check_api(server: Transport, release: Release, dag_id: str | None = None) -> str:
+    """Asks for a log that does not exist: Airflow checks the login and its rights first.
+
+    `dag_id` names a DAG that exists, since a login that sees only some DAGs is refused for any other.
+    """
+    nothing = Attempt(dag_id or "oncall_doctor", "oncall_doctor", "none", -1, 1, "")
     with _request_log(server, release, nothing) as response:
         # A wrong URL also gives 404, but that answer does not mention a task.
         if response.status_code == 404 and _NO_SUCH_TASK.search(response.text):

@@ -59,7 +59,7 @@ def _scheduling_problems(airflow: AirflowVerdicts) -> Iterator[Problem]:
         yield Problem(kinds.SCHEDULER_IDLE, "scheduler", "it has a heartbeat, and starts no run of any DAG")
     if installation.queues_no_tasks:
         busy = installation.busy_slots
-        why, grace = "no pool or limit of theirs holds them back", 0
+        why, grace = "no pool or limit of theirs holds them back", 0.0
         if Fact.POOLS in installation.gaps:
             why, grace = "a full pool may hold them back, since pools cannot be read", READ_ERROR_GRACE
         detail = f"{why}, and {count(busy, 'task')} running or queued"

@@ -38,6 +38,23 @@ def test_doctor_checks_the_login_and_says_what_cannot_be_told(api):
     assert "with the Viewer role" in refused.stdout
 
 
+@pytest.mark.parametrize(
+    ("release", "visible", "warning"),
+    [
+        ("2.7", None, "the right to read pools, which the Viewer role lacks"),
+        ("3.0", {"etl"}, "each refresh makes requests for each DAG"),
+        ("3.2", {"etl"}, "our login may read only some DAGs"),
+    ],
+)
+def test_doctor_warns_of_a_right_that_the_login_lacks(release, visible, warning):
+    with MockAirflowApi(release, "logins") as api:
+        api.visible = visible
+        said = " ".join(run(api, "doctor").stdout.split())
+    assert warning in said
+    assert "may read the runs and tasks" in said
+    assert "FAIL" not in said, said
+
+
 def test_status_links_to_the_same_server(api):
     problems = json.loads(run(api, "status", "--json").stdout)["problems"]
     (etl,) = [each for each in problems if each["id"] == "failing:etl"]

@@ -30,7 +30,8 @@ def test_both_logins_read_all_that_they_may_see(release, postgres, tmp_path):
                 assert_reads_the_login_scene(reader.read(), release, as_viewer=reader is viewer)
 
             doctor = run_cli("doctor", **{f"airflow__{key}": value for key, value in settings[1].items()})
-            assert "may read 6 DAGs" in doctor.stdout
+            assert "runs and tasks of 6 DAGs" in doctor.stdout
+            assert "lets us read task logs" in doctor.stdout, doctor.stdout
             assert "our login may read only some DAGs" in " ".join(doctor.stdout.split())
 
             airflow.set_state("wide", "first", "failed", "part_000")
