@@ -14,6 +14,7 @@ from exporter.causes.deadlines import Delivery
 from exporter.checks.freshness import MetricVerdict
 from exporter.checks.model import AirflowVerdicts
 from exporter.evaluation import Evaluation
+from exporter.problems.failed_runs import OldFailedRuns
 from exporter.problems.kind import About
 from exporter.problems.problem import Problem, chain_of, metric_subject
 from exporter.words import count, some_of
@@ -68,7 +69,7 @@ class ChainPrinter:
 
     def _print_problems(self, about: About, subject: str) -> None:
         own = [each for each in self._problems.values() if each.kind.about is about and each.subject == subject]
-        # For each root, the problem that shows most of the way to it.
+        # For each root cause, print the longest chain that leads from it to one of these problems.
         chains = sorted((chain_of(problem, self._problems) for problem in own), key=len)
         by_root = {chain[0].id: chain for chain in chains}
         for problem in own:
@@ -87,6 +88,10 @@ class ChainPrinter:
         if root.url:
             self._console.print(plain(f"  {root.url}"), soft_wrap=True)
         print_runs_to_clear(self._console, root, with_links=True)
+        if isinstance(root.details, OldFailedRuns):
+            self._line("To clear the newest:" if root.details.count > len(root.details.newest) else "To clear:", 2)
+            for run in root.details.newest:
+                self._console.print(plain(f"  {run.command}"), soft_wrap=True)
 
     def _print_rings(self, title: str, rings: Sequence[Sequence[str]]) -> None:
         if rings:

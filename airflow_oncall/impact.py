@@ -1,4 +1,4 @@
-"""What a root does to others, in words."""
+"""What a root cause does to other DAGs and to metrics, in words."""
 
 from datetime import datetime, tzinfo
 

@@ -1,4 +1,4 @@
-"""A root and what it explains, as a tree that stays small enough to read."""
+"""A root cause and its symptoms, as a tree that stays small enough to read."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
@@ -17,14 +17,14 @@ Subject = tuple[About, str]
 
 @dataclass(eq=False)
 class Node:
-    """One DAG, metric or other subject, by the worst of its problems."""
+    """One DAG, metric or other subject, shown with the worst of its problems."""
 
     problem: Problem
     children: list["Node"] = field(default_factory=list)
     bundled: list["Node"] = field(default_factory=list)
-    """What else lies below it: named in one box, and not drawn."""
+    """The other nodes below this one. They are named together in one box instead of being drawn."""
     steps_left_out: int = 0
-    """Between its parent and it, on a very long way."""
+    """How many nodes between this one and its parent are hidden, because the chain is very long."""
 
     @property
     def is_metric(self) -> bool:
@@ -32,7 +32,7 @@ class Node:
 
     @property
     def depth(self) -> int:
-        """In boxes, with its own."""
+        """The number of boxes on the longest way down, including this one."""
         return 1 + max((child.depth for child in self.children), default=int(bool(self.bundled)))
 
     def below(self) -> Iterator["Node"]:
@@ -43,13 +43,13 @@ class Node:
 
 
 def symptoms_of(root: Problem, situation: Situation) -> list[Problem]:
-    """Also those that name another root first."""
+    """Includes the symptoms that have several root causes and name another one first."""
     found = (each for each in situation.problems.values() if root.id in (each.cause, *each.other_causes))
     return sorted(found, key=lambda each: (each.kind.about, each.subject, worst_first(each)))
 
 
 def roots_of(problems: Iterable[Problem], situation: Situation) -> list[tuple[Problem, Problem]]:
-    """Each root behind these problems, with the first of them that it explains or is."""
+    """Each root cause of these problems, paired with the first of them that leads to it."""
     found: dict[str, Problem] = {}
     for problem in problems:
         for root_id in (problem.cause or problem.id, *problem.other_causes):
@@ -58,7 +58,7 @@ def roots_of(problems: Iterable[Problem], situation: Situation) -> list[tuple[Pr
 
 
 def cascade_of(root: Problem, situation: Situation, through: Problem | None = None) -> Node:
-    """With `through`, only the way to that symptom and what lies below it."""
+    """With `through`, the tree has only the chain down to that symptom, and what lies below the symptom."""
     nodes = {_subject(root): Node(root)}
     causes: dict[Subject, list[Subject]] = defaultdict(list)
     for symptom in symptoms_of(root, situation):
@@ -84,7 +84,7 @@ def _subject(problem: Problem) -> Subject:
 
 
 def _nearest_causes(symptom: Problem, root: Problem, situation: Situation) -> Iterator[Subject]:
-    """The likeliest first. A symptom's own `nearest_cause` is on the way to its first root only."""
+    """The subjects to draw a symptom under, best first. Its `nearest_cause` applies only to its first root cause."""
     if symptom.kind.about is About.METRIC and symptom.dag:
         yield About.DAG, symptom.dag.dag_id
     if symptom.cause == root.id:
@@ -112,7 +112,7 @@ def _parents(
 
 
 def _bundle(node: Node, levels_left: int) -> None:
-    """Keeps the branches that lead to most metrics and DAGs, and single boxes while they are few."""
+    """Draws the branches that lead to the most metrics and DAGs, and a few single boxes. The rest share one box."""
 
     def reach(child: Node) -> tuple[int, int]:
         below = list(child.below())

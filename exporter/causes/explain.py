@@ -93,8 +93,12 @@ def _trace_dags(problems: Sequence[Problem], tracer: Tracer) -> dict[str, _Trace
             of_dag[problem.subject].append(problem)
     traced = {}
     for dag_id in tracer.graph.order:
+        verdict = tracer.airflow.dags[dag_id]
+        is_at_rest = not (dag_id in of_dag or verdict.failure_history.all or verdict.facts.unfinished_runs)
+        if is_at_rest and not tracer.graph.starts_of(dag_id):
+            continue
         with contained(f"the causes of {dag_id}'s problems"):
-            traced[dag_id] = _trace_dag(tracer.airflow.dags[dag_id], of_dag[dag_id], tracer)
+            traced[dag_id] = _trace_dag(verdict, of_dag[dag_id], tracer)
     return traced
 
 

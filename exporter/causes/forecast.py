@@ -29,7 +29,7 @@ class Estimate(NamedTuple):
     open_ended: bool = False
     """Something that it needs has no history, or is a wait with no end in sight. Again `at` is the earliest."""
     second_chance: bool = False
-    """It counts on a later run upstream, since the one that should have served is blocked."""
+    """The estimate counts on a later run upstream, since the one that should have served is blocked."""
     past_usual: bool = False
     """Something that it needs is past its usual end, though it may have lasted as long before."""
 
@@ -178,7 +178,7 @@ class Forecast(Walk):
         return ready._replace(at=begins + plan.work, overdue=ready.overdue or kept_waiting)
 
     def _without_edges(self, run: Run, start: Estimate) -> Estimate:
-        """Only the waits that the config names are known, and what usually follows each."""
+        """For a DAG whose edges Airflow does not store: from the waits in the config, and what usually follows each."""
         timing = self.airflow.dags[run.dag_id].timing
         tasks, plans = self.runs.of(run.dag_id).tasks(run), timing.plans(run)
         estimates = [

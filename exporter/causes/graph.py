@@ -27,7 +27,7 @@ class Edge(NamedTuple):
     upstream: str
     downstream: str
     upstream_tasks: tuple[str, ...] = ()
-    """Those that are awaited, that trigger or that produce the asset. Empty for the whole run."""
+    """The tasks that are awaited, that trigger, or that produce the asset. Empty for the whole run."""
     task: str = ""
     """The downstream task that waits. Empty where the edge starts the run."""
     asset: str = ""
@@ -36,11 +36,11 @@ class Edge(NamedTuple):
 
 
 class DagGraph:
-    """It may have cycles, and a DAG may wait for its own earlier runs."""
+    """The graph may have cycles, and a DAG may wait for its own earlier runs."""
 
     def __init__(self, edges: Iterable[Edge] = (), absent: Mapping[tuple[str, str], str] | None = None) -> None:
         self.absent = absent or {}
-        """By DAG and task: the DAG that a sensor names, where there is none such."""
+        """For each sensor, by DAG and task, that names a DAG which does not exist: that name."""
         self.edges = tuple(dict.fromkeys(edges))
         self._into: dict[str, list[Edge]] = defaultdict(list)
         self._out_of: dict[str, list[Edge]] = defaultdict(list)
@@ -76,14 +76,14 @@ class DagGraph:
         return [edge for edge in self.edges_into(dag_id) if not edge.task]
 
     def upstream(self, dag_id: str) -> list[str]:
-        """Its nearest neighbours, by name."""
+        """The DAGs that this one depends on directly, by name."""
         return sorted({edge.upstream for edge in self.edges_into(dag_id)} - {dag_id})
 
     def downstream(self, dag_id: str) -> list[str]:
         return sorted({edge.downstream for edge in self.edges_out_of(dag_id)} - {dag_id})
 
     def all_upstream(self, dag_id: str) -> list[list[str]]:
-        """Its neighbours, then theirs, and so on. Each DAG comes once."""
+        """The DAGs one step upstream, then those two steps upstream, and so on. Each DAG comes once."""
         return _rings(dag_id, self.upstream)
 
     def all_downstream(self, dag_id: str) -> list[list[str]]:
@@ -99,7 +99,7 @@ def _rings(start: str, neighbours: Callable[[str], list[str]]) -> list[list[str]
 
 
 def build_graph(airflow: AirflowFacts, configured: Sequence[Dependency]) -> DagGraph:
-    """The config wins over what Airflow stores of the same task."""
+    """An entry under `dependencies` replaces what Airflow stores about the same task."""
     dags, edges = airflow.dags, []
     for each in configured:
         target = parse_target(each.after)

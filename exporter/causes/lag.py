@@ -16,15 +16,16 @@ from exporter.stats.timing.timeline import CLOCK_SKEW
 PASSES = 8
 _REAL_WAIT = MINUTE
 _ODD_SHARE = 0.2
-"""Of the passes, which may have been marked by hand."""
+"""This share of a sensor's passes may contradict a lag, since people mark sensors as successes by hand."""
 
 
 class Lag(NamedTuple):
     seconds: float
-    """It waits for the last run whose date is at least this long before its own. Negative for a later run."""
+    """The sensor waits for the last run dated at least this long before its own. Negative for a later run."""
     certain: bool
+    """In most runs the sensor really waited, and passed just after that run succeeded."""
     reaction: float
-    """From when it could pass to when it does."""
+    """The usual time from when the sensor could pass to when it does."""
 
 
 class _Pass(NamedTuple):
@@ -35,9 +36,9 @@ class _Pass(NamedTuple):
 
 class _Fit(NamedTuple):
     too_early: int
-    """Passes before the run had succeeded."""
+    """How often the sensor passed before the run had succeeded."""
     regardless: int
-    """Passes though the run never did, which `allowed_states` can permit."""
+    """How often it passed although the run never succeeded, which `allowed_states` can permit."""
     lag: Lag
 
 

@@ -26,7 +26,7 @@ class Awaited(NamedTuple):
 
 
 class _Sensor(NamedTuple):
-    """What is known of one edge while neither DAG's runs change."""
+    """What has been learnt about one edge. It is kept until the runs of either DAG change."""
 
     runs: tuple[object, object]
     lag: Lag | None
@@ -59,7 +59,7 @@ class RunGraph:
         return self._runs[dag_id]
 
     def awaited(self, run: Run, task_id: str) -> list[Awaited]:
-        """What a task waits, waited or will wait for in other runs. Empty if nothing, or if that cannot be told."""
+        """The runs of other DAGs that a task waits, waited or will wait for. Empty if none, or if that is unknown."""
         if (awaited := self._awaited.get((run, task_id))) is None:
             edges = self.graph.waits_of(run.dag_id).get(task_id, ())
             # Stored only once it is whole: another thread would take half a list for "waits for nothing".
@@ -74,7 +74,7 @@ class RunGraph:
             succeeded = self.of(other.dag_id).succeeded_at(other, task_ids)
             if succeeded is None:
                 return False
-            # It usually notices after half the time between its pokes.
+            # `reaction` is about half the time between two pokes, so twice that is the longest it can take.
             if self.now - max(succeeded, self.of(run.dag_id).ready_at(run, task_id)) <= PATIENCE + 2 * reaction:
                 return False
         return bool(awaited)
@@ -160,15 +160,15 @@ class RunGraph:
         if edge.kind is EdgeKind.TRIGGER:
             children = self.children(edge, run)
             if edge.waits is None and task and task.ended:
-                # It waited if it outlasted the run that it made.
+                # Airflow did not store whether this trigger waits. It did if it outlasted the run that it made.
                 children = [child for child in children if child.clears or (child.ended or self.now) <= task.ended]
             return [Awaited(child) for child in children]
         _, lag, known = self._sensor(edge)
         if run not in known:
             known[run] = self._likeliest(edge, lag, run)
         target = known[run]
-        if target and task and self._waits_for_another(edge, lag, run, task, target):
-            target = self._another(edge, lag, run, task.ended or self.now) or target
+        if target and task:
+            target = self._instead_of(target, edge, lag, run, task) or target
         return [Awaited(target, edge.upstream_tasks, lag.reaction if lag else 0)] if target else []
 
     def _sensor(self, edge: Edge) -> _Sensor:
@@ -182,7 +182,7 @@ class RunGraph:
         waiter, target = self.of(edge.downstream), self.of(edge.upstream)
         date, interval = _wanted_date(edge, lag, run), waiter.interval_after(run)
         if waiter.is_by_hand(run):
-            # It has a date that no schedule gives, so it may well wait for a run that will never be.
+            # A manual run has a date that no schedule gives, so it may wait for a run that will never exist.
             return target.by_date.get(date) or target.by_date.get(date_of(run))
         latest = target.latest_for(date)
         if not target.on_a_clock and interval and (latest is None or date_of(latest) <= date - interval):
@@ -190,31 +190,33 @@ class RunGraph:
             return next(iter(target.after(date)), None) or target.expected(date, date)
         return latest
 
-    def _another(self, edge: Edge, lag: Lag | None, run: Run, ended: float) -> Run | None:
-        """The newest run that had not succeeded, of those that came since the waiting DAG's run before."""
+    def _instead_of(self, likeliest: Run, edge: Edge, lag: Lag | None, run: Run, task: Task) -> Run | None:
+        """Another run that a task must need, as it failed or still waits although the likeliest had succeeded."""
+        failed = task.state == "failed"
+        if not failed and task.state not in ("running", *WAITING_STATES) and (task.ended or task.started is None):
+            return None
+        succeeded, ended = self.of(edge.upstream).succeeded_at(likeliest, edge.upstream_tasks), task.ended or self.now
+        if succeeded is None or succeeded > ended:
+            return None
+        ready = self.of(run.dag_id).ready_at(run, task.task_id)
+        if ended - max(succeeded, ready) > PATIENCE:
+            return next(self._unmet(edge, lag, run, ended), None)
+        if not failed or (lag and lag.certain):
+            return None
+        # A quick failure may be a crash, so a run that had failed before the wait began is no evidence.
+        return next((other for other in self._unmet(edge, lag, run, ended) if (other.ended or inf) >= ready), None)
+
+    def _unmet(self, edge: Edge, lag: Lag | None, run: Run, moment: float) -> Iterator[Run]:
+        """Of the upstream runs since the waiting DAG's previous run, those that had not succeeded, newest first."""
         waiter, target = self.of(edge.downstream), self.of(edge.upstream)
         date, interval = _wanted_date(edge, lag, run), 0 if waiter.is_by_hand(run) else waiter.interval_after(run)
         others = list(takewhile(lambda other: date_of(other) > date - interval, target.up_to(date)))
         if lag is None and date not in target.by_date:
-            others += (other for other in target.after(date) if date_of(other) < date + interval and other.due < ended)
+            others += (other for other in target.after(date) if date_of(other) < date + interval and other.due < moment)
         for other in others:
             succeeded = target.succeeded_at(other, edge.upstream_tasks)
-            if succeeded is None or succeeded > ended:
-                return other
-        return None
-
-    def _waits_for_another(self, edge: Edge, lag: Lag | None, run: Run, task: Task, likeliest: Run) -> bool:
-        """The task failed or still waits although the likeliest run had succeeded, so it must need another."""
-        failed = task.state == "failed"
-        if not failed and task.state not in ("running", *WAITING_STATES) and (task.ended or task.started is None):
-            return False
-        succeeded = self.of(edge.upstream).succeeded_at(likeliest, edge.upstream_tasks)
-        ended = task.ended or self.now
-        if succeeded is None or succeeded > ended:
-            return False
-        if failed and not (lag and lag.certain):
-            return True
-        return ended - max(succeeded, self.of(run.dag_id).ready_at(run, task.task_id)) > PATIENCE
+            if succeeded is None or succeeded > moment:
+                yield other
 
 
 def _wanted_date(edge: Edge, lag: Lag | None, run: Run) -> float:

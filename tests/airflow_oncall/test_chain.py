@@ -93,3 +93,11 @@ def test_a_caution_comes_before_the_commands_as_a_comment(printed):
     paused = mart(sensed(at(2), state="failed"), paused=True, pauses_after=1)
     print_status(with_a_metric(at(3), source(loaded(at(1), 100, clears=1)), paused))
     assert re.search(r"^  # mart is paused: unpause it.*\n  airflow tasks clear", printed(), re.MULTILINE)
+
+
+def test_explain_gives_the_command_for_a_run_that_is_still_failed(printed):
+    evaluation = with_a_metric(at(1, 30), source(loaded(at(1, day=-3), state="failed"), loaded(at(1))))
+    assert summarize(evaluation).calm
+    ChainPrinter(evaluation, evaluation.airflow.value, UTC, everything=False).print_dag("ingest")
+    date = "2026-11-01T01:00:00+00:00"
+    assert f"  airflow tasks clear -s {date} -e {date} --only-failed --yes ingest\n" in printed()

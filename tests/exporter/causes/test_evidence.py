@@ -10,6 +10,7 @@ from tests.support.dependencies import (
     SENSOR,
     at,
     causes_at,
+    dag,
     loaded,
     mart,
     problems_at,
@@ -57,6 +58,12 @@ class TestASensorThatCrashes:
     def test_is_no_symptom_of_retries_that_began_later(self):
         tasks = task("extract", "success", at(1), at(4)), task("load", "failed", at(6), at(7), retries=2)
         assert causes_at(at(8), source(ran(at(1), *tasks)), mart(self.CRASH)) == TWO_CAUSES
+
+    def test_is_no_symptom_of_some_hourly_run_that_failed_that_day(self):
+        hours = [loaded(at(hour), 10, "failed" if hour == -3 else "success") for hour in range(-60, 2)]
+        hourly = dag("ingest", "0 * * * *", [*hours, loaded(at(2), 0)], source().structure)
+        assert causes_at(at(2, 50), hourly, mart(self.CRASH)) == {"failing:mart": None}
+        assert causes_at(at(2, 50), hourly, mart(timed_out(at(2))))["failing:mart"] == "failed_task:ingest"
 
     def test_but_one_that_timed_out_stays_a_symptom_when_the_slow_run_fails(self):
         assert causes_at(at(8), source(loaded(at(1), 360, "failed")), mart(timed_out(at(2)))) == EXPLAINED
