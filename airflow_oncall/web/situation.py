@@ -107,6 +107,8 @@ class Situation:
             return "it cannot be read"
         if problem.kind is kinds.UNKNOWN and problem.detail == self.dags[problem.subject].facts.fault:
             return "its rows cannot be judged; airflow-oncall status says why"
+        if problem.kind is kinds.UNKNOWN and self.dags[problem.subject].facts.read_error:
+            return "a part of it cannot be read; airflow-oncall status says why"
         return problem.detail
 
     def dag_standing(self, dag_id: str) -> Standing:
