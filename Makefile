@@ -11,6 +11,7 @@ test: .venv/installed-dev
 
 test-live: .venv/installed-dev
 	$(BIN)/python -m tests.support.environments synapse airflow-1.10 airflow-2.3 airflow-2.11 airflow-3.3 airflow-3.4
+	$(BIN)/python -m tests.support.environments airflow-2.7 airflow-3.0 airflow-3.2 airflow-3.3-fab airflow-3.4-fab
 	$(BIN)/pytest -m live tests/live
 
 test-current: .venv/installed-dev

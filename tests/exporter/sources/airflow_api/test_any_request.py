@@ -14,7 +14,9 @@ from exporter.settings import DAY, HOUR, MINUTE
 from tests.support.mock_airflow_api import iso
 from tests.support.two_readers import api_reader
 
-SEED = int(os.environ.get("SEED", "19"))
+SEED = int(os.environ.get("SEED", "1"))
+LISTS_MADE_FROM_DAGS = ("assets", "backfills")
+"""These lack the entries of a DAG that is unknown."""
 
 
 def rows_of(body):
@@ -81,6 +83,7 @@ def parts_of(facts):
         "pools": (facts.pools, Fact.POOLS in facts.gaps),
         "importErrors": (facts.import_faults, Fact.IMPORT_ERRORS in facts.gaps),
         "assets": (facts.asset_producers, Fact.ASSETS in facts.gaps),
+        "backfills": (facts.waits.paused_backfills, Fact.PAUSED_BACKFILLS in facts.gaps),
         "the rest": ((set(facts.dags), facts.gone_dags, facts.scheduler_heartbeat), False),
     }
     for dag_id, dag in facts.dags.items():
@@ -101,12 +104,13 @@ def may_be_unknown(url, dag_ids):
         return {"revenue", *(f"{each} arrivals" for each in dag_ids)}
     if dag_id := re.match(r"/api/v./dags/([^/?]+)", url):
         touched = dag_ids if dag_id[1] == "~" else {dag_id[1]}
-        # The edges to its assets are part of a DAG.
-        return {*touched, *(f"{each} arrivals" for each in touched), "assets"}
+        return {*touched, *(f"{each} arrivals" for each in touched), *LISTS_MADE_FROM_DAGS}
     name = re.match(r"/api/v./(\w+)", url)[1]
+    if name == "backfills":
+        return {"backfills", "etl", "etl arrivals"}
     if name in ("assets", "datasets"):
-        return {"assets", "revenue", "revenue arrivals"}
-    return {*dag_ids, *(f"{each} arrivals" for each in dag_ids), "assets"} if name == "dags" else {name}
+        return {"assets", "revenue", *(f"{each} arrivals" for each in dag_ids)}
+    return {*dag_ids, *(f"{each} arrivals" for each in dag_ids), *LISTS_MADE_FROM_DAGS} if name == "dags" else {name}
 
 
 def an_eventful_quarter_of_an_hour(api):
@@ -125,6 +129,9 @@ def test_a_fault_at_any_request(api, scene):
     for day in range(1, 18):
         api.add_run("rates", api.now - day * DAY, "success", {"fetch": "skipped" if day < 8 else "success"})
     api.change(api.rows(api.instances, "rates")[0], state="skipped")
+    if api.v2:
+        api.add_run("etl", api.now - 9 * DAY, "queued", {})["run_type"] = "backfill"
+        api.backfills = [{"id": 1, "dag_id": "etl", "is_paused": True, "completed_at": None}]
     if scene == "DAG by DAG":
         api.before = lambda path: ("", 403) if "/dags/~/" in path else None
     start = api_reader(api, clock=lambda: api.now, fill_for=HOUR)
@@ -153,7 +160,7 @@ def test_a_fault_at_any_request(api, scene):
             for name, (value, is_unknown) in found.items():
                 if (value, is_unknown) != expected[name]:
                     assert name in allowed, f"{name} after {case}"
-                    assert is_unknown or (name == "assets" and some_dag_is_unknown), f"{name} after {case}"
+                    assert is_unknown or (name in LISTS_MADE_FROM_DAGS and some_dag_is_unknown), f"{name} after {case}"
         api.after = lambda answer: answer
         assert parts_of(reader.read()) == expected, f"the refresh after {case}"
         reader.close()
