@@ -46,7 +46,8 @@ class Service:
         return self._renderer.submit(self._render).result()
 
     def _render(self) -> bytes:
-        return self._exposition.render(self.monitor.evaluation(), self.alerting.samples())
+        evaluation = self.monitor.evaluation()
+        return self._exposition.render(evaluation, *self.alerting.gauges(evaluation))
 
     def on_refresh(self) -> None:
         self.alerting.on_refresh()

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from datetime import UTC, datetime, tzinfo
+from datetime import UTC, tzinfo
 
 from rich.console import Console
 from rich.padding import Padding
@@ -10,9 +10,9 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from airflow_oncall.impact import impact_text
-from airflow_oncall.summary import summarize
+from airflow_oncall.summary import day_and_time, summarize
 from airflow_oncall.terminal import plain
-from alerting.incidents.answers import Answer
+from alerting.overview import WhoIsPaged, standing_alone
 from exporter.evaluation import Evaluation
 from exporter.problems import kinds
 from exporter.problems.details import as_json
@@ -29,14 +29,14 @@ def print_status(
     evaluation: Evaluation,
     zone: tzinfo = UTC,
     every_symptom: bool = False,
-    answers: Mapping[str, Answer] = {},
+    answers: Mapping[str, WhoIsPaged] = {},
     most_roots: int | None = None,
 ) -> None:
     """Roots, each with its impact and its symptoms."""
     summary, console = summarize(evaluation), Console(highlight=False)
     console.print(plain(summary.headline, "bold green" if summary.calm else "bold red"))
     every_group = summary.by_root
-    groups = every_group[:most_roots]
+    groups, alone = every_group[:most_roots], standing_alone(evaluation, answers) if answers else frozenset()
     if groups:
         console.print()
     kind_width = max((len(root.kind.name) for root, _ in groups), default=0)
@@ -45,9 +45,14 @@ def print_status(
         table.add_row(plain(root.kind.name, _SEVERITY_STYLES[root.severity]), _described(root))
         if impact := impact_text(root, zone):
             table.add_row("", plain(impact, "bold"))
-        if answer := answer_text(answers.get(root.id), zone):
+        if answer := _who_is_paged(answers.get(root.id), zone):
             table.add_row("", plain(answer, "cyan"))
-        for text in map(_in_full, symptoms) if every_symptom else _folded(symptoms):
+        in_full = [each for each in symptoms if every_symptom or each.id in alone]
+        for symptom in in_full:
+            table.add_row("", Padding.indent(_in_full(symptom), 2))
+            if answer := _who_is_paged(answers.get(symptom.id), zone):
+                table.add_row("", Padding.indent(plain(answer, "cyan"), 4))
+        for text in _folded([each for each in symptoms if not (every_symptom or each.id in alone)]):
             table.add_row("", Padding.indent(text, 2))
         console.print(table)
         print_runs_to_clear(console, root)
@@ -56,17 +61,13 @@ def print_status(
     console.print()
     for source in summary.sources:
         line = f"{source.name:<10} {source.state}" + (f": {source.error}" if source.error else "")
-        if answer := answer_text(answers.get(problem_id(kinds.BLIND, source.name)), zone):
+        if answer := _who_is_paged(answers.get(problem_id(kinds.BLIND, source.name)), zone):
             line += f" ({answer})"
         console.print(plain(line, _SOURCE_STYLES[source.state]), soft_wrap=True)
 
 
-def answer_text(answer: Answer | None, zone: tzinfo) -> str:
-    parts = [f"{answer.acknowledged_by} has it"] if answer and answer.acknowledged_by else []
-    if silence := answer and answer.silence:
-        until = datetime.fromtimestamp(silence.ends, zone)
-        parts.append(f"silenced by {silence.by} until {until.day} {until:%b %H:%M %Z}: {silence.reason}")
-    return "; ".join(parts)
+def _who_is_paged(answer: WhoIsPaged | None, zone: tzinfo) -> str:
+    return answer.sentence(lambda time: day_and_time(time, zone)) if answer else ""
 
 
 def print_runs_to_clear(console: Console, root: Problem, with_links: bool = False) -> None:

@@ -2,9 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from datetime import datetime, tzinfo
+from functools import partial
 from typing import Any, NamedTuple
 
-from alerting.incidents.answers import Answer
+from alerting.overview import WhoIsPaged
 from exporter.evaluation import Evaluation
 from exporter.model.gaps import WHOLE_LISTS, Fact
 from exporter.problems import kinds
@@ -70,16 +72,19 @@ class Summary:
         roots = sum(problem.cause is None for problem in self.problems)
         return f"{found} in {dags}" + (f", from {count(roots, 'cause')}" if roots < len(self.problems) else "")
 
-    def as_json(self, answers: Mapping[str, Answer] = {}) -> dict[str, Any]:
+    def as_json(self, answers: Mapping[str, WhoIsPaged], zone: tzinfo) -> dict[str, Any]:
         nothing_known = self.dags is None and not self.known
         return {
             "blind": self.blind,
             "dags": self.dags,
             "sources": [source._asdict() for source in self.sources],
-            "problems": None
-            if nothing_known
-            else [_as_json(each, answers.get(each.id, Answer())) for each in self.problems],
+            "problems": None if nothing_known else [_as_json(each, answers[each.id], zone) for each in self.problems],
         }
+
+
+def day_and_time(time: float, zone: tzinfo) -> str:
+    local = datetime.fromtimestamp(time, zone)
+    return f"{local.day} {local:%b %H:%M %Z}"
 
 
 def summarize(evaluation: Evaluation) -> Summary:
@@ -96,7 +101,7 @@ def summarize(evaluation: Evaluation) -> Summary:
     return Summary(sources, evaluation.problems, len(airflow.dags) if airflow else None, unread)
 
 
-def _as_json(problem: Problem, answer: Answer) -> dict[str, Any]:
+def _as_json(problem: Problem, answer: WhoIsPaged, zone: tzinfo) -> dict[str, Any]:
     silence = answer.silence
     return {
         "kind": problem.kind.name,
@@ -116,6 +121,7 @@ def _as_json(problem: Problem, answer: Answer) -> dict[str, Any]:
             "at_risk": [each._asdict() for each in problem.impact.at_risk],
         },
         "to_clear": as_json(problem.details)["runs"] if problem.kind is kinds.TO_CLEAR else [],
+        "paging": answer.as_json(partial(day_and_time, zone=zone)),
         "acknowledged_by": answer.acknowledged_by,
         "silence": silence and {"id": silence.id, "by": silence.by, "reason": silence.reason, "until": silence.ends},
     }

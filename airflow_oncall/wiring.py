@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
 
 from airflow_oncall.config import Config
-from alerting.incidents.answers import Answers
+from alerting.overview import Overview
 from alerting.routes import Routes
 from alerting.service import AlertingService
 from alerting.store.backend import StateError
@@ -19,23 +19,33 @@ def build(
 ) -> tuple[Monitor, AlertingService]:
     """Makes no request. `clock` is the sources'."""
     routes = Routes(config)
-    monitor = Monitor(config, clock, read_only=read_only, rota_faults=routes.rota_faults)
+
+    def dismissed() -> frozenset[tuple[str, str]]:
+        return alerting.dismissed_runs()
+
+    monitor = Monitor(config, clock, read_only=read_only, rota_faults=routes.rota_faults, dismissed=dismissed)
     alerting = AlertingService(
-        config, routes, secrets=config.secrets(), snapshot=monitor.evaluation, prompt_refresh=monitor.airflow.prompt
+        config, routes, secrets=config.secrets(), evaluation=monitor.evaluation, prompt_refresh=monitor.airflow.prompt
     )
     return monitor, alerting
 
 
 def read_once(config: Config) -> Evaluation:
-    """Writes nothing."""
-    with (
-        closing(Routes(config)) as routes,
-        closing(Monitor(config, read_only=True, rota_faults=routes.rota_faults)) as monitor,
-    ):
-        routes.refresh_rotas(save=False)
-        routes.check_members(time.time())
-        monitor.refresh_all()
-        return monitor.evaluation()
+    return read_with_overview(config)[0]
+
+
+def read_with_overview(config: Config) -> tuple[Evaluation, Overview]:
+    """Reads each source and the state once, and writes nothing."""
+    with closing(Routes(config)) as routes:
+        overview = read_overview(config, routes)
+        monitor = Monitor(
+            config, read_only=True, rota_faults=routes.rota_faults, dismissed=lambda: overview.records.dismissed
+        )
+        with closing(monitor):
+            routes.refresh_rotas(save=False)
+            routes.check_members(time.time())
+            monitor.refresh_all()
+            return monitor.evaluation(), overview
 
 
 @contextmanager
@@ -44,8 +54,8 @@ def open_store(config: Config) -> Iterator[StateStore]:
         yield store
 
 
-def read_answers(config: Config) -> Answers:
-    """Writes nothing. To one who may not read the state, all looks unanswered, which hides no problem."""
+def read_overview(config: Config, routes: Routes) -> Overview:
+    """To somebody who may not read the state, nothing looks paged or acknowledged, which hides no problem."""
     with suppress(StateError), open_store(config) as store, store.reading() as state:
-        return Answers.read(config, state)
-    return Answers(config)
+        return Overview.read(config, routes, state)
+    return Overview(config, routes)

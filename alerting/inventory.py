@@ -24,6 +24,8 @@ class Inventory(NamedTuple):
     """The owners and the tags of each."""
     producers: Mapping[str, Sequence[str]] = {}
     """By project, the DAG of most of its metrics first. An empty name stands for metrics that have none."""
+    downstream: Mapping[str, Sequence[str]] = {}
+    """For each DAG that others wait for or are started by, those DAGs."""
 
     @classmethod
     def read(cls, state: State | None) -> "Inventory":
@@ -32,20 +34,21 @@ class Inventory(NamedTuple):
     def save(self, state: State) -> None:
         state.put(*_RECORD, self)
 
-    def updated(self, snapshot: Evaluation) -> "Inventory":
+    def updated(self, evaluation: Evaluation) -> "Inventory":
         """What cannot be read stays as it was."""
-        dags, producers = self
-        if airflow := snapshot.airflow.value:
+        dags, producers, downstream = self
+        if airflow := evaluation.airflow.value:
             dags = {dag_id: (each.dag.owners, each.dag.tags) for dag_id, each in airflow.dags.items()}
-        if snapshot.freshness is None:
+            downstream = {dag_id: after for dag_id in dags if (after := airflow.graph.downstream(dag_id))}
+        if evaluation.freshness is None:
             producers = {}
-        elif verdicts := snapshot.freshness.value:
+        elif verdicts := evaluation.freshness.value:
             metrics: dict[str, Counter[str]] = defaultdict(Counter)
             for metric, producer in _with_producers(verdicts, dags):
                 metrics[metric.project][producer] += 1
             producers = {each.project: producers.get(each.project, [""]) for each in verdicts.unknown}
             producers |= {project: [dag_id for dag_id, _ in by.most_common()] for project, by in metrics.items()}
-        return Inventory(dags, producers)
+        return Inventory(dags, producers, downstream)
 
     def of_dag(self, dag_id: str, kind: Kind = kinds.FAILING, project: str = "") -> Labels:
         owners, tags = self.dags.get(dag_id, ((), ()))
@@ -64,6 +67,16 @@ class Inventory(NamedTuple):
     def matched_by(self, match: Match) -> Iterator[Labels]:
         """Every problem that there could be, and that it would cover."""
         return filter(match.covers, self._possible_problems())
+
+    def downstream_of(self, match: Match) -> list[str]:
+        """The DAGs that it does not match, but that a DAG which it matches may hold up."""
+        matching = {labels.dag for labels in self.matched_by(match) if labels.kind and labels.kind.about is About.DAG}
+        reached, unvisited = set(matching), list(matching)
+        while unvisited:
+            new = set(self.downstream.get(unvisited.pop(), ())) - reached
+            reached |= new
+            unvisited += new
+        return sorted(reached - matching)
 
     def _possible_problems(self) -> Iterator[Labels]:
         for kind in kinds.KINDS.values():

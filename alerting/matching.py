@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from fnmatch import fnmatchcase
-from typing import Annotated, NamedTuple
+from typing import Annotated, Any, NamedTuple, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
@@ -20,6 +20,15 @@ class Labels(NamedTuple):
     owners: Sequence[str] = ()
     tags: Sequence[str] = ()
     project: str = ""
+
+    @classmethod
+    def from_json(cls, kind: Kind, stored: Mapping[str, Any]) -> Self:
+        owners, tags = (tuple(stored.get(name, ())) for name in ("owners", "tags"))
+        return cls(kind, stored.get("dag", ""), owners, tags, stored.get("project", ""))
+
+    def as_json(self) -> dict[str, object]:
+        """Without the kind, which is stored beside it."""
+        return {"dag": self.dag, "owners": list(self.owners), "tags": list(self.tags), "project": self.project}
 
 
 def labels_of(problem: Problem) -> Labels:

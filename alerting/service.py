@@ -3,23 +3,20 @@
 import logging
 import threading
 import time
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from functools import partial
 
-from alerting.answers.obey import obey
-from alerting.answers.poller import Poller
 from alerting.chat import connect
 from alerting.chat.listeners import listeners_for
-from alerting.incidents.answers import Answers
-from alerting.notify.batch import Hearing
-from alerting.outbox.courier import Courier
-from alerting.outbox.gauges import delivery_samples
+from alerting.dispatch.posting import Listening
+from alerting.listening.handler import handle
+from alerting.listening.poller import Poller
 from alerting.outbox.pacing import Throttle
 from alerting.outbox.queue import Share
-from alerting.reports.by_hand import see_delivered
-from alerting.reports.clock import ReportClock, request
-from alerting.reports.reporter import Report, require_first_read
+from alerting.outbox.sender import Sender, delivery_samples
+from alerting.overview import Overview, paging_samples, standing_alone
+from alerting.reports.reporter import Report, ReportClock, request, require_first_read
 from alerting.review.history import History
 from alerting.routes import Route, Routes
 from alerting.settings import AlertingSettings
@@ -35,14 +32,16 @@ from exporter.evaluation import Evaluation
 from exporter.metrics import catalog
 from exporter.metrics.metric import Sample
 from exporter.settings import validate
+from exporter.words import count
 
 log = logging.getLogger(__name__)
 
-# A source that hangs reports no refresh, and another process can answer or die, so a step comes this often anyway.
+# A source that hangs reports no refresh, and another process can acknowledge or die, so a step comes this often anyway.
 IDLE_STEP = 5.0
 BUSY_STEP = 1.0
 ROTA_REFRESH = 30
 FIRST_MEMBER_CHECK = 5.0
+WAIT_FOR_DELIVERY = 30.0
 NO_CHAT = "there is no `chat` section in the config, so a report has nowhere to go"
 
 
@@ -55,18 +54,18 @@ class AlertingService:
         routes: Routes,
         *,
         secrets: Collection[str],
-        snapshot: Callable[[], Evaluation],
+        evaluation: Callable[[], Evaluation],
         prompt_refresh: Callable[[], None],
         clock: Callable[[], float] = time.time,
     ) -> None:
         self._settings, self.routes, self._secrets = settings, routes, secrets
-        self._snapshot, self._prompt_refresh, self._clock = snapshot, prompt_refresh, clock
+        self._evaluation, self._prompt_refresh, self._clock = evaluation, prompt_refresh, clock
         self.store = StateStore(settings.state_dir, clock, settings.state_url)
         chats = {channel: channel.chat for channel in routes.channels if channel.chat}
         clients = {channel: connect(chat) for channel, chat in chats.items()}
         throttles = {client.pace_shared_by: Throttle(client.pace) for client in clients.values()}
-        self.couriers = {
-            channel.name: Courier(self.store, client, self._share(channel), clock, throttles[client.pace_shared_by])
+        self.senders = {
+            channel.name: Sender(self.store, client, self._share(channel), clock, throttles[client.pace_shared_by])
             for channel, client in clients.items()
         }
         """By the route that stands for the channel."""
@@ -77,8 +76,8 @@ class AlertingService:
         """Whether the last step succeeded."""
         self._wake, self._stopped = threading.Event(), threading.Event()
         self._members_checked = threading.Event()
-        obey_here = partial(obey, routes=routes, renderer=self._writer.renderer)
-        self.pollers = [Poller(each, self.store, obey_here, self._wake.set) for each in listeners_for(chats.values())]
+        handle_here = partial(handle, routes=routes, renderer=self._writer.renderer, secrets=secrets)
+        self.pollers = [Poller(each, self.store, handle_here, self._wake.set) for each in listeners_for(chats.values())]
         # Daemons, so that a frozen database cannot hold up the exit.
         self._thread = threading.Thread(target=self._keep_stepping, name="incidents", daemon=True)
 
@@ -88,23 +87,23 @@ class AlertingService:
         for poller in self.pollers:
             poller.start()
         self._thread.start()
-        for courier in self.couriers.values():
-            courier.start()
+        for sender in self.senders.values():
+            sender.start()
 
     def stop(self) -> None:
         self._stopped.set()
         self._wake.set()
         for poller in self.pollers:
             poller.stop()
-        for courier in self.couriers.values():
-            courier.stop()
+        for sender in self.senders.values():
+            sender.stop()
         if self._thread.is_alive():
             self._thread.join(BUSY_STEP)
         if not self._thread.is_alive():
             with suppress(StateError):
                 self._writer.store_inputs()
-        for courier in self.couriers.values():
-            courier.join()
+        for sender in self.senders.values():
+            sender.join()
         self.routes.close()
         self.store.close()
 
@@ -112,29 +111,34 @@ class AlertingService:
         self._wake.set()
 
     @property
-    def answers(self) -> Answers:
+    def overview(self) -> Overview:
         """As of the last step."""
-        return self._writer.answers
+        return self._writer.overview
+
+    def dismissed_runs(self) -> frozenset[tuple[str, str]]:
+        return self.overview.records.dismissed
 
     @property
     def history(self) -> History | None:
         """As of the last step; None until one has read the state."""
         return self._writer.review.history
 
-    def samples(self) -> list[Sample]:
+    def gauges(self, evaluation: Evaluation) -> tuple[list[Sample], frozenset[str]]:
+        """Our samples, and the ids of the symptoms that the alert rules must treat as root causes."""
         now = self._clock()
-        samples = [*self.routes.samples(now), *self.answers.samples(self._snapshot().problems, now)]
+        answers = self.overview.of(evaluation, now)
+        samples = [*self.routes.samples(now), *paging_samples(evaluation, answers, now)]
         samples += self._writer.review.counters.samples
-        if not self.couriers:
-            return samples
-        if hearing := [poller.hearing for poller in self.pollers if poller.hearing is not None]:
-            samples.append(catalog.CHAT_LISTENING.sample(all(hearing)))
-        return [
-            *samples,
-            *delivery_samples(list(self.couriers.values()), now, state_readable=self.store.error is None),
-            catalog.STATE_UP.sample(self._stepping and self.store.error is None),
-            catalog.ANNOUNCING.sample(self._stepping and self.store.leading),
-        ]
+        samples.append(catalog.STATE_UP.sample(self._stepping and self.store.error is None))
+        if self.senders:
+            if works := [poller.works for poller in self.pollers if poller.works is not None]:
+                samples.append(catalog.CHAT_LISTENING.sample(all(works)))
+            samples += delivery_samples(list(self.senders.values()), now, state_readable=self.store.error is None)
+            samples.append(catalog.ANNOUNCING.sample(self._stepping and self.store.leading))
+        return samples, standing_alone(evaluation, answers)
+
+    def samples(self) -> list[Sample]:
+        return self.gauges(self._evaluation())[0]
 
     def submit(self, queued: Input) -> None:
         """Queues a change of the state for the next step."""
@@ -145,7 +149,7 @@ class AlertingService:
     def receive_callback(self, payload: object) -> None:
         """It announces nothing: callbacks repeat, and can name a task that has not failed."""
         callback = validate(Callback, payload, "the callback")
-        if self.couriers and (traces := callback.traces(self._secrets)):
+        if self.senders and (traces := callback.traces(self._secrets)):
             self._add_traces(traces)
         self._prompt_refresh()
 
@@ -153,46 +157,74 @@ class AlertingService:
         """For the check DAGs."""
         if name not in list(Report):
             raise ConfigError(f"the reports are {', '.join(Report)}")
-        if not self.couriers:
+        if not self.senders:
             raise ConfigError(NO_CHAT)
-        require_first_read(Report(name), self._snapshot())
+        require_first_read(Report(name), self._evaluation())
         self.submit(partial(request, Report(name)))
 
     def post_report_now(self, report: Report) -> int:
         """For the command line. Returns the number of messages, once they are delivered."""
-        if not self.couriers:
+        if not self.senders:
             raise ConfigError(f"{NO_CHAT}; --dry-run prints it")
         with self.store.transaction() as state:
-            keys = self._writer.reporter.post(report, self._snapshot(), state, by_hand=True)
-        see_delivered(keys, self.store, list(self.couriers.values()))
+            overview = Overview.read(self._settings, self.routes, state)
+            keys = self._writer.reporter.post(report, self._evaluation(), overview, state, by_hand=True)
+        self._see_delivered(keys)
         return len(keys)
 
     def preview_report(self, report: Report) -> list[str]:
         with self.store.reading() as state:
-            return self._writer.reporter.preview(report, self._snapshot(), state, self._clock())
+            return self._writer.reporter.preview(report, self._evaluation(), state, self._clock())
 
     def step(self) -> bool:
-        """Announces what the snapshot shows. True while that waits for a traceback."""
+        """Posts what the evaluation calls for. True while that waits for a traceback."""
         self._read_rotas_once()
-        snapshot, now = self._snapshot(), self._clock()
+        evaluation, now = self._evaluation(), self._clock()
         for report in self._report_clock.struck(now) if self._report_clock else ():
             self._writer.submit(partial(request, report))
-        hearing = Hearing(
-            works=all(poller.hearing is not False for poller in self.pollers),
+        listening = Listening(
+            works=all(poller.works is not False for poller in self.pollers),
             caught_up=not any(poller.catching_up for poller in self.pollers),
         )
         try:
-            progress = self._writer.step(snapshot, now, hearing)
+            if self.store.error and not self.senders:
+                # With a chat, the senders find out when the state can be written again.
+                self.store.check()
+            progress = self._writer.step(evaluation, now, listening)
         except Exception:
             # Nothing reaches the outbox, so its own gauges would show all well.
             self._stepping = False
             raise
         self._stepping = True
-        if airflow := snapshot.airflow.value:
-            self._logs.look_for(progress.wanted, airflow.links.release, now)
-        for courier in self.couriers.values():
-            courier.wake()
+        if airflow := evaluation.airflow.value:
+            self._logs.look_for(progress.tracebacks_wanted, airflow.links.release, now)
+        if progress.needs_a_read:
+            self._prompt_refresh()
+        for sender in self.senders.values() if progress.outbox_has_work else ():
+            sender.wake()
         return progress.waiting
+
+    def _see_delivered(self, keys: Sequence[str]) -> None:
+        """Sends the messages, or waits for a running service to. Raises unless the chat takes them all."""
+        deadline = time.monotonic() + WAIT_FOR_DELIVERY
+        while keys:
+            if self._writer.leadership.claim(reads_airflow=False):
+                for sender in self.senders.values():
+                    sender.deliver_due()
+            with self.store.transaction() as state:
+                messages = [message for key in keys if (message := state.message(key))]
+                waiting = any(message.waiting_since for message in messages)
+                refused = sum(message.given_up_at is not None for message in messages)
+            if refused:
+                raise OncallError(f"the chat refused {count(refused, 'message')} of the report")
+            if not waiting:
+                return
+            errors = [*(sender.chat_error for sender in self.senders.values()), self.store.error]
+            if error := next(filter(None, errors), None):
+                raise OncallError(f"the report waits in the outbox: {error}")
+            if time.monotonic() > deadline:
+                raise OncallError("the report waits in the outbox: another process is delivering, and will post it")
+            time.sleep(0.5)
 
     def _share(self, channel: Route) -> Share:
         own = frozenset(route.name for route in self.routes if self.routes.channel_of(route) is channel)

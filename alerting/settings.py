@@ -108,6 +108,8 @@ class MaintenanceWindow(Section):
     length: Interval = Field(alias="for", le=7 * DAY)
     timezone: Zone | None = None
     reason: str = "maintenance"
+    downstream: bool | None = None
+    """Also silences the DAGs and metrics that the matching ones hold up. Off unless it is set."""
 
 
 def _on_postgresql(url: SecretStr) -> SecretStr:

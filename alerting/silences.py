@@ -1,7 +1,7 @@
 """Silences and maintenance windows. They stop messages and rules, and hide nothing."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from datetime import datetime
 from typing import NamedTuple
 
@@ -11,9 +11,10 @@ from sqlalchemy import select
 
 from alerting.matching import Labels, Match
 from alerting.settings import AlertingSettings
-from alerting.store.incidents import SilenceRow
 from alerting.store.state import State
+from alerting.store.tables import SilenceRow
 from exporter.errors import OncallError
+from exporter.masking import mask_secrets
 from exporter.problems import kinds
 from exporter.words import duration
 
@@ -28,6 +29,8 @@ class Silence(NamedTuple):
     match: Match = Match()
     id: int | None = None
     """None for a maintenance window or a snooze."""
+    downstream: bool = False
+    """It also silences whatever a matching problem holds up."""
 
     def covers(self, labels: Labels, now: float) -> bool:
         if labels.kind is kinds.BLIND and not self.match.kind:
@@ -36,7 +39,7 @@ class Silence(NamedTuple):
 
 
 def stored_silences(state: State) -> list[Silence]:
-    """Those that have not ended."""
+    """The silences that have not ended."""
     silences = []
     for row in state.session.scalars(select(SilenceRow).where(SilenceRow.ends > state.now).order_by(SilenceRow.id)):
         try:
@@ -45,15 +48,17 @@ def stored_silences(state: State) -> list[Silence]:
         except (KeyError, ValidationError):
             log.warning("silence %s cannot be read, and silences nothing", row.id)
             continue
-        silences.append(Silence(row.by, row.reason, row.ends, row.starts, match, row.id))
+        reason, downstream = mask_secrets(row.reason, ()), row.match.get("downstream") is True
+        silences.append(Silence(row.by, reason, row.ends, row.starts, match, row.id, downstream))
     return silences
 
 
 def add_silence(state: State, silence: Silence) -> int:
-    match = {"match": silence.match.model_dump(exclude_defaults=True)}
+    match = {"match": silence.match.model_dump(exclude_defaults=True), "downstream": silence.downstream}
     row = SilenceRow(match=match, starts=silence.starts, ends=silence.ends, by=silence.by, reason=silence.reason)
     state.session.add(row)
     state.session.flush()
+    state.note_change()
     return row.id
 
 
@@ -64,6 +69,7 @@ def end_silence(state: State, number: int) -> None:
     if row.ends <= state.now:
         raise OncallError(f"silence {number} ended {duration(state.now - row.ends)} ago")
     row.starts, row.ends = min(row.starts, state.now), state.now
+    state.note_change()
 
 
 def maintenance_silences(settings: AlertingSettings, now: float) -> Iterator[Silence]:
@@ -71,10 +77,11 @@ def maintenance_silences(settings: AlertingSettings, now: float) -> Iterator[Sil
     for window in settings.maintenance:
         since = datetime.fromtimestamp(now - window.length, window.timezone or settings.timezone)
         if start := next(CronSim(window.cron, since), None):
+            starts, reason = start.timestamp(), mask_secrets(window.reason, ())
             yield Silence(
-                "the config", window.reason, start.timestamp() + window.length, start.timestamp(), window.match
+                "the config", reason, starts + window.length, starts, window.match, None, bool(window.downstream)
             )
 
 
-def longest_covering(silences: list[Silence], labels: Labels, now: float) -> Silence | None:
+def longest_covering(silences: Iterable[Silence], labels: Labels, now: float) -> Silence | None:
     return max((each for each in silences if each.covers(labels, now)), key=lambda each: each.ends, default=None)

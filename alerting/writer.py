@@ -1,76 +1,117 @@
-"""The one writer. All else queues its input here, and reads the copies that each step leaves."""
+"""One step of the service: incidents, dispatch and the outbox, in one transaction."""
 
 import logging
-from collections import deque
-from collections.abc import Callable, Collection
+from collections import Counter, deque
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import replace
+from typing import NamedTuple
 
-from alerting.incidents.answers import Answers
-from alerting.incidents.grace import Grace
-from alerting.incidents.ledger import Ledger
-from alerting.incidents.life import advance
+from alerting.dispatch.pipeline import (
+    Shown,
+    apply_rule,
+    dispatch,
+    mark_as_dispatched,
+    waits_for_a_traceback,
+    wanted_tracebacks,
+)
+from alerting.dispatch.posting import Listening, ThreadUpdate
+from alerting.incidents.failures import error_in, note_errors
+from alerting.incidents.incident import EventType
+from alerting.incidents.life import Grace, Surroundings, advance, read_times
+from alerting.inventory import Inventory
 from alerting.isolation import isolated
-from alerting.leadership import chat_seen_within, claim_leadership
-from alerting.notify.batch import Batch, Hearing
-from alerting.notify.pipeline import Progress, keep_records_only, notify
-from alerting.reports.clock import post_requested
+from alerting.leadership import Leadership, chat_seen_within
+from alerting.matching import Labels
+from alerting.overview import Overview
+from alerting.receivers.chat import ChatReceiver, bare_draft
 from alerting.reports.reporter import Reporter
 from alerting.review.keeper import ReviewKeeper
 from alerting.routes import Routes
 from alerting.settings import AlertingSettings
 from alerting.store.backend import StateError
 from alerting.store.pruning import prune
+from alerting.store.records import Records, forget_long_closed, load, save
 from alerting.store.state import State
 from alerting.store.store import StateStore
-from alerting.templates.renderer import Renderer
+from alerting.templates.renderer import Draft, Renderer
+from alerting.tracebacks.cache import TracebackCache
+from alerting.tracebacks.trace import Attempt
 from exporter.evaluation import Evaluation
+from exporter.problems.failed_runs import FailedRun
 from exporter.settings import DAY
 
 log = logging.getLogger(__name__)
 
 QUEUED_INPUTS = 1000
-KEPT_SNAPSHOTS = 30
+KEPT_EVALUATIONS = 30
+WORDING_TRIES = 3
+"""After so many steps in which a thread's messages could not be worded, they go out with only names and mentions."""
+READS_TO_TRUST = 2
+"""After so many reads as the leader, an answer that seems older than the last leader's means a clock was set back."""
 
 Input = Callable[[State], None]
 
 
+class Progress(NamedTuple):
+    waiting: bool = False
+    """Nothing was posted yet, as a traceback may be a moment away."""
+    tracebacks_wanted: Sequence[Attempt] = ()
+    outbox_has_work: bool = False
+    needs_a_read: bool = False
+    """This service has just taken over, and its last read of Airflow is older than the last leader's."""
+
+
 class Writer:
+    """Only the leader decides. Other threads queue their input here, and read the `overview` that each step leaves."""
+
     def __init__(
         self, store: StateStore, settings: AlertingSettings, routes: Routes, secrets: Collection[str], now: float
     ) -> None:
-        self._store, self._settings, self._routes, self._secrets = store, settings, routes, secrets
+        self._store, self._settings, self._secrets = store, settings, secrets
         self.renderer = Renderer(settings.timezone, settings.chat.templates_dir if settings.chat else None)
         self.reporter = Reporter(settings, routes, self.renderer, secrets)
-        self.answers = Answers(settings)
+        self.overview = Overview(settings, routes)
         self.review = ReviewKeeper(settings, routes)
+        self.leadership = Leadership(store, has_chat=settings.chat is not None)
         self._inputs: deque[Input] = deque()
-        self._missed: deque[Evaluation] = deque(maxlen=KEPT_SNAPSHOTS)
+        self._missed: deque[Evaluation] = deque(maxlen=KEPT_EVALUATIONS)
         self._grace = Grace(now)
+        self._shown = Shown()
+        self._wording_failures: Counter[str] = Counter()
+        self._reads_as_leader: dict[str, set[float]] = {}
         self._pruned_at = 0.0
-        self._led: bool | None = None
 
     def submit(self, queued: Input) -> bool:
-        """Returns at once; False if too much waits. It runs in a transaction of its own, on a standby too."""
+        """Returns at once; False if too much waits. The input runs in a transaction of its own, on a standby too."""
         if len(self._inputs) >= QUEUED_INPUTS:
             return False
         self._inputs.append(queued)
         return True
 
-    def step(self, snapshot: Evaluation, now: float, hearing: Hearing) -> Progress:
-        in_grace = self._grace.still_running(snapshot.problems, now)
+    def step(self, evaluation: Evaluation, now: float, listening: Listening) -> Progress:
+        in_grace = self._grace.still_running(evaluation.problems, now)
         try:
             self.store_inputs()
-            leads = self._leads()
+            leads = self.leadership.claim(reads_airflow=evaluation.airflow.value is not None)
             with self._store.transaction() as state:
-                progress = self._decide(state, snapshot, in_grace, hearing) if leads else Progress()
-                answers = Answers.read(self._settings, state)
+                overview, undelivered = self._read(state), state.undelivered()
+                overview = replace(overview, undelivered=frozenset(key for key, is_page in undelivered if is_page))
+                progress, posted_to = Progress(), None
+                if leads:
+                    overview, progress, posted_to = self._decide(state, overview, evaluation, in_grace, listening)
+                progress = progress._replace(outbox_has_work=bool(undelivered) or state.has_posted)
         except StateError:
-            # A failure can be fixed, and gone from the verdicts, by the time that the state is back.
-            if not _failures(snapshot) <= set().union(*map(_failures, self._missed)):
-                self._missed.append(snapshot)
+            # A failure can be fixed, and gone from the evaluation, by the time that the state is back.
+            if not _failures(evaluation) <= set().union(*map(_failures, self._missed)):
+                self._missed.append(evaluation)
             raise
         self._missed.clear()
-        self.answers = answers
-        self.review.refresh(self._store, now)
+        if not leads:
+            self._reads_as_leader, self._shown = {}, Shown()
+        elif posted_to is not None:
+            self._shown.stored(posted_to)
+        self.overview = overview
+        self.review.refresh(self._store, now, overview.records.version)
         return progress
 
     def store_inputs(self) -> None:
@@ -84,39 +125,100 @@ class Writer:
                 log.exception("an input cannot be stored, and is dropped")
             self._inputs.popleft()
 
-    def _leads(self) -> bool:
-        leads = claim_leadership(self._store, has_chat=self._settings.chat is not None)
-        if leads != self._led and (self._led is not None or not leads):
-            log.info(
-                "this service leads now" if leads else "another service leads on this state, so this one stands by"
-            )
-        self._led = leads
-        return leads
+    def _read(self, state: State) -> Overview:
+        """The records in memory are still good unless somebody else has changed the state."""
+        version = state.version
+        if version is not None and version == self.overview.records.version:
+            return self.overview
+        return replace(self.overview, records=load(state), taken_in=None)
 
-    def _decide(self, state: State, snapshot: Evaluation, in_grace: Collection[str], hearing: Hearing) -> Progress:
-        ledger = Ledger(state)
-        for each in (*self._missed, snapshot):
-            advance(ledger, each, self._secrets, in_grace)
-        self.review.record(state, snapshot)
-        if abs(state.now - self._pruned_at) >= DAY:
-            prune(state)
-            self._pruned_at = state.now
-        batch = Batch(ledger, self._settings, self._routes, hearing)
+    def _decide(
+        self, state: State, overview: Overview, evaluation: Evaluation, in_grace: Collection[str], listening: Listening
+    ) -> tuple[Overview, Progress, list[str] | None]:
+        """Also returns the ids of the threads that are now up to date, or None if dispatch did not run."""
+        before = overview.records
+        records = before.at(state.now)
+        ledger, outdated = records.ledger, self._outdated_sources(evaluation, before.ledger.read_at)
+        surroundings = Surroundings(self._secrets, in_grace, outdated, self._remembered_labels(state, evaluation))
+        for each in (*self._missed, evaluation):
+            advance(ledger, each, surroundings)
+        posted_to, waiting = None, False
         if self._settings.chat is None:
-            keep_records_only(batch, for_a_later_chat=chat_seen_within(state, DAY))
-            return Progress()
-        progress = notify(batch, self.renderer)
-        # After the incidents, so that a new failure is told in its own thread first.
-        if not progress.waiting:
+            # The pages that nobody takes are still timed, for the alert rules.
+            apply_rule(ledger, overview.situation(ledger))
+            if not chat_seen_within(state, DAY):
+                mark_as_dispatched(ledger)
+        else:
+            traces = TracebackCache(state).of_each(wanted_tracebacks(ledger, records.threads))
+            errors = {attempt: error_in(trace) for attempt, trace in traces.items()}
+            note_errors(ledger, errors)
+            if not (waiting := waits_for_a_traceback(ledger)):
+                updates = dispatch(ledger, records.threads, overview.situation(ledger), errors, listening, self._shown)
+                posted_to = [update.thread.id for update in updates if self._post(update, records, state)]
+        paged = {event.by for event in ledger.events if event.type is EventType.MENTIONED}
+        for thread in records.threads.values():
+            if thread.route != before.threads.get(thread.id, thread).route:
+                state.reroute(thread.id, thread.route)
+        save(state, before, records)
+        forget_long_closed(records)
+        overview = replace(overview, records=records, taken_in=None if outdated else evaluation)
+        self._keep_house(state, evaluation)
+        # After the incidents, so that a new failure is posted in its own thread first.
+        if self._settings.chat and not waiting and "airflow" not in outdated:
             with isolated("the reports"):
-                post_requested(self.reporter, snapshot, state)
-        return progress
+                self.reporter.post_due(evaluation, overview, state, paged)
+        wanted = wanted_tracebacks(ledger, records.threads) if self._settings.chat else []
+        return overview, Progress(waiting, wanted, needs_a_read="airflow" in outdated), posted_to
+
+    def _outdated_sources(self, evaluation: Evaluation, read_at: Mapping[str, float]) -> set[str]:
+        """After a takeover, our last answer can be from before what the last leader has already posted."""
+        outdated = set()
+        for source, time in read_times(evaluation).items():
+            reads = self._reads_as_leader.setdefault(source, set())
+            if len(reads) <= READS_TO_TRUST:
+                reads.add(time)
+            if time < read_at.get(source, time) and len(reads) <= READS_TO_TRUST:
+                outdated.add(source)
+        return outdated
+
+    def _remembered_labels(self, state: State, evaluation: Evaluation) -> Mapping[str, Labels]:
+        freshness = evaluation.freshness.value if evaluation.freshness and not evaluation.airflow.value else None
+        return Inventory.read(state).of_metrics(freshness) if freshness else {}
+
+    def _post(self, update: ThreadUpdate, records: Records, state: State) -> bool:
+        """Puts one thread's messages in the outbox. If they cannot be worded, the thread is tried again next step."""
+        drafts = self._drafts(update, state)
+        if drafts is None:
+            return False
+        with isolated(update.thread.id):
+            for draft in drafts:
+                self.renderer.send(draft, state)
+            records.threads[update.thread.id] = update.thread
+            records.ledger.incidents.update(update.incidents)
+            records.ledger.events += update.events
+            return True
+        return False
+
+    def _drafts(self, update: ThreadUpdate, state: State) -> list[Draft] | None:
+        thread_id = update.thread.id
+        with isolated(thread_id):
+            receiver = ChatReceiver(state.now, self._settings.public_url, TracebackCache(state).of)
+            drafts = list(filter(None, map(receiver.draft, update.notifications)))
+            del self._wording_failures[thread_id]
+            return drafts
+        self._wording_failures[thread_id] += 1
+        if self._wording_failures[thread_id] < WORDING_TRIES:
+            return None
+        return [bare_draft(each) for each in update.notifications if not state.message(each.key)]
+
+    def _keep_house(self, state: State, evaluation: Evaluation) -> None:
+        self.review.record(state, evaluation)
+        # By the earlier of two clocks, so that one which jumps ahead deletes no history.
+        if (airflow := evaluation.airflow.value) and abs(state.now - self._pruned_at) >= DAY:
+            prune(state, min(state.now, airflow.now))
+            self._pruned_at = state.now
 
 
-def _failures(snapshot: Evaluation) -> set[tuple[int, tuple[tuple[str, int], ...]]]:
-    airflow = snapshot.airflow.value
-    return {
-        (failure.run.id, tuple((task.task_id, task.try_number) for task in failure.causes))
-        for verdict in (airflow.dags.values() if airflow else ())
-        for failure in verdict.unfixed
-    }
+def _failures(evaluation: Evaluation) -> set[tuple[str, str, object]]:
+    problems = (*evaluation.problems, *evaluation.past_problems)
+    return {(each.subject, run.run_id, run.tasks) for each in problems if isinstance(run := each.details, FailedRun)}

@@ -12,10 +12,9 @@ from alerting.review.figures import last_days
 from alerting.review.history import History
 from alerting.routes import Routes
 from alerting.settings import AlertingSettings
-from alerting.store.incidents import Event, Incident
-from alerting.store.punctuality import MetricDay
 from alerting.store.state import State
 from alerting.store.store import StateStore
+from alerting.store.tables import EventRow, IncidentRow, MetricDay
 from exporter.settings import DAY, HOUR, MINUTE
 
 DAYS, INCIDENTS_A_DAY, DAGS, PROJECTS = 400, 50, 190, 25
@@ -24,13 +23,14 @@ _STORY = ("opened", "failed", "mentioned", "acknowledged", "status")
 
 
 def fill(state: State) -> None:
+    blank: dict[str, object] = {"run_id": "", "problem_id": "", "detail": "", "url": "", "details": {}}
     incidents, events = [], []
     for number in range(DAYS * INCIDENTS_A_DAY):
         opened, dag_id = NOW - HOUR - number * DAY / INCIDENTS_A_DAY, f"dag_{number % DAGS}"
         life = {"opened": opened, "status": "over", "status_since": opened + HOUR, "closed": opened + HOUR}
         about = {"kind": "failing", "subject": dag_id, "severity": "page", "labels": {"dag": dag_id}}
-        incidents.append({"id": str(number), **life, **about})
-        event = {"incident_id": str(number), "by": "duty-a", "pending": False}
+        incidents.append({"id": str(number), **life, **about, **blank})
+        event = {"incident_id": str(number), "by": "duty-a", "data": {}}
         events += [event | {"type": what, "time": opened + step * MINUTE} for step, what in enumerate(_STORY)]
     counts = {"outcomes": {}, "on_time": 9, "late": 1, "unknown": 0}
     days = [
@@ -38,7 +38,7 @@ def fill(state: State) -> None:
         for back in range(DAYS)
         for project in range(PROJECTS)
     ]
-    for table, rows in ((Incident, incidents), (Event, events), (MetricDay, days)):
+    for table, rows in ((IncidentRow, incidents), (EventRow, events), (MetricDay, days)):
         state.session.execute(insert(table), rows)
 
 

@@ -1,4 +1,4 @@
-"""Text without the characters that a reader cannot see."""
+"""Text without the characters that a reader cannot see, or that a database cannot store."""
 
 import re
 
@@ -9,3 +9,8 @@ _SURROGATE = re.compile(r"[\ud800-\udfff]")
 
 def printable(text: str) -> str:
     return _SURROGATE.sub("\ufffd", _INVISIBLE.sub("", text))
+
+
+def storable(text: str) -> str:
+    """SQLite refuses lone surrogates, which JSON and badly decoded logs can hold, and PostgreSQL refuses NUL too."""
+    return text if text.isascii() and "\0" not in text else text.encode(errors="replace").decode().replace("\0", "")

@@ -12,9 +12,9 @@ from alerting.chat.markup import parse
 from alerting.review.attendance import ABSENT_AFTER, note_attendance
 from alerting.routes import Routes
 from alerting.service import AlertingService
-from alerting.store.incidents import Incident
-from alerting.store.messages import Member, OutboxMessage, Role
+from alerting.store.records import load
 from alerting.store.state import State
+from alerting.store.tables import OutboxMessage
 from exporter.monitor import Monitor
 from oncall_demo import people
 from oncall_demo.simulator.installation import Installation
@@ -41,7 +41,7 @@ def go_through(installation: Installation, monitor: Monitor, clock: RewoundClock
     """`clock` is the monitor's. Nothing is printed."""
     routes = Routes(config)
     alerting = AlertingService(
-        config, routes, secrets=(), snapshot=monitor.evaluation, prompt_refresh=lambda: None, clock=clock
+        config, routes, secrets=(), evaluation=monitor.evaluation, prompt_refresh=lambda: None, clock=clock
     )
     try:
         moments = [until - minutes * MINUTE for minutes in MINUTES_AGO]
@@ -71,18 +71,20 @@ def _step(alerting: AlertingService) -> None:
             break
         time.sleep(0.02)
     with redirect_stdout(io.StringIO()):
-        for courier in alerting.couriers.values():
-            courier.deliver_due()
+        for sender in alerting.senders.values():
+            sender.deliver_due()
 
 
 def show_thread(alerting: AlertingService, subject: str) -> None:
     """Prints it as the chat has it now."""
-    thread = select(Member.thread_id).join(Member.incident).where(Incident.subject == subject, Member.role == Role.LEAD)
-    query = select(OutboxMessage.text).where(OutboxMessage.thread.in_(thread)).order_by(OutboxMessage.id)
     with alerting.store.transaction() as state:
+        records = load(state)
+        incidents, threads = records.ledger.incidents, records.threads.values()
+        ids = [each.id for each in threads if each.lead and incidents[each.lead.incident_id].subject == subject]
+        query = select(OutboxMessage.text).where(OutboxMessage.thread.in_(ids)).order_by(OutboxMessage.id)
         texts = state.session.scalars(query).all()
-    (courier,) = alerting.couriers.values()
+    (sender,) = alerting.senders.values()
     root_id = None
     for text in texts:
-        message_id = courier.client.post(parse(text), "", root_id)
+        message_id = sender.client.post(parse(text), "", root_id)
         root_id = root_id or message_id

@@ -12,7 +12,6 @@ from airflow_oncall.logs import set_up_logging
 from airflow_oncall.service import Service
 from airflow_oncall.status_view import print_status
 from airflow_oncall.web.server import address_of, bind
-from airflow_oncall.wiring import read_answers
 from exporter.errors import ConfigError
 from oncall_demo import earlier, show, victoria
 from oncall_demo.folder import own_folder
@@ -75,7 +74,7 @@ def run_demo(scenario: Scenario, fix_after: float, listen: str, store_listen: st
             service.monitor.refresh_all()
 
         evaluation = service.monitor.evaluation()
-        answers = read_answers(config).to(evaluation.problems, time.time())
+        answers = service.alerting.overview.of(evaluation, time.time())
         print_status(evaluation, answers=answers, most_roots=ROOTS_SHOWN if scenario is Scenario.BAD_NIGHT else None)
         print(show.where_to_look(scenario, service.url, store_url, folder))
         print(show.what_follows(scenario, opened + fix_after - time.time()), flush=True)

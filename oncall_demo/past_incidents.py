@@ -6,21 +6,20 @@ Judging those weeks would take minutes, so the incidents go straight into the pr
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import closing
+from dataclasses import replace
 from datetime import UTC, datetime
 from random import Random
 
 from airflow_oncall.config import Config
 from airflow_oncall.wiring import open_store
-from alerting.incidents.answers import acknowledge
-from alerting.incidents.describe import describe
+from alerting.incidents.incident import Event, EventType, Incident, Status
 from alerting.incidents.ledger import Ledger
-from alerting.incidents.status import change_status, close_settled
+from alerting.incidents.life import described
 from alerting.review.attendance import Attendance, save_attendance
 from alerting.review.punctuality import Outcome, metric_day
 from alerting.routes import Route, Routes
-from alerting.store.incidents import Event, EventType, Incident, Status
-from alerting.store.punctuality import MetricDay
-from alerting.store.state import State
+from alerting.store.records import editing
+from alerting.store.tables import MetricDay
 from exporter.model.facts import Dag
 from exporter.model.schedule import Schedule
 from exporter.problems import kinds
@@ -38,9 +37,9 @@ def add_past_weeks(world: World, config: Config, until: float) -> None:
     since = until - PAST_DAYS * DAY
     with closing(Routes(config)) as routes, open_store(config) as store, store.transaction() as state:
         routes.refresh_rotas(save=False)
-        for run in sorted(_cleared_runs(world, since, until), key=lambda run: run.due):
-            _record(state, routes.top, world, run)
-        state.session.query(Event).update({"pending": False})
+        with editing(state) as records:
+            for run in sorted(_cleared_runs(world, since, until), key=lambda run: run.due):
+                _record(records.ledger, routes.top, world, run)
         state.session.add_all(_metric_days(world, since, until))
         save_attendance(state, Attendance(since, until, []))
 
@@ -53,41 +52,36 @@ def _cleared_runs(world: World, since: float, until: float) -> Iterator[RunPlan]
                 yield run
 
 
-def _record(state: State, route: Route, world: World, run: RunPlan) -> None:
+def _record(ledger: Ledger, route: Route, world: World, run: RunPlan) -> None:
     """One incident, from its page to the recovery of all that it held up."""
 
-    def at(moment: float) -> Ledger:
-        return Ledger(State(state.session, moment))
+    def log(moment: float, what: EventType, by: str) -> None:
+        ledger.events.append(Event(root.id, what, moment, by, {"thread": root.id}))
 
     failed = next(task for task in run.tasks if task.outcome == "failed")
-    ledger = at(failed.done)
-    root = _open(ledger, Problem(kinds.FAILING, run.dag.dag_id, f"{failed.spec.task_id} failed", dag=_dag(run.dag)))
-    root.error = failed.error
-    ends = [(run.final.ended, root)]
-    for waiting, awaited in _held_up(world, run):
+    held_up = list(_held_up(world, run))
+    problem = Problem(kinds.FAILING, run.dag.dag_id, f"{failed.spec.task_id} failed", dag=_dag(run.dag))
+    root = _recovered(ledger, problem, failed.done, run.final.ended)
+    closed = max([run.final.ended, *(waiting.ended for waiting, _ in held_up)])
+    ledger.put(replace(root, error=failed.error, closed=closed))
+    for waiting, awaited in held_up:
         problem = Problem(kinds.HELD_UP, waiting.dag.dag_id, f"waits for {awaited}", dag=_dag(waiting.dag))
-        symptom = _open(ledger, problem)
-        symptom.cause = root.id
-        ends.append((waiting.ended, symptom))
-
-    answered = failed.done + Random(run.due).expovariate(1 / _USUAL_ANSWER)
+        ledger.put(replace(_recovered(ledger, problem, failed.done, waiting.ended), cause=root.id))
+    answered = min(failed.done + Random(run.due).expovariate(1 / _USUAL_ANSWER), run.final.queued)
     if person := route.on_duty(failed.done):
-        ledger.log(root, EventType.MENTIONED, person.name, thread=root.id)
+        log(failed.done, EventType.MENTIONED, person.name)
         escalated = failed.done + route.escalate_after
-        if escalated < min(answered, run.final.queued) and (backup := route.backup(escalated)):
-            at(escalated).log(root, EventType.ESCALATED, backup.name, thread=root.id)
+        if escalated < answered and (backup := route.backup(escalated)):
+            log(escalated, EventType.ESCALATED, backup.name)
             person = backup
-        acknowledge(at(min(answered, run.final.queued)), [root], person.name)
-    for moment, incident in sorted(ends, key=lambda end: end[0]):
-        ledger = at(moment)
-        change_status(ledger, incident, Status.OVER)
-        close_settled(ledger)
+        log(answered, EventType.ACKNOWLEDGED, person.name)
 
 
-def _open(ledger: Ledger, problem: Problem) -> Incident:
-    incident = ledger.open(problem)
-    describe(incident, [problem], secrets=())
-    return incident
+def _recovered(ledger: Ledger, problem: Problem, opened: float, ended: float) -> Incident:
+    incident = Incident(
+        ledger.new_id(), problem.kind, problem.subject, problem.severity, opened, ended, Status.RECOVERED, ended
+    )
+    return described(incident, [problem], secrets=())
 
 
 def _dag(spec: DagSpec) -> Dag:

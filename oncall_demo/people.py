@@ -1,10 +1,10 @@
 """What the people of the demo do, through the same code as the commands."""
 
-from alerting.incidents.answers import acknowledge
-from alerting.incidents.ledger import Ledger, is_unresolved
+from alerting.incidents.commands import acknowledge
 from alerting.matching import Match
 from alerting.routes import Route
 from alerting.silences import Silence, add_silence
+from alerting.store.records import editing
 from alerting.store.state import State
 from exporter.settings import HOUR
 
@@ -13,12 +13,10 @@ SILENCED_FOR = 12 * HOUR
 
 def take(subjects: tuple[str, ...], route: Route, state: State) -> None:
     """Whoever is on duty acknowledges these, unless a visitor has."""
-    ledger = Ledger(state)
-    live = filter(is_unresolved, ledger.live.values())
-    if person := route.on_duty(state.now):
-        acknowledge(
-            ledger, [each for each in live if each.subject in subjects and not each.acknowledged_by], person.name
-        )
+    with editing(state) as records:
+        theirs = [each for each in records.ledger.incidents.values() if each.subject in subjects]
+        if person := route.on_duty(state.now):
+            acknowledge(records.ledger, [each for each in theirs if not each.taken(state.now)], person.name)
 
 
 def silence(dag_id: str, by: str, reason: str, state: State) -> None:

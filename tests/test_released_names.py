@@ -8,10 +8,9 @@ import pytest
 from pydantic import BaseModel
 
 from airflow_oncall.config import Config
-from airflow_oncall.summary import summarize
 from exporter.metrics import catalog
 from exporter.problems.kinds import KINDS
-from tests.support.announcements import bad, dag
+from tests.support.announcements import bad, dag, status_json
 from tests.support.facts import airflow_facts, judge
 from tests.support.gauges import evaluation_of
 from tests.support.grafana_rules import rule_set
@@ -38,7 +37,7 @@ def config_keys(section=Config, prefix=""):
 
 
 def json_fields():
-    document = summarize(evaluation_of(judge(airflow_facts(dag(bad()))))).as_json()
+    document = status_json(evaluation_of(judge(airflow_facts(dag(bad())))))
     return [*document, *(f"{part}.{field}" for part in ("sources", "problems") for field in document[part][0])]
 
 

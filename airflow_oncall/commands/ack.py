@@ -1,47 +1,70 @@
+"""`ack`, `unack` and `dismiss`: what a person does to one subject."""
+
 from typing import Annotated
 
 import typer
 from rich.console import Console
 
 from airflow_oncall.commands.options import ConfigFile
-from airflow_oncall.commands.served_state import By, name_of, served_state, settings_from
+from airflow_oncall.commands.served_state import By, name_of, one_line, served_state, settings_from
 from airflow_oncall.terminal import plain
-from alerting.incidents.answers import acknowledge, snooze_of, unacknowledge
-from alerting.incidents.ledger import Ledger
-from alerting.incidents.lookup import incidents_called, title_of
+from airflow_oncall.wiring import read_once
+from alerting.dismissal import dismiss_old_runs
+from alerting.dispatch.taking import incidents_to_take
+from alerting.incidents.commands import LONGEST_REMARK, acknowledge, unacknowledge
+from alerting.store.records import editing
 from exporter.errors import OncallError
+from exporter.masking import mask_secrets
+from exporter.words import count, some_of
 
 # A list, so that `shop / orders` needs no quotes.
 Subject = Annotated[
     list[str], typer.Argument(metavar="SUBJECT", help="A DAG, a PROJECT/METRIC, a project, or a problem's id.")
 ]
+_NAMED_RUNS = 10
 
 
-def ack(subject: Subject, config: ConfigFile = None, by: By = None) -> None:
-    """Take an incident, so that it mentions nobody again until it ends or gets worse."""
-    name = name_of(by)
-    with served_state(settings_from(config), writing=True) as state:
-        ledger, lines = Ledger(state), []
-        incidents = incidents_called(ledger, " ".join(subject))
+def ack(
+    subject: Subject,
+    config: ConfigFile = None,
+    by: By = None,
+    remark: Annotated[str | None, typer.Option(metavar="TEXT", help="What you are doing about it.")] = None,
+) -> None:
+    """Take an incident, so that it pages nobody again until it ends or gets worse."""
+    settings, name, lines = settings_from(config), name_of(by), []
+    remark = "" if remark is None else mask_secrets(one_line(remark, "--remark", LONGEST_REMARK), settings.secrets())
+    with served_state(settings, writing=True) as state, editing(state) as records:
+        incidents = incidents_to_take(records.ledger, records.threads, " ".join(subject))
         for incident in incidents:
-            before = incident.acknowledged_by
-            taken = "already has it" if before == name else f"takes over from {before}" if before else "has it"
-            lines.append(f"{name} {taken}: {title_of(incident)}")
-        acknowledge(ledger, incidents, name)
+            before = taken.by if (taken := incident.taken(state.now)) and taken.until is None else None
+            does = "already has it" if before == name else f"takes over from {before}" if before else "has it"
+            lines.append(f"{name} {does}: {incident.title}")
+        acknowledge(records.ledger, incidents, name, remark=remark)
     _say(lines)
 
 
 def unack(subject: Subject, config: ConfigFile = None, by: By = None) -> None:
     """Undo an acknowledgement or a snooze."""
     name = name_of(by)
-    with served_state(settings_from(config), writing=True) as state:
-        ledger = Ledger(state)
-        incidents = incidents_called(ledger, " ".join(subject))
-        if not (taken := [each for each in incidents if each.acknowledged_by or snooze_of(each, state.now)]):
+    with served_state(settings_from(config), writing=True) as state, editing(state) as records:
+        incidents = incidents_to_take(records.ledger, records.threads, " ".join(subject))
+        if not (taken := [each for each in incidents if each.taken(state.now)]):
             raise OncallError(f"nobody has acknowledged or snoozed {incidents[0].subject}")
-        unacknowledge(ledger, taken, name)
-        lines = [f"Nobody has it now: {title_of(incident)}" for incident in taken]
-    _say(lines)
+        unacknowledge(records.ledger, taken, name)
+    _say([f"Nobody has it now: {incident.title}" for incident in taken])
+
+
+def dismiss(
+    subject: Annotated[str, typer.Argument(metavar="SUBJECT", help="A DAG, or a problem's id.")],
+    config: ConfigFile = None,
+) -> None:
+    """Stop listing a DAG's old failed runs. A failure that no success has followed cannot be dismissed."""
+    settings = settings_from(config)
+    evaluation = read_once(settings)
+    with served_state(settings, writing=True) as state, editing(state) as records:
+        runs = dismiss_old_runs(records, evaluation, subject)
+    names = some_of([f"{dag_id} {run_id}" for dag_id, run_id in runs], _NAMED_RUNS)
+    _say([f"No longer listed, though still failed in Airflow: {count(len(runs), 'run')} ({names})."])
 
 
 def _say(lines: list[str]) -> None:

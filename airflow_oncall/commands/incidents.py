@@ -58,8 +58,11 @@ def _print(history: History, figures: Figures) -> None:
 
 def _cells(incident: PastIncident, history: History) -> Sequence[str]:
     waited, lasted = incident.seconds_to_acknowledge, incident.seconds_to_recover
-    if lasted is not None:
-        outcome = f"over in {duration(lasted)}"
+    if lasted is not None and incident.late_since:
+        at_risk = incident.late_since - incident.opened
+        outcome = f"at risk for {duration(at_risk)}, then late for {duration(lasted - at_risk)}"
+    elif lasted is not None:
+        outcome = f"resolved in {duration(lasted)}"
     else:
         outcome = {"over": "symptoms remain"}.get(incident.status, incident.status.replace("_", " "))
     taken = "" if waited is None else f"{incident.acknowledged_by} in {duration(waited)}"
@@ -77,6 +80,7 @@ def _as_json(history: History, figures: Figures) -> dict[str, Any]:
         return {name: getattr(each, name) for name in (*plain_fields, *answer)} | {
             "kind": each.kind.name,
             "opened": iso(each.opened),
+            "late_since": iso(each.late_since),
             "ended": iso(each.ended),
             "held_up": list(history.held_up(each)),
             "pages": [

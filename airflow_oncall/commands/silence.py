@@ -9,13 +9,11 @@ from airflow_oncall.commands.options import ConfigFile
 from airflow_oncall.commands.served_state import By, name_of, one_line, served_state, settings_from, warn
 from airflow_oncall.config import Config
 from airflow_oncall.terminal import plain, plain_table
-from alerting.incidents.answers import snooze_of
-from alerting.incidents.ledger import Ledger, incident_labels, is_unresolved
-from alerting.incidents.lookup import title_of
 from alerting.inventory import Inventory
 from alerting.matching import Labels, Match
 from alerting.silence_times import silence_span
 from alerting.silences import Silence, add_silence, end_silence, maintenance_silences, stored_silences
+from alerting.store.records import load
 from exporter.errors import ConfigError
 from exporter.masking import mask_secrets
 from exporter.problems import kinds
@@ -24,6 +22,7 @@ from exporter.words import count, some_of
 
 LONGEST_REASON = 300
 _NAMED = 5
+_NAMED_DOWNSTREAM = 30
 
 app = typer.Typer(help="Stop messages and alerts for a while. The problems stay listed.", no_args_is_help=True)
 
@@ -41,6 +40,9 @@ def add(
     project: Annotated[list[str] | None, _patterns("A project of product metrics")] = None,
     kind: Annotated[list[str] | None, typer.Option(help="A kind of problem, as `status` names it.")] = None,
     everything: Annotated[bool, typer.Option("--all", help="All but blindness, which needs --kind blind.")] = False,
+    downstream: Annotated[
+        bool, typer.Option("--downstream", help="Also silence the DAGs and metrics that these hold up.")
+    ] = False,
     length: Annotated[str | None, typer.Option("--for", metavar="LENGTH", help="As in 30m, 2h or 3d.")] = None,
     start: Annotated[str | None, typer.Option("--from", metavar="TIME", help="Default: now.")] = None,
     end: Annotated[str | None, typer.Option("--until", metavar="TIME", help="18:00, a date, or both.")] = None,
@@ -53,16 +55,28 @@ def add(
     settings, name, reason = settings_from(config), name_of(by), one_line(reason, "--reason", LONGEST_REASON)
     with served_state(settings, writing=True) as state:
         starts, ends = silence_span(start, length, end, state.now, settings.timezone)
-        silence = Silence(name, mask_secrets(reason), ends, starts, match)
+        silence = Silence(name, mask_secrets(reason), ends, starts, match, downstream=downstream)
         number = add_silence(state, silence)
-        possible = list(Inventory.read(state).matched_by(match))
-        unresolved = filter(is_unresolved, Ledger(state).live.values())
-        quieted = [title_of(each) for each in unresolved if silence.covers(incident_labels(each), starts)]
+        inventory, incidents = Inventory.read(state), load(state).ledger.incidents
+    possible = list(inventory.matched_by(match))
+    matching = {key for key, each in incidents.items() if each.unresolved and silence.covers(each.labels, starts)}
+    quieted = [
+        each.title
+        for each in incidents.values()
+        if each.id in matching or (downstream and each.unresolved and each.cause in matching)
+    ]
 
     begins = f" from {_clock(starts, settings)}" if starts > state.now else ""
     lines = [f"Silence {number}: {match},{begins} until {_clock(ends, settings)}."]
     if possible:
         lines.append(f"It matches {_reach(possible, match)}.")
+    if held_up := inventory.downstream_of(match):
+        named = f"{count(len(held_up), 'DAG')} ({some_of(held_up, _NAMED_DOWNSTREAM)})"
+        lines.append(
+            f"It also silences these while a match holds them up: {named}."
+            if downstream
+            else f"These still page if a match holds them up, unless you add --downstream: {named}."
+        )
     lines.append(f"Open now: {some_of(quieted, _NAMED, '; ')}." if quieted else "None of that has an open incident.")
     Console(soft_wrap=True).print(*map(plain, lines if possible or quieted else lines[:1]), sep="\n")
     if not possible and not quieted:
@@ -76,13 +90,15 @@ def list_silences(config: ConfigFile = None) -> None:
     with served_state(settings) as state:
         now = state.now
         rows = [(str(each.id), str(each.match), each) for each in stored_silences(state)]
-        incidents = filter(is_unresolved, Ledger(state).live.values())
-        rows += [("snooze", each.subject, snooze) for each in incidents if (snooze := snooze_of(each, now))]
+        for incident in load(state).ledger.incidents.values():
+            if incident.unresolved and (taken := incident.taken(now)) and taken.until:
+                rows.append(("snooze", incident.subject, Silence(taken.by, taken.remark or "snoozed", taken.until)))
         rows += [("window", str(each.match), each) for each in maintenance_silences(settings, now)]
     cells = []
     for number, subject, silence in rows:
         begins = _clock(silence.starts, settings) if silence.starts > now else "now"
-        cells.append((number, subject, begins, _clock(silence.ends, settings), silence.by, silence.reason))
+        reach = f"{subject}, and downstream" if silence.downstream else subject
+        cells.append((number, reach, begins, _clock(silence.ends, settings), silence.by, silence.reason))
     table = plain_table(("ID", "Of", "From", "Until", "By", "Reason"), cells)
     Console().print(table if rows else "Nothing is silenced.")
 

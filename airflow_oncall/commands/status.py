@@ -10,7 +10,7 @@ from airflow_oncall.config import load_config
 from airflow_oncall.logs import set_up_logging
 from airflow_oncall.status_view import print_status
 from airflow_oncall.summary import summarize
-from airflow_oncall.wiring import read_answers, read_once
+from airflow_oncall.wiring import read_with_overview
 
 
 def status(
@@ -22,11 +22,11 @@ def status(
     settings = load_config(config)
     # The output itself says why a source is down.
     set_up_logging(settings, logging.CRITICAL)
-    evaluation = read_once(settings)
+    evaluation, overview = read_with_overview(settings)
     summary = summarize(evaluation)
-    answers = read_answers(settings).to(summary.problems, time.time())
+    answers = overview.of(evaluation, time.time())
     if as_json:
-        print(json.dumps(summary.as_json(answers), indent=2))
+        print(json.dumps(summary.as_json(answers, settings.timezone), indent=2))
     else:
         print_status(evaluation, settings.timezone, every_symptom, answers)
     raise typer.Exit(1 if summary.blind else 0)

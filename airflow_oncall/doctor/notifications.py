@@ -8,8 +8,8 @@ from airflow_oncall.config import Config
 from airflow_oncall.doctor.channel import check_channel, check_mentions
 from airflow_oncall.doctor.findings import Finding, Level, attempt
 from airflow_oncall.wiring import open_store
-from alerting.answers.threads import read_cursors
 from alerting.chat.listeners.listener import Cursors
+from alerting.listening.poller import read_cursors
 from alerting.review.attendance import ABSENT_AFTER, read_attendance
 from alerting.rota.keeper import RotaKeeper
 from alerting.routes import Routes

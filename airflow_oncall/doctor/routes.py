@@ -11,9 +11,10 @@ from alerting.inventory import Inventory
 from alerting.matching import Match
 from alerting.routes import Route, Routes
 from exporter.evaluation import Evaluation
-from exporter.words import count
+from exporter.words import count, some_of
 
 _SHORTEST_GROUP = 3
+_NAMED_DAGS = 10
 _SPELLING = "check its spelling against the ids, owners and tags in Airflow, and the projects"
 
 
@@ -44,6 +45,11 @@ def check_routes(config: Config, evaluation: Evaluation) -> Iterator[Finding]:
         if can_be_judged(window.match) and not any(inventory.matched_by(window.match)):
             text = f"the window {window.cron!r} for {window.match} matches nothing"
             yield Finding(Level.WARN, "maintenance", text, _SPELLING)
+        if window.downstream is None and (held_up := inventory.downstream_of(window.match)):
+            named = some_of(held_up, _NAMED_DAGS)
+            text = f"the window {window.cron!r} for {window.match} does not silence what that holds up: {named}"
+            advice = "add `downstream: true` to silence those too, or `downstream: false` if they should page"
+            yield Finding(Level.WARN, "maintenance", text, advice)
 
 
 def _what_it_takes(route: Route, routes: Routes, inventory: Inventory) -> str:

@@ -7,12 +7,12 @@ from functools import cached_property
 from typing import NamedTuple
 
 from airflow_oncall.summary import summarize
-from alerting.incidents.answers import Answer
-from alerting.incidents.ledger import key_of
+from alerting.incidents.incident import key_of
+from alerting.overview import WhoIsPaged
 from alerting.review.history import PastIncident
 from alerting.routes import Route
 from alerting.service import AlertingService
-from alerting.silences import Silence, maintenance_silences
+from alerting.silences import Silence
 from exporter.checks.freshness import MetricVerdict
 from exporter.evaluation import Evaluation
 from exporter.model.facts import newest_finished
@@ -64,7 +64,7 @@ class Situation:
         self.freshness = evaluation.freshness.value if evaluation.freshness else None
         self.deliveries = evaluation.deliveries
         self.readings = {reading.source: reading for reading in evaluation.readings}
-        self.routes, self.history, self._answers = alerting.routes, alerting.history, alerting.answers
+        self.routes, self.history, self._overview = alerting.routes, alerting.history, alerting.overview
         self.state_readable = alerting.store.error is None
 
     @property
@@ -150,18 +150,17 @@ class Situation:
         return {**unknown, **{metric_subject(metric): metric for metric in self.freshness.metrics}}
 
     @cached_property
-    def answers(self) -> Mapping[str, Answer]:
-        return self._answers.to(self.problems.values(), self.now)
+    def answers(self) -> Mapping[str, WhoIsPaged]:
+        return self._overview.of(self.evaluation, self.now)
 
     @property
     def silences(self) -> list[Silence]:
         """Those in force, and those that begin within a day."""
-        every = [*self._answers.silences, *maintenance_silences(self._answers.settings, self.now)]
-        current = (each for each in every if each.starts < self.now + DAY and each.ends > self.now)
+        current = (each for each in self._overview.silences(self.now) if each.starts < self.now + DAY)
         return sorted(current, key=lambda each: each.starts)
 
     def route_of(self, problem: Problem) -> Route:
-        return self.routes.of(self._answers.labels_of(problem))
+        return self.answers[problem.id].paging.route
 
     def opened(self, problem: Problem) -> float | None:
         """When its incident did."""

@@ -1,1 +1,1 @@
-"""A problem's life, from opened to closed, as events. It knows nothing of messages."""
+"""Follows each problem from firing to resolved. It reads only the `Evaluation`, and knows nothing of messages."""

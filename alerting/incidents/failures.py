@@ -1,166 +1,162 @@
-"""Which failures are news, and what has become of one. Unlike other problems, a failure is an event too."""
+"""What is particular to failures: which of them are news, and when a task's error has changed."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import NamedTuple
 
-from sqlalchemy import select
-
-from alerting.incidents.ledger import Ledger
-from alerting.store.columns import Json, storable
-from alerting.store.incidents import Event, EventType, Incident, SeenFailure, Status
-from alerting.tracebacks.trace import Attempt
-from exporter.checks.failures import went_wrong
-from exporter.checks.model import AirflowVerdicts, DagVerdict, Failure, FailureStatus
-from exporter.evaluation import out_of_sight
-from exporter.model.facts import Run, newest_finished
-from exporter.model.links import execution_date
+from alerting.incidents.incident import Error, Fault, Incident, PageReason
+from alerting.incidents.ledger import Ledger, SeenFailure
+from alerting.tracebacks.trace import Attempt, Trace
+from exporter.evaluation import Evaluation, Outcome, RunFailure
+from exporter.printable import storable
+from exporter.problems import kinds
+from exporter.problems.failed_runs import FailedRun, FailedTask
+from exporter.problems.problem import Problem
 from exporter.settings import DAY, HOUR
 
-REMEMBERED_FAILURES = 50
 OUT_OF_SIGHT_FOR = 30 * DAY
 """For how long the failures of a DAG that is gone stay known, in case it comes back."""
+LATE_TRACEBACK = HOUR
+"""For how long after a failure its traceback is looked for."""
+CHANGED_ERROR_AGAIN_AFTER = 4 * HOUR
+KNOWN_ERRORS = 20
 
 
-def is_failure(incident: Incident) -> bool:
-    return "run_state" in incident.details
+class NewFailure(NamedTuple):
+    problem: Problem
+    run: FailedRun
+    task_ids: frozenset[str]
+    """The tasks that have failed since the last look. Empty if the run failed with no failed task."""
 
 
-def is_current(failure: Failure) -> bool:
-    return failure.status is not FailureStatus.EARLIER
+def run_failure(run: FailedRun) -> RunFailure:
+    return RunFailure(storable(run.run_id), run.due, run.time)
 
 
-def take_news(ledger: Ledger, airflow: AirflowVerdicts) -> dict[str, list[Failure]]:
-    """By DAG, the one to show first; their causes start with the new ones. Notes all of them as seen."""
-    seen: dict[str, dict[str, SeenFailure]] = defaultdict(dict)
-    for row in ledger.state.session.scalars(select(SeenFailure)):
-        seen[row.dag_id][row.run_id] = row
-    horizon, last_look = ledger.get("horizon", 0), ledger.get("last_look", airflow.now)
-    paused = {dag_id for dag_id, verdict in airflow.dags.items() if verdict.dag.paused}
-    paused_before = set(ledger.get("paused", paused))
+def attempt_of(dag_id: str, run: FailedRun, task: FailedTask) -> Attempt:
+    ids = storable(dag_id), storable(run.run_id), storable(task.id)
+    return Attempt(*ids, task.map_index, task.try_number, run.execution_date, *(task.region or (None, 0)))
 
-    news = {}
-    for dag_id, verdict in airflow.dags.items():
-        runs = seen.pop(dag_id, {})
-        # What failed just before a pause is told; what somebody runs by hand in a paused DAG is their own affair.
-        watched = verdict.failures if dag_id in paused_before else verdict.unfixed
-        if dag_id not in paused_before:
-            watched = (*watched, *_missed(verdict, airflow, last_look))
-        if found := [new for each in watched if (new := _if_new(each, runs.get(storable(each.run.run_id)), horizon))]:
-            news[dag_id] = sorted(found, key=lambda failure: not is_current(failure))
-        _note_as_seen(ledger, verdict, runs)
-    for row in (row for runs in seen.values() for row in runs.values()):
-        if ledger.now - row.first_seen > OUT_OF_SIGHT_FOR:
-            ledger.state.session.delete(row)
-    ledger.put("paused", sorted(paused))
-    ledger.put("last_look", airflow.now)
-    # Earlier failures were in sight long ago.
-    ledger.put("horizon", airflow.now // HOUR * HOUR + HOUR - DAY)
+
+def take_new_failures(ledger: Ledger, evaluation: Evaluation, airflow_now: float) -> dict[str, list[NewFailure]]:
+    """By DAG, with the listed problems first. From here on they count as seen."""
+    memory, last_read = ledger.memory, ledger.read_at.get("airflow", airflow_now)
+    first_read = "airflow" not in memory.sources_met
+    paused_before = evaluation.paused_dags if memory.paused is None else frozenset(memory.paused)
+    horizon = min(memory.horizon, _horizon(airflow_now))
+
+    def may_be_news(problem: Problem, run: FailedRun, listed: bool) -> bool:
+        if listed:
+            return True
+        # A failure just before a pause is news. What somebody runs by hand in a paused DAG is their own affair.
+        return not (first_read or problem.subject in paused_before or (run.cleared and run.time <= last_read))
+
+    news, in_sight = defaultdict(list), set()
+    for problem, run, listed in _failed_runs(evaluation):
+        key = storable(problem.subject), storable(run.run_id)
+        before = ledger.seen.get(key)
+        task_ids = _new_in(run, before, horizon)
+        if task_ids is not None and may_be_news(problem, run, listed):
+            news[key[0]].append(NewFailure(problem, run, task_ids))
+        if not run.cleared:
+            in_sight.add(key)
+            tries = {task.id: task.try_number for task in run.tasks}
+            if before is None or (before.tries, before.run_started) != (tries, run.started):
+                ledger.seen[key] = SeenFailure(tries, run.started, before.first_seen if before else ledger.now)
+    _forget_runs_that_are_no_longer_failed(ledger, evaluation, in_sight)
+    ledger.memory = replace(
+        ledger.memory,
+        paused=tuple(sorted(evaluation.paused_dags)),
+        horizon=_horizon(airflow_now),
+        watching_since=min(memory.watching_since or airflow_now, airflow_now),
+    )
     return news
 
 
-def log_failures(ledger: Ledger, incident: Incident, news: Sequence[Failure], verdict: DagVerdict) -> None:
-    """The incident already describes the first of them."""
-    earlier = ledger.latest(incident, EventType.FAILED, REMEMBERED_FAILURES)
-    known = [names for event in earlier for names in event.data.get("failures", ())]
-    known_runs = {run_id for run_id, _ in known}
-    names = [[failure.run.run_id, failure.causes[0].task_id if failure.causes else ""] for failure in news]
-    incident.failed_runs += sum(run_id not in known_runs for run_id, _ in names)
-    if incident.acknowledged_by and earlier and _was_paused_since(ledger, incident, earlier[0]):
-        # The pause was the answer, and whoever ended it believes the DAG to be fixed.
-        incident.forget_answer()
-    ledger.log(
-        incident,
-        EventType.FAILED,
-        failures=names[:REMEMBERED_FAILURES],
-        attempt=_first_attempt(news[0]),
-        again=bool(earlier),
-        same_run=news[0].run.run_id in known_runs,
-        after_clearing=any(each in known for each in names),
-        resumed=incident.interrupted,
-        superseded=outcome(verdict, incident.details)[0] is Status.OVER,
-        others=len(news) - 1,
-    )
-    incident.error, incident.interrupted = None, False
+def awaited_tracebacks(ledger: Ledger) -> list[Attempt]:
+    """The tries whose traceback is still wanted: first those that a page waits for, and of those the root causes."""
+    wanted = [
+        (incident.unposted_since is None, bool(fault.causes), fault.name != incident.latest_failure.fault, attempt)
+        for incident in ledger.incidents.values()
+        if incident.latest_failure and abs(ledger.now - incident.latest_failure.noticed) < LATE_TRACEBACK
+        for fault in incident.faults
+        if (attempt := fault.attempt) and not (fault.error and fault.error.complete)
+        if incident.unposted_since is not None or not fault.causes or fault.page
+    ]
+    return [each[-1] for each in sorted(wanted, key=lambda each: each[:-1])]
 
 
-def _was_paused_since(ledger: Ledger, incident: Incident, failure: Event) -> bool:
-    """Its last change of status can be the end of the pause."""
-    changes = ledger.latest(incident, EventType.STATUS, 2)
-    return any(each.data.get("status") == Status.PAUSED and each.id > failure.id for each in changes)
+def error_in(trace: Trace) -> Error:
+    return Error(storable(trace.headline), trace.complete, trace.fingerprint, trace.signature)
 
 
-def outcome(verdict: DagVerdict | None, details: Json) -> tuple[Status, str | None]:
-    """With `OVER`, the run that proves it. That a failure has left the verdicts proves nothing."""
-    if (ending := out_of_sight(verdict)) or verdict is None:
-        return Status(ending or Status.DELETED), None
-    run_id = details["run_id"]
-    run = next((run for run in verdict.facts.runs if run.run_id == run_id), None)
-    still_failed = any(failure.run.run_id == run_id for failure in verdict.failures)
-    success = _success_since(verdict, details, run)
-    if run and not run.finished and not still_failed and not success:
-        return Status.CLEARED, None
-    if any(map(is_current, verdict.failures)):
-        return Status.OPEN, None
-    if success:
-        return Status.OVER, success.run_id
-    return Status.OPEN if still_failed else Status.AGED_OUT, None
+def note_errors(ledger: Ledger, errors: Mapping[Attempt, Error]) -> None:
+    for incident in list(ledger.incidents.values()) if errors else ():
+        if any(fault.attempt in errors for fault in incident.faults):
+            ledger.put(_with_errors(incident, errors, ledger.now))
 
 
-def _success_since(verdict: DagVerdict, details: Json, failed: Run | None) -> Run | None:
-    """The failed run itself, once fixed; else a newer one that ended after the failure."""
-    newest = newest_finished(verdict.facts.runs)
-    if newest and (newest.due < details["due"] or (newest.ended or 0) < details["time"]):
-        newest = None
-    good = (run for run in (failed, newest) if run and run.state == "success" and not went_wrong(verdict.facts, run))
-    return next(good, None)
+def with_error_known(fault: Fault) -> Fault:
+    """For a fault that has just been paged or acknowledged."""
+    if fault.error and fault.error.complete and fault.error.fingerprint not in fault.known_errors:
+        return replace(fault, known_errors=(*fault.known_errors, fault.error.fingerprint)[-KNOWN_ERRORS:])
+    return fault
 
 
-def _missed(verdict: DagVerdict, airflow: AirflowVerdicts, last_look: float) -> Iterator[Failure]:
-    """Those that came and left the verdicts while nobody looked: by being cleared, or by growing old."""
-    long_away = airflow.now - last_look > DAY
-    if not (long_away or airflow.cleared_failures):
-        return
-    in_sight = {failure.run.id for failure in verdict.unfixed}
-    for pk in verdict.facts.runs_by_id if long_away else airflow.cleared_failures.keys() & verdict.facts.tasks.keys():
-        run = verdict.facts.runs_by_id[pk]
-        tasks = (*airflow.cleared_failures.get(pk, ()), *verdict.facts.tasks.get(pk, ()))
-        causes = tuple(task for task in tasks if task.failed and (task.ended or 0) > last_look)
-        if pk not in in_sight and (causes or (run.state == "failed" and (run.ended or 0) > last_look)):
-            # As it was then.
-            yield Failure(run._replace(state="failed"), FailureStatus.EARLIER, causes, ())
+def _failed_runs(evaluation: Evaluation) -> Iterator[tuple[Problem, FailedRun, bool]]:
+    """Each with whether it is listed as a problem now."""
+    groups: Sequence[tuple[Sequence[Problem], bool]] = (evaluation.problems, True), (evaluation.past_problems, False)
+    for problems, listed in groups:
+        for problem in problems:
+            if isinstance(problem.details, FailedRun):
+                yield problem, problem.details, listed
 
 
-def _first_attempt(failure: Failure) -> Attempt | None:
-    if not failure.causes:
-        return None
-    run, task = failure.run, failure.causes[0]
-    return Attempt(
-        run.dag_id, run.run_id, task.task_id, task.map_index, task.try_number, execution_date(run), *(task.region or ())
-    )
+def _horizon(airflow_now: float) -> float:
+    """About a day ago. It moves by the hour, so that it seldom has to be stored."""
+    return airflow_now // HOUR * HOUR + HOUR - DAY
 
 
-def _note_as_seen(ledger: Ledger, verdict: DagVerdict, rows: Mapping[str, SeenFailure]) -> None:
-    in_sight = {storable(failure.run.run_id): failure for failure in verdict.unfixed}
-    for run_id, failure in in_sight.items():
-        if (row := rows.get(run_id)) is None:
-            row = SeenFailure(dag_id=verdict.dag.dag_id, run_id=run_id, first_seen=ledger.now)
-            ledger.state.session.add(row)
-        row.tries, row.run_started = {task.task_id: task.try_number for task in failure.causes}, _run_started(failure)
-    # A run that was cleared is forgotten, so its next failure is news.
-    for run_id in () if verdict.dag.paused else rows.keys() - in_sight.keys():
-        ledger.state.session.delete(rows[run_id])
-
-
-def _run_started(failure: Failure) -> float | None:
-    return (failure.run.started or 0) if failure.run.finished else None
-
-
-def _if_new(failure: Failure, seen: SeenFailure | None, horizon: float) -> Failure | None:
+def _new_in(run: FailedRun, seen: SeenFailure | None, horizon: float) -> frozenset[str] | None:
+    """The tasks that have failed since the run was last seen. None if nothing about the run is new."""
     if seen is None:
-        last_change = max(failure.time, failure.run.ended or 0)
-        return failure if not failure.run.finished or last_change >= horizon else None
-    if not failure.causes:
-        return failure if _run_started(failure) != seen.run_started else None
-    new = [task for task in failure.causes if seen.tries.get(task.task_id) != task.try_number]
-    old = [task for task in failure.causes if seen.tries.get(task.task_id) == task.try_number]
-    return failure._replace(causes=(*new, *old)) if new else None
+        is_new = run.started is None or run.last_change >= horizon
+        return frozenset(task.id for task in run.tasks) if is_new else None
+    if not run.tasks:
+        return frozenset() if run.started != seen.run_started else None
+    return frozenset(task.id for task in run.tasks if seen.tries.get(task.id) != task.try_number) or None
+
+
+def _forget_runs_that_are_no_longer_failed(
+    ledger: Ledger, evaluation: Evaluation, in_sight: set[tuple[str, str]]
+) -> None:
+    """A run that was cleared is forgotten, so that its next failure is news even with the same try number."""
+    for key in ledger.seen.keys() - in_sight:
+        ending = evaluation.ending_of(kinds.FAILING, key[0])
+        dag_in_sight = ending is not None and ending.outcome is Outcome.RECOVERED
+        if dag_in_sight or ledger.now - ledger.seen[key].first_seen > OUT_OF_SIGHT_FOR:
+            del ledger.seen[key]
+
+
+def _with_errors(incident: Incident, errors: Mapping[Attempt, Error], now: float) -> Incident:
+    faults = tuple(
+        _with_error(fault, errors[fault.attempt], now) if fault.attempt in errors else fault
+        for fault in incident.faults
+    )
+    incident = replace(incident, faults=faults)
+    error = incident.latest_error
+    return replace(incident, error=error.headline if error else None)
+
+
+def _with_error(fault: Fault, error: Error, now: float) -> Fault:
+    """A task's first change of error needs a page at once, and further changes at most one in four hours."""
+    fault = replace(fault, error=error)
+    if not error.complete or error.fingerprint in fault.known_errors:
+        return fault
+    # The first error to become known makes no new fault, and nor does one that nobody has heard of yet.
+    if not fault.known_errors or not (fault.page or fault.acknowledgement):
+        return replace(fault, known_errors=(error.fingerprint,))
+    if fault.error_changed_at is not None and abs(now - fault.error_changed_at) < CHANGED_ERROR_AGAIN_AFTER:
+        return fault
+    return with_error_known(replace(fault.needing_a_page(PageReason.CHANGED_ERROR), error_changed_at=now))

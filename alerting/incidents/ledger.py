@@ -1,99 +1,77 @@
-"""The live incidents of one transaction, and their log of events."""
+"""The incidents that are still followed, and what must be remembered between two evaluations."""
 
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple, Self
 
-from sqlalchemy import func, select
-
-from alerting.matching import Labels
-from alerting.store.columns import storable
-from alerting.store.incidents import Event, EventType, Incident, Status
-from alerting.store.state import State
-from exporter.problems.kind import Kind
-from exporter.problems.kinds import KINDS
-from exporter.problems.problem import Problem
-from exporter.settings import HOUR
-
-FLAPPING_WINDOW = HOUR
+from alerting.incidents.incident import Event, EventType, Incident, Key, Status
 
 
-class Key(NamedTuple):
-    """One key has at most one live incident."""
+class SeenFailure(NamedTuple):
+    """A failed run that is no longer news."""
 
-    family: str
-    subject: str
-    run_id: str = ""
-
-
-def key_of(problem: Problem) -> Key:
-    """As it comes back from the state, or each step would find no incident and open another."""
-    return Key(problem.kind.family, storable(problem.subject), storable(problem.run_id) if problem.kind.per_run else "")
+    tries: Mapping[str, int]
+    """The try number of each failed task."""
+    run_started: float | None
+    """None while the run is unfinished. Clearing a run moves its start."""
+    first_seen: float
 
 
-def kind_of(incident: Incident) -> Kind:
-    return KINDS[incident.kind]
+@dataclass(frozen=True)
+class Memory:
+    serial: int = 0
+    """Of the last id that was given out."""
+    sources_met: tuple[str, ...] = ()
+    """The sources that have been read at least once."""
+    paused: tuple[str, ...] | None = None
+    """The DAGs that were paused at the last read."""
+    horizon: float = 0
+    """A failure from before this time is not news, even if we have no record of it."""
+    watching_since: float | None = None
+    """The first read of Airflow by a release that lists old failed runs."""
 
 
-def incident_labels(incident: Incident) -> Labels:
-    return Labels(kind_of(incident), **incident.labels)
-
-
-def is_unresolved(incident: Incident) -> bool:
-    return incident.status in (Status.OPEN, Status.CLEARED)
-
-
+@dataclass
 class Ledger:
-    def __init__(self, state: State) -> None:
-        self.state = state
-        self.now = state.now
-        # One of a kind that this release does not know is left as it is.
-        live = select(Incident).where(Incident.closed.is_(None), Incident.kind.in_(KINDS)).order_by(Incident.opened)
-        self.live = {Key(kind_of(each).family, each.subject, each.run_id): each for each in state.session.scalars(live)}
+    """A working copy. The values in it are immutable, so the store finds what has changed by comparing two ledgers."""
 
-    def get(self, name: str, default: Any) -> Any:
-        return self.state.get("ledger", name, default)
+    now: float = 0
+    incidents: dict[str, Incident] = field(default_factory=dict)
+    """Oldest first. A closed one stays while a thread lists it, and for an hour to notice flapping."""
+    seen: dict[tuple[str, str], SeenFailure] = field(default_factory=dict)
+    """By the ids of the DAG and the run."""
+    memory: Memory = Memory()
+    read_at: Mapping[str, float] = field(default_factory=dict)
+    """For each source, when the newest answer that the incidents have seen was read."""
+    events: list[Event] = field(default_factory=list)
+    """Those that are not stored yet."""
 
-    def put(self, name: str, value: object) -> None:
-        self.state.put("ledger", name, value)
+    def at(self, now: float) -> Self:
+        """A copy to work on."""
+        return replace(self, now=now, incidents=dict(self.incidents), seen=dict(self.seen), events=[])
+
+    def by_key(self) -> dict[Key, Incident]:
+        """The incidents that a problem can still join."""
+        return {
+            each.key: each
+            for each in self.incidents.values()
+            if each.closed is None and each.status is not Status.RECOVERED
+        }
+
+    def put(self, incident: Incident) -> Incident:
+        """Keeps the stored value if nothing has changed, so that later comparisons are by identity."""
+        if self.incidents.get(incident.id) != incident:
+            self.incidents[incident.id] = incident
+        return self.incidents[incident.id]
+
+    def log(self, incident: Incident, what: EventType, by: str = "", **data: object) -> None:
+        self.events.append(Event(incident.id, what, self.now, by, data))
 
     def new_id(self) -> str:
         """The time keeps it apart from the ids of a state that was lost, which the chat may still show."""
-        serial = self.get("serial", 0) + 1
-        self.put("serial", serial)
-        return f"incident-{self.now:.0f}-{serial}"
+        self.memory = replace(self.memory, serial=self.memory.serial + 1)
+        return f"incident-{self.now:.0f}-{self.memory.serial}"
 
-    def open(self, problem: Problem) -> Incident:
-        key = key_of(problem)
-        incident = self.live[key] = Incident(
-            id=self.new_id(),
-            kind=problem.kind.name,
-            subject=key.subject,
-            run_id=key.run_id,
-            severity=problem.severity,
-            stage=problem.kind.stage,
-            opened=self.now,
-            status_since=self.now,
-        )
-        self.state.session.add(incident)
-        self.log(incident, EventType.OPENED)
-        self.state.session.flush()
-        return incident
-
-    def log(self, incident: Incident, what: EventType, by: str = "", *, pending: bool = True, **data: object) -> None:
-        self.state.session.add(Event(incident=incident, time=self.now, type=what, by=by, data=data, pending=pending))
-
-    def latest(self, incident: Incident, what: EventType, number: int = 1) -> Sequence[Event]:
-        """Newest first."""
-        query = select(Event).filter_by(incident_id=incident.id, type=what).order_by(Event.id.desc()).limit(number)
-        return self.state.session.scalars(query).all()
-
-    def recently_closed(self, incident: Incident) -> int:
-        """How many incidents of its key have closed within the flapping window."""
-        kin = [name for name, kind in KINDS.items() if kind.family == kind_of(incident).family]
-        query = select(func.count()).where(
-            Incident.closed > self.now - FLAPPING_WINDOW,
-            Incident.kind.in_(kin),
-            Incident.subject == incident.subject,
-            Incident.run_id == incident.run_id,
-        )
-        return self.state.session.scalar(query) or 0
+    def timer(self, began: float | None) -> float:
+        """When a timer began: now, if it was not running or the clock has been set back behind it."""
+        return self.now if began is None else min(began, self.now)

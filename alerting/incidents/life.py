@@ -1,200 +1,338 @@
-"""One step in the life of all incidents: problems go in, and events come out."""
+"""The state machine: one evaluation moves each incident between pending, firing and resolved."""
 
 from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import NamedTuple
 
-from alerting.incidents.describe import describe, impact_of, label
-from alerting.incidents.failures import is_current, is_failure, log_failures, outcome, take_news
-from alerting.incidents.ledger import Key, Ledger, key_of, kind_of
-from alerting.incidents.status import change_status, close_settled, is_flapping, running_since
-from alerting.inventory import Inventory
+from alerting.incidents.failures import NewFailure, take_new_failures
+from alerting.incidents.faults import CALM, FLAPPING_AFTER, FaultTracker, Sighting, is_flapping, sightings_in
+from alerting.incidents.incident import EventType, Impact, Incident, Key, PageReason, Status, key_of
+from alerting.incidents.ledger import Ledger
 from alerting.isolation import isolated
-from alerting.store.incidents import EventType, Incident, Status
-from exporter.checks.failures import failure_problem
-from exporter.checks.model import DagVerdict, Failure, FailureStatus
-from exporter.evaluation import Evaluation
+from alerting.matching import Labels, labels_of
+from exporter.evaluation import Ending, Evaluation, Outcome
+from exporter.masking import mask_secrets
+from exporter.printable import storable
 from exporter.problems import kinds
 from exporter.problems.details import as_json
+from exporter.problems.failed_runs import FailedRun, RunsToClear
 from exporter.problems.kind import Severity
-from exporter.problems.problem import Problem
-from exporter.settings import MINUTE
+from exporter.problems.problem import Problem, chain_of
+from exporter.settings import DAY
 
-AFTERMATH = 4 * MINUTE
-"""For how long a symptom may outlive its cause before it stands for itself: a scheduler needs time to catch up."""
+FOLLOW_UP = 7 * DAY
+"""For how long a failure that went out of sight is watched for a recovery."""
 
 
-def advance(ledger: Ledger, snapshot: Evaluation, secrets: Collection[str], in_grace: Collection[str] = ()) -> None:
-    _Step(ledger, snapshot, secrets).take(in_grace)
+class Grace:
+    """Times the problems that must last a while before they fire. A restart begins that time anew."""
+
+    def __init__(self, started: float) -> None:
+        self._last_look = started
+        self._since: dict[str, float] = {}
+
+    def still_running(self, problems: Iterable[Problem], now: float) -> frozenset[str]:
+        """The ids of the problems that have not lasted long enough."""
+        timed = [problem for problem in problems if problem.grace]
+        self._since = {problem.id: min(self._since.get(problem.id, self._last_look), now) for problem in timed}
+        self._last_look = now
+        return frozenset(problem.id for problem in timed if now - self._since[problem.id] < problem.grace)
+
+
+class Surroundings(NamedTuple):
+    """What a step needs to know beside the evaluation."""
+
+    secrets: Collection[str] = ()
+    in_grace: Collection[str] = ()
+    """The ids of problems."""
+    outdated_sources: Collection[str] = ()
+    """Those of which another service has already seen a newer answer."""
+    remembered_labels: Mapping[str, Labels] = {}
+    """Of metrics, by subject, for while Airflow cannot say whose their producers are."""
+
+
+def read_times(evaluation: Evaluation) -> dict[str, float]:
+    """When each source's answer was read. Airflow's goes by its own clock, which all replicas share."""
+    times = {each.source: each.last_success for each in evaluation.readings if each.value and each.last_success}
+    return times | ({"airflow": evaluation.airflow.value.now} if evaluation.airflow.value else {})
+
+
+def advance(ledger: Ledger, evaluation: Evaluation, surroundings: Surroundings) -> None:
+    # Causes and forecasts tie every other source to Airflow, so nothing can be taken from such an evaluation.
+    if "airflow" not in surroundings.outdated_sources:
+        _Step(ledger, evaluation, surroundings).take()
+
+
+def described(incident: Incident, problems: Sequence[Problem], secrets: Collection[str]) -> Incident:
+    """Copies what the problems say into their incident. The first problem speaks for them."""
+    problem = problems[0]
+    details = as_json(problem.details)
+    if reason := details.get("reason"):
+        details["reason"] = mask_secrets(reason, secrets)
+    if later_stages := {each.kind.name: each.title for each in problems if each.kind.stage > problem.kind.stage}:
+        details["also"] = list(later_stages.values())
+    # A problem's line, and the reason for blindness, may count the seconds. That is not worth an edit each time.
+    same_kind = incident.kind is problem.kind and bool(incident.detail)
+    if not same_kind or (details != incident.details and problem.kind is not kinds.BLIND):
+        incident = replace(incident, details=details, detail=storable(mask_secrets(problem.detail, secrets)))
+    labels = labels_of(problem)
+    if incident.labels.dag and not labels.dag:
+        # A metric's producer is unknown while Airflow cannot be read, which must not change its route or silence.
+        labels = incident.labels._replace(kind=problem.kind)
+    return replace(
+        incident,
+        kind=problem.kind,
+        problem_id=storable(problem.id),
+        url=problem.url,
+        runbook=problem.runbook,
+        labels=labels,
+        old_runs=problem.details.old_runs if isinstance(problem.details, RunsToClear) else (),
+    )
+
+
+def impact_of(problems: Sequence[Problem]) -> Impact:
+    return Impact(
+        dags=tuple(sorted({dag_id for problem in problems for dag_id in problem.holds_up})),
+        teams=tuple(sorted({owner for problem in problems for owner in problem.impact.owners})),
+        late=tuple(sorted({metric for problem in problems for metric in problem.impact.late})),
+        at_risk=tuple(dict.fromkeys(risk for problem in problems for risk in problem.impact.at_risk)),
+    )
+
+
+def close_settled(ledger: Ledger) -> None:
+    """An incident stays unclosed until everything that it held up is resolved too."""
+    unclosed = [incident for incident in ledger.incidents.values() if incident.closed is None]
+    held_open = {each.cause for each in unclosed if each.unresolved}
+    held_open |= {each.follows for each in unclosed if each.id in held_open or each.unresolved}
+    for incident in unclosed:
+        if incident.status in (Status.PENDING, Status.FIRING) or incident.id in held_open:
+            continue
+        may_recover = incident.latest_failure is not None and incident.status is not Status.RECOVERED
+        if not may_recover or ledger.now - incident.status_since > FOLLOW_UP:
+            ledger.put(replace(incident, closed=ledger.now))
+            if incident.status is Status.RECOVERED and incident.status_since != ledger.now:
+                ledger.log(incident, EventType.SETTLED)
 
 
 class _Step:
-    def __init__(self, ledger: Ledger, snapshot: Evaluation, secrets: Collection[str]) -> None:
-        self._ledger, self._snapshot, self._secrets = ledger, snapshot, secrets
-        self._airflow = snapshot.airflow.value
-        self._problems = {problem.id: problem for problem in snapshot.problems}
-        self._causes = {cause for each in self._problems.values() for cause in (each.cause, *each.other_causes)}
-        self._sources_met = set(ledger.get("sources_met", ()))
-        freshness = snapshot.freshness.value if snapshot.freshness and not self._airflow else None
-        self._remembered_labels = Inventory.read(ledger.state).of_metrics(freshness) if freshness else {}
-        """Of the metrics, while Airflow cannot say whose their producers are."""
+    def __init__(self, ledger: Ledger, evaluation: Evaluation, surroundings: Surroundings) -> None:
+        self._ledger, self._evaluation, self._surroundings, self._now = ledger, evaluation, surroundings, ledger.now
+        self._problems = {problem.id: problem for problem in evaluation.problems}
+        self._ids = {key: incident.id for key, incident in ledger.by_key().items()}
+        self._opened: set[str] = set()
 
-    def take(self, in_grace: Collection[str]) -> None:
-        ledger = self._ledger
-        news = self._news()
-        present = self._by_key()
-        for key in [*present, *(key for key in news if key not in present)]:
+    def take(self) -> None:
+        ledger, airflow = self._ledger, self._evaluation.airflow.value
+        failures = take_new_failures(ledger, self._evaluation, airflow.now) if airflow else {}
+        news = {Key(kinds.FAILING.family, dag_id): each for dag_id, each in failures.items()}
+        listed = self._listed(news)
+        # All are opened before any is updated, so that a symptom finds the incident of its cause.
+        for key in (key for key in (*listed, *news) if key not in self._ids):
             with isolated(f"the incident of {key.subject}"):
-                problems = present.get(key, [])
-                if key not in ledger.live and any(each.id in in_grace or each.cause in in_grace for each in problems):
-                    continue
-                if key.family == kinds.FAILING.family and (verdict := self._verdict(key.subject)):
-                    self._take_failures(key, problems, news.get(key, []), verdict)
-                else:
-                    self._take(key, problems)
-        # How an aftermath ends depends on how its symptoms do.
-        for key, incident in sorted(ledger.live.items(), key=lambda each: kind_of(each[1]).aftermath):
+                self._open(key, listed[key][0] if key in listed else news[key][0].problem)
+        # How a follow-up ends depends on how its symptoms have ended, so follow-ups go last.
+        for key, incident_id in sorted(self._ids.items(), key=lambda each: ledger.incidents[each[1]].kind.aftermath):
             with isolated(f"the incident of {key.subject}"):
-                self._link(incident, present.get(key, []), failed_anew=key in news)
-                self._follow(incident, present.get(key, []))
+                if ledger.incidents[incident_id].kind.source not in self._surroundings.outdated_sources:
+                    self._update(ledger.incidents[incident_id], listed.get(key, []), news.get(key, []))
         close_settled(ledger)
-        read = {reading.source for reading in self._snapshot.readings if reading.value is not None}
-        ledger.put("sources_met", sorted(self._sources_met | read))
+        outdated = self._surroundings.outdated_sources
+        times = {source: time for source, time in read_times(self._evaluation).items() if source not in outdated}
+        ledger.read_at = {**ledger.read_at, **times}
+        read = {reading.source for reading in self._evaluation.readings if reading.value is not None}
+        ledger.memory = replace(ledger.memory, sources_met=tuple(sorted({*ledger.memory.sources_met, *read})))
 
-    def _by_key(self) -> Mapping[Key, list[Problem]]:
-        """Without those that are only worth knowing."""
-        present = defaultdict(list)
+    def _listed(self, news: Mapping[Key, Sequence[NewFailure]]) -> dict[Key, list[Problem]]:
+        """The problems that are worth an incident, root causes first."""
+        listed = defaultdict(list)
+        new_ids = {each.problem.id for failures in news.values() for each in failures}
         for problem in self._problems.values():
-            if self._problems.get(problem.cause or "", problem).severity is not Severity.INFO:
-                present[key_of(problem)].append(problem)
-        return present
+            root, key = self._problems.get(problem.cause or "", problem), key_of(problem)
+            if root.severity is Severity.INFO or problem.kind.source in self._surroundings.outdated_sources:
+                continue
+            if problem.id in new_ids or not self._is_old_news(problem, has_incident=key in self._ids):
+                listed[key].append(problem)
+        return listed
 
-    def _news(self) -> Mapping[Key, list[Failure]]:
-        news = take_news(self._ledger, self._airflow) if self._airflow else {}
-        if "airflow" not in self._sources_met:
-            news = {dag_id: list(filter(is_current, failures)) for dag_id, failures in news.items()}
-        return {Key(kinds.FAILING.family, dag_id): failures for dag_id, failures in news.items() if failures}
+    def _is_old_news(self, problem: Problem, *, has_incident: bool) -> bool:
+        """Whether a success had followed it before we could have posted it."""
+        details, watching_since = problem.details, self._ledger.memory.watching_since or 0
+        if has_incident or problem.holds_up:
+            return False
+        if isinstance(details, RunsToClear):
+            return details.followed_at is not None and details.followed_at <= watching_since
+        if not isinstance(details, FailedRun) or "airflow" not in self._ledger.memory.sources_met:
+            return False
+        if problem.kind is kinds.FAILING:
+            # Clearing a success makes the failure before it the newest finished run, until the rerun ends.
+            return details.newer_run_unfinished
+        return details.started is not None and details.last_change < watching_since and not problem.impact.late
 
-    def _verdict(self, dag_id: str) -> DagVerdict | None:
-        return self._airflow.dags.get(dag_id) if self._airflow else None
+    def _open(self, key: Key, problem: Problem) -> None:
+        ledger, kind = self._ledger, problem.kind
+        endings = self._latest_endings.get(key, ())
+        incident = Incident(
+            id=ledger.new_id(),
+            kind=kind,
+            subject=key.subject,
+            run_id=key.run_id,
+            severity=problem.severity,
+            stage=kind.stage,
+            status=Status.PENDING,
+            opened=self._now,
+            status_since=self._now,
+            endings=endings,
+            follows=self._ids.get(Key(kinds.FAILING.family, key.subject)) if kind.aftermath else None,
+            at_first_read=bool(kind.source) and kind.source not in ledger.memory.sources_met,
+        )
+        self._ids[key] = ledger.put(incident).id
+        self._opened.add(incident.id)
 
-    def _take(self, key: Key, problems: list[Problem]) -> None:
-        incident = self._ledger.live.get(key) or self._open(problems[0])
-        describe(incident, problems, self._secrets)
-        if labels := self._remembered_labels.get(problems[0].subject):
-            label(incident, labels)
-        self._note_urgency(incident, problems)
+    @cached_property
+    def _latest_endings(self) -> Mapping[Key, tuple[float, ...]]:
+        return {incident.key: incident.endings for incident in self._ledger.incidents.values()}
 
-    def _take_failures(self, key: Key, problems: list[Problem], news: list[Failure], verdict: DagVerdict) -> None:
-        incident, needed = self._ledger.live.get(key), self._needed(problems)
-        told_run = incident.details["run_id"] if incident and is_failure(incident) else None
-        if not news and told_run is None:
-            news = _old_news(verdict) or [each for each in verdict.unfixed if each.run.run_id in needed]
-            if not news and not needed and all(map(_is_of_a_run, problems)):
-                return
-
-        # The incident stays with the run that it last told of, unless only an older one keeps it open.
-        current = {failure.run.run_id: failure for failure in verdict.failures if is_current(failure)}
-        if failure := news[0] if news else current.get(told_run or ""):
-            failure, foremost = self._as_listed(verdict, failure, problems)
-            news, shown = news and [failure, *news[1:]], [foremost, *problems]
-        else:
-            shown = problems if told_run is None or (needed and not current) else []
-
-        incident = incident or self._open((problems or shown)[0])
-        if shown:
-            describe(incident, shown, self._secrets)
-        self._note_urgency(incident, problems)
-        if news:
-            log_failures(self._ledger, incident, news, verdict)
-            change_status(self._ledger, incident, Status.OPEN, tell=False)
-
-    def _needed(self, problems: Sequence[Problem]) -> set[str]:
-        """The failed runs among them that something else waits for."""
-        return {as_json(each.details)["run_id"] for each in problems if _is_of_a_run(each) and each.id in self._causes}
-
-    def _as_listed(self, verdict: DagVerdict, failure: Failure, problems: Sequence[Problem]) -> tuple[Failure, Problem]:
-        """The list puts a DAG's own task before a sensor. News that is about only some of the tasks keeps its order."""
-        for problem in filter(_is_of_a_run, problems) if failure in verdict.unfixed else ():
-            if as_json(problem.details)["run_id"] == failure.run.run_id:
-                causes = sorted(failure.causes, key=lambda task: task.task_id != problem.task)
-                return failure._replace(causes=tuple(causes)), problem
-        assert self._airflow
-        as_newest = failure._replace(status=FailureStatus.FAILING) if failure.run.finished else failure
-        return failure, failure_problem(verdict.facts, as_newest, self._airflow.links)
-
-    def _open(self, problem: Problem) -> Incident:
-        incident = self._ledger.open(problem)
-        incident.flapping = is_flapping(self._ledger, incident)
-        # Where each symptom also has another cause, none leads back to the failure.
-        if problem.kind.aftermath and (failure := self._ledger.live.get(Key(kinds.FAILING.family, problem.subject))):
-            incident.sequel_to = failure.id
-        incident.at_first_sight = bool(problem.kind.source) and problem.kind.source not in self._sources_met
-        return incident
-
-    def _note_urgency(self, incident: Incident, problems: Sequence[Problem]) -> None:
-        if not problems:
+    def _update(self, incident: Incident, problems: Sequence[Problem], news: Sequence[NewFailure]) -> None:
+        sightings = self._sightings(incident, problems)
+        tracker = FaultTracker(incident, self._ledger, self._evaluation)
+        # The failure that is noted last is the one that the messages describe.
+        noted = [new.problem for new in reversed(news) if tracker.note_failure(new, sightings)]
+        noted += [new.problem for new in reversed(tracker.unnoted(sightings)) if tracker.note_failure(new, sightings)]
+        if problems:
+            runs = {storable(each.details.run_id) for each in problems if isinstance(each.details, FailedRun)}
+            tracker.follow(sightings, runs)
+        ending = None if problems and tracker.finish().present_faults else self._ending(tracker.finish(), problems)
+        if ending and not problems:
+            tracker.end(ending.outcome)
+        updated = tracker.finish()
+        if updated.status is Status.PENDING and not problems and not updated.latest_failure:
+            del self._ledger.incidents[incident.id]
             return
+        if speaker := self._speaker(updated, problems, noted):
+            updated = described(updated, [speaker, *problems], self._surroundings.secrets)
+        if labels := self._surroundings.remembered_labels.get(incident.subject):
+            updated = replace(updated, labels=labels._replace(kind=updated.kind)) if labels.dag else updated
+        if problems:
+            updated = self._with_cause(self._with_urgency(updated, problems))
+        self._ledger.put(self._with_status(updated, ending, bool(noted)))
+
+    def _sightings(self, incident: Incident, problems: Sequence[Problem]) -> dict[str, Sighting]:
+        """Where two problems show one fault, the one that nothing explains counts."""
+        in_grace, found = self._surroundings.in_grace, dict[str, Sighting]()
+        for problem in problems:
+            waiting = problem.id in in_grace or problem.cause in in_grace
+            for name, sighting in sightings_in(problem, self._causes(incident, problem), waiting):
+                if name not in found or (found[name].causes and not sighting.causes):
+                    found[name] = sighting
+        return found
+
+    def _causes(self, incident: Incident, problem: Problem) -> tuple[str, ...]:
+        if problem.cause is None:
+            return ()
+        root, *links, _ = chain_of(problem, self._problems)
+        if self._ids.get(key_of(root)) in (None, incident.id):
+            return ()
+        others = [self._problems[each] for each in problem.other_causes]
+        ids = (self._ids.get(key_of(each)) for each in (root, *others, *links))
+        return tuple(dict.fromkeys(each for each in ids if each and each != incident.id))
+
+    def _speaker(self, incident: Incident, problems: Sequence[Problem], noted: Sequence[Problem]) -> Problem | None:
+        """The problem that describes the incident. None keeps the description that it has."""
+        if noted:
+            return noted[-1]
+        latest = incident.latest_failure
+        if latest is None:
+            return next(iter(problems), None)
+        runs = {storable(each.details.run_id): each for each in problems if isinstance(each.details, FailedRun)}
+        fault = incident.latest_fault
+        if fault and fault.present and latest.run.run_id in runs:
+            return runs[latest.run.run_id]
+        present = (each.failure.run_id for each in incident.own_faults if each.present and each.failure)
+        return next((runs[run_id] for run_id in present if run_id in runs), None)
+
+    def _with_urgency(self, incident: Incident, problems: Sequence[Problem]) -> Incident:
         # It stays as urgent as it has been, or one whose impact wavers would get worse again and again.
-        severity = min((Severity(incident.severity), *(each.severity for each in problems)), key=lambda each: each.rank)
+        severity = min((incident.severity, *(each.severity for each in problems)), key=lambda each: each.rank)
         stage = max(incident.stage, *(problem.kind.stage for problem in problems))
-        if (severity, stage) != (incident.severity, incident.stage) and incident.opened != self._ledger.now:
-            incident.forget_answer()
+        if (severity, stage) != (incident.severity, incident.stage) and incident.status is not Status.PENDING:
             self._ledger.log(incident, EventType.WORSENED)
-        incident.severity, incident.stage, incident.impact = severity, stage, impact_of(problems)
+            faults = tuple(each.needing_a_page(PageReason.WORSE) if each.present else each for each in incident.faults)
+            incident = replace(incident, faults=faults, worsenings=incident.worsenings + 1)
+        return replace(incident, severity=severity, stage=stage, impact=impact_of(problems))
 
-    def _link(self, incident: Incident, problems: Sequence[Problem], *, failed_anew: bool) -> None:
-        if not problems:
-            return
-        # Roots come first in the list, so the first problem has a cause only if all have.
-        root = self._problems.get(problems[0].cause or "")
-        cause = self._ledger.live.get(key_of(root)) if root else None
-        if cause and cause is not incident:
-            if incident.cause not in (None, cause.id) and self._is_sequel(cause):
-                cause.sequel_to = cause.sequel_to or incident.cause
-            incident.cause, incident.unexplained_since = cause.id, None
-        elif incident.cause and self._airflow:
-            incident.unexplained_since = running_since(incident.unexplained_since, self._ledger.now)
-            if failed_anew or self._ledger.now - incident.unexplained_since >= AFTERMATH:
-                incident.cause = incident.unexplained_since = None
+    def _with_cause(self, incident: Incident) -> Incident:
+        first = incident.own_faults[0]
+        cause = self._ledger.incidents.get(first.causes[0]) if first.causes else None
+        takes_over = cause and cause.id in self._opened and cause.kind.aftermath and incident.cause != cause.id
+        if cause and takes_over and cause.follows is None:
+            self._ledger.put(replace(cause, follows=incident.cause))
+        return replace(incident, cause=cause.id if cause else None)
 
-    def _is_sequel(self, cause: Incident) -> bool:
-        return cause.opened == self._ledger.now and kind_of(cause).aftermath
+    def _ending(self, incident: Incident, problems: Sequence[Problem]) -> Ending | None:
+        """What has become of an incident with no fault present. None while that is unknown."""
+        if problems:
+            return Ending(Outcome.CLEARED)
+        if incident.latest_failure:
+            return self._evaluation.ending_of_run(incident.subject, incident.latest_failure.run)
+        return self._evaluation.ending_of(incident.kind, incident.subject)
 
-    def _follow(self, incident: Incident, problems: Sequence[Problem]) -> None:
-        """Finds out what has become of it. While its source is down, nothing has."""
-        if is_failure(incident) and all(map(_is_of_a_run, problems)):
-            if self._airflow:
-                status, recovered_by = outcome(self._verdict(incident.subject), incident.details)
-                if status in (Status.OVER, Status.AGED_OUT) and self._needed(problems):
-                    status, recovered_by = Status.OPEN, None
-                change_status(self._ledger, incident, status, recovered_by)
-        elif problems:
-            change_status(self._ledger, incident, Status.OPEN)
-        elif ending := self._snapshot.ending_of(kind_of(incident), incident.subject):
-            status = Status(ending.outcome)
-            if status is Status.OVER and kind_of(incident).aftermath and not self._symptoms_recovered(incident):
-                status = Status.SUPERSEDED
-            change_status(self._ledger, incident, status)
+    def _with_status(self, incident: Incident, ending: Ending | None, failed_anew: bool) -> Incident:
+        if incident.status is Status.PENDING:
+            if all(fault.in_grace for fault in incident.faults):
+                return incident
+            incident = self._fired(incident)
+        elif incident.status is not Status.FIRING and (failed_anew or (ending is None and incident.present_faults)):
+            flapping = incident.flapping or self._flaps(incident)
+            incident = replace(self._changed(incident, Status.FIRING), flapping=flapping)
+        return self._resolved(incident, ending) if ending else incident
 
-    def _symptoms_recovered(self, incident: Incident) -> bool:
-        """By their subjects, since a wait that ends in a failure is one incident ending and another opening."""
-        subjects = {name for part in ("dags", "late") for name in incident.impact.get(part, ())}
-        return all(
-            each.status == Status.OVER
-            for each in self._ledger.live.values()
-            if each.subject in subjects and (each.cause or each.severity == Severity.PAGE)
+    def _fired(self, incident: Incident) -> Incident:
+        self._ledger.log(incident, EventType.OPENED)
+        faults, earlier = incident.faults, self._ledger.incidents.get(incident.follows or "")
+        if earlier and earlier.latest_page:
+            # Whoever was paged for the fault looks after what is left of it.
+            faults = tuple(replace(fault, page=earlier.latest_page, owed=None) for fault in faults)
+        return replace(
+            incident,
+            status=Status.FIRING,
+            faults=faults,
+            opened=self._now,
+            status_since=self._now,
+            unposted_since=self._now,
+            flapping=self._flaps(incident),
         )
 
+    def _flaps(self, incident: Incident) -> bool:
+        return not incident.kind.aftermath and is_flapping(incident.endings, self._now)
 
-def _is_of_a_run(problem: Problem) -> bool:
-    """A failed run, which not every kind of the family of failures has."""
-    return "run_state" in as_json(problem.details)
+    def _resolved(self, incident: Incident, ending: Ending) -> Incident:
+        status = Status(ending.outcome)
+        if status is Status.RECOVERED and incident.kind.aftermath and not self._all_recovered(incident):
+            status = Status.SUPERSEDED
+        if status is incident.status:
+            return incident
+        # Somebody who tries one fix after another makes nothing flap, so a clear is neither damped nor counted.
+        if status is not Status.CLEARED:
+            well_since = max((fault.absent_since or self._now for fault in incident.faults), default=0)
+            if incident.flapping and incident.status is Status.FIRING and self._now - well_since < CALM:
+                return incident
+            incident = replace(incident, endings=(*incident.endings, self._now)[-FLAPPING_AFTER:])
+        incident = self._changed(incident, status)
+        return replace(incident, recovered_by=ending.recovered_by, still_failed=ending.still_failed)
 
+    def _changed(self, incident: Incident, status: Status) -> Incident:
+        self._ledger.log(incident, EventType.STATUS, status=status)
+        return replace(incident, status=status, status_since=self._now, recovered_by=None, still_failed=())
 
-def _old_news(verdict: DagVerdict) -> list[Failure]:
-    """A failure with no incident is told however old it is, unless it only shows while a newer run is repeated."""
-    failures = [failure for failure in verdict.failures if is_current(failure)]
-    repeated = (
-        any(run.due > failures[0].run.due and not run.finished for run in verdict.facts.runs) if failures else False
-    )
-    return [] if repeated else failures
+    def _all_recovered(self, follow_up: Incident) -> bool:
+        """Goes by subjects, since a wait that ends in a failure is one incident ending and another opening."""
+        if any(self._evaluation.is_still_failed(*run) for run in follow_up.old_runs):
+            return False
+        subjects = {*follow_up.impact.dags, *follow_up.impact.late}
+        return all(
+            each.status is Status.RECOVERED
+            for each in self._ledger.incidents.values()
+            if each.closed is None and each.subject in subjects and (each.cause or each.severity is Severity.PAGE)
+        )

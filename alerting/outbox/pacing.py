@@ -1,18 +1,22 @@
-"""When the chat may be asked again."""
+"""When the chat may be asked again, and when a message that keeps failing is given up."""
 
 import threading
 import time
+from collections import Counter
 
 from alerting.chat.client import Pace
+from alerting.outbox.queue import Delivery
 from exporter.settings import HOUR, MINUTE
 
 LONGEST_BACKOFF = 30.0
 # An absurd Retry-After must not silence the alarms for days.
 LONGEST_RETRY_AFTER = HOUR
+# The third refusal gives a message up. It comes so late that a chat which merely fails often loses no message.
+REFUSAL_AT_STRIKES = (3, 12, 15)
 
 
 class Throttle:
-    """A token bucket, kept as the time at which it will be full again. Couriers that share one take turns."""
+    """A token bucket, kept as the time at which it will be full again. Senders that share one take turns."""
 
     def __init__(self, pace: Pace) -> None:
         self._interval = MINUTE / pace.per_minute
@@ -51,3 +55,30 @@ class Backoff:
 
     def succeeded(self) -> None:
         self._next_pause = 1.0
+
+
+class Strikes:
+    """Tells a message that the chat always fails on from a chat that fails on every message.
+
+    A message earns a strike when it fails, another gets through, and it fails again.
+    """
+
+    def __init__(self) -> None:
+        self.failing_threads: set[str] = set()
+        """These let the other threads have a turn."""
+        self._overtaken: set[str] = set()
+        self._strikes: Counter[str] = Counter()
+
+    def counts_as_refusal(self, failed: Delivery) -> bool:
+        """Notes a failure, and says whether to treat it as a refusal."""
+        self.failing_threads.add(failed.thread)
+        if failed.thread not in self._overtaken:
+            return False
+        self._overtaken.remove(failed.thread)
+        self._strikes[failed.key] += 1
+        return self._strikes[failed.key] in REFUSAL_AT_STRIKES
+
+    def note_success(self, delivered: Delivery) -> None:
+        self._overtaken = (self._overtaken | self.failing_threads) - {delivered.thread}
+        self._strikes.pop(delivered.key, None)
+        self.failing_threads.clear()

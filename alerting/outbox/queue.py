@@ -8,9 +8,9 @@ from sqlalchemy import ColumnElement, delete, func, select, update
 
 from alerting.chat.markup import Message, Span, parse, text_of, without_mentions
 from alerting.chat.shorten import shorten
-from alerting.store.messages import OutboxMessage, new_nonce
 from alerting.store.pruning import KEPT
 from alerting.store.state import State
+from alerting.store.tables import OutboxMessage, new_nonce
 from exporter.settings import DAY
 
 KEEP_REPLY_TEXT = 7 * DAY

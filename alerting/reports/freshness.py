@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from alerting.templates.draft import Draft
+from alerting.templates.renderer import Draft
 from exporter.checks.freshness import FreshnessVerdicts, MetricVerdict
 from exporter.feed import Reading
 from exporter.masking import mask_secrets

@@ -5,9 +5,9 @@ from collections.abc import Collection, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from alerting.hours import NEVER
-from alerting.incidents.answers import Answers
-from alerting.incidents.ledger import key_of
+from alerting.incidents.incident import key_of
 from alerting.inventory import Inventory
+from alerting.overview import Overview
 from alerting.reports.hourly import problem_item
 from alerting.review.attendance import read_attendance
 from alerting.review.figures import figures_of
@@ -16,9 +16,9 @@ from alerting.review.wording import figure_lines
 from alerting.rota.schedule import Person
 from alerting.routes import Route, Routes
 from alerting.settings import AlertingSettings
-from alerting.silences import Silence, maintenance_silences
+from alerting.silences import Silence
 from alerting.store.state import State
-from alerting.templates.draft import Draft
+from alerting.templates.renderer import Draft
 from exporter.evaluation import Evaluation
 from exporter.problems import kinds
 from exporter.problems.kind import Severity
@@ -33,41 +33,45 @@ class SeenShift(NamedTuple):
     handle: str
     """Empty while nobody is on duty."""
     began: float
-    tell_from: float
+    covers_from: float
     """When the shift before it began, or the last one that had its note."""
     note_due: bool = False
     waits_for_hours: bool = False
 
 
 class Handover:
-    """Routes that share a channel and a person share a note."""
+    """Routes that share a channel and a person share a note, and one person's notes share a mention."""
 
     def __init__(self, settings: AlertingSettings, routes: Routes, secrets: Collection[str]) -> None:
         self._settings, self._routes, self._secrets = settings, routes, secrets
 
-    def due(self, snapshot: Evaluation, state: State) -> Iterator[Draft]:
-        now = state.now
+    def due(self, evaluation: Evaluation, overview: Overview, state: State, just_paged: Collection[str]) -> list[Draft]:
+        now, notes = state.now, []
         shifts = {route: self._follow(route, state) for route in self._routes if route.rota and route.rota.rota}
         for (channel, person), routes in self._desks([each for each in shifts if shifts[each].note_due], now).items():
             if all(shifts[route].waits_for_hours and not route.may_mention(now) for route in routes):
                 continue
-            since = min(shifts[route].tell_from for route in routes)
-            news = [route for route in routes if self._contents([route], snapshot, state, now, since)]
+            since = min(shifts[route].covers_from for route in routes)
+            news = [route for route in routes if self._contents([route], evaluation, overview, state, now, since)]
             mention = any(route.may_mention(now) for route in news)
             waits = not mention and any(route.hours != NEVER for route in news)
             for route in routes:
                 shift = shifts[route]._replace(note_due=waits and route in news, waits_for_hours=waits)
                 state.put(_RECORD, route.name, shift)
             if news and not waits:
-                context = self._contents(news, snapshot, state, now, since) | {"on_duty": person, "mention": mention}
-                yield Draft(f"handover-{now}@{routes[0].name}", "handover", context, route=channel.name)
+                context = self._contents(news, evaluation, overview, state, now, since) | {
+                    "on_duty": person,
+                    "mention": mention,
+                }
+                notes.append(Draft(f"handover-{now}@{routes[0].name}", "handover", context, route=channel.name))
+        return _one_mention_each(notes, just_paged)
 
-    def by_hand(self, snapshot: Evaluation, state: State | None, now: float) -> Iterator[Draft]:
+    def by_hand(self, evaluation: Evaluation, overview: Overview, state: State | None, now: float) -> Iterator[Draft]:
         """It reaches back to the start of the previous shift, and mentions nobody."""
         for (channel, person), routes in self._desks(list(self._routes), now).items():
             shifts = [shift for route in routes if state and (shift := _stored(route, state))]
-            since = min((shift.tell_from for shift in shifts), default=now - DAY)
-            if contents := self._contents(routes, snapshot, state, now, since):
+            since = min((shift.covers_from for shift in shifts), default=now - DAY)
+            if contents := self._contents(routes, evaluation, overview, state, now, since):
                 context = contents | {"on_duty": person, "mention": False}
                 yield Draft(f"handover-by-hand-{now}@{routes[0].name}", "handover", context, route=channel.name)
 
@@ -83,7 +87,7 @@ class Handover:
             shift = SeenShift(handle, began, began)
         else:
             untold = last.note_due or not last.handle
-            shift = SeenShift(handle, state.now, last.tell_from if untold else last.began, note_due=bool(person))
+            shift = SeenShift(handle, state.now, last.covers_from if untold else last.began, note_due=bool(person))
         state.put(_RECORD, route.name, shift)
         return shift
 
@@ -94,12 +98,18 @@ class Handover:
         return desks
 
     def _contents(
-        self, routes: Sequence[Route], snapshot: Evaluation, state: State | None, now: float, since: float
+        self,
+        routes: Sequence[Route],
+        evaluation: Evaluation,
+        overview: Overview,
+        state: State | None,
+        now: float,
+        since: float,
     ) -> dict[str, Any]:
         """Empty if there is nothing to tell."""
-        answers, inventory = Answers.read(self._settings, state), Inventory.read(state).updated(snapshot)
-        problems = [each for each in snapshot.problems if self._routes.of(answers.labels_of(each)) in routes]
-        told, ours = answers.to(problems, now), {problem.id for problem in problems}
+        answers, inventory = overview.of(evaluation, now), Inventory.read(state).updated(evaluation)
+        problems = [each for each in evaluation.problems if answers[each.id].paging.route in routes]
+        ours = {problem.id for problem in problems}
         by_key = defaultdict(list)
         for problem in problems:
             if problem.cause is None or problem.kind is kinds.AT_RISK:
@@ -110,13 +120,12 @@ class Handover:
                 section = "paused" if first.kind is kinds.PAUSED else "to_know"
             else:
                 section = "at_risk" if first.kind is kinds.AT_RISK else "open"
-            sections[section].append(problem_item([first, *others], told[first.id], now, self._secrets))
+            sections[section].append(problem_item([first, *others], answers[first.id], now, self._secrets))
         held_up = (each.subject for each in problems if each.cause not in ours and key_of(each) not in by_key)
         sections["held_up"] = [{"name": subject} for subject in dict.fromkeys(held_up)]
-        windows = [each for each in maintenance_silences(self._settings, now) if each.starts <= now]
-        sections["silences"] = [
-            _silence_view(each, now) for each in (*answers.silences, *windows) if self._affects(each, routes, inventory)
-        ]
+        # Of maintenance windows, only those that are open now.
+        silences = (each for each in overview.silences(now) if each.id is not None or each.starts <= now)
+        sections["silences"] = [_silence_view(each, now) for each in silences if self._affects(each, routes, inventory)]
 
         history = History.read(state, self._routes, since) if state else None
         figures = figures_of(history, since, routes=[route.name for route in routes]) if history else None
@@ -129,6 +138,17 @@ class Handover:
     def _affects(self, silence: Silence, routes: Sequence[Route], inventory: Inventory) -> bool:
         affected = {self._routes.of(labels) for labels in inventory.matched_by(silence.match)} or {self._routes.top}
         return not affected.isdisjoint(routes)
+
+
+def _one_mention_each(notes: Sequence[Draft], just_paged: Collection[str]) -> list[Draft]:
+    """It goes in the person's note with the most that is open, unless a page is waking them anyway."""
+    awake, result = set(just_paged), []
+    for note in sorted(notes, key=lambda note: -len(note.context["open"])):
+        person = note.context["on_duty"]
+        mention = note.context["mention"] and person is not None and person.name not in awake
+        awake |= {person.name} if mention else set()
+        result.append(note._replace(context={**note.context, "mention": mention}))
+    return result
 
 
 def _stored(route: Route, state: State) -> SeenShift | None:

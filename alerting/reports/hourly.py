@@ -2,36 +2,37 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 
-from alerting.incidents.answers import Answer
-from alerting.incidents.describe import describe, impact_of
-from alerting.incidents.ledger import Key, key_of
-from alerting.notify.views import Item, view
-from alerting.store.incidents import Incident, Status
+from alerting.incidents.incident import Incident, Key, key_of
+from alerting.incidents.life import described, impact_of
+from alerting.overview import WhoIsPaged
+from alerting.receivers.items import Item, item_of
 from exporter.checks.model import StuckReason
 from exporter.problems import kinds
 from exporter.problems.kind import Severity
 from exporter.problems.problem import Problem
 
 
-def worth_a_reminder(problems: Sequence[Problem], answers: Mapping[str, Answer]) -> dict[Key, list[Problem]]:
-    """The roots that are not silenced. What they hold up is counted with them."""
+def worth_a_reminder(
+    problems: Sequence[Problem], answers: Mapping[str, WhoIsPaged], standing_alone: Collection[str]
+) -> dict[Key, list[Problem]]:
+    """The root causes that are not silenced, and the symptoms that no cause covers."""
     by_key = defaultdict(list)
     for problem in problems:
-        if problem.cause is None and problem.severity is not Severity.INFO and not answers[problem.id].silence:
+        is_root = problem.cause is None or problem.id in standing_alone
+        if is_root and problem.severity is not Severity.INFO and not answers[problem.id].silence:
             by_key[key_of(problem)].append(problem)
     return by_key
 
 
-def problem_item(problems: Sequence[Problem], answer: Answer, now: float, secrets: Collection[str]) -> Item:
+def problem_item(problems: Sequence[Problem], answer: WhoIsPaged, now: float, secrets: Collection[str]) -> Item:
     """As templates see an incident, for problems that may have none."""
     first = problems[0]
-    incident = Incident(
-        subject=first.subject, severity=first.severity, status=Status.OPEN, opened=now, status_since=now
-    )
-    describe(incident, problems, secrets)
-    incident.impact, incident.acknowledged_by = impact_of(problems), answer.acknowledged_by
-    return view(incident, None, answer.silence)
+    incident = described(Incident("", first.kind, first.subject, first.severity, now, now), problems, secrets)
+    taken = answer.paging.acknowledgement
+    item = item_of(replace(incident, impact=impact_of(problems)), now, None, answer.silence)
+    return item | {"acknowledged_by": answer.acknowledged_by, "remark": taken.remark if taken else ""}
 
 
 def hourly_context(items: Sequence[Item]) -> dict[str, list[Item]]:

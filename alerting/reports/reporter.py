@@ -7,10 +7,11 @@ from enum import StrEnum
 
 from pydantic import ValidationError
 
-from alerting.incidents.answers import Answers
+from alerting.dispatch.rule import PagingState
 from alerting.inventory import Inventory
 from alerting.isolation import isolated
 from alerting.matching import Labels
+from alerting.overview import Overview, standing_alone
 from alerting.reports.freshness import ReportDay, freshness_drafts
 from alerting.reports.handover import Handover
 from alerting.reports.hourly import hourly_context, problem_item, worth_a_reminder
@@ -18,12 +19,10 @@ from alerting.reports.weekly import due_weekly, weekly_by_hand
 from alerting.routes import Route, Routes
 from alerting.settings import AlertingSettings
 from alerting.store.state import State
-from alerting.templates.draft import Draft
-from alerting.templates.renderer import Renderer
+from alerting.templates.renderer import Draft, Renderer
 from exporter.errors import ConfigError, SourceError
 from exporter.evaluation import Evaluation
-from exporter.problems.kind import Severity
-from exporter.settings import DAY, HOUR
+from exporter.settings import DAY, HOUR, MINUTE
 
 
 class Report(StrEnum):
@@ -33,16 +32,35 @@ class Report(StrEnum):
     WEEKLY = "weekly"
 
 
-def require_first_read(report: Report, snapshot: Evaluation) -> None:
-    if not _has_read(report, snapshot):
+PERIODS = {Report.HOURLY: HOUR, Report.FRESHNESS: 15 * MINUTE}
+_REQUESTED = "requested report"
+
+
+class ReportClock:
+    def __init__(self, now: float) -> None:
+        self._last = now
+
+    def struck(self, now: float) -> list[Report]:
+        """The reports whose period has begun since the last call."""
+        last, self._last = self._last, now
+        return [report for report, period in PERIODS.items() if now // period > last // period]
+
+
+def request(report: Report, state: State) -> None:
+    """A request is a record in the state, so that any replica can take one and the leader posts it."""
+    state.put(_REQUESTED, report, True)
+
+
+def require_first_read(report: Report, evaluation: Evaluation) -> None:
+    if not _has_read(report, evaluation):
         raise SourceError("the first read is still under way; ask again in a moment")
 
 
-def _has_read(report: Report, snapshot: Evaluation) -> bool:
+def _has_read(report: Report, evaluation: Evaluation) -> bool:
     needed = {
-        Report.HOURLY: (snapshot.airflow, snapshot.workers),
-        Report.FRESHNESS: (snapshot.freshness,),
-        Report.HANDOVER: snapshot.readings,
+        Report.HOURLY: (evaluation.airflow, evaluation.workers),
+        Report.FRESHNESS: (evaluation.freshness,),
+        Report.HANDOVER: evaluation.readings,
         Report.WEEKLY: (),
     }
     return all(reading.tried for reading in needed[report] if reading)
@@ -59,41 +77,54 @@ class Reporter:
         self._settings, self._routes, self._renderer, self._secrets = settings, routes, renderer, secrets
         self._handover = Handover(settings, routes, secrets)
 
-    def preview(self, report: Report, snapshot: Evaluation, state: State | None, now: float) -> list[str]:
+    def preview(self, report: Report, evaluation: Evaluation, state: State | None, now: float) -> list[str]:
         """The whole report, without a mention. Empty if it has nothing to say."""
+        overview = Overview.read(self._settings, self._routes, state)
         if report is Report.FRESHNESS:
-            drafts = self._freshness_drafts(ReportDay(key="preview"), snapshot, now, lambda project: True)[1]
+            drafts = self._freshness_drafts(ReportDay(key="preview"), evaluation, now, lambda project: True)[1]
         elif report is Report.HANDOVER:
-            drafts = list(self._handover.by_hand(snapshot, state, now))
+            drafts = list(self._handover.by_hand(evaluation, overview, state, now))
         elif report is Report.WEEKLY:
             drafts = list(weekly_by_hand(self._routes, state)) if state else []
         else:
-            told = Answers.read(self._settings, state).to(snapshot.problems, now)
-            roots = worth_a_reminder(snapshot.problems, told).values()
-            items = [problem_item(problems, told[problems[0].id], now, self._secrets) for problems in roots]
+            answers = overview.of(evaluation, now)
+            roots = worth_a_reminder(evaluation.problems, answers, standing_alone(evaluation, answers)).values()
+            items = [problem_item(problems, answers[problems[0].id], now, self._secrets) for problems in roots]
             context = hourly_context(items) | {"now": now, "mention": False, "on_duty": None}
             drafts = [Draft("preview", "hourly", context)] if items else []
         return [self._renderer.render(draft) for draft in drafts]
 
-    def post(self, report: Report, snapshot: Evaluation, state: State, *, by_hand: bool = False) -> list[str]:
+    def post(
+        self, report: Report, evaluation: Evaluation, overview: Overview, state: State, *, by_hand: bool = False
+    ) -> list[str]:
         """Returns the keys of the messages. One that is asked for by hand does not wait for its hour."""
-        require_first_read(report, snapshot)
+        require_first_read(report, evaluation)
         if report is Report.HANDOVER:
-            return self._send(self._handover.by_hand(snapshot, state, state.now), state)
+            return self._send(self._handover.by_hand(evaluation, overview, state, state.now), state)
         if report is Report.WEEKLY:
             return self._send(weekly_by_hand(self._routes, state), state)
-        make = {Report.HOURLY: self._hourly, Report.FRESHNESS: self._freshness}[report]
         drafts = [
             draft._replace(route=channel.name)
             for channel in self._routes.channels
-            for draft in make(channel, snapshot, state, by_hand)
+            for draft in (
+                self._hourly(channel, evaluation, overview, state, by_hand)
+                if report is Report.HOURLY
+                else self._freshness(channel, evaluation, state, by_hand)
+            )
         ]
         return self._send(drafts, state)
 
-    def post_due(self, snapshot: Evaluation, state: State) -> None:
-        if self._settings.reports.handover and _has_read(Report.HANDOVER, snapshot):
+    def post_due(self, evaluation: Evaluation, overview: Overview, state: State, just_paged: Collection[str]) -> None:
+        """The requested reports, the handover note and the weekly review. `just_paged` are people's names."""
+        for name in state.keys(_REQUESTED):
+            # A request stays until the first read is over.
+            if name not in list(Report) or _has_read(Report(name), evaluation):
+                with isolated(f"the {name} report"):
+                    self.post(Report(name), evaluation, overview, state)
+                state.delete(_REQUESTED, name)
+        if self._settings.reports.handover and _has_read(Report.HANDOVER, evaluation):
             with isolated("the handover note"):
-                self._send(self._handover.due(snapshot, state), state)
+                self._send(self._handover.due(evaluation, overview, state, just_paged), state)
         if self._settings.reports.weekly:
             with isolated("the weekly report"):
                 self._send(due_weekly(self._routes, state), state)
@@ -108,40 +139,40 @@ class Reporter:
     def _goes_to(self, labels: Labels, channel: Route) -> bool:
         return self._routes.channel_of(self._routes.of(labels)) is channel
 
-    def _hourly(self, channel: Route, snapshot: Evaluation, state: State, by_hand: bool) -> Iterator[Draft]:
+    def _hourly(
+        self, channel: Route, evaluation: Evaluation, overview: Overview, state: State, by_hand: bool
+    ) -> Iterator[Draft]:
         now = state.now
         key = _suffixed(f"hourly-by-hand-{now}" if by_hand else f"hourly-{now // HOUR:.0f}", channel)
         if state.message(key):
             return
-        answers = Answers.read(self._settings, state)
-        problems = [each for each in snapshot.problems if self._goes_to(answers.labels_of(each), channel)]
-        told = answers.to(problems, now)
-        roots = worth_a_reminder(problems, told)
-        pages = {key: each[0] for key, each in roots.items() if each[0].severity is Severity.PAGE}
+        answers = overview.of(evaluation, now)
+        problems = [each for each in evaluation.problems if self._goes_to(answers[each.id].labels, channel)]
+        roots = worth_a_reminder(problems, answers, standing_alone(evaluation, answers))
+        pages = any(answers[each[0].id].is_page for each in roots.values())
 
         record, listed = _suffixed("listed", channel), sorted(json.dumps(key) for key in roots)
         listed_before = state.get(Report.HOURLY, record, [])
         state.put(Report.HOURLY, record, listed)
         # A DAG can be getting slower for weeks, which is worth a reminder a day.
         same_notices = not pages and listed == listed_before and not by_hand
-        if not roots or (same_notices and now - state.get(Report.HOURLY, _suffixed("posted", channel), 0) < DAY):
+        posted_today = abs(now - state.get(Report.HOURLY, _suffixed("posted", channel), 0)) < DAY
+        if not roots or (same_notices and posted_today):
             return
         state.put(Report.HOURLY, _suffixed("posted", channel), now // HOUR * HOUR)
 
-        unannounced = [
-            self._routes.of(answers.labels_of(page))
-            for key, page in pages.items()
-            if key not in answers.by_key and json.dumps(key) not in listed_before and not page.grace
-        ]
-        route = next((each for each in unannounced if each.may_mention(now)), None)
-        items = [problem_item(each, told[each[0].id], now, self._secrets) for each in roots.values()]
+        items = [problem_item(each, answers[each[0].id], now, self._secrets) for each in roots.values()]
+        # Asked for by hand while `serve` is down, the report is the only way in which such a page can go out.
+        unseen = (answers[each[0].id] for key, each in roots.items() if json.dumps(key) not in listed_before)
+        due = (each for each in unseen if each.is_page and not each.stored and each.paging.state is PagingState.DUE)
+        route = next((each.paging.route for each in due), None)
         context = {"now": now, "mention": route is not None, "on_duty": (route or channel).on_duty(now)}
         yield Draft(key, "hourly", hourly_context(items) | context)
 
-    def _freshness(self, channel: Route, snapshot: Evaluation, state: State, by_hand: bool) -> Iterator[Draft]:
+    def _freshness(self, channel: Route, evaluation: Evaluation, state: State, by_hand: bool) -> Iterator[Draft]:
         date, within_hours = self._settings.freshness_day(state.now)
         # The check DAG asks all day, and cannot know whether there is a table.
-        if not by_hand and not (within_hours and snapshot.freshness):
+        if not by_hand and not (within_hours and evaluation.freshness):
             return
         key, record = _suffixed(f"freshness-{date}", channel), _suffixed("day", channel)
         try:
@@ -150,25 +181,25 @@ class Reporter:
             saved = None
         day = saved if saved and saved.key == key else ReportDay(key=key)
 
-        inventory = Inventory.read(state).updated(snapshot)
+        inventory = Inventory.read(state).updated(evaluation)
 
         def is_ours(project: str) -> bool:
             return self._goes_to(inventory.of_project(project), channel)
 
-        verdicts = snapshot.freshness and snapshot.freshness.value
+        verdicts = evaluation.freshness and evaluation.freshness.value
         # While the table cannot be read, nor can its projects; a channel that has had the report before is told so.
         blind = not verdicts or verdicts.blind_sources
         projects = verdicts.projects if verdicts else ()
         concerned = any(map(is_ours, projects)) or (blind and (saved or not channel.name))
         if concerned or day.posted:
-            day, drafts = self._freshness_drafts(day, snapshot, state.now, is_ours)
+            day, drafts = self._freshness_drafts(day, evaluation, state.now, is_ours)
             state.put(Report.FRESHNESS, record, day.model_dump(mode="json"))
             yield from drafts
 
     def _freshness_drafts(
-        self, day: ReportDay, snapshot: Evaluation, now: float, is_ours: Callable[[str], bool]
+        self, day: ReportDay, evaluation: Evaluation, now: float, is_ours: Callable[[str], bool]
     ) -> tuple[ReportDay, list[Draft]]:
-        if (reading := snapshot.freshness) is None:
+        if (reading := evaluation.freshness) is None:
             raise ConfigError("the freshness report needs the `freshness` section of the config")
         if verdicts := reading.value:
             ours = tuple(metric for metric in verdicts.metrics if is_ours(metric.project))

@@ -8,7 +8,7 @@ from alerting.review.history import History
 from alerting.review.wording import cost_text, figure_lines, punctuality_text
 from alerting.routes import Route, Routes
 from alerting.store.state import State
-from alerting.templates.draft import Draft
+from alerting.templates.renderer import Draft
 
 POSTED_AT = timedelta(hours=9)
 """On Monday."""
@@ -21,9 +21,11 @@ def due_weekly(routes: Routes, state: State) -> Iterator[Draft]:
     for channel in routes.channels:
         monday = _monday_of(datetime.fromtimestamp(state.now, channel.timezone) - POSTED_AT)
         last = state.get(_RECORD, channel.name)
-        if last is None or last < str(monday):
+        if last != str(monday):
+            # Also when the marker is in the future, as after a clock that jumped ahead has been set back.
             state.put(_RECORD, channel.name, str(monday))
-            if last and (figures := _week_from(monday - _WEEK, channel, routes, state)):
+            is_due = last is not None and last < str(monday)
+            if is_due and (figures := _week_from(monday - _WEEK, channel, routes, state)):
                 yield _draft(f"weekly-{monday}", channel, figures)
 
 

@@ -2,8 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass
-from datetime import date, datetime
+from dataclasses import dataclass, replace
+from datetime import date, datetime, timedelta
+from math import ceil
 from statistics import median
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
@@ -75,7 +76,12 @@ class Figures:
 
 
 def last_days(history: History, days: float) -> Figures:
-    return figures_of(history, history.now - days * DAY)
+    """Metrics count by calendar days: today, and as many days before it as make up `days`."""
+    since = history.now - days * DAY
+    first_day = history.day_of(history.now) - timedelta(days=max(ceil(days) - 1, 0))
+    return replace(
+        figures_of(history, since), projects=_projects(history, first_day, history.day_of(history.now), None)
+    )
 
 
 def figures_of(

@@ -11,13 +11,13 @@ from zoneinfo import ZoneInfo
 from sqlalchemy import ColumnElement, func, select
 
 from alerting.hours import NIGHT
+from alerting.incidents.incident import EventType, Status
 from alerting.inventory import Inventory
 from alerting.matching import Labels
 from alerting.review.attendance import Attendance, read_attendance
 from alerting.routes import Route, Routes
-from alerting.store.incidents import Event, EventType, Incident, Status
-from alerting.store.punctuality import MetricDay
 from alerting.store.state import State
+from alerting.store.tables import EventRow, IncidentRow, MetricDay
 from exporter.problems import kinds
 from exporter.problems.kind import About, Kind
 from exporter.settings import DAY, MINUTE
@@ -27,9 +27,16 @@ STALE_AFTER = MINUTE
 _PAGES = (EventType.MENTIONED, EventType.ESCALATED)
 _ANSWERS = (EventType.ACKNOWLEDGED, EventType.SNOOZED)
 _COLUMNS = (
-    *(Incident.id, Incident.kind, Incident.subject, Incident.problem_id, Incident.severity, Incident.detail),
-    *(Incident.error, Incident.url, Incident.labels, Incident.cause, Incident.sequel_to),
-    *(Incident.opened, Incident.status, Incident.status_since, Incident.closed),
+    *(
+        IncidentRow.id,
+        IncidentRow.kind,
+        IncidentRow.subject,
+        IncidentRow.problem_id,
+        IncidentRow.severity,
+        IncidentRow.detail,
+    ),
+    *(IncidentRow.error, IncidentRow.url, IncidentRow.labels, IncidentRow.cause, IncidentRow.follows),
+    *(IncidentRow.opened, IncidentRow.status, IncidentRow.status_since, IncidentRow.closed),
 )
 
 
@@ -68,6 +75,8 @@ class PastIncident(NamedTuple):
     acknowledged_by: str | None
     """The first to answer, be it with a snooze."""
     acknowledged_at: float | None
+    late_since: float | None = None
+    """For a metric that was at risk first: when it became late."""
 
     @property
     def title(self) -> str:
@@ -83,7 +92,7 @@ class PastIncident(NamedTuple):
 
     @property
     def seconds_to_recover(self) -> float | None:
-        return max(self.ended - self.opened, 0) if self.ended is not None and self.status == Status.OVER else None
+        return max(self.ended - self.opened, 0) if self.ended is not None and self.status == Status.RECOVERED else None
 
 
 class ProjectDay(NamedTuple):
@@ -110,7 +119,7 @@ class History:
     def read(cls, state: State, routes: Routes, since: float = 0) -> "History":
         # First, so that an event which comes during the read is looked at again.
         last_event = _last_event(state)
-        incidents = _incidents(state, routes, Incident.closed.is_(None) | (Incident.closed >= since))
+        incidents = _incidents(state, routes, IncidentRow.closed.is_(None) | (IncidentRow.closed >= since))
         days = _project_days(state, routes, since)
         return cls(state.now, routes.top.timezone, incidents, days, read_attendance(state), last_event)
 
@@ -121,8 +130,10 @@ class History:
             return self.read(state, routes)
         if last_event == self.last_event and abs(state.now - self.now) < STALE_AFTER:
             return self
-        with_news = Incident.id.in_(select(Event.incident_id).where(Event.id > self.last_event))
-        changed = _incidents(state, routes, Incident.closed.is_(None) | (Incident.closed >= self.now - DAY) | with_news)
+        with_news = IncidentRow.id.in_(select(EventRow.incident_id).where(EventRow.id > self.last_event))
+        changed = _incidents(
+            state, routes, IncidentRow.closed.is_(None) | (IncidentRow.closed >= self.now - DAY) | with_news
+        )
         since = state.now - 2 * DAY
         older = [each for each in self.project_days if each.day < self.day_of(since)]
         return replace(
@@ -158,32 +169,38 @@ class History:
 
 
 def _last_event(state: State) -> int:
-    return state.session.scalar(select(func.max(Event.id))) or 0
+    return state.session.scalar(select(func.max(EventRow.id))) or 0
 
 
 def _incidents(state: State, routes: Routes, which: ColumnElement[bool]) -> dict[str, PastIncident]:
     events = defaultdict(list)
-    of_interest = select(Event.incident_id, Event.time, Event.type, Event.by, Event.data).where(
-        Event.incident_id.in_(select(Incident.id).where(which)), Event.type.in_(_PAGES + _ANSWERS)
+    of_interest = select(EventRow.incident_id, EventRow.time, EventRow.type, EventRow.by, EventRow.data).where(
+        EventRow.incident_id.in_(select(IncidentRow.id).where(which)),
+        EventRow.type.in_((*_PAGES, *_ANSWERS, EventType.WORSENED)),
     )
-    for event in state.session.execute(of_interest.order_by(Event.id)):
+    for event in state.session.execute(of_interest.order_by(EventRow.id)):
         events[event.incident_id].append(event)
 
     incidents = {}
     route_by_subject: dict[str, Route] = {}
-    for row in state.session.execute(select(*_COLUMNS).where(which, Incident.kind.in_(kinds.KINDS))):
+    for row in state.session.execute(
+        select(*_COLUMNS).where(which, IncidentRow.kind.in_(kinds.KINDS), IncidentRow.status != Status.PENDING)
+    ):
         kind, key = kinds.KINDS[row.kind], f"{row.kind}{row.labels}"
-        route = route_by_subject.get(key) or route_by_subject.setdefault(key, routes.of(Labels(kind, **row.labels)))
+        route = route_by_subject.get(key) or route_by_subject.setdefault(
+            key, routes.of(Labels.from_json(kind, row.labels))
+        )
         answer = next((event for event in events[row.id] if event.type in _ANSWERS), None)
         pages = tuple(
             _page(event.time, event.by, event.data.get("thread", row.id), route, event.type)
             for event in events[row.id]
             if event.type in _PAGES and event.by
         )
-        out_of_sight = row.status not in (Status.OPEN, Status.CLEARED, Status.OVER)
+        worsened = next((event.time for event in events[row.id] if event.type == EventType.WORSENED), None)
+        out_of_sight = row.status not in (Status.FIRING, Status.CLEARED, Status.RECOVERED)
         incidents[row.id] = PastIncident(
             *(row.id, kind, row.subject, row.problem_id, row.severity, row.detail, row.error, row.url, route.name),
-            cause=row.cause or row.sequel_to,
+            cause=row.cause or row.follows,
             opened=row.opened,
             status=row.status,
             ended=row.status_since if out_of_sight else row.closed,
@@ -191,6 +208,7 @@ def _incidents(state: State, routes: Routes, which: ColumnElement[bool]) -> dict
             pages=pages,
             acknowledged_by=answer.by if answer else None,
             acknowledged_at=answer.time if answer else None,
+            late_since=worsened if kind.about is About.METRIC and kind.stage else None,
         )
     return incidents
 

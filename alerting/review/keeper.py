@@ -6,7 +6,7 @@ from alerting.inventory import Inventory
 from alerting.isolation import isolated
 from alerting.review.attendance import note_attendance
 from alerting.review.counters import Counters
-from alerting.review.history import History
+from alerting.review.history import STALE_AFTER, History
 from alerting.review.punctuality import note_punctuality
 from alerting.routes import Routes
 from alerting.settings import AlertingSettings
@@ -14,6 +14,7 @@ from alerting.store.backend import StateError
 from alerting.store.state import State
 from alerting.store.store import StateStore
 from exporter.evaluation import Evaluation
+from exporter.settings import MINUTE
 
 
 class ReviewKeeper:
@@ -22,24 +23,44 @@ class ReviewKeeper:
         self.history: History | None = None
         self.counters = Counters(routes)
         self._leading_since: float | None = None
+        self._noted: Evaluation | None = None
+        self._noted_at = self._refreshed_at = 0.0
+        self._version: str | None = None
 
-    def record(self, state: State, snapshot: Evaluation) -> None:
-        """In the leader's transaction."""
+    def record(self, state: State, evaluation: Evaluation) -> None:
+        """In the leader's transaction. Each part is written when its source has answered, or once a minute."""
         with isolated("the records for the review"):
             note_attendance(state)
-            Inventory.read(state).updated(snapshot).save(state)
-            if snapshot.freshness and snapshot.freshness.tried:
-                refresh = self._settings.freshness.refresh if self._settings.freshness else 0
-                note_punctuality(state, snapshot.freshness.value, self._settings.timezone, refresh)
+            noted, overdue = self._noted, abs(state.now - self._noted_at) >= MINUTE
+            if (
+                overdue
+                or noted is None
+                or noted.freshness is not evaluation.freshness
+                or _dags_differ(noted, evaluation)
+            ):
+                Inventory.read(state).updated(evaluation).save(state)
+                if evaluation.freshness and evaluation.freshness.tried:
+                    refresh = self._settings.freshness.refresh if self._settings.freshness else 0
+                    note_punctuality(state, evaluation.freshness.value, self._settings.timezone, refresh)
+                self._noted_at = state.now
+            self._noted = evaluation
 
-    def refresh(self, store: StateStore, step_began: float) -> None:
+    def refresh(self, store: StateStore, step_began: float, version: str | None) -> None:
         """After that transaction, so that it holds up no writer and counts nothing that was rolled back."""
         self._leading_since = (self._leading_since or step_began) if store.leading else None
+        if self.history and version == self._version and abs(step_began - self._refreshed_at) < STALE_AFTER:
+            return
         with suppress(StateError), store.reading() as state, isolated("the history"):
             if state is None:
                 return
             before = self.history
             after = before.refreshed(state, self._routes) if before else History.read(state, self._routes)
+            self._version, self._refreshed_at = version, step_began
             if after is not before:
                 self.history = after
                 self.counters.count(before, after, self._leading_since)
+
+
+def _dags_differ(before: Evaluation, after: Evaluation) -> bool:
+    old, new = before.airflow.value, after.airflow.value
+    return new is not None and new is not old and (old is None or old.dags.keys() != new.dags.keys())

@@ -8,10 +8,9 @@ from zoneinfo import ZoneInfo
 
 from sqlalchemy import delete, select
 
-from alerting.store.columns import storable
 from alerting.store.pruning import KEPT
-from alerting.store.punctuality import MetricDay
 from alerting.store.state import State
+from alerting.store.tables import MetricDay, storable
 from exporter.checks.freshness import FreshnessVerdicts
 from exporter.settings import MINUTE
 

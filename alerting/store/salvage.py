@@ -8,7 +8,7 @@ from typing import Any
 from sqlalchemy import Connection, insert
 from sqlalchemy.exc import DBAPIError, StatementError
 
-from alerting.store.messages import OutboxMessage
+from alerting.store.tables import OutboxMessage
 
 
 def salvage(damaged: Path, into: Connection) -> None:

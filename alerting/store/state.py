@@ -2,15 +2,17 @@
 
 import json
 import logging
+from functools import cached_property
 from typing import Any
+from uuid import uuid4
 
-from sqlalchemy import delete, select, update
+from sqlalchemy import delete, insert, select, update
 from sqlalchemy.orm import Session
 
 from alerting.chat.markup import parse
-from alerting.store.columns import storable
-from alerting.store.messages import OutboxMessage
-from alerting.store.records import Record
+from alerting.store.tables import OutboxMessage, Record
+from exporter.printable import storable
+from exporter.settings import DAY
 
 log = logging.getLogger(__name__)
 
@@ -19,25 +21,43 @@ class State:
     def __init__(self, session: Session, now: float) -> None:
         self.session = session
         self.now = now
+        self.has_posted = False
+        """Whether this transaction has given the outbox anything to send."""
 
     def get(self, kind: str, key: str, default: Any = None) -> Any:
         """A record that is garbled counts as absent: each can be made again."""
-        record = self.session.get(Record, (kind, key))
+        record = self._records.get((kind, storable(key)))
         try:
-            return json.loads(record.value) if record else default
+            return json.loads(record) if record is not None else default
         except ValueError:
             log.warning("the record %s/%s in the state is garbled, and is ignored", kind, key)
             return default
 
+    @property
+    def version(self) -> str | None:
+        """Changes whenever any process changes an incident, a thread or a silence, so they need not be read again."""
+        version: str | None = self.get("service", "version")
+        return version
+
+    def note_change(self) -> str:
+        self.put("service", "version", version := uuid4().hex)
+        return version
+
     def keys(self, kind: str) -> list[str]:
-        return list(self.session.scalars(select(Record.key).filter_by(kind=kind).order_by(Record.key)))
+        return sorted(key for its_kind, key in self._records if its_kind == kind)
 
     def put(self, kind: str, key: str, value: object) -> None:
         """`value` is anything that JSON can hold. An unchanged one writes nothing."""
-        self.session.merge(Record(kind=kind, key=key, value=json.dumps(value)))
+        key, text = storable(key), json.dumps(value)
+        if (kind, key) not in self._records:
+            self.session.execute(insert(Record).values(kind=kind, key=key, value=text))
+        elif self._records[kind, key] != text:
+            self.session.execute(update(Record).filter_by(kind=kind, key=key).values(value=text))
+        self._records[kind, key] = text
 
     def delete(self, kind: str, key: str) -> None:
-        self.session.execute(delete(Record).filter_by(kind=kind, key=key))
+        if self._records.pop((kind, storable(key)), None) is not None:
+            self.session.execute(delete(Record).filter_by(kind=kind, key=key))
 
     def post(self, key: str, text: str, thread: str | None = None, route: str = "") -> None:
         """Queues a message, unless `key` is known. `thread` is the key of the message that it replies to."""
@@ -62,12 +82,25 @@ class State:
         """If that route has another channel, the root is posted there when the thread next has something to say."""
         self.session.execute(update(OutboxMessage).filter_by(thread=thread).values(route=route))
 
+    def undelivered(self) -> list[tuple[str, bool]]:
+        """The key of each message that waits or was refused, and whether its mention has yet to reach anybody."""
+        waiting, refused = OutboxMessage.waiting_since > 0, OutboxMessage.given_up_at > self.now - DAY
+        unsent_mention = OutboxMessage.mentions & OutboxMessage.remote_id.is_(None) & ~OutboxMessage.reposted
+        query = select(OutboxMessage.key, unsent_mention).where(waiting | refused)
+        return [(key, bool(unsent)) for key, unsent in self.session.execute(query)]
+
     def message(self, key: str) -> OutboxMessage | None:
         return self.session.scalar(select(OutboxMessage).filter_by(key=key))
+
+    @cached_property
+    def _records(self) -> dict[tuple[str, str], str]:
+        """They are few and small, so one query for all costs less than one for each."""
+        rows = self.session.execute(select(Record.kind, Record.key, Record.value))
+        return {(kind, key): value for kind, key, value in rows}
 
     def _write(self, message: OutboxMessage, text: str) -> None:
         message.text = storable(text)
         message.mentions = any(span.who for span in parse(message.first_text or text))
-        message.changed_at = self.now
+        message.changed_at, self.has_posted = self.now, True
         if message.waiting_since is None:
             message.waiting_since = self.now

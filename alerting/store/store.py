@@ -13,11 +13,11 @@ from sqlalchemy.exc import DBAPIError
 from sqlalchemy.orm import Session
 
 from alerting.store.backend import Backend, StateError, Unusable
-from alerting.store.columns import SCHEMA_VERSION
 from alerting.store.postgres import PostgresBackend
 from alerting.store.salvage import salvage
 from alerting.store.sqlite import SqliteBackend, is_damage
 from alerting.store.state import State
+from alerting.store.tables import SCHEMA_VERSION, Table
 from exporter.errors import first_line
 
 log = logging.getLogger(__name__)
@@ -34,7 +34,7 @@ class StateStore:
         self.error: str | None = None
         """The last fault, until `check` passes: that a read works says nothing about a full disk."""
         self._backend: Backend = PostgresBackend(url) if url else SqliteBackend(state_dir)
-        self._clock = clock
+        self.now = clock
         self._lock = threading.RLock()
         self._kept_aside: Path | None = None
 
@@ -57,7 +57,7 @@ class StateStore:
             with self._backend.writing() as connection:
                 _upgrade(connection)
                 with Session(connection) as session:
-                    state = State(session, self._clock())
+                    state = State(session, self.now())
                     if aside := self._kept_aside:
                         salvage(aside, connection)
                         state.post(aside.name, _DAMAGE_NOTICE.format(aside.name))
@@ -74,7 +74,7 @@ class StateStore:
                     yield None
                 else:
                     with Session(connection, autoflush=False) as session:
-                        yield State(session, self._clock())
+                        yield State(session, self.now())
         except (DBAPIError, Unusable) as error:
             raise StateError(f"{self._backend.name}: {first_line(_cause(error))}") from error
 
@@ -132,7 +132,12 @@ def _version(connection: Connection) -> str | None:
 def _upgrade(connection: Connection) -> None:
     if (version := _version(connection)) == SCHEMA_VERSION:
         return
-    # Imported here because it is slow to load and seldom needed.
+    if not inspect(connection).get_table_names():
+        # A new state is made from the tables themselves, which spares most services the memory that Alembic takes.
+        Table.metadata.create_all(connection)
+        connection.exec_driver_sql("CREATE TABLE alembic_version (version_num VARCHAR(32) NOT NULL PRIMARY KEY)")
+        connection.exec_driver_sql(f"INSERT INTO alembic_version VALUES ('{SCHEMA_VERSION}')")
+        return
     from alembic import command, config, util
 
     alembic = config.Config(attributes={"connection": connection})

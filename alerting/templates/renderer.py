@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from datetime import datetime
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 from zoneinfo import ZoneInfo
 
 from jinja2 import BaseLoader, ChoiceLoader, DictLoader, PackageLoader, StrictUndefined, TemplateSyntaxError
@@ -15,8 +15,8 @@ from jinja2.sandbox import ImmutableSandboxedEnvironment
 from markupsafe import Markup, escape
 
 from alerting.chat.markup import parse
+from alerting.rota.schedule import Person
 from alerting.store.state import State
-from alerting.templates.draft import Draft
 from exporter.errors import ConfigError, first_line
 from exporter.words import count, did_you_mean, duration
 
@@ -27,6 +27,23 @@ GENERAL = "problem.j2"
 BARE = "bare.j2"
 PARTS = "parts.j2"
 BAR_WIDTH = 10
+_MENTION = Markup('<mention who="{}">{}</mention>')
+
+
+class Draft(NamedTuple):
+    """A message before it is worded. A second draft with the same key edits the first."""
+
+    key: str
+    template: str
+    context: Mapping[str, Any]
+    thread: str | None = None
+    """The key of the message that it replies to."""
+    route: str = ""
+    """Of a root; a reply goes where its root went."""
+    hint: bool = False
+    """If it mentions somebody, it ends with how to acknowledge."""
+    pages: Person | None = None
+    """When it is first posted it mentions this person, even if the template does not."""
 
 
 def bar(done: int, total: int) -> str:
@@ -57,6 +74,8 @@ def worded(wording: str, name: str) -> Markup:
 
 def _items(draft: Draft) -> list[Mapping[str, Any]]:
     context = draft.context
+    if "items" in context:
+        return list(context["items"])
     return [context["item"]] if "item" in context else [*context.get("open", ()), *context.get("ended", ())]
 
 
@@ -76,6 +95,8 @@ class Renderer:
 
     def render(self, draft: Draft) -> str:
         text = self._worded(draft)
+        if draft.pages and draft.pages.handle and not any(span.who for span in parse(text)):
+            text = f"{_MENTION.format(draft.pages.handle, draft.pages.name)}: {text}"
         if draft.hint and any(span.who for span in parse(text)):
             return f"{text}\n{self._worded(Draft(draft.key, 'how_to_answer', {}))}"
         return text
@@ -96,13 +117,11 @@ class Renderer:
             log.error("%s failed for %s, so it goes out bare: %s", name, draft.key, first_line(error))
             return self._defaults.get_template(BARE).render(draft.context, items=_items(draft)).strip()
 
-    def send(self, draft: Draft, state: State) -> str:
-        text = self.render(draft)
+    def send(self, draft: Draft, state: State) -> None:
         if state.message(draft.key):
-            state.edit(draft.key, text)
+            state.edit(draft.key, self.render(draft._replace(pages=None)))
         else:
-            state.post(draft.key, text, draft.thread, draft.route)
-        return text
+            state.post(draft.key, self.render(draft), draft.thread, draft.route)
 
     def _environment(self, loader: BaseLoader) -> ImmutableSandboxedEnvironment:
         environment = ImmutableSandboxedEnvironment(

@@ -1,13 +1,13 @@
 """Keeps tracebacks in the state database until their failures are posted."""
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 from pydantic import ValidationError
 from sqlalchemy import delete, select
 
-from alerting.store.records import TracebackRow
 from alerting.store.state import State
+from alerting.store.tables import TracebackRow
 from alerting.tracebacks.trace import Attempt, Trace
 
 CAPACITY = 500
@@ -32,6 +32,12 @@ class TracebackCache:
 
     def of(self, attempt: Attempt) -> Trace | None:
         return next(filter(None, map(self._trace, attempt.keys)), None)
+
+    def of_each(self, attempts: Collection[Attempt]) -> dict[Attempt, Trace]:
+        """Leaves out the tries that have no traceback, without a query for each."""
+        stored = set(self._session.scalars(select(TracebackRow.key))) if attempts else set()
+        known = (each for each in attempts if stored and any(_checksum(key) in stored for key in each.keys))
+        return {attempt: trace for attempt in known if (trace := self.of(attempt))}
 
     def _trace(self, key: str) -> Trace | None:
         row = self._session.get(TracebackRow, _checksum(key))

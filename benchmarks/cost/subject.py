@@ -22,7 +22,7 @@ if __name__ == "__main__":
         config,
         routes,
         secrets=(),
-        snapshot=monitor.evaluation,
+        evaluation=monitor.evaluation,
         prompt_refresh=monitor.airflow.prompt,
         clock=lambda: now,
     )
@@ -34,7 +34,7 @@ if __name__ == "__main__":
         service.on_refresh()
         for _ in range(STEPS_A_REFRESH if config.chat else 0):
             alerting.step()
-            for courier in alerting.couriers.values():
-                courier.deliver_due()
+            for sender in alerting.senders.values():
+                sender.deliver_due()
             now += IDLE_STEP
         print(monitor.evaluation().airflow.error or "", file=answers, flush=True)

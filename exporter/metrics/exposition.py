@@ -104,6 +104,7 @@ def _text(blocks: Sequence[Block], budget: int, left_out: int | None) -> bytes:
 class Exposition:
     def __init__(self, budget: int = 100_000, *, detail: bool = True, public_url: str | None = None) -> None:
         self._budget, self._detail, self._public_url = budget, detail, public_url
+        self._uncovered: frozenset[str] = frozenset()
         self._lock = threading.Lock()
         self._parts: dict[object, _Part] = {}
         self._evaluation: Evaluation | None = None
@@ -112,11 +113,17 @@ class Exposition:
         self._own: list[Sample] = []
         self._text = b""
 
-    def render(self, evaluation: Evaluation, extra: Iterable[Sample] = ()) -> bytes:
-        """The same object until something changes, so that many scrapers share one copy."""
+    def render(
+        self, evaluation: Evaluation, extra: Iterable[Sample] = (), uncovered: frozenset[str] = frozenset()
+    ) -> bytes:
+        """Returns the same object until something changes, so that many scrapers share one copy.
+
+        `uncovered` are the ids of the symptoms that need an alert of their own, as their cause is silenced.
+        """
         own = [*_source_samples(evaluation), catalog.SERIES_DETAIL.sample(None if self._detail else 0), *extra]
         with self._lock:
-            news = evaluation is not self._evaluation
+            news = evaluation is not self._evaluation or uncovered != self._uncovered
+            self._uncovered = uncovered
             if news:
                 self._source_blocks, self._left_out = self._blocks(evaluation)
                 self._evaluation = evaluation
@@ -134,7 +141,7 @@ class Exposition:
 
         freshness = evaluation.freshness and evaluation.freshness.value
         metrics = freshness.metrics if freshness else ()
-        blocks = [Block(problem_samples(evaluation.problems, metrics, self._public_url))]
+        blocks = [Block(problem_samples(evaluation.problems, metrics, self._public_url, self._uncovered))]
         if freshness:
             blocks.append(part("freshness", freshness, partial(freshness_samples, freshness)).block())
         if workers := evaluation.workers and evaluation.workers.value:

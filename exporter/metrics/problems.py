@@ -1,7 +1,7 @@
 """The list of problems as samples."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 
 from exporter.checks.freshness import MetricVerdict
 from exporter.metrics import catalog
@@ -15,12 +15,15 @@ from exporter.words import count
 
 
 def problem_samples(
-    problems: Sequence[Problem], metrics: Iterable[MetricVerdict] = (), public_url: str | None = None
+    problems: Sequence[Problem],
+    metrics: Iterable[MetricVerdict] = (),
+    public_url: str | None = None,
+    uncovered: Container[str] = (),
 ) -> Iterator[Sample]:
     """Problems of one kind and subject, in several runs, are one series; the most urgent speaks for them."""
     roots: dict[tuple[str, str], list[Problem]] = defaultdict(list)
     for problem in problems:
-        if problem.cause is None:
+        if problem.cause is None or problem.id in uncovered:
             roots[problem.kind.name, problem.subject].append(problem)
     for (kind, severity), number in Counter((first.kind.name, first.severity) for first, *_ in roots.values()).items():
         yield catalog.PROBLEMS.sample(number, kind, severity)

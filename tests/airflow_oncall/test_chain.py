@@ -13,6 +13,7 @@ from airflow_oncall.status_view import print_status
 from airflow_oncall.summary import summarize
 from exporter.errors import ConfigError
 from exporter.settings import UTC
+from tests.support.announcements import status_json
 from tests.support.dependencies import at, loaded, mart, sensed, source, with_a_metric
 
 MARTS = [mart(sensed(at(2), state="failed"), dag_id=f"mart_{n}", owners=(f"team-{n % 3}",)) for n in range(8)]
@@ -48,12 +49,12 @@ def test_commands_are_never_wrapped(printed):
     fixed = night(loaded(at(1), 100, clears=1))
     print_status(fixed)
     commands = [line.strip() for line in printed().splitlines() if "tasks clear" in line]
-    assert commands == [run["command"] for run in summarize(fixed).as_json()["problems"][0]["to_clear"]]
+    assert commands == [run["command"] for run in status_json(fixed)["problems"][0]["to_clear"]]
     assert sorted(command.split()[-1] for command in commands) == [each.dag.dag_id for each in MARTS]
 
 
 def test_json():
-    root, *symptoms = summarize(BAD).as_json()["problems"]
+    root, *symptoms = status_json(BAD)["problems"]
     assert root["impact"] == {
         "owners": ["team-0", "team-1", "team-2"],
         "late": [],

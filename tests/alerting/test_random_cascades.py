@@ -7,11 +7,10 @@ from collections import Counter, defaultdict
 import pytest
 from sqlalchemy import select
 
-from alerting.incidents.answers import snooze
-from alerting.incidents.ledger import Ledger
-from alerting.incidents.lookup import incidents_called
-from alerting.store.incidents import Event, Incident
-from alerting.store.messages import Thread
+from alerting.dispatch.taking import incidents_to_take
+from alerting.incidents.commands import acknowledge
+from alerting.store.records import editing
+from alerting.store.tables import EventRow, IncidentRow, ThreadRow
 from exporter.errors import OncallError
 from exporter.evaluate import evaluate
 from exporter.model.edges import Sensor
@@ -108,11 +107,11 @@ class Night:
             if how == "ack":
                 return ack(channel, name)
             if how == "silence":
-                silence(channel, seconds, dag=name)
+                silence(channel, seconds, downstream=True, dag=name)
             else:
-                with channel.service.store.transaction() as state:
-                    ledger = Ledger(state)
-                    snooze(ledger, incidents_called(ledger, name), "duty-a", channel.now + seconds)
+                with channel.service.store.transaction() as state, editing(state) as records:
+                    incidents = incidents_to_take(records.ledger, records.threads, name)
+                    acknowledge(records.ledger, incidents, "duty-a", channel.now + seconds)
             self.reasons[name] += 1
         except OncallError:
             # It has no incident, or is a symptom.
@@ -160,9 +159,9 @@ def test_each_fault_wakes_its_own_team_and_every_thread_ends_true(channel, seed,
     assert [post.text for post in posts() if not post.root and post.text[0] not in "✅⚪"] == []
     assert [record.message for record in caplog.records if record.levelname == "ERROR"] == []
     with channel.service.store.reading() as state:
-        assert None not in [*state.session.scalars(select(Thread.closed).union(select(Incident.closed)))]
+        assert None not in [*state.session.scalars(select(ThreadRow.closed).union(select(IncidentRow.closed)))]
         statuses = defaultdict(lambda: "open")
-        for event in state.session.scalars(select(Event).filter_by(type="status").order_by(Event.id)):
-            assert statuses[event.incident] != event.data["status"]
-            statuses[event.incident] = event.data["status"]
-        assert all(incident.status == status for incident, status in statuses.items())
+        for event in state.session.scalars(select(EventRow).filter_by(type="status").order_by(EventRow.id)):
+            assert statuses[event.incident_id] != event.data["status"]
+            statuses[event.incident_id] = event.data["status"]
+        assert all(state.session.get(IncidentRow, key).status == status for key, status in statuses.items())

@@ -8,14 +8,13 @@ from collections import Counter, defaultdict
 import pytest
 import requests
 
-from airflow_oncall.summary import summarize
 from exporter.checks.workers import WorkersVerdict
 from exporter.evaluate import evaluate
 from exporter.metrics.exposition import Exposition
 from exporter.model.facts import ImportFault
 from exporter.problems.kinds import KINDS
 from exporter.settings import HOUR, MINUTE
-from tests.support.announcements import bad, callback, cleared, dag, fixed, good, metrics
+from tests.support.announcements import bad, callback, cleared, dag, fixed, good, metrics, status_json
 from tests.support.facts import NOW, run
 from tests.support.gauges import Gauges
 from tests.support.grafana_rules import rule_set
@@ -172,7 +171,7 @@ def test_status_gauges_rules_and_chat_agree_and_each_page_is_told_once(new_chann
         night.go_on()
         night.show()
         snapshot, now = evaluate(**channel.readings), channel.now
-        problems = summarize(snapshot).as_json()["problems"]
+        problems = status_json(snapshot)["problems"]
         if problems is None:
             problems = [{"kind": "blind", "subject": "airflow", "severity": "page", "cause": None}]
         roots = {(each["kind"], each["subject"], each["severity"]) for each in problems if each["cause"] is None}

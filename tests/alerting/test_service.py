@@ -3,7 +3,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from alerting.reports.clock import ReportClock
+from alerting.reports.reporter import ReportClock
 from alerting.store.backend import StateError
 from exporter.errors import ConfigError
 from exporter.model.facts import ImportFault

@@ -3,10 +3,10 @@ from contextlib import closing
 import pytest
 
 from airflow_oncall.wiring import open_store
-from alerting.incidents.ledger import Ledger
 from alerting.review.figures import figures_of
 from alerting.review.history import History
 from alerting.routes import Routes
+from alerting.store.records import load
 from alerting.store.state import State
 from exporter.settings import DAY
 from oncall_demo.past_incidents import add_past_weeks
@@ -25,7 +25,7 @@ def test_the_review_finds_every_failure_of_the_past_weeks_answered_and_over(open
     config = to_config(sources | chat_settings(world, tmp_path))
     add_past_weeks(world, config, opened)
     with closing(Routes(config)) as routes, open_store(config) as store, store.reading() as state:
-        assert Ledger(state).live == {}
+        assert load(state).ledger.by_key() == {}
         figures = figures_of(History.read(State(state.session, opened), routes), opened - 28 * DAY)
 
     assert figures.opened == figures.to_acknowledge.number == figures.to_recover.number == 9 + 3 + 7 + 2 + 3 + 4 + 3 + 2

@@ -2,6 +2,8 @@
 
 import json
 
+from airflow_oncall.summary import summarize
+from alerting.overview import Overview
 from alerting.routes import Routes
 from alerting.service import AlertingService
 from alerting.settings import AlertingSettings
@@ -54,6 +56,12 @@ def metrics(late):
     )
 
 
+def status_json(evaluation):
+    """As `status --json` prints it with no chat and no state."""
+    settings = AlertingSettings()
+    return summarize(evaluation).as_json(Overview(settings, Routes(settings)).of(evaluation, NOW), settings.timezone)
+
+
 class Channel:
     def __init__(self, folder, chat):
         self.folder = folder
@@ -83,14 +91,17 @@ class Channel:
         }
         self.settings = validate(AlertingSettings, given | self.sections | sections, "the test")
         routes = Routes(self.settings)
-        return AlertingService(
+        service = AlertingService(
             self.settings,
             routes,
             secrets=set(secrets),
-            snapshot=lambda: evaluate(**self.readings, rota_faults=routes.rota_faults()),
+            evaluation=lambda: evaluate(
+                **self.readings, rota_faults=routes.rota_faults(), dismissed=service.dismissed_runs()
+            ),
             prompt_refresh=self._prompt,
             clock=lambda: self.now,
         )
+        return service
 
     def close(self):
         if self.service:
@@ -119,8 +130,8 @@ class Channel:
         self.deliver()
 
     def deliver(self):
-        for courier in self.service.couriers.values():
-            courier.deliver_due()
+        for sender in self.service.senders.values():
+            sender.deliver_due()
 
     def report(self, name):
         self.service.request_report(name)

@@ -1,4 +1,4 @@
-"""A state file and a courier for a test's chat. As a program, a courier that a test can kill."""
+"""A state file and a sender for a test's chat. As a program, a sender that a test can kill."""
 
 import json
 import signal
@@ -10,9 +10,8 @@ from pathlib import Path
 
 from alerting.chat import connect
 from alerting.chat.settings import ChatSettings
-from alerting.outbox.courier import Courier
-from alerting.outbox.gauges import delivery_samples
 from alerting.outbox.queue import Share
+from alerting.outbox.sender import Sender, delivery_samples
 from alerting.store.backend import StateError
 from alerting.store.store import StateStore
 
@@ -36,7 +35,7 @@ class Outbox:
 
     def use(self, chat, **changes):
         """As after a restart."""
-        self.courier = Courier(self.store, client_for(chat, **changes), Share(), lambda: self.now)
+        self.sender = Sender(self.store, client_for(chat, **changes), Share(), lambda: self.now)
 
     def post(self, key, message=None, thread=None):
         with self.store.transaction() as state:
@@ -51,12 +50,12 @@ class Outbox:
             self.now += after
             with suppress(StateError):
                 self.store.lead()
-                self.courier.deliver_due()
+                self.sender.deliver_due()
         self.store.resign()
 
     def gauges(self):
         usable = self.store.error is None
-        samples = delivery_samples([self.courier], self.now, state_readable=usable)
+        samples = delivery_samples([self.sender], self.now, state_readable=usable)
         gauges = (sample for sample in samples if sample.metric.type == "gauge")
         return {sample.metric.short_name: sample.value for sample in gauges} | {"state_up": usable}
 
@@ -77,11 +76,11 @@ def _deliver_until_stopped(folder, settings, after_messages, linger):
     signal.signal(signal.SIGTERM, lambda *_: stopping.set())
     store = StateStore(Path(folder))
     assert store.lead()
-    courier = Courier(store, client, Share())
-    courier.start()
+    sender = Sender(store, client, Share())
+    sender.start()
     stopping.wait(120)
-    courier.stop()
-    courier.join()
+    sender.stop()
+    sender.join()
 
 
 if __name__ == "__main__":

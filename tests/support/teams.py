@@ -2,11 +2,11 @@
 
 import json
 
-from alerting.incidents.answers import acknowledge
-from alerting.incidents.ledger import Ledger
-from alerting.incidents.lookup import incidents_called
+from alerting.dispatch.taking import incidents_to_take
+from alerting.incidents.commands import acknowledge
 from alerting.matching import Match
 from alerting.silences import Silence, add_silence
+from alerting.store.records import editing
 from exporter.model.edges import Sensor
 from tests.support.announcements import dag
 from tests.support.facts import run, structure, task
@@ -32,12 +32,13 @@ def mentioned_in(chat, channel_id=None):
 
 
 def ack(channel, subject, by="duty-a"):
-    with channel.service.store.transaction() as state:
-        ledger = Ledger(state)
-        acknowledge(ledger, incidents_called(ledger, subject), by)
+    with channel.service.store.transaction() as state, editing(state) as records:
+        acknowledge(records.ledger, incidents_to_take(records.ledger, records.threads, subject), by)
 
 
-def silence(channel, seconds, starts_in=0, **match):
+def silence(channel, seconds, starts_in=0, downstream=False, **match):
     starts = channel.now + starts_in
     with channel.service.store.transaction() as state:
-        return add_silence(state, Silence("duty-a", "a migration", starts + seconds, starts, Match(**match)))
+        return add_silence(
+            state, Silence("duty-a", "a migration", starts + seconds, starts, Match(**match), None, downstream)
+        )

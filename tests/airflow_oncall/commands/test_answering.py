@@ -12,7 +12,7 @@ from alerting.store.store import StateStore
 from exporter.errors import OncallError
 from exporter.evaluate import evaluate
 from exporter.settings import HOUR, MINUTE
-from tests.support.announcements import DUTY, Channel, bad, callback, dag, fixed, good, metrics
+from tests.support.announcements import DUTY, TRACEBACK, Channel, bad, callback, dag, fixed, good, metrics
 from tests.support.chat_mocks import MockSlack
 from tests.support.cli import run_cli
 from tests.support.teams import waiting_in_vain
@@ -38,6 +38,14 @@ def channel(request, tmp_path, monkeypatch):
         channel.show(*DAGS, after=0)
         yield channel
         channel.close()
+
+
+class StandInMonitor:
+    """Gives the commands the channel's readings in place of a database."""
+
+    def __init__(self, channel, config, dismissed, **_):
+        self.evaluation = lambda: evaluate(**channel.readings, dismissed=dismissed())
+        self.refresh_all = self.close = lambda: None
 
 
 def cli(*arguments):
@@ -78,10 +86,11 @@ def test_answers_reach_a_running_service_and_one_that_was_down(channel):
 def test_status_shows_the_answers_and_writes_nothing(channel, monkeypatch):
     cli("ack", "etl")
     cli("silence", "add", "--dag", "etl", "--for", "1h", "--reason", "a migration", "--by", "duty-b")
-    monkeypatch.setattr("airflow_oncall.commands.status.read_once", lambda _: evaluate(**channel.readings))
+    monkeypatch.setattr("airflow_oncall.wiring.Monitor", partial(StandInMonitor, channel))
     monkeypatch.setattr("airflow_oncall.commands.status.time", SimpleNamespace(time=lambda: channel.now))
     before = {path: path.read_bytes() for path in (channel.folder / "state").iterdir()}
-    assert "duty-a has it; silenced by duty-b until 4 Nov 05:00 CET: a migration" in rows(cli("status"))
+    said = f"duty-a has it; silenced by duty-b until 4 Nov 05:00 CET: a migration; {DUTY} was paged at 4 Nov 04:00 CET"
+    assert said in rows(cli("status"))
     root, symptom = json.loads(cli("status", "--json"))["problems"]
     assert root["silence"] == {"id": 1, "by": "duty-b", "reason": "a migration", "until": channel.now + HOUR}
     assert (root["acknowledged_by"], symptom["acknowledged_by"], symptom["silence"]) == ("duty-a", None, None)
@@ -108,7 +117,7 @@ def test_a_subject_is_found_as_people_type_it(channel):
 def test_those_with_the_same_error_are_taken_together(channel):
     twins = [dag(GOOD, BAD, dag_id=name) for name in ("one", "two")]
     for name in ("one", "two"):
-        channel.service.receive_callback(callback(BAD, dag_id=name))
+        channel.service.receive_callback(callback(BAD, dag_id=name, traceback=TRACEBACK + ' in table "orders"'))
     channel.show(*DAGS, *twins)
     assert rows(cli("ack", "two")) == ["duty-a has it: two is failing", "duty-a has it: one is failing"]
 
@@ -163,6 +172,7 @@ def test_a_silence_says_what_it_matches(channel):
     add = partial(cli, "silence", "add", "--for", "1h", "--reason", "[b]move\n\x1b[2J")
     assert rows(add("--dag", "a*", "--dag", "etl"))[1:] == [
         "It matches 2 DAGs (ads, etl).",
+        "These still page if a match holds them up, unless you add --downstream: 1 DAG (mart).",
         "Open now: etl is failing.",
     ]
     assert "2 projects (ads, shop) and the installation's own problems, except `blind`" in add("--all")
@@ -182,7 +192,7 @@ def test_incidents_lists_roots_with_their_figures(channel):
         "Time to recover 4 min",
         "",
         "Opened Kind Subject Held up Pages Taken by Outcome",
-        "Wed 2026-11-04 04:00 failing etl 1 1 duty-a in 2 min over in 4 min",
+        "Wed 2026-11-04 04:00 failing etl 1 1 duty-a in 2 min resolved in 4 min",
         "",
         "DAGs that cost most",
         "etl 1 incident, 1 page (1 at night), open for 4 min, held up 1 DAG",

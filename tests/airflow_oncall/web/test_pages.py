@@ -8,12 +8,12 @@ import pytest
 import requests
 from sqlalchemy import update
 
-from alerting.incidents.answers import acknowledge
-from alerting.incidents.ledger import Ledger
+from alerting.incidents.commands import acknowledge
 from alerting.incidents.lookup import incidents_called
 from alerting.matching import Match
 from alerting.silences import Silence, add_silence
-from alerting.store.incidents import Incident
+from alerting.store.records import editing
+from alerting.store.tables import IncidentRow
 from exporter.checks.freshness import FreshnessVerdicts, MetricVerdict
 from exporter.model.facts import Dag, DagFacts, ImportFault
 from exporter.model.freshness import UnknownMetric
@@ -86,8 +86,8 @@ def test_it_says_who_is_on_duty_who_has_a_problem_and_what_is_silenced(tmp_path)
         assert typed[:2] == ["airflow-oncall", "ack"]
 
         def answer(state):
-            ledger = Ledger(state)
-            acknowledge(ledger, incidents_called(ledger, typed[2]), "duty-a")
+            with editing(state) as records:
+                acknowledge(records.ledger, incidents_called(records.ledger, typed[2]), "duty-a")
             add_silence(state, Silence("duty-b", "the feed moves", MORNING + 2 * HOUR, 0, Match(dag="*_stock")))
 
         site.channel.service.submit(answer)
@@ -197,7 +197,7 @@ def test_no_page_repeats_what_another_program_said(site):
     channel.show(dag(good()))
     channel.service.receive_callback(callback(failed, traceback=TRACEBACK + " hunter2"))
     channel.show(dag(good(), failed))
-    channel.service.submit(lambda state: state.session.execute(update(Incident).values(error="KeyError: hunter2")))
+    channel.service.submit(lambda state: state.session.execute(update(IncidentRow).values(error="KeyError: hunter2")))
     channel.lose("freshness", "FATAL: hunter2")
     channel.rota.write_text("hunter2: 1")
     channel.service.routes.refresh_rotas()

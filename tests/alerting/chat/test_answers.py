@@ -6,7 +6,7 @@ from contextlib import closing
 
 import pytest
 
-from alerting.answers import poller
+from alerting.listening import poller
 from alerting.store.backend import StateError
 from tests.support.announcements import Channel, bad, dag, fixed, good
 from tests.support.chat_mocks import MOCKS, MockSlack
@@ -198,7 +198,7 @@ def test_a_snooze_that_has_run_out_or_comes_after_the_recovery_says_so(chat, nig
     night.show(dag(fixed(night.failed), night.earlier))
     chat.say(night.root, "snooze 2h")
     chat.say(night.root, "ack")
-    assert (night.hear(), night.taken_by) == (["Nothing here is open any more."], [])
+    assert (night.hear(), night.taken_by) == (["Nothing here is open any more."] * 2, [])
 
 
 @on_slack_only
@@ -247,11 +247,11 @@ def test_the_channels_of_one_token_share_its_rate_limit(tmp_path, chat):
     channel.restart(chat={"per_minute": 1}, routes=routes)
     channel.service.step()
     with channel.service.store.transaction() as state:
-        for route in channel.service.couriers:
+        for route in channel.service.senders:
             for number in range(20):
                 state.post(f"{route} {number}", "x", route=route)
-    for courier in channel.service.couriers.values():
-        courier.start()
+    for sender in channel.service.senders.values():
+        sender.start()
     wait_until(lambda: sum(len(chat.posts(each)) for each in chat.joined) >= 20)
     time.sleep(0.5)
     channel.close()

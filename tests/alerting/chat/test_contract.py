@@ -143,7 +143,7 @@ def test_a_fault_that_needs_a_person_loses_nothing_and_shows_no_token(chat, tmp_
     outbox.post("root")
     outbox.post("reply", thread="root")
     outbox.deliver(passes=5, after=30 * 86400)
-    outbox.courier.upkeep()
+    outbox.sender.upkeep()
     assert (outbox.gauges()["chat_up"], outbox.gauges()["outbox_backlog"]) == (0, 2)
     assert (chat.settings() | changes)["token"] not in caplog.text + "".join(traceback.format_exception(raised.value))
 

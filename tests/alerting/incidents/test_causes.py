@@ -2,8 +2,7 @@
 
 from sqlalchemy import select
 
-from alerting.store.incidents import Event, Incident
-from alerting.store.messages import Member, Thread
+from alerting.store.tables import EventRow, IncidentRow, ThreadRow
 from exporter.model.edges import Sensor
 from exporter.settings import DAY, HOUR, MINUTE
 from tests.support.announcements import DUTY, bad, cleared, fixed, good
@@ -54,7 +53,7 @@ def test_from_the_failure_to_the_last_cleared_run_is_one_thread_and_one_mention(
     assert "✅ All that ingest held up has recovered" in "".join(texts(channel))
     channel.now += HOUR
     channel.settle()
-    assert None not in rows(channel, select(Thread.closed))
+    assert None not in rows(channel, select(ThreadRow.closed))
 
 
 def test_a_fix_that_fails_again_is_no_recovery_of_what_was_held_up(channel):
@@ -76,9 +75,9 @@ def test_nor_is_a_pause_of_what_was_to_be_cleared(channel):
 def test_each_change_of_status_is_an_event(channel):
     for state in (BAD, cleared(BAD), BAD):
         channel.show(unscheduled(GOOD, state))
-    changes = rows(channel, select(Event).filter_by(type="status"))
+    changes = rows(channel, select(EventRow).filter_by(type="status"))
     assert [event.data["status"] for event in changes] == ["cleared", "open"]
-    assert rows(channel, select(Incident.status_since)) == [changes[-1].time]
+    assert rows(channel, select(IncidentRow.status_since)) == [changes[-1].time]
     assert not any("still failing" in text for text in texts(channel))
 
 
@@ -153,7 +152,7 @@ def test_a_thread_that_stays_open_for_weeks_does_not_grow(channel):
         etl = unscheduled(GOOD, *failures)
         channel.show(etl, waiting_in_vain(failures[-1]))
         channel.show(etl, unscheduled(good(channel.now), dag_id="mart"), after=DAY)
-    assert len(rows(channel, select(Member))) <= 3
+    assert len(rows(channel, select(ThreadRow.tracking))[0]["members"]) <= 3
     assert len(channel.roots) == 1
 
 

@@ -24,7 +24,7 @@ def test_100_failures_are_one_message_that_is_kept_up_to_date(channel):
     again = bad(NOW)
     channel.show(*many(range(60), BAD, good(NOW)), *many(range(60, 110), BAD, again))
     assert "110 since 4 Nov 03:00 UTC (50 still open)" in digest.text
-    assert "✅ Over (60)" in digest.text
+    assert "✅ Resolved (60)" in digest.text
     assert len(channel.chat.posts()) == 1
 
     channel.show(*many(range(109), BAD, again, good(NOW + 30)), *many([109], BAD, again, paused=True), after=MINUTE)
@@ -91,7 +91,7 @@ def test_the_first_failure_after_a_summary_gets_a_thread(new_channel):
     new_channel.show(dag(BAD))
     new_channel.show(dag(BAD, bad(NOW - 10)))
     assert new_channel.replies[-1].root == new_channel.roots[1].id
-    assert new_channel.replies[-1].alerted == {DUTY}
+    assert new_channel.mentions == [DUTY], "it is the fault that the summary paged a moment ago"
 
 
 def test_a_small_storm_has_each_dag_s_first_traceback_in_its_thread_without_a_mention(channel):
@@ -139,8 +139,10 @@ def test_a_failure_that_joins_a_storm_after_a_handover_mentions_the_next_person_
 
 def test_a_list_accounts_for_every_name_that_it_counts(channel):
     channel.show(*(dag(BAD, dag_id=f"warehouse_attribution_{number:03}") for number in range(100)))
-    counted, names, more = re.search(r"Also failing \((\d+)\): (.*) and (\d+) more\n", channel.roots[0].text).groups()
+    counted, names, more = re.search(r"Also failing \((\d+)\): (.*) and (\d+) more$", channel.roots[0].text).groups()
     assert int(counted) == len(names.split(", ")) + int(more) == 100 - 8
+    paged = " ".join(post.text for post in channel.chat.posts() if post.alerted)
+    assert len(set(re.findall(r"warehouse_attribution_\d+", paged))) == 100
 
 
 def test_stuck_tasks_that_are_gone_are_not_shown_as_good_news(new_channel):
@@ -148,7 +150,7 @@ def test_stuck_tasks_that_are_gone_are_not_shown_as_good_news(new_channel):
     stuck = tuple(active(each, state="scheduled", since=NOW - HOUR) for each in runs)
     new_channel.show(dag(*((each, []) for each in runs), dag_id="slow"), active_tasks=stuck)
     new_channel.show(dag(dag_id="slow"))
-    assert "Ended, well or not (2): slow (2)" in new_channel.roots[0].text
+    assert "Ended, which may not mean success (2): slow (2)" in new_channel.roots[0].text
     assert not any("✅" in post.text for post in new_channel.chat.posts())
 
 
@@ -178,7 +180,7 @@ def test_dags_of_a_storm_that_fail_again_after_a_handover_and_recover_are_each_s
     channel.show(*many(range(7), BAD, again, good(NOW + 200)), *many(range(7, 10), BAD, again), after=2 * MINUTE)
 
     (digest,) = channel.roots
-    failing, _, recovered = digest.text.partition("✅ Over (7)")
+    failing, _, recovered = digest.text.partition("✅ Resolved (7)")
     assert re.findall(r"dag\d+", failing) == ["dag007", "dag008", "dag009"]
     assert re.findall(r"dag\d+", recovered) == [f"dag00{number}" for number in range(7)]
 
@@ -193,4 +195,4 @@ def test_a_storm_that_fails_again_night_after_night_keeps_one_thread_and_one_men
         assert len(set(re.findall(r"dag\d+", naming))) == 12
     assert (len(channel.roots), channel.mentions) == (1, [DUTY] * 3)
     channel.show(*many(range(12), *runs, good(channel.now)), after=MINUTE)
-    assert (channel.roots[0].text[0], "✅ Over (12)" in channel.replies[-1].text) == ("✅", True)
+    assert (channel.roots[0].text[0], "✅ Resolved (12)" in channel.replies[-1].text) == ("✅", True)

@@ -177,7 +177,10 @@ def test_a_dag_that_fails_again_joins_its_thread_and_recovery_closes_it(channel)
 
     channel.show(dag(GOOD, BAD, second, success), after=MINUTE)
     assert root.text.startswith("✅ etl has recovered")
-    assert channel.replies[-1].text == f"✅ etl has recovered: run {success[0].run_id} succeeded."
+    assert channel.replies[-1].text.splitlines()[:2] == [
+        f"✅ etl has recovered: run {success[0].run_id} succeeded.",
+        f"2 earlier runs are still failed: {second[0].run_id}, {BAD[0].run_id}.",
+    ]
 
     channel.show(dag(GOOD, BAD, second, success, bad(NOW + DAY + 60)), after=MINUTE)
     assert len(channel.roots) == 2
@@ -224,12 +227,11 @@ def test_a_failure_that_a_success_has_already_followed_is_announced(channel, dow
     [
         ([dag(GOOD, BAD, paused=True)], 15, "was paused, not fixed"),
         ([], 15, "is gone from Airflow"),
-        ([dag(GOOD, BAD, import_error=True)], 15, "now has an import error"),
         ([dag(GOOD, BAD)], 8 * DAY, "has not succeeded since"),
         ([dag(GOOD)], 15, "has not succeeded since"),
         ([dag(GOOD, cleared(BAD))], 15, "was cleared"),
     ],
-    ids=["paused", "deleted", "import error", "aged out", "run deleted", "cleared"],
+    ids=["paused", "deleted", "aged out", "run deleted", "cleared"],
 )
 def test_what_hides_a_failure_is_not_recovery(channel, dags, after, says):
     channel.show(dag(GOOD, BAD))
@@ -242,6 +244,12 @@ def test_what_hides_a_failure_is_not_recovery(channel, dags, after, says):
     channel.show(dag(GOOD, fixed(BAD)))
     assert channel.roots[0].text.startswith("✅")
     assert channel.mentions == [DUTY]
+
+
+def test_a_failure_stays_open_while_its_dag_cannot_be_imported(channel):
+    for import_error in (False, True):
+        channel.show(dag(GOOD, BAD, import_error=import_error))
+    assert channel.roots[0].text.startswith("🔴 etl failed at validate")
 
 
 @pytest.mark.parametrize("hidden", [[dag(GOOD, BAD, paused=True)], []], ids=["paused", "file gone"])

@@ -153,8 +153,8 @@ def test_an_import_that_flaps_is_damped_and_its_end_is_still_told(channel):
         channel.show(dag(GOOD, BAD, import_error=True), import_faults=(ImportFault("etl.py", "ImportError"),))
         channel.show(dag(GOOD, BAD))
         posts.append(len(channel.chat.posts()))
-    # The failure's two, two rounds of an import error with two replies, and the import error that stays open.
-    assert (posts[2:], channel.mentions) == ([2 + 2 * 3 + 1] * 10, [DUTY])
+    # The failure's two, two import errors that ended, and the import error that stays open.
+    assert (posts[2:], channel.mentions) == ([2 + 2 + 1] * 10, [DUTY])
     for _ in range(2):
         channel.show(dag(GOOD, fixed(BAD)), after=30 * MINUTE)
     assert {root.text[0] for root in channel.roots} == {"✅"}

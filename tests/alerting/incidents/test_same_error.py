@@ -27,7 +27,7 @@ def test_dags_that_fail_with_one_error_share_a_thread_whose_one_mention_names_th
     assert channel.roots[0].text.startswith("🟠 load0 has recovered; 7 more in this thread have not")
     channel.show(*(dag(GOOD, fixed(BAD), dag_id=each.dag.dag_id) for each in alike), dag(GOOD, BAD, dag_id="other"))
     assert channel.roots[0].text.startswith("✅ load0 has recovered")
-    assert "✅ Over (8)" in channel.replies[-1].text
+    assert "✅ Resolved (8)" in channel.replies[-1].text
 
 
 def test_one_that_follows_joins_the_thread_and_is_named_within_five_minutes(channel):
@@ -65,7 +65,7 @@ def test_those_that_go_on_to_share_another_error_stay_together(channel, after):
     channel.show(*(fail(channel, name, REFUSED.format(1)) for name in "abc"))
     again = bad(NOW + after - MINUTE)
     channel.show(*(fail(channel, name, OTHER, again) for name in "abc"), after=after)
-    assert (len(channel.roots), channel.mentions) == (1, [DUTY] * (1 + (after > 4 * HOUR)))
+    assert (len(channel.roots), channel.mentions) == (1, [DUTY, DUTY])
 
 
 @pytest.mark.parametrize("error", [OTHER, None])
@@ -76,4 +76,4 @@ def test_the_others_are_not_told_anew_because_the_first_has_failed_differently(c
     lead = fail(channel, "lead", error, again) if error else dag(GOOD, BAD, again, dag_id="lead")
     channel.show(lead, peer, after=10 * MINUTE)
     channel.show(lead, fail(channel, "peer", REFUSED.format(2), again))
-    assert (len(channel.roots), channel.mentions) == (1, [DUTY])
+    assert (len(channel.roots), channel.mentions) == (1, [DUTY, DUTY] if error else [DUTY])

@@ -25,7 +25,7 @@ def come_back(channel, airflow, down_for=DAY / 2):
 @pytest.mark.parametrize("release", KEEP_TRIES)
 def test_a_failure_that_was_cleared_and_fixed_is_told_once_and_a_retry_is_not(new_channel, recordings, release):
     said = come_back(new_channel, recordings.load(release))
-    assert "✅ Over (1): cleared_rerun" in said
+    assert "✅ Resolved (1): cleared_rerun" in said
     assert "retry_then_ok" not in said
     assert [post.alerted for post in new_channel.chat.posts() if "cleared_rerun" in post.text] == [{DUTY}]
 

@@ -1,4 +1,4 @@
-"""A courier's process is stopped at the worst moment: the chat has a message, and the outbox does not know."""
+"""A sender's process is stopped at the worst moment: the chat has a message, and the outbox does not know."""
 
 import json
 import signal
@@ -31,7 +31,7 @@ def filled_outbox(folder, chat):
 
 
 def interrupt(folder, chat, signal_number, after_messages):
-    """The courier lingers after that many messages: for good if it is to be killed, else for a second."""
+    """The sender lingers after that many messages: for good if it is to be killed, else for a second."""
     linger = 60 if signal_number == signal.SIGKILL else 1
     arguments = [folder, json.dumps(chat.settings()), str(after_messages), str(linger)]
     command = [sys.executable, "-m", "tests.support.chat_outbox", *arguments]

@@ -73,7 +73,7 @@ def test_it_is_refused_during_the_first_read(new_channel):
 
 
 def test_by_hand_it_does_not_claim_a_message_that_waits_for_another_process(channel, monkeypatch):
-    monkeypatch.setattr("alerting.reports.by_hand.WAIT_FOR_SERVICE", 0.1)
+    monkeypatch.setattr("alerting.service.WAIT_FOR_DELIVERY", 0.1)
     channel.load(dag(bad()))
     with pytest.raises(OncallError, match="another process"):
         channel.another_service().post_report_now(Report.HOURLY)

@@ -53,10 +53,10 @@ def test_its_threads_and_its_storm_carry_on_to_their_recovery(upgraded):
     assert thread_of(upgraded, "dag011 has recovered")[-1].startswith("✅ dag011 has recovered")
     assert thread_of(upgraded, "The scheduler is back")[1:] == ["✅ The scheduler is back."]
     (storm,) = thread_of(upgraded, "Many problems at once: 12")
-    assert storm.endswith("✅ Over (2): dag000, dag011")
+    assert storm.endswith("✅ Resolved (2): dag000, dag011")
 
     upgraded.show(*dags("etl", *STORM))
-    assert "✅ Over (12)" in thread_of(upgraded, "Many problems at once: 12")[0]
+    assert "✅ Resolved (12)" in thread_of(upgraded, "Many problems at once: 12")[0]
     assert (len(upgraded.roots), upgraded.mentions) == (5 + 2, [DUTY, DUTY])
 
 

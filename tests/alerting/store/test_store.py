@@ -8,8 +8,8 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
 from alerting.store.backend import StateError
-from alerting.store.columns import Table
 from alerting.store.store import StateStore
+from alerting.store.tables import Table
 from tests.support.chat_outbox import Outbox
 
 
@@ -77,7 +77,7 @@ def test_a_file_from_a_newer_release_is_refused_and_left_untouched(chat, outbox)
     with pytest.raises(StateError, match="a newer release wrote it"):
         outbox.post("b")
     outbox.deliver()
-    outbox.courier.upkeep()
+    outbox.sender.upkeep()
     assert (outbox.path.read_bytes(), chat.posts()) == (before, [])
     assert outbox.gauges() == {"chat_up": 1, "state_up": 0}
 

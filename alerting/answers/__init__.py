@@ -1,1 +1,0 @@
-"""Brings the commands that people give in the chat to the incidents."""

@@ -1,0 +1,172 @@
+"""One step of dispatch: apply the rule, give each incident a thread, and work out what each thread posts."""
+
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import replace
+
+from alerting.dispatch.grouping import follow_routes, group, places_in
+from alerting.dispatch.posting import Listening, ThreadUpdate, update_of
+from alerting.dispatch.rule import Paging, PagingState, Situation
+from alerting.dispatch.threads import Shape, Thread
+from alerting.incidents.failures import awaited_tracebacks
+from alerting.incidents.incident import Cover, Error, Fault, Incident, PageReason, Status
+from alerting.incidents.ledger import Ledger
+from alerting.isolation import isolated
+from alerting.routes import Route
+from alerting.silences import Silence
+from alerting.tracebacks.trace import Attempt
+from exporter.problems.kind import Severity
+from exporter.settings import HOUR
+
+WAIT_FOR_TRACEBACK = 5
+PAGE_AGAIN_AFTER = 4 * HOUR
+PROJECT_AGAIN_AFTER = 12 * HOUR
+"""One page for a project stands for all of its metrics for this long."""
+
+
+class Shown:
+    """What each thread's kept messages were last made from, so that an unchanged thread costs nothing."""
+
+    def __init__(self) -> None:
+        self._made_from: dict[str, object] = {}
+        self._asked: dict[str, object] = {}
+
+    def may_differ(self, thread: Thread, incidents: Mapping[str, Incident], muted: Mapping[str, Silence]) -> bool:
+        ids = [*(member.incident_id for member in thread.members), thread.topic]
+        places = [(member.role, member.moved) for member in thread.members]
+        self._asked[thread.id] = thread.route, places, [(incidents.get(each), muted.get(each)) for each in ids]
+        return self._asked[thread.id] != self._made_from.get(thread.id)
+
+    def stored(self, thread_ids: Collection[str]) -> None:
+        """These threads' updates are in the outbox. Any other is refreshed in the next step."""
+        self._made_from = {key: self._asked[key] for key in thread_ids if key in self._asked}
+        self._asked = {}
+
+
+def wanted_tracebacks(ledger: Ledger, threads: Mapping[str, Thread]) -> list[Attempt]:
+    """The most pressing first."""
+    posted = (each.attempt for thread in threads.values() for member in thread.members for each in member.awaited)
+    return list(dict.fromkeys([*awaited_tracebacks(ledger), *posted]))
+
+
+def waits_for_a_traceback(ledger: Ledger) -> bool:
+    """All posts wait together, since the errors decide which failures share a thread."""
+    unposted = [each for each in ledger.incidents.values() if each.latest_failure and each.status is not Status.PENDING]
+    unposted = [each for each in unposted if each.unposted_since is not None]
+    faults = (incident.latest_fault for incident in unposted)
+    if not any(fault and fault.attempt and not (fault.error and fault.error.complete) for fault in faults):
+        return False
+    # Timed from the first failure, since more can keep coming. abs(): a clock that is set back must not delay a page.
+    return max(abs(ledger.now - (each.unposted_since or 0)) for each in unposted) < WAIT_FOR_TRACEBACK
+
+
+def dispatch(
+    ledger: Ledger,
+    threads: dict[str, Thread],
+    situation: Situation,
+    errors: Mapping[Attempt, Error],
+    listening: Listening,
+    shown: Shown,
+) -> list[ThreadUpdate]:
+    """Changes `ledger` and `threads` as far as that needs no message. Apply each update once it is in the outbox."""
+    follow_routes(ledger, threads, situation.routes)
+    situation = apply_rule(ledger, situation)
+    muted = muted_incidents(situation)
+    group(ledger, threads, situation, muted)
+    _share_project_pages(ledger, threads)
+    mark_as_dispatched(ledger)
+    situation = _with_incidents(situation, ledger)
+    updates = []
+    for thread in (each for each in threads.values() if each.closed is None):
+        with isolated(thread.id):
+            refresh = shown.may_differ(thread, ledger.incidents, muted)
+            updates.append(update_of(thread, situation, muted, errors, listening, refresh=refresh))
+    return updates
+
+
+def apply_rule(ledger: Ledger, situation: Situation) -> Situation:
+    """Notes on each fault what follows from the rule's answer, and returns the situation with those notes."""
+    _change_faults(
+        ledger, lambda incident, fault: _after_a_repeat(fault, situation.routes.of(incident.labels), ledger.now)
+    )
+    asked = _with_incidents(situation, ledger)
+    _change_faults(ledger, lambda incident, fault: _noted(incident, fault, asked.of_fault(incident, fault), ledger))
+    return _with_incidents(asked, ledger)
+
+
+def mark_as_dispatched(ledger: Ledger) -> None:
+    for incident in list(ledger.incidents.values()):
+        if incident.unposted_since is not None and incident.status is not Status.PENDING:
+            ledger.put(replace(incident, unposted_since=None, at_first_read=False))
+
+
+def muted_incidents(situation: Situation) -> dict[str, Silence]:
+    """The silence or snooze of each incident about which nothing is posted, by the incident's id."""
+    muted = {}
+    for incident in situation.incidents.values():
+        with isolated(incident.id):
+            own, answers = incident.own_faults, situation.of_faults(incident)
+            quiet = [answer.silence_or_snooze for fault, answer in answers if fault in own]
+            if quiet and quiet[0] and all(quiet) and not any(answer.awaits_a_person for _, answer in answers):
+                muted[incident.id] = quiet[0]
+    return muted
+
+
+def _with_incidents(situation: Situation, ledger: Ledger) -> Situation:
+    """The same situation, with its answers, if no incident has changed."""
+    return (
+        situation if situation.incidents == ledger.incidents else replace(situation, incidents=dict(ledger.incidents))
+    )
+
+
+def _change_faults(ledger: Ledger, change: Callable[[Incident, Fault], Fault]) -> None:
+    for incident in list(ledger.incidents.values()):
+        with isolated(incident.id):
+            faults = tuple(change(incident, fault) for fault in incident.faults)
+            if faults != incident.faults:
+                ledger.put(replace(incident, faults=faults))
+
+
+def _after_a_repeat(fault: Fault, route: Route, now: float) -> Fault:
+    """A fault that nobody took pages again when it fails after a handover, or four hours after its page."""
+    if not fault.failed_again:
+        return fault
+    fault, page = replace(fault, failed_again=False), fault.page
+    if page is None or fault.taken(now):
+        return fault
+    on_duty = route.on_duty(now)
+    is_news = on_duty is None or on_duty.handle != page.handle or abs(now - page.at) >= PAGE_AGAIN_AFTER
+    return replace(fault, owed=fault.owed or PageReason.AGAIN) if is_news else fault
+
+
+def _noted(incident: Incident, fault: Fault, answer: Paging | None, ledger: Ledger) -> Fault:
+    if answer is None:
+        return fault
+    owed, cover = fault.owed, fault.cover
+    if not fault.present:
+        # A page that had to wait is dropped if its fault ends meanwhile.
+        kept_for_a_chat = answer.state is PagingState.LEFT_TO_ALERT_RULES and incident.unposted_since is not None
+        owed = owed if answer.state in (PagingState.DUE, PagingState.RESOLVED) or kept_for_a_chat else None
+    elif answer.state is PagingState.SILENCED and not answer.acknowledgement:
+        owed = owed or PageReason.UNSILENCED
+    if answer.covered_by and fault.present:
+        cause = answer.covered_by.id if answer.covered_by.id in fault.causes else fault.causes[0]
+        cover = Cover(cause, answer.covered_by.id)
+    # What is left to do after a fix is in the hands of whoever made the fix.
+    waits = answer.awaits_a_person and fault.present and incident.severity is Severity.PAGE
+    waits = waits and not incident.kind.aftermath and answer.route.may_mention(ledger.now)
+    # The backup's time runs from the first page that can reach somebody.
+    began = None if answer.state is PagingState.DUE and fault.page is None else fault.unanswered_since
+    unanswered_since = ledger.timer(began) if waits else None
+    if (owed, cover, unanswered_since) == (fault.owed, fault.cover, fault.unanswered_since):
+        return fault
+    return replace(fault, owed=owed, cover=cover, unanswered_since=unanswered_since)
+
+
+def _share_project_pages(ledger: Ledger, threads: Mapping[str, Thread]) -> None:
+    projects = [each for each in threads.values() if each.shape is Shape.PROJECT]
+    for incident_id, place in places_in(projects).items():
+        incident, page = ledger.incidents[incident_id], threads[place.thread_id].latest_page
+        if page and abs(ledger.now - page.at) < PROJECT_AGAIN_AFTER and incident.severity is not Severity.PAGE:
+            shared = (PageReason.NEW, PageReason.WORSE)
+            faults = (replace(each, page=page, owed=None) if each.owed in shared else each for each in incident.faults)
+            ledger.put(replace(incident, faults=tuple(faults)))

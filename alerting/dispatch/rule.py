@@ -1,0 +1,216 @@
+"""Who is paged. `who_is_paged` is the whole rule: dispatch acts on its answer, and all else repeats it."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import StrEnum
+from functools import cached_property
+from typing import NamedTuple
+
+from alerting.incidents.incident import Acknowledgement, Fault, Incident, Page, PageReason, Status
+from alerting.routes import Route, Routes
+from alerting.silences import Silence
+from exporter.problems.kind import Severity
+from exporter.settings import MINUTE
+
+STUCK_IN_OUTBOX = MINUTE
+"""After this, an undelivered page no longer covers the faults that another channel could be told of."""
+
+
+class PagingState(StrEnum):
+    """In the order in which one speaks for an incident that has several faults."""
+
+    DUE = "due"
+    """The page is about to be sent. It waits up to 5 s for a traceback, or up to 5 min in a storm."""
+    NOBODY_ON_DUTY = "nobody_on_duty"
+    NOT_DELIVERED = "not_delivered"
+    OUTSIDE_HOURS = "outside_hours"
+    """Or its route says `mention: never`."""
+    PAGED = "paged"
+    LEFT_TO_ALERT_RULES = "left_to_alert_rules"
+    IN_GRACE = "in_grace"
+    ACKNOWLEDGED = "acknowledged"
+    COVERED = "covered"
+    SILENCED = "silenced"
+    NOT_A_PAGE = "not_a_page"
+    RESOLVED = "resolved"
+
+
+_ORDER = {state: position for position, state in enumerate(PagingState)}
+_UNANSWERED = (PagingState.DUE, PagingState.NOBODY_ON_DUTY, PagingState.NOT_DELIVERED, PagingState.PAGED)
+
+
+class Paging(NamedTuple):
+    """The rule's answer for one fault."""
+
+    state: PagingState
+    route: Route
+    page: Page | None = None
+    """The fault's latest, whatever the state."""
+    acknowledgement: Acknowledgement | None = None
+    silence: Silence | None = None
+    covered_by: Incident | None = None
+
+    @property
+    def awaits_a_person(self) -> bool:
+        return self.state in (*_UNANSWERED, PagingState.LEFT_TO_ALERT_RULES)
+
+    @property
+    def silence_or_snooze(self) -> Silence | None:
+        taken = self.acknowledgement
+        snooze = Silence(taken.by, taken.remark or "snoozed", taken.until) if taken and taken.until else None
+        return self.silence or snooze
+
+
+def most_pressing(answers: Iterable[Paging]) -> Paging:
+    return min(answers, key=lambda answer: _ORDER[answer.state])
+
+
+@dataclass(frozen=True, eq=False)
+class Situation:
+    """All that the rule looks at, at one moment. It keeps the answers that it has worked out."""
+
+    now: float
+    incidents: Mapping[str, Incident]
+    routes: Routes
+    silences: Sequence[Silence] = ()
+    undelivered: frozenset[str] = frozenset()
+    """The keys of the pages that wait in the outbox, or that the chat has refused."""
+    by_day: bool = True
+    """Whether it is within the hours of the freshness report, in which late metrics are paged."""
+    _answers: dict[tuple[str, str], Paging | None] = field(default_factory=dict, init=False)
+
+    def of_fault(self, incident: Incident, fault: Fault) -> Paging | None:
+        """None only while that very answer is being worked out, as in DAGs that wait for each other."""
+        key = incident.id, fault.name
+        if key not in self._answers:
+            self._answers[key] = None
+            try:
+                self._answers[key] = who_is_paged(incident, fault, self)
+            except Exception:
+                del self._answers[key]
+                raise
+        return self._answers[key]
+
+    def of_faults(self, incident: Incident) -> list[tuple[Fault, Paging]]:
+        return [(fault, answer) for fault in incident.faults if (answer := self.of_fault(incident, fault))]
+
+    def of(self, incident: Incident) -> Paging:
+        """The answer for the fault that most needs attention."""
+        answers = [answer for _, answer in self.of_faults(incident)]
+        return most_pressing(answers) if answers else Paging(PagingState.RESOLVED, self.routes.of(incident.labels))
+
+    def silence_of(self, incident: Incident, fault: Fault) -> Silence | None:
+        """The longest that matches the fault itself or, with `downstream`, one of its causes."""
+        causes = [self.incidents[each] for each in fault.causes if each in self.incidents]
+        matching = (
+            silence
+            for silence in self.silences
+            if silence.covers(incident.labels, self.now)
+            or (silence.downstream and any(silence.covers(cause.labels, self.now) for cause in causes))
+        )
+        return max(matching, key=lambda silence: silence.ends, default=None)
+
+    @cached_property
+    def paged_symptoms(self) -> Mapping[tuple[str, Route], list[tuple[Incident, Fault]]]:
+        """The symptoms that were paged or acknowledged themselves, by their root cause and their route."""
+        found = defaultdict(list)
+        for incident in self.incidents.values():
+            for fault in incident.faults:
+                if fault.causes and fault.present and (fault.page or fault.taken(self.now)):
+                    found[fault.causes[0], self.routes.of(incident.labels)].append((incident, fault))
+        return found
+
+
+def who_is_paged(incident: Incident, fault: Fault, situation: Situation) -> Paging:
+    """Whether somebody was paged for a fault, must be paged now, or why nobody is. The first test that holds counts."""
+    now, route = situation.now, situation.routes.of(incident.labels)
+    taken, silence = fault.taken(now), situation.silence_of(incident, fault)
+
+    def answer(state: PagingState, covered_by: Incident | None = None) -> Paging:
+        return Paging(state, route, fault.page, taken, silence, covered_by)
+
+    is_page = incident.severity is Severity.PAGE
+    if not is_page and not _affects_metrics(incident):
+        return answer(PagingState.NOT_A_PAGE)
+    # A fault that came and went between two looks still gets its page.
+    if not fault.present and fault.owed in (None, PageReason.UNSILENCED):
+        return answer(PagingState.RESOLVED)
+    if silence:
+        return answer(PagingState.SILENCED)
+    if taken:
+        return answer(PagingState.ACKNOWLEDGED)
+    if fault.in_grace or incident.status is Status.PENDING:
+        return answer(PagingState.IN_GRACE)
+    if covering := _covering_incident(fault, route, situation):
+        return answer(PagingState.COVERED, covering)
+    if route.chat is None:
+        return answer(PagingState.LEFT_TO_ALERT_RULES)
+    if fault.page and not fault.owed:
+        return answer(PagingState.NOT_DELIVERED if fault.page.message in situation.undelivered else PagingState.PAGED)
+    if not route.may_mention(now) or not (is_page or situation.by_day):
+        return answer(PagingState.OUTSIDE_HOURS)
+    return answer(PagingState.DUE if route.on_duty(now) else PagingState.NOBODY_ON_DUTY)
+
+
+def _affects_metrics(incident: Incident) -> bool:
+    """Such a notice is paged too, but only by day."""
+    return incident.kind.mentions_by_day or bool(incident.impact.late or incident.impact.at_risk)
+
+
+def _covering_incident(fault: Fault, route: Route, situation: Situation) -> Incident | None:
+    """The incident whose page or acknowledgement makes a page for this fault needless."""
+    causes = [situation.incidents[each] for each in fault.causes if each in situation.incidents]
+    if not causes:
+        return None
+    if earlier := _covered_earlier(fault, causes, route, situation):
+        return earlier
+    for cause in causes:
+        # Of a DAG in the middle of the chain, only the faults with the same root cause are evidence.
+        relevant = [each for each in cause.faults if each.causes[:1] == fault.causes[:1]] or cause.own_faults
+        if any(_reaches_somebody(cause, each, route, situation) for each in relevant):
+            return cause
+    # The cause is quiet. Each route is then paged once, for the first faults that the cause holds up.
+    others = () if fault.page else situation.paged_symptoms.get((fault.causes[0], route), ())
+    return next((other for other, its in others if _reaches_somebody(other, its, route, situation)), None)
+
+
+def _covered_earlier(fault: Fault, causes: Sequence[Incident], route: Route, situation: Situation) -> Incident | None:
+    """A fault that was covered stays so when its cause is silenced, leaves its hours or is fixed."""
+    cover = fault.cover
+    cause = next((each for each in causes if cover and cover.cause in (each.id, each.follows)), None)
+    if cover is None or cause is None:
+        return None
+    by = situation.incidents.get(cover.by)
+    if by is None:
+        return cause
+    page, its_route = by.latest_page, situation.routes.of(by.labels)
+    was_paged = page is not None and not _is_stuck(page, its_route, route, situation)
+    was_taken = any(each.acknowledgement for each in by.faults)
+    return by if was_paged or was_taken or its_route.chat is None else None
+
+
+def _reaches_somebody(other: Incident, fault: Fault, route: Route, situation: Situation) -> bool:
+    """Whether another incident's fault has, or is about to have, a person on it who can stand in for `route`."""
+    answer = situation.of_fault(other, fault)
+    if answer is None or answer.state is PagingState.COVERED:
+        return False
+    if answer.acknowledgement:
+        return True
+    if answer.silence:
+        return False
+    if answer.route.chat is None:
+        return True
+    if not answer.route.may_mention(situation.now):
+        return False
+    if answer.state is PagingState.NOBODY_ON_DUTY:
+        return answer.route is route
+    if answer.state in (PagingState.DUE, PagingState.IN_GRACE):
+        return True
+    return answer.page is not None and not _is_stuck(answer.page, answer.route, route, situation)
+
+
+def _is_stuck(page: Page, its_route: Route, route: Route, situation: Situation) -> bool:
+    """Whether a page has not got through, while `route` has another channel that may work."""
+    waiting = page.message in situation.undelivered and abs(situation.now - page.at) >= STUCK_IN_OUTBOX
+    return waiting and its_route.chat != route.chat

@@ -1,0 +1,113 @@
+"""A thread: the incidents that share a first message, and what has been posted about each."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+from alerting.incidents.incident import Command, Page, Status
+from alerting.tracebacks.trace import Attempt
+
+
+class Shape(StrEnum):
+    SINGLE = "single"
+    """About one incident, its lead."""
+    PROJECT = "project"
+    """The late metrics of one project."""
+    STORM = "storm"
+    SUMMARY = "summary"
+    """What was wrong when a source was first read."""
+    QUIET_CAUSE = "quiet_cause"
+    """What a cause that pages nobody holds up on one route."""
+
+
+class Role(StrEnum):
+    LEAD = "lead"
+    LISTED = "listed"
+    """Named in the first message of a thread that has no lead."""
+    PEER = "peer"
+    """It failed with the same error as the lead."""
+    SYMPTOM = "symptom"
+    FOLLOW_UP = "follow_up"
+    """What is left to do once the lead is fixed."""
+
+
+@dataclass(frozen=True, slots=True)
+class Posted:
+    """An incident as it was when its thread last posted. Whatever differs now is news."""
+
+    status: Status
+    failures: int = 0
+    worsenings: int = 0
+    command: Command | None = None
+    muted: bool = False
+    """Silenced or snoozed."""
+
+
+@dataclass(frozen=True, slots=True)
+class AwaitedTraceback:
+    """A failure that was posted without all of its traceback."""
+
+    attempt: Attempt
+    since: float
+    key: str
+    """Of the message that shows it, or will."""
+    headline: str | None
+    """What the thread has so far."""
+
+
+@dataclass(frozen=True, slots=True)
+class Member:
+    incident_id: str
+    role: Role
+    moved: bool = False
+    """The incident has a newer thread. This one only goes on listing it."""
+    posted: Posted | None = None
+    """None until the thread has posted about it."""
+    awaited: tuple[AwaitedTraceback, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Addressee:
+    """Whom the first message names. It is fixed when the thread opens, since a mention in an edit notifies nobody."""
+
+    name: str | None = None
+    """None if nobody was on duty."""
+    handle: str = ""
+    paged: bool = False
+    hint: bool = False
+    """Whether the message says how to acknowledge."""
+
+
+@dataclass(frozen=True, slots=True)
+class Thread:
+    id: str
+    """Also the key of its first message."""
+    route: str
+    shape: Shape
+    opened: float
+    topic: str = ""
+    """The project, the id of the quiet cause, or the signature of the error that a DAG must have to join."""
+    closed: float | None = None
+    members: tuple[Member, ...] = ()
+    addressee: Addressee | None = None
+    """None until the first message is posted."""
+    latest_page: Page | None = None
+    messages: int = 0
+    """Numbers the keys of its replies."""
+    kept: tuple[str, ...] = ()
+    """The further messages that are kept up to date, such as the list of what is held up."""
+    failure_replies: int = 0
+    replied_at: float = 0
+    unposted_failures: int = 0
+    """Since the last reply about a failure."""
+    latest_error: str = ""
+    """The fingerprint of the error in that reply."""
+    ended: bool = False
+    """It has said that nothing in it is open any more."""
+
+    @property
+    def lead(self) -> Member | None:
+        return next((member for member in self.members if member.role is Role.LEAD), None)
+
+    def current(self, *roles: Role) -> list[Member]:
+        """The members in these roles that have not moved."""
+        return [member for member in self.members if member.role in roles and not member.moved]

@@ -1,0 +1,59 @@
+"""What people do to incidents: acknowledge, snooze, and undo either."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+from alerting.incidents.failures import with_error_known
+from alerting.incidents.incident import Acknowledgement, Command, EventType, Fault, Incident, PageReason
+from alerting.incidents.ledger import Ledger
+
+LONGEST_REMARK = 300
+
+
+def acknowledge(
+    ledger: Ledger,
+    incidents: Iterable[Incident],
+    by: str,
+    until: float | None = None,
+    remark: str = "",
+    known_until: float | None = None,
+) -> None:
+    """With `until` it is a snooze. Either covers the faults that the incidents have now, and no later one.
+
+    A command that is read late gives `known_until`, and does not cover a fault that began after that time.
+    """
+    given = Acknowledgement(by, until, remark)
+    for incident in incidents:
+        taken = incident.taken(ledger.now)
+        is_repeat = taken is not None and (taken.by, taken.until) == (by, until) and remark in ("", taken.remark)
+        if incident.unresolved and not is_repeat:
+            what = EventType.ACKNOWLEDGED if until is None else EventType.SNOOZED
+            own = [each for each in incident.faults if each in incident.own_faults or not each.causes]
+            known = [each for each in own if known_until is None or each.since <= known_until]
+            faults = (_taken(fault, given) if fault in known else fault for fault in incident.faults)
+            _record(ledger, incident, faults, Command(what, by, ledger.now, until))
+            ledger.log(incident, what, by, until=until, remark=remark)
+
+
+def unacknowledge(ledger: Ledger, incidents: Iterable[Incident], by: str) -> None:
+    """It pages nobody again at once, but the time until the backup is paged starts anew."""
+    for incident in incidents:
+        if incident.taken(ledger.now):
+            faults = (replace(_no_longer_owed(each), acknowledgement=None) for each in incident.faults)
+            _record(ledger, incident, faults, Command(EventType.UNACKNOWLEDGED, by, ledger.now))
+            ledger.log(incident, EventType.UNACKNOWLEDGED, by)
+
+
+def _taken(fault: Fault, given: Acknowledgement) -> Fault:
+    fault = with_error_known(_no_longer_owed(fault))
+    owed = fault.owed or (PageReason.UNSILENCED if given.until else None)
+    return replace(fault, acknowledgement=given, owed=owed, unanswered_since=None, escalated=False)
+
+
+def _no_longer_owed(fault: Fault) -> Fault:
+    """A fault that was never paged stays owed, so that it pages if the acknowledgement is undone."""
+    return replace(fault, owed=None) if fault.page else fault
+
+
+def _record(ledger: Ledger, incident: Incident, faults: Iterable[Fault], command: Command) -> None:
+    ledger.put(replace(incident, faults=tuple(faults), latest_command=command))

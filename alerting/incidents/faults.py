@@ -1,0 +1,189 @@
+"""Keeps one incident's faults in step with its problems."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from alerting.incidents.failures import NewFailure, attempt_of, run_failure
+from alerting.incidents.incident import EventType, Fault, Incident, LatestFailure, PageReason
+from alerting.incidents.ledger import Ledger
+from exporter.evaluation import Evaluation, Outcome
+from exporter.printable import storable
+from exporter.problems.failed_runs import FailedRun, FailedTask
+from exporter.problems.problem import Problem
+from exporter.settings import HOUR, MINUTE
+
+CATCH_UP = 4 * MINUTE
+"""For how long a symptom may outlive its cause before it stands alone: the scheduler needs time to catch up."""
+FLAPPING_WINDOW = HOUR
+FLAPPING_AFTER = 2
+"""So many relapses within the window make a subject flap."""
+CALM = 30 * MINUTE
+"""For how long a flapping subject must be well to count as resolved."""
+REMEMBERED_RUNS = 20
+TRACED_TASKS = 5
+"""Of one run's failed tasks, the logs of only so many are read."""
+
+
+class Sighting(NamedTuple):
+    """A fault as one problem shows it."""
+
+    problem: Problem
+    causes: tuple[str, ...]
+    """The ids of the incidents that explain the problem."""
+    in_grace: bool = False
+    task: FailedTask | None = None
+
+    @property
+    def run(self) -> FailedRun | None:
+        return self.problem.details if isinstance(self.problem.details, FailedRun) else None
+
+
+def sightings_in(problem: Problem, causes: tuple[str, ...], in_grace: bool) -> Iterator[tuple[str, Sighting]]:
+    """By the name of the fault."""
+    run = problem.details
+    if not isinstance(run, FailedRun):
+        yield "", Sighting(problem, causes, in_grace)
+        return
+    lane = "backfill " if run.backfill else ""
+    # A run that is a root cause is about its own tasks, not about the sensors that failed beside them.
+    tasks = [task for task in run.tasks if causes or not task.waited]
+    for task in tasks:
+        yield f"{lane}task {storable(task.id)}", Sighting(problem, causes, in_grace, task)
+    if not tasks:
+        yield f"{lane}run", Sighting(problem, causes, in_grace)
+
+
+def is_flapping(endings: Collection[float], now: float) -> bool:
+    return sum(abs(now - ending) < FLAPPING_WINDOW for ending in endings) >= FLAPPING_AFTER
+
+
+class FaultTracker:
+    """Works on a copy of one incident. `finish` returns the result."""
+
+    def __init__(self, incident: Incident, ledger: Ledger, evaluation: Evaluation) -> None:
+        self._incident, self._ledger, self._evaluation, self._now = incident, ledger, evaluation, ledger.now
+        self._faults = {fault.name: fault for fault in incident.faults}
+
+    def finish(self) -> Incident:
+        return replace(self._incident, faults=tuple(self._faults.values()))
+
+    def note_failure(self, new: NewFailure, listed: Mapping[str, Sighting]) -> bool:
+        """Returns whether any of it concerns a fault. Give the failures in the order oldest first."""
+        own = next((each for each in listed.values() if each.problem is new.problem), Sighting(new.problem, ()))
+        failed = {
+            name: sighting
+            for name, sighting in sightings_in(new.problem, own.causes, own.in_grace)
+            if (sighting.task.id in new.task_ids if sighting.task else not new.task_ids or name not in self._faults)
+        }
+        if not failed:
+            return False
+        incident, failure = self._incident, run_failure(new.run)
+        same_run = any(failure.run_id in fault.failed_runs for fault in self._faults.values())
+        after_clearing = any(
+            failure.run_id in self._faults[name].failed_runs for name in failed if name in self._faults
+        )
+        for position, (name, sighting) in enumerate(failed.items()):
+            attempt = attempt_of(incident.subject, new.run, sighting.task) if sighting.task else None
+            fault = self._failed_again(self._faults[name], failure.run_id) if name in self._faults else None
+            fault = fault or Fault(name, self._now, sighting.in_grace)
+            self._faults[name] = replace(
+                fault,
+                absent_since=None,
+                interrupted=False,
+                # A new failure that nothing explains is no leftover of the old cause.
+                unexplained_since=self._now - CATCH_UP if fault.causes else None,
+                failure=failure,
+                failed_runs=tuple(dict.fromkeys((*fault.failed_runs, failure.run_id)))[-REMEMBERED_RUNS:],
+                attempt=attempt if position < TRACED_TASKS else None,
+                error=None,
+            )
+        ending = self._evaluation.ending_of_run(incident.subject, failure)
+        superseded = ending is not None and ending.outcome is Outcome.RECOVERED
+        first = next(iter(failed))
+        latest = LatestFailure(first, failure, self._now, incident.failures > 0, same_run, after_clearing, superseded)
+        self._incident = replace(
+            self._incident,
+            latest_failure=latest,
+            failures=incident.failures + 1,
+            failed_runs=incident.failed_runs + (not same_run),
+            error=None,
+            unposted_since=self._ledger.timer(incident.unposted_since),
+        )
+        self._ledger.log(incident, EventType.FAILED, run_id=failure.run_id, faults=list(failed)[:TRACED_TASKS])
+        return True
+
+    def follow(self, listed: Mapping[str, Sighting], listed_runs: Collection[str]) -> None:
+        """For an incident that has problems: notes which of its faults are present, and what explains them."""
+        for name, sighting in listed.items():
+            fault = self._faults.get(name) or Fault(name, self._now, sighting.in_grace)
+            if fault.failure and fault.failure.run_id not in listed_runs:
+                # An older run with the same fault is no reason to call it failing while the newest is tried again.
+                if self._outcome_of(fault) is Outcome.CLEARED:
+                    self._faults[name] = self._absent(fault, Outcome.CLEARED)
+                    continue
+                fault = replace(fault, failure=run_failure(sighting.run) if sighting.run else None)
+            self._faults[name] = self._explained(self._present(fault, sighting), sighting)
+        for name in self._faults.keys() - listed.keys():
+            self._faults[name] = fault = self._absent(self._faults[name], self._outcome_of(self._faults[name]))
+            if self._now - self._ledger.timer(fault.absent_since) >= CALM and fault is not self._latest_fault():
+                del self._faults[name]
+
+    def end(self, outcome: Outcome) -> None:
+        """For an incident whose problems have all gone."""
+        self._faults = {name: self._absent(fault, outcome) for name, fault in self._faults.items()}
+
+    def unnoted(self, listed: Mapping[str, Sighting]) -> Sequence[NewFailure]:
+        """The listed failures that show a fault which the incident lacks, as when an old run is suddenly needed."""
+        found: dict[str, NewFailure] = {}
+        for name, sighting in listed.items():
+            if name not in self._faults and (run := sighting.run):
+                known = found.get(run.run_id, NewFailure(sighting.problem, run, frozenset()))
+                task_ids = {sighting.task.id} if sighting.task else set()
+                found[run.run_id] = known._replace(task_ids=known.task_ids | task_ids)
+        return list(found.values())
+
+    def _latest_fault(self) -> Fault | None:
+        latest = self._incident.latest_failure
+        return self._faults.get(latest.fault) if latest else None
+
+    def _failed_again(self, fault: Fault, run_id: str) -> Fault:
+        if fault.interrupted or run_id in fault.failed_runs:
+            # Whoever cleared the run or unpaused the DAG believes it to be fixed.
+            return fault.needing_a_page(PageReason.AGAIN)
+        if fault.absent_since is not None and not self._incident.flapping:
+            endings = (*self._incident.endings, fault.absent_since)[-FLAPPING_AFTER:]
+            self._incident = replace(self._incident, endings=endings, flapping=is_flapping(endings, self._now))
+            return fault.needing_a_page(PageReason.AGAIN)
+        return replace(fault, failed_again=True, cover=None, owed=_owed_on_return(fault))
+
+    def _present(self, fault: Fault, sighting: Sighting) -> Fault:
+        if fault.in_grace and not sighting.in_grace:
+            fault = replace(fault, in_grace=False)
+        return fault if fault.present else replace(fault, absent_since=None, owed=_owed_on_return(fault))
+
+    def _absent(self, fault: Fault, outcome: Outcome | None) -> Fault:
+        interrupted = fault.interrupted or outcome not in (None, Outcome.RECOVERED)
+        absent_since = self._ledger.timer(fault.absent_since)
+        return replace(fault, absent_since=absent_since, interrupted=interrupted, in_grace=False)
+
+    def _outcome_of(self, fault: Fault) -> Outcome | None:
+        ending = self._evaluation.ending_of_run(self._incident.subject, fault.failure) if fault.failure else None
+        return ending.outcome if ending else None
+
+    def _explained(self, fault: Fault, sighting: Sighting) -> Fault:
+        if sighting.causes:
+            unchanged = fault.causes == sighting.causes and fault.unexplained_since is None
+            return fault if unchanged else replace(fault, causes=sighting.causes, unexplained_since=None)
+        # While Airflow cannot be read, no cause is known of anything, which is no sign that this one has gone.
+        if not fault.causes or sighting.in_grace or self._evaluation.airflow.value is None:
+            return fault
+        since = self._ledger.timer(fault.unexplained_since)
+        if self._now - since < CATCH_UP:
+            return replace(fault, unexplained_since=since)
+        return replace(fault, causes=(), unexplained_since=None, cover=None)
+
+
+def _owed_on_return(fault: Fault) -> PageReason | None:
+    """A page that was dropped because the fault went away is owed again when it comes back."""
+    return fault.owed or (None if fault.page else PageReason.NEW)

@@ -1,0 +1,308 @@
+"""An incident and its faults, as immutable values."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from enum import StrEnum
+from typing import Any, NamedTuple, Self
+
+from alerting.matching import Labels
+from alerting.tracebacks.trace import Attempt
+from exporter.evaluation import RunFailure
+from exporter.printable import storable
+from exporter.problems.kind import Kind, Severity
+from exporter.problems.problem import AtRisk, Problem
+
+
+class Status(StrEnum):
+    """The values are stored, and templates compare with them."""
+
+    PENDING = "pending"
+    """The problem has not yet lasted for its grace period. It can be acknowledged, but is not posted."""
+    FIRING = "open"
+    RECOVERED = "over"
+    """The only status that is good news. It is final: if the problem returns, that is a new incident."""
+    CLEARED = "cleared"
+    PAUSED = "paused"
+    DELETED = "deleted"
+    IMPORT_ERROR = "import_error"
+    AGED_OUT = "aged_out"
+    UNWATCHED = "unwatched"
+    SUPERSEDED = "superseded"
+    """A follow-up no longer applies, though not everything that was held up has recovered."""
+
+
+class EventType(StrEnum):
+    OPENED = "opened"
+    FAILED = "failed"
+    WORSENED = "worsened"
+    STATUS = "status"
+    SETTLED = "settled"
+    """Everything that the incident held up has recovered too."""
+    ACKNOWLEDGED = "acknowledged"
+    UNACKNOWLEDGED = "unacknowledged"
+    SNOOZED = "snoozed"
+    MENTIONED = "mentioned"
+    ESCALATED = "escalated"
+
+
+class Event(NamedTuple):
+    """One line of an incident's history. No decision reads it."""
+
+    incident_id: str
+    type: EventType
+    time: float
+    by: str
+    """Who gave the command, or was paged."""
+    data: Mapping[str, object]
+
+
+class PageReason(StrEnum):
+    NEW = "new"
+    AGAIN = "again"
+    WORSE = "worse"
+    UNSILENCED = "unsilenced"
+    CHANGED_ERROR = "changed_error"
+
+
+@dataclass(frozen=True, slots=True)
+class Page:
+    name: str
+    handle: str
+    at: float
+    message: str
+    """The key of the message in the outbox."""
+
+
+@dataclass(frozen=True, slots=True)
+class Acknowledgement:
+    by: str
+    until: float | None = None
+    """Set for a snooze, which is an acknowledgement that runs out."""
+    remark: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Cover:
+    """Records that a fault needed no page of its own, so that silencing its cause later wakes nobody."""
+
+    cause: str
+    by: str
+    """The incident that reached somebody: the cause, or another incident that the cause holds up."""
+
+
+@dataclass(frozen=True, slots=True)
+class Error:
+    """What the traceback of one try says."""
+
+    headline: str
+    complete: bool
+    """False while the task's log may still say more."""
+    fingerprint: str
+    """Equal for one task's errors that differ only in numbers, ids, paths or quoted values."""
+    signature: str | None
+    """Equal for errors that name the same host, table or account. None if the error names nothing."""
+
+
+@dataclass(frozen=True, slots=True)
+class Fault:
+    """One thing that somebody may have to be paged for. A failing DAG has one for each failed task."""
+
+    name: str
+    """Such as `task load` or `backfill task load`. Empty for a problem that is not a failure."""
+    since: float
+    in_grace: bool = False
+    absent_since: float | None = None
+    """Set while the evaluation no longer lists the fault."""
+
+    causes: tuple[str, ...] = ()
+    """The incidents that explain it: the root causes first, then those between the first root and this fault."""
+    unexplained_since: float | None = None
+    """Set while the evaluation no longer gives those causes."""
+    cover: Cover | None = None
+
+    owed: PageReason | None = PageReason.NEW
+    """Why the fault needs a page that it has not had. `dispatch.rule` decides whether one is sent."""
+    page: Page | None = None
+    """The latest."""
+    acknowledgement: Acknowledgement | None = None
+    unanswered_since: float | None = None
+    escalated: bool = False
+
+    failure: RunFailure | None = None
+    """The latest. This and all below are for failures only."""
+    failed_runs: tuple[str, ...] = ()
+    """The ids of the newest few."""
+    failed_again: bool = False
+    """It has failed since dispatch last looked."""
+    interrupted: bool = False
+    """The run was cleared, or the DAG was paused or out of sight, since the latest failure."""
+    attempt: Attempt | None = None
+    error: Error | None = None
+    """Of `attempt`."""
+    known_errors: tuple[str, ...] = ()
+    """The fingerprints of the errors that a page or an acknowledgement has covered."""
+    error_changed_at: float | None = None
+    """When a change of error last called for a page."""
+
+    @property
+    def present(self) -> bool:
+        return self.absent_since is None
+
+    def taken(self, now: float) -> Acknowledgement | None:
+        """The acknowledgement or snooze that is in force."""
+        given = self.acknowledgement
+        return given if given and (given.until is None or given.until > now) else None
+
+    def needing_a_page(self, reason: PageReason) -> Self:
+        """Ends its acknowledgement too, and lets it be escalated again."""
+        return replace(
+            self, owed=self.owed or reason, acknowledgement=None, cover=None, unanswered_since=None, escalated=False
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class LatestFailure:
+    """The failure that an incident's messages describe."""
+
+    fault: str
+    run: RunFailure
+    noticed: float
+    again: bool = False
+    same_run: bool = False
+    after_clearing: bool = False
+    superseded: bool = False
+    """A newer run had already succeeded when the failure was noticed."""
+
+
+@dataclass(frozen=True, slots=True)
+class Command:
+    """What a person last did to an incident, for its thread to confirm."""
+
+    type: EventType
+    by: str
+    at: float
+    until: float | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Impact:
+    """What an incident holds up. Metrics go by their subjects."""
+
+    dags: tuple[str, ...] = ()
+    teams: tuple[str, ...] = ()
+    late: tuple[str, ...] = ()
+    at_risk: tuple[AtRisk, ...] = ()
+
+
+class Key(NamedTuple):
+    """Problems with one key share an incident."""
+
+    family: str
+    subject: str
+    run_id: str = ""
+
+
+def key_of(problem: Problem) -> Key:
+    """Spelt as the state will return it, or a restart would find no incident and open a second one."""
+    run_id = storable(problem.run_id) if problem.kind.per_run else ""
+    return Key(problem.kind.family, storable(problem.subject), run_id)
+
+
+@dataclass(frozen=True, slots=True)
+class Incident:
+    id: str
+    kind: Kind
+    subject: str
+    severity: Severity
+    """The most urgent that it has been."""
+    opened: float
+    status_since: float
+    status: Status = Status.FIRING
+    closed: float | None = None
+    """When the incident and everything that it held up were resolved."""
+    run_id: str = ""
+    """Only for the kinds that have one incident for each run."""
+    stage: int = 0
+    labels: Labels = field(default_factory=Labels)
+    faults: tuple[Fault, ...] = ()
+
+    problem_id: str = ""
+    detail: str = ""
+    url: str = ""
+    runbook: str = ""
+    details: Mapping[str, Any] = field(default_factory=dict)
+    """The problem's details as JSON, for templates. No decision reads them."""
+    impact: Impact = Impact()
+    error: str | None = None
+    """The headline of the latest failure's traceback."""
+
+    cause: str | None = None
+    """The id of the root cause, if all of its faults have one."""
+    follows: str | None = None
+    """For `to clear` and `catching up`: the id of the incident that this is left over from."""
+    at_first_read: bool = False
+    """It was there when its source was first read, so it goes in the summary."""
+    unposted_since: float | None = None
+    """When it opened or failed, until dispatch has seen that."""
+
+    endings: tuple[float, ...] = ()
+    """When its subject was last resolved, also in earlier incidents."""
+    flapping: bool = False
+    recovered_by: str | None = None
+    still_failed: tuple[str, ...] = ()
+    """The runs of its DAG that the recovery did not mend."""
+    old_runs: tuple[tuple[str, str], ...] = ()
+    """For `to clear`: the failed runs that it lists, by DAG and run id."""
+
+    latest_failure: LatestFailure | None = None
+    failures: int = 0
+    failed_runs: int = 0
+    worsenings: int = 0
+    latest_command: Command | None = None
+
+    @property
+    def key(self) -> Key:
+        return Key(self.kind.family, self.subject, self.run_id)
+
+    @property
+    def title(self) -> str:
+        return self.kind.title_for(self.subject)
+
+    @property
+    def unresolved(self) -> bool:
+        return self.status in (Status.PENDING, Status.FIRING, Status.CLEARED)
+
+    @property
+    def present_faults(self) -> list[Fault]:
+        return [fault for fault in self.faults if fault.present]
+
+    @property
+    def present(self) -> bool:
+        """False also for a flapping incident, which stays firing while its problem is away."""
+        return self.status is Status.FIRING and any(fault.present for fault in self.faults)
+
+    @property
+    def latest_fault(self) -> Fault | None:
+        """The fault of `latest_failure`."""
+        name = self.latest_failure.fault if self.latest_failure else None
+        return next((fault for fault in self.faults if fault.name == name), None)
+
+    @property
+    def latest_error(self) -> Error | None:
+        fault = self.latest_fault
+        return fault.error if fault else None
+
+    @property
+    def latest_page(self) -> Page | None:
+        return max((fault.page for fault in self.faults if fault.page), key=lambda page: page.at, default=None)
+
+    @property
+    def own_faults(self) -> list[Fault]:
+        """The faults that speak for the incident: present before absent, and unexplained before symptoms."""
+        faults = self.present_faults or list(self.faults)
+        return [fault for fault in faults if not fault.causes] or faults
+
+    def taken(self, now: float) -> Acknowledgement | None:
+        """None if a fault has joined since the incident was acknowledged."""
+        given = [fault.taken(now) for fault in self.own_faults]
+        return given[-1] if given and all(given) else None

@@ -1,0 +1,1 @@
+"""Reads the commands that people give in the chat, and applies them to the incidents."""

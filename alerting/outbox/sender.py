@@ -1,0 +1,202 @@
+"""Sends the outbox's messages to one channel, so that a broken channel holds up no other."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+
+from alerting.chat.client import ChatClient, ChatError, MessageFailed, MessageGone, MessageRefused, RateLimited
+from alerting.outbox.pacing import Backoff, Strikes, Throttle
+from alerting.outbox.queue import Backlog, Delivery, Queue, Share
+from alerting.store.backend import StateError
+from alerting.store.store import StateStore
+from exporter.errors import first_line
+from exporter.metrics import catalog
+from exporter.metrics.metric import Sample
+from exporter.settings import MINUTE
+
+log = logging.getLogger(__name__)
+
+POLL = 5.0
+IDLE_POLL = MINUTE
+STALLED_AFTER = 10 * MINUTE
+UPKEEP = 5 * MINUTE
+# Below the ten seconds after which Docker kills a container.
+STOP_TIMEOUT = 8.0
+
+QueueUpdate = Callable[[Queue], None]
+
+
+class Sender:
+    def __init__(
+        self,
+        store: StateStore,
+        client: ChatClient,
+        share: Share,
+        clock: Callable[[], float] = time.time,
+        throttle: Throttle | None = None,
+    ) -> None:
+        self.client = client
+        self.backlog: Backlog | None = None
+        self._share = share
+        self.chat_error: str | None = None
+        self.attempts = self.failures = 0
+        self._store = store
+        self._clock = clock
+        self._throttle = throttle or Throttle(client.pace)
+        self._backoff = Backoff()
+        self._strikes = Strikes()
+        self._unrecorded: QueueUpdate | None = None
+        self._wake = threading.Event()
+        self._stopped = threading.Event()
+        self._thread = threading.Thread(target=self._loop, name="sender", daemon=True)
+
+    def start(self) -> None:
+        self._thread.start()
+
+    def wake(self) -> None:
+        self._wake.set()
+
+    def stop(self) -> None:
+        self._stopped.set()
+        self._wake.set()
+
+    def join(self) -> None:
+        """Lets a request that is under way finish, so that it is not repeated after a restart."""
+        if self._thread.is_alive():
+            self._thread.join(STOP_TIMEOUT)
+
+    def deliver_due(self) -> None:
+        """Delivers, at the service's pace, until nothing waits or something fails. Only the leader's does."""
+        if self._store.error:
+            # A disk with no room for the check may still have enough to deliver what waits.
+            with suppress(StateError):
+                self._store.check()
+        with suppress(StateError):
+            self._record()
+            while self._may_send() and (delivery := self._take()):
+                self._unrecorded = self._send(delivery)
+                self._record()
+
+    def upkeep(self) -> None:
+        """Prunes the outbox, and finds a full disk or a revoked token before a message needs them."""
+        with suppress(StateError):
+            with self._queue() as queue:
+                queue.prune()
+            self._store.check()
+        if self.backlog and not self.backlog.waiting:
+            try:
+                self.client.check()
+                self._note(None)
+            except ChatError as error:
+                self._note(error)
+
+    def _loop(self) -> None:
+        upkeep_at = 0.0
+        while not self._stopped.is_set():
+            self._wake.clear()
+            try:
+                self.deliver_due()
+                if time.monotonic() >= upkeep_at and not self._stopped.is_set():
+                    self.upkeep()
+                    upkeep_at = time.monotonic() + (MINUTE / 2 if self.chat_error else UPKEEP)
+            except Exception as error:
+                self._note(ChatError(f"{type(error).__name__}: {first_line(error)}"))
+            # With nothing to do it sleeps: the service wakes it when a message is waiting.
+            busy = self.backlog is None or self.backlog.waiting or self._unrecorded or self._store.error
+            pause = POLL if busy else min(IDLE_POLL, upkeep_at - time.monotonic())
+            self._wake.wait(min(pause, self._backoff.remaining(self._clock()) or pause))
+
+    @contextmanager
+    def _queue(self) -> Iterator[Queue]:
+        with self._store.transaction() as state:
+            queue = Queue(state, self.client.destination, self._share)
+            yield queue
+            self.backlog = queue.backlog()
+
+    def _may_send(self) -> bool:
+        """Waits before a message is chosen, so that a mention which arrives meanwhile goes first."""
+        has_work = self._store.leading and self.backlog and self.backlog.waiting
+        if not has_work or self._backoff.remaining(self._clock()):
+            return False
+        return not self._stopped.wait(self._throttle.book())
+
+    def _take(self) -> Delivery | None:
+        with self._queue() as queue:
+            if not self._store.leading:
+                return None
+            if delivery := queue.take(self._strikes.failing_threads):
+                return delivery
+            self._strikes.failing_threads.clear()
+            return queue.take(())
+
+    def _record(self) -> None:
+        """An outcome that cannot be written is kept for the next pass, so that a full disk repeats no message."""
+        with self._queue() as queue:
+            if self._unrecorded:
+                self._unrecorded(queue)
+        self._unrecorded = None
+
+    def _send(self, delivery: Delivery) -> QueueUpdate | None:
+        self.attempts += 1
+        try:
+            message_id = self._request(delivery)
+        except MessageGone as error:
+            self.failures += 1
+            log.info("what %r refers to is gone: %s", delivery.key, error)
+            return lambda queue: queue.target_gone(delivery)
+        except ChatError as error:
+            self.failures += 1
+            at_fault = isinstance(error, MessageFailed) and self._strikes.counts_as_refusal(delivery)
+            if at_fault or isinstance(error, MessageRefused):
+                log.error("the chat does not take %r: %s", delivery.key, error)
+                return lambda queue: queue.refused(delivery)
+            self._backoff.failed(self._clock(), error.retry_after if isinstance(error, RateLimited) else 0)
+            self._note(error)
+            return None
+        self._strikes.note_success(delivery)
+        self._backoff.succeeded()
+        self._note(None)
+        return lambda queue: queue.delivered(delivery, message_id)
+
+    def _request(self, delivery: Delivery) -> str:
+        try:
+            if delivery.message_id is None:
+                return self.client.post(delivery.message, delivery.nonce, delivery.root_id)
+            self.client.edit(delivery.message, delivery.nonce, delivery.message_id)
+            return delivery.message_id
+        except ChatError:
+            raise
+        except Exception as error:
+            # An answer of an unforeseen shape, or a fault of ours, must not hold up the other messages.
+            raise MessageFailed(f"{type(error).__name__}: {first_line(error)}") from error
+        finally:
+            self._throttle.finished()
+
+    def _note(self, error: ChatError | None) -> None:
+        reason = str(error) if error else None
+        if reason and reason != self.chat_error:
+            log.error("cannot deliver to the chat: %s", reason)
+        elif self.chat_error and not reason:
+            log.info("the chat can be reached again")
+        self.chat_error = reason
+
+
+def delivery_samples(senders: Sequence[Sender], now: float, *, state_readable: bool) -> list[Sample]:
+    """How delivery is going. The worst channel speaks for all."""
+    samples = [catalog.CHAT_UP.sample(all(sender.chat_error is None for sender in senders))]
+    for sender in senders:
+        samples.append(catalog.DELIVERY_ATTEMPTS.sample(sender.attempts, sender.client.destination))
+        samples.append(catalog.DELIVERY_FAILURES.sample(sender.failures, sender.client.destination))
+    backlogs = [sender.backlog for sender in senders if sender.backlog]
+    if not state_readable or len(backlogs) < len(senders):
+        return samples
+    age = max([0.0, *(now - backlog.oldest_since for backlog in backlogs if backlog.oldest_since is not None)])
+    return [
+        *samples,
+        catalog.OUTBOX_BACKLOG.sample(sum(backlog.waiting for backlog in backlogs)),
+        catalog.OUTBOX_OLDEST.sample(age),
+        catalog.OUTBOX_STALLED.sample(age > STALLED_AFTER),
+        catalog.OUTBOX_UNDELIVERABLE.sample(sum(backlog.given_up for backlog in backlogs)),
+    ]

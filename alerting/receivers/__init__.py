@@ -1,0 +1,1 @@
+"""Each receiver is given a `Notification` with its incidents, and words it."""

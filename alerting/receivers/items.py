@@ -1,0 +1,88 @@
+"""Incidents as the templates see them."""
+
+from collections.abc import Iterable
+from typing import Any, Self
+
+from alerting.incidents.incident import Impact, Incident, Status
+from alerting.silences import Silence
+from exporter.model.links import problem_page
+from exporter.problems import kinds
+from exporter.problems.kind import Severity
+
+Item = dict[str, Any]
+_POSITIONS = {kind: position for position, kind in enumerate(kinds.KINDS.values())}
+
+
+class KindWord(str):
+    """An item's `kind`: the name of its template, with two facts about it."""
+
+    urgent: bool
+    may_end_badly: bool
+
+    @classmethod
+    def of(cls, incident: Incident) -> Self:
+        kind = incident.kind
+        # The failure's template needs a failed run, which a DAG that Airflow has paused may not have.
+        lacks_run = kind.family == kinds.FAILING.family and "run_state" not in incident.details
+        word = cls(kind.name if lacks_run else kind.family)
+        word.urgent, word.may_end_badly = incident.severity is Severity.PAGE, kind.may_end_badly
+        return word
+
+
+def item_of(incident: Incident, now: float, public_url: str | None, silence: Silence | None = None) -> Item:
+    kind, taken = incident.kind, incident.taken(now) if incident.unresolved else None
+    return {
+        "url": incident.url,
+        "also": [],
+        **incident.details,
+        "kind": KindWord.of(incident),
+        "label": kind.name,
+        "name": incident.subject,
+        "title": kind.title,
+        "recovery": kind.recovery,
+        "runbook": incident.runbook or kind.runbook.format(subject=incident.subject),
+        "detail": incident.detail,
+        "owners": list(incident.labels.owners),
+        "impact": _impact(incident.impact),
+        "page_url": problem_page(public_url, incident.problem_id),
+        "opened": incident.opened,
+        "status": str(incident.status),
+        "status_since": incident.status_since,
+        "recovered_by": incident.recovered_by,
+        "still_failed": list(incident.still_failed),
+        "flapping": incident.flapping,
+        "well_for_now": incident.flapping and incident.status is Status.FIRING and not incident.present,
+        "failed_runs": incident.failed_runs,
+        "error": incident.error,
+        "acknowledged_by": taken.by if taken and taken.until is None else None,
+        "remark": taken.remark if taken else "",
+        "silence": silence and {"by": silence.by, "reason": silence.reason, "until": silence.ends},
+        "peers": [],
+        "outstanding": 0,
+    }
+
+
+def most_urgent_first(incidents: Iterable[Incident]) -> list[Incident]:
+    return sorted(incidents, key=lambda each: (each.severity.rank, -len(each.impact.dags), _POSITIONS[each.kind]))
+
+
+def latest_of_each_subject(incidents: Iterable[Incident]) -> list[Incident]:
+    """A subject can have several incidents, as when a wait becomes a failure. Keeps those that say how it is now."""
+
+    def weight(incident: Incident) -> tuple[bool, bool, float, bool]:
+        if incident.status is Status.FIRING:
+            return True, True, 0, True
+        still_followed = incident.status is not Status.RECOVERED and incident.closed is None
+        return False, still_followed, incident.status_since, not incident.kind.may_end_badly
+
+    known = most_urgent_first(incidents)
+    greatest = {incident.subject: weight(incident) for incident in sorted(known, key=weight)}
+    return [incident for incident in known if weight(incident) == greatest[incident.subject]]
+
+
+def _impact(impact: Impact) -> dict[str, object]:
+    """Empty if the incident holds up nothing."""
+    if impact == Impact():
+        return {}
+    at_risk = [each._asdict() for each in impact.at_risk]
+    return {"dags": list(impact.dags), "teams": list(impact.teams), "late": list(impact.late), "at_risk": at_risk}
