@@ -42,14 +42,17 @@ _IN_QUOTES = r"""\\?['"`][^\s'"`]{1,200}['"`]"""
 # A dot, dash, underscore or digit tells a name from the next word of the sentence.
 _NOT_A_WORD = r"(?:[a-z][a-z]*+(?:[._:-]\w|\d)[\w.:@-]*+|\d{1,3}(?:\.\d{1,3}){3}(?::\d++)?)"
 _RESOURCE = (
-    r"(?:host(?: ?name)?|server|broker|endpoint|table|relation|view|schema|database|dataset|warehouse|catalog|object"
-    r"|bucket|topic|account|user|role|conn_id|connection|variable|secret|module named)"
+    r"(?:host(?: ?name)?|server|broker|endpoint|table|relation|view|schema|database|dataset|warehouse|catalog"
+    r"|bucket|topic|account|user|role|conn_id|connection|secret|module named"
+    # Snowflake's objects and Airflow's Variables, but not Python's objects and variables.
+    r"|(?-i:Object|Variable))"
 )
 _SHARED_NAMES = [
     re.compile(pattern, re.IGNORECASE)
     for pattern in (
         rf"(?<![\w.-]){_RESOURCE}(?: at| on| to)?(?:[:=] ?| )({_IN_QUOTES}|{_NOT_A_WORD})",
         rf"\b(?:connect(?:ing)? to|reach|resolve|lookup) ({_IN_QUOTES}|{_NOT_A_WORD})",
+        r"\bconnect to \w++ at ([\w.-]++:\d++)",
         # A plain word is a name only where the sentence leaves no doubt.
         r"\b(?:server at|to host|connect to) ([\w.-]++),? port\b",
         r"\b(?:resolve host(?:name)?:?|no such table:|denied for (?:table|relation|view|schema|database)) (\w++)",

@@ -4,7 +4,9 @@ Each line is scored by general signs: what it looks like, where it stands, and w
 After a change to a sign or its weight, run `python -m benchmarks.reasons`.
 """
 
+import errno
 import math
+import os
 import re
 from collections.abc import Iterator, Sequence
 from enum import Enum, auto
@@ -28,6 +30,7 @@ class Sign(Enum):
     ERROR_LEVEL = auto()
     FAILURE_WORD = auto()
     TROUBLE = auto()
+    SYSTEM_ERROR = auto()
     SOURCE_POSITION = auto()
     UNDER_HEADING = auto()
     HARMLESS = auto()
@@ -47,6 +50,7 @@ WEIGHTS = {
     Sign.ERROR_LEVEL: 2.5,
     Sign.FAILURE_WORD: 2,
     Sign.TROUBLE: 2.5,
+    Sign.SYSTEM_ERROR: 1.5,
     Sign.SOURCE_POSITION: 2,
     Sign.UNDER_HEADING: 2,
     Sign.HARMLESS: -3,
@@ -78,7 +82,7 @@ _EXCEPTION = re.compile(
     r"((?:[\w$]++\.)*+(?=[A-Z])[\w$]*(?:\wError|Exception)(?:: .*|:?$)"
     r"|[\w.]+\.(?:errors?|exceptions?|exc)\.\w++: .*)"
 )
-# An exception, or any of the next four patterns, makes a line a candidate.
+# An exception, or any of the next five patterns, makes a line a candidate.
 _ERROR_LEVEL = re.compile(
     r"\b(?:ERROR|ERR|FATAL|CRITICAL|SEVERE)\b(?!=)|[✖✗✘❌●]|^[\w.-]++: \(\d++\) "
     r"|(?i:\b(?:error|fatal|panic)(?: ?\[?[A-Z]*\d++\]?)?[:\]]|^\s*+error\b|\bpanicked\b)"
@@ -95,6 +99,8 @@ _TROUBLE = re.compile(
     r"|must|assert(?:ion|ing)?|[45]\d\d\W{1,3}https?)\b",
     re.IGNORECASE,
 )
+# The operating system's own words, such as "Connection refused", which most programs pass on.
+_SYSTEM_ERROR = re.compile("|".join(re.escape(os.strerror(number)) for number in errno.errorcode))
 _SOURCE_POSITION = re.compile(r"\w\.[A-Za-z]\w{0,9}(?:: ?\d++[:, ]|\(\d++,\d++\))|^\s*+\d++:\d++\s|: line \d++: ")
 # These speak against a candidate.
 _DOUBTS = {
@@ -111,7 +117,8 @@ _DOUBTS = {
     ),
     Sign.EXIT_STATUS: re.compile(
         r"\bexit(?:ed)?(?: with)?:? ?(?:code|status|value|\d)|\d exit status|\bcommand\b.*\b(?:failed|exited)|non-?zero"
-        r"|\b(?:error|errno|code|status) \(?\d{1,3}\)?\W*+$|(?-i:\bcode [A-Z_]++$)",
+        r"|\b(?:error|errno|code|status) \(?\d{1,3}\)?\W*+$|(?-i:\bcode [A-Z_]++$)"
+        r"|\(code \d{1,3}\)|: (?:exiting|giving up)(?: now)?\W*+$",
         re.IGNORECASE,
     ),
     Sign.TALLY: re.compile(
@@ -196,12 +203,18 @@ def _candidates(lines: list[str], usual: set[str]) -> dict[int, set[Sign]]:
             signs.add(Sign.FEW_WORDS)
         if _HEADING.match(line):
             signs.add(Sign.HEADING)
-        # Of several errors in a row, the later ones tend to follow from the first.
-        if Sign.ERROR_LEVEL in signs & before and Sign.HEADING not in before:
+        if _follows_from(before, signs):
             signs.add(Sign.AFTER_ERROR)
         if _without_numbers(line) in usual:
             signs.add(Sign.IN_GOOD_RUN)
     return found
+
+
+def _follows_from(before: set[Sign], signs: set[Sign]) -> bool:
+    """Of several errors in a row that look alike, the later ones tend to follow from the first."""
+    if Sign.EXCEPTION in signs or before & {Sign.HEADING, Sign.HARMLESS, Sign.IN_GOOD_RUN}:
+        return False
+    return Sign.ERROR_LEVEL in signs & before or signs == before - {Sign.AFTER_ERROR}
 
 
 def _signs_of_error(line: str, under_heading: bool, after_stack: bool) -> Iterator[Sign]:
@@ -213,6 +226,8 @@ def _signs_of_error(line: str, under_heading: bool, after_stack: bool) -> Iterat
         yield Sign.FAILURE_WORD
     if _TROUBLE.search(line):
         yield Sign.TROUBLE
+    if _SYSTEM_ERROR.search(line):
+        yield Sign.SYSTEM_ERROR
     if _SOURCE_POSITION.search(line):
         yield Sign.SOURCE_POSITION
     if under_heading:

@@ -167,7 +167,7 @@ class AirflowInParts(Airflow):
         }
 
     def install(self, dags):
-        shutil.copytree(Path(__file__).with_name(dags), self.home / "dags")
+        shutil.copytree(Path(__file__).parent / dags, self.home / "dags")
         (self.home / "config").mkdir()
         (self.home / "config/loopback.py").write_text("def name():\n    return '127.0.0.1'\n")
         self._cli("db", "migrate")

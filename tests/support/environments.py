@@ -10,6 +10,7 @@ from tests.support.servers import missing
 FOLDER = Path(__file__).parents[2] / ".envs"
 PACKAGES = {
     "synapse": ["matrix-synapse"],
+    "data-tools": ["asyncssh", "dbt-core<1.11", "dbt-postgres", "duckdb", "pandas"],
     "airflow-3.4": [
         "apache-airflow-core[statsd]==3.4.1",
         "psycopg2-binary",

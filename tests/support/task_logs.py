@@ -1,7 +1,11 @@
 """Logs of tasks that failed in real Airflows. Their paths held a `:`, so they are stored by task and laid out anew."""
 
+import json
+import lzma
+
 from tests.support.recordings import FOLDER
 
+FAILURES = FOLDER / "failures/logs.jsonl.xz"
 BASH = "Bash command failed. The command returned a non-zero exit code 1."
 
 
@@ -19,6 +23,12 @@ def task_log(output, message=None):
 
 def recorded_log(release, task_id):
     return (FOLDER / "logs" / release / f"{task_id}.log").read_text()
+
+
+def recorded_failures():
+    """For each fault planted in a real tool: its name, its label, the logs of two failures and perhaps a good log."""
+    with lzma.open(FAILURES, "rt") as file:
+        return [json.loads(line) for line in file]
 
 
 def lay_out_log(folder, release, task_id, dag_id, run_id, date, map_index=-1):

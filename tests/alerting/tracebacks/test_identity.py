@@ -72,6 +72,7 @@ def test_other_errors_do_not():
         ("OperationalError: (%s, \"Access denied for user '{}'@'web'\")", "etl", "report"),
         ("AirflowNotFoundException: The conn_id `{}` isn't defined (%s)", "dwh", "crm"),
         ("OSError: [Errno 28] No space left on device: '{}' (%s)", "/mnt/a", "/mnt/b"),
+        ("Could not connect to Redis at {}: Connection refused (%s)", "cache:6379", "queue:6379"),
         ("OSError: cannot reach {} in %s", "db1", "db2"),
     ],
 )
@@ -96,6 +97,8 @@ def test_errors_share_a_signature_if_they_name_the_same_thing(template, one, oth
         "AirflowException: Cannot execute: spark-submit --master spark://spark:7077 s3://jobs/a.py. Error code is: 1.",
         "AirflowException: Bash command failed. The command returned a non-zero exit code 1.",
         "SyncError: Sync 4711 of account 12 went sideways, see https://console.example/syncs/4711",
+        "UnboundLocalError: cannot access local variable 'df' where it is not associated with a value",
+        "AttributeError: type object 'Order' has no attribute 'total'",
         *("SystemExit: 3", "AssertionError", "KeyError: 'id'", "TimeoutError: timed out", "MemoryError", ""),
         *("AirflowTaskTimeout: Timeout, PID: 1", "Process terminated by signal SIGKILL"),
         *("TypeError: 'NoneType' object is not subscriptable", "HTTPError: 500 Internal Server Error"),
