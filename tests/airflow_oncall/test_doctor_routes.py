@@ -3,6 +3,7 @@ from airflow_oncall.doctor.routes import check_routes
 from exporter.evaluate import evaluate
 from exporter.feed import Reading
 from tests.support.announcements import metrics
+from tests.support.dependencies import mart, source
 from tests.support.facts import airflow_facts, dag_facts, judge
 
 NAMES = [*(f"ingest_{number}" for number in range(160)), *(f"p{number}_daily" for number in range(25)), "cleanup"]
@@ -50,3 +51,13 @@ def test_what_cannot_be_read_accuses_no_route():
     routes = [{"match": {"project": "shop"}}]
     assert [level for level, _ in findings(freshness=Reading("freshness"), routes=routes)] == ["ok"]
     assert ["unknown" in text for _, text in findings(Reading("airflow"), routes=routes)] == [True]
+
+
+def test_a_maintenance_window_is_named_until_it_says_whether_it_reaches_downstream():
+    airflow = Reading("airflow", judge(airflow_facts(source(), mart())))
+    window = {"cron": "0 2 * * SUN", "for": "2h", "match": {"dag": "ingest"}}
+    assert findings(airflow, maintenance=[window]) == [
+        ("warn", "the window '0 2 * * SUN' for dag=ingest does not silence what that holds up: mart")
+    ]
+    for downstream in (True, False):
+        assert findings(airflow, maintenance=[window | {"downstream": downstream}]) == []

@@ -15,6 +15,7 @@ from exporter.settings import HOUR, MINUTE
 from tests.support.announcements import DUTY, TRACEBACK, Channel, bad, callback, dag, fixed, good, metrics
 from tests.support.chat_mocks import MockSlack
 from tests.support.cli import run_cli
+from tests.support.dependencies import at, loaded, mart, sensed, source, with_a_metric
 from tests.support.teams import waiting_in_vain
 
 GOOD, BAD = good(), bad()
@@ -217,3 +218,43 @@ def test_a_secret_in_the_reason_of_a_silence_is_not_stored(channel, tmp_path):
     stored = b"".join(path.read_bytes() for path in tmp_path.rglob("*") if path.is_file())
     assert b"new login, password=" in stored
     assert b"hunter2" not in stored
+
+
+def test_a_remark_is_kept_without_its_secrets(channel):
+    cli("ack", "etl", "--remark", "rotating password=hunter2hunter2")
+    channel.show(*DAGS)
+    assert "👀 duty-a has it: rotating password=***" in channel.roots[0].text
+
+
+def test_downstream_says_which_dags_it_may_silence(channel):
+    said = cli("silence", "add", "--dag", "etl", "--downstream", "--for", "1h", "--reason", "x")
+    assert rows(said)[2:] == [
+        "It also silences these while a match holds them up: 1 DAG (mart).",
+        "Open now: etl is failing; mart is failing.",
+    ]
+    assert "dag=etl, and downstream" in cli("silence", "list")
+
+
+def test_dismiss_stops_listing_old_failed_runs_and_never_a_live_fault(channel, monkeypatch):
+    monkeypatch.setattr("airflow_oncall.wiring.Monitor", partial(StandInMonitor, channel))
+
+    def listed():
+        return [each["id"] for each in json.loads(cli("status", "--json"))["problems"]]
+
+    assert "no success has followed" in refusal("dismiss", "etl")
+    recovered = dag(GOOD, BAD, good(channel.now))
+    channel.show(recovered, after=HOUR)
+    assert listed() == ["failed_runs:etl"]
+    assert f"1 run (etl {BAD[0].run_id})" in cli("dismiss", "ETL")
+    channel.show(recovered)
+    assert (listed(), channel.service.dismissed_runs()) == ([], {("etl", BAD[0].run_id)})
+    assert "no old failed runs" in refusal("dismiss", "etl")
+
+
+def test_a_metric_that_was_at_risk_and_then_late_has_each_span_under_its_own_name(channel):
+    for minute, latest in ((32, at(0, day=-2)), (60, at(0, day=-2)), (88, at(0))):
+        channel.now = at(3, minute)
+        evaluation = with_a_metric(channel.now, source(loaded(at(1))), mart(hour=5), latest=latest)
+        channel.readings |= {"airflow": evaluation.airflow, "freshness": evaluation.freshness}
+        channel.service.step()
+    assert "at risk for 28 min, then late for 28 min" in cli("incidents")

@@ -191,6 +191,17 @@ def test_each_route_is_heard_in_its_own_channel(chat, night):
 
 
 @on_slack_only
+def test_an_ack_with_a_remark_is_taken_and_a_question_is_not(chat, night):
+    chat.say(night.root, "ack is not working?")
+    assert (night.hear(), night.taken_by) == ([], [])
+    chat.say(night.root, "ack rotating the token")
+    night.hear()
+    night.wait(HOUR)
+    assert "has it: rotating the token" in night.roots[0].text
+    assert night.mentions == [chat.DUTY]
+
+
+@on_slack_only
 def test_a_snooze_that_has_run_out_or_comes_after_the_recovery_says_so(chat, night):
     chat.say(night.root, "snooze 5m")
     night.now += 600

@@ -147,3 +147,13 @@ def test_a_crowded_note_fits_one_message(channel):
     (note,) = notes(channel)
     assert len(note.text) < 3500
     assert all(words in note.text for words in ("Open (90)", "Silences (20)", "Paused (100)", "Incidents: 90"))
+
+
+def test_one_person_on_three_routes_is_mentioned_once_where_something_is_open(channel):
+    others = [channel.chat.add_channel() for _ in range(2)]
+    channel.restart(
+        routes=[{"match": {"dag": name}, "chat": {"channel": each}} for name, each in zip("ab", others, strict=True)]
+    )
+    channel.show(dag(GOOD, BAD, dag_id="a"), dag(GOOD, BAD, dag_id="b"), PAUSED)
+    at(channel, CHANGE, dag(GOOD, fixed(BAD), dag_id="a"), dag(GOOD, BAD, dag_id="b"), PAUSED)
+    assert [note.alerted for each in (None, *others) for note in notes(channel, each)] == [set(), set(), {INCOMING}]

@@ -92,3 +92,9 @@ def test_two_replicas_count_each_thing_once_between_them(channel):
     assert (
         'TYPE airflow_oncall_recoveries_total counter\nairflow_oncall_recoveries_total{route="default"} 1.0' in scrape
     )
+
+
+def test_seven_days_are_seven_days_of_metrics_and_one_is_one(channel):
+    for day in range(10):
+        orders(channel, SIX + HOUR + day * DAY, SIX + (day + 1) * DAY)
+    assert [sum(last_days(channel.service.history, days).projects[0][1:]) for days in (7, 1)] == [7, 1]

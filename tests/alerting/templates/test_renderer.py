@@ -52,8 +52,9 @@ def test_a_bar_is_full_or_empty_only_if_that_is_true(done, filled):
     assert bar(done, 1000) == "█" * filled + "░" * (10 - filled)
 
 
-def test_the_templates_of_0_1_0_still_work_as_overrides_but_for_its_macros(channel, caplog):
-    channel.restart(chat={"templates_dir": FOLDER / "templates-0.1.0"})
+@pytest.mark.parametrize("release", ["0.1.0", "0.2.0"])
+def test_the_templates_of_a_release_still_work_as_overrides(channel, caplog, release):
+    channel.restart(chat={"templates_dir": FOLDER / f"templates-{release}"})
     going, failed = run("running", NOW - 7 * HOUR), bad()
     others = [
         dag(good(NOW - 2 * HOUR), schedule="0 * * * *", next_due=NOW - HOUR, dag_id="hourly"),
@@ -75,5 +76,5 @@ def test_the_templates_of_0_1_0_still_work_as_overrides_but_for_its_macros(chann
     channel.report("freshness")
 
     assert len(channel.chat.posts()) > 15
-    (only_fault,) = caplog.messages
-    assert only_fault.startswith("parts.j2 in chat.templates_dir is not used, as it lacks the macros")
+    lacking = ["parts.j2 in chat.templates_dir is not used"] if release == "0.1.0" else []
+    assert [message.partition(",")[0] for message in caplog.messages] == lacking
