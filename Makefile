@@ -22,6 +22,7 @@ test-current: .venv/installed-dev
 bench: .venv/installed-dev
 	$(BIN)/python -m tests.support.environments airflow-exporter airflow-2.11 airflow-3.3
 	$(BIN)/python -m benchmarks.cost $(ARGS)
+	$(BIN)/python -m benchmarks.cost.storm
 	$(BIN)/python -m benchmarks.rest_api
 
 bench-accuracy: .venv/installed-dev

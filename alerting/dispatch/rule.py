@@ -170,6 +170,10 @@ def _covering_incident(fault: Fault, route: Route, situation: Situation) -> Inci
         relevant = [each for each in cause.faults if each.causes[:1] == fault.causes[:1]] or cause.own_faults
         if any(_reaches_somebody(cause, each, route, situation) for each in relevant):
             return cause
+        # A cause that is itself covered passes that on, unless its cover is one of the causes that are judged here.
+        covers = (answer.covered_by for each in relevant if (answer := situation.of_fault(cause, each)))
+        if further := next((each for each in covers if each and each.id not in fault.causes), None):
+            return further
     # The cause is quiet. Each route is then paged once, for the first faults that the cause holds up.
     others = () if fault.page else situation.paged_symptoms.get((fault.causes[0], route), ())
     return next((other for other, its in others if _reaches_somebody(other, its, route, situation)), None)

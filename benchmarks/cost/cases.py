@@ -8,7 +8,6 @@ from benchmarks.cost.warehouse import Warehouse
 
 AN_HOUR = 240
 """In refreshes. The slowest round of reconciliation takes that long."""
-CHAT = {"CHAT__KIND": "terminal"}
 
 
 class Case(NamedTuple):
@@ -33,8 +32,7 @@ CASES = {
     "1.10": Case("Airflow 1.10", Shape("1.10.15")),
     "backfill": Case("a backfill of 1,000 runs", refreshes=20, prepare=lambda each: each.add_backfill(1000)),
     "mapped": Case("a task mapped 10,000 ways", refreshes=20, prepare=lambda each: each.add_mapped_task(10_000)),
-    "chat": Case("with the chat", settings=CHAT),
-    "bad-night": Case("with the chat, and 100 DAGs failed", prepare=lambda each: each.fail_dags(100), settings=CHAT),
+    "bad-night": Case("100 DAGs failed", prepare=lambda each: each.fail_dags(100)),
     "long": Case("for two hours", refreshes=2 * AN_HOUR),
 }
 BASE = "base"

@@ -1,4 +1,4 @@
-"""Measures the exporter, in a process of its own."""
+"""Measures the whole service, with its incidents and a chat, in a process of its own."""
 
 import os
 import sys
@@ -44,7 +44,7 @@ def cpu_seconds(process: psutil.Process) -> float:
 def measure_ours(warehouse: Warehouse, refreshes: int, settings: Mapping[str, str]) -> Cost:
     with tempfile.TemporaryDirectory() as state_dir:
         usual = {"AIRFLOW__DATABASE_URL": warehouse.url, "AIRFLOW__UI_URL": "https://airflow.example.org"}
-        given = {**usual, "STATE_DIR": state_dir, **settings}
+        given = {**usual, "STATE_DIR": state_dir, "CHAT__KIND": "terminal", **settings}
         environment = os.environ | {f"AIRFLOW_ONCALL_{key}": value for key, value in given.items()}
         command = [sys.executable, "-m", "benchmarks.cost.subject"]
         with psutil.Popen(command, env=environment, stdin=PIPE, stdout=PIPE, text=True) as exporter:

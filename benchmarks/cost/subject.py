@@ -32,7 +32,7 @@ if __name__ == "__main__":
         now = float(line)
         monitor.refresh_all()
         service.on_refresh()
-        for _ in range(STEPS_A_REFRESH if config.chat else 0):
+        for _ in range(STEPS_A_REFRESH):
             alerting.step()
             for sender in alerting.senders.values():
                 sender.deliver_due()

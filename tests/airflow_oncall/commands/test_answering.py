@@ -15,7 +15,7 @@ from exporter.settings import HOUR, MINUTE
 from tests.support.announcements import DUTY, TRACEBACK, Channel, bad, callback, dag, fixed, good, metrics
 from tests.support.chat_mocks import MockSlack
 from tests.support.cli import run_cli
-from tests.support.dependencies import at, loaded, mart, sensed, source, with_a_metric
+from tests.support.dependencies import at, loaded, source, with_a_metric
 from tests.support.teams import waiting_in_vain
 
 GOOD, BAD = good(), bad()
@@ -252,9 +252,11 @@ def test_dismiss_stops_listing_old_failed_runs_and_never_a_live_fault(channel, m
 
 
 def test_a_metric_that_was_at_risk_and_then_late_has_each_span_under_its_own_name(channel):
-    for minute, latest in ((32, at(0, day=-2)), (60, at(0, day=-2)), (88, at(0))):
-        channel.now = at(3, minute)
-        evaluation = with_a_metric(channel.now, source(loaded(at(1))), mart(hour=5), latest=latest)
+    # The producer starts at 01:00 and takes 20 minutes, so it cannot meet a deadline of 01:10.
+    for minute, state, latest in ((42, None, -1), (70, "running", -1), (98, "success", 0)):
+        channel.now = at(0, minute, day=1)
+        producer = source(loaded(at(1)), *([loaded(at(1, day=1), state=state)] if state else []))
+        evaluation = with_a_metric(channel.now, producer, latest=at(0, day=latest), delay="70m", produced_by="ingest")
         channel.readings |= {"airflow": evaluation.airflow, "freshness": evaluation.freshness}
         channel.service.step()
     assert "at risk for 28 min, then late for 28 min" in cli("incidents")

@@ -274,11 +274,7 @@ class TestRecovery:
         said = "\n".join(post.text for post in channel.chat.posts())
         assert "held up has recovered" not in said
         assert f"2 earlier runs are still failed: {a[2][0].run_id}, {a[1][0].run_id}" in said
-        listed = {
-            each
-            for problem in evaluate(**channel.readings).problems
-            for each in problem.details.old_runs
-        }
+        listed = {each for problem in evaluate(**channel.readings).problems for each in problem.details.old_runs}
         assert listed == {
             (name, each[0].run_id) for name, runs in (("a", a[1:3]), ("b", b[1:4]), ("c", c[1:4])) for each in runs
         }
