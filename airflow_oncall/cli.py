@@ -58,6 +58,7 @@ for command in (
     status.status,
     ack.ack,
     ack.unack,
+    ack.note,
     ack.dismiss,
     incidents.incidents,
     metrics.metrics,

@@ -1,9 +1,12 @@
 """Stops listing old failed runs that nobody means to clear."""
 
+from collections.abc import Collection, Sequence
+
 from alerting.store.records import Records
 from exporter.errors import OncallError, SourceError
 from exporter.evaluation import Evaluation
 from exporter.problems.failed_runs import FailedRun, OldFailedRuns, RunName, RunsToClear
+from exporter.problems.problem import Problem
 
 
 def dismiss_old_runs(records: Records, evaluation: Evaluation, typed: str) -> list[RunName]:
@@ -14,14 +17,32 @@ def dismiss_old_runs(records: Records, evaluation: Evaluation, typed: str) -> li
     problems = [each for each in evaluation.problems if wanted in (each.subject, each.id)] or [
         each for each in evaluation.problems if wanted.casefold() in (each.subject.casefold(), each.id.casefold())
     ]
+    if runs := _dismiss(records, evaluation, problems):
+        return runs
+    if live := _live_fault(problems):
+        raise OncallError(f"nothing was dismissed: {live}")
+    raise OncallError(f"no old failed runs are listed for {wanted[:250]!r}; `airflow-oncall status` shows the list")
+
+
+def dismiss_runs_of(records: Records, evaluation: Evaluation, dag_ids: Collection[str]) -> list[RunName]:
+    """The same for the DAGs of a thread."""
+    if evaluation.airflow.value is None:
+        raise SourceError("Airflow cannot be read, so its failed runs are unknown")
+    problems = [each for each in evaluation.problems if each.subject in dag_ids]
+    if runs := _dismiss(records, evaluation, problems):
+        return runs
+    raise OncallError(_live_fault(problems) or "no old failed runs are listed for this")
+
+
+def _dismiss(records: Records, evaluation: Evaluation, problems: Sequence[Problem]) -> list[RunName]:
     listings = (each.details for each in problems if isinstance(each.details, RunsToClear | OldFailedRuns))
-    runs = sorted({run for listing in listings for run in listing.old_runs})
-    if not runs:
-        if live := next((each for each in problems if isinstance(each.details, FailedRun | RunsToClear)), None):
-            raise OncallError(
-                f"nothing was dismissed: {live.title}, and no success has followed that."
-                " Clear or mark the run in Airflow, or take it with `ack`"
-            )
-        raise OncallError(f"no old failed runs are listed for {wanted[:250]!r}; `airflow-oncall status` shows the list")
-    records.dismissed = frozenset(run for run in records.dismissed if evaluation.is_still_failed(*run)) | set(runs)
+    if runs := sorted({run for listing in listings for run in listing.old_runs}):
+        records.dismissed = frozenset(run for run in records.dismissed if evaluation.is_still_failed(*run)) | set(runs)
     return runs
+
+
+def _live_fault(problems: Sequence[Problem]) -> str:
+    """Why a failure among these cannot be dismissed. Empty if there is none."""
+    live = next((each for each in problems if isinstance(each.details, FailedRun | RunsToClear)), None)
+    advice = "Clear or mark the run in Airflow, or take it with `ack`"
+    return f"{live.title}, and no success has followed that. {advice}" if live else ""

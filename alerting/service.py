@@ -76,7 +76,9 @@ class AlertingService:
         """Whether the last step succeeded."""
         self._wake, self._stopped = threading.Event(), threading.Event()
         self._members_checked = threading.Event()
-        handle_here = partial(handle, routes=routes, renderer=self._writer.renderer, secrets=secrets)
+        handle_here = partial(
+            handle, routes=routes, renderer=self._writer.renderer, secrets=secrets, evaluation=evaluation
+        )
         self.pollers = [Poller(each, self.store, handle_here, self._wake.set) for each in listeners_for(chats.values())]
         # Daemons, so that a frozen database cannot hold up the exit.
         self._thread = threading.Thread(target=self._keep_stepping, name="incidents", daemon=True)

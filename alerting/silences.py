@@ -1,7 +1,8 @@
 """Silences and maintenance windows. They stop messages and rules, and hide nothing."""
 
+import glob
 import logging
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from datetime import datetime
 from typing import NamedTuple
 
@@ -9,6 +10,8 @@ from cronsim import CronSim
 from pydantic import ValidationError
 from sqlalchemy import select
 
+from alerting.incidents.incident import Incident
+from alerting.incidents.notes import as_one_line
 from alerting.matching import Labels, Match
 from alerting.settings import AlertingSettings
 from alerting.store.state import State
@@ -16,9 +19,12 @@ from alerting.store.tables import SilenceRow
 from exporter.errors import OncallError
 from exporter.masking import mask_secrets
 from exporter.problems import kinds
+from exporter.problems.kind import About
 from exporter.words import duration
 
 log = logging.getLogger(__name__)
+
+LONGEST_REASON = 300
 
 
 class Silence(NamedTuple):
@@ -60,6 +66,20 @@ def add_silence(state: State, silence: Silence) -> int:
     state.session.flush()
     state.note_change()
     return row.id
+
+
+def silence_dags_of(
+    state: State, incidents: Iterable[Incident], by: str, ends: float, reason: str, secrets: Collection[str]
+) -> Silence:
+    """Silences the DAGs that these incidents are about, and nothing downstream of them."""
+    dag_ids = dict.fromkeys(each.subject for each in incidents if each.kind.about is About.DAG)
+    if not dag_ids:
+        raise OncallError("this is not about a DAG; snooze it instead")
+    if ends <= state.now:
+        raise OncallError("that silence had run out by the time it was read")
+    reason = as_one_line(reason, secrets, "reason", LONGEST_REASON)
+    silence = Silence(by, reason, ends, state.now, Match(dag=tuple(map(glob.escape, dag_ids))))
+    return silence._replace(id=add_silence(state, silence))
 
 
 def end_silence(state: State, number: int) -> None:

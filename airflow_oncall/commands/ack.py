@@ -1,4 +1,4 @@
-"""`ack`, `unack` and `dismiss`: what a person does to one subject."""
+"""`ack`, `unack`, `note` and `dismiss`: what a person does to one subject."""
 
 from typing import Annotated
 
@@ -12,7 +12,9 @@ from airflow_oncall.wiring import read_once
 from alerting.dismissal import dismiss_old_runs
 from alerting.dispatch.taking import incidents_to_take
 from alerting.incidents.commands import LONGEST_REMARK, acknowledge, unacknowledge
-from alerting.store.records import editing
+from alerting.incidents.lookup import NoSuchIncident, incidents_called
+from alerting.incidents.notes import add_note
+from alerting.store.records import editing, last_incident_about
 from exporter.errors import OncallError
 from exporter.masking import mask_secrets
 from exporter.words import count, some_of
@@ -52,6 +54,30 @@ def unack(subject: Subject, config: ConfigFile = None, by: By = None) -> None:
             raise OncallError(f"nobody has acknowledged or snoozed {incidents[0].subject}")
         unacknowledge(records.ledger, taken, name)
     _say([f"Nobody has it now: {incident.title}" for incident in taken])
+
+
+def note(
+    subject: Annotated[str, typer.Argument(metavar="SUBJECT", help="A DAG, a PROJECT/METRIC, or a problem's id.")],
+    text: Annotated[list[str], typer.Argument(metavar="TEXT", help="What you found, or what fixed it.")],
+    config: ConfigFile = None,
+    by: By = None,
+) -> None:
+    """Keep a note with a subject's open incident, or else with its last one. It comes back with the error."""
+    settings, name = settings_from(config), name_of(by)
+    with served_state(settings, writing=True) as state:
+        last = last_incident_about(state, subject)
+        with editing(state, past=[last] if last else []) as records:
+            try:
+                incidents = incidents_called(records.ledger, subject)
+            except NoSuchIncident:
+                if last is None:
+                    raise
+                incidents = [last]
+            if last and all(each.follows for each in incidents):
+                # What is left to clear has no error of its own for the note to come back with.
+                incidents.append(last)
+            add_note(records.ledger, incidents, name, " ".join(text), settings.secrets())
+    _say([f"Noted{'' if each.unresolved else ' on its last incident'}: {each.title}" for each in incidents])
 
 
 def dismiss(

@@ -50,6 +50,8 @@ def _print(history: History, figures: Figures) -> None:
         console.print("", plain_table(("Opened", "Kind", "Subject", "Held up", "Pages", "Taken by", "Outcome"), rows))
     if older := len(figures.incidents) - len(shown):
         console.print(f"… and {older} older; --json has all.")
+    if notes := [(clock(note.at), each.subject, note.by, note.text) for each in shown for note in each.notes]:
+        console.print("", plain_table(("Noted", "Subject", "By", "Note"), notes))
     if costs := [(each.dag_id, cost_text(each)) for each in figures.costliest[:LISTED_DAGS]]:
         console.print("", plain_table(("DAGs that cost most", ""), costs))
     if projects := [(each.project, punctuality_text(each)) for each in figures.projects]:
@@ -83,6 +85,7 @@ def _as_json(history: History, figures: Figures) -> dict[str, Any]:
             "late_since": iso(each.late_since),
             "ended": iso(each.ended),
             "held_up": list(history.held_up(each)),
+            "notes": [{"time": iso(note.at), "by": note.by, "text": note.text} for note in each.notes],
             "pages": [
                 {"time": iso(page.time), "who": page.who, "at_night": page.at_night, "escalation": page.escalation}
                 for page in each.pages

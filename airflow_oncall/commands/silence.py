@@ -12,7 +12,7 @@ from airflow_oncall.terminal import plain, plain_table
 from alerting.inventory import Inventory
 from alerting.matching import Labels, Match
 from alerting.silence_times import silence_span
-from alerting.silences import Silence, add_silence, end_silence, maintenance_silences, stored_silences
+from alerting.silences import LONGEST_REASON, Silence, add_silence, end_silence, maintenance_silences, stored_silences
 from alerting.store.records import load
 from exporter.errors import ConfigError
 from exporter.masking import mask_secrets
@@ -20,7 +20,6 @@ from exporter.problems import kinds
 from exporter.settings import validate
 from exporter.words import count, some_of
 
-LONGEST_REASON = 300
 _NAMED = 5
 _NAMED_DOWNSTREAM = 30
 

@@ -23,17 +23,21 @@ class Verb(StrEnum):
     ACK = "ack"
     SNOOZE = "snooze"
     UNACK = "unack"
+    NOTE = "note"
+    ASSIGN = "assign"
+    SILENCE = "silence"
+    DISMISS = "dismiss"
     HELP = "help"
 
 
 class Command(NamedTuple):
     verb: Verb
     seconds: float | None = None
-    """For how long to snooze."""
+    """For how long to snooze or silence."""
     mistyped: bool = False
     """The command cannot be followed, and `verb` is only what its author probably meant."""
     remark: str = ""
-    """What follows an `ack`, or the length of a `snooze`, as it was typed."""
+    """What follows the command and its length of time, as it was typed: a remark, a note, a reason or a person."""
 
 
 ACK = Command(Verb.ACK)
@@ -42,12 +46,20 @@ _VERBS = {
     **dict.fromkeys(("ack", "acked", "ack'd", "acking", "acknowledge", "acknowledged", "acknowledging"), Verb.ACK),
     **dict.fromkeys(("unack", "unacknowledge", "unsnooze"), Verb.UNACK),
     "snooze": Verb.SNOOZE,
+    "note": Verb.NOTE,
+    **dict.fromkeys(("assign", "reassign"), Verb.ASSIGN),
+    "silence": Verb.SILENCE,
+    "dismiss": Verb.DISMISS,
     "help": Verb.HELP,
 }
-_OTHER_TOOLS_SNOOZE = ("mute", "silence")
-_LONG_SPELLINGS = ("acknowledge", "snooze", "unack")
+_NEED_A_REMARK = (Verb.NOTE, Verb.ASSIGN, Verb.SILENCE)
+_OTHER_TOOLS_SNOOZE = ("mute",)
+_LONG_SPELLINGS = ("acknowledge", "snooze", "unack", "silence")
 _SLIPS_FOR_ACK = ("ak", "acj", "avk", "axk", "sck")
-_NEAR_BUT_REAL = ("unpack", "unpacked", "unstack", "acknowledges", "acknowledgement", "acknowledgment")
+_NEAR_BUT_REAL = (
+    *("unpack", "unpacked", "unstack", "acknowledges", "acknowledgement", "acknowledgment"),
+    *("silenced", "silences", "since", "slice", "science", "assigns", "assigning", "again"),
+)
 
 _FIRST_WORD = re.compile(r"[/!]?(un[- ])?([a-z']+)(.*)")
 _DECORATION = re.compile(r"[*`\u200b-\u200f\u2060\ufe0f\ufeff]|\b_+|_+\b")
@@ -57,7 +69,10 @@ _PART_OF_A_LONGER_NAME = re.compile(r"[-./=_(\[]*\w")
 """As in `ack.py` or `ack-timeout`."""
 _QUESTION = re.compile(r"(?!\s*[,.;:!]+\s|\s+[-(]|\s*[–—])((?![.!]\s).)*\?")
 """The command's own sentence ends in a question mark. In `ack, is it the vendor?` only the remark is a question."""
-_TALK_ABOUT_SNOOZE = re.compile(r" (is|was|does|did|has)(n't)?\b")
+_TALK_ABOUT_A_COMMAND = re.compile(r" (is|was|does|did|has)(n't)?\b")
+_MEANT_AS_A_SILENCE = re.compile(r"\W*(\d|$)| (this|it|all|please|until|till)\b")
+"""Unlike "silence from the vendor so far"."""
+_BEFORE_A_PERSON = re.compile(r"^((this|it) )?to\s+|^(this|it)\s+|[\s,]+please\W*$", re.IGNORECASE)
 _BEFORE_A_REMARK = re.compile(r"[*`]*([,.;!–—\s]|[:-]\s)*")
 _NO_REMARK = re.compile(r"\W*(this|it|please)?\W*")
 _AMOUNTS = re.compile(r"(\d+(\.\d+)?\s*(w(eeks?)?|d(ays?)?|h(ours?|rs?)?|m(inutes?|ins?)?)(?![a-z])\s*)+")
@@ -75,9 +90,14 @@ def parse_command(text: str, our_names: Iterable[str] = ()) -> Command | None:
     """Only the start of a message counts, so nothing in a quotation, a block of code or a pasted log does."""
     text, names = text.lstrip("\r\n"), [name for name in our_names if name]
     command = _command_in(text, names)
-    if command and not command.mistyped and command.verb in (Verb.ACK, Verb.SNOOZE):
-        return command._replace(remark=_remark(text, command, names))
-    return command
+    if command is None or command.mistyped or command.verb not in (Verb.ACK, Verb.SNOOZE, *_NEED_A_REMARK):
+        return command
+    remark = _remark(text, command, names)
+    if command.verb is Verb.ASSIGN:
+        remark = _BEFORE_A_PERSON.sub("", remark.partition("\n")[0].strip())
+    if not remark and command.verb in _NEED_A_REMARK:
+        return Command(command.verb, mistyped=True)
+    return command._replace(remark=remark)
 
 
 def _command_in(text: str, our_names: list[str]) -> Command | None:
@@ -97,10 +117,12 @@ def _command_in(text: str, our_names: list[str]) -> Command | None:
         return None
     if verb is None:
         return _mistyped(word, rest)
-    if verb is Verb.SNOOZE:
-        return _snooze(rest)
-    if _PART_OF_A_LONGER_NAME.match(rest):
+    if verb in (Verb.SNOOZE, Verb.SILENCE):
+        return _with_a_length(verb, rest)
+    if _PART_OF_A_LONGER_NAME.match(rest) or (verb is Verb.ASSIGN and _TALK_ABOUT_A_COMMAND.match(rest)):
         return None
+    if verb is Verb.DISMISS:
+        return Command(verb) if _NO_REMARK.fullmatch(rest) else None
     if verb is Verb.ACK and _AMOUNTS.fullmatch(_in_figures(rest).rstrip(".!")):
         # An `ack` has no end, so whoever writes `ack 2h` wants a snooze.
         return Command(Verb.SNOOZE, mistyped=True)
@@ -133,11 +155,12 @@ def _is_wordless(text: str) -> bool:
     return not any(character.isalnum() for character in text)
 
 
-def _snooze(rest: str) -> Command | None:
+def _with_a_length(verb: Verb, rest: str) -> Command | None:
     seconds = _seconds(rest)
     if seconds and MINUTE <= seconds <= LONGEST_SNOOZE_DAYS * DAY:
-        return Command(Verb.SNOOZE, seconds)
-    return None if _TALK_ABOUT_SNOOZE.match(rest) else Command(Verb.SNOOZE, mistyped=True)
+        return Command(verb, seconds)
+    is_talk = _TALK_ABOUT_A_COMMAND.match(rest) or (verb is Verb.SILENCE and not _MEANT_AS_A_SILENCE.match(rest))
+    return None if is_talk and not seconds else Command(verb, mistyped=True)
 
 
 def _in_figures(text: str) -> str:
@@ -158,9 +181,9 @@ def _seconds(text: str) -> float | None:
 
 def _mistyped(word: str, rest: str) -> Command | None:
     verb = _probably_meant(word)
-    if (verb is Verb.SNOOZE or word in _OTHER_TOOLS_SNOOZE) and _seconds(rest):
-        return Command(Verb.SNOOZE, mistyped=True)
-    may_have_a_remark = verb is Verb.ACK and not _PART_OF_A_LONGER_NAME.match(rest)
+    if (verb in (Verb.SNOOZE, Verb.SILENCE) or word in _OTHER_TOOLS_SNOOZE) and _seconds(rest):
+        return Command(verb or Verb.SNOOZE, mistyped=True)
+    may_have_a_remark = verb in (Verb.ACK, Verb.NOTE, Verb.ASSIGN) and not _PART_OF_A_LONGER_NAME.match(rest)
     return Command(verb, mistyped=True) if verb and (may_have_a_remark or _is_wordless(rest)) else None
 
 

@@ -70,6 +70,13 @@ class Escalation(Notification):
 
 
 @dataclass(frozen=True, kw_only=True)
+class Assigned(Notification):
+    """Pages `person`, whom somebody has asked to look."""
+
+    by: str
+
+
+@dataclass(frozen=True, kw_only=True)
 class Confirmation(Notification):
     command: Command
 

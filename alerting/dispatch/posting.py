@@ -12,7 +12,18 @@ from alerting.dispatch.notifications import Notification
 from alerting.dispatch.rule import PagingState, Situation
 from alerting.dispatch.threads import Addressee, AwaitedTraceback, Member, Posted, Role, Shape, Thread
 from alerting.incidents.failures import LATE_TRACEBACK, with_error_known
-from alerting.incidents.incident import Command, Error, Event, EventType, Fault, Incident, Page, PageReason, Status
+from alerting.incidents.incident import (
+    Assignment,
+    Command,
+    Error,
+    Event,
+    EventType,
+    Fault,
+    Incident,
+    Page,
+    PageReason,
+    Status,
+)
 from alerting.rota.schedule import Person
 from alerting.routes import Route
 from alerting.silences import Silence
@@ -115,6 +126,7 @@ class _Posting:
             self._keep_lists()
         self._escalate()
         self._confirm_commands()
+        self._page_assignees()
         self._post_endings()
         if refresh:
             self._keep_follow_ups()
@@ -398,6 +410,18 @@ class _Posting:
                 given[replace(command, at=0)].append(incident)
         for command, incidents in given.items():
             self._send(to_send.Confirmation, incidents, command=command)
+
+    def _page_assignees(self) -> None:
+        """A person asked for this page, so neither a silence nor the route's hours hold it back."""
+        waiting: dict[Assignment, list[Incident]] = defaultdict(list)
+        for incident in self._current(*Role):
+            if incident.assignment and not incident.assignment.paged:
+                waiting[incident.assignment].append(self._update.incidents.get(incident.id, incident))
+        for assignment, incidents in waiting.items():
+            person, paged = Person(assignment.name, assignment.handle), replace(assignment, paged=True)
+            self._send(to_send.Assigned, incidents, person=person, pages=True, hint=self._listens, by=assignment.by)
+            for incident in incidents:
+                self._change(replace(incident, assignment=paged), EventType.MENTIONED, person)
 
     def _post_endings(self) -> None:
         thread, lead = self._thread, self._lead

@@ -6,6 +6,7 @@ from dataclasses import replace
 from alerting.incidents.failures import with_error_known
 from alerting.incidents.incident import Acknowledgement, Command, EventType, Fault, Incident, PageReason
 from alerting.incidents.ledger import Ledger
+from alerting.incidents.notes import with_note
 
 LONGEST_REMARK = 300
 
@@ -20,6 +21,7 @@ def acknowledge(
 ) -> None:
     """With `until` it is a snooze. Either covers the faults that the incidents have now, and no later one.
 
+    The remark, which must be masked, is also kept as a note.
     A command that is read late gives `known_until`, and does not cover a fault that began after that time.
     """
     given = Acknowledgement(by, until, remark)
@@ -31,8 +33,9 @@ def acknowledge(
             own = [each for each in incident.faults if each in incident.own_faults or not each.causes]
             known = [each for each in own if known_until is None or each.since <= known_until]
             faults = (_taken(fault, given) if fault in known else fault for fault in incident.faults)
-            _record(ledger, incident, faults, Command(what, by, ledger.now, until))
             ledger.log(incident, what, by, until=until, remark=remark)
+            noted = with_note(ledger, incident, by, " ".join(remark.split()))
+            _record(ledger, noted, faults, Command(what, by, ledger.now, until))
 
 
 def unacknowledge(ledger: Ledger, incidents: Iterable[Incident], by: str) -> None:

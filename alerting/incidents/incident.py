@@ -43,6 +43,8 @@ class EventType(StrEnum):
     SNOOZED = "snoozed"
     MENTIONED = "mentioned"
     ESCALATED = "escalated"
+    NOTED = "noted"
+    ASSIGNED = "assigned"
 
 
 class Event(NamedTuple):
@@ -79,6 +81,24 @@ class Acknowledgement:
     until: float | None = None
     """Set for a snooze, which is an acknowledgement that runs out."""
     remark: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Note:
+    by: str
+    at: float
+    text: str
+    """One line, with secrets masked."""
+
+
+@dataclass(frozen=True, slots=True)
+class Assignment:
+    """A person who was asked to look. It is no acknowledgement."""
+
+    name: str
+    handle: str
+    by: str
+    paged: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -259,6 +279,9 @@ class Incident:
     failed_runs: int = 0
     worsenings: int = 0
     latest_command: Command | None = None
+    notes: tuple[Note, ...] = ()
+    """The newest few, oldest first."""
+    assignment: Assignment | None = None
 
     @property
     def key(self) -> Key:

@@ -1,65 +1,159 @@
 """What a command in a thread does to that thread's incidents."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
+from typing import Any
 
 from alerting.chat.commands import LONGEST_SNOOZE_DAYS, Verb
-from alerting.chat.listeners.listener import Author, HeardCommand
+from alerting.chat.listeners.listener import HeardCommand
+from alerting.dismissal import dismiss_runs_of
 from alerting.dispatch.posting import GATHER
-from alerting.dispatch.threads import Member, Role, Thread
+from alerting.dispatch.threads import Member, Role, Shape, Thread
 from alerting.incidents.commands import LONGEST_REMARK, acknowledge, unacknowledge
 from alerting.incidents.incident import Incident
 from alerting.incidents.ledger import Ledger
-from alerting.routes import Route, Routes
-from alerting.store.records import editing
+from alerting.incidents.notes import add_note, assign
+from alerting.people import people_in_reach, person_called
+from alerting.routes import Routes
+from alerting.silences import silence_dags_of
+from alerting.store.records import Records, editing
 from alerting.store.state import State
 from alerting.templates.renderer import Draft, Renderer
+from exporter.errors import OncallError
+from exporter.evaluation import Evaluation
 from exporter.masking import mask_secrets
 from exporter.settings import MINUTE
 
 CLOCK_SKEW = MINUTE
 """By which the chat's clock may be behind ours."""
+_NOTHING_OPEN = "nothing here is open any more"
+
+Reply = tuple[str, dict[str, Any]]
+"""A template and its variables."""
 
 
-def handle(heard: HeardCommand, state: State, routes: Routes, renderer: Renderer, secrets: Collection[str]) -> None:
-    """The next step confirms what has changed. Only a command that changes nothing is answered here."""
+def handle(
+    heard: HeardCommand,
+    state: State,
+    routes: Routes,
+    renderer: Renderer,
+    secrets: Collection[str],
+    evaluation: Callable[[], Evaluation],
+) -> None:
+    """The next step confirms `ack`, `snooze` and `unack`, and pages for `assign`. All else is answered here."""
     with editing(state) as records:
-        thread, ledger = records.threads.get(heard.thread), records.ledger
-        incidents, by, known_until = [], heard.author.name, None
-        if thread and thread.closed is None:
-            members = _members_in_question(thread, ledger, routes)
-            if heard.command.verb is not Verb.UNACK:
-                known_until = max(heard.at or state.now, thread.opened) + CLOCK_SKEW
-                members = _known_to_the_author(members, thread, ledger, known_until)
-            incidents = [ledger.incidents[member.incident_id] for member in members]
-            by = _name(heard.author, routes.named(thread.route))
-        remark = mask_secrets(heard.command.remark, secrets)[:LONGEST_REMARK]
-        why = _carry_out(heard, incidents, ledger, by, remark, known_until)
-    if why:
-        context = {"why": why, "verb": str(heard.command.verb), "longest_snooze_days": LONGEST_SNOOZE_DAYS}
-        renderer.send(Draft(f"{heard.thread}/answer to {heard.id}", "help", context, heard.thread), state)
+        reply = _Handling(heard, state, records, routes, secrets, evaluation).reply()
+    if reply:
+        renderer.send(Draft(f"{heard.thread}/answer to {heard.id}", *reply, heard.thread), state)
 
 
-def _carry_out(
-    heard: HeardCommand, incidents: Sequence[Incident], ledger: Ledger, by: str, remark: str, known_until: float | None
-) -> str | None:
-    """Returns the case of the `help` template that is called for, if any."""
-    command = heard.command
-    if command.mistyped:
-        return "mistyped"
-    if command.verb is Verb.HELP:
-        return "asked"
-    if command.verb is Verb.UNACK:
-        if not any(incident.taken(ledger.now) for incident in incidents):
-            return "not_taken"
-        unacknowledge(ledger, incidents, by)
+class _Handling:
+    def __init__(
+        self,
+        heard: HeardCommand,
+        state: State,
+        records: Records,
+        routes: Routes,
+        secrets: Collection[str],
+        evaluation: Callable[[], Evaluation],
+    ) -> None:
+        self._heard, self._command, self._state, self._records = heard, heard.command, state, records
+        self._ledger, self._routes, self._secrets, self._evaluation = records.ledger, routes, secrets, evaluation
+        # A thread that closed long ago is not in the records, and counts as one with no members.
+        self._thread = records.threads.get(heard.thread) or Thread(heard.thread, "", Shape.SINGLE, state.now)
+        self._people = people_in_reach(routes, routes.named(self._thread.route))
+        self._known_until = max(heard.at or state.now, self._thread.opened) + CLOCK_SKEW
+        self._ends = min(heard.at or state.now, state.now) + (heard.command.seconds or 0)
+        """Of a snooze or a silence, which runs from when it was written."""
+
+    def reply(self) -> Reply | None:
+        """Carries out the command."""
+        verb, mistyped = self._command.verb, self._command.mistyped
+        actions = {
+            Verb.NOTE: self._note,
+            Verb.ASSIGN: self._assign,
+            Verb.SILENCE: self._silence,
+            Verb.DISMISS: self._dismiss,
+        }
+        if verb not in actions:
+            why = "mistyped" if mistyped else self._take_or_let_go()
+            return (
+                ("help", {"why": why, "verb": str(verb), "longest_snooze_days": LONGEST_SNOOZE_DAYS}) if why else None
+            )
+        usual = {"verb": str(verb), "by": self._by, "mistyped": mistyped, "longest_days": LONGEST_SNOOZE_DAYS}
+        try:
+            done = {} if mistyped else actions[verb]()
+        except OncallError as error:
+            return "command_reply", usual | {"refusal": str(error)}
+        return None if done is None else ("command_reply", usual | {"refusal": ""} | done)
+
+    @property
+    def _by(self) -> str:
+        """As the rota has it, so that pages and acknowledgements are counted for one person."""
+        handles = {handle.casefold() for handle in self._heard.author.handles}
+        names = (each.name for each in self._people if each.handle.removeprefix("@").casefold() in handles)
+        return min(names, default=self._heard.author.name)
+
+    def _take_or_let_go(self) -> str | None:
+        """Returns the case of the `help` template that is called for, if any."""
+        verb, ledger = self._command.verb, self._ledger
+        if verb is Verb.HELP:
+            return "asked"
+        if verb is Verb.UNACK:
+            incidents = self._incidents(_members_in_question(self._thread, ledger, self._routes))
+            if not any(incident.taken(ledger.now) for incident in incidents):
+                return "not_taken"
+            unacknowledge(ledger, incidents, self._by)
+            return None
+        if not (incidents := self._meant()):
+            return "nothing_open"
+        until = self._ends if verb is Verb.SNOOZE else None
+        if until is not None and until <= ledger.now:
+            return "ran_out"
+        remark = mask_secrets(self._command.remark, self._secrets)[:LONGEST_REMARK]
+        acknowledge(ledger, incidents, self._by, until, remark, self._known_until)
         return None
-    if not incidents:
-        return "nothing_open"
-    until = min(heard.at or ledger.now, ledger.now) + (command.seconds or 0) if command.verb is Verb.SNOOZE else None
-    if until is not None and until <= ledger.now:
-        return "ran_out"
-    acknowledge(ledger, incidents, by, until, remark, known_until)
-    return None
+
+    def _note(self) -> dict[str, Any] | None:
+        """What fixed a failure is often written after the recovery, so a resolved incident takes a note too."""
+        incidents = self._incidents([each for each in self._thread.members if each.role is not Role.SYMPTOM])
+        if self._thread.shape is not Shape.SINGLE:
+            incidents = [each for each in incidents if each.unresolved] or incidents
+        if not incidents:
+            raise OncallError("this thread has closed; use `airflow-oncall note`")
+        add_note(self._ledger, incidents, self._by, self._command.remark, self._secrets)
+        return {"items": _names(dict.fromkeys(each.subject for each in incidents))}
+
+    def _assign(self) -> dict[str, Any] | None:
+        if not (incidents := self._meant()):
+            raise OncallError(_NOTHING_OPEN)
+        typed = self._command.remark
+        spellings = self._heard.author.handles if typed.casefold() in ("me", "myself") else [typed]
+        assign(self._ledger, incidents, self._by, *person_called(self._people, *spellings))
+        return None
+
+    def _silence(self) -> dict[str, Any] | None:
+        named = self._incidents([each for each in self._thread.members if each.posted])
+        incidents = [each for each in named if each.unresolved and each.opened <= self._known_until]
+        if not incidents:
+            raise OncallError(_NOTHING_OPEN)
+        silence = silence_dags_of(self._state, incidents, self._by, self._ends, self._command.remark, self._secrets)
+        return {"items": _names(silence.match.dag), "until": silence.ends, "number": silence.id}
+
+    def _dismiss(self) -> dict[str, Any] | None:
+        incidents = self._incidents([each for each in self._thread.members if each.role is not Role.SYMPTOM])
+        runs = dismiss_runs_of(self._records, self._evaluation(), {each.subject for each in incidents})
+        return {"items": _names([dag_id for dag_id, _ in runs])}
+
+    def _meant(self) -> list[Incident]:
+        members = _members_in_question(self._thread, self._ledger, self._routes)
+        return self._incidents(_known_to_the_author(members, self._thread, self._ledger, self._known_until))
+
+    def _incidents(self, members: Sequence[Member]) -> list[Incident]:
+        return [self._ledger.incidents[member.incident_id] for member in members]
+
+
+def _names(names: Collection[str]) -> list[dict[str, str]]:
+    return [{"name": name} for name in names]
 
 
 def _members_in_question(thread: Thread, ledger: Ledger, routes: Routes) -> list[Member]:
@@ -71,6 +165,8 @@ def _members_in_question(thread: Thread, ledger: Ledger, routes: Routes) -> list
         is_listed = member.role is Role.LISTED and incident.cause is None
         return is_listed and routes.of(incident.labels) is routes.named(thread.route)
 
+    if thread.closed is not None:
+        return []
     unresolved = (each for each in thread.members if ledger.incidents[each.incident_id].unresolved)
     members = [each for each in unresolved if not each.moved or is_still_listed(each)]
     return [member for member in members if member.role is not Role.SYMPTOM] or members
@@ -86,11 +182,3 @@ def _known_to_the_author(members: list[Member], thread: Thread, ledger: Ledger, 
         return member.role is Role.LISTED and any(each.unanswered_since and each.page is None for each in faults)
 
     return [each for each in known if not (gathering and awaits_its_page(each))] or known
-
-
-def _name(author: Author, route: Route) -> str:
-    """As the rota has it, so that pages and acknowledgements are counted for one person."""
-    handles = {handle.casefold() for handle in author.handles}
-    people = route.rota.rota.people() if route.rota and route.rota.rota else set()
-    names = (person.name for person in people if person.handle.removeprefix("@").casefold() in handles)
-    return min(names, default=author.name)

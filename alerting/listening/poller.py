@@ -16,6 +16,7 @@ from alerting.chat.listeners.listener import POLL_INTERVAL, Cursors, HeardComman
 from alerting.isolation import isolated
 from alerting.outbox.pacing import LONGEST_RETRY_AFTER
 from alerting.store.backend import StateError
+from alerting.store.records import RECENTLY_CLOSED
 from alerting.store.state import State
 from alerting.store.store import StateStore
 from alerting.store.tables import OutboxMessage, ThreadRow
@@ -25,6 +26,7 @@ from exporter.settings import MINUTE
 log = logging.getLogger(__name__)
 
 _CURSOR = "cursor"
+CLOSED_THREADS_HEARD = 5
 UPKEEP = 5 * MINUTE
 LONGEST_CATCHING_UP = 2 * MINUTE
 
@@ -131,12 +133,17 @@ class Poller:
 
 
 def open_threads(state: State) -> list[OpenThread]:
-    """The open threads whose first message is in the chat, newest first."""
+    """The threads to listen in, if their first message is in the chat: the open ones, newest first, then a few more.
+
+    What fixed a fault is often written down just after its thread has closed.
+    """
+    closed = select(ThreadRow.id).where(ThreadRow.closed > state.now - RECENTLY_CLOSED)
+    just_closed = closed.order_by(ThreadRow.closed.desc(), ThreadRow.id).limit(CLOSED_THREADS_HEARD)
     query = (
         select(OutboxMessage.thread, OutboxMessage.key, OutboxMessage.destination, OutboxMessage.remote_id)
         .join(ThreadRow, ThreadRow.id == OutboxMessage.thread)
-        .where(ThreadRow.closed.is_(None))
-        .order_by(ThreadRow.opened.desc(), OutboxMessage.id)
+        .where(ThreadRow.closed.is_(None) | ThreadRow.id.in_(just_closed.correlate(None)))
+        .order_by(ThreadRow.closed.is_not(None), ThreadRow.opened.desc(), OutboxMessage.id)
     )
     roots, replies = [], defaultdict(list)
     for thread, key, destination, remote_id in state.session.execute(query):
@@ -158,7 +165,7 @@ def move_cursors(state: State, cursors: Cursors) -> None:
 
 
 def drop_cursors_of_closed_threads(state: State, destinations: Collection[str]) -> None:
-    """A thread that has closed never opens again."""
+    """A thread in which we have stopped listening is never listened in again."""
     kept = {
         thread_cursor(thread.destination, message_id)
         for thread in open_threads(state)

@@ -47,6 +47,9 @@ class ChatReceiver:
             case sent.Confirmation(command=command):
                 about = {"answer": str(command.type), "by": command.by, "until": command.until}
                 return _Wording("answer", about | {"items": self._items(given, given.incidents)})
+            case sent.Assigned():
+                about = {"assignee": given.person, "by": given.by}
+                return _Wording("assignment", about | {"open": self._items(given, given.incidents)})
             case sent.StatusChange():
                 return _Wording("status_reply", {"item": self._lead_item(given)})
             case sent.ThreadEnd():

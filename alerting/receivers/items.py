@@ -1,6 +1,7 @@
 """Incidents as the templates see them."""
 
 from collections.abc import Iterable
+from dataclasses import asdict
 from typing import Any, Self
 
 from alerting.incidents.incident import Impact, Incident, Status
@@ -56,6 +57,8 @@ def item_of(incident: Incident, now: float, public_url: str | None, silence: Sil
         "error": incident.error,
         "acknowledged_by": taken.by if taken and taken.until is None else None,
         "remark": taken.remark if taken else "",
+        "assigned_to": incident.assignment.name if incident.assignment and not taken else None,
+        "notes": [asdict(note) for note in incident.notes],
         "silence": silence and {"by": silence.by, "reason": silence.reason, "until": silence.ends},
         "peers": [],
         "outstanding": 0,

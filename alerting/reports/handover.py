@@ -130,6 +130,7 @@ class Handover:
         history = History.read(state, self._routes, since) if state else None
         figures = figures_of(history, since, routes=[route.name for route in routes]) if history else None
         sections["ended"] = [{"name": each.subject} for each in figures.incidents if each.ended] if figures else []
+        sections["notes"] = _note_views(history, [route.name for route in routes], since) if history else []
         happened = figure_lines(figures) if figures and (figures.opened or figures.pages or sections["ended"]) else []
         return (
             sections | {"figures": happened, "since": since, "now": now} if happened or any(sections.values()) else {}
@@ -154,6 +155,19 @@ def _one_mention_each(notes: Sequence[Draft], just_paged: Collection[str]) -> li
 def _stored(route: Route, state: State) -> SeenShift | None:
     stored = state.get(_RECORD, route.name)
     return SeenShift(*stored) if stored else None
+
+
+def _note_views(history: History, routes: Collection[str], since: float) -> list[dict[str, object]]:
+    """The notes on what is still open, and all that were written in the shift. Newest first."""
+    subjects = defaultdict(list)
+    for incident in (each for each in history.incidents.values() if each.route in routes):
+        for note in incident.notes:
+            if incident.ended is None or note.at >= since:
+                subjects[note].append(incident.subject)
+    return [
+        {"by": note.by, "text": note.text, "about": [{"name": name} for name in dict.fromkeys(subjects[note])]}
+        for note in sorted(subjects, key=lambda note: -note.at)
+    ]
 
 
 def _silence_view(silence: Silence, now: float) -> dict[str, object]:

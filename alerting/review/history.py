@@ -11,7 +11,7 @@ from zoneinfo import ZoneInfo
 from sqlalchemy import ColumnElement, func, select
 
 from alerting.hours import NIGHT
-from alerting.incidents.incident import EventType, Status
+from alerting.incidents.incident import EventType, Note, Status
 from alerting.inventory import Inventory
 from alerting.matching import Labels
 from alerting.review.attendance import Attendance, read_attendance
@@ -77,6 +77,7 @@ class PastIncident(NamedTuple):
     acknowledged_at: float | None
     late_since: float | None = None
     """For a metric that was at risk first: when it became late."""
+    notes: tuple[Note, ...] = ()
 
     @property
     def title(self) -> str:
@@ -119,7 +120,9 @@ class History:
     def read(cls, state: State, routes: Routes, since: float = 0) -> "History":
         # First, so that an event which comes during the read is looked at again.
         last_event = _last_event(state)
-        incidents = _incidents(state, routes, IncidentRow.closed.is_(None) | (IncidentRow.closed >= since))
+        noted = select(EventRow.incident_id).where(EventRow.time >= since, EventRow.type == EventType.NOTED)
+        which = IncidentRow.closed.is_(None) | (IncidentRow.closed >= since) | IncidentRow.id.in_(noted)
+        incidents = _incidents(state, routes, which)
         days = _project_days(state, routes, since)
         return cls(state.now, routes.top.timezone, incidents, days, read_attendance(state), last_event)
 
@@ -176,7 +179,7 @@ def _incidents(state: State, routes: Routes, which: ColumnElement[bool]) -> dict
     events = defaultdict(list)
     of_interest = select(EventRow.incident_id, EventRow.time, EventRow.type, EventRow.by, EventRow.data).where(
         EventRow.incident_id.in_(select(IncidentRow.id).where(which)),
-        EventRow.type.in_((*_PAGES, *_ANSWERS, EventType.WORSENED)),
+        EventRow.type.in_((*_PAGES, *_ANSWERS, EventType.WORSENED, EventType.NOTED)),
     )
     for event in state.session.execute(of_interest.order_by(EventRow.id)):
         events[event.incident_id].append(event)
@@ -209,6 +212,11 @@ def _incidents(state: State, routes: Routes, which: ColumnElement[bool]) -> dict
             acknowledged_by=answer.by if answer else None,
             acknowledged_at=answer.time if answer else None,
             late_since=worsened if kind.about is About.METRIC and kind.stage else None,
+            notes=tuple(
+                Note(event.by, event.time, event.data.get("text", ""))
+                for event in events[row.id]
+                if event.type == EventType.NOTED
+            ),
         )
     return incidents
 

@@ -8,7 +8,7 @@ from functools import cache
 from typing import Any, Self, TypeVar
 
 from pydantic import TypeAdapter, ValidationError
-from sqlalchemy import ColumnElement, delete, insert, select, update
+from sqlalchemy import ColumnElement, delete, func, insert, select, update
 
 from alerting.dispatch.threads import Shape, Thread
 from alerting.incidents.incident import Incident, Status
@@ -99,11 +99,19 @@ def save(state: State, before: Records, after: Records) -> bool:
 
 
 @contextmanager
-def editing(state: State) -> Iterator[Records]:
-    """For a change from outside the service's step, such as a command."""
+def editing(state: State, past: Iterable[Incident] = ()) -> Iterator[Records]:
+    """For a change from outside the service's step, such as a command. `past` are closed incidents to edit too."""
     before = load(state)
+    before.ledger.incidents |= {incident.id: incident for incident in past}
     yield (after := before.at(state.now))
     save(state, before, after)
+
+
+def last_incident_about(state: State, subject: str) -> Incident | None:
+    """However long ago it closed. A follow-up does not count."""
+    about = select(IncidentRow.id).where(func.lower(IncidentRow.subject) == subject.strip().lower())
+    newest = about.where(IncidentRow.follows.is_(None)).order_by(IncidentRow.opened.desc()).limit(1)
+    return next(iter(_incidents(state, IncidentRow.id == newest.scalar_subquery()).values()), None)
 
 
 def forget_long_closed(records: Records) -> None:

@@ -9,7 +9,7 @@ from typing import Any
 from urllib.parse import unquote
 
 from alerting.chat.client import ChatError, MessageFailed
-from alerting.chat.commands import ACK, EYES, Command, parse_command
+from alerting.chat.commands import ACK, EYES, Command, Verb, parse_command
 from alerting.chat.listeners.by_stream import StreamCommand, StreamListener
 from alerting.chat.listeners.listener import Author
 from alerting.chat.matrix import Matrix
@@ -109,5 +109,10 @@ class MatrixListener(StreamListener[Matrix]):
         formatted = _QUOTED_HTML.sub("", formatted).lstrip()
         if formatted.startswith(("<pre", "<blockquote")):
             return None
-        our_pills = [html.unescape(name) for user, name in _PILL.findall(formatted) if unquote(user) == self._our_id]
-        return parse_command(_QUOTED_BODY.sub("", body), [self._our_id, *our_pills])
+        pills = {html.unescape(name): unquote(user) for user, name in _PILL.findall(formatted)}
+        our_pills = [name for name, user in pills.items() if user == self._our_id]
+        command = parse_command(_QUOTED_BODY.sub("", body), [self._our_id, *our_pills])
+        if command and command.verb is Verb.ASSIGN:
+            # The plain body has only the display name of whoever is mentioned.
+            return command._replace(remark=pills.get(command.remark.rstrip(": "), command.remark))
+        return command

@@ -260,3 +260,17 @@ def test_a_metric_that_was_at_risk_and_then_late_has_each_span_under_its_own_nam
         channel.readings |= {"airflow": evaluation.airflow, "freshness": evaluation.freshness}
         channel.service.step()
     assert "at risk for 28 min, then late for 28 min" in cli("incidents")
+
+
+def test_a_note_goes_with_the_open_incident_or_else_with_the_last_one(channel):
+    assert cli("note", "etl", "asked", "the vendor, token=abcdef123456") == "Noted: etl is failing\n"
+    channel.show(*DAGS)
+    assert "📝 duty-a: asked the vendor, token=" in channel.roots[0].text
+    for _ in range(3):
+        channel.show(dag(GOOD, fixed(BAD)), after=HOUR)
+    assert cli("note", "ETL", "they rotated the key") == "Noted on its last incident: etl is failing\n"
+    [incident] = [each for each in json.loads(cli("incidents", "--json"))["incidents"] if each["subject"] == "etl"]
+    assert [note["text"][:12] for note in incident["notes"]] == ["asked the ve", "they rotated"]
+    assert "abcdef123456" not in cli("incidents")
+    assert "no open incident is about 'ads'" in refusal("note", "ads", "never failed")
+    assert "500 characters at most" in refusal("note", "etl", "x" * 501)

@@ -63,6 +63,24 @@ def test_unack(text):
     assert parsed(text) == Command(Verb.UNACK)
 
 
+@pytest.mark.parametrize(
+    ("text", "command"),
+    [
+        ("note Rotated the `KEY`", Command(Verb.NOTE, remark="Rotated the `KEY`")),
+        ("Note: is it the vendor? No.", Command(Verb.NOTE, remark="is it the vendor? No.")),
+        ("/note@oncall\r\nline one\nline two", Command(Verb.NOTE, remark="line one\nline two")),
+        ("assign duty-b", Command(Verb.ASSIGN, remark="duty-b")),
+        ("Assign this to <@U0456>, please", Command(Verb.ASSIGN, remark="<@U0456>")),
+        ("@oncall reassign to @duty_b", Command(Verb.ASSIGN, remark="@duty_b")),
+        ("silence 2h Vendor is down", Command(Verb.SILENCE, 2 * HOUR, remark="Vendor is down")),
+        ("Silence for 1 day: migration", Command(Verb.SILENCE, 24 * HOUR, remark="migration")),
+        *((text, Command(Verb.DISMISS)) for text in ("dismiss", "Dismiss.", "/dismiss@oncall", "dismiss this")),
+    ],
+)
+def test_note_assign_silence_and_dismiss(text, command):
+    assert parsed(text) == command
+
+
 @pytest.mark.parametrize("text", ["help", "Help?", "/help", "@oncall help"])
 def test_help(text):
     assert parsed(text) == Command(Verb.HELP)
@@ -89,6 +107,11 @@ def test_snooze(text, hours):
         (Verb.ACK, ["akc", "ackk", "Ak", "acknowlege", "akc rotating the token"]),
         (Verb.UNACK, ["unakc", "unak"]),
         (Verb.HELP, ["hlep"]),
+        (Verb.NOTE, ["note", "Note:", "ntoe rotated the key"]),
+        (Verb.ASSIGN, ["assign", "assign this", "asign duty-b"]),
+        (Verb.SILENCE, ["silence", "silence 2h", "silence 2 vendor", "silence 8d vendor", "silense 2h vendor"]),
+        (Verb.SILENCE, ["silence until 9", "silence for 9 weeks, vendor"]),
+        (Verb.DISMISS, ["dismis"]),
         (Verb.SNOOZE, ["snooze", "snooze 2", "snooze 2x", "snooze 0h", "snooze -2h", "snooze 8d", "snooze 2 months"]),
         (Verb.SNOOZE, ["snooze until 9", "snooze 2h 30", "snooze 1:30", "snooze an hour and a half", "snoze 2h"]),
         (Verb.SNOOZE, ["snooze while I look", "ack 2h", "ack for 2h", "mute 2h", f"snooze {'9' * 5000}h"]),
@@ -123,7 +146,10 @@ def test_a_mistyped_command_is_not_guessed_at(meant, texts):
             "snooze 2h?",
             "acks=all",
         ),
-        *("ack is not working?", "ack 2h?", "ack.py", "ack_deadline", "ack-timeout", "silence"),
+        *("ack is not working?", "ack 2h?", "ack.py", "ack_deadline", "ack-timeout"),
+        *("noted", "notes are in the wiki", "note?", "none", "not yet", "note.txt", "assigned to duty-b", "since"),
+        *("assign to whom?", "assigning it now", "assign does not work", "silence from the vendor", "silence 2h?"),
+        *("silence for 2 hours now, is it dead?", "dismiss?", "dismiss that idea", "dismissed", "again", "silent"),
         *("> ack", "&gt; ack", ">>> ack", "```ack```", "```\nack\n```", "    ack", '"ack"', "Traceback:\nack"),
     ],
 )
