@@ -8,15 +8,16 @@ from rich.console import Console
 from rich.padding import Padding
 
 from airflow_oncall.impact import impact_text
-from airflow_oncall.status_view import print_runs_to_clear
+from airflow_oncall.status_view import error_text, print_runs_to_clear
 from airflow_oncall.terminal import plain
 from exporter.causes.deadlines import Delivery
 from exporter.checks.freshness import MetricVerdict
 from exporter.checks.model import AirflowVerdicts
 from exporter.evaluation import Evaluation
+from exporter.problems import kinds
 from exporter.problems.failed_runs import OldFailedRuns
 from exporter.problems.kind import About
-from exporter.problems.problem import Problem, chain_of, metric_subject
+from exporter.problems.problem import Problem, chain_of, metric_subject, problem_id
 from exporter.words import count, some_of
 
 NAMED = 12
@@ -27,9 +28,10 @@ class ChainPrinter:
         self._airflow, self._zone, self._everything = airflow, zone, everything
         self._console = Console(highlight=False)
         self._problems = {problem.id: problem for problem in evaluation.problems}
-        self._deliveries = evaluation.deliveries
+        self._deliveries, self._standings = evaluation.deliveries, evaluation.standings
 
     def print_dag(self, dag_id: str) -> None:
+        self._heading(f"{dag_id} now: {self._standings[dag_id].word}")
         self._print_problems(About.DAG, dag_id)
         graph = self._airflow.graph
         downstream = graph.all_downstream(dag_id)
@@ -69,6 +71,9 @@ class ChainPrinter:
 
     def _print_problems(self, about: About, subject: str) -> None:
         own = [each for each in self._problems.values() if each.kind.about is about and each.subject == subject]
+        if about is About.DAG:
+            file_problem = problem_id(kinds.IMPORT_ERROR, self._airflow.dags[subject].dag.broken_file)
+            own += filter(None, [self._problems.get(file_problem)])
         # For each root cause, print the longest chain that leads from it to one of these problems.
         chains = sorted((chain_of(problem, self._problems) for problem in own), key=len)
         by_root = {chain[0].id: chain for chain in chains}
@@ -83,6 +88,8 @@ class ChainPrinter:
         self._heading("From the cause down" if len(chain) > 1 else "What is wrong")
         for depth, link in enumerate(chain):
             self._line(f"{'-> ' * bool(depth)}{link.title}: {link.detail}", 2 + 2 * min(depth, 8))
+        if error := error_text(root):
+            self._line(error, 2)
         if impact := impact_text(root, self._zone):
             self._line(impact, 2)
         if root.url:

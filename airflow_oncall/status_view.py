@@ -1,6 +1,6 @@
 """What is wrong now, for a terminal."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import UTC, tzinfo
 
@@ -14,8 +14,9 @@ from airflow_oncall.summary import day_and_time, summarize
 from airflow_oncall.terminal import plain
 from alerting.overview import WhoIsPaged, standing_alone
 from exporter.evaluation import Evaluation
+from exporter.masking import mask_secrets
 from exporter.problems import kinds
-from exporter.problems.details import as_json
+from exporter.problems.details import BrokenImport, CheckError, as_json
 from exporter.problems.kind import Severity
 from exporter.problems.problem import Problem, problem_id
 from exporter.words import some_of
@@ -43,6 +44,8 @@ def print_status(
     for root, symptoms in groups:
         table = Table.grid(Column(width=kind_width, no_wrap=True), Column(overflow="fold"), padding=(0, 2))
         table.add_row(plain(root.kind.name, _SEVERITY_STYLES[root.severity]), _described(root))
+        if error := error_text(root):
+            table.add_row("", plain(error))
         if impact := impact_text(root, zone):
             table.add_row("", plain(impact, "bold"))
         if answer := _who_is_paged(answers.get(root.id), zone):
@@ -59,6 +62,8 @@ def print_status(
     if left_out := len(every_group) - len(groups):
         console.print(plain(f"and {left_out} more", "dim"))
     console.print()
+    if tally := Counter(standing.word for standing in evaluation.standings.values()).most_common():
+        console.print(plain(f"{'DAGs':<10} " + ", ".join(f"{number} {word}" for word, number in tally), "dim"))
     for source in summary.sources:
         line = f"{source.name:<10} {source.state}" + (f": {source.error}" if source.error else "")
         if answer := _who_is_paged(answers.get(problem_id(kinds.BLIND, source.name)), zone):
@@ -68,6 +73,11 @@ def print_status(
 
 def _who_is_paged(answer: WhoIsPaged | None, zone: tzinfo) -> str:
     return answer.sentence(lambda time: day_and_time(time, zone)) if answer else ""
+
+
+def error_text(problem: Problem) -> str:
+    """What an import or one of our checks raised. The web UI, which needs no login, leaves it out."""
+    return mask_secrets(problem.details.reason) if isinstance(problem.details, BrokenImport | CheckError) else ""
 
 
 def print_runs_to_clear(console: Console, root: Problem, with_links: bool = False) -> None:

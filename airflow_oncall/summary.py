@@ -14,6 +14,7 @@ from exporter.problems.details import as_json
 from exporter.problems.kind import Severity
 from exporter.problems.problem import Problem
 from exporter.registry import SOURCES
+from exporter.standing import Standing
 from exporter.words import count
 
 
@@ -29,6 +30,7 @@ class Summary:
     sources: list[SourceState]
     problems: Sequence[Problem]
     dags: int | None
+    standings: Mapping[str, Standing]
     unread: Sequence[Fact] = ()
     """The lists that Airflow would not give us, or not in full."""
 
@@ -77,6 +79,7 @@ class Summary:
         return {
             "blind": self.blind,
             "dags": self.dags,
+            "standings": {dag_id: standing.word for dag_id, standing in self.standings.items()},
             "sources": [source._asdict() for source in self.sources],
             "problems": None if nothing_known else [_as_json(each, answers[each.id], zone) for each in self.problems],
         }
@@ -98,7 +101,7 @@ def summarize(evaluation: Evaluation) -> Summary:
     ]
     airflow = evaluation.airflow.value
     unread = [fact for fact in WHOLE_LISTS if airflow and fact in airflow.installation.gaps]
-    return Summary(sources, evaluation.problems, len(airflow.dags) if airflow else None, unread)
+    return Summary(sources, evaluation.problems, len(airflow.dags) if airflow else None, evaluation.standings, unread)
 
 
 def _as_json(problem: Problem, answer: WhoIsPaged, zone: tzinfo) -> dict[str, Any]:
@@ -107,6 +110,7 @@ def _as_json(problem: Problem, answer: WhoIsPaged, zone: tzinfo) -> dict[str, An
         "kind": problem.kind.name,
         "subject": problem.subject,
         "detail": problem.detail,
+        "runbook": problem.runbook,
         "owners": ", ".join(problem.owners),
         "url": problem.url,
         "id": problem.id,

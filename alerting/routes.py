@@ -12,7 +12,7 @@ from alerting.rota.keeper import RotaKeeper, rota_samples
 from alerting.rota.members import MemberCheck
 from alerting.rota.schedule import Person
 from alerting.settings import AlertingSettings, RouteSettings
-from exporter.checks.monitoring import RotaFault
+from exporter.checks.monitoring import RotaFault, RotaState
 from exporter.metrics.metric import Sample
 
 
@@ -98,7 +98,9 @@ class Routes:
         for name, keeper in self.rotas.items():
             checks = (check for each, check in self._member_checks if each is keeper)
             if reason := keeper.error or "; ".join(check.fault for check in checks if check.fault):
-                faults.append(RotaFault(name, reason, keeper.out_of_reach))
+                unread = RotaState.LAST_GOOD if keeper.rota else RotaState.NONE
+                state = unread if keeper.error else RotaState.UNREACHABLE_PEOPLE
+                faults.append(RotaFault(name, reason, keeper.out_of_reach, state))
         return tuple(faults)
 
     def samples(self, now: float) -> list[Sample]:

@@ -1,46 +1,79 @@
 """Turns what the sources have read into an `Evaluation`. Nothing else runs the checks or looks for causes."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, ParamSpec
 
 from exporter.causes.chains import with_roots
 from exporter.causes.deadlines import at_risk_problems, judge_deliveries, with_producer
 from exporter.causes.explain import across_dags
-from exporter.checks.doubts import unknown_problems, untested_problems
+from exporter.causes.forecast import DependencyJudge
+from exporter.causes.settings import Dependency
+from exporter.checks import faults as parts
+from exporter.checks.approvals import approval_problems
+from exporter.checks.assets import asset_problems, trigger_problems
+from exporter.checks.deleted import departure_problems
+from exporter.checks.doubts import unknown_problems, unread_dags_problems, untested_problems
 from exporter.checks.durations import duration_problems
 from exporter.checks.failures import failure_problems, past_problems
-from exporter.checks.freshness import FreshnessVerdicts, judge_freshness
-from exporter.checks.installation import installation_problems
-from exporter.checks.judge import Judge
+from exporter.checks.faults import Faults, Part, fault_problems
+from exporter.checks.freshness import FreshnessVerdicts, MetricVerdict, judge_freshness, metric_problems
+from exporter.checks.imports import import_problems, missed_run_problems
+from exporter.checks.judge import AirflowJudge
 from exporter.checks.model import AirflowVerdicts
 from exporter.checks.monitoring import RotaFault, blind_problems, rota_problems
-from exporter.checks.pauses import departure_problems, pause_problems
-from exporter.checks.product_metrics import metric_problems
-from exporter.checks.standstills import approval_problems, skip_problems, stuck_problems
-from exporter.checks.starts import start_problems
+from exporter.checks.overdue import overdue_problems
+from exporter.checks.pauses import pause_problems
+from exporter.checks.processes import dag_processor_problems, scheduler_problems, triggerer_problems
+from exporter.checks.queued_runs import queued_run_problems
+from exporter.checks.queues import queue_problems
+from exporter.checks.severity import with_configured_severities, with_wide_stops_raised
+from exporter.checks.skips import skip_problems
+from exporter.checks.slots import parallelism_problems, pool_problems
+from exporter.checks.stuck import stuck_problems
 from exporter.checks.workers import WorkersVerdict, workers_problems
 from exporter.evaluation import Evaluation
 from exporter.feed import Reading
+from exporter.model.facts import AirflowFacts
 from exporter.problems import kinds
 from exporter.problems.kinds import KINDS
 from exporter.problems.problem import Problem, metric_subject
 from exporter.registry import SourceSettings
 from exporter.settings import DAY
+from exporter.sources.airflow_common.settings import AirflowSettings
+from exporter.standing import dag_standings
 from exporter.stats.statsd import StatsdVerdicts, judge_statsd
+from exporter.thresholds import VerdictSettings
 
-_CHECKS_OF_THE_INSTALLATION = (untested_problems, installation_problems, departure_problems)
+_CHECKS_OF_THE_INSTALLATION = (
+    (parts.RELEASE, untested_problems),
+    (parts.SCHEDULER, scheduler_problems),
+    (parts.SCHEDULER, parallelism_problems),
+    (parts.TRIGGERER, triggerer_problems),
+    (parts.DAG_PROCESSOR, dag_processor_problems),
+    (parts.SOME_DAGS, unread_dags_problems),
+    (parts.POOLS, pool_problems),
+    (parts.IMPORTS, import_problems),
+    (parts.DELETED_DAGS, departure_problems),
+)
 _CHECKS_OF_EACH_DAG = (
     unknown_problems,
     failure_problems,
+    missed_run_problems,
     pause_problems,
     stuck_problems,
-    start_problems,
+    overdue_problems,
+    queued_run_problems,
+    asset_problems,
+    trigger_problems,
     approval_problems,
     skip_problems,
     duration_problems,
 )
 _POSITIONS = {kind: position for position, kind in enumerate(KINDS.values())}
+_CAN_HIDE_ANY_DAGS_TROUBLE = (parts.SCHEDULER, parts.DEPENDENCIES)
+_DEFAULT_SETTINGS = VerdictSettings()
+P = ParamSpec("P")
 
 
 def evaluate(
@@ -53,22 +86,63 @@ def evaluate(
 ) -> Evaluation:
     """`dismissed` holds the old failed runs, as (dag_id, run_id), that somebody has asked not to list."""
     evaluation = Evaluation(airflow, statsd, freshness, workers, rota_faults, dismissed=dismissed)
+    verdicts, count = airflow.value, workers.value if workers else None
     metrics = freshness.value.metrics if freshness and freshness.value else ()
-    problems = [*blind_problems(evaluation.readings), *rota_problems(rota_faults), *metric_problems(metrics)]
-    if workers and workers.value:
-        problems += workers_problems(workers.value)
-    if verdicts := airflow.value:
-        problems += [problem for check in _CHECKS_OF_THE_INSTALLATION for problem in check(verdicts)]
-        for verdict in verdicts.dags.values():
-            problems += [problem for check in _CHECKS_OF_EACH_DAG for problem in check(verdict, verdicts)]
-        by_metric = judge_deliveries(metrics, verdicts)
-        deliveries = {metric_subject(metric): delivery for metric, delivery in by_metric.items()}
-        problems = [*(with_producer(each, deliveries) for each in problems), *at_risk_problems(by_metric, verdicts.now)]
-        problems = across_dags(problems, verdicts, deliveries, dismissed)
-        past = tuple(past_problems(verdicts, problems))
+    faults = Faults(verdicts.faults if verdicts else ())
+    problems = list(blind_problems(evaluation.readings))
+    problems += _check(faults, parts.ROTA, rota_problems, rota_faults)
+    problems += _check(faults, parts.METRICS, metric_problems, metrics)
+    if count:
+        problems += _check(faults, parts.WORKERS, workers_problems, count)
+    if verdicts:
+        problems += _check(faults, parts.QUEUES, queue_problems, verdicts, count.active if count else None)
+        for part, check in _CHECKS_OF_THE_INSTALLATION:
+            problems += _check(faults, part, check, verdicts)
+        problems += _check_each_dag(verdicts, faults)
         paused = frozenset(dag_id for dag_id, verdict in verdicts.dags.items() if verdict.dag.paused)
-        evaluation = replace(evaluation, deliveries=deliveries, paused_dags=paused, past_problems=past)
-    return replace(evaluation, problems=tuple(sorted(with_roots(problems), key=_order)))
+        alone = replace(evaluation, problems=tuple(problems), paused_dags=paused)
+        # Without their causes, all problems are still listed, each as a root cause.
+        evaluation = faults.attempt(parts.DEPENDENCIES, lambda: _with_causes(alone, verdicts, metrics), alone)
+        problems = list(evaluation.problems)
+    if unchecked := list(fault_problems(faults.found, verdicts.links if verdicts else None)):
+        replaced = {problem.id for problem in unchecked}
+        problems = [*(problem for problem in problems if problem.id not in replaced), *unchecked]
+    settings = verdicts.settings if verdicts else _DEFAULT_SETTINGS
+    problems = with_wide_stops_raised(with_roots(with_configured_severities(problems, settings)), settings)
+    problems.sort(key=_order)
+    in_doubt = not airflow.up or any(fault.part in _CAN_HIDE_ANY_DAGS_TROUBLE for fault in faults.found)
+    standings = dag_standings(verdicts, problems, in_doubt) if verdicts else {}
+    return replace(evaluation, problems=tuple(problems), standings=standings, faults=tuple(faults.found))
+
+
+def _check(
+    faults: Faults, part: Part, check: Callable[P, Iterable[Problem]], *args: P.args, **kwargs: P.kwargs
+) -> list[Problem]:
+    return faults.attempt(part, lambda: list(check(*args, **kwargs)), [])
+
+
+def _check_each_dag(airflow: AirflowVerdicts, faults: Faults) -> list[Problem]:
+    """If one check of a DAG raises, what the others find there still holds."""
+    problems: list[Problem] = []
+    for verdict in airflow.dags.values():
+        for check in _CHECKS_OF_EACH_DAG:
+            try:
+                problems += check(verdict, airflow)
+            except Exception as error:
+                faults.add(parts.SOME_DAGS, error, verdict.dag)
+    return problems
+
+
+def _with_causes(evaluation: Evaluation, airflow: AirflowVerdicts, metrics: Sequence[MetricVerdict]) -> Evaluation:
+    by_metric = judge_deliveries(metrics, airflow)
+    deliveries = {metric_subject(metric): delivery for metric, delivery in by_metric.items()}
+    problems = [with_producer(problem, deliveries) for problem in evaluation.problems]
+    problems += at_risk_problems(by_metric, airflow.now)
+    # Before the search, since only a problem that somebody hears of needs a root cause.
+    problems = with_configured_severities(problems, airflow.settings)
+    problems = across_dags(problems, airflow, deliveries, evaluation.dismissed)
+    past = with_configured_severities(list(past_problems(airflow, problems)), airflow.settings)
+    return replace(evaluation, problems=tuple(problems), past_problems=tuple(past), deliveries=deliveries)
 
 
 def _order(problem: Problem) -> tuple[bool, int, int, int]:
@@ -82,7 +156,7 @@ def without_sources(evaluation: Evaluation, unknown: Sequence[Reading[Any]]) -> 
     if readings.keys() & {"airflow", "freshness"}:
         blind = replace(blind, deliveries={})
     if "airflow" in readings:
-        blind = replace(blind, past_problems=(), paused_dags=frozenset())
+        blind = replace(blind, past_problems=(), paused_dags=frozenset(), standings={})
     kept = [
         replace(problem, impact=problem.impact._replace(late=(), at_risk=())) if "freshness" in readings else problem
         for problem in evaluation.problems
@@ -91,6 +165,27 @@ def without_sources(evaluation: Evaluation, unknown: Sequence[Reading[Any]]) -> 
         and not (problem.kind is kinds.AT_RISK and "airflow" in readings)
     ]
     return replace(blind, problems=tuple(sorted(with_roots([*blind_problems(blind.readings), *kept]), key=_order)))
+
+
+class Judge:
+    """Turns each read of Airflow into verdicts: first each DAG's own, then what follows from the other DAGs'."""
+
+    def __init__(
+        self,
+        verdicts: VerdictSettings,
+        airflow: AirflowSettings,
+        window: float = DAY,
+        dependencies: Sequence[Dependency] = (),
+    ) -> None:
+        """`window` is the span of the mean durations."""
+        self._each_dag = AirflowJudge(verdicts, airflow, window)
+        self._across_dags = DependencyJudge(dependencies)
+
+    def judge(self, facts: AirflowFacts) -> AirflowVerdicts:
+        verdicts = self._each_dag.judge(facts)
+        faults = Faults(verdicts.faults)
+        with_graph = faults.attempt(parts.DEPENDENCIES, lambda: self._across_dags.judge(facts, verdicts), None)
+        return with_graph or replace(verdicts, faults=tuple(faults.found))
 
 
 class SourceJudges:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from exporter.causes.deadlines import Delivery
 from exporter.checks.failures import success_after, went_wrong
+from exporter.checks.faults import CheckFault
 from exporter.checks.freshness import FreshnessVerdicts
 from exporter.checks.model import AirflowVerdicts, DagVerdict
 from exporter.checks.monitoring import RotaFault
@@ -18,6 +19,7 @@ from exporter.problems import kinds
 from exporter.problems.failed_runs import RunName
 from exporter.problems.kind import About, Kind
 from exporter.problems.problem import Problem, metric_subject
+from exporter.standing import Standing
 from exporter.stats.statsd import StatsdVerdicts
 
 
@@ -66,6 +68,10 @@ class Evaluation:
     deliveries: Mapping[str, Delivery] = field(default_factory=dict)
     """By a metric's subject: when the DAG that produces it should do so."""
     dismissed: frozenset[RunName] = frozenset()
+    standings: Mapping[str, Standing] = field(default_factory=dict)
+    """By DAG id."""
+    faults: tuple[CheckFault, ...] = ()
+    """The checks that raised an exception. What they cover is unknown."""
 
     @property
     def readings(self) -> tuple[Reading[object], ...]:
@@ -75,12 +81,12 @@ class Evaluation:
 
     def ending_of(self, kind: Kind, subject: str) -> Ending | None:
         """Why a problem is not in `problems`. None while it may still be there, unseen."""
-        outcome = self._outcome_of(kind, subject)
+        outcome = None if self._is_unchecked(kind, subject) else self._outcome_of(kind, subject)
         return Ending(outcome) if outcome else None
 
     def ending_of_run(self, dag_id: str, failure: RunFailure) -> Ending | None:
         """What became of one failure. None while it is live, and while its DAG cannot be read."""
-        if (airflow := self.airflow.value) is None:
+        if (airflow := self.airflow.value) is None or self._is_unchecked(kinds.FAILING, dag_id):
             return None
         verdict = airflow.dags.get(dag_id)
         if verdict is None or out_of_sight(verdict):
@@ -103,6 +109,9 @@ class Evaluation:
         verdict = self.airflow.value.dags.get(dag_id) if self.airflow.value else None
         facts = verdict.facts if verdict else None
         return facts is not None and any(run.run_id == run_id and went_wrong(facts, run) for run in facts.runs)
+
+    def _is_unchecked(self, kind: Kind, subject: str) -> bool:
+        return any(fault.hides(kind, subject) for fault in self.faults)
 
     def _outcome_of(self, kind: Kind, subject: str) -> Outcome | None:
         if source := subject if kind is kinds.BLIND else kind.source:
@@ -160,6 +169,6 @@ def _outcome_for_a_dag(kind: Kind, dag_id: str, airflow: AirflowVerdicts) -> Out
         return outcome
     if verdict.facts.doubt:
         return None
-    if kind is kinds.OVERDUE and (verdict.lateness is None or verdict.lateness.blocked):
+    if kind is kinds.OVERDUE and (verdict.lateness is None or verdict.lateness.blocked or verdict.lateness.unwatched):
         return None
     return Outcome.RECOVERED

@@ -190,6 +190,7 @@ class Monitor:
             inputs = _Inputs(self._readings(), self._rota_faults(), self._dismissed())
             if self._last_error or not inputs.same_as(self._inputs):
                 evaluation = evaluate(**inputs.readings, rota_faults=inputs.rota_faults, dismissed=inputs.dismissed)
+                self._log_new_faults(evaluation)
                 self._inputs, self._newest, self._last_error = inputs, evaluation, None
         except Exception as error:
             reason = f"its answer cannot be evaluated: {type(error).__name__}: {first_line(error)}"
@@ -197,6 +198,12 @@ class Monitor:
                 log.exception("cannot evaluate")
                 unknown = [replace(each, value=None, error=reason, tried=True) for each in self._readings().values()]
                 self._newest, self._last_error = without_sources(self._newest, unknown), reason
+
+    def _log_new_faults(self, evaluation: Evaluation) -> None:
+        known = {(fault.part, fault.error) for fault in self._newest.faults}
+        for (part, error), fault in {(fault.part, fault.error): fault for fault in evaluation.faults}.items():
+            if (part, error) not in known:
+                log.error("cannot check %s:\n%s", fault.dag.dag_id if fault.dag else part.name, fault.trace)
 
     def _blamed(self, expired: Reading[Any]) -> Reading[Any]:
         """If the evaluation hangs, nobody should be sent to look at a source that does answer."""

@@ -1,13 +1,44 @@
-"""The figures that verdicts go by: global, or per DAG by id pattern or tag."""
+"""The thresholds and severities that verdicts go by: global, or per DAG by id pattern or tag."""
 
+from difflib import get_close_matches
 from fnmatch import fnmatchcase
-from typing import Self
+from typing import Annotated, Self
 
-from pydantic import Field, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
 from exporter.model.facts import Dag
 from exporter.model.skips import LEAST_SKIPS
+from exporter.problems.kind import About, Kind, Severity
+from exporter.problems.kinds import CHECK_FAILED, KINDS
 from exporter.settings import DAY, HOUR, MINUTE, Duration, Section
+from exporter.words import did_you_mean
+
+_ADJUSTABLE = {
+    name.lower(): kind
+    for name, kind in KINDS.items()
+    if kind.rule and kind.source in ("airflow", "freshness") and kind is not CHECK_FAILED
+}
+"""The kinds whose severity can be set. Each has an alert rule, which follows the setting."""
+
+
+def _by_known_kind(written: object) -> object:
+    """Takes a kind's name in any letter case, and with `_` or `-` for a space."""
+    if not isinstance(written, dict):
+        return written
+    severities = {}
+    for name, severity in written.items():
+        typed = " ".join(str(name).lower().replace("_", " ").replace("-", " ").split())
+        if typed not in _ADJUSTABLE:
+            if typed in map(str.lower, KINDS):
+                raise ValueError(f"the severity of {typed!r} cannot be changed")
+            raise ValueError(
+                f"{name!r} is no kind of problem{did_you_mean(get_close_matches(typed, _ADJUSTABLE, n=1))}"
+            )
+        severities[_ADJUSTABLE[typed].name] = severity.strip().lower() if isinstance(severity, str) else severity
+    return severities
+
+
+Severities = Annotated[dict[str, Severity], BeforeValidator(_by_known_kind)]
 
 
 class Thresholds(Section):
@@ -47,6 +78,9 @@ class Thresholds(Section):
     slower_ratio: float = Field(1.25, gt=1, allow_inf_nan=False)
     """The least ratio for getting slower."""
 
+    severity: Severities = Field(default_factory=dict)
+    """By kind of problem: `page`, `notice` or `info`, in place of the kind's own."""
+
 
 class DagThresholds(Thresholds):
     """Only the keys that are written count."""
@@ -61,6 +95,13 @@ class DagThresholds(Thresholds):
             raise ValueError("needs match (a pattern of DAG ids) or tag")
         return self
 
+    @model_validator(mode="after")
+    def _sets_only_kinds_of_a_dag(self) -> Self:
+        for name in self.severity:
+            if KINDS[name].about not in (About.DAG, About.METRIC, About.FILE):
+                raise ValueError(f"{name!r} is not about a DAG, so set it under verdicts.severity")
+        return self
+
     def covers(self, dag: Dag) -> bool:
         return (self.match is None or fnmatchcase(dag.dag_id.lower(), self.match.lower())) and (
             self.tag is None or self.tag.lower() in map(str.lower, dag.tags)
@@ -72,14 +113,25 @@ class VerdictSettings(Thresholds):
     """Also for the triggerer and the DAG processor."""
     unparsed_after: Duration = 45 * MINUTE
     """Keep it well above Airflow's `min_file_process_interval`."""
+    page_when_stopped: int = Field(5, ge=2)
+    """A cause that has stopped this many DAGs is a page."""
     dags: tuple[DagThresholds, ...] = ()
     """Where several cover a DAG, the later wins."""
+
+    @property
+    def sets_a_severity(self) -> bool:
+        return any(entry.severity for entry in (self, *self.dags))
+
+    def severity_of(self, kind: Kind, dag: Dag | None) -> Severity | None:
+        """None unless a setting gives one."""
+        entries = [self, *(entry for entry in self.dags if dag and kind.name in entry.severity and entry.covers(dag))]
+        return entries[-1].severity.get(kind.name)
 
     def for_dag(self, dag: Dag) -> Thresholds:
         changes = {
             key: getattr(entry, key)
             for entry in self.dags
             if entry.covers(dag)
-            for key in entry.model_fields_set - {"match", "tag"}
+            for key in entry.model_fields_set - {"match", "tag", "severity"}
         }
         return self.model_copy(update=changes) if changes else self

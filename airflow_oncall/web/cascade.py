@@ -4,9 +4,10 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 
-from airflow_oncall.web.situation import Situation, worst_first
+from airflow_oncall.web.situation import Situation
 from exporter.problems.kind import About
 from exporter.problems.problem import Problem
+from exporter.standing import worst_first
 
 MOST_BRANCHES = 6
 MOST_LEAVES = 3

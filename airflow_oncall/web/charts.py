@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 from airflow_oncall.durations.gantt import most_telling
 from airflow_oncall.durations.story import where_time_went
-from airflow_oncall.web.situation import Tone
 from exporter.checks.model import DagVerdict
 from exporter.model.facts import Run
+from exporter.standing import Tone
 from exporter.stats.timing.dag_timing import DagTiming
 from exporter.stats.timing.model import Baseline, RunningRun, Step
 from exporter.stats.timing.timeline import is_done

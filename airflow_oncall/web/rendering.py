@@ -16,12 +16,12 @@ from airflow_oncall import __version__
 from airflow_oncall.config import Config
 from airflow_oncall.impact import impact_text
 from airflow_oncall.web.cascade import cascade_of, roots_of, symptoms_of
-from airflow_oncall.web.situation import tone_of
 from alerting.review import wording
 from exporter.checks.durations import time_left
 from exporter.problems import kinds
 from exporter.problems.kind import About
 from exporter.problems.panels import LONG_RUNNING_UID, ONCALL_UID
+from exporter.standing import tone_of
 from exporter.words import count, duration
 
 _ASSETS = files("airflow_oncall.web") / "assets"

@@ -2,9 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from enum import StrEnum
 from functools import cached_property
-from typing import NamedTuple
 
 from airflow_oncall.summary import summarize
 from alerting.incidents.incident import key_of
@@ -15,43 +13,12 @@ from alerting.service import AlertingService
 from alerting.silences import Silence
 from exporter.checks.freshness import MetricVerdict
 from exporter.evaluation import Evaluation
-from exporter.model.facts import newest_finished
+from exporter.model.facts import Dag
 from exporter.problems import kinds
-from exporter.problems.kind import About, Severity
-from exporter.problems.problem import Problem, metric_subject
+from exporter.problems.kind import About
+from exporter.problems.problem import Problem, metric_subject, problem_id
 from exporter.settings import DAY
-
-
-class Tone(StrEnum):
-    """The name of a colour in the style sheet. The worst come first."""
-
-    PAGE = "page"
-    NOTICE = "notice"
-    UNKNOWN = "unknown"
-    RUNNING = "running"
-    GOOD = "good"
-    INFO = "info"
-
-
-class Standing(NamedTuple):
-    """How a DAG or a metric is doing."""
-
-    word: str
-    tone: Tone
-
-
-UNKNOWN = Standing("unknown", Tone.UNKNOWN)
-
-
-def tone_of(problem: Problem) -> Tone:
-    """Red is kept for roots, so that the one DAG to fix stands out from the many that it holds up."""
-    if problem.kind in (kinds.BLIND, kinds.UNKNOWN):
-        return Tone.UNKNOWN
-    return Tone.NOTICE if problem.cause and problem.severity is Severity.PAGE else Tone(problem.severity)
-
-
-def worst_first(problem: Problem) -> tuple[int, int]:
-    return list(Tone).index(tone_of(problem)), problem.kind.severity.rank
+from exporter.standing import UNKNOWN, Standing, Tone, tone_of, worst_first
 
 
 class Situation:
@@ -92,6 +59,12 @@ class Situation:
         stopping = kinds.SCHEDULER, kinds.SCHEDULER_IDLE, kinds.TRIGGERER, kinds.DAG_PROCESSOR
         return [each for each in self.roots if each.kind in stopping]
 
+    def import_error_of(self, dag: Dag) -> list[Problem]:
+        """The problem of the DAG's file, unless a problem of the DAG itself already leads there."""
+        problem = self.problems.get(problem_id(kinds.IMPORT_ERROR, dag.broken_file))
+        causes = {each.cause for each in self.about(About.DAG, dag.dag_id)}
+        return [problem] if problem and self.root_of(problem).id not in causes else []
+
     def root_of(self, problem: Problem) -> Problem:
         return self.problems[problem.cause or problem.id]
 
@@ -105,25 +78,14 @@ class Situation:
             return "nothing is known of it"
         if problem.kind is kinds.ROTA:
             return "it cannot be read"
-        if problem.kind is kinds.UNKNOWN and problem.detail == self.dags[problem.subject].facts.fault:
+        if problem.kind is kinds.UNKNOWN and self.dags[problem.subject].facts.fault:
             return "its rows cannot be judged; airflow-oncall status says why"
         if problem.kind is kinds.UNKNOWN and self.dags[problem.subject].facts.read_error:
             return "a part of it cannot be read; airflow-oncall status says why"
         return problem.detail
 
     def dag_standing(self, dag_id: str) -> Standing:
-        if problems := self.about(About.DAG, dag_id):
-            worst = problems[0]
-            held_up = self.root_of(worst).subject != dag_id and worst.severity is not Severity.INFO
-            return Standing("held up" if held_up and dag_id in self.dags else worst.kind.name, tone_of(worst))
-        verdict = self.dags.get(dag_id)
-        if verdict is None or not self.can_read("airflow"):
-            return UNKNOWN
-        if verdict.dag.paused:
-            return Standing("paused", Tone.INFO)
-        if verdict.facts.unfinished_runs:
-            return Standing("running" if verdict.timing.running else "queued", Tone.RUNNING)
-        return Standing("healthy", Tone.GOOD) if newest_finished(verdict.facts.runs) else Standing("no runs", Tone.INFO)
+        return self.evaluation.standings.get(dag_id, UNKNOWN)
 
     def metric_standing(self, subject: str) -> Standing:
         if problems := self.about(About.METRIC, subject):

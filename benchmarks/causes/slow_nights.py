@@ -9,8 +9,7 @@ from typing import NamedTuple
 from benchmarks.causes.graph import random_graph
 from benchmarks.causes.nights import DAYS, TONIGHT, Nights, RunKey
 from exporter.checks.freshness import judge_freshness
-from exporter.checks.judge import Judge
-from exporter.evaluate import evaluate
+from exporter.evaluate import Judge, evaluate
 from exporter.feed import Reading
 from exporter.model.freshness import FreshnessFacts, Latest, MetricFacts
 from exporter.problems import kinds

@@ -13,7 +13,7 @@ from benchmarks.cost.__main__ import heading, row
 from benchmarks.cost.ours import STATISTICS_DELAY
 from benchmarks.cost.server import BenchPostgres
 from benchmarks.rest_api.served import served_warehouse
-from exporter.checks.judge import Judge
+from exporter.evaluate import Judge
 from exporter.sources.airflow_api.reader import ApiReader
 from exporter.sources.airflow_common.settings import AirflowSettings
 from exporter.thresholds import VerdictSettings

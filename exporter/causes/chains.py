@@ -115,7 +115,9 @@ def _as_root(root: Problem, symptoms: Sequence[Problem]) -> Problem:
         late=tuple(sorted(each.subject for each in metrics if each.kind is not kinds.AT_RISK)),
         at_risk=tuple(sorted(at_risk, key=lambda each: (each.due, each.metric))),
     )
-    worst = min({each.kind.severity for each in (root, *symptoms)}, key=lambda severity: severity.rank)
+    worst = min(
+        {each.own_severity or each.kind.severity for each in (root, *symptoms)}, key=lambda severity: severity.rank
+    )
     return replace(
         root,
         holds_up=tuple(sorted({each.subject for each in held_up})),

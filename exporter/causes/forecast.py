@@ -89,7 +89,7 @@ class Forecast(Walk):
     def standstill(self, run: Run, task_id: str = "") -> Estimate | None:
         """None unless the task, or any task of the run, is known to be stopped."""
         verdict, triggerer_down = self.airflow.dags[run.dag_id], self.airflow.installation.triggerer.down
-        deadlock = verdict.stops.deadlock
+        deadlock = verdict.deadlock
         if not (deadlock or verdict.stuck or triggerer_down or self.airflow.scheduler_silent):
             return None
         tasks = self.runs.of(run.dag_id).tasks(run)

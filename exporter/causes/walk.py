@@ -66,7 +66,7 @@ class Walk:
             return (all_of if condition.needs_all else any_of)([of_assets(part) for part in condition.parts])
 
         ways = [along(edge) for edge in edges if edge.kind is EdgeKind.TRIGGER]
-        asset_wait = self.airflow.dags[dag_id].stops.asset_wait
+        asset_wait = self.airflow.dags[dag_id].asset_wait
         return [*ways, of_assets(asset_wait.awaited)] if asset_wait else ways
 
 

@@ -1,4 +1,4 @@
-"""Where the verdicts themselves may be wrong."""
+"""Where our verdicts may be wrong: an untested release of Airflow, or a DAG that cannot be judged in full."""
 
 from collections.abc import Iterator
 
@@ -6,13 +6,15 @@ from exporter.checks.model import AirflowVerdicts, DagVerdict
 from exporter.model.facts import DagFacts, newest_finished
 from exporter.problems import kinds
 from exporter.problems.kind import Severity
-from exporter.problems.problem import Problem
+from exporter.problems.problem import Problem, problem_id
 from exporter.settings import MINUTE
 from exporter.words import some_of
 
 NAMED_SIGNS = 3
+NAMED_DAGS = 5
 READ_ERROR_GRACE = 2 * MINUTE
 """Nobody is woken for a request that fails once."""
+_UNREAD_DAGS = "the runs of several DAGs"
 
 
 def untested_problems(airflow: AirflowVerdicts) -> Iterator[Problem]:
@@ -30,13 +32,39 @@ def unknown_problems(verdict: DagVerdict, airflow: AirflowVerdicts) -> Iterator[
     if doubt or verdict.lateness is None:
         detail, dag = doubt or "cannot tell when its next run is due", verdict.dag
         url = airflow.links.dag(dag.dag_id)
-        severity = _urgency(verdict.facts) if doubt else None
-        grace = READ_ERROR_GRACE if verdict.facts.read_error else 0
-        yield Problem(kinds.UNKNOWN, dag.dag_id, detail, url, dag, grace=grace, raised_to=severity)
+        facts = verdict.facts
+        yield Problem(
+            kinds.UNKNOWN,
+            dag.dag_id,
+            detail,
+            url,
+            dag,
+            own_severity=_urgency(facts) if doubt else None,
+            grace=READ_ERROR_GRACE if facts.read_error else 0,
+            cause=problem_id(kinds.CHECK_FAILED, _UNREAD_DAGS) if _has_unread_runs(verdict) else None,
+        )
+
+
+def unread_dags_problems(airflow: AirflowVerdicts) -> Iterator[Problem]:
+    """If the runs of several DAGs cannot be read, that is one fault of the API or our login, and one page."""
+    unread = [dag_id for dag_id, verdict in airflow.dags.items() if _has_unread_runs(verdict)]
+    if len(unread) > 1:
+        yield Problem(
+            kinds.CHECK_FAILED,
+            _UNREAD_DAGS,
+            f"the requests for the runs of {some_of(unread, NAMED_DAGS)} fail",
+            own_runbook="Their failures go unnoticed. For Airflow's answers: airflow-oncall status --all",
+            grace=READ_ERROR_GRACE,
+        )
+
+
+def _has_unread_runs(verdict: DagVerdict) -> bool:
+    error = verdict.facts.read_error
+    return error is not None and error.runs_unknown and not verdict.dag.paused
 
 
 def _urgency(facts: DagFacts) -> Severity | None:
-    """A doubt is blindness if it can hide the DAG's failures."""
+    """A doubt pages, like blindness, if it can hide the DAG's failures."""
     if facts.runs_unknown:
         return kinds.BLIND.severity
     deciding = newest_finished(facts.runs)

@@ -1,6 +1,6 @@
 """Which product metrics are late."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import NamedTuple
@@ -11,8 +11,12 @@ from cronsim import CronSim
 from exporter.feed import Reading
 from exporter.model.edges import Target, fill_in, parse_target
 from exporter.model.freshness import FreshnessFacts, Latest, MetricFacts, UnknownMetric, fold
+from exporter.problems import kinds
+from exporter.problems.details import LateMetric
+from exporter.problems.problem import Problem, metric_subject
 from exporter.settings import DAY
 from exporter.sources.freshness.settings import Expectation, FreshnessSettings
+from exporter.words import duration
 
 ANY_METRIC = "(any)"
 """Stands in for the metrics of a configured project of which none is known."""
@@ -66,6 +70,25 @@ def judge_freshness(facts: FreshnessFacts, settings: FreshnessSettings, timezone
     metrics.sort(key=lambda each: (each.project, each.metric))
     verdicts = (_judge(each, settings.expectation(each.project, each.metric, timezone), each.as_of) for each in metrics)
     return FreshnessVerdicts(tuple(verdicts), tuple(sorted(unknown)), facts.sources)
+
+
+def metric_problems(metrics: Iterable[MetricVerdict]) -> Iterator[Problem]:
+    for metric in metrics:
+        if metric.stale:
+            yield Problem(
+                kinds.MISSING_METRIC if metric.missing else kinds.STALE_METRIC,
+                metric_subject(metric),
+                _what_is_wrong(metric),
+                project=metric.project,
+                details=LateMetric(metric.metric, metric.latest),
+                own_runbook="" if metric.unreadable is None else "Correct that value, or the freshness query.",
+            )
+
+
+def _what_is_wrong(metric: MetricVerdict) -> str:
+    if metric.unreadable is not None:
+        return f"its latest, {metric.unreadable!r}, cannot be read as a date or time"
+    return "no data at all" if metric.missing else f"late by {duration(metric.overdue)}"
 
 
 def _never_seen(facts: FreshnessFacts, settings: FreshnessSettings) -> Iterator[tuple[str, str]]:

@@ -1,41 +1,61 @@
-"""Applies every verdict to one read of Airflow.
+"""Works out, from one read of Airflow, the verdicts that the gauges, the checks and the search for causes share.
 
-The verdicts are pure functions. This class adds what needs memory: results that are still valid,
-and the moments that Airflow does not record, such as when a DAG was unpaused.
+The verdicts are pure functions. This module adds what needs memory: results that are still valid, and the moments
+that Airflow does not record, such as when a DAG was unpaused.
 """
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
-from exporter.causes.forecast import DependencyJudge
-from exporter.causes.settings import Dependency
+from exporter.checks import faults as parts
+from exporter.checks.assets import judge_asset_wait
+from exporter.checks.deleted import judge_departures
 from exporter.checks.failures import failure_history, judge_failures, judge_streak, paused_by_airflow
-from exporter.checks.model import Activity, AirflowVerdicts, DagVerdict, FailureHistory, PoolUse, StuckReason, StuckTask
-from exporter.checks.overdue import judge_lateness
-from exporter.checks.seen import Seen
-from exporter.checks.stops.dag_stops import DagStops
-from exporter.checks.stops.idle_runs import IdleRun, find_idle_runs
-from exporter.checks.stops.installation import judge_installation
-from exporter.checks.stops.model import Process, Stops
-from exporter.checks.stops.processes import judge_triggerer
-from exporter.checks.stops.slots import SlotJudge
-from exporter.checks.stuck import Stuck, StuckJudge, judge_waiting, ready_since
-from exporter.errors import first_line
-from exporter.model.facts import ActiveTask, AirflowFacts, DagFacts, Release, Run
+from exporter.checks.faults import CheckFault, Faults
+from exporter.checks.model import (
+    AirflowVerdicts,
+    DagVerdict,
+    Departures,
+    FailureHistory,
+    Installation,
+    Process,
+    Seen,
+    StuckTask,
+    should_run,
+)
+from exporter.checks.overdue import judge_lateness, seen_after
+from exporter.checks.processes import (
+    has_no_heartbeat,
+    judge_dag_processor,
+    judge_triggerer,
+    scheduler_is_silent,
+    starts_no_runs,
+)
+from exporter.checks.queued_runs import IdleRun, find_idle_runs, judge_deadlock, judge_queued_runs
+from exporter.checks.queues import Queues
+from exporter.checks.skips import judge_skips
+from exporter.checks.slots import SlotJudge, queues_no_tasks, stalled_pools
+from exporter.checks.stuck import StuckJudge, judge_waiting
+from exporter.model.facts import ActiveTask, AirflowFacts, DagFacts, Release
 from exporter.model.links import Links
 from exporter.model.schedule import Schedule
-from exporter.settings import DAY
 from exporter.sources.airflow_common.settings import AirflowSettings
-from exporter.stats.activity import summarize, unchanged_until, with_tasks
-from exporter.stats.capacity import count_tasks, judge_pools, judge_queues, work_in_hand
+from exporter.stats.activity import Activity, summarize, unchanged_until, with_tasks
+from exporter.stats.capacity import PoolUse, count_tasks, pool_use, work_in_hand
+from exporter.stats.rhythm import ArrivalRhythm, find_rhythm
 from exporter.stats.task_totals import TaskTotals
 from exporter.stats.timing.dag_timing import DagTiming
+from exporter.stats.waits import ready_since
 from exporter.thresholds import Thresholds, VerdictSettings
+
+_TaskHistories = Mapping[str, Mapping[int, str]]
+"""For each of a DAG's tasks that has lately been skipped, its state by `Run.id`."""
 
 
 class _OfRuns(NamedTuple):
-    """It outlasts a change of the tasks."""
+    """What follows from a DAG's runs alone, and the span of time in which it holds."""
 
     activity: Activity
     since: float
@@ -45,16 +65,23 @@ class _OfRuns(NamedTuple):
 class _Past:
     """What one DAG's facts say about its finished work. It holds until they change, or a run grows too old."""
 
-    def __init__(self, facts: DagFacts, thresholds: Thresholds, earlier: "_Past | None", stops: DagStops) -> None:
+    def __init__(
+        self, facts: DagFacts, thresholds: Thresholds, earlier: "_Past | None", histories: _TaskHistories
+    ) -> None:
         self.facts = facts
         self.thresholds = thresholds
         self.dag_timing: DagTiming = DagTiming(facts, thresholds, earlier.dag_timing if earlier else None)
         self._totals: TaskTotals = earlier._totals if earlier else TaskTotals()
-        self.stops = stops
+        self.skips = tuple(filter(None, (judge_skips(facts, *each, thresholds) for each in histories.items())))
         self.failures: FailureHistory = earlier.failures if earlier else FailureHistory()
         self._valid = (0.0, -1.0)
         same_runs = earlier and earlier.facts.runs is facts.runs and earlier.thresholds == thresholds
         self._of_runs: _OfRuns | None = earlier._of_runs if earlier and same_runs else None
+
+    @cached_property
+    def rhythm(self) -> ArrivalRhythm | None:
+        has_no_clock = self.facts.dag.schedule.by_hand_only or self.facts.assets is not None
+        return find_rhythm(self.facts, self.thresholds) if has_no_clock else None
 
     def age_to(self, now: float, window: float, links: Links) -> None:
         if self._valid[0] <= now <= self._valid[1]:
@@ -73,160 +100,154 @@ class _Past:
         self._valid = now, min(self._of_runs.until, totals.oldest_end() + window)
 
 
-class _Scene(NamedTuple):
+class _Shared(NamedTuple):
     """What all DAGs share in one read."""
 
     airflow: AirflowFacts
     pools: Mapping[str, PoolUse]
+    queues: Queues
     triggerer: Process
     links: Links
 
 
-def _stand_in(facts: DagFacts, error: Exception) -> DagFacts:
+def _stand_in(facts: DagFacts, fault: CheckFault) -> DagFacts:
+    """Empty facts, in place of those that could not be judged."""
     dag = facts.dag._replace(schedule=Schedule(text=facts.dag.schedule.text), next_due=None, assets=None)
-    return DagFacts(dag, (), {}, fault=f"its rows cannot be judged: {type(error).__name__}: {first_line(error)}")
+    return DagFacts(dag, (), {}, fault=fault.error)
 
 
-class Judge:
-    def __init__(
-        self,
-        verdicts: VerdictSettings,
-        airflow: AirflowSettings,
-        window: float = DAY,
-        dependencies: Sequence[Dependency] = (),
-    ) -> None:
+class AirflowJudge:
+    def __init__(self, verdicts: VerdictSettings, airflow: AirflowSettings, window: float) -> None:
         """`window` is the span of the mean durations."""
         self._settings = verdicts
         self._airflow = airflow
         self._window = window
-        self._across_dags = DependencyJudge(dependencies)
         self._pasts: dict[str, _Past] = {}
         self._seen: dict[str, Seen] | None = None
         self._first_seen: dict[ActiveTask, float] = {}
+        self._queues: Queues | None = None
 
     def judge(self, facts: AirflowFacts) -> AirflowVerdicts:
-        now, links = facts.now, Links(self._airflow.ui_url, facts.release, self._airflow.rbac)
+        settings, faults = self._settings, Faults()
         work = work_in_hand(facts)
-        pools = judge_pools(facts, work)
-        triggerer = judge_triggerer(facts, work, self._settings)
+        self._first_seen = {task: self._first_seen.get(task, facts.now) for task in work if task.since is None}
+        queues = self._queues = Queues(facts, work, self._queues)
+        shared = _Shared(
+            facts,
+            faults.attempt(parts.POOLS, lambda: pool_use(facts, work), {}),
+            queues,
+            faults.attempt(parts.TRIGGERER, lambda: judge_triggerer(facts, work, settings), Process()),
+            Links(self._airflow.ui_url, facts.release, self._airflow.rbac),
+        )
+        dags = self._judge_dags(work, shared, faults)
+        return AirflowVerdicts(
+            now=facts.now,
+            links=shared.links,
+            dags=dags,
+            task_counts=count_tasks(work, facts.dags.values()),
+            pools=tuple(shared.pools.values()),
+            queues=faults.attempt(parts.QUEUES, lambda: queues.waits(dags.values(), settings), ()),
+            import_faults=facts.import_faults,
+            scheduler_heartbeat=facts.scheduler_heartbeat,
+            scheduler_silent=faults.attempt(
+                parts.SCHEDULER, lambda: scheduler_is_silent(facts, settings), has_no_heartbeat(facts, settings)
+            ),
+            installation=self._judge_installation(dags, shared, faults),
+            untested=facts.untested,
+            cleared_failures=facts.cleared_failures,
+            facts=facts,
+            settings=settings,
+            faults=tuple(faults.found),
+        )
+
+    def _judge_installation(self, dags: Mapping[str, DagVerdict], shared: _Shared, faults: Faults) -> Installation:
+        facts, settings = shared.airflow, self._settings
+        lately = facts.now - settings.overdue_after
+        return Installation(
+            triggerer=shared.triggerer,
+            dag_processor=faults.attempt(parts.DAG_PROCESSOR, lambda: judge_dag_processor(facts, settings), Process()),
+            departures=faults.attempt(parts.DELETED_DAGS, lambda: judge_departures(facts, settings), Departures()),
+            stalled_pools=faults.attempt(parts.POOLS, lambda: tuple(stalled_pools(facts, dags, shared.pools)), ()),
+            starts_no_runs=faults.attempt(parts.SCHEDULER, lambda: starts_no_runs(dags, lately), False),
+            queues_no_tasks=faults.attempt(parts.SCHEDULER, lambda: queues_no_tasks(dags.values()), False),
+            gaps=facts.gaps,
+        )
+
+    def _judge_dags(self, work: Sequence[ActiveTask], shared: _Shared, faults: Faults) -> dict[str, DagVerdict]:
+        airflow, now = shared.airflow, shared.airflow.now
         histories: dict[str, dict[str, Mapping[int, str]]] = defaultdict(dict)
-        for (dag_id, task_id), states in facts.task_history.items():
+        for (dag_id, task_id), states in airflow.task_history.items():
             histories[dag_id][task_id] = states
-        self._first_seen = {task: self._first_seen.get(task, now) for task in work if task.since is None}
         work_by_dag = defaultdict(list)
         for task in work:
             work_by_dag[task.dag_id].append(task)
 
-        # At our own start nothing is new; later, a new DAG gets the same grace as an unpaused one.
-        new = Seen(now, 0, 0) if self._seen is None else Seen(now, now, now)
-        seen = {dag_id: (self._seen or {}).get(dag_id, new) for dag_id in facts.dags}
-        scene = _Scene(facts, pools, triggerer, links)
-        dags, pasts, faults = {}, {}, []
-        for dag_id, dag in facts.dags.items():
+        # At our own start no DAG is new. Later, a new DAG gets the same grace as one that was unpaused.
+        new = Seen(now) if self._seen is None else Seen(now, now, now)
+        dags, pasts, failed = {}, {}, 0
+        for dag_id, facts in airflow.dags.items():
+            seen = (self._seen or {}).get(dag_id, new)
             try:
-                pasts[dag_id] = self._past(dag, histories.get(dag_id, {}), facts)
-                dags[dag_id] = self._judge_dag(pasts[dag_id], work_by_dag.get(dag_id, ()), seen[dag_id], scene)
-            except (ArithmeticError, LookupError, RecursionError, ValueError) as error:
-                # One DAG's odd rows must not blind us to the rest. If most are affected, we are blind.
-                faults.append(dag_id)
-                if 2 * len(faults) > len(facts.dags):
+                pasts[dag_id] = self._past(facts, histories.get(dag_id, {}), shared)
+                dags[dag_id] = self._judge_dag(pasts[dag_id], work_by_dag.get(dag_id, ()), seen, shared)
+            except Exception as error:
+                # One DAG's odd rows must not blind us to the rest. If most of many DAGs are affected, we are blind.
+                failed += 1
+                if 2 * failed > len(airflow.dags) > 1:
                     raise
-                pasts[dag_id] = self._past(_stand_in(dag, error), {}, facts)
-                dags[dag_id] = self._judge_dag(pasts[dag_id], (), seen[dag_id], scene)
+                stand_in = _stand_in(facts, faults.add(parts.SOME_DAGS, error, facts.dag))
+                self._pasts.pop(dag_id, None)
+                pasts[dag_id] = self._past(stand_in, {}, shared)
+                dags[dag_id] = self._judge_dag(pasts[dag_id], (), seen, shared)
         self._pasts = pasts
-        self._seen = {dag_id: seen[dag_id].after(verdict, now) for dag_id, verdict in dags.items()}
-        stalled_queues = {
-            task.queue for verdict in dags.values() for task in verdict.stuck if task.reason is StuckReason.QUEUED
-        }
+        self._seen = {dag_id: seen_after(verdict, now) for dag_id, verdict in dags.items()}
+        return dags
 
-        heartbeat = facts.scheduler_heartbeat
-        verdicts = AirflowVerdicts(
-            now=now,
-            links=links,
-            dags=dags,
-            task_counts=count_tasks(work, facts.dags.values()),
-            pools=tuple(pools.values()),
-            queues=judge_queues(work, stalled_queues, now),
-            import_faults=facts.import_faults,
-            scheduler_heartbeat=heartbeat,
-            scheduler_silent=heartbeat is None or now - heartbeat >= self._settings.scheduler_silent_after,
-            installation=judge_installation(facts, dags, pools, triggerer, self._settings),
-            untested=facts.untested,
-            cleared_failures=facts.cleared_failures,
-        )
-        return self._across_dags.judge(facts, verdicts)
-
-    def _past(self, facts: DagFacts, histories: Mapping[str, Mapping[int, str]], airflow: AirflowFacts) -> _Past:
+    def _past(self, facts: DagFacts, histories: _TaskHistories, shared: _Shared) -> _Past:
         past = self._pasts.get(facts.dag.dag_id)
         if past is None or past.facts is not facts:
-            thresholds = self._settings.for_dag(facts.dag)
-            past = _Past(facts, thresholds, past, DagStops(facts, thresholds, histories))
-        past.age_to(airflow.now, self._window, Links(self._airflow.ui_url, airflow.release, self._airflow.rbac))
+            past = _Past(facts, self._settings.for_dag(facts.dag), past, histories)
+        past.age_to(shared.airflow.now, self._window, shared.links)
         return past
 
-    def _judge_dag(self, past: _Past, tasks: Sequence[ActiveTask], seen: Seen, scene: _Scene) -> DagVerdict:
-        facts, airflow = past.facts, scene.airflow
-        stops, stuck = Stops(paused_by_airflow=past.paused_by_airflow), []
-        if not facts.dag.paused and not facts.filling and not facts.runs_unknown:
-            idle = []
-            if not facts.dag.import_error:
-                idle = find_idle_runs(facts, {task.run_pk for task in tasks})
-                stops = past.stops.judge(airflow, tasks, idle, seen.stopped)
-            if tasks or idle:
-                stuck = self._stuck_tasks(past, tasks, () if stops.deadlock else idle, seen, scene)
+    def _judge_dag(self, past: _Past, work: Sequence[ActiveTask], seen: Seen, shared: _Shared) -> DagVerdict:
+        facts, thresholds, airflow = past.facts, past.thresholds, shared.airflow
+        runs = should_run(facts)
+        idle = find_idle_runs(facts, {task.run_pk for task in work}) if runs and facts.unfinished_runs else []
+        deadlock = judge_deadlock(facts, idle, airflow, thresholds) if idle else None
+        may_be_stuck = (work or idle) and not (facts.dag.paused or facts.filling or facts.runs_unknown)
         return DagVerdict(
-            facts,
-            past.failures,
-            past.streak,
-            tuple(sorted(stuck)),
-            judge_waiting(tasks, airflow.now),
-            None
-            if facts.runs_unknown and not facts.dag.paused
-            else judge_lateness(facts, airflow, past.thresholds, seen),
-            past.dag_timing.timing(airflow.now),
-            past.activity,
-            stops,
+            facts=facts,
+            failure_history=past.failures,
+            streak=past.streak,
+            stuck=self._stuck_tasks(past, work, () if deadlock else idle, seen, shared) if may_be_stuck else (),
+            waiting=judge_waiting(work, airflow.now),
+            lateness=judge_lateness(facts, airflow, thresholds, seen),
+            timing=past.dag_timing.timing(airflow.now),
+            activity=past.activity,
+            thresholds=thresholds,
+            seen=seen,
+            work=work,
+            paused_by_airflow=past.paused_by_airflow,
+            asset_wait=judge_asset_wait(facts, airflow, thresholds, past.rhythm, seen.stopped) if runs else None,
+            queued_runs=judge_queued_runs(facts, airflow, thresholds, seen.stopped) if runs else None,
+            deadlock=deadlock,
+            skips=past.skips if runs else (),
+            rhythm=past.rhythm if runs else None,
         )
 
     def _stuck_tasks(
-        self, past: _Past, tasks: Sequence[ActiveTask], idle: Sequence[IdleRun], seen: Seen, scene: _Scene
-    ) -> list[StuckTask]:
-        facts, limit, airflow, links = past.facts, past.dag_timing.task_limit, scene.airflow, scene.links
-        dag_id = facts.dag.dag_id
-        slots = SlotJudge(facts, tasks, past.thresholds, limit, scene.pools, airflow.release is Release.V3, airflow.now)
-        judge = StuckJudge(facts, past.thresholds, limit, slots, airflow, scene.triggerer)
-        longest: dict[tuple[str, str, StuckReason], tuple[Stuck, ActiveTask, Run | None]] = {}
-        for task in sorted(tasks, key=lambda task: task.map_index):
-            run = None if task.run_pk is None else facts.runs_by_id.get(task.run_pk)
-            if found := judge.judge(task, run, self._since(facts, task, run)):
-                key = task.run_id, task.task_id, found.reason
-                if key not in longest or found.seconds > longest[key][0].seconds:
-                    longest[key] = found, task, run
+        self, past: _Past, work: Sequence[ActiveTask], idle: Sequence[IdleRun], seen: Seen, shared: _Shared
+    ) -> tuple[StuckTask, ...]:
+        facts, limit, airflow = past.facts, past.dag_timing.task_limit, shared.airflow
+        slots = SlotJudge(facts, work, past.thresholds, limit, shared.pools, airflow.release is Release.V3, airflow.now)
+        judge = StuckJudge(facts, past.thresholds, limit, slots, airflow, shared.triggerer, shared.queues)
+        return judge.stuck_tasks(((task, self._since(facts, task)) for task in work), idle, seen.stopped, shared.links)
 
-        def stuck(found: Stuck, run_id: str, task_id: str, url: str, queue: str = "") -> StuckTask:
-            return StuckTask(
-                dag_id, run_id, task_id, found.reason, found.seconds, url, queue, found.pool, found.waits_for
-            )
-
-        def log(task: ActiveTask, run: Run | None) -> str:
-            if run is None:
-                return links.dag(dag_id)
-            return links.task_log(run, task.task_id, task.map_index, task.try_number, task.region)
-
-        return [
-            *(
-                stuck(found, task.run_id, task.task_id, log(task, run), task.queue)
-                for found, task, run in longest.values()
-            ),
-            *(
-                stuck(found, each.run.run_id, each.task_id, links.run(each.run))
-                for each in idle
-                if (found := judge.judge_idle(each, seen.stopped))
-            ),
-        ]
-
-    def _since(self, facts: DagFacts, task: ActiveTask, run: Run | None) -> float:
+    def _since(self, facts: DagFacts, task: ActiveTask) -> float:
+        """When the task entered its state. Where Airflow does not record that, the best that we know."""
         if task.since is not None:
             return task.since
+        run = facts.runs_by_id.get(task.run_pk or 0)
         ready = ready_since(facts, run, task.task_id) if run and task.state == "scheduled" else None
         return ready or self._first_seen[task]

@@ -1,17 +1,23 @@
-"""What has been decided about Airflow at one moment."""
+"""What has been decided about Airflow at one moment. The gauges, the checks and the search for causes share it."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import NamedTuple
 
 from exporter.causes.graph import DagGraph
 from exporter.causes.run_graph import RunGraph
-from exporter.checks.stops.model import AssetWait, Installation, Stops
-from exporter.model.facts import Dag, DagFacts, ImportFault, Run, Task
+from exporter.checks.faults import CheckFault
+from exporter.model.assets import AssetCondition
+from exporter.model.facts import ActiveTask, AirflowFacts, Dag, DagFacts, GoneDag, ImportFault, Run, Task, TaskKey
+from exporter.model.gaps import Fact, Gap
 from exporter.model.links import Links
 from exporter.problems.problem import Problem
+from exporter.stats.activity import Activity
+from exporter.stats.capacity import PoolUse
+from exporter.stats.rhythm import ArrivalRhythm
 from exporter.stats.timing.model import Timing
+from exporter.thresholds import Thresholds, VerdictSettings
 
 
 class FailureStatus(StrEnum):
@@ -124,27 +130,81 @@ class WaitingTask(NamedTuple):
 
 
 class Lateness(NamedTuple):
-    """Both are 0 for a DAG that is on time, paused or not due."""
+    """All are 0 for a DAG that is on time, paused or not due."""
 
     overdue: float = 0
     """Seconds since the run was due."""
     blocked: float = 0
     """The same, but it waits at `max_active_runs`: shown, not alerted."""
+    unwatched: float = 0
+    """The same, but the tick passed before we were watching, when the DAG may have been paused."""
 
 
-class Activity(NamedTuple):
-    """Counts of one DAG's recent work."""
+class AssetWait(NamedTuple):
+    """A DAG that gets no run until more assets arrive."""
 
-    runs: Mapping[str, int]
-    """Queued and running now; success and failed in 24 h."""
-    runs_last_hour: Mapping[str, int]
-    retries: int
-    last_success: float | None
-    success_ratio: float | None
-    start_delay: float | None
-    mean_duration: float | None
-    """Of the successful runs that ended in the window."""
-    task_mean_durations: Mapping[str, float]
+    awaited: AssetCondition
+    since: float | None
+    """When its last run was due."""
+    late: float = 0
+    """Seconds since a run was to be expected; 0 while the wait is not unusual."""
+    certain: bool = True
+    """False if arrivals could not be read, and were inferred from the producers' tasks."""
+
+
+class QueueReason(StrEnum):
+    AT_LIMIT = "at_limit"
+    """Expected: earlier runs fill `max_active_runs`."""
+    HAS_ROOM = "has_room"
+    ORPHANED_BACKFILL = "orphaned_backfill"
+    """Before Airflow 3, only the `backfill` command starts these."""
+
+
+class QueuedRuns(NamedTuple):
+    """Runs that have long been queued."""
+
+    first: Run
+    runs: int
+    seconds: float
+    """Of the first."""
+    reason: QueueReason
+
+
+class Deadlock(NamedTuple):
+    """An earlier run waits for a place, and the run that holds the place waits for the earlier one."""
+
+    earlier: Run
+    holder: Run
+    task_id: str
+    """The holder's task with `depends_on_past`; empty if none is known."""
+    since: float
+
+
+class Skips(NamedTuple):
+    """A task that used to run, and is now skipped in run after run."""
+
+    task_id: str
+    runs: int
+    first: Run
+    ran_before: int
+
+
+class Seen(NamedTuple):
+    """What only a running service knows of a DAG, since Airflow does not record it. A time of 0 means never."""
+
+    first: float = 0
+    """When we first saw the DAG."""
+    stopped: float = 0
+    """When we last saw it paused, not importable or absent."""
+    held_back: float = 0
+    """The same, or at `max_active_runs`."""
+    announced: float | None = None
+    """Airflow's next date for it as we last saw that, or an earlier one that has passed with no run."""
+
+
+def should_run(facts: DagFacts) -> bool:
+    """Whether it is fair to ask why the DAG does nothing: it is not paused, can be imported, and has been read."""
+    return not (facts.dag.paused or facts.dag.import_error or facts.filling or facts.runs_unknown)
 
 
 @dataclass(frozen=True, slots=True)
@@ -162,7 +222,17 @@ class DagVerdict:
     """None if the schedule cannot be computed."""
     timing: Timing
     activity: Activity
-    stops: Stops = field(default_factory=Stops)
+    thresholds: Thresholds = field(compare=False)
+    seen: Seen = field(compare=False)
+    work: Sequence[ActiveTask] = field(compare=False)
+    """Its task instances that are under way."""
+    paused_by_airflow: bool = False
+    asset_wait: AssetWait | None = None
+    queued_runs: QueuedRuns | None = None
+    deadlock: Deadlock | None = None
+    skips: tuple[Skips, ...] = ()
+    rhythm: ArrivalRhythm | None = None
+    """Of a DAG that assets or triggers start."""
 
     @property
     def dag(self) -> Dag:
@@ -170,7 +240,7 @@ class DagVerdict:
 
     @property
     def paused_by_a_person(self) -> bool:
-        return self.dag.paused and not self.stops.paused_by_airflow
+        return self.dag.paused and not self.paused_by_airflow
 
     @property
     def unfixed(self) -> tuple[Failure, ...]:
@@ -191,8 +261,8 @@ class DagVerdict:
         return [] if self.paused_by_a_person else [each for each in self.failure_history.all if each.old]
 
     @property
-    def asset_wait(self) -> AssetWait | None:
-        return self.stops.asset_wait
+    def should_run(self) -> bool:
+        return should_run(self.facts)
 
     @property
     def failing(self) -> bool:
@@ -207,24 +277,68 @@ class DagVerdict:
         return bool(self.failures or self.stuck or self.overdue or self.timing.running_long)
 
 
-class PoolUse(NamedTuple):
-    name: str
-    slots: int
-    used: int
-    waiting: int
-    """Scheduled tasks that need this pool."""
-    counts_deferred: bool = False
-
-    @property
-    def full(self) -> bool:
-        return 0 <= self.slots <= self.used
-
-
 class QueueWait(NamedTuple):
     name: str
     oldest: float
     stalled: bool
     """It holds a task that is stuck as `queued`."""
+    has_workers: bool = True
+    """A worker has lately started one of its tasks, or sent a heartbeat for one."""
+
+
+class Process(NamedTuple):
+    """The triggerer or the DAG processor."""
+
+    heartbeat: float | None = None
+    up: bool | None = None
+    """None if nothing needs it and it is not running, or if that cannot be told."""
+    last_work: float | None = None
+    """Set if it is judged by its work, having no heartbeat or a misleading one."""
+    bundles: tuple[str, ...] = ()
+    """Set if the DAG processor neglects only these."""
+
+    @property
+    def down(self) -> bool:
+        return self.up is False
+
+    @property
+    def wholly_down(self) -> bool:
+        return self.down and not self.bundles
+
+
+class StalledPool(NamedTuple):
+    """A pool for whose slots tasks are stuck."""
+
+    name: str
+    slots: int | None
+    """None if there is no such pool."""
+    waiting: int
+    holders: tuple[TaskKey, ...]
+    """Longest first."""
+
+
+class Departures(NamedTuple):
+    """DAGs that Airflow has lately made inactive, and that nobody had paused."""
+
+    together: tuple[GoneDag, ...] = ()
+    """So many at once that it is probably an accident."""
+    alone: tuple[GoneDag, ...] = ()
+    given_up: bool = False
+    """Many went at once so long ago that it was probably meant."""
+
+
+class Installation(NamedTuple):
+    """What stops the work of many DAGs at once."""
+
+    triggerer: Process = Process()
+    dag_processor: Process = Process()
+    departures: Departures = Departures()
+    stalled_pools: tuple[StalledPool, ...] = ()
+    starts_no_runs: bool = False
+    """Many DAGs wait for the scheduler, and it has started no run of any."""
+    queues_no_tasks: bool = False
+    """Several DAGs have tasks that neither a pool nor a limit of their own holds back."""
+    gaps: Mapping[Fact, Gap] = {}
 
 
 @dataclass(frozen=True)
@@ -242,8 +356,13 @@ class AirflowVerdicts:
     scheduler_silent: bool
     installation: Installation = field(default_factory=Installation)
     untested: tuple[str, ...] = ()
+    faults: tuple[CheckFault, ...] = ()
+    """The parts that could not be judged. Each of them is empty here, which must not be taken for good news."""
+    facts: AirflowFacts = field(compare=False, kw_only=True)
+    settings: VerdictSettings = field(compare=False, kw_only=True)
     cleared_failures: Mapping[int, tuple[Task, ...]] = field(default_factory=dict, compare=False, kw_only=True)
     run_graph: RunGraph = field(default_factory=RunGraph, compare=False, kw_only=True)
+    """It fills its caches as it is asked, so only the evaluating thread may use it. Others use `graph`."""
 
     @property
     def graph(self) -> DagGraph:

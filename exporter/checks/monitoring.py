@@ -1,6 +1,7 @@
 """Problems of the monitoring itself."""
 
 from collections.abc import Iterable, Iterator
+from enum import Enum
 from typing import NamedTuple
 
 from exporter.feed import Reading
@@ -16,12 +17,23 @@ OUTAGE_SHOWS = 2 * MINUTE
 """By then, an outage of Airflow's database has been recognised as blindness."""
 
 
+class RotaState(Enum):
+    """What is left of a rota that has a fault. The value is what to tell the reader."""
+
+    NONE = "It cannot be read and there is no earlier copy, so it puts nobody on duty."
+    LAST_GOOD = "It cannot be read, so the last good copy is in use, and a mention may reach the wrong person."
+    UNREACHABLE_PEOPLE = (
+        "It names somebody whom the chat cannot mention. Correct the handle, or add them to the channel."
+    )
+
+
 class RotaFault(NamedTuple):
     name: str
     """`rota`, or which route's it is."""
     reason: str
     out_of_reach: bool = False
     """It is kept in Airflow's database, which did not answer."""
+    state: RotaState = RotaState.NONE
 
 
 def blind_problems(readings: Iterable[Reading[object]]) -> Iterator[Problem]:
@@ -38,6 +50,7 @@ def rota_problems(faults: Iterable[RotaFault]) -> Iterator[Problem]:
             fault.name,
             fault.reason,
             details=BrokenRota(fault.reason),
+            own_runbook=f"{fault.state.value} For the cause: airflow-oncall doctor",
             grace=OUTAGE_SHOWS if fault.out_of_reach else 0,
             cause=problem_id(kinds.BLIND, "airflow") if fault.out_of_reach else None,
         )

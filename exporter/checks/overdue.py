@@ -1,47 +1,183 @@
-"""Whether a run that the clock or the DAG's assets call for has failed to start."""
+"""Whether a run that the schedule or the DAG's assets call for has failed to start."""
 
-from exporter.checks.model import Lateness
-from exporter.checks.seen import Seen
-from exporter.checks.stops.assets import assets_arrived
-from exporter.checks.stops.moving_dates import date_passed_over
-from exporter.checks.stops.queued_runs import room_since
-from exporter.model.facts import UNFINISHED_RUN_STATES, AirflowFacts, DagFacts, Run, RunKind
+from collections.abc import Iterator
+from itertools import pairwise
+from statistics import median
+from typing import NamedTuple
+
+from exporter.checks.assets import assets_arrived, has_ended
+from exporter.checks.model import (
+    AirflowVerdicts,
+    DagVerdict,
+    Lateness,
+    QueueReason,
+    Seen,
+)
+from exporter.checks.processes import scheduler_cause
+from exporter.checks.queued_runs import room_since
+from exporter.model.facts import (
+    UNFINISHED_RUN_STATES,
+    AirflowFacts,
+    DagFacts,
+    Run,
+    RunKind,
+)
+from exporter.model.gaps import Fact
 from exporter.model.schedule import ScheduleKind
+from exporter.problems import kinds
+from exporter.problems.details import (
+    OverdueRun,
+)
+from exporter.problems.problem import Problem
+from exporter.settings import HOUR, MINUTE
+from exporter.stats.rhythm import NO_WEEKEND, STEADY_RUNS, free_weekend
 from exporter.thresholds import Thresholds
+from exporter.words import count, duration, to_the_minute
 
 ON_TIME = Lateness()
 NEVER = float("inf")
-
-
-def has_ended(facts: DagFacts, now: float) -> bool:
-    return facts.structure is not None and facts.structure.end_date is not None and now > facts.structure.end_date
+_FREQUENT = 15 * MINUTE
+_LONGEST_GAPS = 4
+"""A timetable may take a holiday that is up to this many times as long as any that it has taken."""
 
 
 def judge_lateness(facts: DagFacts, airflow: AirflowFacts, thresholds: Thresholds, seen: Seen) -> Lateness | None:
-    """None is unknown."""
-    dag, now, held_back_until = facts.dag, airflow.now, seen.held_back
+    """None if we cannot tell when a run is due."""
+    dag, now = facts.dag, airflow.now
+    if facts.runs_unknown and not dag.paused:
+        return None
     if dag.paused or dag.import_error or has_ended(facts, now):
         return ON_TIME
+    lateness = _lateness(facts, airflow, thresholds, seen)
+    if lateness and lateness.overdue and _may_have_been_paused(facts, now - lateness.overdue, seen, now):
+        watched = _lateness(facts, airflow, thresholds, seen._replace(held_back=max(seen.held_back, seen.first)))
+        return watched if watched and watched.overdue else Lateness(unwatched=lateness.overdue)
+    return lateness
 
-    newest = next((run for run in facts.runs if run.kind is RunKind.SCHEDULED), None)
-    created = newest is not None and newest.state == "queued" and dag.schedule.kind is not ScheduleKind.UNTIMED
-    if newest and created:
-        due: float | None = newest.due
-        held_back_until = max(held_back_until, newest.queued or 0)
-    else:
-        due = _due(facts, airflow, seen)
-        if newest and not newest.clears:
-            # A DAG that catches up has an old next date all the while, and need not be at its limit.
-            held_back_until = max(held_back_until, newest.queued or newest.started or 0)
-    if due is None:
+
+def _may_have_been_paused(facts: DagFacts, due: float, seen: Seen, now: float) -> bool:
+    """Whether a pause that we did not see could explain a tick that got no run. Airflow does not record pauses."""
+    dag, newest = facts.dag, _newest_scheduled(facts)
+    if due >= seen.first or dag.next_due is None or dag.next_due <= now:
+        return False
+    if dag.marked_at_limit or facts.assets or dag.schedule.kind is ScheduleKind.UNTIMED:
+        return False
+    if newest is None or facts.rules.custom_timetable:
+        return True
+    # A frequent DAG that has run before is back at work within moments of being unpaused.
+    return newest.state != "queued" and not _is_frequent(facts, dag.next_due, now)
+
+
+def _is_frequent(facts: DagFacts, next_due: float, now: float) -> bool:
+    following = facts.dag.schedule.tick_after(next_due)
+    return following is not None and max(following - next_due, next_due - now) <= _FREQUENT
+
+
+def _lateness(facts: DagFacts, airflow: AirflowFacts, thresholds: Thresholds, seen: Seen) -> Lateness | None:
+    dag, now = facts.dag, airflow.now
+    wanted = _wanted_run(facts, airflow, seen)
+    if wanted is None:
         return None
-    if now - due < thresholds.overdue_after:
+    if now - wanted.due < thresholds.overdue_after:
         return ON_TIME
     count_backfills = airflow.backfills_count_as_active or dag.schedule.kind is ScheduleKind.UNTIMED
-    if _at_capacity(facts, newest, ("running",) if created else UNFINISHED_RUN_STATES, count_backfills):
-        return Lateness(blocked=now - due)
-    free_for = now - max(held_back_until, room_since(facts))
-    return Lateness(overdue=now - due) if free_for >= thresholds.overdue_after else ON_TIME
+    if _at_capacity(facts, ("running",) if wanted.created else UNFINISHED_RUN_STATES, count_backfills):
+        return Lateness(blocked=now - wanted.due)
+    free_for = now - max(seen.held_back, wanted.last_progress, room_since(facts))
+    return Lateness(overdue=now - wanted.due) if free_for >= thresholds.overdue_after else ON_TIME
+
+
+class _WantedRun(NamedTuple):
+    """The next run that should start."""
+
+    due: float
+    created: bool
+    """It exists, and is queued."""
+    last_progress: float
+    """When the scheduler last made a run. A DAG that catches up has an old due date all the while."""
+
+
+def _wanted_run(facts: DagFacts, airflow: AirflowFacts, seen: Seen) -> _WantedRun | None:
+    newest = _newest_scheduled(facts)
+    if newest and newest.state == "queued" and facts.dag.schedule.kind is not ScheduleKind.UNTIMED:
+        return _WantedRun(newest.due, True, newest.queued or 0)
+    due = _due(facts, airflow, seen)
+    made = (newest.queued or newest.started or 0) if newest and not newest.clears else 0
+    return None if due is None else _WantedRun(due, False, made)
+
+
+def _newest_scheduled(facts: DagFacts) -> Run | None:
+    return next((run for run in facts.runs if run.kind is RunKind.SCHEDULED), None)
+
+
+def first_missed_run(verdict: DagVerdict, airflow: AirflowFacts) -> float | None:
+    """For a DAG that cannot be imported: when the first run was due that has not started. None if there is none."""
+    facts, before = verdict.facts, airflow.now - verdict.thresholds.overdue_after
+    if facts.dag.paused or facts.runs_unknown or facts.filling or has_ended(facts, airflow.now):
+        return None
+    missed = [run.due for run in facts.unfinished_runs if run.state == "queued" and (run.queued or run.due) <= before]
+    if (wanted := _wanted_run(facts, airflow, verdict.seen)) and wanted.last_progress <= before:
+        missed.append(wanted.due)
+    return min((due for due in missed if due <= before), default=None)
+
+
+def overdue_problems(verdict: DagVerdict, airflow: AirflowVerdicts) -> Iterator[Problem]:
+    dag, lateness = verdict.dag, verdict.lateness
+    if lateness and lateness.overdue:
+        why = _why_overdue(verdict, airflow)
+        yield Problem(
+            kinds.OVERDUE,
+            dag.dag_id,
+            f"due {duration(lateness.overdue)} ago, not started{why}",
+            airflow.links.dag(dag.dag_id),
+            dag,
+            details=OverdueRun(to_the_minute(airflow.now - lateness.overdue), why.lstrip(":, ")),
+            stops_work=True,
+            cause=scheduler_cause(airflow),
+        )
+    elif lateness and lateness.unwatched and not verdict.facts.doubt:
+        yield Problem(
+            kinds.UNKNOWN,
+            dag.dag_id,
+            f"it got no run {duration(lateness.unwatched)} ago, and we cannot tell whether it was paused then",
+            airflow.links.dag(dag.dag_id),
+            dag,
+            own_runbook="If it was paused then, all is well. If not, look for the DAG in the scheduler's log."
+            " A running service reports it as overdue if its next tick gets no run either.",
+            cause=scheduler_cause(airflow),
+        )
+
+
+def _why_overdue(verdict: DagVerdict, airflow: AirflowVerdicts) -> str:
+    dag, queued = verdict.dag, verdict.queued_runs
+    if queued and queued.reason is QueueReason.HAS_ROOM:
+        return f": {count(queued.runs, 'run')} queued, with room to start"
+    if dag.marked_at_limit:
+        return ": Airflow takes it to be at max_active_runs, which it is not"
+    if assets_arrived(verdict.facts, airflow.facts, verdict.seen.stopped) is not None:
+        if Fact.ASSET_ARRIVALS in airflow.facts.gaps:
+            return ", though the tasks that produce its assets have succeeded"
+        return ", though its assets have arrived"
+    if dag.next_due is not None and dag.next_due > airflow.now - verdict.overdue + 1:
+        return ", and Airflow has moved its next date on"
+    return ""
+
+
+def seen_after(verdict: DagVerdict, now: float) -> Seen:
+    """What to remember of the DAG for the next read."""
+    dag, seen = verdict.dag, verdict.seen
+    if dag.paused or dag.import_error:
+        return Seen(seen.first, now, now)
+    held_back = now if verdict.lateness and verdict.lateness.blocked else seen.held_back
+    return Seen(seen.first, seen.stopped, held_back, _announced_in_vain(verdict.facts, seen, now) or dag.next_due)
+
+
+def _announced_in_vain(facts: DagFacts, seen: Seen, now: float) -> float | None:
+    """A next date that Airflow gave, which has passed, and since which it has made no run."""
+    if seen.announced is None or not seen.held_back < seen.announced <= now:
+        return None
+    kept = any(max(run.due, run.queued or 0, run.started or 0) >= seen.announced for run in facts.runs)
+    return None if kept else seen.announced
 
 
 def _due(facts: DagFacts, airflow: AirflowFacts, seen: Seen) -> float | None:
@@ -60,7 +196,7 @@ def _due_by_the_clock(facts: DagFacts, seen: Seen, now: float) -> float | None:
     # A backfill of the latest period takes the scheduled run's place.
     newest = next((run for run in facts.runs if run.kind is not RunKind.TRIGGERED), None)
     if stored is not None:
-        return date_passed_over(facts, stored, newest, seen, now) or stored
+        return _date_passed_over(facts, stored, newest, seen, now) or stored
     if newest:
         return schedule.tick_after(newest.due)
     if structure is None or structure.start_date is None:
@@ -80,11 +216,86 @@ def _due_without_ticks(facts: DagFacts) -> float:
     return NEVER
 
 
-def _at_capacity(facts: DagFacts, newest: Run | None, states: tuple[str, ...], count_backfills: bool) -> bool:
+def _at_capacity(facts: DagFacts, states: tuple[str, ...], count_backfills: bool) -> bool:
     if facts.dag.max_active_runs is None:
         # A default 1.10 does not store the limit; a run that still holds its place is the likeliest cause.
+        newest = _newest_scheduled(facts)
         return newest is not None and newest.state == "running"
     active = sum(
         run.state in states and (count_backfills or run.kind is not RunKind.BACKFILL) for run in facts.unfinished_runs
     )
     return active >= facts.dag.max_active_runs
+
+
+def _date_passed_over(facts: DagFacts, next_due: float, newest: Run | None, seen: Seen, now: float) -> float | None:
+    """The first date before `next_due` that got no run. `newest` is the last run that the schedule called for.
+
+    Without `catchup`, Airflow moves a DAG's next date on whether or not it made the run.
+    """
+    if not facts.rules.custom_timetable and facts.dag.schedule.kind is not ScheduleKind.UNKNOWN:
+        last = newest.due if newest else _known_since(facts, next_due, seen, now)
+        return _by_the_schedule(facts, next_due, newest, max(last, seen.held_back))
+    announced = _announced_in_vain(facts, seen, now)
+    if announced is not None and (announced >= next_due or _made_by_hand(facts, announced)):
+        announced = None
+    return min(filter(None, (announced, _by_earlier_runs(facts, next_due, seen, now))), default=None)
+
+
+def _known_since(facts: DagFacts, next_due: float, seen: Seen, now: float) -> float:
+    """Since when a DAG that has never run should have. Only a frequent one is judged from before we first saw it."""
+    stored = facts.structure.stored if facts.structure else None
+    return min(stored, seen.first) if stored is not None and _is_frequent(facts, next_due, now) else seen.first
+
+
+def _by_the_schedule(facts: DagFacts, next_due: float, newest: Run | None, last: float) -> float | None:
+    schedule = facts.dag.schedule
+    if facts.start_date is not None and facts.start_date > last:
+        last = schedule.tick_after(facts.start_date) or next_due
+    missed = schedule.tick_after(last) if last < next_due else None
+    while missed is not None and missed < next_due and _needs_no_run(facts, missed):
+        missed = schedule.tick_after(missed)
+    following = None if missed is None or missed >= next_due else schedule.tick_after(missed)
+    if following is None or following > next_due:
+        return None
+    # One tick can also be lost to a change of schedule or of time zone; then the last run is on no tick.
+    on_a_tick = newest is None or schedule.delta is not None or schedule.tick_after(newest.due - 1) == newest.due
+    return missed if on_a_tick or following < next_due else None
+
+
+def _by_earlier_runs(facts: DagFacts, next_due: float, seen: Seen, now: float) -> float | None:
+    """For a custom timetable, before we watched: the date missed in a gap that is far longer than any earlier one."""
+    runs = facts.runs
+    if len(runs) < STEADY_RUNS or now - runs[0].due < runs[0].due - runs[1].due:
+        return None
+    times = sorted({run.due for run in runs if run.kind is RunKind.SCHEDULED})
+    if len(times) < STEADY_RUNS or (facts.structure and facts.structure.on_listed_dates):
+        return None
+    weekend = free_weekend(times, facts.dag.schedule.zone)
+    readings = list(map(weekend.to_clock, times))
+    gaps = [later - earlier for earlier, later in pairwise(readings)]
+    usual = median(gaps)
+    missed = weekend.from_clock(readings[-1] + usual)
+    # A timetable that counts working days can leave out a week of them.
+    counts_working_days = usual > HOUR and weekend != NO_WEEKEND
+    if (
+        counts_working_days
+        or next_due - now > usual
+        or not max(seen.held_back, facts.start_date or 0) < missed < seen.first
+    ):
+        return None
+    return missed if weekend.to_clock(next_due) - readings[-1] > _LONGEST_GAPS * max(gaps) else None
+
+
+def _needs_no_run(facts: DagFacts, tick: float) -> bool:
+    """Of an hour that comes twice, Airflow takes only the second, unless the schedule covers every hour."""
+    return facts.dag.schedule.is_repeated_later(tick) or _made_by_hand(facts, tick)
+
+
+def _made_by_hand(facts: DagFacts, tick: float) -> bool:
+    """Airflow makes no run for a date that has one. A run is dated at its tick, or at the one before."""
+    schedule, triggered = facts.dag.schedule, RunKind.TRIGGERED
+    return any(
+        run.logical_date == tick or (date % 60 == 0 and schedule.tick_after(date) == tick)
+        for run in facts.runs
+        if run.kind is triggered and (date := run.logical_date) is not None
+    )

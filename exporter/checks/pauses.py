@@ -1,25 +1,33 @@
-"""DAGs that are paused or gone, and so do nothing."""
+"""DAGs that are paused."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
-from exporter.checks.model import AirflowVerdicts, DagVerdict
-from exporter.model.facts import GoneDag, newest_finished
+from exporter.checks.model import (
+    AirflowVerdicts,
+    DagVerdict,
+)
+from exporter.model.facts import (
+    NO_STATE,
+    Run,
+    RunKind,
+    newest_finished,
+)
 from exporter.model.retention import HISTORY
 from exporter.problems import kinds
-from exporter.problems.details import DeletedDag, FailureLimit, GoneDags, PausedDag
-from exporter.problems.problem import Problem, problem_id
-from exporter.settings import MINUTE
-from exporter.words import count, duration, some_of
-
-NAMED_DAGS = 5
-DEPLOYMENT = 2 * MINUTE
-"""Files can be absent for a moment while they are replaced."""
+from exporter.problems.details import (
+    FailureLimit,
+    PausedDag,
+)
+from exporter.problems.kind import Severity
+from exporter.problems.problem import Problem
+from exporter.words import count, duration
 
 
 def pause_problems(verdict: DagVerdict, airflow: AirflowVerdicts) -> Iterator[Problem]:
     dag, facts = verdict.dag, verdict.facts
-    if verdict.stops.paused_by_airflow:
-        # It speaks for the failure, so it names the task.
+    if verdict.paused_by_airflow:
+        # The failure is shown under this problem, so this one names the failed task.
         last = (each for each in verdict.failures if each.run == newest_finished(facts.runs) and each.causes)
         failed = "".join(f"{failure.cause} failed; " for failure in last)
         runs = count(dag.pauses_after, "failed run")
@@ -42,35 +50,30 @@ def paused_problem(verdict: DagVerdict, airflow: AirflowVerdicts) -> Problem:
     if last and ended:
         outcome = "failed" if last.state == "failed" else "ended"
         parts.append(f"its last run {outcome} {duration(max(airflow.now - ended, 0))} ago")
-    if unfinished := verdict.facts.unfinished_runs:
+    if waiting := _triggered_in_vain(verdict, airflow.now):
+        parts.append(f"{count(len(waiting), 'triggered run')} cannot start")
+    elif unfinished := verdict.facts.unfinished_runs:
         parts.append(f"{count(len(unfinished), 'run')} cannot go on")
     url = airflow.links.dag(dag.dag_id)
-    return Problem(kinds.PAUSED, dag.dag_id, "; ".join(parts), url, dag, details=PausedDag(ended))
-
-
-def departure_problems(airflow: AirflowVerdicts) -> Iterator[Problem]:
-    departures = airflow.installation.departures
-    unparsed = airflow.installation.dag_processor.wholly_down
-    processor = problem_id(kinds.DAG_PROCESSOR, "DAG processor") if unparsed else None
-    # The grace then starts when the DAG processor is back, which needs a while to find them again.
-    grace = 0 if unparsed else DEPLOYMENT
-    if together := departures.together:
-        names = [gone.dag.dag_id for gone in together]
-        detail = f"{len(names)} of {len(names) + len(airflow.dags)} DAGs went inactive: {some_of(names, NAMED_DAGS)}"
-        details = GoneDags(len(names), tuple(names[:NAMED_DAGS]))
-        many = Problem(kinds.DAGS_GONE, "DAGs", detail, details=details, grace=grace, cause=processor)
-        yield many
-        yield from (_deleted(gone, airflow, many.id, grace) for gone in together)
-    yield from (_deleted(gone, airflow, processor, grace) for gone in departures.alone)
-
-
-def _deleted(gone: GoneDag, airflow: AirflowVerdicts, cause: str | None, grace: float) -> Problem:
-    return Problem(
-        kinds.DELETED,
-        gone.dag.dag_id,
-        f"inactive, last parsed {duration(max(airflow.now - gone.last_parsed, 0))} ago from {gone.file}",
-        dag=gone.dag,
-        details=DeletedDag(gone.file, gone.last_parsed),
-        grace=grace,
-        cause=cause,
+    problem = Problem(kinds.PAUSED, dag.dag_id, "; ".join(parts), url, dag, details=PausedDag(ended), stops_work=True)
+    if not waiting:
+        return problem
+    return replace(
+        problem,
+        own_severity=Severity.NOTICE,
+        own_runbook="Runs of it have been triggered, and wait. Unpause it, which starts them all,"
+        " or delete them and stop whatever triggers it.",
     )
+
+
+def _triggered_in_vain(verdict: DagVerdict, now: float) -> list[Run]:
+    """Queued runs that somebody has asked for. A parent that does not wait for them stays green."""
+    oldest, newest = now - verdict.thresholds.unscheduled_failing_for, now - verdict.thresholds.overdue_after
+    return [
+        run
+        for run in verdict.facts.unfinished_runs
+        if run.kind is RunKind.TRIGGERED
+        and oldest <= max(run.queued or 0, run.due) <= newest
+        # Until Airflow 2.1.3 a new run was `running` at once.
+        and (run.state == "queued" or all(task.state == NO_STATE for task in verdict.facts.tasks.get(run.id, ())))
+    ]

@@ -4,8 +4,8 @@ import heapq
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from exporter.checks.model import AirflowVerdicts, DagVerdict, Failure, FailureStatus, StuckTask
-from exporter.checks.stops.model import Process
+from exporter.checks.faults import DELETED_DAGS
+from exporter.checks.model import AirflowVerdicts, DagVerdict, Failure, FailureStatus, Process, StuckTask
 from exporter.metrics import catalog
 from exporter.metrics.metric import Column, Sample
 from exporter.model.facts import FINISHED_RUN_STATES, DagFacts, Task
@@ -53,7 +53,8 @@ def _process_samples(verdicts: AirflowVerdicts) -> Iterator[Sample]:
         yield catalog.PROCESS_UP.sample(process.up, name)
         if process.up is not None and (sign_of_life := process.last_work or process.heartbeat):
             yield catalog.PROCESS_HEARTBEAT_AGE.sample(max(verdicts.now - sign_of_life, 0), name)
-    yield catalog.DAGS_GONE.sample(len(installation.departures.together) + len(installation.departures.alone))
+    if all(fault.part is not DELETED_DAGS for fault in verdicts.faults):
+        yield catalog.DAGS_GONE.sample(len(installation.departures.together) + len(installation.departures.alone))
     for fact, gap in installation.gaps.items():
         yield catalog.FACT_UNKNOWN.sample(1 if gap.grant or fact in WHOLE_LISTS else None, fact.name.lower())
 
@@ -67,12 +68,12 @@ def dag_samples(verdict: DagVerdict, links: Links) -> Iterator[Sample]:
         yield catalog.DAG_TAG_INFO.sample(1, dag_id, tag)
     yield catalog.DAG_PAUSED.sample(dag.paused, dag_id)
     yield catalog.DAG_IMPORT_ERROR.sample(dag.import_error or None, dag_id)
-    if verdict.lateness:
+    if verdict.lateness and not verdict.lateness.unwatched:
         yield catalog.DAG_OVERDUE.sample(verdict.lateness.overdue, dag_id)
         yield catalog.DAG_BLOCKED.sample(verdict.lateness.blocked or None, dag_id)
     if (wait := verdict.asset_wait) and wait.late:
         yield catalog.DAG_ASSET_WAIT.sample(wait.late, dag_id, wait.awaited.text[:LONGEST_CONDITION])
-    if queued := verdict.stops.queued:
+    if queued := verdict.queued_runs:
         yield catalog.DAG_QUEUED_RUN_WAIT.sample(queued.seconds, dag_id, queued.reason)
     yield from _activity_samples(verdict)
     yield from _problem_samples(verdict, links)

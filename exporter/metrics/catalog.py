@@ -66,6 +66,8 @@ DAG_INFO = _gauge("dag_info", "dag_id owners schedule url", "1 for every DAG. `u
 DAG_OWNER_INFO = _gauge("dag_owner_info", "dag_id owner", "1 for each owner of a DAG, or for `(none)`.")
 DAG_TAG_INFO = _gauge("dag_tag_info", "dag_id tag", "1 for each tag of a DAG, or for `(none)`.")
 DAG_PAUSED = _gauge("dag_paused", "dag_id", "1 if the DAG is paused, else 0. A paused DAG raises no verdict.")
+DAG_STANDING = _gauge("dag_standing", "dag_id standing",
+    "1 for the word that the web UI and `status` have for the DAG, such as `healthy`, `held up` or `not imported`.")
 DAG_LAST_RUN_STATE = _gauge("dag_last_run_state", "dag_id state", "1 for the state of the newest run.")
 DAG_ACTIVE_RUNS = _gauge("dag_active_runs", "dag_id state", "Runs that are `queued` or `running` now.")
 DAG_FINISHED_RUNS = _gauge("dag_finished_runs", "dag_id state", "Runs that ended in `success` or `failed` in 24 h.")

@@ -65,9 +65,10 @@ class _Part:
         return self._series
 
 
-def _verdict_samples(verdict: DagVerdict, links: Links) -> Iterator[Sample]:
-    samples = chain(dag_samples(verdict, links), timing_samples(verdict, links))
-    if verdict.facts.doubt and not verdict.dag.paused:
+def _verdict_samples(verdict: DagVerdict, links: Links, standing: str, unchecked: bool) -> Iterator[Sample]:
+    standing_sample = catalog.DAG_STANDING.sample(1, verdict.dag.dag_id, standing)
+    samples = chain([standing_sample], dag_samples(verdict, links), timing_samples(verdict, links))
+    if (verdict.facts.doubt or unchecked) and not verdict.dag.paused:
         # What is wrong with it is known; that nothing is, is not.
         return (sample for sample in samples if sample.value or sample.metric is catalog.DAG_PAUSED)
     return samples
@@ -153,9 +154,11 @@ class Exposition:
 
         blocks.append(Block(installation_samples(airflow)))
         details = []
+        unchecked = {fault.dag.dag_id for fault in evaluation.faults if fault.dag}
         for verdict in _most_telling_first(airflow):
-            dag_id, facts, subject = verdict.dag.dag_id, verdict.facts, (verdict, airflow.links)
-            blocks.append(part(("verdicts", dag_id), subject, partial(_verdict_samples, *subject)).block())
+            dag_id, facts = verdict.dag.dag_id, verdict.facts
+            judged = verdict, airflow.links, evaluation.standings[dag_id].word, dag_id in unchecked
+            blocks.append(part(("verdicts", dag_id), judged, partial(_verdict_samples, *judged)).block())
             if not self._detail:
                 continue
             details += [

@@ -330,6 +330,8 @@ class ImportFault(NamedTuple):
     file: str
     message: str
     """The exception's first line. It can hold secrets, so mask it before showing it."""
+    raised_at: str = ""
+    """The traceback's last frame, as `File "...", line N`. Airflow 1.10 stores none."""
 
 
 class Waits(NamedTuple):

@@ -53,6 +53,7 @@ _WORDS: dict[Kind, Callable[[Problem], str]] = {
     kinds.RUNNING_LONG: _running_long,
     kinds.WORKERS: lambda problem: problem.detail,
     kinds.QUEUE: lambda _: "no worker takes its tasks",
+    kinds.NOT_IMPORTED: lambda _: "has missed a run",
     kinds.TO_CLEAR: lambda problem: problem.detail,
     kinds.DAGS_GONE: lambda problem: f"{count(as_json(problem.details)['count'], 'DAG')} went inactive",
     kinds.WAITING_FOR_ASSET: lambda problem: as_json(problem.details)["condition"],

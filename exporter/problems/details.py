@@ -89,6 +89,29 @@ class BusySlots:
 class BrokenImport:
     reason: str
     """The exception's first line. Mask it before storing or showing it."""
+    dags: tuple[str, ...] = ()
+    """The first few of the DAGs that cannot run."""
+    dag_count: int = 0
+    other_files: int = 0
+    """How many more files fail for the same reason."""
+
+
+@dataclass(frozen=True)
+class MissedRun:
+    """Of `not imported`."""
+
+    due: float
+    file: str
+    reason: str
+    """The import's exception. Mask it before storing or showing it."""
+
+
+@dataclass(frozen=True)
+class CheckError:
+    """Of `check failed`, and of `unknown` if a check of that DAG has failed."""
+
+    reason: str
+    """Our own exception. It can quote Airflow's data, so mask it before storing or showing it."""
 
 
 @dataclass(frozen=True)

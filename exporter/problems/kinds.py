@@ -1,4 +1,8 @@
-"""The table of kinds. No other file decides how urgent a problem is. Lists show the kinds in this order."""
+"""The table of kinds. Lists show the kinds in this order.
+
+A kind's runbook also describes its alert rule, so it must be true of every problem of the kind. A check that knows
+more gives its problem an `own_runbook`.
+"""
 
 from exporter.problems.kind import About, Kind, Severity
 from exporter.problems.panels import Panel
@@ -17,6 +21,19 @@ BLIND = Kind(
     rule="AirflowOncallBlind",
     pending="2m",
     source="",
+)
+CHECK_FAILED = Kind(
+    name="check failed",
+    severity=Severity.PAGE,
+    about=About.INSTALLATION,
+    title="Monitoring cannot check {subject}",
+    recovery="Monitoring can check {subject} again",
+    runbook="Trouble there goes unnoticed, so look at Airflow yourself. For the cause: airflow-oncall status",
+    panel=Panel.MONITORING,
+    advice="Either requests to Airflow fail, or a check has raised an exception. Report that, with the traceback"
+    " from the service's log.",
+    rule="AirflowOncallCheckFailed",
+    pending="2m",
 )
 SCHEDULER = Kind(
     name="scheduler",
@@ -94,7 +111,7 @@ QUEUE = Kind(
     title="Queue {subject} has stalled",
     recovery="Queue {subject} has no stalled tasks now: they started, or Airflow failed them",
     runbook="Tasks are queued and no worker takes them, so Airflow may soon fail them."
-    " Check that a worker listens on this queue and can reach the broker.",
+    " Check that a worker listens on this queue, can reach the broker, and has a free slot.",
     advice="On Kubernetes, look for pods that are `Pending`. A misspelt `queue` on a task has the same effect.",
     panel=Panel.OLDEST_QUEUED,
     rule="AirflowQueueStalled",
@@ -107,7 +124,7 @@ FAILING = Kind(
     title="{subject} is failing",
     recovery="{subject} has recovered",
     runbook="Its newest finished run failed, or is green with a failed task."
-    " Read the task's log, fix the cause, then clear the task.",
+    " Read the log of the task that failed, if one did. Fix the cause, then clear the task or the run.",
     advice="A failed run with no failed task hit `dagrun_timeout` or was marked by hand."
     " If the run is not needed, mark it as a success.",
     panel=Panel.FAILED_RUNS,
@@ -144,8 +161,21 @@ IMPORT_ERROR = Kind(
     about=About.FILE,
     title="{subject} cannot be imported",
     recovery="{subject} has no import error any more",
-    runbook="The DAGs in this file do not run. Airflow's home page shows the traceback.",
+    runbook="The DAGs in this file do not run. Airflow's home page shows the traceback."
+    " Fix the file or the module that it imports, or roll back the last deployment.",
+    advice="It is a page once one of those DAGs has missed a run. Files that fail for the same reason share one alert.",
     rule="AirflowImportError",
+    pending="2m",
+)
+NOT_IMPORTED = Kind(
+    name="not imported",
+    severity=Severity.PAGE,
+    about=About.DAG,
+    title="{subject} cannot be imported, and has missed a run",
+    recovery="{subject} can be imported again",
+    runbook="Airflow's home page shows the traceback. Fix the DAG's file, or roll back the last deployment."
+    " Without catchup, Airflow makes up only for the latest of the missed runs.",
+    rule="AirflowDagNotImported",
     pending="2m",
 )
 DELETED = Kind(
@@ -192,6 +222,19 @@ DEADLOCK = Kind(
     rule="AirflowDagDeadlocked",
     pending="2m",
 )
+STUCK_RUNBOOKS = {
+    "leftover": "Stop the task's process and mark the task as failed, unless its result is still needed.",
+    "no_heartbeat": "See whether its worker is alive. Stop the old process if there is one, then clear the task.",
+    "queued": "Start a worker for its queue, or free one.",
+    "pool_full": "End the tasks that hold the pool's slots, or enlarge the pool.",
+    "scheduled": "Raise the limit or create the pool that the message names. If it names none, raise parallelism.",
+    "no_triggerer": "Start a triggerer, or raise its capacity.",
+    "earlier_run": "Fix that task in the earlier run, or mark it as a success there.",
+    "not_scheduled": "Look for the run in the scheduler's log.",
+    "passed_over": "See whether its pod can be placed. If it has none, clear the task.",
+    "too_long": "See whether its log still moves, and look for locks in the database that it uses."
+    " Stop its process before you clear it, or the work can run twice.",
+}
 STUCK = Kind(
     name="stuck",
     severity=Severity.NOTICE,
@@ -200,21 +243,8 @@ STUCK = Kind(
     recovery="{subject} is no longer stuck",
     runbook="If the task is running, see whether its log still moves, and clear it if not."
     " If it has not started, check its pool, its queue and the DAG's limits on concurrency.",
-    advice="""\
-Stop the old process before you clear a running task, or the work can run twice.
-
-| Reason | Do |
-|---|---|
-| `leftover` | stop the task and mark it as failed, unless its result is still needed |
-| `no_heartbeat` | see whether its worker is alive, and clear it |
-| `queued` | start a worker for its queue |
-| `pool_full` | end the tasks that hold the slots, or enlarge the pool |
-| `scheduled` | raise the limit that the message names, or else `parallelism`, or end what fills it |
-| `no_triggerer` | start a triggerer, or raise its `capacity` |
-| `earlier_run` | fix that run's task, or mark it as a success |
-| `not_scheduled` | look for the run in the scheduler's log |
-| `passed_over` | see whether its pod can be placed; if it has none, clear it |
-| `too_long` | look for locks in the database that it uses; stop and clear it; set `execution_timeout` |""",
+    advice="| Reason | Do |\n|---|---|\n"
+    + "\n".join(f"| `{reason}` | {steps} |" for reason, steps in STUCK_RUNBOOKS.items()),
     panel=Panel.STUCK_TASKS,
     rule="AirflowTaskStuck",
     pending="2m",
@@ -240,8 +270,7 @@ OVERDUE = Kind(
     about=About.DAG,
     title="{subject} has not started",
     recovery="{subject} is no longer overdue",
-    runbook="Its run is due, and the scheduler is alive."
-    " Look for the DAG in the logs of the scheduler and the DAG processor.",
+    runbook="Its run is due. Look for the DAG in the logs of the scheduler and the DAG processor.",
     panel=Panel.RUNNING_AND_OVERDUE,
     rule="AirflowDagOverdue",
     pending="2m",
@@ -296,8 +325,8 @@ SKIPPED = Kind(
     about=About.DAG,
     title="{subject} skips work that it should do",
     recovery="{subject} no longer skips a task out of the ordinary",
-    runbook="Its runs are green, and the task's work is not done."
-    " Look at the branch, short circuit or soft_fail sensor before it.",
+    runbook="A run is green, though some of its work was not done. Open the run in Airflow."
+    " If a task was skipped, look at the branch, short circuit or soft_fail sensor before it.",
     advice="A run that is dated before `start_date` or after `end_date` gets no tasks. Trigger it for another date.",
     rule="AirflowTaskSkipped",
     may_end_badly=True,
@@ -407,8 +436,7 @@ ROTA = Kind(
     about=About.INSTALLATION,
     title="The {subject} is broken",
     recovery="The {subject} has no fault any more",
-    runbook="It cannot be read, so the last good one is in use, or it names somebody who is not in the channel."
-    " A mention may reach the wrong person, or nobody. For the cause: airflow-oncall doctor",
+    runbook="A mention may reach the wrong person, or nobody. For the cause: airflow-oncall doctor",
     panel=Panel.ON_DUTY,
     rule="AirflowOncallRotaBroken",
     pending="2m",
@@ -420,7 +448,7 @@ PAUSED = Kind(
     about=About.DAG,
     title="{subject} is paused",
     recovery="{subject} is no longer paused",
-    runbook="It does not run, and other work waits for it. Find out why it was paused, and unpause it.",
+    runbook="It does not run until somebody unpauses it. Find out why it was paused, and whether it is needed.",
     rule="AirflowDagPaused",
 )
 FAILED_RUNS = Kind(
@@ -440,6 +468,7 @@ BLOCKED = Kind(
     title="{subject} waits at max_active_runs",
     recovery="{subject} no longer waits at max_active_runs",
     runbook="Its next run starts when an earlier one ends.",
+    rule="AirflowDagBlocked",
 )
 UNKNOWN = Kind(
     name="unknown",

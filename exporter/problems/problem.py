@@ -57,6 +57,10 @@ class Problem:
     """The kind's own type from `details.py`, or None. `as_json` gives it to templates and the state."""
     own_runbook: str = ""
     """Set where the kind's first steps would not be true of this problem."""
+    own_severity: Severity | None = None
+    """Set where its check, or a team's setting, makes it more or less urgent than its kind."""
+    stops_work: bool = False
+    """Work has certainly stopped, and is not merely slow or late. If that holds up many DAGs, it is a page."""
     grace: float = 0
     """Seconds that it must last before the chat hears of it, to let a start or a restart pass."""
 
@@ -78,7 +82,7 @@ class Problem:
 
     @property
     def severity(self) -> Severity:
-        return self.raised_to or self.kind.severity
+        return self.raised_to or self.own_severity or self.kind.severity
 
     @property
     def title(self) -> str:

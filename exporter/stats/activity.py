@@ -1,15 +1,31 @@
 """Counts and means of one DAG's recent work."""
 
 from bisect import bisect_left
+from collections.abc import Mapping
 from itertools import islice
 from math import inf
 from statistics import fmean
+from typing import NamedTuple
 
-from exporter.checks.model import Activity
 from exporter.model.facts import FINISHED_RUN_STATES, UNFINISHED_RUN_STATES, DagFacts, RunKind
 from exporter.model.retention import LEAST_RUNS, is_recent
 from exporter.settings import DAY, HOUR
 from exporter.stats.task_totals import TaskTotals
+
+
+class Activity(NamedTuple):
+    """Counts of one DAG's recent work."""
+
+    runs: Mapping[str, int]
+    """Queued and running now; success and failed in 24 h."""
+    runs_last_hour: Mapping[str, int]
+    retries: int
+    last_success: float | None
+    success_ratio: float | None
+    start_delay: float | None
+    mean_duration: float | None
+    """Of the successful runs that ended in the window."""
+    task_mean_durations: Mapping[str, float]
 
 
 def _start_delay(facts: DagFacts) -> float | None:

@@ -1,9 +1,9 @@
-"""Pools, queues and unfinished tasks across all DAGs."""
+"""Pools and unfinished tasks across all DAGs."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
-from exporter.checks.model import PoolUse, QueueWait
 from exporter.model.facts import (
     ACTIVE_TASK_STATES,
     FINISHED_TASK_STATES,
@@ -12,6 +12,19 @@ from exporter.model.facts import (
     AirflowFacts,
     DagFacts,
 )
+
+
+class PoolUse(NamedTuple):
+    name: str
+    slots: int
+    used: int
+    waiting: int
+    """Scheduled tasks that need this pool."""
+    counts_deferred: bool = False
+
+    @property
+    def full(self) -> bool:
+        return 0 <= self.slots <= self.used
 
 
 def work_in_hand(facts: AirflowFacts) -> list[ActiveTask]:
@@ -36,7 +49,7 @@ def count_tasks(work: Sequence[ActiveTask], dags: Iterable[DagFacts]) -> dict[st
     return dict.fromkeys((NO_STATE, *ACTIVE_TASK_STATES), 0) | counts
 
 
-def judge_pools(facts: AirflowFacts, work: Sequence[ActiveTask]) -> dict[str, PoolUse]:
+def pool_use(facts: AirflowFacts, work: Sequence[ActiveTask]) -> dict[str, PoolUse]:
     occupied: Counter[tuple[str, str]] = Counter()
     # As Airflow counts: a task holds its slots whatever became of its run.
     for task in facts.active_tasks:
@@ -47,11 +60,3 @@ def judge_pools(facts: AirflowFacts, work: Sequence[ActiveTask]) -> dict[str, Po
         used = occupied[name, "running"] + occupied[name, "queued"] + counts_deferred * occupied[name, "deferred"]
         pools[name] = PoolUse(name, slots, used, waiting[name], counts_deferred)
     return pools
-
-
-def judge_queues(work: Sequence[ActiveTask], stalled: set[str], now: float) -> tuple[QueueWait, ...]:
-    oldest = {"default": 0.0}
-    for task in work:
-        wait = now - task.since if task.state == "queued" and task.since is not None else 0
-        oldest[task.queue] = max(oldest.get(task.queue, 0), wait)
-    return tuple(QueueWait(name, wait, name in stalled) for name, wait in sorted(oldest.items()))

@@ -13,6 +13,7 @@ def stop_quietly(script: Script) -> None:
     script.change("etl_refunds", pauses_after=3, paused=True, last_due=script.due("etl_refunds"))
     script.change("crm_sync", gone_since=night - 3 * HOUR, last_due=night - 3 * HOUR)
     script.change("weather_feed", starts_until=night - 2 * HOUR, last_due=night - HOUR, max_active_runs=0)
+    script.change("etl_payments", unimportable_since=night - 3 * HOUR, last_due=night - 3 * HOUR)
     script.change("partner_webhook", last_due=night - 5 * HOUR)
     # Its runs stay green, and update no asset.
     script.strike("exchange_rates", "fetch", Fate.IS_SKIPPED, ago=2 * DAY, every=DAY)

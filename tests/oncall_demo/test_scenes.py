@@ -38,6 +38,7 @@ SCENES = {
         0: {
             "paused by Airflow": "etl_refunds",
             "deleted": "crm_sync",
+            "not imported": "etl_payments",
             "pool": "erp",
             "deadlock": "etl_shipments",
             "not starting": "weather_feed",
@@ -58,7 +59,8 @@ SCENES = {
 
 
 def test_every_kind_has_a_scene():
-    assert {kind for moments in SCENES.values() for scenes in moments.values() for kind in scenes} == set(KINDS)
+    staged = {kind for moments in SCENES.values() for scenes in moments.values() for kind in scenes}
+    assert set(KINDS) - staged == {"check failed"}, "only that one takes a bug of ours"
     assert SCENES.keys() == set(Scenario) - {Scenario.ALL_WELL}
 
 

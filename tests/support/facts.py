@@ -3,7 +3,7 @@
 import itertools
 from datetime import UTC, datetime
 
-from exporter.checks.judge import Judge
+from exporter.evaluate import Judge
 from exporter.model.facts import (
     ActiveTask,
     AirflowFacts,

@@ -2,8 +2,7 @@
 
 from dataclasses import replace
 
-from exporter.checks.judge import Judge
-from exporter.evaluate import evaluate
+from exporter.evaluate import Judge, evaluate
 from exporter.feed import Reading
 from exporter.model.facts import Release
 from exporter.model.gaps import Fact

@@ -14,7 +14,7 @@ from exporter.model.facts import Dag, GoneDag, ImportFault, Pool, Structure
 from exporter.model.retention import HISTORY
 from exporter.model.schedule import Schedule, ScheduleKind, parse_schedule
 from exporter.settings import MINUTE, UTC
-from exporter.sources.airflow_common.import_errors import exception_line
+from exporter.sources.airflow_common.import_errors import exception_line, last_frame
 from exporter.sources.airflow_common.runs import within_reason
 
 _ONE_PARSE = 10 * MINUTE
@@ -133,7 +133,12 @@ def take_inventory(
     return Inventory(
         dags=rows,
         pools=tuple(sorted(Pool(name, -1 if size is None else size, bool(flag)) for name, size, flag in pools if name)),
-        import_faults=tuple(sorted(ImportFault(file or "", exception_line(trace or "")) for file, _, trace in faults)),
+        import_faults=tuple(
+            sorted(
+                ImportFault(file or "", exception_line(trace or ""), last_frame(trace or ""))
+                for file, _, trace in faults
+            )
+        ),
         scheduler_heartbeat=scheduler,
         triggerer_heartbeat=triggerer,
         processor_heartbeat=processor,

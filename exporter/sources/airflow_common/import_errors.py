@@ -16,3 +16,8 @@ def exception_line(trace: str) -> str:
         lines = lines[start:]
     first, *rest = [line.strip() for line in lines if line.strip()] or [""]
     return (f"{first} {rest[0]}" if rest and first.endswith(":") else first)[:LONGEST]
+
+
+def last_frame(trace: str) -> str:
+    frames = _FRAME.findall(_GROUP_MARGIN.sub("", trace))
+    return frames[-1].strip() if frames else ""

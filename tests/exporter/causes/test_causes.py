@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from exporter.causes.settings import Dependency
-from exporter.checks.judge import Judge
+from exporter.evaluate import Judge
 from exporter.model.assets import AssetCondition
 from exporter.model.edges import Sensor, Trigger
 from exporter.model.facts import GoneDag, ImportFault, Pool, RunKind
@@ -213,7 +213,7 @@ class TestRoots:
     def test_a_run_that_was_never_made(self, fields, root):
         faults = (ImportFault("ingest.py", "SyntaxError"),) if "broken_file" in fields else ()
         causes = causes_at(at(2, 1), source(**fields), mart(WAITS), import_faults=faults)
-        assert causes == {root: None, "held_up:mart": root}
+        assert causes == {root: None, "held_up:mart": root} | ({"not_imported:ingest": root} if faults else {})
 
     def test_a_paused_dag_for_which_nothing_waits_yet(self):
         assert causes_at(at(1, 30), source(paused=True), mart()) == {}

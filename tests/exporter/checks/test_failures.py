@@ -117,4 +117,4 @@ FOR_OLD_DATES = [by_hand("failed", NOW - 30 * hours * DAY, NOW - hours * HOUR) f
 )
 def test_airflow_2_pauses_by_logical_dates_and_3_by_when_runs_were_asked_for(release, failed, paused):
     dag = dag_facts([TODAY, *failed], schedule="@daily", paused=True, pauses_after=2)
-    assert judge(airflow_facts(dag, release=release)).dags["etl"].stops.paused_by_airflow is paused
+    assert judge(airflow_facts(dag, release=release)).dags["etl"].paused_by_airflow is paused

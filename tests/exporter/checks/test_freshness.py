@@ -9,8 +9,7 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from exporter.checks.freshness import judge_freshness
-from exporter.checks.product_metrics import metric_problems
+from exporter.checks.freshness import judge_freshness, metric_problems
 from exporter.errors import ConfigError, SourceError
 from exporter.metrics import catalog
 from exporter.metrics.freshness import freshness_samples

@@ -39,7 +39,7 @@ def test_at_max_active_runs_it_is_blocked(next_due, limit):
 @pytest.mark.parametrize(("release", "expected"), [(Release.V2_3, (0, 3 * HOUR)), (Release.V3, (3 * HOUR, 0))])
 def test_a_backfill_blocks_only_before_airflow_3(release, expected):
     backfill = run("running", NOW - 9 * DAY, kind=RunKind.BACKFILL)
-    assert lateness(YESTERDAY, backfill, release=release, max_active_runs=1) == expected
+    assert lateness(YESTERDAY, backfill, release=release, max_active_runs=1) == Lateness(*expected)
 
 
 @pytest.mark.parametrize(

@@ -203,6 +203,8 @@ class TestRuns:
         stage.redefine(written_ago=8 * MINUTE)
         assert stage.problems() == {}
         stage.redefine(written_ago=3 * HOUR)
+        assert list(stage.problems()) == [f"unknown:{DAG}"], "it may have been unpaused a moment ago"
+        stage.schedule("*/5 * * * *", -(stage.now % 300))
         assert list(stage.problems()) == [f"overdue:{DAG}"]
         stage.schedule("0 0 * * *", DAY - stage.now % DAY)
         stage.redefine(written_ago=3 * DAY)
@@ -214,7 +216,7 @@ class TestRuns:
         stage.schedule("Shifts", 2 * MINUTE)
         for number in range(12):
             stage.run(3 * HOUR + number * 10 * MINUTE, interval=10 * MINUTE)
-        assert details(stage) == ["due 2 h 50 min ago, not started, and Airflow has moved its next date on"]
+        assert details(stage) == ["it got no run 2 h 50 min ago, and we cannot tell whether it was paused then"]
         stage.schedule("Shifts", 9 * HOUR)
         assert stage.problems() == {}, "it has stopped for the night"
 

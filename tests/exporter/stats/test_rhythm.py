@@ -5,10 +5,10 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from exporter.checks.stops.rhythm import find_rhythm
 from exporter.model.facts import RunKind
 from exporter.model.schedule import Schedule
 from exporter.settings import DAY, HOUR, MINUTE
+from exporter.stats.rhythm import find_rhythm
 from exporter.thresholds import Thresholds
 from tests.support.facts import dag_facts, run
 

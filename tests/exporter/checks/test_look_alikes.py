@@ -11,8 +11,10 @@ from exporter.model.assets import parse_condition
 from exporter.model.facts import Pool, RunKind, StartRules, Waits
 from exporter.model.gaps import Fact, Gap
 from exporter.model.schedule import parse_schedule
+from exporter.problems import kinds
 from exporter.settings import DAY, HOUR, MINUTE
 from tests.support.facts import NOW, active, airflow_facts, dag_facts, judge, new_judge, run, structure, task
+from tests.support.gauges import evaluation_of
 
 MIDNIGHT = NOW - 3 * HOUR
 ORDERS = parse_condition("orders")
@@ -24,8 +26,31 @@ def lateness(*runs, schedule="@daily", next_due=MIDNIGHT + DAY, arrived=None, **
     return judge(airflow_facts(dag, waits=waits)).dags["etl"].lateness
 
 
-def test_a_tick_that_airflow_passed_over():
-    assert lateness(run(due=MIDNIGHT - DAY)) == Lateness(overdue=3 * HOUR)
+def test_a_tick_that_airflow_passed_over_while_we_watched_is_overdue():
+    in_service = new_judge()
+    for now, next_due in (MIDNIGHT - HOUR, MIDNIGHT), (NOW, MIDNIGHT + DAY):
+        dag = dag_facts([run(due=MIDNIGHT - DAY)], schedule="@daily", next_due=next_due)
+        verdict = in_service.judge(airflow_facts(dag, now=now)).dags["etl"]
+    assert verdict.lateness == Lateness(overdue=3 * HOUR)
+
+
+def test_a_dag_that_may_have_been_unpaused_before_we_looked_is_unknown_until_it_misses_another_tick():
+    in_service = new_judge()
+
+    def evaluation_at(now, next_due):
+        dag = dag_facts([run(due=MIDNIGHT - 9 * DAY)], schedule="@daily", next_due=next_due)
+        return evaluation_of(in_service.judge(airflow_facts(dag, now=now)))
+
+    first_look = evaluation_at(NOW, MIDNIGHT + DAY)
+    assert [(each.id, each.severity) for each in first_look.problems] == [("unknown:etl", "info")]
+    # After a restart, a DAG that really is overdue must not be said to have recovered.
+    assert first_look.ending_of(kinds.OVERDUE, "etl") is None
+    [overdue] = evaluation_at(MIDNIGHT + DAY + HOUR, MIDNIGHT + 2 * DAY).problems
+    assert (overdue.id, overdue.details.due) == ("overdue:etl", MIDNIGHT + DAY)
+
+
+def test_a_passed_tick_is_overdue_at_the_first_look_if_airflow_wrongly_takes_the_dag_to_be_at_its_limit():
+    assert lateness(run(due=MIDNIGHT - DAY), marked_at_limit=True) == Lateness(overdue=3 * HOUR)
 
 
 @pytest.mark.parametrize(
@@ -171,7 +196,7 @@ def test_a_task_may_take_its_first_weekend_off(skipped_hours, told):
     runs = [run(due=saturday + hour * HOUR) for hour in range(-30, skipped_hours)]
     history = {each.id: "skipped" if each.due >= saturday else "success" for each in runs}
     facts = airflow_facts(dag_facts(runs, schedule="@hourly"), task_history={("etl", "load"): history})
-    assert bool(judge(facts).dags["etl"].stops.skips) == told
+    assert bool(judge(facts).dags["etl"].skips) == told
 
 
 @pytest.mark.parametrize(

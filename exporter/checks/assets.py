@@ -1,20 +1,39 @@
-"""Which assets a DAG waits for, and whether it has waited for unusually long."""
+"""Whether a DAG that assets or triggers start has waited for unusually long, and for which assets."""
 
 from collections.abc import Iterator, Mapping
 
-from exporter.checks.stops.model import AssetWait
-from exporter.checks.stops.rhythm import ArrivalRhythm
+from exporter.checks.model import (
+    AirflowVerdicts,
+    AssetWait,
+    DagVerdict,
+)
 from exporter.model.assets import ALIAS, AssetCondition
-from exporter.model.facts import AirflowFacts, DagFacts, RunKind
+from exporter.model.facts import (
+    AirflowFacts,
+    DagFacts,
+    RunKind,
+)
 from exporter.model.gaps import Fact
 from exporter.model.retention import LEAST_RUNS
 from exporter.model.schedule import ScheduleKind
+from exporter.problems import kinds
+from exporter.problems.details import (
+    AwaitedAssets,
+    MissedTrigger,
+)
+from exporter.problems.problem import Problem, problem_id
 from exporter.settings import DAY, MINUTE
+from exporter.stats.rhythm import ArrivalRhythm
 from exporter.thresholds import Thresholds
+from exporter.words import duration
 
 _FIRST_RUN_WITHIN = DAY
 _CLOCKS_DIFFER = MINUTE
 """A worker dates a task's end, and the scheduler the run that follows from it."""
+
+
+def has_ended(facts: DagFacts, now: float) -> bool:
+    return facts.structure is not None and facts.structure.end_date is not None and now > facts.structure.end_date
 
 
 def assets_arrived(facts: DagFacts, airflow: AirflowFacts, last_stopped: float) -> float | None:
@@ -25,10 +44,10 @@ def assets_arrived(facts: DagFacts, airflow: AirflowFacts, last_stopped: float) 
 def judge_asset_wait(
     facts: DagFacts, airflow: AirflowFacts, thresholds: Thresholds, rhythm: ArrivalRhythm | None, last_stopped: float
 ) -> AssetWait | None:
-    """What came before `last_stopped` was not for this DAG."""
+    """Assets that came before `last_stopped`, while the DAG was paused or broken, do not count for it."""
     dag, condition = facts.dag, facts.assets
     on_a_clock = dag.schedule.kind is not ScheduleKind.UNTIMED
-    if condition is None or (on_a_clock and not dag.schedule.waits_for_assets):
+    if condition is None or has_ended(facts, airflow.now) or (on_a_clock and not dag.schedule.waits_for_assets):
         return None
     last = next((run.due for run in facts.runs if run.kind is not RunKind.BACKFILL), None)
     certain = Fact.ASSET_ARRIVALS not in airflow.gaps and not _is_partitioned(facts)
@@ -53,6 +72,39 @@ def judge_asset_wait(
     return AssetWait(awaited, last, airflow.now - expected if late else 0, certain)
 
 
+def asset_problems(verdict: DagVerdict, airflow: AirflowVerdicts) -> Iterator[Problem]:
+    dag, wait = verdict.dag, verdict.asset_wait
+    if wait and wait.late:
+        since = "it has never run" if wait.since is None else f"a run was expected {duration(wait.late)} ago"
+        yield Problem(
+            kinds.WAITING_FOR_ASSET,
+            dag.dag_id,
+            f"{'waits' if wait.certain else 'probably waits'} for {wait.awaited.text}; {since}",
+            airflow.links.dag(dag.dag_id),
+            dag,
+            details=AwaitedAssets(tuple(wait.awaited.names()), wait.awaited.text, wait.since),
+            cause=problem_id(kinds.TRIGGERER, "triggerer") if verdict.facts.rules.watches_assets else None,
+        )
+
+
+def trigger_problems(verdict: DagVerdict, airflow: AirflowVerdicts) -> Iterator[Problem]:
+    """For a DAG with no schedule that something used to trigger regularly."""
+    dag, facts, rhythm, now = verdict.dag, verdict.facts, verdict.rhythm, airflow.now
+    # A trigger that waits for the last run cannot come while that run goes on.
+    if rhythm is None or not rhythm.steady or facts.assets or facts.unfinished_runs or has_ended(facts, now):
+        return
+    has_had_time = now - verdict.seen.stopped >= rhythm.late_from - rhythm.last
+    if has_had_time and rhythm.late_from <= now < rhythm.late_from + verdict.thresholds.unscheduled_failing_for:
+        yield Problem(
+            kinds.NOT_TRIGGERED,
+            dag.dag_id,
+            f"last triggered {duration(now - rhythm.last)} ago, usually every {duration(rhythm.usual_gap)}",
+            airflow.links.dag(dag.dag_id),
+            dag,
+            details=MissedTrigger(rhythm.last, rhythm.usual_gap),
+        )
+
+
 def _longest_wait_after_the_tick(facts: DagFacts) -> float:
     runs = [run for run in facts.runs[:LEAST_RUNS] if run.kind is RunKind.SCHEDULED and not run.clears]
     return max((max(run.started - run.due, 0) for run in runs if run.started is not None), default=0)
@@ -64,7 +116,7 @@ def _a_clock_produces(awaited: AssetCondition, airflow: AirflowFacts) -> bool:
 
 
 def _is_partitioned(facts: DagFacts) -> bool:
-    """Its arrivals are kept elsewhere, and each is only for some of its runs."""
+    """Airflow keeps such a DAG's arrivals in other tables, and each arrival serves only some of its runs."""
     return facts.dag.schedule.text.startswith("Partitioned")
 
 

@@ -1,14 +1,37 @@
-"""Why a scheduled task is not queued, and whether the line in which it stands is moving."""
+"""Why a scheduled task is not queued: a pool, a limit of its DAG or its own, or the executor's parallelism."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from statistics import median
 from typing import NamedTuple
 
-from exporter.checks.model import PoolUse
-from exporter.model.facts import ActiveTask, DagFacts, Run, Task, TaskRules
+from exporter.checks.doubts import READ_ERROR_GRACE
+from exporter.checks.model import (
+    AirflowVerdicts,
+    DagVerdict,
+    StalledPool,
+    StuckReason,
+)
+from exporter.model.facts import (
+    ActiveTask,
+    AirflowFacts,
+    DagFacts,
+    Run,
+    Task,
+    TaskRules,
+)
+from exporter.model.gaps import Fact
+from exporter.problems import kinds
+from exporter.problems.details import (
+    BusySlots,
+    PoolHolders,
+)
+from exporter.problems.problem import Problem, problem_id
 from exporter.settings import MINUTE
+from exporter.stats.capacity import PoolUse
 from exporter.thresholds import Thresholds
+from exporter.words import count, some_of
 
 HOLDING_STATES = ("running", "queued")
 _IN_FLIGHT = (*HOLDING_STATES, "deferred", "awaiting_input")
@@ -17,10 +40,12 @@ _HANDOVER = 2 * MINUTE
 _SLOWER_THAN_SIBLINGS = 2
 _LEAST_PARALLELISM = 8
 """Airflow's default is 32, and it does not store the setting."""
+DAGS_WITHOUT_SLOTS = 2
+NAMED_HOLDERS = 3
 
 
 class Obstacle(NamedTuple):
-    """With neither a pool nor a limit, only the executor's `parallelism` or the scheduler itself is left."""
+    """What keeps a task from being queued. With neither a pool nor a limit, `parallelism` is left."""
 
     pool: str = ""
     limit: str = ""
@@ -28,13 +53,13 @@ class Obstacle(NamedTuple):
 
 
 class _Line(NamedTuple):
-    """Of a DAG's tasks, those that share a limit. An empty field stands for any."""
+    """The tasks of a DAG that share one limit, and so wait in one line. An empty field matches any task."""
 
     run_pk: int | None = None
     task_id: str = ""
     pool: str = ""
     states: tuple[str, ...] = HOLDING_STATES
-    """In which a task holds a slot there."""
+    """The states in which a task counts towards the limit."""
 
     def has(self, run_pk: int | None, task: ActiveTask | Task) -> bool:
         return self.run_pk in (None, run_pk) and self.task_id in ("", task.task_id) and self.pool in ("", task.pool)
@@ -114,7 +139,7 @@ class SlotJudge:
 
     @cached_property
     def _ends(self) -> list[tuple[int, Task, float]]:
-        """Of the tasks that gave up a slot lately, with how long ago."""
+        """The tasks that gave up a slot lately: the id of the run, the task, and how many seconds ago."""
         since = self._now - self._thresholds.scheduled_after
         return [
             (pk, task, self._now - ended)
@@ -128,13 +153,13 @@ class SlotJudge:
         return sum(ago <= seconds and line.has(pk, task) for pk, task, ago in self._ends)
 
     def _slots_taken(self, line: _Line) -> tuple[int, int]:
-        """By tasks that hold one, and by those that have only just ended."""
+        """How many tasks hold a slot, and how many have only just given one up."""
         if line not in self._taken:
             self._taken[line] = len(self._holders(line)), self._ended_within(line, _HANDOVER)
         return self._taken[line]
 
     def _moves(self, line: _Line) -> bool:
-        """A task of this DAG has lately had its turn there, or is having it at its usual pace."""
+        """Whether a task in this line has lately ended, or is running and no slower than usual."""
         if line not in self._moving:
             self._moving[line] = bool(self._ended_within(line, self._thresholds.scheduled_after)) or any(
                 map(self._keeps_pace, self._holders(line))
@@ -185,3 +210,80 @@ def holding_states(pool: PoolUse | None) -> tuple[str, ...]:
 
 def _is_full(pool: PoolUse | None, task: ActiveTask) -> bool:
     return pool is not None and 0 <= pool.slots < pool.used + task.pool_slots
+
+
+def stalled_pools(
+    facts: AirflowFacts, dags: Mapping[str, DagVerdict], pools: Mapping[str, PoolUse]
+) -> Iterator[StalledPool]:
+    stuck = Counter(task.pool for verdict in dags.values() for task in verdict.stuck if task.pool)
+    for name in sorted(stuck):
+        states = holding_states(pools.get(name))
+        holders = [task for task in facts.active_tasks if task.pool == name and task.state in states]
+        holders.sort(key=lambda task: (task.since or facts.now, task.dag_id, task.task_id))
+        keys = tuple(dict.fromkeys((task.dag_id, task.run_id, task.task_id) for task in holders))
+        if pool := pools.get(name):
+            yield StalledPool(name, pool.slots, pool.waiting, keys)
+        else:
+            yield StalledPool(name, None, stuck[name], keys)
+
+
+def pool_problems(airflow: AirflowVerdicts) -> Iterator[Problem]:
+    for pool in airflow.installation.stalled_pools:
+        holders = list(dict.fromkeys(f"{dag_id}.{task_id}" for dag_id, _, task_id in pool.holders))
+        if pool.slots is None:
+            why, runbook = "it does not exist", "Create the pool, or correct its name in the tasks that ask for it."
+        elif holders:
+            why = f"it has {count(pool.slots, 'slot')}, held by {some_of(holders, NAMED_HOLDERS)}"
+            runbook = "End the tasks that hold its slots, or enlarge the pool."
+        else:
+            why = f"it has {count(pool.slots, 'slot')}, which is too few"
+            runbook = "No task holds its slots. Enlarge the pool, or lower pool_slots in the tasks that wait."
+        yield Problem(
+            kinds.POOL,
+            pool.name,
+            f"{count(pool.waiting, 'task')} waiting; {why}",
+            details=PoolHolders(pool.slots, tuple(holders[:NAMED_HOLDERS])),
+            own_runbook=runbook,
+            # A pool that is only full is slow. If its holders hang, they are the cause.
+            stops_work=not holders,
+            cause=_stuck_holder(pool, airflow),
+        )
+
+
+def _stuck_holder(pool: StalledPool, airflow: AirflowVerdicts) -> str | None:
+    """If every task that holds a slot is stuck itself, the id of the first one's problem."""
+    verdicts = filter(None, map(airflow.dags.get, {dag_id for dag_id, _, _ in pool.holders}))
+    stuck = {task[:3] for verdict in verdicts for task in verdict.stuck if not task.pool and not task.waits_for}
+    if not pool.holders or not stuck.issuperset(pool.holders):
+        return None
+    dag_id, run_id, _ = pool.holders[0]
+    return problem_id(kinds.STUCK, dag_id, run_id)
+
+
+def queues_no_tasks(dags: Iterable[DagVerdict]) -> bool:
+    """Several DAGs have scheduled tasks that neither a pool nor a limit of their own holds back."""
+    without_slots = {
+        task.dag_id
+        for verdict in dags
+        for task in verdict.stuck
+        if task.reason is StuckReason.SCHEDULED and not task.pool and not task.waits_for
+    }
+    return len(without_slots) >= DAGS_WITHOUT_SLOTS
+
+
+def parallelism_problems(airflow: AirflowVerdicts) -> Iterator[Problem]:
+    if airflow.installation.queues_no_tasks and not airflow.scheduler_silent:
+        busy = sum(task.state in HOLDING_STATES for task in airflow.facts.active_tasks)
+        why, grace = "no pool or limit of theirs holds them back", 0.0
+        if pools_unknown := Fact.POOLS in airflow.facts.gaps:
+            why, grace = "a full pool may hold them back, since pools cannot be read", READ_ERROR_GRACE
+        runbook = "No task runs, so the executor has lost track of its slots. Restart the scheduler."
+        yield Problem(
+            kinds.PARALLELISM,
+            "scheduler",
+            f"{why}, and {count(busy, 'task')} running or queued",
+            details=BusySlots(busy),
+            own_runbook="" if busy or pools_unknown else runbook,
+            stops_work=not busy,
+            grace=grace,
+        )

@@ -1,23 +1,55 @@
-"""When a DAG that no clock starts is to be expected again, going by when its runs came before."""
+"""When to expect the next run of a DAG that has no schedule, going by when its earlier runs came."""
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
-from datetime import UTC, datetime, tzinfo
+from datetime import UTC, datetime, timedelta, tzinfo
 from itertools import pairwise
 from statistics import median
 from typing import NamedTuple
 
-from exporter.checks.stops.weekend import NO_WEEKEND, WEEK, free_weekend
 from exporter.model.facts import DagFacts, RunKind
 from exporter.settings import DAY, HOUR
 from exporter.thresholds import Thresholds
 
 STEADY_RUNS = 10
-"""Fewer could be a person at work."""
+"""Fewer regular runs than this could be a person who triggers them."""
 _MOSTLY = 0.75
 _ABOUT_DAILY = 1.5 * DAY
 _WIDEST_MARGIN = 6 * HOUR
 _WIDEST_JITTER = 2 * HOUR
+WEEK = 7 * DAY
+_WEEKEND_LENGTH = 2 * DAY
+_FIRST_SATURDAY = 2 * DAY
+_WEEKEND_DELAYS = (0, 12 * HOUR, DAY)
+"""Friday's work can end on Saturday: further west, or because it loads the day before."""
+
+
+class Weekend(NamedTuple):
+    """The same two days of every week, and a clock that stands still during them."""
+
+    begins: float
+    length: float = _WEEKEND_LENGTH
+
+    def has(self, moment: float) -> bool:
+        return (moment - self.begins) % WEEK < self.length
+
+    def to_clock(self, moment: float) -> float:
+        weeks, into = divmod(moment - self.begins, WEEK)
+        return weeks * (WEEK - self.length) + max(into - self.length, 0)
+
+    def from_clock(self, reading: float) -> float:
+        weeks, into = divmod(reading, WEEK - self.length)
+        return self.begins + weeks * WEEK + self.length + into
+
+
+NO_WEEKEND = Weekend(0, 0)
+
+
+def free_weekend(times: Sequence[float], zone: tzinfo) -> Weekend:
+    """The weekend on which none of `times` falls, else `NO_WEEKEND`. Such work may well take weekends off."""
+    ahead = datetime.fromtimestamp(max(times), zone).utcoffset() or timedelta()
+    weekends = (Weekend(_FIRST_SATURDAY + delay - ahead.total_seconds()) for delay in _WEEKEND_DELAYS)
+    return next((weekend for weekend in weekends if not any(map(weekend.has, times))), NO_WEEKEND)
 
 
 class ArrivalRhythm(NamedTuple):

@@ -1,0 +1,124 @@
+"""Keeps an exception in one check from spoiling the others. What that check covers is unknown instead."""
+
+import traceback
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import NamedTuple, TypeVar
+
+from exporter.errors import first_line
+from exporter.model.facts import Dag
+from exporter.model.links import Links
+from exporter.problems import kinds
+from exporter.problems.details import CheckError
+from exporter.problems.kind import About, Kind, Severity
+from exporter.problems.problem import Problem
+from exporter.words import count
+
+T = TypeVar("T")
+_RUNBOOK = (
+    "Trouble there goes unnoticed, so look at Airflow yourself."
+    " This is a fault of airflow-oncall: report it, with the traceback from the service's log."
+)
+
+
+class Part(NamedTuple):
+    """Something that is checked as a whole."""
+
+    name: str
+    """Completes "Monitoring cannot check ..."."""
+    kinds: tuple[Kind, ...] = ()
+    """The problems that would go unnoticed without this check."""
+
+
+SCHEDULER = Part("the scheduler", (kinds.SCHEDULER, kinds.SCHEDULER_IDLE, kinds.PARALLELISM))
+TRIGGERER = Part("the triggerer", (kinds.TRIGGERER,))
+DAG_PROCESSOR = Part("the DAG processor", (kinds.DAG_PROCESSOR,))
+WORKERS = Part("workers", (kinds.WORKERS,))
+QUEUES = Part("queues", (kinds.QUEUE,))
+POOLS = Part("pools", (kinds.POOL,))
+IMPORTS = Part("import errors", (kinds.IMPORT_ERROR, kinds.NOT_IMPORTED))
+DELETED_DAGS = Part("deleted DAGs", (kinds.DAGS_GONE, kinds.DELETED))
+RELEASE = Part("the release of Airflow", (kinds.UNTESTED,))
+ROTA = Part("the rota", (kinds.ROTA,))
+METRICS = Part("metrics", (kinds.STALE_METRIC, kinds.MISSING_METRIC, kinds.AT_RISK))
+DEPENDENCIES = Part(
+    "dependencies",
+    (
+        kinds.HELD_UP,
+        kinds.TO_CLEAR,
+        kinds.CATCHING_UP,
+        kinds.AT_RISK,
+        kinds.FAILED_TASK,
+        kinds.FAILED_RUNS,
+        kinds.PAUSED,
+    ),
+)
+SOME_DAGS = Part("some DAGs")
+
+
+class CheckFault(NamedTuple):
+    part: Part
+    error: str
+    trace: str
+    """For the log."""
+    dag: Dag | None = None
+    """Set if only this DAG is unknown."""
+
+    def hides(self, kind: Kind, subject: str) -> bool:
+        if self.dag:
+            return kind.about is About.DAG and subject == self.dag.dag_id
+        return kind in self.part.kinds
+
+
+class Faults:
+    """Collects the faults of one round of checks."""
+
+    def __init__(self, earlier: Sequence[CheckFault] = ()) -> None:
+        self.found = list(earlier)
+
+    def attempt(self, part: Part, check: Callable[[], T], otherwise: T) -> T:
+        try:
+            return check()
+        except Exception as error:
+            self.add(part, error)
+            return otherwise
+
+    def add(self, part: Part, error: Exception, dag: Dag | None = None) -> CheckFault:
+        trace = "".join(traceback.format_exception(error))
+        self.found.append(CheckFault(part, f"{type(error).__name__}: {first_line(error)}", trace, dag))
+        return self.found[-1]
+
+
+def fault_problems(faults: Sequence[CheckFault], links: Links | None) -> Iterator[Problem]:
+    """One problem for each part or DAG. Several DAGs share a page, since the fault is ours and not their owners'."""
+    first: Mapping[tuple[Part, str], CheckFault] = {
+        (fault.part, fault.dag.dag_id if fault.dag else ""): fault for fault in reversed(faults)
+    }
+    of_dags = [(fault.dag, fault) for fault in first.values() if fault.dag]
+    yield from (_check_failed(fault, "the check failed") for fault in first.values() if not fault.dag)
+    cause = None
+    if len(of_dags) > 1:
+        root = _check_failed(of_dags[0][1], f"a check failed for {count(len(of_dags), 'DAG')}")
+        cause = root.id
+        yield root
+    for dag, fault in of_dags:
+        yield Problem(
+            kinds.UNKNOWN,
+            dag.dag_id,
+            f"a check of it failed with {_error_type(fault)}",
+            links.dag(dag.dag_id) if links else "",
+            dag,
+            details=CheckError(fault.error),
+            own_runbook=_RUNBOOK,
+            own_severity=None if dag.paused else Severity.PAGE,
+            cause=cause,
+        )
+
+
+def _check_failed(fault: CheckFault, what: str) -> Problem:
+    detail = f"{what} with {_error_type(fault)}"
+    return Problem(kinds.CHECK_FAILED, fault.part.name, detail, details=CheckError(fault.error), own_runbook=_RUNBOOK)
+
+
+def _error_type(fault: CheckFault) -> str:
+    """The message stays out of a problem's line: it can quote Airflow's data, and the web UI needs no login."""
+    return fault.error.partition(":")[0]

@@ -1,0 +1,32 @@
+"""Where a problem's severity differs from its kind's: by a team's setting, or by how much has stopped."""
+
+from collections import defaultdict
+from dataclasses import replace
+
+from exporter.problems.kind import About, Severity
+from exporter.problems.problem import Problem
+from exporter.thresholds import VerdictSettings
+
+
+def with_configured_severities(problems: list[Problem], settings: VerdictSettings) -> list[Problem]:
+    if not settings.sets_a_severity:
+        return problems
+    return [
+        replace(problem, own_severity=severity)
+        if (severity := settings.severity_of(problem.kind, problem.dag))
+        else problem
+        for problem in problems
+    ]
+
+
+def with_wide_stops_raised(problems: list[Problem], settings: VerdictSettings) -> list[Problem]:
+    """A root cause that has stopped many DAGs is a page, even if each of them alone would be a notice."""
+    stopped: dict[str, set[str]] = defaultdict(set)
+    for problem in problems:
+        if problem.cause and problem.kind.about is About.DAG and problem.severity is not Severity.INFO:
+            for cause in (problem.cause, *problem.other_causes):
+                stopped[cause].add(problem.subject)
+    wide = {cause for cause, dag_ids in stopped.items() if len(dag_ids) >= settings.page_when_stopped}
+    return [
+        replace(each, raised_to=Severity.PAGE) if each.stops_work and each.id in wide else each for each in problems
+    ]

@@ -1,0 +1,129 @@
+"""Green runs that leave their work undone."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import groupby
+from typing import NamedTuple
+
+from exporter.checks.model import (
+    AirflowVerdicts,
+    DagVerdict,
+    Skips,
+)
+from exporter.model.facts import (
+    NO_STATE,
+    DagFacts,
+    Run,
+    Task,
+    newest_finished,
+)
+from exporter.model.retention import is_recent
+from exporter.model.skips import regular_successes
+from exporter.problems import kinds
+from exporter.problems.details import (
+    SkippedWork,
+)
+from exporter.problems.problem import Problem
+from exporter.settings import MINUTE
+from exporter.stats.rhythm import free_weekend
+from exporter.thresholds import Thresholds
+
+RAN_BEFORE = 10
+NAMED_TASKS = 3
+_NEXT_TURN = MINUTE
+"""A run that was just cleared or marked looks undone until the scheduler comes round."""
+
+
+def judge_skips(facts: DagFacts, task_id: str, history: Mapping[int, str], thresholds: Thresholds) -> Skips | None:
+    runs = regular_successes(facts)
+    stretches = [(state, len(list(same))) for state, same in groupby(history.get(run.id) for run in runs)]
+    match stretches:
+        case [("skipped", skipped), ("success", ran), *older] if ran >= RAN_BEFORE:
+            # Weekends off, say, leave a stretch like this one behind.
+            habit = max((length for state, length in older if state == "skipped"), default=0)
+            unusual = skipped >= thresholds.skipped_runs and skipped > 2 * habit
+            if unusual and not _takes_the_weekend_off(facts, runs[:skipped], history):
+                return Skips(task_id, skipped, runs[skipped - 1], ran)
+    return None
+
+
+def _takes_the_weekend_off(facts: DagFacts, skipped: Sequence[Run], history: Mapping[int, str]) -> bool:
+    ran = [run for run in facts.runs if history.get(run.id) == "success"]
+    zone = facts.dag.schedule.zone
+    # A branch can go by the clock or by the run's date.
+    by_due = free_weekend([run.due for run in ran], zone)
+    by_date = free_weekend([run.logical_date or run.due for run in ran], zone)
+    return all(by_due.has(run.due) or by_date.has(run.logical_date or run.due) for run in skipped)
+
+
+def skip_problems(verdict: DagVerdict, airflow: AirflowVerdicts) -> Iterator[Problem]:
+    dag, facts, skips = verdict.dag, verdict.facts, verdict.skips
+    if skips:
+        named = [
+            f"{each.task_id} was skipped in the last {each.runs} runs, and ran in the {each.ran_before} before"
+            for each in skips[:NAMED_TASKS]
+        ]
+        yield Problem(
+            kinds.SKIPPED,
+            dag.dag_id,
+            "; ".join(named),
+            airflow.links.run(skips[0].first),
+            dag,
+            task=skips[0].task_id,
+            details=SkippedWork(skips[0].first.run_id, tuple(each.task_id for each in skips)),
+            own_runbook="Its runs are green, and the task's work is not done."
+            " Look at the branch, short circuit or soft_fail sensor before it.",
+        )
+        return
+    run = newest_finished(facts.runs) if verdict.should_run else None
+    if run and run.state == "success" and is_recent(run, airflow.now) and (undone := _left_undone(facts, run)):
+        yield Problem(
+            kinds.SKIPPED,
+            dag.dag_id,
+            f"{run.run_id} is green, and {undone.what}",
+            airflow.links.run(run),
+            dag,
+            task=undone.task_id,
+            details=SkippedWork(run.run_id),
+            own_runbook=undone.runbook,
+            grace=_NEXT_TURN,
+        )
+
+
+class _Undone(NamedTuple):
+    what: str
+    runbook: str
+    task_id: str = ""
+
+
+def _left_undone(facts: DagFacts, run: Run) -> _Undone | None:
+    if run.id not in facts.tasks:
+        return None
+    if tasks := facts.tasks[run.id]:
+        if all(task.state == NO_STATE for task in tasks):
+            return _Undone("none of its tasks ran", "If the run's work is needed, clear the run.")
+        return _blocked_without_a_failure(facts, tasks)
+    if (date := run.logical_date) is None or facts.structure is None:
+        return None
+    runbook = "Airflow makes no tasks for that date. Trigger the DAG for a date between its start_date and end_date."
+    if facts.start_date is not None and date < facts.start_date:
+        return _Undone("none of its tasks ran: it is dated before start_date", runbook)
+    if facts.structure.end_date is not None and date > facts.structure.end_date:
+        return _Undone("none of its tasks ran: it is dated after end_date", runbook)
+    return None
+
+
+def _blocked_without_a_failure(facts: DagFacts, tasks: Sequence[Task]) -> _Undone | None:
+    """As when a mapped task's input is missing, and a cleanup task then turns the run green."""
+    blocked = {task.task_id for task in tasks if task.blocked}
+    if not blocked or facts.structure is None or any(task.failed for task in tasks):
+        return None
+    # With a blocked leaf Airflow would have failed the run, so somebody has marked it as a success.
+    if blocked & facts.structure.leaves:
+        return None
+    followers = {child for task_id in blocked for child in facts.structure.downstream.get(task_id, ())}
+    first = min(blocked - followers or blocked)
+    return _Undone(
+        f"{first} did not run: it is upstream_failed, though no task failed",
+        f"If {first} is a mapped task, check that the task before it returned its input. Then clear that task.",
+        first,
+    )
