@@ -17,7 +17,8 @@ from alerting.tracebacks.identity import is_only_an_exit
 GAP = "[…]"
 EXCERPT_LINES = 12
 LINES_BEFORE = 2
-LINES_AFTER = 3
+LINES_AFTER = 2
+LINES_OF_END = 3
 LINES_SEARCHED = 2000
 CHARACTERS_SEARCHED = 500
 # An exception this close before another is a part of its chain.
@@ -241,13 +242,13 @@ def _doubts(line: str) -> Iterator[Sign]:
 
 
 def _around(lines: list[str], best: int, others: list[int]) -> list[str]:
-    """The lines around the best candidate. The room that is left goes to the next best, then to the log's end."""
+    """The lines around the best candidate, and the log's end. The room that is left goes to the next best ones."""
     unlike: dict[str, int] = {}
     for position in (best, *others):
         unlike.setdefault(_without_numbers(lines[position]), position)
     wanted = [range(best - LINES_BEFORE, best + LINES_AFTER + 1)]
+    wanted += [range(len(lines) - LINES_OF_END, len(lines))]
     wanted += [range(position, position + 2) for position in list(unlike.values())[:EXCERPT_LINES]]
-    wanted += [range(len(lines) - 2, len(lines))]
     wanted += [range(best - reach, best + reach + 1) for reach in range(EXCERPT_LINES)]
     chosen: set[int] = set()
     for span in wanted:
