@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from alerting.incidents.incident import Error, Fault, Incident, PageReason
 from alerting.incidents.ledger import Ledger, SeenFailure
-from alerting.tracebacks.trace import Attempt, Trace
+from alerting.tracebacks.trace import Attempt, GoodRun, Trace
 from exporter.evaluation import Evaluation, Outcome, RunFailure
 from exporter.printable import storable
 from exporter.problems import kinds
@@ -36,7 +36,9 @@ def run_failure(run: FailedRun) -> RunFailure:
 
 def attempt_of(dag_id: str, run: FailedRun, task: FailedTask) -> Attempt:
     ids = storable(dag_id), storable(run.run_id), storable(task.id)
-    return Attempt(*ids, task.map_index, task.try_number, run.execution_date, *(task.region or (None, 0)))
+    last_good = GoodRun(storable(run.last_good[0]), run.last_good[1]) if run.last_good else None
+    region_id, position = task.region or (None, 0)
+    return Attempt(*ids, task.map_index, task.try_number, run.execution_date, region_id, position, last_good)
 
 
 def take_new_failures(ledger: Ledger, evaluation: Evaluation, airflow_now: float) -> dict[str, list[NewFailure]]:

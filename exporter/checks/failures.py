@@ -110,6 +110,10 @@ class _Successes:
     def any_since(self, failed: Run, failed_at: float) -> bool:
         return any(_end_of(run) >= failed_at for run in self._after(failed))
 
+    def last_before(self, failed: Run) -> Run | None:
+        position = bisect_right(self._oldest_first, _place(failed), key=_place)
+        return self._oldest_first[position - 1] if position else None
+
     def _after(self, run: Run) -> Iterator[Run]:
         return islice(self._oldest_first, bisect_right(self._oldest_first, _place(run), key=_place), None)
 
@@ -125,7 +129,7 @@ def judge_failures(
     newest, last_unfinished = newest_finished(facts.runs), max((run.due for run in facts.unfinished_runs), default=0)
     runs_in_streak, failures = streak.runs if streak else 0, []
     for run in (run for run in bad if went_wrong(facts, run) and (run.finished or is_recent(run, now))):
-        failure = failure_of(facts, run)._replace(recent=is_recent(run, now))
+        failure = failure_of(facts, run)._replace(recent=is_recent(run, now), last_good=successes.last_before(run))
         if not run.finished:
             extends = streak is not None and run.due > streak.first.due
             so_far = streak and streak._replace(runs=streak.runs + extends)
@@ -339,6 +343,7 @@ def _details(failure: Failure, links: Links, blame: Blame) -> FailedRun:
         newer_run_unfinished=failure.newer_run_unfinished,
         also_timed_out=bool(blame.hung),
         followed_by_success=failure.followed_by_success,
+        last_good=(failure.last_good.run_id, execution_date(failure.last_good)) if failure.last_good else None,
     )
 
 

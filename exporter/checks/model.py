@@ -56,6 +56,8 @@ class Failure(NamedTuple):
     newer_run_unfinished: bool = False
     streak: Streak | None = None
     """The DAG's present streak, counted up to this run."""
+    last_good: Run | None = None
+    """The newest run before it in which nothing went wrong."""
 
     @property
     def time(self) -> float:

@@ -58,6 +58,8 @@ class FailedRun:
     """Beside its tasks that only waited, the run failed for a reason of its own: a timeout cut off a hung task."""
     followed_by_success: bool = False
     """A run that is due later has succeeded since. That is no recovery if it had another `conf`."""
+    last_good: tuple[str, str] | None = None
+    """The id and execution date of the newest earlier run that succeeded."""
 
     def as_json(self) -> dict[str, Any]:
         return {**vars(self), "causes": self.tasks[:NAMED_TASKS], "cause_count": len(self.tasks)}

@@ -6,13 +6,16 @@ from werkzeug.serving import make_server
 
 from airflow_oncall.doctor.tracebacks import check_tracebacks
 from alerting.settings import TracebackSettings
+from alerting.store.store import StateStore
+from alerting.tracebacks.cache import TracebackCache
 from alerting.tracebacks.log_text import failure_in_log
 from alerting.tracebacks.logs import TAIL_BYTES, read_log
 from alerting.tracebacks.search import LogSearch
 from alerting.tracebacks.trace import Attempt, GoodRun
 from exporter.errors import SourceError
 from exporter.model.facts import Release
-from tests.support.announcements import DUTY, bad, dag
+from tests.support.announcements import DUTY, bad, dag, good
+from tests.support.facts import NOW
 from tests.support.servers import wait_for
 from tests.support.task_logs import BASH, lay_out_log, recorded_log, task_log
 
@@ -170,6 +173,29 @@ def test_the_search_passes_over_errors_that_the_last_good_try_printed_too(tmp_pa
 
     assert headline(GoodRun("yesterday", DATE)) == "gzip: a.gz: not in gzip format"
     assert headline(None) == headline(GoodRun("its log is gone", DATE)) == daily
+
+
+def test_the_service_compares_with_the_last_good_run_also_after_a_restart(channel):
+    older, passed, failed, logs = good(NOW - 9000), good(), bad(), channel.folder / "logs"
+    daily, fault = "ERROR: could not send the metrics", "orders.csv: checksum mismatch in block 7"
+    logs.mkdir()
+    channel.restart(tracebacks={"log_dir": logs})
+    channel.show(dag(older, passed, failed))
+    channel.close()
+    for (run, _), text in (
+        (older, task_log([fault])),
+        (passed, task_log([daily])),
+        (failed, task_log([fault, daily], BASH)),
+    ):
+        path = logs / f"dag_id=etl/run_id={run.run_id}/task_id=validate/attempt=1.log"
+        path.parent.mkdir(parents=True)
+        path.write_text(text)
+
+    channel.restart(tracebacks={"log_dir": logs})
+    wait_for(lambda: channel.show(dag(older, passed, failed), after=2) or len(channel.replies) == 2, "the traceback")
+    with StateStore(channel.folder / "state").reading() as state:
+        attempt = Attempt("etl", failed[0].run_id, "validate", -1, 1, DATE)
+        assert TracebackCache(state).of(attempt).headline == fault
 
 
 def test_a_slow_log_server_holds_up_no_mention(channel, api):
