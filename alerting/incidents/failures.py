@@ -143,7 +143,7 @@ def _forget_runs_that_are_no_longer_failed(
 
 def _with_errors(incident: Incident, errors: Mapping[Attempt, Error], now: float) -> Incident:
     faults = tuple(
-        _with_error(fault, errors[fault.attempt], now) if fault.attempt in errors else fault
+        _with_error(fault, errors[fault.attempt], now) if fault.attempt and fault.attempt in errors else fault
         for fault in incident.faults
     )
     incident = replace(incident, faults=faults)
