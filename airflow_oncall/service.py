@@ -4,6 +4,7 @@ import gc
 import logging
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from typing import Self
 
 from airflow_oncall.config import Config
@@ -31,8 +32,8 @@ class Service:
         self.url = self.server.url
 
     def __enter__(self) -> Self:
-        self.alerting.start()
-        self.monitor.start(self.on_refresh)
+        self.alerting.start(on_new_evaluation=self._prepare_gauges_in_background)
+        self.monitor.start(self.alerting.on_refresh)
         self.server.start()
         return self
 
@@ -49,10 +50,13 @@ class Service:
         evaluation = self.monitor.evaluation()
         return self._exposition.render(evaluation, *self.alerting.gauges(evaluation))
 
-    def on_refresh(self) -> None:
-        self.alerting.on_refresh()
+    def _prepare_gauges_in_background(self) -> None:
+        with suppress(RuntimeError):  # The service is stopping.
+            self._renderer.submit(self.prepare_gauges)
+
+    def prepare_gauges(self) -> None:
+        """Once the incidents have taken in a new evaluation, so that no scrape has to wait for the text."""
         try:
-            # Now, so that no scrape has to wait for it.
             self._render()
         except Exception:
             log.exception("cannot write the gauges")

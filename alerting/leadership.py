@@ -9,6 +9,7 @@ from exporter.settings import MINUTE
 log = logging.getLogger(__name__)
 
 STILL_THERE = MINUTE
+_NOTED_EVERY = 40
 _WITH_A_CHAT = "service", "with a chat last seen"
 _SIGHTED_STANDBY = "service", "standby that reads Airflow last seen"
 
@@ -31,7 +32,7 @@ class Leadership:
         store = self._store
         # The usual case needs no look at the state: no service can be better than this one.
         is_best = self._has_chat and reads_airflow and store.leading
-        if is_best and self._noted_chat_at is not None and abs(store.now() - self._noted_chat_at) < STILL_THERE / 2:
+        if is_best and self._noted_chat_at is not None and abs(store.now() - self._noted_chat_at) < _NOTED_EVERY:
             return self._noted(store.lead())
         with store.transaction() as state:
             gives_way = self._better_service_is_there(state, reads_airflow)
@@ -51,7 +52,7 @@ class Leadership:
         return not reads_airflow and is_another and (with_chat or not self._has_chat)
 
     def _note_chat(self, state: State) -> None:
-        if not chat_seen_within(state, STILL_THERE / 3):
+        if not chat_seen_within(state, _NOTED_EVERY):
             state.put(*_WITH_A_CHAT, state.now)
         self._noted_chat_at = state.get(*_WITH_A_CHAT)
 

@@ -72,6 +72,7 @@ class AlertingService:
         self._writer = Writer(self.store, settings, routes, secrets, clock())
         self._report_clock = ReportClock(clock()) if settings.chat and not settings.reports.triggered_only else None
         self._logs = LogSearch(settings.tracebacks, secrets, self._add_traces, settings.airflow)
+        self._on_new_evaluation: Callable[[], None] = lambda: None
         self._stepping = True
         """Whether the last step succeeded."""
         self._wake, self._stopped = threading.Event(), threading.Event()
@@ -83,7 +84,8 @@ class AlertingService:
         # Daemons, so that a frozen database cannot hold up the exit.
         self._thread = threading.Thread(target=self._keep_stepping, name="incidents", daemon=True)
 
-    def start(self) -> None:
+    def start(self, on_new_evaluation: Callable[[], None] = lambda: None) -> None:
+        self._on_new_evaluation = on_new_evaluation
         threading.Thread(target=self._keep_rotas_fresh, name="rota", daemon=True).start()
         threading.Thread(target=self._keep_checking_members, name="members", daemon=True).start()
         for poller in self.pollers:
@@ -259,7 +261,7 @@ class AlertingService:
         self._members_checked.wait(FIRST_MEMBER_CHECK)
         while not self._stopped.is_set():
             self._wake.clear()
-            busy = False
+            busy, taken_in = False, self.overview.taken_in
             try:
                 busy = self.step()
             except StateError:
@@ -267,6 +269,8 @@ class AlertingService:
                 pass
             except Exception:
                 log.exception("cannot announce incidents")
+            if self.overview.taken_in is not taken_in and not self._stopped.is_set():
+                self._on_new_evaluation()
             # A burst of callbacks makes one step.
             self._stopped.wait(BUSY_STEP / 4)
             self._wake.wait(BUSY_STEP if busy else IDLE_STEP)

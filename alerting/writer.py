@@ -2,7 +2,7 @@
 
 import logging
 from collections import Counter, deque
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -24,7 +24,7 @@ from alerting.leadership import Leadership, chat_seen_within
 from alerting.matching import Labels
 from alerting.overview import Overview
 from alerting.receivers.chat import ChatReceiver, bare_draft
-from alerting.reports.reporter import Reporter
+from alerting.reports.reporter import Reporter, has_requests
 from alerting.review.keeper import ReviewKeeper
 from alerting.routes import Routes
 from alerting.settings import AlertingSettings
@@ -46,6 +46,8 @@ QUEUED_INPUTS = 1000
 KEPT_EVALUATIONS = 30
 WORDING_TRIES = 3
 """After so many steps in which a thread's messages could not be worded, they go out with only names and mentions."""
+TIMERS_EVERY = 14
+"""Seconds. Escalations, snoozes and hours are looked at this often, and with each new evaluation."""
 READS_TO_TRUST = 2
 """After so many reads as the leader, an answer that seems older than the last leader's means a clock was set back."""
 
@@ -55,7 +57,7 @@ Input = Callable[[State], None]
 class Progress(NamedTuple):
     waiting: bool = False
     """Nothing was posted yet, as a traceback may be a moment away."""
-    tracebacks_wanted: Sequence[Attempt] = ()
+    tracebacks_wanted: tuple[Attempt, ...] = ()
     outbox_has_work: bool = False
     needs_a_read: bool = False
     """This service has just taken over, and its last read of Airflow is older than the last leader's."""
@@ -80,6 +82,8 @@ class Writer:
         self._wording_failures: Counter[str] = Counter()
         self._reads_as_leader: dict[str, set[float]] = {}
         self._pruned_at = 0.0
+        self._at_rest: tuple[object, float] | None = None
+        """What the last decision was made from, and when, if it left nothing waiting."""
 
     def submit(self, queued: Input) -> bool:
         """Returns at once; False if too much waits. The input runs in a transaction of its own, on a standby too."""
@@ -97,8 +101,13 @@ class Writer:
                 overview, undelivered = self._read(state), state.undelivered()
                 overview = replace(overview, undelivered=frozenset(key for key, is_page in undelivered if is_page))
                 progress, posted_to = Progress(), None
-                if leads:
+                inputs = evaluation, overview.records.version, overview.undelivered, in_grace, listening
+                if leads and (has_requests(state) or not self._is_at_rest(inputs, state.now)):
                     overview, progress, posted_to = self._decide(state, overview, evaluation, in_grace, listening)
+                    busy = progress != Progress() or self._wording_failures or self._missed
+                    at_rest = None if busy else ((inputs[0], overview.records.version, *inputs[2:]), state.now)
+                else:
+                    at_rest = self._at_rest if leads else None
                 progress = progress._replace(outbox_has_work=bool(undelivered) or state.has_posted)
         except StateError:
             # A failure can be fixed, and gone from the evaluation, by the time that the state is back.
@@ -106,6 +115,7 @@ class Writer:
                 self._missed.append(evaluation)
             raise
         self._missed.clear()
+        self._at_rest = at_rest
         if not leads:
             self._reads_as_leader, self._shown = {}, Shown()
         elif posted_to is not None:
@@ -124,6 +134,10 @@ class Writer:
             except Exception:
                 log.exception("an input cannot be stored, and is dropped")
             self._inputs.popleft()
+
+    def _is_at_rest(self, inputs: object, now: float) -> bool:
+        """Whether only the clock has moved since the last decision, and too little to look at the timers again."""
+        return self._at_rest is not None and self._at_rest[0] == inputs and 0 <= now - self._at_rest[1] < TIMERS_EVERY
 
     def _read(self, state: State) -> Overview:
         """The records in memory are still good unless somebody else has changed the state."""
@@ -168,7 +182,7 @@ class Writer:
             with isolated("the reports"):
                 self.reporter.post_due(evaluation, overview, state, paged)
         wanted = wanted_tracebacks(ledger, records.threads) if self._settings.chat else []
-        return overview, Progress(waiting, wanted, needs_a_read="airflow" in outdated), posted_to
+        return overview, Progress(waiting, tuple(wanted), needs_a_read="airflow" in outdated), posted_to
 
     def _outdated_sources(self, evaluation: Evaluation, read_at: Mapping[str, float]) -> set[str]:
         """After a takeover, our last answer can be from before what the last leader has already posted."""

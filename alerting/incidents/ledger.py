@@ -43,6 +43,8 @@ class Ledger:
     memory: Memory = Memory()
     read_at: Mapping[str, float] = field(default_factory=dict)
     """For each source, when the newest answer that the incidents have seen was read."""
+    steady: Mapping[str, object] = field(default_factory=dict)
+    """Not stored. For each incident that the last evaluation left as it was: the incident, and what was said of it."""
     events: list[Event] = field(default_factory=list)
     """Those that are not stored yet."""
 

@@ -122,6 +122,9 @@ class _Step:
         self._problems = {problem.id: problem for problem in evaluation.problems}
         self._ids = {key: incident.id for key, incident in ledger.by_key().items()}
         self._opened: set[str] = set()
+        self._steady: dict[str, object] = {}
+        self._is_ordinary = evaluation.airflow.value is not None and not surroundings.in_grace
+        """Otherwise an incident depends on more than its own problems."""
 
     def take(self) -> None:
         ledger, airflow = self._ledger, self._evaluation.airflow.value
@@ -136,7 +139,8 @@ class _Step:
         for key, incident_id in sorted(self._ids.items(), key=lambda each: ledger.incidents[each[1]].kind.aftermath):
             with isolated(f"the incident of {key.subject}"):
                 if ledger.incidents[incident_id].kind.source not in self._surroundings.outdated_sources:
-                    self._update(ledger.incidents[incident_id], listed.get(key, []), news.get(key, []))
+                    self._update_if_needed(ledger.incidents[incident_id], listed.get(key, []), news.get(key, []))
+        ledger.steady = self._steady
         close_settled(ledger)
         outdated = self._surroundings.outdated_sources
         times = {source: time for source, time in read_times(self._evaluation).items() if source not in outdated}
@@ -193,6 +197,16 @@ class _Step:
     @cached_property
     def _latest_endings(self) -> Mapping[Key, tuple[float, ...]]:
         return {incident.key: incident.endings for incident in self._ledger.incidents.values()}
+
+    def _update_if_needed(self, incident: Incident, problems: Sequence[Problem], news: Sequence[NewFailure]) -> None:
+        """The same problems would leave the same incident unchanged again, unless one of its timers is running."""
+        # A problem's line may hold an age, which alone changes nothing.
+        said = incident, [(replace(each, detail=""), self._causes(incident, each)) for each in problems]
+        if news or not self._is_ordinary or self._ledger.steady.get(incident.id) != said:
+            self._update(incident, problems, news)
+        timed = any(not each.present or each.in_grace or each.unexplained_since for each in incident.faults)
+        if problems and self._is_ordinary and not timed and self._ledger.incidents.get(incident.id) is incident:
+            self._steady[incident.id] = said
 
     def _update(self, incident: Incident, problems: Sequence[Problem], news: Sequence[NewFailure]) -> None:
         sightings = self._sightings(incident, problems)

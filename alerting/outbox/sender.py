@@ -58,6 +58,12 @@ class Sender:
     def wake(self) -> None:
         self._wake.set()
 
+    def deliver_if_woken(self) -> None:
+        """What the thread does, for a caller that has not started it."""
+        if self._wake.is_set():
+            self._wake.clear()
+            self.deliver_due()
+
     def stop(self) -> None:
         self._stopped.set()
         self._wake.set()

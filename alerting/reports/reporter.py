@@ -51,6 +51,10 @@ def request(report: Report, state: State) -> None:
     state.put(_REQUESTED, report, True)
 
 
+def has_requests(state: State) -> bool:
+    return bool(state.keys(_REQUESTED))
+
+
 def require_first_read(report: Report, evaluation: Evaluation) -> None:
     if not _has_read(report, evaluation):
         raise SourceError("the first read is still under way; ask again in a moment")

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any
 from uuid import uuid4
 
-from sqlalchemy import delete, insert, select, update
+from sqlalchemy import bindparam, delete, insert, select, update
 from sqlalchemy.orm import Session
 
 from alerting.chat.markup import parse
@@ -15,6 +15,13 @@ from exporter.printable import storable
 from exporter.settings import DAY
 
 log = logging.getLogger(__name__)
+
+# Built once: these run in every step, and building a statement costs more than running it.
+_RECORDS = select(Record.kind, Record.key, Record.value)
+_MESSAGE = select(OutboxMessage).where(OutboxMessage.key == bindparam("key"))
+_UNDELIVERED = select(
+    OutboxMessage.key, OutboxMessage.mentions & OutboxMessage.remote_id.is_(None) & ~OutboxMessage.reposted
+).where((OutboxMessage.waiting_since > 0) | (OutboxMessage.given_up_at > bindparam("refused_since")))
 
 
 class State:
@@ -84,18 +91,17 @@ class State:
 
     def undelivered(self) -> list[tuple[str, bool]]:
         """The key of each message that waits or was refused, and whether its mention has yet to reach anybody."""
-        waiting, refused = OutboxMessage.waiting_since > 0, OutboxMessage.given_up_at > self.now - DAY
-        unsent_mention = OutboxMessage.mentions & OutboxMessage.remote_id.is_(None) & ~OutboxMessage.reposted
-        query = select(OutboxMessage.key, unsent_mention).where(waiting | refused)
-        return [(key, bool(unsent)) for key, unsent in self.session.execute(query)]
+        self.session.flush()
+        rows = self.session.connection().execute(_UNDELIVERED, {"refused_since": self.now - DAY})
+        return [(key, bool(unsent)) for key, unsent in rows]
 
     def message(self, key: str) -> OutboxMessage | None:
-        return self.session.scalar(select(OutboxMessage).filter_by(key=key))
+        return self.session.scalar(_MESSAGE, {"key": key})
 
     @cached_property
     def _records(self) -> dict[tuple[str, str], str]:
         """They are few and small, so one query for all costs less than one for each."""
-        rows = self.session.execute(select(Record.kind, Record.key, Record.value))
+        rows = self.session.connection().execute(_RECORDS)
         return {(kind, key): value for kind, key, value in rows}
 
     def _write(self, message: OutboxMessage, text: str) -> None:

@@ -31,10 +31,11 @@ if __name__ == "__main__":
     for line in sys.stdin:
         now = float(line)
         monitor.refresh_all()
-        service.on_refresh()
-        for _ in range(STEPS_A_REFRESH):
+        for step in range(STEPS_A_REFRESH):
             alerting.step()
+            if step == 0:
+                service.prepare_gauges()
             for sender in alerting.senders.values():
-                sender.deliver_due()
+                sender.deliver_if_woken()
             now += IDLE_STEP
         print(monitor.evaluation().airflow.error or "", file=answers, flush=True)

@@ -1,13 +1,18 @@
 """Runs and DAGs that take longer than they should."""
 
 from collections.abc import Iterator
+from math import ceil, floor
 
 from exporter.checks.model import AirflowVerdicts, DagVerdict
 from exporter.problems import kinds
 from exporter.problems.details import LongRun
 from exporter.problems.problem import Problem
+from exporter.settings import MINUTE
 from exporter.stats.timing.model import FinishRange, RunningRun, Timing
 from exporter.words import count, duration
+
+_FINISH_STEP = 10 * MINUTE
+"""The range of a late run's finish moves with the clock. Rounded outwards, it seldom changes the problem's details."""
 
 
 def duration_problems(verdict: DagVerdict, airflow: AirflowVerdicts) -> Iterator[Problem]:
@@ -15,15 +20,15 @@ def duration_problems(verdict: DagVerdict, airflow: AirflowVerdicts) -> Iterator
     long_runs = []
     for running in timing.running:
         if running.long:
-            run = running.run
+            run, span = running.run, running.finish_range
             details = LongRun(
                 run.run_id,
                 run.started,
                 running.usual,
                 running.limit,
                 running.current_task,
-                finish_earliest=running.finish_range.earliest if running.finish_range else None,
-                finish_latest=running.finish_range.latest if running.finish_range else None,
+                finish_earliest=floor(span.earliest / _FINISH_STEP) * _FINISH_STEP if span else None,
+                finish_latest=ceil(span.latest / _FINISH_STEP) * _FINISH_STEP if span else None,
             )
             long_runs.append(
                 Problem(
