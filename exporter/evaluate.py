@@ -102,7 +102,7 @@ def evaluate(
         paused = frozenset(dag_id for dag_id, verdict in verdicts.dags.items() if verdict.dag.paused)
         alone = replace(evaluation, problems=tuple(problems), paused_dags=paused)
         # Without their causes, all problems are still listed, each as a root cause.
-        evaluation = faults.attempt(parts.DEPENDENCIES, lambda: _with_causes(alone, verdicts, metrics), alone)
+        evaluation = faults.attempt(parts.DEPENDENCIES, lambda: _with_causes(alone, verdicts, metrics, faults), alone)
         problems = list(evaluation.problems)
     if unchecked := list(fault_problems(faults.found, verdicts.links if verdicts else None)):
         replaced = {problem.id for problem in unchecked}
@@ -133,14 +133,16 @@ def _check_each_dag(airflow: AirflowVerdicts, faults: Faults) -> list[Problem]:
     return problems
 
 
-def _with_causes(evaluation: Evaluation, airflow: AirflowVerdicts, metrics: Sequence[MetricVerdict]) -> Evaluation:
-    by_metric = judge_deliveries(metrics, airflow)
+def _with_causes(
+    evaluation: Evaluation, airflow: AirflowVerdicts, metrics: Sequence[MetricVerdict], faults: Faults
+) -> Evaluation:
+    by_metric = judge_deliveries(metrics, airflow, faults)
     deliveries = {metric_subject(metric): delivery for metric, delivery in by_metric.items()}
     problems = [with_producer(problem, deliveries) for problem in evaluation.problems]
     problems += at_risk_problems(by_metric, airflow.now)
     # Before the search, since only a problem that somebody hears of needs a root cause.
     problems = with_configured_severities(problems, airflow.settings)
-    problems = across_dags(problems, airflow, deliveries, evaluation.dismissed)
+    problems = across_dags(problems, airflow, deliveries, evaluation.dismissed, faults)
     past = with_configured_severities(list(past_problems(airflow, problems)), airflow.settings)
     return replace(evaluation, problems=tuple(problems), past_problems=tuple(past), deliveries=deliveries)
 

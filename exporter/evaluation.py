@@ -122,6 +122,10 @@ class Evaluation:
                 return None if whole and whole.value is None else Outcome.UNWATCHED
             if readings[source].value is None:
                 return None
+        return self._outcome_in_sight(kind, subject)
+
+    def _outcome_in_sight(self, kind: Kind, subject: str) -> Outcome | None:
+        """The problem's own source can be read."""
         airflow, freshness = self.airflow.value, self.freshness and self.freshness.value
         if kind is kinds.AT_RISK and airflow is None:
             return None

@@ -118,7 +118,7 @@ class Feed(Generic[T]):
             self._hurried = max(self._hurried - 1, 0)
             self.refresh()
             on_refresh()
-            # However often it is prompted, the source gets a rest.
+            # However often it is prompted, the source gets a short rest between reads.
             rest = min(self.interval, 2)
             self._stopped.wait(rest)
             if not self._hurried:

@@ -47,21 +47,26 @@ class Thresholds(Section):
     failed_runs_for: Duration = 7 * DAY
     """How long a failed run stays listed after a success has followed it."""
     overdue_after: Duration = 15 * MINUTE
-    """The wait for a run to start."""
+    """How long a due run may take to start."""
     approval_after: Duration = 30 * MINUTE
-    """The wait for a person."""
+    """How long a task may wait for a person."""
     skipped_runs: int = Field(2, ge=LEAST_SKIPS)
     """Skips in a row of a task that used to run."""
     deleted_for: Duration = DAY
     """How long a DAG that has gone is a problem."""
 
     leftover_after: Duration = 5 * MINUTE
-    """This and the next five make a task stuck."""
+    """How long a task may outlive its run."""
     earlier_date_after: Duration = HOUR
+    """How long a task with no baseline may run once a later run has finished."""
     no_heartbeat_after: Duration = 5 * MINUTE
+    """How long a running task may be silent."""
     queued_after: Duration = 5 * MINUTE
+    """How long a task may wait in a queue whose workers show no sign of life."""
     scheduled_after: Duration = 30 * MINUTE
+    """How long a task may wait for a slot or a busy worker, unless it usually waits longer."""
     too_long_after: Duration = 6 * HOUR
+    """How long a task may run, unless it usually takes longer."""
 
     baseline_min_runs: int = Field(5, ge=2, le=20)
     """Successes needed to know what is usual."""

@@ -29,7 +29,7 @@ def _first_of(key: str, *exprs: str) -> str:
 
 def _states() -> str:
     """If replicas differ, the most urgent wins."""
-    doubts = gauge(catalog.PROBLEM, f'kind=~"{kinds.UNKNOWN.name}|{kinds.UNTESTED.name}"')
+    doubts = gauge(catalog.PROBLEM, f'kind=~"{kinds.UNKNOWN.name}|{kinds.UNTESTED.name}|{kinds.CHECK_FAILED.name}"')
     by_severity = (
         in_state(gauge(catalog.PROBLEM, f'severity="{severity}"'), colour, "$1", "kind")
         for severity, colour in _COLOURS.items()

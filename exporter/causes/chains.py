@@ -6,11 +6,12 @@ from dataclasses import replace
 
 from exporter.checks.model import AirflowVerdicts
 from exporter.problems import kinds
+from exporter.problems.details import MetricAtRisk, StoppedRun
+from exporter.problems.failed_runs import FailedRun
 from exporter.problems.kind import About
 from exporter.problems.problem import AtRisk, Impact, Problem, problem_id
 
 FAILURES = (kinds.FAILING, kinds.FAILED_TASK)
-_STOP_A_RUN = (kinds.STUCK, kinds.APPROVAL, kinds.DEADLOCK)
 _ABOUT_SLOWNESS = (kinds.RUNNING_LONG, kinds.ABOUT_TO_OVERRUN)
 
 
@@ -21,7 +22,7 @@ def leading_failures(unexplained: Iterable[Problem]) -> dict[str, Problem]:
     """
     problems = list(unexplained)
     failures = [problem for problem in problems if problem.kind in FAILURES]
-    failures.sort(key=lambda problem: (problem.kind is kinds.FAILING, -problem.details.due))
+    failures.sort(key=lambda problem: (problem.kind is kinds.FAILING, -problem.details_as(FailedRun).due))
     leading = {problem.subject: problem for problem in failures}
     pauses = (each for each in problems if each.kind is kinds.PAUSED_BY_AIRFLOW and each.subject in leading)
     return leading | {pause.subject: pause for pause in pauses}
@@ -38,7 +39,11 @@ def within_their_dags(
 
     `explained` and `explaining` hold the ids of the problems that have, and that are, a cause across DAGs.
     """
-    stops = {(each.subject, each.details.run_id): each.id for each in reversed(problems) if each.kind in _STOP_A_RUN}
+    stops = {
+        (each.subject, each.details.run_id): each.id
+        for each in reversed(problems)
+        if isinstance(each.details, StoppedRun)
+    }
     linked = []
     for problem in problems:
         cause = None
@@ -69,7 +74,7 @@ def _cause_of_slowness(
     if stop := stops.get((problem.subject, problem.run_id)):
         return stop
     # A backfill or another run that failed days ago says nothing about why this one is slow.
-    is_earlier = failure and failure.kind is kinds.FAILED_TASK and failure.details.started is not None
+    is_earlier = failure and failure.kind is kinds.FAILED_TASK and failure.details_as(FailedRun).started is not None
     return failure.id if failure and not is_earlier else None
 
 
@@ -109,7 +114,9 @@ def _as_root(root: Problem, symptoms: Sequence[Problem]) -> Problem:
     own = root.subject if root.kind.about is About.DAG else None
     held_up = [each for each in symptoms if each.kind.about is About.DAG and each.subject != own]
     metrics = [each for each in symptoms if each.kind.about is About.METRIC]
-    at_risk = [AtRisk(each.subject, each.details.due) for each in metrics if each.kind is kinds.AT_RISK]
+    at_risk = [
+        AtRisk(each.subject, each.details_as(MetricAtRisk).due) for each in metrics if each.kind is kinds.AT_RISK
+    ]
     impact = Impact(
         owners=tuple(sorted({owner for each in held_up for owner in each.owners})),
         late=tuple(sorted(each.subject for each in metrics if each.kind is not kinds.AT_RISK)),

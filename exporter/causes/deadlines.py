@@ -2,12 +2,14 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
+from functools import partial
 from math import inf
 from typing import NamedTuple
 
 from exporter.causes.dag_runs import EXPECTED, TaskIds
 from exporter.causes.forecast import NEVER, Estimate, Forecast
 from exporter.causes.walk import contained
+from exporter.checks.faults import FORECASTS, Faults
 from exporter.checks.freshness import MetricVerdict
 from exporter.checks.model import AirflowVerdicts
 from exporter.model.facts import Dag, Run
@@ -35,7 +37,9 @@ class Delivery(NamedTuple):
     at_risk: bool = False
 
 
-def judge_deliveries(metrics: Iterable[MetricVerdict], airflow: AirflowVerdicts) -> dict[MetricVerdict, Delivery]:
+def judge_deliveries(
+    metrics: Iterable[MetricVerdict], airflow: AirflowVerdicts, faults: Faults
+) -> dict[MetricVerdict, Delivery]:
     """For the metrics whose producer exists."""
     forecast, spellings = Forecast(airflow), {fold(dag_id): dag_id for dag_id in airflow.dags}
     judged: dict[object, Delivery] = {}
@@ -48,7 +52,7 @@ def judge_deliveries(metrics: Iterable[MetricVerdict], airflow: AirflowVerdicts)
             alike = dag_id, task_id, metric.period_end, metric.deadline, metric.as_of, metric.stale
             if alike not in judged:
                 judged[alike] = unknown = Delivery(airflow.dags[dag_id].dag, (task_id,) if task_id else ())
-                with contained(f"when {dag_id} will deliver its metrics"):
+                with contained(f"when {dag_id} will deliver its metrics", partial(faults.add, FORECASTS)):
                     judged[alike] = _judge(metric, dag_id, unknown.task_ids, airflow, forecast)
             deliveries[metric] = judged[alike]
     return deliveries

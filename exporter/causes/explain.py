@@ -14,6 +14,7 @@ from exporter.causes.roots import Roots
 from exporter.causes.tracer import Tracer
 from exporter.causes.walk import contained
 from exporter.checks.failures import ListedFailure, list_failures
+from exporter.checks.faults import SOME_DAGS, Faults
 from exporter.checks.model import AirflowVerdicts, DagVerdict, StuckReason
 from exporter.model.facts import Run, TaskKey
 from exporter.problems import kinds
@@ -56,11 +57,12 @@ def across_dags(
     problems: Sequence[Problem],
     airflow: AirflowVerdicts,
     deliveries: Mapping[str, Delivery],
-    dismissed: frozenset[RunName] = frozenset(),
+    dismissed: frozenset[RunName],
+    faults: Faults,
 ) -> list[Problem]:
-    """`deliveries` are by a metric's subject. The problems of a DAG that cannot be traced stay root causes."""
+    """`deliveries` are by a metric's subject. A DAG that cannot be traced is unknown, and its problems are roots."""
     tracer = Tracer(airflow, problems)
-    traced = _trace_dags(problems, tracer)
+    traced = _trace_dags(problems, tracer, faults)
     origins = _trace_metrics_and_pools(problems, deliveries, tracer)
     origins |= {name: found for dag in traced.values() for name, found in dag.origins.items()}
     problems = [
@@ -85,7 +87,7 @@ def across_dags(
     return [*_linked(listed, causes), *roots.made()]
 
 
-def _trace_dags(problems: Sequence[Problem], tracer: Tracer) -> dict[str, _Traced]:
+def _trace_dags(problems: Sequence[Problem], tracer: Tracer, faults: Faults) -> dict[str, _Traced]:
     """Upstream first, so that most questions have been answered by the time a DAG asks them."""
     of_dag = defaultdict(list)
     for problem in problems:
@@ -97,7 +99,7 @@ def _trace_dags(problems: Sequence[Problem], tracer: Tracer) -> dict[str, _Trace
         is_at_rest = not (dag_id in of_dag or verdict.failure_history.all or verdict.facts.unfinished_runs)
         if is_at_rest and not tracer.graph.starts_of(dag_id):
             continue
-        with contained(f"the causes of {dag_id}'s problems"):
+        with contained(f"the causes of {dag_id}'s problems", partial(faults.add, SOME_DAGS, dag=verdict.dag)):
             traced[dag_id] = _trace_dag(verdict, of_dag[dag_id], tracer)
     return traced
 

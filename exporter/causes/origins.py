@@ -8,6 +8,7 @@ from typing import NamedTuple
 from exporter.checks.model import AirflowVerdicts
 from exporter.model.facts import Run
 from exporter.problems import kinds
+from exporter.problems.details import DeletedDag, SkippedWork, StoppedRun
 from exporter.problems.kind import About, Kind
 from exporter.problems.problem import Problem, problem_id
 
@@ -105,7 +106,8 @@ class Stoppages:
         return together(
             _stopped(run.dag_id, problem.id)
             for problem in self._listed(run.dag_id, kinds.STUCK, kinds.APPROVAL, kinds.DEADLOCK)
-            if problem.details.run_id == run.run_id
+            if isinstance(problem.details, StoppedRun)
+            and problem.details.run_id == run.run_id
             and (problem.task == task_id or (is_stuck and problem.kind is kinds.STUCK))
         )
 
@@ -116,13 +118,15 @@ class Stoppages:
         return together(
             _stopped(run.dag_id, each.id)
             for each in listed
-            if each.details.run_id == run.run_id or before.intersection(each.details.tasks)
+            if (work := each.details_as(SkippedWork)).run_id == run.run_id or before.intersection(work.tasks)
         )
 
     def of_deleted(self, dag_id: str, moment: float) -> Origins:
         """Empty if the DAG still existed at that moment."""
         deleted = self._listed(dag_id, kinds.DELETED)
-        return together(_stopped(dag_id, each.id) for each in deleted if each.details.last_parsed <= moment)
+        return together(
+            _stopped(dag_id, each.id) for each in deleted if each.details_as(DeletedDag).last_parsed <= moment
+        )
 
     def _of_pause(self, dag_id: str) -> Origins:
         verdict = self._airflow.dags[dag_id]

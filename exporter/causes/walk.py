@@ -107,12 +107,18 @@ def step(
 
 
 @contextmanager
-def contained(what: str) -> Iterator[None]:
-    """An exception ends only this block, so that one DAG's odd runs cost the others nothing."""
+def contained(what: str, report: Callable[[Exception], object] | None = None) -> Iterator[None]:
+    """An exception ends only this block, so that one DAG's odd runs cost the others nothing.
+
+    Give `report` where a problem could go missing, so that its absence is not taken for a recovery.
+    """
     try:
         yield
     except Exception as error:
-        _warn_once(what, f"{type(error).__name__}: {first_line(error)}")
+        if report:
+            report(error)
+        else:
+            _warn_once(what, f"{type(error).__name__}: {first_line(error)}")
 
 
 @lru_cache(maxsize=1024)

@@ -29,7 +29,7 @@ from exporter.words import duration
 
 _FIRST_RUN_WITHIN = DAY
 _CLOCKS_DIFFER = MINUTE
-"""A worker dates a task's end, and the scheduler the run that follows from it."""
+"""A task's end is dated by its worker's clock, and the run that follows from it by the scheduler's."""
 
 
 def has_ended(facts: DagFacts, now: float) -> bool:
@@ -47,7 +47,7 @@ def judge_asset_wait(
     """Assets that came before `last_stopped`, while the DAG was paused or broken, do not count for it."""
     dag, condition = facts.dag, facts.assets
     on_a_clock = dag.schedule.kind is not ScheduleKind.UNTIMED
-    if condition is None or has_ended(facts, airflow.now) or (on_a_clock and not dag.schedule.waits_for_assets):
+    if condition is None or not _needs_its_assets(facts, airflow.now):
         return None
     last = next((run.due for run in facts.runs if run.kind is not RunKind.BACKFILL), None)
     certain = Fact.ASSET_ARRIVALS not in airflow.gaps and not _is_partitioned(facts)
@@ -70,6 +70,12 @@ def judge_asset_wait(
     afresh = last_stopped + (rhythm.usual_gap if rhythm and not on_a_clock else 0)
     late = airflow.now >= max(expected, afresh) + patience
     return AssetWait(awaited, last, airflow.now - expected if late else 0, certain)
+
+
+def _needs_its_assets(facts: DagFacts, now: float) -> bool:
+    """False if the DAG has ended, or its schedule starts runs without them."""
+    schedule = facts.dag.schedule
+    return not has_ended(facts, now) and (schedule.kind is ScheduleKind.UNTIMED or schedule.waits_for_assets)
 
 
 def asset_problems(verdict: DagVerdict, airflow: AirflowVerdicts) -> Iterator[Problem]:

@@ -363,7 +363,9 @@ def past_problems(airflow: AirflowVerdicts, problems: Sequence[Problem]) -> Iter
         history = verdict.failure_history
         past = [history.problems[each.run.id] for each in history.all if (dag_id, each.run.run_id) not in listed]
         if airflow.cleared_failures:
-            past = sorted([*past, *_cleared_problems(verdict, airflow)], key=lambda each: -each.details.due)
+            past = sorted(
+                [*past, *_cleared_problems(verdict, airflow)], key=lambda each: -each.details_as(FailedRun).due
+            )
         yield from past
 
 
@@ -375,4 +377,4 @@ def _cleared_problems(verdict: DagVerdict, airflow: AirflowVerdicts) -> Iterator
         if (ended := tasks[-1].ended or 0) >= airflow.now - FAILED_RUNS_HELD_FOR:
             run = facts.runs_by_id[pk]._replace(state="failed", started=tasks[0].started, ended=ended)
             problem = failure_problem(facts, Failure(run, FailureStatus.FAILING, tasks, ()), airflow.links)
-            yield replace(problem, details=replace(problem.details, cleared=True))
+            yield replace(problem, details=replace(problem.details_as(FailedRun), cleared=True))

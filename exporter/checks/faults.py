@@ -40,6 +40,7 @@ DELETED_DAGS = Part("deleted DAGs", (kinds.DAGS_GONE, kinds.DELETED))
 RELEASE = Part("the release of Airflow", (kinds.UNTESTED,))
 ROTA = Part("the rota", (kinds.ROTA,))
 METRICS = Part("metrics", (kinds.STALE_METRIC, kinds.MISSING_METRIC, kinds.AT_RISK))
+FORECASTS = Part("the deadlines of metrics", (kinds.AT_RISK,))
 DEPENDENCIES = Part(
     "dependencies",
     (

@@ -35,7 +35,7 @@ class MetricVerdict(NamedTuple):
     """What its row has for `latest`, if that is no date or time. It then counts as missing."""
     producer: Target | None = None
     deadline: float = 0
-    """For the data that it needs next."""
+    """When its next data is due."""
     period_end: float = 0
     """A run that is due before this cannot have all of that data."""
     as_of: float = 0

@@ -70,7 +70,7 @@ class Failure(NamedTuple):
 
     @property
     def cause(self) -> str:
-        """In a few words."""
+        """The first failed task, and how many more there are."""
         if not self.causes:
             return "no failed task"
         return self.causes[0].task_id + (f" +{len(self.causes) - 1}" if len(self.causes) > 1 else "")
@@ -109,7 +109,7 @@ class StuckReason(StrEnum):
 
 
 class StuckTask(NamedTuple):
-    """Of a mapped task's instances that share a reason, the one stuck for longest."""
+    """One task in one run. A mapped task has one for each reason: the instance that has been stuck for longest."""
 
     dag_id: str
     run_id: str
@@ -119,9 +119,9 @@ class StuckTask(NamedTuple):
     url: str
     queue: str
     pool: str = ""
-    """Set if that is what holds it back."""
+    """Set if its pool holds it back."""
     waits_for: str = ""
-    """The limit or the earlier run that does."""
+    """The limit or the earlier run that holds it back."""
 
 
 class WaitingTask(NamedTuple):
@@ -168,7 +168,7 @@ class QueuedRuns(NamedTuple):
     first: Run
     runs: int
     seconds: float
-    """Of the first."""
+    """How long the first has waited."""
     reason: QueueReason
 
 
@@ -316,7 +316,7 @@ class StalledPool(NamedTuple):
     """None if there is no such pool."""
     waiting: int
     holders: tuple[TaskKey, ...]
-    """Longest first."""
+    """The tasks that hold its slots, the one that has done so for longest first."""
 
 
 class Departures(NamedTuple):

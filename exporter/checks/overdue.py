@@ -242,7 +242,7 @@ def _date_passed_over(facts: DagFacts, next_due: float, newest: Run | None, seen
 
 
 def _known_since(facts: DagFacts, next_due: float, seen: Seen, now: float) -> float:
-    """Since when a DAG that has never run should have. Only a frequent one is judged from before we first saw it."""
+    """For a DAG that has never run: since when it should have had runs. Mostly, since we first saw it."""
     stored = facts.structure.stored if facts.structure else None
     return min(stored, seen.first) if stored is not None and _is_frequent(facts, next_due, now) else seen.first
 
@@ -287,7 +287,7 @@ def _by_earlier_runs(facts: DagFacts, next_due: float, seen: Seen, now: float) -
 
 
 def _needs_no_run(facts: DagFacts, tick: float) -> bool:
-    """Of an hour that comes twice, Airflow takes only the second, unless the schedule covers every hour."""
+    """When the clocks go back and an hour comes twice, Airflow takes only the second, unless it runs every hour."""
     return facts.dag.schedule.is_repeated_later(tick) or _made_by_hand(facts, tick)
 
 

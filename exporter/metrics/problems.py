@@ -8,8 +8,7 @@ from exporter.metrics import catalog
 from exporter.metrics.metric import Sample
 from exporter.model.links import problem_page
 from exporter.problems.brief import began, brief
-from exporter.problems.details import as_json
-from exporter.problems.kind import About
+from exporter.problems.details import LateMetric, MetricAtRisk
 from exporter.problems.problem import Problem, metric_subject
 from exporter.words import count
 
@@ -35,13 +34,13 @@ def problem_samples(
         yield from _root_samples(alike, problem_page(public_url, root.id) or root.url)
     subjects = {root.id: root.subject for alike in roots.values() for root in alike}
     for problem in filter(_metric, problems):
-        due = deadlines.get(problem.subject) or as_json(problem.details).get("due")
+        due = problem.details.due if isinstance(problem.details, MetricAtRisk) else deadlines.get(problem.subject)
         cause = subjects.get(problem.cause or "", "")
         yield catalog.PRODUCT_METRIC_DUE.sample(due, problem.project, _metric(problem), problem.kind.name, cause)
 
 
 def _metric(problem: Problem) -> str:
-    return as_json(problem.details)["metric"] if problem.kind.about is About.METRIC else ""
+    return problem.details.metric if isinstance(problem.details, LateMetric | MetricAtRisk) else ""
 
 
 def _root_samples(alike: Sequence[Problem], url: str) -> Iterator[Sample]:

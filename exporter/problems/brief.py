@@ -3,7 +3,24 @@
 from collections.abc import Callable
 
 from exporter.problems import kinds
-from exporter.problems.details import as_json
+from exporter.problems.details import (
+    AwaitedApproval,
+    AwaitedAssets,
+    DeadlockedRuns,
+    DeletedDag,
+    GoneDags,
+    LongRun,
+    MissedRun,
+    MissedTrigger,
+    OverdueRun,
+    SilentDagProcessor,
+    SilentProcess,
+    StalledQueue,
+    StuckRun,
+    UnreadSource,
+    UnstartedRuns,
+)
+from exporter.problems.failed_runs import FailedRun
 from exporter.problems.kind import Kind
 from exporter.problems.problem import Problem
 from exporter.words import count, duration
@@ -21,23 +38,22 @@ STUCK_REASONS = {
     "passed_over": "passed over",
 }
 _LONGEST = 120
-_BEGINNINGS = ("time", "since", "started", "last_parsed", "heartbeat", "last_success", "last", "due")
-"""The keys under which a problem's details say when it began."""
 
 
 def _failure(problem: Problem) -> str:
-    more, runs = as_json(problem.details)["cause_count"] - 1, as_json(problem.details)["broken_runs"]
+    run = problem.details_as(FailedRun)
+    more, runs = len(run.tasks) - 1, run.broken_runs
     what = f"at {problem.task}" + (f" and {more} more" if more > 0 else "") if problem.task else "no failed task"
     return what + (f", {runs} runs in a row" if runs > 1 else "")
 
 
 def _stuck(problem: Problem) -> str:
-    reason = as_json(problem.details)["tasks"][0]["reason"]
+    reason = problem.details_as(StuckRun).tasks[0].reason
     return f"{problem.task}: {STUCK_REASONS.get(reason, reason)}"
 
 
 def _running_long(problem: Problem) -> str:
-    usual = as_json(problem.details)["usual"]
+    usual = problem.details_as(LongRun).usual
     parts = (problem.task and f"at {problem.task}", "no baseline" if usual is None else f"usually {duration(usual)}")
     return ", ".join(filter(None, parts))
 
@@ -55,8 +71,8 @@ _WORDS: dict[Kind, Callable[[Problem], str]] = {
     kinds.QUEUE: lambda _: "no worker takes its tasks",
     kinds.NOT_IMPORTED: lambda _: "has missed a run",
     kinds.TO_CLEAR: lambda problem: problem.detail,
-    kinds.DAGS_GONE: lambda problem: f"{count(as_json(problem.details)['count'], 'DAG')} went inactive",
-    kinds.WAITING_FOR_ASSET: lambda problem: as_json(problem.details)["condition"],
+    kinds.DAGS_GONE: lambda problem: f"{count(problem.details_as(GoneDags).count, 'DAG')} went inactive",
+    kinds.WAITING_FOR_ASSET: lambda problem: problem.details_as(AwaitedAssets).condition,
     kinds.MISSING_METRIC: _producer,
     kinds.STALE_METRIC: _producer,
     kinds.AT_RISK: _producer,
@@ -64,12 +80,32 @@ _WORDS: dict[Kind, Callable[[Problem], str]] = {
 
 
 def brief(problem: Problem) -> str:
-    """What its kind and subject leave unsaid. Any kind has its task to give, or else its title."""
+    """What the kind and subject leave unsaid. A kind with no words of its own gives its task, or else its title."""
     words = _WORDS[problem.kind](problem) if problem.kind in _WORDS else problem.task
     return (words or problem.kind.title.removeprefix("{subject} ").format(subject=problem.subject))[:_LONGEST]
 
 
 def began(problem: Problem) -> float | None:
-    details = as_json(problem.details)["tasks"][0] if problem.kind is kinds.STUCK else as_json(problem.details)
-    times = (details.get(key) for key in _BEGINNINGS if problem.kind is not kinds.AT_RISK)
-    return next((time for time in times if isinstance(time, int | float)), None)
+    """None if its details do not say."""
+    match details := problem.details:
+        case FailedRun():
+            return details.time
+        case StuckRun():
+            return details.tasks[0].since
+        case StalledQueue() | DeadlockedRuns() | AwaitedApproval() | UnstartedRuns():
+            return details.since
+        case OverdueRun() | MissedRun():
+            return details.due
+        case LongRun():
+            return details.started
+        case DeletedDag():
+            return details.last_parsed
+        case SilentDagProcessor():
+            return details.last_parsed or details.heartbeat
+        case SilentProcess():
+            return details.heartbeat
+        case UnreadSource():
+            return details.last_success
+        case MissedTrigger():
+            return details.last
+    return None

@@ -175,6 +175,10 @@ class AwaitedApproval:
     since: float
 
 
+StoppedRun = StuckRun | DeadlockedRuns | AwaitedApproval
+"""The details of the problems that stop one run."""
+
+
 @dataclass(frozen=True)
 class SkippedWork:
     run_id: str

@@ -42,21 +42,21 @@ class Kind:
     severity: Severity
     about: About
     title: str
-    """What is wrong, around `{subject}`."""
+    """What is wrong, as a sentence with `{subject}` in it."""
     recovery: str
-    """The same, once it is over."""
+    """The same kind of sentence, for when it is resolved."""
     runbook: str
-    """The first steps. `{subject}` may stand in it."""
+    """The first steps, true of every problem of the kind. It may hold `{subject}`."""
     advice: str = ""
     """What else its section of docs/runbooks.md says, in Markdown."""
     panel: Panel = Panel.CAUSES
     """Where its alert leads. The wall's list of causes shows every kind, so name another only if it says more."""
     rule: str | None = None
-    """The name of its alert rule. A kind of severity `info` needs one only if it can hold up something urgent."""
+    """The name of its alert rule. An `info` kind needs one only if its symptoms or a setting can raise it."""
     pending: str = "0s"
-    """The rule's. A verdict has already waited out its threshold, so this only lets a restart or a deployment pass."""
+    """The rule's `for`. A check has already waited out its threshold, so this only lets a restart or a deploy pass."""
     source: str = "airflow"
-    """While this is blind, nothing is known of the problem."""
+    """While this source is blind, nothing is known of the problem."""
     shares: str = ""
     """Kinds that give the same word here are one incident for one subject, and share the template of that name."""
     stage: int = 0
@@ -64,11 +64,11 @@ class Kind:
     per_run: bool = False
     """Each run has an incident of its own."""
     task_moves_on: bool = False
-    """Its task is only where the run has come to, and so is no label of its alert."""
+    """Its task changes as the run goes on. As a label of the alert, each change would make a new alert."""
     may_end_badly: bool = False
-    """It is also over when the work fails, so its end is no good news."""
+    """The problem also ends if the work fails, so its end is no good news."""
     aftermath: bool = False
-    """It is what is left of a fault that has been told, so its symptoms make it no more urgent."""
+    """It is the work that remains after a cause has been fixed. Its symptoms do not make it more urgent."""
     mentions_by_day: bool = False
     """Though no page, it earns a mention within the hours of the freshness report."""
 

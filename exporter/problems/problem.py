@@ -3,10 +3,12 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple, Protocol, TypeVar
 
 from exporter.model.facts import Dag
 from exporter.problems.kind import Kind, Severity
+
+D = TypeVar("D")
 
 
 def problem_id(kind: Kind, subject: str, run_id: str = "") -> str:
@@ -53,7 +55,7 @@ class Problem:
     """Given only where one subject can have several problems of the kind."""
     task: str = ""
     """The task at fault, if there is one."""
-    details: Any = None
+    details: object = None
     """The kind's own type from `details.py`, or None. `as_json` gives it to templates and the state."""
     own_runbook: str = ""
     """Set where the kind's first steps would not be true of this problem."""
@@ -79,6 +81,12 @@ class Problem:
     @cached_property
     def id(self) -> str:
         return problem_id(self.kind, self.subject, self.run_id)
+
+    def details_as(self, expected: type[D]) -> D:
+        """For a caller that knows the kind."""
+        if not isinstance(self.details, expected):
+            raise TypeError(f"the details of {self.id} are no {expected.__name__}")
+        return self.details
 
     @property
     def severity(self) -> Severity:

@@ -36,7 +36,7 @@ def _start_delay(facts: DagFacts) -> float | None:
 
 
 def summarize(facts: DagFacts, window: float, now: float) -> Activity:
-    """Of the runs alone; see `with_tasks`."""
+    """The figures that need only the runs. `with_tasks` adds the others."""
     last_day, last_hour, success_ends, durations = [], [], [], []
     # In one pass, as a frequent DAG has thousands of runs.
     for run in facts.runs:

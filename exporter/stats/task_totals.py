@@ -7,7 +7,7 @@ from typing import NamedTuple
 from exporter.model.facts import Task
 
 _MICROSECONDS = 1_000_000
-"""Whole numbers, so that what was added can be taken off again without a trace."""
+"""Sums are whole numbers, so that subtracting a run leaves no rounding error."""
 
 
 class _Counted(NamedTuple):
@@ -19,7 +19,7 @@ class _Counted(NamedTuple):
 class TaskTotals:
     def __init__(self) -> None:
         self.retries: dict[int, int] = {}
-        """By run; most that have none are left out."""
+        """Retries by `Run.id`. Most runs with none are left out."""
         self.runs_with_failed_tasks: set[int] = set()
         self._counted: dict[int, _Counted] = {}
         self._successes: dict[str, tuple[int, int]] = {}

@@ -6,11 +6,11 @@ import pytest
 
 from airflow_oncall.chain import ChainPrinter
 from airflow_oncall.status_view import print_status
-from airflow_oncall.summary import summarize
 from exporter import evaluate as evaluate_module
 from exporter.metrics.exposition import Exposition
 from exporter.model.facts import ImportFault
 from exporter.settings import DAY, HOUR
+from tests.support.announcements import status_json
 from tests.support.facts import NOW, airflow_facts, dag_facts, judge, run, structure
 from tests.support.gauges import Gauges
 from tests.support.pages import open_site
@@ -53,7 +53,7 @@ def show(site, facts):
 @pytest.mark.parametrize(("word", "facts"), CASES)
 def test_every_surface_has_the_same_word(site, capsys, word, facts):
     evaluation = show(site, facts)
-    assert summarize(evaluation).as_json()["standings"] == {"etl": word}
+    assert status_json(evaluation)["standings"] == {"etl": word}
     assert Gauges(Exposition().render(evaluation)).by("dag_standing", "dag_id", "standing") == {("etl", word): 1}
     print_status(evaluation)
     assert f"1 {word}\n" in capsys.readouterr().out

@@ -349,7 +349,7 @@ def test_symptoms_do_not_crowd_out_causes_and_the_last_row_counts_the_rest(url):
 
 def test_every_kind_is_among_the_causes_in_its_colour_and_so_is_a_future_one(url):
     colours = {"page": "red", "notice": "amber", "info": "grey"}
-    doubts = (kinds.UNKNOWN, kinds.UNTESTED)
+    doubts = (kinds.UNKNOWN, kinds.UNTESTED, kinds.CHECK_FAILED)
     expected = [(f"{'purple' if kind in doubts else colours[kind.severity]}: {kind.name}",) for kind in ALL_KINDS]
     assert rows(url, "oncall-17", "state", job="every-kind", more_rows="10000") == expected
     assert rows(url, "oncall-17", "state", job="every-kind") == [

@@ -6,11 +6,13 @@ import pytest
 
 from airflow_oncall.summary import summarize
 from exporter import evaluate as evaluate_module
+from exporter.causes import explain
 from exporter.checks import judge as judge_module
 from exporter.evaluation import Ending, Outcome, RunFailure
 from exporter.metrics.exposition import Exposition
 from exporter.model.facts import ReadError
 from exporter.problems import kinds
+from tests.support.dependencies import at, loaded, mart, sensed, source
 from tests.support.facts import NOW, airflow_facts, dag_facts, judge, run
 from tests.support.gauges import Gauges, evaluation_of
 
@@ -96,3 +98,16 @@ def test_a_check_of_the_installation_that_raises_makes_that_part_unknown(monkeyp
 def test_nothing_is_called_calm_while_a_check_fails(monkeypatch):
     monkeypatch.setattr(evaluate_module, "queue_problems", raising)
     assert not summarize(evaluation_of(judge(airflow_facts(dag_facts([run()]))))).calm
+
+
+def test_a_dag_whose_causes_cannot_be_traced_is_unknown_and_not_said_to_be_free(monkeypatch):
+    trace = explain._trace_dag
+    monkeypatch.setattr(
+        explain,
+        "_trace_dag",
+        lambda verdict, *rest: raising() if verdict.dag.dag_id == "mart" else trace(verdict, *rest),
+    )
+    dags = source(loaded(at(1), state="failed")), mart(sensed(at(2), state="running"))
+    evaluation = evaluation_of(judge(airflow_facts(*dags, now=at(2, 5))))
+    assert roots(evaluation) == {"failing:ingest": "page", "unknown:mart": "page"}
+    assert evaluation.ending_of(kinds.HELD_UP, "mart") is None

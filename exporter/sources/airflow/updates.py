@@ -207,9 +207,11 @@ def _to_reconcile(update: Update, now: float) -> set[int]:
     return runs - retention.settled(update.held.facts, now)
 
 
-def _hold(update: Update, read: Mapping[int, RunTasks], stamps: Mapping[int, float]) -> HeldDag:
+def _merged_tasks(
+    update: Update, fresh: Mapping[int, RunTasks], stamps: Mapping[int, float]
+) -> tuple[dict[int, Sequence[Task]], dict[int, float]]:
+    """The tasks to hold and their stamps, by `Run.id`. Tasks that have not changed stay the same object."""
     held, wanted = update.held, update.with_tasks
-    fresh = {pk: read[pk] for pk in update.to_read}
     tasks = dict(held.facts.tasks) if held else {}
     task_stamps = dict(held.task_stamps) if held else {}
     for pk in tasks.keys() - wanted:
@@ -220,6 +222,13 @@ def _hold(update: Update, read: Mapping[int, RunTasks], stamps: Mapping[int, flo
         if found.tasks != tasks.get(pk):
             tasks[pk] = found.tasks
     task_stamps |= {pk: stamps[pk] for pk in wanted.intersection(stamps)}
+    return tasks, task_stamps
+
+
+def _hold(update: Update, read: Mapping[int, RunTasks], stamps: Mapping[int, float]) -> HeldDag:
+    held, wanted = update.held, update.with_tasks
+    fresh = {pk: read[pk] for pk in update.to_read}
+    tasks, task_stamps = _merged_tasks(update, fresh, stamps)
 
     if held and (held.facts.dag, held.facts.runs, held.facts.structure) == (update.dag, update.runs, update.structure):
         facts = held.facts.with_tasks(tasks)

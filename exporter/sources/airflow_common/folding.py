@@ -52,6 +52,11 @@ def _badness(group: Group) -> int:
     return _WORST_FIRST.index(group.state) if group.state in _WORST_FIRST else 1
 
 
+def _label_of(group: Group) -> str:
+    """Airflow 3's API gives an instance that has no label its index as one."""
+    return group.label if group.label and group.label != str(group.position) else ""
+
+
 def fold(task_id: str, groups: Sequence[Group], loops: Collection[object]) -> Task:
     worst = min(groups, key=_badness) if len(groups) > 1 else groups[0]
     map_index, region = find_place(worst.region_id, worst.position, loops)
@@ -92,6 +97,5 @@ def fold(task_id: str, groups: Sequence[Group], loops: Collection[object]) -> Ta
         intern(worst.pool or ""),
         last_ended,
         region,
-        # Airflow 3's API gives an instance with no label its index as one.
-        worst.label if worst.label and worst.label != str(worst.position) else "",
+        _label_of(worst),
     )

@@ -40,6 +40,12 @@ def hash_conf(conf: object) -> int | None:
     return int.from_bytes(blake2b(stored, digest_size=7).digest())
 
 
+def _kind_of(run_type: str | None) -> RunKind:
+    if (run_type or "").startswith("scheduled"):
+        return RunKind.SCHEDULED
+    return RunKind.BACKFILL if (run_type or "").startswith("backfill") else RunKind.TRIGGERED
+
+
 def to_run(row: Sequence[Any], schedule: Schedule) -> Run:
     pk, dag_id, run_id, run_type, state, date, due, started, ended, clears, queued, conf = row
     misdated = False
@@ -48,11 +54,7 @@ def to_run(row: Sequence[Any], schedule: Schedule) -> Run:
             misdated = True
     if misdated:
         date, due, started, ended, queued = map(within_reason, (date, due, started, ended, queued))
-    run_type = run_type or ""
-    if run_type.startswith("scheduled"):
-        kind = RunKind.SCHEDULED
-    else:
-        kind = RunKind.BACKFILL if run_type.startswith("backfill") else RunKind.TRIGGERED
+    kind = _kind_of(run_type)
     if due is None and date is not None:
         due = date if kind is RunKind.TRIGGERED else schedule.tick_after(date) or date
     state = intern(state or NO_STATE)

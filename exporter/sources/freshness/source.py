@@ -3,7 +3,7 @@
 import logging
 import threading
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from decimal import Decimal
 from functools import partial
 from pathlib import Path
@@ -71,6 +71,14 @@ class FreshnessSource:
         if not self._read_only:
             self._file.save(list(self._known.values()))
 
+        metrics, unknown = self._sort_out(found, hidden, now)
+        unseen = blind - {known.source for known in self._known.values()}
+        return FreshnessFacts(now, tuple(metrics), tuple(unknown), tuple(readings.values()), bool(unseen))
+
+    def _sort_out(
+        self, found: Mapping[tuple[str, str], Sighting], hidden: Callable[[Sighting], bool], now: float
+    ) -> tuple[list[MetricFacts], list[UnknownMetric]]:
+        """Each known metric was either found just now, is hidden in a blind source, or is missing."""
         spellings = {project: known.project for (project, _), known in [*self._known.items(), *found.items()]}
         metrics, unknown = [], []
         for key, known in self._known.items():
@@ -81,8 +89,7 @@ class FreshnessSource:
                 unknown.append(UnknownMetric(*names))
             else:
                 metrics.append(MetricFacts(*names, known.latest, missing=True, as_of=now))
-        unseen = blind - {known.source for known in self._known.values()}
-        return FreshnessFacts(now, tuple(metrics), tuple(unknown), tuple(readings.values()), bool(unseen))
+        return metrics, unknown
 
     def close(self) -> None:
         for query in self._queries.values():

@@ -91,7 +91,7 @@ class History:
         return Baseline(usual, limit)
 
     def longer_than(self, seconds: float) -> list[float]:
-        """The recent durations that are, shortest first."""
+        """The recent durations that are longer than that, shortest first."""
         recent = self._recent(len(self._seconds))
         return recent[bisect_right(recent, seconds) :]
 
@@ -126,7 +126,7 @@ class History:
         return Trend(recent / earlier, slower or step_up is not None, step_up)
 
     def _step_up(self, slower: bool, spread: float) -> StepUp | None:
-        """A step past the old limit is told before it shows in the trend, as its runs are no longer flagged."""
+        """A step past the old limit is reported before it shows in the trend, since its runs are no longer flagged."""
         latest = median(self._seconds[-RECENT_RUNS:])
         step = find_step_up(self._seconds) if latest > self._thresholds.limit_min_margin else None
         if step is None or slower:
@@ -139,7 +139,7 @@ class History:
         return step if lowest > least and not self._was_heavy(first, spread) else None
 
     def _possible_step(self, count: int, spread: float) -> float:
-        """The level that a slow last run may have begun. Where slow runs have been one-offs, it takes two."""
+        """The new level, if a slow last run may have begun one. If slow runs have been one-offs, two are needed."""
         if self._was_heavy(count - 1, spread):
             return 0
         seconds = self._seconds[:count]
@@ -157,12 +157,12 @@ class History:
         return sorted(self._seconds[max(0, count - SPREAD_RUNS) : count])
 
     def _level(self, count: int, runs: int) -> float:
-        """Never of less than two days' worth, so that a frequent DAG's bad afternoon does not become its norm."""
+        """The usual duration, from at least two days of runs: a frequent DAG's bad afternoon is not its norm."""
         return median(self._seconds[max(0, count - max(runs, self._runs_in_recent_span)) : count])
 
     @cached_property
     def _runs_in_recent_span(self) -> int:
-        """By the usual gap between runs, so that a weekend or a pause does not empty the span."""
+        """Counted by the usual gap between runs, so that a weekend or a pause does not empty the span."""
         dues = sorted(each.due for each in self.observations[-SETTLED_RUNS:])
         return round(RECENT_SPAN / max(1, median(later - earlier for earlier, later in pairwise(dues))))
 
@@ -201,7 +201,7 @@ class History:
 
 
 def _agreed(ratios: Collection[float], clear: float) -> float | None:
-    """The factor that most of the ratios, and at least two, bear out."""
+    """The factor on which most of the ratios, and at least two, agree."""
     if len(ratios) < 2:
         return None
     if (heavy := median_low(ratios)) > clear:

@@ -22,12 +22,12 @@ def _lowest_limit(thresholds: Thresholds) -> float:
 
 
 def could_be_long(run: Run, thresholds: Thresholds) -> bool:
-    """No limit is lower than this, which spares working one out for each run of a frequent DAG."""
+    """A quick test against the lowest possible limit. It spares working out a limit for each run of a frequent DAG."""
     return (run.duration or 0) > _lowest_limit(thresholds)
 
 
 def known_at(run: Run) -> float:
-    """A finished run is judged by what was known when it started; one that goes on, by all there is."""
+    """A finished run is judged by the history up to its start, and an unfinished one by the whole history."""
     return (run.started or run.due) if run.finished else inf
 
 
@@ -73,7 +73,7 @@ class FinishedRuns:
         return could_be_long(run, self._thresholds) and (run.duration or 0) > self.limit(run)
 
     def long_runs(self, now: float) -> int:
-        """Of those that ended in 24 h."""
+        """How many of the runs that ended in the last 24 h ran long."""
         if self._long_ends is None:
             lowest = _lowest_limit(self._thresholds)
             ends = [(each.run.ended, each.run) for each in self._runs.values() if each.seconds > lowest]
@@ -81,7 +81,7 @@ class FinishedRuns:
         return len(self._long_ends) - bisect_right(self._long_ends, now - DAY)
 
     def task_habits(self, due: float | None, known_at: float = inf, without: int | None = None) -> TaskHabits:
-        """For a run that is due then. Runs that see the same past share them."""
+        """The usual durations of the tasks, for a run that is due then. Runs with the same history share one object."""
         past = tuple(each for each in self._with_tasks if (each.run.ended or 0) <= known_at and each.run.id != without)
         rhythm = None if due is None or not past else self.history.rhythm(due, known_at)
         if (past, rhythm) not in self._task_habits:

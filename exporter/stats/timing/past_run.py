@@ -1,4 +1,4 @@
-"""One finished run, with what need be worked out only once for it."""
+"""One finished run, with the figures that are worked out only once for it."""
 
 from array import array
 from collections.abc import Sequence
@@ -27,7 +27,7 @@ class PastRun:
         self._waits: Sequence[float] | None = None
 
     def waits(self, graph: Graph | None) -> Sequence[float]:
-        """Before each of `tasks` started, or `NO_WAIT`."""
+        """How long each of `tasks` waited before it started, or `NO_WAIT`."""
         if self._waits is None:
             tasks = self.tasks or ()
             waits = Timeline(self.run.started or 0, tasks, graph, self.run.ended or 0).waits if graph else {}

@@ -11,11 +11,11 @@ LEAST_RUNS = 3
 """On either side of a step."""
 _NEAR_RUNS = 5
 _ABRUPT_SHARE = 2 / 3
-"""Of the whole rise, that must lie between the runs near the step. Less is a drift."""
+"""This share of the whole rise must lie between the runs near the step. With less, the rise is a drift."""
 
 
 def find_step_up(seconds: Sequence[float]) -> StepUp | None:
-    """Of durations that are oldest first. Whether the step is large enough to tell is for the caller to say."""
+    """The durations are oldest first. The caller decides whether the step is large enough to report."""
     count = len(seconds)
     sums = [0, *accumulate(map(log1p, seconds))]
 
