@@ -15,7 +15,7 @@ TEAMS = {
     "commerce": ("shop", "checkout", "catalog", "pricing", "returns"),
     "growth": ("ads", "email", "referrals", "loyalty", "onboarding"),
     "finance": ("payments", "billing", "payouts", "tax", "fraud"),
-    "operations": ("delivery", "inventory", "senders", "support", "suppliers"),
+    "operations": ("delivery", "inventory", "couriers", "support", "suppliers"),
     "discovery": ("search", "reviews", "feed", "maps", "mobile"),
 }
 STREAMS = ("orders_stream", "clicks_stream", "stock_stream", "rates_stream", "tickets_stream", "sessions_stream")
