@@ -8,6 +8,7 @@ from typing import Any
 from pydantic import BaseModel, Field, SecretStr
 
 from airflow_oncall.grafana.settings import GrafanaSettings
+from airflow_oncall.web.settings import LoginSettings
 from alerting.settings import AlertingSettings
 from exporter.settings import Secret, tidy_key, validate
 from exporter.yaml_text import read_yaml
@@ -23,6 +24,8 @@ class Config(AlertingSettings):
     """Past this many series, detail is left out."""
     series_detail: bool = True
     """False leaves out what the on-call wall and the rules do not need."""
+    login: LoginSettings | None = None
+    """See docs/pages.md. Without it the web UI is open and read-only, and shows no error text."""
     grafana: GrafanaSettings = GrafanaSettings()
     """See docs/grafana.md."""
 

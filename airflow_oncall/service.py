@@ -9,6 +9,7 @@ from typing import Self
 
 from airflow_oncall.config import Config
 from airflow_oncall.web.app import create_app
+from airflow_oncall.web.login import SignIn
 from airflow_oncall.web.server import WebServer
 from airflow_oncall.wiring import build
 from exporter.metrics.exposition import Exposition
@@ -23,12 +24,14 @@ def calm_the_garbage_collector() -> None:
 
 
 class Service:
-    def __init__(self, config: Config, listen: str, clock: Callable[[], float] | None = None) -> None:
+    def __init__(
+        self, config: Config, listen: str, clock: Callable[[], float] | None = None, sign_in: SignIn | None = None
+    ) -> None:
         self.monitor, self.alerting = build(config, clock)
         self._exposition = Exposition(config.series_budget, detail=config.series_detail, public_url=config.public_url)
         # Each HTTP thread that built the text would keep its megabytes.
         self._renderer = ThreadPoolExecutor(1, "gauges")
-        self.server = WebServer(create_app(config, self.monitor, self.alerting, self._scrape), listen)
+        self.server = WebServer(create_app(config, self.monitor, self.alerting, self._scrape, sign_in=sign_in), listen)
         self.url = self.server.url
 
     def __enter__(self) -> Self:

@@ -13,7 +13,7 @@ from airflow_oncall.service import Service
 from airflow_oncall.status_view import print_status
 from airflow_oncall.web.server import address_of, bind
 from exporter.errors import ConfigError
-from oncall_demo import earlier, show, victoria
+from oncall_demo import earlier, show, victoria, visitor
 from oncall_demo.folder import own_folder
 from oncall_demo.history import backfill
 from oncall_demo.past_incidents import add_past_weeks
@@ -65,7 +65,7 @@ def run_demo(scenario: Scenario, fix_after: float, listen: str, store_listen: st
         build_files(config, folder / "grafana")
 
         clock = earlier.RewoundClock()
-        service = Service(config, listen, clock)
+        service = Service(config, listen, clock, visitor.sign_in if visitor.is_loopback(f"//{listen}") else None)
         if scenario is Scenario.BAD_NIGHT:
             add_past_weeks(world, config, opened - earlier.MINUTES_AGO[0] * MINUTE)
             earlier.go_through(installation, service.monitor, clock, config, opened)

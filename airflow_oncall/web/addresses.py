@@ -1,11 +1,19 @@
 """Addresses of the pages. Links are relative, so that they work under any prefix that a proxy adds."""
 
-from urllib.parse import quote, urlencode
+from urllib.parse import quote, urlencode, urlsplit
 
+from flask import request
+
+from airflow_oncall.config import Config
 from exporter.problems.kind import About
 from exporter.problems.problem import Problem
 
 SECTIONS = {About.DAG: "dags", About.METRIC: "freshness"}
+
+
+def public_prefix(config: Config) -> str:
+    """Empty, or as in `/oncall`."""
+    return urlsplit(config.public_url or "").path
 
 
 def fits_in_a_path(name: str) -> bool:
@@ -34,6 +42,12 @@ class Addresses:
         return self.of(SECTIONS[About.METRIC], subject)
 
     def subject(self, problem: Problem) -> str:
-        """Of its DAG or metric, if it is about one."""
+        """The page of the problem's DAG or metric, or else the problem's own."""
         section = SECTIONS.get(problem.kind.about)
         return self.of(section, problem.subject) if section else self.problem(problem.id)
+
+
+def addresses() -> Addresses:
+    """As seen from the current request. It counts levels in the address as sent, where an escaped slash is none."""
+    path = str(request.environ["REQUEST_URI"]).partition("?")[0].removeprefix(request.script_root)
+    return Addresses("../" * (path.count("/") - 1) or "./")

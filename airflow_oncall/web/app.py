@@ -1,18 +1,21 @@
-"""The endpoints. None of them reaches a source."""
+"""The endpoints: those for programs, which need no login, and the web UI."""
 
 import hmac
 import time
 from collections.abc import Callable
+from functools import partial
 from io import BytesIO
 
-from flask import Flask, Response, abort, request
+from flask import Flask, Response, abort, g, request
 from werkzeug.exceptions import HTTPException
 from werkzeug.middleware.dispatcher import DispatcherMiddleware
 from werkzeug.wsgi import wrap_file
 
 from airflow_oncall.config import Config
-from airflow_oncall.web.pages import Pages, public_prefix
-from airflow_oncall.web.rendering import CONTENT_SECURITY_POLICY
+from airflow_oncall.web.addresses import public_prefix
+from airflow_oncall.web.login import Login, SignIn, guard, share_the_cookies_key, signed_in
+from airflow_oncall.web.pages import Pages
+from airflow_oncall.web.rendering import CONTENT_SECURITY_POLICY, Renderer
 from airflow_oncall.web.situation import Situation
 from alerting.service import AlertingService
 from exporter.errors import ConfigError, OncallError
@@ -20,6 +23,9 @@ from exporter.monitor import Monitor
 
 MAX_BODY_BYTES = 1_000_000
 EXPOSITION_TYPE = "text/plain; version=0.0.4; charset=utf-8"
+_NEED_THE_HOOK_TOKEN = ("airflow_hook", "report")
+_FOR_PROGRAMS = ("metrics", "healthy", "ready", *_NEED_THE_HOOK_TOKEN)
+_EXPLANATIONS = {404: "There is no page at this address.", 500: "The service's log says what went wrong."}
 
 
 def _plain(text: str, status: int = 200) -> Response:
@@ -32,13 +38,39 @@ def create_app(
     alerting: AlertingService,
     scrape: Callable[[], bytes],
     clock: Callable[[], float] = time.time,
+    sign_in: SignIn | None = None,
 ) -> Flask:
+    """`sign_in` takes the place of the config's `login`."""
     app = Flask(__name__, static_folder=None)
-    app.register_blueprint(Pages(config, lambda: Situation(monitor.evaluation(), alerting, clock())).blueprint())
-    if prefix := public_prefix(config):
+    app.config["PUBLIC_PREFIX"] = prefix = public_prefix(config)
+    if prefix:
         # Some proxies take the prefix off, and some pass it on.
         app.wsgi_app = DispatcherMiddleware(app.wsgi_app, {prefix: app.wsgi_app})  # type: ignore[method-assign]
+    sign_in = sign_in or (Login(config.login) if config.login else None)
+    guard(app, sign_in, _FOR_PROGRAMS, config.public_url or "")
+    if sign_in:
+        alerting.submit(partial(share_the_cookies_key, app))
 
+    renderer = Renderer(config, lambda: Situation(monitor.evaluation(), alerting, clock(), signed_in()))
+    app.register_blueprint(Pages(config, renderer).blueprint())
+    _add_endpoints_for_programs(app, config, monitor, alerting, scrape)
+    _explain_errors(app, renderer)
+
+    @app.after_request
+    def forbid_active_content(response: Response) -> Response:
+        # Another site could put a page with buttons in a frame, and trick somebody into pressing one.
+        framing = "; frame-ancestors 'none'" if sign_in else ""
+        response.headers["Content-Security-Policy"] = CONTENT_SECURITY_POLICY + framing
+        response.headers["X-Content-Type-Options"] = "nosniff"
+        response.headers["Cache-Control"] = "no-store"
+        return response
+
+    return app
+
+
+def _add_endpoints_for_programs(
+    app: Flask, config: Config, monitor: Monitor, alerting: AlertingService, scrape: Callable[[], bytes]
+) -> None:
     @app.get("/metrics")
     def metrics() -> Response:
         body = scrape()
@@ -69,8 +101,8 @@ def create_app(
         return _plain("accepted", 202)
 
     @app.before_request
-    def require_token_to_post() -> None:
-        if request.method != "POST":
+    def require_the_hook_token() -> None:
+        if request.endpoint not in _NEED_THE_HOOK_TOKEN:
             return
         if config.hook_token is None:
             abort(404, "the POST endpoints are off, because hook_token is not set")
@@ -78,16 +110,22 @@ def create_app(
         if not hmac.compare_digest((given or "").encode(), config.hook_token.get_secret_value().encode()):
             abort(401, "send hook_token as a bearer token")
 
-    @app.after_request
-    def forbid_active_content(response: Response) -> Response:
-        response.headers["Content-Security-Policy"] = CONTENT_SECURITY_POLICY
-        response.headers["X-Content-Type-Options"] = "nosniff"
-        response.headers["Cache-Control"] = "no-store"
-        return response
+
+def _explain_errors(app: Flask, renderer: Renderer) -> None:
+    """A person gets a page with a way back. A program, and anybody whom the login has refused, gets one line."""
+
+    def answer(status: int, heading: str, why: str) -> Response:
+        if "person" not in g or status == 500:
+            return _plain(why, status)
+        return renderer.page("refused.html", status=status, heading=heading, why=why)
 
     @app.errorhandler(HTTPException)
     def refuse(error: HTTPException) -> Response:
-        return _plain(error.description or error.name, error.code or 500)
+        status, why = error.code or 500, error.description or error.name
+        is_stock_text = why == type(error).description
+        response = answer(status, error.name.capitalize(), _EXPLANATIONS.get(status, why) if is_stock_text else why)
+        response.headers.extend(header for header in error.get_headers() if header[0] != "Content-Type")
+        return response
 
     @app.errorhandler(RecursionError)
     def refuse_nested(_: RecursionError) -> Response:
@@ -95,6 +133,8 @@ def create_app(
 
     @app.errorhandler(OncallError)
     def explain(error: OncallError) -> Response:
-        return _plain(str(error), 400 if isinstance(error, ConfigError) else 503)
-
-    return app
+        # The text can quote another program, so the open pages do not show it.
+        why = (
+            str(error) if signed_in() or request.endpoint in _FOR_PROGRAMS else "A source or the state cannot be read."
+        )
+        return answer(400 if isinstance(error, ConfigError) else 503, "That did not work", why)

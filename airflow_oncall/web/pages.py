@@ -3,16 +3,15 @@
 from collections.abc import Callable
 from difflib import get_close_matches
 from functools import partial
-from urllib.parse import urlsplit
 
-from flask import Blueprint, Response, redirect, request
+from flask import Blueprint, Response, abort, redirect, request
 from werkzeug import Response as AnyResponse
 
 from airflow_oncall.config import Config
-from airflow_oncall.web.addresses import Addresses, fits_in_a_path
+from airflow_oncall.web.addresses import Addresses, addresses, fits_in_a_path, public_prefix
 from airflow_oncall.web.charts import Gantt, durations_of, gantt_of
 from airflow_oncall.web.old_links import follow
-from airflow_oncall.web.rendering import clock, templates
+from airflow_oncall.web.rendering import Renderer
 from airflow_oncall.web.situation import Situation
 from alerting.review.figures import last_days
 from alerting.store.pruning import KEPT
@@ -26,14 +25,9 @@ MOST_DAYS = int(KEPT / DAY)
 _LONGEST_NAME = 250
 
 
-def public_prefix(config: Config) -> str:
-    """Empty, or as in `/oncall`."""
-    return urlsplit(config.public_url or "").path
-
-
 class Pages:
-    def __init__(self, config: Config, look: Callable[[], Situation]) -> None:
-        self._config, self._look, self._templates = config, look, templates(config)
+    def __init__(self, config: Config, renderer: Renderer) -> None:
+        self._config, self._look, self._render = config, renderer.look, renderer.page
 
     def blueprint(self) -> Blueprint:
         pages = Blueprint("pages", __name__)
@@ -55,7 +49,7 @@ class Pages:
     ) -> AnyResponse:
         if name and not fits_in_a_path(name):
             # A proxy may have decoded the slashes, so only `public_url` can tell how deep the browser thinks it is.
-            top = f"{public_prefix(self._config)}/" if self._config.public_url else _way_to_the_top()
+            top = f"{public_prefix(self._config)}/" if self._config.public_url else addresses().top
             return redirect(Addresses(top).of(section, name))
         name = name or request.args.get("id", "")
         return one(self._look(), name) if name else listing()
@@ -84,7 +78,7 @@ class Pages:
         if verdict is None:
             if problems := situation.about(About.DAG, dag_id):
                 return self._problem(situation, problems[0].id)
-            near = [(name, _addresses().dag(name)) for name in _near(dag_id, list(situation.dags))]
+            near = [(name, addresses().dag(name)) for name in _near(dag_id, list(situation.dags))]
             return self._absent(situation, "DAG", "airflow", near)
         asked = request.args.get("run")
         gantt = self._gantt(situation, verdict, asked) if asked else None
@@ -102,13 +96,13 @@ class Pages:
         subject = subject if subject in situation.metrics else subject.replace("/", " / ", 1)
         if subject in situation.metrics:
             return self._render("metric.html", situation, subject=subject)
-        near = [(name, _addresses().metric(name)) for name in _near(subject, list(situation.metrics))]
+        near = [(name, addresses().metric(name)) for name in _near(subject, list(situation.metrics))]
         return self._absent(situation, "metric", "freshness", near)
 
     def _history(self) -> Response:
         situation, days = self._look(), request.args.get("days", DEFAULT_DAYS, type=_whole_number)
         if not 1 <= days <= MOST_DAYS:
-            return Response(f"days must be a whole number from 1 to {MOST_DAYS}\n", 400, mimetype="text/plain")
+            abort(400, f"The number of days must be a whole number from 1 to {MOST_DAYS}.")
         figures = last_days(situation.history, days) if situation.history else None
         return self._render("history.html", situation, days=days, figures=figures)
 
@@ -127,21 +121,6 @@ class Pages:
         if not situation.can_read(source):
             return self._render("out_of_sight.html", situation, what=what)
         return self._render("missing.html", situation, 404, what=what, near=near)
-
-    def _render(self, template: str, situation: Situation, status: int = 200, **values: object) -> Response:
-        at = partial(clock, now=situation.now, zone=self._config.timezone)
-        page = self._templates.get_template(template).render(values, now=situation, to=_addresses(), at=at)
-        return Response(page.encode(errors="replace"), status, mimetype="text/html")
-
-
-def _addresses() -> Addresses:
-    return Addresses(_way_to_the_top())
-
-
-def _way_to_the_top() -> str:
-    """By the address as it was sent, in which an escaped slash is no level."""
-    path = str(request.environ["REQUEST_URI"]).partition("?")[0].removeprefix(request.script_root)
-    return "../" * (path.count("/") - 1) or "./"
 
 
 def _near(name: str, names: list[str]) -> list[str]:

@@ -3,19 +3,26 @@
 import hashlib
 import re
 import shlex
+import threading
 from base64 import b64encode
+from collections.abc import Callable
 from datetime import datetime, tzinfo
 from functools import partial
 from importlib.resources import files
 from math import inf
 
+from flask import Response, flash, get_flashed_messages, redirect
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
+from werkzeug import Response as AnyResponse
 
 from airflow_oncall import __version__
 from airflow_oncall.config import Config
 from airflow_oncall.impact import impact_text
+from airflow_oncall.web.addresses import addresses
 from airflow_oncall.web.cascade import cascade_of, roots_of, symptoms_of
+from airflow_oncall.web.login import form_token
+from airflow_oncall.web.situation import Situation
 from alerting.review import wording
 from exporter.checks.durations import time_left
 from exporter.problems import kinds
@@ -28,11 +35,39 @@ _ASSETS = files("airflow_oncall.web") / "assets"
 _STYLE, _SCRIPT = ((_ASSETS / name).read_text("utf-8") for name in ("pages.css", "refresh.js"))
 CONTENT_SECURITY_POLICY = (
     "default-src 'none'; style-src 'unsafe-inline'; img-src data:; connect-src 'self'; base-uri 'none';"
-    f" form-action 'none'; script-src 'sha256-{b64encode(hashlib.sha256(_SCRIPT.encode()).digest()).decode()}'"
+    f" form-action 'self'; script-src 'sha256-{b64encode(hashlib.sha256(_SCRIPT.encode()).digest()).decode()}'"
 )
+_LONGEST_MESSAGE = 300
+"""It travels in a cookie."""
 
 
-def templates(config: Config) -> Environment:
+class Renderer:
+    """What a view needs to answer with a page. `look` gives the situation as the current request may see it."""
+
+    def __init__(self, config: Config, look: Callable[[], Situation]) -> None:
+        self.look, self._zone, self._templates = look, config.timezone, _templates(config)
+        # Threads that compute at the same time finish no sooner, and take the interpreter from scrapes.
+        self._one_at_a_time = threading.Lock()
+
+    def page(self, template: str, situation: Situation | None = None, status: int = 200, **values: object) -> Response:
+        """The template also gets `now` (the situation), `to` (addresses) and `at` (which writes a time)."""
+        with self._one_at_a_time:
+            situation = situation or self.look()
+            at = partial(clock, now=situation.now, zone=self._zone)
+            messages = get_flashed_messages() if situation.viewer else []
+            page = self._templates.get_template(template).render(
+                values, now=situation, to=addresses(), at=at, messages=messages
+            )
+        return Response(page.encode(errors="replace"), status, mimetype="text/html")
+
+
+def done(message: str, address: str) -> AnyResponse:
+    """The answer to a form: it leads to `address`, which shows the message once. A reload then repeats nothing."""
+    flash(message if len(message) <= _LONGEST_MESSAGE else message[:_LONGEST_MESSAGE] + "…")
+    return redirect(address, 303)
+
+
+def _templates(config: Config) -> Environment:
     environment = Environment(
         loader=PackageLoader("airflow_oncall.web"),
         autoescape=True,
@@ -57,6 +92,7 @@ def templates(config: Config) -> Environment:
         grafana_url=config.grafana.url,
         outside_links=_outside_links(config),
         impact_text=partial(impact_text, zone=config.timezone),
+        form_token=form_token,
         cascade_of=cascade_of,
         roots_of=roots_of,
         headline_figure=_headline_figure,

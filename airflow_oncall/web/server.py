@@ -1,11 +1,14 @@
+"""The HTTP server."""
+
 import socket
 import threading
-from typing import Any
+from typing import Any, cast
 from urllib.parse import urlsplit
 
 from flask import Flask
 from waitress import wasyncore
 from waitress.server import create_server
+from waitress.task import ThreadedTaskDispatcher
 
 from airflow_oncall.web.app import MAX_BODY_BYTES
 from exporter.errors import ConfigError
@@ -15,6 +18,27 @@ MAX_CONNECTIONS = 900
 IDLE_SECONDS = 10
 SEND_BUFFER = 128 * 1024
 """Waitress copies an answer in pieces of this size, and each thread keeps the memory of its largest."""
+_THREADS = {"probes": 1, "scrapes": 2, "hooks": 1, "pages": 4}
+_QUEUES = {"/-/healthy": "probes", "/-/ready": "probes", "/metrics": "scrapes", "/hooks/airflow": "hooks"}
+
+
+class _Queues:
+    """Takes the place of waitress's single queue, so that no number of viewers can hold up a scrape or a probe."""
+
+    def __init__(self, prefix: str) -> None:
+        self._by_path = _QUEUES | {prefix + path: name for path, name in _QUEUES.items()}
+        self._queues = {name: ThreadedTaskDispatcher() for name in _THREADS}
+        for name, queue in self._queues.items():
+            queue.set_thread_count(_THREADS[name])
+
+    def add_task(self, channel: Any) -> None:
+        # A malformed request has no path.
+        path = getattr(channel.requests[0], "path", "")
+        self._queues[self._by_path.get(path, "pages")].add_task(channel)
+
+    def shutdown(self, cancel_pending: bool = True, timeout: int = 2) -> None:
+        for queue in self._queues.values():
+            queue.shutdown(cancel_pending, timeout)
 
 
 def bind(listen: str) -> socket.socket:
@@ -48,7 +72,7 @@ class WebServer:
             app,
             map=self._channels,
             sockets=[bound],
-            threads=8,
+            _dispatcher=cast(ThreadedTaskDispatcher, _Queues(app.config["PUBLIC_PREFIX"])),
             ident="airflow-oncall",
             max_request_body_size=MAX_BODY_BYTES + 1,
             connection_limit=MAX_CONNECTIONS,
@@ -62,7 +86,7 @@ class WebServer:
         self._thread.start()
 
     def stop(self) -> None:
-        self._server.task_dispatcher.shutdown(timeout=2)
+        self._server.task_dispatcher.shutdown()
         pulled = threading.Event()
 
         def close_channels() -> None:

@@ -22,8 +22,10 @@ from exporter.standing import UNKNOWN, Standing, Tone, tone_of, worst_first
 
 
 class Situation:
-    def __init__(self, evaluation: Evaluation, alerting: AlertingService, now: float) -> None:
+    def __init__(self, evaluation: Evaluation, alerting: AlertingService, now: float, viewer: str | None) -> None:
         self.evaluation, self.now = evaluation, now
+        self.viewer = viewer
+        """Who is signed in. Without one, a page shows no error text and no form that changes anything."""
         self.summary = summarize(evaluation)
         self.problems = {problem.id: problem for problem in self.summary.problems}
         self.airflow = evaluation.airflow.value
@@ -73,7 +75,9 @@ class Situation:
         return self._by_subject.get((about, subject), ())
 
     def detail(self, problem: Problem) -> str:
-        """Without what another program or an exception said, since the pages ask for no password."""
+        """Only a viewer who is signed in may read what another program or an exception said."""
+        if self.viewer:
+            return problem.detail
         if problem.kind is kinds.BLIND:
             return "nothing is known of it"
         if problem.kind is kinds.ROTA:

@@ -4,12 +4,15 @@ from contextlib import closing, contextmanager
 from dataclasses import replace
 from html.parser import HTMLParser
 from types import SimpleNamespace
+from urllib.parse import urljoin
 
+import bcrypt
 import requests
 
 from airflow_oncall.config import Config
 from airflow_oncall.web.app import create_app
 from airflow_oncall.web.server import WebServer
+from airflow_oncall.web.settings import LoginSettings
 from benchmarks.causes.graph import DagSpec, TaskSpec
 from benchmarks.causes.nights import TONIGHT, Nights, RunKey
 from exporter.checks.freshness import judge_freshness
@@ -22,6 +25,9 @@ from tests.support.chat_mocks import MockSlack
 from tests.support.facts import judge
 
 MORNING = TONIGHT + 7 * HOUR
+PASSWORD = "correct hörse"
+USERS = {"users": {name: bcrypt.hashpw(PASSWORD.encode(), bcrypt.gensalt(4)).decode() for name in ("duty-a", "duty-b")}}
+"""A `login` section. With it, a site's requests are those of duty-a."""
 PRODUCERS = {
     ("shop", "revenue"): ("mart_sales", "6h"),
     ("shop", "stock"): ("mart_stock", "6h"),
@@ -66,17 +72,25 @@ def wide_warehouse():
 
 
 class Site:
-    def __init__(self, channel):
+    def __init__(self, channel, login=None, sign_in=None):
         self.channel = channel
-        config = Config.model_construct(**dict(channel.settings))
-        monitor = SimpleNamespace(evaluation=self.evaluation)
-        self.server = WebServer(create_app(config, monitor, channel.service, bytes, lambda: channel.now), "127.0.0.1:0")
+        config = Config.model_construct(**dict(channel.settings), login=login and LoginSettings.model_validate(login))
+        monitor = SimpleNamespace(
+            evaluation=self.evaluation, airflow=SimpleNamespace(reading=lambda: channel.readings["airflow"])
+        )
+        self.app = create_app(config, monitor, channel.service, bytes, lambda: channel.now, sign_in)
+        self.server = WebServer(self.app, "127.0.0.1:0")
+        self.visitor = requests.Session()
+        self.visitor.auth = ("duty-a", PASSWORD.encode()) if login else None
         self.url = self.server.url
         self._stopped = False
         self.server.start()
 
     def evaluation(self):
-        return evaluate(**self.channel.readings, rota_faults=self.channel.service.routes.rota_faults())
+        service = self.channel.service
+        return evaluate(
+            **self.channel.readings, rota_faults=service.routes.rota_faults(), dismissed=service.dismissed_runs()
+        )
 
     def night(self, *failing, dags=None, now=MORNING, change=lambda facts: facts, **fate):
         """`failing` are pairs of a DAG and its task."""
@@ -87,13 +101,21 @@ class Site:
         self.channel.settle()
 
     def get(self, path, status=200):
-        answer = requests.get(self.url + path, timeout=60)
+        answer = self.visitor.get(self.url + path, timeout=60)
         assert answer.status_code == status, answer.text[-500:]
-        return Page(answer.text)
+        return Page(answer.text, answer.url)
+
+    def submit(self, page, form_id, status=200, **typed):
+        """Sends one of the page's forms as a browser would, and returns the page that this leads to."""
+        address, fields = page.forms[form_id]
+        answer = self.visitor.post(address, fields | typed, timeout=60)
+        assert answer.status_code == status, answer.text[-1500:]
+        return Page(answer.text, answer.url)
 
     def close(self):
         if not self._stopped:
             self._stopped = True
+            self.visitor.close()
             self.server.stop()
 
 
@@ -123,22 +145,24 @@ def _freshness(nights, now):
 
 
 @contextmanager
-def open_site(folder, **sections):
+def open_site(folder, login=None, sign_in=None, **sections):
     with MockSlack() as chat, closing(Channel(folder, chat)) as channel:
         channel.now = TONIGHT
         channel.restart(**sections)
-        with closing(Site(channel)) as site:
+        with closing(Site(channel, login, sign_in)) as site:
             yield site
 
 
 class Page(HTMLParser):
-    """What a reader gets from an answer: its words, its links and its colours."""
+    """What a reader gets from an answer: its words, its links, its forms and its colours."""
 
-    def __init__(self, html):
+    def __init__(self, html, url=""):
         super().__init__()
         self.html, self.links, self.tags, self.classes = html, [], set(), set()
-        self._words = []
-        self.feed(html[html.index("<header>") : html.index("<script>")])
+        self.url, self.forms = url, {}
+        """The forms that post, by id: the address and the hidden fields."""
+        self._words, self._fields = [], {}
+        self.feed(html[html.index("<header>") : html.index("</footer>")])
         self.text = " ".join("".join(self._words).split())
 
     def handle_starttag(self, tag, attributes):
@@ -146,6 +170,11 @@ class Page(HTMLParser):
         self.tags.add(tag)
         self.classes.update(attributes.get("class", "").split())
         self.links += [attributes["href"]] if tag == "a" else []
+        if tag == "form" and attributes.get("method") == "post":
+            self._fields = {}
+            self.forms[attributes["id"]] = urljoin(self.url, attributes["action"]), self._fields
+        if tag == "input" and attributes["type"] == "hidden":
+            self._fields[attributes["name"]] = attributes["value"]
         self._words.append("" if tag == "wbr" else " ")
 
     def handle_data(self, data):

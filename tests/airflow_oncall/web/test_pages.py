@@ -152,8 +152,9 @@ def test_links_that_are_old_or_mistyped_land_somewhere_useful(site, path, status
 
 @pytest.mark.parametrize("days", ["0", "-1", "401", "week", "1e9", "9" * 5000])
 def test_a_bad_span_of_history_is_refused(site, days):
-    answer = requests.get(f"{site.url}/history?days={days}", timeout=60)
-    assert (answer.status_code, answer.text) == (400, "days must be a whole number from 1 to 400\n")
+    page = site.get(f"/history?days={days}", 400)
+    assert "must be a whole number from 1 to 400" in page.text
+    assert "./" in page.links
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,23 @@
+"""Signs the demo's visitor in without a password, if the visitor is on this machine."""
+
+from ipaddress import ip_address
+from urllib.parse import urlsplit
+
+from flask import Request
+
+NAME = "duty-a"
+"""Somebody on the demo's rota."""
+
+
+def is_loopback(url: str) -> bool:
+    try:
+        host = urlsplit(url).hostname or ""
+        return host == "localhost" or ip_address(host).is_loopback
+    except ValueError:
+        return False
+
+
+def sign_in(request: Request) -> str | None:
+    """The Host header counts too: a tunnel, or a web site whose name resolves to 127.0.0.1, also connects from here."""
+    from_here = ip_address(request.remote_addr or "0.0.0.0").is_loopback
+    return NAME if from_here and is_loopback(request.host_url) else None
