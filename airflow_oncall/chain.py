@@ -10,6 +10,7 @@ from rich.padding import Padding
 from airflow_oncall.impact import impact_text
 from airflow_oncall.status_view import error_text, print_runs_to_clear
 from airflow_oncall.terminal import plain
+from airflow_oncall.why import why_in_full
 from exporter.causes.deadlines import Delivery
 from exporter.checks.freshness import MetricVerdict
 from exporter.checks.model import AirflowVerdicts
@@ -94,11 +95,25 @@ class ChainPrinter:
             self._line(impact, 2)
         if root.url:
             self._console.print(plain(f"  {root.url}"), soft_wrap=True)
+        if root.runbook_url:
+            self._console.print(plain(f"  Runbook: {root.runbook_url}"), soft_wrap=True)
         print_runs_to_clear(self._console, root, with_links=True)
         if isinstance(root.details, OldFailedRuns):
             self._line("To clear the newest:" if root.details.count > len(root.details.newest) else "To clear:", 2)
             for run in root.details.newest:
                 self._console.print(plain(f"  {run.command}"), soft_wrap=True)
+        for link in chain:
+            self._print_why(link)
+
+    def _print_why(self, problem: Problem) -> None:
+        if lines := list(why_in_full(problem, self._zone)):
+            self._heading(f"What Airflow recorded about {problem.subject}")
+        for line in lines:
+            if line.lstrip().startswith("http"):
+                # An address stays on one line, so that it can be clicked.
+                self._console.print(plain(f"  {line}"), soft_wrap=True)
+            else:
+                self._line(line, 2)
 
     def _print_rings(self, title: str, rings: Sequence[Sequence[str]]) -> None:
         if rings:

@@ -12,6 +12,7 @@ from rich.text import Text
 from airflow_oncall.impact import impact_text
 from airflow_oncall.summary import day_and_time, summarize
 from airflow_oncall.terminal import plain
+from airflow_oncall.why import why_in_brief
 from alerting.overview import WhoIsPaged, standing_alone
 from exporter.evaluation import Evaluation
 from exporter.masking import mask_secrets
@@ -46,6 +47,8 @@ def print_status(
         table.add_row(plain(root.kind.name, _SEVERITY_STYLES[root.severity]), _described(root))
         if error := error_text(root):
             table.add_row("", plain(error))
+        for line in why_in_brief(root, zone):
+            table.add_row("", plain(line))
         if impact := impact_text(root, zone):
             table.add_row("", plain(impact, "bold"))
         if answer := _who_is_paged(answers.get(root.id), zone):

@@ -105,7 +105,7 @@ def summarize(evaluation: Evaluation) -> Summary:
 
 
 def _as_json(problem: Problem, answer: WhoIsPaged, zone: tzinfo) -> dict[str, Any]:
-    silence = answer.silence
+    silence, details = answer.silence, as_json(problem.details)
     return {
         "kind": problem.kind.name,
         "subject": problem.subject,
@@ -124,7 +124,9 @@ def _as_json(problem: Problem, answer: WhoIsPaged, zone: tzinfo) -> dict[str, An
             "late": list(problem.impact.late),
             "at_risk": [each._asdict() for each in problem.impact.at_risk],
         },
-        "to_clear": as_json(problem.details)["runs"] if problem.kind is kinds.TO_CLEAR else [],
+        "to_clear": details["runs"] if problem.kind is kinds.TO_CLEAR else [],
+        **{key: details.get(key) for key in ("event", "changes", "old_commit")},
+        "runbook_url": problem.runbook_url,
         "paging": answer.as_json(partial(day_and_time, zone=zone)),
         "acknowledged_by": answer.acknowledged_by,
         "silence": silence and {"id": silence.id, "by": silence.by, "reason": silence.reason, "until": silence.ends},

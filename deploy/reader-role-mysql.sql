@@ -53,6 +53,20 @@ EXECUTE compose; PREPARE statement FROM @statement; EXECUTE statement;
 SET @name = 'alembic_version', @columns = 'version_num';
 EXECUTE compose; PREPARE statement FROM @statement; EXECUTE statement;
 
+-- These tell what changed before a failure, and which tasks lost their heartbeat. Their other columns can hold secrets.
+PREPARE compose FROM "SELECT IF(COUNT(*), CONCAT('GRANT SELECT (', GROUP_CONCAT(column_name), ') ON ', @name, ' TO airflow_oncall'), 'DO 0')
+INTO @statement FROM information_schema.columns
+WHERE table_schema = DATABASE() AND BINARY table_name = @name AND FIND_IN_SET(BINARY column_name, BINARY @columns)";
+SET @name = 'log', @columns = 'id,dttm,event,owner,dag_id,task_id,run_id,map_index,try_number,execution_date';
+EXECUTE compose; PREPARE statement FROM @statement; EXECUTE statement;
+SET @name = 'dag_code', @columns = 'fileloc_hash,dag_version_id,last_updated,source_code_hash';
+EXECUTE compose; PREPARE statement FROM @statement; EXECUTE statement;
+SET @name = 'dag_bundle', @columns = 'name,signed_url_template,template_params';
+EXECUTE compose; PREPARE statement FROM @statement; EXECUTE statement;
+
+-- Only with `airflow.read_source`, before Airflow 3. It lets the account read the text of all DAG files.
+-- GRANT SELECT (source_code) ON dag_code TO airflow_oncall;
+
 -- Lets the account ask a replica how far behind it is.
 SET @statement = CONCAT('GRANT ', IF(VERSION() LIKE '%MariaDB%', 'SLAVE MONITOR', 'REPLICATION CLIENT'),
                         ' ON *.* TO airflow_oncall');

@@ -34,6 +34,17 @@ FROM (VALUES ('asset', 'id, name, uri'), ('asset_dag_run_queue', 'asset_id, targ
              ('trigger', 'id, triggerer_id, created_date')) AS wanted (name, columns)
 WHERE to_regclass(name) IS NOT NULL \gexec
 
+-- These tell what changed before a failure, and which tasks lost their heartbeat. Their other columns can hold secrets.
+SELECT format('GRANT SELECT (%s) ON %I TO airflow_oncall', string_agg(quote_ident(attname), ', '), name)
+FROM (VALUES ('log', '{id, dttm, event, owner, dag_id, task_id, run_id, map_index, try_number, execution_date}'),
+             ('dag_code', '{fileloc_hash, dag_version_id, last_updated, source_code_hash}'),
+             ('dag_bundle', '{name, signed_url_template, template_params}')) AS wanted (name, columns)
+JOIN pg_attribute ON attrelid = to_regclass(name) AND attname = ANY (columns::name[])
+GROUP BY name \gexec
+
+-- Only with `airflow.read_source`, before Airflow 3. It lets the role read the text of all DAG files.
+-- GRANT SELECT (source_code) ON dag_code TO airflow_oncall;
+
 -- Only for a rota that is kept in an Airflow Variable. It lets the role read all Variables,
 -- so keep the rota in a file if they hold secrets.
 -- GRANT SELECT (key, val, is_encrypted) ON variable TO airflow_oncall;

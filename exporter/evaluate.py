@@ -9,6 +9,7 @@ from exporter.causes.deadlines import at_risk_problems, judge_deliveries, with_p
 from exporter.causes.explain import across_dags
 from exporter.causes.forecast import DependencyJudge
 from exporter.causes.settings import Dependency
+from exporter.changes.findings import Findings, last_changes, with_findings
 from exporter.checks import faults as parts
 from exporter.checks.approvals import approval_problems
 from exporter.checks.assets import asset_problems, trigger_problems
@@ -83,6 +84,7 @@ def evaluate(
     workers: Reading[WorkersVerdict] | None = None,
     rota_faults: tuple[RotaFault, ...] = (),
     dismissed: frozenset[tuple[str, str]] = frozenset(),
+    findings: Findings = Findings(),  # noqa: B008 (immutable)
 ) -> Evaluation:
     """`dismissed` holds the old failed runs, as (dag_id, run_id), that somebody has asked not to list."""
     evaluation = Evaluation(airflow, statsd, freshness, workers, rota_faults, dismissed=dismissed)
@@ -103,7 +105,9 @@ def evaluate(
         alone = replace(evaluation, problems=tuple(problems), paused_dags=paused)
         # Without their causes, all problems are still listed, each as a root cause.
         evaluation = faults.attempt(parts.DEPENDENCIES, lambda: _with_causes(alone, verdicts, metrics, faults), alone)
-        problems = list(evaluation.problems)
+        linked = list(evaluation.problems)
+        problems = faults.attempt(parts.CHANGES, lambda: with_findings(linked, verdicts, findings), linked)
+        evaluation = replace(evaluation, last_changes=last_changes(problems, findings))
     if unchecked := list(fault_problems(faults.found, verdicts.links if verdicts else None)):
         replaced = {problem.id for problem in unchecked}
         problems = [*(problem for problem in problems if problem.id not in replaced), *unchecked]
@@ -158,7 +162,7 @@ def without_sources(evaluation: Evaluation, unknown: Sequence[Reading[Any]]) -> 
     if readings.keys() & {"airflow", "freshness"}:
         blind = replace(blind, deliveries={})
     if "airflow" in readings:
-        blind = replace(blind, past_problems=(), paused_dags=frozenset(), standings={})
+        blind = replace(blind, past_problems=(), paused_dags=frozenset(), standings={}, last_changes={})
     kept = [
         replace(problem, impact=problem.impact._replace(late=(), at_risk=())) if "freshness" in readings else problem
         for problem in evaluation.problems

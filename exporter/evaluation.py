@@ -14,6 +14,7 @@ from exporter.checks.monitoring import RotaFault
 from exporter.checks.workers import WorkersVerdict
 from exporter.feed import Reading
 from exporter.model.gaps import Fact
+from exporter.model.records import ChangeKind
 from exporter.model.retention import newest_first
 from exporter.problems import kinds
 from exporter.problems.failed_runs import RunName
@@ -72,6 +73,8 @@ class Evaluation:
     """By DAG id."""
     faults: tuple[CheckFault, ...] = ()
     """The checks that raised an exception. What they cover is unknown."""
+    last_changes: Mapping[tuple[str, ChangeKind], float] = field(default_factory=dict)
+    """When each DAG last changed in each way."""
 
     @property
     def readings(self) -> tuple[Reading[object], ...]:

@@ -10,13 +10,14 @@ from functools import partial
 from queue import Empty, SimpleQueue
 from typing import Any, NamedTuple, TypeVar
 
+from exporter.changes.findings import Findings
 from exporter.checks.model import AirflowVerdicts
 from exporter.checks.monitoring import RotaFault
 from exporter.errors import first_line
 from exporter.evaluate import SourceJudges, evaluate, without_sources
 from exporter.evaluation import Evaluation
 from exporter.feed import Feed, Reading
-from exporter.registry import SOURCES, Source, SourceSettings, Surroundings
+from exporter.registry import SOURCES, Airflow, Source, SourceSettings, Surroundings
 from exporter.words import duration
 
 log = logging.getLogger(__name__)
@@ -32,6 +33,7 @@ class _Inputs(NamedTuple):
     readings: Mapping[str, Reading[Any]]
     rota_faults: tuple[RotaFault, ...] = ()
     dismissed: frozenset[tuple[str, str]] = frozenset()
+    findings: Findings = Findings()
 
     def same_as(self, other: "_Inputs") -> bool:
         # Verdicts are compared by identity: they are large, and each answer makes new ones.
@@ -112,6 +114,7 @@ class Monitor:
         surroundings = Surroundings(clock, read_only, wait_for_airflow=lambda: self.airflow.wait_for_first_refresh())
         self._rota_faults, self._dismissed = rota_faults, dismissed
         self._sources = [source for each in SOURCES if (source := each.open(settings, surroundings))]
+        self._changes = next(source.changes for source in self._sources if isinstance(source, Airflow))
         self._judges = SourceJudges(settings)
         self._thread = _EvaluationThread(when_idle=self._evaluate)
         self._feeds: dict[str, Feed[Any]] = {
@@ -126,7 +129,7 @@ class Monitor:
         }
         self.airflow: Feed[AirflowVerdicts] = self._feeds["airflow"]
         self._inputs = _Inputs(self._readings())
-        self._newest = evaluate(**self._inputs.readings, rota_faults=(), dismissed=frozenset())
+        self._newest = evaluate(**self._inputs.readings, rota_faults=(), dismissed=frozenset(), findings=Findings())
         self._withdrawn: tuple[Evaluation, list[Reading[Any]], Evaluation] | None = None
         """The last stand-in for an evaluation with expired sources, after what it was made from."""
         self._last_error: str | None = None
@@ -158,6 +161,7 @@ class Monitor:
             if feed.expired:
                 feed.refresh()
         self._thread.run(self._evaluate)
+        self._look_for_changes()
 
     def start(self, on_refresh: Callable[[], None]) -> None:
         """`on_refresh` is called in a source's thread, once that source's answer has been evaluated."""
@@ -166,9 +170,14 @@ class Monitor:
             self._thread.run(self._evaluate)
             on_refresh()
 
+        def after_airflows_refresh() -> None:
+            after_refresh()
+            if self._look_for_changes():
+                on_refresh()
+
         self._thread.start()
         for feed in self._feeds.values():
-            feed.start(after_refresh)
+            feed.start(after_airflows_refresh if feed is self.airflow else after_refresh)
 
     def close(self) -> None:
         for feed in self._feeds.values():
@@ -179,7 +188,20 @@ class Monitor:
 
     def _read(self, source: Source[Any]) -> object:
         """An answer counts only once it is judged, so if the evaluating thread hangs, every source expires."""
-        return self._thread.run(partial(self._judges.judge, source.name, source.read()))
+        verdicts = self._thread.run(partial(self._judges.judge, source.name, source.read()))
+        if isinstance(verdicts, AirflowVerdicts):
+            self._changes.before_evaluating(verdicts)
+        return verdicts
+
+    def _look_for_changes(self) -> bool:
+        """Asks Airflow why its newest problems arose, and returns whether that has made a new evaluation."""
+        newest = self._newest
+        if newest.airflow.up and newest.airflow.value:
+            self._changes.after_evaluating(newest.airflow.value, newest.problems)
+        if self._changes.findings is self._inputs.findings:
+            return False
+        self._thread.run(self._evaluate)
+        return True
 
     def _readings(self) -> dict[str, Reading[Any]]:
         return {name: feed.reading() for name, feed in self._feeds.items()}
@@ -187,9 +209,14 @@ class Monitor:
     def _evaluate(self) -> None:
         """Never raises: a source's thread must go on, and an old evaluation must not pass for a new one."""
         try:
-            inputs = _Inputs(self._readings(), self._rota_faults(), self._dismissed())
+            inputs = _Inputs(self._readings(), self._rota_faults(), self._dismissed(), self._changes.findings)
             if self._last_error or not inputs.same_as(self._inputs):
-                evaluation = evaluate(**inputs.readings, rota_faults=inputs.rota_faults, dismissed=inputs.dismissed)
+                evaluation = evaluate(
+                    **inputs.readings,
+                    rota_faults=inputs.rota_faults,
+                    dismissed=inputs.dismissed,
+                    findings=inputs.findings,
+                )
                 self._log_new_faults(evaluation)
                 self._inputs, self._newest, self._last_error = inputs, evaluation, None
         except Exception as error:

@@ -6,6 +6,8 @@ from pathlib import Path
 from typing import Any, ClassVar, NamedTuple, Protocol, Self, TypeVar
 
 from exporter.causes.settings import Dependency
+from exporter.changes.edits import EditHistory
+from exporter.changes.finder import ChangeFinder
 from exporter.errors import ConfigError
 from exporter.model.facts import AirflowFacts
 from exporter.model.freshness import FreshnessFacts
@@ -95,6 +97,8 @@ class Airflow(Source[AirflowFacts]):
         self.interval = airflow.refresh
         self.source_name = "Airflow's REST API" if airflow.by_api else "Airflow's database"
         self._reader = open_reader(airflow, surroundings.clock, once=surroundings.read_only)
+        edits = EditHistory(settings.state_dir, read_only=surroundings.read_only)
+        self.changes = ChangeFinder(self._reader.records, edits, airflow.reconcile, once=surroundings.read_only)
 
     @classmethod
     def open(cls, settings: SourceSettings, surroundings: Surroundings) -> Self:

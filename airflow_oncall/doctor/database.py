@@ -7,6 +7,7 @@ from contextlib import closing
 
 from sqlalchemy import Connection, text
 
+from airflow_oncall.doctor.changes import check_changes_in_database
 from airflow_oncall.doctor.findings import Finding, Level, attempt
 from exporter.errors import SourceError
 from exporter.model.facts import Release
@@ -36,6 +37,7 @@ def check_database(settings: AirflowSettings) -> Iterator[Finding]:
             yield (finding := check(database))
             if finding.level is Level.FAIL:
                 return
+        yield from check_changes_in_database(database, settings, _ROLE_SCRIPTS)
 
 
 def _connection(database: Database) -> Finding:

@@ -4,6 +4,7 @@ import time
 from collections.abc import Iterator
 from contextlib import closing
 
+from airflow_oncall.doctor.changes import check_changes_by_api
 from airflow_oncall.doctor.findings import Finding, Level
 from exporter.errors import SourceError
 from exporter.model.gaps import Fact
@@ -65,6 +66,7 @@ def _check_rights(settings: AirflowSettings, api: Api, health: Json, now: float)
             if fact is Fact.POOLS and gap.grant and api.version < (2, 8):
                 remedy += ", which the Viewer role lacks before Airflow 2.8"
             yield Finding(Level.WARN, "login", f"cannot tell {fact}: {gap.reason}", remedy)
+    yield from check_changes_by_api(api, settings, min(dags, default=None), now)
 
 
 def _read_runs_and_tasks(api: Api, dag_id: str, now: float) -> None:

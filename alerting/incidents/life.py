@@ -71,6 +71,8 @@ def described(incident: Incident, problems: Sequence[Problem], secrets: Collecti
     details = as_json(problem.details)
     if reason := details.get("reason"):
         details["reason"] = mask_secrets(reason, secrets)
+    if problem.runbook_url:
+        details["runbook_url"] = problem.runbook_url
     if later_stages := {each.kind.name: each.title for each in problems if each.kind.stage > problem.kind.stage}:
         details["also"] = list(later_stages.values())
     # A problem's line, and the reason for blindness, may count the seconds. That is not worth an edit each time.

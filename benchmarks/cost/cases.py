@@ -20,7 +20,8 @@ class Case(NamedTuple):
 
 CASES = {
     "base": Case("190 DAGs, 30 days", refreshes=60),
-    "year": Case("365 days, for an hour", Shape(days=365), AN_HOUR),
+    "year": Case("365 days, for an hour", Shape(days=365), AN_HOUR, Warehouse.fill_audit_log),
+    "log": Case("10 million rows in `log`", refreshes=60, prepare=Warehouse.fill_audit_log),
     "large": Case("ten more DAGs of 2,000 tasks, all running", Shape(family=LARGE), 60),
     "frequent": Case("twenty more DAGs that run each minute", Shape(family=FREQUENT), 60),
     "leftovers": Case(

@@ -4,11 +4,11 @@ import random
 from collections import deque
 from urllib.parse import urlsplit
 
-from benchmarks.cost.shapes import TASKS, Shape, built_at, template_of
+from benchmarks.cost.shapes import FOLDER, TASKS, Shape, built_at, template_of
 from exporter.settings import DAY
 from tests.support.airflow_rows import AirflowRows, moment
 from tests.support.recordings import grant_reader
-from tests.support.servers import Postgres, execute
+from tests.support.servers import Postgres, execute, psql
 
 REFRESH = 15
 TASKS_A_REFRESH = 3
@@ -73,6 +73,10 @@ class Warehouse:
         unstarted = {"start_date": None, "end_date": None, "duration": None}
         self._rows.update("task_instance", f"(dag_id, run_id) IN ({oldest})", runs, state="scheduled", **unstarted)
         self._rows.execute("VACUUM ANALYZE dag_run, task_instance")
+
+    def fill_audit_log(self, rows: int = 10_000_000) -> None:
+        script = (FOLDER / "audit_log.sql").read_text()
+        psql(self.admin_url, f"SET track_counts = off;\n{script}", f"--set=rows={rows}", f"--set=now={self.now}")
 
     def fail_dags(self, count: int) -> None:
         for dag_id in self._dag_ids[:count]:

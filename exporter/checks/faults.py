@@ -53,6 +53,7 @@ DEPENDENCIES = Part(
         kinds.PAUSED,
     ),
 )
+CHANGES = Part("changes and lost workers", (kinds.LOST_WORKER,))
 SOME_DAGS = Part("some DAGs")
 
 

@@ -2,7 +2,7 @@
 
 import heapq
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from exporter.checks.faults import DELETED_DAGS
 from exporter.checks.model import AirflowVerdicts, DagVerdict, Failure, FailureStatus, Process, StuckTask
@@ -11,6 +11,7 @@ from exporter.metrics.metric import Column, Sample
 from exporter.model.facts import FINISHED_RUN_STATES, DagFacts, Task
 from exporter.model.gaps import WHOLE_LISTS, Fact
 from exporter.model.links import Links
+from exporter.model.records import ChangeKind
 
 EARLIER_FAILURES_KEPT = 3
 LONGEST_CONDITION = 200
@@ -77,6 +78,11 @@ def dag_samples(verdict: DagVerdict, links: Links) -> Iterator[Sample]:
         yield catalog.DAG_QUEUED_RUN_WAIT.sample(queued.seconds, dag_id, queued.reason)
     yield from _activity_samples(verdict)
     yield from _problem_samples(verdict, links)
+
+
+def change_samples(last_changes: Mapping[tuple[str, ChangeKind], float]) -> Iterator[Sample]:
+    for (dag_id, kind), time in sorted(last_changes.items()):
+        yield catalog.DAG_LAST_CHANGE.sample(time, dag_id, kind)
 
 
 def _activity_samples(verdict: DagVerdict) -> Iterator[Sample]:

@@ -10,6 +10,7 @@ from exporter.checks.model import AirflowVerdicts, DagVerdict
 from exporter.evaluation import Evaluation
 from exporter.metrics import catalog
 from exporter.metrics.airflow import (
+    change_samples,
     dag_samples,
     installation_samples,
     older_failure_samples,
@@ -153,7 +154,7 @@ class Exposition:
             return blocks, None
 
         blocks.append(Block(installation_samples(airflow)))
-        details = []
+        details = [part("changes", evaluation.last_changes, partial(change_samples, evaluation.last_changes))]
         unchecked = {fault.dag.dag_id for fault in evaluation.faults if fault.dag}
         for verdict in _most_telling_first(airflow):
             dag_id, facts = verdict.dag.dag_id, verdict.facts

@@ -209,6 +209,8 @@ class Structure:
     """The tasks of each task group, and of the groups within it."""
     on_listed_dates: bool = False
     """Its timetable is a list of events, which runs out."""
+    runbook_url: str = ""
+    """From its `doc_md` or `owner_links`."""
     stored: float | None = field(default=None, compare=False)
     """When Airflow wrote it. From Airflow 2 on, it does so only after a change."""
 
@@ -232,6 +234,7 @@ class Dag(NamedTuple):
     """The scheduler's own note that it is at `max_active_runs`, which can be out of date."""
     broken_file: str = ""
     """With `import_error`, the `ImportFault.file` that holds it, if that is known."""
+    runbook_url: str = ""
 
 
 class GoneDag(NamedTuple):

@@ -68,6 +68,7 @@ _WORDS: dict[Kind, Callable[[Problem], str]] = {
     kinds.STUCK: _stuck,
     kinds.RUNNING_LONG: _running_long,
     kinds.WORKERS: lambda problem: problem.detail,
+    kinds.LOST_WORKER: lambda _: "its tasks lost their heartbeat",
     kinds.QUEUE: lambda _: "no worker takes its tasks",
     kinds.NOT_IMPORTED: lambda _: "has missed a run",
     kinds.TO_CLEAR: lambda problem: problem.detail,

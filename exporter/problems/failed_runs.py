@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Any
 
+from exporter.problems.changes import FailureEvent, OldCommit, WhatChanged
+
 NAMED_TASKS = 5
 NAMED_RUNS = 5
 
@@ -60,6 +62,10 @@ class FailedRun:
     """A run that is due later has succeeded since. That is no recovery if it had another `conf`."""
     last_good: tuple[str, str] | None = None
     """The id and execution date of the newest earlier run that succeeded."""
+    changes: WhatChanged | None = None
+    """None until it has been looked up, and for a run whose tasks only waited."""
+    event: FailureEvent | None = None
+    old_commit: OldCommit | None = None
 
     def as_json(self) -> dict[str, Any]:
         return {**vars(self), "causes": self.tasks[:NAMED_TASKS], "cause_count": len(self.tasks)}

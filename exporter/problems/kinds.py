@@ -104,6 +104,17 @@ WORKERS = Kind(
     pending="2m",
     source="workers",
 )
+LOST_WORKER = Kind(
+    name="lost worker",
+    severity=Severity.PAGE,
+    about=About.INSTALLATION,
+    title="Worker {subject} was lost with its tasks",
+    recovery="No task that was lost with {subject} is failing any more",
+    runbook="Tasks of several DAGs lost their heartbeat on this host together, and Airflow failed them."
+    " See whether it was restarted, evicted, out of memory or cut off. Then clear the tasks.",
+    advice="If the host was only cut off, make sure that the old processes have ended, or the work can run twice.",
+    rule="AirflowWorkerLost",
+)
 QUEUE = Kind(
     name="queue",
     severity=Severity.PAGE,

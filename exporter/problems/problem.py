@@ -102,6 +102,11 @@ class Problem:
         return self.own_runbook or self.kind.runbook.format(subject=self.subject)
 
     @property
+    def runbook_url(self) -> str:
+        """The team's own runbook, if the DAG links to one."""
+        return self.dag.runbook_url if self.dag else ""
+
+    @property
     def owners(self) -> tuple[str, ...]:
         return self.dag.owners if self.dag else ()
 

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from typing import Protocol
 
 from exporter.model.facts import AirflowFacts, Dag, DagFacts, Run
+from exporter.model.records import Records
 from exporter.settings import MINUTE
 from exporter.sources.airflow import archive
 from exporter.sources.airflow.reader import AirflowReader
@@ -13,6 +14,9 @@ from exporter.sources.airflow_common.settings import AirflowSettings
 
 
 class Reader(Protocol):
+    @property
+    def records(self) -> Records: ...
+
     def read(self) -> AirflowFacts: ...
 
     def close(self) -> None: ...

@@ -1,5 +1,6 @@
 """Short, read-only transactions on somebody else's database."""
 
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -92,11 +93,14 @@ class Database:
         return f"{self._url.host}{port}/{self._url.database}" if self._url.host else str(self._url.database)
 
     @contextmanager
-    def reading(self) -> Iterator[Connection]:
-        """One transaction, rolled back at the end. Any database fault comes out as a `SourceError`."""
+    def reading(self, timeout: float = math.inf) -> Iterator[Connection]:
+        """One transaction, rolled back at the end. Any database fault comes out as a `SourceError`.
+
+        `timeout` can shorten the usual one.
+        """
         try:
             with self.engine.connect() as connection:
-                self._restrain(connection)
+                self._restrain(connection, min(timeout, self._timeout))
                 yield connection
         except SQLAlchemyError as error:
             cause = error.orig if isinstance(error, DBAPIError) else error
@@ -105,8 +109,8 @@ class Database:
     def close(self) -> None:
         self.engine.dispose()
 
-    def _restrain(self, connection: Connection) -> None:
-        limit = round(self._timeout * 1000)
+    def _restrain(self, connection: Connection, seconds: float) -> None:
+        limit = round(seconds * 1000)
         if connection.dialect.name == "postgresql":
             # LOCAL, because behind PgBouncer a session's settings would pass to Airflow's own connections.
             # Before PostgreSQL 12, floats come rounded unless asked otherwise.
@@ -116,7 +120,7 @@ class Database:
             )
         elif connection.dialect.name == "mysql":
             mariadb = getattr(connection.dialect, "is_mariadb", False)
-            timeout = f"max_statement_time = {self._timeout}" if mariadb else f"max_execution_time = {limit}"
+            timeout = f"max_statement_time = {seconds}" if mariadb else f"max_execution_time = {limit}"
             connection.exec_driver_sql(f"SET time_zone = '+00:00', lock_wait_timeout = {LOCK_TIMEOUT}, {timeout}")
             connection.exec_driver_sql("START TRANSACTION READ ONLY")
         else:

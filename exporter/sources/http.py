@@ -63,21 +63,21 @@ class HttpClient:
     def close(self) -> None:
         self._session.close()
 
-    def request(self, method: str, path: str, **options: Any) -> requests.Response:
+    def request(self, method: str, path: str, *, within: float = math.inf, **options: Any) -> requests.Response:
         """The answer, whatever its status. No answer is a `SourceError`, which never shows `path`.
 
         The timeout is for the whole answer. With `stream=True` the caller reads the body, and must time that itself.
+        `within` can shorten the timeout.
         """
         verify = str(self._access.ca_file) if self._access.ca_file else True
-        earlier = _deadline.set(time.monotonic() + self._access.timeout)
+        timeout = min(within, self._access.timeout)
+        earlier = _deadline.set(time.monotonic() + timeout)
         try:
-            return self._session.request(
-                method, self.base_url + path, timeout=self._access.timeout, verify=verify, **options
-            )
+            return self._session.request(method, self.base_url + path, timeout=timeout, verify=verify, **options)
         except requests.RequestException as error:
             # A timeout in the body, or under a retry policy, arrives as a ConnectionError.
             if isinstance(error, requests.Timeout) or time.monotonic() >= _deadline.get():
-                raise SourceError(f"{self.base_url} did not answer within {self._access.timeout:g} s") from error
+                raise SourceError(f"{self.base_url} did not answer within {timeout:g} s") from error
             raise SourceError(f"{self.base_url}: {_root_cause(error)}") from error
         finally:
             _deadline.reset(earlier)

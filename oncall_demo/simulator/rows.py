@@ -6,12 +6,14 @@ from typing import Any
 
 from oncall_demo.simulator.serialized import asset, serialized
 from oncall_demo.world.plans import FIRST_POKE, RunPlan, TaskPlan
-from oncall_demo.world.specs import DagSpec
+from oncall_demo.world.specs import DagSpec, Fate
 
 Row = dict[str, Any]
 
 HEARTBEAT_INTERVAL = 5
 PARSE_INTERVAL = 300
+FIRST_WRITTEN = 1_600_000_000
+"""When each DAG was first stored: long before any simulated run."""
 _IMPORT_ERROR = "Traceback (most recent call last):\n  ...\nModuleNotFoundError: No module named 'loyalty_client'\n"
 
 
@@ -49,6 +51,8 @@ def dag_row(dag: DagSpec, now: float, parsed: float) -> Row:
         "asset_expression": {"all": [{"asset": asset(name)} for name in dag.assets]} if dag.assets else None,
         "max_active_runs": dag.max_active_runs,
         "max_consecutive_failed_dag_runs": dag.pauses_after,
+        "bundle_name": dag.dag_id if dag.commit_at(now) else "dags-folder",
+        "bundle_version": dag.commit_at(now),
         "next_dagrun_create_after": moment(dag.next_due(now)),
     }
 
@@ -63,9 +67,9 @@ def import_error_row(dag: DagSpec) -> Row:
     return {"filename": dag.file, "stacktrace": _IMPORT_ERROR}
 
 
-def serialized_row(dag: DagSpec, dags: dict[str, DagSpec], now: float) -> Row:
+def serialized_row(dag: DagSpec, dags: dict[str, DagSpec]) -> Row:
     data = serialized(dag, dags)
-    return {"dag_version_id": dag.dag_id, "dag_id": dag.dag_id, "data": data, "last_updated": moment(now)}
+    return {"dag_version_id": dag.dag_id, "dag_id": dag.dag_id, "data": data, "last_updated": moment(FIRST_WRITTEN)}
 
 
 def run_row(run: RunPlan, pk: int, now: float) -> Row:
@@ -81,6 +85,7 @@ def run_row(run: RunPlan, pk: int, now: float) -> Row:
         "start_date": _if_past(run.started, now),
         "end_date": _if_past(run.ended, now),
         "clear_number": int(run.queued > run.created),
+        "bundle_version": run.dag.commit_at(run.created),
     }
 
 
@@ -111,4 +116,5 @@ def _task_row(task: TaskPlan, now: float) -> Row:
         "pool_slots": 1,
         "queue": task.spec.queue,
         "operator": task.spec.operator,
+        "hostname": "worker-3" if task.fate is Fate.IS_LOST else "worker-1",
     }

@@ -19,6 +19,8 @@ def serialized(dag: DagSpec, dags: dict[str, DagSpec]) -> Json:
         "tasks": [{"__var": _task(task, dag, dags), "__type": "operator"} for task in dag.tasks],
         "task_group": _root_group(dag.tasks),
     }
+    if dag.doc_md:
+        document["doc_md"] = dag.doc_md
     if dag.assets:
         objects = [asset(name) | {"extra": {}, "__type": "asset"} for name in dag.assets]
         document["timetable"] = {

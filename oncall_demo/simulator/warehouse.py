@@ -10,7 +10,7 @@ from sqlalchemy.exc import DBAPIError
 
 from exporter.errors import ConfigError, SourceError, first_line
 from exporter.sources.database import parse_url
-from oncall_demo.simulator import rows, tables
+from oncall_demo.simulator import changes, rows, tables
 from oncall_demo.simulator.rows import Row
 from oncall_demo.simulator.serialized import asset
 from oncall_demo.world.simulation import Progress
@@ -127,8 +127,11 @@ def _start_afresh(connection: Connection, world: World, now: float) -> None:
     connection.execute(tables.DAG_TAG.insert(), tags)
     connection.execute(tables.DAG_VERSION.insert(), versions)
     connection.execute(
-        tables.SERIALIZED_DAG.insert(), [rows.serialized_row(dag, world.dags, now) for dag in dags if dag.serialized]
+        tables.SERIALIZED_DAG.insert(), [rows.serialized_row(dag, world.dags) for dag in dags if dag.serialized]
     )
+    connection.execute(tables.DAG_CODE.insert(), [changes.code_row(dag, now) for dag in dags])
+    _replace(connection, tables.DAG_BUNDLE, changes.bundle_rows(world), "name")
+    _replace(connection, tables.LOG, changes.setting_rows(world), "id")
     assets = [{"id": pk, "name": name, "uri": asset(name)["uri"]} for name, pk in _asset_ids(world).items()]
     connection.execute(tables.ASSET.insert(), assets)
     pools = [{"pool": name, "slots": slots} for name, slots in world.pools.items()]
@@ -148,6 +151,8 @@ def _write_runs(connection: Connection, world: World, progress: Progress) -> Non
     _replace(connection, tables.DAG_RUN, [rows.run_row(run, pk, progress.now) for pk, run in runs.items()], "id")
     _replace(connection, tables.TASK_INSTANCE, tasks, "dag_id", "run_id")
     _replace(connection, tables.TASK_RESCHEDULE, pokes, "ti_id")
+    timeouts = [row for pk, run in runs.items() for row in changes.heartbeat_timeout_rows(run, pk, progress.now)]
+    _replace(connection, tables.LOG, timeouts, "id")
 
 
 def _asset_ids(world: World) -> dict[str, int]:

@@ -39,6 +39,9 @@ def _cascade(script: Script, fix_after: float) -> None:
 
 def _failures(script: Script) -> None:
     script.strike("etl_payments", "validate", Fate.FAILS, ago=3 * HOUR, every=HOUR, error=_NULLS)
+    deployed = script.due("etl_payments", ago=3 * HOUR) - 20 * MINUTE
+    script.change("etl_payments", deployed=deployed, doc_md="[Runbook](https://wiki.example.org/etl_payments)")
+    script.world.audit_log = ((script.due("board_report") - 23 * HOUR, "patch_connection", "admin"),)
     script.strike("board_report", "upload", Fate.FAILS, every=DAY, error=_DENIED)  # Its clean-up leaves the run green.
     script.strike("customer_360", "marts.facts", Fate.TIMES_OUT_THE_RUN, every=DAY)
     script.strike("invoice_matching", "parse", Fate.FAILS, error=_ENCODING)

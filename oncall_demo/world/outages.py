@@ -1,7 +1,7 @@
 """Faults of the installation as a whole. Each would hide the others, so they have a night each."""
 
 from oncall_demo.world.script import Script
-from oncall_demo.world.specs import HOUR, MINUTE, Fate, Process
+from oncall_demo.world.specs import HOUR, MINUTE, Fate, Mishap, Process
 
 _NEWER_THAN_ANY_TESTED = "0123456789ab"
 
@@ -21,12 +21,16 @@ def idle_the_scheduler(script: Script) -> None:
 
 
 def stop_the_other_processes(script: Script) -> None:
-    """The triggerer and the DAG processor are dead, and the executor has lost count of its slots."""
+    """The triggerer and the DAG processor are dead, and the executor has lost count of its slots. A worker is lost."""
     script.world.silent[Process.TRIGGERER] = script.night - 20 * MINUTE
     script.world.silent[Process.DAG_PROCESSOR] = script.night - HOUR
     script.jam("invoice_matching", "wait_for_bank", Fate.STAYS_DEFERRED)
     for dag_id, task_id in (("cost_allocation", "wait_for_sources"), ("partner_files", "wait_for_drop")):
         script.jam(dag_id, task_id, Fate.STAYS_SCHEDULED)
+    triggered = script.night - 40 * MINUTE
+    for project in ("shop", "ads", "tax", "maps"):
+        lost = Mishap("profile", Fate.IS_LOST, triggered)
+        script.change(f"{project}_quality_checks", triggered_at=(triggered,), last_due=triggered, mishaps=(lost,))
 
 
 def deploy_badly(script: Script) -> None:

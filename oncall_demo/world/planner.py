@@ -141,7 +141,7 @@ def _tries(ready: float, seconds: float, fate: Fate | None, dice: Random) -> tup
     match fate:
         case None:
             return (usual,)
-        case Fate.FAILS:
+        case Fate.FAILS | Fate.IS_LOST:
             return (usual._replace(ended=started + seconds * 0.6, outcome="failed"),)
         case Fate.FAILS_ONCE:
             first = usual._replace(ended=started + seconds * 0.3, outcome="up_for_retry")

@@ -13,6 +13,7 @@ MINUTE = 60
 HOUR = 60 * MINUTE
 DAY = 24 * HOUR
 WEEK = 7 * DAY
+_COMMITS = ("4be19c07d2a85f3361c0e9ab7d4428f15a6e03bd", "e73a5d91f04c6b28a9d7153e80bc2f46d19a7c55")
 
 
 class Process(StrEnum):
@@ -90,6 +91,8 @@ class Fate(Enum):
     TIMES_OUT_THE_RUN = auto()
     HANGS = auto()
     LOSES_ITS_WORKER = auto()
+    IS_LOST = auto()
+    """It loses its worker, and Airflow notices."""
     STAYS_QUEUED = auto()
     STAYS_SCHEDULED = auto()
     IS_NEVER_SCHEDULED = auto()
@@ -171,6 +174,9 @@ class DagSpec:
     unimportable_since: float = NEVER
     timer_scale: float = 1
     """Not 1 if statsd is sent the wrong unit."""
+    deployed: float = NEVER
+    """When a new commit edits its file."""
+    doc_md: str = ""
 
     @property
     def file(self) -> str:
@@ -180,6 +186,12 @@ class DagSpec:
     def schedule(self) -> Clock | None:
         """The clock, if Airflow knows of it."""
         return None if self.assets or self.triggered else self.clock
+
+    def commit_at(self, moment: float) -> str | None:
+        """None for a DAG that does not come from git."""
+        if self.deployed == NEVER:
+            return None
+        return _COMMITS[moment >= self.deployed]
 
     def next_due(self, now: float) -> int | None:
         """As in Airflow 3, it stays in the past while no run is created."""

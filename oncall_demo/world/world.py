@@ -19,6 +19,8 @@ class World:
     silent: dict[Process, float] = field(default_factory=dict)
     """The last heartbeats of those that die."""
     worker_lost: float = NEVER
+    audit_log: tuple[tuple[float, str, str], ...] = ()
+    """The time, event and login of each change to a Variable, connection or pool."""
     flower_lost: float = NEVER
     rota_broken: bool = False
     revision: str = AIRFLOW_3_3

@@ -28,6 +28,6 @@ def test_it_gives_the_same_verdicts_and_doctor_names_what_it_lacks(recordings, r
     after = read_gauges(recording.url, recording.now)
     assert len(after.samples.pop("fact_unknown", ())) == len(LACKS[release])
     assert after.samples == before.samples
-    found = complaints(recording)
+    found = [each for each in complaints(recording) if each.subject == "grants"]
     assert [each.level for each in found] == ["warn"] * bool(LACKS[release])
     assert all(f"(needs SELECT on {tables})" in found[0].text for tables in LACKS[release])

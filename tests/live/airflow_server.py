@@ -38,7 +38,7 @@ def _family(command, log, **options):
 
 class Airflow:
     def __init__(self, release, home, database_url):
-        self.version = tuple(map(int, release.removesuffix("-fab").split(".")))
+        self.version = tuple(map(int, release.partition("-")[0].split(".")))
         self.home, self.database_url = home, database_url
         self._port = free_port()
         self.url = f"http://127.0.0.1:{self._port}"

@@ -48,6 +48,10 @@ class Session:
         answer = self._session.post(self._base + path, json=body, timeout=120)
         assert answer.ok, answer.text
 
+    def patch(self, path, **body):
+        answer = self._session.patch(self._base + path, json=body, timeout=120)
+        assert answer.ok, answer.text
+
     def whole(self, path, **query):
         """All pages as one. Nothing moves meanwhile."""
         first = self.get(path, limit=100, **query)

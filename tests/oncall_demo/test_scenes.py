@@ -52,7 +52,12 @@ SCENES = {
     Scenario.SCHEDULER_DOWN: {0: {"scheduler": "scheduler"}},
     Scenario.SCHEDULER_IDLE: {0: {"scheduler idle": "scheduler"}},
     Scenario.DEAD_PROCESSES: {
-        0: {"triggerer": "triggerer", "DAG processor": "DAG processor", "parallelism": "scheduler"}
+        0: {
+            "triggerer": "triggerer",
+            "DAG processor": "DAG processor",
+            "parallelism": "scheduler",
+            "lost worker": "worker-3",
+        }
     },
     Scenario.BAD_DEPLOY: {0: {"DAGs gone": "DAGs", "untested": "airflow", "blind": "workers", "rota": "rota"}},
 }

@@ -61,25 +61,28 @@ def outlines(session):
     }
 
 
-def save(airflow, release, name, text, environment_name=None):
+def save(airflow, release, name, text, environment_name=None, folder="api"):
     venv = environment(f"airflow-{environment_name or release}").parent
     places = {airflow.home: "/opt/airflow", venv.resolve(): "/opt/venv", venv: "/opt/venv"}
     for here, there in (places | {airflow.url: "https://airflow.example.org"}).items():
         text = text.replace(str(here), there)
-    target = FOLDER / "api" / release
+    target = FOLDER / folder / release
     target.mkdir(parents=True, exist_ok=True)
     (target / name).write_bytes(gzip.compress(text.encode(), mtime=0))
 
 
+def dump(database_url, *options):
+    command = [program("pg_dump", "postgresql"), "--no-owner", "--no-privileges", *options, database_url]
+    # Older releases of psql do not know these commands.
+    return re.sub(r"(?m)^\\(un)?restrict .*\n", "", subprocess.check_output(command, text=True))
+
+
 def record_night(release, home, database_url):
     airflow = Airflow(release, home, database_url)
-    dump = [program("pg_dump", "postgresql"), "--no-owner", "--no-privileges", database_url]
     with api_night.running(airflow):
         for moment in api_night.moments(airflow):
             now = time.time()
-            # Older releases of psql do not know these commands.
-            sql = re.sub(r"(?m)^\\(un)?restrict .*\n", "", subprocess.check_output(dump, text=True))
-            save(airflow, release, f"{moment}.sql.gz", sql)
+            save(airflow, release, f"{moment}.sql.gz", dump(database_url))
             found = answers(Session(airflow.url, airflow.version >= (3, 0)))
             save(airflow, release, f"{moment}.json.gz", json.dumps({"now": now, "answers": found}))
 

@@ -7,6 +7,7 @@ from alerting.overview import Overview
 from alerting.routes import Routes
 from alerting.service import AlertingService
 from alerting.settings import AlertingSettings
+from exporter.changes.findings import Findings
 from exporter.checks.freshness import FreshnessVerdicts, MetricVerdict
 from exporter.evaluate import evaluate
 from exporter.feed import Reading
@@ -68,6 +69,7 @@ class Channel:
         self.chat = chat
         self.now = NOW
         self.readings = {"airflow": Reading("airflow")}
+        self.findings = Findings()
         self.prompts = 0
         self.rota = folder / "rota.yaml"
         self.rota.write_text(json.dumps({"shifts": [{"from": "2026-01-01", "who": DUTY}]}))
@@ -96,7 +98,10 @@ class Channel:
             routes,
             secrets=set(secrets),
             evaluation=lambda: evaluate(
-                **self.readings, rota_faults=routes.rota_faults(), dismissed=service.dismissed_runs()
+                **self.readings,
+                rota_faults=routes.rota_faults(),
+                dismissed=service.dismissed_runs(),
+                findings=self.findings,
             ),
             prompt_refresh=self._prompt,
             clock=lambda: self.now,

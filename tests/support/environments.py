@@ -32,6 +32,7 @@ PACKAGES = {
     "airflow-3.2": ["apache-airflow[postgres,fab]==3.2.2", "--exclude-newer=2026-06-15"],
     "airflow-3.0": ["apache-airflow[postgres,fab]==3.0.6", "--exclude-newer=2025-09-01"],
     "airflow-2.7": ["apache-airflow==2.7.3", "psycopg2-binary", "--exclude-newer=2023-11-07"],
+    "airflow-3.3-git": ["apache-airflow[postgres,fab]==3.3.2", "apache-airflow-providers-git"],
     "airflow-exporter": ["apache-airflow[postgres]==3.3.2", "airflow-exporter==2.1.0"],
     "airflow-2.11": ["apache-airflow[postgres,statsd]==2.11.2", "cryptography<47"],
     # Its dependencies have no upper bounds, so take them as they were when it came out.

@@ -33,6 +33,8 @@ _ORDERS = {
     "datasets": {"id", "uri"},
     "assets": {"id", "uri", "name"},
     "backfills": {"id"},
+    "event_logs": {"when"},
+    "dag_versions": {"id", "version_number"},
     "dag_runs": {"id", "state", "dag_id", "start_date", "end_date", "updated_at"},
     "task_instances": {"id", "state", "start_date", "end_date", "map_index"},
 }
@@ -65,6 +67,11 @@ class MockAirflowApi:
         self.variables = None
         """None for a viewer."""
         self.backfills = []
+        self.event_logs = None
+        """None for a viewer."""
+        self.dag_versions = []
+        self.sources = {}
+        """By DAG id."""
         self.requests = []
         self.before = lambda path: None
         """Called for each request; an answer that it returns is sent instead."""
@@ -202,6 +209,11 @@ class MockAirflowApi:
                 return self._page(field, self.answers[f"/{field}"]["body"][field])
             case ["backfills"] if self.v2:
                 return self._page("backfills", self.rows(self.backfills, request.args["dag_id"]))
+            case ["eventLogs"]:
+                return _FORBIDDEN if self.event_logs is None else self._event_logs()
+            case ["dagSources", key]:
+                dags = [row["dag_id"] for row in self.dags if key == row["dag_id" if self.v2 else "file_token"]]
+                return {"content": self.sources.get(dags[0], "# a DAG")} if dags else self._absent("Dag source")
             case ["variables", key] if self.variables is not None:
                 found = key in self.variables
                 return {"key": key, "value": self.variables[key]} if found else self._absent("Variable")
@@ -215,6 +227,11 @@ class MockAirflowApi:
             case []:
                 found = self.rows(self.dags, dag_id)
                 return found[0] if found else self._absent("DAG")
+            case ["dagVersions"] if self.v2:
+                return self._page("dag_versions", self.rows(self.dag_versions, dag_id))
+            case ["dagRuns", run_id, "taskInstances", task_id]:
+                found = self.rows(self.instances, dag_id, dag_run_id=run_id, task_id=task_id, map_index=-1)
+                return _shown(found[0]) if found else self._absent("Task Instance")
             case ["dagRuns"]:
                 return self._filtered("dag_runs", self.runs, dag_id, "~")
             case ["dagRuns", run_id]:
@@ -245,6 +262,14 @@ class MockAirflowApi:
         # It counts and pages the errors joined with their files' DAGs, and then sends each error once.
         joined = [error for error in errors for _ in dags_of(error) or [None]]
         return self._page("import_errors", joined, sent=lambda rows: [error for error, _ in groupby(rows)])
+
+    def _event_logs(self):
+        given = request.args
+        names = given.getlist("included_events") if self.v2 else given["included_events"].split(",")
+        after, before = seconds(given.get("after")) or 0, seconds(given.get("before")) or self.now + 1e9
+        rows = [row for row in self.event_logs if row["event"] in names and after < seconds(row["when"]) < before]
+        rows = self.rows(rows, given["dag_id"]) if "dag_id" in given else rows
+        return self._page("event_logs", rows, {"included_events", "after", "before", "dag_id"})
 
     def _newer_states(self):
         return {"awaiting_input"} if self.version >= (3, 3) else set() if self.v2 else {"shutdown"}

@@ -11,6 +11,7 @@ from functools import partial
 
 from sqlalchemy import Connection
 
+from exporter.errors import SourceError
 from exporter.model.facts import ActiveTask, AirflowFacts, Task
 from exporter.model.gaps import Fact, Gap
 from exporter.settings import DAY, HOUR
@@ -18,6 +19,7 @@ from exporter.sources.airflow.batches import batches
 from exporter.sources.airflow.cleared import read_cleared_failures
 from exporter.sources.airflow.grants import find_gaps
 from exporter.sources.airflow.queries import Queries
+from exporter.sources.airflow.records import DatabaseRecords
 from exporter.sources.airflow.runs import Bookmark, RunRow
 from exporter.sources.airflow.schema import Schema
 from exporter.sources.airflow.skips import query_states
@@ -57,6 +59,7 @@ class AirflowReader:
         self._gaps: Mapping[Fact, Gap] = {}
         self._skips = SkipHistory()
         self._cleared_failures: Mapping[int, tuple[Task, ...]] = {}
+        self.records = DatabaseRecords(self._database, self._schema, settings.read_source)
 
     def read(self) -> AirflowFacts:
         try:
@@ -68,6 +71,11 @@ class AirflowReader:
 
     def close(self) -> None:
         self._database.close()
+
+    def _schema(self) -> Schema:
+        if self._queries is None:
+            raise SourceError("Airflow's database has not been read yet")
+        return self._queries.schema
 
     def _read(self) -> AirflowFacts:
         with self._database.reading() as connection:
@@ -145,6 +153,7 @@ class AirflowReader:
         if self._queries is None or self._turn_has_come("schema", now):
             schema = Schema.probe(connection)
             self._gaps = find_gaps(connection, schema)
+            self.records.expire_access()
             if self._queries is None or self._queries.schema != schema:
                 self._queries, self._held, self._last_read = Queries(schema), {}, None
                 self._schema_signs = tuple(schema_signs(schema))

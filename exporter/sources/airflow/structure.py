@@ -11,6 +11,7 @@ from sqlalchemy import Connection, Text, bindparam, cast, select
 
 from exporter.errors import first_line
 from exporter.model.facts import Structure
+from exporter.model.runbook_link import find_runbook
 from exporter.model.schedule import last_date
 from exporter.sources.airflow.batches import KEYS, by_index_only, rows_for
 from exporter.sources.airflow.schema import Schema
@@ -59,6 +60,7 @@ def parse_structure(document: Any, stored: float | None = None) -> Structure:
         triggers=edges.triggers(tasks),
         groups=edges.groups(dag),
         on_listed_dates="event_dates" in unwrap(timetable),
+        runbook_url=find_runbook(dag.get("doc_md"), unwrap(dag.get("owner_links"))),
         stored=stored,
     )
 

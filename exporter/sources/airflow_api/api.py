@@ -4,7 +4,7 @@
 """
 
 import re
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
@@ -237,11 +237,45 @@ class Api:
                 return self.instances(dag_id, run_id)
         return self.instances(dag_id, **self.dated(min(dates.values()) - 0.001, max(dates.values()) + 0.001))
 
+    def instance(self, dag_id: str, run_id: str, task_id: str, map_index: int) -> Json | None:
+        """None if it does not exist, or if the run's id does not fit in a path."""
+        if not _FITS_IN_A_PATH.fullmatch(run_id):
+            return None
+        mapped = [str(map_index)] if map_index >= 0 else []
+        return self._get_if_there(_path("dags", dag_id, "dagRuns", run_id, "taskInstances", task_id, *mapped), "a task")
+
+    def tasks(self, dag_id: str) -> list[Json]:
+        return list((self._get_if_there(_path("dags", dag_id, "tasks"), "tasks") or {"tasks": []})["tasks"])
+
+    def newest_version(self, dag_id: str) -> Json | None:
+        """Airflow 3 only."""
+        path = _path("dags", dag_id, "dagVersions")
+        page = self._get_if_there(path, "DAG versions", order_by="-version_number", limit=1)
+        return next(iter(page["dag_versions"]), None) if page else None
+
+    def source(self, dag_id: str) -> str | None:
+        """The text of the DAG's file."""
+        key = dag_id if self.v2 else (self.dag(dag_id) or {}).get("file_token")
+        answer = self._get_if_there(_path("dagSources", key), "DAG code") if key else None
+        return answer["content"] if answer else None
+
+    def events(self, names: Collection[str], filters: Json) -> Iterator[Json]:
+        """Rows of the audit log, newest first. Needs Airflow 2.9 or later."""
+        included = sorted(names) if self.v2 else ",".join(sorted(names))
+        query = {"included_events": included, "order_by": "-when", **filters}
+        return self._pages("/eventLogs", "event_logs", itemgetter("event_log_id"), query)
+
     def variable(self, key: str) -> str:
         return str(self._get(_path("variables", key), "a Variable")["value"] or "")
 
     def _get(self, path: str, what: str, **query: object) -> Json:
         return self.transport.read(self.transport.get(self._prefix + path, query), what)
+
+    def _get_if_there(self, path: str, what: str, **query: object) -> Json | None:
+        try:
+            return self._get(path, what, **query)
+        except AbsentError:
+            return None
 
     def _pages(self, path: str, field: str, key: Callable[[Json], Hashable], query: Json) -> Iterator[Json]:
         """All rows of a list, or an error.

@@ -14,6 +14,7 @@ from sys import intern
 
 from exporter.model.assets import AssetCondition, parse_condition
 from exporter.model.facts import StartRules, Structure, TaskRules
+from exporter.model.runbook_link import find_runbook
 from exporter.model.schedule import Schedule, last_date
 from exporter.sources.airflow_api.answers import to_time
 from exporter.sources.airflow_api.api import Api
@@ -139,6 +140,7 @@ def _parse_definition(details: Json, tasks: Iterable[Json], version: tuple[int, 
         ),
         groups=_groups(by_id),
         on_listed_dates=bool(re.fullmatch(r"\d+ events", _summary(details), re.IGNORECASE)),
+        runbook_url=find_runbook(details.get("doc_md"), details.get("owner_links")),
     )
 
 

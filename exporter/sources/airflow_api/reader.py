@@ -22,6 +22,7 @@ from exporter.sources.airflow_api.changes import RECENT, Changes
 from exporter.sources.airflow_api.held import Depth, HeldDag
 from exporter.sources.airflow_api.inventory import InventoryReader
 from exporter.sources.airflow_api.parts import BAD_ANSWER, Part, Parts, bad_answer
+from exporter.sources.airflow_api.records import ApiRecords
 from exporter.sources.airflow_api.transport import AbsentError, RefusedError, Transport
 from exporter.sources.airflow_api.waits import WaitReader, read_task_states
 from exporter.sources.airflow_common.dag_list import DagRow
@@ -54,6 +55,7 @@ class ApiReader:
         self._version = ""
         self._parts = Parts(settings)
         self._inventory = InventoryReader(self._parts)
+        self.records = ApiRecords(self.transport, self._connect, settings)
         self._forget_dags()
 
     def read(self) -> AirflowFacts:

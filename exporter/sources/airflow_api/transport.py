@@ -3,6 +3,8 @@
 import math
 import re
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from http import HTTPStatus
 from typing import Any, Self
 
@@ -28,7 +30,7 @@ _RETRY = Retry(
 )
 _LOGIN_PAUSE = 30
 """Seconds without another login, after a new login did not change the answer."""
-_NAMES_WHAT_IS_ABSENT = re.compile(r"dag|queue|variable", re.IGNORECASE)
+_NAMES_WHAT_IS_ABSENT = re.compile(r"dag|queue|variable|task instance", re.IGNORECASE)
 
 
 class RefusedError(SourceError):
@@ -54,6 +56,7 @@ class Transport:
         self._login, self._access, self._follow_redirects = login, access, follow_redirects
         self._client: HttpClient | None = None
         self._futile_login = -math.inf
+        self._within = math.inf
 
     @classmethod
     def to(cls, airflow: AirflowSettings) -> Self:
@@ -81,6 +84,15 @@ class Transport:
             if _login_may_have_expired(response):
                 self._futile_login = time.monotonic()
         return response
+
+    @contextmanager
+    def within(self, seconds: float) -> Iterator[None]:
+        """Shortens the timeout of each request."""
+        self._within = seconds
+        try:
+            yield
+        finally:
+            self._within = math.inf
 
     def allow_login(self) -> None:
         """Lets the next refusal be met with a new login, however recent the last one was."""
@@ -122,6 +134,7 @@ class Transport:
             return self._client.request(
                 "GET",
                 path,
+                within=self._within,
                 params=query,
                 headers={"Accept": accept, **login},
                 # Without this, a .netrc file would replace the login.

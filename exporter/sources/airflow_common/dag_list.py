@@ -84,6 +84,7 @@ class DagRow(NamedTuple):
             pauses_after=self.pauses_after,
             marked_at_limit=self.marked_at_limit,
             broken_file=self.broken_file,
+            runbook_url=structure.runbook_url if structure else "",
         )
 
 

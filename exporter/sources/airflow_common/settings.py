@@ -35,6 +35,8 @@ class AirflowSettings(HttpAccess):
     """How soon a change by hand to an older run shows."""
     max_replica_lag: Interval = MINUTE
     """A read replica that is further behind counts as unreadable."""
+    read_source: bool = False
+    """Read the text of DAG files, to notice edits. Only a hash is kept. See docs/why.md."""
 
     @property
     def by_api(self) -> bool:

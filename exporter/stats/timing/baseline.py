@@ -122,7 +122,8 @@ class History:
         least_share = max(self._thresholds.slower_ratio - 1, CLEAR_SPREADS * spread)
         lasting_rise = min(recent, self._level(count, RECENT_RUNS)) - earlier
         slower = lasting_rise >= max(least_share * earlier, self._thresholds.limit_min_margin)
-        step_up = self._step_up(slower, spread)
+        if step_up := self._step_up(slower, spread):
+            step_up = step_up._replace(first_run=self.observations[-step_up.runs].run_pk)
         return Trend(recent / earlier, slower or step_up is not None, step_up)
 
     def _step_up(self, slower: bool, spread: float) -> StepUp | None:

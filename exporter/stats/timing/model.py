@@ -20,6 +20,8 @@ class StepUp(NamedTuple):
     after: float
     runs: int
     """Successes since."""
+    first_run: int = 0
+    """The `Run.id` of the first of those."""
 
 
 class FinishRange(NamedTuple):

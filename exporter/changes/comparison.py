@@ -1,0 +1,84 @@
+"""Which two runs to compare: the last that went well, and the first that failed or was slow."""
+
+from collections.abc import Iterator
+from itertools import pairwise
+from typing import NamedTuple
+
+from exporter.model.facts import DagFacts, Run, TaskKey
+
+EARLIER_GREENS = 5
+"""So many successes before the last one show what changes all the time."""
+
+
+class Execution(NamedTuple):
+    """A task's latest try in one run, or the run itself."""
+
+    run_id: str
+    started: float
+    ended: float
+    map_index: int = -1
+
+
+class Comparison(NamedTuple):
+    """It stays equal while a DAG keeps failing in the same task, so its answer can be kept."""
+
+    dag_id: str
+    task_id: str
+    """Empty if whole runs are compared."""
+    greens: tuple[Execution, ...]
+    """Newest first, and never empty."""
+    bad: Execution
+
+    @property
+    def good(self) -> Execution:
+        return self.greens[0]
+
+    @property
+    def green_spans(self) -> list[tuple[float, float]]:
+        """From the start of each earlier success to the start of the next."""
+        return [(earlier.started, later.started) for later, earlier in pairwise(self.greens)]
+
+    def is_the_same_as(self, other: "Comparison") -> bool:
+        """The older successes leave the facts as time passes, which makes no new question."""
+        return (*self[:2], self.good.run_id, self.bad) == (*other[:2], other.good.run_id, other.bad)
+
+    def task_in(self, execution: Execution) -> TaskKey:
+        return self.dag_id, execution.run_id, self.task_id
+
+
+def compare_failure(facts: DagFacts, run_id: str, task_id: str) -> Comparison | None:
+    """None if no earlier success is held. Runs count in the order in which they ran, which a clear changes."""
+    outcomes = sorted(_outcomes(facts, task_id), key=lambda each: each[0].ended, reverse=True)
+    own = next((execution for execution, _ in outcomes if execution.run_id == run_id), None)
+    if own is None:
+        return None
+    earlier = [each for each in outcomes if each[0].ended <= own.ended and each[0] is not own]
+    greens = [execution for execution, succeeded in earlier if succeeded][: 1 + EARLIER_GREENS]
+    if not greens:
+        return None
+    failures = [execution for execution, succeeded in earlier if not succeeded and execution.ended > greens[0].ended]
+    return Comparison(facts.dag.dag_id, task_id, tuple(greens), failures[-1] if failures else own)
+
+
+def compare_step_up(facts: DagFacts, first_slow_run: int) -> Comparison | None:
+    """`first_slow_run` is a `Run.id`."""
+    slow = _of_run(facts.runs_by_id[first_slow_run])
+    successes = (_of_run(run) for run in facts.runs if run.state == "success")
+    greens = sorted((each for each in successes if each.ended < slow.ended), key=lambda each: -each.ended)
+    return Comparison(facts.dag.dag_id, "", tuple(greens[: 1 + EARLIER_GREENS]), slow) if greens else None
+
+
+def _outcomes(facts: DagFacts, task_id: str) -> Iterator[tuple[Execution, bool]]:
+    """Each with whether it succeeded. Where a run's tasks are no longer held, the run's own state stands in."""
+    for run in facts.runs:
+        if not task_id or run.id not in facts.tasks:
+            if run.finished:
+                yield _of_run(run), run.state == "success"
+        elif (task := facts.task(run, task_id)) and (task.failed or (task.state == "success" and task.started)):
+            ended = task.ended or task.last_ended or task.started or _of_run(run).ended
+            yield Execution(run.run_id, task.started or ended, ended, task.map_index), not task.failed
+
+
+def _of_run(run: Run) -> Execution:
+    started = run.started or run.ended or run.due
+    return Execution(run.run_id, started, run.ended or started)

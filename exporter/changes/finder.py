@@ -1,0 +1,223 @@
+"""Decides what to ask Airflow's records and when, and keeps the answers. It runs in the thread that reads Airflow."""
+
+import logging
+import math
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from heapq import nsmallest
+from typing import Generic, TypeVar
+
+from exporter.changes.comparison import Comparison, compare_failure, compare_step_up
+from exporter.changes.edits import EditHistory
+from exporter.changes.events import FailedTry, Heartbeats, read_failure_event
+from exporter.changes.findings import AboutATry, Findings, own_tries
+from exporter.changes.suspects import PARSE_DELAY, Suspects, short_commit
+from exporter.checks.model import AirflowVerdicts
+from exporter.errors import SourceError, first_line
+from exporter.model.records import NotShownError, Records
+from exporter.problems import kinds
+from exporter.problems.changes import OldCommit, WhatChanged
+from exporter.problems.problem import Problem
+from exporter.settings import MINUTE
+
+log = logging.getLogger(__name__)
+T = TypeVar("T")
+
+BEFORE_A_PAGE = 1.5
+"""Seconds for which a new failure waits to learn whether its worker was lost, and the timeout of each query then."""
+AFTER_A_REFRESH = 5.0
+"""Seconds of each refresh for all the other questions. The rest waits for the next refresh."""
+FOR_A_COMMAND = 30.0
+"""The same for a command, which has no next refresh."""
+_RETRY_AFTER = MINUTE
+_MOST_TRIES = 4
+
+
+@dataclass(frozen=True)
+class _Answer(Generic[T]):
+    value: T
+    ask_again_at: float = math.inf
+    tries: int = 1
+
+
+def _for_at_most(seconds: float) -> Callable[[], bool]:
+    deadline = time.monotonic() + seconds
+    return lambda: time.monotonic() < deadline
+
+
+class ChangeFinder:
+    def __init__(self, records: Records, history: EditHistory, look_every: float, *, once: bool) -> None:
+        """`look_every` is the time between two looks at a DAG's hashes. `once` is for a command."""
+        self.findings = Findings()
+        """For any thread. It is the same object until something new is found."""
+        self._records, self._history, self._look_every, self._once = records, history, look_every, once
+        self._heartbeats = Heartbeats(records)
+        self._heartbeat_failures = 0
+        self._comparisons: dict[FailedTry, Comparison | None] = {}
+        self._changes: dict[Comparison, _Answer[WhatChanged]] = {}
+        self._tries: dict[FailedTry, _Answer[AboutATry]] = {}
+        self._next_round = -math.inf
+        self._last_error: str | None = None
+
+    def before_evaluating(self, airflow: AirflowVerdicts) -> None:
+        """Asks only what decides who is paged: whether the tasks that have just failed were lost with their worker."""
+        with self._contained(), self._records.within(BEFORE_A_PAGE):
+            self._check_heartbeats(airflow, _for_at_most(BEFORE_A_PAGE))
+
+    def after_evaluating(self, airflow: AirflowVerdicts, problems: Sequence[Problem]) -> None:
+        """Asks the rest, while the pages are already on their way."""
+        has_time = _for_at_most(FOR_A_COMMAND if self._once else AFTER_A_REFRESH)
+        with self._contained():
+            self._check_heartbeats(airflow, has_time)
+        with self._contained():
+            self._look_into(airflow, problems, has_time)
+        with self._contained():
+            self._look_at_hashes(airflow)
+        self._history.save(airflow.now)
+
+    @contextmanager
+    def _contained(self) -> Iterator[None]:
+        """Whatever goes wrong here, Airflow is still watched and its failures still page."""
+        try:
+            yield
+        except Exception as error:
+            if (reason := f"{type(error).__name__}: {first_line(error)}") != self._last_error:
+                log.warning("cannot read what changed: %s", reason, exc_info=not isinstance(error, SourceError))
+            self._last_error = reason
+
+    def _publish(self, findings: Findings) -> None:
+        if findings != self.findings:
+            self.findings = findings
+
+    def _check_heartbeats(self, airflow: AirflowVerdicts, has_time: Callable[[], bool]) -> None:
+        heartbeats = self._heartbeats
+        failures = heartbeats.unchecked(airflow)
+        self._carry_answers_over(failures, airflow)
+        try:
+            if failures:
+                heartbeats.check(failures, airflow.now, has_time)
+            self._heartbeat_failures = 0
+        except NotShownError:
+            heartbeats.give_up_on(failures)
+        except SourceError:
+            self._heartbeat_failures += 1
+            if self._heartbeat_failures >= _MOST_TRIES:
+                heartbeats.give_up_on(failures)
+            raise
+        finally:
+            self._publish(replace(self.findings, losses=heartbeats.losses, lost_workers=heartbeats.lost_workers))
+
+    def _look_into(self, airflow: AirflowVerdicts, problems: Sequence[Problem], has_time: Callable[[], bool]) -> None:
+        """The problems come most urgent first, and so do the questions."""
+        failures = self._compare_failures(airflow, problems)
+        slowdowns = dict(_compare_slowdowns(airflow, problems))
+        comparisons = dict.fromkeys(filter(None, (*failures.values(), *slowdowns.values())))
+        self._changes = {key: answer for key, answer in self._changes.items() if key in comparisons}
+        self._tries = {key: answer for key, answer in self._tries.items() if key in failures}
+        for failed, comparison in (*failures.items(), *((None, each) for each in slowdowns.values())):
+            if failed and _is_due(self._tries.get(failed), airflow.now) and has_time():
+                self._tries[failed] = self._ask_about_the_try(failed, airflow)
+            if comparison and _is_due(self._changes.get(comparison), airflow.now) and has_time():
+                self._changes[comparison] = self._ask_what_changed(comparison, airflow.now)
+
+        def answered(asked: Iterable[tuple[T, Comparison | None]]) -> dict[T, WhatChanged]:
+            return {
+                key: self._changes[comparison].value if comparison else WhatChanged(last_good_run=None)
+                for key, comparison in asked
+                if comparison is None or comparison in self._changes
+            }
+
+        findings = replace(
+            self.findings,
+            failure_changes=answered(self._comparisons.items()),
+            slowdown_changes=answered(slowdowns.items()),
+            tries={failed: answer.value for failed, answer in self._tries.items()},
+        )
+        self._publish(findings)
+
+    def _compare_failures(
+        self, airflow: AirflowVerdicts, problems: Sequence[Problem]
+    ) -> dict[FailedTry, Comparison | None]:
+        """For the first task of each failure. None if no earlier success is known."""
+        failures = [failed for problem in problems for failed in own_tries(problem, airflow)[:1]]
+        found = {failed: self._comparison_for(failed, airflow) for failed in failures}
+        # While a DAG's history is still being read, its last success may yet turn up.
+        self._comparisons = {key: each for key, each in found.items() if not airflow.dags[key.dag_id].facts.filling}
+        return found
+
+    def _comparison_for(self, failed: FailedTry, airflow: AirflowVerdicts) -> Comparison | None:
+        if failed in self._comparisons:
+            return self._comparisons[failed]
+        facts = airflow.dags[failed.dag_id].facts
+        comparison = None if facts.filling else compare_failure(facts, failed.run_id, failed.task_id)
+        return comparison and next((each for each in self._changes if each.is_the_same_as(comparison)), comparison)
+
+    def _carry_answers_over(self, failures: Iterable[FailedTry], airflow: AirflowVerdicts) -> None:
+        """A task that fails once more keeps its answer, so that its message does not lose it for a moment."""
+        answered = {(each.dag_id, each.task_id) for each in self._changes}
+        again = (failed for failed in failures if (failed.dag_id, failed.task_id) in answered)
+        comparisons = ((failed, self._comparison_for(failed, airflow)) for failed in again)
+        if known := {
+            failed: self._changes[each].value for failed, each in comparisons if each and each in self._changes
+        }:
+            self._publish(replace(self.findings, failure_changes={**self.findings.failure_changes, **known}))
+
+    def _ask_what_changed(self, comparison: Comparison, now: float) -> _Answer[WhatChanged]:
+        suspects = Suspects(comparison, self._records, self._history)
+        changes = suspects.find(now)
+        tries = self._changes[comparison].tries + 1 if comparison in self._changes else 1
+        if suspects.worth_a_retry and tries < _MOST_TRIES:
+            return _Answer(changes, now + _RETRY_AFTER, tries)
+        # Airflow may not have parsed the edit yet that the task has already run.
+        parsed_by = comparison.bad.ended + PARSE_DELAY
+        return _Answer(changes, parsed_by if now < parsed_by else math.inf, tries)
+
+    def _ask_about_the_try(self, failed: FailedTry, airflow: AirflowVerdicts) -> _Answer[AboutATry]:
+        tries = self._tries[failed].tries + 1 if failed in self._tries else 1
+        about = AboutATry()
+        try:
+            about = about._replace(old_commit=self._old_commit(failed, airflow))
+            about = about._replace(event=read_failure_event(failed, self._records, airflow.links.release))
+        except NotShownError:
+            pass
+        except SourceError:
+            return _Answer(about, airflow.now + _RETRY_AFTER if tries < _MOST_TRIES else math.inf, tries)
+        return _Answer(about)
+
+    def _old_commit(self, failed: FailedTry, airflow: AirflowVerdicts) -> OldCommit | None:
+        runs = airflow.dags[failed.dag_id].facts.runs
+        was_cleared = any(run.clears for run in runs if run.run_id == failed.run_id)
+        ran = self._records.commit(failed.dag_id, failed.run_id) if was_cleared else None
+        latest = self._records.latest_commit(failed.dag_id) if ran else None
+        return OldCommit(short_commit(ran), short_commit(latest)) if ran and latest and ran != latest else None
+
+    def _look_at_hashes(self, airflow: AirflowVerdicts) -> None:
+        """Notes each DAG's hashes before it fails. A command saves nothing, so it need not."""
+        now, history = airflow.now, self._history
+        if self._once or 0 < self._next_round - now <= self._look_every:
+            return
+        due = [dag_id for dag_id in airflow.dags if abs(now - history.looked(dag_id)) >= self._look_every]
+        chosen = nsmallest(self._records.dags_a_refresh, due, key=history.looked)
+        self._next_round = -math.inf if len(chosen) < len(due) else now + self._look_every
+        try:
+            history.note(chosen, self._records.stamps(chosen) if chosen else {}, now)
+        except SourceError:
+            self._next_round = now + self._look_every
+            raise
+        finally:
+            self._publish(replace(self.findings, last_edits=history.last_changes(airflow.dags.keys(), now)))
+
+
+def _is_due(answer: _Answer[T] | None, now: float) -> bool:
+    return answer is None or now >= answer.ask_again_at
+
+
+def _compare_slowdowns(airflow: AirflowVerdicts, problems: Iterable[Problem]) -> Iterator[tuple[str, Comparison]]:
+    for problem in problems:
+        if problem.kind is kinds.GETTING_SLOWER:
+            verdict = airflow.dags[problem.subject]
+            step = verdict.timing.step_up
+            if step and (comparison := compare_step_up(verdict.facts, step.first_run)):
+                yield problem.subject, comparison
