@@ -77,14 +77,14 @@ def _find_version(transport: Transport) -> str:
 
 
 class Api:
-    def __init__(self, transport: Transport) -> None:
+    def __init__(self, transport: Transport, oldest: tuple[int, int] = OLDEST) -> None:
         """Makes a request, to learn the version."""
         self.transport = transport
         self.version_text = _find_version(transport)[:40]
         if not (numbers := re.match(r"(\d+)\.(\d+)", self.version_text)):
             raise SourceError(f"{transport.url} did not name a version of Airflow")
         self.version = int(numbers[1]), int(numbers[2])
-        if self.version < OLDEST:
+        if self.version < oldest:
             raise SourceError(
                 f"the REST API of Airflow {self.version_text} tells too little: before 2.6, use airflow.database_url"
             )

@@ -1,4 +1,4 @@
-"""GET on Airflow's web server, with the login behind it."""
+"""Requests to Airflow's web server, with the login behind them."""
 
 import math
 import re
@@ -85,6 +85,10 @@ class Transport:
                 self._futile_login = time.monotonic()
         return response
 
+    def send_once(self, method: str, path: str, query: Json, body: Json) -> requests.Response:
+        """For a POST or a PATCH, which is never repeated. Make a GET first, since only that renews the login."""
+        return self._send(path, query, "application/json", False, method, body)
+
     @contextmanager
     def within(self, seconds: float) -> Iterator[None]:
         """Shortens the timeout of each request."""
@@ -124,7 +128,9 @@ class Transport:
         if self._client:
             self._client.close()
 
-    def _send(self, path: str, query: Json, accept: str, stream: bool) -> requests.Response:
+    def _send(
+        self, path: str, query: Json, accept: str, stream: bool, method: str = "GET", body: Json | None = None
+    ) -> requests.Response:
         if self._client is None:
             self._client = anonymous(self.url, self._access)
             self._client.retry(_RETRY)
@@ -132,10 +138,11 @@ class Transport:
         self.requests += 1
         try:
             return self._client.request(
-                "GET",
+                method,
                 path,
                 within=self._within,
                 params=query,
+                json=body,
                 headers={"Accept": accept, **login},
                 # Without this, a .netrc file would replace the login.
                 auth=(lambda request: request) if login else None,
