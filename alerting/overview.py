@@ -23,6 +23,7 @@ from exporter.metrics.metric import Sample
 from exporter.problems.kind import Severity
 from exporter.problems.problem import Problem
 
+_HAS_A_PAGE = (PagingState.PAGED, PagingState.NOT_DELIVERED, PagingState.NOBODY_ON_DUTY)
 _STANDS_ALONE = set(PagingState) - {PagingState.COVERED, PagingState.SILENCED, PagingState.IN_GRACE}
 
 
@@ -61,25 +62,44 @@ class WhoIsPaged(NamedTuple):
 
     def paging_sentence(self, when: Callable[[float], str]) -> str:
         """The same, without who has acknowledged or silenced the problem."""
-        page = self.paging.page if self.paging.state is not PagingState.NOT_DELIVERED else None
-        paged = f"{page.name} was paged at {when(page.at)}" if page else ""
-        return "; ".join(filter(None, [paged, self._why_not_paged(when)]))
+        paging, page = self.paging, self.paging.page
+        parts = [f"{page.name} was paged at {when(page.at)}"] if page and paging.mention_arrived else []
+        for sent in paging.alerts_arrived:
+            parts.append(f"{sent.label} was {'paged' if sent.wakes else 'notified'} at {when(sent.at)}")
+        return "; ".join(filter(None, [*parts, self._why_not_paged(when), *self._still_to_come(when)]))
 
     def as_json(self, when: Callable[[float], str]) -> dict[str, Any]:
         paging = self.paging
-        page = paging.page if paging.state is not PagingState.NOT_DELIVERED else None
+        page = paging.page if paging.mention_arrived else None
+        alerts = [{"who": each.label, "at": each.at} for each in paging.alerts_arrived]
         return {
             "state": str(paging.state),
             "route": paging.route.label,
-            "paged": page and {"who": page.name, "at": page.at},
+            "paged": {"who": page.name, "at": page.at} if page else next(iter(alerts), None),
+            "receivers": alerts,
             "covered_by": paging.covered_by and paging.covered_by.problem_id,
             "remark": paging.acknowledgement.remark if paging.acknowledgement else None,
             "text": self.sentence(when),
         }
 
+    def _still_to_come(self, when: Callable[[float], str]) -> Iterator[str]:
+        """The parts of its page that wait in the outbox, or for a receiver's `after`."""
+        paging, page = self.paging, self.paging.page
+        if page is None or paging.state not in _HAS_A_PAGE:
+            return
+        if not (page.by_receivers or paging.mention_arrived):
+            yield f"the page for {page.name} has not been delivered since {when(page.at)}"
+        for receiver in paging.route.receivers:
+            sent, since = page.alert_at(receiver.id), self.unanswered_since or (page.by_receivers and page.at)
+            if sent and sent not in paging.alerts_arrived:
+                yield f"the alert for {sent.label} has not been delivered since {when(sent.at)}"
+            elif since and not sent:
+                yield f"it goes to {receiver.label} at {when(since + receiver.settings.after)} unless somebody takes it"
+
     def _why_not_paged(self, when: Callable[[float], str]) -> str:
         paging = self.paging
-        route, page, again = paging.route, paging.page, " again" if paging.page else ""
+        route, page = paging.route, paging.page
+        again = " again" if page and (not page.by_receivers or any(each.wakes for each in page.alerts)) else ""
         match paging.state:
             case PagingState.DUE if self.stored:
                 return "a page is about to be sent"
@@ -87,8 +107,6 @@ class WhoIsPaged(NamedTuple):
                 return "no page is on record: no service on this state has seen it yet"
             case PagingState.NOBODY_ON_DUTY:
                 return f"not paged{again}: nobody is on duty on route {route.label}"
-            case PagingState.NOT_DELIVERED if page:
-                return f"the page for {page.name} has not been delivered since {when(page.at)}"
             case PagingState.OUTSIDE_HOURS if route.hours == NEVER:
                 return f"not paged{again}: route {route.label} has `mention: never`"
             case PagingState.OUTSIDE_HOURS if self.is_page:
@@ -96,7 +114,7 @@ class WhoIsPaged(NamedTuple):
             case PagingState.OUTSIDE_HOURS:
                 return f"not paged{again} yet: late metrics are paged only by day, within their route's hours"
             case PagingState.LEFT_TO_ALERT_RULES:
-                return "left to the alert rules: there is no chat"
+                return f"left to the alert rules: route {route.label} has no chat and no receiver"
             case PagingState.IN_GRACE:
                 return "not paged yet: it may pass in a moment"
             case PagingState.COVERED if paging.covered_by:

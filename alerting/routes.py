@@ -1,6 +1,6 @@
 """Where a problem goes: its channel, its rota and its hours. The first route that matches wins."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from datetime import datetime
 from zoneinfo import ZoneInfo
@@ -8,12 +8,24 @@ from zoneinfo import ZoneInfo
 from alerting.chat.settings import ChatSettings
 from alerting.hours import NEVER, Hours
 from alerting.matching import Labels, Match
+from alerting.receivers.settings import ReceiverSettings
 from alerting.rota.keeper import RotaKeeper, rota_samples
 from alerting.rota.members import MemberCheck
 from alerting.rota.schedule import Person
 from alerting.settings import AlertingSettings, RouteSettings
 from exporter.checks.monitoring import RotaFault, RotaState
 from exporter.metrics.metric import Sample
+
+_RECEIVER_LABELS = {"pagerduty": "PagerDuty", "webhook": "webhook", "apprise": "Apprise"}
+
+
+@dataclass(frozen=True)
+class Receiver:
+    id: str
+    """The same on every route that sends to the same place."""
+    label: str
+    """No other receiver has it."""
+    settings: ReceiverSettings
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,6 +38,16 @@ class Route:
     hours: Hours
     timezone: ZoneInfo
     escalate_after: float
+    receivers: tuple[Receiver, ...] = ()
+
+    @property
+    def notifies(self) -> bool:
+        """If not, its faults are left to the alert rules."""
+        return bool(self.chat or self.receivers)
+
+    @property
+    def has_pager(self) -> bool:
+        return any(receiver.settings.wakes for receiver in self.receivers)
 
     @property
     def label(self) -> str:
@@ -36,6 +58,13 @@ class Route:
 
     def on_duty(self, now: float) -> Person | None:
         return self.rota.on_duty(now) if self.rota else None
+
+    def addressee(self, now: float) -> Person | None:
+        """Whom the chat's pages name: the person on duty, or else the pager, which has no handle."""
+        if self.chat and (person := self.on_duty(now)):
+            return person
+        pagers = (each for each in self.receivers if each.settings.wakes and not each.settings.after)
+        return next((Person(pager.label, "") for pager in pagers), None)
 
     def backup(self, now: float) -> Person | None:
         return self.rota.backup(now) if self.rota else None
@@ -49,6 +78,8 @@ class Routes:
         self.rotas: dict[str, RotaKeeper] = {}
         if settings.rota:
             self.rotas["rota"] = RotaKeeper(settings.rota, settings.airflow, settings.timezone, settings.state_dir)
+        self.receivers: dict[str, Receiver] = {}
+        """Of all routes, by id."""
         self.top = Route(
             "",
             Match(),
@@ -57,6 +88,7 @@ class Routes:
             settings.mention,
             settings.timezone,
             settings.escalate_after,
+            self._receivers(settings.receivers),
         )
         self._in_order = [*map(self._route, settings.routes), self.top]
         self._member_checks = [(keeper, MemberCheck(chat)) for keeper, chat in self.rotas_in_channels()]
@@ -122,4 +154,22 @@ class Routes:
             keeper = RotaKeeper(route.rota, settings.airflow, timezone, settings.state_dir, name, handles_from)
             self.rotas[name] = keeper
         hours, escalate_after = route.mention or settings.mention, route.escalate_after or settings.escalate_after
-        return Route(route.label, route.match, chat, keeper, hours, timezone, escalate_after)
+        receivers = self._receivers(settings.receivers_of(route), route.label)
+        return Route(route.label, route.match, chat, keeper, hours, timezone, escalate_after, receivers)
+
+    def _receivers(self, entries: Iterable[ReceiverSettings], route: str = "") -> tuple[Receiver, ...]:
+        receivers = []
+        for entry in entries:
+            known = self.receivers.get(entry.destination)
+            label = known.label if known else self._free_label(entry, route)
+            receivers.append(Receiver(entry.destination, label, entry))
+            # Acknowledgements are read for all routes if any of them gives the token.
+            if known is None or (entry.api_token and not known.settings.api_token):
+                self.receivers[entry.destination] = receivers[-1]
+        return tuple(receivers)
+
+    def _free_label(self, entry: ReceiverSettings, route: str) -> str:
+        wanted = entry.name or _RECEIVER_LABELS[entry.kind] + (f" of {route}" if route else "")
+        taken = {receiver.label for receiver in self.receivers.values()}
+        numbered = (f"{wanted} {number}" for number in range(2, len(taken) + 2))
+        return next(label for label in (wanted, *numbered) if label not in taken)

@@ -1,6 +1,7 @@
-"""Everything that ends in the chat, with its threads. None of its callers waits for the state."""
+"""Everything that ends in the chat or at a receiver, with its threads. None of its callers waits for the state."""
 
 import logging
+import math
 import threading
 import time
 from collections.abc import Callable, Collection, Sequence
@@ -10,8 +11,10 @@ from functools import partial
 from alerting.chat import connect
 from alerting.chat.listeners import listeners_for
 from alerting.dispatch.posting import Listening
+from alerting.heartbeat import Heartbeat
 from alerting.listening.handler import handle
 from alerting.listening.poller import Poller
+from alerting.outbox.alert_sender import AlertSenders
 from alerting.outbox.pacing import Throttle
 from alerting.outbox.queue import Share
 from alerting.outbox.sender import Sender, delivery_samples
@@ -42,11 +45,12 @@ BUSY_STEP = 1.0
 ROTA_REFRESH = 30
 FIRST_MEMBER_CHECK = 5.0
 WAIT_FOR_DELIVERY = 30.0
+STEP_OVERDUE = 60.0
 NO_CHAT = "there is no `chat` section in the config, so a report has nowhere to go"
 
 
 class AlertingService:
-    """Without `chat` it still keeps the incidents, for their history and for Grafana's rules."""
+    """Without `chat` and `receivers` it still keeps the incidents, for their history and for Grafana's rules."""
 
     def __init__(
         self,
@@ -65,10 +69,16 @@ class AlertingService:
         clients = {channel: connect(chat) for channel, chat in chats.items()}
         throttles = {client.pace_shared_by: Throttle(client.pace) for client in clients.values()}
         self.senders = {
-            channel.name: Sender(self.store, client, self._share(channel), clock, throttles[client.pace_shared_by])
+            channel.name: Sender(
+                self.store, client, self._share(channel), clock, throttles[client.pace_shared_by], settings.name
+            )
             for channel, client in clients.items()
         }
         """By the route that stands for the channel."""
+        self.receivers = AlertSenders(self.store, routes, self.submit)
+        self.heartbeat = Heartbeat(settings.heartbeat_url, self._can_page)
+        self._stepped_at = -math.inf
+        """By `time.monotonic()`."""
         self._writer = Writer(self.store, settings, routes, secrets, clock())
         self._report_clock = ReportClock(clock()) if settings.chat and not settings.reports.triggered_only else None
         self._logs = LogSearch(settings.tracebacks, secrets, self._add_traces, settings.airflow)
@@ -93,10 +103,14 @@ class AlertingService:
         self._thread.start()
         for sender in self.senders.values():
             sender.start()
+        self.receivers.start()
+        self.heartbeat.start()
 
     def stop(self) -> None:
         self._stopped.set()
         self._wake.set()
+        self.heartbeat.stop()
+        self.receivers.stop()
         for poller in self.pollers:
             poller.stop()
         for sender in self.senders.values():
@@ -108,6 +122,7 @@ class AlertingService:
                 self._writer.store_inputs()
         for sender in self.senders.values():
             sender.join()
+        self.receivers.join()
         self.routes.close()
         self.store.close()
 
@@ -138,6 +153,8 @@ class AlertingService:
             if works := [poller.works for poller in self.pollers if poller.works is not None]:
                 samples.append(catalog.CHAT_LISTENING.sample(all(works)))
             samples += delivery_samples(list(self.senders.values()), now, state_readable=self.store.error is None)
+        if self._settings.notifies:
+            samples += self.receivers.samples(now)
             samples.append(catalog.ANNOUNCING.sample(self._stepping and self.store.leading))
         return samples, standing_alone(evaluation, answers)
 
@@ -153,7 +170,7 @@ class AlertingService:
     def receive_callback(self, payload: object) -> None:
         """It announces nothing: callbacks repeat, and can name a task that has not failed."""
         callback = validate(Callback, payload, "the callback")
-        if self.senders and (traces := callback.traces(self._secrets)):
+        if self._settings.notifies and (traces := callback.traces(self._secrets)):
             self._add_traces(traces)
         self._prompt_refresh()
 
@@ -189,6 +206,7 @@ class AlertingService:
         listening = Listening(
             works=all(poller.works is not False for poller in self.pollers),
             caught_up=not any(poller.catching_up for poller in self.pollers),
+            receivers=self.receivers.heard,
         )
         try:
             if self.store.error and not self.senders:
@@ -199,14 +217,22 @@ class AlertingService:
             # Nothing reaches the outbox, so its own gauges would show all well.
             self._stepping = False
             raise
-        self._stepping = True
+        self._stepping, self._stepped_at = True, time.monotonic()
         if airflow := evaluation.airflow.value:
             self._logs.look_for(progress.tracebacks_wanted, airflow.links.release, now)
         if progress.needs_a_read:
             self._prompt_refresh()
         for sender in self.senders.values() if progress.outbox_has_work else ():
             sender.wake()
+        self.receivers.follow(self.overview.records.alerts, has_work=progress.outbox_has_work)
         return progress.waiting
+
+    def _can_page(self) -> bool:
+        """Whether a failure would be noticed now, and reach somebody on each route."""
+        steps = self._stepping and time.monotonic() - self._stepped_at < STEP_OVERDUE
+        decides = steps and self.store.leading and self.store.error is None
+        chats_work = all(sender.chat_error is None for sender in self.senders.values())
+        return decides and chats_work and self.receivers.can_page and self._evaluation().airflow.value is not None
 
     def _see_delivered(self, keys: Sequence[str]) -> None:
         """Sends the messages, or waits for a running service to. Raises unless the chat takes them all."""

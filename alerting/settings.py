@@ -10,6 +10,7 @@ from pydantic import AfterValidator, BeforeValidator, DirectoryPath, Field, Secr
 from alerting.chat.settings import ChatSettings
 from alerting.hours import ALWAYS, MentionHours
 from alerting.matching import Match
+from alerting.receivers.settings import ReceiverList, SecretUrl, ShortName
 from alerting.rota.settings import RotaSettings
 from exporter.errors import ConfigError
 from exporter.registry import SourceSettings
@@ -72,6 +73,8 @@ class RouteSettings(Section):
     match: Match
     chat: RouteChat | None = None
     """What differs from the top level's."""
+    receivers: ReceiverList | None = None
+    """In place of the top level's; `[]` for none."""
     rota: RotaSettings | None = None
     """The route's own."""
     mention: MentionHours | None = None
@@ -123,8 +126,14 @@ def _filled(rows: object) -> object:
 
 
 class AlertingSettings(SourceSettings):
+    name: ShortName = ""
+    """Such as `prod`. It is in every message, page title and alert key."""
     chat: ChatSettings | None = None
     """See docs/chat.md."""
+    receivers: ReceiverList = ()
+    """See docs/receivers.md."""
+    heartbeat_url: SecretUrl | None = None
+    """Called each minute while Airflow is read and pages can be sent."""
     rota: RotaSettings | None = None
     """See docs/rota.md."""
     mention: MentionHours = ALWAYS
@@ -149,6 +158,20 @@ class AlertingSettings(SourceSettings):
         if self.chat is None:
             raise ConfigError(f"route {route.label} has a chat, so the top level needs one for all the rest")
         return route.chat.on_top_of(self.chat, f"the chat of route {route.label}")
+
+    def receivers_of(self, route: RouteSettings) -> ReceiverList:
+        return self.receivers if route.receivers is None else route.receivers
+
+    @property
+    def notifies(self) -> bool:
+        """Whether the service itself tells anybody of anything."""
+        return bool(self.chat or self.receivers or any(route.receivers for route in self.routes))
+
+    @property
+    def wakes_on_every_route(self) -> bool:
+        """By a chat, PagerDuty or a webhook."""
+        lists = (self.receivers, *map(self.receivers_of, self.routes))
+        return self.chat is not None or all(any(each.wakes for each in receivers) for receivers in lists)
 
     def freshness_day(self, now: float) -> tuple[date, bool]:
         return self.reports.day_of(datetime.fromtimestamp(now, self.reports.timezone or self.timezone))

@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
+from alerting.dispatch.alerts import Hearing, update_alerts
 from alerting.dispatch.pipeline import (
     Shown,
     apply_rule,
@@ -22,7 +23,9 @@ from alerting.inventory import Inventory
 from alerting.isolation import isolated
 from alerting.leadership import Leadership, chat_seen_within
 from alerting.matching import Labels
+from alerting.outbox.alert_queue import enqueue
 from alerting.overview import Overview
+from alerting.receivers.alert_text import AlertWording
 from alerting.receivers.chat import ChatReceiver, bare_draft
 from alerting.reports.reporter import Reporter, has_requests
 from alerting.review.keeper import ReviewKeeper
@@ -74,7 +77,7 @@ class Writer:
         self.reporter = Reporter(settings, routes, self.renderer, secrets)
         self.overview = Overview(settings, routes)
         self.review = ReviewKeeper(settings, routes)
-        self.leadership = Leadership(store, has_chat=settings.chat is not None)
+        self.leadership = Leadership(store, has_chat=settings.notifies)
         self._inputs: deque[Input] = deque()
         self._missed: deque[Evaluation] = deque(maxlen=KEPT_EVALUATIONS)
         self._grace = Grace(now)
@@ -157,7 +160,7 @@ class Writer:
         for each in (*self._missed, evaluation):
             advance(ledger, each, surroundings)
         posted_to, waiting = None, False
-        if self._settings.chat is None:
+        if not self._settings.notifies:
             # The pages that nobody takes are still timed, for the alert rules.
             apply_rule(ledger, overview.situation(ledger))
             if not chat_seen_within(state, DAY):
@@ -169,6 +172,7 @@ class Writer:
             if not (waiting := waits_for_a_traceback(ledger)):
                 updates = dispatch(ledger, records.threads, overview.situation(ledger), errors, listening, self._shown)
                 posted_to = [update.thread.id for update in updates if self._post(update, records, state)]
+                self._send_alerts(records, overview, state, Hearing(listening.receivers, listening.caught_up))
         paged = {event.by for event in ledger.events if event.type is EventType.MENTIONED}
         for thread in records.threads.values():
             if thread.route != before.threads.get(thread.id, thread).route:
@@ -181,7 +185,7 @@ class Writer:
         if self._settings.chat and not waiting and "airflow" not in outdated:
             with isolated("the reports"):
                 self.reporter.post_due(evaluation, overview, state, paged)
-        wanted = wanted_tracebacks(ledger, records.threads) if self._settings.chat else []
+        wanted = wanted_tracebacks(ledger, records.threads) if self._settings.notifies else []
         return overview, Progress(waiting, tuple(wanted), needs_a_read="airflow" in outdated), posted_to
 
     def _outdated_sources(self, evaluation: Evaluation, read_at: Mapping[str, float]) -> set[str]:
@@ -201,7 +205,7 @@ class Writer:
 
     def _post(self, update: ThreadUpdate, records: Records, state: State) -> bool:
         """Puts one thread's messages in the outbox. If they cannot be worded, the thread is tried again next step."""
-        drafts = self._drafts(update, state)
+        drafts = self._drafts(update, state) if self._settings.chat else []
         if drafts is None:
             return False
         with isolated(update.thread.id):
@@ -212,6 +216,13 @@ class Writer:
             records.ledger.events += update.events
             return True
         return False
+
+    def _send_alerts(self, records: Records, overview: Overview, state: State, hearing: Hearing) -> None:
+        if overview.routes.receivers or records.alerts:
+            situation = overview.situation(records.ledger)
+            wording = AlertWording(self._settings, TracebackCache(state).of)
+            for notification in update_alerts(records.ledger, records.alerts, records.threads, situation, hearing):
+                enqueue(state, notification, wording.of(notification), overview.routes)
 
     def _drafts(self, update: ThreadUpdate, state: State) -> list[Draft] | None:
         thread_id = update.thread.id

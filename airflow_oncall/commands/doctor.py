@@ -1,6 +1,7 @@
 import logging
 from collections import Counter
 from collections.abc import Iterator
+from typing import Annotated
 
 import typer
 from rich.console import Console
@@ -10,6 +11,7 @@ from airflow_oncall.config import Config, load_config
 from airflow_oncall.doctor.database import check_database
 from airflow_oncall.doctor.findings import Finding, Level
 from airflow_oncall.doctor.notifications import check_chat, check_grafana, check_rota
+from airflow_oncall.doctor.receivers import check_receivers, send_test_page
 from airflow_oncall.doctor.rest_api import check_rest_api
 from airflow_oncall.doctor.routes import check_routes
 from airflow_oncall.doctor.sources import check_sources
@@ -38,15 +40,22 @@ def examine(config: Config) -> Iterator[Finding]:
     yield from check_routes(config, evaluation)
     yield from check_rota(config)
     yield from check_chat(config)
+    yield from check_receivers(config)
     yield from check_grafana(config)
 
 
-def doctor(config: ConfigFile = None) -> None:
+def doctor(
+    config: ConfigFile = None,
+    test_page: Annotated[
+        bool,
+        typer.Option("--test-page", help="In place of the checks, page each receiver with a test, and resolve it."),
+    ] = False,
+) -> None:
     """Check the set-up and say how to fix each fault. Exits with 1 if there is one."""
     settings = load_config(config)
     set_up_logging(settings, logging.CRITICAL)
     console, levels = Console(highlight=False, soft_wrap=True), Counter[Level]()
-    for level, subject, text, remedy in examine(settings):
+    for level, subject, text, remedy in send_test_page(settings) if test_page else examine(settings):
         levels[level] += 1
         console.print(plain(f"{level:<4}", _STYLES[level]), plain(f"{subject:<12}", "bold"), plain(text))
         if remedy:

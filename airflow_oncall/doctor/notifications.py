@@ -23,7 +23,11 @@ _DAYS_AHEAD = 28
 def check_rota(config: Config) -> Iterator[Finding]:
     if config.rota is None:
         whom = "only routes with a rota of their own mention anybody" if config.routes else "nobody is mentioned"
-        yield Finding(Level.WARN if config.chat else Level.OFF, "rota", f"not configured, so {whom}")
+        yield Finding(
+            Level.WARN if config.chat and not any(each.wakes for each in config.receivers) else Level.OFF,
+            "rota",
+            f"not configured, so {whom}",
+        )
     with closing(Routes(config)) as routes:
         routes.refresh_rotas(save=False)
     for keeper in routes.rotas.values():
@@ -58,7 +62,9 @@ def _left_out_events(keeper: RotaKeeper) -> Iterator[Finding]:
 
 def check_chat(config: Config) -> Iterator[Finding]:
     if config.chat is None:
-        yield Finding(Level.OFF, "chat", "not configured, so only Grafana's rules notify")
+        others = "the receivers and Grafana's rules" if config.notifies else "Grafana's rules"
+        yield Finding(Level.OFF, "chat", f"not configured, so only {others} notify")
+    if not config.notifies:
         return
     cursors = _cursors_of_running_service(config)
     with closing(Routes(config)) as routes:

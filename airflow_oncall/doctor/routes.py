@@ -66,6 +66,7 @@ def _what_it_takes(route: Route, routes: Routes, inventory: Inventory) -> str:
     elif route.match.kind:
         parts.append(f"only {' and '.join(route.match.kind)}")
     channel = route.chat.channel or route.chat.kind if route.chat else "no chat"
+    channel = ", ".join([channel, *(receiver.label for receiver in route.receivers)])
     hours = "" if route.hours == ALWAYS else f", mentions {route.hours.text}"
     return f"{route.label} → {channel}{hours}: {'; '.join(parts) or 'some metrics'}"
 

@@ -17,10 +17,10 @@ def rule_set(config: Config) -> RuleSet:
     return RuleSet(
         job=settings.job,
         escalate_after=config.escalate_after,
-        has_chat=config.chat is not None,
+        has_chat=config.notifies,
         contact_point=settings.contact_point,
-        # The chat announces the verdicts, and one event gets one announcement.
-        verdicts_notify=settings.notify == "all" or (settings.notify == "auto" and config.chat is None),
+        # No second page for what the service pages itself, and no route left with nothing that wakes anybody.
+        verdicts_notify=settings.notify == "all" or (settings.notify == "auto" and not config.wakes_on_every_route),
         escalation_contact_point=settings.escalation_contact_point,
         runbook_url=settings.runbook_url,
     )

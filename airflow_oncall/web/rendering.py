@@ -88,6 +88,7 @@ def _templates(config: Config) -> Environment:
         style=Markup(_STYLE),
         script=Markup(_SCRIPT),
         version=__version__,
+        installation=config.name,
         zone=config.timezone,
         grafana_url=config.grafana.url,
         outside_links=_outside_links(config),

@@ -133,8 +133,10 @@ def _after_a_repeat(fault: Fault, route: Route, now: float) -> Fault:
     fault, page = replace(fault, failed_again=False), fault.page
     if page is None or fault.taken(now):
         return fault
-    on_duty = route.on_duty(now)
-    is_news = on_duty is None or on_duty.handle != page.handle or abs(now - page.at) >= PAGE_AGAIN_AFTER
+    on_duty = route.on_duty(now) if route.chat else None
+    # A receiver has a rota of its own, of whose handovers we know nothing.
+    handed_over = on_duty.handle != page.handle if on_duty else not page.by_receivers
+    is_news = (handed_over and not (page.by_receivers and route.has_pager)) or abs(now - page.at) >= PAGE_AGAIN_AFTER
     return replace(fault, owed=fault.owed or PageReason.AGAIN) if is_news else fault
 
 

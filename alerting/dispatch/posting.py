@@ -53,6 +53,8 @@ class Listening(NamedTuple):
     works: bool = True
     caught_up: bool = True
     """False while commands that were given before a restart may still be unread."""
+    receivers: frozenset[str] = frozenset()
+    """The ids of the receivers whose acknowledgements are being read."""
 
 
 @dataclass
@@ -145,8 +147,8 @@ class _Posting:
         last = self._thread.latest_page
         if not due or last is None or not 0 <= self._now - last.at < GATHER:
             return due
-        on_duty = self._route.on_duty(self._now)
-        same_person = on_duty is not None and on_duty.handle == last.handle
+        person = self._route.addressee(self._now)
+        same_person = (person.handle if person else "") == last.handle
         return {} if same_person and not any(map(self._cannot_wait, due.values())) else due
 
     def _cannot_wait(self, incident: Incident) -> bool:
@@ -178,7 +180,7 @@ class _Posting:
             named = listed if fits else []
         due = [incident for incident in named if incident.id in self._due]
         pages = bool(due) or any(map(self._finds_nobody, named))
-        person = self._route.on_duty(self._now)
+        person = self._route.addressee(self._now)
         addressee = Addressee(person.name if person else None, person.handle if person else "", pages, self._listens)
         self._thread = replace(self._thread, addressee=addressee)
         self._send_first_message()
@@ -299,15 +301,17 @@ class _Posting:
             self._record_page(incidents, self._send(to_send.Reminder, incidents, pages=True, reason=reason).key)
 
     def _record_page(self, incidents: Sequence[Incident], message: str) -> None:
-        person = self._route.on_duty(self._now)
-        if not incidents or person is None:
+        if not incidents:
             return
-        page = Page(person.name, person.handle, self._now, message)
+        person = self._route.addressee(self._now) or Person("", "")
+        page = Page(person.name, person.handle, self._now, message, by_receivers=not person.handle)
         self._thread = replace(self._thread, latest_page=page)
         for incident in incidents:
             due = self._due_faults(incident)
             faults = (
-                with_error_known(replace(each, page=page, owed=None)) if each in due else each
+                with_error_known(replace(each, page=replace(page, reason=each.owed or page.reason), owed=None))
+                if each in due
+                else each
                 for each in incident.faults
             )
             self._change(replace(incident, faults=tuple(faults)), EventType.MENTIONED, person)
@@ -316,7 +320,9 @@ class _Posting:
 
     def _change(self, incident: Incident, what: EventType, person: Person) -> None:
         self._update.incidents[incident.id] = incident
-        self._update.events.append(Event(incident.id, what, self._now, person.name, {"thread": self._thread.id}))
+        # A receiver's page enters the history when its alert is sent, which may be later or never.
+        if person.handle:
+            self._update.events.append(Event(incident.id, what, self._now, person.name, {"thread": self._thread.id}))
 
     def _post_news(self, is_new: bool) -> None:
         """News that pages nobody still gets a reply, since nobody notices an edit."""
@@ -393,7 +399,7 @@ class _Posting:
         )
         if longest < self._route.escalate_after or not self._listening.caught_up:
             return
-        if (backup := self._route.backup(self._now)) is None:
+        if self._route.chat is None or (backup := self._route.backup(self._now)) is None:
             return
         for incidents in _pages_for([incident for incident, _ in waiting]):
             self._send(to_send.Escalation, incidents, person=backup, pages=True, hint=self._listens)
@@ -483,7 +489,7 @@ class _Posting:
         usual: dict[str, Any] = {
             "key": fields.get("key") or self._next_key(),
             "route": self._route,
-            "person": self._route.on_duty(self._now),
+            "person": self._route.addressee(self._now),
             "hint": self._listens and self._thread.latest_page is None,
             "peers": self._firing_peers(),
             "outstanding": len(others - {self._lead.subject if self._lead else ""}),

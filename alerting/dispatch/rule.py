@@ -7,7 +7,7 @@ from enum import StrEnum
 from functools import cached_property
 from typing import NamedTuple
 
-from alerting.incidents.incident import Acknowledgement, Fault, Incident, Page, PageReason, Status
+from alerting.incidents.incident import Acknowledgement, Fault, Incident, Page, PageReason, SentAlert, Status
 from alerting.routes import Route, Routes
 from alerting.silences import Silence
 from exporter.problems.kind import Severity
@@ -50,6 +50,16 @@ class Paging(NamedTuple):
     acknowledgement: Acknowledgement | None = None
     silence: Silence | None = None
     covered_by: Incident | None = None
+    undelivered: frozenset[str] = frozenset()
+    """As in `Situation`."""
+
+    @property
+    def mention_arrived(self) -> bool:
+        return self.page is not None and not self.page.by_receivers and self.page.message not in self.undelivered
+
+    @property
+    def alerts_arrived(self) -> list[SentAlert]:
+        return [each for each in self.page.alerts if each.message not in self.undelivered] if self.page else []
 
     @property
     def awaits_a_person(self) -> bool:
@@ -75,7 +85,7 @@ class Situation:
     routes: Routes
     silences: Sequence[Silence] = ()
     undelivered: frozenset[str] = frozenset()
-    """The keys of the pages that wait in the outbox, or that the chat has refused."""
+    """The keys of the pages that wait in the outbox, or that the chat or a receiver has refused."""
     by_day: bool = True
     """Whether it is within the hours of the freshness report, in which late metrics are paged."""
     _answers: dict[tuple[str, str], Paging | None] = field(default_factory=dict, init=False)
@@ -128,7 +138,7 @@ def who_is_paged(incident: Incident, fault: Fault, situation: Situation) -> Pagi
     taken, silence = fault.taken(now), situation.silence_of(incident, fault)
 
     def answer(state: PagingState, covered_by: Incident | None = None) -> Paging:
-        return Paging(state, route, fault.page, taken, silence, covered_by)
+        return Paging(state, route, fault.page, taken, silence, covered_by, situation.undelivered)
 
     is_page = incident.severity is Severity.PAGE
     if not is_page and not _affects_metrics(incident):
@@ -144,13 +154,28 @@ def who_is_paged(incident: Incident, fault: Fault, situation: Situation) -> Pagi
         return answer(PagingState.IN_GRACE)
     if covering := _covering_incident(fault, route, situation):
         return answer(PagingState.COVERED, covering)
-    if route.chat is None:
+    if not route.notifies:
         return answer(PagingState.LEFT_TO_ALERT_RULES)
-    if fault.page and not fault.owed:
-        return answer(PagingState.NOT_DELIVERED if fault.page.message in situation.undelivered else PagingState.PAGED)
+    if fault.page and not fault.owed and not _awaits_a_mention(fault.page, route):
+        return answer(PagingState.PAGED if _has_arrived(fault.page, route, situation) else PagingState.NOT_DELIVERED)
     if not route.may_mention(now) or not (is_page or situation.by_day):
         return answer(PagingState.OUTSIDE_HOURS)
-    return answer(PagingState.DUE if route.on_duty(now) else PagingState.NOBODY_ON_DUTY)
+    # A receiver needs nobody on the rota.
+    can_be_sent = route.on_duty(now) or (route.receivers and not (fault.page and not fault.owed))
+    return answer(PagingState.DUE if can_be_sent else PagingState.NOBODY_ON_DUTY)
+
+
+def _awaits_a_mention(page: Page, route: Route) -> bool:
+    """An e-mail that went out while nobody was on duty does not replace the mention of whoever comes on duty."""
+    return page.by_receivers and route.chat is not None and not route.has_pager
+
+
+def _has_arrived(page: Page, route: Route, situation: Situation) -> bool:
+    """By any way that wakes somebody. A one-way receiver counts only where the route has nothing better."""
+    has_better = route.chat is not None or route.has_pager
+    messages = [each.message for each in page.alerts if each.wakes or not has_better]
+    messages += [] if page.by_receivers else [page.message]
+    return any(message not in situation.undelivered for message in messages)
 
 
 def _affects_metrics(incident: Incident) -> bool:
@@ -191,7 +216,7 @@ def _covered_earlier(fault: Fault, causes: Sequence[Incident], route: Route, sit
     page, its_route = by.latest_page, situation.routes.of(by.labels)
     was_paged = page is not None and not _is_stuck(page, its_route, route, situation)
     was_taken = any(each.acknowledgement for each in by.faults)
-    return by if was_paged or was_taken or its_route.chat is None else None
+    return by if was_paged or was_taken or not its_route.notifies else None
 
 
 def _reaches_somebody(other: Incident, fault: Fault, route: Route, situation: Situation) -> bool:
@@ -203,7 +228,7 @@ def _reaches_somebody(other: Incident, fault: Fault, route: Route, situation: Si
         return True
     if answer.silence:
         return False
-    if answer.route.chat is None:
+    if not answer.route.notifies:
         return True
     if not answer.route.may_mention(situation.now):
         return False
@@ -215,6 +240,7 @@ def _reaches_somebody(other: Incident, fault: Fault, route: Route, situation: Si
 
 
 def _is_stuck(page: Page, its_route: Route, route: Route, situation: Situation) -> bool:
-    """Whether a page has not got through, while `route` has another channel that may work."""
-    waiting = page.message in situation.undelivered and abs(situation.now - page.at) >= STUCK_IN_OUTBOX
-    return waiting and its_route.chat != route.chat
+    """Whether a page has not got through, while `route` has another channel or receiver that may work."""
+    waiting = not _has_arrived(page, its_route, situation) and abs(situation.now - page.at) >= STUCK_IN_OUTBOX
+    has_another_way = its_route.chat != route.chat or not set(route.receivers) <= set(its_route.receivers)
+    return waiting and (has_another_way or (_awaits_a_mention(page, its_route) and its_route is not route))

@@ -1,10 +1,10 @@
 """What people do to incidents: acknowledge, snooze, and undo either."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import replace
 
 from alerting.incidents.failures import with_error_known
-from alerting.incidents.incident import Acknowledgement, Command, EventType, Fault, Incident, PageReason
+from alerting.incidents.incident import Acknowledgement, Command, EventType, Fault, FaultId, Incident, PageReason
 from alerting.incidents.ledger import Ledger
 from alerting.incidents.notes import with_note
 
@@ -18,11 +18,13 @@ def acknowledge(
     until: float | None = None,
     remark: str = "",
     known_until: float | None = None,
+    only: Collection[FaultId] | None = None,
 ) -> None:
     """With `until` it is a snooze. Either covers the faults that the incidents have now, and no later one.
 
     The remark, which must be masked, is also kept as a note.
     A command that is read late gives `known_until`, and does not cover a fault that began after that time.
+    One that answers an alert gives the alert's faults as `only`.
     """
     given = Acknowledgement(by, until, remark)
     for incident in incidents:
@@ -32,6 +34,8 @@ def acknowledge(
             what = EventType.ACKNOWLEDGED if until is None else EventType.SNOOZED
             own = [each for each in incident.faults if each in incident.own_faults or not each.causes]
             known = [each for each in own if known_until is None or each.since <= known_until]
+            if only is not None:
+                known = [each for each in incident.faults if (incident.id, each.name) in only]
             faults = (_taken(fault, given) if fault in known else fault for fault in incident.faults)
             ledger.log(incident, what, by, until=until, remark=remark)
             noted = with_note(ledger, incident, by, " ".join(remark.split()))

@@ -66,6 +66,25 @@ class PageReason(StrEnum):
     CHANGED_ERROR = "changed_error"
 
 
+FaultId = tuple[str, str]
+"""The incident's id and the fault's name."""
+
+
+@dataclass(frozen=True, slots=True)
+class SentAlert:
+    """A page as it went to one receiver, such as PagerDuty."""
+
+    receiver: str
+    """The receiver's id."""
+    label: str
+    alert: str
+    """The alert's id."""
+    at: float
+    message: str
+    """The key of the message in the outbox."""
+    wakes: bool = True
+
+
 @dataclass(frozen=True, slots=True)
 class Page:
     name: str
@@ -73,6 +92,17 @@ class Page:
     at: float
     message: str
     """The key of the message in the outbox."""
+    reason: PageReason = PageReason.NEW
+    by_receivers: bool = False
+    """It mentions nobody, since there is no chat or nobody is on duty."""
+    alerts: tuple[SentAlert, ...] = ()
+
+    @property
+    def thread(self) -> str:
+        return self.message.partition("/")[0]
+
+    def alert_at(self, receiver_id: str) -> SentAlert | None:
+        return next((each for each in self.alerts if each.receiver == receiver_id), None)
 
 
 @dataclass(frozen=True, slots=True)

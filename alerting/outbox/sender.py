@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 
 from alerting.chat.client import ChatClient, ChatError, MessageFailed, MessageGone, MessageRefused, RateLimited
+from alerting.chat.markup import Span
 from alerting.outbox.pacing import Backoff, Strikes, Throttle
 from alerting.outbox.queue import Backlog, Delivery, Queue, Share
 from alerting.store.backend import StateError
@@ -36,7 +37,10 @@ class Sender:
         share: Share,
         clock: Callable[[], float] = time.time,
         throttle: Throttle | None = None,
+        name: str = "",
     ) -> None:
+        # The name is added here, so that it is in every message, whatever template or code worded it.
+        self._prefix = [Span(f"[{name}]", bold=True), Span(" ")] if name else []
         self.client = client
         self.backlog: Backlog | None = None
         self._share = share
@@ -167,10 +171,11 @@ class Sender:
         return lambda queue: queue.delivered(delivery, message_id)
 
     def _request(self, delivery: Delivery) -> str:
+        message = [*self._prefix, *delivery.message]
         try:
             if delivery.message_id is None:
-                return self.client.post(delivery.message, delivery.nonce, delivery.root_id)
-            self.client.edit(delivery.message, delivery.nonce, delivery.message_id)
+                return self.client.post(message, delivery.nonce, delivery.root_id)
+            self.client.edit(message, delivery.nonce, delivery.message_id)
             return delivery.message_id
         except ChatError:
             raise

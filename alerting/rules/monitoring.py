@@ -39,10 +39,11 @@ def _nobody_announces(job: JobQueries, has_chat: bool) -> Rule:
         query=f"{query} unless on (job) {announcing} == 1 unless on (job) {state_up} == 0",
         labels=(),
         severity=Severity.PAGE,
-        summary="No replica of {{ $labels.job }} announces in the chat",
-        description="The replica that has chat is down, or all stand by, so a quiet chat means nothing:"
+        summary="No replica of {{ $labels.job }} announces failures",
+        description="The replica that has the chat and the receivers is down, or all stand by, so quiet means nothing:"
         " watch the dashboard. Start that replica, or read in the standby's log why it does not take over.",
-        advice="If you removed `chat` on purpose, deliver the rules again; the alert then ends within a day.",
+        advice="If you removed `chat` and `receivers` on purpose, deliver the rules again;"
+        " the alert then ends within a day.",
         panel=Panel.MONITORING,
         pending="2m",
     )
@@ -76,12 +77,24 @@ def monitoring_rules(job: JobQueries, has_chat: bool) -> list[Rule]:
             panel=Panel.MONITORING,
         ),
         Rule(
+            name="AirflowOncallReceiverDown",
+            query=f"{job.folded(catalog.RECEIVER_UP, ['instance', 'receiver'])} == 0",
+            labels=("instance", "receiver"),
+            severity=Severity.PAGE,
+            summary="The receiver {{ $labels.receiver }} does not work on {{ $labels.instance }}",
+            description="Its alerts are kept and tried again, but it rings nobody meanwhile: watch the dashboard."
+            " The service's log has the cause. To check it: airflow-oncall doctor",
+            advice="See [when a receiver is down](receivers.md#when-a-receiver-is-down).",
+            panel=Panel.MONITORING,
+            pending="2m",
+        ),
+        Rule(
             name="AirflowOncallStateUnusable",
             query=f"{job.per_replica(catalog.STATE_UP)} == 0",
             labels=("instance",),
             severity=Severity.PAGE,
             summary="The state cannot be used on {{ $labels.instance }}",
-            description="No failure can be announced in chat: watch the dashboard. The service's log has the cause."
+            description="No failure can be announced: watch the dashboard. The service's log has the cause."
             " Check the free space and the permissions of state_dir, or the database at state_url.",
             panel=Panel.MONITORING,
             pending="2m",

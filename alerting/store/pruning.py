@@ -3,11 +3,13 @@
 from sqlalchemy import delete, func, select
 
 from alerting.store.state import State
-from alerting.store.tables import EventRow, IncidentRow, SilenceRow, ThreadRow
+from alerting.store.tables import AlertMessage, AlertRow, EventRow, IncidentRow, SilenceRow, ThreadRow
 from exporter.settings import DAY
 
 KEPT = 400 * DAY
 """Longer than a year, so that the thread of a yearly DAG can still be closed, and years can be compared."""
+ALERTS_KEPT = 7 * DAY
+"""After an alert is resolved. Its messages hold tracebacks."""
 
 
 def prune(state: State, now: float) -> None:
@@ -16,7 +18,10 @@ def prune(state: State, now: float) -> None:
     # An incident can stay open for years, and the review reads its first page and its first acknowledgement.
     lasting = EventRow.incident_id.in_(select(IncidentRow.id).where(IncidentRow.opened < cutoff))
     first = select(func.min(EventRow.id)).where(lasting).group_by(EventRow.incident_id, EventRow.type)
+    old_alerts = AlertRow.closed < now - ALERTS_KEPT
     for statement in (
+        delete(AlertMessage).where(AlertMessage.alert.in_(select(AlertRow.id).where(old_alerts))),
+        delete(AlertRow).where(old_alerts),
         delete(ThreadRow).where(ThreadRow.closed < cutoff),
         delete(EventRow).where(EventRow.incident_id.in_(old_incidents)),
         delete(EventRow).where(lasting, EventRow.time < cutoff, EventRow.id.not_in(first)),

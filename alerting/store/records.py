@@ -10,6 +10,7 @@ from typing import Any, Self, TypeVar
 from pydantic import TypeAdapter, ValidationError
 from sqlalchemy import ColumnElement, delete, func, insert, select, update
 
+from alerting.dispatch.alerts import Alert
 from alerting.dispatch.threads import Shape, Thread
 from alerting.incidents.incident import Incident, Status
 from alerting.incidents.ledger import Ledger, Memory, SeenFailure
@@ -17,13 +18,13 @@ from alerting.isolation import isolated
 from alerting.matching import Labels
 from alerting.silences import Silence, stored_silences
 from alerting.store.state import State
-from alerting.store.tables import EventRow, IncidentRow, Json, SeenFailureRow, Table, ThreadRow
+from alerting.store.tables import AlertRow, EventRow, IncidentRow, Json, SeenFailureRow, Table, ThreadRow
 from exporter.problems.kind import Severity
 from exporter.problems.kinds import KINDS
 from exporter.settings import HOUR
 
 log = logging.getLogger(__name__)
-Value = TypeVar("Value", Incident, Thread)
+Value = TypeVar("Value", Incident, Thread, Alert)
 
 RECENTLY_CLOSED = HOUR
 """For how long closed incidents and threads are still read, to notice flapping and storms."""
@@ -42,10 +43,12 @@ class Records:
     """The old failed runs that are no longer listed, by the ids of the DAG and the run."""
     version: str | None = None
     """The state's version when this was read or written."""
+    alerts: dict[str, Alert] = field(default_factory=dict)
+    """Those that are open at a receiver, oldest first."""
 
     def at(self, now: float) -> Self:
         """A copy to work on."""
-        return replace(self, ledger=self.ledger.at(now), threads=dict(self.threads))
+        return replace(self, ledger=self.ledger.at(now), threads=dict(self.threads), alerts=dict(self.alerts))
 
 
 def load(state: State) -> Records:
@@ -69,18 +72,21 @@ def load(state: State) -> Records:
     # A member is left out if its incident is of a kind that this release does not know.
     whole = (replace(each, members=tuple(m for m in each.members if m.incident_id in incidents)) for each in found)
     dismissed = frozenset(map(tuple, state.get(_LEDGER, "dismissed", ())))
-    return Records(ledger, {each.id: each for each in whole}, tuple(stored_silences(state)), dismissed, state.version)
+    silences = tuple(stored_silences(state))
+    return Records(ledger, {each.id: each for each in whole}, silences, dismissed, state.version, _open_alerts(state))
 
 
 def save(state: State, before: Records, after: Records) -> bool:
     """Returns whether anything differed. If not, nothing is written."""
     old, new = before.ledger, after.ledger
     unchanged = (old.incidents, old.seen, old.memory) == (new.incidents, new.seen, new.memory)
+    unchanged = unchanged and before.alerts == after.alerts
     if unchanged and (before.threads, before.dismissed) == (after.threads, after.dismissed) and not new.events:
         return False
     session = state.session
     _write(state, IncidentRow, old.incidents, new.incidents)
     _write(state, ThreadRow, before.threads, after.threads)
+    _write(state, AlertRow, before.alerts, after.alerts)
     if events := [each._asdict() for each in new.events if each.incident_id in new.incidents]:
         session.execute(insert(EventRow), events)
     # Only an incident that never fired is removed.
@@ -122,6 +128,7 @@ def forget_long_closed(records: Records) -> None:
         return closed is None or ledger.now - closed < RECENTLY_CLOSED
 
     records.threads = {key: thread for key, thread in records.threads.items() if is_needed(thread.closed)}
+    records.alerts = {key: alert for key, alert in records.alerts.items() if alert.closed is None}
     listed = {key for thread in records.threads.values() for key in _incident_ids(thread)}
     ledger.incidents = {
         key: incident
@@ -156,6 +163,13 @@ def _thread(row: Mapping[Any, Any]) -> Thread:
     return replace(Thread(**_fields(Thread, row)), shape=Shape(row["shape"]))
 
 
+def _open_alerts(state: State) -> dict[str, Alert]:
+    rows = state.session.execute(select(AlertRow.__table__).where(AlertRow.closed.is_(None))).mappings()
+    alerts = (Alert(**_fields(Alert, row)) for row in rows)
+    # By the serial number in the id, which a clock that is set back leaves in order.
+    return {alert.id: alert for alert in sorted(alerts, key=lambda alert: int(alert.id.rpartition("-")[2]))}
+
+
 def _fields(value_type: type, row: Mapping[Any, Any]) -> dict[str, Any]:
     return {name: value for name, value in row.items() if name != "tracking"} | _valid_fields(
         value_type, row["tracking"]
@@ -178,7 +192,7 @@ def _adapter(annotation: Any) -> TypeAdapter[Any]:
     return TypeAdapter(annotation)
 
 
-def _row(table: type[Table], value: Incident | Thread) -> Json:
+def _row(table: type[Table], value: Incident | Thread | Alert) -> Json:
     columns, row, tracking = table.__table__.columns, dict[str, Any](), {}
     for each in fields(value):
         given = getattr(value, each.name)

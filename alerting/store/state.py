@@ -6,11 +6,11 @@ from functools import cached_property
 from typing import Any
 from uuid import uuid4
 
-from sqlalchemy import bindparam, delete, insert, select, update
+from sqlalchemy import bindparam, delete, insert, select, true, union_all, update
 from sqlalchemy.orm import Session
 
 from alerting.chat.markup import parse
-from alerting.store.tables import OutboxMessage, Record
+from alerting.store.tables import AlertMessage, OutboxMessage, Record
 from exporter.printable import storable
 from exporter.settings import DAY
 
@@ -19,9 +19,11 @@ log = logging.getLogger(__name__)
 # Built once: these run in every step, and building a statement costs more than running it.
 _RECORDS = select(Record.kind, Record.key, Record.value)
 _MESSAGE = select(OutboxMessage).where(OutboxMessage.key == bindparam("key"))
-_UNDELIVERED = select(
+_UNDELIVERED_POSTS = select(
     OutboxMessage.key, OutboxMessage.mentions & OutboxMessage.remote_id.is_(None) & ~OutboxMessage.reposted
 ).where((OutboxMessage.waiting_since > 0) | (OutboxMessage.given_up_at > bindparam("refused_since")))
+_UNDELIVERED_ALERTS = select(AlertMessage.key, true()).where(AlertMessage.delivered_at.is_(None))
+_UNDELIVERED = union_all(_UNDELIVERED_POSTS, _UNDELIVERED_ALERTS)
 
 
 class State:
@@ -90,7 +92,7 @@ class State:
         self.session.execute(update(OutboxMessage).filter_by(thread=thread).values(route=route))
 
     def undelivered(self) -> list[tuple[str, bool]]:
-        """The key of each message that waits or was refused, and whether its mention has yet to reach anybody."""
+        """The key of each message that waits or was refused, and whether it is a page that has yet to reach anybody."""
         self.session.flush()
         rows = self.session.connection().execute(_UNDELIVERED, {"refused_since": self.now - DAY})
         return [(key, bool(unsent)) for key, unsent in rows]

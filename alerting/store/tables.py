@@ -148,6 +148,37 @@ class OutboxMessage(Table):
     """Posted before `text`, if an edit overtook a mention that was still waiting."""
 
 
+class AlertRow(Table):
+    """An `Alert`. The fields that have no column are in `tracking`."""
+
+    __tablename__ = "alerts"
+
+    id: Mapped[str] = mapped_column(primary_key=True)
+    receiver: Mapped[str]
+    opened: Mapped[float]
+    closed: Mapped[float | None] = mapped_column(index=True)
+    tracking: Mapped[Json] = mapped_column(server_default="{}")
+
+
+class AlertMessage(Table):
+    """One request to a receiver. It holds no key or address."""
+
+    __tablename__ = "alert_messages"
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    key: Mapped[str] = mapped_column(unique=True)
+    alert: Mapped[str] = mapped_column(index=True)
+    receiver: Mapped[str]
+    content: Mapped[Json]
+    queued_at: Mapped[float]
+    tried_at: Mapped[float | None]
+    """When the latest try began."""
+    doubt_since: Mapped[float | None]
+    """When a try began whose outcome is unknown, so that it may still arrive."""
+    delivered_at: Mapped[float | None] = mapped_column(index=True)
+    refused_at: Mapped[float | None]
+
+
 class MetricDay(Table):
     """How punctual one project's metrics were on one day."""
 

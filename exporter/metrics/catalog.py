@@ -203,17 +203,22 @@ PRODUCT_METRIC_OVERDUE = _gauge("product_metric_overdue_seconds", "project metri
 PRODUCT_METRIC_DUE = _gauge("product_metric_due_timestamp_seconds", "project metric kind cause",
     "Its deadline, only while it is late, missing or at risk. `cause` is the subject of the root problem, if any.")
 
-_gauge = _Subject("Rota and chat")
+_gauge = _Subject("Rota, chat and receivers")
 ON_DUTY_INFO = _gauge("on_duty_info", "name", "1 for the person on duty. Absent if nobody is.")
 ROTA_OK = _gauge("rota_ok", "", "0 if a rota cannot be read, or somebody due is not in the channel. Absent with none.")
 CHAT_UP = _gauge("chat_up", "", "0 if the last delivery or idle check of the chat failed, else 1. Absent with no chat.")
 CHAT_LISTENING = _gauge("chat_listening", "", "0 if replies such as `ack` cannot be read. Absent if nothing listens.")
-ANNOUNCING = _gauge("announcing", "", "1 on the service that announces, 0 on one that stands by. Absent with no chat.")
+ANNOUNCING = _gauge("announcing", "",
+    "1 on the service that announces, 0 on a standby. Absent with no chat and no receiver.")
 STATE_UP = _gauge("state_up", "", "0 if the state file cannot be used or announcing fails, else 1.")
 OUTBOX_BACKLOG = _gauge("outbox_backlog", "", "Messages waiting to be delivered.")
 OUTBOX_OLDEST = _gauge("outbox_oldest_seconds", "", "Age of the oldest of them, or 0.")
 OUTBOX_STALLED = _gauge("outbox_stalled", "", "1 if messages have waited for over 10 min, else 0.")
 OUTBOX_UNDELIVERABLE = _gauge("outbox_undeliverable", "", "Messages given up on in 24 h.")
+RECEIVER_UP = _gauge("receiver_up", "receiver",
+    "0 if a receiver fails or refuses its alerts, or its acknowledgements cannot be read, else 1.")
+RECEIVER_BACKLOG = _gauge("receiver_backlog", "receiver", "Messages waiting to be delivered to it.")
+RECEIVER_OLDEST = _gauge("receiver_oldest_seconds", "receiver", "Age of the oldest of them, or 0.")
 
 _counter = _Subject("Counters, which rise only on the replica that announces", "counter")
 INCIDENTS = _counter("incidents_total", "route", "Incidents opened, without symptoms. The top level is `default`.")

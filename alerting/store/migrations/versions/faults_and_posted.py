@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from alembic import op
-from sqlalchemy import Column, Float, Text, text
+from sqlalchemy import Column, Float, Integer, Text, text
 
 revision = "3"
 down_revision = "2"
@@ -46,6 +46,31 @@ def upgrade() -> None:
             for column in columns.split():
                 batch.drop_column(column)
     op.create_index("ix_incidents_unposted_since", "incidents", ["unposted_since"])
+    _create_alert_tables()
+
+
+def _create_alert_tables() -> None:
+    op.create_table(
+        "alerts",
+        Column("id", Text, primary_key=True),
+        Column("receiver", Text, nullable=False),
+        Column("opened", Float, nullable=False),
+        Column("closed", Float, index=True),
+        Column("tracking", Text, nullable=False, server_default="{}"),
+    )
+    op.create_table(
+        "alert_messages",
+        Column("id", Integer, primary_key=True),
+        Column("key", Text, nullable=False, unique=True),
+        Column("alert", Text, nullable=False, index=True),
+        Column("receiver", Text, nullable=False),
+        Column("content", Text, nullable=False),
+        Column("queued_at", Float, nullable=False),
+        Column("tried_at", Float),
+        Column("doubt_since", Float),
+        Column("delivered_at", Float, index=True),
+        Column("refused_at", Float),
+    )
 
 
 def _rows(table: str, order: str = "1") -> list[Json]:

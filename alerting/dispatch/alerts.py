@@ -1,0 +1,339 @@
+"""Keeps the alerts at PagerDuty and the other receivers in step with the faults.
+
+The rule and the threads decide when a fault is paged. This works out, from how things stand and from nothing that has
+just happened, which alerts must be open for those pages. So a restart or a takeover loses none and leaves none open.
+"""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from enum import StrEnum
+from typing import NamedTuple
+
+from alerting.dispatch.rule import Paging, Situation
+from alerting.dispatch.threads import Role, Shape, Thread
+from alerting.incidents.commands import acknowledge
+from alerting.incidents.incident import EventType, Fault, FaultId, Incident, PageReason, SentAlert, Status
+from alerting.incidents.ledger import Ledger
+from alerting.isolation import isolated
+from alerting.routes import Receiver
+from exporter.problems.kind import Severity
+from exporter.settings import MINUTE
+
+LATE_ERROR = 5 * MINUTE
+"""An error that becomes known later is not sent: by then somebody may have resolved the alert, and it would reopen."""
+
+
+class Action(StrEnum):
+    TRIGGER = "trigger"
+    EXTEND = "extend"
+    """More faults have joined the alert."""
+    EXPLAIN = "explain"
+    """The error has become known."""
+    ACKNOWLEDGE = "acknowledge"
+    RESOLVE = "resolve"
+
+
+@dataclass(frozen=True, slots=True)
+class AlertedFault:
+    incident_id: str
+    name: str
+    subject: str
+    message: str
+    """The key of the first message that named it."""
+
+    @property
+    def id(self) -> FaultId:
+        return self.incident_id, self.name
+
+
+@dataclass(frozen=True, slots=True)
+class Alert:
+    """One page at one receiver. It is never triggered again once it is resolved: a new page is a new alert."""
+
+    id: str
+    receiver: str
+    """The receiver's id. The alert stays with it when its faults change their route."""
+    opened: float
+    closed: float | None = None
+    thread: str = ""
+    route: str = ""
+    kind: str = ""
+    """This and `subject` are empty unless all its first faults share them. Like `severity`, they never change."""
+    subject: str = ""
+    severity: Severity = Severity.PAGE
+    faults: tuple[AlertedFault, ...] = ()
+    messages: int = 0
+    """Numbers the keys of its messages."""
+    acknowledged: bool = False
+    """At the receiver, where that cannot be undone."""
+    awaits_an_error: bool = False
+
+    @property
+    def next_key(self) -> str:
+        return f"{self.id}/{self.messages + 1}"
+
+
+class Standing(StrEnum):
+    OPEN = "open"
+    MOVED = "moved"
+    """It goes on, in a newer alert or on a route that does not have this receiver."""
+    ENDED = "ended"
+
+
+class AlertMember(NamedTuple):
+    subject: str
+    standing: Standing
+    incident: Incident | None
+    """None if it was closed long ago."""
+    fault: Fault | None
+
+
+@dataclass(frozen=True)
+class AlertNotification:
+    key: str
+    action: Action
+    alert: Alert
+    members: Sequence[AlertMember]
+    reason: PageReason = PageReason.NEW
+
+
+class _Unsent(NamedTuple):
+    """A fault whose page a receiver must be sent now."""
+
+    incident: Incident
+    fault: Fault
+
+    @property
+    def id(self) -> FaultId:
+        return self.incident.id, self.fault.name
+
+
+class Hearing(NamedTuple):
+    """Whether we would know of an acknowledgement."""
+
+    receivers: Collection[str] = ()
+    """The ids of those whose acknowledgements are being read."""
+    chat_caught_up: bool = True
+
+
+def update_alerts(
+    ledger: Ledger, alerts: dict[str, Alert], threads: Mapping[str, Thread], situation: Situation, hearing: Hearing
+) -> list[AlertNotification]:
+    """Changes `ledger` and `alerts`, and returns what to send. Store all three together."""
+    return _Alerting(ledger, alerts, threads, situation, hearing).run()
+
+
+def acknowledge_at_receiver(
+    ledger: Ledger, alerts: dict[str, Alert], alert_id: str, by: str, remark: str, seen: Collection[str]
+) -> None:
+    """`seen` are the keys of the messages that the person can have read. Faults that joined later get a new alert."""
+    alert = alerts.get(alert_id)
+    if alert is None or alert.closed is not None or alert.acknowledged:
+        return
+    alerts[alert_id] = replace(alert, acknowledged=True)
+    taken = set()
+    for member in alert.faults:
+        incident, fault = _look_up(ledger, member.id)
+        sent = fault.page.alert_at(alert.receiver) if fault and fault.page else None
+        # A fault that has got worse since, or was paged again, is no longer what the person took.
+        if not (incident and fault and sent and sent.alert == alert_id) or fault.owed or fault.taken(ledger.now):
+            continue
+        if member.message in seen:
+            taken.add(member.id)
+        else:
+            _note_sent(ledger, member.id, alert.receiver, None)
+    incidents = [ledger.incidents[incident_id] for incident_id in sorted({incident_id for incident_id, _ in taken})]
+    acknowledge(ledger, incidents, by, remark=remark, only=taken)
+
+
+def _look_up(ledger: Ledger, fault_id: FaultId) -> tuple[Incident | None, Fault | None]:
+    incident = ledger.incidents.get(fault_id[0])
+    return incident, next((each for each in incident.faults if each.name == fault_id[1]), None) if incident else None
+
+
+def _note_sent(ledger: Ledger, fault_id: FaultId, receiver_id: str, sent: SentAlert | None) -> None:
+    incident, fault = _look_up(ledger, fault_id)
+    if incident and fault and fault.page:
+        others = (each for each in fault.page.alerts if each.receiver != receiver_id)
+        noted = replace(fault, page=replace(fault.page, alerts=(*others, sent) if sent else tuple(others)))
+        ledger.put(replace(incident, faults=tuple(noted if each is fault else each for each in incident.faults)))
+
+
+def _has_ended(incident: Incident, fault: Fault) -> bool:
+    """A run that was cleared is not yet well, and nor is a subject that comes and goes."""
+    if not incident.unresolved or incident.closed is not None:
+        return True
+    return not (fault.present or fault.interrupted or incident.flapping or incident.status is Status.CLEARED)
+
+
+def _lacks_an_error(fault: Fault | None) -> bool:
+    return fault is not None and fault.attempt is not None and not (fault.error and fault.error.complete)
+
+
+def _shared(values: Collection[str]) -> str:
+    return next(iter(values)) if len(values) == 1 else ""
+
+
+class _Alerting:
+    def __init__(
+        self,
+        ledger: Ledger,
+        alerts: dict[str, Alert],
+        threads: Mapping[str, Thread],
+        situation: Situation,
+        hearing: Hearing,
+    ) -> None:
+        self._ledger, self._alerts, self._threads, self._hearing = ledger, alerts, threads, hearing
+        self._situation, self._routes, self._now = situation, situation.routes, ledger.now
+        self._notifications: list[AlertNotification] = []
+        self._newest = {(alert.receiver, each.id): alert.id for alert in self._open() for each in alert.faults}
+        """For each receiver and fault, the id of the newest open alert that has the fault."""
+
+    def run(self) -> list[AlertNotification]:
+        unsent: dict[tuple[Receiver, str], list[_Unsent]] = defaultdict(list)
+        for incident in self._situation.incidents.values():
+            with isolated(f"the alerts of {incident.id}"):
+                for receiver, thread_id, fault in self._unsent_pages(incident):
+                    unsent[receiver, thread_id].append(_Unsent(incident, fault))
+        # New alerts go first, so that a fault is never without an open one.
+        for (receiver, thread_id), faults in unsent.items():
+            with isolated(f"the alert of {thread_id}"):
+                self._send_page(receiver, thread_id, faults)
+        for alert in self._open():
+            with isolated(alert.id):
+                self._follow(alert)
+        return self._notifications
+
+    def _open(self) -> list[Alert]:
+        return [alert for alert in self._alerts.values() if alert.closed is None]
+
+    def _unsent_pages(self, incident: Incident) -> Iterator[tuple[Receiver, str, Fault]]:
+        for fault in incident.faults:
+            if fault.page and not fault.owed and (answer := self._situation.of_fault(incident, fault)):
+                for receiver in answer.route.receivers:
+                    if self._is_due(receiver, incident, fault, answer):
+                        yield receiver, fault.page.thread, fault
+
+    def _is_due(self, receiver: Receiver, incident: Incident, fault: Fault, answer: Paging) -> bool:
+        page, wait = fault.page, receiver.settings.after
+        if page is None:
+            return False
+        if sent := page.alert_at(receiver.id):
+            alert = self._alerts.get(sent.alert)
+            if alert and alert.closed is None:
+                # An acknowledgement that was taken back cannot be undone at the receiver, so it takes a new alert.
+                if not alert.acknowledged or fault.unanswered_since is None:
+                    return False
+                wait = wait or answer.route.escalate_after
+            elif incident.kind.aftermath or (fault.failure and fault.interrupted):
+                # What is left after a fix shares the fault's page, and an unpaused DAG pages when it next fails.
+                return False
+        elif not wait and page.at == self._now and not fault.present:
+            # A fault that came and went between two looks still gets its page.
+            return True
+        if not (answer.awaits_a_person and fault.present and answer.route.may_mention(self._now)):
+            return False
+        if not wait:
+            return True
+        # A notice is not escalated, unless the receivers are the only way to anybody.
+        since = fault.unanswered_since or (page.at if page.by_receivers else None)
+        return since is not None and self._now - since >= wait and self._hearing.chat_caught_up
+
+    def _send_page(self, receiver: Receiver, thread_id: str, unsent: Sequence[_Unsent]) -> None:
+        joined = self._alert_to_join(receiver, thread_id, unsent)
+        alert = joined or self._new_alert(receiver, thread_id, unsent)
+        key, first = alert.next_key, unsent[0]
+        added = (AlertedFault(*each.id, each.incident.subject, key) for each in unsent)
+        alert = replace(alert, faults=(*alert.faults, *added))
+        sent = SentAlert(receiver.id, receiver.label, alert.id, self._now, key, receiver.settings.wakes)
+        for each in unsent:
+            _note_sent(self._ledger, each.id, receiver.id, sent)
+            self._newest[receiver.id, each.id] = alert.id
+        reason = first.fault.page.reason if first.fault.page else PageReason.NEW
+        self._send(Action.EXTEND if joined else Action.TRIGGER, alert, reason)
+        if receiver.settings.wakes:
+            self._add_to_history(receiver, thread_id, unsent)
+
+    def _add_to_history(self, receiver: Receiver, thread_id: str, unsent: Sequence[_Unsent]) -> None:
+        """A mention in the chat and an alert at the same moment are one page."""
+        pages = {each.incident.id: (each.incident, page) for each in unsent if (page := each.fault.page)}
+        for incident, page in pages.values():
+            if page.by_receivers:
+                self._ledger.log(incident, EventType.MENTIONED, receiver.label, thread=thread_id)
+            elif receiver.settings.after:
+                self._ledger.log(incident, EventType.ESCALATED, receiver.label, thread=thread_id)
+
+    def _alert_to_join(self, receiver: Receiver, thread_id: str, unsent: Sequence[_Unsent]) -> Alert | None:
+        """A storm is one alert, for as long as that alert is known to be ringing."""
+        thread = self._threads.get(thread_id)
+        if thread is None or any((receiver.id, each.id) in self._newest for each in unsent):
+            return None
+        peers = {member.incident_id for member in thread.current(Role.PEER)}
+        if thread.shape is Shape.SINGLE and any(each.incident.id not in peers for each in unsent):
+            return None
+        is_page = any(each.incident.severity is Severity.PAGE for each in unsent)
+        if is_page and receiver.settings.wakes and receiver.id not in self._hearing.receivers:
+            # Somebody may have acknowledged it on the phone without our knowing, and then it would ring nobody.
+            return None
+        alike = [alert for alert in self._open() if (alert.receiver, alert.thread) == (receiver.id, thread_id)]
+        ringing = (alert for alert in reversed(alike) if alert.severity is Severity.PAGE and not alert.acknowledged)
+        return next(ringing if is_page else reversed(alike), None)
+
+    def _new_alert(self, receiver: Receiver, thread_id: str, unsent: Sequence[_Unsent]) -> Alert:
+        incidents = [each.incident for each in unsent]
+        return Alert(
+            self._ledger.new_id(),
+            receiver.id,
+            self._now,
+            thread=thread_id,
+            route=self._routes.of(incidents[0].labels).label,
+            kind=_shared({incident.kind.name for incident in incidents}),
+            subject=_shared({incident.subject for incident in incidents}),
+            severity=min((incident.severity for incident in incidents), key=lambda severity: severity.rank),
+            awaits_an_error=_lacks_an_error(unsent[0].fault),
+        )
+
+    def _follow(self, alert: Alert) -> None:
+        members = self._members(alert)
+        still_open = [member for member in members if member.standing is Standing.OPEN]
+        receiver = self._routes.receivers.get(alert.receiver)
+        if not still_open:
+            self._send(Action.RESOLVE, replace(alert, closed=self._now))
+        elif alert.acknowledged or receiver is None:
+            return
+        elif receiver.settings.kind == "pagerduty" and self._all_taken(still_open):
+            self._send(Action.ACKNOWLEDGE, replace(alert, acknowledged=True))
+        elif alert.awaits_an_error and abs(self._now - alert.opened) >= LATE_ERROR:
+            self._alerts[alert.id] = replace(alert, awaits_an_error=False)
+        elif alert.awaits_an_error and not _lacks_an_error(members[0].fault):
+            self._send(Action.EXPLAIN, replace(alert, awaits_an_error=False))
+
+    def _all_taken(self, members: Sequence[AlertMember]) -> bool:
+        """Acknowledged, snoozed or silenced."""
+        # The situation holds the incidents as they were before this step's alerts were noted on them.
+        answers = [
+            self._situation.of_fault(each.incident, each.fault) for each in members if each.incident and each.fault
+        ]
+        taken = any(answer and (answer.acknowledgement or answer.silence) for answer in answers)
+        return taken and not any(answer is None or answer.awaits_a_person for answer in answers)
+
+    def _members(self, alert: Alert) -> list[AlertMember]:
+        members = []
+        for alerted in alert.faults:
+            incident, fault = _look_up(self._ledger, alerted.id)
+            if incident is None or fault is None:
+                standing = Standing.ENDED
+            elif self._newest.get((alert.receiver, alerted.id)) != alert.id:
+                standing = Standing.MOVED
+            elif _has_ended(incident, fault):
+                standing = Standing.ENDED
+            else:
+                on_its_route = any(each.id == alert.receiver for each in self._routes.of(incident.labels).receivers)
+                standing = Standing.OPEN if on_its_route else Standing.MOVED
+            members.append(AlertMember(alerted.subject, standing, incident, fault))
+        return members
+
+    def _send(self, action: Action, alert: Alert, reason: PageReason = PageReason.NEW) -> None:
+        self._notifications.append(AlertNotification(alert.next_key, action, alert, self._members(alert), reason))
+        self._alerts[alert.id] = replace(alert, messages=alert.messages + 1)

@@ -1,0 +1,111 @@
+"""The outbox of the receivers: which message goes next, and what became of it. Nothing here makes a request."""
+
+import logging
+from collections.abc import Collection
+from typing import NamedTuple
+
+from pydantic import ValidationError
+from sqlalchemy import func, select, update
+
+from alerting.dispatch.alerts import Action, AlertNotification
+from alerting.receivers.alert_text import AlertText
+from alerting.routes import Routes
+from alerting.store.state import State
+from alerting.store.tables import AlertMessage
+from exporter.settings import DAY, MINUTE
+
+log = logging.getLogger(__name__)
+
+IN_FLIGHT = MINUTE
+"""For how long a request that timed out, or whose sender died, may still arrive."""
+_WAITING = AlertMessage.delivered_at.is_(None) & AlertMessage.refused_at.is_(None)
+
+
+class AlertDelivery(NamedTuple):
+    key: str
+    alert: str
+    text: AlertText
+
+
+class AlertBacklog(NamedTuple):
+    waiting: int
+    oldest_since: float | None
+    refusing: bool
+    """It has refused a message in the last day, and taken none since."""
+
+
+def enqueue(state: State, notification: AlertNotification, text: AlertText, routes: Routes) -> None:
+    alert = notification.alert
+    if first := _first_text(state, alert.id) if alert.messages else None:
+        # A change of `name` must not leave the alert open under its old key.
+        text = text.model_copy(update={"key": first.key, "labels": first.labels})
+    if alert.receiver not in routes.receivers:
+        log.warning("the receiver of the alert %s has left the config, so resolve that alert by hand", text.key)
+    content = text.model_dump(mode="json", exclude_defaults=True)
+    row = AlertMessage(key=notification.key, alert=alert.id, receiver=alert.receiver, content=content)
+    row.queued_at, state.has_posted = state.now, True
+    state.session.add(row)
+
+
+def _first_text(state: State, alert_id: str) -> AlertText | None:
+    first = select(AlertMessage.content).filter_by(alert=alert_id).order_by(AlertMessage.id).limit(1)
+    return _text_in(state.session.scalar(first))
+
+
+def _text_in(content: object) -> AlertText | None:
+    try:
+        return AlertText.model_validate(content)
+    except ValidationError:
+        return None
+
+
+class AlertQueue:
+    """Of one receiver. An alert's messages go in order, and no alert waits for another."""
+
+    def __init__(self, state: State, receiver_id: str) -> None:
+        self._state, self._session, self._ours = state, state.session, AlertMessage.receiver == receiver_id
+
+    def take(self, except_alerts: Collection[str]) -> AlertDelivery | None:
+        """Notes the try, so that whoever finds it without an outcome knows that it may have arrived."""
+        now = self._state.now
+        heads = select(func.min(AlertMessage.id)).where(self._ours, _WAITING).group_by(AlertMessage.alert)
+        # A trigger that is still on its way would reopen the alert after its resolve.
+        unsettled = select(AlertMessage.alert).where(
+            self._ours, ~_WAITING, AlertMessage.doubt_since.between(now - IN_FLIGHT, now + IN_FLIGHT)
+        )
+        candidates = select(AlertMessage).where(
+            AlertMessage.id.in_(heads), AlertMessage.alert.not_in(except_alerts), AlertMessage.alert.not_in(unsettled)
+        )
+        while row := self._session.scalar(candidates.order_by(AlertMessage.id).limit(1)):
+            if text := _text_in(row.content):
+                row.doubt_since, row.tried_at = row.tried_at, now
+                if text.action in (Action.ACKNOWLEDGE, Action.RESOLVE):
+                    row.doubt_since = None
+                return AlertDelivery(row.key, row.alert, text)
+            log.error("the stored message %s is garbled, and is not sent", row.key)
+            row.refused_at = now
+        return None
+
+    def delivered(self, key: str) -> None:
+        self._session.execute(update(AlertMessage).filter_by(key=key).values(delivered_at=self._state.now))
+
+    def refused(self, key: str) -> None:
+        self._session.execute(update(AlertMessage).filter_by(key=key).values(refused_at=self._state.now))
+
+    def backlog(self) -> AlertBacklog:
+        waiting = select(func.count(), func.min(AlertMessage.queued_at)).where(self._ours, _WAITING)
+        latest = select(func.max(AlertMessage.refused_at), func.max(AlertMessage.delivered_at)).where(self._ours)
+        number, oldest = self._session.execute(waiting).one()
+        refused_at, delivered_at = self._session.execute(latest).one()
+        refusing = refused_at is not None and refused_at >= max(delivered_at or 0, self._state.now - DAY)
+        return AlertBacklog(number, oldest, refusing)
+
+    def key_at_receiver(self, alert_id: str) -> str | None:
+        text = _first_text(self._state, alert_id)
+        return text.key if text else None
+
+    def delivered_before(self, alert_id: str, time: float) -> set[str]:
+        """The keys of those messages, and always of the first, without which there would be no alert to answer."""
+        rows = select(AlertMessage.key, AlertMessage.delivered_at).filter_by(alert=alert_id).order_by(AlertMessage.id)
+        messages = enumerate(self._session.execute(rows))
+        return {key for position, (key, at) in messages if position == 0 or (at is not None and at <= time)}

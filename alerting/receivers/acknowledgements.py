@@ -1,0 +1,107 @@
+"""Polls PagerDuty for the alerts that somebody has acknowledged on the phone."""
+
+import logging
+import math
+import threading
+from collections.abc import Callable, Sequence
+from functools import partial
+
+from alerting.dispatch.alerts import acknowledge_at_receiver
+from alerting.outbox.alert_queue import AlertQueue
+from alerting.outbox.pacing import Backoff
+from alerting.receivers.client import ReceiverError
+from alerting.receivers.pagerduty import PagerDutyIncidents, Taken
+from alerting.routes import Receiver
+from alerting.store.records import editing
+from alerting.store.state import State
+from alerting.store.store import StateStore
+from exporter.errors import OncallError
+from exporter.printable import printable
+from exporter.settings import MINUTE
+
+log = logging.getLogger(__name__)
+
+POLL = 10.0
+IDLE_CHECK = 5 * MINUTE
+"""With no alert to ask about, the token is tried this often, so that a revoked one is found by day."""
+ALERTS_IN_A_POLL = 20
+"""More take turns, which keeps us far below PagerDuty's limit on requests."""
+CLOCK_SKEW = 30.0
+LONGEST_NAME = 100
+
+
+class AcknowledgementReader:
+    def __init__(
+        self, store: StateStore, receiver: Receiver, submit: Callable[[Callable[[State], None]], None]
+    ) -> None:
+        self.ringing: Sequence[str] = ()
+        """The ids of its open alerts that are not acknowledged. Each step sets them."""
+        self.error: str | None = None
+        self._store, self._receiver, self._submit = store, receiver, submit
+        self._incidents = PagerDutyIncidents(receiver.settings)
+        self._backoff, self._checked_at = Backoff(), -math.inf
+        self._keys: dict[str, str | None] = {}
+        """What PagerDuty knows each alert by, with the alert that was asked about longest ago first."""
+        self._stopped = threading.Event()
+
+    def start(self) -> None:
+        threading.Thread(target=self._loop, name="acknowledgements", daemon=True).start()
+
+    def stop(self) -> None:
+        self._stopped.set()
+
+    def poll(self) -> None:
+        now = self._store.now()
+        if self._backoff.remaining(now):
+            return
+        ringing = self.ringing if self._store.leading else ()
+        try:
+            if ringing:
+                self._ask_about(ringing)
+            elif self.error or abs(now - self._checked_at) >= IDLE_CHECK:
+                self._incidents.check()
+            else:
+                return
+        except ReceiverError as error:
+            self._backoff.failed(now, error.retry_after)
+            self._note(str(error))
+            return
+        self._checked_at = now
+        self._backoff.succeeded()
+        self._note(None)
+
+    def _ask_about(self, ringing: Sequence[str]) -> None:
+        self._keys = {alert_id: key for alert_id, key in self._keys.items() if alert_id in ringing}
+        if new := [alert_id for alert_id in ringing if alert_id not in self._keys]:
+            with self._store.transaction() as state:
+                self._keys = {
+                    each: AlertQueue(state, self._receiver.id).key_at_receiver(each) for each in new
+                } | self._keys
+        for alert_id in list(self._keys)[:ALERTS_IN_A_POLL]:
+            self._keys[alert_id] = key = self._keys.pop(alert_id)
+            if key and (taken := self._incidents.taken(key)):
+                self._submit(partial(self._acknowledge, alert_id, taken))
+
+    def _acknowledge(self, alert_id: str, taken: Taken, state: State) -> None:
+        seen = AlertQueue(state, self._receiver.id).delivered_before(alert_id, taken.at - CLOCK_SKEW)
+        by = " ".join(printable(taken.by).split())[:LONGEST_NAME]
+        with editing(state) as records:
+            acknowledge_at_receiver(records.ledger, records.alerts, alert_id, by, taken.remark, seen)
+
+    def _loop(self) -> None:
+        while not self._stopped.is_set():
+            try:
+                self.poll()
+            except OncallError:
+                # The state cannot be used, which the store logs.
+                pass
+            except Exception as error:
+                self._note(type(error).__name__)
+            self._stopped.wait(POLL)
+
+    def _note(self, error: str | None) -> None:
+        if error and error != self.error:
+            log.error("cannot read the acknowledgements of %s: %s", self._receiver.label, error)
+        elif self.error and not error:
+            log.info("the acknowledgements of %s can be read again", self._receiver.label)
+        self.error = error
