@@ -1,7 +1,7 @@
 FROM python:3.13.7-slim-bookworm
 
 COPY . /source
-RUN pip install --no-cache-dir '/source[aws,google,mysql]' \
+RUN pip install --no-cache-dir '/source[apprise,aws,google,mysql]' \
     && useradd --uid 10001 oncall \
     && install -d -o oncall -g oncall /var/lib/oncall /var/lib/grafana-files /var/lib/which-airflow
 

@@ -94,6 +94,8 @@ def _as_typed(default: object, field: FieldInfo) -> str:
     match default:
         case bool():
             return str(default).lower()
+        case 0:
+            return "0"
         case int() | float() if _is_duration(field):
             size, unit = next(each for each in _UNITS if default % each[0] == 0)
             return f"{default / size:g}{unit}"

@@ -59,7 +59,8 @@ class Paging(NamedTuple):
 
     @property
     def alerts_arrived(self) -> list[SentAlert]:
-        return [each for each in self.page.alerts if each.message not in self.undelivered] if self.page else []
+        alerts = _alerts_on(self.route, self.page) if self.page else []
+        return [each for each in alerts if each.message not in self.undelivered]
 
     @property
     def awaits_a_person(self) -> bool:
@@ -170,10 +171,15 @@ def _awaits_a_mention(page: Page, route: Route) -> bool:
     return page.by_receivers and route.chat is not None and not route.has_pager
 
 
+def _alerts_on(route: Route, page: Page) -> list[SentAlert]:
+    """Without those at the receivers of a route that the fault has left."""
+    return [sent for receiver in route.receivers if (sent := page.alert_at(receiver.id))]
+
+
 def _has_arrived(page: Page, route: Route, situation: Situation) -> bool:
     """By any way that wakes somebody. A one-way receiver counts only where the route has nothing better."""
     has_better = route.chat is not None or route.has_pager
-    messages = [each.message for each in page.alerts if each.wakes or not has_better]
+    messages = [each.message for each in _alerts_on(route, page) if each.wakes or not has_better]
     messages += [] if page.by_receivers else [page.message]
     return any(message not in situation.undelivered for message in messages)
 

@@ -4,6 +4,8 @@ import logging
 import re
 from urllib.parse import unquote
 
+from markupsafe import Markup, escape
+
 from alerting.chat.client import Pace
 from alerting.chat.markup import disarm
 from alerting.dispatch.alerts import Action
@@ -14,7 +16,6 @@ from exporter.errors import ConfigError, first_line
 from exporter.masking import MASK, SHORTEST_SECRET
 
 _NEWS = (Action.TRIGGER, Action.EXTEND, Action.RESOLVE)
-_LONG_DETAILS = ("faults", "traceback")
 
 
 class OneWay:
@@ -51,7 +52,7 @@ class OneWay:
             return
         tone = "info" if text.action is Action.RESOLVE else "failure" if text.is_page else "warning"
         with self._apprise.notify(
-            title=disarm(text.summary), body=_body(text), notify_type=tone, body_format="text", timeout=self._timeout
+            title=_title(text), body=_body(text), notify_type=tone, body_format="html", timeout=self._timeout
         ) as result:
             if not result:
                 reason = next((entry.message for entry in result.logs()), result.status.name.lower())
@@ -63,9 +64,21 @@ class OneWay:
         return f"Apprise reads its url as {self._service_name}; only --test-page shows that a message arrives"
 
 
+def _title(text: AlertText) -> str:
+    """Apprise escapes no title, so a zero-width space breaks each tag and Markdown link in it."""
+    return disarm(text.summary).replace("<", "<\u200b").replace("](", "]\u200b(")
+
+
+def _inert(text: str) -> str:
+    """Apprise finds mentions even in code: Discord's by their @, and those of Teams by their tag."""
+    return re.sub("(?i)<(?=at>)", "<\u200b", disarm(text))
+
+
 def _body(text: AlertText) -> str:
-    """Teams gets only the first 1,000 characters, so our link comes first and what is long comes last."""
-    links = [f"{label}: {url}" for label, url in text.links.items()]
-    short = [f"{key.capitalize()}: {value}" for key, value in text.details.items() if key not in _LONG_DETAILS]
-    long = [f"\n{text.details[key]}" for key in _LONG_DETAILS if key in text.details]
-    return "\n".join([*links[:1], *map(disarm, short), *links[1:], *map(disarm, long)]) or disarm(text.summary)
+    """HTML, which Apprise turns into each service's format. A service may cut it, so what is long comes last."""
+    # A link's text is its address, since that is all that a service with plain text keeps.
+    links = [Markup('{0}: <a href="{1}">{1}</a>').format(label, url) for label, url in text.links.items()]
+    details = {key: _inert(value) for key, value in text.details.items()}
+    short = [f"{key.capitalize()}: {value}" for key, value in details.items() if "\n" not in value]
+    long = [Markup("<pre>{}</pre>").format(value) for value in details.values() if "\n" in value]
+    return str(Markup("<br>").join([*links[:1], *short, *links[1:]]) + Markup().join(long) or escape(_title(text)))

@@ -135,7 +135,7 @@ class Channel:
         self.deliver()
 
     def deliver(self):
-        for sender in self.service.senders.values():
+        for sender in (*self.service.senders.values(), *self.service.receivers.senders.values()):
             sender.deliver_due()
 
     def report(self, name):

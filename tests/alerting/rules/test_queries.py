@@ -147,6 +147,11 @@ CASES = {
     "messages are given up": on_one_replica(
         c.OUTBOX_UNDELIVERABLE.sample(2), AirflowOncallUndeliverable=FIRST | WARNING
     ),
+    "one receiver is down and another is not": on_one_replica(
+        c.RECEIVER_UP.sample(0, "PagerDuty"),
+        c.RECEIVER_UP.sample(1, "webhook"),
+        AirflowOncallReceiverDown=FIRST | CRITICAL | {"receiver": "PagerDuty"},
+    ),
     "a state file is broken": on_one_replica(
         c.STATE_UP.sample(0), c.ANNOUNCING.sample(0), AirflowOncallStateUnusable=FIRST | CRITICAL
     ),
