@@ -5,6 +5,7 @@ airflow:
   database_url: postgresql://airflow_oncall:PASSWORD@127.0.0.1/airflow
 #   ui_url: https://airflow.example.org
 
+# name: prod
 # timezone: Europe/Berlin
 # public_url: https://oncall.example.org
 
@@ -21,6 +22,10 @@ airflow:
 #   api_url: http://127.0.0.1:8080     # or log_dir
 #   username: viewer
 #   password: PASSWORD
+
+## Ring a phone, or tell any incident tool, Teams or a mailbox: docs/receivers.md
+# receivers:
+#   - {kind: pagerduty, routing_key: 0123456789abcdef0123456789abcdef, after: 5m}   # or routing_key_file
 
 ## Send each team its own, and keep quiet during planned work: docs/on-call.md
 # routes:
