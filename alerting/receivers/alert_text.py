@@ -140,7 +140,7 @@ class AlertWording:
     def _details(self, incident: Incident, fault: Fault) -> dict[str, str]:
         impact, item = incident.impact, item_of(incident, incident.opened, None)
         return {
-            "reason": fault.error.headline if fault.error else incident.detail,
+            "reason": _reason(incident, fault) or incident.detail,
             "what changed": self._what_changed(incident),
             "holds up": ", ".join(impact.dags),
             "late": ", ".join(impact.late),
@@ -151,8 +151,15 @@ class AlertWording:
         }
 
     def _what_changed(self, incident: Incident) -> str:
-        changes = incident.details.get("changes") or {}
-        return "; ".join(f"{each['text']} ({self._when(each['time'])})" for each in changes.get("items", ()))
+        changes = incident.details.get("changes")
+        if not changes or changes["since"] is None:
+            return ""
+        found = [
+            f"{each['text']} ({'no later than ' if each['earliest'] else ''}{self._when(each['time'])})"
+            for each in changes["items"]
+        ]
+        unknown = (f"cannot tell {each['what']}" for each in changes["unknown"])
+        return "; ".join(found or [f"no change seen since {self._when(changes['since'])}", *unknown])
 
     def _excerpt(self, fault: Fault) -> str:
         trace = self._trace_of(fault.attempt) if fault.attempt else None
@@ -195,7 +202,13 @@ def _line(incident: Incident, fault: Fault) -> str:
         return f"{incident.title}: {incident.detail}"
     where = f"failed at {fault.attempt.task_id}" if fault.attempt else f"has a failed {fault.name}"
     backfill = " in a backfill" if fault.attempt and fault.name.startswith("backfill") else ""
-    return f"{incident.subject} {where}{backfill}" + (f": {fault.error.headline}" if fault.error else "")
+    return ": ".join(filter(None, [f"{incident.subject} {where}{backfill}", _reason(incident, fault)]))
+
+
+def _reason(incident: Incident, fault: Fault) -> str:
+    """The task's error, or else Airflow's own account, as of a worker that was lost."""
+    event = incident.details.get("event") if fault is incident.latest_fault else None
+    return fault.error.headline if fault.error else event["text"] if event else ""
 
 
 def _outcome(member: AlertMember) -> str:
