@@ -1,6 +1,5 @@
 """Everything that `serve` runs: the sources, the chat and the HTTP server."""
 
-import gc
 import logging
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -15,12 +14,6 @@ from airflow_oncall.wiring import build
 from exporter.metrics.exposition import Exposition
 
 log = logging.getLogger(__name__)
-
-
-def calm_the_garbage_collector() -> None:
-    """By default the rows of each refresh set off full collections, which take a fifth of its time."""
-    gc.freeze()
-    gc.set_threshold(100_000)
 
 
 class Service:

@@ -130,7 +130,12 @@ def _read_secret(key: str, path: object) -> str:
 
 class Section(BaseModel):
     model_config = ConfigDict(
-        extra="forbid", frozen=True, hide_input_in_errors=True, str_strip_whitespace=True, coerce_numbers_to_str=True
+        defer_build=True,
+        extra="forbid",
+        frozen=True,
+        hide_input_in_errors=True,
+        str_strip_whitespace=True,
+        coerce_numbers_to_str=True,
     )
 
     @model_validator(mode="before")

@@ -18,11 +18,12 @@ def serve(
 ) -> None:
     """Run the service: gauges on /metrics, a status page on /, and the chat."""
     # Here, so that the other commands do not load the web server.
-    from airflow_oncall.service import Service, calm_the_garbage_collector
+    from airflow_oncall.memory import tune_memory
+    from airflow_oncall.service import Service
 
     settings = load_config(config)
     set_up_logging(settings)
-    calm_the_garbage_collector()
+    tune_memory()
     stop = threading.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: stop.set())

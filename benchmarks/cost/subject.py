@@ -5,7 +5,8 @@ import sys
 
 import airflow_oncall.cli  # noqa: F401 (all that `serve` loads counts towards memory)
 from airflow_oncall.config import load_config
-from airflow_oncall.service import Service, calm_the_garbage_collector
+from airflow_oncall.memory import tune_memory
+from airflow_oncall.service import Service
 from alerting.service import IDLE_STEP, AlertingService
 
 STEPS_A_REFRESH = 3
@@ -14,7 +15,7 @@ if __name__ == "__main__":
     now = 0.0
     # The terminal chat prints its messages.
     answers, sys.stdout = sys.stdout, open(os.devnull, "w")  # noqa: SIM115
-    calm_the_garbage_collector()
+    tune_memory()
     config = load_config()
     service = Service(config, "127.0.0.1:0", clock=lambda: now)
     monitor, routes = service.monitor, service.alerting.routes
