@@ -7,6 +7,7 @@ from contextlib import suppress
 from typing import Self
 
 from airflow_oncall.config import Config
+from airflow_oncall.memory import release_free_memory
 from airflow_oncall.web.app import create_app
 from airflow_oncall.web.login import SignIn
 from airflow_oncall.web.server import WebServer
@@ -56,3 +57,4 @@ class Service:
             self._render()
         except Exception:
             log.exception("cannot write the gauges")
+        release_free_memory()

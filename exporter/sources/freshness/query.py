@@ -11,8 +11,6 @@ from psycopg2.errors import InvalidCursorDefinition
 from psycopg2.extensions import new_type, register_type
 from sqlalchemy import Connection, CursorResult
 from sqlalchemy.exc import DBAPIError
-from sqlparse.lexer import tokenize
-from sqlparse.tokens import Comment, Whitespace
 
 from exporter.errors import SourceError
 from exporter.sources.database import CONNECT_TIMEOUT, Database
@@ -142,6 +140,10 @@ def _run_elsewhere(connection: Connection, query: str, _timeout: float) -> Curso
 
 def _one_select(query: str) -> str:
     """Without the final semicolon, which some engines refuse. Catches mistakes where nothing else is read-only."""
+    # Here, so that a service with no freshness query does not load it.
+    from sqlparse.lexer import tokenize
+    from sqlparse.tokens import Comment, Whitespace
+
     tokens: list[tuple[Any, str]] = list(tokenize(query))
     code = [index for index, (kind, _) in enumerate(tokens) if kind not in Comment and kind not in Whitespace]
     while code and tokens[code[-1]][1] == ";":

@@ -1,7 +1,8 @@
 """What is usual for a series of durations. docs/long-running.md states the method."""
 
+from array import array
 from bisect import bisect_left, bisect_right
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from datetime import datetime, timedelta, tzinfo
 from functools import cached_property
 from itertools import pairwise
@@ -189,16 +190,16 @@ class History:
         local = datetime.fromtimestamp(due, self._zone)
         for cycle in range(1, RHYTHM_CYCLES + 1):
             slot = (local - timedelta(days * cycle)).timestamp()
-            after = bisect_left(self._by_due, (slot, 0))
-            distance, index = min(
-                [(abs(at - slot), index) for at, index in self._by_due[max(0, after - 1) : after + 1]]
-            )
+            after = bisect_left(self._by_due, slot, key=lambda index: self.observations[index].due)
+            nearby = self._by_due[max(0, after - 1) : after + 1]
+            distance, index = min([(abs(self.observations[index].due - slot), index) for index in nearby])
             if distance <= SAME_SLOT and index < count:
                 yield index
 
     @cached_property
-    def _by_due(self) -> list[tuple[float, int]]:
-        return sorted((each.due, index) for index, each in enumerate(self.observations))
+    def _by_due(self) -> Sequence[int]:
+        """The positions of the observations, in the order in which their runs were due."""
+        return array("I", sorted(range(len(self.observations)), key=lambda index: self.observations[index].due))
 
 
 def _agreed(ratios: Collection[float], clear: float) -> float | None:
