@@ -1,5 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# Many tests start the program, which would otherwise compile itself each time.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test test-live test-current bench bench-accuracy lint
 
@@ -7,7 +9,7 @@ demo: .venv/installed
 	$(BIN)/airflow-oncall demo
 
 test: .venv/installed-dev
-	$(BIN)/pytest -n 3 --dist loadfile
+	$(BIN)/pytest -n 4 --dist loadfile $(if $(SHUFFLE),--no-loadscope-reorder --shuffle $(SHUFFLE))
 
 test-live: .venv/installed-dev
 	$(BIN)/python -m tests.support.environments synapse airflow-1.10 airflow-2.3 airflow-2.11 airflow-3.3 airflow-3.4

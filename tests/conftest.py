@@ -1,8 +1,10 @@
 import gc
 import logging
 import os
+import random
 import signal
 
+import jinja2
 import pytest
 
 from alerting import isolation
@@ -10,6 +12,18 @@ from tests.support.recordings import RELEASES, Recordings
 from tests.support.servers import Postgres
 
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+
+
+def pytest_addoption(parser):
+    parser.addoption("--shuffle", type=int, metavar="SEED", help="run the files in a random order")
+
+
+def pytest_collection_modifyitems(config, items):
+    if (seed := config.getoption("shuffle")) is not None:
+        files = sorted({item.path for item in items})
+        random.Random(seed).shuffle(files)
+        places = {path: place for place, path in enumerate(files)}
+        items.sort(key=lambda item: places[item.path])
 
 
 @pytest.fixture(autouse=True)
@@ -53,6 +67,24 @@ def _loggers():
 
 def _is_ours(logger):
     return logger.name.partition(".")[0] in ("airflow_oncall", "alerting", "exporter")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _templates_compiled_once():
+    """Each service compiles its templates anew, which would be half the time of a test about the chat."""
+    compile_template, compiled = jinja2.Environment.compile, {}
+
+    def compile_once(environment, source, *arguments, **options):
+        if not isinstance(source, str):
+            return compile_template(environment, source, *arguments, **options)
+        key = type(environment), frozenset(environment.filters), source, arguments, tuple(options.items())
+        if key not in compiled:
+            compiled[key] = compile_template(environment, source, *arguments, **options)
+        return compiled[key]
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(jinja2.Environment, "compile", compile_once)
+        yield
 
 
 @pytest.fixture(scope="session")
