@@ -25,7 +25,7 @@ from exporter.checks.model import (
     StuckTask,
     should_run,
 )
-from exporter.checks.overdue import judge_lateness, seen_after
+from exporter.checks.overdue import ON_TIME, judge_lateness, on_time_until, seen_after
 from exporter.checks.processes import (
     has_no_heartbeat,
     judge_dag_processor,
@@ -35,7 +35,7 @@ from exporter.checks.processes import (
 )
 from exporter.checks.queued_runs import IdleRun, find_idle_runs, judge_deadlock, judge_queued_runs
 from exporter.checks.queues import Queues
-from exporter.checks.skips import judge_skips
+from exporter.checks.skips import judge_skips, judge_undone_run
 from exporter.checks.slots import SlotJudge, queues_no_tasks, stalled_pools
 from exporter.checks.stuck import StuckJudge, judge_waiting
 from exporter.model.facts import ActiveTask, AirflowFacts, DagFacts, Release
@@ -72,6 +72,8 @@ class _Past:
         self.thresholds = thresholds
         self.dag_timing: DagTiming = DagTiming(facts, thresholds, earlier.dag_timing if earlier else None)
         self._totals: TaskTotals = earlier._totals if earlier else TaskTotals()
+        self.undone_run = judge_undone_run(facts)
+        self.on_time_until = on_time_until(facts, thresholds)
         self.skips = tuple(filter(None, (judge_skips(facts, *each, thresholds) for each in histories.items())))
         self.failures: FailureHistory = earlier.failures if earlier else FailureHistory()
         self._valid = (0.0, -1.0)
@@ -212,8 +214,9 @@ class AirflowJudge:
 
     def _judge_dag(self, past: _Past, work: Sequence[ActiveTask], seen: Seen, shared: _Shared) -> DagVerdict:
         facts, thresholds, airflow = past.facts, past.thresholds, shared.airflow
-        runs = should_run(facts)
-        idle = find_idle_runs(facts, {task.run_pk for task in work}) if runs and facts.unfinished_runs else []
+        active = should_run(facts)
+        has_runs = active and bool(facts.unfinished_runs)
+        idle = find_idle_runs(facts, {task.run_pk for task in work}) if has_runs else []
         deadlock = judge_deadlock(facts, idle, airflow, thresholds) if idle else None
         may_be_stuck = (work or idle) and not (facts.dag.paused or facts.filling or facts.runs_unknown)
         return DagVerdict(
@@ -221,19 +224,20 @@ class AirflowJudge:
             failure_history=past.failures,
             streak=past.streak,
             stuck=self._stuck_tasks(past, work, () if deadlock else idle, seen, shared) if may_be_stuck else (),
-            waiting=judge_waiting(work, airflow.now),
-            lateness=judge_lateness(facts, airflow, thresholds, seen),
+            waiting=judge_waiting(work, airflow.now) if work else (),
+            lateness=ON_TIME if airflow.now < past.on_time_until else judge_lateness(facts, airflow, thresholds, seen),
             timing=past.dag_timing.timing(airflow.now),
             activity=past.activity,
             thresholds=thresholds,
             seen=seen,
             work=work,
             paused_by_airflow=past.paused_by_airflow,
-            asset_wait=judge_asset_wait(facts, airflow, thresholds, past.rhythm, seen.stopped) if runs else None,
-            queued_runs=judge_queued_runs(facts, airflow, thresholds, seen.stopped) if runs else None,
+            asset_wait=judge_asset_wait(facts, airflow, thresholds, past.rhythm, seen.stopped) if active else None,
+            queued_runs=judge_queued_runs(facts, airflow, thresholds, seen.stopped) if has_runs else None,
             deadlock=deadlock,
-            skips=past.skips if runs else (),
-            rhythm=past.rhythm if runs else None,
+            skips=past.skips if active else (),
+            undone_run=past.undone_run if active else None,
+            rhythm=past.rhythm if active else None,
         )
 
     def _stuck_tasks(

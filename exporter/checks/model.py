@@ -191,6 +191,15 @@ class Skips(NamedTuple):
     ran_before: int
 
 
+class UndoneRun(NamedTuple):
+    """The newest finished run is green, though none of its tasks ran, or one was blocked though none failed."""
+
+    run: Run
+    what: str
+    runbook: str
+    task_id: str = ""
+
+
 class Seen(NamedTuple):
     """What only a running service knows of a DAG, since Airflow does not record it. A time of 0 means never."""
 
@@ -233,6 +242,7 @@ class DagVerdict:
     queued_runs: QueuedRuns | None = None
     deadlock: Deadlock | None = None
     skips: tuple[Skips, ...] = ()
+    undone_run: UndoneRun | None = None
     rhythm: ArrivalRhythm | None = None
     """Of a DAG that assets or triggers start."""
 

@@ -55,6 +55,17 @@ def judge_lateness(facts: DagFacts, airflow: AirflowFacts, thresholds: Threshold
     return lateness
 
 
+def on_time_until(facts: DagFacts, thresholds: Thresholds) -> float:
+    """Until then `judge_lateness` need not be asked, while the facts stay the same. 0 unless the case is plain."""
+    newest = next((run for run in facts.runs if run.kind is not RunKind.TRIGGERED), None)
+    if newest is None or facts.assets or facts.rules.custom_timetable or facts.runs_unknown:
+        return 0
+    tick = facts.dag.schedule.tick_after(newest.due)
+    if tick is None or any(run.state == "queued" for run in facts.unfinished_runs):
+        return 0
+    return min(tick, facts.dag.next_due or tick) + thresholds.overdue_after
+
+
 def _may_have_been_paused(facts: DagFacts, due: float, seen: Seen, now: float) -> bool:
     """Whether a pause that we did not see could explain a tick that got no run. Airflow does not record pauses."""
     dag, newest = facts.dag, _newest_scheduled(facts)

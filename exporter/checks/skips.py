@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import groupby
-from typing import NamedTuple
 
 from exporter.checks.model import (
     AirflowVerdicts,
     DagVerdict,
     Skips,
+    UndoneRun,
 )
 from exporter.model.facts import (
     NO_STATE,
@@ -56,7 +56,7 @@ def _takes_the_weekend_off(facts: DagFacts, skipped: Sequence[Run], history: Map
 
 
 def skip_problems(verdict: DagVerdict, airflow: AirflowVerdicts) -> Iterator[Problem]:
-    dag, facts, skips = verdict.dag, verdict.facts, verdict.skips
+    dag, skips = verdict.dag, verdict.skips
     if skips:
         named = [
             f"{each.task_id} was skipped in the last {each.runs} runs, and ran in the {each.ran_before} before"
@@ -73,9 +73,7 @@ def skip_problems(verdict: DagVerdict, airflow: AirflowVerdicts) -> Iterator[Pro
             own_runbook="Its runs are green, and the task's work is not done."
             " Look at the branch, short circuit or soft_fail sensor before it.",
         )
-        return
-    run = newest_finished(facts.runs) if verdict.should_run else None
-    if run and run.state == "success" and is_recent(run, airflow.now) and (undone := _left_undone(facts, run)):
+    elif (undone := verdict.undone_run) and is_recent(run := undone.run, airflow.now):
         yield Problem(
             kinds.SKIPPED,
             dag.dag_id,
@@ -89,30 +87,25 @@ def skip_problems(verdict: DagVerdict, airflow: AirflowVerdicts) -> Iterator[Pro
         )
 
 
-class _Undone(NamedTuple):
-    what: str
-    runbook: str
-    task_id: str = ""
-
-
-def _left_undone(facts: DagFacts, run: Run) -> _Undone | None:
-    if run.id not in facts.tasks:
+def judge_undone_run(facts: DagFacts) -> UndoneRun | None:
+    run = newest_finished(facts.runs)
+    if run is None or run.state != "success" or run.id not in facts.tasks:
         return None
     if tasks := facts.tasks[run.id]:
         if all(task.state == NO_STATE for task in tasks):
-            return _Undone("none of its tasks ran", "If the run's work is needed, clear the run.")
-        return _blocked_without_a_failure(facts, tasks)
+            return UndoneRun(run, "none of its tasks ran", "If the run's work is needed, clear the run.")
+        return _blocked_without_a_failure(facts, run, tasks)
     if (date := run.logical_date) is None or facts.structure is None:
         return None
     runbook = "Airflow makes no tasks for that date. Trigger the DAG for a date between its start_date and end_date."
     if facts.start_date is not None and date < facts.start_date:
-        return _Undone("none of its tasks ran: it is dated before start_date", runbook)
+        return UndoneRun(run, "none of its tasks ran: it is dated before start_date", runbook)
     if facts.structure.end_date is not None and date > facts.structure.end_date:
-        return _Undone("none of its tasks ran: it is dated after end_date", runbook)
+        return UndoneRun(run, "none of its tasks ran: it is dated after end_date", runbook)
     return None
 
 
-def _blocked_without_a_failure(facts: DagFacts, tasks: Sequence[Task]) -> _Undone | None:
+def _blocked_without_a_failure(facts: DagFacts, run: Run, tasks: Sequence[Task]) -> UndoneRun | None:
     """As when a mapped task's input is missing, and a cleanup task then turns the run green."""
     blocked = {task.task_id for task in tasks if task.blocked}
     if not blocked or facts.structure is None or any(task.failed for task in tasks):
@@ -122,7 +115,8 @@ def _blocked_without_a_failure(facts: DagFacts, tasks: Sequence[Task]) -> _Undon
         return None
     followers = {child for task_id in blocked for child in facts.structure.downstream.get(task_id, ())}
     first = min(blocked - followers or blocked)
-    return _Undone(
+    return UndoneRun(
+        run,
         f"{first} did not run: it is upstream_failed, though no task failed",
         f"If {first} is a mapped task, check that the task before it returned its input. Then clear that task.",
         first,
