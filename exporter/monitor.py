@@ -35,11 +35,21 @@ class _Inputs(NamedTuple):
     dismissed: frozenset[tuple[str, str]] = frozenset()
     findings: Findings = Findings()
 
-    def same_as(self, other: "_Inputs") -> bool:
+    def new_readings(self, earlier: "_Inputs") -> dict[str, Any]:
         # Verdicts are compared by identity: they are large, and each answer makes new ones.
-        return self[1:] == other[1:] and all(
-            reading.value is other.readings[name].value and reading == other.readings[name]
+        return {
+            name: reading
             for name, reading in self.readings.items()
+            if reading.value is not earlier.readings[name].value or reading != earlier.readings[name]
+        }
+
+    def give_the_same_problems_as(self, earlier: "_Inputs") -> bool:
+        """A new answer from statsd, or the same count of workers again, changes only the gauges."""
+        return self[1:] == earlier[1:] and all(
+            reading.value is not None
+            and (before := earlier.readings[name].value) is not None
+            and (name == "statsd" or (name == "workers" and reading.value == before))
+            for name, reading in self.new_readings(earlier).items()
         )
 
 
@@ -210,7 +220,7 @@ class Monitor:
         """Never raises: a source's thread must go on, and an old evaluation must not pass for a new one."""
         try:
             inputs = _Inputs(self._readings(), self._rota_faults(), self._dismissed(), self._changes.findings)
-            if self._last_error or not inputs.same_as(self._inputs):
+            if self._last_error or not inputs.give_the_same_problems_as(self._inputs):
                 evaluation = evaluate(
                     **inputs.readings,
                     rota_faults=inputs.rota_faults,
@@ -219,6 +229,8 @@ class Monitor:
                 )
                 self._log_new_faults(evaluation)
                 self._inputs, self._newest, self._last_error = inputs, evaluation, None
+            elif readings := inputs.new_readings(self._inputs):
+                self._inputs, self._newest = inputs, replace(self._newest, **readings)
         except Exception as error:
             reason = f"its answer cannot be evaluated: {type(error).__name__}: {first_line(error)}"
             if reason != self._last_error:

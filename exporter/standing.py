@@ -30,6 +30,7 @@ class Standing(NamedTuple):
 
 UNKNOWN = Standing("unknown", Tone.UNKNOWN)
 HELD_UP = Standing("held up", Tone.NOTICE)
+HEALTHY = Standing("healthy", Tone.GOOD)
 _RANKS = {tone: rank for rank, tone in enumerate(Tone)}
 
 
@@ -99,4 +100,4 @@ def _by_its_runs(verdict: DagVerdict, for_information: Problem | None) -> Standi
     if (last := newest_finished(verdict.facts.runs)) is None:
         return Standing("no runs", Tone.INFO)
     # A DAG that only runs by hand stops being `failing` after a while, which does not make it healthy.
-    return Standing("last run failed", Tone.INFO) if last.state == "failed" else Standing("healthy", Tone.GOOD)
+    return Standing("last run failed", Tone.INFO) if last.state == "failed" else HEALTHY

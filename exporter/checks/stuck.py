@@ -219,6 +219,8 @@ def _waits_its_turn(facts: DagFacts, idle: IdleRun) -> bool:
 
 
 def stuck_problems(verdict: DagVerdict, airflow: AirflowVerdicts) -> Iterator[Problem]:
+    if not verdict.stuck:
+        return
     by_run: dict[str, list[StuckTask]] = defaultdict(list)
     for task in verdict.stuck:
         by_run[task.run_id].append(task)

@@ -112,3 +112,17 @@ def test_the_evaluation_stays_the_same_object_until_an_input_changes(rota_faults
         assert monitor.evaluation() is first
         rota_faults.append(RotaFault("rota", "no such file"))
         shows(monitor, "failing:etl", "rota:rota")
+
+
+@pytest.mark.usefixtures("gates")
+def test_the_checks_run_again_for_a_new_count_of_workers_and_not_for_the_same(monkeypatch):
+    hourly = SETTINGS.model_copy(update={"airflow": SETTINGS.airflow.model_copy(update={"refresh": 3600})})
+    alive = [1]
+    monkeypatch.setattr(registry.Workers, "read", lambda _: alive[0])
+    with closing(Monitor(hourly)) as monitor:
+        monitor.start(lambda: None)
+        first = shows(monitor, "failing:etl", "workers:workers")
+        wait_for(lambda: monitor.evaluation().workers.last_success > first.workers.last_success, "another count")
+        assert monitor.evaluation().standings is first.standings
+        alive[0] = 2
+        shows(monitor, "failing:etl")
