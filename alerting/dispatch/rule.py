@@ -247,6 +247,12 @@ def _reaches_somebody(other: Incident, fault: Fault, route: Route, situation: Si
 
 def _is_stuck(page: Page, its_route: Route, route: Route, situation: Situation) -> bool:
     """Whether a page has not got through, while `route` has another channel or receiver that may work."""
-    waiting = not _has_arrived(page, its_route, situation) and abs(situation.now - page.at) >= STUCK_IN_OUTBOX
+    # A receiver that the route has only just got is sent the page in this step, and has its own minute.
+    sent_at = (
+        sent.at if (sent := page.alert_at(each.id)) else page.at if each.settings.after else situation.now
+        for each in its_route.receivers
+    )
+    waited = abs(situation.now - max((page.at, *sent_at)))
+    waiting = not _has_arrived(page, its_route, situation) and waited >= STUCK_IN_OUTBOX
     has_another_way = its_route.chat != route.chat or not set(route.receivers) <= set(its_route.receivers)
     return waiting and (has_another_way or (_awaits_a_mention(page, its_route) and its_route is not route))

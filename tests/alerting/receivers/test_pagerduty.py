@@ -10,6 +10,7 @@ from alerting.dispatch.taking import incidents_to_take
 from alerting.incidents.commands import acknowledge, unacknowledge
 from alerting.store.records import editing
 from tests.support.announcements import DUTY, bad, callback, cleared, dag, fixed, good
+from tests.support.dependencies import at, loaded, mart, sensed, source
 from tests.support.facts import NOW
 from tests.support.mock_pagerduty import API_TOKEN, OTHER_KEY, ROUTING_KEY
 from tests.support.paged_night import FAILED, FAILING, WELL, paging, poll, storm
@@ -61,6 +62,37 @@ def test_a_failure_is_one_alert_that_says_why_and_ends_with_its_recovery(channel
     channel.show(WELL)
     assert statuses(account) == ["resolved"]
     assert account.dropped == []
+
+
+def test_a_cause_has_the_only_alert_and_names_what_it_holds_up(channel, pagerduty):
+    account = alone(channel, pagerduty)
+    gave_up = mart(sensed(at(2), at(2, 50), "failed"))
+    channel.show(source(loaded(at(1), state="failed")), gave_up)
+    channel.show(source(loaded(at(1), state="failed")), gave_up, after=60)
+    (incident,) = account.incidents
+    assert (incident.details["holds up"], paging(channel, "mart")["state"]) == ("mart", "covered")
+
+    rerun = loaded(at(1))[0]._replace(started=at(3), ended=at(3, 1), clears=1), loaded(at(3), 1)[1]
+    channel.show(source(rerun), gave_up)
+    channel.show(source(rerun), gave_up, after=600)
+    assert statuses(account) == ["resolved"]
+
+
+@pytest.mark.parametrize(("delivered", "expected"), [(True, "covered"), (False, "paged")])
+def test_a_cause_that_changes_its_pager_covers_other_routes_only_while_that_works(
+    channel, pagerduty, hook, delivered, expected
+):
+    dags = source(loaded(at(1), state="failed")), mart(sensed(at(2), at(2, 50), "failed"))
+    routes = [{"match": {"dag": "mart"}, "receivers": [pagerduty.settings(routing_key=OTHER_KEY)]}]
+    alone(channel, pagerduty, routes=routes)
+    channel.show(*dags)
+    channel.show(*dags, after=600)
+
+    hook.fault = None if delivered else 503
+    channel.restart(chat=False, receivers=[{"kind": "webhook", "url": hook.url}], routes=routes)
+    for _ in range(3):
+        channel.show(*dags, after=40)
+    assert paging(channel, "mart")["state"] == expected
 
 
 def test_further_failures_of_the_same_task_page_again_only_after_four_hours(channel, pagerduty):
