@@ -117,9 +117,10 @@ class Feed(Generic[T]):
             self._wake.clear()
             self._hurried = max(self._hurried - 1, 0)
             self.refresh()
+            # The time that `on_refresh` takes is part of the wait, so that it does not put off the next refresh.
+            refreshed = time.monotonic()
             on_refresh()
             # However often it is prompted, the source gets a short rest between reads.
-            rest = min(self.interval, 2)
-            self._stopped.wait(rest)
+            self._stopped.wait(refreshed + min(self.interval, 2) - time.monotonic())
             if not self._hurried:
-                self._wake.wait(self.interval - rest)
+                self._wake.wait(refreshed + self.interval - time.monotonic())

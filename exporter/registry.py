@@ -98,7 +98,7 @@ class Airflow(Source[AirflowFacts]):
         self.source_name = "Airflow's REST API" if airflow.by_api else "Airflow's database"
         self._reader = open_reader(airflow, surroundings.clock, once=surroundings.read_only)
         edits = EditHistory(settings.state_dir, read_only=surroundings.read_only)
-        self.changes = ChangeFinder(self._reader.records, edits, airflow.reconcile, once=surroundings.read_only)
+        self.changes = ChangeFinder(self._reader.records, edits, airflow, once=surroundings.read_only)
 
     @classmethod
     def open(cls, settings: SourceSettings, surroundings: Surroundings) -> Self:

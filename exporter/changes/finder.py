@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from heapq import nsmallest
-from typing import Generic, TypeVar
+from typing import Generic, NamedTuple, TypeVar
 
 from exporter.changes.comparison import Comparison, compare_failure, compare_step_up
 from exporter.changes.edits import EditHistory
@@ -21,16 +21,25 @@ from exporter.problems import kinds
 from exporter.problems.changes import OldCommit, WhatChanged
 from exporter.problems.problem import Problem
 from exporter.settings import MINUTE
+from exporter.sources.airflow_common.settings import AirflowSettings
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
 
-BEFORE_A_PAGE = 1.5
-"""Seconds for which a new failure waits to learn whether its worker was lost, and the timeout of each query then."""
-AFTER_A_REFRESH = 5.0
-"""Seconds of each refresh for all the other questions. The rest waits for the next refresh."""
-FOR_A_COMMAND = 30.0
-"""The same for a command, which has no next refresh."""
+
+class Budget(NamedTuple):
+    """In seconds. What does not fit waits for the next refresh."""
+
+    start_within: float
+    """After this no further question is begun."""
+    end_within: float
+    """After this the question in hand is given up."""
+
+
+BEFORE_A_PAGE = Budget(1.5, 2)
+AFTER_A_REFRESH = Budget(2, 10)
+FOR_A_COMMAND = Budget(30, 60)
+"""A command has no next refresh."""
 _RETRY_AFTER = MINUTE
 _MOST_TRIES = 4
 
@@ -42,17 +51,15 @@ class _Answer(Generic[T]):
     tries: int = 1
 
 
-def _for_at_most(seconds: float) -> Callable[[], bool]:
-    deadline = time.monotonic() + seconds
-    return lambda: time.monotonic() < deadline
-
-
 class ChangeFinder:
-    def __init__(self, records: Records, history: EditHistory, look_every: float, *, once: bool) -> None:
-        """`look_every` is the time between two looks at a DAG's hashes. `once` is for a command."""
+    def __init__(self, records: Records, history: EditHistory, settings: AirflowSettings, *, once: bool) -> None:
+        """`once` is for a command that makes a single read."""
         self.findings = Findings()
         """For any thread. It is the same object until something new is found."""
-        self._records, self._history, self._look_every, self._once = records, history, look_every, once
+        self._records, self._history, self._once = records, history, once
+        self._look_every = settings.reconcile
+        # Airflow counts as unreadable after three missed refreshes, which our questions must never cause.
+        self._longest = math.inf if once else settings.refresh
         self._heartbeats = Heartbeats(records)
         self._heartbeat_failures = 0
         self._comparisons: dict[FailedTry, Comparison | None] = {}
@@ -63,19 +70,28 @@ class ChangeFinder:
 
     def before_evaluating(self, airflow: AirflowVerdicts) -> None:
         """Asks only what decides who is paged: whether the tasks that have just failed were lost with their worker."""
-        with self._contained(), self._records.within(BEFORE_A_PAGE):
-            self._check_heartbeats(airflow, _for_at_most(BEFORE_A_PAGE))
+        with self._within(BEFORE_A_PAGE) as has_time, self._contained():
+            self._check_heartbeats(airflow, has_time)
 
     def after_evaluating(self, airflow: AirflowVerdicts, problems: Sequence[Problem]) -> None:
         """Asks the rest, while the pages are already on their way."""
-        has_time = _for_at_most(FOR_A_COMMAND if self._once else AFTER_A_REFRESH)
-        with self._contained():
-            self._check_heartbeats(airflow, has_time)
-        with self._contained():
-            self._look_into(airflow, problems, has_time)
-        with self._contained():
-            self._look_at_hashes(airflow)
+        with self._within(FOR_A_COMMAND if self._once else AFTER_A_REFRESH) as has_time:
+            with self._contained():
+                self._check_heartbeats(airflow, has_time)
+            with self._contained():
+                self._look_into(airflow, problems, has_time)
+            if has_time():
+                with self._contained():
+                    self._look_at_hashes(airflow)
         self._history.save(airflow.now)
+
+    @contextmanager
+    def _within(self, budget: Budget) -> Iterator[Callable[[], bool]]:
+        """Yields a function that tells whether there is time for another question."""
+        longest = min(budget.end_within, self._longest)
+        last_start = time.monotonic() + longest * budget.start_within / budget.end_within
+        with self._records.within(longest):
+            yield lambda: time.monotonic() < last_start
 
     @contextmanager
     def _contained(self) -> Iterator[None]:

@@ -75,7 +75,7 @@ class Records(Protocol):
     """Of how many DAGs one refresh may read the stamps."""
 
     def within(self, seconds: float) -> AbstractContextManager[None]:
-        """Shortens the timeout of each query or request."""
+        """All queries or requests in the block must end within this time, or they fail."""
 
     def stamps(self, dag_ids: Collection[str]) -> Mapping[str, Mapping[ChangeKind, Stamp]]:
         """By DAG id. What cannot be read is left out, and `stamp_gap` says why."""

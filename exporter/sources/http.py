@@ -77,7 +77,7 @@ class HttpClient:
         except requests.RequestException as error:
             # A timeout in the body, or under a retry policy, arrives as a ConnectionError.
             if isinstance(error, requests.Timeout) or time.monotonic() >= _deadline.get():
-                raise SourceError(f"{self.base_url} did not answer within {timeout:g} s") from error
+                raise SourceError(f"{self.base_url} did not answer within {round(timeout, 2):g} s") from error
             raise SourceError(f"{self.base_url}: {_root_cause(error)}") from error
         finally:
             _deadline.reset(earlier)

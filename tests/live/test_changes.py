@@ -142,7 +142,8 @@ def record(airflow, release, commits):
 def test_airflow_migrates_from_2_8_with_all_that_our_scripts_create(recordings, tmp_path):
     """That migration widens `log.event`, which a view on the table would prevent."""
     recording = recordings.load("2.11.2")
-    recording.execute("DROP OWNED BY airflow_oncall")
+    # The triggers were encrypted with a key that the recording does not have.
+    recording.execute("DROP OWNED BY airflow_oncall; UPDATE task_instance SET trigger_id = NULL; DELETE FROM trigger")
     airflow = Airflow("2.11", tmp_path, recording.admin_url)
     airflow.python("-m", "airflow", "db", "downgrade", "--yes", "--to-version", "2.8.0")
     grant_reader(airflow.database_url)

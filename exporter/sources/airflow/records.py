@@ -3,6 +3,7 @@
 import hashlib
 import json
 import math
+import time
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -21,6 +22,8 @@ from exporter.sources.database import Database
 
 NAME_FUNCTION = "airflow_oncall_changed_name"
 """Made by deploy/reader-role-names.sql."""
+_SHORTEST_TIMEOUT = 0.001
+"""A timeout of 0 would mean none."""
 _LOG_COLUMNS = {"id", "dttm", "event", "owner", "dag_id", "task_id"}
 _BUNDLE_COLUMNS = {"name", "signed_url_template", "template_params"}
 _READABLE_COLUMNS = {
@@ -110,7 +113,7 @@ class DatabaseRecords:
         """`schema` gives the one that the reader has last found."""
         self._database, self._schema, self._read_source = database, schema, read_source
         self._access: Access | None = None
-        self._timeout = math.inf
+        self._deadline = math.inf
         self._source_hashes: dict[int, tuple[float, str]] = {}
         """By `fileloc_hash`, with the file's date, so that each version of a file is fetched once."""
 
@@ -120,11 +123,11 @@ class DatabaseRecords:
 
     @contextmanager
     def within(self, seconds: float) -> Iterator[None]:
-        self._timeout = seconds
+        self._deadline = time.monotonic() + seconds
         try:
             yield
         finally:
-            self._timeout = math.inf
+            self._deadline = math.inf
 
     def stamps(self, dag_ids: Collection[str]) -> Mapping[str, Mapping[ChangeKind, Stamp]]:
         stamps: dict[str, dict[ChangeKind, Stamp]] = {}
@@ -202,7 +205,7 @@ class DatabaseRecords:
 
     @contextmanager
     def _reading(self) -> Iterator[tuple[Connection, Access]]:
-        with self._database.reading(self._timeout) as connection:
+        with self._database.reading(max(self._deadline - time.monotonic(), _SHORTEST_TIMEOUT)) as connection:
             if self._access is None:
                 self._access = Access(connection, self._schema(), self._read_source)
             yield connection, self._access

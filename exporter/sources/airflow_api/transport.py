@@ -56,7 +56,7 @@ class Transport:
         self._login, self._access, self._follow_redirects = login, access, follow_redirects
         self._client: HttpClient | None = None
         self._futile_login = -math.inf
-        self._within = math.inf
+        self._deadline = math.inf
 
     @classmethod
     def to(cls, airflow: AirflowSettings) -> Self:
@@ -91,12 +91,12 @@ class Transport:
 
     @contextmanager
     def within(self, seconds: float) -> Iterator[None]:
-        """Shortens the timeout of each request."""
-        self._within = seconds
+        """All requests in the block must end within this time, or they fail."""
+        self._deadline = time.monotonic() + seconds
         try:
             yield
         finally:
-            self._within = math.inf
+            self._deadline = math.inf
 
     def allow_login(self) -> None:
         """Lets the next refusal be met with a new login, however recent the last one was."""
@@ -131,6 +131,8 @@ class Transport:
     def _send(
         self, path: str, query: Json, accept: str, stream: bool, method: str = "GET", body: Json | None = None
     ) -> requests.Response:
+        if (time_left := self._deadline - time.monotonic()) <= 0:
+            raise UnavailableError(f"{self.url} did not answer in time")
         if self._client is None:
             self._client = anonymous(self.url, self._access)
             self._client.retry(_RETRY)
@@ -140,7 +142,7 @@ class Transport:
             return self._client.request(
                 method,
                 path,
-                within=self._within,
+                within=time_left,
                 params=query,
                 json=body,
                 headers={"Accept": accept, **login},

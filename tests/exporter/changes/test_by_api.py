@@ -89,3 +89,13 @@ def test_an_audit_log_that_hangs_does_not_hold_up_a_failure(api, watch):
     monitor.airflow.refresh()
     assert "failing:etl" in {each.id for each in monitor.evaluation().problems}
     assert answered == []
+
+
+def test_questions_that_hang_never_take_longer_than_a_refresh(api, watch):
+    api.event_logs = []
+    monitor = watch(refresh=2)
+    answered = []
+    api.before = lambda path: answered.append(time.sleep(15)) if path.endswith("eventLogs") else None
+    fail(api)
+    monitor.refresh_all()
+    assert (monitor.evaluation().airflow.up, answered) == (True, [])
