@@ -72,7 +72,7 @@ class WebServer:
             app,
             map=self._channels,
             sockets=[bound],
-            _dispatcher=cast(ThreadedTaskDispatcher, _Queues(app.config["PUBLIC_PREFIX"])),
+            _dispatcher=cast(ThreadedTaskDispatcher, _Queues(app.config.get("PUBLIC_PREFIX", ""))),
             ident="airflow-oncall",
             max_request_body_size=MAX_BODY_BYTES + 1,
             connection_limit=MAX_CONNECTIONS,
