@@ -80,7 +80,7 @@ def changes_of(problem: Problem) -> WhatChanged | None:
 def _explained(problem: Problem, tries: Sequence[FailedTry] | None, findings: Findings) -> Problem:
     if problem.kind is kinds.GETTING_SLOWER and (changes := findings.slowdown_changes.get(problem.subject)):
         return replace(problem, details=Slowdown(changes))
-    if not tries:
+    if not tries or not isinstance(problem.details, FailedRun):
         return problem
     first = tries[0]
     event, old_commit = findings.tries.get(first, AboutATry())
@@ -99,12 +99,15 @@ def _with_shared_deploys(problems: list[Problem]) -> list[Problem]:
     }
 
     def with_the_others(problem: Problem) -> Problem:
+        run = problem.details
+        if problem.id not in deploys or not isinstance(run, FailedRun) or run.changes is None:
+            return problem
         own = deploys[problem.id][1]
         others = {dag_id for dag_id, deploy in deploys.values() if _is_one_deploy(own, deploy)} - {problem.subject}
-        changes = replace(problem.details.changes, same_deploy=tuple(sorted(others)))
-        return replace(problem, details=replace(problem.details, changes=changes))
+        changes = replace(run.changes, same_deploy=tuple(sorted(others)))
+        return replace(problem, details=replace(run, changes=changes))
 
-    return [with_the_others(problem) if problem.id in deploys else problem for problem in problems]
+    return [with_the_others(problem) for problem in problems]
 
 
 def _deploy(changes: WhatChanged | None) -> Change | None:
@@ -139,7 +142,8 @@ def _with_lost_workers(
         own = tries.get(problem.id, ())
         # The pause by Airflow stays the cause, since it needs a person even after the worker is back.
         is_open = problem.cause is None or problem.cause in failures
-        if own and is_open and all(each in workers for each in own) and not problem.details.also_timed_out:
+        timed_out = isinstance(problem.details, FailedRun) and problem.details.also_timed_out
+        if own and is_open and all(each in workers for each in own) and not timed_out:
             lost_on[problem.id] = workers[own[0]]
     if not lost_on:
         return problems
