@@ -12,9 +12,8 @@ from airflow_oncall.wiring import read_once
 from alerting.dismissal import dismiss_old_runs
 from alerting.dispatch.taking import incidents_to_take
 from alerting.incidents.commands import LONGEST_REMARK, acknowledge, unacknowledge
-from alerting.incidents.lookup import NoSuchIncident, incidents_called
-from alerting.incidents.notes import add_note
-from alerting.store.records import editing, last_incident_about
+from alerting.noting import note_about
+from alerting.store.records import editing
 from exporter.errors import OncallError
 from exporter.masking import mask_secrets
 from exporter.words import count, some_of
@@ -65,18 +64,7 @@ def note(
     """Keep a note with a subject's open incident, or else with its last one. It comes back with the error."""
     settings, name = settings_from(config), name_of(by)
     with served_state(settings, writing=True) as state:
-        last = last_incident_about(state, subject)
-        with editing(state, past=[last] if last else []) as records:
-            try:
-                incidents = incidents_called(records.ledger, subject)
-            except NoSuchIncident:
-                if last is None:
-                    raise
-                incidents = [last]
-            if last and all(each.follows for each in incidents):
-                # What is left to clear has no error of its own for the note to come back with.
-                incidents.append(last)
-            add_note(records.ledger, incidents, name, " ".join(text), settings.secrets())
+        incidents = note_about(state, subject, name, " ".join(text), settings.secrets())
     _say([f"Noted{'' if each.unresolved else ' on its last incident'}: {each.title}" for each in incidents])
 
 
