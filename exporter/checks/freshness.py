@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import date, datetime, timedelta
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
@@ -40,6 +40,8 @@ class MetricVerdict(NamedTuple):
     """A run that is due before this cannot have all of that data."""
     as_of: float = 0
     """When its source was asked."""
+    latest_day: date | None = None
+    """Set if `latest` was a date without a time."""
 
 
 @dataclass(frozen=True)
@@ -127,7 +129,12 @@ def _judge(facts: MetricFacts, expected: Expectation, now: float) -> MetricVerdi
         deadline=deadline,
         period_end=deadline - (expected.max_age or expected.delay),
         as_of=now,
+        latest_day=_day_of(facts.latest, expected.zone),
     )
+
+
+def _day_of(latest: Latest | None, zone: ZoneInfo) -> date | None:
+    return datetime.fromtimestamp(latest.time, zone).date() if latest and latest.whole_day else None
 
 
 def _producer(facts: MetricFacts, expected: Expectation) -> Target | None:
