@@ -55,8 +55,7 @@ def explain(
 def _print_run(settings: Config, dag_id: str, run_id: str | None, verdict: DagVerdict | None, every_task: bool) -> None:
     with closing(open_archive(settings.require_airflow())) as archive:
         facts, now = _find(archive, dag_id, run_id), archive.now()
-    running = verdict.timing.running if verdict else ()
-    print_explanation(facts, settings.verdicts.for_dag(facts.dag), now, settings.timezone, every_task, running)
+    print_explanation(facts, settings.verdicts.for_dag(facts.dag), now, settings.timezone, every_task, verdict)
 
 
 def find_metric(evaluation: Evaluation, written: str) -> MetricVerdict:

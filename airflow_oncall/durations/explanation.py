@@ -1,14 +1,15 @@
 """One run against what is usual, as `explain` prints it."""
 
-from collections.abc import Sequence
 from datetime import datetime, tzinfo
 
 from rich.console import Console
 
 from airflow_oncall.durations.gantt import most_telling, print_gantt
 from airflow_oncall.durations.story import fine_duration, where_time_went
+from airflow_oncall.durations.usual import usual_and_limit
 from airflow_oncall.terminal import plain
 from exporter.checks.durations import time_left
+from exporter.checks.model import DagVerdict
 from exporter.model.facts import DagFacts
 from exporter.stats.timing.dag_timing import DagTiming
 from exporter.stats.timing.model import RunningRun
@@ -24,11 +25,13 @@ def print_explanation(
     now: float,
     zone: tzinfo,
     every_task: bool,
-    across_dags: Sequence[RunningRun] = (),
+    verdict: DagVerdict | None = None,
 ) -> None:
-    """Of the newest run in `facts`. `across_dags` have finishes that allow for their waits for other DAGs."""
-    console, run, dag_timing = Console(highlight=False), facts.runs[0], DagTiming(facts, thresholds)
-    timing, baseline, limit = dag_timing.timing(now), dag_timing.baseline(run), dag_timing.limit(run)
+    """Of the newest run in `facts`. The service's own figures, from `verdict`, come first."""
+    console, run, timing = Console(highlight=False), facts.runs[0], DagTiming(facts, thresholds).timing(now)
+    usual, limit = usual_and_limit(run.run_id, verdict.facts if verdict else None, facts, thresholds)
+    # The verdict's finishes allow for waits for other DAGs.
+    across_dags = verdict.timing.running if verdict else ()
     running = next((each for each in (*across_dags, *timing.running) if each.run == run), None)
     seconds = running.elapsed if running else run.duration
 
@@ -38,13 +41,13 @@ def print_explanation(
         return
     started = f"Started {_clock(run.started or now - seconds, zone)}"
     console.print(f"{started} and {'has run for' if running else 'took'} {fine_duration(seconds)}.")
-    usual = (
-        f"Usual is {fine_duration(baseline.usual)}"
-        if baseline
+    baseline = (
+        f"Usual is {fine_duration(usual)}"
+        if usual is not None
         else f"No baseline before {thresholds.baseline_min_runs} successful runs"
     )
-    verdict, style = ("over", "red") if seconds > limit else ("within", "")
-    console.print(f"{usual}; it is {verdict} its limit of {fine_duration(limit)}.", style=style)
+    side, style = ("over", "red") if seconds > limit else ("within", "")
+    console.print(f"{baseline}; it is {side} its limit of {fine_duration(limit)}.", style=style)
     if running and (outlook := _outlook(running, now, zone)):
         console.print(plain(outlook))
 
@@ -57,7 +60,7 @@ def print_explanation(
         if facts.structure is None:
             console.print("Airflow stores no edges for this DAG, so waits and the critical path are unknown.")
     console.print()
-    console.print(plain(where_time_went(timing.steps, seconds, baseline.usual if baseline else None), "bold"))
+    console.print(plain(where_time_went(timing.steps, seconds, usual), "bold"))
 
 
 def _outlook(running: RunningRun, now: float, zone: tzinfo) -> str:

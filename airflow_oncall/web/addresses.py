@@ -41,6 +41,9 @@ class Addresses:
     def metric(self, subject: str) -> str:
         return self.of(SECTIONS[About.METRIC], subject)
 
+    def silences(self) -> str:
+        return f"{self.top}silences"
+
     def subject(self, problem: Problem) -> str:
         """The page of the problem's DAG or metric, or else the problem's own."""
         section = SECTIONS.get(problem.kind.about)

@@ -13,10 +13,12 @@ from werkzeug.wsgi import wrap_file
 
 from airflow_oncall.config import Config
 from airflow_oncall.web.addresses import public_prefix
+from airflow_oncall.web.buttons import Buttons
 from airflow_oncall.web.login import Login, SignIn, guard, share_the_cookies_key, signed_in
 from airflow_oncall.web.pages import Pages
 from airflow_oncall.web.rendering import CONTENT_SECURITY_POLICY, Renderer
 from airflow_oncall.web.situation import Situation
+from airflow_oncall.web.stored import StoredState
 from alerting.service import AlertingService
 from exporter.errors import ConfigError, OncallError
 from exporter.monitor import Monitor
@@ -51,8 +53,10 @@ def create_app(
     if sign_in:
         alerting.submit(partial(share_the_cookies_key, app))
 
-    renderer = Renderer(config, lambda: Situation(monitor.evaluation(), alerting, clock(), signed_in()))
-    app.register_blueprint(Pages(config, renderer).blueprint())
+    secrets, stored = config.secrets(), StoredState(alerting)
+    renderer = Renderer(config, lambda: Situation(monitor.evaluation(), alerting, clock(), signed_in(), secrets))
+    app.register_blueprint(Pages(config, renderer, stored).blueprint())
+    app.register_blueprint(Buttons(config, renderer, stored).blueprint())
     _add_endpoints_for_programs(app, config, monitor, alerting, scrape)
     _explain_errors(app, renderer)
 

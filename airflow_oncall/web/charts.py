@@ -6,15 +6,19 @@ from typing import NamedTuple
 
 from airflow_oncall.durations.gantt import most_telling
 from airflow_oncall.durations.story import where_time_went
+from airflow_oncall.durations.usual import UsualAndLimit, usual_and_limit
 from exporter.checks.model import DagVerdict
-from exporter.model.facts import Run
+from exporter.model.facts import DagFacts, Run
 from exporter.standing import Tone
 from exporter.stats.timing.dag_timing import DagTiming
-from exporter.stats.timing.model import Baseline, RunningRun, Step
+from exporter.stats.timing.model import RunningRun, Step
 from exporter.stats.timing.timeline import is_done
 from exporter.thresholds import Thresholds
 
 MOST_RUNS = 40
+MOST_RUNS_ON_A_PHONE = 10
+"""More would be too thin to tap."""
+RUNS_LISTED = 10
 _THINNEST = 0.01
 _HEADROOM = 1.1
 _TALLEST = 3
@@ -35,11 +39,12 @@ class Gantt(NamedTuple):
     run: Run
     running: RunningRun | None
     seconds: float | None
-    baseline: Baseline | None
+    norm: UsualAndLimit
     span: float
     rows: Sequence[GanttRow]
     hidden: int
     story: str
+    tasks_unread: bool
 
 
 class Column(NamedTuple):
@@ -47,30 +52,55 @@ class Column(NamedTuple):
     seconds: float
     height: float
     tone: Tone
+    on_a_phone: bool
 
 
 class Durations(NamedTuple):
     columns: Sequence[Column]
     """Oldest first."""
-    baseline: Baseline | None
+    norm: UsualAndLimit
+    """Of the run in the Gantt."""
     top: float
     """The seconds at full height."""
 
 
-def gantt_of(verdict: DagVerdict, run: Run, thresholds: Thresholds, now: float, every_task: bool = False) -> Gantt:
+class RunList(NamedTuple):
+    """One page of a DAG's runs, around the run in the Gantt."""
+
+    runs: Sequence[Run]
+    """Newest first."""
+    previous: Run | None
+    next: Run | None
+    older_page: Run | None
+    newer_page: Run | None
+
+
+def gantt_of(
+    verdict: DagVerdict, run: Run, archived: DagFacts | None, thresholds: Thresholds, now: float, every_task: bool
+) -> Gantt:
+    """`archived` has the tasks of a run whose tasks the verdict does not hold."""
     facts = verdict.facts
-    as_it_was = DagTiming(replace(facts, runs=facts.runs[facts.runs.index(run) :]), thresholds)
+    as_it_was = archived or replace(facts, runs=facts.runs[facts.runs.index(run) :])
     running = next((each for each in verdict.timing.running if each.run == run), None)
-    steps = running.steps if running else as_it_was.timing(now).steps
-    seconds, baseline = running.elapsed if running else run.duration, as_it_was.baseline(run)
+    steps = running.steps if running else DagTiming(as_it_was, thresholds).timing(now).steps
+    seconds = running.elapsed if running else run.duration
+    norm = usual_and_limit(run.run_id, facts, archived, thresholds)
     ends = (step.offset + (step.duration or 0) for step in steps if step.offset is not None)
     span = max(0.001, seconds or 0, *ends)
     shown = steps if every_task else most_telling(steps)
     # Of a run that a failure cut short, the bottleneck is beside the point.
-    told = steps and not any(step.task.failed for step in steps)
-    story = where_time_went(steps, seconds, baseline.usual if baseline else None) if told and seconds else ""
-    rows = [_row(step, span) for step in shown]
-    return Gantt(run, running, seconds, baseline, span, rows, len(steps) - len(shown), story)
+    ran_through = steps and not any(step.task.failed for step in steps)
+    story = where_time_went(steps, seconds, norm.usual) if ran_through and seconds else ""
+    rows, tasks_unread = [_row(step, span) for step in shown], archived is None and run.id not in facts.tasks
+    return Gantt(run, running, seconds, norm, span, rows, len(steps) - len(shown), story, tasks_unread)
+
+
+def runs_around(verdict: DagVerdict, run: Run) -> RunList:
+    runs = verdict.facts.runs
+    position = runs.index(run)
+    first = position - position % RUNS_LISTED
+    neighbours = (position + 1, position - 1, first + RUNS_LISTED, first - 1)
+    return RunList(runs[first : first + RUNS_LISTED], *(runs[at] if 0 <= at < len(runs) else None for at in neighbours))
 
 
 def _row(step: Step, span: float) -> GanttRow:
@@ -93,15 +123,17 @@ def _row(step: Step, span: float) -> GanttRow:
     )
 
 
-def durations_of(verdict: DagVerdict, thresholds: Thresholds) -> Durations:
-    timing, baseline = DagTiming(verdict.facts, thresholds), verdict.timing.habits.upcoming
+def durations_of(verdict: DagVerdict, thresholds: Thresholds, gantt: Gantt) -> Durations:
+    timing, norm = DagTiming(verdict.facts, thresholds), gantt.norm
     running = {each.run: each for each in verdict.timing.running}
     bad = {failure.run for failure in verdict.unfixed}
-    lengths = ((run, running[run].elapsed if run in running else run.duration) for run in verdict.facts.runs)
-    measured = [(run, seconds) for run, seconds in lengths if seconds is not None][:MOST_RUNS]
-    longest = max((seconds for _, seconds in measured), default=0)
-    if baseline:
-        longest = min(max(longest, baseline.limit), _TALLEST * baseline.limit)
+    lengths = {run: running[run].elapsed if run in running else run.duration for run in verdict.facts.runs}
+    measured = {run: seconds for run, seconds in lengths.items() if seconds is not None}
+    shown = _around(list(measured), gantt.run, MOST_RUNS)
+    on_a_phone = _around(shown, gantt.run, MOST_RUNS_ON_A_PHONE)
+    longest = max((measured[run] for run in shown), default=0)
+    if norm.usual is not None:
+        longest = min(max(longest, norm.limit), _TALLEST * norm.limit)
     top = max(longest * _HEADROOM, 0.001)
 
     def tone(run: Run) -> Tone:
@@ -109,7 +141,17 @@ def durations_of(verdict: DagVerdict, thresholds: Thresholds) -> Durations:
             return Tone.PAGE
         if run in running:
             return Tone.NOTICE if running[run].long else Tone.RUNNING
-        return Tone.NOTICE if timing.ran_long(run) else Tone.GOOD
+        is_over = measured[run] > norm.limit if run == gantt.run else timing.ran_long(run)
+        return Tone.NOTICE if is_over else Tone.GOOD
 
-    columns = [Column(run, seconds, min(100 * seconds / top, 100), tone(run)) for run, seconds in reversed(measured)]
-    return Durations(columns, baseline, top)
+    def column(run: Run) -> Column:
+        return Column(run, measured[run], min(100 * measured[run] / top, 100), tone(run), run in on_a_phone)
+
+    return Durations([column(run) for run in reversed(shown)], norm, top)
+
+
+def _around(runs: list[Run], chosen: Run, most: int) -> list[Run]:
+    """The newest runs or, if the chosen one is not among them, those on either side of it."""
+    position = runs.index(chosen) if chosen in runs else 0
+    first = 0 if position < most else min(position - most // 2, len(runs) - most)
+    return runs[first : first + most]

@@ -17,16 +17,15 @@ class OldLink(NamedTuple):
     successor: Problem | None
     """What is wrong with its subject now."""
     incidents: list[PastIncident]
-    """Of its subject, newest first."""
+    """All of its subject, newest first."""
     out_of_sight: bool
-    """It may still be there."""
+    """The problem may still be there, since its source cannot be read."""
     subject_exists: bool
 
     @property
-    def is_unheard_of(self) -> bool:
-        """Only DAGs and metrics have lists to look it up in."""
-        known = self.successor or self.incidents or self.subject_exists or self.out_of_sight
-        return self.kind.about in (About.DAG, About.METRIC) and not known
+    def own_incidents(self) -> list[PastIncident]:
+        """Those that were this problem. Without one, nothing says that the problem ever existed."""
+        return [each for each in self.incidents if each.kind.family == self.kind.family]
 
     @property
     def title(self) -> str:

@@ -6,7 +6,7 @@ import shlex
 import threading
 from base64 import b64encode
 from collections.abc import Callable
-from datetime import datetime, tzinfo
+from datetime import date, datetime, tzinfo
 from functools import partial
 from importlib.resources import files
 from math import inf
@@ -22,12 +22,18 @@ from airflow_oncall.impact import impact_text
 from airflow_oncall.web.addresses import addresses
 from airflow_oncall.web.cascade import cascade_of, roots_of, symptoms_of
 from airflow_oncall.web.login import form_token
+from airflow_oncall.web.record import event_text
 from airflow_oncall.web.situation import Situation
+from alerting.incidents.commands import LONGEST_REMARK
+from alerting.incidents.notes import LONGEST_NOTE
 from alerting.review import wording
+from alerting.silences import LONGEST_REASON
 from exporter.checks.durations import time_left
+from exporter.masking import mask_secrets
 from exporter.problems import kinds
 from exporter.problems.kind import About
 from exporter.problems.panels import LONG_RUNNING_UID, ONCALL_UID
+from exporter.settings import DAY, HOUR, MINUTE
 from exporter.standing import tone_of
 from exporter.words import count, duration
 
@@ -37,6 +43,17 @@ CONTENT_SECURITY_POLICY = (
     "default-src 'none'; style-src 'unsafe-inline'; img-src data:; connect-src 'self'; base-uri 'none';"
     f" form-action 'self'; script-src 'sha256-{b64encode(hashlib.sha256(_SCRIPT.encode()).digest()).decode()}'"
 )
+LENGTHS = {
+    "30m": 30 * MINUTE,
+    "1h": HOUR,
+    "2h": 2 * HOUR,
+    "4h": 4 * HOUR,
+    "12h": 12 * HOUR,
+    "1d": DAY,
+    "3d": 3 * DAY,
+    "7d": 7 * DAY,
+}
+"""Of a snooze or a silence."""
 _LONGEST_MESSAGE = 300
 """It travels in a cookie."""
 
@@ -82,6 +99,8 @@ def _templates(config: Config) -> Environment:
         tone=tone_of,
         percent="{:.2f}%".format,
         breakable=_breakable,
+        masked=partial(mask_secrets, secrets=config.secrets()),
+        day=_day,
         shell_word=shlex.quote,
     )
     environment.globals.update(
@@ -94,6 +113,9 @@ def _templates(config: Config) -> Environment:
         outside_links=_outside_links(config),
         impact_text=partial(impact_text, zone=config.timezone),
         form_token=form_token,
+        event_text=event_text,
+        lengths=LENGTHS,
+        longest={"note": LONGEST_NOTE, "remark": LONGEST_REMARK, "reason": LONGEST_REASON},
         cascade_of=cascade_of,
         roots_of=roots_of,
         headline_figure=_headline_figure,
@@ -116,6 +138,10 @@ def clock(moment: float, now: float, zone: tzinfo) -> str:
     if then.date() == today.date():
         return f"{then:%H:%M}"
     return f"{then.day} {then:%b}{f' {then.year}' * (then.year != today.year)} {then:%H:%M}"
+
+
+def _day(day: date) -> str:
+    return f"{day.day} {day:%b %Y}"
 
 
 def _breakable(name: str) -> Markup:

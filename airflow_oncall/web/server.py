@@ -18,7 +18,7 @@ MAX_CONNECTIONS = 900
 IDLE_SECONDS = 10
 SEND_BUFFER = 128 * 1024
 """Waitress copies an answer in pieces of this size, and each thread keeps the memory of its largest."""
-_THREADS = {"probes": 1, "scrapes": 2, "hooks": 1, "pages": 4}
+_THREADS = {"probes": 1, "scrapes": 2, "hooks": 1, "pages": 6}
 _QUEUES = {"/-/healthy": "probes", "/-/ready": "probes", "/metrics": "scrapes", "/hooks/airflow": "hooks"}
 
 

@@ -1,29 +1,41 @@
 """All that the pages show, taken at one moment from copies in memory."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from functools import cached_property
 
 from airflow_oncall.summary import summarize
-from alerting.incidents.incident import key_of
-from alerting.overview import WhoIsPaged
+from alerting.incidents.incident import Acknowledgement, Incident, key_of
+from alerting.overview import Overview, WhoIsPaged
+from alerting.review.figures import last_days
 from alerting.review.history import PastIncident
 from alerting.routes import Route
 from alerting.service import AlertingService
 from alerting.silences import Silence
+from alerting.store.records import Records
+from alerting.store.state import State
 from exporter.checks.freshness import MetricVerdict
 from exporter.evaluation import Evaluation
-from exporter.model.facts import Dag
+from exporter.masking import mask_secrets
+from exporter.model.facts import Dag, Run
 from exporter.problems import kinds
-from exporter.problems.kind import About
+from exporter.problems.kind import About, Severity
 from exporter.problems.problem import Problem, metric_subject, problem_id
 from exporter.settings import DAY
 from exporter.standing import UNKNOWN, Standing, Tone, tone_of, worst_first
+from exporter.words import count
 
 
 class Situation:
-    def __init__(self, evaluation: Evaluation, alerting: AlertingService, now: float, viewer: str | None) -> None:
-        self.evaluation, self.now = evaluation, now
+    def __init__(
+        self,
+        evaluation: Evaluation,
+        alerting: AlertingService,
+        now: float,
+        viewer: str | None = None,
+        secrets: Collection[str] = (),
+    ) -> None:
+        self.evaluation, self.now, self._secrets = evaluation, now, secrets
         self.viewer = viewer
         """Who is signed in. Without one, a page shows no error text and no form that changes anything."""
         self.summary = summarize(evaluation)
@@ -36,6 +48,18 @@ class Situation:
         self.routes, self.history, self._overview = alerting.routes, alerting.history, alerting.overview
         self.state_readable = alerting.store.error is None
 
+    def catch_up(self, state: State) -> None:
+        """Shows a change that the service's next step has yet to read, such as the press of a button. Call it first."""
+        if state.version != self.records.version:
+            self._overview = Overview.read(self._overview.settings, self.routes, state)
+
+    @property
+    def records(self) -> Records:
+        return self._overview.records
+
+    def incident_of(self, problem: Problem) -> Incident | None:
+        return self.records.ledger.by_key().get(key_of(problem))
+
     @property
     def tone(self) -> Tone:
         if self.summary.blind:
@@ -43,7 +67,7 @@ class Situation:
         return Tone.GOOD if self.summary.calm else tone_of(min(self.problems.values(), key=worst_first))
 
     def can_read(self, source: str) -> bool:
-        """All of it, where it has named parts."""
+        """False if any named part of the source cannot be read."""
         return not any(name.partition(":")[0] == source for name in self.summary.blind)
 
     @cached_property
@@ -76,8 +100,11 @@ class Situation:
 
     def detail(self, problem: Problem) -> str:
         """Only a viewer who is signed in may read what another program or an exception said."""
-        if self.viewer:
-            return problem.detail
+        stand_in = self._without_error_text(problem)
+        return mask_secrets(problem.detail, self._secrets) if stand_in and self.viewer else stand_in or problem.detail
+
+    def _without_error_text(self, problem: Problem) -> str:
+        """Empty if the problem's own line quotes nothing."""
         if problem.kind is kinds.BLIND:
             return "nothing is known of it"
         if problem.kind is kinds.ROTA:
@@ -86,7 +113,27 @@ class Situation:
             return "its rows cannot be judged; airflow-oncall status says why"
         if problem.kind is kinds.UNKNOWN and self.dags[problem.subject].facts.read_error:
             return "a part of it cannot be read; airflow-oncall status says why"
-        return problem.detail
+        return ""
+
+    def runbook_url(self, problem: Problem) -> str:
+        return problem.runbook_url
+
+    def dag(self, dag_id: str) -> Dag | None:
+        """Also of a DAG that is gone, while that is a problem."""
+        if verdict := self.dags.get(dag_id):
+            return verdict.dag
+        return next((each.dag for each in self.about(About.DAG, dag_id)), None)
+
+    def producer_of(self, subject: str) -> Dag | None:
+        return delivery.dag if (delivery := self.deliveries.get(subject)) else None
+
+    def producers_success(self, subject: str) -> Run | None:
+        """The newest successful run that should have brought the data which the metric needs next."""
+        metric, producer = self.metrics.get(subject), self.producer_of(subject)
+        if metric is None or producer is None:
+            return None
+        successes = (run for run in self.dags[producer.dag_id].facts.runs if run.state == "success" and run.ended)
+        return next((run for run in successes if run.due >= metric.period_end), None)
 
     def dag_standing(self, dag_id: str) -> Standing:
         return self.evaluation.standings.get(dag_id, UNKNOWN)
@@ -101,7 +148,13 @@ class Situation:
 
     @cached_property
     def dag_standings(self) -> Mapping[str, Standing]:
-        return _in_order({dag_id: self.dag_standing(dag_id) for dag_id in self.dags})
+        """With the DAGs that are gone, while that is a problem."""
+        return _in_order({dag_id: self.dag_standing(dag_id) for dag_id in (*self.dags, *self.evaluation.standings)})
+
+    @property
+    def dag_count(self) -> str:
+        gone = len(self.dag_standings) - len(self.dags)
+        return count(len(self.dags), "DAG") + (f", and {gone} gone" if gone else "")
 
     @cached_property
     def metric_standings(self) -> Mapping[str, Standing]:
@@ -122,14 +175,37 @@ class Situation:
     @property
     def silences(self) -> list[Silence]:
         """Those in force, and those that begin within a day."""
-        current = (each for each in self._overview.silences(self.now) if each.starts < self.now + DAY)
-        return sorted(current, key=lambda each: each.starts)
+        return [each for each in self.all_silences if each.starts < self.now + DAY]
+
+    @cached_property
+    def all_silences(self) -> list[Silence]:
+        return sorted(self._overview.silences(self.now), key=lambda each: each.starts)
+
+    @cached_property
+    def snoozes(self) -> list[tuple[Incident, Acknowledgement]]:
+        incidents = (each for each in self.records.ledger.incidents.values() if each.unresolved)
+        return [(each, taken) for each in incidents if (taken := each.taken(self.now)) and taken.until]
+
+    @property
+    def earlier_incidents(self) -> list[PastIncident]:
+        """The causes that ended within a day. While Airflow cannot be read, the open ones lead, worst first."""
+        if (history := self.history) is None:
+            return []
+        recent = last_days(history, 1).incidents
+        ended = [each for each in recent if each.ended]
+        if self.airflow:
+            return ended
+
+        def weight(incident: PastIncident) -> tuple[int, int]:
+            return Severity(incident.severity).rank, -len(history.held_up(incident))
+
+        return sorted((each for each in recent if not each.ended), key=weight) + ended
 
     def route_of(self, problem: Problem) -> Route:
         return self.answers[problem.id].paging.route
 
     def opened(self, problem: Problem) -> float | None:
-        """When its incident did."""
+        """When its incident opened."""
         family, subject, run_id = key_of(problem)
         incidents = self._live_incidents.get((family, subject), ())
         return min((each.opened for each in incidents if not run_id or each.problem_id == problem.id), default=None)

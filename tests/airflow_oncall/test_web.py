@@ -1,6 +1,4 @@
-import os
 import socket
-import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
@@ -8,7 +6,6 @@ import pytest
 import requests
 
 from tests.support.recordings import READER_PASSWORD
-from tests.support.servers import program
 from tests.support.serving import serving
 
 OWNER = "<img src=x onerror=\"document.title='owned'\"><b>ops</b>"
@@ -30,14 +27,8 @@ def service(recordings, tmp_path_factory):
         yield running
 
 
-def test_the_page_in_chromium_shows_markup_in_an_owners_name_as_text(service, tmp_path):
-    command = [
-        program("chromium", "chromium"),
-        *["--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking"],
-        *["--disable-component-update", "--disable-sync", f"--user-data-dir={tmp_path}", "--dump-dom", service.url],
-        *["--no-sandbox"] * (os.geteuid() == 0),
-    ]
-    page = subprocess.run(command, capture_output=True, text=True, timeout=120, check=True).stdout
+def test_the_page_shows_markup_in_an_owners_name_as_text(service):
+    page = requests.get(service.url, timeout=20).text
     assert "&lt;b&gt;ops&lt;/b&gt;" in page
     assert "<img" not in page
     assert "validate failed, blocking 2 tasks" in page

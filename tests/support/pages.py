@@ -1,10 +1,11 @@
 """The pages on a real server, over a small shop's warehouse whose night the test chooses."""
 
+import re
 from contextlib import closing, contextmanager
 from dataclasses import replace
 from html.parser import HTMLParser
 from types import SimpleNamespace
-from urllib.parse import urljoin
+from urllib.parse import quote, urljoin
 
 import bcrypt
 import requests
@@ -34,6 +35,15 @@ PRODUCERS = {
     ("finance", "margin"): ("finance_margin", "9h"),
     ("growth", "sessions"): ("ingest_clicks", "6h"),
 }
+
+
+def link(problem_id):
+    """As the chat writes it."""
+    return f"/problems/{quote(problem_id, safe='')}"
+
+
+def in_order(text, *parts):
+    return re.search(".*".join(map(re.escape, parts)), text)
 
 
 def pipeline(owner, hour, *upstream):
@@ -88,9 +98,8 @@ class Site:
 
     def evaluation(self):
         service = self.channel.service
-        return evaluate(
-            **self.channel.readings, rota_faults=service.routes.rota_faults(), dismissed=service.dismissed_runs()
-        )
+        known = {"rota_faults": service.routes.rota_faults(), "dismissed": service.dismissed_runs()}
+        return evaluate(**self.channel.readings, **known, findings=self.channel.findings)
 
     def night(self, *failing, dags=None, now=MORNING, change=lambda facts: facts, **fate):
         """`failing` are pairs of a DAG and its task."""

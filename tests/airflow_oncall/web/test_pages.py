@@ -23,19 +23,10 @@ from exporter.problems.problem import Problem
 from exporter.settings import DAY, HOUR, MINUTE
 from tests.support.announcements import TRACEBACK, bad, callback, dag, good
 from tests.support.facts import NOW, dag_facts, run, structure, task
-from tests.support.pages import MORNING, Page, fixed, open_site, pipeline, shop
+from tests.support.pages import MORNING, Page, fixed, in_order, link, open_site, pipeline, shop
 
 ORDERS = "ingest_orders", "extract"
 MARKUP = "<img src=x>\"'><script>alert(1)</script>{{7*7}}"
-
-
-def link(problem_id):
-    """As the chat writes it."""
-    return f"/problems/{quote(problem_id, safe='')}"
-
-
-def in_order(text, *parts):
-    return re.search(".*".join(map(re.escape, parts)), text)
 
 
 def crawl(site, start="/", top=None, forward=lambda path: path):
@@ -135,19 +126,30 @@ def test_a_link_follows_its_problem_through_its_life(site):
     ("path", "status", "says"),
     [
         (link("at_risk:shop / revenue"), 200, "shop / revenue is late"),
-        (link("stale_metric:growth / sessions"), 200, "growth / sessions fresh"),
-        (link("scheduler:scheduler"), 200, "no longer listed"),
+        (link("stale_metric:growth / sessions"), 404, "growth / sessions fresh"),
+        (link("scheduler:scheduler"), 404, "No such problem is listed None is on record either."),
+        (link("pool:nope"), 404, "No such problem"),
+        (link("failing:ingest_clicks"), 404, "None is on record either. ingest_clicks healthy"),
+        ("/nope", 404, "There is no page at this address."),
+        ("/metrics/", 404, "There is no page at this address."),
+        ("/do/note", 405, "Method not allowed"),
+        ("/dags/mart_sales/", 200, "mart_sales held up"),
+        ("/history/", 200, "The last 7 days"),
+        (link("failing:ingest_orders") + "/", 200, "ingest_orders is failing"),
+        ("/dags/INGEST_ORDERS", 404, "similar name: ingest_orders"),
         (link("failing:never_heard_of"), 404, "No such problem"),
         (link("nonsense"), 404, "No such problem"),
         ("/dags/Mart_sale", 404, "similar name: mart_sales"),
-        ("/dags/mart_sales?run=gone", 200, "not among those at hand"),
+        ("/dags/mart_sales?run=gone", 200, "not among those that the service holds"),
         ("/freshness/shop/revenue", 200, "shop / revenue late"),
         ("/freshness/shop/revnue", 404, "similar name: shop / revenue"),
     ],
 )
 def test_links_that_are_old_or_mistyped_land_somewhere_useful(site, path, status, says):
     site.night(ORDERS)
-    assert says in site.get(path, status).text
+    page = site.get(path, status)
+    assert says in page.text
+    assert f"{site.url}/" in (urljoin(page.url, each) for each in page.links)
 
 
 @pytest.mark.parametrize("days", ["0", "-1", "401", "week", "1e9", "9" * 5000])
@@ -185,7 +187,7 @@ def test_names_stay_text_on_every_page(site):
     channel.service.submit(lambda state: add_silence(state, Silence(MARKUP, MARKUP, NOW + HOUR, 0, Match(tag=MARKUP))))
     channel.show(dag(good(), failed, dag_id=MARKUP, owners=(MARKUP,), tags=(MARKUP,)))
     pages = crawl(site)
-    assert len(pages) == 8
+    assert len(pages) == 9
     for page in pages.values():
         assert MARKUP in page.text
         assert "img" not in page.tags
@@ -209,6 +211,7 @@ def test_no_page_repeats_what_another_program_said(site):
     assert any("hunter2" in (each.error or "") for each in channel.service.history.incidents.values())
     for page in [*crawl(site).values(), *(site.get(link(each.id)) for each in problems)]:
         assert "hunter2" not in page.html
+        assert not page.forms
 
 
 PATHS = ("/", "/dags/", "/dags/mart_sales", "/freshness/", "/freshness/shop/revenue", link("failing:mart_sales"))
@@ -268,7 +271,7 @@ def test_a_dags_page_draws_its_run_to_scale_against_what_is_usual(site):
     # Of 2,000 s, `load` waits from 200 to 300, and would usually end at 500.
     assert in_order(page.html.replace("\n", ""), "left:10.00%;width:5.00%", "left:15.00%;width:85.00%", "left:25.00%")
     assert "Took 33 min Usual 8 min" in page.text
-    assert re.findall(r'<a class="(\w+)" href="[^"]*run=', page.html) == ["good"] * 8 + ["notice"]
+    assert re.findall(r'<a class="(\w+)" href="[^"]*run=[^>]*aria-label', page.html) == ["good"] * 8 + ["notice"]
     assert "Took 8 min" in site.get(f"/dags/etl?run={quote(nights[1][0].run_id)}").text
 
 
@@ -305,13 +308,13 @@ def test_many_causes_are_all_listed(site):
     assert {f".{link(f'failing:{dag_id}')}" for dag_id in dags} <= set(site.get("/").links)
 
 
-def test_every_kind_of_problem_has_a_page_of_its_own_and_one_for_when_it_is_over(site, monkeypatch):
+def test_every_kind_of_problem_has_a_page_of_its_own_and_none_before_it_has_happened(site, monkeypatch):
     site.night()
     subjects = {About.DAG: "mart_sales", About.METRIC: "shop / revenue", About.SOURCE: "airflow"}
-    details = {"runs": [], "fixed": False}
+    details = {"runs": [], "newest": [], "fixed": False}
     problems = [Problem(kind, subjects.get(kind.about, "x"), "so it is", details=details) for kind in KINDS.values()]
     for problem in problems:
-        assert "no longer listed" in site.get(link(problem.id)).text
+        assert "None is on record" in site.get(link(problem.id), 404).text
     monkeypatch.setattr("exporter.evaluate.with_roots", lambda _: problems)
     for problem in problems:
         assert problem.title in site.get(link(problem.id)).text

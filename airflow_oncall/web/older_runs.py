@@ -1,0 +1,44 @@
+"""Reads the tasks of an older run from Airflow when somebody opens it. The service holds those of the newest only."""
+
+import logging
+import threading
+from collections.abc import Callable
+from contextlib import closing
+from functools import lru_cache
+
+from exporter.errors import OncallError
+from exporter.model.facts import DagFacts, Run
+from exporter.settings import MINUTE
+from exporter.sources.airflow_access import Archive
+
+log = logging.getLogger(__name__)
+
+KEPT = 8
+PATIENCE = 5.0
+"""Seconds that a request waits for another's read."""
+KEPT_FOR = 10 * MINUTE
+
+
+class OlderRuns:
+    """A light guest: one read at a time, and none when a page refreshes itself."""
+
+    def __init__(self, open_archive: Callable[[], Archive]) -> None:
+        self._open_archive, self._one_at_a_time = open_archive, threading.Lock()
+        self._remembered = lru_cache(KEPT)(self._read)
+
+    def facts_up_to(self, run: Run, now: float) -> DagFacts | None:
+        """The DAG as it was when this run was its newest. None if that cannot be read."""
+        try:
+            return self._remembered(run, now // KEPT_FOR)
+        except OncallError as error:
+            log.warning("cannot read run %r of %r: %s", run.run_id, run.dag_id, error)
+            return None
+
+    def _read(self, run: Run, _period: float) -> DagFacts:
+        if not self._one_at_a_time.acquire(timeout=PATIENCE):
+            raise OncallError("another run is still being read")
+        try:
+            with closing(self._open_archive()) as archive:
+                return archive.up_to(run.dag_id, run.run_id)
+        finally:
+            self._one_at_a_time.release()

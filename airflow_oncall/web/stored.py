@@ -1,0 +1,45 @@
+"""How a request reaches the state. Only a person who is signed in makes one that does."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from alerting.service import AlertingService
+from alerting.store.backend import StateError
+from alerting.store.state import State
+
+PATIENCE = 5.0
+"""Seconds that a request waits for its turn."""
+
+
+class StoredState:
+    """One request reads at a time, and one writes. A database that hangs then takes two threads, and not every page."""
+
+    def __init__(self, alerting: AlertingService) -> None:
+        self._alerting = alerting
+        self._reader, self._writer = threading.Lock(), threading.Lock()
+
+    @contextmanager
+    def reading(self) -> Iterator[State]:
+        with self._turn(self._reader), self._alerting.store.reading() as state:
+            if state is None:
+                raise StateError("the service has stored nothing yet")
+            yield state
+
+    @contextmanager
+    def changing(self) -> Iterator[State]:
+        """A transaction. The service then takes a step at once, which posts what has changed."""
+        with self._turn(self._writer), self._alerting.store.transaction() as state:
+            yield state
+        self._alerting.on_refresh()
+
+    @contextmanager
+    def _turn(self, lock: threading.Lock) -> Iterator[None]:
+        if error := self._alerting.store.error:
+            raise StateError(error)
+        if not lock.acquire(timeout=PATIENCE):
+            raise StateError("the state database does not answer")
+        try:
+            yield
+        finally:
+            lock.release()
