@@ -1,6 +1,6 @@
 """What lies upstream and downstream of a DAG or a metric, as `explain` prints it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime, tzinfo
 from math import inf
 
@@ -8,6 +8,7 @@ from rich.console import Console
 from rich.padding import Padding
 
 from airflow_oncall.impact import impact_text
+from airflow_oncall.reasons import Reason
 from airflow_oncall.status_view import error_text, print_runs_to_clear
 from airflow_oncall.terminal import plain
 from airflow_oncall.why import why_in_full
@@ -25,7 +26,16 @@ NAMED = 12
 
 
 class ChainPrinter:
-    def __init__(self, evaluation: Evaluation, airflow: AirflowVerdicts, zone: tzinfo, everything: bool) -> None:
+    def __init__(
+        self,
+        evaluation: Evaluation,
+        airflow: AirflowVerdicts,
+        zone: tzinfo,
+        everything: bool,
+        reasons_of: Callable[[Sequence[Problem]], Mapping[str, Reason]] = lambda _: {},
+        route_runbook_of: Callable[[Problem], str] = lambda _: "",
+    ) -> None:
+        self._reasons_of, self._route_runbook_of = reasons_of, route_runbook_of
         self._airflow, self._zone, self._everything = airflow, zone, everything
         self._console = Console(highlight=False)
         self._problems = {problem.id: problem for problem in evaluation.problems}
@@ -95,17 +105,25 @@ class ChainPrinter:
             self._line(impact, 2)
         if root.url:
             self._console.print(plain(f"  {root.url}"), soft_wrap=True)
-        if root.runbook_url:
-            self._console.print(plain(f"  Runbook: {root.runbook_url}"), soft_wrap=True)
+        if runbook := root.runbook_url or self._route_runbook_of(root):
+            self._console.print(plain(f"  Runbook: {runbook}"), soft_wrap=True)
         print_runs_to_clear(self._console, root, with_links=True)
         if isinstance(root.details, OldFailedRuns):
             self._line("To clear the newest:" if root.details.count > len(root.details.newest) else "To clear:", 2)
             for run in root.details.newest:
                 self._console.print(plain(f"  {run.command}"), soft_wrap=True)
-        for link in chain:
-            self._print_why(link)
+        self.print_why(chain)
 
-    def _print_why(self, problem: Problem) -> None:
+    def print_why(self, problems: Sequence[Problem]) -> None:
+        reasons = self._reasons_of(problems)
+        for problem in problems:
+            if reason := reasons.get(problem.id):
+                self._heading(f"Why {problem.subject} failed")
+                for line in reason.lines(self._zone, in_full=True):
+                    self._console.print(plain(f"  {line}"), soft_wrap=True)
+            self._print_records(problem)
+
+    def _print_records(self, problem: Problem) -> None:
         if lines := list(why_in_full(problem, self._zone)):
             self._heading(f"What Airflow recorded about {problem.subject}")
         for line in lines:

@@ -10,6 +10,7 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from airflow_oncall.impact import impact_text
+from airflow_oncall.reasons import Reason
 from airflow_oncall.summary import day_and_time, summarize
 from airflow_oncall.terminal import plain
 from airflow_oncall.why import why_in_brief
@@ -33,6 +34,7 @@ def print_status(
     every_symptom: bool = False,
     answers: Mapping[str, WhoIsPaged] = {},
     most_roots: int | None = None,
+    reasons: Mapping[str, Reason] = {},
 ) -> None:
     """Roots, each with its impact and its symptoms."""
     summary, console = summarize(evaluation), Console(highlight=False)
@@ -47,7 +49,8 @@ def print_status(
         table.add_row(plain(root.kind.name, _SEVERITY_STYLES[root.severity]), _described(root))
         if error := error_text(root):
             table.add_row("", plain(error))
-        for line in why_in_brief(root, zone):
+        reason = reasons[root.id].lines(zone, in_full=False) if root.id in reasons else ()
+        for line in (*reason, *why_in_brief(root, zone)):
             table.add_row("", plain(line))
         if impact := impact_text(root, zone):
             table.add_row("", plain(impact, "bold"))

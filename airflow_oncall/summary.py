@@ -126,7 +126,7 @@ def _as_json(problem: Problem, answer: WhoIsPaged, zone: tzinfo) -> dict[str, An
         },
         "to_clear": details["runs"] if problem.kind is kinds.TO_CLEAR else [],
         **{key: details.get(key) for key in ("event", "changes", "old_commit")},
-        "runbook_url": problem.runbook_url,
+        "runbook_url": problem.runbook_url or answer.paging.route.runbook,
         "paging": answer.as_json(partial(day_and_time, zone=zone)),
         "acknowledged_by": answer.acknowledged_by,
         "silence": silence and {"id": silence.id, "by": silence.by, "reason": silence.reason, "until": silence.ends},

@@ -39,6 +39,7 @@ class Route:
     timezone: ZoneInfo
     escalate_after: float
     receivers: tuple[Receiver, ...] = ()
+    runbook: str = ""
 
     @property
     def notifies(self) -> bool:
@@ -89,6 +90,7 @@ class Routes:
             settings.timezone,
             settings.escalate_after,
             self._receivers(settings.receivers),
+            settings.runbook or "",
         )
         self._in_order = [*map(self._route, settings.routes), self.top]
         self._member_checks = [(keeper, MemberCheck(chat)) for keeper, chat in self.rotas_in_channels()]
@@ -155,7 +157,8 @@ class Routes:
             self.rotas[name] = keeper
         hours, escalate_after = route.mention or settings.mention, route.escalate_after or settings.escalate_after
         receivers = self._receivers(settings.receivers_of(route), route.label)
-        return Route(route.label, route.match, chat, keeper, hours, timezone, escalate_after, receivers)
+        runbook = route.runbook or self.top.runbook
+        return Route(route.label, route.match, chat, keeper, hours, timezone, escalate_after, receivers, runbook)
 
     def _receivers(self, entries: Iterable[ReceiverSettings], route: str = "") -> tuple[Receiver, ...]:
         receivers = []

@@ -20,6 +20,8 @@ from alerting.outbox.queue import Share
 from alerting.outbox.sender import Sender, delivery_samples
 from alerting.overview import Overview, paging_samples, standing_alone
 from alerting.reports.reporter import Report, ReportClock, request, require_first_read
+from alerting.review.errors import error_samples
+from alerting.review.flaky import RetryLogs
 from alerting.review.history import History
 from alerting.routes import Route, Routes
 from alerting.settings import AlertingSettings
@@ -83,6 +85,7 @@ class AlertingService:
         self._report_clock = ReportClock(clock()) if settings.chat and not settings.reports.triggered_only else None
         self._logs = LogSearch(settings.tracebacks, secrets, self._add_traces, settings.airflow)
         self._on_new_evaluation: Callable[[], None] = lambda: None
+        self._retry_logs = RetryLogs(settings, secrets, self._writer.submit)
         self._stepping = True
         """Whether the last step succeeded."""
         self._wake, self._stopped = threading.Event(), threading.Event()
@@ -148,6 +151,7 @@ class AlertingService:
         answers = self.overview.of(evaluation, now)
         samples = [*self.routes.samples(now), *paging_samples(evaluation, answers, now)]
         samples += self._writer.review.counters.samples
+        samples += error_samples(self.overview.records.ledger)
         samples.append(catalog.STATE_UP.sample(self._stepping and self.store.error is None))
         if self.senders:
             if works := [poller.works for poller in self.pollers if poller.works is not None]:
@@ -170,7 +174,7 @@ class AlertingService:
     def receive_callback(self, payload: object) -> None:
         """It announces nothing: callbacks repeat, and can name a task that has not failed."""
         callback = validate(Callback, payload, "the callback")
-        if self._settings.notifies and (traces := callback.traces(self._secrets)):
+        if traces := callback.traces(self._secrets):
             self._add_traces(traces)
         self._prompt_refresh()
 
@@ -220,6 +224,8 @@ class AlertingService:
         self._stepping, self._stepped_at = True, time.monotonic()
         if airflow := evaluation.airflow.value:
             self._logs.look_for(progress.tracebacks_wanted, airflow.links.release, now)
+            if self.store.leading:
+                self._retry_logs.look(airflow, now)
         if progress.needs_a_read:
             self._prompt_refresh()
         for sender in self.senders.values() if progress.outbox_has_work else ():

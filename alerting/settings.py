@@ -80,6 +80,7 @@ class RouteSettings(Section):
     mention: MentionHours | None = None
     timezone: Zone | None = None
     escalate_after: Interval | None = None
+    runbook: HttpUrl | None = None
 
     @property
     def label(self) -> str:
@@ -140,6 +141,8 @@ class AlertingSettings(SourceSettings):
     """Or `never`, or hours such as Mon-Fri 09:00-18:00."""
     escalate_after: Interval = 15 * MINUTE
     """Then an unanswered page goes to the backup."""
+    runbook: HttpUrl | None = None
+    """The team's runbook, linked from messages unless the DAG links to its own. A route can have another."""
     routes: Annotated[tuple[RouteSettings, ...], BeforeValidator(_filled)] = ()
     """See docs/on-call.md."""
     maintenance: Annotated[tuple[MaintenanceWindow, ...], BeforeValidator(_filled)] = ()

@@ -16,8 +16,8 @@ from alerting.dispatch.pipeline import (
     wanted_tracebacks,
 )
 from alerting.dispatch.posting import Listening, ThreadUpdate
-from alerting.incidents.failures import error_in, note_errors
-from alerting.incidents.incident import EventType
+from alerting.incidents.failures import LATE_TRACEBACK, error_in, missing_tracebacks, note_errors
+from alerting.incidents.incident import Error, EventType
 from alerting.incidents.life import Grace, Surroundings, advance, read_times
 from alerting.inventory import Inventory
 from alerting.isolation import isolated
@@ -28,6 +28,7 @@ from alerting.overview import Overview
 from alerting.receivers.alert_text import AlertWording
 from alerting.receivers.chat import ChatReceiver, bare_draft
 from alerting.reports.reporter import Reporter, has_requests
+from alerting.review.errors import keep_errors
 from alerting.review.keeper import ReviewKeeper
 from alerting.routes import Routes
 from alerting.settings import AlertingSettings
@@ -80,7 +81,7 @@ class Writer:
         self.leadership = Leadership(store, has_chat=settings.notifies)
         self._inputs: deque[Input] = deque()
         self._missed: deque[Evaluation] = deque(maxlen=KEPT_EVALUATIONS)
-        self._grace = Grace(now)
+        self._started, self._grace = now, Grace(now)
         self._shown = Shown()
         self._wording_failures: Counter[str] = Counter()
         self._reads_as_leader: dict[str, set[float]] = {}
@@ -159,6 +160,7 @@ class Writer:
         surroundings = Surroundings(self._secrets, in_grace, outdated, self._remembered_labels(state, evaluation))
         for each in (*self._missed, evaluation):
             advance(ledger, each, surroundings)
+        errors = self._note_errors(state, before, records, evaluation)
         posted_to, waiting = None, False
         if not self._settings.notifies:
             # The pages that nobody takes are still timed, for the alert rules.
@@ -166,9 +168,6 @@ class Writer:
             if not chat_seen_within(state, DAY):
                 mark_as_dispatched(ledger)
         else:
-            traces = TracebackCache(state).of_each(wanted_tracebacks(ledger, records.threads))
-            errors = {attempt: error_in(trace) for attempt, trace in traces.items()}
-            note_errors(ledger, errors)
             if not (waiting := waits_for_a_traceback(ledger)):
                 updates = dispatch(ledger, records.threads, overview.situation(ledger), errors, listening, self._shown)
                 posted_to = [update.thread.id for update in updates if self._post(update, records, state)]
@@ -185,8 +184,24 @@ class Writer:
         if self._settings.chat and not waiting and "airflow" not in outdated:
             with isolated("the reports"):
                 self.reporter.post_due(evaluation, overview, state, paged)
-        wanted = wanted_tracebacks(ledger, records.threads) if self._settings.notifies else []
+        wanted = self._wanted_tracebacks(records)
         return overview, Progress(waiting, tuple(wanted), needs_a_read="airflow" in outdated), posted_to
+
+    def _wanted_tracebacks(self, records: Records) -> list[Attempt]:
+        """After a start, old failures are looked at again: the logs may have been out of reach until now."""
+        wanted = wanted_tracebacks(records.ledger, records.threads)
+        just_started = abs(records.ledger.now - self._started) < LATE_TRACEBACK
+        return list(dict.fromkeys([*wanted, *missing_tracebacks(records.ledger)])) if just_started else wanted
+
+    def _note_errors(
+        self, state: State, before: Records, records: Records, evaluation: Evaluation
+    ) -> dict[Attempt, Error]:
+        traces = TracebackCache(state).of_each(self._wanted_tracebacks(records))
+        errors = {attempt: error_in(trace) for attempt, trace in traces.items()}
+        note_errors(records.ledger, errors)
+        with isolated("the history of errors"):
+            keep_errors(state, before.ledger.incidents, records.ledger, evaluation)
+        return errors
 
     def _outdated_sources(self, evaluation: Evaluation, read_at: Mapping[str, float]) -> set[str]:
         """After a takeover, our last answer can be from before what the last leader has already posted."""
@@ -220,7 +235,7 @@ class Writer:
     def _send_alerts(self, records: Records, overview: Overview, state: State, hearing: Hearing) -> None:
         if overview.routes.receivers or records.alerts:
             situation = overview.situation(records.ledger)
-            wording = AlertWording(self._settings, TracebackCache(state).of)
+            wording = AlertWording(self._settings, overview.routes, TracebackCache(state).of)
             for notification in update_alerts(records.ledger, records.alerts, records.threads, situation, hearing):
                 enqueue(state, notification, wording.of(notification), overview.routes)
 

@@ -9,9 +9,11 @@ from pathlib import Path
 
 from airflow_oncall.grafana.build import build_files
 from airflow_oncall.logs import set_up_logging
+from airflow_oncall.reasons import find_reasons
 from airflow_oncall.service import Service
 from airflow_oncall.status_view import print_status
 from airflow_oncall.web.server import address_of, bind
+from airflow_oncall.wiring import read_overview
 from exporter.errors import ConfigError
 from oncall_demo import earlier, show, victoria, visitor
 from oncall_demo.folder import own_folder
@@ -74,8 +76,12 @@ def run_demo(scenario: Scenario, fix_after: float, listen: str, store_listen: st
             service.monitor.refresh_all()
 
         evaluation = service.monitor.evaluation()
-        answers = service.alerting.overview.of(evaluation, time.time())
-        print_status(evaluation, answers=answers, most_roots=ROOTS_SHOWN if scenario is Scenario.BAD_NIGHT else None)
+        service.alerting.routes.refresh_rotas(save=False)
+        overview = read_overview(config, service.alerting.routes)
+        answers, roots = overview.of(evaluation, time.time()), [each for each in evaluation.problems if not each.cause]
+        reasons = find_reasons(config, evaluation.airflow.value, roots, overview.records.ledger)
+        most_roots = ROOTS_SHOWN if scenario is Scenario.BAD_NIGHT else None
+        print_status(evaluation, answers=answers, most_roots=most_roots, reasons=reasons)
         print(show.where_to_look(scenario, service.url, store_url, folder))
         print(show.what_follows(scenario, opened + fix_after - time.time()), flush=True)
         if scenario is Scenario.BAD_NIGHT:

@@ -12,18 +12,24 @@ from random import Random
 
 from airflow_oncall.config import Config
 from airflow_oncall.wiring import open_store
-from alerting.incidents.incident import Event, EventType, Incident, Status
+from alerting.incidents.failures import error_in
+from alerting.incidents.incident import EndedBy, Event, EventType, Incident, Status
 from alerting.incidents.ledger import Ledger
 from alerting.incidents.life import described
 from alerting.review.attendance import Attendance, save_attendance
+from alerting.review.errors import add_error
 from alerting.review.punctuality import Outcome, metric_day
 from alerting.routes import Route, Routes
 from alerting.store.records import editing
+from alerting.store.state import State
 from alerting.store.tables import MetricDay
+from alerting.tracebacks.trace import Attempt, make_trace
 from exporter.model.facts import Dag
 from exporter.model.schedule import Schedule
 from exporter.problems import kinds
 from exporter.problems.problem import Problem
+from oncall_demo.world import orders
+from oncall_demo.world.bad_night import EXPIRED
 from oncall_demo.world.past_weeks import PAST_DAYS
 from oncall_demo.world.plans import RunPlan
 from oncall_demo.world.products import EXPECTED_DELAY, PUBLISH
@@ -31,6 +37,11 @@ from oncall_demo.world.specs import DAY, MINUTE, DagSpec
 from oncall_demo.world.world import World
 
 _USUAL_ANSWER = 7 * MINUTE
+_EARLIER_EXPIRIES = (
+    # How many days ago the error of tonight's cascade was seen, and what was noted then.
+    (180, "The certificate lasts 90 days. The orders team issues a new one."),
+    (90, "Put the new certificate in the connection orders_api, then cleared extract."),
+)
 
 
 def add_past_weeks(world: World, config: Config, until: float) -> None:
@@ -40,6 +51,8 @@ def add_past_weeks(world: World, config: Config, until: float) -> None:
         with editing(state) as records:
             for run in sorted(_cleared_runs(world, since, until), key=lambda run: run.due):
                 _record(records.ledger, routes.top, world, run)
+            for days, note in _EARLIER_EXPIRIES:
+                _record_expiry(state, records.ledger, routes.top, world, until - days * DAY, note)
         state.session.add_all(_metric_days(world, since, until))
         save_attendance(state, Attendance(since, until, []))
 
@@ -75,6 +88,20 @@ def _record(ledger: Ledger, route: Route, world: World, run: RunPlan) -> None:
             log(escalated, EventType.ESCALATED, backup.name)
             person = backup
         log(answered, EventType.ACKNOWLEDGED, person.name)
+
+
+def _record_expiry(state: State, ledger: Ledger, route: Route, world: World, opened: float, note: str) -> None:
+    """From before the runs that the world has, so only our own history knows of it."""
+    problem = Problem(kinds.FAILING, orders.ROOT, "extract failed", dag=_dag(world.dags[orders.ROOT]))
+    incident = ledger.put(replace(_recovered(ledger, problem, opened, opened + 50 * MINUTE), error=EXPIRED))
+    attempt = Attempt(orders.ROOT, "", "extract", -1, 1, "")
+    add_error(state, attempt, error_in(make_trace(EXPIRED, ())), incident.id, opened, EndedBy.CLEAR)
+    if person := route.on_duty(opened):
+        ledger.events += [
+            Event(incident.id, EventType.MENTIONED, opened, person.name, {"thread": incident.id}),
+            Event(incident.id, EventType.ACKNOWLEDGED, opened + _USUAL_ANSWER, person.name, {}),
+            Event(incident.id, EventType.NOTED, incident.status_since, person.name, {"text": note}),
+        ]
 
 
 def _recovered(ledger: Ledger, problem: Problem, opened: float, ended: float) -> Incident:

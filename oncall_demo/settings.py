@@ -57,6 +57,7 @@ def chat_settings(world: World, folder: Path) -> Settings:
     return {
         "chat": {"kind": "terminal"},
         "rota": {"file": str(rota), "backup": "next"},
+        "runbook": "https://wiki.example.org/data/on-call",
         "reports": {"freshness_from": "00:00", "freshness_until": "24:00"},
         "tracebacks": {"log_dir": str(folder / "logs")},
     }

@@ -10,14 +10,17 @@ from airflow_oncall.commands.options import ConfigFile
 from airflow_oncall.config import Config, load_config
 from airflow_oncall.durations.explanation import print_explanation
 from airflow_oncall.logs import set_up_logging
-from airflow_oncall.wiring import read_once
+from airflow_oncall.reasons import find_reasons
+from airflow_oncall.wiring import read_with_overview
+from alerting.matching import labels_of
 from exporter.checks.freshness import MetricVerdict
 from exporter.checks.model import DagVerdict
 from exporter.errors import ConfigError, SourceError
 from exporter.evaluation import Evaluation
 from exporter.model.facts import DagFacts
 from exporter.model.freshness import fold
-from exporter.problems.problem import metric_subject
+from exporter.problems.failed_runs import FailedRun
+from exporter.problems.problem import Problem, metric_subject
 from exporter.sources.airflow_access import Archive, open_archive
 from exporter.sources.workers import WorkersSettings
 from exporter.words import did_you_mean
@@ -32,30 +35,49 @@ def explain(
     config: ConfigFile = None,
     everything: Annotated[bool, typer.Option("--all", help="Show every task, and every DAG around it.")] = False,
 ) -> None:
-    """Say where a run's time went, what holds a DAG or a metric up, and what depends on it."""
+    """Say where a run's time went, why it failed, what holds a DAG or a metric up, and what depends on it."""
     settings = load_config(config)
     set_up_logging(settings, logging.CRITICAL)
     # Neither explains anything, and the first read of statsd is slow.
-    evaluation = read_once(settings.model_copy(update={"statsd": None, "workers": WorkersSettings()}))
+    evaluation, overview = read_with_overview(
+        settings.model_copy(update={"statsd": None, "workers": WorkersSettings()})
+    )
     airflow = evaluation.airflow.value
     if airflow is None:
         raise SourceError(str(evaluation.airflow.error))
-    printer, verdict = ChainPrinter(evaluation, airflow, settings.timezone, everything), airflow.dags.get(subject)
+    printer = ChainPrinter(
+        evaluation,
+        airflow,
+        settings.timezone,
+        everything,
+        reasons_of=lambda problems: find_reasons(settings, airflow, problems, overview.records.ledger),
+        route_runbook_of=lambda problem: overview.routes.of(labels_of(problem)).runbook,
+    )
+    verdict = airflow.dags.get(subject)
     if "/" in subject:
         printer.print_metric(find_metric(evaluation, subject))
         return
     if verdict and not verdict.facts.runs and run_id is None:
         print(f"{subject} has no runs.")
     else:
-        _print_run(settings, subject, run_id, verdict, everything)
+        shown = _print_run(settings, subject, run_id, verdict, everything)
+        if run_id is not None:
+            printer.print_why(_failures_of(evaluation, subject, shown)[:1])
     if verdict and run_id is None:
         printer.print_dag(subject)
 
 
-def _print_run(settings: Config, dag_id: str, run_id: str | None, verdict: DagVerdict | None, every_task: bool) -> None:
+def _print_run(settings: Config, dag_id: str, run_id: str | None, verdict: DagVerdict | None, every_task: bool) -> str:
+    """Returns the whole id of the run."""
     with closing(open_archive(settings.require_airflow())) as archive:
         facts, now = _find(archive, dag_id, run_id), archive.now()
     print_explanation(facts, settings.verdicts.for_dag(facts.dag), now, settings.timezone, every_task, verdict)
+    return facts.runs[0].run_id if facts.runs else ""
+
+
+def _failures_of(evaluation: Evaluation, dag_id: str, run_id: str) -> list[Problem]:
+    of_the_dag = (each for each in (*evaluation.problems, *evaluation.past_problems) if each.subject == dag_id)
+    return [each for each in of_the_dag if isinstance(each.details, FailedRun) and each.details.run_id == run_id]
 
 
 def find_metric(evaluation: Evaluation, written: str) -> MetricVerdict:

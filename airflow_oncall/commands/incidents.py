@@ -11,6 +11,7 @@ from airflow_oncall.commands.options import ConfigFile
 from airflow_oncall.commands.served_state import served_state, settings_from
 from airflow_oncall.terminal import plain, plain_table
 from alerting.review.figures import Figures, last_days
+from alerting.review.flaky import FlakyEntry, stored_flaky_tasks
 from alerting.review.history import History, PastIncident
 from alerting.review.wording import cost_text, figure_lines, punctuality_text
 from alerting.routes import Routes
@@ -27,15 +28,17 @@ def incidents(
     days: Annotated[int, typer.Option(min=1, max=int(KEPT / DAY), help="How many days to look back.")] = 7,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON, with every incident.")] = False,
 ) -> None:
-    """Review the incidents: pages, times to acknowledge and to recover, and metrics on time."""
+    """Review the incidents: pages, times to acknowledge and to recover, flaky tasks, and metrics on time."""
     settings = settings_from(config)
     with closing(Routes(settings)) as routes, served_state(settings) as state:
         history = History.read(state, routes, state.now - days * DAY)
+        flaky = stored_flaky_tasks(state, state.now - days * DAY)
     figures = last_days(history, days)
     if as_json:
-        print(json.dumps(_as_json(history, figures), indent=2))
+        print(json.dumps(_as_json(history, figures) | {"flaky_tasks": [each._asdict() for each in flaky]}, indent=2))
     else:
         _print(history, figures)
+        _print_flaky_tasks(flaky[:LISTED_DAGS])
 
 
 def _print(history: History, figures: Figures) -> None:
@@ -56,6 +59,20 @@ def _print(history: History, figures: Figures) -> None:
         console.print("", plain_table(("DAGs that cost most", ""), costs))
     if projects := [(each.project, punctuality_text(each)) for each in figures.projects]:
         console.print("", plain_table(("Project", "Metrics on time, each counted once a day"), projects))
+
+
+def _print_flaky_tasks(tasks: Sequence[FlakyEntry]) -> None:
+    rows = [
+        (
+            f"{each.dag_id} {each.task_id}",
+            f"{each.retried_runs} of {each.runs}",
+            "unknown" if each.lost_seconds is None else duration(each.lost_seconds),
+            "; ".join(each.errors) or "unknown",
+        )
+        for each in tasks
+    ]
+    if rows:
+        Console(highlight=False).print("", plain_table(("Flaky tasks", "Runs retried", "Time lost", "Errors"), rows))
 
 
 def _cells(incident: PastIncident, history: History) -> Sequence[str]:

@@ -89,6 +89,12 @@ def awaited_tracebacks(ledger: Ledger) -> list[Attempt]:
     return [each[-1] for each in sorted(wanted, key=lambda each: each[:-1])]
 
 
+def missing_tracebacks(ledger: Ledger) -> list[Attempt]:
+    """The tries of the root causes that are still failing with no known error, however long ago they failed."""
+    faults = (fault for incident in ledger.incidents.values() for fault in incident.present_faults if not fault.causes)
+    return [fault.attempt for fault in faults if fault.attempt and not (fault.error and fault.error.complete)]
+
+
 def error_in(trace: Trace) -> Error:
     return Error(storable(trace.headline), trace.complete, trace.fingerprint, trace.signature)
 

@@ -153,6 +153,33 @@ class Error:
     """Equal for errors that name the same host, table or account. None if the error names nothing."""
 
 
+class EndedBy(StrEnum):
+    """What ended an error. The values are stored."""
+
+    RETRY = "retry"
+    CLEAR = "clear"
+    MARK = "mark"
+    DEPLOY = "deploy"
+    """The DAG's commit, code or structure changed, and then a later run succeeded."""
+    DEPLOY_AND_CLEAR = "deploy_and_clear"
+    LATER_RUN = "later_run"
+    PAUSE = "pause"
+
+
+@dataclass(frozen=True, slots=True)
+class SeenBefore:
+    """The earlier times that a task had one error. An incident counts once, and so does a run that a retry saved."""
+
+    fingerprint: str
+    times: int = 0
+    last: float | None = None
+    taken_by: str = ""
+    """This and `ended_by` are of the last time."""
+    ended_by: EndedBy | None = None
+    notes: tuple[Note, ...] = ()
+    """Of all those times, newest first."""
+
+
 @dataclass(frozen=True, slots=True)
 class Fault:
     """One thing that somebody may have to be paged for. A failing DAG has one for each failed task."""
@@ -189,6 +216,8 @@ class Fault:
     attempt: Attempt | None = None
     error: Error | None = None
     """Of `attempt`."""
+    seen_before: SeenBefore | None = None
+    """Of the latest error that is known, which may be that of an earlier try."""
     known_errors: tuple[str, ...] = ()
     """The fingerprints of the errors that a page or an acknowledgement has covered."""
     error_changed_at: float | None = None
@@ -197,6 +226,12 @@ class Fault:
     @property
     def present(self) -> bool:
         return self.absent_since is None
+
+    @property
+    def error_seen_before(self) -> SeenBefore | None:
+        """Of `error`. None while that is unknown."""
+        seen = self.seen_before
+        return seen if seen and self.error and seen.fingerprint == self.error.fingerprint else None
 
     def taken(self, now: float) -> Acknowledgement | None:
         """The acknowledgement or snooze that is in force."""
@@ -305,6 +340,8 @@ class Incident:
     """For `to clear`: the failed runs that it lists, by DAG and run id."""
 
     latest_failure: LatestFailure | None = None
+    failed_before: float | None = None
+    """When its DAG last failed before this incident, with any error, if that was lately."""
     failures: int = 0
     failed_runs: int = 0
     worsenings: int = 0
@@ -344,6 +381,12 @@ class Incident:
     def latest_error(self) -> Error | None:
         fault = self.latest_fault
         return fault.error if fault else None
+
+    @property
+    def seen_before(self) -> SeenBefore | None:
+        """Of `latest_error`. None while that is unknown."""
+        fault = self.latest_fault
+        return fault.error_seen_before if fault else None
 
     @property
     def latest_page(self) -> Page | None:

@@ -9,6 +9,8 @@ from pydantic import BaseModel
 from alerting.dispatch.alerts import Action, AlertMember, AlertNotification, Standing
 from alerting.incidents.incident import Fault, Incident, PageReason, Status
 from alerting.receivers.items import item_of
+from alerting.review.wording import seen_before_text
+from alerting.routes import Routes
 from alerting.settings import AlertingSettings
 from alerting.tracebacks.trace import Attempt, Trace
 from exporter.model.links import problem_page
@@ -79,8 +81,8 @@ def clipped(text: str, most_bytes: int) -> str:
 
 
 class AlertWording:
-    def __init__(self, settings: AlertingSettings, trace_of: Callable[[Attempt], Trace | None]) -> None:
-        self._settings, self._trace_of = settings, trace_of
+    def __init__(self, settings: AlertingSettings, routes: Routes, trace_of: Callable[[Attempt], Trace | None]) -> None:
+        self._settings, self._routes, self._trace_of = settings, routes, trace_of
 
     def of(self, given: AlertNotification) -> AlertText:
         """Whatever fails, the names go out."""
@@ -142,6 +144,7 @@ class AlertWording:
         return {
             "reason": _reason(incident, fault) or incident.detail,
             "what changed": self._what_changed(incident),
+            "seen before": self._seen_before(fault),
             "holds up": ", ".join(impact.dags),
             "late": ", ".join(impact.late),
             "at risk": ", ".join(f"{each.metric}, due {self._when(each.due)}" for each in impact.at_risk),
@@ -161,6 +164,11 @@ class AlertWording:
         unknown = (f"cannot tell {each['what']}" for each in changes["unknown"])
         return "; ".join(found or [f"no change seen since {self._when(changes['since'])}", *unknown])
 
+    def _seen_before(self, fault: Fault) -> str:
+        if not (seen := fault.error_seen_before) or not seen.times:
+            return ""
+        return "\n".join([seen_before_text(seen, self._when), *(f"{note.by}: {note.text}" for note in seen.notes)])
+
     def _excerpt(self, fault: Fault) -> str:
         trace = self._trace_of(fault.attempt) if fault.attempt else None
         return "\n".join(trace.excerpt) if trace and trace.text else ""
@@ -170,6 +178,7 @@ class AlertWording:
             "Cause and impact": problem_page(self._settings.public_url, incident.problem_id),
             "Open in Airflow": incident.url,
             "Task log": incident.details.get("log_url", ""),
+            "The team's runbook": incident.details.get("runbook_url") or self._routes.of(incident.labels).runbook,
         }
 
     def _ending(self, given: AlertNotification) -> tuple[str, dict[str, str], dict[str, str]]:

@@ -90,6 +90,7 @@ class ChatReceiver:
             # The DAG has failed again since, so the incident's details are those of another run.
             task = {"id": attempt.task_id, "failed": 1, "instances": 1, "label": ""}
             item |= {"run_id": attempt.run_id, "causes": [task], "cause_count": 1, "url": "", "log_url": ""}
+            item["seen_before"] = None
         about = self._about_the_failure(incident) | {"item": item, "others": 0, "trace": trace}
         if given.thread.shape is Shape.SINGLE:
             return _Wording("failure_late_traceback", about) if trace else None
@@ -137,7 +138,7 @@ def _draft(given: Notification, wording: _Wording) -> Draft:
     return Draft(
         given.key,
         wording.template,
-        {"on_duty": given.person, "mention": given.pages} | wording.variables,
+        {"on_duty": given.person, "mention": given.pages, "route_runbook_url": given.route.runbook} | wording.variables,
         thread=None if stands_alone else given.thread.id,
         route=given.route.name if isinstance(given, sent.TeamNote) else given.thread.route,
         hint=given.hint,

@@ -5,6 +5,7 @@ from dataclasses import asdict
 from typing import Any, Self
 
 from alerting.incidents.incident import Impact, Incident, Status
+from alerting.review.wording import last_outcome
 from alerting.silences import Silence
 from exporter.model.links import problem_page
 from exporter.problems import kinds
@@ -32,6 +33,7 @@ class KindWord(str):
 
 def item_of(incident: Incident, now: float, public_url: str | None, silence: Silence | None = None) -> Item:
     kind, taken = incident.kind, incident.taken(now) if incident.unresolved else None
+    seen = incident.seen_before
     return {
         "url": incident.url,
         "also": [],
@@ -55,6 +57,8 @@ def item_of(incident: Incident, now: float, public_url: str | None, silence: Sil
         "well_for_now": incident.flapping and incident.status is Status.FIRING and not incident.present,
         "failed_runs": incident.failed_runs,
         "error": incident.error,
+        "failed_before": incident.failed_before,
+        "seen_before": asdict(seen) | {"outcome": last_outcome(seen)} if seen and seen.times else None,
         "acknowledged_by": taken.by if taken and taken.until is None else None,
         "remark": taken.remark if taken else "",
         "assigned_to": incident.assignment.name if incident.assignment and not taken else None,

@@ -3,9 +3,11 @@
 from collections.abc import Iterator
 from datetime import date, datetime, time, timedelta
 
+from alerting.inventory import Inventory
 from alerting.review.figures import Figures, figures_of
+from alerting.review.flaky import stored_flaky_tasks
 from alerting.review.history import History
-from alerting.review.wording import cost_text, figure_lines, punctuality_text
+from alerting.review.wording import cost_text, figure_lines, flaky_text, punctuality_text
 from alerting.routes import Route, Routes
 from alerting.store.state import State
 from alerting.templates.renderer import Draft
@@ -26,7 +28,7 @@ def due_weekly(routes: Routes, state: State) -> Iterator[Draft]:
             state.put(_RECORD, channel.name, str(monday))
             is_due = last is not None and last < str(monday)
             if is_due and (figures := _week_from(monday - _WEEK, channel, routes, state)):
-                yield _draft(f"weekly-{monday}", channel, figures)
+                yield _draft(f"weekly-{monday}", channel, figures, routes, state)
 
 
 def weekly_by_hand(routes: Routes, state: State) -> Iterator[Draft]:
@@ -35,7 +37,7 @@ def weekly_by_hand(routes: Routes, state: State) -> Iterator[Draft]:
         monday = _monday_of(datetime.fromtimestamp(state.now, channel.timezone))
         weeks = (_week_from(start, channel, routes, state) for start in (monday - _WEEK, monday))
         if figures := next(filter(None, weeks), None):
-            yield _draft(f"weekly-by-hand-{state.now}", channel, figures)
+            yield _draft(f"weekly-by-hand-{state.now}", channel, figures, routes, state)
 
 
 def _monday_of(local: datetime) -> date:
@@ -52,12 +54,18 @@ def _week_from(monday: date, channel: Route, routes: Routes, state: State) -> Fi
     return figures_of(history, since, until if until <= state.now else None, names, channel.timezone)
 
 
-def _draft(key: str, channel: Route, figures: Figures) -> Draft:
+def _draft(key: str, channel: Route, figures: Figures, routes: Routes, state: State) -> Draft:
+    inventory = Inventory.read(state)
     first, last = (datetime.fromtimestamp(each, channel.timezone) for each in (figures.since, figures.until - 1))
     context = {
         "days": f"{first.day} {first:%b} to {last.day} {last:%b %Y}",
         "figures": figure_lines(figures),
         "dags": [{"name": each.dag_id, "cost": cost_text(each)} for each in figures.costliest],
+        "flaky": [
+            each._asdict() | {"cost": flaky_text(each.retried_runs, each.runs, each.lost_seconds)}
+            for each in stored_flaky_tasks(state, figures.until - _WEEK.total_seconds())
+            if routes.channel_of(routes.of(inventory.of_dag(each.dag_id))) is channel
+        ],
         "projects": [
             {"name": each.project, "on_time": punctuality_text(each), "flawless": not (each.late or each.unknown)}
             for each in figures.projects

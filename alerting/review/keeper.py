@@ -6,6 +6,7 @@ from alerting.inventory import Inventory
 from alerting.isolation import isolated
 from alerting.review.attendance import note_attendance
 from alerting.review.counters import Counters
+from alerting.review.flaky import note_flaky_tasks
 from alerting.review.history import STALE_AFTER, History
 from alerting.review.punctuality import note_punctuality
 from alerting.routes import Routes
@@ -39,6 +40,8 @@ class ReviewKeeper:
                 or _dags_differ(noted, evaluation)
             ):
                 Inventory.read(state).updated(evaluation).save(state)
+                if airflow := evaluation.airflow.value:
+                    note_flaky_tasks(state, airflow)
                 if evaluation.freshness and evaluation.freshness.tried:
                     refresh = self._settings.freshness.refresh if self._settings.freshness else 0
                     note_punctuality(state, evaluation.freshness.value, self._settings.timezone, refresh)

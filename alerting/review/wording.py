@@ -1,7 +1,20 @@
 """The headline figures, as the terminal, the chat and the history page say them."""
 
+from collections.abc import Callable
+
+from alerting.incidents.incident import EndedBy, SeenBefore
 from alerting.review.figures import DagCost, Figures, Punctuality, Spread
 from exporter.words import count, duration
+
+_ENDINGS = {
+    EndedBy.RETRY: "A retry ended it.",
+    EndedBy.CLEAR: "A clear ended it.",
+    EndedBy.MARK: "It was marked as a success.",
+    EndedBy.DEPLOY: "It ended after a deploy.",
+    EndedBy.DEPLOY_AND_CLEAR: "It ended after a deploy and a clear.",
+    EndedBy.LATER_RUN: "A later run succeeded.",
+    EndedBy.PAUSE: "The DAG was paused.",
+}
 
 
 def figure_lines(figures: Figures) -> list[tuple[str, str]]:
@@ -23,6 +36,23 @@ def cost_text(cost: DagCost) -> str:
     pages = count(cost.pages, "page") + (f" ({cost.night_pages} at night)" if cost.night_pages else "")
     held_up = f", held up {count(cost.held_up, 'DAG')}" if cost.held_up else ""
     return f"{count(cost.incidents, 'incident')}, {pages}, open for {duration(cost.open_seconds)}{held_up}"
+
+
+def flaky_text(retried_runs: int, runs: int, lost_seconds: float | None) -> str:
+    cost = "" if lost_seconds is None else f", which cost {duration(lost_seconds)}"
+    return f"needed a retry in {retried_runs} of its last {count(runs, 'run')}{cost}"
+
+
+def seen_before_text(seen: SeenBefore, when: Callable[[float], str]) -> str:
+    """Completes "Seen before ...", for an error that has been."""
+    often = "once, on" if seen.times == 1 else f"{seen.times} times, last on"
+    return f"{often} {when(seen.last or 0)}. {last_outcome(seen)}".rstrip()
+
+
+def last_outcome(seen: SeenBefore) -> str:
+    """Who took it the last time, and how it ended. Empty if neither is known."""
+    taken = f"{seen.taken_by} took it. " if seen.taken_by else ""
+    return (taken + (_ENDINGS[seen.ended_by] if seen.ended_by else "")).rstrip()
 
 
 def punctuality_text(project: Punctuality) -> str:

@@ -3,7 +3,7 @@
 from sqlalchemy import delete, func, select
 
 from alerting.store.state import State
-from alerting.store.tables import AlertMessage, AlertRow, EventRow, IncidentRow, SilenceRow, ThreadRow
+from alerting.store.tables import AlertMessage, AlertRow, ErrorRow, EventRow, IncidentRow, SilenceRow, ThreadRow
 from exporter.settings import DAY
 
 KEPT = 400 * DAY
@@ -26,6 +26,7 @@ def prune(state: State, now: float) -> None:
         delete(EventRow).where(EventRow.incident_id.in_(old_incidents)),
         delete(EventRow).where(lasting, EventRow.time < cutoff, EventRow.id.not_in(first)),
         delete(IncidentRow).where(IncidentRow.closed < cutoff),
+        delete(ErrorRow).where(ErrorRow.time < cutoff),
         delete(SilenceRow).where(SilenceRow.ends < cutoff),
     ):
         state.session.execute(statement, execution_options={"synchronize_session": False})

@@ -79,6 +79,24 @@ class EventRow(Table):
     data: Mapped[Json]
 
 
+class ErrorRow(Table):
+    """One error of one task, on one occasion."""
+
+    __tablename__ = "errors"
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    dag_id: Mapped[str] = mapped_column(index=True)
+    task_id: Mapped[str]
+    fingerprint: Mapped[str]
+    occasion: Mapped[str]
+    """The id of the incident or, if a retry ended the error, of the run."""
+    headline: Mapped[str]
+    time: Mapped[float]
+    """Of its last failure on that occasion."""
+    ended_by: Mapped[str]
+    """Empty if unknown."""
+
+
 class SeenFailureRow(Table):
     __tablename__ = "seen_failures"
 

@@ -51,14 +51,19 @@ class LogSearch:
                 self._readers[attempt] = reader
                 reader.start()
 
-    def _read(self, attempt: Attempt, release: Release) -> None:
+    def trace_of(self, attempt: Attempt, release: Release) -> Trace | None:
+        """Reads the log at once. None if it is missing, cannot be read, or shows no failure."""
         try:
             if failure := failure_in_log(read_log(self._settings, release, attempt, self._server)):
                 # Reported once, after the comparison: a reason that changed later would count as a new error.
-                trace = failure.trace(self._secrets, lambda: self._good_log(attempt, release))
-                self._on_found({attempt.keys[0]: trace})
+                return failure.trace(self._secrets, lambda: self._good_log(attempt, release))
         except SourceError as error:
             log.warning("cannot read the log of %r in %r: %s", attempt.task_id, attempt.dag_id, error)
+        return None
+
+    def _read(self, attempt: Attempt, release: Release) -> None:
+        if trace := self.trace_of(attempt, release):
+            self._on_found({attempt.keys[0]: trace})
 
     def _good_log(self, attempt: Attempt, release: Release) -> str:
         """The log of the task's first try that did not fail in the last good run. Empty if there is none."""

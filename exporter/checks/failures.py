@@ -316,7 +316,7 @@ def _history(failure: Failure) -> str:
     if not run.finished:
         return "the run goes on"
     if failure.status is FailureStatus.FAILING:
-        return f"broken for {streak.runs} runs" if streak and streak.runs > 1 else "one-off"
+        return f"broken for {count(streak.runs if streak else 1, 'run')}"
     if failure.live and failure.followed_by_success:
         return f"{run.run_id} is still failed, and the runs that passed since did other work"
     return f"{run.run_id} is still failed"

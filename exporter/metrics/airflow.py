@@ -14,6 +14,7 @@ from exporter.model.links import Links
 from exporter.model.records import ChangeKind
 
 EARLIER_FAILURES_KEPT = 3
+FLAKY_TASKS_LISTED = 5
 LONGEST_CONDITION = 200
 STUCK_TASKS_LISTED = 50
 """Of one DAG. A backlog can hold tens of thousands."""
@@ -97,6 +98,9 @@ def _activity_samples(verdict: DagVerdict) -> Iterator[Sample]:
     yield catalog.DAG_LAST_SUCCESS.sample(activity.last_success, dag_id)
     yield catalog.DAG_SUCCESS_RATIO.sample(activity.success_ratio, dag_id)
     yield catalog.DAG_RETRIES.sample(activity.retries, dag_id)
+    for flaky in activity.flaky[:FLAKY_TASKS_LISTED]:
+        yield catalog.TASK_RETRIED_RATIO.sample(len(flaky.retries) / flaky.runs, dag_id, flaky.task_id)
+        yield catalog.TASK_RETRY_LOST.sample(flaky.lost_seconds, dag_id, flaky.task_id)
     yield catalog.DAG_START_DELAY.sample(activity.start_delay, dag_id)
     yield catalog.DAG_MEAN_DURATION.sample(activity.mean_duration, dag_id, "database")
     for waiting in verdict.waiting:

@@ -74,6 +74,9 @@ DAG_FINISHED_RUNS = _gauge("dag_finished_runs", "dag_id state", "Runs that ended
 DAG_FINISHED_RUNS_LAST_HOUR = _gauge("dag_finished_runs_last_hour", "dag_id state", "The same, in the last hour.")
 DAG_LAST_SUCCESS = _gauge("dag_last_success_timestamp_seconds", "dag_id", "When a run last ended in success.")
 DAG_SUCCESS_RATIO = _gauge("dag_success_ratio", "dag_id", "Share of the last 20 finished runs that succeeded.")
+TASK_RETRIED_RATIO = _gauge("task_retried_ratio", "dag_id task_id",
+    "For a DAG's five worst flaky tasks: the share of the last 15 runs in which the task passed only on a retry.")
+TASK_RETRY_LOST = _gauge("task_retry_lost_seconds", "dag_id task_id", "The time that those retries cost in all.")
 DAG_RETRIES = _gauge("dag_retries", "dag_id", "Task retries in runs that are unfinished or ended in 24 h.")
 DAG_START_DELAY = _gauge("dag_start_delay_seconds", "dag_id",
     "How long after it was due the newest scheduled run started.")
@@ -92,13 +95,15 @@ _gauge = _Subject("Failures")
 DAG_FAILING = _gauge("dag_failing", "dag_id",
     "1 if the newest finished run failed, or is green with a failed task, else 0.")
 DAG_FAILURE_STREAK = _gauge("dag_failure_streak", "dag_id",
-    "Bad runs in a row, only while the DAG is failing. 1 is a one-off.")
+    "Bad runs in a row, only while the DAG is failing.")
 RUN_FAILURE_INFO = _gauge("run_failure_info", "dag_id run_id status cause url",
     "1 for each unfixed bad run. `status` is `failing` (the newest finished), `unfinished` or `earlier` (in 24 h)."
     " `cause` names the failed tasks, and `url` leads to the first one's log.")
 RUN_FAILURE_TIME = _gauge("run_failure_timestamp_seconds", "dag_id run_id", "When such a run first went wrong.")
 RUN_BLOCKED_TASKS = _gauge("run_blocked_tasks", "dag_id run_id", "Task instances in `upstream_failed` in such a run.")
 TASK_FAILED = _gauge("task_failed", "dag_id run_id task_id", "Failed instances of the task in such a run.")
+DAG_ERROR_SEEN_BEFORE = _gauge("dag_error_seen_before", "dag_id",
+    "On how many earlier occasions the failed task had this error; 0 if it is new. Only while the error is known.")
 DAG_LAST_CHANGE = _gauge("dag_last_change_timestamp_seconds", "dag_id change",
     "When the DAG last changed, if in 30 days. `change` is `code` or `structure`; or, only while it is a suspect for a"
     " failure or a step up, `commit`, `variable`, `connection` or `pool`.")
@@ -241,6 +246,7 @@ DETAIL = frozenset(
     {
         *SUBJECTS[_PER_TASK],
         *(DAG_FINISHED_RUNS, DAG_LAST_SUCCESS, DAG_SUCCESS_RATIO, DAG_RETRIES, DAG_START_DELAY),
+        *(TASK_RETRIED_RATIO, TASK_RETRY_LOST),
         *(DAG_RUN_DURATION, DAG_LAST_USUAL_DURATION, DAG_SPREAD_RATIO, DAG_HAS_EDGES),
         *(DAG_MEAN_DURATION, DAG_STATSD_RATIO, DAG_STATSD_DISTRUSTED),
     }

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from exporter.model.facts import FINISHED_RUN_STATES, UNFINISHED_RUN_STATES, DagFacts, RunKind
 from exporter.model.retention import LEAST_RUNS, is_recent
 from exporter.settings import DAY, HOUR
+from exporter.stats.flaky import FlakyTask, flaky_tasks
 from exporter.stats.task_totals import TaskTotals
 
 
@@ -26,6 +27,7 @@ class Activity(NamedTuple):
     mean_duration: float | None
     """Of the successful runs that ended in the window."""
     task_mean_durations: Mapping[str, float]
+    flaky: tuple[FlakyTask, ...] = ()
 
 
 def _start_delay(facts: DagFacts) -> float | None:
@@ -67,7 +69,8 @@ def summarize(facts: DagFacts, window: float, now: float) -> Activity:
 
 def with_tasks(activity: Activity, facts: DagFacts, totals: TaskTotals, now: float) -> Activity:
     retries = sum(count for pk, count in totals.retries.items() if is_recent(facts.runs_by_id[pk], now))
-    return activity._replace(retries=retries, task_mean_durations=totals.mean_durations())
+    flaky = flaky_tasks(facts, totals.retries) if totals.retries else ()
+    return activity._replace(retries=retries, task_mean_durations=totals.mean_durations(), flaky=flaky)
 
 
 def unchanged_until(facts: DagFacts, spans: tuple[float, ...], now: float) -> float:

@@ -1,4 +1,4 @@
-"""The logs of failed tasks, in Airflow 3's layout and format."""
+"""The logs of failed tries, in Airflow 3's layout and format."""
 
 import json
 from pathlib import Path
@@ -13,17 +13,18 @@ _OPERATOR = "/opt/airflow/venv/lib/python3.12/site-packages/airflow/providers/st
 def write_task_logs(folder: Path, progress: Progress) -> None:
     for run in progress.runs:
         for task in run.tasks:
-            if task.error and task.outcome == "failed" and task.done <= progress.now:
-                path = folder / _place(run, task)
-                if not path.exists():
-                    path.parent.mkdir(parents=True, exist_ok=True)
-                    path.write_text(_failure_event(run, task, task.error), encoding="utf-8")
+            for number, attempt in enumerate(task.tries if task.error else (), start=1):
+                if attempt.outcome in ("failed", "up_for_retry") and attempt.ended <= progress.now:
+                    path = folder / _place(run, task, number)
+                    if not path.exists():
+                        path.parent.mkdir(parents=True, exist_ok=True)
+                        path.write_text(_failure_event(run, task, task.error), encoding="utf-8")
 
 
-def _place(run: RunPlan, task: TaskPlan) -> Path:
+def _place(run: RunPlan, task: TaskPlan, try_number: int) -> Path:
     mapped = f"map_index={task.map_index}" if task.map_index >= 0 else ""
     names = f"dag_id={run.dag.dag_id}", f"run_id={run_id(run)}", f"task_id={task.spec.task_id}", mapped
-    return Path(*names, f"attempt={len(task.tries)}.log")
+    return Path(*names, f"attempt={try_number}.log")
 
 
 def _failure_event(run: RunPlan, task: TaskPlan, error: str) -> str:

@@ -8,7 +8,7 @@ from oncall_demo.world.specs import DAY, HOUR, MINUTE, Fate
 
 WORKER_LOST_AGO = HOUR
 CLEARED_AFTER_THE_FIX = 3 * MINUTE
-_EXPIRED = "PermissionError: the orders API refused our expired certificate (401)"
+EXPIRED = "PermissionError: the orders API refused our expired certificate (401)"
 _NULLS = "ValueError: 1,204 of 88,310 rows have no currency"
 _DENIED = "PermissionError: the bucket board-reports refused the upload (403)"
 _ENCODING = "UnicodeDecodeError: 'utf-8' codec can't decode byte 0xe9 in position 2048: invalid continuation byte"
@@ -31,7 +31,7 @@ def spoil(script: Script, fix_after: float) -> None:
 
 
 def _cascade(script: Script, fix_after: float) -> None:
-    script.strike(orders.ROOT, "extract", Fate.FAILS, every=DAY, error=_EXPIRED)
+    script.strike(orders.ROOT, "extract", Fate.FAILS, every=DAY, error=EXPIRED)
     script.change(orders.ROOT, cleared_after=orders.DUE_AGO + fix_after)
     for dag_id in orders.GIVES_UP:
         script.change(dag_id, cleared_after=orders.DUE_AGO + fix_after + CLEARED_AFTER_THE_FIX)
@@ -68,6 +68,7 @@ def _stuck_tasks(script: Script) -> None:
 
 def _slowness(script: Script, night: int) -> None:
     script.jam("sales.eu.hourly", "build_report", Fate.HANGS, ago=HOUR)
+    script.change("sales.eu.hourly", deployed=night - 5 * HOUR)
     script.change("reindex_search", triggered_at=(night - 6 * DAY, night - 50 * MINUTE))
     script.change("catalog_export_s3", noise=0.8)
     for dag_id, hours_ago in (("shop_events_ingest", 4), ("fraud_events_ingest", 9), ("feed_events_ingest", 16)):

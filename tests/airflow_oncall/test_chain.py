@@ -37,7 +37,7 @@ def printed(capsys, monkeypatch):
 def test_status_leads_with_the_root_and_folds_its_symptoms(printed):
     print_status(BAD, ZoneInfo("Europe/Paris"))
     assert " ".join(printed().split()).startswith(
-        "11 problems in 10 DAGs, from 1 cause failing ingest extract failed, blocking 1 task; one-off"
+        "11 problems in 10 DAGs, from 1 cause failing ingest extract failed, blocking 1 task; broken for 1 run"
         " Holds up 9 DAGs of 3 teams. At risk: Shop / revenue, due 05:00."
         " failing: mart_0, mart_1, mart_2, mart_3, mart_4, mart_5 and 2 more at risk: Shop / revenue held up: board"
     )

@@ -318,3 +318,11 @@ def test_every_kind_of_problem_has_a_page_of_its_own_and_none_before_it_has_happ
     monkeypatch.setattr("exporter.evaluate.with_roots", lambda _: problems)
     for problem in problems:
         assert problem.title in site.get(link(problem.id)).text
+
+
+def test_a_dags_page_lists_its_flaky_tasks(site):
+    site.channel.now = NOW
+    dues = NOW - 2 * HOUR, NOW - HOUR
+    retried = [(run("success", due), [task("load", "success", due + 300, due + 400, retries=1)]) for due in dues]
+    site.channel.show(dag(*retried))
+    assert in_order(site.get("/dags/etl").text, "Flaky tasks", "load", "2 of its last 2 runs, which cost 10 min")

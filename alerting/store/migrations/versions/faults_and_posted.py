@@ -46,6 +46,14 @@ def upgrade() -> None:
             for column in columns.split():
                 batch.drop_column(column)
     op.create_index("ix_incidents_unposted_since", "incidents", ["unposted_since"])
+    op.create_table(
+        "errors",
+        Column("id", Integer, primary_key=True),
+        Column("dag_id", Text, nullable=False, index=True),
+        *(Column(name, Text, nullable=False) for name in ("task_id", "fingerprint", "occasion", "headline")),
+        Column("time", Float, nullable=False),
+        Column("ended_by", Text, nullable=False),
+    )
     _create_alert_tables()
 
 
