@@ -16,6 +16,14 @@ BAR = "bar"
 """The label that names a bar of a bar gauge."""
 _NOTICE_LEGEND = "{{" + NOTICE + "}}"
 _MINIMUM_STEP = "1m"
+MARKS = "marks"
+_VERTICAL_LINES: Json = {
+    "unit": "bool",
+    "max": 1,
+    "custom.axisPlacement": "hidden",
+    "custom.drawStyle": "bars",
+    "custom.fillOpacity": 100,
+}
 
 
 class Series(NamedTuple):
@@ -34,8 +42,12 @@ def graph(
     source: str | None = "airflow",
     empty: Sequence[Notice] = (),
     stacked: bool = False,
+    marks: Series | None = None,
 ) -> Panel:
-    """Times when the source gave no answer are shaded, so that a gap cannot pass for a quiet spell."""
+    """Times when the source gave no answer are shaded, so that a gap cannot pass for a quiet spell.
+
+    `marks` draws a vertical line wherever its query gives 1.
+    """
     guard = Guard(source or "airflow", [line.expr for line in lines], empty, live=False)
     targets, overrides = [], []
     for ref_id, line in zip(ascii_uppercase, lines, strict=False):
@@ -43,6 +55,9 @@ def graph(
         if line.colour:
             dashes = {"custom.lineStyle": {"fill": "dash", "dash": [8, 6]}}
             overrides.append(for_query(ref_id, {"color": fixed(line.colour)} | (dashes if line.dashed else {})))
+    if marks:
+        targets.append(target(MARKS, marks.expr, legend=marks.name, instant=False))
+        overrides.append(for_query(MARKS, _VERTICAL_LINES | {"color": fixed(marks.colour or GREY)}))
     shade = {
         "color": fixed(GREY),
         "unit": "bool",

@@ -30,3 +30,5 @@ AIRFLOW_STATES = {
     "deferred": "#9370db",
     "other": "#add8e6",
 }
+MARK = "#e6e6f0"
+"""Of a moment on a graph. It is no verdict, so it has no hue."""

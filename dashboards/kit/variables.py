@@ -11,6 +11,7 @@ MORE_ROWS = "more_rows"
 """The variable that lets a table show more rows than fit."""
 ALL_ROWS = 10_000
 _ON_EVERY_REFRESH = 2
+_UNSORTED = 0
 
 
 def shared_variables(job: str) -> list[Json]:
@@ -22,8 +23,9 @@ def shared_variables(job: str) -> list[Json]:
     ]
 
 
-def dag_variable() -> Json:
-    return _variable("dag_id", "DAG", _seen("dag_id", catalog.DAG_INFO))
+def dag_variable(rank: str) -> Json:
+    """The DAGs with the highest `rank` come first, and Grafana opens on the first unless the address names one."""
+    return _variable("dag_id", "DAG", f"sort_desc({rank} or {_seen('dag_id', catalog.DAG_INFO)})") | {"sort": _UNSORTED}
 
 
 def _more_rows() -> Json:

@@ -4,9 +4,11 @@ from dashboards.kit.charts import Series, graph
 from dashboards.kit.colours import AIRFLOW_STATES, BLUE, CALM, ORANGE
 from dashboards.kit.grafana import Band, Heading, Panel
 from dashboards.kit.notices import Notice
-from dashboards.kit.promql import chosen, gauge
+from dashboards.kit.promql import chosen, either, gauge
 from dashboards.kit.tables import DAG, Column, seconds, table
 from exporter.metrics import catalog
+
+_TASK = "dag_id, task_id"
 
 
 def bands() -> list[Band]:
@@ -14,7 +16,7 @@ def bands() -> list[Band]:
     return [
         Band(8, [8, 8, 8], [demand, queues, pools]),
         Band(7, [12, 12], [workers, heartbeat]),
-        Band(8, [7, 7, 10], _tables()),
+        Band(8, [6, 9, 9], _tables()),
     ]
 
 
@@ -57,6 +59,7 @@ def _graphs() -> list[Panel]:
 
 
 def _tables() -> list[Panel]:
+    retried, lost = gauge(catalog.TASK_RETRIED_RATIO), gauge(catalog.TASK_RETRY_LOST)
     return [
         table(
             Heading(24, "Start delay", "How long after it was due did each DAG's newest scheduled run start?"),
@@ -65,10 +68,15 @@ def _tables() -> list[Panel]:
             [Notice("No scheduled run has started")],
         ),
         table(
-            Heading(25, "Retries", "Which DAGs lost time to retries, in runs that are unfinished or ended in 24 h?"),
-            chosen(f"({gauge(catalog.DAG_RETRIES)} > 0)"),
-            [DAG, Column("Retries", bar=True)],
-            [Notice("No retries", CALM)],
+            Heading(25, "Flaky tasks", "Which tasks passed only on a retry in the last 15 runs, and at what cost?"),
+            chosen(either(lost, retried)),
+            [
+                DAG,
+                Column("Task", "task_id"),
+                Column("Runs retried", expr=retried, key=_TASK, width=110, unit="percentunit", decimals=0),
+                seconds("Time lost", lost, _TASK),
+            ],
+            [Notice("No task is flaky", CALM)],
         ),
         table(
             Heading(26, "Sensors and deferred tasks", "Which tasks are waiting by design, and for how long?"),

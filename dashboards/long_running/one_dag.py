@@ -1,12 +1,23 @@
 """The chosen DAG: where the time of its newest run went."""
 
-from dashboards.common import CLOCK, TO_THE_TOP
+from dashboards.common import CLOCK, RUNNING_LONG, TO_THE_TOP
 from dashboards.kit.charts import BAR, Series, bar_gauge, graph, task_bars
-from dashboards.kit.colours import AIRFLOW_STATES, ALARM, BLUE, GREY, NEUTRAL, ORANGE, WARNING
+from dashboards.kit.colours import AIRFLOW_STATES, ALARM, BLUE, GREY, MARK, NEUTRAL, ORANGE, WARNING
 from dashboards.kit.grafana import Band, Heading, Panel
 from dashboards.kit.links import GANTT_PANEL
 from dashboards.kit.notices import Notice
-from dashboards.kit.promql import either, gauge, labelled, over_range, prefer, series, trusted_mean, unless, where
+from dashboards.kit.promql import (
+    chosen,
+    either,
+    gauge,
+    labelled,
+    over_range,
+    prefer,
+    series,
+    trusted_mean,
+    unless,
+    where,
+)
 from dashboards.kit.tables import Column, seconds, table
 from dashboards.kit.tiles import TEXT, number_tile, text_tile
 from exporter.metrics import catalog
@@ -49,6 +60,21 @@ def bands() -> list[Band]:
         Band(12, [12, 12], [_last_against_usual(), _critical_path()]),
         Band(8, [8, 16], [_working_against_waiting(), _task_means()]),
     ]
+
+
+def need_for_a_look() -> str:
+    """For each DAG, a number that is highest for the one that this row should open on."""
+    elapsed, usual = gauge(catalog.DAG_RUN_ELAPSED), gauge(catalog.DAG_USUAL_DURATION)
+    most_pressing_first = (
+        where(elapsed, RUNNING_LONG, "dag_id"),
+        f"({gauge(catalog.DAG_STUCK_TASKS)} > 0)",
+        f"({gauge(catalog.DAG_FAILING)} == 1)",
+        f"({gauge(catalog.DAG_GETTING_SLOWER)} == 1)",
+        elapsed,
+        usual,
+    )
+    lifted = [f"{each} + {lift * TO_THE_TOP:.0f}" for lift, each in enumerate(reversed(most_pressing_first), start=1)]
+    return chosen(either(*reversed(lifted)))
 
 
 def _tiles() -> list[Panel]:
@@ -113,9 +139,28 @@ def _state() -> Panel:
     )
 
 
+def _changes() -> Series:
+    """1 in the step of the graph in which the DAG changed.
+
+    The gauge shows a change only once it is noticed, which for a Variable is after the failure. So each step also
+    looks a little ahead, and at the last value in the whole range.
+    """
+    changes = series(catalog.DAG_LAST_CHANGE, _THIS_DAG)
+    ages = (
+        f"(time() - max by (change) (last_over_time({changes}{window})))"
+        for window in ("[15m] offset -15m", "[$__range] @ end()")
+    )
+    in_this_step = (f"(({age} / ($__interval_ms / 1000) >= 0) < 1)" for age in ages)
+    return Series("{{change}} changed", f"(0 * {either(*in_this_step)} + 1)", MARK)
+
+
 def _history() -> Panel:
     return graph(
-        Heading(32, "Duration history", "How did each run compare with what was usual, and with its limit?"),
+        Heading(
+            32,
+            "Duration history",
+            "How did each run compare with its usual time and limit, and when did the DAG change?",
+        ),
         [
             Series("elapsed", _of_dag(catalog.DAG_RUN_ELAPSED), BLUE),
             Series("last finished run", _of_dag(catalog.DAG_LAST_DURATION), AIRFLOW_STATES["other"]),
@@ -124,6 +169,7 @@ def _history() -> Panel:
         ],
         unit="s",
         empty=[Notice("no run yet")],
+        marks=_changes(),
     )
 
 
@@ -230,4 +276,5 @@ def _task_means() -> Panel:
         [Series("{{task_id}}", where(f"max by (task_id) {means}", f"topk(8, {typical})", "task_id"))],
         unit="s",
         empty=[Notice("no mean in the window")],
+        marks=_changes(),
     )

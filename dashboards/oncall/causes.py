@@ -1,7 +1,7 @@
 """The roots of the exporter's list of problems, of whatever kind, and the metrics that are late or will be."""
 
 from dashboards.common import CLOCK, FACTS_UNKNOWN, SOURCES_DOWN, TO_THE_TOP
-from dashboards.kit.colours import ALARM, CALM, NEUTRAL, UNKNOWN, WARNING
+from dashboards.kit.colours import ALARM, CALM, NEUTRAL, PLAIN, UNKNOWN, WARNING
 from dashboards.kit.grafana import Band, Heading, Panel
 from dashboards.kit.links import TO_PROBLEM
 from dashboards.kit.notices import Notice
@@ -18,7 +18,7 @@ _FIT = Fit(9)
 
 
 def bands() -> list[Band]:
-    return [Band(11, [16, 8], [_causes(), _metrics()])]
+    return [Band(11, [17, 7], [_causes(), _metrics()])]
 
 
 def _first_of(key: str, *exprs: str) -> str:
@@ -59,13 +59,23 @@ def _roots() -> str:
     return unless(unless(roots, of_others, _PROBLEM), read, _PROBLEM)
 
 
+def _of_failures(by_dag: str) -> str:
+    """A DAG's figure, in the rows of its failures."""
+    names = "|".join(kind.name for kind in kinds.KINDS.values() if kind.family == kinds.FAILING.family)
+    failures = gauge(catalog.PROBLEM_INFO, f'kind=~"{names}"', by=f"{_PROBLEM}, dag_id")
+    return f"max by ({_PROBLEM}) ({failures} * on (dag_id) group_left () {by_dag})"
+
+
 def _causes() -> Panel:
+    changed = _of_failures(f"({gauge(catalog.DAG_LAST_CHANGE, by='dag_id')} * 1000)")
+    seen = _of_failures(gauge(catalog.DAG_ERROR_SEEN_BEFORE))
     rows = joined(joined(_roots(), _states(), _PROBLEM, "state"), _answers(), _PROBLEM, "answer")
     return table(
         Heading(
             17,
             "Causes, worst first",
-            "What is wrong that nothing else explains, which DAGs and metrics does it hold up, and who has it?",
+            "What is wrong that nothing else explains, which DAGs and metrics does it hold up, and who has it?"
+            " For a failure: when did its DAG last change, and how often has its error been seen before?",
         ),
         f"({rows} / on ({_PROBLEM}) group_left () {gauge(catalog.PROBLEM_RANK)})",
         [
@@ -76,8 +86,10 @@ def _causes() -> Panel:
             Column(
                 "Since", expr=f"{gauge(catalog.PROBLEM_SINCE)} * 1000", key=_PROBLEM, width=125, unit="dateTimeFromNow"
             ),
-            Column("Owner", "owner", width=140),
-            Column("Who has it", "answer", width=140),
+            Column("Last changed", expr=changed, key=_PROBLEM, width=120, unit="dateTimeFromNow"),
+            Column("Error seen", expr=seen, key=_PROBLEM, width=100, unit="suffix:× before", words={0: ("new", PLAIN)}),
+            Column("Owner", "owner", width=135),
+            Column("Who has it", "answer", width=125),
         ],
         [
             Notice("Not everything can be seen", UNKNOWN, either(SOURCES_DOWN, FACTS_UNKNOWN)),
@@ -106,7 +118,7 @@ def _metrics() -> Panel:
         Heading(13, "Metrics that are late or at risk", "Which product metrics miss their deadline, or will, and why?"),
         f'label_join(topk by ({key}) (1, {rows}), "name", " / ", "project", "metric")',
         [
-            state_column("State", 110),
+            state_column("State", 100),
             Column("Metric", "name"),
             Column("Due", expr=f"max by ({key}) ({due}) * 1000", key=key, width=95, unit=CLOCK),
             Column("Because of", "cause"),

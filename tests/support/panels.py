@@ -26,6 +26,7 @@ DEFAULTS = {
     "more_rows": "0",
     "__range": "86400s",
     "__interval": "5m",
+    "__interval_ms": "300000",
 }
 
 
@@ -65,7 +66,9 @@ def choice_after_refresh(url, variable, choice, **variables):
     except requests.ConnectionError:
         return choice
     lines = ["{" + ",".join(f'{k}="{v}"' for k, v in labels.items()) + f"}} {value} 0" for labels, value in results]
-    options = sorted(re.search(variable["regex"].strip("/"), line)[1] for line in lines)
+    options = [re.search(variable["regex"].strip("/"), line)[1] for line in lines]
+    if variable["sort"]:
+        options.sort()
     if choice in options:
         return choice
     return "All" if variable["includeAll"] else next(iter(options), "")
