@@ -105,6 +105,7 @@ class Writer:
                 overview, undelivered = self._read(state), state.undelivered()
                 overview = replace(overview, undelivered=frozenset(key for key, is_page in undelivered if is_page))
                 progress, posted_to = Progress(), None
+                at_rest: tuple[object, float] | None
                 inputs = evaluation, overview.records.version, overview.undelivered, in_grace, listening
                 if leads and (has_requests(state) or not self._is_at_rest(inputs, state.now)):
                     overview, progress, posted_to = self._decide(state, overview, evaluation, in_grace, listening)

@@ -10,8 +10,9 @@ from sqlalchemy import delete, select
 
 from alerting.store.pruning import KEPT
 from alerting.store.state import State
-from alerting.store.tables import MetricDay, storable
+from alerting.store.tables import MetricDay
 from exporter.checks.freshness import FreshnessVerdicts
+from exporter.printable import storable
 from exporter.settings import MINUTE
 
 LEEWAY = 30 * MINUTE

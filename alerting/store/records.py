@@ -199,7 +199,9 @@ def _row(table: type[Table], value: Incident | Thread | Alert) -> Json:
         if each.name in columns:
             row[each.name] = given
         elif given != each.default:
-            tracking[each.name] = _adapter(each.type).dump_python(given, exclude_defaults=True)
+            tracking[each.name] = _adapter(type(value).__annotations__[each.name]).dump_python(
+                given, exclude_defaults=True
+            )
     if isinstance(value, Incident):
         row |= {"kind": value.kind.name, "labels": value.labels.as_json()}
     return row | {"tracking": tracking}
