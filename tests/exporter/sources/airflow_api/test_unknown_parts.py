@@ -5,8 +5,7 @@ from contextlib import closing
 import pytest
 
 from airflow_oncall.summary import summarize
-from exporter.checks.judge import Judge
-from exporter.evaluate import evaluate
+from exporter.evaluate import Judge, evaluate
 from exporter.evaluation import Outcome, RunFailure
 from exporter.feed import Reading
 from exporter.metrics import catalog
