@@ -11,6 +11,7 @@ from airflow_oncall.config import Config, load_config
 from airflow_oncall.doctor.database import check_database
 from airflow_oncall.doctor.findings import Finding, Level
 from airflow_oncall.doctor.notifications import check_chat, check_grafana, check_rota
+from airflow_oncall.doctor.offline import check_offline
 from airflow_oncall.doctor.receivers import check_receivers, send_test_page
 from airflow_oncall.doctor.rest_api import check_rest_api
 from airflow_oncall.doctor.routes import check_routes
@@ -19,6 +20,7 @@ from airflow_oncall.doctor.tracebacks import check_tracebacks
 from airflow_oncall.logs import set_up_logging
 from airflow_oncall.terminal import plain
 from airflow_oncall.wiring import read_once
+from exporter.errors import ConfigError
 from exporter.words import count
 
 _STYLES = {Level.OK: "green", Level.OFF: "dim", Level.WARN: "yellow", Level.FAIL: "bold red"}
@@ -50,12 +52,18 @@ def doctor(
         bool,
         typer.Option("--test-page", help="In place of the checks, page each receiver with a test, and resolve it."),
     ] = False,
+    offline: Annotated[
+        bool, typer.Option("--offline", help="Check only the config and the files that it names. Connect to nothing.")
+    ] = False,
 ) -> None:
     """Check the set-up and say how to fix each fault. Exits with 1 if there is one."""
+    if offline and test_page:
+        raise ConfigError("--test-page cannot be sent with --offline; give only one of them")
+    checks = check_offline if offline else send_test_page if test_page else examine
     settings = load_config(config)
     set_up_logging(settings, logging.CRITICAL)
     console, levels = Console(highlight=False, soft_wrap=True), Counter[Level]()
-    for level, subject, text, remedy in send_test_page(settings) if test_page else examine(settings):
+    for level, subject, text, remedy in checks(settings):
         levels[level] += 1
         console.print(plain(f"{level:<4}", _STYLES[level]), plain(f"{subject:<12}", "bold"), plain(text))
         if remedy:

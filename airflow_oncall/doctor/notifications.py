@@ -31,14 +31,14 @@ def check_rota(config: Config) -> Iterator[Finding]:
     with closing(Routes(config)) as routes:
         routes.refresh_rotas(save=False)
     for keeper in routes.rotas.values():
-        yield _check_keeper(keeper)
+        yield check_keeper(keeper)
         yield from _left_out_events(keeper)
     for keeper, chat in routes.rotas_in_channels():
         if keeper.rota and not keeper.error:
             yield from check_mentions(chat, keeper.rota)
 
 
-def _check_keeper(keeper: RotaKeeper) -> Finding:
+def check_keeper(keeper: RotaKeeper) -> Finding:
     which = "" if keeper.name == "rota" else f" ({keeper.name})"
     if keeper.error or keeper.rota is None:
         remedy = "docs/rota.md has the format, and the grant for a Variable"

@@ -81,6 +81,10 @@ class RotaKeeper:
                 self._save(self._text)
 
     @property
+    def is_a_file(self) -> bool:
+        return isinstance(self._source, RotaFile)
+
+    @property
     def handles(self) -> dict[str, str]:
         return self.rota.handles if self.rota else self._settings.people
 
