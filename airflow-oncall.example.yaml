@@ -34,6 +34,12 @@ airflow:
 # maintenance:
 #   - {cron: "0 2 * * SUN", for: 2h, match: {dag: "mart_*"}, reason: vacuum}
 
+## Clear a cascade from a thread or the web UI, once a person confirms the plan: docs/clearing.md
+# actions:
+#   api_url: http://127.0.0.1:8080
+#   username: oncall-clearer
+#   password: example
+
 ## Allow some DAGs longer: docs/verdicts.md
 # verdicts:
 #   dags:

@@ -12,6 +12,7 @@ from airflow_oncall import __version__
 from airflow_oncall.commands import (
     ack,
     backtest,
+    clear,
     doctor,
     explain,
     explain_log,
@@ -60,6 +61,7 @@ for command in (
     ack.unack,
     ack.note,
     ack.dismiss,
+    clear.clear,
     incidents.incidents,
     metrics.metrics,
     explain.explain,

@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from functools import partial
+from typing import TYPE_CHECKING
 
 from alerting.chat import connect
 from alerting.chat.listeners import listeners_for
@@ -38,6 +39,9 @@ from exporter.metrics import catalog
 from exporter.metrics.metric import Sample
 from exporter.settings import validate
 from exporter.words import count
+
+if TYPE_CHECKING:
+    from alerting.clearing.service import Clearing
 
 log = logging.getLogger(__name__)
 
@@ -90,8 +94,14 @@ class AlertingService:
         """Whether the last step succeeded."""
         self._wake, self._stopped = threading.Event(), threading.Event()
         self._members_checked = threading.Event()
+        self.clearing = self._clearing()
         handle_here = partial(
-            handle, routes=routes, renderer=self._writer.renderer, secrets=secrets, evaluation=evaluation
+            handle,
+            routes=routes,
+            renderer=self._writer.renderer,
+            secrets=secrets,
+            evaluation=evaluation,
+            handle_plan=self.clearing.handle if self.clearing else None,
         )
         self.pollers = [Poller(each, self.store, handle_here, self._wake.set) for each in listeners_for(chats.values())]
         # Daemons, so that a frozen database cannot hold up the exit.
@@ -104,6 +114,8 @@ class AlertingService:
         for poller in self.pollers:
             poller.start()
         self._thread.start()
+        if self.clearing:
+            self.clearing.start()
         for sender in self.senders.values():
             sender.start()
         self.receivers.start()
@@ -114,6 +126,8 @@ class AlertingService:
         self._wake.set()
         self.heartbeat.stop()
         self.receivers.stop()
+        if self.clearing:
+            self.clearing.stop()
         for poller in self.pollers:
             poller.stop()
         for sender in self.senders.values():
@@ -261,6 +275,14 @@ class AlertingService:
             if time.monotonic() > deadline:
                 raise OncallError("the report waits in the outbox: another process is delivering, and will post it")
             time.sleep(0.5)
+
+    def _clearing(self) -> "Clearing | None":
+        if self._settings.actions is None:
+            return None
+        from alerting.clearing.service import Clearing
+
+        actions, renderer, public_url = self._settings.actions, self._writer.renderer, self._settings.public_url
+        return Clearing(actions, self.store, self.routes, renderer, public_url, self._evaluation, self._wake.set)
 
     def _share(self, channel: Route) -> Share:
         own = frozenset(route.name for route in self.routes if self.routes.channel_of(route) is channel)

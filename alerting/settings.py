@@ -15,6 +15,7 @@ from alerting.rota.settings import RotaSettings
 from exporter.errors import ConfigError
 from exporter.registry import SourceSettings
 from exporter.settings import DAY, MINUTE, HttpUrl, Interval, Secret, Section, TimeOfDay, Zone, validate
+from exporter.sources.airflow_common.settings import AirflowSettings
 from exporter.sources.database import DatabaseUrl, parse_url
 from exporter.sources.http import HttpAccess
 
@@ -126,6 +127,36 @@ def _filled(rows: object) -> object:
     return [row for row in rows if row] if isinstance(rows, list) else rows
 
 
+def _listed(written: object) -> object:
+    return _filled([each.strip() for each in written.split(",")] if isinstance(written, str) else written)
+
+
+class ActionSettings(HttpAccess):
+    """A login that may clear tasks. It is used for nothing else."""
+
+    api_url: HttpUrl | None = None
+    """Airflow's web server."""
+    auth: str | None = None
+    """`google`, for Cloud Composer."""
+    mwaa: str | None = None
+    """The name of an Amazon MWAA environment."""
+    allowed: Annotated[tuple[str, ...], BeforeValidator(_listed)] | None = None
+    """The chat ids and login names that may confirm, in place of the rota."""
+
+    def as_airflow(self) -> AirflowSettings:
+        return validate(AirflowSettings, self.model_dump(exclude={"allowed"}), "the login")
+
+    @model_validator(mode="after")
+    def _names_an_api(self) -> Self:
+        if not (self.api_url or self.mwaa):
+            raise ValueError("needs api_url or mwaa")
+        try:
+            self.as_airflow()
+        except ConfigError as error:
+            raise ValueError(str(error)) from None
+        return self
+
+
 class AlertingSettings(SourceSettings):
     name: ShortName = ""
     """Such as `prod`. It is in every message, page title and alert key."""
@@ -150,6 +181,8 @@ class AlertingSettings(SourceSettings):
     """See docs/notifications.md."""
     tracebacks: TracebackSettings = TracebackSettings()
     """See docs/tracebacks.md."""
+    actions: ActionSettings | None = None
+    """Without it, nothing in Airflow is ever changed. See docs/clearing.md."""
     state_url: Annotated[DatabaseUrl, AfterValidator(_on_postgresql)] | None = None
     """PostgreSQL, for replicas on several machines."""
     public_url: HttpUrl | None = None

@@ -27,6 +27,9 @@ class Verb(StrEnum):
     ASSIGN = "assign"
     SILENCE = "silence"
     DISMISS = "dismiss"
+    CLEAR = "clear"
+    CONFIRM = "confirm"
+    CANCEL = "cancel"
     HELP = "help"
 
 
@@ -37,7 +40,12 @@ class Command(NamedTuple):
     mistyped: bool = False
     """The command cannot be followed, and `verb` is only what its author probably meant."""
     remark: str = ""
-    """What follows the command and its length of time, as it was typed: a remark, a note, a reason or a person."""
+    """What follows the command and its length of time, as it was typed: a remark, a note, a reason or a person.
+
+    For `clear` it is a DAG, and for `confirm` and `cancel` a plan's code.
+    """
+    choices: tuple[str, ...] = ()
+    """The offers of a plan that `clear with` selects."""
 
 
 ACK = Command(Verb.ACK)
@@ -72,6 +80,9 @@ _QUESTION = re.compile(r"(?!\s*[,.;:!]+\s|\s+[-(]|\s*[–—])((?![.!]\s).)*\?")
 _TALK_ABOUT_A_COMMAND = re.compile(r" (is|was|does|did|has)(n't)?\b")
 _MEANT_AS_A_SILENCE = re.compile(r"\W*(\d|$)| (this|it|all|please|until|till)\b")
 """Unlike "silence from the vendor so far"."""
+_CLEAR = re.compile(r"(?: dag (\S+?))?(?: with((?:,? (?:and )?(?:\d{1,3}|all))+))?(?:,? please)?[.!]*")
+_MEANT_AS_A_CLEAR = re.compile(r" (it|this|all|\d+|with \d.*)\W*")
+_CODE = re.compile(r"(?::? (?:plan )?(\d{3,9}))?(?:,? please)?[.!]*")
 _BEFORE_A_PERSON = re.compile(r"^((this|it) )?to\s+|^(this|it)\s+|[\s,]+please\W*$", re.IGNORECASE)
 _BEFORE_A_REMARK = re.compile(r"[*`]*([,.;!–—\s]|[:-]\s)*")
 _NO_REMARK = re.compile(r"\W*(this|it|please)?\W*")
@@ -115,6 +126,8 @@ def _command_in(text: str, our_names: list[str]) -> Command | None:
         return Command(verb) if _is_wordless(rest) else None
     if _QUESTION.match(rest):
         return None
+    if word in (Verb.CLEAR, Verb.CONFIRM, Verb.CANCEL):
+        return _about_a_plan(Verb(word), rest)
     if verb is None:
         return _mistyped(word, rest)
     if verb in (Verb.SNOOZE, Verb.SILENCE):
@@ -127,6 +140,17 @@ def _command_in(text: str, our_names: list[str]) -> Command | None:
         # An `ack` has no end, so whoever writes `ack 2h` wants a snooze.
         return Command(Verb.SNOOZE, mistyped=True)
     return Command(verb)
+
+
+def _about_a_plan(verb: Verb, rest: str) -> Command | None:
+    """These lead to a change in Airflow, so the whole line must be the command. "Clear skies" is none."""
+    if verb is Verb.CLEAR:
+        if found := _CLEAR.fullmatch(rest):
+            return Command(verb, remark=found[1] or "", choices=tuple(re.findall(r"\d+|all", found[2] or "")))
+        return Command(verb, mistyped=True) if _MEANT_AS_A_CLEAR.fullmatch(rest) else None
+    if (found := _CODE.fullmatch(rest)) and (found[1] or verb is Verb.CANCEL):
+        return Command(verb, remark=found[1] or "")
+    return Command(verb, mistyped=True) if found or re.match(r"\W*\d{3}", rest) else None
 
 
 def _remark(text: str, command: Command, our_names: list[str]) -> str:

@@ -29,6 +29,8 @@ _NOTHING_OPEN = "nothing here is open any more"
 
 Reply = tuple[str, dict[str, Any]]
 """A template and its variables."""
+PlanHandler = Callable[[HeardCommand, State, str, Sequence[str]], None]
+"""Follows `clear`, `confirm` and `cancel`. It also gets the author's name and the thread's subjects."""
 
 
 def handle(
@@ -38,10 +40,11 @@ def handle(
     renderer: Renderer,
     secrets: Collection[str],
     evaluation: Callable[[], Evaluation],
+    handle_plan: PlanHandler | None,
 ) -> None:
     """The next step confirms `ack`, `snooze` and `unack`, and pages for `assign`. All else is answered here."""
     with editing(state) as records:
-        reply = _Handling(heard, state, records, routes, secrets, evaluation).reply()
+        reply = _Handling(heard, state, records, routes, secrets, evaluation, handle_plan).reply()
     if reply:
         renderer.send(Draft(f"{heard.thread}/answer to {heard.id}", *reply, heard.thread), state)
 
@@ -55,7 +58,9 @@ class _Handling:
         routes: Routes,
         secrets: Collection[str],
         evaluation: Callable[[], Evaluation],
+        handle_plan: PlanHandler | None,
     ) -> None:
+        self._handle_plan = handle_plan
         self._heard, self._command, self._state, self._records = heard, heard.command, state, records
         self._ledger, self._routes, self._secrets, self._evaluation = records.ledger, routes, secrets, evaluation
         # A thread that closed long ago is not in the records, and counts as one with no members.
@@ -73,6 +78,7 @@ class _Handling:
             Verb.ASSIGN: self._assign,
             Verb.SILENCE: self._silence,
             Verb.DISMISS: self._dismiss,
+            **dict.fromkeys((Verb.CLEAR, Verb.CONFIRM, Verb.CANCEL), self._plan),
         }
         if verb not in actions:
             why = "mistyped" if mistyped else self._take_or_let_go()
@@ -143,6 +149,16 @@ class _Handling:
         incidents = self._incidents([each for each in self._thread.members if each.role is not Role.SYMPTOM])
         runs = dismiss_runs_of(self._records, self._evaluation(), {each.subject for each in incidents})
         return {"items": _names([dag_id for dag_id, _ in runs])}
+
+    def _plan(self) -> dict[str, Any] | None:
+        """The plan posts its own replies."""
+        if self._handle_plan is None:
+            raise OncallError("clearing needs `actions` in the config; `airflow-oncall explain` prints the commands")
+        members = [each for each in self._thread.members if each.role is not Role.SYMPTOM] or self._thread.members
+        incidents = self._incidents(members)
+        subjects = dict.fromkeys(each.subject for each in [each for each in incidents if each.unresolved] or incidents)
+        self._handle_plan(self._heard, self._state, self._by, list(subjects))
+        return None
 
     def _meant(self) -> list[Incident]:
         members = _members_in_question(self._thread, self._ledger, self._routes)

@@ -3,7 +3,16 @@
 from sqlalchemy import delete, func, select
 
 from alerting.store.state import State
-from alerting.store.tables import AlertMessage, AlertRow, ErrorRow, EventRow, IncidentRow, SilenceRow, ThreadRow
+from alerting.store.tables import (
+    AlertMessage,
+    AlertRow,
+    ErrorRow,
+    EventRow,
+    IncidentRow,
+    PlanRow,
+    SilenceRow,
+    ThreadRow,
+)
 from exporter.settings import DAY
 
 KEPT = 400 * DAY
@@ -27,6 +36,7 @@ def prune(state: State, now: float) -> None:
         delete(EventRow).where(lasting, EventRow.time < cutoff, EventRow.id.not_in(first)),
         delete(IncidentRow).where(IncidentRow.closed < cutoff),
         delete(ErrorRow).where(ErrorRow.time < cutoff),
+        delete(PlanRow).where(PlanRow.asked < cutoff),
         delete(SilenceRow).where(SilenceRow.ends < cutoff),
     ):
         state.session.execute(statement, execution_options={"synchronize_session": False})

@@ -133,6 +133,17 @@ class SilenceRow(Table):
     reason: Mapped[str]
 
 
+class PlanRow(Table):
+    """A `Plan` to clear runs. It stays as the record of who cleared what."""
+
+    __tablename__ = "plans"
+
+    code: Mapped[str] = mapped_column(primary_key=True)
+    asked: Mapped[float] = mapped_column(index=True)
+    active: Mapped[bool] = mapped_column(index=True)
+    plan: Mapped[Json]
+
+
 def new_nonce() -> str:
     return uuid4().hex
 

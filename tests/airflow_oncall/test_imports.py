@@ -4,7 +4,7 @@ import subprocess
 import sys
 
 ON_DEMAND = {"oncall_demo", "alembic", "boto3", "cryptography", "grafanalib", "icalendar"}
-ON_DEMAND |= {"apprise", "bcrypt", "flask_wtf", "wtforms"}
+ON_DEMAND |= {"apprise", "bcrypt", "flask_wtf", "wtforms", "alerting.clearing"}
 WEB_SERVER = {"flask", "waitress"}
 
 

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from alembic import op
-from sqlalchemy import Column, Float, Integer, Text, text
+from sqlalchemy import Boolean, Column, Float, Integer, Text, text
 
 revision = "3"
 down_revision = "2"
@@ -53,6 +53,13 @@ def upgrade() -> None:
         *(Column(name, Text, nullable=False) for name in ("task_id", "fingerprint", "occasion", "headline")),
         Column("time", Float, nullable=False),
         Column("ended_by", Text, nullable=False),
+    )
+    op.create_table(
+        "plans",
+        Column("code", Text, primary_key=True),
+        Column("asked", Float, nullable=False, index=True),
+        Column("active", Boolean, nullable=False, index=True),
+        Column("plan", Text, nullable=False),
     )
     _create_alert_tables()
 

@@ -1,0 +1,45 @@
+"""Finds the cause that a person means by a DAG, a problem or a thread."""
+
+from collections.abc import Collection, Mapping
+
+from exporter.errors import OncallError
+from exporter.evaluation import Evaluation
+from exporter.problems import kinds
+from exporter.problems.kind import Severity
+from exporter.problems.problem import Problem, chain_of
+from exporter.words import some_of
+
+CLEARABLE = (kinds.FAILING, kinds.FAILED_TASK, kinds.TO_CLEAR, kinds.FAILED_RUNS, kinds.PAUSED_BY_AIRFLOW)
+_NAMED = 8
+
+
+class SeveralCauses(OncallError):
+    pass
+
+
+def cause_of(problem: Problem, problems: Mapping[str, Problem]) -> Problem | None:
+    """On the way from the root cause to this problem, the first that a clear can mend."""
+    return next((each for each in chain_of(problem, problems) if each.kind in CLEARABLE), None)
+
+
+def find_cause(evaluation: Evaluation, subjects: Collection[str]) -> Problem:
+    """Raises unless the subjects lead to exactly one DAG."""
+    problems = {each.id: each for each in evaluation.problems}
+    loose = {subject.strip().casefold() for subject in subjects}
+    named = [each for each in problems.values() if each.subject in subjects or each.id in subjects] or [
+        each for each in problems.values() if each.subject.casefold() in loose or each.id.casefold() in loose
+    ]
+    # A lost worker cannot be cleared, but the runs that it has failed can.
+    named_ids = {each.id for each in named}
+    symptoms = [each for each in problems.values() if each.cause in named_ids]
+    urgent = [each for each in named if each.severity is not Severity.INFO]
+    for group in urgent, symptoms, named:
+        causes = {cause.subject: cause for each in reversed(group) if (cause := cause_of(each, problems))}
+        if len(subjects) == 1 and (own := causes.get(named[0].subject) if named else None):
+            return own
+        if len(causes) > 1:
+            raise SeveralCauses(f"a plan covers one cause, and here are several: {some_of(sorted(causes), _NAMED)}")
+        if causes:
+            return causes.popitem()[1]
+    about = some_of(sorted(subject[:250] for subject in subjects), _NAMED) or "this"
+    raise OncallError(f"no failed run is listed for {about}")

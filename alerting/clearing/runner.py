@@ -1,0 +1,158 @@
+"""Carries out a confirmed plan, a little at a time.
+
+No run is cleared twice, because a step is stored as sent before its request is made, and that store succeeds for one
+process only. Whoever then finds the step reads from Airflow whether the request arrived, and never repeats it.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from alerting.clearing.airflow import Airflow, Refusal, RunNow
+from alerting.clearing.plan import Need, Plan, Status, Step, StepState
+from exporter.errors import SourceError
+from exporter.settings import DAY, MINUTE
+from exporter.words import some_of
+
+LONGEST_RUN = DAY
+"""After this, what the person confirmed is too long ago to act on."""
+ARRIVES_WITHIN = 2 * MINUTE
+"""A clear that has had no effect by then was lost."""
+_NAMED_TASKS = 3
+
+
+class Overtaken(Exception):
+    """The stored plan has changed meanwhile: somebody has cancelled it, or another process has moved it on."""
+
+
+class _Stop(Exception):
+    """Ends the plan, for the reason that it gives."""
+
+
+class Runner:
+    def __init__(self, plan: Plan, store: Callable[[Plan, Plan], None], clock: Callable[[], float]) -> None:
+        """`store(old, new)` raises `Overtaken` unless `old` is still what is stored."""
+        self._plan, self._store, self._clock = plan, store, clock
+
+    def advance(self, connect: Callable[[], Airflow]) -> None:
+        """Does all that can be done now."""
+        try:
+            self._check_the_time()
+            self._api = connect()
+            if self._plan.status is Status.CONFIRMED:
+                for step in self._plan.steps:
+                    self._unchanged_run(step)
+                self._save(replace(self._plan, status=Status.RUNNING, reason=""))
+            self._follow_and_clear()
+        except (_Stop, Refusal) as stop:
+            status = Status.REFUSED if self._plan.status is Status.CONFIRMED else Status.STOPPED
+            self._save(self._plan.ended(status, str(stop)))
+        except SourceError as error:
+            self._save(replace(self._plan, reason=str(error)))
+
+    def _check_the_time(self) -> None:
+        plan, now = self._plan, self._clock()
+        trouble = f" ({plan.reason})" * bool(plan.reason)
+        if plan.status is Status.CONFIRMED and plan.has_expired(now) and abs(now - plan.confirmed) > MINUTE:
+            raise _Stop(f"the plan expired before its dry run could be repeated{trouble}")
+        if abs(now - plan.confirmed) > LONGEST_RUN:
+            raise _Stop(f"the plan has not finished within a day{trouble}")
+
+    def _follow_and_clear(self) -> None:
+        # All that runs is looked at first, so that nothing is cleared after a new failure.
+        for step in self._plan.steps:
+            if step.state is StepState.SENT:
+                self._find_out_whether_cleared(step)
+            elif step.state is StepState.CLEARED:
+                self._follow(step)
+        for step in self._plan.steps:
+            if step.state is StepState.WAITING:
+                self._clear_if_ready(step)
+        is_done = all(step.is_over for step in self._plan.steps)
+        self._save(self._plan.ended(Status.DONE) if is_done else replace(self._plan, reason=""))
+
+    def _clear_if_ready(self, step: Step) -> None:
+        if not self._has_its_turn(step) or not all(self._is_met(need, step) for need in step.needs):
+            return
+        run = self._unchanged_run(step)
+        later = [] if step.selected else self._api.later_successes(run, self._plan.read_at)
+        if any(self._plan.step_for(step.dag_id, run_id) is None for run_id in later):
+            self._save_step(step, StepState.SKIPPED, "a later run has succeeded meanwhile")
+            return
+        sent = replace(step, sent=self._clock())
+        self._save_step(sent, StepState.SENT)
+        try:
+            self._api.clear(run, step.tasks, f"Cleared by {self._plan.confirmed_by} through airflow-oncall")
+        except Refusal:
+            self._save_step(step, StepState.SKIPPED)
+            raise
+        self._note_as_cleared(sent)
+
+    def _has_its_turn(self, step: Step) -> bool:
+        """The runs of one DAG go one at a time, so that an older run cannot finish after a newer one."""
+        return step == next(each for each in self._plan.steps if each.dag_id == step.dag_id and not each.is_over)
+
+    def _is_met(self, need: Need, step: Step) -> bool:
+        """Skips the step, or stops the plan, if the need will never be met."""
+        ours = self._plan.step_for(need.dag_id, need.run_id)
+        if ours and ours.state in (StepState.WAITING, StepState.SENT):
+            return False
+        if not (run_id := need.run_id or self._api.first_run_from(need.dag_id, need.date)):
+            return False
+        run = self._api.run(need.dag_id, run_id)
+        if run.has_succeeded(need.task_ids):
+            return True
+        if run.finished and ours is None:
+            raise _Stop(f"{step.dag_id} needs {need.dag_id} {run_id}, which has not succeeded")
+        if run.finished and ours and ours.is_over:
+            self._save_step(step, StepState.SKIPPED, f"it needs {need.dag_id}, which has not succeeded")
+        return False
+
+    def _unchanged_run(self, step: Step) -> RunNow:
+        """Repeats the dry run, and stops the plan unless all is as the person saw it."""
+        dag, run = self._api.dag(step.dag_id), self._api.run(step.dag_id, step.run_id)
+        if run.fingerprint(step.tasks) != step.fingerprint or self._api.dry_run(run, step.tasks) != step.tasks.keys():
+            raise _Stop(f"the tasks of {step.name} have changed since the plan was made")
+        if self._api.commit_of_a_rerun(dag, run) != step.commit:
+            raise _Stop(f"{step.dag_id} has moved to another commit since the plan was made")
+        will_be_unpaused = any(
+            each.unpauses and each.state is StepState.WAITING for each in self._plan.steps if each.dag_id == step.dag_id
+        )
+        if dag["is_paused"] and not will_be_unpaused:
+            raise _Stop(f"{step.dag_id} is paused, so {step.run_id} would not run")
+        return run
+
+    def _find_out_whether_cleared(self, step: Step) -> None:
+        if self._api.run(step.dag_id, step.run_id).fingerprint(step.tasks) != step.fingerprint:
+            self._note_as_cleared(step)
+        elif abs(self._clock() - step.sent) > ARRIVES_WITHIN:
+            self._save_step(step, StepState.SKIPPED)
+            raise _Stop(f"the request to clear {step.name} has had no effect, and is not repeated")
+
+    def _note_as_cleared(self, step: Step) -> None:
+        # After the clear, so that this run goes before those that the DAG has missed.
+        if step.unpauses:
+            self._api.unpause(step.dag_id)
+        self._save_step(step, StepState.CLEARED)
+
+    def _follow(self, step: Step) -> None:
+        run = self._api.run(step.dag_id, step.run_id)
+        if failed := sorted(run.failed_tasks().difference(step.left_out)):
+            self._save_step(step, StepState.FAILED, some_of(failed, _NAMED_TASKS))
+            raise _Stop(f"{some_of(failed, _NAMED_TASKS)} failed in {step.name}")
+        if not run.finished:
+            return
+        if run.has_succeeded(()):
+            self._save_step(step, StepState.SUCCEEDED)
+        elif step.left_out:
+            self._save_step(step, StepState.INCOMPLETE, some_of(step.left_out, _NAMED_TASKS))
+        else:
+            self._save_step(step, StepState.FAILED)
+            raise _Stop(f"{step.name} has failed again, with no failed task")
+
+    def _save_step(self, step: Step, state: StepState, remark: str = "") -> None:
+        self._save(self._plan.with_step(replace(step, state=state, remark=remark)))
+
+    def _save(self, plan: Plan) -> None:
+        if plan != self._plan:
+            self._store(self._plan, plan)
+            self._plan = plan
