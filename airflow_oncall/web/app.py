@@ -57,6 +57,10 @@ def create_app(
     renderer = Renderer(config, lambda: Situation(monitor.evaluation(), alerting, clock(), signed_in(), secrets))
     app.register_blueprint(Pages(config, renderer, stored).blueprint())
     app.register_blueprint(Buttons(config, renderer, stored).blueprint())
+    if sign_in and alerting.clearing:
+        from airflow_oncall.web.clearing import ClearingPages
+
+        app.register_blueprint(ClearingPages(alerting.clearing, renderer).blueprint())
     _add_endpoints_for_programs(app, config, monitor, alerting, scrape)
     _explain_errors(app, renderer)
 

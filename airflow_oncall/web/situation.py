@@ -46,6 +46,7 @@ class Situation:
         self.deliveries = evaluation.deliveries
         self.readings = {reading.source: reading for reading in evaluation.readings}
         self.routes, self.history, self._overview = alerting.routes, alerting.history, alerting.overview
+        self.clearing = alerting.clearing
         self.state_readable = alerting.store.error is None
 
     def catch_up(self, state: State) -> None:
