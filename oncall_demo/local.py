@@ -49,7 +49,7 @@ def run_demo(scenario: Scenario, fix_after: float, listen: str, store_listen: st
         database_url = sqlite_url(folder / "warehouse")
         warehouse = stack.enter_context(closing(Warehouse(database_url, opened)))
         installation = Installation(world, warehouse, folder / "logs", opened - DAY)
-        simulator_url = stack.enter_context(installation.serving())
+        simulator_url = stack.enter_context(installation.serving(clears=True))
 
         store_url = None
         if with_store:
@@ -59,6 +59,7 @@ def run_demo(scenario: Scenario, fix_after: float, listen: str, store_listen: st
             store_url = store.client.base_url
 
         settings = source_settings(world, folder, database_url, simulator_url, store_url) | chat_settings(world, folder)
+        settings["actions"] = {"api_url": simulator_url}
         settings["public_url"] = f"http://{listen}"
         settings["grafana"] = {"datasource_url": f"http://{store_listen}"}
         write_config(settings, folder / CONFIG_FILE)
@@ -67,7 +68,8 @@ def run_demo(scenario: Scenario, fix_after: float, listen: str, store_listen: st
         build_files(config, folder / "grafana")
 
         clock = earlier.RewoundClock()
-        service = Service(config, listen, clock, visitor.sign_in if visitor.is_loopback(f"//{listen}") else None)
+        signed_in = visitor.is_loopback(f"//{listen}")
+        service = Service(config, listen, clock, visitor.sign_in if signed_in else None)
         if scenario is Scenario.BAD_NIGHT:
             add_past_weeks(world, config, opened - earlier.MINUTES_AGO[0] * MINUTE)
             earlier.go_through(installation, service.monitor, clock, config, opened)
@@ -83,7 +85,7 @@ def run_demo(scenario: Scenario, fix_after: float, listen: str, store_listen: st
         most_roots = ROOTS_SHOWN if scenario is Scenario.BAD_NIGHT else None
         print_status(evaluation, answers=answers, most_roots=most_roots, reasons=reasons)
         print(show.where_to_look(scenario, service.url, store_url, folder))
-        print(show.what_follows(scenario, opened + fix_after - time.time()), flush=True)
+        print(show.what_follows(scenario, opened + fix_after - time.time(), signed_in), flush=True)
         if scenario is Scenario.BAD_NIGHT:
             earlier.show_thread(service.alerting, orders.ROOT)
         # Or a slow start would pass for a silent scheduler.

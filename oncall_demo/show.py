@@ -39,13 +39,12 @@ Also try         {to_try}
 """
 
 
-def what_follows(scenario: Scenario, until_the_fix: float) -> str:
+def what_follows(scenario: Scenario, until_the_fix: float, signed_in: bool) -> str:
     if scenario is not Scenario.BAD_NIGHT:
         return "The chat is shown below. Ctrl-C stops everything.\n"
     when = f"in {duration(until_the_fix)}" if until_the_fix > 0 else "now"
-    return (
-        f"The chat is shown below, from the thread of {orders.ROOT}, which is fixed {when}. Ctrl-C stops everything.\n"
-    )
+    fixed = f"is fixed {when}" + ", or when you press Clear on its page" * (signed_in and until_the_fix > 0)
+    return f"The chat is shown below, from the thread of {orders.ROOT}, which {fixed}. Ctrl-C stops everything.\n"
 
 
 def play(installation: Installation, service: Service, scenario: Scenario) -> None:

@@ -1,5 +1,6 @@
 """A simulated Airflow with all that surrounds it."""
 
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -7,6 +8,8 @@ from pathlib import Path
 from flask import Flask, abort
 
 from airflow_oncall.web.server import WebServer
+from oncall_demo.simulator.rest_api import rest_api
+from oncall_demo.simulator.rows import run_id
 from oncall_demo.simulator.statsd import Summaries
 from oncall_demo.simulator.task_logs import write_task_logs
 from oncall_demo.simulator.warehouse import Warehouse
@@ -24,27 +27,41 @@ class Installation:
         self._summaries = Summaries(start)
         self._warehouse = warehouse
         self._log_folder = log_folder
+        self._lock = threading.RLock()
         log_folder.mkdir(parents=True, exist_ok=True)
 
     def wind_to(self, now: float) -> list[Timer]:
         """Returns the timers that were sent meanwhile."""
-        progress = self.simulation.advance(now)
-        write_task_logs(self._log_folder, progress)
-        self._warehouse.write(self.simulation.world, progress)
-        self._summaries.add(progress.timers)
+        with self._lock:
+            progress = self.simulation.advance(now)
+            write_task_logs(self._log_folder, progress)
+            self._warehouse.write(self.simulation.world, progress)
+            self._summaries.add(progress.timers)
         return progress.timers
+
+    def _clear(self, dag_id: str, cleared_id: str) -> bool:
+        with self._lock:
+            failed = (run for run in self.simulation.failed.values() if run.dag.dag_id == dag_id)
+            run = next((run for run in failed if run_id(run) == cleared_id), None)
+            if run is None or not self.simulation.clear(run):
+                return False
+            # As in Airflow, the clear is in the database by the time that it is answered.
+            self.wind_to(self.simulation.now)
+        return True
 
     def _flower(self) -> dict[str, bool]:
         world, now = self.simulation.world, self.simulation.now
         return world.workers(now) if now < world.flower_lost else abort(503)
 
     @contextmanager
-    def serving(self, listen: str = "127.0.0.1:0") -> Iterator[str]:
-        """Answers as Flower and as statsd_exporter, at the URL that it yields."""
+    def serving(self, listen: str = "127.0.0.1:0", *, clears: bool = False) -> Iterator[str]:
+        """Answers as Flower and as statsd_exporter, at the URL that it yields. With `clears`, as Airflow's API too."""
         app, simulation = Flask(__name__), self.simulation
         app.add_url_rule("/api/workers", "flower", self._flower)
         text = {"Content-Type": "text/plain"}
         app.add_url_rule("/metrics", "statsd", lambda: (self._summaries.exposition(simulation.now), text))
+        if clears:
+            app.register_blueprint(rest_api(simulation.world, self._warehouse, self._clear))
         server = WebServer(app, listen)
         server.start()
         try:

@@ -54,6 +54,10 @@ class Warehouse:
             _write_runs(connection, world, progress)
             _write_asset_queue(connection, world, progress)
 
+    def read(self, table: Table, **wanted: str) -> list[Row]:
+        with self._transaction() as connection:
+            return [dict(row) for row in connection.execute(select(table).filter_by(**wanted)).mappings()]
+
     def close(self) -> None:
         self._engine.dispose()
 

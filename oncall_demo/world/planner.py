@@ -27,13 +27,20 @@ class Planner:
         self._producers = {task.outlet: (dag.dag_id, task.task_id) for dag, task in tasks if task.outlet}
         self._parents = {task.triggers: (dag.dag_id, task.task_id) for dag, task in tasks if task.triggers}
         self.plan = lru_cache(_KEPT_PLANS)(self._plan)
+        self._cleared: dict[tuple[str, int], float] = {}
+
+    def clear(self, run: RunPlan, now: float) -> None:
+        """A visitor has cleared the run. That changes the future of all that waits for it."""
+        self._cleared[run.dag.dag_id, run.due] = now
+        self.plan.cache_clear()
 
     def plan_run(self, dag: DagSpec, due: int, created: float) -> RunPlan:
         dice = Random(f"{dag.dag_id} {due}")
         mishaps = {mishap.task_id: mishap for mishap in dag.mishaps if mishap.strikes(due)}
         run = self._pass(dag, due, created, created, mishaps, dice)
-        cleared = due + dag.cleared_after
-        if run.outcome == "failed" and run.ended < cleared < NEVER:
+        by_script = due + dag.cleared_after if run.outcome == "failed" else NEVER
+        cleared = self._cleared.get((dag.dag_id, due), by_script)
+        if run.ended < cleared < NEVER:
             return run._replace(rerun=self._pass(dag, due, created, cleared, {}, dice, run))
         return run
 

@@ -35,17 +35,33 @@ class Simulation:
         self.world = world
         self.now = start
         self._open = [world.planner.plan(name, due) for name, dag in world.dags.items() for due in _history(dag, start)]
+        self.failed: dict[tuple[str, float], RunPlan] = {}
+        """The runs so far with a task that fails, by their DAG and when they were created."""
 
     def advance(self, now: float) -> Progress:
         since, self.now = self.now, max(now, self.now)
         dags, plan = self.world.dags, self.world.planner.plan
         new = [plan(dag_id, due) for dag_id, dag in dags.items() for due in dag.due_between(since, self.now)]
         runs = self._open + new
+        self.failed |= {(run.dag.dag_id, run.created): run for run in runs if _has_a_failed_task(run)}
         self._open = [run for run in runs if run.final.ended > self.now]
         timers = [
             timer for run in runs if run.final.ended > since for timer in _timers(run) if since < timer.time <= self.now
         ]
         return Progress(self.now, runs, sorted(timers, key=lambda timer: timer.time))
+
+    def clear(self, run: RunPlan) -> bool:
+        """Reruns the failed tasks of a finished run. False if it has not finished, or has been cleared before."""
+        if run.ended >= self.now or run.at(self.now) is not run:
+            return False
+        planner = self.world.planner
+        planner.clear(run, self.now)
+        changing = {(each.dag.dag_id, each.due): each for each in (*self._open, run)}
+        self._open = [
+            planner.plan(dag_id, due) if each.dag is self.world.dags[dag_id] else planner.plan_run(each.dag, due, due)
+            for (dag_id, due), each in changing.items()
+        ]
+        return True
 
     def trigger(self, dag_id: str, error: str | None = None) -> None:
         """Starts a run by hand. With `error`, its first task fails."""
@@ -53,6 +69,10 @@ class Simulation:
         dag, due = self.world.dags[dag_id], int(self.now) + 1
         mishaps = (Mishap(dag.tasks[0].task_id, Fate.FAILS, due, error=error),) if error else ()
         self._open.append(self.world.planner.plan_run(replace(dag, mishaps=mishaps, triggered_at=(due,)), due, due))
+
+
+def _has_a_failed_task(run: RunPlan) -> bool:
+    return any(task.outcome == "failed" for task in run.tasks)
 
 
 def _history(dag: DagSpec, now: float) -> list[int]:
