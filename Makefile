@@ -26,6 +26,7 @@ bench: .venv/installed-dev
 	$(BIN)/python -m benchmarks.cost $(ARGS)
 	$(BIN)/python -m benchmarks.cost.storm
 	$(BIN)/python -m benchmarks.rest_api
+	$(BIN)/python -m benchmarks.viewers
 
 bench-accuracy: .venv/installed-dev
 	$(BIN)/python -m benchmarks.baselines --seed 7351 $(HISTORIES)

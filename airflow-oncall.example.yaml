@@ -64,6 +64,11 @@ airflow:
 # statsd:
 #   query_url: http://127.0.0.1:8428
 
+## Show errors and buttons in the web UI, to people whom a proxy has signed in; or use passwords: docs/pages.md
+# login:
+#   header: X-Forwarded-User
+#   trusted_proxies: [127.0.0.1]
+
 ## Deliver the dashboards and rules: docs/grafana.md
 # grafana:
 #   url: http://127.0.0.1:3000

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from sqlalchemy import select
 
 from alerting.incidents.failures import attempt_of
-from alerting.incidents.incident import Event, EventType, Incident, Status
+from alerting.incidents.incident import Event, EventType, Incident, SeenBefore, Status
 from alerting.store.state import State
 from alerting.store.tables import EventRow
 from alerting.tracebacks.cache import TracebackCache
@@ -41,6 +41,8 @@ class TaskError(NamedTuple):
     task: FailedTask
     trace: Trace | None
     """None if no callback or log has said why the task failed."""
+    seen: SeenBefore | None
+    """None while the error is not known well enough to look it up."""
 
 
 class Record(NamedTuple):
@@ -61,7 +63,7 @@ def errors_of(state: State, problem: Problem, incident: Incident | None) -> list
         if trace is None and fault and fault.error:
             # The cache holds only the newest tracebacks, and the incident keeps the headline.
             trace = Trace(headline=fault.error.headline, text="")
-        errors.append(TaskError(task, trace))
+        errors.append(TaskError(task, trace, fault.error_seen_before if fault else None))
     return errors
 
 

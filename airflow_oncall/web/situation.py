@@ -117,7 +117,7 @@ class Situation:
         return ""
 
     def runbook_url(self, problem: Problem) -> str:
-        return problem.runbook_url
+        return problem.runbook_url or self.answers[problem.id].paging.route.runbook
 
     def dag(self, dag_id: str) -> Dag | None:
         """Also of a DAG that is gone, while that is a problem."""

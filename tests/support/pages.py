@@ -82,13 +82,14 @@ def wide_warehouse():
 
 
 class Site:
-    def __init__(self, channel, login=None, sign_in=None):
+    def __init__(self, channel, login=None, sign_in=None, scrape=bytes, evaluation=None):
         self.channel = channel
         config = Config.model_construct(**dict(channel.settings), login=login and LoginSettings.model_validate(login))
         monitor = SimpleNamespace(
-            evaluation=self.evaluation, airflow=SimpleNamespace(reading=lambda: channel.readings["airflow"])
+            evaluation=evaluation or self.evaluation,
+            airflow=SimpleNamespace(reading=lambda: channel.readings["airflow"]),
         )
-        self.app = create_app(config, monitor, channel.service, bytes, lambda: channel.now, sign_in)
+        self.app = create_app(config, monitor, channel.service, scrape, lambda: channel.now, sign_in)
         self.server = WebServer(self.app, "127.0.0.1:0")
         self.visitor = requests.Session()
         self.visitor.auth = ("duty-a", PASSWORD.encode()) if login else None

@@ -144,14 +144,14 @@ def test_each_button_works_on_a_phone_through_nginx_and_without_scripts(site, br
         expect(tab.get_by_text("ValueError: row 17 has no currency").first).to_be_in_viewport()
         # A reload would empty the fields.
         assert tab.locator("meta[http-equiv=refresh]").count() == 0
-        tab.get_by_label("Page somebody else").select_option(DUTY)
+        tab.get_by_label("Person to page").select_option(DUTY)
         press("Assign", f"Assigned to {DUTY}")
         press("Acknowledge", "You have it")
         expect(tab.locator(".lead")).to_contain_text("Acknowledged by duty-a")
         press("Undo the acknowledgement", "Nobody has it now")
         tab.locator("#snooze select").select_option("4h")
         press("Snooze", "Snoozed for 4 h")
-        tab.get_by_label("What you found").fill("the vendor is late")
+        tab.get_by_label("Note", exact=True).fill("the vendor is late")
         press("Add note", "Noted")
         expect(tab.locator("#timeline li").first).to_contain_text("duty-a: the vendor is late")
         tab.get_by_text("Silence this DAG").click()

@@ -1,7 +1,11 @@
 import json
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from contextlib import closing
 from dataclasses import replace
+from itertools import islice
 
 import pytest
+import requests
 from sqlalchemy import delete
 
 from alerting.store.tables import TracebackRow
@@ -13,10 +17,10 @@ from exporter.problems.changes import Change, FailureEvent, Unknown, WhatChanged
 from exporter.problems.kind import About
 from exporter.problems.kinds import KINDS
 from exporter.problems.problem import Problem
-from exporter.settings import HOUR, MINUTE
-from tests.support.announcements import DUTY, bad, callback, dag, fixed, good
+from exporter.settings import DAY, HOUR, MINUTE
+from tests.support.announcements import DUTY, TRACEBACK, bad, callback, dag, fixed, good
 from tests.support.facts import NOW, task
-from tests.support.pages import USERS, in_order, link, open_site
+from tests.support.pages import USERS, Site, in_order, link, open_site
 
 ETL = link("failing:etl")
 ERROR = "ValueError: row 17 has no currency"
@@ -63,6 +67,21 @@ def test_the_page_leads_with_the_reason_what_changed_and_the_runbook(site):
         *("Cannot tell whether a Variable changed", "The team’s runbook", "Acknowledge", "What to do", "Timeline"),
     )
     assert {commit.url, "https://wiki.example.org/etl"} <= set(page.links)
+
+
+def test_an_error_that_comes_back_shows_who_took_it_and_their_note_and_the_routes_runbook(site):
+    assert "Seen before This error is not on record for this task." in site.get(ETL).text
+    site.submit(site.get(ETL), "acknowledge", text="renewed the certificate")
+    site.channel.show(dag(good(), fixed(FAILED)))
+    site.channel.restart(runbook="https://wiki.example.org/on-call")
+    with closing(Site(site.channel, USERS)) as restarted:
+        again = bad(NOW + DAY)
+        site.channel.now += DAY
+        site.channel.service.receive_callback(callback(again, traceback=TRACEBACK.replace("17", "99")))
+        site.channel.show(dag(good(), fixed(FAILED), again), after=MINUTE)
+        page = restarted.get(ETL)
+    assert in_order(page.text, "row 99", "This error was seen once", "Duty-A took it.", "renewed the certificate")
+    assert "https://wiki.example.org/on-call" in page.links
 
 
 def test_the_reason_outlasts_the_cache_and_is_never_another_trys(site):
@@ -189,6 +208,25 @@ def test_without_the_state_the_page_still_opens_and_no_button_pretends_to_work(s
         site.submit(page, "note", 503, text="my words").text, "Nothing was changed", "Disk full", "my words"
     )
     site.channel.service.store.error = None
+
+
+def test_a_state_that_hangs_holds_one_request_and_no_page(site, monkeypatch):
+    monkeypatch.setattr("airflow_oncall.web.stored.PATIENCE", 0.1)
+    page = site.get(ETL)
+    address, fields = page.forms["note"]
+    options = {
+        "data": fields | {"text": "x"},
+        "auth": site.visitor.auth,
+        "cookies": site.visitor.cookies,
+        "timeout": 60,
+    }
+    with ThreadPoolExecutor(8) as people:
+        with site.channel.service.store.transaction():
+            posts = [people.submit(requests.post, address, **options) for _ in range(8)]
+            refused = list(islice(as_completed(posts, timeout=60), 7))
+            assert [each.result().status_code for each in refused] == [503] * 7
+            assert ERROR in site.get(ETL).text
+        assert sorted(each.result().status_code for each in posts) == [200] + [503] * 7
 
 
 def test_a_symptom_sends_the_person_to_its_cause(tmp_path):
