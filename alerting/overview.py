@@ -93,8 +93,10 @@ class WhoIsPaged(NamedTuple):
             sent, since = page.alert_at(receiver.id), self.unanswered_since or (page.by_receivers and page.at)
             if sent and sent not in paging.alerts_arrived:
                 yield f"the alert for {sent.label} has not been delivered since {when(sent.at)}"
-            elif since and not sent:
+            elif since and not sent and receiver.settings.after:
                 yield f"it goes to {receiver.label} at {when(since + receiver.settings.after)} unless somebody takes it"
+            elif since and not sent:
+                yield f"{receiver.label} has not been sent it"
 
     def _why_not_paged(self, when: Callable[[float], str]) -> str:
         paging = self.paging

@@ -21,7 +21,7 @@ from alerting.incidents.incident import Error, EventType
 from alerting.incidents.life import Grace, Surroundings, advance, read_times
 from alerting.inventory import Inventory
 from alerting.isolation import isolated
-from alerting.leadership import Leadership, chat_seen_within
+from alerting.leadership import Leadership, announcer_seen_within
 from alerting.matching import Labels
 from alerting.outbox.alert_queue import enqueue
 from alerting.overview import Overview
@@ -78,7 +78,7 @@ class Writer:
         self.reporter = Reporter(settings, routes, self.renderer, secrets)
         self.overview = Overview(settings, routes)
         self.review = ReviewKeeper(settings, routes)
-        self.leadership = Leadership(store, has_chat=settings.notifies)
+        self.leadership = Leadership(store, announces=settings.notifies)
         self._inputs: deque[Input] = deque()
         self._missed: deque[Evaluation] = deque(maxlen=KEPT_EVALUATIONS)
         self._started, self._grace = now, Grace(now)
@@ -166,7 +166,7 @@ class Writer:
         if not self._settings.notifies:
             # The pages that nobody takes are still timed, for the alert rules.
             apply_rule(ledger, overview.situation(ledger))
-            if not chat_seen_within(state, DAY):
+            if not announcer_seen_within(state, DAY):
                 mark_as_dispatched(ledger)
         else:
             if not (waiting := waits_for_a_traceback(ledger)):

@@ -17,7 +17,7 @@ def rule_set(config: Config) -> RuleSet:
     return RuleSet(
         job=settings.job,
         escalate_after=config.escalate_after,
-        has_chat=config.notifies,
+        announces=config.notifies,
         contact_point=settings.contact_point,
         # No second page for what the service pages itself, and no route left with nothing that wakes anybody.
         verdicts_notify=settings.notify == "all" or (settings.notify == "auto" and not config.wakes_on_every_route),

@@ -27,7 +27,7 @@ PENDING_FOR_EVER = "87600h"
 class RuleSet:
     job: str
     escalate_after: float
-    has_chat: bool = False
+    announces: bool = False
     verdicts_notify: bool = True
     contact_point: str | None = None
     """None leaves the choice to Grafana's notification policies."""
@@ -50,7 +50,7 @@ class RuleSet:
 
     def rules(self) -> list[Rule]:
         job = self.queries
-        rules = [*monitoring_rules(job, self.has_chat), *verdict_rules(job), escalation_rule(job, self.escalate_after)]
+        rules = [*monitoring_rules(job, self.announces), *verdict_rules(job), escalation_rule(job, self.escalate_after)]
         return [rule if self._notifies(rule) else replace(rule, pending=PENDING_FOR_EVER) for rule in rules]
 
     def _notifies(self, rule: Rule) -> bool:

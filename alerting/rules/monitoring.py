@@ -27,10 +27,10 @@ def watchdog(job: JobQueries) -> Rule:
     )
 
 
-def _nobody_announces(job: JobQueries, has_chat: bool) -> Rule:
+def _nobody_announces(job: JobQueries, announces: bool) -> Rule:
     query = job.sighted()
-    if not has_chat:
-        # The rules may be built without the service's config, so a chat is also known by its having been there.
+    if not announces:
+        # The rules may be built without the service's config, so one that announces is also known by its past.
         query += f" and on (job) count_over_time({job.series(catalog.ANNOUNCING)}[1d])"
     announcing, state_up = job.series(catalog.ANNOUNCING), job.series(catalog.STATE_UP)
     return Rule(
@@ -49,10 +49,10 @@ def _nobody_announces(job: JobQueries, has_chat: bool) -> Rule:
     )
 
 
-def monitoring_rules(job: JobQueries, has_chat: bool) -> list[Rule]:
+def monitoring_rules(job: JobQueries, announces: bool) -> list[Rule]:
     return [
         watchdog(job),
-        _nobody_announces(job, has_chat),
+        _nobody_announces(job, announces),
         Rule(
             name="AirflowOncallOutboxStalled",
             query=f"{job.per_replica(catalog.OUTBOX_STALLED)} > 0",

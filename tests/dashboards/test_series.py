@@ -23,7 +23,7 @@ def failing_dag(dag_id):
 def test_190_failing_dags_have_under_10000_series_and_all_that_the_wall_and_the_rules_read():
     evaluation = evaluation_of(judge(airflow_facts(*(failing_dag(f"dag_{number}") for number in range(190)))))
     whole, lean = (Gauges(Exposition(detail=detail).render(evaluation)).samples for detail in (True, False))
-    read = set(re.findall(r"airflow_oncall_(\w+)", str([BOARDS["oncall"], grafana_rules(has_chat=True)])))
+    read = set(re.findall(r"airflow_oncall_(\w+)", str([BOARDS["oncall"], grafana_rules(announces=True)])))
 
     assert sum(map(len, whole.values())) > 30_000
     assert sum(map(len, lean.values())) < 10_000

@@ -8,7 +8,7 @@ from tests.support.grafana_rules import evaluate, grafana_rules
 from tests.support.servers import VictoriaMetrics, wait_for
 from tests.support.serving import serving
 
-RULES = grafana_rules(has_chat=True, escalate_after=2, escalation_contact_point="phone")
+RULES = grafana_rules(announces=True, escalate_after=2, escalation_contact_point="phone")
 ACKNOWLEDGED, SILENCED, IGNORED = FAILING = ("etl_payments", "green_with_failure", "run_timeout")
 
 

@@ -41,7 +41,7 @@ class Case:
     unknown: set = field(default_factory=set)
     earlier: list = field(default_factory=list)
     """The samples of a replica that died an hour ago."""
-    has_chat: bool = False
+    announces: bool = False
 
 
 def twice(*changes, **firing):
@@ -130,7 +130,7 @@ CASES = {
     "a page waits, and its owner is unknown": on_one_replica(
         c.PROBLEM_UNACKNOWLEDGED.sample(900, "failing", "etl"), AirflowPageUnacknowledged=ESCALATED
     ),
-    "the job was never scraped": Case([], {"AirflowOncallDown": CRITICAL}, ALL - {"AirflowOncallDown"}, has_chat=True),
+    "the job was never scraped": Case([], {"AirflowOncallDown": CRITICAL}, ALL - {"AirflowOncallDown"}, announces=True),
     "one replica is blind": Case([BLIND, [*SERVICE, *FAILING]], {"AirflowDagFailing": ETL}),
     **{f"no replica can read {source.name}": blind_to(source.name) for source in SOURCES},
     "blindness is silenced by name": replace(
@@ -138,11 +138,11 @@ CASES = {
     ),
     "another blindness is silenced": blind_to("airflow", c.PROBLEM_SILENCED.sample(1, "blind", "statsd", "duty-a")),
     "one announces and one stands by": Case(
-        [[*SERVICE, c.ANNOUNCING.sample(leads)] for leads in (1, 0)], has_chat=True
+        [[*SERVICE, c.ANNOUNCING.sample(leads)] for leads in (1, 0)], announces=True
     ),
     "all stand by": twice(c.ANNOUNCING.sample(0), **NOT_ANNOUNCING),
     "the only replica with chat died": Case([SERVICE], NOT_ANNOUNCING, earlier=[*SERVICE, c.ANNOUNCING.sample(1)]),
-    "the replica with chat never started": Case([SERVICE], NOT_ANNOUNCING, has_chat=True),
+    "the replica with chat never started": Case([SERVICE], NOT_ANNOUNCING, announces=True),
     "an outbox stalls": on_one_replica(c.OUTBOX_STALLED.sample(1), AirflowOncallOutboxStalled=FIRST | CRITICAL),
     "messages are given up": on_one_replica(
         c.OUTBOX_UNDELIVERABLE.sample(2), AirflowOncallUndeliverable=FIRST | WARNING
@@ -204,7 +204,7 @@ def test_just_the_right_rules_fire_and_only_blindness_is_no_data(stores, engine,
     case = CASES[job]
     expected = {name: None if name in case.unknown else [] for name in ALL}
     expected |= {name: [labels | {"job": job}] for name, labels in case.firing.items()}
-    rules = grafana_rules(job, has_chat=case.has_chat)
+    rules = grafana_rules(job, announces=case.announces)
     assert {name: evaluate(rule, stores[engine], time=NOW) for name, rule in rules.items()} == expected
 
 
