@@ -38,7 +38,8 @@ def keep_errors(state: State, before: Mapping[str, Incident], ledger: Ledger, ev
         if incident.id in new:
             times = (last_failed.get(incident.subject), _last_failed_run(incident, evaluation))
             updated = replace(updated, failed_before=max(filter(None, times), default=None))
-        if old is None or old.status is not incident.status:
+        # An error can become known after its recovery.
+        if not incident.unresolved and (old is None or (old.status, old.faults) != (incident.status, faults)):
             _keep_ending(state, incident, evaluation)
         ledger.put(updated)
 

@@ -163,6 +163,16 @@ def test_what_ended_it(weeks, monkeypatch, mended_by, deployed_after, ended_by):
     assert weeks.incident.seen_before.ended_by is ended_by
 
 
+def test_an_error_that_is_known_only_after_its_recovery_keeps_its_ending(weeks):
+    weeks.fail(error=None)
+    failed = weeks.runs[-1]
+    weeks.mend()
+    weeks.service.receive_callback(callback(failed))
+    weeks.settle()
+    weeks.fail()
+    assert weeks.incident.seen_before.ended_by is EndedBy.CLEAR
+
+
 def test_a_step_with_no_news_asks_nothing_about_errors(weeks):
     weeks.fail()
     weeks.settle()
