@@ -20,6 +20,7 @@ from dashboards.kit.promql import (
 )
 from dashboards.kit.tiles import TEXT, count_tile, exporter_tile
 from exporter.metrics import catalog
+from exporter.problems import kinds
 
 ELAPSED = chosen(gauge(catalog.DAG_RUN_ELAPSED))
 USUAL = gauge(catalog.DAG_USUAL_DURATION)
@@ -48,7 +49,9 @@ def monitoring_tile() -> Panel:
         labelled(unless("vector(1)", sources()), TEXT, "BLIND: exporter"),
     )
     sighted = where("vector(1)", f"(min({sources()}) == 1)")
+    unchecked = gauge(catalog.PROBLEM, f'kind="{kinds.CHECK_FAILED.name}"', by="")
     doubts = either(
+        labelled(where(sighted, unchecked), TEXT, kinds.CHECK_FAILED.name),
         labelled(where(sighted, UNTESTED), TEXT, "untested Airflow"),
         labelled(where(FACTS_UNKNOWN, sighted), TEXT, "no grant: $1", "fact"),
     )
@@ -61,7 +64,7 @@ def monitoring_tile() -> Panel:
         ),
         {
             ALARM: unless(f"max by ({TEXT}) {blind}", past),
-            CALM: unless(labelled(sighted, TEXT, "LIVE"), either(past, UNTESTED, FACTS_UNKNOWN)),
+            CALM: unless(labelled(sighted, TEXT, "LIVE"), either(past, unchecked, UNTESTED, FACTS_UNKNOWN)),
             UNKNOWN: prefer(labelled(where("vector(1)", past), TEXT, "PAST, not live"), f"max by ({TEXT}) {doubts}"),
         },
         no_answer=Notice("BLIND", ALARM),

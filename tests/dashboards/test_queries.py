@@ -9,6 +9,7 @@ import pytest
 from dashboards.kit.colours import ALARM, CALM, NEUTRAL, UNKNOWN, WARNING
 from dashboards.kit.notices import NO_DETAIL
 from dashboards.oncall import oncall_dashboard
+from exporter.checks.freshness import MetricVerdict
 from exporter.metrics import catalog as c
 from exporter.metrics.problems import problem_samples
 from exporter.problems import kinds
@@ -137,7 +138,8 @@ def bad_night(current_task):
 
 
 def listed(problems, **options):
-    return [sample for sample in problem_samples(problems, **options) if sample.value is not None]
+    late = [MetricVerdict("shop", "revenue", True, False, 600, None)._replace(deadline=1000)]
+    return [sample for sample in problem_samples(problems, late, **options) if sample.value is not None]
 
 
 HELD = [f"mart_{number}" for number in range(6)]
@@ -160,6 +162,7 @@ EVERY_KIND = [*ALL_UP, *listed([one_of(kind, "it") for kind in ALL_KINDS])]
 # What the exporter publishes besides the problem, and what the kind's own panel then shows.
 ON_ITS_OWN_PANEL = {
     kinds.BLIND: ([c.SOURCE_UP.sample(0, "it")], "BLIND: it"),
+    kinds.CHECK_FAILED: ([], "check failed"),
     kinds.UNTESTED: (plain(schema_untested=1), "untested"),
     kinds.SCHEDULER: ([c.PROCESS_UP.sample(0, "scheduler")], "scheduler silent"),
     kinds.SCHEDULER_IDLE: ([c.PROCESS_UP.sample(1, "scheduler")], "scheduler idle"),
@@ -190,8 +193,8 @@ ON_ITS_OWN_PANEL = {
             "'it'",
         ),
     ),
-    kinds.STALE_METRIC: ([], "late"),
-    kinds.MISSING_METRIC: ([], "missing"),
+    kinds.STALE_METRIC: ([c.PRODUCT_METRIC_DUE.sample(1000, "shop", "revenue", "stale metric", "")], "late"),
+    kinds.MISSING_METRIC: ([c.PRODUCT_METRIC_DUE.sample(1000, "shop", "revenue", "missing metric", "")], "missing"),
     kinds.AT_RISK: ([], "at risk"),
 }
 
@@ -428,6 +431,10 @@ def test_one_blind_source_is_named_and_the_others_carry_on(url):
     assert oncall_tiles(url, "airflow-blind") == expected
     assert tile(url, "oncall-1", job="statsd-blind") == [("BLIND: statsd", ALARM)]
     assert tile(url, "oncall-1", job="all-blind") == [("BLIND: airflow", ALARM)]
+
+
+def test_the_wall_is_not_live_while_a_check_fails(url):
+    assert tile(url, "oncall-1", job="check failed") == [("check failed", UNKNOWN)]
 
 
 def test_the_job_picker_keeps_a_job_that_was_never_scraped(url):
