@@ -68,9 +68,9 @@ class FaultTracker:
     def finish(self) -> Incident:
         return replace(self._incident, faults=tuple(self._faults.values()))
 
-    def note_failure(self, new: NewFailure, listed: Mapping[str, Sighting]) -> bool:
+    def note_failure(self, new: NewFailure, listed: Sequence[Sighting]) -> bool:
         """Returns whether any of it concerns a fault. Give the failures in the order oldest first."""
-        own = next((each for each in listed.values() if each.problem is new.problem), Sighting(new.problem, ()))
+        own = next((each for each in listed if each.problem is new.problem), Sighting(new.problem, ()))
         failed = {
             name: sighting
             for name, sighting in sightings_in(new.problem, own.causes, own.in_grace)

@@ -118,6 +118,16 @@ def close_settled(ledger: Ledger) -> None:
                 ledger.log(incident, EventType.SETTLED)
 
 
+def _by_fault(wholes: Iterable[Sighting]) -> dict[str, Sighting]:
+    """Where two problems show one fault, the one that nothing explains counts."""
+    found: dict[str, Sighting] = {}
+    for whole in wholes:
+        for name, sighting in sightings_in(whole.problem, whole.causes, whole.in_grace):
+            if name not in found or (found[name].causes and not sighting.causes):
+                found[name] = sighting
+    return found
+
+
 class _Step:
     def __init__(self, ledger: Ledger, evaluation: Evaluation, surroundings: Surroundings) -> None:
         self._ledger, self._evaluation, self._surroundings, self._now = ledger, evaluation, surroundings, ledger.now
@@ -211,11 +221,12 @@ class _Step:
             self._steady[incident.id] = said
 
     def _update(self, incident: Incident, problems: Sequence[Problem], news: Sequence[NewFailure]) -> None:
-        sightings = self._sightings(incident, problems)
+        wholes = [self._sighting(incident, problem) for problem in problems]
+        sightings = _by_fault(wholes)
         tracker = FaultTracker(incident, self._ledger, self._evaluation)
         # The failure that is noted last is the one that the messages describe.
-        noted = [new.problem for new in reversed(news) if tracker.note_failure(new, sightings)]
-        noted += [new.problem for new in reversed(tracker.unnoted(sightings)) if tracker.note_failure(new, sightings)]
+        noted = [new.problem for new in reversed(news) if tracker.note_failure(new, wholes)]
+        noted += [new.problem for new in reversed(tracker.unnoted(sightings)) if tracker.note_failure(new, wholes)]
         if problems:
             runs = {storable(each.details.run_id) for each in problems if isinstance(each.details, FailedRun)}
             tracker.follow(sightings, runs)
@@ -234,15 +245,9 @@ class _Step:
             updated = self._with_cause(self._with_urgency(updated, problems))
         self._ledger.put(self._with_status(updated, ending, bool(noted)))
 
-    def _sightings(self, incident: Incident, problems: Sequence[Problem]) -> dict[str, Sighting]:
-        """Where two problems show one fault, the one that nothing explains counts."""
-        in_grace, found = self._surroundings.in_grace, dict[str, Sighting]()
-        for problem in problems:
-            waiting = problem.id in in_grace or problem.cause in in_grace
-            for name, sighting in sightings_in(problem, self._causes(incident, problem), waiting):
-                if name not in found or (found[name].causes and not sighting.causes):
-                    found[name] = sighting
-        return found
+    def _sighting(self, incident: Incident, problem: Problem) -> Sighting:
+        in_grace = self._surroundings.in_grace
+        return Sighting(problem, self._causes(incident, problem), problem.id in in_grace or problem.cause in in_grace)
 
     def _causes(self, incident: Incident, problem: Problem) -> tuple[str, ...]:
         if problem.cause is None:

@@ -1,0 +1,31 @@
+"""Orders of events that the simulated nights turned up, each as a small scene. It is Wednesday, 03:00 UTC."""
+
+from exporter.model.edges import Sensor
+from exporter.settings import MINUTE
+from tests.support.announcements import DUTY, bad, dag, good
+from tests.support.facts import NOW, run, structure, task
+
+GOOD, BAD = good(), bad()
+
+
+def waiting_for(upstream, dag_id, *runs):
+    return dag(*runs, dag_id=dag_id, structure=structure({"wait": ["build"]}, sensors=(Sensor("wait", upstream),)))
+
+
+def gave_up_on(upstream_run, state="failed"):
+    due = upstream_run[0].due
+    return run(state, due, 50), [task("wait", "failed", due, due + 50), task("build", "upstream_failed")]
+
+
+def chat_says(channel, words):
+    return any(words in post.text for post in channel.chat.posts())
+
+
+def test_a_sensor_that_fails_in_a_second_run_stays_covered(channel):
+    first, again = gave_up_on(BAD), bad(NOW + 9 * MINUTE)
+    channel.show(dag(GOOD, BAD), waiting_for("etl", "mart", first))
+    for after in (10 * MINUTE, 5 * MINUTE):
+        channel.show(
+            dag(GOOD, BAD, again), waiting_for("etl", "mart", first, gave_up_on(again, "running")), after=after
+        )
+    assert channel.mentions == [DUTY]
