@@ -295,9 +295,12 @@ class _Step:
         """What has become of an incident with no fault present. None while that is unknown."""
         if problems:
             return Ending(Outcome.CLEARED)
-        if incident.latest_failure:
-            return self._evaluation.ending_of_run(incident.subject, incident.latest_failure.run)
-        return self._evaluation.ending_of(incident.kind, incident.subject)
+        if incident.latest_failure is None:
+            return self._evaluation.ending_of(incident.kind, incident.subject)
+        # The DAG has recovered only when the failure of each of its faults has, and not just the latest one.
+        failures = incident.latest_failure.run, *(fault.failure for fault in incident.faults if fault.failure)
+        endings = [self._evaluation.ending_of_run(incident.subject, failure) for failure in failures]
+        return next((each for each in endings if each is None or each.outcome is Outcome.CLEARED), endings[0])
 
     def _with_status(self, incident: Incident, ending: Ending | None, failed_anew: bool) -> Incident:
         if incident.status is Status.PENDING:

@@ -1,8 +1,9 @@
 """Orders of events that the simulated nights turned up, each as a small scene. It is Wednesday, 03:00 UTC."""
 
 from exporter.model.edges import Sensor
-from exporter.settings import MINUTE
-from tests.support.announcements import DUTY, bad, dag, good
+from exporter.model.facts import RunKind
+from exporter.settings import DAY, MINUTE
+from tests.support.announcements import DUTY, bad, cleared, dag, fixed, good
 from tests.support.facts import NOW, run, structure, task
 
 GOOD, BAD = good(), bad()
@@ -29,3 +30,14 @@ def test_a_sensor_that_fails_in_a_second_run_stays_covered(channel):
             dag(GOOD, BAD, again), waiting_for("etl", "mart", first, gave_up_on(again, "running")), after=after
         )
     assert channel.mentions == [DUTY]
+
+
+def test_a_fixed_backfill_is_no_recovery_while_the_scheduled_run_is_still_being_repeated(channel):
+    tasks = [task("validate", "failed", NOW + 20, NOW + 25)]
+    backfill = run("failed", NOW - 5 * DAY, kind=RunKind.BACKFILL, started=NOW + 20, ended=NOW + 25), tasks
+    channel.show(dag(GOOD, BAD))
+    channel.show(dag(GOOD, BAD, backfill))
+    channel.show(dag(GOOD, cleared(BAD), fixed(backfill)))
+    assert not chat_says(channel, "has recovered")
+    channel.show(dag(GOOD, fixed(BAD), fixed(backfill)))
+    assert chat_says(channel, "etl has recovered")
