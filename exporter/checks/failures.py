@@ -195,7 +195,8 @@ def success_after(verdict: DagVerdict, run_id: str, due: float, failed_at: float
     if run and run.state == "success" and not went_wrong(facts, run):
         return run
     run = run or Run(0, facts.dag.dag_id, run_id, RunKind.SCHEDULED, "failed", due, due, None, None, 0)
-    as_it_failed = run._replace(started=failed_at, ended=failed_at)
+    # A run that is being tried again has not ended, so it overlaps every run since.
+    as_it_failed = run._replace(started=failed_at, ended=failed_at if run.finished else inf)
     return _Successes(facts, lambda run: run.id in facts.tasks).first_to_recover(as_it_failed, failed_at)
 
 

@@ -41,3 +41,12 @@ def test_a_fixed_backfill_is_no_recovery_while_the_scheduled_run_is_still_being_
     assert not chat_says(channel, "has recovered")
     channel.show(dag(GOOD, fixed(BAD), fixed(backfill)))
     assert chat_says(channel, "etl has recovered")
+
+
+def test_clearing_a_triggered_run_does_not_turn_an_overlapping_success_into_its_recovery(channel):
+    failed = bad(NOW - 10 * MINUTE, run_fields={"kind": RunKind.TRIGGERED, "ended": NOW - MINUTE})
+    overlapping = good(NOW - 5 * MINUTE, kind=RunKind.TRIGGERED)
+    channel.show(dag(GOOD, failed, overlapping))
+    channel.show(dag(GOOD, cleared(failed), overlapping))
+    assert chat_says(channel, "etl was cleared")
+    assert not chat_says(channel, "has recovered")
