@@ -116,6 +116,10 @@ class Evaluation:
     def _is_unchecked(self, kind: Kind, subject: str) -> bool:
         return any(fault.hides(kind, subject) for fault in self.faults)
 
+    def is_unfinished(self, dag_id: str, run_id: str) -> bool:
+        verdict = self.airflow.value.dags.get(dag_id) if self.airflow.value else None
+        return verdict is not None and any(run.run_id == run_id for run in verdict.facts.unfinished_runs)
+
     def _outcome_of(self, kind: Kind, subject: str) -> Outcome | None:
         if source := subject if kind is kinds.BLIND else kind.source:
             readings = {reading.source: reading for reading in self.readings}

@@ -352,7 +352,11 @@ class _Step:
 
     def _all_recovered(self, follow_up: Incident) -> bool:
         """Goes by subjects, since a wait that ends in a failure is one incident ending and another opening."""
-        if any(self._evaluation.is_still_failed(*run) for run in follow_up.old_runs):
+        evaluation = self._evaluation
+        if any(evaluation.is_still_failed(*run) or evaluation.is_unfinished(*run) for run in follow_up.old_runs):
+            return False
+        # The DAG may have failed anew, and hold others up again.
+        if any(problem.subject == follow_up.subject and problem.holds_up for problem in evaluation.problems):
             return False
         subjects = {*follow_up.impact.dags, *follow_up.impact.late}
         return all(

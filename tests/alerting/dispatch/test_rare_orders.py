@@ -2,7 +2,7 @@
 
 from exporter.model.edges import Sensor
 from exporter.model.facts import RunKind
-from exporter.settings import DAY, MINUTE
+from exporter.settings import DAY, HOUR, MINUTE
 from tests.support.announcements import DUTY, bad, cleared, dag, fixed, good
 from tests.support.facts import NOW, run, structure, task
 
@@ -50,3 +50,15 @@ def test_clearing_a_triggered_run_does_not_turn_an_overlapping_success_into_its_
     channel.show(dag(GOOD, cleared(failed), overlapping))
     assert chat_says(channel, "etl was cleared")
     assert not chat_says(channel, "has recovered")
+
+
+def test_what_was_held_up_has_not_recovered_while_its_cleared_run_goes_on(channel):
+    waited, next_run = gave_up_on(BAD), good(NOW + HOUR)
+    passed = run("success", NOW + HOUR, 50), [task("wait", "success", NOW + HOUR, NOW + HOUR + 40)]
+    channel.show(dag(GOOD, BAD), waiting_for("etl", "mart", waited))
+    channel.show(dag(GOOD, BAD, next_run), waiting_for("etl", "mart", waited, passed), after=HOUR + MINUTE)
+    assert chat_says(channel, "need clearing")
+    marked = BAD[0]._replace(state="success"), [task("validate", "success", BAD[0].due, BAD[0].due + 30)]
+    repeated = waited[0]._replace(state="running", ended=None), [task("wait", "none", try_number=1)]
+    channel.show(dag(GOOD, marked, next_run), waiting_for("etl", "mart", repeated, passed))
+    assert not chat_says(channel, "held up has recovered")
