@@ -54,6 +54,11 @@ class Route:
     def label(self) -> str:
         return self.name or "default"
 
+    @property
+    def channel(self) -> str:
+        """Tells one channel from another, also across restarts. Empty without a chat."""
+        return f"{self.chat.kind} {self.chat.channel}" if self.chat else ""
+
     def may_mention(self, now: float) -> bool:
         return self.hours.include(datetime.fromtimestamp(now, self.timezone))
 

@@ -45,7 +45,7 @@ def follow_routes(ledger: Ledger, threads: dict[str, Thread], routes: Routes) ->
     """Keeps each thread on the route of its incidents when the config, or a DAG's owners or tags, change."""
     for thread in [each for each in threads.values() if each.closed is None]:
         with isolated(thread.id):
-            threads[thread.id] = _on_its_route(ledger, thread, routes)
+            threads[thread.id] = _in_its_channel(ledger, _on_its_route(ledger, thread, routes), routes)
 
 
 def group(ledger: Ledger, threads: dict[str, Thread], situation: Situation, muted: Mapping[str, Silence]) -> None:
@@ -61,16 +61,30 @@ def _on_its_route(ledger: Ledger, thread: Thread, routes: Routes) -> Thread:
     name = _successor(thread, [route for _, route in wanted], routes)
     leaving = {each.id: each for each, route in wanted if route.name != name and each.status is Status.FIRING}
     for incident in leaving.values():
-        # It is new to the people of its new route, who get their own page and their own time to answer.
-        faults = tuple(
-            replace(fault, page=None, owed=PageReason.NEW, unanswered_since=None, escalated=False)
-            for fault in incident.faults
-            if fault.present
-        )
-        absent = (fault for fault in incident.faults if not fault.present)
-        ledger.put(replace(incident, faults=(*faults, *absent)))
+        ledger.put(_never_paged(incident))
     members = tuple(replace(each, moved=True) if each.incident_id in leaving else each for each in thread.members)
     return thread if name == thread.route and not leaving else replace(thread, route=name, members=members)
+
+
+def _in_its_channel(ledger: Ledger, thread: Thread, routes: Routes) -> Thread:
+    """The config can give a route another channel. Nobody would hear an `ack` in the old one."""
+    channel = routes.named(thread.route).channel
+    if channel == thread.channel:
+        return thread
+    for member in thread.current(Role.LEAD, Role.LISTED, Role.PEER) if thread.channel else ():
+        ledger.put(_never_paged(ledger.incidents[member.incident_id]))
+    return replace(thread, channel=channel, latest_page=None if thread.channel else thread.latest_page)
+
+
+def _never_paged(incident: Incident) -> Incident:
+    """It is new to the people of its new route or channel, who get their own page and their own time to answer."""
+    faults = (
+        replace(fault, page=None, owed=PageReason.NEW, unanswered_since=None, escalated=False)
+        if fault.present
+        else fault
+        for fault in incident.faults
+    )
+    return replace(incident, faults=tuple(faults))
 
 
 def _successor(thread: Thread, wanted: Sequence[Route], routes: Routes) -> str:
@@ -284,7 +298,7 @@ class _Grouping:
         return None
 
     def _new_thread(self, route: Route, shape: Shape, topic: str) -> str:
-        thread = Thread(self._ledger.new_id(), route.name, shape, self._now, topic)
+        thread = Thread(self._ledger.new_id(), route.name, shape, self._now, topic, route.channel)
         self._threads[thread.id] = thread
         return thread.id
 

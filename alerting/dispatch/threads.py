@@ -86,6 +86,8 @@ class Thread:
     opened: float
     topic: str = ""
     """The project, the id of the quiet cause, or the signature of the error that a DAG must have to join."""
+    channel: str = ""
+    """The chat service and channel that its route had in the last step."""
     closed: float | None = None
     members: tuple[Member, ...] = ()
     addressee: Addressee | None = None

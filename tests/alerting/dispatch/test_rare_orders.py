@@ -5,6 +5,7 @@ from exporter.model.facts import RunKind
 from exporter.settings import DAY, HOUR, MINUTE
 from tests.support.announcements import DUTY, bad, cleared, dag, fixed, good
 from tests.support.facts import NOW, run, structure, task
+from tests.support.teams import mentioned_in
 
 GOOD, BAD = good(), bad()
 
@@ -62,3 +63,12 @@ def test_what_was_held_up_has_not_recovered_while_its_cleared_run_goes_on(channe
     repeated = waited[0]._replace(state="running", ended=None), [task("wait", "none", try_number=1)]
     channel.show(dag(GOOD, marked, next_run), waiting_for("etl", "mart", repeated, passed))
     assert not chat_says(channel, "held up has recovered")
+
+
+def test_a_fault_pages_again_when_its_route_is_given_another_channel(channel):
+    channel.show(dag(GOOD, BAD))
+    new_channel = channel.chat.add_channel()
+    for _ in range(2):
+        channel.restart(chat={"channel": new_channel})
+        channel.show(dag(GOOD, BAD))
+    assert (channel.mentions, mentioned_in(channel.chat, new_channel)) == ([DUTY], [DUTY])
