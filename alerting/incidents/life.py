@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from alerting.incidents.failures import NewFailure, take_new_failures
 from alerting.incidents.faults import CALM, FLAPPING_AFTER, FaultTracker, Sighting, is_flapping, sightings_in
-from alerting.incidents.incident import EventType, Impact, Incident, Key, PageReason, Status, key_of
+from alerting.incidents.incident import EventType, Impact, Incident, Key, Page, PageReason, Status, key_of
 from alerting.incidents.ledger import Ledger
 from alerting.isolation import isolated
 from alerting.matching import Labels, labels_of
@@ -315,9 +315,9 @@ class _Step:
     def _fired(self, incident: Incident) -> Incident:
         self._ledger.log(incident, EventType.OPENED)
         faults, earlier = incident.faults, self._ledger.incidents.get(incident.follows or "")
-        if earlier and earlier.latest_page:
+        if earlier and (page := self._page_for(earlier)):
             # Whoever was paged for the fault looks after what is left of it.
-            faults = tuple(replace(fault, page=earlier.latest_page, owed=None) for fault in faults)
+            faults = tuple(replace(fault, page=page, owed=None) for fault in faults)
         return replace(
             incident,
             status=Status.FIRING,
@@ -327,6 +327,11 @@ class _Step:
             unposted_since=self._now,
             flapping=self._flaps(incident),
         )
+
+    def _page_for(self, incident: Incident) -> Page | None:
+        """Its own latest page, or else that of the incident which covered it."""
+        covering = (self._ledger.incidents.get(fault.cover.by) for fault in incident.faults if fault.cover)
+        return next((each.latest_page for each in (incident, *covering) if each and each.latest_page), None)
 
     def _flaps(self, incident: Incident) -> bool:
         return not incident.kind.aftermath and is_flapping(incident.endings, self._now)

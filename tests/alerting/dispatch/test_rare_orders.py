@@ -72,3 +72,13 @@ def test_a_fault_pages_again_when_its_route_is_given_another_channel(channel):
         channel.restart(chat={"channel": new_channel})
         channel.show(dag(GOOD, BAD))
     assert (channel.mentions, mentioned_in(channel.chat, new_channel)) == ([DUTY], [DUTY])
+
+
+def test_fixing_the_middle_of_a_chain_pages_nobody_for_its_end(channel):
+    middle, end = gave_up_on(BAD), waiting_for("mart", "board", gave_up_on(BAD))
+    channel.show(dag(GOOD, BAD), waiting_for("etl", "mart", middle), end)
+    tasks = [task(name, "success", NOW + 20, NOW + 25, try_number=2) for name in ("wait", "build")]
+    marked = middle[0]._replace(state="success", started=NOW + 20, ended=NOW + 25), tasks
+    for after in (15, 5 * MINUTE):
+        channel.show(dag(GOOD, BAD), waiting_for("etl", "mart", marked), end, after=after)
+    assert channel.mentions == [DUTY]
