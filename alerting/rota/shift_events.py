@@ -6,6 +6,7 @@ shift only on one of three kinds of evidence:
 1. It names a known person, in its title or as its only guest, and says nothing else but "on call".
 2. It names a known person, and its other words are those with which this calendar usually writes a shift.
 3. Its title is an unknown name that has a turn of its own. Such a shift never displaces a known person's.
+   Without "on call" it could be any word, so it counts only in a calendar that is kept in such bare names.
 
 A turn of its own is an event of some hours that lies in no other shift.
 """
@@ -92,6 +93,7 @@ class _Reading(NamedTuple):
     other_words: Words
     stranger: Person | None
     """Who is on duty if the title is the name of somebody unknown."""
+    says_on_call: bool
 
     @property
     def is_plain_shift(self) -> bool:
@@ -118,13 +120,29 @@ def _parse_title(title: str) -> _Title:
     return _Title(text, level, says_on_call=bool(re.search(_ON_CALL, text, re.IGNORECASE)))
 
 
+def _labelled_names(events: Sequence[Event]) -> set[str]:
+    """The names in `On call: NAME`, unless all their events are short and lie in a shift, as a meeting does."""
+    titles = {text: _parse_title(text) for text in {event.title for event in events}}
+    labelled = [(event, titles[event.title]) for event in events if titles[event.title].is_labelled]
+    turns = [event for event, _ in labelled if event.end - event.start >= SHORTEST_TURN]
+    names = {titles[event.title].subject for event in turns}
+    for event, title in labelled:
+        if title.subject not in names:
+            middle = (event.start + event.end) / 2
+            if title.is_exported or not any(turn.start <= middle < turn.end for turn in turns):
+                names.add(title.subject)
+    return names
+
+
 class _Reader:
     """Finds the person in an event's title and guest."""
 
-    def __init__(self, people: Iterable[Person], others: Iterable[str], calendar_name: str, titles: set[str]) -> None:
+    def __init__(
+        self, people: Iterable[Person], others: Iterable[str], calendar_name: str, events: Sequence[Event]
+    ) -> None:
         self._listed = {_words(person.name): person for person in people}
         # Without `people`, the calendar's own `On call: NAME` makes a name known.
-        labelled = [] if self._listed else [each.subject for each in map(_parse_title, titles) if each.is_labelled]
+        labelled = set() if self._listed else _labelled_names(events)
         names = [*others, *sorted(filter(_COULD_BE_A_NAME.fullmatch, labelled))]
         self._known = {_words(name): Person(name, name) for name in names}
         self._known |= {_words(person.handle): person for person in self._listed.values()} | self._listed
@@ -143,7 +161,7 @@ class _Reader:
         rest = tuple(_ON_CALL_WORDS.sub("", " ".join(rest)).split())
         if title.says_on_call and set(rest) <= self._team_words:
             rest = ()
-        return _Reading(title.level, person, rest, stranger)
+        return _Reading(title.level, person, rest, stranger, title.says_on_call)
 
     def _person_in(self, words: Words) -> tuple[Person | None, Words]:
         """The first known name or e-mail address, and the other words."""
@@ -190,7 +208,8 @@ class ShiftFinder:
         self, events: Sequence[Event], people: Iterable[Person], other_names: Iterable[str], calendar_name: str
     ) -> None:
         """`other_names` are known too, and are their own handles."""
-        self._reader = _Reader(people, other_names, calendar_name, {event.title for event in events})
+        listed = list(people)
+        self._reader = _Reader(listed, other_names, calendar_name, events)
         self._events = events
         plausible = [
             (event, reading)
@@ -204,7 +223,12 @@ class ShiftFinder:
         )
         own_turns = [(event, reading) for event, reading in plausible if reading.is_plain_shift or self._is_turn(event)]
         self._usual_wordings = _usual_wordings(own_turns)
-        self._strangers = {fold_name(reading.stranger.name) for _, reading in own_turns if reading.stranger}
+        bare_names_count = self._is_kept_in_bare_names(own_turns, {person.handle for person in listed})
+        self._strangers = {
+            fold_name(reading.stranger.name)
+            for _, reading in own_turns
+            if reading.stranger and (reading.says_on_call or bare_names_count)
+        }
 
     def sort_out(self) -> tuple[list[ShiftEvent], list[LeftOut]]:
         judged = [self._judge(event) for event in self._events]
@@ -221,6 +245,18 @@ class ShiftFinder:
 
     def _read(self, event: Event) -> _Reading:
         return self._reader.read(event.title, event.guest)
+
+    def _is_kept_in_bare_names(self, own_turns: Sequence[tuple[Event, _Reading]], listed: set[str]) -> bool:
+        """Whether nobody in `people` has a shift, and most turns say nothing but a name."""
+        balance = 0.0
+        for event, reading in own_turns:
+            person = reading.person if reading.wording in self._usual_wordings else None
+            if person and person.handle in listed:
+                return False
+            if person or reading.stranger:
+                is_bare = not (reading.says_on_call or (person and reading.other_words))
+                balance += (event.end - event.start) * (1 if is_bare else -1)
+        return balance > 0
 
     def _judge(self, event: Event) -> ShiftEvent | LeftOut:
         reading = self._read(event)

@@ -108,9 +108,32 @@ def test_the_calendars_usual_wording_is_a_shift_and_no_other_is(event):
 
 
 def test_an_unlisted_name_has_its_own_turn_but_displaces_no_known_person():
-    calendar = rota(f"Duty A|{WEEK}", f"duty-c|{NEXT_WEEK}", f"On call: handover|{TODAY}", people=PEOPLE)
+    calendar = rota(f"Duty A|{WEEK}", f"On call: duty-c|{NEXT_WEEK}", f"On call: handover|{TODAY}", people=PEOPLE)
     assert [calendar.on_duty(NOW + days * DAY).handle for days in (0, 7)] == ["U1", "duty-c"]
     assert left_out(calendar) == ["On call: handover"]
+
+
+@pytest.mark.parametrize(
+    ("shift", "people"), [("Duty A", PEOPLE), ("On call: Duty A", PEOPLE), ("On call: Duty A", {})]
+)
+def test_one_word_in_a_gap_is_nobody(shift, people):
+    calendar = rota(f"{shift}|{NEXT_WEEK}", f"Holiday|{TODAY}", people=people, fallback="lead")
+    assert calendar.on_duty(NOW).name == "lead"
+    assert left_out(calendar) == ["Holiday"]
+
+
+@pytest.mark.parametrize("options", [{}, {"people": PEOPLE}, {"backup": "lead"}])
+def test_a_calendar_of_bare_handles_needs_no_list(options):
+    assert rota(f"duty-c|{WEEK}", f"lead|{NEXT_WEEK}", **options).on_duty(NOW).handle == "duty-c"
+
+
+def test_without_a_list_of_people_a_labelled_meeting_is_nobody():
+    hour = "DTSTART:20261231T163000Z|DTEND:20261231T173000Z"
+    week = f"On call: Duty A|{WEEK}"
+    assert rota(week, f"On call: handover|{hour}").on_duty(NOW).name == "Duty A"
+    assert rota(week, f"On call: Duty B|{hour}", f"On call: Duty B|{NEXT_WEEK}").on_duty(NOW).name == "Duty B"
+    assert rota(week, f"On Call - Duty B - Data|{hour}").on_duty(NOW).name == "Duty B"
+    assert rota(f"On call: Duty A|{NEXT_WEEK}", f"On call: Duty B|{hour}").on_duty(NOW).name == "Duty B"
 
 
 def test_a_calendar_without_any_shift_is_a_broken_rota():
