@@ -118,6 +118,8 @@ class Writer:
             # A failure can be fixed, and gone from the evaluation, by the time that the state is back.
             if not _failures(evaluation) <= set().union(*map(_failures, self._missed)):
                 self._missed.append(evaluation)
+            # Another service may lead before the state is back.
+            self._reads_as_leader = {}
             raise
         self._missed.clear()
         self._at_rest = at_rest
@@ -159,8 +161,10 @@ class Writer:
         records = before.at(state.now)
         ledger, outdated = records.ledger, self._outdated_sources(evaluation, before.ledger.read_at)
         surroundings = Surroundings(self._secrets, in_grace, outdated, self._remembered_labels(state, evaluation))
-        for each in (*self._missed, evaluation):
-            advance(ledger, each, surroundings)
+        for missed in self._missed:
+            # Another service may have had the state meanwhile, and posted newer news.
+            advance(ledger, missed, surroundings._replace(outdated_sources=_read_before(missed, ledger.read_at)))
+        advance(ledger, evaluation, surroundings)
         errors = self._note_errors(state, before, records, evaluation)
         posted_to, waiting = None, False
         if not self._settings.notifies:
@@ -206,14 +210,12 @@ class Writer:
 
     def _outdated_sources(self, evaluation: Evaluation, read_at: Mapping[str, float]) -> set[str]:
         """After a takeover, our last answer can be from before what the last leader has already posted."""
-        outdated = set()
         for source, time in read_times(evaluation).items():
             reads = self._reads_as_leader.setdefault(source, set())
             if len(reads) <= READS_TO_TRUST:
                 reads.add(time)
-            if time < read_at.get(source, time) and len(reads) <= READS_TO_TRUST:
-                outdated.add(source)
-        return outdated
+        older = _read_before(evaluation, read_at)
+        return {source for source in older if len(self._reads_as_leader[source]) <= READS_TO_TRUST}
 
     def _remembered_labels(self, state: State, evaluation: Evaluation) -> Mapping[str, Labels]:
         freshness = evaluation.freshness.value if evaluation.freshness and not evaluation.airflow.value else None
@@ -258,6 +260,11 @@ class Writer:
         if (airflow := evaluation.airflow.value) and abs(state.now - self._pruned_at) >= DAY:
             prune(state, min(state.now, airflow.now))
             self._pruned_at = state.now
+
+
+def _read_before(evaluation: Evaluation, read_at: Mapping[str, float]) -> set[str]:
+    """The sources of which the incidents have already seen a newer answer."""
+    return {source for source, time in read_times(evaluation).items() if time < read_at.get(source, time)}
 
 
 def _failures(evaluation: Evaluation) -> set[tuple[str, str, object]]:

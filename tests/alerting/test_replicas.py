@@ -63,6 +63,28 @@ def test_a_second_service_stands_by_passes_on_callbacks_and_takes_over(shared):
     assert ([root.text[0] for root in shared.roots], len(shared.mentions)) == (["✅", "🔴", "🔴", "🔴"], 4)
 
 
+def test_what_a_standby_saw_while_it_lacked_the_state_is_not_replayed_over_newer_news(shared, monkeypatch):
+    def unreachable():
+        raise StateError("no route to host")
+
+    shared.show(dag(GOOD, BAD))
+    second = shared.another_service()
+    with monkeypatch.context() as patched:
+        patched.setattr(second.store, "lead", unreachable)
+        with pytest.raises(StateError):
+            second.step()
+    later = dag(GOOD, fixed(BAD)), FOUR[0]
+    shared.show(*later, after=MINUTE)
+    posts = [post.text for post in shared.chat.posts()]
+
+    shared.close()
+    shared.service = second
+    wait_for(second.store.lead, "the lead")
+    for _ in range(2):
+        shared.show(*later)
+    assert ([post.text for post in shared.chat.posts()], shared.mentions) == (posts, [DUTY, DUTY])
+
+
 def test_a_service_with_no_chat_gives_way_to_one_that_has_it_and_keeps_what_that_missed(shared):
     shared.restart(chat=False)
     shared.now += 2 * MINUTE
