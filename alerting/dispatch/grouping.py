@@ -49,7 +49,7 @@ def follow_routes(ledger: Ledger, threads: dict[str, Thread], routes: Routes) ->
 
 
 def group(ledger: Ledger, threads: dict[str, Thread], situation: Situation, muted: Mapping[str, Silence]) -> None:
-    """`muted` are the silenced and snoozed incidents, which get no thread until that ends."""
+    """`muted` are the silenced and snoozed incidents, which get no thread until that ends or they are assigned."""
     _Grouping(ledger, threads, situation, muted).run()
 
 
@@ -126,8 +126,10 @@ class _Grouping:
                 self._threads[thread.id] = replace(thread, members=kept)
 
     def _needs_a_thread(self, incident: Incident) -> bool:
-        if incident.id in self._places or incident.id in self._muted or incident.status is Status.PENDING:
+        if incident.id in self._places or incident.status is Status.PENDING:
             return False
+        if incident.id in self._muted:
+            return incident.unresolved and incident.assignment is not None and not incident.assignment.paged
         return incident.present or incident.unposted_since is not None or self._is_due(incident)
 
     def _is_due(self, incident: Incident) -> bool:

@@ -8,6 +8,8 @@ import pytest
 import requests
 from sqlalchemy import delete
 
+from alerting.matching import Match
+from alerting.silences import Silence, add_silence
 from alerting.store.tables import TracebackRow
 from exporter.changes.events import FailedTry
 from exporter.changes.findings import AboutATry, Findings
@@ -129,6 +131,19 @@ def test_assigning_pages_that_person_and_acknowledges_nothing(site):
     assert "Duty-A assigned it to duty-c." in page.text
     assert answer(site).acknowledged_by is None
     assert site.channel.mentions == [DUTY, "U0CCC"]
+
+
+def test_assigning_pages_that_person_also_for_a_problem_that_was_silenced_before_it_began(site):
+    with site.channel.service.store.transaction() as state:
+        add_silence(state, Silence("Duty-A", "a migration", state.now + HOUR, match=Match(dag=("quiet",))))
+    dags = dag(good(), FAILED), dag(good(), FAILED, dag_id="quiet")
+    site.channel.show(*dags)
+    assert site.channel.mentions == [DUTY]
+    site.submit(site.get(link("failing:quiet")), "assign", person="U0CCC")
+    assert answer(site, "failing:quiet").silence
+    assert site.channel.mentions == [DUTY, "U0CCC"]
+    site.channel.show(*dags, after=2 * HOUR)
+    assert site.channel.mentions.count(DUTY) == 2
 
 
 def test_a_silence_covers_this_dag_alone_and_is_ended_from_the_list(site):
