@@ -236,15 +236,15 @@ class AlertingService:
             self._stepping = False
             raise
         self._stepping, self._stepped_at = True, time.monotonic()
+        for sender in self.senders.values() if progress.outbox_has_work else ():
+            sender.wake()
+        self.receivers.follow(self.overview.records.alerts, has_work=progress.outbox_has_work)
         if airflow := evaluation.airflow.value:
             self._logs.look_for(progress.tracebacks_wanted, airflow.links.release, now)
             if self.store.leading:
                 self._retry_logs.look(airflow, now)
         if progress.needs_a_read:
             self._prompt_refresh()
-        for sender in self.senders.values() if progress.outbox_has_work else ():
-            sender.wake()
-        self.receivers.follow(self.overview.records.alerts, has_work=progress.outbox_has_work)
         return progress.waiting
 
     def _can_page(self) -> bool:

@@ -19,6 +19,7 @@ from alerting.matching import Labels
 from alerting.silences import Silence, stored_silences
 from alerting.store.state import State
 from alerting.store.tables import AlertRow, EventRow, IncidentRow, Json, SeenFailureRow, Table, ThreadRow
+from exporter.printable import storable
 from exporter.problems.kind import Severity
 from exporter.problems.kinds import KINDS
 from exporter.settings import HOUR
@@ -115,7 +116,8 @@ def editing(state: State, past: Iterable[Incident] = ()) -> Iterator[Records]:
 
 def last_incident_about(state: State, subject: str) -> Incident | None:
     """However long ago it closed. A follow-up does not count."""
-    about = select(IncidentRow.id).where(func.lower(IncidentRow.subject) == subject.strip().lower())
+    # The database lowers both sides, since SQLite knows the cases of ASCII letters only.
+    about = select(IncidentRow.id).where(func.lower(IncidentRow.subject) == func.lower(storable(subject.strip())))
     newest = about.where(IncidentRow.follows.is_(None)).order_by(IncidentRow.opened.desc()).limit(1)
     return next(iter(_incidents(state, IncidentRow.id == newest.scalar_subquery()).values()), None)
 

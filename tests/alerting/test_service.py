@@ -3,6 +3,7 @@ from datetime import UTC, datetime
 
 import pytest
 
+from alerting.noting import note_about
 from alerting.reports.reporter import ReportClock
 from alerting.store.backend import StateError
 from exporter.errors import ConfigError
@@ -96,6 +97,24 @@ def test_a_fault_that_stops_announcements_shows_in_a_gauge(channel, monkeypatch)
     monkeypatch.undo()
     channel.service.on_refresh()
     wait_for(state_up, "state_up to rise")
+
+
+def test_a_fault_in_the_search_for_logs_delays_no_page(channel, monkeypatch):
+    channel.service.receive_callback(callback(BAD))
+    channel.load(dag(GOOD, BAD))
+    monkeypatch.setattr("alerting.service.RetryLogs.look", None)
+    with pytest.raises(TypeError):
+        channel.service.step()
+    for sender in channel.service.senders.values():
+        sender.deliver_if_woken()
+    assert channel.mentions == [DUTY]
+
+
+def test_a_note_finds_a_long_closed_incident_whose_dag_has_an_accented_capital(channel):
+    for state, after in (BAD, 0), (fixed(BAD), 60), (fixed(BAD), 2 * HOUR):
+        channel.show(dag(GOOD, state, dag_id="Übergabe"), after=after)
+    with channel.service.store.transaction() as state:
+        assert [each.subject for each in note_about(state, "Übergabe", DUTY, "resent", ())] == ["Übergabe"]
 
 
 def test_a_callback_with_one_line_does_not_keep_out_the_full_traceback(channel):
