@@ -90,7 +90,14 @@ class AlertQueue:
         self._session.execute(update(AlertMessage).filter_by(key=key).values(delivered_at=self._state.now))
 
     def refused(self, key: str) -> None:
-        self._session.execute(update(AlertMessage).filter_by(key=key).values(refused_at=self._state.now))
+        """It gets one more try without its details and links, which may be too long for the receiver."""
+        if row := self._session.scalar(select(AlertMessage).filter_by(key=key)):
+            short = {name: value for name, value in row.content.items() if name not in ("details", "links")}
+            if short == row.content:
+                row.refused_at = self._state.now
+            else:
+                # This try will not arrive late, though an earlier one still may.
+                row.content, row.tried_at = short, row.doubt_since
 
     def backlog(self) -> AlertBacklog:
         waiting = select(func.count(), func.min(AlertMessage.queued_at)).where(self._ours, _WAITING)

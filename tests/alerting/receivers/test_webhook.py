@@ -69,6 +69,26 @@ def test_an_answer_that_is_no_success_keeps_the_alert_and_shows_no_part_of_the_u
     assert "s3cret" not in caplog.text
 
 
+def test_an_alert_that_is_too_long_for_the_receiver_goes_out_with_its_summary(channel, hook):
+    record = hook.answer
+    hook.answer = lambda request: (413, {}) if b"Runbook:" in request.content else record(request)
+    channel.restart(chat=False, receivers=[{"kind": "webhook", "url": hook.url}])
+    channel.show(FAILING)
+    assert paging(channel)["state"] == "paged"
+    channel.show(WELL)
+    assert [body["status"] for body in hook.bodies] == ["firing", "resolved"]
+    assert hook.bodies[0]["commonAnnotations"]["description"].startswith("etl failed at validate")
+
+
+def test_a_receiver_that_refuses_the_summary_too_is_down(channel, hook):
+    hook.fault = 400
+    channel.restart(chat=False, receivers=[{"kind": "webhook", "url": hook.url}])
+    for _ in range(2):
+        channel.show(FAILING)
+    assert (paging(channel)["state"], channel.gauges("receiver_up")) == ("not_delivered", {("webhook",): 0})
+    assert channel.gauges("delivery_attempts_total") == {("webhook",): 2}
+
+
 def test_a_server_that_is_down_is_logged_without_its_address(channel, caplog):
     channel.restart(chat=False, receivers=[{"kind": "webhook", "url": f"http://127.0.0.1:{free_port()}/s3cret"}])
     channel.show(FAILING)
