@@ -10,8 +10,10 @@ from alerting.silences import Silence
 from exporter.model.links import problem_page
 from exporter.problems import kinds
 from exporter.problems.kind import Severity
+from exporter.words import some_of
 
 Item = dict[str, Any]
+_NAMED_TASKS = 5
 _POSITIONS = {kind: position for position, kind in enumerate(kinds.KINDS.values())}
 
 
@@ -36,8 +38,8 @@ def item_of(incident: Incident, now: float, public_url: str | None, silence: Sil
     seen = incident.seen_before
     return {
         "url": incident.url,
-        "also": [],
         **incident.details,
+        "also": [*incident.details.get("also", ()), *_other_failed_tasks(incident)],
         "kind": KindWord.of(incident),
         "label": kind.name,
         "name": incident.subject,
@@ -85,6 +87,14 @@ def latest_of_each_subject(incidents: Iterable[Incident]) -> list[Incident]:
     known = most_urgent_first(incidents)
     greatest = {incident.subject: weight(incident) for incident in sorted(known, key=weight)}
     return [incident for incident in known if weight(incident) == greatest[incident.subject]]
+
+
+def _other_failed_tasks(incident: Incident) -> list[str]:
+    """The details are those of one run. A page is for the tasks that have failed in the DAG's other runs too."""
+    attempts = (fault.attempt for fault in incident.own_faults if fault.present and fault.attempt)
+    shown = {task["id"] for task in incident.details.get("causes", ())}
+    others = {each.task_id for each in attempts if each.run_id != incident.details.get("run_id")} - shown
+    return [f"It has also failed at {some_of(sorted(others), _NAMED_TASKS)}"] if others else []
 
 
 def _impact(impact: Impact) -> dict[str, object]:

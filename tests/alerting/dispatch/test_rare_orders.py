@@ -82,3 +82,14 @@ def test_fixing_the_middle_of_a_chain_pages_nobody_for_its_end(channel):
     for after in (15, 5 * MINUTE):
         channel.show(dag(GOOD, BAD), waiting_for("etl", "mart", marked), end, after=after)
     assert channel.mentions == [DUTY]
+
+
+def test_a_page_that_has_waited_names_the_task_that_failed_in_an_earlier_run_too(channel):
+    channel.restart(mention="04:00-18:00")
+    later = run("running", NOW + MINUTE), [task("audit", "failed", NOW + MINUTE, NOW + 2 * MINUTE)]
+    channel.show(dag(GOOD, BAD))
+    for after in (5 * MINUTE, HOUR):
+        channel.show(dag(GOOD, BAD, later), after=after)
+    (page,) = (post.text for post in channel.chat.posts() if post.alerted)
+    assert "etl failed at audit" in page
+    assert "It has also failed at validate" in page
