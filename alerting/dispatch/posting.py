@@ -374,6 +374,12 @@ class _Posting:
                 ids = dict.fromkeys(each.cause for each in theirs)
                 causes = [self._lead] if self._lead else [self._incidents[i] for i in ids if i and i in self._incidents]
                 self._keep(to_send.TeamNote, part, theirs, wanted=True, route=channel, causes=causes)
+        # After a change of the config, another route can stand for a channel. Its old note must not stay open.
+        parts = {f"note/{channel.name}" for channel in routes.channels}
+        for part in (each for each in self._thread.kept if each.startswith("note/") and each not in parts):
+            self._keep(
+                to_send.TeamNote, part, [], wanted=True, route=routes.named(part.removeprefix("note/")), causes=[]
+            )
 
     def _keep_follow_ups(self) -> None:
         for incident in self._current(Role.FOLLOW_UP):

@@ -93,3 +93,15 @@ def test_a_page_that_has_waited_names_the_task_that_failed_in_an_earlier_run_too
     (page,) = (post.text for post in channel.chat.posts() if post.alerted)
     assert "etl failed at audit" in page
     assert "It has also failed at validate" in page
+
+
+def test_a_teams_note_ends_though_another_route_now_stands_for_its_channel(channel):
+    theirs, waited = channel.chat.add_channel(), gave_up_on(BAD)
+    marts = {"match": {"dag": "mart"}, "chat": {"channel": theirs}}
+    channel.restart(routes=[marts])
+    channel.show(dag(GOOD, BAD), waiting_for("etl", "mart", waited))
+    channel.restart(routes=[marts | {"match": {"dag": "ads"}}, marts])
+    channel.show(dag(GOOD, fixed(BAD)), waiting_for("etl", "mart", fixed(waited)))
+    notes = [post.text for post in channel.chat.posts(theirs)]
+    assert notes
+    assert [text for text in notes if "Held up by" in text] == []
