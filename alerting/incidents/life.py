@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from alerting.incidents.failures import NewFailure, take_new_failures
 from alerting.incidents.faults import CALM, FLAPPING_AFTER, FaultTracker, Sighting, is_flapping, sightings_in
-from alerting.incidents.incident import EventType, Impact, Incident, Key, Page, PageReason, Status, key_of
+from alerting.incidents.incident import EventType, Fault, Impact, Incident, Key, Page, PageReason, Status, key_of
 from alerting.incidents.ledger import Ledger
 from alerting.isolation import isolated
 from alerting.matching import Labels, labels_of
@@ -134,6 +134,8 @@ class _Step:
         self._problems = {problem.id: problem for problem in evaluation.problems}
         self._ids = {key: incident.id for key, incident in ledger.by_key().items()}
         self._opened: set[str] = set()
+        self._behind_new_failures: set[str] = set()
+        """The subjects because of which another DAG has failed since the last step."""
         self._steady: dict[str, object] = {}
         self._is_ordinary = evaluation.airflow.value is not None and not surroundings.in_grace
         """Otherwise an incident depends on more than its own problems."""
@@ -143,6 +145,8 @@ class _Step:
         failures = take_new_failures(ledger, self._evaluation, airflow.now) if airflow else {}
         news = {Key(kinds.FAILING.family, dag_id): each for dag_id, each in failures.items()}
         listed = self._listed(news)
+        causes = (self._problems.get(new.problem.cause or "") for each in news.values() for new in each)
+        self._behind_new_failures = {storable(cause.subject) for cause in causes if cause}
         # All are opened before any is updated, so that a symptom finds the incident of its cause.
         for key in (key for key in (*listed, *news) if key not in self._ids):
             with isolated(f"the incident of {key.subject}"):
@@ -318,6 +322,9 @@ class _Step:
         if earlier and (page := self._page_for(earlier)):
             # Whoever was paged for the fault looks after what is left of it.
             faults = tuple(replace(fault, page=page, owed=None) for fault in faults)
+        is_old = incident.latest_failure is not None and incident.latest_failure.superseded
+        if is_old and incident.subject not in self._behind_new_failures:
+            faults = tuple(self._with_its_earlier_page(incident, fault) for fault in faults)
         return replace(
             incident,
             status=Status.FIRING,
@@ -327,6 +334,16 @@ class _Step:
             unposted_since=self._now,
             flapping=self._flaps(incident),
         )
+
+    def _with_its_earlier_page(self, incident: Incident, fault: Fault) -> Fault:
+        """An old failed run is listed again when another DAG needs it. Until that DAG fails anew, it is no news."""
+        earlier = (each for each in self._ledger.incidents.values() if each.key == incident.key)
+        for known in (known for each in earlier for known in each.faults if known.name == fault.name):
+            if not (known.page and known.failure and fault.failure):
+                continue
+            if fault.failure.run_id in known.failed_runs and fault.failure.time <= known.failure.time:
+                return replace(fault, page=known.page, owed=None, escalated=True)
+        return fault
 
     def _page_for(self, incident: Incident) -> Page | None:
         """Its own latest page, or else that of the incident which covered it."""

@@ -105,3 +105,17 @@ def test_a_teams_note_ends_though_another_route_now_stands_for_its_channel(chann
     notes = [post.text for post in channel.chat.posts(theirs)]
     assert notes
     assert [text for text in notes if "Held up by" in text] == []
+
+
+def test_clearing_the_newest_of_two_runs_that_were_held_up_pages_nobody(channel):
+    again = bad(NOW + 9 * MINUTE)
+    first, second = gave_up_on(BAD), gave_up_on(again)
+    channel.show(dag(GOOD, BAD), waiting_for("etl", "mart", first))
+    channel.show(dag(GOOD, BAD, again), waiting_for("etl", "mart", first, second), after=10 * MINUTE)
+    times = {"started": NOW + 11 * MINUTE, "ended": NOW + 12 * MINUTE}
+    repaired = again[0]._replace(state="success", clears=1, **times), [task("validate", try_number=2, **times)]
+    channel.show(dag(GOOD, BAD, repaired), waiting_for("etl", "mart", first, second), after=3 * MINUTE)
+    repeated = second[0]._replace(state="running", ended=None, clears=1), [task("wait", "none", try_number=1)]
+    channel.show(dag(GOOD, BAD, repaired), waiting_for("etl", "mart", first, repeated))
+    assert chat_says(channel, "This very run is needed")
+    assert channel.mentions == [DUTY]
