@@ -8,6 +8,7 @@ from rich.console import Console
 
 from airflow_oncall.commands.options import ConfigFile
 from airflow_oncall.config import Config, load_config
+from airflow_oncall.doctor.actions import check_actions
 from airflow_oncall.doctor.database import check_database
 from airflow_oncall.doctor.findings import Finding, Level
 from airflow_oncall.doctor.notifications import check_chat, check_grafana, check_rota
@@ -39,6 +40,7 @@ def examine(config: Config) -> Iterator[Finding]:
         next((dag_id for dag_id, each in airflow.dags.items() if not each.dag.import_error), None) if airflow else None
     )
     yield from check_tracebacks(config.tracebacks, airflow.links.release if airflow else None, settings, any_dag)
+    yield from check_actions(config, any_dag)
     yield from check_routes(config, evaluation)
     yield from check_rota(config)
     yield from check_chat(config)

@@ -15,6 +15,7 @@ OLDEST = (2, 4)
 """The first version whose API can clear the tasks of one run."""
 BROKEN = ("failed", "upstream_failed")
 """The only states in which a task is ever cleared."""
+_NO_SUCH_TASK = "airflow_oncall_no_such_task"
 
 
 class Refusal(OncallError):
@@ -88,6 +89,11 @@ class Airflow:
         if any((row["dag_id"], row["dag_run_id"]) != (run.row["dag_id"], run.row["dag_run_id"]) for row in rows):
             raise Refusal(f"Airflow's dry run for {run.row['dag_id']} reaches into another run")
         return {row["task_id"] for row in rows}
+
+    def require_the_right_to_clear(self, dag_id: str) -> None:
+        """By a dry run for a task that does not exist, which needs the same rights as a clear."""
+        self.dag(dag_id)
+        self._send("POST", dag_id, "/clearTaskInstances", {}, {"dry_run": True, "task_ids": [_NO_SUCH_TASK]})
 
     def clear(self, run: RunNow, task_ids: Collection[str], note: str) -> None:
         """After any error but a `Refusal`, Airflow may have cleared the tasks all the same."""

@@ -8,6 +8,8 @@ from typer.testing import CliRunner
 
 from airflow_oncall.cli import app
 from airflow_oncall.commands import clear as command
+from airflow_oncall.doctor.actions import check_actions
+from alerting.settings import AlertingSettings
 from tests.support.clearing import BOARD, INGEST, MART, OLD_INGEST, cascade
 from tests.support.dependencies import at
 from tests.support.facts import airflow_facts, judge
@@ -85,3 +87,18 @@ def test_ctrl_c_and_another_shell_can_cancel(shell):
 def test_it_needs_actions(shell):
     del shell.config["actions"]
     assert ("needs `actions`" in str(shell("ingest", "--yes").exception), shell.api.requests) == (True, 0)
+
+
+@pytest.mark.parametrize(
+    ("keys", "may_edit", "levels"),
+    [
+        ({"allowed": ["ana"]}, True, ["ok"]),
+        ({"allowed": ["ana"]}, False, ["FAIL"]),
+        ({"allowed": ["ana"], "password": "wrong"}, True, ["FAIL"]),
+        ({}, True, ["ok", "warn"]),
+    ],
+)
+def test_doctor_tries_the_login_and_asks_who_may_confirm(shell, keys, may_edit, levels):
+    shell.api.may_edit = may_edit
+    findings = check_actions(AlertingSettings(actions=shell.api.settings(**keys)), "ingest")
+    assert ([finding.level for finding in findings], shell.api.changes) == (levels, [])

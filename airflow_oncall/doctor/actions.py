@@ -1,0 +1,34 @@
+"""Checks that plans to clear runs will work, before somebody needs one. It changes nothing in Airflow."""
+
+from collections.abc import Iterator
+from contextlib import closing
+
+from airflow_oncall.doctor.findings import Finding, Level, attempt
+from alerting.settings import AlertingSettings
+from exporter.sources.airflow_api.transport import Transport
+
+_RIGHTS = (
+    'check the address and the login in `actions`, and give it "can read" and "can edit" on DAGs, DAG Runs and'
+    " Task Instances. If it is confined to other DAGs, ignore this"
+)
+
+
+def check_actions(settings: AlertingSettings, dag_id: str | None) -> Iterator[Finding]:
+    """`dag_id` is any DAG that we watch."""
+    if (actions := settings.actions) is None:
+        return
+    from alerting.clearing.airflow import Airflow
+
+    def dry_run(dag_id: str) -> str:
+        with closing(Transport.to(actions.as_airflow())) as transport:
+            Airflow(transport).require_the_right_to_clear(dag_id)
+        return f"the login may clear tasks, as a dry run on {dag_id} shows"
+
+    if dag_id:
+        yield attempt("actions", lambda: dry_run(dag_id), _RIGHTS)
+    else:
+        yield Finding(Level.WARN, "actions", "the login cannot be checked while no DAG is known")
+    has_a_rota = settings.rota or any(route.rota for route in settings.routes)
+    if not (has_a_rota if actions.allowed is None else actions.allowed):
+        remedy = "name people in actions.allowed, or leave that out and add a rota"
+        yield Finding(Level.WARN, "actions", "nobody may confirm a plan in a thread or in the web UI", remedy)
