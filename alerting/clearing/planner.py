@@ -110,17 +110,17 @@ class _Planner:
             return None
         failed = now.failed_tasks()
         instances = Counter(each["task_id"] for each in now.broken(tasks))
-        triggers = {task_id: self._triggered_by(run, task_id) for task_id in sorted(tasks)}
+        in_order = self._cascade.upstream_first(run.dag_id, tasks)
         return Step(
             run.dag_id,
             run.run_id,
             self._verdicts.links.run(run),
-            {task_id: instances[task_id] for task_id in sorted(tasks, key=lambda each: (each not in failed, each))},
+            {task_id: instances[task_id] for task_id in sorted(in_order, key=lambda each: each not in failed)},
             now.fingerprint(tasks),
             left_out=tuple(sorted((failed | self._triggers_that_have_run(run, now)) - tasks)),
             commit=self._api.commit_of_a_rerun(dag, now),
             failed_on=now.row.get("bundle_version") or "",
-            starts=tuple(dict.fromkeys(filter(None, triggers.values()))),
+            starts=tuple(dict.fromkeys(filter(None, (self._triggered_by(run, each) for each in in_order)))),
             needs=self._needs(run, tasks, failed),
             selected=bool(candidate.doubt),
             unpauses=dag["is_paused"] and not any(step.dag_id == run.dag_id for step in self.steps.values()),

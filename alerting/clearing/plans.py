@@ -110,8 +110,7 @@ class Plans:
 
     def _report(self, state: State, plan: Plan) -> None:
         """The message about progress is edited. The end gets one of its own, since an edit notifies nobody."""
-        has_begun = bool(plan.confirmed_by) and plan.status not in (Status.CONFIRMED, Status.REFUSED)
-        parts = {"plan": plan.status is Status.SHOWN, "progress": has_begun, "end": bool(plan.outcome)}
+        parts = {"plan": plan.status is Status.SHOWN, "progress": bool(plan.confirmed_by), "end": bool(plan.outcome)}
         url = f"{self._public_url}/plans/{plan.code}" if self._public_url else ""
         for part in filter(parts.__getitem__, parts):
             context = {"part": part, "plan": plan, "url": url}

@@ -129,7 +129,11 @@ class Clearing:
     def _keep_working(self) -> None:
         while not self._stopped.is_set():
             self._wake.clear()
-            with suppress(StateError):
+            try:
                 self.work()
+            except StateError:
+                pass
+            except Exception:
+                log.exception("cannot work on the plans to clear runs")
             self._wake.wait(LOOK_EVERY)
         self._transport.close()

@@ -13,6 +13,7 @@ from exporter.checks.model import AirflowVerdicts
 from exporter.model.facts import Run, RunKind
 from exporter.problems.failed_runs import RunName
 from exporter.problems.problem import Problem
+from exporter.stats.timing.graph import Graph
 
 
 class Candidate(NamedTuple):
@@ -67,6 +68,11 @@ class Cascade:
     def lineage(self, run: Run, task_ids: TaskIds) -> set[str]:
         """These tasks, and all that come before them."""
         return self.airflow.run_graph.of(run.dag_id).lineage(run, task_ids)
+
+    def upstream_first(self, dag_id: str, task_ids: Collection[str]) -> list[str]:
+        structure = self.airflow.dags[dag_id].facts.structure
+        known = [each for each in Graph(structure.downstream).order if each in task_ids] if structure else []
+        return [*known, *sorted(set(task_ids).difference(known))]
 
     def _waits(self, run: Run) -> dict[str, Origins]:
         traced = {task.task_id: self._tracer.of_wait(run, task.task_id) for task in self._tracer.failed_waits(run)}

@@ -56,7 +56,7 @@ def test_a_plan_expires_after_ten_minutes(night, api):
 
 def test_a_confirmation_that_cannot_be_checked_in_time_clears_nothing(night, api):
     code, api.away = night.code(), True
-    night.say(f"confirm {code}")
+    assert "Waiting for Airflow's API" in night.say(f"confirm {code}")
     api.away = False
     assert any("Nothing was cleared: the plan expired" in reply for reply in night.work(after=600))
     assert api.changes == []

@@ -97,7 +97,7 @@ def with_a_trigger(*tasks):
 def test_a_trigger_that_was_only_blocked_is_cleared_and_named(night_of):
     blocked = (task(name, "upstream_failed") for name in ("start", "load"))
     [step] = plan_for(night_of(*with_a_trigger(task("extract", "failed", at(1), at(1, 5)), *blocked))).steps
-    assert (list(step.tasks), step.particulars[-1]) == (["extract", "load", "start"], "triggers export")
+    assert (list(step.tasks), step.particulars[-1]) == (["extract", "start", "load"], "triggers export")
 
 
 @pytest.mark.parametrize(
