@@ -221,7 +221,7 @@ def _covered_earlier(fault: Fault, causes: Sequence[Incident], route: Route, sit
         return cause
     page, its_route = by.latest_page, situation.routes.of(by.labels)
     was_paged = page is not None and not _is_stuck(page, its_route, route, situation)
-    was_taken = any(each.acknowledgement for each in by.faults)
+    was_taken = any(each.taken(situation.now) for each in by.faults)
     return by if was_paged or was_taken or not its_route.notifies else None
 
 

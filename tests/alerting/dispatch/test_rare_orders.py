@@ -1,5 +1,8 @@
 """Orders of events that the simulated nights turned up, each as a small scene. It is Wednesday, 03:00 UTC."""
 
+from alerting.dispatch.taking import incidents_to_take
+from alerting.incidents.commands import acknowledge
+from alerting.store.records import editing
 from exporter.model.edges import Sensor
 from exporter.model.facts import RunKind
 from exporter.settings import DAY, HOUR, MINUTE
@@ -118,4 +121,17 @@ def test_clearing_the_newest_of_two_runs_that_were_held_up_pages_nobody(channel)
     repeated = second[0]._replace(state="running", ended=None, clears=1), [task("wait", "none", try_number=1)]
     channel.show(dag(GOOD, BAD, repaired), waiting_for("etl", "mart", first, repeated))
     assert chat_says(channel, "This very run is needed")
+    assert channel.mentions == [DUTY]
+
+
+def test_a_cause_that_pages_nobody_stops_covering_when_its_snooze_ends(channel):
+    channel.restart(routes=[{"match": {"dag": "etl"}, "mention": "never"}])
+    channel.show(dag(GOOD, BAD))
+    with channel.service.store.transaction() as state, editing(state) as records:
+        snoozed = incidents_to_take(records.ledger, records.threads, "etl")
+        acknowledge(records.ledger, snoozed, "duty-a", until=channel.now + HOUR)
+    dags = dag(GOOD, BAD), waiting_for("etl", "mart", gave_up_on(BAD))
+    channel.show(*dags)
+    assert channel.mentions == []
+    channel.show(*dags, after=HOUR)
     assert channel.mentions == [DUTY]
