@@ -3,7 +3,7 @@ BIN := .venv/bin
 # Many tests start the program, which would otherwise compile itself each time.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-live test-current bench bench-accuracy lint
+.PHONY: demo test test-live test-current simulate bench bench-accuracy lint
 
 demo: .venv/installed
 	$(BIN)/airflow-oncall demo
@@ -20,6 +20,9 @@ test-current: .venv/installed-dev
 	$(BIN)/python -m tests.support.current_programs
 	PATH="$(CURDIR)/.envs/current/usr/bin:$$PATH" $(BIN)/pytest tests/alerting/rules tests/dashboards tests/deploy \
 		tests/docs tests/exporter/sources/statsd tests/exporter/sources/test_promql.py
+
+simulate: .venv/installed-dev
+	$(BIN)/python -m tests.simulation $(ARGS)
 
 bench: .venv/installed-dev
 	$(BIN)/python -m tests.support.environments airflow-exporter airflow-2.11 airflow-3.3

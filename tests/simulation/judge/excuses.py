@@ -1,0 +1,133 @@
+"""Why a fault need not page: it is silenced, outside its route's hours, or covered by its cause."""
+
+from tests.simulation.airflow import SENSOR_CRASH
+from tests.simulation.judge.recovery import is_in_plain_sight
+from tests.simulation.judge.timeline import MAYBE, MINUTE, NO, SLACK, YES
+
+OUTBOX_PATIENCE = MINUTE
+"""A cause whose page has waited in the outbox for longer than this covers nothing in other channels."""
+
+
+class Excuses:
+    def __init__(self, faults, timeline):
+        self._faults, self._timeline = faults, timeline
+        self.slow_dags_paged = set()
+        """A DAG that is slow or paused can be paged as the cause of the sensors that gave up on it."""
+
+    def is_silenced(self, fault):
+        labels, found = self._faults.labels, NO
+        for silence, sure in self._timeline.silences():
+            if silence.match.fits(labels.get(fault.dag)):
+                found = max(found, sure)
+            elif silence.downstream:
+                matched = {dag.dag_id for dag in labels if silence.match.fits(labels[dag])}
+                found = max(found, min(sure, _is_held_up_by(fault, matched)))
+        return found
+
+    def is_quiet(self, fault):
+        in_hours = self._faults.route_of(fault).hours.includes(self._timeline.look.clock)
+        return self.is_silenced(fault) if in_hours else YES
+
+    def is_covered(self, fault):
+        """Whether somebody has been woken for what its newest failure waited for, or is being woken now."""
+        failure = fault.newest
+        if not fault.blockers:
+            return NO
+        causes = [
+            each
+            for each in failure.blockers.failures | _failures_just_after(failure)
+            if each in self._faults.of_failure
+        ]
+        found = max((self._is_covered_by(fault, cause) for cause in causes), default=NO)
+        if found is not YES:
+            by_a_sibling = self._is_covered_by_a_sibling(fault, causes)
+            if by_a_sibling:
+                fault.route_was_paged_for = failure
+            # Each route is paged once for a quiet cause, so the cover may outlast the sibling.
+            found = max(found, by_a_sibling, MAYBE if fault.route_was_paged_for is failure else NO)
+        # While a run is failed in a task of its own, that task's page is the run's. Its sensors can page afterwards.
+        fails_by_itself = any(not each.blockers for each in failure.run.standing_failures)
+        if fails_by_itself or self.slow_dags_paged & failure.blockers.slow_dags:
+            found = max(found, MAYBE)
+        # A sensor that has crashed looks like one that gave up. An older failure may have another cause.
+        older_causes = {self._causes_of(each) for each in fault.failures if is_in_plain_sight(each)}
+        # A failure that came and went unseen pages once, whatever it waited for.
+        in_doubt = failure.error is SENSOR_CRASH or len(older_causes) > 1 or not is_in_plain_sight(failure)
+        return min(found, MAYBE) if in_doubt else found
+
+    def _causes_of(self, failure):
+        roots = failure.blockers.roots if failure.blockers else ()
+        return frozenset(map(self._faults.of_failure.get, roots))
+
+    def _is_covered_by(self, fault, cause):
+        of_failure = self._faults.of_failure
+        covers = self._covers(of_failure[cause], fault)
+        # A success that was marked by hand, or a pause, can wipe out the evidence.
+        if cause not in fault.blockers.roots or cause.undone == "marked" or cause.run.dag.pauses:
+            covers = min(covers, MAYBE)
+        if covers is YES:
+            fault.covered_by[cause] = fault.newest
+            return YES
+        if cause in fault.covered_by:
+            # What was covered stays so when its cause is silenced or fixed, unless the ack that covered it is undone.
+            evidence_stays = cause.undone != "marked" and not cause.run.dag.pauses
+            return (
+                YES if of_failure[cause].page and evidence_stays and fault.covered_by[cause] is fault.newest else MAYBE
+            )
+        if cause.undone and fault.page:
+            # What is left to do after a fix is in the hands of whoever made the fix.
+            return MAYBE
+        return MAYBE if any(of_failure[each] is of_failure[cause] for each in fault.covered_by) else covers
+
+    def _covers(self, cause, symptom):
+        quiet = self.is_quiet(cause)
+        if cause.taken:
+            return min(cause.taken, MAYBE if quiet else YES)
+        if quiet is YES:
+            return MAYBE if cause.page and cause.well_since is not None else NO
+        if cause.page or cause.was_taken:
+            return MAYBE if quiet or cause.reasons or cause.present is not YES else YES
+        if not any(reason.allowed_at or reason.arose == self._timeline.now for reason in cause.reasons):
+            return MAYBE if cause.reasons and cause.present else NO
+        return min(self._is_about_to_page(cause, symptom), MAYBE if quiet else YES)
+
+    def _is_about_to_page(self, cause, symptom):
+        timeline, route, symptom_route = self._timeline, self._faults.route_of(cause), self._faults.route_of(symptom)
+        if not route.rota.on_duty(timeline.look.clock):
+            return MAYBE if route == symptom_route else NO
+        if route.channel in timeline.look.channels_down and route.channel != symptom_route.channel:
+            owed_since = min(reason.owed_since or timeline.now for reason in cause.reasons)
+            return NO if timeline.now - max(owed_since, timeline.disturbed_at) > OUTBOX_PATIENCE + SLACK else MAYBE
+        surely = cause.present is YES and any(reason.required for reason in cause.reasons)
+        return YES if surely and not timeline.anything_is_delayed else MAYBE
+
+    def _is_covered_by_a_sibling(self, fault, causes):
+        """Behind a quiet cause the first faults page, once for each route, and cover the later ones while they last."""
+        route, found = self._faults.route_of(fault), NO
+        for other in self._faults:
+            if other is fault or not other.blockers or not other.present or self._faults.route_of(other) != route:
+                continue
+            on_its_way = other.reasons and not self._timeline.can_deliver_to(route.channel)
+            if not (other.page or other.taken or on_its_way):
+                continue
+            roots = self._causes_of(fault.newest)
+            same_roots = roots and roots == self._causes_of(other.newest) and all(map(is_in_plain_sight, causes))
+            if same_roots and other.page and other.present is YES and not fault.page and not self.is_quiet(other):
+                found = YES
+            elif fault.newest.run.kept_waiting_by & other.newest.run.kept_waiting_by:
+                found = max(found, MAYBE)
+        return found
+
+
+def _is_held_up_by(fault, dag_ids):
+    if not any(each.blockers and dag_ids & each.run.kept_waiting_by for each in fault.failures):
+        return NO
+    roots = fault.blockers.roots if fault.blockers and fault.newest.error is not SENSOR_CRASH else ()
+    return YES if roots and all(each.run.dag.dag_id in dag_ids and is_in_plain_sight(each) for each in roots) else MAYBE
+
+
+def _failures_just_after(failure):
+    """DAGs are read one after another, so what fails within a minute of a sensor may be what the sensor saw."""
+    slow = (dag for dag in failure.run.dag.upstream if dag.dag_id in failure.blockers.slow_dags)
+    runs = filter(None, (dag.scheduled_run(failure.run.due) for dag in slow))
+    return {each for run in runs for each in run.failures if 0 <= each.time - failure.time <= MINUTE}

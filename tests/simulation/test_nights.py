@@ -1,0 +1,34 @@
+"""As many seeded nights as take about a minute. `make simulate` plays a thousand."""
+
+import subprocess
+import sys
+
+import pytest
+
+from tests.simulation.night import Night
+from tests.simulation.story import story_of
+
+NIGHTS = 20
+PRODUCT = ("airflow_oncall", "alerting", "dashboards", "exporter", "oncall_demo")
+
+
+@pytest.mark.parametrize("seed", range(NIGHTS))
+def test_a_night_keeps_to_the_rule(seed):
+    result = Night(seed).play()
+    assert result.counts["DAGs"] >= 20
+    assert result.counts["refreshes"] >= 100
+    if result.violations:
+        pytest.fail(story_of(result, result.violations[0]), pytrace=False)
+
+
+def test_a_seed_gives_the_same_night_in_another_process():
+    program = "from tests.simulation.night import Night; print(*Night(3).play().story, sep='\\n')"
+    there = subprocess.check_output([sys.executable, "-c", program], text=True)
+    assert there.splitlines() == list(map(str, Night(3).play().story))
+
+
+def test_the_judge_shares_no_code_with_the_product():
+    program = "import sys, tests.simulation.judge.pages; print(*sys.modules)"
+    imported = subprocess.check_output([sys.executable, "-c", program], text=True).split()
+    assert "tests.simulation.judge.excuses" in imported
+    assert [name for name in imported if name.startswith((*PRODUCT, "tests.support"))] == []
