@@ -132,7 +132,7 @@ def _command_in(text: str, our_names: list[str]) -> Command | None:
         return _mistyped(word, rest)
     if verb in (Verb.SNOOZE, Verb.SILENCE):
         return _with_a_length(verb, rest)
-    if _PART_OF_A_LONGER_NAME.match(rest) or (verb is Verb.ASSIGN and _TALK_ABOUT_A_COMMAND.match(rest)):
+    if _PART_OF_A_LONGER_NAME.match(rest) or (verb is not Verb.NOTE and _TALK_ABOUT_A_COMMAND.match(rest)):
         return None
     if verb is Verb.DISMISS:
         return Command(verb) if _NO_REMARK.fullmatch(rest) else None

@@ -146,7 +146,7 @@ def test_a_mistyped_command_is_not_guessed_at(meant, texts):
             "snooze 2h?",
             "acks=all",
         ),
-        *("ack is not working?", "ack 2h?", "ack.py", "ack_deadline", "ack-timeout"),
+        *("ack is not working?", "ack is not working", "ack wasn't me", "ack 2h?", "ack.py", "ack_deadline", "ack-timeout"),
         *("noted", "notes are in the wiki", "note?", "none", "not yet", "note.txt", "assigned to duty-b", "since"),
         *("assign to whom?", "assigning it now", "assign does not work", "silence from the vendor", "silence 2h?"),
         *("silence for 2 hours now, is it dead?", "dismiss?", "dismiss that idea", "dismissed", "again", "silent"),
