@@ -47,13 +47,13 @@ def print_status(
     for root, symptoms in groups:
         table = Table.grid(Column(width=kind_width, no_wrap=True), Column(overflow="fold"), padding=(0, 2))
         table.add_row(plain(root.kind.name, _SEVERITY_STYLES[root.severity]), _described(root))
+        if impact := impact_text(root, zone):
+            table.add_row("", plain(impact, "bold"))
         if error := error_text(root):
             table.add_row("", plain(error))
         reason = reasons[root.id].lines(zone, in_full=False) if root.id in reasons else ()
         for line in (*reason, *why_in_brief(root, zone)):
             table.add_row("", plain(line))
-        if impact := impact_text(root, zone):
-            table.add_row("", plain(impact, "bold"))
         if answer := _who_is_paged(answers.get(root.id), zone):
             table.add_row("", plain(answer, "cyan"))
         in_full = [each for each in symptoms if every_symptom or each.id in alone]

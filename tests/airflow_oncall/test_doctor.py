@@ -35,6 +35,9 @@ def store():
         yield server
 
 
+OPTIONAL = ("receivers", "actions", "login")
+
+
 class SetUp:
     """A set-up with no fault, until a test spoils it."""
 
@@ -57,7 +60,9 @@ class SetUp:
         self.config[section] |= keys
 
     def complaints(self):
-        return [finding for finding in examine(Config(**self.config)) if finding.level != "ok"]
+        findings = (each for each in examine(Config(**self.config)) if each.level != "ok")
+        # Those have tests of their own, and are not part of this set-up.
+        return [each for each in findings if not (each.level == "off" and each.subject in OPTIONAL)]
 
 
 @pytest.fixture

@@ -49,7 +49,7 @@ def test_what_may_explain_a_storm_stands_apart(channel):
 
 
 def test_a_failure_that_joins_a_quiet_storm_is_mentioned_in_its_thread(channel):
-    faults = tuple(ImportFault(f"{number}.py", "ImportError") for number in range(6))
+    faults = tuple(ImportFault(f"{number}.py", f"ImportError: no module_{'abcdef'[number]}") for number in range(6))
     channel.show(dag(GOOD), import_faults=faults)
     assert channel.mentions == []
     channel.show(dag(GOOD, BAD), import_faults=faults)

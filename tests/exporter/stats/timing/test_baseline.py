@@ -178,7 +178,8 @@ def test_getting_slower(durations, ratio, slower):
     ],
 )
 def test_a_step_up(durations, period, step):
-    assert history(durations, period).trend().step_up == step
+    found = history(durations, period).trend().step_up
+    assert (found and (found.before, found.after, found.runs)) == step
 
 
 def test_a_trend_needs_ten_runs():
