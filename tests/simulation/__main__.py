@@ -7,9 +7,11 @@ import sys
 import time
 from collections import Counter
 from contextlib import suppress
+from functools import partial
 from multiprocessing import Pool
 
 from tests.simulation.night import Night
+from tests.simulation.receivers import ReceiverNight
 from tests.simulation.story import story_of
 
 STORIES_SHOWN = 3
@@ -22,10 +24,10 @@ def prepare_a_process():
     gc.set_threshold(100_000)
 
 
-def play(seed):
+def play(night, seed):
     """Returns the night's counts, and a story for its first violation of each kind."""
     began = time.process_time()
-    result = Night(seed).play()
+    result = night(seed).play()
     result.counts["CPU seconds"] = time.process_time() - began
     first = {violation.kind: violation for violation in reversed(result.violations)}
     return result.counts, [(seed, each, story_of(result, each)) for each in reversed(first.values())]
@@ -36,6 +38,7 @@ def main():
     parser.add_argument("seeds", type=int, nargs="*", help="play these nights, and no others")
     parser.add_argument("--nights", type=int, default=1000)
     parser.add_argument("--first", type=int, default=0, help="the first seed")
+    parser.add_argument("--receivers", action="store_true", help="with PagerDuty and a webhook")
     parser.add_argument("--processes", type=int, help="default: one for each core")
     parser.add_argument("--stories", type=int, default=STORIES_SHOWN, help="how many violations to show in full")
     options = parser.parse_args()
@@ -43,7 +46,7 @@ def main():
 
     began, counts, failed = time.monotonic(), Counter(), []
     with Pool(options.processes, initializer=prepare_a_process) as pool, suppress(KeyboardInterrupt):
-        for night_counts, stories in pool.imap(play, seeds):
+        for night_counts, stories in pool.imap(partial(play, ReceiverNight if options.receivers else Night), seeds):
             counts.update(night_counts)
             for seed, violation, story in stories:
                 failed.append(seed)

@@ -47,7 +47,7 @@ class Night:
 
     def play(self, stop_at=None):
         """It ends early at the first violation of the kind `stop_at`."""
-        with Installation(self._airflow, lambda: self._time + self._clock_offset) as self._installation:
+        with self._install(lambda: self._time + self._clock_offset) as self._installation:
             self._installation.configure(self._config)
             if self._random.random() < 0.2:
                 self._count("failures before the first start")
@@ -106,6 +106,9 @@ class Night:
         rates = {event: rate * self._random.choice([0, 1, 1, 2]) for event, rate in events.items()}
         how_bad = self._random.choice([0.2, 0.3, 0.5, 0.8])
         return rates | {event: rate * how_bad * self._random.choice([0, 1, 2]) for event, rate in breakages.items()}
+
+    def _install(self, clock):
+        return Installation(self._airflow, clock)
 
     @property
     def _time(self):

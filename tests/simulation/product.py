@@ -175,7 +175,11 @@ class Replica:
             clock=clock,
         )
         self._woken = {}
-        for name, sender in self._service.senders.items():
+        self.receivers = self._service.receivers
+        self.take_over_threads(self._service.senders)
+
+    def take_over_threads(self, senders):
+        for name, sender in senders.items():
             sender.wake = partial(self._woken.__setitem__, name, sender)
 
     @property

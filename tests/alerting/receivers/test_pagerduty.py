@@ -284,11 +284,11 @@ def test_a_rate_limit_is_waited_out(channel, pagerduty):
     assert statuses(account) == ["triggered"]
 
 
-def test_a_wrong_key_is_not_retried_and_the_right_one_gets_what_is_still_open(channel, pagerduty):
+def test_a_wrong_key_is_given_up_and_the_right_one_gets_what_is_still_open(channel, pagerduty):
     channel.restart(chat=False, receivers=[pagerduty.settings(routing_key="0" * 32)])
     channel.show(FAILING)
     channel.show(FAILING, after=600)
-    assert len(pagerduty.requests) == 1
+    assert ["custom_details" in body["payload"] for body in pagerduty.bodies] == [True, False]
     assert (channel.gauges("receiver_up"), paging(channel)["state"]) == ({("PagerDuty",): 0}, "not_delivered")
 
     account = alone(channel, pagerduty)
