@@ -22,11 +22,12 @@ def airflow(recordings):
     started = time.time() - 3600
     so_far = executed(started, {"get_bookings": (0,), "get_reviews": (0, 600), "build_report": ()})
     add_dag(recording, "running", daily(FORK, until=started) | so_far, FORK_EDGES)
-    # Without a heartbeat its task would be known to have stopped, and the run would have no expected finish.
+    # Without heartbeats its task and the scheduler would count as stopped, and no finish would be expected.
     [(job,)] = recording.execute(
         "INSERT INTO job (job_type, state, latest_heartbeat)"
         " VALUES ('LocalTaskJob', 'running', now() + interval '1 hour') RETURNING id"
     )
+    recording.execute("UPDATE job SET state = 'running', latest_heartbeat = now() + interval '1 hour'")
     recording.execute("UPDATE task_instance SET job_id = %s WHERE dag_id = 'running' AND state = 'running'", [job])
     spans = {"start": (0, 10), **dict.fromkeys(PARTS, (10, 100)), PARTS[150]: (10, 400), "end": (400, 410)}
     add_dag(recording, "wide", executed(NOW, spans), {"start": PARTS, "end": []} | {part: ["end"] for part in PARTS})
