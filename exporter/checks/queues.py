@@ -18,10 +18,12 @@ from exporter.problems.details import (
     StalledQueue,
 )
 from exporter.problems.problem import Problem, problem_id
+from exporter.settings import MINUTE
 from exporter.stats.waits import longest_usual_wait
 from exporter.thresholds import Thresholds
 from exporter.words import duration, to_the_minute
 
+_FRESH = MINUTE
 FAR_BEHIND = 2
 """A queue whose workers are busy has stalled once the wait is this many times the longest usual one."""
 
@@ -34,10 +36,18 @@ class Queues:
         # Kept from read to read: between a worker's last task and its next, nothing runs for a moment.
         self._heartbeats: dict[str, float] = dict(earlier._heartbeats) if earlier else {}
         unreadable = Fact.TASK_HEARTBEATS in facts.gaps
+        self._beating: set[str] = set()
+        """The queues that have a running task whose heartbeat is fresh."""
+        running = set()
         for task in work:
             if task.state == "running":
                 heartbeat = facts.now if unreadable else task.heartbeat or task.since or 0
                 self._heartbeats[task.queue] = max(heartbeat, self._heartbeats.get(task.queue, 0))
+                running.add(task.queue)
+                if facts.now - heartbeat < _FRESH:
+                    self._beating.add(task.queue)
+        # Workers that have finished their tasks since the last read were alive until then, however long ago it was.
+        self._heartbeats |= dict.fromkeys(earlier._beating - running if earlier else (), facts.now)
         self._usual_waits: dict[str, float] = {}
 
     def has_workers(self, queue: str, thresholds: Thresholds) -> bool:

@@ -52,6 +52,7 @@ def watch_a_week(world, lasting, folder, in_the_peak, otherwise):
 
 def test_a_nightly_peak_that_fills_every_worker_pages_nobody(world_with_a_peak, tmp_path):
     lasting = 50 * MINUTE
-    pages, longest_wait = watch_a_week(world_with_a_peak(lasting), lasting, tmp_path, 16 * MINUTE, 12 * HOUR)
+    # One look a night falls just as the peak ends, when nothing runs and the queued tasks have yet to start.
+    pages, longest_wait = watch_a_week(world_with_a_peak(lasting), lasting, tmp_path, lasting // 2, 12 * HOUR)
     assert longest_wait > 40 * MINUTE
     assert pages == set()

@@ -59,11 +59,12 @@ def test_where_heartbeats_cannot_be_read_a_running_task_is_the_sign_of_life():
     assert pages(judge(peak(7 * MINUTE, heartbeat=None, gaps={Fact.TASK_HEARTBEATS: Gap("not in the API")}))) == []
 
 
-def test_the_moment_between_a_workers_last_task_and_its_next_is_no_stall():
+@pytest.mark.parametrize("refresh", [15, 5 * MINUTE])
+def test_the_moment_between_a_workers_last_task_and_its_next_is_no_stall(refresh):
     in_service = new_judge()
     in_service.judge(peak(7 * MINUTE))
-    assert pages(in_service.judge(peak(7 * MINUTE, running=0, now=NOW + 15))) == []
-    assert len(pages(in_service.judge(peak(7 * MINUTE, running=0, now=NOW + 5 * MINUTE)))) == 1
+    assert pages(in_service.judge(peak(7 * MINUTE, running=0, now=NOW + refresh))) == []
+    assert len(pages(in_service.judge(peak(7 * MINUTE, running=0, now=NOW + refresh + 5 * MINUTE)))) == 1
 
 
 def waiting_behind_a_busy_worker(tonight, earlier, tasks):
