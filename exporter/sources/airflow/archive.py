@@ -1,4 +1,4 @@
-"""One-off reads of history further back than the reader holds, for `explain` and `backtest`."""
+"""Reads older history than `AirflowReader` keeps in memory, for the `explain` and `backtest` commands."""
 
 from collections.abc import Mapping
 from functools import cached_property
@@ -29,7 +29,7 @@ class DatabaseArchive:
         return {dag_id: self._describe(dag_id)[0] for dag_id in self._rows}
 
     def runs(self, dag_id: str, since: float) -> tuple[Run, ...]:
-        """Those due since then, newest first."""
+        """Returns the DAG's runs that were due at or after `since`, newest first."""
         dag, _ = self._describe(dag_id)
         with self._database.reading() as connection:
             rows = self._queries.runs.since(connection, [dag_id], due=since, ended=since)
@@ -37,7 +37,7 @@ class DatabaseArchive:
         return tuple(retention.newest_first(run for run in runs if run.due >= since))
 
     def up_to(self, dag_id: str, run_id: str | None) -> DagFacts:
-        """The DAG as it was held when that run, or else the newest, was its newest."""
+        """Returns the DAG's facts, leaving out all runs after `run_id` (by default, the newest run)."""
         dag, structure = self._describe(dag_id)
         queries = self._queries
         with self._database.reading() as connection:

@@ -8,7 +8,7 @@ from sqlalchemy import BindParameter, Connection, Executable, bindparam
 T = TypeVar("T")
 
 KEYS: BindParameter[Any] = bindparam("keys", expanding=True)
-"""The list that `rows_for` fills in."""
+"""The parameter of a query's `IN (...)` list. `rows_for` fills it with one batch of keys at a time."""
 
 
 def batches(items: Iterable[T], size: int) -> Iterator[list[T]]:
@@ -18,7 +18,7 @@ def batches(items: Iterable[T], size: int) -> Iterator[list[T]]:
 
 
 def batches_by_size(sizes: Mapping[T, int], limit: int) -> Iterator[list[T]]:
-    """Each ends with the item that takes it to the limit."""
+    """Splits items into batches. A batch ends with the item that brings its total size up to `limit`, or over it."""
     batch, total = [], 0
     for item, size in sizes.items():
         batch.append(item)
@@ -42,6 +42,6 @@ def by_index_only(connection: Connection) -> Iterator[None]:
 def rows_for(
     connection: Connection, query: Executable, keys: Iterable[int] | Iterable[str], **parameters: object
 ) -> Iterator[Any]:
-    """In batches, because a long list tempts the planner to scan the whole table."""
+    """Runs `query` for `keys` in batches, because a long `IN` list tempts the planner to scan the whole table."""
     for batch in batches(sorted(keys), 250):
         yield from connection.execute(query, {"keys": batch, **parameters}).all()

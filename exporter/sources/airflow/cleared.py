@@ -1,4 +1,4 @@
-"""Failures that were cleared, from the earlier tries that Airflow keeps since 2.10."""
+"""Finds task failures that somebody has cleared, in the history of tries that Airflow keeps from 2.10 on."""
 
 from collections import defaultdict
 from collections.abc import Mapping
@@ -21,7 +21,7 @@ def keeps_tries_in_place(schema: Schema) -> bool:
 def read_cleared_failures(
     connection: Connection, schema: Schema, dags: Mapping[str, DagFacts]
 ) -> dict[int, tuple[Task, ...]]:
-    """By `Run.id`, each task's last."""
+    """Returns the last cleared failure of each task, by `Run.id`."""
     in_place = keeps_tries_in_place(schema)
     tries = (schema.table("task_instance") if in_place else table(HISTORY, *map(column, (*_COLUMNS, "map_index")))).c
     query = (

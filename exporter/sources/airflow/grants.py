@@ -1,4 +1,4 @@
-"""Tables that tell more, and that a role made for an earlier release cannot read."""
+"""Checks which optional tables our database role may read. A role made for an older release lacks some grants."""
 
 from typing import NamedTuple
 
@@ -12,7 +12,7 @@ from exporter.sources.airflow.schema import Schema, may_read
 class _Need(NamedTuple):
     tables: tuple[str, ...]
     sign: str
-    """A column that came no earlier than they did."""
+    """A column that Airflow added with or after `tables`. If the column exists, the tables must exist too."""
 
 
 def _needs(schema: Schema) -> dict[Fact, _Need]:
@@ -27,12 +27,15 @@ def _needs(schema: Schema) -> dict[Fact, _Need]:
 
 
 def schema_word(schema: Schema) -> str:
-    """For an asset."""
+    """Returns the word for an asset in this Airflow's table names: "asset", or "dataset" before Airflow 3."""
     return "asset" if schema.has("dag_run.run_after") else "dataset"
 
 
 def find_gaps(connection: Connection, schema: Schema) -> dict[Fact, Gap]:
-    """Asks without trying, since each refusal would be a line in the database's log."""
+    """Returns the facts that are unknown because a table is absent or not granted.
+
+    It looks up privileges instead of trying to read, since each refused read would add a line to the database's log.
+    """
     gaps = {}
     for fact, need in _needs(schema).items():
         access = {name: may_read(connection, name) for name in need.tables}

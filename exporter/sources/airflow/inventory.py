@@ -1,4 +1,4 @@
-"""The small tables, read whole on every refresh: DAGs, tags, pools, import errors; and the processes' heartbeats."""
+"""Reads the small tables whole on every refresh (DAGs, tags, pools, import errors), and the jobs' heartbeats."""
 
 from collections import defaultdict
 
@@ -40,7 +40,7 @@ class InventoryQueries:
             schema.optional("import_error.bundle_name"),
             schema["import_error.stacktrace"],
         )
-        # A process that was killed stays `running`, and one that was stopped is judged by its silence all the same.
+        # Only a job's heartbeat counts, not its state: a killed process stays `running`, and a stopped one goes silent.
         newest = select(func.max(schema["job.latest_heartbeat"]))
         self._heartbeats = select(
             *(

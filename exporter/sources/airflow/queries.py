@@ -7,7 +7,7 @@ from exporter.sources.airflow.waits import WaitQueries
 
 
 class Queries:
-    """Built once for a schema, since building a query costs more than running it."""
+    """All the reader's queries. They are built once per schema, since building a query costs more than running it."""
 
     def __init__(self, schema: Schema) -> None:
         self.schema = schema

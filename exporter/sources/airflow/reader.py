@@ -1,7 +1,8 @@
-"""Keeps a picture of Airflow current at a cost that follows live work, not history.
+"""Keeps a copy of Airflow's state in memory. A refresh costs more with more running work, not with more history.
 
-No version indexes when a run last changed. So each refresh reads the unfinished runs, those last seen
-unfinished and the new ids; and it reads a share of the DAGs again in full, to catch changes by hand.
+No Airflow version has an index on when a run last changed. So each refresh reads the unfinished runs, the runs that
+were unfinished last time, and the runs with new ids. It also reconciles a share of the DAGs: it reads their runs in
+memory again, to catch changes that somebody made by hand.
 """
 
 import zlib
@@ -37,16 +38,16 @@ from exporter.sources.replica import refuse_stale_replica
 DAGS_PER_TRANSACTION = 20
 """Short transactions keep Airflow's migrations from waiting on our locks, and few rows in memory at once."""
 ID_OVERLAP = 50
-"""An id can be committed after higher ones."""
+"""The search for new runs starts this many ids back, because a run can be committed after runs with higher ids."""
 SWEEP_ROWS = 150
-"""Runs checked on each refresh for a change by hand further back than we hold."""
+"""Each refresh checks this many `dag_run` rows, in rotation, for old runs that were rerun or marked in the last day."""
 THOROUGH_EVERY = 12
-"""Only one reconciliation in this many reads the tasks of settled runs again."""
+"""Only one reconciliation in this many checks the tasks of old successful runs (`retention.settled`) again."""
 
 
 class AirflowReader:
     def __init__(self, settings: AirflowSettings, clock: Callable[[], float] | None = None) -> None:
-        """`clock` stands in for the database's."""
+        """`clock`, if given, is used instead of the database's clock."""
         self._settings = settings
         self._clock = clock
         self._database = Database(settings.require_database(), settings.timeout)
@@ -85,11 +86,12 @@ class AirflowReader:
             silence = now - (inventory.scheduler_heartbeat or now)
             refuse_stale_replica(connection, self._settings.max_replica_lag, silence)
             self._held = {dag_id: held for dag_id, held in self._held.items() if dag_id in inventory.dags}
-            # Tasks before runs: the other way round, a task could name a run that we have not seen.
+            # Read tasks before runs. In the other order, a task could belong to a run that we have not seen.
             active = queries.tasks.holding_slots(connection)
             bookmark = queries.runs.bookmark(connection)
             if bookmark != self._bookmark and queries.runs.bookmark(connection, self._bookmark.id) != self._bookmark:
-                # A backup was restored, or the newest run deleted or cleared. New ids may no longer be higher ones.
+                # A backup was restored, or the newest run was deleted or cleared. New runs may now reuse old ids, so
+                # read everything again.
                 self._held = {}
             if not self._held:
                 self._bookmark = bookmark
@@ -142,7 +144,9 @@ class AirflowReader:
         return facts
 
     def _turn_has_come(self, name: str, now: float, periods: int = 1) -> bool:
-        """True once in each reconciliation period, at a moment that depends on `name`, so the work is spread."""
+        """Returns True once every `periods` reconciliation periods. The moment depends on `name`, to spread
+        the work.
+        """
         period = self._settings.reconcile
         whole, part = divmod(zlib.crc32(name.encode()), 2**16)
         phase = (whole % periods + part / 2**16) * period
@@ -184,7 +188,7 @@ class AirflowReader:
         return {pk for pk, ended in end_dates.items() if ended is not None and ended >= now - DAY}
 
     def _plan(self, row: DagRow, seen: Sequence[RunRow], pinned: frozenset[int], now: float) -> Update | None:
-        """None if nothing about the DAG can have changed."""
+        """Returns the update that the DAG needs in this refresh, or None if nothing about the DAG can have changed."""
         held = self._held.get(row.dag_id)
         if held is None:
             return Update(row, None, True, pinned, seen, set())
@@ -199,13 +203,16 @@ class AirflowReader:
     def _with_waiting_tasks(
         self, connection: Connection, queries: Queries, holding_slots: Sequence[ActiveTask]
     ) -> tuple[ActiveTask, ...]:
-        """They are read by run, since finished runs can be left with any number that will never start."""
+        """Adds the other active tasks, such as scheduled ones, to the tasks that hold slots.
+
+        They are read only for unfinished runs, since a finished run can have any number that will never start.
+        """
         seen: dict[int | None, Counter[str]] = defaultdict(Counter)
         for task in holding_slots:
             seen[task.run_pk][task.state] += 1
         reads = (read for held in self._held.values() for read in held.unfinished.items())
         runs = {pk for pk, found in reads if found.active and found.active != seen.get(pk)}
-        # All active tasks of such a run, so that one that has just moved on is neither missed nor doubled.
+        # Read all active tasks of these runs, so that a task that has just changed state is counted exactly once.
         in_those = queries.tasks.active_in_runs(connection, runs)
         return (*(task for task in holding_slots if task.run_pk not in runs), *in_those)
 

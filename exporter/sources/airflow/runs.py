@@ -13,14 +13,14 @@ from exporter.sources.airflow.unix_time import UnixTime, as_time
 from exporter.sources.airflow_common.runs import UNKNOWN_CONF
 
 RunRow = Any
-"""A row of any query below; `to_run` knows its columns."""
+"""A row that a query of `RunQueries` returns. `to_run` turns it into a `Run`."""
 
 # Before Airflow 2.2, SQL knows only a run's execution date, which is one schedule interval before it is due.
 _DUE_SLACK = 2 * DAY
 
 
 class Bookmark(NamedTuple):
-    """The run with the highest id, by what would differ if that id were given out again."""
+    """Identifies the run with the highest id. The other fields reveal if that id is later given to another run."""
 
     id: int = 0
     dag_id: str = ""
@@ -29,7 +29,7 @@ class Bookmark(NamedTuple):
 
 
 def _conf(schema: Schema) -> Expression:
-    """Only a triggered run's is needed. A view that stands in for the table may leave the column out."""
+    """Selects `conf` for triggered runs only. A view that stands in for `dag_run` may leave the column out."""
     if not schema.has("dag_run.conf"):
         return literal(UNKNOWN_CONF)
     return case((schema.run_type.not_in(("scheduled", "backfill")), schema["dag_run.conf"]))
@@ -60,7 +60,8 @@ class RunQueries:
         self._after_id = runs.where(pk > bindparam("after"))
         marks = select(pk, dag_id, schema["dag_run.run_id"], as_time(schema.optional("dag_run.queued_at")))
         self._bookmark = marks.where(pk <= bindparam("up_to")).order_by(pk.desc()).limit(1)
-        # One state at a time, for the partial indexes; with the DAGs named, for versions that lack them.
+        # Query one state at a time, so that Airflow's partial indexes apply. Older versions lack those indexes, so
+        # there the query also lists the DAGs.
         self._in_state = runs.where(state == bindparam("state"))
         self._partial_indexes = schema.has("dag.max_active_runs")
         self._in_state_by_dag = self._in_state.where(dag_id.in_(KEYS))
@@ -96,14 +97,14 @@ class RunQueries:
                 yield from rows_for(connection, self._in_state_by_dag, dag_ids, state=state)
 
     def since(self, connection: Connection, dag_ids: Iterable[str], due: float, ended: float) -> Iterator[RunRow]:
-        """At least the runs due since `due` or ended since `ended`. This walks the DAGs' whole history."""
+        """Returns the runs due since `due` or ended since `ended`, and maybe more. Scans the DAGs' whole history."""
         return rows_for(connection, self._since, dag_ids, due_since=due - _DUE_SLACK, ended_since=ended)
 
     def newest(self, connection: Connection, dag_id: str, count: int, until: float = 2**33) -> Iterator[RunRow]:
-        """That many runs, and that many successes. This walks the DAG's whole history."""
+        """Returns the newest `count` runs, then the newest `count` successful runs. Scans the DAG's whole history."""
         for query in (self._newest, self._newest_successes):
             yield from connection.execute(query, {"dag_id": dag_id, "count": count, "until": until}).all()
 
     def end_dates(self, connection: Connection, after: int, count: int) -> Mapping[int, float | None]:
-        """Of the next runs by id."""
+        """Returns the end dates of the first `count` runs whose id is above `after`, by id."""
         return {row[0]: row[1] for row in connection.execute(self._end_dates, {"after": after, "count": count}).all()}

@@ -1,4 +1,4 @@
-"""All that differs between Airflow's versions, told apart by the columns present."""
+"""Hides the differences between the schemas of Airflow's versions. A version is recognised by its columns."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -27,7 +27,7 @@ from exporter.errors import SourceError
 from exporter.model.facts import Release
 
 REQUIRED_TABLES = ("dag", "dag_run", "task_instance", "task_reschedule", "job", "slot_pool", "import_error")
-# Tables that old versions lack, each with a column that came no earlier than it.
+# Tables that old versions lack. Each maps to a column whose presence proves that the table must exist.
 _CAME_BY = {
     "dag_tag": "task_instance.pool_slots",
     "serialized_dag": "task_instance.pool_slots",
@@ -40,13 +40,16 @@ Expression = ColumnElement[Any]
 
 def table_exists(connection: Connection, name: str) -> bool:
     if connection.dialect.name == "mysql":
-        # Asked about one table, MySQL refuses a role with grants on single tables instead of saying no.
+        # List all tables: asked about one table that the role has no grant on, MySQL raises an error.
         return name in inspect(connection).get_table_names()
     return inspect(connection).has_table(name)
 
 
 def may_read(connection: Connection, name: str) -> bool | None:
-    """None if no such table is to be seen. Asking does not spoil the transaction, as trying would."""
+    """Returns whether our role may read the table, or None if no such table is visible.
+
+    It does not try to read the table, because a refused read would abort the transaction.
+    """
     if connection.dialect.name == "postgresql":
         privilege = func.has_any_column_privilege(func.to_regclass(name), "SELECT")
         allowed: bool | None = connection.scalar(select(privilege))
@@ -73,9 +76,9 @@ def _has_row_versions(connection: Connection) -> bool:
 class Schema:
     columns: Mapping[str, tuple[str, ...]]
     revision: str | None = None
-    """Alembic's; None for a role that is not granted it."""
+    """The Alembic revision of Airflow's database. None if our role may not read `alembic_version`."""
     has_row_versions: bool = False
-    """PostgreSQL's `xmin`, which changes with each write of a row, can be read in `task_instance`."""
+    """Whether we can read PostgreSQL's `xmin` in `task_instance`. It changes each time that a row is written."""
 
     @classmethod
     def probe(cls, connection: Connection) -> "Schema":
@@ -85,7 +88,7 @@ class Schema:
             _revision(connection),
             _has_row_versions(connection),
         )
-        # MySQL hides a table that is not granted, which must not pass for an older version.
+        # MySQL hides a table that is not granted. Do not mistake that for an older version of Airflow.
         expected = REQUIRED_TABLES + tuple(name for name, sign in _CAME_BY.items() if schema.has(sign))
         if absent := [name for name in expected if name not in present]:
             raise SourceError(
@@ -98,7 +101,7 @@ class Schema:
         return {name: table(name, *map(column, columns)) for name, columns in self.columns.items()}
 
     def has(self, name: str) -> bool:
-        """`name` is a table, or `table.column`."""
+        """Returns whether a table, or a `table.column`, exists."""
         table_name, _, column_name = name.partition(".")
         return table_name in self.columns and (not column_name or column_name in self.columns[table_name])
 
@@ -112,7 +115,7 @@ class Schema:
         return self._tables[table_name].c[column_name]
 
     def optional(self, *names: str) -> Expression:
-        """The first of these columns that exists, else NULL."""
+        """Returns the first of the named columns that exists, or NULL if none does."""
         return next((self[name] for name in names if self.has(name)), null())
 
     @property
@@ -141,17 +144,18 @@ class Schema:
 
     @property
     def run_type(self) -> Expression:
-        """Starts with `scheduled` or `backfill` for those kinds of run."""
+        """A text that starts with `scheduled` for a scheduled run, and with `backfill` for a backfill run."""
         if self.has("dag_run.run_type"):
             return self["dag_run.run_type"]
         return case((self["dag_run.external_trigger"], literal("manual")), else_=self["dag_run.run_id"])
 
     @property
     def run_due(self) -> Expression:
-        """NULL where only the schedule can tell."""
+        """When a run was due to start. NULL if the row does not say; `to_run` then works it out."""
         by_schedule = self.run_type.in_(("scheduled", "backfill"))
         if self.has("dag_run.run_after"):
-            # A run triggered for an old date has today's `run_after`, and must not mask today's run.
+            # A run triggered today for an old date has today's `run_after`. Use its logical date, so that it does not
+            # count as newer than today's scheduled run.
             run_after = self["dag_run.run_after"]
             return case((~by_schedule & (self.run_date < run_after), self.run_date), else_=run_after)
         if self.has("dag_run.data_interval_end"):
@@ -160,30 +164,35 @@ class Schema:
 
     @property
     def dag_paused(self) -> Expression:
-        """A draining DAG gets no new runs, and Airflow pauses it when the last one ends."""
+        """Whether a DAG is paused. A draining DAG counts: it gets no new runs, and is paused when its last run ends."""
         if self.has("dag.is_draining"):
             return or_(self["dag.is_paused"], self["dag.is_draining"])
         return self["dag.is_paused"]
 
     @property
     def current_try(self) -> Expression:
-        """Every query on `task_instance` needs this: from 3.4 on, it keeps the earlier tries too."""
+        """Filters `task_instance` to current tries. Every query needs this, as Airflow 3.4 keeps earlier
+        tries there.
+        """
         return self["task_instance.working_set"].is_(true()) if self.has("task_instance.working_set") else true()
 
     @property
     def task_of_run(self) -> Expression:
-        """Current tries only."""
+        """The condition that joins a run to the current tries of its task instances."""
         key = "run_id" if self.has("task_instance.run_id") else "execution_date"
         return and_(self._same("task_instance", "dag_run", "dag_id", key), self.current_try)
 
     @property
     def task_index(self) -> Expression:
-        """The map index or, in a loop of 3.4, the pass. NULL before 2.3."""
+        """A task instance's map index or, in a loop of Airflow 3.4, the number of its pass. NULL before 2.3."""
         return self.optional("task_instance.region_index", "task_instance.map_index")
 
     @property
     def tries_started(self) -> Expression:
-        """From 3.4 on, the next try gets its row and number as soon as the last one has failed or been cleared."""
+        """How many tries of a task instance have started.
+
+        From Airflow 3.4 on, `try_number` already counts the next try once the last one has failed or been cleared.
+        """
         tries, state = self["task_instance.try_number"], self["task_instance.state"]
         if not self.has("task_instance.working_set"):
             return tries
@@ -191,7 +200,7 @@ class Schema:
 
     @property
     def last_try_ended(self) -> Expression:
-        """Of a task that is up for retry. From 3.4 on, its row is that of the next try."""
+        """When the last try of a task in `up_for_retry` ended. From Airflow 3.4 on, an earlier row holds that date."""
         ended = self["task_instance.end_date"]
         if not self.has("task_instance.working_set"):
             return ended
@@ -213,12 +222,12 @@ class Schema:
 
     @property
     def sensor_first_poke(self) -> Expression:
-        """From Airflow 2 on, a rescheduled sensor's own start date is its latest poke."""
+        """When a rescheduled sensor first poked. From Airflow 2 on, the sensor's `start_date` is its latest poke."""
         return select(func.min(self["task_reschedule.start_date"])).where(self._own_pokes).scalar_subquery()
 
     @property
     def sensor_next_poke(self) -> Expression:
-        """Never before its latest poke, even if `db clean` has thinned the table."""
+        """When a rescheduled sensor is due to poke next. Never before its latest poke, even after `db clean`."""
         if not self.has("task_reschedule.reschedule_date"):
             return null()
         asked_for, started = self["task_reschedule.reschedule_date"], self["task_instance.start_date"]
@@ -235,7 +244,7 @@ class Schema:
 
     @property
     def current_serialized_dag(self) -> Expression:
-        """Airflow 3 keeps a row for every version of a DAG."""
+        """The condition that joins a DAG to its newest `serialized_dag` row. Airflow 3 keeps a row per version."""
         if not self.has("serialized_dag.dag_version_id"):
             return self["serialized_dag.dag_id"] == self["dag.dag_id"]
         newest = (

@@ -1,4 +1,4 @@
-"""What a serialized DAG says about when its runs and tasks may start, in each of its shapes."""
+"""Reads from a serialized DAG, of any Airflow version, the rules for when its runs and tasks may start."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
@@ -28,7 +28,7 @@ def parse_start_rules(dag: Json, tasks: Mapping[str, Json]) -> StartRules:
 
 
 def parse_outlets(tasks: Mapping[str, Json]) -> dict[str, tuple[str, ...]]:
-    """An asset is listed under its name and its URI, since a consumer may refer to either."""
+    """Returns the tasks that produce each asset, under both its name and its URI, since a consumer may use either."""
     producers = defaultdict(list)
     for task_id, task in sorted(tasks.items()):
         outlets = task.get("outlets") or task.get("_outlets") or task.get("partial_kwargs", {}).get("outlets")
@@ -52,8 +52,8 @@ def _first_start(tasks: Mapping[str, Json], defaults: Json) -> float | None:
 
 def _task_rules(task: Json, defaults: Json) -> TaskRules:
     own = {**unwrap(task.get("partial_kwargs") or {}), **task}
-    # A task that overrides a default argument with Airflow's own default does not always say so.
-    # That can only lengthen the delay that we allow for, so no other rule is taken from there.
+    # If a task overrides `default_args` with Airflow's own default value, the serialized task may omit that value. For
+    # `retry_delay` this can only make us wait longer, so it is the one rule that we take from `default_args`.
     delay = _count(own.get("retry_delay", defaults.get("retry_delay")))
     varies = own.get("retry_exponential_backoff") or own.get("has_retry_policy")
     rules = TaskRules(
@@ -68,12 +68,12 @@ def _task_rules(task: Json, defaults: Json) -> TaskRules:
 
 @lru_cache(maxsize=256)
 def _shared(rules: TaskRules) -> TaskRules:
-    """One object for the thousands of tasks whose rules are equal."""
+    """Returns a cached equal object, so that thousands of tasks with the same rules share one object in memory."""
     return rules
 
 
 def _assets(value: Any) -> Iterator[Json]:
-    """The assets, aliases and references in a list or a condition, each with its `__type`."""
+    """Yields the assets, aliases and references in a serialized list or condition, each with its `__type`."""
     if isinstance(value, list):
         for each in value:
             yield from _assets(each)

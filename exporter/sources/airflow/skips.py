@@ -1,4 +1,4 @@
-"""One task's state in runs whose tasks are not held."""
+"""Reads one task's state in older runs, whose tasks the reader does not keep in memory."""
 
 from collections.abc import Sequence
 from sys import intern
@@ -13,7 +13,7 @@ from exporter.sources.airflow.schema import Schema
 def query_states(
     connection: Connection, schema: Schema, facts: DagFacts, task_id: str, unread: Sequence[int]
 ) -> dict[int, str]:
-    # Of a mapped task's instances, "success" comes after "skipped".
+    # max(): "success" sorts after "skipped", so a mapped task with one successful instance does not count as skipped.
     state = select(func.max(schema["task_instance.state"])).where(
         schema.task_of_run, schema["task_instance.task_id"] == bindparam("task_id")
     )

@@ -1,4 +1,4 @@
-"""Edges and dates from `serialized_dag`, in each of its shapes."""
+"""Reads a DAG's task graph, dates and start rules from `serialized_dag`, in the format of any Airflow version."""
 
 import json
 import logging
@@ -29,7 +29,7 @@ def _number(value: Any) -> float | None:
 
 
 def _clock_of(timetable: Any) -> Any:
-    """A timetable on assets and a clock holds the clock's."""
+    """Returns the time-based timetable inside one that combines assets and time. Any other is returned as it is."""
     inner = unwrap(timetable).get("timetable")
     return inner if isinstance(inner, dict) else timetable
 
@@ -41,7 +41,7 @@ def parse_structure(document: Any, stored: float | None = None) -> Structure:
     for task_id, task in tasks.items():
         children = unwrap(task.get("downstream_task_ids") or task.get("_downstream_task_ids") or ())
         downstream[task_id] = tuple(sorted(intern(child) for child in children if child in tasks))
-    # A teardown's failure does not fail its run, unless it asks to.
+    # A failed teardown task does not fail its run, unless it sets `on_failure_fail_dagrun`.
     deciding = {
         name for name, task in tasks.items() if not task.get("is_teardown") or task.get("on_failure_fail_dagrun")
     }
@@ -84,7 +84,7 @@ class StructureQueries:
             )
 
     def stamps(self, connection: Connection, dag_ids: Collection[str]) -> dict[str, object]:
-        """For each DAG that is stored, a value that changes when it does."""
+        """Returns, for each DAG in `serialized_dag`, a value that changes whenever the serialized DAG changes."""
         if not (self._stored and dag_ids):
             return {}
         # While `dag_version` is small, the planner would read all of it twice for each DAG.

@@ -1,4 +1,4 @@
-"""The grouped rows of one run as its tasks."""
+"""Turns one run's `task_instance` rows, which the database has grouped by task and state, into `Task` objects."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
@@ -13,13 +13,13 @@ _ACTIVE_STATES = frozenset(ACTIVE_TASK_STATES)
 class RunTasks(NamedTuple):
     tasks: Sequence[Task]
     active: Counter[str]
-    """How many instances are in each active state."""
+    """How many of the run's task instances are in each active state."""
     by_rows: Mapping[int, Task]
-    """The tasks by a hash of their rows, so that the next read need fold only those that have changed."""
+    """Each task under a hash of its rows. The next read reuses the tasks whose rows have not changed."""
 
 
 def to_tasks(rows: Iterable[tuple[Any, ...]], earlier: RunTasks | None) -> RunTasks:
-    """A row has the run's id, a task's id, and the fields of a `Group`."""
+    """Builds the tasks of one run. Each row holds the run's id, a task's id, and then the fields of a `Group`."""
     by_task, gates = defaultdict(list), set()
     active: Counter[str] = Counter()
     for row in rows:

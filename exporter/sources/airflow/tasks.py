@@ -14,7 +14,7 @@ from exporter.sources.airflow_common.folding import LOOP_GATE, NEVER_RAN, find_p
 from exporter.sources.airflow_common.queue_progress import QueueProgress
 
 _SLOT_STATES = ("running", "queued", "deferred")
-"""In these a task can hold a slot, whatever became of its run. In the others it matters only until its run ends."""
+"""A task in these states can hold a pool slot even after its run has ended. Other states matter only until then."""
 
 
 def _select_active(schema: Schema) -> Select[Any]:
@@ -80,7 +80,10 @@ def _to_active(row: Sequence[Any], loops: Collection[object]) -> ActiveTask:
 
 
 def _first_failed_label(schema: Schema) -> Expression:
-    """Of a group's failed instance with the lowest index: `min` goes by the index, which is then cut off again."""
+    """Selects the label (`rendered_map_index`) of the failed instance with the lowest map index.
+
+    The index is put in front of each label so that `min` sorts by it, and is then cut off again.
+    """
     if not schema.has("task_instance.rendered_map_index"):
         return null()
     ten_digits = (schema.task_index + 2_000_000_000).self_group()
@@ -97,7 +100,7 @@ class TaskQueries:
         region = schema.optional("task_instance.region_id")
         by_region = [region] if schema.has("task_instance.region_id") else []
         mapped = by_region or schema.has("task_instance.map_index")
-        # Grouped by the database, so that a task mapped 10,000 ways comes back as a few rows.
+        # The database groups the rows, so that a task mapped 10,000 ways comes back as a few rows.
         self._of_runs = (
             select(
                 run_pk,
@@ -121,7 +124,7 @@ class TaskQueries:
         )
         is_gate = schema["task_instance.operator"] == LOOP_GATE
         self._loops = select(region).distinct().select_from(joined).where(run_pk.in_(KEYS), is_gate)
-        # Empty operators get dates without passing through a queue.
+        # An EmptyOperator gets a start date without passing through a queue, so it says nothing about the workers.
         queued = schema["task_instance.queued_dttm"]
         by_a_worker = started >= queued
         self._last_starts = (
@@ -139,7 +142,7 @@ class TaskQueries:
         self._stamps = stamps if schema.has_row_versions else None
 
     def stamps(self, connection: Connection, run_ids: Iterable[int]) -> dict[int, float]:
-        """For each run, a value that changes when any of its tasks does. Empty if the database has none to give."""
+        """Returns, for each run, a value that changes when any of its tasks does. Empty if `xmin` cannot be read."""
         if self._stamps is None:
             return {}
         return {pk: stamp or 0 for pk, stamp in rows_for(connection, self._stamps, run_ids)}

@@ -1,4 +1,4 @@
-"""Airflow's timestamps as Unix seconds. It stores UTC: with a zone on PostgreSQL, without one elsewhere."""
+"""Converts Airflow's timestamps to Unix seconds. They are in UTC, and carry a time zone only on PostgreSQL."""
 
 from collections.abc import Callable
 from datetime import UTC, datetime
@@ -42,7 +42,7 @@ def _as_stored(element: _Selected, compiler: SQLCompiler, **options: Any) -> str
 
 @compiles(_Selected, "postgresql")
 def _as_seconds(element: _Selected, compiler: SQLCompiler, **options: Any) -> str:
-    """Building a `datetime` for each timestamp would add a tenth to a refresh's CPU time."""
+    """Has PostgreSQL return seconds. Building a `datetime` per timestamp would add a tenth to a refresh's CPU time."""
     seconds = f"date_part('epoch', CAST({compiler.process(element.clauses, **options)} AS timestamptz))"
     return f"nullif(nullif({seconds}, 'infinity'), '-infinity')"
 

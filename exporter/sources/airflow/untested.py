@@ -1,4 +1,4 @@
-"""Signs of a schema newer than any that was tested."""
+"""Detects a database schema that is newer than any that was tested, by its revision and its columns."""
 
 from collections.abc import Iterator
 
@@ -42,7 +42,7 @@ _DROPPED = {"dag_run.span_status", "task_instance.span_status", "task_instance.m
 
 
 def schema_signs(schema: Schema) -> Iterator[str]:
-    # Airflow 1 and 2 get no more releases.
+    # Only Airflow 1 and 2 have this column, and they get no more releases.
     if schema.has("dag_run.execution_date"):
         return
     if schema.revision and schema.revision not in _REVISIONS:

@@ -1,4 +1,4 @@
-"""Brings what is held of some DAGs up to date, reading as little as that takes."""
+"""Brings the runs and tasks that the reader holds in memory up to date, with as few reads as possible."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -20,7 +20,7 @@ from exporter.sources.airflow_common.runs import to_run
 from exporter.sources.airflow_common.untested import state_signs
 
 TASKS_AT_ONCE = 3000
-"""Memory that rows have taken is seldom given back."""
+"""About how many tasks are read in one batch. Python seldom gives back the memory that a large result took."""
 _AT_REST = ("queued", *FINISHED_RUN_STATES)
 _NO_SIGNS: frozenset[str] = frozenset()
 
@@ -30,33 +30,33 @@ class HeldDag(NamedTuple):
     facts: DagFacts
     structure_stamp: object
     pinned: frozenset[int]
-    """Runs in which a task was running."""
+    """The ids of the runs that had a running task at the last refresh. Such runs are kept whatever their age."""
     watched: frozenset[int]
-    """Runs whose rows are read on every refresh: those that can move, and the one that decides `failing`."""
+    """The ids of the runs to read on every refresh: unfinished and pinned runs, and the newest finished run."""
     live: bool
-    """Its tasks can change at any moment."""
+    """Whether the DAG has an unfinished run or a running task, so that its tasks can change at any moment."""
     untested: frozenset[str]
     task_stamps: Mapping[int, float]
-    """By run; each was taken before its tasks were read."""
+    """The result of `TaskQueries.stamps`, by run id. Each stamp was taken before that run's tasks were read."""
     unfinished: Mapping[int, RunTasks]
-    """The last read of those runs' tasks."""
+    """The tasks of each unfinished run as they were last read, by run id."""
 
 
 @dataclass
 class Update:
-    """One DAG on its way from what was held to what is true."""
+    """The working state of one DAG while a refresh brings it up to date."""
 
     row: DagRow
     held: HeldDag | None
     reconcile: bool
-    """Read all that is held again, to catch changes by hand."""
+    """Whether to read all the DAG's held runs again, to catch changes that somebody made by hand."""
     pinned: frozenset[int]
     seen: Sequence[RunRow]
-    """Its runs that this refresh has read already."""
+    """The rows of the DAG's runs that this refresh has already read."""
     asked: set[int]
-    """Ids of held runs that were asked for: any that did not come back was deleted."""
+    """The ids of the held runs that this refresh has queried. A run that did not come back has been deleted."""
     thorough: bool = False
-    """Also the tasks of settled runs."""
+    """Whether the reconciliation also checks the tasks of old successful runs (`retention.settled`)."""
 
     dag: Dag = field(init=False)
     structure: Structure | None = None
@@ -65,7 +65,7 @@ class Update:
     runs: tuple[Run, ...] = ()
     with_tasks: set[int] = field(default_factory=set)
     to_read: set[int] = field(default_factory=set)
-    """Ids of the runs whose tasks are held, and of those whose tasks must be read."""
+    """The ids of the runs whose tasks must be read now: a subset of `with_tasks`, the runs whose tasks are held."""
     last_packed: Sequence[Task] = ()
 
     @property
@@ -88,7 +88,7 @@ class Update:
         return runs.values()
 
     def choose_runs(self, now: float) -> None:
-        """While no run changes, those that have grown too old stay until the next reconciliation."""
+        """Chooses which runs and tasks to keep. If no run has changed, old runs stay until the next reconciliation."""
         held = self.held
         same = self.asked <= self.fresh.keys() and self.fresh.items() <= self.before.items()
         if held and same and not self.reconcile and self.pinned <= held.facts.tasks.keys():
@@ -98,7 +98,9 @@ class Update:
             self.with_tasks = retention.runs_with_tasks(self.runs, now, self.pinned)
 
     def has_room_for_older_runs(self, now: float) -> bool:
-        """A run was deleted or is no longer a success, and one that we let go may take its place."""
+        """Returns whether to read older runs again, to replace a held run that was deleted or is no longer
+        a success.
+        """
         before = self.before
         lost = not self.asked <= self.fresh.keys() or any(
             run.state != "success" and pk in before and before[pk].state == "success" for pk, run in self.fresh.items()
@@ -151,7 +153,7 @@ class Updater:
                 update.structure, update.stamp = structures.read(self._connection, dag_id), stamps.get(dag_id)
             update.dag = update.row.to_dag(update.structure, self._default_zone)
             if update.held and update.held.facts.dag.schedule != update.dag.schedule:
-                # Older versions derive each run's due time from the schedule.
+                # On older Airflow versions a run's due time is derived from the schedule, so read all runs again.
                 update.held = None
                 update.asked = set()
 
@@ -181,13 +183,13 @@ class Updater:
 
 def _hand_out(rows: Iterable[RunRow], updates: Mapping[str, Update]) -> None:
     for row in rows:
-        # After a restore an id can be another DAG's; and MySQL compares names without regard to case.
+        # After a restore, a run id can belong to another DAG. MySQL also matches DAG ids that differ in letter case.
         if row.dag_id in updates:
             updates[row.dag_id].add(row)
 
 
 def _with_moving_tasks(update: Update) -> set[int]:
-    """The runs whose tasks are new to us, or can have changed without anybody's hand."""
+    """Returns the runs whose tasks must be read: we have not read them yet, or Airflow may have changed them."""
     held = update.held
     if held is None:
         return set(update.with_tasks)
@@ -200,7 +202,7 @@ def _with_moving_tasks(update: Update) -> set[int]:
 
 
 def _to_reconcile(update: Update, now: float) -> set[int]:
-    """Not the runs that go on, whose tasks are read anyway."""
+    """Returns the runs whose tasks to check for changes by hand. Running runs are left out: they are read anyway."""
     runs = update.with_tasks - {pk for pk, run in update.fresh.items() if run.state == "running"}
     if update.held is None or update.thorough:
         return runs

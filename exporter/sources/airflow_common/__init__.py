@@ -1,1 +1,1 @@
-"""What the readers of the database and of the REST API share: their settings, and Airflow's records as facts."""
+"""Code that the database reader and the REST API reader share: settings, and turning Airflow's records into facts."""

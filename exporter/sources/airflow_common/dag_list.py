@@ -1,4 +1,4 @@
-"""Which DAGs exist, are broken or have gone, from their records in the database or the REST API."""
+"""Works out which DAGs exist, which have import errors and which have disappeared, from Airflow's DAG records."""
 
 import json
 from collections import defaultdict
@@ -18,7 +18,7 @@ from exporter.sources.airflow_common.import_errors import exception_line, last_f
 from exporter.sources.airflow_common.runs import within_reason
 
 _ONE_PARSE = 10 * MINUTE
-"""DAGs that were last parsed this close together count as parsed together."""
+"""DAGs whose last parse times are this close count as having come from the same parse of their file."""
 
 
 class DagRecord(NamedTuple):
@@ -43,7 +43,7 @@ class DagRecord(NamedTuple):
 
 
 class DagRow(NamedTuple):
-    """A DAG as its own table has it; its time zone is elsewhere."""
+    """A DAG as the `dag` table describes it. `to_dag` adds the time zone, which is in the serialized DAG."""
 
     dag_id: str
     paused: bool
@@ -76,7 +76,7 @@ class DagRow(NamedTuple):
             self.tags,
             schedule,
             self.next_due,
-            # Airflow accepts a negative one, and starts no run under it either.
+            # Airflow accepts a negative `max_active_runs`, and then starts no run, as with 0.
             limit and max(limit, 0),
             self.import_error,
             assets=_condition(self.assets),
@@ -125,7 +125,11 @@ def take_inventory(
     pools: Iterable[tuple[str | None, int | None, bool | None]],
     heartbeats: Sequence[float | None],
 ) -> Inventory:
-    """A fault is a file, its bundle and a trace. The heartbeats are the scheduler's, triggerer's and processor's."""
+    """Builds the inventory from Airflow's records.
+
+    `faults` are the import errors, each as (file, bundle, traceback). `heartbeats` are those of the scheduler, the
+    triggerer and the DAG processor, in that order.
+    """
     rows = _to_rows(records, tags, {(bundle, file) for file, bundle, _ in faults})
     scheduler, triggerer, processor = heartbeats
     last_parsed = max(filter(None, (each.parsed for each in records)), default=None)
@@ -157,7 +161,7 @@ def _to_rows(
     records: Sequence[DagRecord], tags: Mapping[str, Sequence[str]], broken_files: set[tuple[str | None, str]]
 ) -> dict[str, DagRow]:
     broken = _with_import_errors(records, broken_files)
-    # With no time of their last parse, they could not be told as DAGs that have gone.
+    # Inactive DAGs with no parse time cannot be reported as having disappeared, so report the source as unreadable.
     if records and not broken and not any(each.exists or each.parsed for each in records):
         raise SourceError("Airflow has marked all its DAGs inactive; see whether its DAG processor is running")
     return {
@@ -199,7 +203,11 @@ def _parsed_last(records: Sequence[DagRecord]) -> list[DagRecord]:
 
 
 def _with_import_errors(records: Sequence[DagRecord], broken_files: set[tuple[str | None, str]]) -> set[str]:
-    """Airflow 2 and 3 make a broken file's DAGs inactive, like those that left it long ago or whose file is gone."""
+    """Returns the ids of the DAGs whose file has an import error.
+
+    Airflow 2 and 3 mark these DAGs inactive, just like DAGs that were removed from the file long ago. So only the DAGs
+    from the file's last successful parse count, and active DAGs that Airflow has flagged.
+    """
     by_file = defaultdict(list)
     for each in records if broken_files else ():
         if _broken_file(each, broken_files):

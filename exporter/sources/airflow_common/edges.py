@@ -1,6 +1,6 @@
-"""Sensors, triggers and task groups in a serialized DAG.
+"""Finds the ExternalTaskSensors, TriggerDagRunOperators and task groups in a serialized DAG.
 
-A task is known by its templated fields, which are always stored, so that subclasses count too.
+An operator is recognised by its templated fields, which are always stored, so that subclasses count too.
 """
 
 import re
@@ -17,12 +17,13 @@ def sensors(tasks: Mapping[str, SerializedTask]) -> tuple[Sensor, ...]:
     found = []
     for task_id, task in tasks.items():
         given = _arguments(task)
-        # A marker has the same fields, points the other way and waits for nothing.
+        # An ExternalTaskMarker has the same fields as a sensor, but points downstream and waits for nothing.
         marker = "recursion_depth" in given or "Marker" in str(task.get("task_type") or task.get("_task_type"))
         if isinstance(target := given.get("external_dag_id"), str) and not marker:
             awaited = _ids(given.get("external_task_ids") or given.get("external_task_id"))
             group = str(given.get("external_task_group_id") or "")
-            # Taken to wait for the run, it would be explained by any failure there.
+            # Leave out a mapped sensor whose target tasks are unknown. If we took it to wait for the whole run, any
+            # failure in that run would be blamed for the wait.
             if (known := awaited if awaited or group else _mapped_over(task)) is not None:
                 found.append(Sensor(task_id, target, known, group))
     return tuple(found)
@@ -55,13 +56,13 @@ def groups(dag: Mapping[str, Any]) -> dict[str, tuple[str, ...]]:
 
 
 def _arguments(task: SerializedTask) -> SerializedTask:
-    """A mapped task keeps apart those that all its instances share."""
+    """Returns a task's arguments, including those that a mapped task stores apart, in `partial_kwargs`."""
     shared = task.get("partial_kwargs")
     return {**task, **shared} if shared else task
 
 
 def _mapped_over(task: SerializedTask) -> tuple[str, ...] | None:
-    """The tasks that a mapped sensor's instances await. Empty if they name none, and None if that cannot be told."""
+    """Returns the task ids that a mapped sensor is expanded over: empty if it names none, None if they are unknown."""
     match task.get("expand_input"):
         case None:
             return ()
@@ -76,7 +77,7 @@ def _ids(given: Any) -> tuple[str, ...]:
     if isinstance(given, dict):
         given = given.get("__var")
     if isinstance(given, str):
-        # A set or a tuple is stored as Python prints it.
+        # Airflow stores a set or a tuple as the text that Python prints for it.
         printed = given.startswith(("{'", "('", "['"))
         return tuple(sorted(_QUOTED.findall(given))) if printed else (given,)
     return tuple(map(str, given or ()))

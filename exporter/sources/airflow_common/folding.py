@@ -1,4 +1,4 @@
-"""Folds the instances of a mapped or looped task into one `Task`."""
+"""Merges the instances of a mapped or looped task into one `Task`."""
 
 from collections.abc import Collection, Sequence
 from functools import lru_cache
@@ -11,7 +11,7 @@ from exporter.model.facts import ACTIVE_TASK_STATES, FINISHED_TASK_STATES, NO_ST
 _WORST_FIRST = ("failed", "running", *ACTIVE_TASK_STATES, NO_STATE, "upstream_failed", "success", "skipped")
 NEVER_RAN = ("upstream_failed", "skipped", NO_STATE)
 LOOP_GATE = "LoopGateOperator"
-"""Each loop has one, in the region of its unmapped tasks. The table of regions would need a grant."""
+"""The operator that marks a loop's region: each loop has one such task. Reading the table of regions needs a grant."""
 
 
 class Group(NamedTuple):
@@ -29,11 +29,11 @@ class Group(NamedTuple):
     pool: str | None
     region_id: object
     label: str | None = None
-    """Of the failed instance at `position`."""
+    """The `rendered_map_index` of the failed instance at `position`."""
 
 
 def find_place(region_id: object, position: int | None, loops: Collection[object]) -> tuple[int, Region | None]:
-    """The map index and the region."""
+    """Returns a task instance's map index (-1 if it is not mapped) and its region (None if it has none)."""
     position = -1 if position is None else position
     if region_id is None:
         return position, None
@@ -43,7 +43,7 @@ def find_place(region_id: object, position: int | None, loops: Collection[object
 
 @lru_cache(maxsize=1024)
 def _region_name(stored: object) -> str | None:
-    """All zeros stands for no region."""
+    """Returns a stored region id as text, or None for the all-zero UUID, which stands for no region."""
     uuid = UUID(bytes=stored) if isinstance(stored, bytes) else UUID(str(stored))
     return str(uuid) if uuid.int else None
 
@@ -53,7 +53,7 @@ def _badness(group: Group) -> int:
 
 
 def _label_of(group: Group) -> str:
-    """Airflow 3's API gives an instance that has no label its index as one."""
+    """Returns the group's label, or "" if it has none. Airflow 3's API gives the map index in place of no label."""
     return group.label if group.label and group.label != str(group.position) else ""
 
 

@@ -1,4 +1,4 @@
-"""The one line that says why a DAG file cannot be imported."""
+"""Extracts from an import error's traceback the line that says why the DAG file cannot be imported."""
 
 import re
 
@@ -8,7 +8,10 @@ _FRAME = re.compile(r' +File ".*", line \d+')
 
 
 def exception_line(trace: str) -> str:
-    """The start of the last exception: what follows it is advice, SQL or a link. 1.10 stores no frames."""
+    """Returns the first line of the traceback's last exception. Later lines are usually advice, SQL or a link.
+
+    Airflow 1.10 stores only the message, without frames.
+    """
     lines = _GROUP_MARGIN.sub("", trace).splitlines()
     last_frame = max((number for number, line in enumerate(lines) if _FRAME.match(line)), default=None)
     if last_frame is not None:

@@ -1,4 +1,4 @@
-"""What `explain` and `backtest` say of a name that Airflow does not know."""
+"""The errors that `explain` and `backtest` raise for a DAG or run that Airflow does not know."""
 
 import difflib
 from collections.abc import Iterable

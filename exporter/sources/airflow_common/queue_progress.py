@@ -1,11 +1,11 @@
-"""How far the workers have come in each queue."""
+"""Records, for each queue, when workers last started a task and how far through the queue they have got."""
 
 
 class QueueProgress:
     def __init__(self) -> None:
         self.last_start: dict[str, float] = {}
         self.reached: dict[str, float] = {}
-        """When the last of the tasks that they have begun was queued."""
+        """For each queue, the latest time of queueing among the tasks that workers have started."""
 
     def add(self, queue: str | None, started: float, queued: float) -> None:
         name = queue or "default"

@@ -1,4 +1,4 @@
-"""A run's record as a `Run`."""
+"""Turns a DAG run's record, from the database or the REST API, into a `Run`."""
 
 import json
 import re
@@ -20,7 +20,9 @@ _EMPTY_PICKLE = re.compile(rb"\x80.(\}(\x94|q.)?|N)\.", re.DOTALL)
 
 
 def within_reason(moment: float | None) -> float | None:
-    """Near the ends of the calendar, adding a time zone or an interval overflows."""
+    """Clamps a time to the years 1000 to 9000. Near the calendar's ends, adding a time zone or an interval
+    overflows.
+    """
     return moment and min(max(moment, EARLIEST), LATEST)
 
 
@@ -59,9 +61,9 @@ def to_run(row: Sequence[Any], schedule: Schedule) -> Run:
         due = date if kind is RunKind.TRIGGERED else schedule.tick_after(date) or date
     state = intern(state or NO_STATE)
     if kind is RunKind.TRIGGERED and state in FINISHED_RUN_STATES and due and ended:
-        # One that was given a date in the future, and then marked by hand, would be the newest until that date.
+        # A run that was triggered for a future date and marked by hand must not count as the newest until that date.
         due = min(due, ended)
-    # Half a million runs can be held, so what is equal is kept once. DAGs on one schedule share their runs' ids.
+    # Up to half a million runs are in memory, so equal values share one object. DAGs on one schedule share run ids.
     due = (date if due == date else due) or started or 0
     dag_id, run_id = intern(dag_id), intern(run_id or "")
     conf_hash = hash_conf(conf) if kind is RunKind.TRIGGERED else None

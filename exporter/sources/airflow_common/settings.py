@@ -11,7 +11,7 @@ from exporter.sources.http import HttpAccess
 
 
 def _web_server(url: str) -> str:
-    """People paste the API's own address, or the page that their browser shows."""
+    """Reduces a URL to the web server's address. People paste the API's URL, or that of Airflow's home page."""
     return re.sub(r"(/api/v[12]|/home)?/*$", "", url.strip().partition("?")[0], count=1)
 
 

@@ -1,4 +1,4 @@
-"""The longer history of a task that has lately been skipped, to tell a change from a habit such as weekends off."""
+"""Reads the longer history of a newly skipped task, to tell a real change from a habit such as skipping weekends."""
 
 from collections.abc import Callable, Mapping, Sequence
 
@@ -7,11 +7,11 @@ from exporter.model.skips import lately_skipped, regular_successes
 
 History = dict[tuple[str, str], dict[int, str]]
 ReadStates = Callable[[DagFacts, str, Sequence[int]], Mapping[int, str]]
-"""Gives a task's state in each of the runs with these ids."""
+"""A function that returns one task's state in each of the given runs, by `Run.id`."""
 
 
 class SkipHistory:
-    """Reads a task's history once, and from then on adds the runs that the reader holds anyway."""
+    """Caches the past states of skipped tasks. Old runs are read once; new runs come from the reader's facts."""
 
     def __init__(self) -> None:
         self._of_dags: dict[str, tuple[DagFacts, History]] = {}

@@ -1,4 +1,4 @@
-"""Signs of an Airflow newer than any that was tested. It can change what a row means without causing an error."""
+"""Detects unknown run and task states. An Airflow newer than any tested can change a row's meaning with no error."""
 
 from exporter.model.facts import ACTIVE_TASK_STATES, FINISHED_TASK_STATES, NO_STATE, RUN_STATES, DagFacts
 

@@ -1,4 +1,4 @@
-"""Queued assets and backfills, as both readers see them."""
+"""Helpers for queued asset events and queued backfills, shared by the database reader and the REST API reader."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
@@ -11,13 +11,17 @@ from exporter.model.facts import DagFacts, RunKind
 def name_arrivals(
     queue: Iterable[Sequence[Any]], conditions: Mapping[str, AssetCondition]
 ) -> dict[str, dict[str, float]]:
-    """Each row of `queue` has a DAG's id, a time, and an asset's name and URI."""
+    """Returns, for each DAG, when each asset that it waits for arrived.
+
+    Each row of `queue` holds a DAG's id, the time of arrival, and the asset's name and URI.
+    """
     arrivals: dict[str, dict[str, float]] = defaultdict(dict)
     for dag_id, arrived, *spellings in queue:
         if dag_id in conditions and arrived is not None:
             awaited = set(conditions[dag_id].names())
             aliases = {name for name in awaited if name.startswith(ALIAS)}
-            # An asset that the condition does not name came through an alias; of several, we cannot tell which.
+            # An asset that the condition does not name came through an alias. With several aliases, we cannot tell
+            # which.
             for name in awaited.intersection(spellings) or (aliases if len(aliases) == 1 else ()):
                 arrivals[dag_id][name] = min(arrived, arrivals[dag_id].get(name, arrived))
     return dict(arrivals)
