@@ -1,10 +1,10 @@
-"""Faults that the user can fix. Their message is one line, names the cause and holds no secret."""
+"""Errors that the user can fix. Each message is one line, names the cause and holds no secret."""
 
 from exporter.masking import mask_secrets
 
 
 class OncallError(Exception):
-    """Shown without a traceback."""
+    """The base of the errors that the user can fix. They are shown without a traceback."""
 
 
 class ConfigError(OncallError):
@@ -12,10 +12,10 @@ class ConfigError(OncallError):
 
 
 class SourceError(OncallError):
-    """Something we read from did not give a usable answer."""
+    """A database or server that we read from did not give a usable answer."""
 
 
 def first_line(error: object) -> str:
-    """Another library's error, fit to be part of one of ours."""
+    """Returns the first line of another library's error, shortened and with secrets masked, to quote in our own."""
     lines = mask_secrets(str(error)).strip().splitlines()
     return " ".join(lines[0].split())[:300] if lines else type(error).__name__

@@ -1,4 +1,4 @@
-"""One source, refreshed on its own clock, and how far its last answer can be trusted."""
+"""Refreshes one source at its own interval, and withdraws the source's last answer when it gets too old."""
 
 import logging
 import threading
@@ -22,9 +22,9 @@ T_co = TypeVar("T_co", covariant=True)
 class Reading(Generic[T_co]):
     source: str
     value: T_co | None = None
-    """None before the first success, and again after three missed refreshes."""
+    """The source's last answer. None before the first successful read, and again after three missed refreshes."""
     error: str | None = "not read yet"
-    """Why the source is not up. For three refreshes there can be both an error and a value."""
+    """Why the last read failed, or None if the source is up. `value` outlasts an error for up to three refreshes."""
     tried: bool = False
     """False while the first refresh is under way."""
     last_success: float | None = None
@@ -47,7 +47,7 @@ class Feed(Generic[T]):
         clock: Callable[[], float] = time.monotonic,
         source_name: str = "",
     ) -> None:
-        """`progress` says how far a long first read has come."""
+        """`progress` returns a text that says how far a long first read has come, or None."""
         self.source = source
         self._read = read
         self.interval = interval
@@ -60,7 +60,10 @@ class Feed(Generic[T]):
         self._stopped = threading.Event()
 
     def reading(self) -> Reading[T]:
-        """Goes by the clock and not by a count of errors, because a read that hangs reports none."""
+        """Returns the latest reading, without its value if that is too old.
+
+        The value expires by age and not by a count of errors, because a read that hangs reports no error.
+        """
         reading, succeeded_at = self._last
         if not reading.tried and (progress := self._progress()):
             return replace(reading, error=progress)
@@ -75,7 +78,7 @@ class Feed(Generic[T]):
         return replace(reading, value=None, error=error, tried=True)
 
     def wait_for_first_refresh(self) -> None:
-        """For a minute at most."""
+        """Waits until the first refresh has succeeded or failed, for a minute at most."""
         self._tried.wait(60)
 
     def refresh(self) -> None:
@@ -96,7 +99,7 @@ class Feed(Generic[T]):
 
     @property
     def expired(self) -> bool:
-        """Its last refresh succeeded, but too long ago."""
+        """Whether the last refresh succeeded, but so long ago that its value is no longer trusted."""
         return self._last[0].up and not self.reading().up
 
     def start(self, on_refresh: Callable[[], None]) -> None:
@@ -104,7 +107,7 @@ class Feed(Generic[T]):
         threading.Thread(target=self._loop, args=(on_refresh,), name=self.source, daemon=True).start()
 
     def prompt(self) -> None:
-        """Brings the next few refreshes forward: Airflow calls back before it commits what it reports."""
+        """Makes the next few refreshes happen early. One is not enough: Airflow runs callbacks before it commits."""
         self._hurried = HURRIED_REFRESHES
         self._wake.set()
 

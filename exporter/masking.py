@@ -1,7 +1,7 @@
-"""Takes secrets out of text that others wrote: for the chat, our log and our error messages.
+"""Masks secrets in text that others wrote, before it reaches the chat, our log or our error messages.
 
-A secret is known by its label, its place, its vendor's prefix, its randomness, or because it is one of ours.
-The text can be hostile, so every pattern is linear: a repetition is either short or never gives back what it took.
+A secret is recognised by its label, its place, its vendor's prefix or its randomness, or because it is in our config.
+The text can be hostile, so every pattern must run in linear time: each repetition is either short or possessive.
 """
 
 import json
@@ -17,7 +17,7 @@ from exporter.secret_patterns import LABELLED, PASSWORD_OPTIONS, VENDOR_PREFIXES
 MASK = "***"
 # Masking anything shorter would shred the text, and give the secret away by its gaps.
 SHORTEST_SECRET = 4
-# So would masking these wherever they stand: everybody can read "/opt/***/dags".
+# Masking these common words everywhere would give them away too: anybody can guess the word in "/opt/***/dags".
 STOCK_PASSWORDS = frozenset(
     """
     admin airflow data default grafana mysql oncall password postgres postgresql python reader redis root secret
@@ -42,9 +42,12 @@ _NAMES_SOMETHING = re.compile(
 
 
 def mask_secrets(text: str, secrets: Iterable[str] = ()) -> str:
-    """`secrets` are our own. The password of one that is a URL is masked on its own too."""
+    """Returns `text` with secrets masked. `secrets` are those of our config; a password in a URL is also
+    masked alone.
+    """
     spellings = _spellings(secrets)
-    # An invisible character may be all that sets a secret off from a word. Others can break one up, as in UTF-16.
+    # Mask both before and after removing invisible characters. Such a character may be all that separates a secret from
+    # a word, or it may split a secret, as the NULs of UTF-16 do.
     masked = _masked(text, spellings)
     shown = printable(_LINE_BREAK.sub("\n", masked))
     return masked if shown == masked else _masked(shown, spellings)
@@ -52,7 +55,7 @@ def mask_secrets(text: str, secrets: Iterable[str] = ()) -> str:
 
 def _masked(text: str, spellings: set[str]) -> str:
     stock = {spelling for spelling in spellings if spelling.lower() in STOCK_PASSWORDS}
-    # First, because a pattern could take a part of one, and leave the rest unrecognised.
+    # Mask our own secrets first, because a pattern could match part of one and leave the rest unrecognised.
     for secret in sorted(spellings - stock, key=len, reverse=True):
         if not secret.isalpha():
             text = text.replace(secret, MASK)
@@ -63,7 +66,7 @@ def _masked(text: str, spellings: set[str]) -> str:
     for command, option in PASSWORD_OPTIONS:
         text = command.sub(partial(_without_option, option), text)
     text = replace_random_tokens(VENDOR_PREFIXES.sub(MASK, text), MASK)
-    # Words come last, because one such as "pass" would hide the labels from the patterns.
+    # Mask secrets that are plain words last: masking a secret such as "pass" would hide the labels from the patterns.
     for secret in sorted(spellings - stock, key=len, reverse=True):
         text = text.replace(secret, MASK)
     for word in stock:
@@ -72,7 +75,7 @@ def _masked(text: str, spellings: set[str]) -> str:
 
 
 def _without_password(match: re.Match[str]) -> str:
-    # Up to the last "@", because passwords contain them.
+    # The password runs up to the last "@", because a password can contain one.
     _, at, host = match[2].rpartition("@")
     return f"{match[1]}{MASK}@{host}" if at else match[0]
 

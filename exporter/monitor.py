@@ -120,7 +120,7 @@ class Monitor:
         rota_faults: Callable[[], tuple[RotaFault, ...]] = tuple,
         dismissed: Callable[[], frozenset[tuple[str, str]]] = frozenset,
     ) -> None:
-        """`clock` stands in for ours and the database's, to judge a recording or a past moment."""
+        """`clock` replaces both our clock and the database's, in order to judge a recording or a past moment."""
         surroundings = Surroundings(clock, read_only, wait_for_airflow=lambda: self.airflow.wait_for_first_refresh())
         self._rota_faults, self._dismissed = rota_faults, dismissed
         self._sources = [source for each in SOURCES if (source := each.open(settings, surroundings))]

@@ -1,6 +1,6 @@
-"""Finds what merely looks like a secret: a long run of characters that no person would have chosen.
+"""Finds secrets that have no label: long strings of characters that no person would have chosen.
 
-Entropy cannot tell a key from a long table name or a hash. How often letter case and digits alternate can.
+Entropy cannot tell a key from a long table name or a hash, so the test is how often letter case and digits alternate.
 """
 
 import re
@@ -28,7 +28,7 @@ def replace_random_tokens(text: str, replacement: str) -> str:
     def in_run(run: re.Match[str]) -> str:
         if run[0].startswith(_ID_PREFIXES) or _ID_LABEL.search(text[max(0, run.start() - 20) : run.start()]):
             return run[0]
-        # Base64 has the separators of paths and names, so a run is judged whole before its parts are.
+        # Base64 contains the same separators as paths and names, so judge the whole string before its parts.
         if len(run[0]) >= SHORTEST_WITH_SEPARATORS and _is_random_mixed_case(run[0]):
             return replacement
         return _PART.sub(in_part, run[0])

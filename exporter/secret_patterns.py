@@ -1,4 +1,4 @@
-"""The ways in which programs write down a secret. Each pattern must be linear, as `masking.py` says."""
+"""Patterns for the ways in which programs print a secret. Each must run in linear time; see `masking.py`."""
 
 import re
 
@@ -12,11 +12,11 @@ _WORDS = (
     *(f"{word}(?<![a-z]{word})" for word in ("pass", "pw", "pat", "sig", "jwt", "hmac")),
     *(f"{kind}[_.-]?key" for kind in _KINDS_OF_KEY.split()),
 )
-# `re` passes quickly over an alternative only if its first letter is matched with regard to case.
+# For speed: `re` skips an alternative quickly only if its first letter is matched case-sensitively.
 _WORD = "(?-i:{})".format("|".join(f"[{word[0]}{word[0].upper()}](?i:{word[1:]})" for word in _WORDS))
 _ABOUT_IT = r"(?:file|path|name|count|type|url|uri|endpoint|expiry)\b"
 _NAME = rf"{_WORD}(?:[_-](?!{_ABOUT_IT})\w{{1,30}}+|string|value|hash|\d)?"
-# STRIPE_KEY, but not SORT_KEY.
+# Matches a variable such as STRIPE_KEY, but not one such as SORT_KEY.
 _VARIABLE = (
     r"(?-i:\b(?!\w{0,40}(?:PRIMARY|FOREIGN|UNIQUE|SORT|DIST|PARTITION|DATE|ROW|CACHE|S3|BUCKET|OBJECT|FILE|PUBLIC)_KEY)"
     r"[A-Z][A-Z0-9_]{0,40}_(?:KEY|AUTH))"
@@ -29,7 +29,8 @@ _QUOTED = (
 # A list, a dictionary, ODBC's braces, or a call such as SecretStr('…').
 _BRACKETED = r"(?:\[[^\]\n]*+\]?|\{(?:[^}\n]|\}\})*+\}?|[\w.]{1,40}+\([^)\n]*+\)?)[^\s,;)\]}]*+"
 _VALUE = rf"{_QUOTED}|{_BRACKETED}|\S++"
-# MySQL's "using password: YES", dbt's count, the shell's folder, a type, and what has just been masked.
+# Values that are not secrets: MySQL's "using password: YES", dbt's "PASS=3", the shell's PWD, a type annotation, and
+# text that is already masked.
 _NO_SECRET = (
     r"(?-i:(?:None|null|YES|NO)\b|(?<=\bPASS=)\d{1,6} WARN=|(?<=\bPWD=)/|(?<=OLDPWD=)/"
     r"|(?<=: )str(?:[,)]| [=|])|\*\*\*(?:;|&quot;))"
@@ -38,7 +39,7 @@ _HEX = r"(?:0x)?[0-9a-f]{20,}+\b"
 _UUID = r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}\b"
 _IS = rf"{_QUOTE}?\]?[ \t]{{0,20}}(?:=>|:=|[=:])[ \t]{{0,8}}"
 _NEXT_FIELD = rf"{_QUOTE}?,?(?:\s|\\n){{0,80}}+{_QUOTE}?"
-# Between an option and its value, in a shell's line or in Python's list.
+# What separates an option from its value, in a shell command or in a Python list of arguments.
 _THEN = rf"(?:{_QUOTE},\s{{0,40}}+|[ =]{{1,8}}+)"
 _ARGUMENT = rf"""{_QUOTED}|(?:[^\s'"]|['"](?![,\]\s]|$))++"""
 
@@ -47,7 +48,7 @@ def _after(label: str, value: str) -> re.Pattern[str]:
     return re.compile(f"({label})(?:{value})", re.IGNORECASE)
 
 
-# Group 1 of each stays, and the rest of the match is the secret.
+# In each pattern, group 1 is the label, which stays. The rest of the match is the secret.
 LABELLED = (
     _after(
         rf"(?:authorization|x-auth)(?:{_IS}|{_QUOTE}, ?)b?{_QUOTE}?(?:[a-z][a-z-]{{2,19}} )?|\bbearer ",
@@ -60,7 +61,7 @@ LABELLED = (
     _after(r"jdbc:oracle:\w{1,8}:\w{1,40}/", r"[^\s@]{1,100}+(?=@)"),
     _after(r"\w:", r"[^\s:@]{1,100}+(?=@(?:tcp|unix)\()"),
     _after(r":(?:5432|5439|6432):[\w*-]{1,63}+:[\w*-]{1,63}+:", r"\S++"),  # A line of .pgpass.
-    # The same within a URL, as in SQLAlchemy's `odbc_connect`.
+    # A connection string that is URL-encoded, as in SQLAlchemy's `odbc_connect`.
     _after(r"(?:password|pwd|secret|token|key|sig)%3D", r"""%7B(?:(?!%7D)\S)*+|(?:(?!%3B|%26)[^\s&"'])++"""),
     _after(r"%3A%2F%2F[\w.-]{0,60}+%3A", r"(?:(?!%40)\S){1,200}+(?=%40)"),
     # YAML needs no quotes around several words, or several lines.
@@ -79,12 +80,13 @@ LABELLED = (
     _after(rf"(?:password|secret|credential|cookie)s{_IS}|\btokens{_IS}", rf"(?=[\[{{]){_BRACKETED}"),
     _after(rf"\bauth{_QUOTE}: ?", _QUOTED),
     _after(rf"--(?:\w{{1,20}}-){{0,3}}{_NAME}{_THEN}", _VALUE),
-    # SQL puts only a space between the two. Parsers and Kubernetes use the same words for what is no secret.
+    # In SQL, only a space separates the label from the quoted secret. Errors of parsers ("unexpected token 'x'") and of
+    # Kubernetes ("secret 'x' not found") look alike, and are left alone.
     _after(rf"(?<!expected ){_NAME}(?:\s{{1,20}}+|\()", rf"(?>{_QUOTED})(?! not found)"),
     _after(r"\bidentified (?:with \w{1,40} )?by (?!password )", _VALUE),
     _after(rf"\({_QUOTE}[\w.-]{{0,60}}{_NAME}{_QUOTE}, ?", _QUOTED),
     _after(r"\blogin \S{1,80}+ password |\s-(?:store|key)pass ", r"(?!is\b|for\b|was\b)\S++"),
-    # A hash or an id looks the same, so these are secrets only next to a telling word.
+    # A hex key or UUID looks like any hash or id, so it is masked only next to a word such as "token".
     _after(
         rf"(?:{_NAME}|\b(?:api|access|secret|private|license|bad|invalid|wrong) key)"
         r"(?:\W{1,4}(?:is|was|provided|given|used|value)){0,2}\W{1,4}",

@@ -1,4 +1,4 @@
-"""What every section of a config or rota file shares: strict keys, and values as people type them."""
+"""The base of every section of a config or rota file: unknown keys are refused, and values are parsed leniently."""
 
 import difflib
 import math
@@ -48,13 +48,13 @@ def _seconds(value: object) -> object:
 
 
 def parse_time_of_day(written: object) -> time:
-    """As in 9, 09:00, 9.30 or 9 pm. 24:00 is midnight."""
+    """Parses a time of day such as 9, 09:00, 9.30 or 9 pm. 24:00 is midnight."""
     text = re.sub(r"(?<=\d)\.(?=\d)", ":", str(written).strip().upper())
     text = re.sub(r"^(\d\d?)$", r"\1:00", text)
     if text in ("24:00", "24:00:00"):
         return time(0)
     with suppress(ValueError, OverflowError):
-        # Text that gives no hour would take it from the default.
+        # Parse with two different default hours. If the results differ, the text itself gave no hour.
         defaults = (datetime.combine(date.min, time(hour)) for hour in (0, 1))
         one, other = (parser.parse(f"2000-01-01 {text[:60]}", default=each, tzinfos=_no_zone) for each in defaults)
         if one == other:
@@ -101,16 +101,16 @@ def _not_empty(secret: SecretStr) -> SecretStr:
 
 
 Duration = Annotated[float, BeforeValidator(_seconds), Field(ge=0, le=3650 * DAY)]
-"""Seconds."""
+"""A length of time in seconds. In a file it is written with a unit, such as 90s or 15m."""
 Interval = Annotated[Duration, Field(gt=0)]
 TimeOfDay = Annotated[time, PlainValidator(parse_time_of_day)]
 Zone = Annotated[ZoneInfo, BeforeValidator(_zone)]
 HttpUrl = Annotated[str, AfterValidator(_http_url)]
-"""Has no final slash and no credentials, so it is safe to print."""
+"""An HTTP or HTTPS URL with no final slash. It cannot hold credentials, so it is safe to print."""
 Secret = Annotated[SecretStr, AfterValidator(_not_empty)]
-"""Can also be given as the path of a file, under its key with `_file` added."""
+"""A setting that is secret. It can also be read from a file: add `_file` to its key, and give the path."""
 AnyCase = BeforeValidator(_lower)
-"""For a `Literal` or an enum: `Annotated[Literal["a", "b"], AnyCase]`."""
+"""Lets a `Literal` or an enum be written in any letter case: `Annotated[Literal["a", "b"], AnyCase]`."""
 
 
 def tidy_key(written: object) -> str:
@@ -152,7 +152,7 @@ class Section(BaseModel):
                 key, value = secret, None if value is None else _read_secret(key, value)
             if key not in fields:
                 hint = did_you_mean(difflib.get_close_matches(key, fields, n=1))
-                # A forgotten space, as in {token:abc}, makes the value part of the key.
+                # Print the key only up to a colon: a forgotten space, as in {token:abc}, puts the secret in it.
                 raise ValueError(f"unknown key {str(written).partition(':')[0]!r}{hint}")
             if key in tidy:
                 raise ValueError(f"{key} is given twice")
@@ -165,7 +165,7 @@ SectionT = TypeVar("SectionT", bound=Section)
 
 
 def validate(section: type[SectionT], given: Any, origin: str) -> SectionT:
-    """Raises a `ConfigError` that names `origin`, the key and the cause."""
+    """Validates `given` as a `section`. Raises a `ConfigError` that names `origin`, the wrong key and the cause."""
     try:
         return section.model_validate(given)
     except ValidationError as error:

@@ -1,10 +1,10 @@
-"""Numbers and lists as the terminal, the pages and the chat say them."""
+"""Formats durations, counts and lists for the terminal, the web UI and the chat."""
 
 from collections.abc import Sequence
 
 
 def duration(seconds: float) -> str:
-    """The two largest units: 0.4 s, 45 s, 12 min, 1 h 05 min, 3 d 4 h."""
+    """Formats a duration in its two largest units: 0.4 s, 45 s, 12 min, 1 h 05 min, 3 d 4 h."""
     if seconds < 59.5:
         return f"{seconds:.1f} s".replace(".0 ", " ") if seconds < 10 else f"{seconds:.0f} s"
     hours, minutes = divmod(round(seconds / 60), 60)
@@ -21,16 +21,16 @@ def count(number: int, noun: str) -> str:
 
 
 def some_of(names: Sequence[str], most: int, separator: str = ", ") -> str:
-    """`a, b and 3 more`."""
+    """Lists up to `most` names and counts the rest, as in `a, b and 3 more`."""
     left_out = len(names) - most
     return separator.join(names[:most]) + (f" and {left_out} more" if left_out > 0 else "")
 
 
 def did_you_mean(near: Sequence[str]) -> str:
-    """The end of an error's message. Empty if nothing is near."""
+    """Returns "; did you mean a or b?" for the end of an error message, or "" if there are no suggestions."""
     return f"; did you mean {' or '.join(near)}?" if near else ""
 
 
 def to_the_minute(time: float) -> float:
-    """A time worked out from an age wobbles in its last digits."""
+    """Rounds a time down to the minute, after removing the float error that a time computed from an age has."""
     return round(time, 3) // 60 * 60

@@ -1,4 +1,4 @@
-"""YAML and JSON as people type them."""
+"""Reads YAML and JSON that people have typed, with limits on size and clear error messages."""
 
 from itertools import chain
 from pathlib import Path
@@ -15,18 +15,18 @@ _KEPT_TAGS = ("tag:yaml.org,2002:null", "tag:yaml.org,2002:merge")
 
 
 def _measure(node: yaml.Node, measured: dict[yaml.Node, tuple[int, int]]) -> tuple[int, int]:
-    """Its size and depth once every alias is written out, at a cost that follows the text as it is."""
+    """Returns a node's size and depth with every alias expanded. It does not expand them, so it stays fast."""
     if isinstance(node, yaml.ScalarNode):
         return len(node.value) + 1, 0
     if node not in measured:
-        # So that an alias inside its own anchor counts as endless.
+        # Start at the maximum depth, so that an alias inside its own anchor is refused as nested too deeply.
         measured[node] = 0, _MAX_DEPTH
         children = chain.from_iterable(node.value) if isinstance(node, yaml.MappingNode) else node.value
         sizes, depths = zip((0, 0), *(_measure(child, measured) for child in children), strict=True)
         measured[node] = size, depth = sum(sizes) + 1, max(depths) + 1
         if depth > _MAX_DEPTH:
             raise RecursionError
-        # Without aliases, a text measures less than twice its length.
+        # A file within the size limit can exceed twice that limit only through aliases.
         if size > 2 * MAX_BYTES:
             raise yaml.MarkedYAMLError(problem="its aliases make it larger than 1 MB", problem_mark=node.start_mark)
     return measured[node]
@@ -63,7 +63,7 @@ class _TextLoader(yaml.SafeLoader):
 
 
 def _hint(content: bytes | str, problem: str) -> str:
-    """For the causes that cannot be seen in an editor."""
+    """Returns a hint for the causes of an error that are invisible in an editor: tabs and no-break spaces."""
     if "'\\t'" in problem:
         return "; indent with spaces, not tabs"
     pasted = isinstance(content, bytes) and "\N{NO-BREAK SPACE}".encode() in content
@@ -71,7 +71,7 @@ def _hint(content: bytes | str, problem: str) -> str:
 
 
 def parse_yaml(content: bytes | str, origin: str) -> Any:
-    """Bytes may be UTF-8 or UTF-16. Errors never quote the line, which could hold a secret."""
+    """Parses YAML from text, UTF-8 or UTF-16. An error never quotes the line, which could hold a secret."""
     if len(content) > MAX_BYTES:
         raise ConfigError(f"{origin} is larger than 1 MB")
     try:

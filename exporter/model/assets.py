@@ -1,10 +1,10 @@
-"""Assets, which Airflow 2 calls datasets. Each goes by its name, or in Airflow 2 by its URI."""
+"""Assets, which Airflow 2 calls datasets. An asset is identified by its name or, in Airflow 2, by its URI."""
 
 from collections.abc import Container, Iterator, Mapping
 from typing import Any, NamedTuple
 
 ALIAS = "alias:"
-"""Starts the name of an alias, which stands for whichever assets a task attaches to it."""
+"""The prefix that marks a name as an asset alias. An alias stands for whichever assets a task attaches to it."""
 
 
 class Producer(NamedTuple):
@@ -13,10 +13,10 @@ class Producer(NamedTuple):
 
 
 class AssetCondition(NamedTuple):
-    """What must have arrived before a DAG gets a run."""
+    """The assets that must have been updated before Airflow creates a run of a DAG, as an AND/OR expression."""
 
     needs_all: bool
-    """AND, or else OR."""
+    """True if `parts` are joined by AND, False if by OR."""
     parts: tuple["AssetCondition | str", ...]
 
     def names(self) -> Iterator[str]:
@@ -24,7 +24,7 @@ class AssetCondition(NamedTuple):
             yield from [part] if isinstance(part, str) else part.names()
 
     def met_since(self, arrived: Mapping[str, float]) -> float | None:
-        """None while it is not met."""
+        """Returns when the condition became true, given when each asset arrived. None if it is not true yet."""
         times = [arrived.get(part) if isinstance(part, str) else part.met_since(arrived) for part in self.parts]
         known = [time for time in times if time is not None]
         if self.needs_all:
@@ -32,7 +32,7 @@ class AssetCondition(NamedTuple):
         return min(known, default=None)
 
     def unmet(self, arrived: Container[str]) -> "AssetCondition | None":
-        """What is still awaited; None if nothing is."""
+        """Returns the part of the condition that is still awaited, or None if the condition is met."""
         parts = [
             (None if part in arrived else part) if isinstance(part, str) else part.unmet(arrived) for part in self.parts
         ]
@@ -43,7 +43,7 @@ class AssetCondition(NamedTuple):
 
     @property
     def text(self) -> str:
-        """`orders and (rates or fallback_rates)`."""
+        """The condition in words, such as `orders and (rates or fallback_rates)`."""
         words = []
         for part in self.parts:
             if isinstance(part, str):
@@ -54,7 +54,7 @@ class AssetCondition(NamedTuple):
 
 
 def parse_condition(expression: Any) -> AssetCondition | None:
-    """From an `asset_expression` or `dataset_expression`, as the database and the REST API give it."""
+    """Parses an `asset_expression` or `dataset_expression`, as the database and the REST API give it."""
     part = _part(expression)
     return AssetCondition(True, (part,)) if isinstance(part, str) else part
 

@@ -1,4 +1,4 @@
-"""Airflow's own commands, for a person to paste into a shell. We never run them."""
+"""Builds Airflow CLI commands for a person to paste into a shell. We never run them."""
 
 import shlex
 
@@ -7,12 +7,12 @@ from exporter.model.links import execution_date
 
 
 def clear_command(release: Release, run: Run, only_failed: bool) -> str:
-    """Work that has succeeded is repeated only after Airflow has asked."""
+    """Returns the command that clears a run. Unless `only_failed` is set, Airflow will ask for confirmation."""
     date = execution_date(run)
     if release is Release.V1_10:
         words = ["clear", "-s", date, "-e", date, *["--only_failed", "--no_confirm"] * only_failed]
     else:
-        # Airflow 3 gives no date to a run that an asset or a trigger has started.
+        # In Airflow 3, a run that was started by an asset or a trigger can lack a logical date.
         which = ["tasks", "clear", "-s", date, "-e", date] if date else ["dags", "clear", f"--run-id={run.run_id}"]
         words = [*which, *["--only-failed", "--yes"] * only_failed]
     return shlex.join(["airflow", *words, *["--"] * run.dag_id.startswith("-"), run.dag_id])

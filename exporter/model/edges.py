@@ -1,4 +1,4 @@
-"""The tasks that join one DAG to another, as the DAG's author wrote them. A target may be a template, or not exist."""
+"""The tasks that link one DAG to another, as the DAG's author wrote them. A target may be a template, or missing."""
 
 import re
 from typing import Annotated, NamedTuple
@@ -7,30 +7,30 @@ from pydantic import AfterValidator
 
 
 class Sensor(NamedTuple):
-    """Airflow stores neither which run it waits for, nor which states it accepts."""
+    """An ExternalTaskSensor. Airflow stores neither which run it waits for, nor which states it accepts."""
 
     task_id: str
     dag_id: str
     task_ids: tuple[str, ...] = ()
     group: str = ""
-    """With neither tasks nor a group, it waits for the run."""
+    """The task group that the sensor waits for. If this and `task_ids` are empty, it waits for the whole run."""
 
 
 class Trigger(NamedTuple):
     task_id: str
     dag_id: str
     waits: bool | None = None
-    """For the run that it starts. Older versions do not store this."""
+    """Whether the task waits for the run that it starts. None on older Airflow versions, which do not store this."""
 
 
 class Target(NamedTuple):
     dag_id: str
     task_id: str = ""
-    """Empty for the whole run."""
+    """Empty if the target is the DAG's whole run."""
 
 
 def parse_target(text: str) -> Target:
-    """Neither kind of id can hold a slash."""
+    """Parses `DAG` or `DAG/TASK`. This is unambiguous, since neither a DAG id nor a task id can hold a slash."""
     parts = [part.strip() for part in text.split("/")]
     if len(parts) > 2 or not all(parts):
         raise ValueError(f"{text!r} is neither DAG nor DAG/TASK")

@@ -1,4 +1,4 @@
-"""What Airflow says, in the same shape for every version. Times are Unix seconds."""
+"""The facts read from Airflow, in the same shape for every Airflow version. Times are Unix seconds."""
 
 from bisect import bisect_right
 from collections.abc import Iterable, Mapping, Sequence
@@ -34,7 +34,7 @@ ACTIVE_TASK_STATES = (
 
 
 class Release(StrEnum):
-    """The generations that differ in their pages, log paths or REST API."""
+    """The ranges of Airflow versions that differ in their web pages, log paths or REST API."""
 
     V1_10 = "1.10"
     V2_0 = "2.0 to 2.2"
@@ -48,7 +48,7 @@ class RunKind(StrEnum):
     SCHEDULED = "scheduled"
     BACKFILL = "backfill"
     TRIGGERED = "triggered"
-    """By a person, an asset or another DAG."""
+    """The run was started by a person, an asset or another DAG."""
 
 
 class Run(NamedTuple):
@@ -62,12 +62,12 @@ class Run(NamedTuple):
     started: float | None
     ended: float | None
     clears: int
-    """How often it was cleared; always 0 before Airflow 2.8."""
+    """How often the run was cleared. Always 0 before Airflow 2.8."""
     queued: float | None = None
     misdated: bool = False
-    """A date of it is out of all reason, such as year 1, and has been replaced with the nearest that is not."""
+    """Whether one of the run's dates was absurd, such as year 1, and was clamped to the years 1000 to 9000."""
     conf_hash: int | None = None
-    """Of a triggered run: equal for runs with the same `conf`. None if unknown, and for other kinds of run."""
+    """A hash of a triggered run's `conf`. None if the `conf` is unknown, and for other kinds of run."""
 
     @property
     def finished(self) -> bool:
@@ -81,12 +81,12 @@ class Run(NamedTuple):
 
 
 def newest_finished(runs: Iterable[Run]) -> Run | None:
-    """Of runs that are in order, newest first."""
+    """Returns the newest finished run. `runs` must be sorted newest first."""
     return next((run for run in runs if run.finished), None)
 
 
 class Region(NamedTuple):
-    """From Airflow 3.4 on, this tells apart the instances of a task that is mapped or in a loop."""
+    """From Airflow 3.4 on, a region tells apart the instances of a task that is mapped or in a loop."""
 
     id: str
     position: int
@@ -94,35 +94,37 @@ class Region(NamedTuple):
 
 
 class Task(NamedTuple):
-    """One task in one run. The instances of a mapped task are folded: worst state, first start, last end."""
+    """One task in one run. The instances of a mapped task are merged: worst state, first start, last end."""
 
     task_id: str
     state: str
     started: float | None
-    """None unless it really ran: Airflow also dates tasks that it skips or blocks."""
+    """When the task started. None unless it really ran, although Airflow dates skipped and upstream_failed
+    tasks too.
+    """
     ended: float | None
-    """None while any instance is unfinished."""
+    """When the task ended. None while any of its instances is unfinished."""
     instances: int = 1
     failed: int = 0
     blocked: int = 0
-    """Instances in `upstream_failed`."""
+    """How many instances are in `upstream_failed`."""
     succeeded: int = 0
     success_seconds: float = 0
     """Sum of the `duration` of the instances that succeeded."""
     retries: int = 0
     try_number: int = 0
-    """Tries started, as the log files count them; of the failed instances, if there are any."""
+    """How many tries have started, as the log files count them. If any instances failed, only they are considered."""
     map_index: int = -1
-    """The lowest that is in `state`; -1 if the task is not mapped."""
+    """The lowest map index among the instances that are in `state`. -1 if the task is not mapped."""
     operator: str = ""
-    """The name of its class."""
+    """The name of the operator's class."""
     pool: str = ""
     last_ended: float | None = None
-    """Of the instances that really ran, even while others are unfinished."""
+    """The latest end among the instances that really ran. Unlike `ended`, it is set while others are unfinished."""
     region: Region | None = None
-    """Of the instance that `map_index` stands for."""
+    """The region of the instance that `map_index` refers to."""
     label: str = ""
-    """Of a mapped task that failed: what `map_index_template` calls that instance. Airflow stores it from 2.9 on."""
+    """The name that `map_index_template` gives the failed instance at `map_index`. Airflow stores it from 2.9 on."""
 
     @property
     def duration(self) -> float | None:
@@ -132,17 +134,19 @@ class Task(NamedTuple):
 
 
 class ActiveTask(NamedTuple):
-    """One task instance in one of `ACTIVE_TASK_STATES`. Of a finished run, those that hold no slot may be left out."""
+    """A task instance in one of `ACTIVE_TASK_STATES`. If its run has finished and it holds no slot, it may
+    be omitted.
+    """
 
     dag_id: str
     run_pk: int | None
-    """`Run.id`; None if the run is gone."""
+    """The `Run.id` of the task's run. None if that run has been deleted."""
     run_id: str
     task_id: str
     map_index: int
     state: str
     since: float | None
-    """When it started, if it has; else when it entered its state, where Airflow records that."""
+    """When the task started or, if it is not under way, when it entered its state. None if Airflow does not say."""
     heartbeat: float | None
     pool: str
     pool_slots: int
@@ -151,7 +155,7 @@ class ActiveTask(NamedTuple):
     try_number: int
     region: Region | None = None
     resumes_by: float | None = None
-    """A rescheduled sensor's next poke, or a deferred task's timeout."""
+    """When the task must resume: a rescheduled sensor's next poke, or a deferred task's timeout."""
 
 
 TaskKey = tuple[str, str, str]
@@ -159,16 +163,16 @@ TaskKey = tuple[str, str, str]
 
 
 class TaskRules(NamedTuple):
-    """What can hold a task back, beyond its upstream tasks."""
+    """The settings that can keep a task from starting, even when its upstream tasks are done."""
 
     depends_on_past: bool = False
     wait_for_downstream: bool = False
     max_active: int | None = None
-    """`max_active_tis_per_dag`."""
+    """The task's `max_active_tis_per_dag`."""
     max_active_in_run: int | None = None
-    """`max_active_tis_per_dagrun`."""
+    """The task's `max_active_tis_per_dagrun`."""
     retry_delay: float | None = None
-    """None unless it is known and constant."""
+    """The seconds between tries. None if the delay is unknown or varies, as with exponential backoff."""
 
 
 class StartRules(NamedTuple):
@@ -176,27 +180,27 @@ class StartRules(NamedTuple):
 
     assets: AssetCondition | None = None
     watches_assets: bool = False
-    """An asset's watcher starts it, and that runs in the triggerer."""
+    """Whether an asset watcher starts the DAG. Watchers run in the triggerer."""
     custom_timetable: bool = False
-    """It may leave out ticks of the schedule that it shows."""
+    """Whether the timetable is not one of Airflow's own. Such a timetable may skip times of the schedule it shows."""
     hidden_task_limits: bool = False
-    """The reader cannot see `TaskRules.max_active` and `max_active_in_run`."""
+    """True if the reader cannot see `TaskRules.max_active` and `max_active_in_run`, so that they are unknown."""
     max_active_tasks: int | None = None
     tasks: Mapping[str, TaskRules] = {}
     first_task_start: float | None = None
-    """The earliest `start_date` of its tasks, if each has one, as through `default_args`."""
+    """The earliest `start_date` of the DAG's tasks, if every task has one (as through `default_args`)."""
 
 
 @dataclass(frozen=True)
 class Structure:
-    """What we use of a serialized DAG."""
+    """The parts of a serialized DAG that we use: its task graph, dates, start rules and links to other DAGs."""
 
     downstream: Mapping[str, tuple[str, ...]]
-    """Has every task as a key."""
+    """The direct downstream tasks of each task. Every task of the DAG is a key."""
     leaves: frozenset[str]
-    """The tasks whose states decide the run's."""
+    """The leaf tasks, whose states decide whether the run succeeds or fails."""
     timezone: str | int | None = None
-    """The timetable's, else the DAG's: a name, or seconds ahead of UTC."""
+    """The time zone of the timetable, or else of the DAG: a name, or seconds ahead of UTC."""
     start_date: float | None = None
     end_date: float | None = None
     max_active_runs: int | None = None
@@ -206,13 +210,13 @@ class Structure:
     sensors: tuple[Sensor, ...] = ()
     triggers: tuple[Trigger, ...] = ()
     groups: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
-    """The tasks of each task group, and of the groups within it."""
+    """The task ids in each task group, including those in its nested groups."""
     on_listed_dates: bool = False
-    """Its timetable is a list of events, which runs out."""
+    """Whether the DAG's timetable is a list of dates (EventsTimetable), which can run out."""
     runbook_url: str = ""
-    """From its `doc_md` or `owner_links`."""
+    """The link to the DAG's runbook, taken from its `doc_md` or `owner_links`."""
     stored: float | None = field(default=None, compare=False)
-    """When Airflow wrote it. From Airflow 2 on, it does so only after a change."""
+    """When Airflow wrote the serialized DAG. From Airflow 2 on, it does so only after the DAG has changed."""
 
 
 class Dag(NamedTuple):
@@ -222,23 +226,23 @@ class Dag(NamedTuple):
     tags: tuple[str, ...] = ()
     schedule: Schedule = Schedule()
     next_due: float | None = None
-    """Not stored by 1.10, and emptied by Airflow 2 at `max_active_runs`."""
+    """When the next run is due. Airflow 1.10 does not store this, and Airflow 2 empties it at `max_active_runs`."""
     max_active_runs: int | None = None
     import_error: bool = False
     assets: AssetCondition | None = None
-    """Not stored here before Airflow 2.9, so use `DagFacts.assets`."""
+    """The assets that start the DAG. Use `DagFacts.assets` instead: the `dag` table lacks them before Airflow 2.9."""
     max_active_tasks: int | None = None
     pauses_after: int = 0
-    """`max_consecutive_failed_dag_runs`; 0 is never."""
+    """The DAG's `max_consecutive_failed_dag_runs`. 0 means that Airflow never pauses the DAG for failing."""
     marked_at_limit: bool = False
-    """The scheduler's own note that it is at `max_active_runs`, which can be out of date."""
+    """The scheduler's own flag that the DAG has reached `max_active_runs`. The flag can be out of date."""
     broken_file: str = ""
-    """With `import_error`, the `ImportFault.file` that holds it, if that is known."""
+    """If `import_error` is set, the `ImportFault.file` that defines the DAG. Empty if that is unknown."""
     runbook_url: str = ""
 
 
 class GoneDag(NamedTuple):
-    """Airflow has made it inactive, and no import error explains that."""
+    """A DAG that has disappeared: Airflow has marked it inactive, and no import error explains why."""
 
     dag: Dag
     last_parsed: float
@@ -250,28 +254,31 @@ class ReadError(NamedTuple):
 
     reason: str
     runs_unknown: bool
-    """Its runs and tasks are as they were last read, so a new failure or a recovery would go unseen."""
+    """True if the DAG's runs and tasks are out of date, so that a new failure or a recovery would go unseen."""
 
 
 @dataclass(frozen=True)
 class DagFacts:
-    """The reader hands out the same object until something in it changes, so results can be kept by identity."""
+    """One DAG with its runs and tasks.
+
+    The reader returns the same object until something in it changes, so results can be cached by identity.
+    """
 
     dag: Dag
     runs: tuple[Run, ...]
-    """Newest due first, ties by id. `retention.py` says how far back."""
+    """The DAG's runs, sorted by due time and then id, newest first. `retention.py` says how far back they go."""
     tasks: Mapping[int, Sequence[Task]]
-    """By `Run.id`, for the newer runs only; sorted by task id."""
+    """The tasks of the newer runs only, by `Run.id`. Each run's tasks are sorted by task id."""
     structure: Structure | None = None
-    """None if Airflow does not store it."""
+    """None if Airflow has no serialized form of the DAG, or if we cannot parse it."""
     fault: str | None = None
-    """Set on the empty facts that stand in for ones that could not be judged."""
+    """Why the DAG could not be checked. Set only on the empty facts that then stand in for the real ones."""
     filling: bool = False
-    """Only its unfinished runs and its newest outcome have been read so far, which is enough to judge failures."""
+    """True while the DAG's history is loading. Its unfinished runs and newest outcome are read: enough for failures."""
     read_error: ReadError | None = None
 
     def with_tasks(self, tasks: Mapping[int, Sequence[Task]]) -> "DagFacts":
-        """Keeps what has been worked out from the runs."""
+        """Returns a copy with other tasks. The copy keeps the cached properties, which do not depend on tasks."""
         facts = replace(self, tasks=tasks)
         vars(facts).update(runs_by_id=self.runs_by_id, unfinished_runs=self.unfinished_runs, doubt=self.doubt)
         return facts
@@ -292,7 +299,7 @@ class DagFacts:
 
     @cached_property
     def doubt(self) -> str | None:
-        """Why it cannot be called healthy. What is found wrong with it still holds."""
+        """Why the DAG cannot be called healthy, or None. Problems that were found in the DAG are still valid."""
         for run in self.runs:
             if run.misdated:
                 return f"run {run.run_id} has an impossible date; delete that run"
@@ -313,7 +320,7 @@ class DagFacts:
 
     @property
     def start_date(self) -> float | None:
-        """No task runs for an earlier date."""
+        """The later of the DAG's `start_date` and its tasks' earliest one. No task runs for a date before this."""
         dates = self.structure.start_date if self.structure else None, self.rules.first_task_start
         return max(filter(None, dates), default=None)
 
@@ -325,7 +332,7 @@ class DagFacts:
 class Pool(NamedTuple):
     name: str
     slots: int
-    """-1 is unlimited."""
+    """The pool's size. -1 means unlimited."""
     counts_deferred: bool = False
 
 
@@ -338,54 +345,58 @@ class ImportFault(NamedTuple):
 
 
 class Waits(NamedTuple):
-    """What waiting work waits for. Each part is empty if `AirflowFacts.gaps` has it."""
+    """What waiting tasks and runs are waiting for. A field is empty if `AirflowFacts.gaps` lists it as unknown."""
 
     asset_arrivals: Mapping[str, Mapping[str, float]] = {}
-    """For each DAG, the assets that have arrived since they last started it, and when."""
+    """For each DAG, the assets that have been updated since assets last started a run of it, and when."""
     paused_backfills: frozenset[str] = frozenset()
-    """The ids of their DAGs."""
+    """The ids of the DAGs that have a paused backfill."""
     approvals: frozenset[TaskKey] = frozenset()
-    """Deferred tasks that have asked a person, and have no answer."""
+    """The deferred tasks that have asked a person for input, and have had no answer."""
     triggers_tended: Mapping[TaskKey, float] = {}
-    """When a triggerer last had each deferred task or, if none has taken it, when it was deferred."""
+    """For each deferred task, the last heartbeat of its triggerer or, if no triggerer has it, when it was deferred."""
 
 
 @dataclass(frozen=True)
 class AirflowFacts:
     now: float
-    """By the database's clock, so that a wrong clock of ours misjudges nothing."""
+    """The time of the read. It comes from the database's clock, so that a wrong clock on our host does no harm."""
     release: Release
     dags: Mapping[str, DagFacts]
-    """Without the DAGs whose file is gone."""
+    """The DAGs by id. DAGs that have disappeared are not included; see `gone_dags`."""
     active_tasks: tuple[ActiveTask, ...]
     pools: tuple[Pool, ...]
     import_faults: tuple[ImportFault, ...]
     scheduler_heartbeat: float | None
     queue_last_start: Mapping[str, float]
-    """When a worker last began a task from each queue; read only while tasks are queued."""
+    """When a worker last started a task from each queue. This is read only while some task is queued."""
     gaps: Mapping[Fact, Gap] = field(default_factory=dict)
-    """What the reader cannot know."""
+    """The facts that the reader cannot know, each with the reason."""
     triggerer_heartbeat: float | None = None
     processor_heartbeat: float | None = None
-    """Before Airflow 3 the DAG processor is part of the scheduler by default, and then has none."""
+    """The DAG processor's last heartbeat. None if it runs inside the scheduler, the default before Airflow 3."""
     last_parsed: float | None = None
-    """When any DAG was."""
+    """When Airflow last parsed any DAG."""
     bundles_parsed: Mapping[str, float] = field(default_factory=dict)
-    """The same for each bundle that has a DAG in use. Only Airflow 3 has bundles."""
+    """When Airflow last parsed a DAG of each bundle that has a DAG in use. Only Airflow 3 has bundles."""
     queue_reached: Mapping[str, float] = field(default_factory=dict)
-    """Of the tasks that workers have begun from each queue, when the last was queued. Read with `queue_last_start`."""
+    """For each queue, the latest time of queueing among the tasks that workers have started. Read only while some task
+    is queued.
+    """
     gone_dags: tuple[GoneDag, ...] = ()
     waits: Waits = field(default_factory=Waits)
     task_history: Mapping[tuple[str, str], Mapping[int, str]] = field(default_factory=dict)
-    """For a DAG's task that has lately been skipped, its state by `Run.id`, further back than `DagFacts.tasks`."""
+    """The states of newly skipped tasks, by (DAG id, task id) and then `Run.id`. Goes back beyond `DagFacts.tasks`."""
     cleared_failures: Mapping[int, tuple[Task, ...]] = field(default_factory=dict)
-    """By `Run.id`; as of the first read after a start or an outage."""
+    """Failed tasks that somebody has cleared, by `Run.id`. Read only in the first refresh after a start or
+    an outage.
+    """
     untested: tuple[str, ...] = ()
     """Signs that this Airflow is newer than any that was tested."""
 
     @cached_property
     def asset_producers(self) -> Mapping[str, tuple[Producer, ...]]:
-        """An asset that is updated from outside Airflow has none."""
+        """The tasks that produce each asset. An asset that is updated only from outside Airflow is not listed."""
         producers: dict[str, tuple[Producer, ...]] = {}
         for dag_id, facts in self.dags.items():
             for asset, task_ids in facts.structure.outlets.items() if facts.structure else ():
@@ -394,5 +405,5 @@ class AirflowFacts:
 
     @property
     def backfills_count_as_active(self) -> bool:
-        """Towards `max_active_runs`."""
+        """Whether backfill runs count towards a DAG's `max_active_runs`. In Airflow 3 they do not."""
         return self.release is not Release.V3

@@ -1,4 +1,4 @@
-"""Facts about product metrics."""
+"""Facts about how fresh the product metrics in a warehouse are: the latest date that each has data for."""
 
 from dataclasses import dataclass
 from typing import Annotated, NamedTuple
@@ -8,34 +8,34 @@ from pydantic import Field
 from exporter.feed import Reading
 
 EARLIEST, FARTHEST = 0, 32_503_680_000
-"""The years 1970 and 3000. Between them, no sum of dates can overflow."""
+"""The years 1970 and 3000 as Unix times. Dates are kept in this range, so that date arithmetic cannot overflow."""
 
 
 def fold(name: str) -> str:
-    """Names of projects and metrics that differ only in letter case are the same."""
+    """Normalises the name of a project or metric, so that letter case and surrounding spaces do not matter."""
     return name.strip().casefold()
 
 
 class Latest(NamedTuple):
     time: Annotated[float, Field(ge=EARLIEST, le=FARTHEST)]
     whole_day: bool
-    """It is a date, and `time` is the start of that day in the metric's time zone."""
+    """True if the source gave a date without a time. `time` is then the start of that day in the metric's time zone."""
 
 
 class MetricFacts(NamedTuple):
     project: str
     metric: str
     latest: Latest | None
-    """Of a missing metric, what it last had."""
+    """The time of the metric's newest data. For a missing metric, this is the last value that was seen."""
     missing: bool
     as_of: float
-    """When its source was asked. A source that has missed a refresh says nothing of the deadlines since."""
+    """When the metric's source was queried. Deadlines after this time cannot be judged from that answer."""
     unreadable: str | None = None
-    """What its row has for `latest`, if that is no date or time."""
+    """The text in the row's `latest` column, if it could not be read as a date or time."""
 
 
 class UnknownMetric(NamedTuple):
-    """Neither fresh nor missing: the source that may hold it cannot be read."""
+    """A metric that is neither fresh nor missing, because the source that may hold it cannot be read."""
 
     project: str
     metric: str
@@ -47,6 +47,6 @@ class FreshnessFacts:
     metrics: tuple[MetricFacts, ...]
     unknown: tuple[UnknownMetric, ...] = ()
     sources: tuple[Reading[object], ...] = ()
-    """Of the named sources, if there are any. Each is called `freshness:NAME`."""
+    """The status of each named freshness source, if the config has any. Each is called `freshness:NAME`."""
     unseen_source: bool = False
-    """A source of which nothing is remembered cannot be read, so it may hold any metric."""
+    """True if a source cannot be read and we remember none of its metrics, so that it could hold any metric."""

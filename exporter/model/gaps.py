@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 
 class Fact(StrEnum):
-    """Each value completes "cannot tell ..."."""
+    """A fact that may be unknown. Each value completes the sentence "cannot tell ..."."""
 
     HIDDEN_DAGS = "whether there are DAGs that our login does not see"
     IMPORT_ERRORS = "which files Airflow cannot import"

@@ -1,4 +1,4 @@
-"""Addresses in Airflow's web interface, and in ours. Each is empty when `ui_url` or `public_url` is not set."""
+"""Builds links into Airflow's web UI and ours. A link is empty if `ui_url` or `public_url` is not set."""
 
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -20,7 +20,7 @@ def problem_page(public_url: str | None, problem_id: str) -> str:
 
 
 def execution_date(run: Run) -> str:
-    """As Airflow before 2.3 writes it in addresses and log paths."""
+    """Returns the run's logical date as Airflow before 2.3 writes it in URLs and log paths, or "" if it has none."""
     return "" if run.logical_date is None else datetime.fromtimestamp(run.logical_date, UTC).isoformat()
 
 
@@ -53,7 +53,8 @@ class Links:
             attempt |= {"try_number": str(try_number)} if try_number else {}
             return self._url("dags", run.dag_id, "runs", run.run_id, "tasks", task_id, *mapped, **attempt)
         index = {"map_index": str(map_index)} if map_index >= 0 and self.release in _WITH_GRID else {}
-        # The grid shows logs from 2.6 on, whose columns are those of 2.5. The older page still works there.
+        # The grid shows logs from 2.6 on, but our schema check cannot tell 2.6 from 2.5. The old log page works in
+        # both.
         if self.release is Release.V2_7:
             return self._url("dags", run.dag_id, "grid", dag_run_id=run.run_id, task_id=task_id, tab="logs", **index)
         return self._classic("log", dag_id=run.dag_id, task_id=task_id, execution_date=execution_date(run), **index)

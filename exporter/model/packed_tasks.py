@@ -8,12 +8,12 @@ from typing import Any, overload
 from exporter.model.facts import Task
 
 FEWEST_PACKED = 100
-"""Each pass over packed tasks builds them anew, which a small run's memory is not worth."""
+"""Runs with fewer tasks are not packed. Each read of packed tasks rebuilds them, and a small run saves too little."""
 _to_task = partial(tuple.__new__, Task)
 
 
 class PackedTasks(Sequence[Task]):
-    """By column. All but the times are mostly the same in each run of a DAG, and are then kept once."""
+    """A run's tasks, stored by column. Runs of one DAG share equal columns, which is most columns but the times."""
 
     __slots__ = ("_columns",)
 
@@ -44,7 +44,7 @@ class PackedTasks(Sequence[Task]):
 
 
 def pack(tasks: Sequence[Task], other_runs: Iterable[Sequence[Task]]) -> Sequence[Task]:
-    """`other_runs` are the tasks of the same DAG's, the likeliest to be alike first."""
+    """Packs a run's tasks if there are enough. They share columns with the first packed run in `other_runs`."""
     if len(tasks) < FEWEST_PACKED:
         return tasks
     return PackedTasks(tasks, next((each for each in other_runs if isinstance(each, PackedTasks)), None))

@@ -1,4 +1,4 @@
-"""How much of a DAG's past is held. Memory and the cost of reconciling follow this, not the length of history."""
+"""Decides which past runs and tasks of a DAG are held in memory. This bounds memory and the cost of a refresh."""
 
 from collections.abc import Iterable, Sequence
 from itertools import islice
@@ -8,19 +8,19 @@ from exporter.model.facts import UNFINISHED_RUN_STATES, DagFacts, Run, newest_fi
 from exporter.settings import DAY
 
 HISTORY = 29 * DAY
-"""Four of each weekday."""
+"""How far back runs are held: enough for four of each weekday."""
 MOST_RUNS = 700
-"""Of that history: all of an hourly DAG's."""
+"""The most runs that are held for being within `HISTORY`. This is enough for all runs of an hourly DAG."""
 LEAST_RUNS = 20
 """This many runs, and this many successes, are held however old they are."""
 RUNS_WITH_TASKS = 15
-"""Reaches back to the same weekday twice."""
+"""The tasks of this many newest runs are held. For a daily DAG, that reaches the same weekday twice."""
 RUNS_SHOWN = 7
-"""No gauge shows the task states of a green run further back."""
+"""The gauges show the task states of a successful run only if it is among this many newest runs."""
 FAILED_RUNS_HELD_FOR = 7 * DAY
 """A failed run stays listed after later runs have passed, so it is held this long whatever its date or rank."""
 FAILED_RUNS_WITH_TASKS = 20
-"""Of those failed runs, the newest keep their tasks, which say why they failed."""
+"""Of the recently failed runs, this many of the newest keep their tasks, which show why they failed."""
 
 
 def newest_first(runs: Iterable[Run]) -> list[Run]:
@@ -28,7 +28,7 @@ def newest_first(runs: Iterable[Run]) -> list[Run]:
 
 
 def is_recent(run: Run, now: float) -> bool:
-    """Unfinished, or ended within a day."""
+    """Returns whether the run is unfinished, or ended within the last day."""
     return run.state in UNFINISHED_RUN_STATES or (run.ended is not None and run.ended >= now - DAY)
 
 
@@ -37,7 +37,7 @@ def _failed_lately(run: Run, now: float) -> bool:
 
 
 def settled(facts: DagFacts, now: float) -> set[int]:
-    """The ids of the runs whose tasks all went well, and now only feed the usual durations."""
+    """Returns the ids of older successful runs with no failed task. Their tasks serve only to learn usual durations."""
     deciding = newest_finished(facts.runs)
     return {
         run.id
@@ -51,7 +51,7 @@ def settled(facts: DagFacts, now: float) -> set[int]:
 
 
 def retained(runs: Iterable[Run], now: float, pinned: frozenset[int] = frozenset()) -> tuple[Run, ...]:
-    """Newest first. `pinned` are the ids of runs in which a task is still running."""
+    """Returns the runs to keep in memory, newest first. `pinned` are the ids of runs that still have a running task."""
     kept, successes, failures, earliest = [], 0, 0, now - HISTORY
     for rank, run in enumerate(newest_first(runs)):
         successes += run.state == "success"
@@ -69,13 +69,13 @@ def retained(runs: Iterable[Run], now: float, pinned: frozenset[int] = frozenset
 
 
 def needs_older_runs(runs: Iterable[Run], now: float) -> bool:
-    """Whether `retained` could want a run from before `HISTORY`, or past `MOST_RUNS`."""
+    """Returns whether `retained` might keep a run older than `HISTORY`, or beyond the newest `MOST_RUNS`."""
     history = [run for run in runs if run.due >= now - HISTORY]
     return len(history) >= MOST_RUNS or sum(run.state == "success" for run in history) < LEAST_RUNS
 
 
 def runs_with_tasks(runs: Sequence[Run], now: float, pinned: frozenset[int] = frozenset()) -> set[int]:
-    """The ids of those retained runs whose tasks are held too."""
+    """Returns the ids of the retained runs whose tasks are kept in memory too."""
     deciding = newest_finished(runs)
     failed = islice((run for run in runs if _failed_lately(run, now)), FAILED_RUNS_WITH_TASKS)
     always = [*runs[:RUNS_WITH_TASKS], *([deciding] if deciding else []), *failed]

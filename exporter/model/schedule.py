@@ -1,4 +1,4 @@
-"""A DAG's schedule, from any of the ways in which Airflow writes it down."""
+"""Parses a DAG's schedule from any of the forms in which Airflow stores it, and computes its next times."""
 
 import json
 import re
@@ -31,7 +31,7 @@ _PRINTED_TIMEDELTA = re.compile(r"(?:(\d+) days?, )?(\d+):(\d\d):(\d\d(?:\.\d+)?
 
 class ScheduleKind(StrEnum):
     UNTIMED = "untimed"
-    """Manual, `@once` or triggered by assets."""
+    """The DAG does not run by the clock: it is manual, `@once`, `@continuous` or triggered by assets."""
     CRON = "cron"
     DELTA = "delta"
     UNKNOWN = "unknown"
@@ -41,20 +41,20 @@ class ScheduleKind(StrEnum):
 class Schedule(NamedTuple):
     kind: ScheduleKind = ScheduleKind.UNTIMED
     text: str = "None"
-    """For people."""
+    """The schedule as it is shown to people."""
     delta: timedelta | relativedelta | None = None
     zone: tzinfo = UTC
     cron: str = ""
     waits_for_assets: bool = False
-    """When its time has come, a run starts only once its assets have arrived too."""
+    """True if a run needs both its scheduled time and its assets before it starts."""
 
     @property
     def by_hand_only(self) -> bool:
-        """No newer run will come by itself."""
+        """Whether Airflow will never start another run by itself, as for the schedules `None` and `@once`."""
         return self.text in _BY_HAND
 
     def tick_after(self, moment: float) -> float | None:
-        """None if the schedule has no further tick, or none that we can compute."""
+        """Returns the next scheduled time after `moment`. None if there is none, or if we cannot compute it."""
         if isinstance(self.delta, timedelta):
             return moment + self.delta.total_seconds()
         try:
@@ -65,7 +65,7 @@ class Schedule(NamedTuple):
             return None
 
     def is_repeated_later(self, moment: float) -> bool:
-        """The clocks go back, and will show this time again."""
+        """Returns whether the local time of `moment` will occur again, because the clocks are about to go back."""
         return datetime.fromtimestamp(moment, self.zone).replace(fold=1).timestamp() > moment
 
 
@@ -77,7 +77,7 @@ def _cron_tick(expression: str, zone: tzinfo, after: float) -> float | None:
 
 @lru_cache(maxsize=4096)
 def parse_schedule(stored: str | None, zone: tzinfo) -> Schedule:
-    """Before Airflow 3 the column holds JSON; from then on, the timetable's summary."""
+    """Parses the schedule column of `dag`. It holds JSON before Airflow 3, and the timetable's summary from then on."""
     try:
         value: Any = json.loads(stored or "null")
     except ValueError:
@@ -118,6 +118,9 @@ def _every(delta: timedelta | relativedelta, zone: tzinfo) -> Schedule:
 
 
 def last_date(of_dag: float | None, of_tasks: Collection[float | None]) -> float | None:
-    """From the `end_date`s. One in `default_args` reaches only the tasks, and ends the DAG all the same."""
+    """Returns the DAG's effective `end_date`: its own or, if every task has one, the latest among its tasks.
+
+    An `end_date` in `default_args` is stored only on the tasks, but it ends the DAG all the same.
+    """
     known = [date for date in of_tasks if date is not None]
     return max(known) if of_dag is None and known and len(known) == len(of_tasks) else of_dag

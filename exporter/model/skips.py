@@ -1,4 +1,4 @@
-"""Which tasks have lately been skipped, run after run."""
+"""Finds the tasks that were skipped in each of a DAG's latest runs."""
 
 from itertools import pairwise
 
@@ -7,18 +7,25 @@ from exporter.model.schedule import ScheduleKind
 
 LEAST_SKIPS = 2
 MOST_TASKS = 5
-"""Of one DAG. Each costs one read of its history."""
+"""The most skipped tasks that are followed per DAG, since each costs one read of its history."""
 
 
 def regular_successes(facts: DagFacts) -> list[Run]:
-    """Newest first. A timeout skips tasks too, and a backfill or a run by hand often takes another branch."""
+    """Returns the successful runs that were started in the DAG's usual way, newest first.
+
+    Other runs would mislead: a timeout skips tasks too, and a backfill or manual run often takes another branch.
+    """
     on_a_clock = facts.dag.schedule.kind is not ScheduleKind.UNTIMED
     kind = RunKind.SCHEDULED if on_a_clock else RunKind.TRIGGERED
     return [run for run in facts.runs if run.state == "success" and run.kind is kind]
 
 
 def lately_skipped(facts: DagFacts) -> list[str]:
-    """Tasks that were skipped in the newest runs and, as far as tasks are held, at no other time. Upstream first."""
+    """Returns the ids of the tasks that were skipped in an unbroken series of the newest runs, and in no other held
+    run.
+
+    A task is left out if one of its direct upstream tasks was skipped in the same way.
+    """
     skipped: list[set[str]] = []
     for run in regular_successes(facts):
         if run.id not in facts.tasks:

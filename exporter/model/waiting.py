@@ -1,20 +1,20 @@
-"""Which tasks wait for something outside themselves, instead of working."""
+"""Recognises tasks that wait instead of working: sensors, deferred tasks and requests for approval."""
 
 from functools import lru_cache
 
 from exporter.model.facts import Task
 
 WAITING_STATES = ("deferred", "up_for_reschedule", "awaiting_input")
-"""A task in one of these has started, and has given its worker back."""
+"""A task in one of these states has started, and has released its worker while it waits."""
 
 
 def is_sensor(operator: str) -> bool:
-    """In any mode. The last name is that of `@task.sensor`."""
+    """Returns whether the operator is a sensor, in any mode. The class of `@task.sensor` ends in `SensorOperator`."""
     return operator.endswith(("Sensor", "SensorAsync", "SensorOperator"))
 
 
 def is_approval(operator: str) -> bool:
-    """Any of the operators that ask a person."""
+    """Returns whether the operator is one of Airflow's human-in-the-loop operators, which ask a person for input."""
     return operator.startswith("HITL") or operator.endswith("ApprovalOperator")
 
 
@@ -24,5 +24,7 @@ def only_waits(operator: str) -> bool:
 
 
 def is_waiter(task: Task) -> bool:
-    """Once it has ended, a deferrable operator that is no sensor cannot be told from one that worked."""
+    """Returns whether the task waits instead of working. Other deferrable operators are recognised only
+    while deferred.
+    """
     return task.state in WAITING_STATES or only_waits(task.operator)
