@@ -1,7 +1,7 @@
 """What is wrong now, for a terminal."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from datetime import UTC, tzinfo
 
 from rich.console import Console
@@ -11,7 +11,7 @@ from rich.text import Text
 
 from airflow_oncall.impact import impact_text
 from airflow_oncall.reasons import Reason
-from airflow_oncall.summary import day_and_time, summarize
+from airflow_oncall.summary import Summary, day_and_time, summarize
 from airflow_oncall.terminal import plain
 from airflow_oncall.why import why_in_brief
 from alerting.overview import WhoIsPaged, standing_alone
@@ -56,18 +56,35 @@ def print_status(
             table.add_row("", plain(line))
         if answer := _who_is_paged(answers.get(root.id), zone):
             table.add_row("", plain(answer, "cyan"))
-        in_full = [each for each in symptoms if every_symptom or each.id in alone]
-        for symptom in in_full:
-            table.add_row("", Padding.indent(_in_full(symptom), 2))
-            if answer := _who_is_paged(answers.get(symptom.id), zone):
-                table.add_row("", Padding.indent(plain(answer, "cyan"), 4))
-        for text in _folded([each for each in symptoms if not (every_symptom or each.id in alone)]):
-            table.add_row("", Padding.indent(text, 2))
+        for line in _symptom_lines(symptoms, every_symptom, alone, answers, zone):
+            table.add_row("", line)
         console.print(table)
         print_runs_to_clear(console, root)
     if left_out := len(every_group) - len(groups):
         console.print(plain(f"and {left_out} more", "dim"))
     console.print()
+    _print_sources(console, evaluation, summary, answers, zone)
+
+
+def _symptom_lines(
+    symptoms: Sequence[Problem],
+    every: bool,
+    uncovered: Collection[str],
+    answers: Mapping[str, WhoIsPaged],
+    zone: tzinfo,
+) -> Iterator[Padding]:
+    """A symptom that its cause does not cover gets a line of its own, as does each with `every`."""
+    for symptom in (each for each in symptoms if every or each.id in uncovered):
+        yield Padding.indent(_in_full(symptom), 2)
+        if answer := _who_is_paged(answers.get(symptom.id), zone):
+            yield Padding.indent(plain(answer, "cyan"), 4)
+    for text in _folded([each for each in symptoms if not (every or each.id in uncovered)]):
+        yield Padding.indent(text, 2)
+
+
+def _print_sources(
+    console: Console, evaluation: Evaluation, summary: Summary, answers: Mapping[str, WhoIsPaged], zone: tzinfo
+) -> None:
     if tally := Counter(standing.word for standing in evaluation.standings.values()).most_common():
         console.print(plain(f"{'DAGs':<10} " + ", ".join(f"{number} {word}" for word, number in tally), "dim"))
     for source in summary.sources:

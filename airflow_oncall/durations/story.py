@@ -30,6 +30,10 @@ def where_time_went(steps: Sequence[Step], seconds: float, usual: float | None) 
         return "No task is on record as running in it."
     if usual is not None and seconds > usual * (1 + _NOTABLE_SHARE) and any(step.usual is not None for step in ran):
         return f"It is {fine_duration(seconds - usual)} over usual, {_cause(ran, path, seconds - usual)}."
+    return _bottleneck(ran, path, busy)
+
+
+def _bottleneck(ran: Sequence[Step], path: Sequence[Step], busy: float) -> str:
     longest = max(ran, key=lambda step: step.duration or 0)
     if not path:
         return f"The longest task is {_spent(longest)}."

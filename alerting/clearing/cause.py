@@ -25,10 +25,7 @@ def cause_of(problem: Problem, problems: Mapping[str, Problem]) -> Problem | Non
 def find_cause(evaluation: Evaluation, subjects: Collection[str]) -> Problem:
     """Raises unless the subjects lead to exactly one DAG."""
     problems = {each.id: each for each in evaluation.problems}
-    loose = {subject.strip().casefold() for subject in subjects}
-    named = [each for each in problems.values() if each.subject in subjects or each.id in subjects] or [
-        each for each in problems.values() if each.subject.casefold() in loose or each.id.casefold() in loose
-    ]
+    named = _problems_called(subjects, evaluation.problems)
     # A lost worker cannot be cleared, but the runs that it has failed can.
     named_ids = {each.id for each in named}
     symptoms = [each for each in problems.values() if each.cause in named_ids]
@@ -43,3 +40,11 @@ def find_cause(evaluation: Evaluation, subjects: Collection[str]) -> Problem:
             return causes.popitem()[1]
     about = some_of(sorted(subject[:250] for subject in subjects), _NAMED) or "this"
     raise OncallError(f"no failed run is listed for {about}")
+
+
+def _problems_called(subjects: Collection[str], problems: Collection[Problem]) -> list[Problem]:
+    """By their subjects or ids: exactly as typed if that finds any, else in any letter case."""
+    loose = {subject.strip().casefold() for subject in subjects}
+    return [each for each in problems if each.subject in subjects or each.id in subjects] or [
+        each for each in problems if each.subject.casefold() in loose or each.id.casefold() in loose
+    ]

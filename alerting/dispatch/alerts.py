@@ -13,7 +13,7 @@ from typing import NamedTuple
 from alerting.dispatch.rule import Paging, Situation
 from alerting.dispatch.threads import Role, Shape, Thread
 from alerting.incidents.commands import acknowledge
-from alerting.incidents.incident import EventType, Fault, FaultId, Incident, PageReason, SentAlert, Status
+from alerting.incidents.incident import EventType, Fault, FaultId, Incident, Page, PageReason, SentAlert, Status
 from alerting.incidents.ledger import Ledger
 from alerting.isolation import isolated
 from alerting.routes import Receiver
@@ -234,8 +234,9 @@ class _Alerting:
             return True
         if not (answer.awaits_a_person and fault.present and answer.route.may_mention(self._now)):
             return False
-        if not wait:
-            return True
+        return not wait or self._has_gone_unanswered_for(wait, fault, page)
+
+    def _has_gone_unanswered_for(self, wait: float, fault: Fault, page: Page) -> bool:
         # A notice is not escalated, unless the receivers are the only way to anybody.
         since = fault.unanswered_since or (page.at if page.by_receivers else None)
         return since is not None and self._now - since >= wait and self._hearing.chat_caught_up

@@ -229,9 +229,7 @@ class _Posting:
             self._thread = replace(thread, unposted_failures=thread.unposted_failures + 1 + others)
             return
         changed = unknown_error or (due and fault is not None and fault.owed is PageReason.CHANGED_ERROR)
-        # The reply names only the latest failure's run, so any other fault that is due gets a page of its own.
-        names_all = all(each.failure == (fault and fault.failure) for each in self._due_faults(lead) if each.failure)
-        pages = due and names_all
+        pages = due and self._reply_names_all_due_faults(lead)
         reply = self._send(
             to_send.FailureReply,
             [lead],
@@ -251,6 +249,11 @@ class _Posting:
         )
         self._follow_the_leads_error(lead)
         self._await_traceback(lead, reply.key, shown=True)
+
+    def _reply_names_all_due_faults(self, lead: Incident) -> bool:
+        """The reply names only the latest failure's run, so a fault from another run needs a page of its own."""
+        latest = lead.latest_fault
+        return all(each.failure == (latest and latest.failure) for each in self._due_faults(lead) if each.failure)
 
     def _follow_the_leads_error(self, lead: Incident) -> None:
         """The thread stays that of the shared error while another of its DAGs may still have that error."""

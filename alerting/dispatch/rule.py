@@ -161,9 +161,12 @@ def who_is_paged(incident: Incident, fault: Fault, situation: Situation) -> Pagi
         return answer(PagingState.PAGED if _has_arrived(fault.page, route, situation) else PagingState.NOT_DELIVERED)
     if not route.may_mention(now) or not (is_page or situation.by_day):
         return answer(PagingState.OUTSIDE_HOURS)
-    # A receiver needs nobody on the rota.
-    can_be_sent = route.on_duty(now) or (route.receivers and not (fault.page and not fault.owed))
-    return answer(PagingState.DUE if can_be_sent else PagingState.NOBODY_ON_DUTY)
+    return answer(PagingState.DUE if _has_somebody_to_page(fault, route, now) else PagingState.NOBODY_ON_DUTY)
+
+
+def _has_somebody_to_page(fault: Fault, route: Route, now: float) -> bool:
+    """A receiver needs nobody on the rota, but counts only if it has not had this page already."""
+    return bool(route.on_duty(now) or (route.receivers and not (fault.page and not fault.owed)))
 
 
 def _awaits_a_mention(page: Page, route: Route) -> bool:

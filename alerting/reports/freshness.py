@@ -1,7 +1,7 @@
 """The freshness report: one message a day, with a reply for each project that is late."""
 
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from itertools import groupby
 from typing import Any
 
@@ -50,15 +50,15 @@ def freshness_drafts(
     blind = {each.source: mask_secrets(each.error or "", secrets) for each in reading.value.blind_sources}
     root: dict[str, Gist] = gists | {source: [] for source in blind}
 
-    drafts, replies = [], dict(day.replies)
+    drafts = []
     if root != day.root:
         whole = _view("", reading.value.metrics, unknown.total(), now) | {"blind": blind}
         drafts.append(Draft(day.key, "freshness", whole | {"late_projects": late, "projects": len(gists)}))
+    replies = dict(day.replies)
     for view in views:
-        name, gist = view["name"], gists.get(view["name"], [])
-        if gist != replies.get(name) and (name in replies or view["late"] or view["missing"]):
-            replies[name] = gist
-            drafts.append(Draft(f"{day.key}/{name}", "freshness_project", view, day.key))
+        if _needs_a_reply(view, gists, day):
+            replies[view["name"]] = gists.get(view["name"], [])
+            drafts.append(Draft(f"{day.key}/{view['name']}", "freshness_project", view, day.key))
     return ReportDay(key=day.key, root=root, posted=True, replies=replies), drafts
 
 
@@ -78,3 +78,10 @@ def _view(name: str, metrics: Sequence[MetricVerdict], unknown: int, now: float)
         "late": [metric for metric in stale if not metric.missing],
         "missing": [metric for metric in stale if metric.missing],
     }
+
+
+def _needs_a_reply(view: Mapping[str, Any], gists: Mapping[str, Gist], day: ReportDay) -> bool:
+    """A project gets a reply once it is late, and from then on whenever it changes."""
+    name = view["name"]
+    has_changed = gists.get(name, []) != day.replies.get(name)
+    return has_changed and bool(name in day.replies or view["late"] or view["missing"])

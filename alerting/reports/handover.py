@@ -1,13 +1,13 @@
 """The note to whoever comes on duty."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from alerting.hours import NEVER
 from alerting.incidents.incident import key_of
 from alerting.inventory import Inventory
-from alerting.overview import Overview
+from alerting.overview import Overview, WhoIsPaged
 from alerting.reports.hourly import problem_item
 from alerting.review.attendance import read_attendance
 from alerting.review.figures import figures_of
@@ -22,6 +22,7 @@ from alerting.templates.renderer import Draft
 from exporter.evaluation import Evaluation
 from exporter.problems import kinds
 from exporter.problems.kind import Severity
+from exporter.problems.problem import Problem
 from exporter.settings import DAY
 
 _RECORD = "shift"
@@ -106,9 +107,23 @@ class Handover:
         now: float,
         since: float,
     ) -> dict[str, Any]:
-        """Empty if there is nothing to tell."""
+        """Empty if there is nothing to say."""
         answers, inventory = overview.of(evaluation, now), Inventory.read(state).updated(evaluation)
         problems = [each for each in evaluation.problems if answers[each.id].paging.route in routes]
+        sections = self._problem_sections(problems, answers, now)
+        # Of maintenance windows, only those that are open now.
+        silences = (each for each in overview.silences(now) if each.id is not None or each.starts <= now)
+        sections["silences"] = [_silence_view(each, now) for each in silences if self._affects(each, routes, inventory)]
+        past = _the_past_shift(History.read(state, self._routes, since) if state else None, routes, since)
+        sections |= {"ended": past["ended"], "notes": past["notes"]}
+        happened = past["figures"]
+        return (
+            sections | {"figures": happened, "since": since, "now": now} if happened or any(sections.values()) else {}
+        )
+
+    def _problem_sections(
+        self, problems: Sequence[Problem], answers: Mapping[str, WhoIsPaged], now: float
+    ) -> dict[str, list[Any]]:
         ours = {problem.id for problem in problems}
         by_key = defaultdict(list)
         for problem in problems:
@@ -123,18 +138,7 @@ class Handover:
             sections[section].append(problem_item([first, *others], answers[first.id], now, self._secrets))
         held_up = (each.subject for each in problems if each.cause not in ours and key_of(each) not in by_key)
         sections["held_up"] = [{"name": subject} for subject in dict.fromkeys(held_up)]
-        # Of maintenance windows, only those that are open now.
-        silences = (each for each in overview.silences(now) if each.id is not None or each.starts <= now)
-        sections["silences"] = [_silence_view(each, now) for each in silences if self._affects(each, routes, inventory)]
-
-        history = History.read(state, self._routes, since) if state else None
-        figures = figures_of(history, since, routes=[route.name for route in routes]) if history else None
-        sections["ended"] = [{"name": each.subject} for each in figures.incidents if each.ended] if figures else []
-        sections["notes"] = _note_views(history, [route.name for route in routes], since) if history else []
-        happened = figure_lines(figures) if figures and (figures.opened or figures.pages or sections["ended"]) else []
-        return (
-            sections | {"figures": happened, "since": since, "now": now} if happened or any(sections.values()) else {}
-        )
+        return sections
 
     def _affects(self, silence: Silence, routes: Sequence[Route], inventory: Inventory) -> bool:
         affected = {self._routes.of(labels) for labels in inventory.matched_by(silence.match)} or {self._routes.top}
@@ -179,3 +183,13 @@ def _silence_view(silence: Silence, now: float) -> dict[str, object]:
         "starts": starts,
         "until": silence.ends,
     }
+
+
+def _the_past_shift(history: History | None, routes: Sequence[Route], since: float) -> dict[str, Any]:
+    if history is None:
+        return {"ended": [], "notes": [], "figures": []}
+    names = [route.name for route in routes]
+    figures = figures_of(history, since, routes=names)
+    ended = [{"name": each.subject} for each in figures.incidents if each.ended]
+    lines = figure_lines(figures) if figures.opened or figures.pages or ended else []
+    return {"ended": ended, "notes": _note_views(history, names, since), "figures": lines}

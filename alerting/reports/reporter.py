@@ -11,7 +11,7 @@ from alerting.dispatch.rule import PagingState
 from alerting.inventory import Inventory
 from alerting.isolation import isolated
 from alerting.matching import Labels
-from alerting.overview import Overview, standing_alone
+from alerting.overview import Overview, WhoIsPaged, standing_alone
 from alerting.reports.freshness import ReportDay, freshness_drafts
 from alerting.reports.handover import Handover
 from alerting.reports.hourly import hourly_context, problem_item, worth_a_reminder
@@ -166,10 +166,9 @@ class Reporter:
         state.put(Report.HOURLY, _suffixed("posted", channel), now // HOUR * HOUR)
 
         items = [problem_item(each, answers[each[0].id], now, self._secrets) for each in roots.values()]
-        # Asked for by hand while `serve` is down, the report is the only way in which such a page can go out.
-        unseen = (answers[each[0].id] for key, each in roots.items() if json.dumps(key) not in listed_before)
-        due = (each for each in unseen if each.is_page and not each.stored and each.paging.state is PagingState.DUE)
-        route = next((each.paging.route for each in due), None)
+        route = _route_owed_a_page(
+            answers[each[0].id] for key, each in roots.items() if json.dumps(key) not in listed_before
+        )
         context = {"now": now, "mention": route is not None, "on_duty": (route or channel).on_duty(now)}
         yield Draft(key, "hourly", hourly_context(items) | context)
 
@@ -210,3 +209,9 @@ class Reporter:
             unknown = tuple(metric for metric in verdicts.unknown if is_ours(metric.project))
             reading = replace(reading, value=replace(verdicts, metrics=ours, unknown=unknown))
         return freshness_drafts(day, reading, now, self._secrets)
+
+
+def _route_owed_a_page(new_in_the_report: Iterable[WhoIsPaged]) -> Route | None:
+    """Asked for by hand while `serve` is down, the report is the only way in which such a page can go out."""
+    unseen = (each for each in new_in_the_report if each.is_page and not each.stored)
+    return next((each.paging.route for each in unseen if each.paging.state is PagingState.DUE), None)

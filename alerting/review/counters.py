@@ -47,7 +47,11 @@ class Counters:
             current = {step for each in changed for step in self._increments(each) if step.time >= leading_since}
             self._add(*(step.sample for step in current - counted))
         self._add(*(catalog.DAG_RECOVERY_SECONDS.sample(0, each.subject) for each in changed if _costs(each)))
+        self._count_metric_days(before, after, leading_since)
+        # A new list, as other threads read it.
+        self.samples = [metric.sample(value, *labels) for (metric, labels), value in self._totals.items()]
 
+    def _count_metric_days(self, before: History | None, after: History, leading_since: float | None) -> None:
         today = after.day_of(after.now)
         uncounted_from = before.day_of(before.now) if before and leading_since is not None else today
         for each in (each for each in after.project_days if each.day >= uncounted_from):
@@ -55,8 +59,6 @@ class Counters:
                 self._add(
                     catalog.METRIC_DAYS.sample(getattr(each, outcome) * (each.day < today), each.project, outcome)
                 )
-        # A new list, as other threads read it.
-        self.samples = [metric.sample(value, *labels) for (metric, labels), value in self._totals.items()]
 
     def _add(self, *samples: Sample) -> None:
         for metric, labels, value in samples:

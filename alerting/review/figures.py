@@ -1,7 +1,7 @@
 """The figures of a span of time. Incidents count as roots; a page counts whatever it named."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import date, datetime, timedelta
 from math import ceil
@@ -99,12 +99,7 @@ def figures_of(
     def within(time: float | None) -> bool:
         return time is not None and since <= time and (until is None or time < until)
 
-    ours = [
-        each
-        for each in history.incidents.values()
-        if (until is None or each.opened < until) and (each.ended is None or each.ended >= since)
-        if routes is None or each.route in routes
-    ]
+    ours = _open_between(history, since, until, routes)
     roots = sorted((each for each in ours if each.cause is None), key=lambda each: each.opened, reverse=True)
     pages_by_dag: dict[str, set[Page]] = defaultdict(set)
     for incident in ours:
@@ -113,21 +108,7 @@ def figures_of(
         pages_by_dag[dag_id].update(page for page in incident.pages if within(page.time))
     pages: set[Page] = set().union(*pages_by_dag.values())
 
-    by_dag = defaultdict(list)
-    for root in roots:
-        if root.kind.about is About.DAG:
-            by_dag[root.subject].append(root)
-    costs = [
-        DagCost(
-            dag_id,
-            len(pages_by_dag[dag_id]),
-            sum(page.at_night for page in pages_by_dag[dag_id]),
-            _covered(map(_life, incidents), since, end),
-            len(incidents),
-            len({held for each in incidents for held in history.held_up(each)}),
-        )
-        for dag_id, incidents in by_dag.items()
-    ]
+    costs = _costs(history, roots, pages_by_dag, since, end)
     first_known = min([each.opened for each in ours] + [history.attendance.first if history.attendance else end])
     return Figures(
         since=min(max(since, first_known), end),
@@ -143,6 +124,37 @@ def figures_of(
         projects=_projects(history, first_day, last_day, routes),
         blind_seconds=_covered(_blind_spells(history), since, end),
     )
+
+
+def _open_between(
+    history: History, since: float, until: float | None, routes: Collection[str] | None
+) -> list[PastIncident]:
+    return [
+        each
+        for each in history.incidents.values()
+        if (until is None or each.opened < until) and (each.ended is None or each.ended >= since)
+        if routes is None or each.route in routes
+    ]
+
+
+def _costs(
+    history: History, roots: Iterable[PastIncident], pages_by_dag: Mapping[str, set[Page]], since: float, end: float
+) -> list[DagCost]:
+    by_dag = defaultdict(list)
+    for root in roots:
+        if root.kind.about is About.DAG:
+            by_dag[root.subject].append(root)
+    return [
+        DagCost(
+            dag_id,
+            len(pages_by_dag[dag_id]),
+            sum(page.at_night for page in pages_by_dag[dag_id]),
+            _covered(map(_life, incidents), since, end),
+            len(incidents),
+            len({held for each in incidents for held in history.held_up(each)}),
+        )
+        for dag_id, incidents in by_dag.items()
+    ]
 
 
 def _spread(seconds: Iterable[float | None]) -> Spread | None:

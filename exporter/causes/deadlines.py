@@ -1,6 +1,6 @@
 """Whether the DAG that produces a metric will do so in time."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from math import inf
@@ -76,7 +76,14 @@ def _judge(
         pending = [run for run in runs.regular[-1:] if runs.succeeded_at(run, task_ids) is None]
     if metric.stale or not pending:
         return delivery._replace(runs=tuple(pending))
-    expected = min(forecast.success(run, task_ids) for run in pending)
+    return _with_forecast(delivery, pending, delivered, deadline, forecast, now)
+
+
+def _with_forecast(
+    delivery: Delivery, pending: Sequence[Run], delivered: Run | None, deadline: float, forecast: Forecast, now: float
+) -> Delivery:
+    """Says when the first of the pending runs should deliver, and whether that puts the deadline at risk."""
+    expected = min(forecast.success(run, delivery.task_ids) for run in pending)
     if expected.second_chance and expected.at > deadline:
         expected = NEVER
     # For a metric with a short `max_age` it is always the last call, and the next run is always still to come.

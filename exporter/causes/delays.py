@@ -33,18 +33,25 @@ class Delays(Walk):
         upstream = {origin for fed in self.runs.feeders(run) for origin in self.origins(*fed[:2], fed.run.due)}
         if not redone and not runs.is_late(run, task_ids, succeeded or self.now):
             return upstream
-        cleared_for: set[Origin] = set()
-        for task_id, awaited in self.waits_before(run, task_ids):
-            found = self.origins(awaited.run, awaited.task_ids, run.due)
-            upstream |= found
-            if (task := runs.past_task(run, task_id)) and is_tried_again(task):
-                cleared_for |= {origin for origin in found if origin.trouble is Trouble.FIXED}
+        awaited, cleared_for = self._origins_of_waits(run, task_ids)
+        upstream |= awaited
         if redone:
             # A fix from before the wait began caused the delay only if this run was then cleared because of it.
             upstream = cleared_for | {each._replace(trouble=Trouble.FIXED) for each in upstream if each.moved > since}
             return upstream or {Origin(Trouble.FIXED, run.dag_id, run, moved=succeeded or self.now)}
         moved = succeeded or max((task.started or 0 for task in runs.tasks(run).values()), default=0)
         return upstream or {Origin(Trouble.LATE, run.dag_id, run, moved=moved)}
+
+    def _origins_of_waits(self, run: Run, task_ids: TaskIds) -> tuple[set[Origin], set[Origin]]:
+        """What delayed the waits before these tasks, and of that the fixes after which a wait was tried again."""
+        runs, upstream = self.runs.of(run.dag_id), set[Origin]()
+        cleared_for: set[Origin] = set()
+        for task_id, awaited in self.waits_before(run, task_ids):
+            found = self.origins(awaited.run, awaited.task_ids, run.due)
+            upstream |= found
+            if (task := runs.past_task(run, task_id)) and is_tried_again(task):
+                cleared_for |= {origin for origin in found if origin.trouble is Trouble.FIXED}
+        return upstream, cleared_for
 
     def was_redone(self, run: Run, task_ids: TaskIds, since: float) -> bool:
         """The run, or a task on the way to these, has been started again."""

@@ -75,10 +75,7 @@ def across_dags(
     urgent = (each for each in problems if each.severity is not Severity.INFO)
     _settle_roots(roots, (origin for each in urgent for origin in origins.get(each.id, ())), traced)
 
-    causes_of = cache(partial(_causes, roots=roots))
-    causes = {name: causes_of(tuple(found.items())) for name, found in origins.items()}
-    # A run that waits for itself, by way of others, is its own cause.
-    causes = {name: found for name, found in causes.items() if found and name not in found}
+    causes = _causes_by_problem(origins, roots)
     explaining = {cause for found in causes.values() for cause in found}
     listed = within_their_dags(problems, causes, explaining, own_failures, airflow)
     for problem, found in _held_up(traced, listed, causes, roots, airflow):
@@ -157,9 +154,7 @@ def _origins_of(problem: Problem, verdict: DagVerdict, failures: Sequence[Listed
     if kind is kinds.RUNNING_LONG:
         return together(tracer.of_length(each.run) for each in running if each.run.run_id == problem.run_id)
     if kind is kinds.STUCK and not problem.cause:
-        stuck = [task for task in verdict.stuck if task.run_id == problem.run_id]
-        only_long = all(task.reason in (StuckReason.LEFTOVER, StuckReason.TOO_LONG) for task in stuck)
-        return _of_waiting_tasks([task[:3] for task in stuck], tracer) if only_long else {}
+        return _of_a_stuck_run(problem.run_id, verdict, tracer)
     if kind is kinds.ABOUT_TO_OVERRUN and not problem.cause:
         return together(tracer.of_length(each.run) for each in running)
     if kind is kinds.BLOCKED:
@@ -284,3 +279,17 @@ def _linked(problems: Sequence[Problem], causes: Mapping[str, Causes]) -> Iterat
             nearest = nearest if nearest and nearest != problem.id else cause
             problem = replace(problem, cause=cause, nearest_cause=nearest, other_causes=tuple(others))
         yield problem
+
+
+def _causes_by_problem(origins: Mapping[str, Origins], roots: Roots) -> dict[str, dict[str, str]]:
+    causes_of = cache(partial(_causes, roots=roots))
+    causes = {name: causes_of(tuple(found.items())) for name, found in origins.items()}
+    # A run that waits for itself, by way of others, is its own cause.
+    return {name: found for name, found in causes.items() if found and name not in found}
+
+
+def _of_a_stuck_run(run_id: str, verdict: DagVerdict, tracer: Tracer) -> Origins:
+    """Another DAG explains it only if its stuck tasks are all waits that have merely gone on too long."""
+    stuck = [task for task in verdict.stuck if task.run_id == run_id]
+    only_long = all(task.reason in (StuckReason.LEFTOVER, StuckReason.TOO_LONG) for task in stuck)
+    return _of_waiting_tasks([task[:3] for task in stuck], tracer) if only_long else {}

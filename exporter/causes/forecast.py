@@ -100,6 +100,10 @@ class Forecast(Walk):
             return NEVER
         if triggerer_down and "deferred" in states:
             return NEVER
+        return self._estimate_if_stuck(run, task_id)
+
+    def _estimate_if_stuck(self, run: Run, task_id: str) -> Estimate | None:
+        verdict = self.airflow.dags[run.dag_id]
         stuck = [each for each in verdict.stuck if each.run_id == run.run_id and task_id in ("", each.task_id)]
         if any(map(_needs_a_person, stuck)):
             return NEVER

@@ -113,7 +113,14 @@ def build_graph(airflow: AirflowFacts, configured: Sequence[Dependency]) -> DagG
     overridden = {(edge.downstream, edge.task) for edge in edges if edge.task}
     stored = (edge for facts in dags.values() for edge in _stored_edges(facts, dags))
     edges += [edge for edge in stored if (edge.downstream, edge.task) not in overridden]
-    absent = {
+    return DagGraph(edges, _absent_targets(dags, overridden))
+
+
+def _absent_targets(
+    dags: Mapping[str, DagFacts], overridden: Collection[tuple[str, str]]
+) -> dict[tuple[str, str], str]:
+    """For each sensor that waits for a DAG which Airflow does not have, by its DAG and task: that DAG's id."""
+    return {
         (dag_id, sensor.task_id): sensor.dag_id
         for dag_id, facts in dags.items()
         for sensor in (facts.structure.sensors if facts.structure else ())
@@ -121,7 +128,6 @@ def build_graph(airflow: AirflowFacts, configured: Sequence[Dependency]) -> DagG
         and (dag_id, sensor.task_id) not in overridden
         and not _TEMPLATE.search(sensor.dag_id)
     }
-    return DagGraph(edges, absent)
 
 
 def _stored_edges(facts: DagFacts, dags: Mapping[str, DagFacts]) -> Iterator[Edge]:

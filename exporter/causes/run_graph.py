@@ -124,10 +124,7 @@ class RunGraph:
         pending = []
         for run in upstream.facts.runs:
             task = upstream.past_task(run, edge.upstream_tasks[0])
-            passed = run.id not in upstream.facts.tasks or (task is not None and task.state == "success")
-            # The downstream DAG has been started since, by hand or by this run before it was cleared.
-            served = last_start > ((run.ended or run.due) if run.finished else run.due if run.clears else inf)
-            if passed or served or (edge.kind is EdgeKind.TRIGGER and self.children(edge, run)):
+            if self._has_had_its_turn(edge, run, task, last_start):
                 break
             pending.append(run)
             if task and task.state == "skipped":
@@ -137,6 +134,13 @@ class RunGraph:
         elif not upstream.facts.unfinished_runs and (upstream.facts.assets or self.graph.starts_of(edge.upstream)):
             pending.append(upstream.expected(0, 0))
         return [] if not pending or upstream.mostly_skips(edge.upstream_tasks[0]) else pending
+
+    def _has_had_its_turn(self, edge: Edge, run: Run, task: Task | None, last_start: float) -> bool:
+        """Whether an upstream run has started the downstream DAG, or no longer needs to."""
+        passed = run.id not in self.of(edge.upstream).facts.tasks or (task is not None and task.state == "success")
+        # The downstream DAG has been started since, by hand or by this run before it was cleared.
+        served = last_start > ((run.ended or run.due) if run.finished else run.due if run.clears else inf)
+        return passed or served or (edge.kind is EdgeKind.TRIGGER and bool(self.children(edge, run)))
 
     def deliveries(self, dag_id: str, task_ids: TaskIds, since: float) -> tuple[Run | None, list[Run]]:
         """Of the runs due since then: the newest in which these tasks succeeded, and those after it, newest first.

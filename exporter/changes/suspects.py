@@ -89,8 +89,7 @@ class Suspects:
         real = [each for each in edits if each.dated or each.previous_look is not None]
         between = [each for each in real if each.time > self._since and each.earliest <= self._until + PARSE_DELAY]
         if not between:
-            unseen = any(each.time > self._since and (each.previous_look or 0) < self._until for each in edits)
-            return Gap("Airflow keeps only the latest state, and we did not see the earlier one") if unseen else None
+            return self._gap_in(edits)
         before = [each.stamp.digest for each in edits if each.time <= self._since]
         if before and before[-1] is not None and before[-1] == between[-1].stamp.digest:
             return None
@@ -99,6 +98,10 @@ class Suspects:
         else:
             self._found.append(max((self._edit(kind, each) for each in between), key=lambda c: (c.sure, c.time)))
         return None
+
+    def _gap_in(self, edits: Sequence[Edit]) -> Gap | None:
+        unseen = any(each.time > self._since and (each.previous_look or 0) < self._until for each in edits)
+        return Gap("Airflow keeps only the latest state, and we did not see the earlier one") if unseen else None
 
     def _edit(self, kind: ChangeKind, edit: Edit) -> Change:
         # Airflow dates a DAG's structure only when its hash changes, but a file whenever a deploy writes it.

@@ -122,18 +122,16 @@ def judge_failures(
     facts: DagFacts, with_failed_tasks: Container[int], streak: Streak | None, thresholds: Thresholds, now: float
 ) -> tuple[Failure, ...]:
     """Newest first: those that are live, recent or old. `with_failed_tasks` holds run ids."""
-    bad = [run for run in facts.runs if run.state == "failed" or run.id in with_failed_tasks]
+    bad = _runs_gone_wrong(facts, with_failed_tasks, now)
     if not bad:
         return ()
     successes = _Successes(facts, lambda run: run.id in with_failed_tasks)
     newest, last_unfinished = newest_finished(facts.runs), max((run.due for run in facts.unfinished_runs), default=0)
     runs_in_streak, failures = streak.runs if streak else 0, []
-    for run in (run for run in bad if went_wrong(facts, run) and (run.finished or is_recent(run, now))):
+    for run in bad:
         failure = failure_of(facts, run)._replace(recent=is_recent(run, now), last_good=successes.last_before(run))
         if not run.finished:
-            extends = streak is not None and run.due > streak.first.due
-            so_far = streak and streak._replace(runs=streak.runs + extends)
-            failure = failure._replace(status=FailureStatus.UNFINISHED, live=True, streak=so_far)
+            failure = _still_going(failure, streak)
         elif run is newest and streak:
             failure = failure._replace(status=FailureStatus.FAILING, live=True)
         else:
@@ -145,6 +143,18 @@ def judge_failures(
         if failure.live or failure.recent or failure.old:
             failures.append(failure)
     return tuple(failures)
+
+
+def _runs_gone_wrong(facts: DagFacts, with_failed_tasks: Container[int], now: float) -> list[Run]:
+    suspects = [run for run in facts.runs if run.state == "failed" or run.id in with_failed_tasks]
+    return [run for run in suspects if went_wrong(facts, run) and (run.finished or is_recent(run, now))]
+
+
+def _still_going(failure: Failure, streak: Streak | None) -> Failure:
+    """An unfinished run is not yet part of the streak that it extends."""
+    extends = streak is not None and failure.run.due > streak.first.due
+    so_far = streak and streak._replace(runs=streak.runs + extends)
+    return failure._replace(status=FailureStatus.UNFINISHED, live=True, streak=so_far)
 
 
 def _with_its_outcome(

@@ -85,13 +85,11 @@ class Planner:
             plans[spec.task_id] = [task._replace(earlier_tries=1) if failed_before else task for task in new]
 
         tasks = tuple(plan for instances in plans.values() for plan in instances)
-        inner = {task_id for spec in dag.tasks for task_id in spec.upstream}
-        leaves = (plan for plan in tasks if plan.spec.task_id not in inner)
-        timed_out = any(plan.fate is Fate.TIMES_OUT_THE_RUN for plan in tasks)
-        green = not timed_out and all(plan.outcome in ("success", "skipped") for plan in leaves)
         ended = max(plan.done for plan in tasks) + dice.uniform(0.2, 1)
         ended = ended if ended <= dag.scheduled_until else NEVER
-        return RunPlan(dag, due, created, queued, started, ended, "success" if green else "failed", tasks)
+        return RunPlan(
+            dag, due, created, queued, started, ended, "success" if _is_green(dag, tasks) else "failed", tasks
+        )
 
     def _plan_task(
         self,
@@ -170,3 +168,11 @@ def _tries(ready: float, seconds: float, fate: Fate | None, dice: Random) -> tup
             return (Try(NEVER, NEVER, NEVER, NEVER, "success"),)
         case Fate.STAYS_DEFERRED | Fate.KEEPS_POKING:
             return (usual._replace(ended=NEVER, waits_as=_WAITS[fate]),)
+
+
+def _is_green(dag: DagSpec, tasks: tuple[TaskPlan, ...]) -> bool:
+    """As in Airflow, only the leaves decide the state of a run."""
+    inner = {task_id for spec in dag.tasks for task_id in spec.upstream}
+    leaves = (plan for plan in tasks if plan.spec.task_id not in inner)
+    timed_out = any(plan.fate is Fate.TIMES_OUT_THE_RUN for plan in tasks)
+    return not timed_out and all(plan.outcome in ("success", "skipped") for plan in leaves)

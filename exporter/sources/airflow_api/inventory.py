@@ -5,7 +5,7 @@ it counts as deleted if Airflow says that it does not exist, and as unreadable o
 """
 
 import json
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -67,10 +67,7 @@ class InventoryReader:
 
         known = self._last.dags if self._last else {}
         missing = [dag_id for dag_id in known if dag_id not in listed]
-        if missing or self.sees_all_dags is None:
-            self.sees_all_dags = parts.attempt(Part.RIGHTS, ALL, api.sees_all_dags)
-        if not listed and not self.sees_all_dags:
-            raise SourceError(f"{api.transport.url} shows our login no DAG; give it the Viewer role")
+        self._check_rights(api, listed, missing)
         entries, unreadable = self._read_entries(api, listed, missing)
         records = [entry.record for entry in entries.values()]
 
@@ -94,6 +91,13 @@ class InventoryReader:
         self._records |= {record.dag_id: record for record in records}
         self._records = {dag_id: record for dag_id, record in self._records.items() if dag_id in dags}
         return self._last
+
+    def _check_rights(self, api: Api, listed: Collection[str], missing: Collection[str]) -> None:
+        """A list that has shrunk may mean that the login has lost rights. Raises if it is shown no DAG at all."""
+        if missing or self.sees_all_dags is None:
+            self.sees_all_dags = self._parts.attempt(Part.RIGHTS, ALL, api.sees_all_dags)
+        if not listed and not self.sees_all_dags:
+            raise SourceError(f"{api.transport.url} shows our login no DAG; give it the Viewer role")
 
     def _read_entries(
         self, api: Api, listed: Mapping[str, Json], missing: Sequence[str]

@@ -70,6 +70,16 @@ class WaitReader:
         ]
         self.triggerer_heartbeat = max(filter(None, (each.triggerer_heartbeat for each in deferrals)), default=None)
 
+        self.gaps = self._gaps(dags, backfilling)
+        return Waits(
+            asset_arrivals={} if Fact.ASSET_ARRIVALS in self.gaps else arrivals,
+            paused_backfills=frozenset(paused),
+            approvals=frozenset(each.task for each in deferrals if each.asks_a_person),
+            triggers_tended={each.task: each.tended for each in deferrals if each.tended},
+        )
+
+    def _gaps(self, dags: Mapping[str, DagFacts], backfilling: Sequence[str]) -> dict[Fact, Gap]:
+        parts = self._parts
         # If the login may not read asset events, the checks infer arrivals from what the producing tasks did.
         refusals = (parts.gap(Part.ARRIVALS, each) for each in dags)
         gaps = {
@@ -77,13 +87,7 @@ class WaitReader:
             Fact.ASSET_ARRIVALS: next((gap for gap in refusals if gap and gap.grant), None),
             Fact.PAUSED_BACKFILLS: next(filter(None, (parts.gap(Part.BACKFILLS, each) for each in backfilling)), None),
         }
-        self.gaps = {fact: gap for fact, gap in gaps.items() if gap}
-        return Waits(
-            asset_arrivals={} if Fact.ASSET_ARRIVALS in self.gaps else arrivals,
-            paused_backfills=frozenset(paused),
-            approvals=frozenset(each.task for each in deferrals if each.asks_a_person),
-            triggers_tended={each.task: each.tended for each in deferrals if each.tended},
-        )
+        return {fact: gap for fact, gap in gaps.items() if gap}
 
     def _read_arrivals(self, api: Api, dags: Mapping[str, DagFacts]) -> dict[str, Mapping[str, float]]:
         conditions = {dag_id: facts.assets for dag_id, facts in dags.items() if facts.assets}
