@@ -1,1 +1,1 @@
-"""Verdicts as Prometheus gauges."""
+"""Publishes what the checks have found as Prometheus gauges."""

@@ -1,4 +1,4 @@
-"""Airflow's verdicts as samples, but for durations."""
+"""Turns the verdicts on Airflow into samples. The gauges about durations are in `timing.py`."""
 
 import heapq
 from collections import Counter
@@ -17,11 +17,11 @@ EARLIER_FAILURES_KEPT = 3
 FLAKY_TASKS_LISTED = 5
 LONGEST_CONDITION = 200
 STUCK_TASKS_LISTED = 50
-"""Of one DAG. A backlog can hold tens of thousands."""
+"""The most stuck tasks that get series of their own, per DAG. A backlog can hold tens of thousands."""
 
 
 def installation_samples(verdicts: AirflowVerdicts) -> Iterator[Sample]:
-    """What belongs to no one DAG."""
+    """Yields the samples about Airflow as a whole: its processes, import errors, queues and pools."""
     heartbeat = verdicts.scheduler_heartbeat
     yield catalog.SCHEDULER_HEARTBEAT.sample(heartbeat)
     yield catalog.SCHEDULER_HEARTBEAT_AGE.sample(None if heartbeat is None else max(verdicts.now - heartbeat, 0))
@@ -126,18 +126,21 @@ def _problem_samples(verdict: DagVerdict, links: Links) -> Iterator[Sample]:
 
 
 def _listed_stuck_tasks(verdict: DagVerdict) -> list[StuckTask]:
-    """A rare reason goes first, so that a backlog cannot hide the hung task that causes it."""
+    """Chooses the stuck tasks to publish. Rare reasons go first, so a backlog cannot hide the hung task behind it."""
     of_reason = Counter(stuck.reason for stuck in verdict.stuck)
     return heapq.nsmallest(STUCK_TASKS_LISTED, verdict.stuck, key=lambda each: (of_reason[each.reason], -each.seconds))
 
 
 def unlisted_series(verdict: DagVerdict) -> int:
-    """Two for each stuck task that is only counted."""
+    """Returns how many series the limit on stuck tasks leaves out for this DAG: two for each task over the limit."""
     return 2 * max(len(verdict.stuck) - STUCK_TASKS_LISTED, 0)
 
 
 def _split_failures(verdict: DagVerdict) -> tuple[list[Failure], list[Failure]]:
-    """Those that are always published, and the rest: a frequent DAG's bad day can have hundreds."""
+    """Splits a DAG's failed runs into those that are always published, and older ones that are published if they fit.
+
+    A DAG that runs often can have hundreds of failed runs after a bad day.
+    """
     earlier = [failure for failure in verdict.failures if failure.status is FailureStatus.EARLIER]
     current = [failure for failure in verdict.failures if failure.status is not FailureStatus.EARLIER]
     return current + earlier[:EARLIER_FAILURES_KEPT], earlier[EARLIER_FAILURES_KEPT:]
@@ -161,7 +164,7 @@ def _failure_samples(failure: Failure, links: Links) -> Iterator[Sample]:
 
 
 def task_samples(verdict: DagVerdict) -> Iterator[Column]:
-    """Of the newest run, and the means."""
+    """Yields the task states of the DAG's newest run, and each task's mean duration."""
     dag_id, means = verdict.dag.dag_id, verdict.activity.task_mean_durations
     for run in verdict.facts.runs[:1]:
         yield _task_states(dag_id, verdict.facts.tasks.get(run.id, ()), runs_ago=0)

@@ -1,4 +1,4 @@
-"""Samples that change together, kept as text so that only what changed is written again."""
+"""Keeps groups of samples as text in Prometheus's format, so that only the metrics that change are formatted again."""
 
 import zlib
 from array import array
@@ -13,7 +13,7 @@ from prometheus_client.utils import floatToGoString
 from exporter.metrics.metric import DIGITS, Column, Metric, Sample
 
 LONGEST_LABEL = 4000
-"""In bytes. VictoriaMetrics ignores a series with a label value of over 4 KiB."""
+"""The longest label value, in bytes. VictoriaMetrics ignores a series with a label value of over 4 KiB."""
 
 Samples = Iterable[Sample | Column]
 _Series = Mapping[tuple[str, ...], float]
@@ -27,14 +27,14 @@ def header(metric: Metric) -> bytes:
 
 @cache
 def _line_format(metric: Metric) -> str:
-    """Takes the value, then the labels."""
+    """Returns the format string for one line of the metric. Its arguments are the value, then the label values."""
     places = sorted((name, place) for place, name in enumerate(metric.labels, start=1))
     labels = ",".join(f'{name}="{{{place}}}"' for name, place in places)
     return metric.name + ("{{" + labels + "}}" if labels else "") + " {0}\n"
 
 
 def _lines(metric: Metric, series: _Series, digits: int) -> bytes:
-    """What `prometheus_client.generate_latest` would write, which takes five times as long."""
+    """Formats one metric's series as `prometheus_client.generate_latest` would, in a fifth of the time."""
     values = list(chain.from_iterable(series))
     if 4 * max(map(len, values), default=0) > LONGEST_LABEL or _escaped(joined := "".join(values)) != joined:
         series = {
@@ -54,7 +54,7 @@ def _escaped(value: str) -> str:
 
 
 def _shortened(name: str, value: str) -> str:
-    """The checksum keeps two long values apart."""
+    """Shortens a label value that is too long, adding a checksum to keep it unique. A long URL becomes empty."""
     if len(encoded := value.encode(errors="replace")) <= LONGEST_LABEL:
         return value
     return "" if name == "url" else f"{value[:200]}… {zlib.crc32(encoded):08x}"
@@ -71,7 +71,7 @@ class Block:
     __slots__ = ("_hashes", "lines", "series", "size")
 
     def __init__(self, samples: Samples, previous: "Block | None" = None) -> None:
-        # A label set that came twice would make Prometheus drop the second, so it is kept once.
+        # Keep each label set once, because Prometheus drops a duplicate.
         by_metric: dict[Metric, dict[tuple[str, ...], float]] = defaultdict(dict)
         digits = {}
         for each in samples:
@@ -85,7 +85,7 @@ class Block:
 
         self.lines: dict[Metric, bytes] = {}
         self.series = sum(map(len, by_metric.values()))
-        # Hashes, because holding on to the samples would double the memory.
+        # Changes are detected by hash, because keeping the samples would double the memory.
         self._hashes: dict[Metric, int] = {}
         for metric, series in by_metric.items():
             self._hashes[metric] = hash((tuple(series), array("d", series.values()).tobytes()))

@@ -30,15 +30,15 @@ from exporter.metrics.workers import workers_samples
 from exporter.model.links import Links
 
 MAX_BYTES = 15_000_000
-"""VictoriaMetrics drops a whole scrape of more than 16 MiB by default, verdicts and all."""
+"""The largest scrape that we serve. By default VictoriaMetrics drops a whole scrape that is over 16 MiB."""
 _OWN_SERIES, _OWN_BYTES = 30, 3000
-"""Kept free for the gauges about the sources and the chat."""
+"""The series and bytes that are reserved for the gauges about the sources and the chat."""
 _LEFT_OUT_BYTES = 100
-"""Kept free for the one series that says how many were left out."""
+"""The bytes that are reserved for the series that says how many series were left out."""
 
 
 class _Part:
-    """The samples of one subject, worked out again only when the subject is no longer equal."""
+    """Caches the samples about one subject, such as a DAG's tasks, until that subject changes."""
 
     __slots__ = ("_block", "_current", "_samples", "_series", "_subject")
 
@@ -59,7 +59,7 @@ class _Part:
         return self._block
 
     def leave_out(self) -> int:
-        """Frees the text, and returns how many series it had."""
+        """Frees the part's text, and returns how many series are left out with it."""
         if self._series is None:
             self._series = count_series(self._samples())
         self._block = None
@@ -70,7 +70,7 @@ def _verdict_samples(verdict: DagVerdict, links: Links, standing: str, unchecked
     standing_sample = catalog.DAG_STANDING.sample(1, verdict.dag.dag_id, standing)
     samples = chain([standing_sample], dag_samples(verdict, links), timing_samples(verdict, links))
     if (verdict.facts.doubt or unchecked) and not verdict.dag.paused:
-        # What is wrong with it is known; that nothing is, is not.
+        # The DAG was not fully checked. Publish what was found, but no zeros, which would claim that it is healthy.
         return (sample for sample in samples if sample.value or sample.metric is catalog.DAG_PAUSED)
     return samples
 
@@ -87,7 +87,7 @@ def _source_samples(evaluation: Evaluation) -> Iterator[Sample]:
 
 
 def _text(blocks: Sequence[Block], budget: int, left_out: int | None) -> bytes:
-    """`left_out` is None while Airflow cannot be read."""
+    """Joins the blocks into the text of a scrape, cut to fit. `left_out` is None while Airflow cannot be read."""
     lines: dict[Metric, list[bytes]] = defaultdict(list)
     for block in blocks:
         for metric, text in block.lines.items():
@@ -177,7 +177,7 @@ class Exposition:
         return blocks, left_out + sum(map(unlisted_series, airflow.dags.values()))
 
     def _add_within_budget(self, blocks: list[Block], details: list[_Part]) -> int:
-        """Returns how many series did not fit."""
+        """Appends `details` to `blocks`, in order, until one does not fit. Returns how many series were left out."""
         series_left = self._budget - _OWN_SERIES - sum(block.series for block in blocks)
         bytes_left = MAX_BYTES - _OWN_BYTES - sum(block.size for block in blocks)
         left_out = 0

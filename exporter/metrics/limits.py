@@ -1,4 +1,4 @@
-"""Cuts the longest lists of a scrape, so that no state of Airflow makes the store drop all of it."""
+"""Shortens the gauges with the most series, so that Prometheus or VictoriaMetrics never rejects a whole scrape."""
 
 from bisect import bisect_right
 from collections.abc import Collection, Mapping
@@ -8,13 +8,13 @@ from exporter.metrics import catalog
 from exporter.metrics.metric import Metric
 
 SHORTEST_LIST = 100
-"""However small the budget of series."""
+"""The budget of series never cuts a gauge to fewer series than this."""
 _LIST_LABELS = {"run_id", "task_id", "file", "subject", "cause"}
 _LISTS = {metric for metric in catalog.ALL if _LIST_LABELS.intersection(metric.labels)}
 
 
 def _equal_share(sizes: Collection[int], room: int) -> int:
-    """The most that any one may keep, if the small ones keep all that they have."""
+    """Returns the cap on each size that makes the total fit into `room`. Sizes below the cap stay whole."""
     for position, size in enumerate(sorted(sizes)):
         if size > (share := room // (len(sizes) - position)):
             return share
@@ -23,9 +23,10 @@ def _equal_share(sizes: Collection[int], room: int) -> int:
 
 
 def cut_to_fit(texts: Mapping[Metric, bytes], budget: int, most_bytes: int) -> tuple[dict[Metric, bytes], int]:
-    """Also says how many series went. Each gauge keeps its first lines, and its zeros go before the others.
+    """Cuts the gauges' texts to fit, and returns them with the number of series that were cut.
 
-    Only lists are cut for the `budget` of series; any gauge is for `most_bytes`.
+    A gauge loses its zeros first, then its last lines. To meet `budget`, only gauges that list runs, tasks, files or
+    problems are cut. To meet `most_bytes`, any gauge may be cut.
     """
     counts = {metric: text.count(b"\n") for metric, text in texts.items()}
     lists = [count for metric, count in counts.items() if metric in _LISTS]

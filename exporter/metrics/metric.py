@@ -4,12 +4,12 @@ from typing import Literal, NamedTuple
 
 PREFIX = "airflow_oncall_"
 DIGITS = 6
-"""Microseconds are all that Airflow records; more digits are the noise of subtracting floats."""
+"""Decimal places in a value. Airflow records microseconds, so further digits are only floating-point noise."""
 
 
 @dataclass(frozen=True, eq=False)
 class Metric:
-    """A gauge's or a counter's declaration. In an f-string it is its full name."""
+    """Declares a gauge or a counter. In an f-string, a `Metric` becomes its full name."""
 
     short_name: str
     labels: tuple[str, ...]
@@ -35,7 +35,7 @@ class Sample(NamedTuple):
 
 
 class Column(NamedTuple):
-    """Many samples of one metric, which costs far less than a `Sample` each. They can be counted without the labels."""
+    """Many samples of one metric, far cheaper than a `Sample` each. They can be counted without building the labels."""
 
     metric: Metric
     labels: Iterable[tuple[str, ...]]

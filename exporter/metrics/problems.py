@@ -1,4 +1,4 @@
-"""The list of problems as samples."""
+"""Turns the list of problems into samples."""
 
 from collections import Counter, defaultdict
 from collections.abc import Container, Iterable, Iterator, Sequence
@@ -19,7 +19,7 @@ def problem_samples(
     public_url: str | None = None,
     uncovered: Container[str] = (),
 ) -> Iterator[Sample]:
-    """Problems of one kind and subject, in several runs, are one series; the most urgent speaks for them."""
+    """Yields the samples about problems. Those of one kind and subject share a series, which shows the most urgent."""
     roots: dict[tuple[str, str], list[Problem]] = defaultdict(list)
     for problem in problems:
         if problem.cause is None or problem.id in uncovered:

@@ -10,7 +10,7 @@ from exporter.model.packed_tasks import ids_of
 from exporter.stats.timing.model import Timing
 
 _DIGITS = 3
-"""Differences of Unix times carry noise in the seventh decimal."""
+"""Durations are rounded to milliseconds, because the difference of two Unix times has floating-point noise."""
 
 
 def timing_samples(verdict: DagVerdict, links: Links) -> Iterator[Sample]:

@@ -1,1 +1,1 @@
-"""Where facts come from. Nothing here decides what is wrong."""
+"""Reads facts from Airflow, statsd, the warehouse and the workers. Nothing here decides what is wrong."""

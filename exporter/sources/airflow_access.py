@@ -1,4 +1,4 @@
-"""The two ways of reading Airflow, and the one place that chooses between them."""
+"""Chooses between reading Airflow's database and reading its REST API, and defines what both must offer."""
 
 from collections.abc import Callable, Mapping
 from typing import Protocol
@@ -28,16 +28,16 @@ class Archive(Protocol):
     def dags(self) -> Mapping[str, Dag]: ...
 
     def runs(self, dag_id: str, since: float) -> tuple[Run, ...]:
-        """Those due since then, newest first."""
+        """Returns the DAG's runs that were due at or after `since`, newest first."""
 
     def up_to(self, dag_id: str, run_id: str | None) -> DagFacts:
-        """The DAG as it was held when that run, or else the newest, was its newest."""
+        """Returns the DAG's facts, leaving out all runs after `run_id` (by default, the newest run)."""
 
     def close(self) -> None: ...
 
 
 def open_reader(settings: AirflowSettings, clock: Callable[[], float] | None = None, *, once: bool = False) -> Reader:
-    """`once` is for a command that makes a single read, which may then take longer."""
+    """Opens the configured reader. With `once`, for a command that reads only once, that read may take longer."""
     if settings.by_api:
         return ApiReader(settings, clock, MINUTE if once else FILL_FOR)
     return AirflowReader(settings, clock)

@@ -1,4 +1,4 @@
-"""Short, read-only transactions on somebody else's database."""
+"""Runs short, read-only transactions on a database that is not ours, such as Airflow's."""
 
 import math
 from collections.abc import Iterator
@@ -26,14 +26,14 @@ _DRIVERS = {
 
 
 def parse_url(text: str) -> URL:
-    """Airflow's own URL, whichever driver it names, with the driver that we ship."""
+    """Parses a database URL as it is written for Airflow, and replaces its driver with the one that we ship."""
     try:
         url = make_url(text)
     except (ArgumentError, ValueError):
         raise ValueError("is not a URL such as postgresql://user:password@host/airflow") from None
     if url.get_backend_name() not in _DRIVERS:
         raise ValueError("must start with postgresql://, mysql:// or sqlite://")
-    # The rest of such a password would be taken for the host, and printed.
+    # With an unescaped @, the rest of the password would be taken for the host, and printed in messages.
     _scheme, _user, *after_user = text.split(":", 2)
     if url.get_backend_name() != "sqlite" and "".join(after_user).count("@") > 1:
         raise ValueError("has an @ in its password; write it as %40")
@@ -79,7 +79,7 @@ def _create_engine(url: URL, timeout: float) -> Engine:
 
 
 class Database:
-    """Holds one connection at most, and no transaction between reads."""
+    """A read-only database. It holds one connection at most, and no transaction between reads."""
 
     def __init__(self, url: SecretStr, timeout: float = 20) -> None:
         self._url = parse_url(url.get_secret_value())
@@ -88,7 +88,7 @@ class Database:
 
     @property
     def name(self) -> str:
-        """Safe to print."""
+        """The database's host, port and name, for messages. It holds no credentials."""
         port = f":{self._url.port}" if self._url.port else ""
         return f"{self._url.host}{port}/{self._url.database}" if self._url.host else str(self._url.database)
 

@@ -1,4 +1,4 @@
-"""Requests to a server that the config names."""
+"""An HTTP client for the servers in the config, with login, a private CA and a timeout on the whole answer."""
 
 import http.client
 import io
@@ -122,7 +122,7 @@ class _DeadlineStream(io.RawIOBase):
 
 
 def _root_cause(error: BaseException) -> str:
-    """The outer errors repeat the whole URL, and some APIs put their token in it."""
+    """Returns the innermost error's message. The outer errors repeat the whole URL, which can hold a token."""
     while cause := error.__cause__ or error.__context__:
         error = cause
     return first_line(error) if not isinstance(error, requests.RequestException) else type(error).__name__

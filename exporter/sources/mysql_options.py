@@ -1,4 +1,4 @@
-"""The options of a MySQL URL that was written for Airflow's driver, as PyMySQL takes them."""
+"""Translates the options in a MySQL URL from Airflow's driver to ours, PyMySQL."""
 
 import ssl
 from typing import Any
@@ -27,7 +27,7 @@ def checked_options(url: URL) -> dict[str, str]:
 
 
 def for_pymysql(url: URL) -> tuple[URL, dict[str, Any]]:
-    """The URL without what PyMySQL would refuse, and the arguments that stand for it."""
+    """Returns the URL without the options that PyMySQL would refuse, and the connection arguments that replace them."""
     options = checked_options(url)
     mode = options.pop("ssl_mode", "PREFERRED").upper()
     if mode == "PREFERRED":

@@ -1,4 +1,4 @@
-"""Instant queries to VictoriaMetrics or Prometheus. An answer is taken whole or not at all."""
+"""Sends instant queries to VictoriaMetrics or Prometheus. A partial answer counts as an error."""
 
 import json
 import time
@@ -13,7 +13,7 @@ from exporter.sources.http import HttpAccess, HttpClient
 
 MEGABYTE = 1_000_000
 _ADVICE = {
-    # VictoriaMetrics answers so to an unknown path, and vmauth to an unknown user.
+    # VictoriaMetrics answers 400 to an unknown path, and vmauth does so to an unknown user.
     400: "check query_url's path prefix, and username and password, or token",
     401: "check username and password, or token",
     403: "check username and password, or token",
@@ -30,7 +30,7 @@ class Series(NamedTuple):
 class QueryResult(NamedTuple):
     series: list[Series]
     size: int
-    """Of its JSON, in bytes."""
+    """The size of the answer's JSON, in bytes."""
 
 
 class AnswerTooLargeError(SourceError):
@@ -44,8 +44,8 @@ class PromqlClient:
         self._http = HttpClient(url, access)
 
     def query(self, expression: str, at: float | None = None, limit: int = 16 * MEGABYTE) -> QueryResult:
-        # For VictoriaMetrics, which would otherwise answer from 30 s ago, or with a storage node missing, and
-        # look back for 5 min past a series' end. Prometheus ignores all three.
+        # Without the three extra parameters, VictoriaMetrics would answer as of 30 s ago, answer with a storage node
+        # missing, and keep a series alive for 5 min after its end. Prometheus ignores all three.
         form = {"query": expression, "nocache": "1", "deny_partial_response": "1", "step": "60"}
         if at is not None:
             form["time"] = f"{at:.3f}"
@@ -77,7 +77,7 @@ class PromqlClient:
 
 
 def _compact(node: dict[str, Any]) -> object:
-    """Called as each series is parsed. Arrays take a tenth of the memory of the lists that JSON gives."""
+    """A JSON hook that turns each series into arrays as it is parsed. Arrays take a tenth of the memory of lists."""
     if not isinstance(node.get("metric"), dict):
         return node
     samples = node["values"] if "values" in node else [node["value"]]

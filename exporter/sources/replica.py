@@ -1,4 +1,4 @@
-"""Whether a database is a replica that shows the past."""
+"""Detects a read replica that lags behind its primary, so that old data is not taken for the present."""
 
 import time
 
@@ -10,7 +10,7 @@ from exporter.words import duration
 
 CATCH_UP_SECONDS = 1
 
-# Aurora shares the primary's storage, and refuses the functions below.
+# Leave out Aurora: its replicas share the primary's storage, and refuse the functions in `_STANDBY`.
 _IS_STANDBY = text("SELECT pg_is_in_recovery() AND to_regproc('aurora_version') IS NULL")
 _STANDBY = text("""
     SELECT date_part('epoch', clock_timestamp() - pg_last_xact_replay_timestamp()),
@@ -23,7 +23,10 @@ _MYSQL_SYNTAX_ERROR = 1064
 
 
 def refuse_stale_replica(connection: Connection, limit: float, silence: float) -> None:
-    """`silence` is the age of the newest row that is written all the time. The lag cannot be more than that."""
+    """Raises `SourceError` if the database is a replica that is more than `limit` seconds behind.
+
+    `silence` is the age of a row that is written all the time, such as a heartbeat. The lag cannot exceed it.
+    """
     if silence <= limit:
         return
     lag = None
@@ -44,7 +47,7 @@ def _postgres_lag(connection: Connection, limit: float, silence: float) -> str |
         return None
     if not receiving:
         return f"is cut off from its primary, and up to {duration(behind)} behind"
-    # The last commit of an idle primary is old too, but then all that has arrived is replayed at once.
+    # The last commit is also old when the primary is idle. In that case the replica has replayed all that it received.
     for pause in (0, CATCH_UP_SECONDS):
         time.sleep(pause)
         if connection.scalar(_HAS_REPLAYED, {"position": received}):
@@ -62,7 +65,7 @@ def _mysql_lag(connection: Connection, limit: float, silence: float) -> str | No
 
 
 def mysql_delays(connection: Connection) -> list[int | None] | None:
-    """Seconds behind each primary, or None for one that it does not follow now. None if we may not ask."""
+    """Returns the seconds behind each primary, with None where replication has stopped. None if we may not ask."""
     for statement in ("SHOW REPLICA STATUS", "SHOW SLAVE STATUS"):
         try:
             rows = connection.exec_driver_sql(statement).mappings().all()

@@ -1,4 +1,4 @@
-"""How many workers are alive, from Flower or from a PromQL expression."""
+"""Counts the live workers, by asking Flower or by running a PromQL query."""
 
 import math
 import time
@@ -16,7 +16,7 @@ from exporter.sources.promql import PromqlClient
 from exporter.sources.statsd.settings import StatsdSettings
 
 SECOND_READING_AFTER = 5
-"""Seconds. Celery sends a heartbeat every 2, and Flower gives a worker up after 4."""
+"""The seconds before a shortage is checked again. Celery sends a heartbeat every 2 s, and Flower waits 4 s for one."""
 
 
 class WorkersSettings(HttpAccess):
@@ -49,7 +49,9 @@ class WorkersSource:
         self._confirmed = settings.minimum
 
     def read(self) -> int:
-        """One late heartbeat looks like a dead worker, so a new shortage is read twice and the second counts."""
+        """Returns the number of live workers. A new shortage is read twice, as one late heartbeat looks
+        like a death.
+        """
         confirmed, self._confirmed = self._confirmed, self._settings.minimum
         active = self._count()
         if active < confirmed:
@@ -110,7 +112,7 @@ def _require_that_flower_can_hear(flower: HttpClient) -> None:
 
 
 def _ask(flower: HttpClient, path: str, *, may_be_missing: bool = False) -> dict[str, Any]:
-    """No error quotes the body, which can hold the workers' configuration."""
+    """Requests JSON from Flower. Errors never quote the body, which can hold the workers' configuration."""
     response = flower.request("GET", path)
     if response.status_code == requests.codes.unauthorized:
         raise SourceError(

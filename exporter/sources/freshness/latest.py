@@ -1,4 +1,4 @@
-"""A row's `latest`, as warehouses spell it."""
+"""Parses the `latest` column of a freshness query, in the many ways that warehouses write a date or time."""
 
 import re
 from collections.abc import Iterator
@@ -8,9 +8,9 @@ from zoneinfo import ZoneInfo
 
 from exporter.model.freshness import EARLIEST, FARTHEST, Latest
 
-# Partition keys, by their length.
+# The formats of partition keys such as 20260131, by their length.
 _COMPACT = {8: "%Y%m%d", 10: "%Y%m%d%H", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
-# Unix times from 2001 to 2286, by their digits: in seconds, and in milli-, micro- and nanoseconds.
+# Units per second of a Unix time, by its number of digits (in the years 2001 to 2286).
 _PER_SECOND = {10: 1, 13: 10**3, 16: 10**6, 19: 10**9}
 _NUMBER = re.compile(r"(\d+)(\.\d+)?", re.ASCII)
 _SPELLED = re.compile(
@@ -20,9 +20,9 @@ _SPELLED = re.compile(
 
 
 def parse_latest(text: str, zone: ZoneInfo, now: float) -> Latest | None:
-    """None if it is no date or time, or could be two, as 04/11/2026 could."""
+    """Parses a date or time. Returns None if `text` is neither, or is ambiguous like 04/11/2026."""
     if number := _NUMBER.fullmatch(text):
-        # 2026123106 is an hour of 2026, and a Unix time of 2034.
+        # Take the reading that is nearest to now: 2026123106 is both an hour of 2026 and a Unix time in 2034.
         return min(_from_number(text, number[1], zone), key=lambda each: abs(each.time - now), default=None)
     try:
         if spelled := _SPELLED.fullmatch(text):

@@ -1,4 +1,4 @@
-"""Runs the user's query as it is written: one statement, read-only, limited in time and rows."""
+"""Runs the user's freshness query as it is written: one statement, read-only, and limited in time and rows."""
 
 import sqlite3
 import threading
@@ -19,11 +19,11 @@ from exporter.sources.freshness.warehouse import MAX_ROWS, open_warehouse
 
 _ONE_SELECT = "the query must be one statement, and a SELECT"
 _TIMESTAMP = 7
-"""The number of that type in MySQL's protocol."""
-# date, timestamp and timestamptz. psycopg2 would fail the whole fetch over one year that Python cannot hold.
+"""The code of the TIMESTAMP type in MySQL's protocol."""
+# Fetch date, timestamp and timestamptz as text. Otherwise one year that Python cannot hold fails the whole fetch.
 _TIMES_AS_TEXT = new_type((1082, 1114, 1184), "TIMES_AS_TEXT", lambda text, _cursor: text)
-# The server itself refuses to open several statements as a cursor. Sent plainly, a COMMIT among them would end
-# the read-only transaction. The cursor also keeps the rows past the limit from being sent.
+# Run the query as a cursor, because PostgreSQL refuses a cursor over several statements. If they were sent plainly, a
+# COMMIT among them would end the read-only transaction. The cursor also keeps extra rows from being sent.
 _OPEN_CURSOR = """
 DO $$ DECLARE result refcursor := 'freshness';
 BEGIN OPEN result NO SCROLL FOR EXECUTE current_setting('airflow_oncall.query'); END $$
@@ -44,14 +44,14 @@ class MetricQuery:
         self._driver: object = None
 
     def rows(self) -> list[Row]:
-        """Keeps the time itself, since not every engine or driver can be made to."""
+        """Runs the query and returns its rows. A thread enforces the timeout, since not every engine or driver can."""
         if self._running and self._running.is_alive():
             raise SourceError(f"database {self._database.name}: the query of an earlier refresh is still running")
         answer: Future[list[Row]] = Future()
         # A daemon, so that a query that cannot be cancelled does not hold up the exit.
         self._running = threading.Thread(target=self._answer, args=(answer,), name="freshness query", daemon=True)
         self._running.start()
-        # Our own drivers have been given the limit, and their message says more.
+        # The drivers that we ship enforce the timeout too. Give them extra time, because their error says more.
         self._running.join(self._timeout + (2 * CONNECT_TIMEOUT if isinstance(self._database, Database) else 0))
         if answer.done():
             return answer.result()
@@ -64,7 +64,7 @@ class MetricQuery:
         self._database.close()
 
     def _cancel(self) -> None:
-        # The DBAPI has no word for it. These are the usual two.
+        # The DBAPI has no standard way to cancel a query. Drivers usually have one of these two methods.
         for method in ("interrupt", "cancel"):
             with suppress(Exception):
                 getattr(self._driver, method)()
@@ -79,7 +79,7 @@ class MetricQuery:
 
     def _fetch(self) -> list[Row]:
         with self._database.reading() as connection:
-            # Others' dialects may borrow the name of the one that they are built on.
+            # The dialect's name is not enough: a third-party dialect may use the name of the one that it extends.
             ours = isinstance(self._database, Database)
             self._driver = None if ours else connection.connection.dbapi_connection
             run = _RUNNERS[connection.dialect.name] if ours else _run_elsewhere
@@ -99,16 +99,16 @@ class MetricQuery:
 
 
 def _comes_in_utc(dialect: str, result: CursorResult[Any], column: int) -> bool:
-    """Whether a column holds moments, which the driver gives in UTC without saying so."""
+    """Returns whether the driver gives a column's timestamps in UTC without marking them as UTC."""
     if dialect == "mysql":
-        # A TIMESTAMP, unlike a DATETIME, comes in the session's zone, which we have set.
+        # A TIMESTAMP, unlike a DATETIME, comes in the session's time zone, which we have set to UTC.
         return bool(result.cursor.description[column][1] == _TIMESTAMP)
     return dialect == "clickhousedb" and "DateTime" in str(result.cursor.description[column][1])
 
 
 def _run_on_postgresql(connection: Connection, query: str, _timeout: float) -> CursorResult[Any]:
     register_type(_TIMES_AS_TEXT, connection.connection.dbapi_connection)  # type: ignore[arg-type]
-    # Cursors are otherwise planned for a quick first row, and we want them all.
+    # By default PostgreSQL plans a cursor for a quick first row, but we fetch all rows.
     connection.exec_driver_sql("SET LOCAL cursor_tuple_fraction = 1; SET LOCAL airflow_oncall.query = %s", (query,))
     try:
         connection.exec_driver_sql(_OPEN_CURSOR)
@@ -139,8 +139,11 @@ def _run_elsewhere(connection: Connection, query: str, _timeout: float) -> Curso
 
 
 def _one_select(query: str) -> str:
-    """Without the final semicolon, which some engines refuse. Catches mistakes where nothing else is read-only."""
-    # Here, so that a service with no freshness query does not load it.
+    """Returns the query without its final semicolon, which some engines refuse. Raises unless it is a single SELECT.
+
+    This check catches mistakes on engines that have no read-only transactions.
+    """
+    # Imported here, so that a service with no freshness query does not load sqlparse.
     from sqlparse.lexer import tokenize
     from sqlparse.tokens import Comment, Whitespace
 

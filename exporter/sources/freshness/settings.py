@@ -13,7 +13,7 @@ from exporter.settings import HOUR, MINUTE, UTC, Duration, Interval, Section, Zo
 from exporter.sources.freshness.warehouse import WarehouseUrl
 
 UNNAMED = "default"
-"""What the section's own database is called beside named sources."""
+"""The source name that `freshness.database_url` gets, to tell it from the entries of `freshness.sources`."""
 
 
 def _cron(text: str) -> str:
@@ -30,7 +30,7 @@ def _known_placeholders(text: str) -> str:
 
 
 def _by_name(given: object) -> object:
-    """A name with nothing to add can stand alone, or in a list."""
+    """Normalises a setting that maps names to keys. It also accepts a name with no keys, and a plain list of names."""
     if isinstance(given, list) and not any(isinstance(name, Mapping | list) for name in given):
         given = dict.fromkeys(given)
     if not isinstance(given, Mapping):
@@ -46,7 +46,7 @@ class Expectation(NamedTuple):
     due: str = "0 0 * * *"
     delay: float = 9 * HOUR
     max_age: float | None = None
-    """If set, `due` and `delay` do not apply."""
+    """The greatest age that the data may have. If it is set, `due` and `delay` do not apply."""
     produced_by: str | None = None
 
 
@@ -122,7 +122,7 @@ class FreshnessSettings(ExpectationKeys):
 
     @property
     def all_sources(self) -> dict[str, QueryTarget]:
-        """By name, with what each leaves out taken from the section."""
+        """Returns every source by name. A source with no query or timeout of its own gets the section's."""
         own = {UNNAMED: NamedSource(database_url=self.database_url)} if self.database_url else {}
         return {
             fold(name): QueryTarget(each.database_url, each.query or self.query or "", each.timeout or self.timeout)

@@ -1,4 +1,4 @@
-"""The metrics seen lately, kept on disk so that one whose rows vanish is still missed after a restart."""
+"""Keeps the recently seen metrics on disk, so that a metric whose rows vanish is still reported after a restart."""
 
 import logging
 import os
@@ -20,7 +20,7 @@ class Sighting(NamedTuple):
     latest: Latest | None
     seen: FiniteFloat
     source: str = UNNAMED
-    """Version 1 of the file ends before this."""
+    """The source that returned the metric. Version 1 of the file has neither this field nor the next."""
     unreadable: str | None = None
 
 
@@ -30,7 +30,9 @@ class _File(BaseModel):
 
 
 class SightingsFile:
-    """A fault here is logged and no more, since the rows themselves can still be judged."""
+    """Reads and writes freshness.json. Errors are only logged, since the query's rows can be judged without
+    the file.
+    """
 
     def __init__(self, state_dir: Path) -> None:
         self._path = state_dir / "freshness.json"

@@ -1,4 +1,4 @@
-"""The rows of every source as one fact a metric, with the metrics that have lately lost theirs."""
+"""Merges the rows of all freshness sources into one fact per metric, and notices metrics whose rows have vanished."""
 
 import logging
 import threading
@@ -45,12 +45,13 @@ class FreshnessSource:
         }
         self._refreshes: dict[str, threading.Thread] = {}
         self._file = SightingsFile(state_dir)
-        # A removed source takes its metrics with it. The unnamed one has more likely been given a name.
+        # Forget the metrics of a source that was removed from the config. Keep those of the unnamed source, which has
+        # more likely been given a name.
         self._known = _by_key(each for each in self._file.load() if each.source in (UNNAMED, *self._queries))
         self._odd_rows: dict[str, int] = {}
 
     def read(self) -> FreshnessFacts:
-        """A lone source that fails is a `SourceError`. A named one blinds only its own metrics."""
+        """Reads all sources. If a named source fails, its metrics are unknown. A lone unnamed source raises instead."""
         now = self._clock()
         readings = self._read_side_by_side() if self._settings.sources else {}
         answers = {name: reading.value for name, reading in readings.items()} or {UNNAMED: self._ask(UNNAMED)}
@@ -60,7 +61,7 @@ class FreshnessSource:
         def hidden(known: Sighting) -> bool:
             return known.source in blind or (bool(blind) and known.source not in answers)
 
-        # An older copy in a source that answers says nothing of the newer one that is out of sight.
+        # Ignore a metric's row if an unreadable source had newer data for that metric: the metric is then unknown.
         found = {
             key: each
             for key, each in found.items()
@@ -96,7 +97,7 @@ class FreshnessSource:
             query.close()
 
     def _read_side_by_side(self) -> dict[str, Reading[list[Sighting]]]:
-        """Only the first read waits for every source. Later, a slow one must not let the others' answers age."""
+        """Refreshes the sources in parallel. After the first read, it waits one interval at most for a slow source."""
         deadline = time.monotonic() + self._settings.refresh if self._refreshes else None
         for name, feed in self._feeds.items():
             if name not in self._refreshes or not self._refreshes[name].is_alive():
@@ -107,7 +108,7 @@ class FreshnessSource:
         return {name: feed.reading() for name, feed in self._feeds.items()}
 
     def _ask(self, source: str) -> list[Sighting]:
-        # Taken first, so that a slow query is not held to a deadline that passed while it ran.
+        # Take the time before the query, so that its rows are not judged by a deadline that passed while it ran.
         now = self._clock()
         rows = self._queries[source].rows()
         remembered = any(each.source == source and now - each.seen < REMEMBERED_FOR for each in self._known.values())
@@ -133,7 +134,9 @@ class FreshnessSource:
 
 
 def _by_key(sightings: Iterable[Sighting]) -> dict[_Key, Sighting]:
-    """Of duplicates the newest counts. Sorted by name, so that the order of rows cannot change a label's spelling."""
+    """Keeps the newest sighting of each metric. Ties go by name, so the order of rows cannot change a
+    label's spelling.
+    """
     oldest_first = sorted(sightings, key=lambda sighting: (sighting.latest or (), sighting.project, sighting.metric))
     newest = {(fold(sighting.project), fold(sighting.metric)): sighting for sighting in oldest_first}
     return dict(sorted(newest.items()))
@@ -144,5 +147,5 @@ def _text(value: object) -> str:
         return format(Decimal(str(value)).normalize(), "f")
     if isinstance(value, bytes):
         value = value.decode(errors="replace")
-    # ClickHouse pads a FixedString.
+    # ClickHouse pads a FixedString with NUL characters.
     return "" if value is None else str(value).rstrip("\0").strip()

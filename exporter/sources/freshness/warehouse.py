@@ -1,4 +1,4 @@
-"""A database of any kind that SQLAlchemy has a dialect for."""
+"""Connects to a warehouse of any kind that SQLAlchemy has a dialect for, read-only where the engine allows that."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -46,7 +46,7 @@ def _checked(secret: SecretStr) -> SecretStr:
     if backend in _LIKE_AIRFLOWS:
         parse_url(text)
         return secret
-    # The rest of such a password would be taken for the host, and printed.
+    # With an unescaped @, the rest of the password would be taken for the host, and printed in messages.
     if url.password and text.split(":", 2)[2].count("@") > 1:
         raise ValueError("has an @ in its password; write it as %40")
     try:
@@ -66,7 +66,7 @@ WarehouseUrl = Annotated[Secret, AfterValidator(_checked)]
 
 
 class Warehouse:
-    """Like a `Database`, but holds no connection between reads: one would lock a file, or keep a cluster awake."""
+    """Like a `Database`, but disconnects after each read, so that it locks no file and keeps no cluster awake."""
 
     def __init__(self, url: URL, timeout: float) -> None:
         self._url = url
@@ -75,7 +75,9 @@ class Warehouse:
 
     @contextmanager
     def reading(self) -> Iterator[Connection]:
-        """Never commits. Any fault comes out as a `SourceError`: not every driver keeps to the DBAPI's errors."""
+        """Yields a connection, and never commits. Every error becomes a `SourceError`, whatever type the
+        driver raises.
+        """
         try:
             engine = create_engine(self._url, poolclass=NullPool, connect_args=self._options(), hide_parameters=True)
             with engine.connect() as connection:
@@ -102,7 +104,7 @@ class Warehouse:
         for statement in _RESTRAINTS.get(backend, ()):
             connection.exec_driver_sql(statement.format(seconds=self._seconds))
         if backend == "clickhousedb":
-            # At 1, an account may change no setting; at 2, any but that one.
+            # With readonly = 1, an account may change no setting. With 2, it may change any setting except `readonly`.
             level = connection.exec_driver_sql("SELECT value FROM system.settings WHERE name = 'readonly'").scalar()
             if level != "1":
                 read_only = ", readonly = 2" if level == "0" else ""

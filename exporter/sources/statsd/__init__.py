@@ -1,1 +1,1 @@
-"""Mean durations from the raw samples of statsd's timers."""
+"""Computes the mean durations of DAGs and tasks from the raw samples of Airflow's statsd timers."""

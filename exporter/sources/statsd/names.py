@@ -1,4 +1,4 @@
-"""Which series are duration timers, and what their names and labels say of the ids."""
+"""Recognises the series that are Airflow's duration timers, and extracts their DAG and task ids."""
 
 import re
 from collections.abc import Mapping
@@ -12,18 +12,18 @@ _UNFIT_FOR_A_NAME = re.compile(r"-+|[^A-Za-z0-9_]")
 class Timer(NamedTuple):
     kind: Literal["dag", "task"]
     ids: str
-    """The DAG's id, or `dag_id.task_id`. Where that splits, only the database can say."""
+    """The DAG's id, or `dag_id.task_id`. Ids can contain dots, so splitting this needs Airflow's list of DAGs."""
     flattened: bool
-    """No mapping caught it, so `ids` comes from the series' name and has lost its punctuation."""
+    """True if no statsd mapping matched. `ids` then comes from the series' name, with punctuation turned into `_`."""
 
 
 def flatten(text: str) -> str:
-    """As statsd_exporter does to the names that no mapping catches."""
+    """Replaces punctuation with underscores, as statsd_exporter does in a name that no mapping matches."""
     return _UNFIT_FOR_A_NAME.sub("_", text)
 
 
 class Names:
-    """Unmapped names are read beside the mapped ones, because a glob mapping lets every dotted id through."""
+    """The selectors and names of the timers. Unmapped names count too: a glob mapping misses every id with a dot."""
 
     def __init__(self, settings: StatsdSettings) -> None:
         self._settings = settings
@@ -31,14 +31,14 @@ class Names:
         self._flat_dag = re.compile(f"{prefix}_dagrun_duration_success_(.+)")
         self._flat_task = re.compile(f"{prefix}_dag_(.+)_duration")
         timers = "|".join((settings.dag_metric, settings.task_metric, self._flat_dag.pattern, self._flat_task.pattern))
-        # These look like task timers once flattened, and would treble what is read.
+        # These other timers look like task timers once flattened, and would triple the data that we read.
         others = f"{prefix}_dag_(processing_last|.+_queued|.+_scheduled)_duration"
 
         def select(suffix: str, quantile: str) -> str:
             matchers = f'__name__=~"({timers}){suffix}"', f'__name__!~"{others}{suffix}"', quantile, settings.selector
             return "{" + ",".join(filter(None, matchers)) + "}"
 
-        # The quantiles of an unmapped DAG called `row_count` end in _count too.
+        # Exclude quantiles: for an unmapped DAG called `row_count`, their name ends in _count too.
         self.totals_selector = select("_(sum|count)", 'quantile=""')
         self.identifying_labels = ("__name__", settings.dag_label, settings.task_label)
         # The comparison drops NaN, which Prometheus keeps and VictoriaMetrics never stores.
@@ -46,7 +46,10 @@ class Names:
         self.usable_quantiles_query = f"count by ({','.join(self.identifying_labels)}) ({quantiles} >= 0)"
 
     def timer(self, name: str, labels: Mapping[str, str]) -> Timer | None:
-        """`name` is without _sum or _count. None for the copies that Airflow 2.11 and 3 send with no ids."""
+        """Returns the timer that a series belongs to, or None. `name` is the series' name without _sum or _count.
+
+        Airflow 2.11 and 3 also send a copy of each timer with no ids, which gives None.
+        """
         dag_id, task_id = labels.get(self._settings.dag_label), labels.get(self._settings.task_label)
         if name == self._settings.dag_metric:
             return Timer("dag", dag_id, flattened=False) if dag_id else None

@@ -1,5 +1,8 @@
-"""From raw `_count` and `_sum` samples to the runs behind them. `rate` and `increase` cannot do this: they
-miss a series' first run, and judge restarts for each of the two series apart."""
+"""Works out the number of runs and their total duration from a timer's raw `_count` and `_sum` samples.
+
+PromQL's `rate` and `increase` cannot do this: they miss a series' first run, and they detect restarts in each of the
+two series separately.
+"""
 
 import math
 from array import array
@@ -10,9 +13,9 @@ from typing import NamedTuple
 from exporter.sources.promql import Series
 
 START_JITTER = 2
-"""Seconds by which one process's start time can seem to move."""
+"""A process's reported start time can move by this many seconds without a restart."""
 SUM_TOLERANCE = 1e-9
-"""VictoriaMetrics rounds, so that even a constant can change its last digit."""
+"""The relative change in `_sum` that is ignored. VictoriaMetrics rounds, so even a constant's last digit can change."""
 
 
 class Total(NamedTuple):
@@ -24,7 +27,7 @@ class Total(NamedTuple):
 
 
 class Tally:
-    """One timer of one statsd_exporter: its last sample, and each rise that it has shown."""
+    """Follows one timer of one statsd_exporter: its last sample, and each increase of its count and sum."""
 
     __slots__ = ("_count", "_process_start", "_runs", "_seconds", "_sum", "_times", "last_seen")
 
@@ -35,18 +38,22 @@ class Tally:
         self._times, self._runs, self._seconds = array("d"), array("d"), array("d")
 
     def add(self, counts: Series, sums: Series, starts: Mapping[float, float], first_seen: float, since: float) -> None:
-        """`starts` has the process's start time by scrape, and `first_seen` is its first scrape from `since` on."""
+        """Adds new samples of the timer.
+
+        `starts` maps each scrape's time to the start time of the statsd_exporter process. `first_seen` is the first
+        scrape of that process at or after `since`.
+        """
         sums_by_time = dict(zip(sums.times, sums.values, strict=True))
         for time, count in zip(counts.times, counts.values, strict=True):
             total = sums_by_time.get(time, math.nan)
-            # NaN marks a failed scrape just as it does a restart, so it says nothing.
+            # Skip samples already seen, and NaN, which can mean either a failed scrape or a restart.
             if time <= self.last_seen or not math.isfinite(count + total):
                 continue
             start = starts.get(time)
             changed = (count, total, start) != (self._count, self._sum, self._process_start)
             if self.last_seen == -math.inf:
                 if first_seen >= time and (start is None or start < since):
-                    # These totals are of unknown age, and serve only as a baseline.
+                    # We cannot tell when the runs in this first sample happened, so count only increases from here.
                     self._count, self._sum = count, total
             elif changed and self._was_reset(count, total, start):
                 self._count = self._sum = 0

@@ -1,4 +1,4 @@
-"""Reads the window of raw samples once, in pieces, and from then on only what is new."""
+"""Reads the timers' raw samples: the whole of `statsd.window` once, in pieces, and then only the new samples."""
 
 import logging
 import math
@@ -17,20 +17,20 @@ from exporter.sources.statsd.targets import Labels, Target, by_target, process_s
 log = logging.getLogger(__name__)
 
 SETTLING = MINUTE
-"""Newer samples may not all be searchable yet."""
+"""Samples newer than this are not read, because the store may not have made them all searchable yet."""
 OVERLAP = 4 * MINUTE
-"""Read again each time, for samples that reach the store late."""
+"""Each read repeats this much of the previous one, to pick up samples that reached the store late."""
 LEAD_IN = 10 * MINUTE
-"""Read before the window, so that a run just inside it has a sample to be compared with."""
+"""Reading starts this long before the window, so that a run just inside it has an earlier sample to compare with."""
 SHORTEST_PIECE, LONGEST_PIECE = MINUTE, HOUR
 USUAL_LIMIT, HIGHEST_LIMIT = 4 * MEGABYTE, 64 * MEGABYTE
-"""On the JSON of one piece."""
+"""Limits on the size of the JSON answer for one piece of the window."""
 
 
 @dataclass(frozen=True)
 class StatsdFacts:
     totals: Mapping[Timer, Total]
-    """Every timer found, with its runs in the window on all statsd_exporters together."""
+    """For each timer, its runs and seconds within the window, summed over all statsd_exporters."""
     with_quantile: frozenset[Timer]
 
 
@@ -45,10 +45,12 @@ class StatsdSource:
         self._piece = SHORTEST_PIECE
         self._limit = USUAL_LIMIT
         self.progress: str | None = None
-        """Says how far it is, while more than the usual poll remains to be read."""
+        """How much of the window has been read, as text. None once the reader has caught up."""
 
     def read(self) -> StatsdFacts:
-        """Returns only once the whole window is read. After a fault, the next call goes on from where it stopped."""
+        """Returns the totals once the whole window is read. After an error, the next call resumes where this one
+        stopped.
+        """
         end = self._clock() - SETTLING
         since = end - self._window - LEAD_IN
         self._forget(since, end - self._window)
@@ -63,7 +65,9 @@ class StatsdSource:
         return StatsdFacts(self._totals(), self._with_quantile(end))
 
     def _read_piece(self, start: float, end: float, since: float) -> float:
-        """Returns how far it got. Pieces grow and shrink with the data, which keeps memory flat."""
+        """Reads one span of time, and returns the time reached. Spans grow and shrink with the data, to
+        bound memory.
+        """
         shortest = end - start <= SHORTEST_PIECE + 1
         try:
             answer = self._raw(self._names.totals_selector, start, end, HIGHEST_LIMIT if shortest else self._limit)
@@ -73,13 +77,13 @@ class StatsdSource:
             self._piece = max((end - start) / 4, SHORTEST_PIECE)
             return start
         if found := by_target(answer.series, self._names):
-            # Of a new target we also need to know whether it was scraped before it had any timer.
+            # For a new statsd_exporter, look further back to see whether it was scraped before it had any timer.
             look_from = start if found.keys() <= self._targets.keys() else since
             process_starts = self._raw(process_start_selector(found), look_from, end, HIGHEST_LIMIT).series
             for labels, samples in found.items():
                 self._targets.setdefault(labels, Target(labels)).add(samples, process_starts, since)
         if shortest:
-            # Every piece repeats all labels, so with very many timers small pieces would hold little else.
+            # Each answer repeats all labels. With many timers, raise the limit so that pieces are not mostly labels.
             self._limit = min(max(USUAL_LIMIT, 4 * answer.size), HIGHEST_LIMIT)
         if answer.size < self._limit / 2 and end >= start + self._piece:
             self._piece = min(self._piece * 2, LONGEST_PIECE)

@@ -1,4 +1,4 @@
-"""The statsd_exporter processes behind the timers. Each counts on its own, so each is paired on its own."""
+"""Groups the timers by statsd_exporter process. Each process has its own counters, and restarts on its own."""
 
 import json
 import math
@@ -12,7 +12,7 @@ from exporter.sources.statsd.pairing import Tally
 PROCESS_START = "process_start_time_seconds"
 Labels = frozenset[tuple[str, str]]
 Samples = Mapping[tuple[Timer, str], Series]
-"""By timer, and `sum` or `count`."""
+"""One process's series, by timer and by suffix (`sum` or `count`)."""
 
 
 class Target:
@@ -25,7 +25,7 @@ class Target:
         first_scrapes = {next(_numbers(series), (math.inf,))[0] for series in samples.values()}
         starts: dict[float, float] = {}
         for series in process_starts:
-            # Ours has none but our labels, and was scraped together with our timers.
+            # This process's start time has no label that its timers lack, and was scraped at the same moments.
             fits = series.labels.items() - self._labels == {("__name__", PROCESS_START)}
             if fits and not first_scrapes.isdisjoint(by_scrape := dict(_numbers(series))):
                 starts |= by_scrape
