@@ -1,6 +1,7 @@
-"""The DAGs and projects that are watched, to tell what a route or a silence matches while nothing is wrong.
+"""The watched DAGs and projects. They show what a route or a silence would match, even while nothing is wrong.
 
-The service stores it, so that the command line need not read Airflow, and so that it outlasts a source's outage.
+The service stores this inventory, so that the command line need not read Airflow, and so that it is still there during
+a source's outage.
 """
 
 from collections import Counter, defaultdict
@@ -21,9 +22,9 @@ _RECORD = "service", "inventory"
 
 class Inventory(NamedTuple):
     dags: Mapping[str, Sequence[Sequence[str]]] = {}
-    """The owners and the tags of each."""
+    """The owners and the tags of each DAG, by DAG id."""
     producers: Mapping[str, Sequence[str]] = {}
-    """By project, the DAG of most of its metrics first. An empty name stands for metrics that have none."""
+    """For each project, the DAGs that produce its metrics, most metrics first. "" stands for metrics with no DAG."""
     downstream: Mapping[str, Sequence[str]] = {}
     """For each DAG that others wait for or are started by, those DAGs."""
 
@@ -35,7 +36,7 @@ class Inventory(NamedTuple):
         state.put(*_RECORD, self)
 
     def updated(self, evaluation: Evaluation) -> "Inventory":
-        """What cannot be read stays as it was."""
+        """Returns the inventory brought up to date from `evaluation`. Entries from an unreadable source are kept."""
         dags, producers, downstream = self
         if airflow := evaluation.airflow.value:
             dags = {dag_id: (each.dag.owners, each.dag.tags) for dag_id, each in airflow.dags.items()}
@@ -58,18 +59,18 @@ class Inventory(NamedTuple):
         return self.of_dag(self.producers.get(project, [""])[0], kinds.STALE_METRIC, project)
 
     def of_metrics(self, verdicts: FreshnessVerdicts) -> dict[str, Labels]:
-        """By their subjects."""
+        """Returns the labels that each product metric would have as a problem, by the metric's subject."""
         return {
             metric_subject(metric): self.of_dag(producer, kinds.STALE_METRIC, metric.project)
             for metric, producer in _with_producers(verdicts, self.dags)
         }
 
     def matched_by(self, match: Match) -> Iterator[Labels]:
-        """Every problem that there could be, and that it would cover."""
+        """Yields the labels of every possible problem that `match` would cover."""
         return filter(match.covers, self._possible_problems())
 
     def downstream_of(self, match: Match) -> list[str]:
-        """The DAGs that it does not match, but that a DAG which it matches may hold up."""
+        """Returns the DAGs that `match` does not cover, but that are downstream of a DAG that it covers."""
         matching = {labels.dag for labels in self.matched_by(match) if labels.kind and labels.kind.about is About.DAG}
         reached, unvisited = set(matching), list(matching)
         while unvisited:

@@ -1,4 +1,4 @@
-"""Which problems a route, a silence or a maintenance window is about."""
+"""Decides which problems a route, a silence or a maintenance window applies to."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from fnmatch import fnmatchcase
@@ -13,7 +13,7 @@ from exporter.settings import Section, tidy_key
 
 
 class Labels(NamedTuple):
-    """What can be matched of a problem."""
+    """The attributes of a problem that a `Match` is compared with."""
 
     kind: Kind | None = None
     dag: str = ""
@@ -69,7 +69,7 @@ class Match(Section):
     @model_validator(mode="before")
     @classmethod
     def _no_key_is_empty(cls, given: object) -> object:
-        """It would match everything."""
+        """Refuses a key with no patterns, because such a key would match everything."""
         for key, patterns in given.items() if isinstance(given, Mapping) else ():
             if tidy_key(key) in cls.model_fields and (patterns is None or _as_list(patterns) == [""]):
                 raise ValueError(f"{tidy_key(key)} is empty")
@@ -95,5 +95,5 @@ def _fits(patterns: Sequence[str], values: Iterable[str]) -> bool:
 
 
 def _alike(named: Kind, kind: Kind | None) -> bool:
-    """A failed task becomes a failing DAG when its run ends, and must not slip out of its silence by that."""
+    """Returns whether two kinds match as one. A silence on a failed task must still hold when its DAG run fails."""
     return kind is not None and (named.family, named.stage) == (kind.family, kind.stage)

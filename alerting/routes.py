@@ -1,4 +1,4 @@
-"""Where a problem goes: its channel, its rota and its hours. The first route that matches wins."""
+"""Routes each problem to a channel, a rota and hours for paging. The first route that matches wins."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -22,16 +22,16 @@ _RECEIVER_LABELS = {"pagerduty": "PagerDuty", "webhook": "webhook", "apprise": "
 @dataclass(frozen=True)
 class Receiver:
     id: str
-    """The same on every route that sends to the same place."""
+    """Identifies the destination. It is the same on every route that sends there."""
     label: str
-    """No other receiver has it."""
+    """The receiver's name in messages. It is unique."""
     settings: ReceiverSettings
 
 
 @dataclass(frozen=True, eq=False)
 class Route:
     name: str
-    """Empty for the top level."""
+    """The route's name. It is empty for the default route, which the top level of the config defines."""
     match: Match
     chat: ChatSettings | None
     rota: RotaKeeper | None
@@ -43,7 +43,7 @@ class Route:
 
     @property
     def notifies(self) -> bool:
-        """If not, its faults are left to the alert rules."""
+        """Whether the route has a chat or a receiver. If not, only the alert rules report its problems."""
         return bool(self.chat or self.receivers)
 
     @property
@@ -77,7 +77,7 @@ class Route:
 
 
 class Routes:
-    """Makes no request until it is asked to refresh its rotas."""
+    """All routes, in the order in which they are tried. Creating them makes no network request."""
 
     def __init__(self, settings: AlertingSettings) -> None:
         self._settings = settings
@@ -85,7 +85,7 @@ class Routes:
         if settings.rota:
             self.rotas["rota"] = RotaKeeper(settings.rota, settings.airflow, settings.timezone, settings.state_dir)
         self.receivers: dict[str, Receiver] = {}
-        """Of all routes, by id."""
+        """The receivers of all routes, by id."""
         self.top = Route(
             "",
             Match(),
@@ -107,11 +107,11 @@ class Routes:
         return next(route for route in self if route.match.covers(labels))
 
     def named(self, name: str) -> Route:
-        """The top level stands in for a route that has left the config."""
+        """Returns the route with this name, or the default route if that route has left the config."""
         return next((route for route in self if route.name == name), self.top)
 
     def channel_of(self, route: Route) -> Route:
-        """Of the routes that share a channel, the one that stands for it."""
+        """Returns the one route that represents all the routes with the same chat channel as `route`."""
         return next(each for each in (self.top, *self) if each.chat == route.chat)
 
     @property
@@ -119,7 +119,7 @@ class Routes:
         return [route for route in self if self.channel_of(route) is route]
 
     def rotas_in_channels(self) -> list[tuple[RotaKeeper, ChatSettings]]:
-        """Each rota with each channel in which its people are mentioned."""
+        """Returns each pair of a rota and a channel in which the people of that rota are mentioned."""
         pairs = ((route.rota, route.chat) for route in self if route.rota and route.chat and route.hours != NEVER)
         return list(dict.fromkeys(pairs))
 
@@ -154,7 +154,7 @@ class Routes:
         timezone, chat = route.timezone or settings.timezone, settings.chat_of(route)
         if route.rota:
             name = f"rota of route {route.label}"
-            # A handle means nothing on another service.
+            # Inherit the default rota's handles only on the same chat service: elsewhere they mean nothing.
             top_chat = settings.chat
             other_service = chat and top_chat and (chat.kind, chat.url) != (top_chat.kind, top_chat.url)
             handles_from = None if other_service else self.top.rota

@@ -1,1 +1,1 @@
-"""Delivers the stored messages to the chat, in order and at its pace."""
+"""Delivers the stored messages to the chat, in order and within the chat service's rate limit."""

@@ -25,7 +25,7 @@ class Throttle:
         self._lock = threading.Lock()
 
     def book(self) -> float:
-        """Takes the next turn, and returns the wait for it."""
+        """Reserves the next request, and returns how many seconds to wait before making it."""
         with self._lock:
             now = time.monotonic()
             wait = max(0.0, self._full_at - self._credit - now)
@@ -33,20 +33,20 @@ class Throttle:
             return wait
 
     def finished(self) -> None:
-        """The service may have counted the request as late as now."""
+        """Notes that a request has ended. The chat service may have counted it against the limit as late as now."""
         with self._lock:
             self._full_at = max(self._full_at, time.monotonic() + self._interval)
 
 
 class Backoff:
-    """The pause after a failure: what the service asked for, or a second that doubles each time."""
+    """The pause after a failure: the chat's Retry-After, or else one second that doubles with each failure."""
 
     def __init__(self) -> None:
         self._next_pause = 1.0
         self._since = self._until = 0.0
 
     def remaining(self, now: float) -> float:
-        # A clock that was set back ends the pause, instead of stretching it.
+        # If the clock is set back, end the pause instead of stretching it.
         return self._until - now if self._since <= now < self._until else 0.0
 
     def failed(self, now: float, retry_after: float = 0) -> None:
@@ -70,7 +70,7 @@ class Strikes:
         self._strikes: Counter[str] = Counter()
 
     def counts_as_refusal(self, failed: Delivery) -> bool:
-        """Notes a failure, and says whether to treat it as a refusal."""
+        """Records a failed delivery, and returns whether to treat the failure as the chat's refusal of that message."""
         self.failing_threads.add(failed.thread)
         if failed.thread not in self._overtaken:
             return False

@@ -1,4 +1,4 @@
-"""Which message goes next, and what each outcome means for it. Nothing here talks to the chat."""
+"""Chooses the next message to deliver, and records the outcome of each delivery. Nothing here talks to the chat."""
 
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -19,7 +19,7 @@ SIMPLIFIED_LENGTH = 1500
 
 @dataclass(frozen=True)
 class Delivery:
-    """One request: an edit if it has a `message_id`, else a post."""
+    """One request to the chat: an edit if `message_id` is set, otherwise a new post."""
 
     key: str
     thread: str
@@ -34,11 +34,14 @@ class Backlog(NamedTuple):
     waiting: int
     oldest_since: float | None
     given_up: int
-    """In the last day."""
+    """How many messages were given up in the last day."""
 
 
 class Share(NamedTuple):
-    """Whose messages one channel gets. The top level's also gets those of routes that are no longer in the config."""
+    """The routes whose messages one channel gets: `routes` or, with `all_but`, all other routes.
+
+    The top-level channel uses `all_but`, so it also gets the messages of routes that have left the config.
+    """
 
     routes: frozenset[str] = frozenset()
     all_but: bool = True
@@ -50,7 +53,7 @@ class Share(NamedTuple):
 
 
 class Queue:
-    """Of one channel."""
+    """The outbox's messages for one channel, within one transaction."""
 
     def __init__(self, state: State, destination: str, share: Share) -> None:
         self._ours = share.condition
@@ -59,7 +62,7 @@ class Queue:
         self._destination = destination
 
     def take(self, except_threads: Collection[str]) -> Delivery | None:
-        """Posts go before edits, and threads in which a mention waits before the others; else the oldest first."""
+        """Returns the next delivery: posts before edits, then threads with an unsent mention, then the oldest."""
         waiting = OutboxMessage.waiting_since > 0
         is_edit = OutboxMessage.remote_id.is_not(None)
         urgent = OutboxMessage.thread.in_(
@@ -78,7 +81,7 @@ class Queue:
                 row.waiting_since = None
 
     def refused(self, delivery: Delivery) -> None:
-        """It gets two more tries: short and without styles, and then without mentions too."""
+        """Records a refusal. The message gets two more tries: shortened and plain, and then also without mentions."""
         row = self._state.message(delivery.key)
         if row and row.revision == delivery.revision:
             row.refusals += 1
@@ -86,7 +89,10 @@ class Queue:
                 row.waiting_since, row.given_up_at = None, self._state.now
 
     def target_gone(self, delivery: Delivery) -> None:
-        """What was to be edited or replied to is posted again. If that root goes too, the reply stands alone."""
+        """Handles the deletion of the message that a delivery edits or replies to, by posting that message again.
+
+        If a thread's first message is deleted a second time, the reply is posted on its own.
+        """
         row, root = self._state.message(delivery.key), self._state.message(delivery.thread)
         if row and delivery.message_id:
             self._repost(row)
@@ -106,7 +112,9 @@ class Queue:
         return Backlog(count, oldest, self._session.scalar(given_up) or 0)
 
     def prune(self) -> None:
-        """Replies hold the tracebacks, so their text goes early. Their keys stay, lest they be posted again."""
+        """Deletes old messages. Replies hold tracebacks, so their text goes early; their keys stay, to prevent a
+        repeat.
+        """
         now = self._state.now
         done = OutboxMessage.waiting_since.is_(None)
         is_reply = OutboxMessage.thread != OutboxMessage.key

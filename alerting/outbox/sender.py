@@ -23,7 +23,7 @@ POLL = 5.0
 IDLE_POLL = MINUTE
 STALLED_AFTER = 10 * MINUTE
 UPKEEP = 5 * MINUTE
-# Below the ten seconds after which Docker kills a container.
+# Stay under the ten seconds that Docker gives a container to stop.
 STOP_TIMEOUT = 8.0
 
 QueueUpdate = Callable[[Queue], None]
@@ -73,12 +73,12 @@ class Sender:
         self._wake.set()
 
     def join(self) -> None:
-        """Lets a request that is under way finish, so that it is not repeated after a restart."""
+        """Waits for a request that is under way, so that its message is not sent again after a restart."""
         if self._thread.is_alive():
             self._thread.join(STOP_TIMEOUT)
 
     def deliver_due(self) -> None:
-        """Delivers, at the service's pace, until nothing waits or something fails. Only the leader's does."""
+        """Delivers messages, within the rate limit, until none waits or one fails. Only the leader delivers."""
         if self._store.error:
             # A disk with no room for the check may still have enough to deliver what waits.
             with suppress(StateError):
@@ -126,7 +126,7 @@ class Sender:
             self.backlog = queue.backlog()
 
     def _may_send(self) -> bool:
-        """Waits before a message is chosen, so that a mention which arrives meanwhile goes first."""
+        """Waits for the rate limit. The next message is chosen afterwards, so that a new mention can go first."""
         has_work = self._store.leading and self.backlog and self.backlog.waiting
         if not has_work or self._backoff.remaining(self._clock()):
             return False
@@ -142,7 +142,9 @@ class Sender:
             return queue.take(())
 
     def _record(self) -> None:
-        """An outcome that cannot be written is kept for the next pass, so that a full disk repeats no message."""
+        """Stores the last delivery's outcome. If that fails, it is kept in memory, so a full disk repeats
+        no message.
+        """
         with self._queue() as queue:
             if self._unrecorded:
                 self._unrecorded(queue)
@@ -180,7 +182,7 @@ class Sender:
         except ChatError:
             raise
         except Exception as error:
-            # An answer of an unforeseen shape, or a fault of ours, must not hold up the other messages.
+            # An unexpected answer, or a bug of ours, must not hold up the other messages.
             raise MessageFailed(f"{type(error).__name__}: {first_line(error)}") from error
         finally:
             self._throttle.finished()

@@ -13,18 +13,19 @@ from exporter.feed import Reading
 from exporter.masking import mask_secrets
 from exporter.settings import HOUR
 
-# What a message must show anew when it changes: for each metric, whether it is stale or missing, and roughly how late.
+# For each metric: its name, whether it is stale, whether it is missing, and roughly how late it is. A message is edited
+# only when its gist changes.
 Gist = list[tuple[str, bool, bool, int]]
 _UNKNOWN = -1
-"""In place of how late."""
+"""Takes the place of the lateness in a gist, for a metric whose source cannot be read."""
 
 
 class ReportDay(BaseModel):
-    """What the day's messages show."""
+    """What the day's freshness messages show so far, so that only changes are sent."""
 
     key: str
     root: dict[str, Gist] | None = None
-    """By project; None while unknown."""
+    """The gist of the first message, by project. None while freshness cannot be read."""
     posted: bool = False
     replies: dict[str, Gist] = {}
 
@@ -32,7 +33,7 @@ class ReportDay(BaseModel):
 def freshness_drafts(
     day: ReportDay, reading: Reading[FreshnessVerdicts], now: float, secrets: Collection[str]
 ) -> tuple[ReportDay, list[Draft]]:
-    """Only the messages that are new or have changed."""
+    """Returns the updated `day`, and drafts of the messages that are new or have changed."""
     if reading.value is None:
         context = {"now": now, "reason": mask_secrets(reading.error or "", secrets)}
         drafts = [] if day.posted and day.root is None else [Draft(day.key, "freshness_unknown", context)]

@@ -1,4 +1,4 @@
-"""The note to whoever comes on duty."""
+"""The handover note, which tells the person who comes on duty what is open and what has happened."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence

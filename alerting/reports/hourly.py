@@ -1,4 +1,4 @@
-"""The hourly check: a reminder of what `status` lists."""
+"""The hourly check: a reminder in the chat of the problems that are still open."""
 
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
@@ -27,7 +27,7 @@ def worth_a_reminder(
 
 
 def problem_item(problems: Sequence[Problem], answer: WhoIsPaged, now: float, secrets: Collection[str]) -> Item:
-    """As templates see an incident, for problems that may have none."""
+    """Describes problems in the form in which templates see an incident, even if they have no stored incident."""
     first = problems[0]
     incident = described(Incident("", first.kind, first.subject, first.severity, now, now), problems, secrets)
     taken = answer.paging.acknowledgement

@@ -1,4 +1,4 @@
-"""Puts reports in the outbox, one for each channel, once however many clocks ask for them."""
+"""Queues the reports in the outbox. Each channel gets a report once, however many times it is requested."""
 
 import json
 from collections.abc import Callable, Collection, Iterable, Iterator
@@ -82,7 +82,9 @@ class Reporter:
         self._handover = Handover(settings, routes, secrets)
 
     def preview(self, report: Report, evaluation: Evaluation, state: State | None, now: float) -> list[str]:
-        """The whole report, without a mention. Empty if it has nothing to say."""
+        """Returns the report's messages as text, with no mentions and without posting. Empty if it has
+        nothing to say.
+        """
         overview = Overview.read(self._settings, self._routes, state)
         if report is Report.FRESHNESS:
             drafts = self._freshness_drafts(ReportDay(key="preview"), evaluation, now, lambda project: True)[1]
@@ -101,7 +103,7 @@ class Reporter:
     def post(
         self, report: Report, evaluation: Evaluation, overview: Overview, state: State, *, by_hand: bool = False
     ) -> list[str]:
-        """Returns the keys of the messages. One that is asked for by hand does not wait for its hour."""
+        """Queues a report, and returns its messages' keys. With `by_hand`, it is posted even outside its usual time."""
         require_first_read(report, evaluation)
         if report is Report.HANDOVER:
             return self._send(self._handover.by_hand(evaluation, overview, state, state.now), state)
@@ -158,7 +160,7 @@ class Reporter:
         record, listed = _suffixed("listed", channel), sorted(json.dumps(key) for key in roots)
         listed_before = state.get(Report.HOURLY, record, [])
         state.put(Report.HOURLY, record, listed)
-        # A DAG can be getting slower for weeks, which is worth a reminder a day.
+        # A notice, such as a DAG getting slower, can last for weeks. An unchanged list of notices is posted once a day.
         same_notices = not pages and listed == listed_before and not by_hand
         posted_today = abs(now - state.get(Report.HOURLY, _suffixed("posted", channel), 0)) < DAY
         if not roots or (same_notices and posted_today):

@@ -13,13 +13,15 @@ from alerting.store.state import State
 from alerting.templates.renderer import Draft
 
 POSTED_AT = timedelta(hours=9)
-"""On Monday."""
+"""The time on Monday at which the report is posted."""
 _WEEK = timedelta(weeks=1)
 _RECORD = "weekly report"
 
 
 def due_weekly(routes: Routes, state: State) -> Iterator[Draft]:
-    """A service that was down on Monday posts it when it is back. A first start posts none."""
+    """Yields the weekly reports that are due. One that was missed on Monday is posted late. A first start
+    posts none.
+    """
     for channel in routes.channels:
         monday = _monday_of(datetime.fromtimestamp(state.now, channel.timezone) - POSTED_AT)
         last = state.get(_RECORD, channel.name)
@@ -32,7 +34,7 @@ def due_weekly(routes: Routes, state: State) -> Iterator[Draft]:
 
 
 def weekly_by_hand(routes: Routes, state: State) -> Iterator[Draft]:
-    """Of the last full week; in a service's first, of that one so far."""
+    """Yields the report on the last full week or, in the service's first week, on that week so far."""
     for channel in routes.channels:
         monday = _monday_of(datetime.fromtimestamp(state.now, channel.timezone))
         weeks = (_week_from(start, channel, routes, state) for start in (monday - _WEEK, monday))
@@ -45,7 +47,9 @@ def _monday_of(local: datetime) -> date:
 
 
 def _week_from(monday: date, channel: Route, routes: Routes, state: State) -> Figures | None:
-    """None if it ended before the first start."""
+    """Returns the channel's figures for the week from `monday`. None if that week ended before the service
+    first ran.
+    """
     since, until = (datetime.combine(day, time(0), channel.timezone).timestamp() for day in (monday, monday + _WEEK))
     history = History.read(state, routes, since)
     if history.attendance is None or history.attendance.first >= until:

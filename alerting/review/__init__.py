@@ -1,1 +1,3 @@
-"""What has happened, and its figures: for `incidents`, the history page, the reports and the counters."""
+"""The history of incidents and its statistics, for the `incidents` command, the web UI, the reports and the
+counters.
+"""

@@ -1,4 +1,4 @@
-"""When a service was watching, so that the time without one does not pass for a quiet time."""
+"""Records when the service was running, so that its downtime is not mistaken for a time without incidents."""
 
 from typing import NamedTuple
 
@@ -15,11 +15,11 @@ class Attendance(NamedTuple):
     first: float
     last: float
     absences: list[list[float]]
-    """The start and end of each."""
+    """The start and end of each period in which no service was running."""
 
 
 def read_attendance(state: State) -> Attendance | None:
-    """None if no service has used this state."""
+    """Returns the stored attendance, or None if no service has used this state yet."""
     stored = state.get(*_RECORD)
     return Attendance(*stored) if stored else None
 

@@ -1,4 +1,4 @@
-"""The review's figures as counters. Each service counts what happens while it leads, so replicas add up."""
+"""Publishes incident statistics as counters. A replica counts only while it leads, so the replicas can be summed."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -25,7 +25,7 @@ _BY_ROUTE = (
 class _Increment(NamedTuple):
     time: float
     of: object
-    """What keeps it apart from another of that time."""
+    """The page or incident id that the increment is for. It keeps equal increments at the same time distinct."""
     sample: Sample
 
 
@@ -33,7 +33,7 @@ class Counters:
     def __init__(self, routes: Routes) -> None:
         self._totals: dict[tuple[Metric, tuple[str, ...]], float] = defaultdict(float)
         self.samples: list[Sample] = []
-        # `increase` misses the first rise of a series that does not begin at 0.
+        # Start every series at 0, because PromQL's `increase` misses the first value of a new series.
         for route in (route.label for route in routes):
             self._add(*(metric.sample(0, route) for metric in _BY_ROUTE))
             self._add(*(catalog.PAGES.sample(0, route, time) for time in _TIMES_OF_DAY))

@@ -1,4 +1,4 @@
-"""The figures of a span of time. Incidents count as roots; a page counts whatever it named."""
+"""Computes the statistics of a period. Only root causes count as incidents, but pages for symptoms count too."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
@@ -17,7 +17,7 @@ from exporter.settings import DAY
 
 
 class Spread(NamedTuple):
-    """In seconds."""
+    """How many durations there were, with their median and their maximum in seconds."""
 
     number: int
     median: float
@@ -31,11 +31,11 @@ class DagCost(NamedTuple):
     open_seconds: float
     incidents: int
     held_up: int
-    """Other DAGs."""
+    """How many other DAGs this DAG's incidents held up."""
 
 
 class Punctuality(NamedTuple):
-    """Each of a project's metrics counts once a day."""
+    """How often a project's metrics were on time, late or unknown. Each metric counts once a day."""
 
     project: str
     on_time: int
@@ -44,39 +44,39 @@ class Punctuality(NamedTuple):
 
     @property
     def share(self) -> float | None:
-        """Of those that are known."""
+        """The share that was on time, leaving out the unknown. None if all are unknown."""
         return self.on_time / (self.on_time + self.late) if self.on_time or self.late else None
 
     @property
     def percent(self) -> int | None:
-        """Rounded down, so that 100 means all."""
+        """`share` as a percentage. It is rounded down, so 100 means that none was late."""
         return 100 * self.on_time // (self.on_time + self.late) if self.on_time or self.late else None
 
 
 @dataclass(frozen=True)
 class Figures:
     since: float
-    """No earlier than the first start of a service."""
+    """The start of the period. It is never before the service first ran."""
     until: float
     incidents: Sequence[PastIncident]
-    """The roots that were open at any time in the span, newest first."""
+    """The root-cause incidents that were open at any time in the period, newest first."""
     opened: int
-    """Those of them that began in it."""
+    """How many of `incidents` began within the period."""
     pages: int
     night_pages: int
     escalations: int
     to_acknowledge: Spread | None
     to_recover: Spread | None
     costliest: Sequence[DagCost]
-    """By pages, then by time open."""
+    """The DAGs that had incidents, sorted by most pages, then by longest time open."""
     projects: Sequence[Punctuality]
-    """The least punctual first."""
+    """The punctuality of each project, the least punctual first."""
     blind_seconds: float
-    """In which Airflow could not be read, or no service ran. Incidents of that time may be missing."""
+    """The seconds in which Airflow could not be read or no service ran. Incidents from that time may be missing."""
 
 
 def last_days(history: History, days: float) -> Figures:
-    """Metrics count by calendar days: today, and as many days before it as make up `days`."""
+    """Returns the figures of the last `days` days. Product metrics count by calendar days, including today."""
     since = history.now - days * DAY
     first_day = history.day_of(history.now) - timedelta(days=max(ceil(days) - 1, 0))
     return replace(
@@ -91,7 +91,7 @@ def figures_of(
     routes: Collection[str] | None = None,
     timezone: ZoneInfo | None = None,
 ) -> Figures:
-    """From `since` up to, but not including, `until`; without it, all that there is. `routes` are names."""
+    """Returns the figures from `since` to just before `until` (by default, to now), for the named `routes` or all."""
     end = history.now if until is None else until
     zone = timezone or history.timezone
     first_day, last_day = (datetime.fromtimestamp(each, zone).date() for each in (since, until - 1 if until else end))

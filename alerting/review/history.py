@@ -1,4 +1,4 @@
-"""A copy of the stored incidents that can be asked without the state."""
+"""An in-memory copy of the stored incidents, which can be queried without opening the state database."""
 
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
@@ -23,7 +23,7 @@ from exporter.problems.kind import About, Kind
 from exporter.settings import DAY, MINUTE
 
 STALE_AFTER = MINUTE
-"""Not every change is an event."""
+"""The copy is refreshed this often even without new events, because some changes create no event."""
 _PAGES = (EventType.MENTIONED, EventType.ESCALATED)
 _ANSWERS = (EventType.ACKNOWLEDGED, EventType.SNOOZED)
 _COLUMNS = (
@@ -41,7 +41,7 @@ _COLUMNS = (
 
 
 class Page(NamedTuple):
-    """A message that mentioned somebody. The incidents that it named all have an equal one."""
+    """A message that mentioned somebody. All the incidents that the message named hold an equal `Page`."""
 
     time: float
     who: str
@@ -52,7 +52,7 @@ class Page(NamedTuple):
 
 
 class PastIncident(NamedTuple):
-    """It may still be open."""
+    """An incident as the history shows it. It may still be open."""
 
     id: str
     kind: Kind
@@ -63,17 +63,17 @@ class PastIncident(NamedTuple):
     error: str | None
     url: str
     route: str
-    """By today's config; empty for the top level."""
+    """The name of the route that the current config gives the incident. Empty for the default route."""
     cause: str | None
-    """The id of the incident that explains it, or whose aftermath it is."""
+    """The id of the incident that caused this one, or that this one was left over from. None for a root cause."""
     opened: float
     status: str
     ended: float | None
-    """When it and all that it held up had recovered; or when it went out of sight, as by a pause."""
+    """When the incident and all that it held up had recovered, or when it ended otherwise, as by pausing the DAG."""
     live: bool
     pages: tuple[Page, ...]
     acknowledged_by: str | None
-    """The first to answer, be it with a snooze."""
+    """The first person who acknowledged or snoozed the incident."""
     acknowledged_at: float | None
     late_since: float | None = None
     """For a metric that was at risk first: when it became late."""
@@ -85,7 +85,10 @@ class PastIncident(NamedTuple):
 
     @property
     def seconds_to_acknowledge(self) -> float | None:
-        """From its first page, as one that waits for its hours cannot be answered before; else from its start."""
+        """The seconds from the first page to the acknowledgement, or from the opening if no page came before it.
+
+        The page is the start because it may be held back until the route's hours, and nobody can answer it before.
+        """
         if self.acknowledged_at is None:
             return None
         paged = self.pages and self.pages[0].time <= self.acknowledged_at
@@ -108,17 +111,17 @@ class ProjectDay(NamedTuple):
 @dataclass(frozen=True, eq=False)
 class History:
     now: float
-    """When it was last compared with the state."""
+    """When this copy was last brought up to date."""
     timezone: ZoneInfo
     incidents: Mapping[str, PastIncident]
-    """Symptoms too."""
+    """All incidents by id, both root causes and symptoms."""
     project_days: Sequence[ProjectDay]
     attendance: Attendance | None
     last_event: int
 
     @classmethod
     def read(cls, state: State, routes: Routes, since: float = 0) -> "History":
-        # First, so that an event which comes during the read is looked at again.
+        # Read this first, so that the next refresh picks up an event that is stored during the read.
         last_event = _last_event(state)
         noted = select(EventRow.incident_id).where(EventRow.time >= since, EventRow.type == EventType.NOTED)
         which = IncidentRow.closed.is_(None) | (IncidentRow.closed >= since) | IncidentRow.id.in_(noted)
@@ -127,7 +130,9 @@ class History:
         return cls(state.now, routes.top.timezone, incidents, days, read_attendance(state), last_event)
 
     def refreshed(self, state: State, routes: Routes) -> "History":
-        """Itself, if nothing has changed. It reads only what can have."""
+        """Returns an up-to-date history, or this same object if it is still current. Reads only what can
+        have changed.
+        """
         last_event = _last_event(state)
         if last_event < self.last_event or state.now // DAY != self.now // DAY:
             return self.read(state, routes)
@@ -152,7 +157,7 @@ class History:
         return datetime.fromtimestamp(time, self.timezone).date()
 
     def held_up(self, root: PastIncident) -> Collection[str]:
-        """The other DAGs that it explains."""
+        """Returns the ids of the other DAGs whose incidents were caused by `root`."""
         return sorted(self._symptoms.get(root.id, set()) - {root.subject})
 
     def root_of(self, incident: PastIncident) -> PastIncident:

@@ -1,4 +1,4 @@
-"""The service's side of the review: it records what incidents do not, and keeps a recent copy of the history."""
+"""Records the data for the statistics that incidents do not hold, and keeps the service's copy of the history."""
 
 from contextlib import suppress
 
@@ -49,7 +49,9 @@ class ReviewKeeper:
             self._noted = evaluation
 
     def refresh(self, store: StateStore, step_began: float, version: str | None) -> None:
-        """After that transaction, so that it holds up no writer and counts nothing that was rolled back."""
+        """Refreshes the history. Call it after the commit, so that it blocks no writer and counts nothing
+        rolled back.
+        """
         self._leading_since = (self._leading_since or step_began) if store.leading else None
         if self.history and version == self._version and abs(step_began - self._refreshed_at) < STALE_AFTER:
             return

@@ -16,15 +16,15 @@ from exporter.printable import storable
 from exporter.settings import MINUTE
 
 LEEWAY = 30 * MINUTE
-"""A metric that is out of sight for longer than this, past its deadline, may have been late."""
+"""If a metric cannot be read for this long after its deadline, it may have been late, and counts as unknown."""
 _RECORD = "punctuality", "known until"
 
 Name = tuple[str, str]
-"""A project and its metric."""
+"""The name of a project, and the name of one of its metrics."""
 
 
 class Outcome(StrEnum):
-    """Of one day, the last of these that applies."""
+    """A metric's outcome on one day. If several apply, the one listed last wins."""
 
     ON_TIME = "on_time"
     UNKNOWN = "unknown"
@@ -32,8 +32,11 @@ class Outcome(StrEnum):
 
 
 def note_punctuality(state: State, verdicts: FreshnessVerdicts | None, timezone: ZoneInfo, refresh: float) -> None:
-    """`verdicts` is None while blind. A fresh metric is known to be so until its deadline, so an outage
-    that spans no deadline costs nothing."""
+    """Records each metric's outcome for today, and for the days since the last call.
+
+    `verdicts` is None while freshness cannot be read. A fresh metric is known to be on time until its deadline, so an
+    outage that spans no deadline makes nothing unknown.
+    """
 
     def day_of(time: float) -> date:
         return datetime.fromtimestamp(time, timezone).date()
@@ -57,7 +60,7 @@ def note_punctuality(state: State, verdicts: FreshnessVerdicts | None, timezone:
         found[today].setdefault(name, Outcome.ON_TIME)
         if verdict.stale:
             found[today][name] = Outcome.LATE
-        # Rounded, so that a late metric is not written at every step.
+        # The time is rounded, so that a late metric does not cause a write at every step.
         known_until[name] = max(now - now % (LEEWAY / 3), 0 if verdict.stale else verdict.deadline)
 
     for day, outcomes in found.items():
@@ -68,7 +71,7 @@ def note_punctuality(state: State, verdicts: FreshnessVerdicts | None, timezone:
 
 
 def metric_day(day: date, project: str, outcomes: Mapping[str, Outcome]) -> MetricDay:
-    """`outcomes` are by metric."""
+    """Builds the row for one project and day. `outcomes` maps each metric's name to its outcome."""
     tally = Counter(outcomes.values())
     counts = {outcome.value: tally[outcome] for outcome in Outcome}
     return MetricDay(day=str(day), project=project, outcomes=dict(outcomes), **counts)

@@ -1,4 +1,4 @@
-"""The headline figures, as the terminal, the chat and the history page say them."""
+"""Puts the incident statistics into words, for the terminal, the chat and the web UI."""
 
 from collections.abc import Callable
 
@@ -18,7 +18,7 @@ _ENDINGS = {
 
 
 def figure_lines(figures: Figures) -> list[tuple[str, str]]:
-    """Pairs of a label and its text."""
+    """Returns the headline figures as (label, text) pairs, leaving out those with nothing to say."""
     earlier = len(figures.incidents) - figures.opened
     pages = [f"{figures.pages}", f"{figures.night_pages} at night" if figures.pages else ""]
     pages.append(f"{figures.escalations} to the backup" if figures.escalations else "")
@@ -44,7 +44,7 @@ def flaky_text(retried_runs: int, runs: int, lost_seconds: float | None) -> str:
 
 
 def seen_before_text(seen: SeenBefore, when: Callable[[float], str]) -> str:
-    """Completes "Seen before ...", for an error that has been."""
+    """Completes the sentence "Seen before ...", for an error that has occurred before."""
     often = "once, on" if seen.times == 1 else f"{seen.times} times, last on"
     return f"{often} {when(seen.last or 0)}. {last_outcome(seen)}".rstrip()
 

@@ -1,1 +1,1 @@
-"""The alert rules, for Grafana and for Prometheus. They repeat the exporter's problems, and watch the exporter."""
+"""The alert rules for Grafana and Prometheus. They fire on the exporter's problems, and on faults of the exporter."""

@@ -8,7 +8,7 @@ from alerting.rules.rule import Rule
 from exporter.metrics.catalog import DEFAULT_JOB
 
 FOLDER = "airflow-oncall"
-"""Its title."""
+"""The title of the Grafana folder that holds the rules."""
 _UID_LENGTH = 40
 _ROOT_URL = '{{ externalURL | reReplaceAll "/$" "" }}'
 
@@ -23,7 +23,8 @@ def grafana_title(rule: Rule, job: str) -> str:
 
 
 def _alert_rule(rules: RuleSet, rule: Rule, datasource_uid: str) -> AlertRule:
-    # The -1 says that all is clear. Only blindness then gives an empty result, on which Grafana keeps the last state.
+    # While the sources can be read, the query also returns -1, which means all clear. So the result is empty only when
+    # they cannot be read, and Grafana then keeps the last state.
     query = f"({rule.query}) or 0 * {rules.queries.sighted(rule.sources)} - 1"
     in_grafanas_words = replace(rule, summary=rule.summary.replace("with $value ", "with $values.A.Value "))
     receiver = rules.receiver(rule)

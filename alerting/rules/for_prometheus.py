@@ -24,6 +24,9 @@ def prometheus_rules(rules: RuleSet, grafana_url: str | None = None) -> dict[str
 
 
 def _kept_while_blind(rule: Rule, job: JobQueries) -> str:
-    """An empty result would resolve the alerts, and these engines have no `KeepLast`: the rule reads its own state."""
+    """Returns the rule's query, extended to keep its alerts firing while a source cannot be read.
+
+    Prometheus and vmalert lack Grafana's `KeepLast`, so the query reads the rule's own state from `ALERTS`.
+    """
     firing = job.folded("ALERTS", rule.labels, alertname=rule.name, alertstate="firing")
     return f"({rule.query}) or (0 * {firing} unless on (job) {job.sighted(rule.sources)})"

@@ -1,4 +1,4 @@
-"""grafanalib's alert classes, fixed for Grafana 11 to 13, which refuses to start on their stock output."""
+"""Adapts grafanalib's alert classes to Grafana 11 to 13, which refuses to start on their stock output."""
 
 from typing import Any
 
@@ -13,7 +13,7 @@ class InstantQuery(core.Target):  # type: ignore[misc]
 
 
 class ZeroOrAbove(core.AlertExpression):  # type: ignore[misc]
-    """A threshold, which keeps each series' labels. grafanalib has only classic conditions, which lose them."""
+    """A threshold expression, which keeps each series' labels. grafanalib's classic conditions would lose them."""
 
     def to_json_data(self) -> Json:
         model = {
@@ -27,7 +27,7 @@ class ZeroOrAbove(core.AlertExpression):  # type: ignore[misc]
 
 
 class AlertRule(core.AlertRulev9):  # type: ignore[misc]
-    """Flat and in camel case, with `KeepLast` and with routing of its own."""
+    """An alert rule in Grafana's flat provisioning format, with support for `KeepLast` and its own contact point."""
 
     def __init__(self, *, when_unknown: str, notification_settings: Json | None, **stock: Any) -> None:
         super().__init__(**stock)
@@ -54,7 +54,9 @@ class AlertGroup(core.AlertGroup):  # type: ignore[misc]
         self.seconds = seconds
 
     def to_api_data(self, folder_uid: str) -> Json:
-        """The HTTP API names things differently from the files. It takes the organisation from the login."""
+        """Returns the group for Grafana's HTTP API, whose keys differ from the files'. The login decides the
+        organisation.
+        """
         place = {"folderUID": folder_uid, "ruleGroup": self.name, "orgID": 1}
         rules = [rule.to_json_data() | place for rule in self.rules]
         return {"title": self.name, "folderUid": folder_uid, "interval": self.seconds, "rules": rules}

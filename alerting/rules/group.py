@@ -1,7 +1,7 @@
-"""One Airflow's rules, and who hears of each.
+"""The alert rules for one Airflow, and the contact point of each.
 
-Each scrape job gets a group, uids and titles of its own, so a second Airflow never replaces the first one's rules.
-One group cannot serve them all: a watchdog must name the job that it misses.
+Each scrape job gets its own group, uids and titles, so a second Airflow never replaces the first one's rules. One group
+cannot serve all jobs, because a watchdog rule must name the job whose absence it detects.
 """
 
 import hashlib
@@ -20,7 +20,7 @@ from dashboards.kit.variables import ALL_ROWS, MORE_ROWS
 
 INTERVAL_SECONDS = 60
 PENDING_FOR_EVER = "87600h"
-"""How a rule is silent. Its alerts are listed, but only one that fires is sent to an Alertmanager, of any kind."""
+"""A pending period of ten years mutes a rule: its alerts are listed, but never fire, so no Alertmanager gets them."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,7 +36,7 @@ class RuleSet:
 
     @property
     def name(self) -> str:
-        """Fit for a URL's path and a file's name, though Kubernetes puts a slash in its jobs."""
+        """The job's name, made safe for a URL's path and a file name. On Kubernetes a job's name can hold a slash."""
         plain = re.sub(r"[^a-z0-9_-]", "-", self.job)
         return plain if plain == self.job else plain + self.uid_suffix
 
@@ -62,14 +62,16 @@ class RuleSet:
         return self.escalation_contact_point if rule.name == ESCALATION else self.contact_point
 
     def fixed_labels(self, rule: Rule) -> dict[str, str]:
-        """A label of the rule would replace the query's label of that name."""
+        """Returns the rule's static labels. `severity` is left out if the query gives it, as a static label
+        would win.
+        """
         labels = {} if "severity" in rule.labels else {"severity": SEVERITY_LABELS[rule.severity]}
         return labels | ({"escalation": "true"} if rule.name == ESCALATION else {})
 
     def annotations(self, rule: Rule, grafana_url: str | None) -> dict[str, str]:
         annotations = {"summary": rule.summary, "description": rule.description}
         if grafana_url:
-            # Grafana's own link to the panel sets no variable, so it can open on another Airflow.
+            # Grafana's own link to the panel does not set the job variable, so it could show another Airflow.
             view = urlencode({"viewPanel": rule.panel.id, "var-job": self.job, f"var-{MORE_ROWS}": ALL_ROWS})
             annotations["panel_url"] = f"{grafana_url}/d/{rule.panel.dashboard_uid}?{view}"
         if self.runbook_url:

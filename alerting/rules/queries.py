@@ -12,7 +12,7 @@ SAME_PROBLEM = "on (job, kind, subject)"
 
 
 def quoted(text: str) -> str:
-    """A string literal, in PromQL and in Go templates alike."""
+    """Quotes `text` as a string literal that is valid in both PromQL and Go templates."""
     return json.dumps(text, ensure_ascii=False)
 
 
@@ -33,7 +33,7 @@ def _matcher(label: str, wanted: str | Sequence[str]) -> str:
 
 @dataclass(frozen=True)
 class JobQueries:
-    """One scrape job is one Airflow, and its targets are replicas."""
+    """Builds PromQL for one scrape job. A job stands for one Airflow, and its targets are replicas of the exporter."""
 
     job: str
 
@@ -42,18 +42,18 @@ class JobQueries:
         return f"{metric}{{{', '.join(matchers)}}}"
 
     def folded(self, metric: Metric | str, by: Sequence[str] = (), **labels: str | Sequence[str]) -> str:
-        """One series for each value of the labels `by`, however many replicas report it."""
+        """Returns a query with one series for each combination of the labels `by`, however many replicas report it."""
         return f"max by ({', '.join(('job', *by))}) ({self.series(metric, **labels)})"
 
     def per_replica(self, metric: Metric) -> str:
         return self.folded(metric, ["instance"])
 
     def unless_silenced(self, query: str) -> str:
-        """Only the replica that announces may know of a silence."""
+        """Removes silenced problems from `query`. One replica's word is enough, since the others may not know."""
         return f"{query} unless {SAME_PROBLEM} {self.series(PROBLEM_SILENCED)}"
 
     def sighted(self, sources: Sequence[str] = ()) -> str:
-        """One series, while a replica is scraped and each of the sources is read by some replica."""
+        """Returns a query that has a series only while some replica is scraped and each of `sources` can be read."""
         scraped = self.folded(SOURCE_UP)
         if not sources:
             return scraped

@@ -1,4 +1,4 @@
-"""What a rule says, apart from how Grafana or Prometheus wants it written."""
+"""Describes an alert rule independently of Grafana's and Prometheus's formats."""
 
 from dataclasses import dataclass
 
@@ -6,32 +6,34 @@ from exporter.problems.kind import Severity
 from exporter.problems.panels import Panel
 
 SEVERITY_LABELS = {Severity.PAGE: "critical", Severity.NOTICE: "warning"}
-"""Most urgent first. A problem of any other severity raises no alert."""
+"""The `severity` label for each severity of problem, most urgent first. Other severities raise no alert."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Rule:
     name: str
     query: str
-    """Each series is an alert. None has a value below 0."""
+    """PromQL that returns one series for each alert. No value may be below 0."""
     labels: tuple[str, ...]
-    """Those that the query can give, besides `job`."""
+    """The labels that the query's series can have, besides `job`."""
     severity: Severity
-    """The usual one, if the query gives that label."""
+    """The alerts' severity. If the query gives a `severity` label, this is only the usual value."""
     summary: str
-    """A Go template of `$labels` and `$value`."""
+    """The alert's summary, as a Go template that can use `$labels` and `$value`."""
     description: str
     """The first steps, for a reader who has no runbook at hand."""
     advice: str = ""
-    """What else its runbook says, in Markdown."""
+    """Further advice for the rule's runbook, in Markdown."""
     panel: Panel
     pending: str = "0s"
     sources: tuple[str, ...] = ()
-    """While one of these is blind or the exporter is down, the rule's alerts stay as they are."""
+    """While one of these sources cannot be read, or the exporter is down, the rule's alerts keep their state."""
     is_watchdog: bool = False
-    """It fires when nothing is known."""
+    """True if the rule fires when there is no data, instead of keeping its last state."""
 
     @property
     def watches_monitoring(self) -> bool:
-        """Such a rule always notifies, since our own chat may be what is broken."""
+        """Whether the rule is about airflow-oncall itself. Such a rule always notifies, since our chat may
+        be broken.
+        """
         return self.name.startswith("AirflowOncall")

@@ -1,4 +1,4 @@
-"""One rule for each name in the table of kinds. What is wrong, how urgent and why is the exporter's to say."""
+"""Builds the alert rules that the table of problem kinds names. The exporter decides what is wrong and how urgent."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
@@ -47,12 +47,15 @@ def _rule(job: JobQueries, name: str, kinds: Sequence[Kind]) -> Rule:
 
 
 def _roots(job: JobQueries, kind: Kind) -> str:
-    """The value is the number of DAGs held up. As a label, each change of it would be a new alert."""
+    """Returns the query for the root causes of one kind. Its value is the number of DAGs held up.
+
+    That number is not a label, because each change of a label would start a new alert.
+    """
     known = ("owner",) if kind.task_moves_on else ("owner", "task_id")
     of_metric = _METRIC if kind.about is About.METRIC else ()
     info = job.folded(catalog.PROBLEM_INFO, (*_PROBLEM, *known, *of_metric), kind=kind.name)
     held_up = job.folded(catalog.PROBLEM_HOLDS_UP, _PROBLEM, kind=kind.name)
-    # If replicas differ, the first and most urgent wins.
+    # If replicas disagree on the severity, the most urgent wins.
     severity = f" or {SAME_PROBLEM} ".join(
         with_label(job.folded(catalog.PROBLEM, _PROBLEM, kind=kind.name, severity=ours), "severity", label)
         for ours, label in SEVERITY_LABELS.items()
@@ -62,9 +65,9 @@ def _roots(job: JobQueries, kind: Kind) -> str:
 
 
 def _while_unknown(job: JobQueries, alerts: str) -> str:
-    """The alerts of metrics whose named source is blind, as they were when it was last read.
+    """Returns a query that keeps a product metric's alert firing while the metric's named source cannot be read.
 
-    The other sources' metrics go on being judged, so the rule as a whole cannot keep its last state.
+    The other sources' metrics are still judged, so the rule as a whole cannot keep its last state.
     """
 
     def last_seen(expr: str) -> str:
@@ -77,13 +80,13 @@ def _while_unknown(job: JobQueries, alerts: str) -> str:
 
 
 def _blindness(job: JobQueries) -> str:
-    """Each replica lists its own blindness as a problem, but it is an alert only when none can read the source."""
+    """Returns the query for unreadable sources. It fires only when no replica can read the source."""
     query = copy_label(f"{job.folded(catalog.SOURCE_UP, ['source'])} == 0", "source", "subject")
     return with_label(with_label(query, "kind", BLIND.name), "severity", SEVERITY_LABELS[BLIND.severity])
 
 
 def _subject_labels(about: About) -> tuple[str, ...]:
-    """Those that users route by."""
+    """Returns the labels that name the problem's subject, such as `dag_id`. Users route alerts by them."""
     return {About.METRIC: _METRIC, About.INSTALLATION: ()}.get(about, (about.value,))
 
 

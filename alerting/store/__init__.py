@@ -1,1 +1,1 @@
-"""Rows: incidents, events, threads, silences and the outbox."""
+"""The state database: incidents, events, threads, silences and the outbox."""

@@ -1,4 +1,4 @@
-"""What the store asks of the database that holds the state."""
+"""The interface that the state store needs from its database, which is SQLite or PostgreSQL."""
 
 from contextlib import AbstractContextManager
 from typing import Protocol
@@ -13,26 +13,28 @@ class StateError(OncallError):
 
 
 class Unusable(Exception):
-    """A backend's own reason for that."""
+    """A backend cannot use its database. The store turns this into a `StateError`."""
 
 
 class Backend(Protocol):
     name: str
-    """Safe to print."""
+    """Names the database in messages. It holds no credentials."""
 
     @property
     def leading(self) -> bool:
         """Whether this process holds the leader's lock, as far as it knows."""
 
     def lead(self) -> bool:
-        """Takes the lock if it is free. The system frees it when its holder dies."""
+        """Takes the leader's lock if it is free, and returns whether we hold it. The lock is freed if its
+        holder dies.
+        """
 
     def resign(self) -> None: ...
 
     def writing(self) -> AbstractContextManager[Connection]:
-        """A transaction that no other overlaps, committed at the end."""
+        """Opens a transaction that excludes all other writers, and commits it at the end."""
 
     def reading(self) -> AbstractContextManager[Connection | None]:
-        """One that creates and changes nothing. None if nothing has been stored yet."""
+        """Opens a connection that creates and changes nothing. It gives None if nothing has been stored yet."""
 
     def close(self) -> None: ...

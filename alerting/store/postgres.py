@@ -11,7 +11,7 @@ from exporter.sources.database import parse_url
 
 GIVE_UP_AFTER = 20
 """Seconds of silence after which the server ends the leader's session, and so frees its lock."""
-# Locks are per database, so the schema is part of the key.
+# Advisory locks apply to a whole database, so the schema's name is part of the key.
 _LEADER_LOCK = text("SELECT pg_try_advisory_lock(hashtext('airflow-oncall leader'), hashtext(current_schema()))")
 _WRITER_LOCK = text("SELECT pg_advisory_xact_lock(hashtext('airflow-oncall writer'), hashtext(current_schema()))")
 _LIMITS = text("""
@@ -20,7 +20,7 @@ _LIMITS = text("""
 
 
 class PostgresBackend:
-    """The leader writes through the session that holds its lock, so it cannot write once it has lost that."""
+    """The state in PostgreSQL. The leader writes through the session that holds its lock, so both end together."""
 
     def __init__(self, url: SecretStr) -> None:
         parsed = parse_url(url.get_secret_value())
@@ -45,14 +45,14 @@ class PostgresBackend:
 
     def lead(self) -> bool:
         if self._leader:
-            # After a restart of the server the lock is gone, and may be had again at once.
+            # Check the session. After a restart of the server the lock is gone, and we can try for it again at once.
             with suppress(DBAPIError), self.writing():
                 return True
         connection = self._engine.connect()
         try:
             if connection.scalar(_LEADER_LOCK):
                 self._leader = connection
-                # The first of these came with PostgreSQL 14, and is the one that notices a frozen process.
+                # idle_session_timeout needs PostgreSQL 14. It is the setting that frees the lock of a frozen process.
                 _limit(connection, "idle_session_timeout", "tcp_user_timeout")
                 connection.exec_driver_sql("SET tcp_keepalives_idle = 5; SET tcp_keepalives_interval = 5")
                 connection.commit()

@@ -1,4 +1,4 @@
-"""Drops what is older than the history that is kept."""
+"""Deletes old rows from the state database."""
 
 from sqlalchemy import delete, func, select
 
@@ -16,9 +16,9 @@ from alerting.store.tables import (
 from exporter.settings import DAY
 
 KEPT = 400 * DAY
-"""Longer than a year, so that the thread of a yearly DAG can still be closed, and years can be compared."""
+"""How long history is kept: over a year, so that a yearly DAG's thread can be closed and years can be compared."""
 ALERTS_KEPT = 7 * DAY
-"""After an alert is resolved. Its messages hold tracebacks."""
+"""How long an alert is kept after it is resolved. This is short, because its messages hold tracebacks."""
 
 
 def prune(state: State, now: float) -> None:

@@ -1,4 +1,4 @@
-"""Saves the messages that wait in a damaged state file."""
+"""Copies the undelivered messages out of a damaged state file."""
 
 import sqlite3
 from contextlib import closing, suppress
@@ -16,13 +16,16 @@ def salvage(damaged: Path, into: Connection) -> None:
         try:
             into.execute(insert(OutboxMessage).prefix_with("OR IGNORE").values(row))
         except StatementError as error:
-            # A row with a value of the wrong type is left out, but a full disk is a reason to try again.
+            # Skip a row with a value of the wrong type. Raise for a full disk, so that the salvage is tried again.
             if isinstance(error, DBAPIError):
                 raise
 
 
 def _waiting_and_their_roots(damaged: Path) -> list[dict[str, Any]]:
-    """The newest first, up to the first page that cannot be read. No index is trusted."""
+    """Returns the undelivered messages and the first messages of their threads, newest first.
+
+    It uses no index, and stops at the first part of the file that cannot be read.
+    """
     rows, roots = [], set()
     read_only = f"{damaged.absolute().as_uri()}?mode=ro"
     with suppress(sqlite3.Error), closing(sqlite3.connect(read_only, uri=True)) as connection:

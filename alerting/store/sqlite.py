@@ -1,4 +1,4 @@
-"""The state as a file, which processes on one machine can share."""
+"""The state in an SQLite file, which processes on one machine can share."""
 
 import sqlite3
 import time
@@ -16,7 +16,9 @@ LOCK_TIMEOUT = 10
 
 
 class SqliteBackend:
-    """Opens the file for each transaction, so one that was fixed, replaced or removed is picked up by the next."""
+    """Opens the state file anew for each transaction, so a file that was fixed, replaced or removed is
+    noticed at once.
+    """
 
     def __init__(self, state_dir: Path) -> None:
         self.path = state_dir / FILE_NAME
@@ -32,7 +34,7 @@ class SqliteBackend:
         return self._lock.is_locked
 
     def lead(self) -> bool:
-        # A lock on a file that has been removed keeps nobody out.
+        # If the lock file was removed or replaced, our lock excludes nobody, so take it again.
         if self.leading and self._locked_file != self._lock_file():
             self.resign()
         if not self.leading:
@@ -85,7 +87,7 @@ class SqliteBackend:
         try:
             if not self.path.exists():
                 self.path.parent.mkdir(parents=True, exist_ok=True)
-                # It holds tracebacks.
+                # Only the owner may read the file, because it holds tracebacks.
                 self.path.touch(mode=0o600)
         except OSError as error:
             raise Unusable(f"{error.strerror}; check state_dir") from error

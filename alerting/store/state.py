@@ -34,7 +34,9 @@ class State:
         """Whether this transaction has given the outbox anything to send."""
 
     def get(self, kind: str, key: str, default: Any = None) -> Any:
-        """A record that is garbled counts as absent: each can be made again."""
+        """Returns a stored record, or `default`. A garbled record counts as absent, since every record can
+        be rebuilt.
+        """
         record = self._records.get((kind, storable(key)))
         try:
             return json.loads(record) if record is not None else default
@@ -56,7 +58,7 @@ class State:
         return sorted(key for its_kind, key in self._records if its_kind == kind)
 
     def put(self, kind: str, key: str, value: object) -> None:
-        """`value` is anything that JSON can hold. An unchanged one writes nothing."""
+        """Stores a record. `value` is anything that JSON can hold. Nothing is written if the value is unchanged."""
         key, text = storable(key), json.dumps(value)
         if (kind, key) not in self._records:
             self.session.execute(insert(Record).values(kind=kind, key=key, value=text))
@@ -77,7 +79,9 @@ class State:
             self.session.add(message)
 
     def edit(self, key: str, text: str) -> None:
-        """Of several edits that wait, only the last is sent. An unknown `key` has nothing to edit."""
+        """Queues a new text for a message. Of several waiting edits only the last is sent. An unknown `key`
+        is ignored.
+        """
         message = self.message(key)
         if message is None or message.text == storable(text):
             return
@@ -88,7 +92,9 @@ class State:
         self._write(message, text)
 
     def reroute(self, thread: str, route: str) -> None:
-        """If that route has another channel, the root is posted there when the thread next has something to say."""
+        """Moves a thread to a route. In a new channel, its first message is posted again with the next
+        reply or edit.
+        """
         self.session.execute(update(OutboxMessage).filter_by(thread=thread).values(route=route))
 
     def undelivered(self) -> list[tuple[str, bool]]:
@@ -102,7 +108,7 @@ class State:
 
     @cached_property
     def _records(self) -> dict[tuple[str, str], str]:
-        """They are few and small, so one query for all costs less than one for each."""
+        """All records, loaded at once. They are few and small, so one query costs less than a query for each."""
         rows = self.session.connection().execute(_RECORDS)
         return {(kind, key): value for kind, key, value in rows}
 

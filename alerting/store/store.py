@@ -1,4 +1,4 @@
-"""The state: incidents and the outbox in one database, so that a decision and its messages change together."""
+"""Stores incidents and the outbox in one database, so that a decision and its messages are committed together."""
 
 import logging
 import threading
@@ -32,7 +32,7 @@ _DAMAGE_NOTICE = (
 class StateStore:
     def __init__(self, state_dir: Path, clock: Callable[[], float] = time.time, url: SecretStr | None = None) -> None:
         self.error: str | None = None
-        """The last fault, until `check` passes: that a read works says nothing about a full disk."""
+        """The last error. Only a successful `check` clears it, since reads still work on a full disk."""
         self._backend: Backend = PostgresBackend(url) if url else SqliteBackend(state_dir)
         self.now = clock
         self._lock = threading.RLock()
@@ -43,7 +43,7 @@ class StateStore:
         return self._backend.leading
 
     def lead(self) -> bool:
-        """False while another process leads. Only the leader decides and delivers."""
+        """Tries to become the leader, and returns False if another process is. Only the leader decides and delivers."""
         with self._lock, self._faults_noted():
             return self._backend.lead()
 
@@ -67,7 +67,7 @@ class StateStore:
 
     @contextmanager
     def reading(self) -> Iterator[State | None]:
-        """Creates and changes nothing. None until a service of this release has stored something."""
+        """Yields the state, read-only. Yields None if nothing is stored yet, or if the schema is another release's."""
         try:
             with self._backend.reading() as connection:
                 if connection is None or _version(connection) != SCHEMA_VERSION:
@@ -79,7 +79,7 @@ class StateStore:
             raise StateError(f"{self._backend.name}: {first_line(_cause(error))}") from error
 
     def check(self) -> str:
-        """Proves that there is room for a long message."""
+        """Writes and deletes a large record, to prove that the state has room for a long message."""
         with self.transaction() as state:
             state.put("probe", "", "x" * _PROBE_BYTES)
             state.delete("probe", "")
@@ -90,7 +90,7 @@ class StateStore:
 
     def close(self) -> None:
         if self._kept_aside:
-            # No other process knows that a file is waiting to be salvaged.
+            # Salvage the damaged file now, since no other process knows about it.
             with suppress(StateError):
                 self.check()
         # A transaction that hangs must not hold up the exit, which frees the leader's lock anyway.

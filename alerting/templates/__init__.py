@@ -1,1 +1,1 @@
-"""The wording of every message."""
+"""The Jinja templates of the chat messages, and their renderer."""

@@ -1,4 +1,4 @@
-"""Words drafts with the user's templates, or else with ours."""
+"""Renders chat messages with the user's templates, falling back on the default ones."""
 
 import difflib
 import logging
@@ -39,7 +39,7 @@ class Draft(NamedTuple):
     thread: str | None = None
     """The key of the message that it replies to."""
     route: str = ""
-    """Of a root; a reply goes where its root went."""
+    """The route of a thread's first message. A reply goes wherever that first message went."""
     hint: bool = False
     """If it mentions somebody, it ends with how to acknowledge."""
     pages: Person | None = None
@@ -47,13 +47,13 @@ class Draft(NamedTuple):
 
 
 def bar(done: int, total: int) -> str:
-    """Full only when all is done, and empty only when nothing is."""
+    """Draws a progress bar. It is full only when all is done, and empty only when nothing is."""
     filled = max(done * BAR_WIDTH // total, min(done, 1)) if total else 0
     return "█" * filled + "░" * (BAR_WIDTH - filled)
 
 
 def names(items: Sequence[Mapping[str, Any]], length: int) -> str:
-    """As many as fit in about `length` characters. With their counts and the rest, they add up to all the items."""
+    """Lists the items' names in about `length` characters, as in "a (2), b and 3 more". Every item is counted."""
     shown: list[str] = []
     rest = len(items)
     for name, number in Counter(item["name"] for item in items).items():
@@ -66,7 +66,7 @@ def names(items: Sequence[Mapping[str, Any]], length: int) -> str:
 
 
 def worded(wording: str, name: str) -> Markup:
-    """A kind's title or recovery around the subject; bold as a whole if it names none."""
+    """Puts `name` into a kind's title or recovery text. A text with no `{subject}` is made bold instead."""
     if "{subject}" not in wording:
         return Markup("<b>{}</b>").format(wording)
     return escape(wording).format(subject=name)
@@ -102,7 +102,11 @@ class Renderer:
         return text
 
     def _worded(self, draft: Draft) -> str:
-        """A kind with no template of its own gets the general one. Whatever fails, the names and the mention go out."""
+        """Renders a draft with its own template, or else the general one.
+
+        If the user's template fails, ours is used. If ours fails too, a bare message still gives the names and the
+        mention.
+        """
         name = draft.template + SUFFIX if draft.template + SUFFIX in self._known else GENERAL
         if self._overridden:
             try:
