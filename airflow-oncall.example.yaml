@@ -9,7 +9,7 @@ airflow:
 # timezone: Europe/Berlin
 # public_url: https://oncall.example.org
 
-## Tell the person on duty: docs/chat.md, docs/rota.md, docs/tracebacks.md
+## Tell the person on duty: docs/paging.md, docs/teams.md, docs/why.md
 # chat:
 #   kind: slack
 #   token: xoxb-example                # or token_file
@@ -23,11 +23,11 @@ airflow:
 #   username: viewer
 #   password: PASSWORD
 
-## Ring a phone, or tell any incident tool, Teams or a mailbox: docs/receivers.md
+## Ring a phone, or tell any incident tool, Teams or a mailbox: docs/paging.md
 # receivers:
 #   - {kind: pagerduty, routing_key: 0123456789abcdef0123456789abcdef, after: 5m}   # or routing_key_file
 
-## Send each team its own, and keep quiet during planned work: docs/on-call.md
+## Send each team its own, and keep quiet during planned work: docs/teams.md, docs/on-call.md
 # routes:
 #   - {match: {owner: team-b}, chat: {channel: C0TEAMB}, rota: {file: team-b.yaml}}
 #   - {match: {tag: sandbox}, mention: never}
@@ -50,7 +50,7 @@ airflow:
 # dependencies:
 #   - {dag: mart_sales, task: wait_for_orders, after: ingest_orders}
 
-## Watch the data itself: docs/freshness.md
+## Watch the data itself: docs/sources.md
 # freshness:
 #   database_url: postgresql://reader@127.0.0.1/dwh
 #   query: SELECT project, metric, max(day) AS latest FROM product_metrics GROUP BY 1, 2
@@ -58,18 +58,18 @@ airflow:
 #   projects:
 #     shop: {delay: 6h, metrics: {sessions: {max_age: 2h}}}
 
-## Count workers, and read statsd's timers: docs/workers.md, docs/statsd.md
+## Count workers, and read statsd's timers: docs/sources.md
 # workers:
 #   flower_url: http://127.0.0.1:5555
 # statsd:
 #   query_url: http://127.0.0.1:8428
 
-## Show errors and buttons in the web UI, to people whom a proxy has signed in; or use passwords: docs/pages.md
+## Show errors and buttons in the web UI, to people whom a proxy has signed in; or use passwords: docs/web-ui.md
 # login:
 #   header: X-Forwarded-User
 #   trusted_proxies: [127.0.0.1]
 
-## Deliver the dashboards and rules: docs/grafana.md
+## Deliver the dashboards and rules: docs/dashboards.md
 # grafana:
 #   url: http://127.0.0.1:3000
 #   token: glsa_example

@@ -25,9 +25,9 @@ class Config(AlertingSettings):
     series_detail: bool = True
     """False leaves out what the on-call wall and the rules do not need."""
     login: LoginSettings | None = None
-    """See docs/pages.md. Without it the web UI is open and read-only, and shows no error text."""
+    """See docs/web-ui.md. Without it the web UI is open and read-only, and shows no error text."""
     grafana: GrafanaSettings = GrafanaSettings()
-    """See docs/grafana.md."""
+    """See docs/dashboards.md."""
 
     def secrets(self) -> set[str]:
         """Every value that must never be shown."""

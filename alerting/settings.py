@@ -161,13 +161,13 @@ class AlertingSettings(SourceSettings):
     name: ShortName = ""
     """Such as `prod`. It is in every message, page title and alert key."""
     chat: ChatSettings | None = None
-    """See docs/chat.md."""
+    """See docs/paging.md."""
     receivers: ReceiverList = ()
-    """See docs/receivers.md."""
+    """See docs/paging.md."""
     heartbeat_url: SecretUrl | None = None
     """Called each minute while Airflow is read and pages can be sent."""
     rota: RotaSettings | None = None
-    """See docs/rota.md."""
+    """See docs/teams.md."""
     mention: MentionHours = ALWAYS
     """Or `never`, or hours such as Mon-Fri 09:00-18:00."""
     escalate_after: Interval = 15 * MINUTE
@@ -175,12 +175,12 @@ class AlertingSettings(SourceSettings):
     runbook: HttpUrl | None = None
     """The team's runbook, linked from messages unless the DAG links to its own. A route can have another."""
     routes: Annotated[tuple[RouteSettings, ...], BeforeValidator(_filled)] = ()
-    """See docs/on-call.md."""
+    """See docs/teams.md."""
     maintenance: Annotated[tuple[MaintenanceWindow, ...], BeforeValidator(_filled)] = ()
     reports: ReportSettings = ReportSettings()
-    """See docs/notifications.md."""
+    """See docs/on-call.md."""
     tracebacks: TracebackSettings = TracebackSettings()
-    """See docs/tracebacks.md."""
+    """See docs/why.md."""
     actions: ActionSettings | None = None
     """Without it, nothing in Airflow is ever changed. See docs/clearing.md."""
     state_url: Annotated[DatabaseUrl, AfterValidator(_on_postgresql)] | None = None

@@ -31,17 +31,17 @@ class SourceSettings(Section):
     state_dir: Path = Path("state")
     """Holds incidents, silences and waiting messages."""
     airflow: AirflowSettings | None = None
-    """See docs/configuration.md."""
+    """See docs/getting-started.md."""
     verdicts: VerdictSettings = VerdictSettings()
     """See docs/verdicts.md and docs/long-running.md."""
     dependencies: tuple[Dependency, ...] = ()
     """See docs/causes.md."""
     statsd: StatsdSettings | None = None
-    """See docs/statsd.md."""
+    """See docs/sources.md."""
     workers: WorkersSettings = WorkersSettings()
-    """See docs/workers.md."""
+    """See docs/sources.md."""
     freshness: FreshnessSettings | None = None
-    """See docs/freshness.md."""
+    """See docs/sources.md."""
 
     def require_airflow(self) -> AirflowSettings:
         if self.airflow is None:

@@ -41,7 +41,7 @@ def check_rota(config: Config) -> Iterator[Finding]:
 def check_keeper(keeper: RotaKeeper) -> Finding:
     which = "" if keeper.name == "rota" else f" ({keeper.name})"
     if keeper.error or keeper.rota is None:
-        remedy = "docs/rota.md has the format, and the grant for a Variable"
+        remedy = "docs/teams.md has the format, and the grant for a Variable"
         return Finding(Level.FAIL, "rota", f"{keeper.error}{which}", remedy)
     if person := keeper.on_duty(time.time()):
         return Finding(Level.OK, "rota", f"{person.name} is on duty{which}")

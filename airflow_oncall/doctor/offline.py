@@ -42,4 +42,4 @@ def _check_receiver_settings(routes: Routes) -> Iterator[Finding]:
             connect(receiver)
             yield Finding(Level.OK, "receivers", f"{receiver.label}: its settings are valid")
         except OncallError as error:
-            yield Finding(Level.FAIL, "receivers", f"{receiver.label}: {error}", "see docs/receivers.md")
+            yield Finding(Level.FAIL, "receivers", f"{receiver.label}: {error}", "see docs/paging.md")

@@ -16,7 +16,7 @@ from exporter.errors import ConfigError, OncallError
 
 RINGS_FOR = 20
 """Seconds. A test page that is resolved at once may never reach the phone."""
-_REMEDY = "see docs/receivers.md"
+_REMEDY = "see docs/paging.md"
 
 
 def check_receivers(config: Config) -> Iterator[Finding]:

@@ -26,6 +26,6 @@ def escalation_rule(job: JobQueries, seconds: float) -> Rule:
         "{{ with $value }} for {{ humanizeDuration . }}{{ end }}",
         description="The person on duty was mentioned in the chat, and has not answered within escalate_after."
         " Reply ack in the thread to take it.",
-        advice="It notifies only where [escalation is set up](grafana.md#escalating-to-a-phone).",
+        advice="It notifies only where [escalation is set up](dashboards.md#escalating-to-a-phone).",
         panel=Panel.ON_DUTY,
     )

@@ -20,7 +20,7 @@ def watchdog(job: JobQueries) -> Rule:
         summary="Nothing is watching Airflow: no data from job {{ " + quoted(job.job) + " }}",
         description="airflow-oncall is down or is not scraped under this job, or the store cannot be queried."
         " Failures go unnoticed until this is fixed. Check the process, then the scraper's page of targets.",
-        advice="If the job was renamed or retired, [remove its rules](grafana.md#removing-a-jobs-rules).",
+        advice="If the job was renamed or retired, [remove its rules](dashboards.md#removing-a-jobs-rules).",
         panel=Panel.MONITORING,
         pending="2m",
         is_watchdog=True,
@@ -84,7 +84,7 @@ def monitoring_rules(job: JobQueries, announces: bool) -> list[Rule]:
             summary="The receiver {{ $labels.receiver }} does not work on {{ $labels.instance }}",
             description="Its alerts are kept and tried again, but it rings nobody meanwhile: watch the dashboard."
             " The service's log has the cause. To check it: airflow-oncall doctor",
-            advice="See [when a receiver is down](receivers.md#when-a-receiver-is-down).",
+            advice="See [when a receiver is down](paging.md#when-a-receiver-is-down).",
             panel=Panel.MONITORING,
             pending="2m",
         ),

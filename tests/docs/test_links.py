@@ -32,3 +32,12 @@ def test_every_link_leads_somewhere(page):
 
 def test_the_readme_lists_every_page():
     assert not set(MANUAL) - {to for to, _ in links(ROOT / "README.md")}
+
+
+def test_every_page_that_the_code_names_exists():
+    folders = ("airflow_oncall", "alerting", "benchmarks", "dashboards", "deploy", "exporter", "oncall_demo")
+    files = [*ROOT.glob("*.yaml"), *(file for folder in folders for file in (ROOT / folder).rglob("*"))]
+    texts = [file.read_text() for file in files if file.suffix in (".py", ".yaml", ".tpl", ".j2", ".html", ".sql")]
+    named = {ROOT / name for text in texts for name in re.findall(r"\bdocs/[\w-]+\.md", text)}
+    assert named
+    assert not named - set(MANUAL)

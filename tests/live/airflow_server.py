@@ -81,7 +81,7 @@ class Airflow:
         }
 
     def install(self):
-        """Puts the hooks where docs/airflow-hooks.md says, and has Airflow create its tables."""
+        """Puts the hooks where docs/why.md says, and has Airflow create its tables."""
         shutil.copytree(Path(__file__).with_name("dags"), self.home / "dags")
         shutil.copy(HOOKS / "oncall_checks.py", self.home / "dags")
         for folder in ("config", "logs"):

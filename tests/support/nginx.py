@@ -8,7 +8,7 @@ from tests.support.servers import Server, free_port, program
 RECIPES = dict(
     zip(
         ("passwords", "oauth2-proxy"),
-        re.findall(r"```nginx\n(.*?)```", (Path(__file__).parents[2] / "docs/pages.md").read_text(), re.S),
+        re.findall(r"```nginx\n(.*?)```", (Path(__file__).parents[2] / "docs/web-ui.md").read_text(), re.S),
         strict=True,
     )
 )

@@ -138,10 +138,9 @@ def test_a_test_page_is_marked_as_one_and_resolved(pagerduty, hook, smtp, tmp_pa
 
 def test_the_manuals_examples_are_whole(tmp_path):
     """They are only read, and nothing is sent."""
-    page = (Path(__file__).parents[3] / "docs" / "receivers.md").read_text()
+    page = (Path(__file__).parents[3] / "docs" / "paging.md").read_text().partition("\n## Receivers\n")[2]
     (tmp_path / "pagerduty-key").write_text(ROUTING_KEY)
     (tmp_path / "pagerduty-token").write_text("a-token")
-    (tmp_path / "team-b-key").write_text("b" * 32)
     for name in ("incident-tool-url", "heartbeat-url"):
         (tmp_path / name).write_text(UNUSED)
     for name, url in re.findall(r"`/run/secrets/([\w-]+)` holds.*?```text\n(.*?)```", page, re.DOTALL):

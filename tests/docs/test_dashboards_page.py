@@ -9,7 +9,7 @@ from airflow_oncall.grafana.content import rule_set
 from airflow_oncall.grafana.settings import GrafanaSettings
 from tests.support.servers import program
 
-PAGE = Path(__file__).parents[2] / "docs/grafana.md"
+PAGE = Path(__file__).parents[2] / "docs/dashboards.md"
 SCRAPE_JOB, CONFIG, ESCALATION, ALERTMANAGER = re.findall(r"```yaml\n(.*?)```", PAGE.read_text(), re.S)
 
 
