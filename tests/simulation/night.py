@@ -185,6 +185,7 @@ class Night:
             blind=self._blind,
             channels_down=frozenset(chat.channels_down),
             has_never_read=not self._leader.has_read,
+            since_the_refresh=self._seconds_into_tick - 2,
             stale=stale,
         )
         self._judge.review(look, messages)

@@ -295,7 +295,8 @@ class Judge:
         )
         if in_a_storm or shares_its_error or outlives_its_cause or shares_a_cause:
             return max(reason.owed_since, self._timeline.disturbed_at) + SHARED_PAGE_WITHIN
-        return reason.owed_since
+        after_the_refresh = self._timeline.look.since_the_refresh and reason.why == "its snooze has ended"
+        return reason.owed_since + bool(after_the_refresh or self._timeline.a_silence_has_only_just_ended())
 
     def _demand_escalation(self, fault):
         timeline, route = self._timeline, fault.route

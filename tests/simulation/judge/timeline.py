@@ -34,6 +34,8 @@ class Look(NamedTuple):
     """No replica can read Airflow. As long as one can, the service is not blind."""
     has_never_read: bool = False
     """The replica has just started. It gives Airflow a while to answer before it calls itself blind."""
+    since_the_refresh: float = 0
+    """The seconds for which the service has gone on stepping."""
     stale: bool = False
     """The step was taken by a standby that had just taken over, before its own next refresh."""
 
@@ -81,6 +83,11 @@ class Timeline:
     @property
     def anything_is_delayed(self):
         return bool(self._delays)
+
+    def a_silence_has_only_just_ended(self):
+        """Since the refresh. The rule gives the service until the next one."""
+        look = self.look
+        return any(0 <= look.clock - silence.ends < look.since_the_refresh for silence in look.silences)
 
     def silences(self):
         """Each silence and maintenance window that is in force, and how sure that is."""
