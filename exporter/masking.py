@@ -42,8 +42,9 @@ _NAMES_SOMETHING = re.compile(
 
 
 def mask_secrets(text: str, secrets: Iterable[str] = ()) -> str:
-    """Returns `text` with secrets masked. `secrets` are those of our config; a password in a URL is also
-    masked alone.
+    """Returns `text` with secrets masked.
+
+    `secrets` are those of our config; a password in a URL is also masked alone.
     """
     spellings = _spellings(secrets)
     # Mask both before and after removing invisible characters. Such a character may be all that separates a secret from

@@ -112,8 +112,9 @@ class Queue:
         return Backlog(count, oldest, self._session.scalar(given_up) or 0)
 
     def prune(self) -> None:
-        """Deletes old messages. Replies hold tracebacks, so their text goes early; their keys stay, to prevent a
-        repeat.
+        """Deletes old messages.
+
+        Replies hold tracebacks, so their text goes early; their keys stay, to prevent a repeat.
         """
         now = self._state.now
         done = OutboxMessage.waiting_since.is_(None)

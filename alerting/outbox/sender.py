@@ -142,8 +142,9 @@ class Sender:
             return queue.take(())
 
     def _record(self) -> None:
-        """Stores the last delivery's outcome. If that fails, it is kept in memory, so a full disk repeats
-        no message.
+        """Stores the last delivery's outcome.
+
+        If that fails, it is kept in memory, so a full disk repeats no message.
         """
         with self._queue() as queue:
             if self._unrecorded:

@@ -29,13 +29,13 @@ _RECORD = "shift"
 
 
 class SeenShift(NamedTuple):
-    """Of one route, as last seen."""
+    """The current shift of one route, as the service last saw it."""
 
     handle: str
-    """Empty while nobody is on duty."""
+    """The chat handle of the person on duty. Empty while nobody is on duty."""
     began: float
     covers_from: float
-    """When the shift before it began, or the last one that had its note."""
+    """Where the handover note starts: at the start of the previous shift, or earlier if that shift got no note."""
     note_due: bool = False
     waits_for_hours: bool = False
 
@@ -68,7 +68,7 @@ class Handover:
         return _one_mention_each(notes, just_paged)
 
     def by_hand(self, evaluation: Evaluation, overview: Overview, state: State | None, now: float) -> Iterator[Draft]:
-        """It reaches back to the start of the previous shift, and mentions nobody."""
+        """Yields the handover notes that somebody asked for. They cover the previous shift too, and mention nobody."""
         for (channel, person), routes in self._desks(list(self._routes), now).items():
             shifts = [shift for route in routes if state and (shift := _stored(route, state))]
             since = min((shift.covers_from for shift in shifts), default=now - DAY)
@@ -82,7 +82,7 @@ class Handover:
         if last and last.handle == handle:
             return last
         if last is None:
-            # The first incidents are open before the first read of all sources is over.
+            # Date the first shift from the service's start, since incidents can open before all sources are read.
             attendance = read_attendance(state)
             began = max(attendance.first, state.now - DAY) if attendance else state.now
             shift = SeenShift(handle, began, began)
@@ -107,7 +107,7 @@ class Handover:
         now: float,
         since: float,
     ) -> dict[str, Any]:
-        """Empty if there is nothing to say."""
+        """Returns the template context of the note for these routes. It is empty if there is nothing to report."""
         answers, inventory = overview.of(evaluation, now), Inventory.read(state).updated(evaluation)
         problems = [each for each in evaluation.problems if answers[each.id].paging.route in routes]
         sections = self._problem_sections(problems, answers, now)
@@ -146,7 +146,7 @@ class Handover:
 
 
 def _one_mention_each(notes: Sequence[Draft], just_paged: Collection[str]) -> list[Draft]:
-    """It goes in the person's note with the most that is open, unless a page is waking them anyway."""
+    """Mentions each person in one note only, the one with most open problems, and in none if they were just paged."""
     awake, result = set(just_paged), []
     for note in sorted(notes, key=lambda note: -len(note.context["open"])):
         person = note.context["on_duty"]

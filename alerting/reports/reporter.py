@@ -82,8 +82,9 @@ class Reporter:
         self._handover = Handover(settings, routes, secrets)
 
     def preview(self, report: Report, evaluation: Evaluation, state: State | None, now: float) -> list[str]:
-        """Returns the report's messages as text, with no mentions and without posting. Empty if it has
-        nothing to say.
+        """Returns the report's messages as text, with no mentions and without posting.
+
+        Empty if it has nothing to say.
         """
         overview = Overview.read(self._settings, self._routes, state)
         if report is Report.FRESHNESS:
@@ -176,7 +177,7 @@ class Reporter:
 
     def _freshness(self, channel: Route, evaluation: Evaluation, state: State, by_hand: bool) -> Iterator[Draft]:
         date, within_hours = self._settings.freshness_day(state.now)
-        # The check DAG asks all day, and cannot know whether there is a table.
+        # The check DAG requests this report all day, even if no freshness source is configured.
         if not by_hand and not (within_hours and evaluation.freshness):
             return
         key, record = _suffixed(f"freshness-{date}", channel), _suffixed("day", channel)
@@ -192,7 +193,8 @@ class Reporter:
             return self._goes_to(inventory.of_project(project), channel)
 
         verdicts = evaluation.freshness and evaluation.freshness.value
-        # While the table cannot be read, nor can its projects; a channel that has had the report before is told so.
+        # While a source cannot be read, its projects are unknown. So notify the default channel, and each channel that
+        # has had the report before.
         blind = not verdicts or verdicts.blind_sources
         projects = verdicts.projects if verdicts else ()
         concerned = any(map(is_ours, projects)) or (blind and (saved or not channel.name))
@@ -214,6 +216,9 @@ class Reporter:
 
 
 def _route_owed_a_page(new_in_the_report: Iterable[WhoIsPaged]) -> Route | None:
-    """Asked for by hand while `serve` is down, the report is the only way in which such a page can go out."""
+    """Returns the route of a page that is due but has no stored incident, so that the report mentions somebody.
+
+    This happens when the report is requested while `serve` is down. The report is then the only way to page.
+    """
     unseen = (each for each in new_in_the_report if each.is_page and not each.stored)
     return next((each.paging.route for each in unseen if each.paging.state is PagingState.DUE), None)

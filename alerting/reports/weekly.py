@@ -19,8 +19,9 @@ _RECORD = "weekly report"
 
 
 def due_weekly(routes: Routes, state: State) -> Iterator[Draft]:
-    """Yields the weekly reports that are due. One that was missed on Monday is posted late. A first start
-    posts none.
+    """Yields the weekly reports that are due.
+
+    One that was missed on Monday is posted late. A first start posts none.
     """
     for channel in routes.channels:
         monday = _monday_of(datetime.fromtimestamp(state.now, channel.timezone) - POSTED_AT)
@@ -47,8 +48,9 @@ def _monday_of(local: datetime) -> date:
 
 
 def _week_from(monday: date, channel: Route, routes: Routes, state: State) -> Figures | None:
-    """Returns the channel's figures for the week from `monday`. None if that week ended before the service
-    first ran.
+    """Returns the channel's figures for the week from `monday`.
+
+    None if that week ended before the service first ran.
     """
     since, until = (datetime.combine(day, time(0), channel.timezone).timestamp() for day in (monday, monday + _WEEK))
     history = History.read(state, routes, since)

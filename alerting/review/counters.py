@@ -48,7 +48,7 @@ class Counters:
             self._add(*(step.sample for step in current - counted))
         self._add(*(catalog.DAG_RECOVERY_SECONDS.sample(0, each.subject) for each in changed if _costs(each)))
         self._count_metric_days(before, after, leading_since)
-        # A new list, as other threads read it.
+        # Replace the list instead of changing it, because other threads read it.
         self.samples = [metric.sample(value, *labels) for (metric, labels), value in self._totals.items()]
 
     def _count_metric_days(self, before: History | None, after: History, leading_since: float | None) -> None:

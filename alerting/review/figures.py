@@ -178,7 +178,7 @@ def _blind_spells(history: History) -> list[Sequence[float]]:
 
 
 def _covered(spells: Iterable[Sequence[float]], since: float, until: float) -> float:
-    """Seconds of the span that lie in any of the spells, which may overlap."""
+    """Returns how many seconds between `since` and `until` lie in any of the (start, end) spells, which may overlap."""
     seconds = 0.0
     for start, end in sorted(map(tuple, spells)):
         seconds += max(min(end, until) - max(start, since), 0)

@@ -130,8 +130,9 @@ class History:
         return cls(state.now, routes.top.timezone, incidents, days, read_attendance(state), last_event)
 
     def refreshed(self, state: State, routes: Routes) -> "History":
-        """Returns an up-to-date history, or this same object if it is still current. Reads only what can
-        have changed.
+        """Returns an up-to-date history, or this same object if it is still current.
+
+        Reads only what can have changed.
         """
         last_event = _last_event(state)
         if last_event < self.last_event or state.now // DAY != self.now // DAY:

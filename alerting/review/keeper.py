@@ -49,8 +49,9 @@ class ReviewKeeper:
             self._noted = evaluation
 
     def refresh(self, store: StateStore, step_began: float, version: str | None) -> None:
-        """Refreshes the history. Call it after the commit, so that it blocks no writer and counts nothing
-        rolled back.
+        """Refreshes the history.
+
+        Call it after the commit, so that it blocks no writer and counts nothing rolled back.
         """
         self._leading_since = (self._leading_since or step_began) if store.leading else None
         if self.history and version == self._version and abs(step_began - self._refreshed_at) < STALE_AFTER:

@@ -54,8 +54,9 @@ class AlertGroup(core.AlertGroup):  # type: ignore[misc]
         self.seconds = seconds
 
     def to_api_data(self, folder_uid: str) -> Json:
-        """Returns the group for Grafana's HTTP API, whose keys differ from the files'. The login decides the
-        organisation.
+        """Returns the group for Grafana's HTTP API, whose keys differ from the files'.
+
+        The login decides the organisation.
         """
         place = {"folderUID": folder_uid, "ruleGroup": self.name, "orgID": 1}
         rules = [rule.to_json_data() | place for rule in self.rules]

@@ -62,8 +62,9 @@ class RuleSet:
         return self.escalation_contact_point if rule.name == ESCALATION else self.contact_point
 
     def fixed_labels(self, rule: Rule) -> dict[str, str]:
-        """Returns the rule's static labels. `severity` is left out if the query gives it, as a static label
-        would win.
+        """Returns the rule's static labels.
+
+        `severity` is left out if the query gives it, as a static label would win.
         """
         labels = {} if "severity" in rule.labels else {"severity": SEVERITY_LABELS[rule.severity]}
         return labels | ({"escalation": "true"} if rule.name == ESCALATION else {})

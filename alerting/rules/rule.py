@@ -33,7 +33,8 @@ class Rule:
 
     @property
     def watches_monitoring(self) -> bool:
-        """Whether the rule is about airflow-oncall itself. Such a rule always notifies, since our chat may
-        be broken.
+        """Whether the rule is about airflow-oncall itself.
+
+        Such a rule always notifies, since our chat may be broken.
         """
         return self.name.startswith("AirflowOncall")

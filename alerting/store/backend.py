@@ -25,8 +25,9 @@ class Backend(Protocol):
         """Whether this process holds the leader's lock, as far as it knows."""
 
     def lead(self) -> bool:
-        """Takes the leader's lock if it is free, and returns whether we hold it. The lock is freed if its
-        holder dies.
+        """Takes the leader's lock if it is free, and returns whether we hold it.
+
+        The lock is freed if its holder dies.
         """
 
     def resign(self) -> None: ...

@@ -34,8 +34,9 @@ class State:
         """Whether this transaction has given the outbox anything to send."""
 
     def get(self, kind: str, key: str, default: Any = None) -> Any:
-        """Returns a stored record, or `default`. A garbled record counts as absent, since every record can
-        be rebuilt.
+        """Returns a stored record, or `default`.
+
+        A garbled record counts as absent, since every record can be rebuilt.
         """
         record = self._records.get((kind, storable(key)))
         try:
@@ -79,8 +80,9 @@ class State:
             self.session.add(message)
 
     def edit(self, key: str, text: str) -> None:
-        """Queues a new text for a message. Of several waiting edits only the last is sent. An unknown `key`
-        is ignored.
+        """Queues a new text for a message.
+
+        Of several waiting edits only the last is sent. An unknown `key` is ignored.
         """
         message = self.message(key)
         if message is None or message.text == storable(text):
@@ -92,8 +94,9 @@ class State:
         self._write(message, text)
 
     def reroute(self, thread: str, route: str) -> None:
-        """Moves a thread to a route. In a new channel, its first message is posted again with the next
-        reply or edit.
+        """Moves a thread to a route.
+
+        In a new channel, its first message is posted again with the next reply or edit.
         """
         self.session.execute(update(OutboxMessage).filter_by(thread=thread).values(route=route))
 

@@ -99,8 +99,9 @@ class Task(NamedTuple):
     task_id: str
     state: str
     started: float | None
-    """When the task started. None unless it really ran, although Airflow dates skipped and upstream_failed
-    tasks too.
+    """When the task started.
+
+    None unless it really ran, although Airflow dates skipped and upstream_failed tasks too.
     """
     ended: float | None
     """When the task ended. None while any of its instances is unfinished."""
@@ -134,8 +135,9 @@ class Task(NamedTuple):
 
 
 class ActiveTask(NamedTuple):
-    """A task instance in one of `ACTIVE_TASK_STATES`. If its run has finished and it holds no slot, it may
-    be omitted.
+    """A task instance in one of `ACTIVE_TASK_STATES`.
+
+    If its run has finished and it holds no slot, it may be omitted.
     """
 
     dag_id: str
@@ -380,16 +382,18 @@ class AirflowFacts:
     bundles_parsed: Mapping[str, float] = field(default_factory=dict)
     """When Airflow last parsed a DAG of each bundle that has a DAG in use. Only Airflow 3 has bundles."""
     queue_reached: Mapping[str, float] = field(default_factory=dict)
-    """For each queue, the latest time of queueing among the tasks that workers have started. Read only while some task
-    is queued.
+    """For each queue, the latest time of queueing among the tasks that workers have started.
+
+    Read only while some task is queued.
     """
     gone_dags: tuple[GoneDag, ...] = ()
     waits: Waits = field(default_factory=Waits)
     task_history: Mapping[tuple[str, str], Mapping[int, str]] = field(default_factory=dict)
     """The states of newly skipped tasks, by (DAG id, task id) and then `Run.id`. Goes back beyond `DagFacts.tasks`."""
     cleared_failures: Mapping[int, tuple[Task, ...]] = field(default_factory=dict)
-    """Failed tasks that somebody has cleared, by `Run.id`. Read only in the first refresh after a start or
-    an outage.
+    """Failed tasks that somebody has cleared, by `Run.id`.
+
+    Read only in the first refresh after a start or an outage.
     """
     untested: tuple[str, ...] = ()
     """Signs that this Airflow is newer than any that was tested."""

@@ -24,7 +24,8 @@ def only_waits(operator: str) -> bool:
 
 
 def is_waiter(task: Task) -> bool:
-    """Returns whether the task waits instead of working. Other deferrable operators are recognised only
-    while deferred.
+    """Returns whether the task waits instead of working.
+
+    Other deferrable operators are recognised only while deferred.
     """
     return task.state in WAITING_STATES or only_waits(task.operator)

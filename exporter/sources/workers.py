@@ -49,8 +49,9 @@ class WorkersSource:
         self._confirmed = settings.minimum
 
     def read(self) -> int:
-        """Returns the number of live workers. A new shortage is read twice, as one late heartbeat looks
-        like a death.
+        """Returns the number of live workers.
+
+        A new shortage is read twice, as one late heartbeat looks like a death.
         """
         confirmed, self._confirmed = self._confirmed, self._settings.minimum
         active = self._count()

@@ -144,8 +144,9 @@ class AirflowReader:
         return facts
 
     def _turn_has_come(self, name: str, now: float, periods: int = 1) -> bool:
-        """Returns True once every `periods` reconciliation periods. The moment depends on `name`, to spread
-        the work.
+        """Returns True once every `periods` reconciliation periods.
+
+        The moment depends on `name`, to spread the work.
         """
         period = self._settings.reconcile
         whole, part = divmod(zlib.crc32(name.encode()), 2**16)

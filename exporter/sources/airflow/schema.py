@@ -171,8 +171,9 @@ class Schema:
 
     @property
     def current_try(self) -> Expression:
-        """Filters `task_instance` to current tries. Every query needs this, as Airflow 3.4 keeps earlier
-        tries there.
+        """Filters `task_instance` to current tries.
+
+        Every query needs this, as Airflow 3.4 keeps earlier tries there.
         """
         return self["task_instance.working_set"].is_(true()) if self.has("task_instance.working_set") else true()
 

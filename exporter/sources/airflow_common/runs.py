@@ -20,8 +20,9 @@ _EMPTY_PICKLE = re.compile(rb"\x80.(\}(\x94|q.)?|N)\.", re.DOTALL)
 
 
 def within_reason(moment: float | None) -> float | None:
-    """Clamps a time to the years 1000 to 9000. Near the calendar's ends, adding a time zone or an interval
-    overflows.
+    """Clamps a time to the years 1000 to 9000.
+
+    Near the calendar's ends, adding a time zone or an interval overflows.
     """
     return moment and min(max(moment, EARLIEST), LATEST)
 

@@ -30,8 +30,9 @@ class _File(BaseModel):
 
 
 class SightingsFile:
-    """Reads and writes freshness.json. Errors are only logged, since the query's rows can be judged without
-    the file.
+    """Reads and writes freshness.json.
+
+    Errors are only logged, since the query's rows can be judged without the file.
     """
 
     def __init__(self, state_dir: Path) -> None:

@@ -134,8 +134,9 @@ class FreshnessSource:
 
 
 def _by_key(sightings: Iterable[Sighting]) -> dict[_Key, Sighting]:
-    """Keeps the newest sighting of each metric. Ties go by name, so the order of rows cannot change a
-    label's spelling.
+    """Keeps the newest sighting of each metric.
+
+    Ties go by name, so the order of rows cannot change a label's spelling.
     """
     oldest_first = sorted(sightings, key=lambda sighting: (sighting.latest or (), sighting.project, sighting.metric))
     newest = {(fold(sighting.project), fold(sighting.metric)): sighting for sighting in oldest_first}

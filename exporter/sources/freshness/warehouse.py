@@ -75,8 +75,9 @@ class Warehouse:
 
     @contextmanager
     def reading(self) -> Iterator[Connection]:
-        """Yields a connection, and never commits. Every error becomes a `SourceError`, whatever type the
-        driver raises.
+        """Yields a connection, and never commits.
+
+        Every error becomes a `SourceError`, whatever type the driver raises.
         """
         try:
             engine = create_engine(self._url, poolclass=NullPool, connect_args=self._options(), hide_parameters=True)

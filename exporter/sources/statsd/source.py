@@ -48,8 +48,9 @@ class StatsdSource:
         """How much of the window has been read, as text. None once the reader has caught up."""
 
     def read(self) -> StatsdFacts:
-        """Returns the totals once the whole window is read. After an error, the next call resumes where this one
-        stopped.
+        """Returns the totals once the whole window is read.
+
+        After an error, the next call resumes where this one stopped.
         """
         end = self._clock() - SETTLING
         since = end - self._window - LEAD_IN
@@ -65,8 +66,9 @@ class StatsdSource:
         return StatsdFacts(self._totals(), self._with_quantile(end))
 
     def _read_piece(self, start: float, end: float, since: float) -> float:
-        """Reads one span of time, and returns the time reached. Spans grow and shrink with the data, to
-        bound memory.
+        """Reads one span of time, and returns the time reached.
+
+        Spans grow and shrink with the data, to bound memory.
         """
         shortest = end - start <= SHORTEST_PIECE + 1
         try:
