@@ -1,4 +1,4 @@
-"""The front door: command line, config file, HTTP server and wiring."""
+"""The program's entry points: the command line, the config file, the HTTP server, and the code that joins them."""
 
 from importlib.metadata import version
 

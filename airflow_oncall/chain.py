@@ -1,4 +1,4 @@
-"""What lies upstream and downstream of a DAG or a metric, as `explain` prints it."""
+"""Prints the problems of a DAG or a metric, and what lies upstream and downstream of it, for `explain`."""
 
 from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime, tzinfo

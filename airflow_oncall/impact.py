@@ -9,7 +9,10 @@ NAMED_METRICS = 3
 
 
 def impact_text(root: Problem, zone: tzinfo) -> str:
-    """`Holds up 9 DAGs of 3 teams. Late: shop / revenue. At risk: finance / margin, due 09:00.` Empty if nothing."""
+    """Describes what a root cause holds up, or returns "" if it holds up nothing.
+
+    For example: `Holds up 9 DAGs of 3 teams. Late: shop / revenue. At risk: finance / margin, due 09:00.`
+    """
     impact, sentences = root.impact, []
     if root.holds_up:
         teams = f" of {count(len(impact.owners), 'team')}" if impact.owners else ""

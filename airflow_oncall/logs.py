@@ -1,4 +1,4 @@
-"""Logging to standard error, with no secret in it."""
+"""Sets up logging to standard error, with secrets masked."""
 
 import logging
 from collections.abc import Iterable
@@ -8,7 +8,7 @@ from exporter.masking import mask_secrets
 
 
 class _MaskingFormatter(logging.Formatter):
-    """Our own messages hold no secrets; this guards against those of libraries, and against tracebacks."""
+    """Masks secrets in each log line. Our own messages hold none, but tracebacks and libraries' messages can."""
 
     def __init__(self, secrets: Iterable[str]) -> None:
         super().__init__("%(asctime)s %(levelname)s %(message)s", "%Y-%m-%d %H:%M:%S")

@@ -23,7 +23,7 @@ class Service:
     ) -> None:
         self.monitor, self.alerting = build(config, clock)
         self._exposition = Exposition(config.series_budget, detail=config.series_detail, public_url=config.public_url)
-        # Each HTTP thread that built the text would keep its megabytes.
+        # One thread renders all scrapes. If each HTTP thread did, each would hold on to megabytes of memory.
         self._renderer = ThreadPoolExecutor(1, "gauges")
         self.server = WebServer(create_app(config, self.monitor, self.alerting, self._scrape, sign_in=sign_in), listen)
         self.url = self.server.url
@@ -52,7 +52,7 @@ class Service:
             self._renderer.submit(self.prepare_gauges)
 
     def prepare_gauges(self) -> None:
-        """Once the incidents have taken in a new evaluation, so that no scrape has to wait for the text."""
+        """Renders the gauges after a new evaluation, so that the next scrape does not have to wait for them."""
         try:
             self._render()
         except Exception:

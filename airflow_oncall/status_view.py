@@ -1,4 +1,4 @@
-"""What is wrong now, for a terminal."""
+"""Prints the current problems in a terminal, for the `status` command."""
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -36,7 +36,7 @@ def print_status(
     most_roots: int | None = None,
     reasons: Mapping[str, Reason] = {},
 ) -> None:
-    """Roots, each with its impact and its symptoms."""
+    """Prints each root cause with its impact and its symptoms, then the state of each source."""
     summary, console = summarize(evaluation), Console(highlight=False)
     console.print(plain(summary.headline, "bold green" if summary.calm else "bold red"))
     every_group = summary.by_root
@@ -104,7 +104,7 @@ def error_text(problem: Problem) -> str:
 
 
 def print_runs_to_clear(console: Console, root: Problem, with_links: bool = False) -> None:
-    """Each command stays on one line, and the rest are comments, so that all can be pasted at once."""
+    """Prints the commands that clear a problem's runs. Other lines are shell comments, so all can be pasted at once."""
     if root.kind is not kinds.TO_CLEAR:
         return
     for caution in as_json(root.details)["cautions"]:

@@ -1,4 +1,4 @@
-"""What is wrong now, in words, for the terminal, for JSON and for the status page."""
+"""Summarises the current problems and the state of the sources, for the terminal, for JSON and for the web UI."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -41,14 +41,14 @@ class Summary:
 
     @property
     def known(self) -> list[Problem]:
-        """The problems other than blindness."""
+        """All problems except those that say that a source cannot be read."""
         return [problem for problem in self.problems if problem.kind is not kinds.BLIND]
 
     @property
     def by_root(self) -> list[tuple[Problem, list[Problem]]]:
-        """The known roots, most urgent first, each with the symptoms whose `cause` it is."""
+        """The root causes in `known`, most urgent first, each with its symptoms."""
         known = {problem.id: problem for problem in self.known}
-        # What blindness explains has no known root, and stands for itself.
+        # A problem whose cause is an unreadable source is listed as a root cause itself.
         groups: dict[str, list[Problem]] = {each.id: [] for each in known.values() if each.cause not in known}
         for problem in known.values():
             if problem.cause in groups:
@@ -57,7 +57,7 @@ class Summary:
 
     @property
     def calm(self) -> bool:
-        """A DAG that cannot be judged is no alarm, but neither is it well."""
+        """Whether every source and DAG could be checked, and no problem is more severe than info."""
         return not self.blind and all(
             each.severity is Severity.INFO and each.kind is not kinds.UNKNOWN for each in self.problems
         )

@@ -1,4 +1,4 @@
-"""Others' text, made safe for a terminal."""
+"""Makes text that others wrote, such as ids and error messages, safe to print in a terminal."""
 
 from collections.abc import Iterable, Sequence
 
@@ -7,7 +7,7 @@ from rich.text import Text
 
 
 def plain(text: str, style: str = "") -> Text:
-    """No markup or escape sequence takes effect."""
+    """Returns `text` in a form in which neither Rich markup nor escape sequences take effect."""
     return Text("".join(character if character.isprintable() else " " for character in text), style)
 
 

@@ -17,7 +17,7 @@ from exporter.monitor import Monitor
 def build(
     config: Config, clock: Callable[[], float] | None = None, *, read_only: bool = False
 ) -> tuple[Monitor, AlertingService]:
-    """Makes no request. `clock` is the sources'."""
+    """Builds the monitor and the alerting service, without making any request. Only the monitor uses `clock`."""
     routes = Routes(config)
 
     def dismissed() -> frozenset[tuple[str, str]]:
@@ -55,7 +55,7 @@ def open_store(config: Config) -> Iterator[StateStore]:
 
 
 def read_overview(config: Config, routes: Routes) -> Overview:
-    """To somebody who may not read the state, nothing looks paged or acknowledged, which hides no problem."""
+    """Reads who was paged and what is silenced. If the state is unreadable, nothing counts as paged or acknowledged."""
     with suppress(StateError), open_store(config) as store, store.reading() as state:
         return Overview.read(config, routes, state)
     return Overview(config, routes)

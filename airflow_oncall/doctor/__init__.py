@@ -1,1 +1,1 @@
-"""Checks a set-up and says how to fix each fault. It posts nothing and changes nothing elsewhere."""
+"""The `doctor` command's checks of a set-up. They say how to fix each fault, and post and change nothing."""

@@ -1,4 +1,4 @@
-"""Whether a channel takes our messages, and its people can be notified and heard."""
+"""Checks that we can post to a chat channel, mention the people of its rota, and read their replies."""
 
 import time
 from collections.abc import Iterator
@@ -34,7 +34,7 @@ def check_mentions(chat: ChatSettings, rota: Rota) -> Iterator[Finding]:
     except (MessageFailed, RateLimited) as error:
         absent, doubt = [], f"the channel's members cannot be listed: {error}"
     except ChatError:
-        # The check of the channel names it.
+        # `check_channel` reports this error.
         return
     if absent:
         text = f"a mention would not notify {', '.join(absent)}: not in {chat.channel}"
@@ -44,7 +44,10 @@ def check_mentions(chat: ChatSettings, rota: Rota) -> Iterator[Finding]:
 
 
 def check_answers(chat: ChatSettings, cursors: Cursors | None = None) -> Iterator[Finding]:
-    """Only warns, because messages are still posted. `cursors` are those of our service, if it is running."""
+    """Checks that replies and reactions can be read. A fault is only a warning, because messages are still posted.
+
+    `cursors` are the read positions of our own service, if it is running.
+    """
     if not chat.listen:
         yield Finding(Level.OFF, "answers", f"chat.listen is false, so `ack` does nothing in {chat.channel}")
     for listener in listeners_for([chat]):

@@ -1,4 +1,4 @@
-"""Our way into Airflow's database: the connection, the version and what the role may do."""
+"""Checks our access to Airflow's database: the connection, the version and what our role may do."""
 
 import re
 import time
@@ -31,7 +31,7 @@ _MYSQL_WRITE_GRANT = re.compile(r"GRANT .*?\b(ALL PRIVILEGES|INSERT|UPDATE|DELET
 
 
 def check_database(settings: AirflowSettings) -> Iterator[Finding]:
-    """Stops at the first failure, since the later checks would only repeat it."""
+    """Yields the findings on the database. Stops at the first failure, since later checks would only repeat it."""
     with closing(Database(settings.require_database(), settings.timeout)) as database:
         for check in (_connection, _grants, _version, _further_grants, _write_access, _replica, _clock):
             yield (finding := check(database))

@@ -1,4 +1,4 @@
-"""Names in `dependencies` and `produced_by` that fit nothing in Airflow, and so would quietly explain nothing."""
+"""Warns of DAGs and tasks that `dependencies` and `produced_by` name, but that do not exist in Airflow."""
 
 import difflib
 from collections.abc import Collection, Iterator

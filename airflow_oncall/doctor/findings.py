@@ -20,7 +20,7 @@ class Finding(NamedTuple):
 
 
 def attempt(subject: str, check: Callable[[], str], remedy: str = "") -> Finding:
-    """For a check that returns a line, or raises."""
+    """Runs `check`. The line that it returns becomes an OK finding, and an error becomes a failure with `remedy`."""
     try:
         return Finding(Level.OK, subject, check())
     except OncallError as error:

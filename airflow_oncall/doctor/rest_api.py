@@ -18,7 +18,7 @@ from exporter.words import count, duration
 
 
 def check_rest_api(settings: AirflowSettings) -> Iterator[Finding]:
-    """Stops at the first failure, since the later checks would only repeat it."""
+    """Yields the findings on the REST API. Stops at the first failure, since later checks would only repeat it."""
     with closing(Transport.to(settings)) as transport:
         try:
             api = Api(transport)

@@ -1,4 +1,4 @@
-"""Where each DAG and project goes, and which routes and maintenance windows take nothing."""
+"""Shows which route each DAG and project takes, and warns of routes and maintenance windows that match nothing."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -53,7 +53,7 @@ def check_routes(config: Config, evaluation: Evaluation) -> Iterator[Finding]:
 
 
 def _what_it_takes(route: Route, routes: Routes, inventory: Inventory) -> str:
-    """A DAG is listed where its failure would go."""
+    """Describes a route's channel, DAGs and projects. A DAG is listed under the route that its failure would take."""
     dags = [dag_id for dag_id in inventory.dags if routes.of(inventory.of_dag(dag_id)) is route]
     projects = [project for project in inventory.producers if routes.of(inventory.of_project(project)) is route]
     parts = [
@@ -72,7 +72,7 @@ def _what_it_takes(route: Route, routes: Routes, inventory: Inventory) -> str:
 
 
 def _compactly(names: Sequence[str], known: Sequence[str]) -> str:
-    """A pattern stands only for names that all go the same way."""
+    """Lists `names`, shortening groups to patterns like `sales_*` if the pattern fits no other name in `known`."""
 
     def patterns(name: str) -> list[str]:
         cuts = [position for position, character in enumerate(name) if character in "_.-"]

@@ -1,4 +1,4 @@
-"""What one real read of each source shows about the set-up."""
+"""Checks the set-up against the result of reading each source once."""
 
 import difflib
 from collections.abc import Iterator

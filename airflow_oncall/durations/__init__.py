@@ -1,1 +1,1 @@
-"""What `explain` and `backtest` print."""
+"""Prints how long runs took against their usual time, for the `explain` and `backtest` commands."""

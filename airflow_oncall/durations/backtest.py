@@ -1,4 +1,4 @@
-"""Which of a DAG's past runs the settings would have flagged, and the tables that show them."""
+"""Finds the past runs that the current thresholds would have flagged as running long, and prints them as tables."""
 
 from collections.abc import Sequence
 from datetime import datetime, tzinfo

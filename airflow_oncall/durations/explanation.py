@@ -1,4 +1,4 @@
-"""One run against what is usual, as `explain` prints it."""
+"""Prints one run's duration against its usual duration, task by task, for `explain`."""
 
 from datetime import datetime, tzinfo
 
@@ -27,7 +27,7 @@ def print_explanation(
     every_task: bool,
     verdict: DagVerdict | None = None,
 ) -> None:
-    """Of the newest run in `facts`. The service's own figures, from `verdict`, come first."""
+    """Explains the duration of the newest run in `facts`. Figures from `verdict`, if given, take precedence."""
     console, run, timing = Console(highlight=False), facts.runs[0], DagTiming(facts, thresholds).timing(now)
     usual, limit = usual_and_limit(run.run_id, verdict.facts if verdict else None, facts, thresholds)
     # The verdict's finishes allow for waits for other DAGs.

@@ -1,4 +1,4 @@
-"""A run's tasks as a chart of text, which needs no colour."""
+"""Draws a run's tasks as a Gantt chart in text, which can be read without colour."""
 
 from collections.abc import Sequence
 
@@ -18,7 +18,7 @@ _LEAST_WIDTH = 12
 
 
 def most_telling(steps: Sequence[Step]) -> list[Step]:
-    """Failed and unfinished tasks, then the critical path, then what lost or took the most time."""
+    """Picks the tasks to draw: failed and unfinished ones, then the critical path, then those that cost most time."""
 
     def weight(step: Step) -> tuple[bool, bool, float]:
         seconds = (step.duration if step.excess is None else step.excess) or 0
@@ -30,7 +30,7 @@ def most_telling(steps: Sequence[Step]) -> list[Step]:
 
 
 def print_gantt(console: Console, steps: Sequence[Step], span: float) -> None:
-    """`span` is the run's length in seconds."""
+    """Prints the chart, one row per task. `span` is the run's length in seconds."""
     span = max(span, *((step.offset or 0) + (step.duration or 0) for step in steps if step.offset is not None), 0.001)
     columns = [column for column in zip(_HEADINGS, *map(_figures, steps), strict=True) if any(column[1:])]
     room = console.width - sum(max(map(len, column)) + 2 for column in columns) - 2
@@ -56,7 +56,7 @@ def print_gantt(console: Console, steps: Sequence[Step], span: float) -> None:
 
 
 def _name(step: Step, width: int) -> Text:
-    """A long id loses its middle, as ids mostly differ at their ends."""
+    """Returns a task's label in the chart. A long id loses its middle, since ids mostly differ at their ends."""
     task, name = step.task, step.task.task_id
     note = f" [{task.instances}]" if task.instances > 1 else f" (try {task.retries + 1})" if task.retries else ""
     room = max(width - len(note) - 2, 8)

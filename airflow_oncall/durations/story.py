@@ -1,4 +1,4 @@
-"""One sentence on where a run's time went."""
+"""Writes the sentence that says where a run's time went."""
 
 from collections.abc import Sequence
 
@@ -7,11 +7,11 @@ from exporter.stats.timing.model import Step
 from exporter.words import duration
 
 _NOTABLE_SHARE = 0.1
-"""A run less than this over usual is not asked why."""
+"""The sentence explains a run's extra time only if the run exceeds its usual duration by more than this share."""
 
 
 def fine_duration(seconds: float) -> str:
-    """10.27 s, 1 min 28 s, 35 min."""
+    """Formats a duration, with more precision for short ones: 10.27 s, 1 min 28 s, 35 min."""
     if round(seconds, 2) < 60:
         return f"{seconds:.2f} s"
     minutes, rest = divmod(round(seconds), 60)
@@ -67,5 +67,5 @@ def _cause(ran: Sequence[Step], path: Sequence[Step], over: float) -> str:
 
 
 def _extra_work(step: Step) -> float:
-    """All of a new task's time is extra."""
+    """Returns the seconds that a task took beyond its usual time. If it has no usual time, all its time counts."""
     return (step.duration or 0) - (step.usual or 0)

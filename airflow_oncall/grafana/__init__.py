@@ -1,1 +1,1 @@
-"""Getting the dashboards and alert rules into Grafana, as files or by its API."""
+"""Installs the dashboards and alert rules in Grafana, as provisioning files or through its API."""

@@ -1,4 +1,4 @@
-"""Grafana's HTTP API. Every fault becomes one line."""
+"""A client for Grafana's HTTP API. Each failed request becomes a one-line error message."""
 
 from http import HTTPStatus
 from typing import Any
@@ -24,7 +24,7 @@ class GrafanaApi:
         return self._body(self._request("GET", path), f"GET {path}")
 
     def find(self, path: str) -> Any:
-        """None if there is no such object, or none that the account may see: only an admin is told which."""
+        """Gets an object, or None if it is absent or forbidden. Grafana lets only an admin tell the two apart."""
         answer = self._request("GET", path)
         unseen = answer.status_code in (HTTPStatus.NOT_FOUND, HTTPStatus.FORBIDDEN)
         return None if unseen else self._body(answer, f"GET {path}")
@@ -33,7 +33,7 @@ class GrafanaApi:
         self._body(self._request(method, path, json=body), f"{method} {path}")
 
     def _request(self, method: str, path: str, **options: Any) -> requests.Response:
-        # A redirected POST becomes a GET, which would pass for success.
+        # Do not follow redirects: a redirected POST becomes a GET, which would look like a success.
         return self._client.request(method, path, allow_redirects=False, **options)
 
     def _body(self, answer: requests.Response, call: str) -> Any:
@@ -57,12 +57,15 @@ class GrafanaApi:
 
 
 def connect(settings: GrafanaSettings) -> GrafanaApi:
-    """Checked first, because under a wrong path every object would seem to be missing."""
+    """Returns a client, after checking that the URL leads to Grafana.
+
+    Under a wrong path, every object seems missing.
+    """
     api = GrafanaApi(settings)
     health = api.get("/api/health")
     if not isinstance(health, dict) or "database" not in health:
         raise SourceError(f"{api.url} does not answer like Grafana: check grafana.url")
-    major = str(health.get("version")).partition(".")[0]  # The version can be hidden.
+    major = str(health.get("version")).partition(".")[0]  # Grafana can hide its version.
     if major.isdigit() and int(major) < 11:
         raise SourceError(f"{api.url} is Grafana {major}, and the rules need 11 or newer")
     return api

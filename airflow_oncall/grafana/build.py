@@ -1,4 +1,4 @@
-"""The dashboards, the files from which Grafana provisions itself, and the rules for Prometheus or vmalert."""
+"""Writes the dashboards, Grafana's provisioning files, and the rule file for Prometheus or vmalert."""
 
 import json
 import stat
@@ -44,7 +44,10 @@ def build_files(config: Config, directory: Path) -> Build:
 
 
 def _dashboards_path(settings: GrafanaSettings, built: Path) -> tuple[str, str | None]:
-    """Grafana does not start on a folder that it may not read, but waits for one that is absent."""
+    """Returns the path at which Grafana should look for the dashboards, and what the user must still do, if anything.
+
+    Grafana refuses to start on a folder that it may not read, but waits for a folder that does not exist yet.
+    """
     if settings.dashboards_path:
         return settings.dashboards_path, None
     closed = [folder for folder in (built, *built.parents) if not folder.stat().st_mode & stat.S_IXOTH]
@@ -84,7 +87,10 @@ def retire_rules(path: Path) -> int:
 
 
 def _datasources(settings: GrafanaSettings) -> Json:
-    """Grafana overwrites a datasource of the same name, and stops at a second default: ours is neither."""
+    """Returns the provisioning of our datasource. It has a name of its own and is not the default.
+
+    Grafana would overwrite a datasource of the same name, and refuses to start with two defaults.
+    """
     ours = {
         "name": OWN_DATASOURCE,
         "uid": OWN_DATASOURCE,
@@ -97,7 +103,7 @@ def _datasources(settings: GrafanaSettings) -> Json:
 
 
 def _providers(path: str) -> Json:
-    # No folderUid: the rules have made the folder by then, with a random one.
+    # Give no folderUid: Grafana has already made the folder for the rules, with a random uid.
     return {"providers": [{"name": FOLDER, "type": "file", "folder": FOLDER, "options": {"path": path}}]}
 
 
@@ -110,7 +116,7 @@ def _yaml(content: Json) -> str:
 
 
 def _escaped(value: Any) -> Any:
-    """Grafana replaces $NAME from its environment, except in a rule's annotations and queries."""
+    """Doubles each `$`, because Grafana expands $NAME in provisioning files, except in annotations and queries."""
     if isinstance(value, dict):
         return {key: inner if key in _READ_VERBATIM else _escaped(inner) for key, inner in value.items()}
     if isinstance(value, list):

@@ -14,7 +14,7 @@ from exporter.errors import ConfigError, OncallError, SourceError
 
 _STOCK_ADDRESS = "example@email.com"
 _LEADS_NOWHERE = "airflow-oncall-silent"
-"""A contact point that 0.1.0 made."""
+"""The name of a contact point that release 0.1.0 created, and that notifies nobody."""
 _WRITTEN_MATCHER = re.compile(r'\s*"?(.+?)"?\s*(=~|!~|!=|=)\s*"?(.*?)"?\s*')
 
 

@@ -1,4 +1,4 @@
-"""What Grafana gets, whichever way it is delivered."""
+"""Builds the dashboards and the alert rules from the config, for both `grafana build` and `grafana push`."""
 
 from airflow_oncall.config import Config
 from alerting.rules.grafanalib_compat import Json

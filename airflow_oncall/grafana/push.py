@@ -1,4 +1,4 @@
-"""Our folder, dashboards and rules, by Grafana's API. All reading and checking comes before the first write."""
+"""Pushes our folder, dashboards and rules through Grafana's API. All checks come before the first write."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -16,7 +16,7 @@ from exporter.problems.panels import ONCALL_UID
 from exporter.words import count
 
 FOLDER_UID = "airflow-oncall-folder"
-"""Folders and dashboards draw on one set of uids."""
+"""The uid of our folder. It must differ from the dashboards' uids, because Grafana keeps both in one namespace."""
 _FROM_FILES = "comes from a provisioning file, which the API cannot change: update it with `grafana build`"
 
 
@@ -28,7 +28,7 @@ class Write(NamedTuple):
 
 
 def plan_push(api: GrafanaApi, config: Config) -> list[Write]:
-    """The writes, in the order that Grafana needs. Changes nothing."""
+    """Returns the writes that a push needs, in the order that Grafana requires. Changes nothing."""
     check_datasource(config.grafana)
     require_contact_points(api, config.grafana)
     folder_uid = _folder_uid(api)
@@ -40,7 +40,10 @@ def plan_push(api: GrafanaApi, config: Config) -> list[Write]:
 
 
 def _folder_uid(api: GrafanaApi) -> str:
-    """0.1.0 gave the folder the on-call dashboard's uid. Most Grafanas then refused that dashboard."""
+    """Returns the uid to use for our folder, allowing for a folder that release 0.1.0 created.
+
+    That release gave the folder the on-call dashboard's uid, and most Grafana versions then refused the dashboard.
+    """
     if api.find(f"/api/folders/{ONCALL_UID}") is None:
         return FOLDER_UID
     dashboard = api.find(f"/api/dashboards/uid/{ONCALL_UID}")
