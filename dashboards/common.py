@@ -1,4 +1,4 @@
-"""What both dashboards show."""
+"""Queries and tiles that both dashboards use."""
 
 from dashboards.kit.colours import ALARM, CALM, UNKNOWN, WARNING
 from dashboards.kit.grafana import Heading, Panel
@@ -35,14 +35,17 @@ TO_THE_TOP = 1e10
 
 
 def _later_samples() -> str:
-    """PromQL has no clock but the end of the chosen range. Samples from over 2 min after it show that it has passed."""
-    # `up` goes on if the exporter has died since.
+    """Returns a query that has a series if the dashboard's time range ends in the past.
+
+    PromQL's only clock is the end of that range, so the query looks for samples from over 2 min after it.
+    """
+    # Prometheus keeps writing `up` even if the exporter has died since.
     selectors = (series(catalog.SOURCE_UP), 'up{job="$job"}')
     return either(*(f"count(count_over_time({selector}[30d] offset -30d2m))" for selector in selectors))
 
 
 def monitoring_tile() -> Panel:
-    # Airflow alone if it is among them: it takes statsd down with it, and the tile has little room.
+    # If Airflow is down, name only Airflow: statsd is then down too, and the tile has little room.
     down = prefer(f"({source_up('airflow')} == 0)", SOURCES_DOWN)
     blind = either(
         labelled(down, TEXT, "BLIND: $1", "source"),

@@ -1,1 +1,1 @@
-"""What both dashboards are made of: a thin layer over grafanalib, and panels that say why they are empty."""
+"""Building blocks for the dashboards: a thin layer over grafanalib, and panels that say why they are empty."""

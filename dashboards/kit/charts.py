@@ -44,7 +44,7 @@ def graph(
     stacked: bool = False,
     marks: Series | None = None,
 ) -> Panel:
-    """Times when the source gave no answer are shaded, so that a gap cannot pass for a quiet spell.
+    """Builds a graph over time. Periods in which the source was down are shaded, so a gap does not look like calm.
 
     `marks` draws a vertical line wherever its query gives 1.
     """
@@ -111,7 +111,7 @@ def timeline(heading: Heading, lanes: Series, states: Mapping[int, tuple[str, st
 def bar_gauge(
     heading: Heading, by_colour: Mapping[str, str], empty: Sequence[Notice], *, unit: str, full: int | None = None
 ) -> Panel:
-    """A bar for each series, named by its label `BAR`."""
+    """Builds a bar gauge with one bar per series. The series' `BAR` label names the bar."""
     guard = Guard("airflow", list(by_colour.values()), empty)
     names = dict(zip(ascii_uppercase, by_colour, strict=False))
     targets = [target(name, f"sort_desc({guard.known(by_colour[colour])})") for name, colour in names.items()]
@@ -155,12 +155,15 @@ def task_bars(
     empty: Sequence[Notice],
     stacked: bool,
 ) -> Panel:
-    """Seconds for the `limit` most important tasks, in the order of `position`. A bar with no colour is a gap."""
+    """Builds a bar chart, in seconds, of the `limit` tasks with the highest `importance`, sorted by `position`.
+
+    A bar with no colour is invisible, and serves as a gap.
+    """
     guard = Guard("airflow", [importance], empty)
     rows = guard.known(importance)
     targets = [target(ROWS, rows, table=True), target("position", where(position, rows, "task_id"), table=True)]
     targets += [target(bar.name, where(bar.expr, rows, "task_id"), table=True) for bar in bars]
-    # The colour `transparent` would be drawn black.
+    # Hide a gap by its opacity, because Grafana would draw the colour `transparent` as black.
     gap: Json = {"custom.fillOpacity": 0, "custom.hideFrom": {"legend": True, "tooltip": True, "viz": False}}
     return panel(
         core.BarChart,

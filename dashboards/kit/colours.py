@@ -1,13 +1,13 @@
 """Backgrounds that carry a meaning, and the colours of lines and bars."""
 
 ALARM = "#c4162a"
-"""What the person on duty is mentioned for."""
+"""The background for problems that page the person on duty."""
 WARNING = "#b8660b"
 CALM = "#1d4d3b"
-"""Checked, and nothing is wrong."""
+"""The background for something that was checked and is fine."""
 UNKNOWN = "#62509c"
 NEUTRAL = "#28313f"
-"""A fact that is neither good nor bad, or a source that is not configured."""
+"""The background for a fact that is neither good nor bad, or for a source that is not configured."""
 PLAIN = "transparent"
 
 BLUE = "#5794f2"
@@ -31,4 +31,4 @@ AIRFLOW_STATES = {
     "other": "#add8e6",
 }
 MARK = "#e6e6f0"
-"""Of a moment on a graph. It is no verdict, so it has no hue."""
+"""The colour of a line that marks a moment on a graph. It is near white, because it means neither good nor bad."""

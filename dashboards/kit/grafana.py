@@ -1,4 +1,4 @@
-"""grafanalib 0.7.1 writes JSON for Grafana 6 to 9. This is the one place that fixes it for Grafana 11 and later."""
+"""Converts grafanalib 0.7.1's JSON, which is written for Grafana 6 to 9, into JSON for Grafana 11 and later."""
 
 import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -12,7 +12,7 @@ Json = dict[str, Any]
 Panel = Any
 """A grafanalib panel; the library has no type hints."""
 
-# grafanalib declares 12, for which Grafana replays migrations that overwrite modern options.
+# grafanalib declares schema version 12, which makes Grafana run migrations that overwrite modern options.
 _SCHEMA_VERSION = 39
 _DASHBOARD_KEYS = (
     "uid title description tags editable graphTooltip refresh schemaVersion time timezone"
@@ -25,13 +25,13 @@ _TARGET_KEYS = "refId expr format legendFormat instant"
 
 class Heading(NamedTuple):
     id: int
-    """Fixed by hand, because alert rules and links point at it."""
+    """The panel's id. It must never change, because alert rules and links point at it."""
     title: str
     question: str
 
 
 class Band(NamedTuple):
-    """Panels side by side, with their widths out of 24."""
+    """A strip of panels side by side, with their widths in Grafana's 24 columns."""
 
     height: int
     widths: Sequence[int]
@@ -50,8 +50,8 @@ def target(ref_id: str, expr: str, *, legend: str = "", table: bool = False, ins
 
 
 def panel(kind: Any, heading: Heading, *, options: Json, field: Json, overrides: list[Json], **arguments: Any) -> Panel:
-    """`options` and `field` go where Grafana reads them, which is often not where grafanalib puts them."""
-    # No colour steps: a verdict is the exporter's to give. Left out, Grafana would turn green, then red at 80.
+    """Builds a panel. `options` and `field` are put where Grafana reads them, which grafanalib often gets wrong."""
+    # One plain threshold, since only the exporter judges values. Grafana's default is green, then red from 80.
     thresholds = {"mode": "absolute", "steps": [{"color": PLAIN, "value": None}]}
     config = {"defaults": field | {"thresholds": thresholds}, "overrides": overrides}
     return kind(
@@ -68,7 +68,7 @@ def fixed(colour: str) -> Json:
 
 
 def mappings(results: Mapping[Any, tuple[str, str]]) -> list[Json]:
-    """From values to the text and colour that stand for them."""
+    """Builds Grafana's value mappings from a mapping of each value to its text and colour."""
     options = {str(value): {"text": text, "color": colour} for value, (text, colour) in results.items()}
     return [{"type": "value", "options": options}]
 
@@ -111,7 +111,7 @@ def _placed(layout: Iterable[Row | Band]) -> Iterator[Panel]:
     y = 0
     for part in layout:
         if isinstance(part, Row):
-            # Grafana ignores the panels nested in an open row, so they follow it.
+            # Grafana ignores panels that are nested in an open row, so a row's panels come after it.
             yield core.RowPanel(id=part.id, title=part.title, gridPos=core.GridPos(h=1, w=24, x=0, y=y))
             y += 1
             continue

@@ -1,4 +1,4 @@
-"""Why a panel has nothing to show. Grafana's "no data" cannot tell all well from blind, so a query does."""
+"""Lets a panel say why it is empty. Grafana's "no data" looks the same when all is well and when a source is down."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -9,9 +9,9 @@ from dashboards.kit.promql import either, is_up, labelled, series, source_up, so
 from exporter.metrics import catalog
 
 NOTICE = "notice"
-"""The name of that query in every panel."""
+"""The refId of the extra query, in every panel, that returns the reason why the panel is empty."""
 NO_ANSWER = "unknown"
-"""What Grafana shows when even that query fails."""
+"""The text that a panel shows when even its notice query returns nothing."""
 NO_DETAIL = "series_detail is off"
 _DETAIL_OFF = series(catalog.SERIES_DETAIL)
 
@@ -25,11 +25,14 @@ class Notice(NamedTuple):
 class Guard:
     """Lets a panel's data through while its source is up, and otherwise gives exactly one notice.
 
-    `empty` lists what to say, the first that holds, when the source is up and `data` has no series.
+    If the source is up but `data` has no series, the panel shows the first notice in `empty` whose condition holds.
     """
 
     def __init__(self, source: str | None, data: Sequence[str], empty: Sequence[Notice], *, live: bool = True) -> None:
-        """With no `source`, the exporter alone must be there. A graph is not `live`: old samples may be thinned out."""
+        """With `source=None`, only the exporter must be up.
+
+        Graphs pass `live=False`, which skips the check for a recent scrape, because old samples may be thinned out.
+        """
         self._up = is_up(source, live=live) if source else sources(live=live)
         blind = unless("vector(1)", self._up)
         self.notices = []
@@ -47,11 +50,11 @@ class Guard:
             unexplained = unless(unexplained, notice.when)
 
     def known(self, expr: str) -> str:
-        """A failed source's series linger for three refreshes, and must not be read as current."""
+        """Returns `expr`, only while the source is up. A failed source's series stay for three refreshes, outdated."""
         return where(expr, self._up)
 
     def query(self, label: str = NOTICE) -> str:
-        """Has the notice's text in `label`, and its place in `notices`, from 1, as the value."""
+        """Returns the notice query. It has the text in `label`, and the notice's number, from 1, as the value."""
         return either(
             *(
                 labelled(where(f"vector({number})", notice.when), label, notice.text)

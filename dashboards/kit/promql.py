@@ -4,7 +4,7 @@ from exporter.metrics import catalog
 from exporter.metrics.metric import Metric
 
 LAST_SCRAPE_WITHIN = "90s"
-"""A dead scraper marks nothing as stale, so a plain selector would give its last samples for five more minutes."""
+"""How recent a scrape must be. If the scraper dies, a plain selector returns its last samples for five more minutes."""
 
 
 def series(metric: Metric, *matchers: str) -> str:
@@ -12,12 +12,12 @@ def series(metric: Metric, *matchers: str) -> str:
 
 
 def gauge(metric: Metric, *matchers: str, by: str | None = None) -> str:
-    """One series however many replicas publish it, with the labels `by`, or else all of its own."""
+    """Selects a gauge, merging the replicas into one series. Keeps the labels `by`, or else the metric's own labels."""
     return f"max by ({', '.join(metric.labels) if by is None else by}) ({series(metric, *matchers)})"
 
 
 def info(metric: Metric, key: str, *matchers: str) -> str:
-    """One series for each `key`, even while replicas disagree about the other labels: a join needs that."""
+    """Selects exactly one series for each `key`, as a join requires, even if replicas disagree on the other labels."""
     return f"topk by ({key}) (1, {gauge(metric, *matchers)})"
 
 
@@ -34,7 +34,10 @@ def either(*exprs: str) -> str:
 
 
 def prefer(best: str, fallback: str, on: str = "") -> str:
-    """Not `or on (...)`, with which VictoriaMetrics can put the right side's values under the left side's labels."""
+    """Returns `best`, plus the series of `fallback` that have no match in `best` on the labels `on`.
+
+    It avoids `or on (...)`, with which VictoriaMetrics can put the right side's values under the left side's labels.
+    """
     return either(best, unless(fallback, best, on))
 
 
@@ -54,23 +57,23 @@ def or_else(expr: str, label: str, text: str) -> str:
 
 
 def chosen(expr: str) -> str:
-    """Only the DAGs that the owner and tag filters let through."""
+    """Restricts `expr` to the DAGs that the dashboard's owner and tag filters select."""
     owned = where(expr, series(catalog.DAG_OWNER_INFO, 'owner=~"$owner"'), "dag_id")
     return where(owned, series(catalog.DAG_TAG_INFO, 'tag=~"$tag"'), "dag_id")
 
 
 def total(expr: str, aggregate: str = "sum") -> str:
-    """0 if there is nothing to add up, so it needs a panel that checks the source."""
+    """Aggregates `expr`, giving 0 if it has no series. So use it only in a panel that checks that the source is up."""
     return either(f"{aggregate}({expr})", "vector(0)")
 
 
 def over_range(rollup: str, selector: str, by: str) -> str:
-    """One positive figure for the whole of a graph, so that `topk` picks the same series at every step."""
+    """Rolls each series up over the whole time range, so that `topk` picks the same series at every step of a graph."""
     return f"(max by ({by}) ({rollup}({selector}[$__range] @ end())) > 0)"
 
 
 def sources(*matchers: str, live: bool = True) -> str:
-    """1 or 0 for each source. If `live`, only from replicas that are still scraped."""
+    """Returns a query that is 1 for each source that is up, else 0. With `live`, only recent scrapes count."""
     selector = series(catalog.SOURCE_UP, *matchers)
     scraped = f" and count_over_time({selector}[{LAST_SCRAPE_WITHIN}])" if live else ""
     return f"max by (source) ({selector}{scraped})"
@@ -85,7 +88,7 @@ def is_up(source: str, *, live: bool = True) -> str:
 
 
 def trusted_mean(metric: Metric, distrusted: Metric, *matchers: str) -> str:
-    """The mean from statsd, or from the database where that is absent or distrusted."""
+    """Selects a mean duration from statsd, or from the database where statsd's mean is absent or distrusted."""
     key = ", ".join(distrusted.labels)
     statsd = where(gauge(metric, 'source="statsd"', *matchers), is_up("statsd", live=False))
     trusted = unless(statsd, series(distrusted, *matchers), key)

@@ -1,4 +1,4 @@
-"""Tables: one query gives the rows, their labels and their order, and one more query gives each number."""
+"""Builds table panels. One query gives the rows, their labels and their order; each numeric column has its own."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -23,7 +23,7 @@ _ABOVE_ALL = 1e13
 
 @dataclass(frozen=True)
 class Column:
-    """Shows a `label` of the rows, or the value of `expr`, whose labels are `key`, or else the rows' own value."""
+    """A table column. It shows the rows' `label`, or `expr` joined on the labels `key`, or else the rows' own value."""
 
     title: str
     label: str = ""
@@ -33,9 +33,9 @@ class Column:
     unit: str | None = None
     decimals: int | None = None
     words: Mapping[Any, tuple[str, str]] = field(default_factory=dict)
-    """The text and background that stand for a value."""
+    """For special values, the text and background colour to show instead."""
     colour: str = PLAIN
-    """The background of all other values."""
+    """The background colour of the values that are not in `words`."""
     bar: bool = False
     link: Json | None = None
     blank: str = "–"
@@ -77,7 +77,7 @@ DAG = Column("DAG", "dag_id", link=TO_DAG)
 
 
 class Fit(NamedTuple):
-    """How many rows a table has room for. If there are more, the last of them says how many, in `label`."""
+    """How many rows a table has room for. If there are more, the last row says "and N more" in the column `label`."""
 
     rows: int
     label: str = _STATE
@@ -88,7 +88,7 @@ class Fit(NamedTuple):
         words = "and $1 more"
         note = in_state(left_out, PLAIN, words, "number") if self.label == _STATE else None
         note = note or labelled(left_out, self.label, words, "number")
-        # The note outranks every row to get its place, and the remainder then makes it 0, which sorts last.
+        # The note gets a huge value so that topk keeps it. The modulo then turns that into 0, which sorts last.
         return f"(topk({room}, {either(f'1 + {rows}', f'{_ABOVE_ALL} * {note}')}) % {_ABOVE_ALL})"
 
 
@@ -97,7 +97,10 @@ def state_column(title: str, width: int) -> Column:
 
 
 def in_state(rows: str, colour: str, text: str, source: str = "") -> str:
-    """Rows for a `state_column`. Grafana colours a cell by its own value, so that holds the colour too."""
+    """Gives `rows` a state for `state_column`.
+
+    The label includes the colour, as Grafana colours a cell by its value.
+    """
     return labelled(rows, _STATE, f"{_COLOUR_NAMES[colour]}: {text}", source)
 
 
@@ -106,7 +109,7 @@ def seconds(title: str, expr: str = "", key: str = "dag_id", *, bar: bool = Fals
 
 
 def value_of(ref_id: str) -> str:
-    """Grafana's name for a query's column, given that the panel has several queries."""
+    """Returns the name that Grafana gives a query's value column in a panel with several queries."""
     return f"Value #{ref_id}"
 
 
@@ -115,7 +118,7 @@ def sort_by(ref_id: str, *, descending: bool) -> Json:
 
 
 def keep(names: Sequence[str]) -> list[Json]:
-    """Those fields, in that order."""
+    """Returns the transformations that keep only the named fields, in the given order."""
     return [
         {"id": "filterFieldsByName", "options": {"include": {"names": list(names)}}},
         {"id": "organize", "options": {"indexByName": {name: index for index, name in enumerate(names)}}},
@@ -123,7 +126,10 @@ def keep(names: Sequence[str]) -> list[Json]:
 
 
 def _only_rows_and_notice() -> Json:
-    """Rows that tie are picked anew by each query, so the columns have values for those that do not fit too."""
+    """Returns a transformation that drops the rows which only a column's query returned.
+
+    The columns' queries are not cut to fit like the rows' query, because each would break ties differently.
+    """
     present = [{"fieldName": name, "config": {"id": "isNotNull", "options": {}}} for name in (value_of(ROWS), NOTICE)]
     return {"id": "filterByValue", "options": {"type": "include", "match": "any", "filters": present}}
 
@@ -137,9 +143,9 @@ def table(
     source: str | None = "airflow",
     fit: Fit | None = None,
 ) -> Panel:
-    """The row with the highest value comes first. With no rows, a notice takes their place.
+    """Builds a table, sorted by the value of `rows`, highest first. With no rows, it shows a notice instead.
 
-    With `fit`, that value must not be negative, and is no column.
+    With `fit`, the value of `rows` must not be negative, and cannot be shown as a column.
     """
     guard = Guard(source, [rows], empty)
     targets = [target(ROWS, guard.known(fit.cut(rows) if fit else rows), table=True)]
@@ -147,7 +153,7 @@ def table(
     targets += [target(c.title, where(c.expr, guard.known(rows), c.key), table=True) for c in columns if c.expr]
     targets.append(target(NOTICE, guard.query(), table=True))
     if fit:
-        # Nothing but the note stands in its row.
+        # Leave empty cells blank, so that the "and N more" row shows nothing else.
         columns = [replace(column, blank=" ") for column in columns]
 
     notice = {"displayName": " ", "custom.cellOptions": _BACKGROUND, "mappings": guard.by_text()}

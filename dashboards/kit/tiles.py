@@ -1,4 +1,4 @@
-"""Tiles. Each colour has a query of its own, which has data only while the exporter's verdict calls for it."""
+"""Builds stat panels (tiles). Each colour has its own query, which has data only while that colour applies."""
 
 from collections.abc import Mapping, Sequence
 from string import ascii_uppercase
@@ -23,7 +23,10 @@ def number_tile(
     decimals: int | None = 0,
     caption: str = "",
 ) -> Panel:
-    """With a `caption`, such as `{{project}}`, each series is a cell with that name, the lowest first."""
+    """Builds a tile that shows a number.
+
+    With a `caption` such as `{{project}}`, each series is a cell, lowest first.
+    """
     guard = Guard(source, list(by_colour.values()), empty)
     # Calm cells are all equal, and sorting would shuffle them at each refresh.
     queries = {
@@ -41,7 +44,7 @@ def number_tile(
 
 
 def count_tile(heading: Heading, count: str, colour: str, source: str = "airflow") -> Panel:
-    """Calm at 0, else in `colour`."""
+    """Builds a tile that shows a count: green at 0, and otherwise in `colour`."""
     return number_tile(heading, {colour: f"({count} > 0)", CALM: f"({count} == 0)"}, source=source)
 
 

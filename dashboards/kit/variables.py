@@ -1,4 +1,4 @@
-"""The pickers above a dashboard."""
+"""The dashboard variables, which Grafana shows as pickers above the panels."""
 
 import json
 
@@ -44,7 +44,7 @@ def _more_rows() -> Json:
 
 
 def _job(default: str) -> Json:
-    # Grafana leaves a choice that is no longer on offer, which would turn a dead exporter's wall to a healthy Airflow.
+    # Keep a dead exporter's job on offer. Otherwise Grafana would switch the wall to another, healthy Airflow.
     seen = f'max by (job) (last_over_time({catalog.SOURCE_UP}{{source="airflow"}}[30d]))'
     always = f'label_replace(vector(1), "job", {json.dumps(default, ensure_ascii=False)}, "", "")'
     return _variable("job", "Airflow", f"{seen} or {always}") | {"current": {"text": default, "value": default}}
@@ -57,7 +57,9 @@ def _filter(label: str, title: str, metric: Metric) -> Json:
 
 
 def _seen(label: str, metric: Metric) -> str:
-    """Over a day, so that a choice outlasts a blind exporter."""
+    """Returns a query for the values of `label` in the last day, so that a choice survives an outage of the
+    exporter.
+    """
     return f"max by ({label}) (last_over_time({series(metric)}[1d]))"
 
 
@@ -66,7 +68,7 @@ def _variable(name: str, title: str, expr: str) -> Json:
         "type": "query",
         "name": name,
         "label": title,
-        # From Grafana 12.1, a failed `label_values` passes for an empty list, which resets the choice. This fails.
+        # Not `label_values`: from Grafana 12.1 its failure looks like an empty list, which resets the choice.
         "query": f"query_result({expr})",
         "regex": f'/{name}="(.*)"/',
         "refresh": _ON_EVERY_REFRESH,

@@ -1,4 +1,4 @@
-"""Whether runs are slow because they wait for Airflow."""
+"""The dashboard row that shows whether runs are slow because they wait for pools, workers or the scheduler."""
 
 from dashboards.kit.charts import Series, graph
 from dashboards.kit.colours import AIRFLOW_STATES, BLUE, CALM, ORANGE

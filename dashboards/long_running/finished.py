@@ -1,4 +1,4 @@
-"""What the finished runs say about each DAG."""
+"""The dashboard row about finished runs: which DAGs are slowest, getting slower or erratic."""
 
 from dashboards.common import RUNNING_LONG, TO_THE_TOP, USUAL
 from dashboards.kit.charts import Series, graph

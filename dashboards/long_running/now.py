@@ -1,4 +1,4 @@
-"""Runs in progress, against their own history. This row alone fills a wall screen."""
+"""The dashboard row that compares running runs with their usual durations. It fills a wall screen by itself."""
 
 from dashboards.common import (
     CLOCK,
@@ -76,7 +76,7 @@ def _running_runs() -> Panel:
         0: ("within limit", PLAIN),
     }
     rank = either(f"{where(_SHARE_OF_LIMIT, RUNNING_LONG, 'dag_id')} + {TO_THE_TOP}", _SHARE_OF_LIMIT)
-    # A run that is past usual has a range, and no one time.
+    # A run that is past its usual duration has a range of finish times instead of one.
     earliest = either(gauge(catalog.DAG_FINISH_EARLIEST), gauge(catalog.DAG_EXPECTED_FINISH))
     return table(
         Heading(

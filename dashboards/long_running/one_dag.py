@@ -1,4 +1,4 @@
-"""The chosen DAG: where the time of its newest run went."""
+"""The dashboard row about the selected DAG, which shows where the time of its newest run went."""
 
 from dashboards.common import CLOCK, RUNNING_LONG, TO_THE_TOP
 from dashboards.kit.charts import BAR, Series, bar_gauge, graph, task_bars
@@ -23,7 +23,7 @@ from dashboards.kit.tiles import TEXT, number_tile, text_tile
 from exporter.metrics import catalog
 from exporter.metrics.metric import Metric
 
-# One value, so it is matched exactly: as a pattern, `sales.eu` would also match `sales_eu`.
+# Match the DAG exactly: as a pattern, `sales.eu` would also match `sales_eu`.
 _THIS_DAG = 'dag_id="$dag_id"'
 
 
@@ -174,7 +174,7 @@ def _history() -> Panel:
 
 
 def _grid() -> Panel:
-    # A column holds the run's duration above its tasks' states, which are negative to keep them apart.
+    # Each column holds a run's duration and its tasks' states. The states are negative, to tell them from seconds.
     short = {"none": " ", "upstream_failed": "upstream", "up_for_retry": "retry", "up_for_reschedule": "sensing"}
     states = {
         -1 - code: (short.get(state, state), AIRFLOW_STATES[state]) for state, code in catalog.TASK_STATE_CODES.items()

@@ -1,4 +1,4 @@
-"""How good the figures above are."""
+"""The dashboard row that shows how far the durations can be trusted, such as statsd's against the database's."""
 
 from dashboards.kit.charts import Series, graph
 from dashboards.kit.colours import NEUTRAL, PLAIN, WARNING
@@ -36,7 +36,7 @@ def _disagreements() -> Panel:
     distrusted = either(gauge(catalog.DAG_STATSD_DISTRUSTED), f"0 * {ratio}")
     return table(
         Heading(40, "statsd against the database", "Where do the two disagree most about a DAG's mean duration?"),
-        # A half is as far off as a double; the floor keeps the logarithm finite.
+        # Sort by logarithm, so that half is as far off as double. clamp_min keeps the logarithm finite.
         chosen(f"abs(ln(clamp_min({ratio}, 1e-9)))"),
         [
             DAG,

@@ -1,4 +1,4 @@
-"""The wall screen: what needs a person now."""
+"""The on-call dashboard, made for a wall screen. It shows what needs a person now."""
 
 from dashboards.kit.grafana import Json, dashboard
 from dashboards.kit.links import to_dashboard

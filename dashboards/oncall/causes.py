@@ -1,4 +1,4 @@
-"""The roots of the exporter's list of problems, of whatever kind, and the metrics that are late or will be."""
+"""The on-call dashboard's tables of root causes, and of product metrics that are late or at risk."""
 
 from dashboards.common import CLOCK, FACTS_UNKNOWN, SOURCES_DOWN, TO_THE_TOP
 from dashboards.kit.colours import ALARM, CALM, NEUTRAL, PLAIN, UNKNOWN, WARNING
@@ -22,13 +22,13 @@ def bands() -> list[Band]:
 
 
 def _first_of(key: str, *exprs: str) -> str:
-    """For each `key`, the series of the first that has one, with the value 1."""
+    """For each `key`, selects the series from the first of `exprs` that has one, and sets its value to 1."""
     ranked = (f"0 * {expr} - {place}" for place, expr in enumerate(exprs))
     return f"(0 * topk by ({key}) (1, {either(*ranked)}) + 1)"
 
 
 def _states() -> str:
-    """If replicas differ, the most urgent wins."""
+    """Returns a query for each problem's state cell: its kind and colour. If replicas differ, the most urgent wins."""
     doubts = gauge(catalog.PROBLEM, f'kind=~"{kinds.UNKNOWN.name}|{kinds.UNTESTED.name}|{kinds.CHECK_FAILED.name}"')
     by_severity = (
         in_state(gauge(catalog.PROBLEM, f'severity="{severity}"'), colour, "$1", "kind")
@@ -49,18 +49,18 @@ def _answers() -> str:
 
 def _roots() -> str:
     roots = info(catalog.PROBLEM_INFO, _PROBLEM)
-    # A DAG that is gone has no owners or tags left to pick by, so all see it.
+    # A DAG that has disappeared has no owners or tags to filter by, so it shows under every filter.
     not_picked = unless(series(catalog.DAG_INFO), chosen(series(catalog.DAG_INFO)), "dag_id")
     of_others = unless(
         where(series(catalog.PROBLEM_INFO), not_picked, "dag_id"), chosen(series(catalog.DAG_HELD_UP)), _PROBLEM
     )
-    # One replica's blindness is no problem while another can read the source.
+    # A source that one replica cannot read is no problem while another replica can read it.
     read = labelled(labelled(f"({sources()} == 1)", "subject", "$1", "source"), "kind", kinds.BLIND.name)
     return unless(unless(roots, of_others, _PROBLEM), read, _PROBLEM)
 
 
 def _of_failures(by_dag: str) -> str:
-    """A DAG's figure, in the rows of its failures."""
+    """Moves a value that is labelled by DAG onto the table rows of that DAG's failures."""
     names = "|".join(kind.name for kind in kinds.KINDS.values() if kind.family == kinds.FAILING.family)
     failures = gauge(catalog.PROBLEM_INFO, f'kind=~"{names}"', by=f"{_PROBLEM}, dag_id")
     return f"max by ({_PROBLEM}) ({failures} * on (dag_id) group_left () {by_dag})"
@@ -108,7 +108,7 @@ def _metrics() -> Panel:
         deadline = info(catalog.PRODUCT_METRIC_DUE, key, f'kind="{name}"')
         return in_state(f"{lift} - {deadline}", WARNING, word)
 
-    # What can still be saved comes first.
+    # Metrics at risk come first, because they can still be delivered on time.
     rows = either(
         of_kind(kinds.AT_RISK.name, "at risk", 2 * TO_THE_TOP),
         of_kind(kinds.STALE_METRIC.name, "late", TO_THE_TOP),

@@ -1,4 +1,4 @@
-"""The day so far."""
+"""The on-call dashboard's bottom strip: fresh metrics by project, runs per hour and unfinished tasks."""
 
 from dashboards.kit.charts import Series, graph
 from dashboards.kit.colours import AIRFLOW_STATES, BLUE, CALM, NEUTRAL, WARNING
@@ -8,7 +8,7 @@ from dashboards.kit.tiles import number_tile
 from dashboards.oncall.verdicts import SOME_METRICS_UNKNOWN, STALE
 from exporter.metrics import catalog
 
-# Not green: the past stays on the wall when the monitoring goes blind.
+# Avoid green: past data stays on the wall when the monitoring is down, and must not suggest that all is well.
 _HISTORY_COLOURS = AIRFLOW_STATES | {"success": BLUE, "running": BLUE}
 
 
@@ -24,7 +24,7 @@ def _fresh_projects() -> Panel:
         {
             WARNING: f"({share} < 1)",
             CALM: unless(all_fresh, SOME_METRICS_UNKNOWN),
-            # A source that cannot be read may hold more of any project.
+            # Not green, because a source that cannot be read may hold more metrics of any project.
             NEUTRAL: where(all_fresh, SOME_METRICS_UNKNOWN),
         },
         source="freshness",

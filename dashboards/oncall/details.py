@@ -1,4 +1,4 @@
-"""The runs and tasks behind the causes. What is only held up by something else is grey, and comes after."""
+"""The tables of failed runs, stuck tasks, and running or overdue DAGs. Mere symptoms are grey, and sort lower."""
 
 from dataclasses import replace
 
@@ -24,13 +24,16 @@ def bands() -> list[Band]:
 
 
 def _held_up(*unless_root_of: Kind) -> str:
-    """DAGs that another problem holds up, but for those that also have one of these kinds of their own."""
+    """Selects the DAGs that another problem holds up, except those with a root cause of their own of these kinds."""
     own = series(catalog.PROBLEM_INFO, f'kind=~"{"|".join(kind.name for kind in unless_root_of)}"')
     return unless(series(catalog.DAG_HELD_UP), own, "dag_id")
 
 
 def _highest(key: str, *states: str) -> str:
-    """For each `key`, the first of these states that it is in. Earlier states sort above later ones."""
+    """For each `key`, selects the first of `states` that has a series.
+
+    Earlier states get higher values, to sort first.
+    """
     lifted = (f"{state} + {lift * TO_THE_TOP:.0f}" for lift, state in enumerate(reversed(states)))
     return f"topk by ({key}) (1, {either(*lifted)})"
 
@@ -47,7 +50,7 @@ def _failed_runs() -> Panel:
         in_state(where(own, having("failing"), _RUN), ALARM, "failing"),
         in_state(where(own, having("unfinished"), _RUN), ALARM, "still running"),
         in_state(where(failed_at, having("failing|unfinished"), _RUN), NEUTRAL, "held up"),
-        # A failing DAG's earlier failures are its streak, and would crowd out the other DAGs.
+        # Leave out a failing DAG's earlier failed runs, which would crowd out the other DAGs.
         in_state(unless(failed_at, FAILING, "dag_id"), PLAIN, "earlier run"),
     )
     rows = joined(states, info(catalog.RUN_FAILURE_INFO, _RUN), _RUN, "cause, url")

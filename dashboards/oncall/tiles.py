@@ -1,4 +1,4 @@
-"""The top band, which is read from across the room."""
+"""The tiles at the top of the on-call dashboard, which can be read from across the room."""
 
 from dashboards.common import (
     monitoring_tile,
