@@ -1,4 +1,4 @@
-"""The hours before the visitor came. The real alerting goes through them, so that threads are open and have an age."""
+"""Replays the hours before the demo starts through the real alerting, so that threads are already open."""
 
 import io
 import time
@@ -21,7 +21,7 @@ from oncall_demo.simulator.installation import Installation
 from oncall_demo.world.specs import MINUTE
 
 MINUTES_AGO = (210, 120, 55, 49, 18, 0)
-"""Each costs a refresh, so they are few: chosen to meet the troubles as they begin."""
+"""The moments to replay. Each costs a refresh, so they are few, and placed where the simulated faults begin."""
 _ANSWERED = ("etl_payments", "workers", "erp_ledger")
 _ANSWER_TAKES = 4 * MINUTE
 _LOOKS_FOR_TRACEBACKS = 100
@@ -29,7 +29,7 @@ _LOOKS_FOR_TRACEBACKS = 100
 
 @dataclass
 class RewoundClock:
-    """The real time, unless it is set to a past one."""
+    """A clock that gives the real time, or `past` while that is set."""
 
     past: float | None = None
 
@@ -38,7 +38,7 @@ class RewoundClock:
 
 
 def go_through(installation: Installation, monitor: Monitor, clock: RewoundClock, config: Config, until: float) -> None:
-    """`clock` is the monitor's. Nothing is printed."""
+    """Replays each moment of `MINUTES_AGO` before `until`, printing nothing. `clock` must be the monitor's clock."""
     routes = Routes(config)
     alerting = AlertingService(
         config, routes, secrets=(), evaluation=monitor.evaluation, prompt_refresh=lambda: None, clock=clock
@@ -56,7 +56,7 @@ def go_through(installation: Installation, monitor: Monitor, clock: RewoundClock
             with alerting.store.transaction() as state:
                 if moment + _ANSWER_TAKES < following:
                     people.take(_ANSWERED, routes.top, State(state.session, moment + _ANSWER_TAKES))
-                # Or the time between two steps would pass for an outage.
+                # Record the service as running between the steps, or the gap would count as an outage.
                 for between in range(int(moment), int(following), int(ABSENT_AFTER) - MINUTE):
                     note_attendance(State(state.session, between))
     finally:
@@ -65,7 +65,7 @@ def go_through(installation: Installation, monitor: Monitor, clock: RewoundClock
 
 
 def _step(alerting: AlertingService) -> None:
-    """Task logs are read by other threads, for which the clock stands still."""
+    """Runs the alerting and delivers its messages. It waits for the threads that read task logs, as time is frozen."""
     for _ in range(_LOOKS_FOR_TRACEBACKS):
         if not alerting.step():
             break
@@ -76,7 +76,7 @@ def _step(alerting: AlertingService) -> None:
 
 
 def show_thread(alerting: AlertingService, subject: str) -> None:
-    """Prints it as the chat has it now."""
+    """Prints the chat thread about `subject` as it stands now."""
     with alerting.store.transaction() as state:
         records = load(state)
         incidents, threads = records.ledger.incidents, records.threads.values()

@@ -14,7 +14,7 @@ _MADE_BY_THE_DEMO = ("warehouse", "logs", "state", "victoria-metrics", "grafana"
 
 @contextmanager
 def own_folder(path: Path) -> Iterator[Path]:
-    """A new or empty folder, or one from an earlier demo. Of that, only what the demo made is cleared."""
+    """Locks the output folder, which must be new, empty or an earlier demo's. Deletes only what that demo made."""
     folder = path.resolve()
     try:
         folder.mkdir(parents=True, exist_ok=True)

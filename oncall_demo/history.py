@@ -1,4 +1,4 @@
-"""Gives VictoriaMetrics a past, by winding a copy of the warehouse through it under the real exporter."""
+"""Fills VictoriaMetrics with history, by running the real exporter on past moments of the simulated warehouse."""
 
 import re
 from collections.abc import Iterator
@@ -49,13 +49,13 @@ _ELAPSED_LINE = re.compile(rf"\n{catalog.DAG_RUN_ELAPSED}{{.*".encode())
 
 
 def backfill(world: World, store: Store, since: float, until: float) -> None:
-    """Judging is slow, so each verdict is repeated up to the next."""
+    """Writes the samples from `since` to `until`. Evaluating is slow, so each result is repeated until the next one."""
     moments = _moments(since, until)
     _add_timers(world, store, since, moments)
     scrapes = track(_scrapes(world, store, since, moments), "Judging the past", len(moments), transient=True)
     for moment, scrape, following in zip(moments, scrapes, [*moments[1:], until + SAMPLE_STEP], strict=True):
         if moment == until:
-            # No scrape will mark these as ended, so a run that ends during start-up would seem to go on.
+            # Omit the running runs. No scrape marks these samples stale, so a run that ends soon would seem to go on.
             scrape = _ELAPSED_LINE.sub(b"", scrape)
         for step in range(round((following - moment) / SAMPLE_STEP)):
             store.add_scrape(EXPORTER_JOB, scrape, moment + step * SAMPLE_STEP)
@@ -63,7 +63,10 @@ def backfill(world: World, store: Store, since: float, until: float) -> None:
 
 
 def _moments(since: float, until: float) -> list[float]:
-    """Ten minutes apart towards the end, and 35 before: that is no divisor of an hour, so it meets every hourly DAG."""
+    """Returns the moments to evaluate: 10 minutes apart near the end, and 35 minutes apart before that.
+
+    35 does not divide an hour, so every hourly DAG is sometimes caught running.
+    """
     steps = round((until - since) / SAMPLE_STEP)
     recent = min(steps, 18)
     steps_ago = {*range(0, recent, 2), *range(recent, steps, 7), steps}
@@ -86,7 +89,7 @@ def _scrapes(world: World, store: Store, since: float, moments: list[float]) -> 
         installation = Installation(world, stack.enter_context(closing(Warehouse(url, since))), folder, since)
         flower_url = stack.enter_context(installation.serving())
         settings = source_settings(world, folder, url, flower_url, store.client.base_url)
-        # Nobody changes old runs here, and no heartbeat is late.
+        # Nobody changes old runs in the simulation, and no heartbeat is late, so skip the rereads and the waits.
         settings["airflow"] |= {"reconcile": "3650d"}
         settings["freshness"] |= {"refresh": "5m"}
         settings["workers"] |= {"refresh": "1s"}

@@ -28,12 +28,12 @@ from oncall_demo.world.scenario import Scenario
 from oncall_demo.world.specs import DAY, MINUTE
 
 ROOTS_SHOWN = 4
-"""Of the bad night's two dozen."""
+"""How many root causes the demo prints at the start. The bad-night scenario has about two dozen."""
 
 
 def run_demo(scenario: Scenario, fix_after: float, listen: str, store_listen: str, output: Path) -> None:
-    """Goes on until it is interrupted."""
-    # The demo talks only to itself, which a proxy could not reach.
+    """Runs the demo until it is interrupted."""
+    # The demo talks only to its own servers, which a proxy could not reach.
     os.environ["no_proxy"] = "*"
     with_store = shutil.which(victoria.PROGRAM) is not None
     with ExitStack() as probes:
@@ -88,14 +88,14 @@ def run_demo(scenario: Scenario, fix_after: float, listen: str, store_listen: st
         print(show.what_follows(scenario, opened + fix_after - time.time(), signed_in), flush=True)
         if scenario is Scenario.BAD_NIGHT:
             earlier.show_thread(service.alerting, orders.ROOT)
-        # Or a slow start would pass for a silent scheduler.
+        # Catch up with the clock, or a slow start would look like a silent scheduler.
         installation.wind_to(time.time())
         stack.enter_context(service)
         show.play(installation, service, scenario)
 
 
 def _free_address(probes: ExitStack, listen: str, option: str) -> str:
-    """Finds a busy port before anything is cleared or started, and turns port 0 into a real one."""
+    """Checks that an address is free before anything is deleted or started, and turns port 0 into a real port."""
     try:
         return address_of(probes.enter_context(bind(listen)))
     except ConfigError as error:

@@ -1,6 +1,6 @@
-"""Gives the state some weeks of history, from the runs that failed in the world.
+"""Fills the state with some weeks of past incidents, made from the simulated runs that failed.
 
-Judging those weeks would take minutes, so the incidents go straight into the product's ledger.
+Evaluating those weeks would take minutes, so the incidents are written straight into the ledger.
 """
 
 from collections import defaultdict
@@ -66,7 +66,7 @@ def _cleared_runs(world: World, since: float, until: float) -> Iterator[RunPlan]
 
 
 def _record(ledger: Ledger, route: Route, world: World, run: RunPlan) -> None:
-    """One incident, from its page to the recovery of all that it held up."""
+    """Records a failed run as an incident, from its page to the recovery of every DAG that it held up."""
 
     def log(moment: float, what: EventType, by: str) -> None:
         ledger.events.append(Event(root.id, what, moment, by, {"thread": root.id}))
@@ -91,7 +91,7 @@ def _record(ledger: Ledger, route: Route, world: World, run: RunPlan) -> None:
 
 
 def _record_expiry(state: State, ledger: Ledger, route: Route, world: World, opened: float, note: str) -> None:
-    """From before the runs that the world has, so only our own history knows of it."""
+    """Records an earlier expiry of the certificate. It predates the simulated runs, so only our history has it."""
     problem = Problem(kinds.FAILING, orders.ROOT, "extract failed", dag=_dag(world.dags[orders.ROOT]))
     incident = ledger.put(replace(_recovered(ledger, problem, opened, opened + 50 * MINUTE), error=EXPIRED))
     attempt = Attempt(orders.ROOT, "", "extract", -1, 1, "")
@@ -117,7 +117,7 @@ def _dag(spec: DagSpec) -> Dag:
 
 
 def _held_up(world: World, run: RunPlan) -> Iterator[tuple[RunPlan, str]]:
-    """The runs that wait for it, however indirectly, each with the DAG that its sensor names."""
+    """Yields the runs that wait for `run`, directly or not, each with the id of the DAG that its sensor waits for."""
     for dag in world.dags.values():
         if any(task.senses and task.senses.dag_id == run.dag.dag_id for task in dag.tasks):
             waiting = world.planner.plan(dag.dag_id, run.due)
@@ -126,7 +126,7 @@ def _held_up(world: World, run: RunPlan) -> Iterator[tuple[RunPlan, str]]:
 
 
 def _metric_days(world: World, since: float, until: float) -> Iterator[MetricDay]:
-    """Whole days only: the service notes the last one itself."""
+    """Yields each project's punctuality for whole past days. The service records the last day itself."""
     for day in range(int(since // DAY) + 1, int(until // DAY)):
         by_project: dict[str, dict[str, Outcome]] = defaultdict(dict)
         for metric in world.metrics:

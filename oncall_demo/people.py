@@ -1,4 +1,4 @@
-"""What the people of the demo do, through the same code as the commands."""
+"""The actions of the demo's simulated people, which use the same code as the `ack` and `silence` commands."""
 
 from alerting.incidents.commands import acknowledge
 from alerting.matching import Match
@@ -12,7 +12,7 @@ SILENCED_FOR = 12 * HOUR
 
 
 def take(subjects: tuple[str, ...], route: Route, state: State) -> None:
-    """Whoever is on duty acknowledges these, unless a visitor has."""
+    """Has the person on duty acknowledge the incidents of these subjects, unless the demo's user already has."""
     with editing(state) as records:
         theirs = [each for each in records.ledger.incidents.values() if each.subject in subjects]
         if person := route.on_duty(state.now):

@@ -50,7 +50,7 @@ def _projects(world: World) -> Settings:
 
 
 def chat_settings(world: World, folder: Path) -> Settings:
-    """Also writes the rota."""
+    """Writes the demo's rota file, and returns the settings for the chat, the rota, the reports and the tracebacks."""
     rota = folder / "rota.yaml"
     text = yaml.safe_dump(ROTA, sort_keys=False)
     rota.write_text(text.replace("every:", "evry:") if world.rota_broken else text, encoding="utf-8")
@@ -64,7 +64,7 @@ def chat_settings(world: World, folder: Path) -> Settings:
 
 
 def to_config(settings: Settings) -> Config:
-    """Unlike `load_config` this ignores the environment, which may name the user's real database and chat."""
+    """Builds the config. Unlike `load_config`, it ignores the environment, which may name a real database and chat."""
     return validate(Config, settings, "the demo's config")
 
 

@@ -1,4 +1,4 @@
-"""What the visitor reads and sees happen, once everything runs."""
+"""Prints the demo's instructions, and plays its scripted events in real time."""
 
 import shlex
 import sys
@@ -16,15 +16,15 @@ from oncall_demo.world import orders
 from oncall_demo.world.scenario import Scenario
 
 Cues = list[tuple[float, Callable[[], object]]]
-"""By seconds after the start."""
+"""Scripted actions, each with its time in seconds after the start."""
 
 _BY_HAND = "adhoc_extract"
 _TO_TRY = (f"explain {orders.ROOT}", "ack board_report", "incidents --days 28", "status")
 
 
 def where_to_look(scenario: Scenario, url: str, store_url: str | None, folder: Path) -> str:
-    """Each address and command ends its line, so that it can be copied."""
-    # `make demo` runs it from an environment that is not on PATH.
+    """Returns the text that lists the demo's URLs and commands. Each ends its line, so that it is easy to copy."""
+    # `make demo` runs the program from an environment that is not on PATH, so show its path.
     program = "airflow-oncall" if sys.argv[0].endswith(".py") else _short(Path(sys.argv[0]))
     commands = _TO_TRY if scenario is Scenario.BAD_NIGHT else ("status",)
     to_try = f"\n{'':17}".join(f"{program} {each} --config {_short(folder / CONFIG_FILE)}" for each in commands)
@@ -48,10 +48,10 @@ def what_follows(scenario: Scenario, until_the_fix: float, signed_in: bool) -> s
 
 
 def play(installation: Installation, service: Service, scenario: Scenario) -> None:
-    """Goes on until it is interrupted."""
+    """Keeps the simulation moving and plays the scenario's cues, until it is interrupted."""
     cues = _bad_night(installation, service) if scenario is Scenario.BAD_NIGHT else []
     if scenario is Scenario.ALL_WELL:
-        # Or the chat would stay empty.
+        # With nothing wrong, the chat would otherwise stay empty.
         service.alerting.request_report("freshness")
     began = time.monotonic()
     while True:
@@ -62,7 +62,7 @@ def play(installation: Installation, service: Service, scenario: Scenario) -> No
 
 
 def _bad_night(installation: Installation, service: Service) -> Cues:
-    """Far enough apart to read each message."""
+    """Returns the cues of the bad-night scenario, spaced so that there is time to read each message."""
     alerting, trigger = service.alerting, installation.simulation.trigger
     quiet = partial(people.silence, _BY_HAND, "team-analytics", "we are trying out a new query")
     return [

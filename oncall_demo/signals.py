@@ -14,7 +14,7 @@ def _interrupt(*_: object) -> None:
 
 @contextmanager
 def until_stopped() -> Iterator[None]:
-    """Ctrl-C, SIGTERM or a closed terminal ends the block at any point, and is no fault."""
+    """Lets Ctrl-C, SIGTERM or a closed terminal end the `with` block at any point, without an error."""
     for number in _STOPS:
         signal.signal(number, _interrupt)
     with suppress(KeyboardInterrupt):

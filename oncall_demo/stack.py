@@ -32,7 +32,7 @@ from oncall_demo.world.world import World
 DATABASE_URL_VARIABLE = f"{ENV_PREFIX}AIRFLOW__DATABASE_URL"
 WAYS_TO_AIRFLOW = ("database_url", "database_url_file", "api_url", "mwaa")
 REAL = "-real"
-"""The choice of a real Airflow. VictoriaMetrics adds it to the name of its folder."""
+"""What `choose` writes for a real Airflow. It is also added to the name of VictoriaMetrics's data folder."""
 PUBLISHED_AT = "http://localhost:9112"
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
@@ -120,7 +120,7 @@ def _names_an_airflow(settings: Settings) -> bool:
 
 
 def _catch_up(warehouse_url: str, store: Store, folder: Path) -> World:
-    """Fills in the time for which the stack was not running, up to a day."""
+    """Simulates the time during which the stack was not running, up to a day, and returns the world."""
     now = time.time()
     with closing(Warehouse(warehouse_url, now)) as warehouse:
         world = build_world(Scenario.BAD_NIGHT, warehouse.opened)

@@ -1,4 +1,4 @@
-"""VictoriaMetrics: starting it, and giving it samples from the past."""
+"""Starts VictoriaMetrics for the demo, and imports past samples into it."""
 
 import subprocess
 import time
@@ -21,7 +21,7 @@ START_TIMEOUT = 60
 class Store(NamedTuple):
     client: HttpClient
     targets: Mapping[str, str]
-    """HOST:PORT by job. History gets their labels, so that live samples continue its series."""
+    """HOST:PORT of each scrape job. Past samples get the same labels, so that live samples continue their series."""
 
     @classmethod
     def at(cls, url: str, targets: Mapping[str, str]) -> "Store":

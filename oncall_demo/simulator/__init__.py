@@ -1,1 +1,1 @@
-"""Shows a world the way a real installation would: in a database, in task logs, through statsd and Flower."""
+"""Presents the simulated world as a real Airflow would: in a database, in task logs, and through statsd and Flower."""

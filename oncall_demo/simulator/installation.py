@@ -1,4 +1,4 @@
-"""A simulated Airflow with all that surrounds it."""
+"""A simulated Airflow, with its database, task logs, statsd_exporter and Flower."""
 
 import threading
 from collections.abc import Iterator
@@ -22,7 +22,7 @@ TICK = 2
 
 class Installation:
     def __init__(self, world: World, warehouse: Warehouse, log_folder: Path, start: float) -> None:
-        """Timers are counted from `start`."""
+        """The simulation begins at `start`, and statsd's timers are counted from then."""
         self.simulation = Simulation(world, start)
         self._summaries = Summaries(start)
         self._warehouse = warehouse
@@ -31,7 +31,7 @@ class Installation:
         log_folder.mkdir(parents=True, exist_ok=True)
 
     def wind_to(self, now: float) -> list[Timer]:
-        """Returns the timers that were sent meanwhile."""
+        """Advances the simulation to `now`, writes its database and logs, and returns the timers sent on the way."""
         with self._lock:
             progress = self.simulation.advance(now)
             write_task_logs(self._log_folder, progress)

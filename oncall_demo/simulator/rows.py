@@ -36,7 +36,7 @@ def _if_past(seconds: float, now: float) -> datetime | None:
 
 
 def dag_row(dag: DagSpec, now: float, parsed: float) -> Row:
-    """`parsed` is when the DAG processor last came round."""
+    """Returns the DAG's row of the `dag` table. `parsed` is when the DAG processor last parsed the files."""
     broken = dag.unimportable_since <= now
     return {
         "dag_id": dag.dag_id,

@@ -1,4 +1,4 @@
-"""A DAG as Airflow 3 serializes it, with only the fields that say how it is joined up."""
+"""Serializes a simulated DAG as Airflow 3 does, with only the fields that the exporter needs."""
 
 from collections.abc import Iterable
 from typing import Any

@@ -23,7 +23,7 @@ def datagram(timer: Timer) -> bytes:
 
 
 def _series(timer: Timer) -> tuple[str, str]:
-    """The Helm chart's name, and the labels."""
+    """Returns the timer's metric name, as Airflow's Helm chart maps it, and its labels."""
     labels = f'dag_id="{_as_sent(timer.dag_id)}"'
     if timer.task_id:
         return "airflow_task_duration", f'{labels},task_id="{_as_sent(timer.task_id)}"'
@@ -51,7 +51,7 @@ class Summaries:
 
     def exposition(self, now: float) -> str:
         lines = [f"process_start_time_seconds {self._started}"]
-        # Of a copy, as another thread may be adding.
+        # Iterate over a copy, because another thread may be adding timers.
         for (name, labels), summary in sorted(self._summaries.copy().items()):
             value = summary.last_seconds if now - summary.last_time < QUANTILE_MAX_AGE else "NaN"
             lines += [f'{name}{{{labels},quantile="{quantile}"}} {value}' for quantile in _QUANTILES]

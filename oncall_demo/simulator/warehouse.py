@@ -26,7 +26,7 @@ def sqlite_url(folder: Path) -> str:
 
 
 class Warehouse:
-    """Takes an empty database or one that it filled before, and refuses any other."""
+    """The simulation's database. It must be empty or filled by the simulator before; any other is refused."""
 
     def __init__(self, url: str, now: float) -> None:
         self._engine = create_engine(parse_url(url))
@@ -40,12 +40,12 @@ class Warehouse:
         self.opened: float = opened
         """When the database was created."""
         self.wound_to: float | None = wound_to
-        """How far an earlier process had come."""
+        """The simulated time that an earlier process had reached in this database, or None."""
 
     def write(self, world: World, progress: Progress) -> None:
-        """Takes each step of one simulation. The first replaces whatever the database held."""
+        """Writes one step of the simulation. The first call replaces whatever the database held."""
         with self._transaction() as connection:
-            # First, as its lock makes two simulators take turns.
+            # Update this row first: its lock makes two simulators take turns.
             connection.execute(tables.SIMULATION.update().values(wound_to=progress.now))
             if not self._written:
                 _start_afresh(connection, world, progress.now)
@@ -103,7 +103,7 @@ def _create(connection: Connection, now: float) -> None:
         if found := inspector.get_table_names(schema) + inspector.get_view_names(schema):
             raise ConfigError(f"the simulator refuses a database that it did not create: this one has {found[0]!r}")
     if connection.dialect.name == "sqlite":
-        # So that writing never keeps the exporter from reading.
+        # In WAL mode, writing never keeps the exporter from reading.
         connection.exec_driver_sql("PRAGMA journal_mode = WAL")
     tables.METADATA.create_all(connection)
     connection.execute(tables.SIMULATION.insert().values(opened=now))
@@ -112,7 +112,7 @@ def _create(connection: Connection, now: float) -> None:
 
 
 def _renew_outdated_tables(connection: Connection) -> None:
-    """Those that an earlier release made. No row is worth keeping, as each start writes all of them anew."""
+    """Recreates the tables whose columns are an earlier release's. Nothing is lost, as each start rewrites all rows."""
     inspector = inspect(connection)
     for table in tables.METADATA.sorted_tables:
         present = inspector.get_columns(table.name) if inspector.has_table(table.name) else []
@@ -144,7 +144,7 @@ def _start_afresh(connection: Connection, world: World, now: float) -> None:
 
 
 def _write_runs(connection: Connection, world: World, progress: Progress) -> None:
-    # Ids rise with time, as Airflow's do, and a run gets the same one from every process.
+    # Run ids rise with time, as Airflow's do, and every process gives a run the same id.
     numbers = {dag_id: number for number, dag_id in enumerate(world.dags)}
     created = (run.at(progress.now) for run in progress.runs if run.created <= progress.now)
     runs = {int(run.created) * len(numbers) + numbers[run.dag.dag_id]: run for run in created}
@@ -165,7 +165,7 @@ def _asset_ids(world: World) -> dict[str, int]:
 
 
 def _write_asset_queue(connection: Connection, world: World, progress: Progress) -> None:
-    """The assets that have arrived for a run that needs more."""
+    """Writes the assets that have arrived for a DAG which still waits for others."""
     ids = _asset_ids(world)
     queue = {
         (name, run.dag.dag_id): {"asset_id": ids[name], "target_dag_id": run.dag.dag_id, "created_at": rows.moment(at)}
@@ -179,7 +179,7 @@ def _write_asset_queue(connection: Connection, world: World, progress: Progress)
 
 
 def _replace(connection: Connection, table: Table, new: list[Row], *keys: str) -> None:
-    """Deletes the rows that share their `keys` with a new one, then adds the new."""
+    """Inserts the `new` rows, after deleting the rows that have the same values in the columns `keys`."""
     if new:
         groups = {tuple(row[key] for key in keys) for row in new}
         delete = table.delete().where(*(table.c[key] == bindparam(key) for key in keys))

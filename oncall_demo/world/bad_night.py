@@ -1,4 +1,4 @@
-"""What goes wrong. Each trouble began shortly before the demo did, and either never ends or keeps coming back."""
+"""The faults of the bad-night scenario. Each began shortly before the demo, and either never ends or recurs."""
 
 from oncall_demo.world import orders
 from oncall_demo.world.fleet import STREAM_PERIOD, STREAMS
@@ -17,7 +17,7 @@ _GROWTH_CYCLE = 60 * DAY
 
 
 def spoil(script: Script, fix_after: float) -> None:
-    """The cascade is fixed `fix_after` seconds into the night, and comes back every day."""
+    """Adds all the faults. The orders pipeline's failure is fixed `fix_after` seconds in, and recurs every day."""
     _cascade(script, fix_after)
     _failures(script)
     _stuck_tasks(script)
@@ -49,7 +49,7 @@ def _failures(script: Script) -> None:
     script.strike("etl_refunds", "ingest", Fate.FAILS_ONCE, ago=40 * DAY, every=3 * HOUR, error=_RESET)
     for dag_id, hours_ago in (("ads_events_ingest", 7), ("maps_events_ingest", 13), ("tax_events_ingest", 19)):
         script.strike(dag_id, "ingest", Fate.FAILS, ago=hours_ago * HOUR, error=_RESET)
-    # The streams take turns. Each fails shortly before the one before it recovers, so there is always a one-off.
+    # The stream DAGs take turns: each fails just before the previous one recovers, so one has always just failed.
     turn = STREAM_PERIOD - STREAM_PERIOD // len(STREAMS)
     for number in range(len(STREAMS)):
         ago = 2 * STREAM_PERIOD - number * turn
@@ -73,7 +73,7 @@ def _slowness(script: Script, night: int) -> None:
     script.change("catalog_export_s3", noise=0.8)
     for dag_id, hours_ago in (("shop_events_ingest", 4), ("fraud_events_ingest", 9), ("feed_events_ingest", 16)):
         script.strike(dag_id, "transform", Fate.IS_SLOW, ago=hours_ago * HOUR, every=DAY)
-    # Each slows down day by day until it is tuned. They are out of step, so one of them is always getting slower.
+    # These DAGs slow down daily until they are tuned. They are out of step, so one is always getting slower.
     for dag_id, tuned in (("attribution", night - 28 * DAY), ("lifetime_value", night + 2 * DAY)):
         script.change(dag_id, pace=lambda due, tuned=tuned: 0.4 * 1.03 ** ((due - tuned) % _GROWTH_CYCLE / DAY))
 

@@ -10,7 +10,7 @@ from oncall_demo.world.world import World
 
 
 def build_world(scenario: Scenario, opened: float, fix_after: float = LATEST_FIX) -> World:
-    """`opened` is when the demo first started: by then the trouble is in full swing."""
+    """Builds a scenario's world. `opened` is when the demo first started; the faults have all begun by then."""
     night = int(opened // MINUTE) * MINUTE
     world = World(fleet(night), dict(POOLS), tuple(product_metrics()))
     script = Script(world, night)

@@ -1,4 +1,4 @@
-"""The 190 DAGs on a good day."""
+"""Defines the demo's 190 DAGs as they run when nothing is wrong."""
 
 import itertools
 from collections.abc import Iterator
@@ -68,7 +68,7 @@ _NIGHTLY_SENSORS = {
     "daily_metrics": ("wait_for_marts", "dbt_marts", "marts", SensorMode.DEFERRED),
 }
 _NIGHTLY = ("file_import", *_NIGHTLY_SENSORS)
-"""A project's three are due together in the early hours, and each waits for the one before."""
+"""Each project's three nightly DAGs. They are due together in the early hours, and each waits for the one before."""
 
 
 def fleet(night: int) -> dict[str, DagSpec]:
@@ -97,7 +97,7 @@ def _after(first: Task, tasks: tuple[Task, ...]) -> tuple[Task, ...]:
 
 
 def _named_dags(night: int) -> Iterator[DagSpec]:
-    """Those with a part in the bad night. Their schedules are set by it, so that it can fall at any time of day."""
+    """Yields the DAGs that the scenarios refer to. Schedules are relative to `night`, so any start time works."""
 
     def every(period: int, minutes_ago: int) -> Clock:
         return Clock(period, night - minutes_ago * MINUTE)
@@ -139,7 +139,7 @@ def _heavy_on_mondays(due: int) -> float:
 
 
 def _replication_tasks() -> Iterator[Task]:
-    """200 tasks: 198 tables in nine lanes, between a first and a last."""
+    """Yields 200 tasks: 198 table copies in nine parallel chains, between a first task and a last task."""
     dice = Random(200)
     lanes = [[f"copy.table_{number:03}" for number in range(lane, 198, 9)] for lane in range(9)]
     yield Task("snapshot", 2)

@@ -1,4 +1,4 @@
-"""The orders pipeline: one ingest, and nine DAGs of three teams that need it through every kind of edge."""
+"""The orders pipeline: one ingest DAG, and nine DAGs that depend on it through sensors, triggers and assets."""
 
 from collections.abc import Iterator
 
@@ -8,7 +8,7 @@ from oncall_demo.world.specs import TaskSpec as Task
 ROOT = "ingest_orders"
 DUE_AGO = 50 * MINUTE
 GIVES_UP = ("stock_forecast", "replenishment")
-"""Their sensors time out, so they need clearing after the fix, in this order."""
+"""The DAGs whose sensors time out. They must be cleared after the fix, in this order."""
 
 
 def orders_clock(night: int) -> Clock:
@@ -16,7 +16,7 @@ def orders_clock(night: int) -> Clock:
 
 
 def orders_dags(night: int) -> Iterator[DagSpec]:
-    """Their tasks are short, so that a visitor sees all of them recover."""
+    """Yields the pipeline's DAGs. Their tasks are short, so that the demo's user sees all of them recover."""
 
     def dag(dag_id: str, owner: str, *tasks: Task, assets: tuple[str, ...] = (), triggered: bool = False) -> DagSpec:
         clock, tags = orders_clock(night), ("orders", "tier1")

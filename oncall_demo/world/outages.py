@@ -1,4 +1,4 @@
-"""Faults of the installation as a whole. Each would hide the others, so they have a night each."""
+"""Faults of Airflow as a whole. Each would hide the others, so each has a scenario of its own."""
 
 from oncall_demo.world.script import Script
 from oncall_demo.world.specs import HOUR, MINUTE, Fate, Mishap, Process
@@ -13,7 +13,7 @@ def stop_the_scheduler(script: Script) -> None:
 
 
 def idle_the_scheduler(script: Script) -> None:
-    """It was restarted with `use_job_schedule` off."""
+    """Simulates a scheduler that is alive but creates no runs, as after a restart with `use_job_schedule` off."""
     since = script.night - 40 * MINUTE
     for dag_id, dag in script.dags.items():
         if dag.clock:
@@ -34,7 +34,7 @@ def stop_the_other_processes(script: Script) -> None:
 
 
 def deploy_badly(script: Script) -> None:
-    """An upgrade of Airflow loses the projects' folder of DAGs, Flower and the rota."""
+    """Simulates an upgrade of Airflow that loses the projects' folder of DAGs, and breaks Flower and the rota."""
     since = script.night - 20 * MINUTE
     script.world.revision = _NEWER_THAN_ANY_TESTED
     script.world.flower_lost = since

@@ -1,4 +1,4 @@
-"""The failures of the weeks before the bad night. Somebody cleared each, and it then succeeded."""
+"""The failures in the weeks before the bad-night scenario. Somebody cleared each run, and it then succeeded."""
 
 from random import Random
 

@@ -15,11 +15,11 @@ _WAITS = {
     Fate.KEEPS_POKING: SensorMode.RESCHEDULE,
 }
 _KEPT_PLANS = 10_000
-"""A little more than the history."""
+"""The size of the cache of run plans: a little more than the number of runs in the simulated history."""
 
 
 class Planner:
-    """Each plan is seeded by its DAG and tick alone, so a run is the same whenever it is planned."""
+    """Plans runs. Randomness is seeded by the DAG and the due time, so a run is the same whenever it is planned."""
 
     def __init__(self, dags: Mapping[str, DagSpec]) -> None:
         self._dags = dags
@@ -30,7 +30,7 @@ class Planner:
         self._cleared: dict[tuple[str, int], float] = {}
 
     def clear(self, run: RunPlan, now: float) -> None:
-        """A visitor has cleared the run. That changes the future of all that waits for it."""
+        """Notes that the demo's user has cleared the run, which changes the plans of all runs that wait for it."""
         self._cleared[run.dag.dag_id, run.due] = now
         self.plan.cache_clear()
 
@@ -70,7 +70,10 @@ class Planner:
         dice: Random,
         before: RunPlan | None = None,
     ) -> RunPlan:
-        """One go through its tasks. Those that succeeded `before` it was cleared stay as they are."""
+        """Plans one pass through a run's tasks.
+
+        After a clear, the tasks that succeeded in `before` stay as they are.
+        """
         pace = dag.pace(due) * math.exp(dice.uniform(-dag.noise, dag.noise))
         started = queued + dice.uniform(0.2, 4) if queued <= dag.starts_until else NEVER
         plans: dict[str, list[TaskPlan]] = {}
@@ -134,7 +137,7 @@ class Planner:
 
 
 def _next_second(moment: float) -> float:
-    """Runs are made at whole seconds, from which their ids are worked out."""
+    """Rounds up to a whole second. Runs are created at whole seconds, because their ids are derived from the time."""
     return math.ceil(moment) if moment < NEVER else NEVER
 
 
@@ -156,7 +159,7 @@ def _tries(ready: float, seconds: float, fate: Fate | None, dice: Random) -> tup
         case Fate.IS_SKIPPED:
             return (Try(scheduled, scheduled, scheduled, scheduled, "skipped"),)
         case Fate.TIMES_OUT_THE_RUN:
-            # Airflow 3 skips what is left of such a run, and fails no task.
+            # When a run times out, Airflow 3 skips its unfinished tasks and fails none.
             return (usual._replace(ended=started + seconds * SLOW_FACTOR, outcome="skipped"),)
         case Fate.HANGS | Fate.LOSES_ITS_WORKER:
             return (usual._replace(ended=NEVER),)

@@ -6,7 +6,7 @@ from oncall_demo.world.specs import MINUTE, NEVER, DagSpec, Fate, TaskSpec
 
 WORKER_LOST_AFTER = 15 * MINUTE
 FIRST_POKE = 1
-"""Seconds after which a task that waits gives its worker back."""
+"""The seconds after which a deferred or rescheduled task releases its worker."""
 
 
 class Try(NamedTuple):
@@ -16,7 +16,7 @@ class Try(NamedTuple):
     ended: float
     outcome: str
     waits_as: str = "running"
-    """Its state from its first poke to its end."""
+    """The try's state from its first poke until it ends."""
 
     def state_at(self, now: float) -> str:
         if now >= self.ended:
@@ -33,7 +33,7 @@ class TaskPlan(NamedTuple):
     fate: Fate | None = None
     error: str = ""
     earlier_tries: int = 0
-    """From before it was cleared."""
+    """How many tries the task had before it was cleared."""
 
     @property
     def outcome(self) -> str:
@@ -51,7 +51,7 @@ class TaskPlan(NamedTuple):
 class RunPlan(NamedTuple):
     dag: DagSpec
     due: int
-    """Its tick, or that of the runs that start it."""
+    """The run's scheduled time or, if assets or a trigger start it, the scheduled time of the upstream runs."""
     created: float
     queued: float
     started: float
@@ -59,9 +59,9 @@ class RunPlan(NamedTuple):
     outcome: str
     tasks: tuple[TaskPlan, ...]
     arrivals: tuple[tuple[str, float], ...] = ()
-    """When each asset that it needs is updated."""
+    """Each asset that the run needs, with the time at which it is updated."""
     rerun: "RunPlan | None" = None
-    """What becomes of it once somebody has cleared it."""
+    """The plan of this run after somebody has cleared it. None if nobody does."""
 
     @property
     def final(self) -> "RunPlan":
@@ -71,7 +71,7 @@ class RunPlan(NamedTuple):
         return self.rerun if self.rerun and self.rerun.queued <= now else self
 
     def succeeded(self, target: str = "") -> float:
-        """When a task, a group of tasks or the whole run does."""
+        """Returns when the task or task group `target`, or else the whole run, succeeds. `NEVER` if it does not."""
         run = self.final
         if not target:
             return run.ended if run.outcome == "success" else NEVER

@@ -12,9 +12,9 @@ from oncall_demo.world.specs import DAY, HOUR, MINUTE, NEVER, DagSpec
 EXPECTED_DELAY = 9 * HOUR
 USUAL_PRODUCER = "{project}_daily_metrics"
 PUBLISH = "publish"
-"""The task that writes the row."""
+"""The id of the task that writes a metric's row."""
 MISSING = ("fraud", "chargebacks")
-"""On the bad night the config asks for this metric, which has no row."""
+"""A metric that the config of the bad-night scenario expects, but that has no row."""
 _NAMES = ("active_users", "new_users", "sessions", "conversion", "revenue", "orders", "errors", "latency", "retention")
 _DAYS_BEHIND = {("payments", "conversion"): 1, ("ads", "sessions"): 2}
 
@@ -24,11 +24,11 @@ class ProductMetric(NamedTuple):
     name: str
     producer: str
     delay: float | None = None
-    """After its producer's tick. None if it is expected as most are, some hours after midnight."""
+    """How long after its DAG's scheduled time the metric is due. None means `EXPECTED_DELAY` after midnight."""
     last_day: float = NEVER
 
     def newest_day(self, producer: DagSpec, planner: Planner, now: float) -> int:
-        """In days since 1970. A run writes the day before its own."""
+        """Returns the newest day that has a row, in days since 1970. Each run writes the day before its own."""
         assert producer.clock
         due = producer.clock.after(min(now, producer.last_due)) - DAY
         while planner.plan(producer.dag_id, due).succeeded(PUBLISH) > now:
@@ -37,7 +37,7 @@ class ProductMetric(NamedTuple):
 
 
 _OF_THE_ORDERS = (
-    # When the demo starts, the first deadline has passed and the second is ahead.
+    # When the demo starts, the first metric's deadline has passed, and the second's is still ahead.
     ProductMetric("shop", "revenue", "shop_revenue", delay=DUE_AGO - 20 * MINUTE),
     ProductMetric("billing", "margin", "billing_margin", delay=DUE_AGO + 2 * HOUR),
 )
@@ -54,7 +54,7 @@ def product_metrics() -> Iterator[ProductMetric]:
 
 
 def stalled(metric: ProductMetric, night: int) -> ProductMetric:
-    """Its DAG stays green, and writes nothing."""
+    """If the metric is in `_DAYS_BEHIND`, returns it with its rows ending early, although its DAG stays green."""
     behind = _DAYS_BEHIND.get((metric.project, metric.name))
     expected = (night - HOUR - EXPECTED_DELAY) // DAY - 1
     return metric._replace(last_day=expected - behind) if behind else metric

@@ -1,4 +1,4 @@
-"""Nothing is red in Airflow, and yet work has stopped: one DAG for each way."""
+"""The quiet-stops scenario: DAGs that have stopped working without an obvious alarm, each in a different way."""
 
 from oncall_demo.world.script import Script
 from oncall_demo.world.specs import DAY, HOUR, MINUTE, Fate
@@ -15,7 +15,7 @@ def stop_quietly(script: Script) -> None:
     script.change("weather_feed", starts_until=night - 2 * HOUR, last_due=night - HOUR, max_active_runs=0)
     script.change("etl_payments", unimportable_since=night - 3 * HOUR, last_due=night - 3 * HOUR)
     script.change("partner_webhook", last_due=night - 5 * HOUR)
-    # Its runs stay green, and update no asset.
+    # The runs of exchange_rates stay green, but update no asset.
     script.strike("exchange_rates", "fetch", Fate.IS_SKIPPED, ago=2 * DAY, every=DAY)
     script.jam("price_changes", "approve", Fate.STAYS_DEFERRED)
     script.change("payroll_export", timetable="Working days")
@@ -24,14 +24,14 @@ def stop_quietly(script: Script) -> None:
 
 
 def _lose_the_pool(script: Script) -> None:
-    """Somebody has deleted it."""
+    """Deletes a pool that two DAGs still use, so that their tasks stay scheduled."""
     script.world.pools.pop("erp")
     script.jam("erp_stock", "extract", Fate.STAYS_SCHEDULED)
     script.jam("erp_purchases", "extract", Fate.STAYS_SCHEDULED)
 
 
 def _deadlock(script: Script) -> None:
-    """A failed run is cleared after the next has taken the only place, and that one depends on its past."""
+    """Deadlocks a DAG: a failed run is cleared while the next run, which depends on it, fills `max_active_runs`."""
     dag_id = "etl_shipments"
     script.strike(dag_id, "ingest", Fate.FAILS, ago=HOUR, error=_LOCKED)
     script.jam(dag_id, "ingest", Fate.IS_NEVER_SCHEDULED)

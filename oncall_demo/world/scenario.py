@@ -1,11 +1,11 @@
-"""What a visitor can choose. The command line imports this, so it must not import the world."""
+"""The demo's scenarios. The command line imports this module, so it must not import the simulation."""
 
 from enum import StrEnum
 
 from oncall_demo.world.specs import HOUR
 
 LATEST_FIX = 20 * HOUR
-"""The cascade must be over before the next day's runs."""
+"""The latest that the orders pipeline may be fixed: it must recover before the next day's runs."""
 
 
 class Scenario(StrEnum):

@@ -1,4 +1,4 @@
-"""Writes troubles into the world of a good day."""
+"""Helpers with which a scenario adds faults to a world in which nothing is wrong."""
 
 from dataclasses import replace
 from typing import Any
@@ -16,7 +16,7 @@ class Script:
         self.dags[dag_id] = replace(self.dags[dag_id], **changes)
 
     def due(self, dag_id: str, ago: float = 0) -> int:
-        """The DAG's last tick up to `ago` seconds before the night."""
+        """Returns the DAG's last scheduled time that is at least `ago` seconds before the demo's start."""
         clock = self.dags[dag_id].clock
         assert clock
         return clock.after(self.night - ago) - clock.period
@@ -28,6 +28,6 @@ class Script:
         self.change(dag_id, mishaps=(*self.dags[dag_id].mishaps, mishap))
 
     def jam(self, dag_id: str, task_id: str, fate: Fate, ago: float = 0) -> None:
-        """The run never ends, and no other follows it."""
+        """Gives a task a fate that keeps its run from ending, and stops the DAG from getting later runs."""
         self.strike(dag_id, task_id, fate, ago)
         self.change(dag_id, max_active_runs=1, last_due=self.due(dag_id, ago))

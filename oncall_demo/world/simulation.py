@@ -1,4 +1,4 @@
-"""Winds a world forwards, and says what has changed."""
+"""Advances a world through time, and reports the runs and timers of each step."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -17,7 +17,7 @@ class Timer(NamedTuple):
     time: float
     dag_id: str
     task_id: str | None
-    """None for a whole run."""
+    """None if the timer is for a whole run."""
     failed: bool
     seconds: float
 
@@ -25,8 +25,10 @@ class Timer(NamedTuple):
 class Progress(NamedTuple):
     now: float
     runs: list[RunPlan]
-    """All that may have changed since the step before; at the first step, the history too.
-    Some are still to be created, by an asset or a trigger."""
+    """The runs that may have changed since the previous step. The first step also includes the history.
+
+    Some of these runs do not exist yet: an asset or a trigger will create them.
+    """
     timers: list[Timer]
 
 
@@ -65,7 +67,7 @@ class Simulation:
 
     def trigger(self, dag_id: str, error: str | None = None) -> None:
         """Starts a run by hand. With `error`, its first task fails."""
-        # In the next second, so that its id is above those of the runs written so far.
+        # Start it in the next second, so that its id is above those of the runs written so far.
         dag, due = self.world.dags[dag_id], int(self.now) + 1
         mishaps = (Mishap(dag.tasks[0].task_id, Fate.FAILS, due, error=error),) if error else ()
         self._open.append(self.world.planner.plan_run(replace(dag, mishaps=mishaps, triggered_at=(due,)), due, due))
@@ -76,7 +78,7 @@ def _has_a_failed_task(run: RunPlan) -> bool:
 
 
 def _history(dag: DagSpec, now: float) -> list[int]:
-    """The newest runs and at least a day of them, and any older one that still hangs."""
+    """Returns the due times of the DAG's past runs: the newest, at least a day's worth, and older ones that hang."""
     period = dag.clock.period if dag.clock else WEEK
     since = min(now, dag.last_due) - max(HISTORY_RUNS * period, DAY)
     hanging = [mishap.first for mishap in dag.mishaps if mishap.fate is Fate.HANGS and mishap.first <= since]
@@ -88,7 +90,7 @@ def _timers(run: RunPlan) -> Iterator[Timer]:
     yield Timer(run.ended, dag.dag_id, None, run.outcome == "failed", (run.ended - run.started) * dag.timer_scale)
     for task in run.tasks:
         for attempt in task.tries:
-            # A task that ended before its run was cleared has been counted.
+            # A try that ended before its run was cleared has been counted already.
             if attempt.outcome in ("success", "failed", "up_for_retry") and attempt.ended > run.queued:
                 seconds = (attempt.ended - attempt.started) * dag.timer_scale
                 yield Timer(attempt.ended, dag.dag_id, task.spec.task_id, attempt.outcome != "success", seconds)

@@ -1,4 +1,4 @@
-"""How a simulated DAG is described."""
+"""The types that describe a simulated DAG, its tasks and its faults."""
 
 import math
 from collections.abc import Callable
@@ -8,7 +8,7 @@ from enum import Enum, StrEnum, auto
 from typing import NamedTuple
 
 NEVER = math.inf
-# Whole numbers, unlike the exporter's, as schedules are ranges.
+# These are integers, unlike the exporter's constants, because schedules are built with `range`.
 MINUTE = 60
 HOUR = 60 * MINUTE
 DAY = 24 * HOUR
@@ -17,7 +17,7 @@ _COMMITS = ("4be19c07d2a85f3361c0e9ab7d4428f15a6e03bd", "e73a5d91f04c6b28a9d7153
 
 
 class Process(StrEnum):
-    """By its type of job."""
+    """One of Airflow's processes. The value is its `job_type` in the `job` table."""
 
     SCHEDULER = "SchedulerJob"
     TRIGGERER = "TriggererJob"
@@ -25,7 +25,7 @@ class Process(StrEnum):
 
 
 class SensorMode(StrEnum):
-    """By the state in which it waits."""
+    """How a sensor waits. The value is the task's state while it waits."""
 
     POKE = "running"
     RESCHEDULE = "up_for_reschedule"
@@ -33,7 +33,7 @@ class SensorMode(StrEnum):
 
 
 class Sensed(NamedTuple):
-    """What a sensor waits for, in the other DAG's run of the same tick."""
+    """What a sensor waits for, in the other DAG's run with the same scheduled time."""
 
     dag_id: str
     target: str
@@ -50,9 +50,9 @@ class TaskSpec(NamedTuple):
     pool: str = "default_pool"
     queue: str = "default"
     copies: int = 0
-    """Above 0 for a mapped task."""
+    """The number of instances of a mapped task. 0 if the task is not mapped."""
     always_runs: bool = False
-    """The trigger rule `all_done`."""
+    """Whether the task has the trigger rule `all_done`."""
     senses: Sensed | None = None
     triggers: str = ""
     waits_for_completion: bool = False
@@ -92,7 +92,7 @@ class Fate(Enum):
     HANGS = auto()
     LOSES_ITS_WORKER = auto()
     IS_LOST = auto()
-    """It loses its worker, and Airflow notices."""
+    """The task loses its worker, and Airflow notices and fails it."""
     STAYS_QUEUED = auto()
     STAYS_SCHEDULED = auto()
     IS_NEVER_SCHEDULED = auto()
@@ -101,7 +101,7 @@ class Fate(Enum):
 
 
 class Mishap(NamedTuple):
-    """What becomes of one task in the run that is due at `first`, and then again `every` so many seconds."""
+    """A fault of one task, in the run that is due at `first`. It recurs at intervals of `every` seconds."""
 
     task_id: str
     fate: Fate
@@ -118,14 +118,14 @@ class Clock(NamedTuple):
 
     period: int
     tick: int
-    """Any one of its ticks."""
+    """Any one of the schedule's times. The others are whole periods away from it."""
 
     def after(self, moment: float) -> int:
         return self.tick + (int((moment - self.tick) // self.period) + 1) * self.period
 
     @property
     def summary(self) -> str:
-        """As Airflow 3 stores it."""
+        """The schedule as Airflow 3 stores it in `timetable_summary`."""
         at = datetime.fromtimestamp(self.tick, UTC)
         return {
             HOUR: f"{at.minute} * * * *",
@@ -141,13 +141,13 @@ class DagSpec:
     owners: str
     tags: tuple[str, ...]
     clock: Clock | None
-    """If assets or a trigger start it, that of whatever sends them."""
+    """The DAG's schedule or, if assets or a trigger start it, the schedule of whatever sends those."""
     tasks: tuple[TaskSpec, ...]
-    """In dependency order."""
+    """The DAG's tasks. Each comes after its upstream tasks."""
     assets: tuple[str, ...] = ()
-    """It runs when all have been updated."""
+    """The assets that start the DAG, once all of them have been updated."""
     triggered: bool = False
-    """By another DAG, or by a program outside Airflow."""
+    """Whether another DAG, or a program outside Airflow, starts the DAG."""
     timetable: str = ""
     """The summary of a timetable that only Airflow can work out."""
     folder: str = ""
@@ -155,25 +155,25 @@ class DagSpec:
     depends_on_past: bool = False
     max_active_runs: int = 16
     pace: Callable[[int], float] = lambda due: 1
-    """Multiplies the durations of the run that is due then."""
+    """Given a run's due time, returns the factor by which its tasks' durations are multiplied."""
     noise: float = 0.08
     mishaps: tuple[Mishap, ...] = ()
     triggered_at: tuple[int, ...] = ()
     last_due: float = NEVER
-    """Nothing is scheduled after this."""
+    """No run is scheduled after this time."""
     cleared_after: float = NEVER
-    """Somebody clears a failed run this long after its tick."""
+    """Somebody clears a failed run this many seconds after it was due."""
     starts_until: float = NEVER
-    """A run that is queued after this stays so."""
+    """A run that is queued after this time never starts."""
     scheduled_until: float = NEVER
-    """After this no task is scheduled, and no run is seen to have ended."""
+    """After this time no task is scheduled, and no run is marked as ended."""
     paused: bool = False
     pauses_after: int = 0
-    """`max_consecutive_failed_dag_runs`."""
+    """The DAG's `max_consecutive_failed_dag_runs`."""
     gone_since: float = NEVER
     unimportable_since: float = NEVER
     timer_scale: float = 1
-    """Not 1 if statsd is sent the wrong unit."""
+    """Multiplies the durations that are sent to statsd. Any value but 1 simulates a wrong unit."""
     deployed: float = NEVER
     """When a new commit edits its file."""
     doc_md: str = ""
@@ -184,7 +184,7 @@ class DagSpec:
 
     @property
     def schedule(self) -> Clock | None:
-        """The clock, if Airflow knows of it."""
+        """The schedule that Airflow knows of. None if assets or a trigger start the DAG."""
         return None if self.assets or self.triggered else self.clock
 
     def commit_at(self, moment: float) -> str | None:
@@ -194,11 +194,11 @@ class DagSpec:
         return _COMMITS[moment >= self.deployed]
 
     def next_due(self, now: float) -> int | None:
-        """As in Airflow 3, it stays in the past while no run is created."""
+        """Returns when the next run is due. As in Airflow 3, this stays in the past while no run is created."""
         return self.schedule.after(min(now, self.last_due)) if self.schedule and not self.timetable else None
 
     def due_between(self, since: float, until: float) -> list[int]:
-        """Leaves out `since` and takes in `until`."""
+        """Returns the due times of the runs after `since`, up to and including `until`."""
         manual = [due for due in self.triggered_at if since < due <= until]
         if self.clock is None:
             return manual

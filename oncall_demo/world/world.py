@@ -10,21 +10,21 @@ AIRFLOW_3_3 = "d2f4e1b3c5a7"
 
 @dataclass
 class World:
-    """An installation, with all that will ever go wrong in it. Only a `Script` changes it, before it is simulated."""
+    """A simulated Airflow, with all its future faults. Only a `Script` changes it, before the simulation starts."""
 
     dags: dict[str, DagSpec]
     pools: dict[str, int]
     metrics: tuple[ProductMetric, ...]
     missing_metrics: tuple[tuple[str, str], ...] = ()
     silent: dict[Process, float] = field(default_factory=dict)
-    """The last heartbeats of those that die."""
+    """The time of the last heartbeat of each process that dies."""
     worker_lost: float = NEVER
     audit_log: tuple[tuple[float, str, str], ...] = ()
     """The time, event and login of each change to a Variable, connection or pool."""
     flower_lost: float = NEVER
     rota_broken: bool = False
     revision: str = AIRFLOW_3_3
-    """Alembic's."""
+    """The Alembic revision of the simulated database."""
 
     @cached_property
     def planner(self) -> Planner:
@@ -34,5 +34,5 @@ class World:
         return min(now, self.silent.get(process, NEVER))
 
     def workers(self, now: float) -> dict[str, bool]:
-        """Whether each is alive."""
+        """Returns whether each worker is alive, by its name."""
         return {"celery@worker-1": True, "celery@worker-2": True, "celery@worker-gpu": now < self.worker_lost}
