@@ -1,4 +1,4 @@
-"""The config file and the environment, as one checked object."""
+"""Loads the config file and the environment variables into one validated object."""
 
 import os
 from collections.abc import Iterator, Mapping
@@ -30,7 +30,7 @@ class Config(AlertingSettings):
     """See docs/dashboards.md."""
 
     def secrets(self) -> set[str]:
-        """Every value that must never be shown."""
+        """Returns the values of all secret settings, so that they can be masked in any output."""
         return set(_secrets_in(self))
 
 
@@ -45,7 +45,7 @@ def _secrets_in(value: object) -> Iterator[str]:
 
 
 def load_config(path: Path | None = None) -> Config:
-    """The environment wins over the file."""
+    """Loads and validates the config. Environment variables override the file."""
     path = path or (DEFAULT_FILE if DEFAULT_FILE.exists() else None)
     given = (read_yaml(path) if path else None) or {}
     overrides = _environment_keys()

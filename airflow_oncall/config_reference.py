@@ -25,7 +25,7 @@ Every key, with its default if it has one. [Get started](getting-started.md#writ
 _SHAPES: dict[object, str] = {tuple: "A list.", dict: "By name."}
 _UNITS = ((DAY, "d"), (HOUR, "h"), (MINUTE, "m"), (1, "s"))
 _SECTION_DEFAULTS: dict[type, dict[str, object]] = {FreshnessSettings: Expectation._field_defaults}
-"""Of keys that are unset in their class, since a narrower level must be able to leave them to a wider."""
+"""Defaults to show for keys that default to None in their class, so that a metric can inherit from its project."""
 
 
 def reference_page() -> str:
@@ -34,7 +34,7 @@ def reference_page() -> str:
 
 
 def _sections(path: str, section: type[Section], remark: str, listed_under: dict[type, str]) -> Iterator[str]:
-    """Its keys, then the sections within it. Keys that sections share are listed once."""
+    """Yields the Markdown for a section's keys, then for its subsections. Keys that sections share are listed once."""
     keys = _unlisted(section, listed_under)
     shared = next((listed_under[base] for base in section.__mro__ if base in listed_under), None)
     listed_under |= {_declared_in(section, key): f"`{path}` down to `{key}`" for key in keys}
@@ -70,7 +70,7 @@ def _section_in(annotation: object) -> type[Section] | None:
 
 
 def _meaning(section: type[Section], key: str) -> str:
-    """The docstring under the key."""
+    """Returns the docstring that follows the key's declaration in the source, or ""."""
     (definition,) = ast.parse(inspect.getsource(_declared_in(section, key))).body
     for statement, following in pairwise(ast.iter_child_nodes(definition)):
         match statement, following:

@@ -54,33 +54,33 @@ class SourceSettings(Section):
 
 class Surroundings(NamedTuple):
     clock: Callable[[], float] | None
-    """Stands in for ours and the database's."""
+    """If set, this clock replaces both ours and the database's."""
     read_only: bool
-    """For a command that only looks, and leaves the service's files alone."""
+    """True for a command that only reads, and must not change the service's files."""
     wait_for_airflow: Callable[[], None]
     """Returns once Airflow has first been read, or has failed to be."""
 
 
 class Source(Protocol[T_co]):
     name: ClassVar[str]
-    """Of its section in the config, and of its field in an `Evaluation`."""
+    """The name of the source's section in the config, and of its field in an `Evaluation`."""
     without: ClassVar[str]
-    """What follows from leaving it out."""
+    """What `doctor` says is lost when the source is not configured."""
     remedy: ClassVar[str]
-    """What to check when it cannot be read."""
+    """What `doctor` advises when the source cannot be read."""
     interval: float
     source_name: str = ""
-    """What a message calls it, where that depends on the config."""
+    """What a message calls the source, where that depends on the config."""
 
     @classmethod
     def open(cls, settings: SourceSettings, surroundings: Surroundings) -> Self | None:
-        """None if it is not configured. Makes no request."""
+        """Creates the source, without making any request. Returns None if it is not configured."""
 
     def read(self) -> T_co:
-        """Its facts as of now. Raises `SourceError` if they cannot be read."""
+        """Returns the source's current facts. Raises `SourceError` if they cannot be read."""
 
     def progress(self) -> str | None:
-        """How far a long first read has come."""
+        """Returns a text that says how far a long first read has come, or None."""
         return None
 
     def close(self) -> None:

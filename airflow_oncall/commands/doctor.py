@@ -31,7 +31,7 @@ def examine(config: Config) -> Iterator[Finding]:
     settings = config.require_airflow()
     way_in = list(check_rest_api(settings) if settings.by_api else check_database(settings))
     yield from way_in
-    # Without Airflow, these two could only fail for the same reason.
+    # If Airflow cannot be reached, the checks of these two sources would only repeat that failure.
     moot = ("airflow", "statsd") if way_in[-1].level is Level.FAIL else ()
     evaluation = read_once(config)
     yield from (finding for finding in check_sources(config, evaluation) if finding.subject not in moot)

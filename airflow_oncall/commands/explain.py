@@ -38,7 +38,7 @@ def explain(
     """Say where a run's time went, why it failed, what holds a DAG or a metric up, and what depends on it."""
     settings = load_config(config)
     set_up_logging(settings, logging.CRITICAL)
-    # Neither explains anything, and the first read of statsd is slow.
+    # Skip statsd and the workers: neither explains a problem, and the first read of statsd is slow.
     evaluation, overview = read_with_overview(
         settings.model_copy(update={"statsd": None, "workers": WorkersSettings()})
     )

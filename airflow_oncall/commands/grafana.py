@@ -1,4 +1,4 @@
-"""The imports inside the commands keep grafanalib, 7 MB, out of the running service."""
+"""The `grafana` commands. They import grafanalib only when they run, to keep its 7 MB out of the service."""
 
 import os
 import sys

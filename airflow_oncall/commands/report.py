@@ -32,7 +32,8 @@ def report(
     settings = load_config(config)
     set_up_logging(settings, logging.ERROR)
     if name is Report.WEEKLY:
-        # It comes from the state alone, and a state that no service uses would pass for a quiet week.
+        # The weekly report comes from the state alone. Refuse a state that no service uses, which would look like a
+        # quiet week.
         with served_state(settings):
             pass
     if dry_run:

@@ -17,7 +17,7 @@ def serve(
     listen: Annotated[str, typer.Option(metavar="HOST:PORT", help="Where to answer.")] = DEFAULT_LISTEN,
 ) -> None:
     """Run the service: gauges on /metrics, a status page on /, and the chat."""
-    # Here, so that the other commands do not load the web server.
+    # Imported here, so that the other commands do not load the web server.
     from airflow_oncall.memory import tune_memory
     from airflow_oncall.service import Service
 

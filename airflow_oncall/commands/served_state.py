@@ -1,4 +1,4 @@
-"""What the commands on a service's state share."""
+"""Helpers for the commands that read or change a service's state, such as `ack` and `silence`."""
 
 import getpass
 import logging
@@ -26,14 +26,14 @@ By = Annotated[str | None, typer.Option("--by", metavar="NAME", help="Who you ar
 
 def settings_from(path: Path | None) -> Config:
     settings = load_config(path)
-    # A fault of the state is raised too.
+    # Do not log errors of the state: they are also raised, and would be shown twice.
     set_up_logging(settings, logging.CRITICAL)
     return settings
 
 
 @contextmanager
 def served_state(settings: Config, *, writing: bool = False) -> Iterator[State]:
-    """Creates no state: an answer in the wrong one would look as if it had worked."""
+    """Opens the state that a service uses. It never creates one: an `ack` in the wrong state would seem to work."""
     with open_store(settings) as store:
         place = "state_url" if settings.state_url else f"state_dir {settings.state_dir.absolute()}"
         with store.reading() as state:

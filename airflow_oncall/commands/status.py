@@ -21,7 +21,7 @@ def status(
 ) -> None:
     """Say what is wrong now. Exits with 1 if a source is down."""
     settings = load_config(config)
-    # The output itself says why a source is down.
+    # Do not log errors: the output itself says why a source is down.
     set_up_logging(settings, logging.CRITICAL)
     evaluation, overview = read_with_overview(settings)
     summary = summarize(evaluation)

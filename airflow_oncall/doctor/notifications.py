@@ -1,4 +1,4 @@
-"""Whether anybody would be told: the rota, the chat and Grafana."""
+"""Checks that somebody would be notified of a fault: the rota, the chat and Grafana's contact points."""
 
 import time
 from collections.abc import Iterator
@@ -87,7 +87,7 @@ def check_grafana(config: Config) -> Iterator[Finding]:
     if config.grafana.url is None:
         yield Finding(Level.OFF, "grafana", "grafana.url is not set, so its datasource and watchdog go unchecked")
         return
-    # Here, to keep grafanalib out of the running service.
+    # Imported here, to keep grafanalib out of the running service.
     from airflow_oncall.grafana.checks import UnconfirmedError, check_datasource, check_watchdog_is_heard
 
     yield attempt("datasource", lambda: check_datasource(config.grafana))

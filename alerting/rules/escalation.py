@@ -1,4 +1,4 @@
-"""The rule that takes an unanswered page to phones, e-mail or whatever else the chat cannot reach."""
+"""The alert rule that sends an unacknowledged page to a further contact point, such as a phone or e-mail."""
 
 from alerting.rules.queries import SAME_PROBLEM, JobQueries
 from alerting.rules.rule import Rule
@@ -12,9 +12,10 @@ ESCALATION = "AirflowPageUnacknowledged"
 def escalation_rule(job: JobQueries, seconds: float) -> Rule:
     waited = f"({job.folded(catalog.PROBLEM_UNACKNOWLEDGED, ['kind', 'subject'])} >= {seconds:.0f})"
     owners = job.folded(catalog.PROBLEM_INFO, ["kind", "subject", "owner"])
-    # A page stays unanswered while its source is blind, though its owner is then unknown.
+    # Keep the alert while its source cannot be read, although the problem's owner is then unknown.
     with_owner = f"({owners} * {SAME_PROBLEM} group_left () {waited} or {SAME_PROBLEM} {waited})"
-    # A replica with a state of its own never hears the answer. One that has both gauges has another run unanswered.
+    # A replica with a state of its own never sees the acknowledgement, so one replica that has seen it is enough. But a
+    # replica that publishes both gauges has another run of the DAG that is still unacknowledged.
     unanswered = job.series(catalog.PROBLEM_UNACKNOWLEDGED)
     answered = f"({job.series(catalog.PROBLEM_ACKNOWLEDGED)} unless on (job, instance, kind, subject) {unanswered})"
     return Rule(

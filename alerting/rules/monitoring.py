@@ -1,4 +1,4 @@
-"""The rules for faults of the service itself, which it may be in no state to list as problems."""
+"""The alert rules for faults of airflow-oncall itself, which a broken service cannot report on its own."""
 
 from alerting.rules.queries import JobQueries, quoted
 from alerting.rules.rule import Rule
@@ -9,14 +9,14 @@ from exporter.problems.panels import Panel
 
 
 def watchdog(job: JobQueries) -> Rule:
-    # Not `up`, which is 1 for a target that is some other program, or whose series are dropped.
+    # Do not use `up`: it is also 1 if the target is some other program, or if our series are dropped.
     scraped = job.series(catalog.SOURCE_UP)
     return Rule(
         name="AirflowOncallDown",
         query=f"absent({scraped}) or absent_over_time({scraped}[{LAST_SCRAPE_WITHIN}])",
         labels=(),
         severity=Severity.PAGE,
-        # After a failed query there are no labels to take the job from.
+        # The job is written out, because an alert from a failed query has no labels to take it from.
         summary="Nothing is watching Airflow: no data from job {{ " + quoted(job.job) + " }}",
         description="airflow-oncall is down or is not scraped under this job, or the store cannot be queried."
         " Failures go unnoticed until this is fixed. Check the process, then the scraper's page of targets.",
