@@ -341,6 +341,7 @@ class Airflow:
     def _time_out(self, run):
         """Airflow fails the run and skips its unfinished tasks, so no task fails."""
         running = [task for task in run.tasks.values() if task.state == "running"]
+        hung = any(not task.spec.sensor and self.now - task.started > task.spec.ticks * self.pace for task in running)
         blockers = None
         if running and all(task.spec.sensor for task in running):
             blockers = Blockers()
@@ -351,7 +352,7 @@ class Airflow:
                 task.state, task.ended = "skipped", self.now
         run.state, run.ended = "failed", self.now + 1
         failed = run.standing_failures
-        if not failed or (not blockers and all(failure.blockers for failure in failed)):
+        if not failed or (hung and all(failure.blockers for failure in failed)):
             self._record(Failure(run, "", run.clears, run.started, self.now, None, blockers))
 
     def _record(self, failure):
