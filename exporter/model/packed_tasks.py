@@ -1,4 +1,4 @@
-"""The tasks of a large finished run, kept by column to save memory."""
+"""The tasks of a finished run, kept by column to save memory."""
 
 from array import array
 from collections.abc import Iterable, Iterator, Sequence
@@ -7,7 +7,7 @@ from typing import Any, overload
 
 from exporter.model.facts import Task
 
-FEWEST_PACKED = 100
+FEWEST_PACKED = 8
 """Runs with fewer tasks are not packed. Each read of packed tasks rebuilds them, and a small run saves too little."""
 _to_task = partial(tuple.__new__, Task)
 

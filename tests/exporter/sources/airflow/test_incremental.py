@@ -135,7 +135,7 @@ def without_memory(text):
     return {line for line in lines if not any(f"airflow_oncall_{name}" in line for name in remembered)}
 
 
-@pytest.mark.parametrize(("seed", "fewest_packed"), [(1, 1), (2, packed_tasks.FEWEST_PACKED)])
+@pytest.mark.parametrize(("seed", "fewest_packed"), [(1, 1), (2, 100)])
 def test_incremental_equals_fresh(recording, seed, fewest_packed, monkeypatch):
     monkeypatch.setattr(packed_tasks, "FEWEST_PACKED", fewest_packed)
     with (
