@@ -19,11 +19,11 @@ ENV_PREFIX = "AIRFLOW_ONCALL_"
 
 class Config(AlertingSettings):
     hook_token: Secret | None = None
-    """Turns on the POST endpoints."""
+    """The bearer token that the POST endpoints require. Without a token, they are off."""
     series_budget: int = Field(100_000, gt=0)
-    """Past this many series, detail is left out."""
+    """When the exporter would serve more series than this, it leaves out detail."""
     series_detail: bool = True
-    """False leaves out what the on-call wall and the rules do not need."""
+    """Set to false to leave out the series that the on-call wall and the alert rules do not need."""
     login: LoginSettings | None = None
     """See docs/web-ui.md. Without it the web UI is open and read-only, and shows no error text."""
     grafana: GrafanaSettings = GrafanaSettings()

@@ -22,16 +22,17 @@ from exporter.sources.http import HttpAccess
 
 class ReportSettings(Section):
     triggered_only: bool = False
-    """Leaves the timing to the check DAGs."""
+    """Set to true to post reports only when the check DAGs trigger them, and not by the service's own clock."""
     freshness_from: TimeOfDay = time(8)
-    """The hours of the freshness report."""
+    """The time of day from which the freshness report is posted."""
     freshness_until: TimeOfDay = time(20)
+    """The time of day at which the hours of the freshness report end."""
     timezone: Zone | None = None
-    """Of those hours."""
+    """The time zone of `freshness_from` and `freshness_until`. The default is the top-level `timezone`."""
     handover: bool = True
-    """A note at each change of shift."""
+    """Whether to post a handover note at each change of shift."""
     weekly: bool = True
-    """A review each Monday."""
+    """Whether to post a review of the week each Monday."""
 
     def day_of(self, local: datetime) -> tuple[date, bool]:
         """The day whose freshness report this is, and whether it is within its hours, which may span midnight."""
@@ -48,9 +49,9 @@ class TracebackSettings(HttpAccess):
     """Where task logs are read, for failures whose callback sent no traceback."""
 
     log_dir: DirectoryPath | None = None
-    """Airflow's `base_log_folder`; tried first."""
+    """Airflow's `base_log_folder`. Task logs are looked for here first."""
     api_url: HttpUrl | None = None
-    """Airflow's web server."""
+    """The address of Airflow's web server, to read task logs through its REST API."""
 
 
 class RouteChat(Section):
@@ -73,11 +74,11 @@ class RouteSettings(Section):
     name: str = ""
     match: Match
     chat: RouteChat | None = None
-    """What differs from the top level's."""
+    """The route's own chat. Give only the keys that differ from the top-level `chat`."""
     receivers: ReceiverList | None = None
-    """In place of the top level's; `[]` for none."""
+    """The route's own receivers, which replace the top-level `receivers`. Write `[]` for none."""
     rota: RotaSettings | None = None
-    """The route's own."""
+    """The route's own rota, which replaces the top-level `rota`."""
     mention: MentionHours | None = None
     timezone: Zone | None = None
     escalate_after: Interval | None = None
@@ -107,14 +108,15 @@ def _cron(expression: str) -> str:
 
 class MaintenanceWindow(Section):
     match: Match = Match()
-    """As in a route. Without it, everything."""
+    """Which problems the window silences, with the keys of `routes.match`. The default is all problems."""
     cron: Annotated[str, AfterValidator(_cron)]
-    """When it begins."""
+    """A cron expression for when the window begins."""
     length: Interval = Field(alias="for", le=7 * DAY)
+    """How long the window lasts; 7 days at most."""
     timezone: Zone | None = None
     reason: str = "maintenance"
     downstream: bool | None = None
-    """Also silences the DAGs and metrics that the matching ones hold up. Off unless it is set."""
+    """Set to true to also silence the DAGs and metrics that the matching ones hold up."""
 
 
 def _on_postgresql(url: SecretStr) -> SecretStr:
@@ -135,13 +137,13 @@ class ActionSettings(HttpAccess):
     """A login that may clear tasks. It is used for nothing else."""
 
     api_url: HttpUrl | None = None
-    """Airflow's web server."""
+    """The address of Airflow's web server, through whose REST API tasks are cleared."""
     auth: str | None = None
-    """`google`, for Cloud Composer."""
+    """Set to `google` to sign in to Cloud Composer with Google credentials."""
     mwaa: str | None = None
     """The name of an Amazon MWAA environment."""
     allowed: Annotated[tuple[str, ...], BeforeValidator(_listed)] | None = None
-    """The chat ids and login names that may confirm, in place of the rota."""
+    """The chat ids and login names of the people who may confirm a clear. The default is the people in the rota."""
 
     def as_airflow(self) -> AirflowSettings:
         return validate(AirflowSettings, self.model_dump(exclude={"allowed"}), "the login")
@@ -159,19 +161,19 @@ class ActionSettings(HttpAccess):
 
 class AlertingSettings(SourceSettings):
     name: ShortName = ""
-    """Such as `prod`. It is in every message, page title and alert key."""
+    """A name for this Airflow, such as `prod`. It appears in every message, web page title and alert key."""
     chat: ChatSettings | None = None
     """See docs/paging.md."""
     receivers: ReceiverList = ()
     """See docs/paging.md."""
     heartbeat_url: SecretUrl | None = None
-    """Called each minute while Airflow is read and pages can be sent."""
+    """The URL of a dead man's switch. It is called each minute while Airflow is read and pages can be sent."""
     rota: RotaSettings | None = None
     """See docs/teams.md."""
     mention: MentionHours = ALWAYS
-    """Or `never`, or hours such as Mon-Fri 09:00-18:00."""
+    """When a page mentions the person on duty: `always`, `never`, or hours such as Mon-Fri 09:00-18:00."""
     escalate_after: Interval = 15 * MINUTE
-    """Then an unanswered page goes to the backup."""
+    """How long a page may stay unacknowledged before the rota's backup is paged."""
     runbook: HttpUrl | None = None
     """The team's runbook, linked from messages unless the DAG links to its own. A route can have another."""
     routes: Annotated[tuple[RouteSettings, ...], BeforeValidator(_filled)] = ()
@@ -184,9 +186,9 @@ class AlertingSettings(SourceSettings):
     actions: ActionSettings | None = None
     """Without it, nothing in Airflow is ever changed. See docs/clearing.md."""
     state_url: Annotated[DatabaseUrl, AfterValidator(_on_postgresql)] | None = None
-    """PostgreSQL, for replicas on several machines."""
+    """A PostgreSQL URL at which to store the state, so that replicas on several machines can share it."""
     public_url: HttpUrl | None = None
-    """Where messages link to the pages."""
+    """The address at which people reach the web UI. Messages link to it."""
 
     def chat_of(self, route: RouteSettings) -> ChatSettings | None:
         if route.chat is None:

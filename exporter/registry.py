@@ -27,9 +27,9 @@ class SourceSettings(Section):
     """The part of the config that says what to read and how to judge it."""
 
     timezone: Zone = UTC
-    """Of times in messages, and wherever no other is named."""
+    """The time zone of times in messages, and the default for sections that name no time zone."""
     state_dir: Path = Path("state")
-    """Holds incidents, silences and waiting messages."""
+    """The folder that stores incidents, silences and messages that are not yet sent."""
     airflow: AirflowSettings | None = None
     """See docs/getting-started.md."""
     verdicts: VerdictSettings = VerdictSettings()

@@ -45,22 +45,22 @@ class Thresholds(Section):
     unscheduled_failing_for: Duration = 7 * DAY
     """How long a DAG that only runs by hand, or a triggered run or backfill that nothing recovers, stays failing."""
     failed_runs_for: Duration = 7 * DAY
-    """How long a failed run stays listed after a success has followed it."""
+    """How long a failed run stays listed after a later run has succeeded."""
     overdue_after: Duration = 15 * MINUTE
-    """How long a due run may take to start."""
+    """How long a due run may take to start before the DAG is overdue."""
     approval_after: Duration = 30 * MINUTE
-    """How long a task may wait for a person."""
+    """How long a task may wait for a person's approval before the wait is reported."""
     skipped_runs: int = Field(2, ge=LEAST_SKIPS)
-    """Skips in a row of a task that used to run."""
+    """A task that used to run is reported once it has been skipped in at least this many runs in a row."""
     deleted_for: Duration = DAY
-    """How long a DAG that has gone is a problem."""
+    """How long a DAG that has disappeared from Airflow is reported as a problem."""
 
     leftover_after: Duration = 5 * MINUTE
-    """How long a task may outlive its run."""
+    """How long a task may keep running after its DAG run has ended, before it counts as stuck."""
     earlier_date_after: Duration = HOUR
-    """How long a task with no baseline may run once a later run has finished."""
+    """A task with no usual duration yet is stuck after running this long, if a later run has finished."""
     no_heartbeat_after: Duration = 5 * MINUTE
-    """How long a running task may be silent."""
+    """How long a running task may send no heartbeat before it counts as stuck."""
     queued_after: Duration = 5 * MINUTE
     """How long a task may wait in a queue whose workers show no sign of life."""
     scheduled_after: Duration = 30 * MINUTE
@@ -69,30 +69,31 @@ class Thresholds(Section):
     """How long a task may run, unless it usually takes longer."""
 
     baseline_min_runs: int = Field(5, ge=2, le=20)
-    """Successes needed to know what is usual."""
+    """How many successful runs are needed to learn the usual duration of a DAG or task."""
     limit_spreads: float = Field(4, gt=0, allow_inf_nan=False)
-    """The limit's margin over usual, in spreads."""
+    """The long-running limit is the usual duration plus at least this many times its typical variation."""
     limit_min_share: float = Field(0.5, ge=0, allow_inf_nan=False)
-    """Its least margin, as a share of usual."""
+    """The long-running limit exceeds the usual duration by at least this share of it: 0.5 is 50%."""
     limit_over_seen: float = Field(1.2, ge=0, allow_inf_nan=False)
-    """Its factor over recent slow runs; 0 ignores them."""
+    """Raises the long-running limit towards this multiple of the second-longest recent run; 0 turns that off."""
     limit_min_margin: Duration = 5 * MINUTE
-    """Its least margin, and the least rise for getting slower."""
+    """How much longer than usual, at the least, runs must take to count as long-running or getting slower."""
     no_baseline_limit: Duration = 6 * HOUR
-    """The limit until usual is known."""
+    """The long-running limit while too few runs have succeeded to know the usual duration."""
     slower_ratio: float = Field(1.25, gt=1, allow_inf_nan=False)
-    """The least ratio for getting slower."""
+    """Recent runs must take at least this many times as long as earlier runs to count as getting slower."""
 
     severity: Severities = Field(default_factory=dict)
-    """By kind of problem: `page`, `notice` or `info`, in place of the kind's own."""
+    """Changes the severity of a kind of problem: maps the kind's name to `page`, `notice` or `info`."""
 
 
 class DagThresholds(Thresholds):
     """Only the keys that are written count."""
 
     match: str | None = None
-    """A pattern of DAG ids."""
+    """The entry applies to the DAGs whose id matches this pattern, such as `etl_*`."""
     tag: str | None = None
+    """The entry applies to the DAGs that have this tag. With `match`, a DAG must fit both."""
 
     @model_validator(mode="after")
     def _selects_something(self) -> Self:
@@ -115,13 +116,13 @@ class DagThresholds(Thresholds):
 
 class VerdictSettings(Thresholds):
     scheduler_silent_after: Duration = 2 * MINUTE
-    """Also for the triggerer and the DAG processor."""
+    """How long the scheduler, triggerer or DAG processor may send no heartbeat before it counts as down."""
     unparsed_after: Duration = 45 * MINUTE
-    """Keep it well above Airflow's `min_file_process_interval`."""
+    """DAG parsing counts as stopped after this long. Keep it well above Airflow's `min_file_process_interval`."""
     page_when_stopped: int = Field(5, ge=2)
-    """A cause that has stopped this many DAGs is a page."""
+    """A root cause that has stopped at least this many DAGs becomes a page."""
     dags: tuple[DagThresholds, ...] = ()
-    """Where several cover a DAG, the later wins."""
+    """Each entry sets thresholds for some DAGs. If several entries set a key for one DAG, the last wins."""
 
     @property
     def sets_a_severity(self) -> bool:

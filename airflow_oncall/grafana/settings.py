@@ -11,23 +11,23 @@ OWN_DATASOURCE = "airflow-oncall"
 
 class GrafanaSettings(HttpAccess):
     url: HttpUrl | None = None
-    """For `grafana push` and `doctor`."""
+    """Grafana's address, which `grafana push` and `doctor` call."""
     job: str = Field(DEFAULT_JOB, min_length=1, max_length=100)
-    """The scrape job."""
+    """The `job` label under which the exporter is scraped. The dashboards and rules query by it."""
     datasource_uid: str = Field(OWN_DATASOURCE, pattern=r"^[A-Za-z0-9_-]{1,40}$")
-    """Any other uid names an existing datasource, which is never written."""
+    """To use a datasource that Grafana already has, give its uid. That datasource is never changed."""
     datasource_url: HttpUrl = "http://127.0.0.1:8428"
-    """Of the datasource that the build adds."""
+    """The address of Prometheus or VictoriaMetrics, for the datasource that the build adds."""
     dashboards_path: str | None = None
-    """Where Grafana sees the built dashboards, if elsewhere."""
+    """The path at which Grafana sees the built dashboards, if it is not the folder they were built in."""
     contact_point: str | None = Field(None, min_length=1)
-    """Without it, Grafana's policies decide."""
+    """The Grafana contact point that gets the alerts. If unset, Grafana's notification policies decide."""
     escalation_contact_point: str | None = Field(None, min_length=1)
-    """Told of a page that nobody acknowledges."""
+    """The Grafana contact point that is notified when nobody acknowledges a page within `escalate_after`."""
     notify: Annotated[Literal["auto", "all", "monitoring"], AnyCase] = "auto"
-    """Or `all`, or `monitoring`."""
+    """Which rules notify: `all`, `monitoring` (rules on the service itself) or `auto` (all if a route cannot page)."""
     runbook_url: HttpUrl | None = None
-    """Where alerts link to the runbooks."""
+    """The address of the runbooks page that alerts link to."""
 
     @field_validator("job", "contact_point", "escalation_contact_point")
     @classmethod

@@ -60,13 +60,13 @@ UserName = Annotated[str, Field(min_length=1, max_length=LONGEST_NAME)]
 
 class LoginSettings(Section):
     header: Annotated[str, AfterValidator(_header_name)] | None = None
-    """In which a proxy names the person, such as X-Forwarded-User."""
+    """The HTTP header in which a login proxy names the signed-in person, such as X-Forwarded-User."""
     trusted_proxies: Annotated[tuple[Network, ...], BeforeValidator(_listed)] = ()
-    """The only addresses from which the header is believed."""
+    """The addresses or networks of the login proxy. `header` is trusted only from these."""
     users: Annotated[
         dict[UserName, Annotated[Secret, AfterValidator(_bcrypt_hash)]], BeforeValidator(_from_htpasswd)
     ] = Field(default_factory=dict)
-    """Bcrypt hashes by name. `users_file` takes a file from htpasswd."""
+    """Each user's name and bcrypt password hash. Or set `users_file` to a file made by htpasswd."""
 
     @model_validator(mode="after")
     def _lets_somebody_in(self) -> Self:

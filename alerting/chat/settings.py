@@ -39,15 +39,15 @@ class ChatSettings(HttpAccess):
     kind: Annotated[Literal["slack", "mattermost", "matrix", "telegram", "terminal"], AnyCase]
     """`slack`, `mattermost`, `matrix`, `telegram` or `terminal`."""
     url: HttpUrl | None = None
-    """For Mattermost and Matrix."""
+    """The address of the chat server. Mattermost and Matrix need it."""
     channel: str = ""
-    """Its ID, not its name."""
+    """The ID (not the name) of the channel to post in."""
     per_minute: float | None = Field(None, ge=1, allow_inf_nan=False)
-    """For a server with a rate limit of its own."""
+    """The most messages to send in a minute. Set this if your chat server has its own rate limit."""
     listen: bool = True
-    """Whether to poll for `ack` and the other answers."""
+    """Whether to poll the chat for `ack` and the other commands."""
     templates_dir: DirectoryPath | None = None
-    """A folder of your own wording."""
+    """A folder of your own message templates, which replace the built-in ones."""
 
     @property
     def api_url(self) -> str:

@@ -46,17 +46,17 @@ class ReceiverSettings(HttpAccess):
     kind: Annotated[Literal["pagerduty", "webhook", "apprise"], AnyCase]
     """`pagerduty`, `webhook` or `apprise`."""
     name: ShortName = ""
-    """What `status` and the gauges call it."""
+    """The receiver's name in `status` and in the gauges."""
     url: Secret | None = None
-    """PagerDuty needs one only in its EU region."""
+    """The webhook or Apprise URL to send to. PagerDuty needs a URL only in its EU region."""
     routing_key: Secret | None = None
     """PagerDuty's integration key, for Events API v2."""
     api_token: Secret | None = None
-    """A read-only key for PagerDuty's REST API, to hear of acknowledgements."""
+    """A read-only key for PagerDuty's REST API, with which acknowledgements made in PagerDuty are read."""
     api_url: HttpUrl | None = None
-    """Of that API, if it does not follow from `url`."""
+    """The address of PagerDuty's REST API, if it cannot be derived from `url`."""
     after: Duration = 0
-    """It is sent only the pages that nobody has taken for this long."""
+    """If set, this receiver gets only the pages that nobody has acknowledged for this long."""
 
     @property
     def address(self) -> str:

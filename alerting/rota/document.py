@@ -75,15 +75,15 @@ class RotaOptions(Section):
     """Keys that the config can give too, because a calendar or a spreadsheet has no place for them."""
 
     timezone: Zone | None = None
-    """Of dates and times that name none. A calendar's own is the default."""
+    """The time zone of the rota's dates and times that name none. A calendar's own time zone is the default."""
     handover: TimeOfDay = time(0)
-    """The time of day for a date that has none."""
+    """The time of day at which shifts change, where the rota gives only a date."""
     people: dict[Name, Name] = Field(default_factory=dict)
-    """The chat handle of each name or e-mail address that is not one itself."""
+    """Maps the names or e-mail addresses in the rota to chat handles."""
     fallback: Name | Literal[""] = ""
     """Who is on duty when nobody else is."""
     backup: Name | Literal[""] = ""
-    """Who is mentioned when nobody answers: a person, or `next` in turn."""
+    """Who is paged when nobody acknowledges a page: a person, or `next` for whoever has the next turn."""
 
     @field_validator("people")
     @classmethod

@@ -11,12 +11,13 @@ from exporter.settings import MINUTE, Interval, Secret
 
 class RotaSettings(RotaOptions):
     file: Path | None = None
-    """Or `url`, or an Airflow `variable`."""
+    """The file that holds the rota. Or set `url` or `variable` instead."""
     variable: str | None = None
+    """The name of an Airflow Variable that holds the rota."""
     fernet_key: Secret | None = None
-    """Airflow's; several are separated by commas."""
+    """Airflow's Fernet key, to decrypt `variable`. Separate several keys with commas."""
     url: Secret | None = None
-    """A secret, since whoever has it can read the rota."""
+    """The URL to fetch the rota from. The URL is treated as a secret, since whoever has it can read the rota."""
     ca_file: FilePath | None = None
     refresh: Interval = 5 * MINUTE
     """How often `url` is fetched."""

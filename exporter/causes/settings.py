@@ -1,4 +1,4 @@
-"""Edges that Airflow does not store."""
+"""The `dependencies` section of the config: dependencies between DAGs that Airflow does not store."""
 
 from typing import Annotated
 
@@ -14,6 +14,6 @@ class Dependency(Section):
     dag: Id
     """The DAG that waits."""
     task: Id
-    """Its task that does the waiting."""
+    """The task in `dag` that does the waiting."""
     after: TargetText
-    """The DAG, or DAG/TASK, that it waits for."""
+    """The DAG, or DAG/TASK, that `task` waits for."""

@@ -25,14 +25,14 @@ class HttpAccess(Section):
     """The keys of every section that names a server."""
 
     username: str | None = None
-    """For basic authentication."""
+    """The user name for basic authentication, together with `password`."""
     password: Secret | None = None
     token: Secret | None = None
-    """A bearer token."""
+    """A bearer token, in place of `username` and `password`."""
     ca_file: FilePath | None = None
-    """The certificate of a private CA."""
+    """The certificate file of a private CA, with which the server's certificate is verified."""
     timeout: Interval = 20
-    """Of one request or SQL statement."""
+    """How long one request or SQL statement may take."""
 
     @model_validator(mode="after")
     def _one_kind_of_login(self) -> Self:

@@ -21,13 +21,14 @@ SECOND_READING_AFTER = 5
 
 class WorkersSettings(HttpAccess):
     minimum: int = Field(3, ge=0)
-    """Fewer are a shortage."""
+    """A shortage of workers is reported when fewer than this many are alive."""
     refresh: Interval = 30
     flower_url: HttpUrl | None = None
-    """Or `query`, in PromQL."""
+    """The address of Flower, which is asked for the live workers. Or set `query` instead."""
     query: str | None = None
+    """A PromQL query that gives the number of live workers."""
     query_url: HttpUrl | None = None
-    """By default statsd's server, with its login."""
+    """The server that answers `query`. The default is `statsd.query_url`, with the login of `statsd`."""
 
     @model_validator(mode="after")
     def _one_source(self) -> Self:

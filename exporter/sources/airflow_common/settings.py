@@ -17,26 +17,27 @@ def _web_server(url: str) -> str:
 
 class AirflowSettings(HttpAccess):
     database_url: DatabaseUrl | None = None
-    """Or else `api_url` or `mwaa`."""
+    """The URL of Airflow's metadata database. To read the REST API instead, set `api_url` or `mwaa`."""
     api_url: Annotated[HttpUrl, AfterValidator(_web_server)] | None = None
-    """The web server, for its REST API."""
+    """The address of Airflow's web server, to read Airflow through its REST API."""
     auth: Annotated[Literal["google"], AnyCase] | None = None
-    """`google`, for Cloud Composer."""
+    """Set to `google` to sign in to Cloud Composer with Google credentials."""
     mwaa: str | None = Field(None, min_length=1)
     """The name of an Amazon MWAA environment."""
     ui_url: HttpUrl | None = None
-    """For links into Airflow; by default `api_url`."""
+    """The address of Airflow's UI, for links in messages and dashboards. The default is `api_url`."""
     rbac: bool = False
-    """1.10 only: its own `rbac`, which changes the links."""
+    """For Airflow 1.10 only: set this to Airflow's own `rbac` option, which changes the links into its UI."""
     timezone: Zone = UTC
-    """For the cron schedules of DAGs that are not serialized."""
+    """The time zone assumed for the cron schedule of a DAG that is not serialized."""
     refresh: Interval = 15
+    """How often Airflow is read."""
     reconcile: Interval = 5 * MINUTE
-    """How soon a change by hand to an older run shows."""
+    """How often older runs are checked again, to notice a change that somebody made to them by hand."""
     max_replica_lag: Interval = MINUTE
-    """A read replica that is further behind counts as unreadable."""
+    """If the database is a read replica that lags by more than this, Airflow counts as unreadable."""
     read_source: bool = False
-    """Read the text of DAG files, to notice edits. Only a hash is kept. See docs/why.md."""
+    """Whether to read the text of DAG files, to notice edits. Only a hash is kept. See docs/why.md."""
 
     @property
     def by_api(self) -> bool:

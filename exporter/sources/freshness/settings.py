@@ -54,15 +54,15 @@ class ExpectationKeys(Section):
     """A metric's own keys win over its project's, and those over the section's."""
 
     timezone: Zone | None = None
-    """Of `due`, and of a `latest` without an offset."""
+    """The time zone of `due`, and of a `latest` value from the query that has no UTC offset."""
     due: Annotated[str, AfterValidator(_cron)] | None = None
-    """When a period ends: cron, or a preset such as @hourly."""
+    """When each period of data ends: a cron expression, or a preset such as @hourly."""
     delay: Duration | None = None
-    """How much later its data is expected."""
+    """How long after the end of a period its data may take to arrive."""
     max_age: Interval | None = None
-    """For load times, in place of `due` and `delay`."""
+    """How old `latest` may be, if it is the time of the last load. Use this in place of `due` and `delay`."""
     produced_by: Annotated[TargetText, AfterValidator(_known_placeholders)] | None = None
-    """The DAG, or DAG/TASK, that writes it. `{project}` and `{metric}` stand for their names."""
+    """The DAG, or DAG/TASK, that writes the metric. `{project}` and `{metric}` are replaced by their names."""
 
     def laid_over(self, wider: Expectation) -> Expectation:
         by_periods = self.due is not None or self.delay is not None
@@ -77,13 +77,13 @@ class ExpectationKeys(Section):
 
 class ProjectSettings(ExpectationKeys):
     metrics: Annotated[dict[str, ExpectationKeys], BeforeValidator(_by_name)] = Field(default_factory=dict)
-    """By name, each with the same keys; or a list of names."""
+    """The project's metrics: a list of names, or a map from each name to the keys that differ for that metric."""
 
 
 class NamedSource(Section):
     database_url: WarehouseUrl
     query: str | None = None
-    """By default the section's, as is `timeout`."""
+    """The SQL query for this database. `query` and `timeout` default to those of `freshness`."""
     timeout: Interval | None = None
 
 
@@ -98,10 +98,10 @@ SourceName = Annotated[str, Field(pattern=r"^[\w.-]{1,40}$")]
 
 class FreshnessSettings(ExpectationKeys):
     database_url: WarehouseUrl | None = None
-    """Any SQLAlchemy URL whose dialect is installed."""
+    """The database that holds the product metrics: any SQLAlchemy URL whose dialect is installed."""
     query: str | None = None
     sources: Annotated[dict[SourceName, NamedSource], BeforeValidator(_by_name)] = Field(default_factory=dict)
-    """A database that cannot be read blinds only its own metrics."""
+    """Each entry is a database of product metrics. If one cannot be read, only its own metrics become unknown."""
     refresh: Interval = 5 * MINUTE
     timeout: Interval = MINUTE
     projects: Annotated[dict[str, ProjectSettings], BeforeValidator(_by_name)] = Field(default_factory=dict)

@@ -12,15 +12,15 @@ class StatsdSettings(HttpAccess):
     """The default names are those of Airflow's Helm chart."""
 
     query_url: HttpUrl
-    """All that comes before /api/v1/query."""
+    """The address of the Prometheus or VictoriaMetrics that stores the timers, without /api/v1/query."""
     window: Annotated[Interval, Field(le=7 * DAY)] = DAY
-    """Of the means; 7 days at most."""
+    """The period over which mean durations are calculated; 7 days at most."""
     refresh: Interval = MINUTE
     dag_metric: Name = "airflow_dagrun_duration"
     task_metric: Name = "airflow_task_duration"
     dag_label: Name = "dag_id"
     task_label: Name = "task_id"
     prefix: Annotated[str, Field(min_length=1)] = "airflow"
-    """Airflow's `statsd_prefix`, which starts unmapped names."""
+    """Airflow's `statsd_prefix`. The names of timers that statsd_exporter has not mapped start with it."""
     selector: Annotated[str, AfterValidator(lambda matchers: matchers.removeprefix("{").removesuffix("}"))] = ""
-    """Picks one Airflow out of several, as in namespace="prod"."""
+    """Label matchers that pick this Airflow's timers out of several, such as namespace="prod"."""
