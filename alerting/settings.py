@@ -22,7 +22,7 @@ from exporter.sources.http import HttpAccess
 
 class ReportSettings(Section):
     triggered_only: bool = False
-    """Set to true to post reports only when the check DAGs trigger them, and not by the service's own clock."""
+    """Set to true to post the hourly and freshness reports only when the check DAGs trigger them."""
     freshness_from: TimeOfDay = time(8)
     """The time of day from which the freshness report is posted."""
     freshness_until: TimeOfDay = time(20)

@@ -1,4 +1,4 @@
-"""Tasks that have long waited for a person."""
+"""Reports tasks that have waited longer than `approval_after` for a person's approval or input."""
 
 from collections.abc import Iterator
 
@@ -20,7 +20,7 @@ from exporter.words import duration
 
 
 def approval_problems(verdict: DagVerdict, airflow: AirflowVerdicts) -> Iterator[Problem]:
-    """One for each run, about the task that has waited longest."""
+    """Yields one problem for each run that waits for a person, naming the task that has waited longest."""
     if not verdict.work or not verdict.should_run:
         return
     before = airflow.now - verdict.thresholds.approval_after

@@ -37,14 +37,17 @@ def has_ended(facts: DagFacts, now: float) -> bool:
 
 
 def assets_arrived(facts: DagFacts, airflow: AirflowFacts, last_stopped: float) -> float | None:
-    """Since when the DAG's condition has been met."""
+    """Returns the time since which the DAG's asset condition has been met, or None if it is not met."""
     return facts.assets.met_since(_arrivals(facts, airflow, last_stopped)) if facts.assets else None
 
 
 def judge_asset_wait(
     facts: DagFacts, airflow: AirflowFacts, thresholds: Thresholds, rhythm: ArrivalRhythm | None, last_stopped: float
 ) -> AssetWait | None:
-    """Assets that came before `last_stopped`, while the DAG was paused or broken, do not count for it."""
+    """Returns which assets the DAG waits for and how late they are, or None if it waits for none.
+
+    Assets that were produced before `last_stopped`, while the DAG was paused or broken, do not count.
+    """
     dag, condition = facts.dag, facts.assets
     on_a_clock = dag.schedule.kind is not ScheduleKind.UNTIMED
     if condition is None or not _needs_its_assets(facts, airflow.now):
@@ -73,7 +76,7 @@ def judge_asset_wait(
 
 
 def _needs_its_assets(facts: DagFacts, now: float) -> bool:
-    """False if the DAG has ended, or its schedule starts runs without them."""
+    """Returns False if the DAG is past its `end_date`, or if its schedule starts runs without waiting for assets."""
     schedule = facts.dag.schedule
     return not has_ended(facts, now) and (schedule.kind is ScheduleKind.UNTIMED or schedule.waits_for_assets)
 
@@ -94,9 +97,9 @@ def asset_problems(verdict: DagVerdict, airflow: AirflowVerdicts) -> Iterator[Pr
 
 
 def trigger_problems(verdict: DagVerdict, airflow: AirflowVerdicts) -> Iterator[Problem]:
-    """For a DAG with no schedule that something used to trigger regularly."""
+    """Reports a DAG with no schedule that used to be triggered regularly, and whose next trigger is late."""
     dag, facts, rhythm, now = verdict.dag, verdict.facts, verdict.rhythm, airflow.now
-    # A trigger that waits for the last run cannot come while that run goes on.
+    # Whatever triggers the DAG may wait for the previous run, so report nothing while a run is unfinished.
     if rhythm is None or not rhythm.steady or facts.assets or facts.unfinished_runs or has_ended(facts, now):
         return
     has_had_time = now - verdict.seen.stopped >= rhythm.late_from - rhythm.last
@@ -122,7 +125,10 @@ def _a_clock_produces(awaited: AssetCondition, airflow: AirflowFacts) -> bool:
 
 
 def _is_partitioned(facts: DagFacts) -> bool:
-    """Airflow keeps such a DAG's arrivals in other tables, and each arrival serves only some of its runs."""
+    """Whether the DAG has a partitioned timetable.
+
+    Airflow keeps such a DAG's asset events in other tables, and each event serves only some of its runs.
+    """
     return facts.dag.schedule.text.startswith("Partitioned")
 
 
@@ -133,7 +139,7 @@ def _arrivals(facts: DagFacts, airflow: AirflowFacts, last_stopped: float) -> Ma
 
 
 def _produced(facts: DagFacts, airflow: AirflowFacts, last_stopped: float) -> dict[str, float]:
-    """When a task that produces each asset first succeeded, since the DAG last got a run."""
+    """Returns, for each asset, when a task that produces it first succeeded after the DAG's newest run."""
     if facts.runs:
         since = max(run.queued or run.started or run.due for run in facts.runs) + _CLOCKS_DIFFER
     else:
@@ -143,7 +149,7 @@ def _produced(facts: DagFacts, airflow: AirflowFacts, last_stopped: float) -> di
     for name in facts.assets.names() if facts.assets else ():
         producers = airflow.asset_producers.get(name, ())
         ends = [end for dag_id, task_id in producers for end in _successes(airflow.dags[dag_id], task_id, since)]
-        # A task need not attach anything to its alias.
+        # A task can succeed without attaching an asset to its alias, so its success proves nothing for an alias.
         if ends and not name.startswith(ALIAS):
             produced[name] = min(ends)
     return produced

@@ -1,4 +1,7 @@
-"""DAGs that Airflow no longer finds. It does not say when one went, so the DAG's last parse stands for that."""
+"""Reports DAGs that Airflow no longer finds.
+
+Airflow does not record when a DAG disappeared, so the time of the DAG's last parse is used instead.
+"""
 
 from collections.abc import Iterable, Iterator
 
@@ -23,14 +26,17 @@ from exporter.words import duration, some_of
 MANY = 5
 NAMED_DAGS = 5
 DEPLOYMENT = 2 * MINUTE
-"""Files can be absent for a moment while they are replaced."""
+"""How long to wait before notifying, since DAG files can be absent for a moment during a deployment."""
 _AT_ONCE = HOUR
 _LONGER_FOR_MOST = 7
 """If most of an installation's DAGs have gone, the problem lasts this many times `deleted_for`."""
 
 
 def judge_departures(facts: AirflowFacts, settings: VerdictSettings) -> Departures:
-    """Leaves out paused DAGs: whoever pauses a DAG before deleting it has not done so by accident."""
+    """Sorts the DAGs that disappeared into those that went together and those that went alone.
+
+    Paused DAGs are left out: whoever pauses a DAG before deleting it has not deleted it by accident.
+    """
     together: list[GoneDag] = []
     alone: list[GoneDag] = []
     given_up = False
@@ -61,7 +67,7 @@ def departure_problems(airflow: AirflowVerdicts) -> Iterator[Problem]:
     departures = airflow.installation.departures
     unparsed = airflow.installation.dag_processor.wholly_down
     processor = problem_id(kinds.DAG_PROCESSOR, "DAG processor") if unparsed else None
-    # Without a DAG processor they are its symptoms. The grace starts once it is back and looks for them.
+    # While the DAG processor is down, missing DAGs are its symptoms. The grace period starts when it is back.
     grace = 0 if unparsed else DEPLOYMENT
     if together := departures.together:
         names = [gone.dag.dag_id for gone in together]

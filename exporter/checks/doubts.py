@@ -13,7 +13,7 @@ from exporter.words import some_of
 NAMED_SIGNS = 3
 NAMED_DAGS = 5
 READ_ERROR_GRACE = 2 * MINUTE
-"""Nobody is woken for a request that fails once."""
+"""How long a read error must last before notifying, so that one failed request wakes nobody."""
 _UNREAD_DAGS = "the runs of several DAGs"
 
 
@@ -46,7 +46,7 @@ def unknown_problems(verdict: DagVerdict, airflow: AirflowVerdicts) -> Iterator[
 
 
 def unread_dags_problems(airflow: AirflowVerdicts) -> Iterator[Problem]:
-    """If the runs of several DAGs cannot be read, that is one fault of the API or our login, and one page."""
+    """Yields a single problem if the runs of several DAGs cannot be read, as the API or our login is at fault."""
     unread = [dag_id for dag_id, verdict in airflow.dags.items() if _has_unread_runs(verdict)]
     if len(unread) > 1:
         yield Problem(
@@ -64,7 +64,7 @@ def _has_unread_runs(verdict: DagVerdict) -> bool:
 
 
 def _urgency(facts: DagFacts) -> Severity | None:
-    """A doubt pages, like blindness, if it can hide the DAG's failures."""
+    """Returns the severity of an unreadable Airflow if the doubt about this DAG can hide its failures, else None."""
     if facts.runs_unknown:
         return kinds.BLIND.severity
     deciding = newest_finished(facts.runs)

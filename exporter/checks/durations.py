@@ -12,7 +12,7 @@ from exporter.stats.timing.model import FinishRange, RunningRun, Timing
 from exporter.words import count, duration
 
 _FINISH_STEP = 10 * MINUTE
-"""The range of a late run's finish moves with the clock. Rounded outwards, it seldom changes the problem's details."""
+"""A long run's expected finish is rounded outwards to this step, so that the problem's details seldom change."""
 
 
 def duration_problems(verdict: DagVerdict, airflow: AirflowVerdicts) -> Iterator[Problem]:

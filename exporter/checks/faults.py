@@ -1,4 +1,4 @@
-"""Keeps an exception in one check from spoiling the others. What that check covers is unknown instead."""
+"""Keeps an exception in one check from stopping the other checks. What the failed check covers becomes unknown."""
 
 import traceback
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -21,7 +21,7 @@ _RUNBOOK = (
 
 
 class Part(NamedTuple):
-    """Something that is checked as a whole."""
+    """A part of the monitoring, such as the check of pools, that succeeds or fails as a whole."""
 
     name: str
     """Completes "Monitoring cannot check ..."."""
@@ -61,9 +61,9 @@ class CheckFault(NamedTuple):
     part: Part
     error: str
     trace: str
-    """For the log."""
+    """The exception's traceback, for the service's log."""
     dag: Dag | None = None
-    """Set if only this DAG is unknown."""
+    """The DAG whose check failed, if the failure affects only one DAG."""
 
     def hides(self, kind: Kind, subject: str) -> bool:
         if self.dag:
@@ -91,7 +91,10 @@ class Faults:
 
 
 def fault_problems(faults: Sequence[CheckFault], links: Links | None) -> Iterator[Problem]:
-    """One problem for each part or DAG. Several DAGs share a page, since the fault is ours and not their owners'."""
+    """Yields one problem for each part or DAG whose check raised an exception.
+
+    Several such DAGs share one page, since the fault is in this service and not in the DAGs.
+    """
     first: Mapping[tuple[Part, str], CheckFault] = {
         (fault.part, fault.dag.dag_id if fault.dag else ""): fault for fault in reversed(faults)
     }
@@ -122,5 +125,5 @@ def _check_failed(fault: CheckFault, what: str) -> Problem:
 
 
 def _error_type(fault: CheckFault) -> str:
-    """The message stays out of a problem's line: it can quote Airflow's data, and the web UI needs no login."""
+    """Returns the exception's type alone. Its message can quote Airflow's data, and the web UI may have no login."""
     return fault.error.partition(":")[0]

@@ -23,13 +23,16 @@ from exporter.words import count, duration, some_of
 
 NAMED_DAGS = 5
 MANY_FILES = 5
-"""So many files do not get the same error by chance."""
+"""If this many files have the same import error, they are taken to have a common cause."""
 _NAMES_A_MODULE = ("ModuleNotFoundError", "ImportError")
 _AIRFLOW_ITSELF = "-packages/airflow/"
 
 
 def import_problems(airflow: AirflowVerdicts) -> Iterator[Problem]:
-    """Files that fail for one reason are one problem. The first by name stands for them, and is the others' cause."""
+    """Yields a problem for each file that Airflow cannot import.
+
+    Among files that fail for the same reason, the first by name is the root cause and the others are its symptoms.
+    """
     if not airflow.import_faults:
         return
     broken: dict[str, list[DagVerdict]] = defaultdict(list)
@@ -54,7 +57,7 @@ def _by_cause(faults: Iterable[ImportFault]) -> Iterable[list[ImportFault]]:
         elif fault.raised_at and _AIRFLOW_ITSELF not in fault.raised_at:
             shared = fault.raised_at
         else:
-            # Unrelated files get the same words, from the same line of Airflow, for the same kind of slip.
+            # Airflow raises the same error from the same line for unrelated files, so do not group these files.
             shared = fault.file
         groups[fault.message, shared].append(fault)
     return groups.values()
@@ -79,7 +82,10 @@ def _import_error(
 
 
 def _dag_to_route_by(verdicts: Sequence[DagVerdict], airflow: AirflowVerdicts) -> Dag | None:
-    """A DAG that has missed a run, else any. None if the DAGs are several teams': the default route then gets it."""
+    """Returns the DAG that decides an import error's route, preferring a DAG that has missed a run.
+
+    Returns None if the DAGs have different owners, so that the default route gets the problem.
+    """
     missed = [verdict for verdict in verdicts if first_missed_run(verdict, airflow.facts) is not None]
     dags = [verdict.dag for verdict in missed or verdicts]
     return min(dags, key=lambda dag: dag.dag_id) if len({dag.owners for dag in dags}) == 1 else None

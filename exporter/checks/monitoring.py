@@ -14,11 +14,11 @@ from exporter.settings import MINUTE
 FIRST_ANSWER = {"airflow": MINUTE, "workers": 2 * MINUTE, "statsd": 4 * MINUTE, "freshness": 15 * MINUTE}
 FIRST_READ = 15 * MINUTE
 OUTAGE_SHOWS = 2 * MINUTE
-"""By then, an outage of Airflow's database has been recognised as blindness."""
+"""After this long, an outage of Airflow's database has been reported as a problem of its own."""
 
 
 class RotaState(Enum):
-    """What is left of a rota that has a fault. The value is what to tell the reader."""
+    """How usable a faulty rota still is. Each value is the explanation that is shown to the user."""
 
     NONE = "It cannot be read and there is no earlier copy, so it puts nobody on duty."
     LAST_GOOD = "It cannot be read, so the last good copy is in use, and a mention may reach the wrong person."
@@ -29,10 +29,10 @@ class RotaState(Enum):
 
 class RotaFault(NamedTuple):
     name: str
-    """`rota`, or which route's it is."""
+    """`rota` for the top-level rota, or a name that says which route the rota belongs to."""
     reason: str
     out_of_reach: bool = False
-    """It is kept in Airflow's database, which did not answer."""
+    """True if the rota is kept in Airflow's database, and the database did not answer."""
     state: RotaState = RotaState.NONE
 
 

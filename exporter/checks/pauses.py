@@ -27,7 +27,7 @@ from exporter.words import count, duration
 def pause_problems(verdict: DagVerdict, airflow: AirflowVerdicts) -> Iterator[Problem]:
     dag, facts = verdict.dag, verdict.facts
     if verdict.paused_by_airflow:
-        # The failure is shown under this problem, so this one names the failed task.
+        # The failed run is shown as a symptom of this problem, so this problem names the failed task.
         last = (each for each in verdict.failures if each.run == newest_finished(facts.runs) and each.causes)
         failed = "".join(f"{failure.cause} failed; " for failure in last)
         runs = count(dag.pauses_after, "failed run")
@@ -67,7 +67,10 @@ def paused_problem(verdict: DagVerdict, airflow: AirflowVerdicts) -> Problem:
 
 
 def _triggered_in_vain(verdict: DagVerdict, now: float) -> list[Run]:
-    """Queued runs that somebody has asked for. A parent that does not wait for them stays green."""
+    """Returns the triggered runs that cannot start because the DAG is paused.
+
+    A triggering DAG that does not wait for these runs stays green, so nothing else would show them.
+    """
     oldest, newest = now - verdict.thresholds.unscheduled_failing_for, now - verdict.thresholds.overdue_after
     return [
         run

@@ -25,12 +25,12 @@ from exporter.thresholds import VerdictSettings
 from exporter.words import duration
 
 DAGS_WITHOUT_RUNS = 5
-"""With fewer waiting for a run, the fault is more likely in those DAGs than in the scheduler."""
+"""The scheduler is blamed only if this many DAGs wait for a run. With fewer, the DAGs are likelier at fault."""
 _BUNDLE_GIVEN_UP = 7 * DAY
-"""Airflow 3.0 keeps the DAGs of a bundle that is no longer configured."""
+"""A bundle that is unparsed for this long is ignored: Airflow 3.0 keeps the DAGs of a removed bundle."""
 _DIED_TOGETHER = 2 * MINUTE
 _NEXT_HEARTBEAT = 30
-"""Processes that die together fall silent a few seconds apart."""
+"""Seconds to wait before notifying, since the heartbeats of processes that die together stop a few seconds apart."""
 
 
 def has_no_heartbeat(facts: AirflowFacts, settings: VerdictSettings) -> bool:
@@ -39,7 +39,10 @@ def has_no_heartbeat(facts: AirflowFacts, settings: VerdictSettings) -> bool:
 
 
 def scheduler_is_silent(facts: AirflowFacts, settings: VerdictSettings) -> bool:
-    """Under load one turn of its loop can outlast the threshold, so a task that it has just queued counts as a beat."""
+    """Whether the scheduler shows no sign of life.
+
+    Under load, one scheduler loop can outlast the threshold, so a recently queued task counts as a heartbeat.
+    """
     if not has_no_heartbeat(facts, settings):
         return False
     lately = facts.now - settings.scheduler_silent_after
@@ -53,7 +56,7 @@ def scheduler_is_silent(facts: AirflowFacts, settings: VerdictSettings) -> bool:
 
 
 def starts_no_runs(dags: Mapping[str, DagVerdict], since: float) -> bool:
-    """Many DAGs wait for a run, and no run of any DAG has started since then."""
+    """Whether many DAGs wait for a run, while no run of any DAG has started after `since`."""
     return sum(map(_waits_for_the_scheduler, dags.values())) >= DAGS_WITHOUT_RUNS and not any(
         (run.started or 0) > since for verdict in dags.values() for run in verdict.facts.runs
     )
@@ -153,7 +156,10 @@ def _silence(heartbeat: float | None, now: float) -> str:
 
 
 def _with_the_scheduler(process: Process, airflow: AirflowVerdicts) -> str | None:
-    """The scheduler's problem, if both stopped at once: then all of Airflow is down, which is one fault."""
+    """Returns the id of the scheduler's problem if `process` stopped together with the scheduler, else None.
+
+    All of Airflow is then down, which is one fault.
+    """
     last_seen = process.last_work or process.heartbeat
     if last_seen is None or airflow.scheduler_heartbeat is None:
         return None

@@ -33,7 +33,7 @@ class Queues:
 
     def __init__(self, facts: AirflowFacts, work: Sequence[ActiveTask], earlier: "Queues | None" = None) -> None:
         self._facts, self._work = facts, work
-        # Kept from read to read: between a worker's last task and its next, nothing runs for a moment.
+        # Heartbeats are kept from the previous read, since a live worker runs nothing for a moment between two tasks.
         self._heartbeats: dict[str, float] = dict(earlier._heartbeats) if earlier else {}
         unreadable = Fact.TASK_HEARTBEATS in facts.gaps
         self._beating: set[str] = set()
@@ -55,13 +55,13 @@ class Queues:
         return self._facts.now - sign_of_life < thresholds.queued_after
 
     def has_stalled(self, queue: str, queued_for: float, thresholds: Thresholds) -> bool:
-        """As seen by a task that has been queued for so long."""
+        """Whether the queue has stalled, judging by a task that has been queued for `queued_for` seconds."""
         nothing_started_for = min(queued_for, self._facts.now - self._facts.queue_last_start.get(queue, 0))
         if nothing_started_for < thresholds.queued_after:
             return False
         if not self.has_workers(queue, thresholds):
             return True
-        # Its workers are alive and busy, as in a nightly peak.
+        # The queue's workers are alive and busy, as in a nightly peak, so allow a longer wait.
         if nothing_started_for < thresholds.scheduled_after:
             return False
         return nothing_started_for >= FAR_BEHIND * self._usual_wait(queue)
@@ -78,7 +78,10 @@ class Queues:
         )
 
     def _usual_wait(self, queue: str) -> float:
-        """The longest of any task that is queued there. So a new DAG that joins a nightly peak raises no alarm."""
+        """Returns the longest usual wait of any task that is now in the queue.
+
+        Taking the longest means that a new DAG which joins a nightly peak raises no alarm.
+        """
         if queue not in self._usual_waits:
             queued = {
                 (task.dag_id, task.run_pk, task.task_id)
@@ -92,7 +95,7 @@ class Queues:
 
 
 def queue_problems(airflow: AirflowVerdicts, workers_alive: int | None = None) -> Iterator[Problem]:
-    """`workers_alive` is None unless a source counts them."""
+    """Yields a problem for each stalled queue. `workers_alive` is None unless a source counts the workers."""
     for queue in airflow.queues:
         if queue.stalled:
             yield _queue_problem(queue, airflow.now, _cause(queue, airflow, workers_alive))
@@ -111,7 +114,10 @@ def _queue_problem(queue: QueueWait, now: float, cause: str | None) -> Problem:
 
 
 def _cause(queue: QueueWait, airflow: AirflowVerdicts, workers_alive: int | None) -> str | None:
-    """If no queue has a worker left, as when the broker is down, all stalled queues are one fault."""
+    """Returns the id of the problem that explains a stalled queue, or None.
+
+    If no queue has a worker left, as when the broker is down, all stalled queues are one fault.
+    """
     if any(each.has_workers for each in airflow.queues):
         return None
     if airflow.scheduler_silent:

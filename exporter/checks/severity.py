@@ -1,4 +1,4 @@
-"""Where a problem's severity differs from its kind's: by a team's setting, or by how much has stopped."""
+"""Changes a problem's severity from its kind's default: by a setting, or because many DAGs have stopped."""
 
 from collections import defaultdict
 from dataclasses import replace
@@ -20,7 +20,7 @@ def with_configured_severities(problems: list[Problem], settings: VerdictSetting
 
 
 def with_wide_stops_raised(problems: list[Problem], settings: VerdictSettings) -> list[Problem]:
-    """A root cause that has stopped many DAGs is a page, even if each of them alone would be a notice."""
+    """Makes a page of each root cause that has stopped many DAGs, even if each DAG alone would be a notice."""
     stopped: dict[str, set[str]] = defaultdict(set)
     for problem in problems:
         if problem.cause and problem.kind.about is About.DAG and problem.severity is not Severity.INFO:

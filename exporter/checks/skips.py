@@ -30,7 +30,7 @@ from exporter.thresholds import Thresholds
 RAN_BEFORE = 10
 NAMED_TASKS = 3
 _NEXT_TURN = MINUTE
-"""A run that was just cleared or marked looks undone until the scheduler comes round."""
+"""How long to wait before notifying: a run just cleared or marked looks undone until the next scheduler loop."""
 
 
 def judge_skips(facts: DagFacts, task_id: str, history: Mapping[int, str], thresholds: Thresholds) -> Skips | None:
@@ -38,7 +38,7 @@ def judge_skips(facts: DagFacts, task_id: str, history: Mapping[int, str], thres
     stretches = [(state, len(list(same))) for state, same in groupby(history.get(run.id) for run in runs)]
     match stretches:
         case [("skipped", skipped), ("success", ran), *older] if ran >= RAN_BEFORE:
-            # Weekends off, say, leave a stretch like this one behind.
+            # Some tasks are skipped regularly, as at weekends. Earlier stretches of skips show what is normal.
             habit = max((length for state, length in older if state == "skipped"), default=0)
             unusual = skipped >= thresholds.skipped_runs and skipped > 2 * habit
             if unusual and not _takes_the_weekend_off(facts, runs[:skipped], history):
@@ -49,7 +49,7 @@ def judge_skips(facts: DagFacts, task_id: str, history: Mapping[int, str], thres
 def _takes_the_weekend_off(facts: DagFacts, skipped: Sequence[Run], history: Mapping[int, str]) -> bool:
     ran = [run for run in facts.runs if history.get(run.id) == "success"]
     zone = facts.dag.schedule.zone
-    # A branch can go by the clock or by the run's date.
+    # A branch can decide by the current time or by the run's logical date, so check both.
     by_due = free_weekend([run.due for run in ran], zone)
     by_date = free_weekend([run.logical_date or run.due for run in ran], zone)
     return all(by_due.has(run.due) or by_date.has(run.logical_date or run.due) for run in skipped)
@@ -106,7 +106,10 @@ def judge_undone_run(facts: DagFacts) -> UndoneRun | None:
 
 
 def _blocked_without_a_failure(facts: DagFacts, run: Run, tasks: Sequence[Task]) -> UndoneRun | None:
-    """As when a mapped task's input is missing, and a cleanup task then turns the run green."""
+    """Finds a green run in which a task is `upstream_failed` although no task failed.
+
+    This happens when a mapped task's input is missing, and a cleanup task then turns the run green.
+    """
     blocked = {task.task_id for task in tasks if task.blocked}
     if not blocked or facts.structure is None or any(task.failed for task in tasks):
         return None

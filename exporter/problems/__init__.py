@@ -1,1 +1,1 @@
-"""The one list of what is wrong, across sources. Gauges, rules, `status`, pages and the chat repeat it."""
+"""The list of current problems from all sources, which the gauges, rules, `status`, web UI and chat all show."""

@@ -1,4 +1,7 @@
-"""A problem at a glance, for the wall. The words become labels, so none of them holds an age."""
+"""A short description of a problem, for the on-call wall.
+
+The description becomes a metric label, so it never contains an age, which would change on every refresh.
+"""
 
 from collections.abc import Callable
 
@@ -81,13 +84,16 @@ _WORDS: dict[Kind, Callable[[Problem], str]] = {
 
 
 def brief(problem: Problem) -> str:
-    """What the kind and subject leave unsaid. A kind with no words of its own gives its task, or else its title."""
+    """Returns a few words that add to the problem's kind and subject.
+
+    A kind that has no entry in `_WORDS` gets the problem's task, or else its title.
+    """
     words = _WORDS[problem.kind](problem) if problem.kind in _WORDS else problem.task
     return (words or problem.kind.title.removeprefix("{subject} ").format(subject=problem.subject))[:_LONGEST]
 
 
 def began(problem: Problem) -> float | None:
-    """None if its details do not say."""
+    """Returns when the problem began, or None if its details hold no such time."""
     match details := problem.details:
         case FailedRun():
             return details.time

@@ -9,17 +9,17 @@ from exporter.model.records import ChangeKind
 class Change:
     kind: ChangeKind
     text: str
-    """One line, without the time. It never holds a value."""
+    """One line that describes the change, without its time. It never holds the value of a Variable or connection."""
     time: float
-    """When it happened, or the latest that it can have."""
+    """When the change happened or, if only a span is known, the end of that span."""
     earliest: float | None = None
-    """Set if only a span of time is known."""
+    """The start of the span in which the change happened. None if the exact time is known."""
     name: str = ""
     """The new commit, host or queue; or the name of the Variable, connection or pool, if it is known."""
     by: str = ""
     url: str = ""
     sure: bool = True
-    """False if it may be no change, or may lie just outside the time that is compared."""
+    """False if this may not be a real change, or may have happened just outside the period that is compared."""
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class Unknown:
     """Completes "cannot tell ..."."""
     reason: str
     needs: str = ""
-    """What would show it, if anything can."""
+    """What the service would need in order to find out, such as a permission. Empty if nothing would help."""
 
 
 @dataclass(frozen=True)
@@ -41,16 +41,16 @@ class OldCommit:
 
 @dataclass(frozen=True)
 class WhatChanged:
-    """Between a task's last success and its first failure, or between the runs on either side of a step up."""
+    """What changed between a task's last success and its first failure, or just before a DAG became slower."""
 
     last_good_run: str | None
     """None if no success is known to compare with."""
     since: float | None = None
-    """When the task, or else the run, started there."""
+    """When the task started in `last_good_run` or, if that is unknown, when that run started."""
     items: tuple[Change, ...] = ()
-    """The most likely cause first."""
+    """The changes, with the most likely cause first."""
     routine: tuple[str, ...] = ()
-    """What has changed too, and is left out because it also changes between green runs."""
+    """Changes that are left out of `items`, because the same things also change between successful runs."""
     unknown: tuple[Unknown, ...] = ()
     same_deploy: tuple[str, ...] = ()
     """The other DAGs that broke on the same deploy."""
@@ -70,7 +70,7 @@ class FailureEvent:
 
 @dataclass(frozen=True)
 class Slowdown:
-    """Of `getting slower`, after a step up."""
+    """The details of a `getting slower` problem whose duration rose in one step."""
 
     changes: WhatChanged
 
@@ -79,6 +79,6 @@ class Slowdown:
 class LostWorker:
     host: str
     time: float
-    """When Airflow gave up on the first of the tasks."""
+    """When Airflow gave up on the first of the worker's tasks."""
     dags: tuple[str, ...]
-    """All whose tasks lost their heartbeat then, whether or not they have failed yet."""
+    """All DAGs whose tasks lost their heartbeat with this worker, whether or not the DAGs have failed yet."""

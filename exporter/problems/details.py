@@ -29,10 +29,10 @@ def _plain(value: Any) -> Any:
 
 @dataclass(frozen=True)
 class UnreadSource:
-    """Of `blind`."""
+    """The details of a `blind` problem: a source cannot be read."""
 
     reason: str
-    """May be another program's text, so mask it before storing or showing it."""
+    """Why the read failed. This may be another program's text, so mask secrets before storing or showing it."""
     last_success: float | None
     source_name: str = ""
     """For Airflow, "Airflow's database" or "Airflow's REST API"; empty for the other sources."""
@@ -45,7 +45,7 @@ class BrokenRota:
 
 @dataclass(frozen=True)
 class SilentProcess:
-    """Of `scheduler` and `triggerer`."""
+    """The details of a `scheduler` or `triggerer` problem: the process sends no heartbeat."""
 
     heartbeat: float | None
 
@@ -65,22 +65,22 @@ class WorkerCount:
 @dataclass(frozen=True)
 class StalledQueue:
     since: float
-    """When its oldest task was queued."""
+    """When the queue's oldest task was queued."""
 
 
 @dataclass(frozen=True)
 class PoolHolders:
-    """Of `pool`."""
+    """The details of a `pool` problem: the pool's size, and the tasks that hold its slots."""
 
     slots: int | None
     """None if there is no such pool."""
     holders: tuple[str, ...]
-    """The first few, as `dag_id.task_id`."""
+    """The first few tasks that hold slots, as `dag_id.task_id`."""
 
 
 @dataclass(frozen=True)
 class BusySlots:
-    """Of `parallelism`."""
+    """The details of a `parallelism` problem: how many of Airflow's task slots are in use."""
 
     busy: int
 
@@ -98,7 +98,7 @@ class BrokenImport:
 
 @dataclass(frozen=True)
 class MissedRun:
-    """Of `not imported`."""
+    """The details of a `not imported` problem: a DAG missed a run because its file cannot be imported."""
 
     due: float
     file: str
@@ -108,7 +108,7 @@ class MissedRun:
 
 @dataclass(frozen=True)
 class CheckError:
-    """Of `check failed`, and of `unknown` if a check of that DAG has failed."""
+    """The details of a `check failed` problem, or of an `unknown` problem for a DAG whose check raised an error."""
 
     reason: str
     """Our own exception. It can quote Airflow's data, so mask it before storing or showing it."""
@@ -118,7 +118,7 @@ class CheckError:
 class GoneDags:
     count: int
     dags: tuple[str, ...]
-    """The first few."""
+    """The ids of the first few DAGs that disappeared."""
 
 
 @dataclass(frozen=True)
@@ -130,15 +130,15 @@ class DeletedDag:
 @dataclass(frozen=True)
 class PausedDag:
     last_run: float | None
-    """When its last finished run ended."""
+    """When the DAG's last finished run ended."""
 
 
 @dataclass(frozen=True)
 class FailureLimit:
-    """Of `paused by Airflow`."""
+    """The details of a `paused by Airflow` problem: the DAG failed too many times in a row."""
 
     limit: int
-    """`max_consecutive_failed_dag_runs`."""
+    """The DAG's `max_consecutive_failed_dag_runs`."""
 
 
 @dataclass(frozen=True)
@@ -155,7 +155,7 @@ class StuckRunTask:
 class StuckRun:
     run_id: str
     tasks: tuple[StuckRunTask, ...]
-    """The first 50."""
+    """The run's first 50 stuck tasks."""
     task_count: int
 
 
@@ -205,7 +205,7 @@ class OverdueRun:
 
 @dataclass(frozen=True)
 class UnstartedRuns:
-    """Of `not starting`, when the runs exist."""
+    """The details of a `not starting` problem for runs that exist and stay queued."""
 
     run_id: str
     """The run that has been queued for longest."""
@@ -223,7 +223,7 @@ class AwaitedAssets:
 
 @dataclass(frozen=True)
 class MissedTrigger:
-    """Of `not triggered`."""
+    """The details of a `not triggered` problem: when the DAG was last triggered, and how often it usually is."""
 
     last: float
     usual_gap: float
@@ -231,7 +231,7 @@ class MissedTrigger:
 
 @dataclass(frozen=True)
 class LateMetric:
-    """Of `stale metric` and `missing metric`."""
+    """The details of a `stale metric` or `missing metric` problem."""
 
     metric: str
     latest: float | None

@@ -19,51 +19,51 @@ class FailedTask:
     instances: int
     try_number: int
     map_index: int
-    """The lowest that failed; -1 if the task is not mapped."""
+    """The lowest map index that failed; -1 if the task is not mapped."""
     region: tuple[str, int] | None
     waited: bool = False
-    """Its failure is explained by another DAG's problem."""
+    """True if the task failed only because it waited for another DAG, whose problem explains the failure."""
     label: str = ""
     """What the task's `map_index_template` calls the instance at `map_index`."""
 
 
 @dataclass(frozen=True)
 class FailedRun:
-    """Of `failing` and `failed task`."""
+    """The details of a `failing` or `failed task` problem."""
 
     run_id: str
     run_state: str
     due: float
     time: float
-    """When its first task failed, else when the run did."""
+    """When the run's first task failed or, if no task failed, when the run failed."""
     tasks: tuple[FailedTask, ...]
-    """All that failed, its own before those that only waited. Empty after a timeout or a mark by hand."""
+    """All failed tasks, with those that only waited for another DAG last. Empty if the run timed out or was marked."""
     blocked: tuple[str, ...]
     """The first few tasks that are `upstream_failed`."""
     blocked_count: int
     broken_runs: int
-    """How many runs in a row had failed, with this one. 0 if the DAG's newest runs are not such a row."""
+    """How many runs in a row had failed, including this run. 0 if the DAG's newest runs have not failed in a row."""
     broken_since: str | None
     url: str
     log_url: str
     backfill: bool
     started: float | None
-    """None while the run is unfinished. Clearing the run moves it."""
+    """When the run started, which changes if the run is cleared. None while the run is unfinished."""
     last_change: float
     execution_date: str
-    """As it stands in the path of a log before Airflow 2.3."""
+    """The execution date, written as in the path of a task log before Airflow 2.3."""
     newer_run_unfinished: bool
     """A run that is due later has not finished. Always False once this failure is recovered."""
     cleared: bool = False
     """The failure has been cleared since, and is described as it was then."""
     also_timed_out: bool = False
-    """Beside its tasks that only waited, the run failed for a reason of its own: a timeout cut off a hung task."""
+    """True if, besides the tasks that only waited for another DAG, the run's timeout cut off a hung task."""
     followed_by_success: bool = False
-    """A run that is due later has succeeded since. That is no recovery if it had another `conf`."""
+    """True if a later run has succeeded since. The later run is no recovery if it had a different `conf`."""
     last_good: tuple[str, str] | None = None
     """The id and execution date of the newest earlier run that succeeded."""
     changes: WhatChanged | None = None
-    """None until it has been looked up, and for a run whose tasks only waited."""
+    """What changed before the failure. None until looked up, and if the failed tasks only waited for another DAG."""
     event: FailureEvent | None = None
     old_commit: OldCommit | None = None
 
@@ -76,17 +76,17 @@ class RunToClear:
     dag_id: str
     run_id: str
     task_id: str
-    """The task that waited, else the first that failed."""
+    """The task that waited for another DAG or, if none did, the first task that failed."""
     url: str
     command: str
 
 
 @dataclass(frozen=True)
 class RunsToClear:
-    """Of `to clear` and `catching up`."""
+    """The details of a `to clear` or `catching up` problem."""
 
     runs: tuple[RunToClear, ...]
-    """In the order in which to clear them."""
+    """The runs, in the order in which to clear them."""
     fixed: bool
     """The runs can be cleared now: the run that they needed has succeeded, or is in the list before them."""
     state: str
@@ -94,23 +94,23 @@ class RunsToClear:
     old_runs: tuple[RunName, ...] = ()
     """All the runs that `dismiss` would stop listing."""
     followed_at: float | None = None
-    """Set if it is only about failed runs that successes have followed: when the last of those successes ended."""
+    """If a success has followed every listed failed run: when the last of those successes ended. Otherwise None."""
 
 
 @dataclass(frozen=True)
 class OldFailedRuns:
-    """Of `failed runs`."""
+    """The details of a `failed runs` problem."""
 
     count: int
     newest: tuple[RunToClear, ...]
-    """The newest five."""
+    """The five newest of the failed runs."""
     old_runs: tuple[RunName, ...]
     """All the runs that `dismiss` would stop listing."""
 
 
 @dataclass(frozen=True)
 class HeldUpRun:
-    """Of `held up`."""
+    """The details of a `held up` problem: a run waits for an upstream DAG."""
 
     run_id: str | None
     """None if Airflow has not made the run."""

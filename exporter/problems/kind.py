@@ -1,4 +1,4 @@
-"""What the table of kinds says about each."""
+"""The types that describe a kind of problem. The kinds themselves are listed in `kinds.py`."""
 
 from dataclasses import dataclass
 from enum import StrEnum
@@ -7,7 +7,7 @@ from exporter.problems.panels import Panel
 
 
 class Severity(StrEnum):
-    """Most urgent first."""
+    """How urgent a problem is. The members are listed with the most urgent first."""
 
     PAGE = "page"
     """Posted with a mention; `critical` in Grafana; red."""
@@ -38,39 +38,39 @@ class About(StrEnum):
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Kind:
     name: str
-    """As `status`, the `problem` gauge and routes say it."""
+    """The kind's name in `status`, in the `problem` gauge and in routes."""
     severity: Severity
     about: About
     title: str
     """What is wrong, as a sentence with `{subject}` in it."""
     recovery: str
-    """The same kind of sentence, for when it is resolved."""
+    """A sentence like `title`, for when the problem is resolved."""
     runbook: str
     """The first steps, true of every problem of the kind. It may hold `{subject}`."""
     advice: str = ""
     """What else its section of docs/runbooks.md says, in Markdown."""
     panel: Panel = Panel.CAUSES
-    """Where its alert leads. The wall's list of causes shows every kind, so name another only if it says more."""
+    """The dashboard panel that the alert links to. The default, the wall's list of causes, shows every kind."""
     rule: str | None = None
-    """The name of its alert rule. An `info` kind needs one only if its symptoms or a setting can raise it."""
+    """The name of the kind's alert rule. An `info` kind needs a rule only if its severity can be raised."""
     pending: str = "0s"
     """The rule's `for`. A check has already waited out its threshold, so this only lets a restart or a deploy pass."""
     source: str = "airflow"
-    """While this source is blind, nothing is known of the problem."""
+    """The source that the kind is judged from. While that source cannot be read, such problems are unknown."""
     shares: str = ""
-    """Kinds that give the same word here are one incident for one subject, and share the template of that name."""
+    """A group name. Kinds in one group form one incident per subject, and use the message template of this name."""
     stage: int = 0
     """An incident gets worse when a kind of a later stage joins it."""
     per_run: bool = False
-    """Each run has an incident of its own."""
+    """True if each DAG run gets an incident of its own."""
     task_moves_on: bool = False
-    """Its task changes as the run goes on. As a label of the alert, each change would make a new alert."""
+    """True if the problem's task changes as the run goes on. As an alert label, each change would start a new alert."""
     may_end_badly: bool = False
-    """The problem also ends if the work fails, so its end is no good news."""
+    """True if the problem also ends when the work fails, so that its end is not always a recovery."""
     aftermath: bool = False
-    """It is the work that remains after a cause has been fixed. Its symptoms do not make it more urgent."""
+    """True for work that remains after a cause is fixed. Symptoms do not raise the severity of such a problem."""
     mentions_by_day: bool = False
-    """Though no page, it earns a mention within the hours of the freshness report."""
+    """True if the kind, though not a page, mentions the person on duty within the hours of the freshness report."""
 
     @property
     def family(self) -> str:

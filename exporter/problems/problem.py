@@ -32,13 +32,13 @@ class AtRisk(NamedTuple):
 
 
 class Impact(NamedTuple):
-    """What a root does beyond holding up DAGs. Metrics go by their subjects."""
+    """The effects of a root cause, besides the DAGs that it holds up. Metrics are named as `project / metric`."""
 
     owners: tuple[str, ...] = ()
-    """Of the DAGs that it holds up."""
+    """The owners of the DAGs that the root cause holds up."""
     late: tuple[str, ...] = ()
     at_risk: tuple[AtRisk, ...] = ()
-    """Earliest deadline first."""
+    """The metrics that may miss their deadline, with the earliest deadline first."""
 
 
 @dataclass(frozen=True)
@@ -49,41 +49,41 @@ class Problem:
     """One line. It may hold an age, and so change on every refresh."""
     url: str = ""
     dag: Dag | None = None
-    """The DAG that it is about, or that produces its metric. Routes and silences go by its id, owners and tags."""
+    """The DAG that has the problem, or that produces the metric. Routes and silences match its id, owners and tags."""
     project: str = ""
     run_id: str = ""
-    """Given only where one subject can have several problems of the kind."""
+    """The DAG run that has the problem. Set only if one subject can have several problems of this kind."""
     task: str = ""
     """The task at fault, if there is one."""
     details: object = None
     """The kind's own type from `details.py`, or None. `as_json` gives it to templates and the state."""
     own_runbook: str = ""
-    """Set where the kind's first steps would not be true of this problem."""
+    """First steps that replace the kind's `runbook`, where that would not be true of this problem."""
     own_severity: Severity | None = None
-    """Set where its check, or a team's setting, makes it more or less urgent than its kind."""
+    """A severity that replaces the kind's default. The problem's check or a setting can give one."""
     stops_work: bool = False
-    """Work has certainly stopped, and is not merely slow or late. If that holds up many DAGs, it is a page."""
+    """True if work has certainly stopped, and is not just slow or late. If many DAGs are held up, this is a page."""
     grace: float = 0
-    """Seconds that it must last before the chat hears of it, to let a start or a restart pass."""
+    """How many seconds the problem must last before it is posted, so that a start or a restart notifies nobody."""
 
     cause: str | None = None
-    """The id of the root that explains it. A check names the nearest cause, and `with_roots` follows the chain."""
+    """The id of the root cause. A check sets the nearest cause, and `with_roots` follows the chain to its root."""
     nearest_cause: str | None = None
     """The id of the next problem on the way to the root, which may be the root."""
     other_causes: tuple[str, ...] = ()
-    """Further roots that hold it up. It stays a symptom until the last is fixed."""
+    """The ids of further root causes. The problem stays a symptom until the last root cause is fixed."""
     holds_up: tuple[str, ...] = ()
-    """On a root: the other DAGs that have failed, wait or have not started because of it."""
+    """For a root cause: the other DAGs that have failed, are waiting or have not started because of this problem."""
     impact: Impact = field(default_factory=Impact)
     raised_to: Severity | None = None
-    """A root is as urgent as the worst that it explains."""
+    """A severity that overrides the others: a root cause is as urgent as its most urgent symptom."""
 
     @cached_property
     def id(self) -> str:
         return problem_id(self.kind, self.subject, self.run_id)
 
     def details_as(self, expected: type[D]) -> D:
-        """For a caller that knows the kind."""
+        """Returns `details` as the type `expected`, for a caller that knows the kind. Raises TypeError otherwise."""
         if not isinstance(self.details, expected):
             raise TypeError(f"the details of {self.id} are no {expected.__name__}")
         return self.details
@@ -112,11 +112,11 @@ class Problem:
 
 
 def chain_of(problem: Problem, by_id: Mapping[str, Problem]) -> list[Problem]:
-    """From the root down to `problem`, for a list that has been through `with_roots`."""
+    """Returns the problems from the root cause down to `problem`. `by_id` must hold the output of `with_roots`."""
     chain = {problem.id: problem}
     link = problem
     while link.cause:
-        # DAGs can wait for each other in turn, in different tasks.
+        # DAGs can wait for each other in different tasks. On meeting such a cycle, jump to the root cause.
         link = by_id[link.cause if link.nearest_cause in chain else link.nearest_cause or link.cause]
         chain[link.id] = link
     return list(reversed(chain.values()))

@@ -1,1 +1,1 @@
-"""Durations, activity and capacity: figures, with no problem in them."""
+"""Statistics on durations, activity and capacity. Nothing in this package reports a problem."""

@@ -18,14 +18,14 @@ class Activity(NamedTuple):
     """Counts of one DAG's recent work."""
 
     runs: Mapping[str, int]
-    """Queued and running now; success and failed in 24 h."""
+    """Run counts by state: the runs that are queued or running now, and those that finished in the last 24 h."""
     runs_last_hour: Mapping[str, int]
     retries: int
     last_success: float | None
     success_ratio: float | None
     start_delay: float | None
     mean_duration: float | None
-    """Of the successful runs that ended in the window."""
+    """The mean duration of the successful runs that ended within `statsd.window`."""
     task_mean_durations: Mapping[str, float]
     flaky: tuple[FlakyTask, ...] = ()
 
@@ -38,7 +38,7 @@ def _start_delay(facts: DagFacts) -> float | None:
 
 
 def summarize(facts: DagFacts, window: float, now: float) -> Activity:
-    """The figures that need only the runs. `with_tasks` adds the others."""
+    """Returns the figures that need only the DAG's runs. `with_tasks` adds the figures that need its tasks."""
     last_day, last_hour, success_ends, durations = [], [], [], []
     # In one pass, as a frequent DAG has thousands of runs.
     for run in facts.runs:
@@ -74,6 +74,6 @@ def with_tasks(activity: Activity, facts: DagFacts, totals: TaskTotals, now: flo
 
 
 def unchanged_until(facts: DagFacts, spans: tuple[float, ...], now: float) -> float:
-    """The next moment at which a run grows too old for some count or verdict."""
+    """Returns the next time at which a run becomes older than an hour, a day or one of `spans`."""
     ends = [*sorted([run.ended or run.started or run.due for run in facts.runs]), inf]
     return min(ends[bisect_left(ends, now - span)] + span for span in (HOUR, DAY, *spans))

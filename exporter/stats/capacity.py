@@ -19,7 +19,7 @@ class PoolUse(NamedTuple):
     slots: int
     used: int
     waiting: int
-    """Scheduled tasks that need this pool."""
+    """How many scheduled tasks need this pool."""
     counts_deferred: bool = False
 
     @property
@@ -28,7 +28,10 @@ class PoolUse(NamedTuple):
 
 
 def work_in_hand(facts: AirflowFacts) -> list[ActiveTask]:
-    """Finished runs keep scheduled or queued tasks that will never start; only a running one still matters there."""
+    """Returns the active tasks that still matter.
+
+    A finished run can keep scheduled or queued tasks that will never start, so only its running tasks are included.
+    """
 
     def counts(task: ActiveTask) -> bool:
         dag = facts.dags.get(task.dag_id)
@@ -51,7 +54,7 @@ def count_tasks(work: Sequence[ActiveTask], dags: Iterable[DagFacts]) -> dict[st
 
 def pool_use(facts: AirflowFacts, work: Sequence[ActiveTask]) -> dict[str, PoolUse]:
     occupied: Counter[tuple[str, str]] = Counter()
-    # As Airflow counts: a task holds its slots whatever became of its run.
+    # Count as Airflow does: a task holds its pool slots even if its run has finished.
     for task in facts.active_tasks:
         occupied[task.pool, task.state] += task.pool_slots
     waiting = Counter(task.pool for task in work if task.state == "scheduled")

@@ -1,4 +1,4 @@
-"""The tasks that often pass only on a retry. They page nobody, so nothing else shows them."""
+"""Finds the tasks that often succeed only on a retry. Such tasks page nobody, so they would otherwise go unseen."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -16,16 +16,16 @@ class Retry(NamedTuple):
     run: Run
     task: Task
     lost_seconds: float | None
-    """The failed tries and the waits between them. Unknown for a mapped task."""
+    """The time spent on the failed tries and the waits between them. None if unknown, as for a mapped task."""
 
 
 class FlakyTask(NamedTuple):
     dag_id: str
     task_id: str
     runs: int
-    """In how many of the DAG's newest runs it has finished."""
+    """In how many of the DAG's newest runs the task has succeeded or failed."""
     retries: tuple[Retry, ...]
-    """In those runs, newest first."""
+    """One entry for each of the DAG's newest runs in which the task needed a retry, newest first."""
 
     @property
     def lost_seconds(self) -> float | None:
@@ -34,12 +34,15 @@ class FlakyTask(NamedTuple):
 
     @property
     def rank(self) -> tuple[float, int, str, str]:
-        """Sorts the worst first."""
+        """A sort key that puts the task that lost the most time first."""
         return -(self.lost_seconds or 0), -len(self.retries), self.dag_id, self.task_id
 
 
 def flaky_tasks(facts: DagFacts, retries_by_run: Mapping[int, int]) -> tuple[FlakyTask, ...]:
-    """The costliest first. A cleared run is left out, since a person made its tasks try again."""
+    """Returns the DAG's flaky tasks, with the task that lost the most time first.
+
+    Cleared runs are left out, since a person caused their extra tries.
+    """
     runs = [run for run in facts.runs[:RUNS_WITH_TASKS] if not run.clears]
     retries = defaultdict(list)
     for run in (each for each in runs if retries_by_run.get(each.id)):
@@ -61,7 +64,10 @@ def _runs_that_it_finished(facts: DagFacts, runs: Sequence[Run], task_id: str) -
 
 
 def _time_lost(facts: DagFacts, run: Run, tasks: Sequence[Task], task: Task) -> float | None:
-    """From when the task could start until the try that passed began. Airflow overwrites the earlier tries' times."""
+    """Returns the seconds from when the task could start until its successful try began.
+
+    This is an estimate, because Airflow overwrites the times of the earlier tries.
+    """
     if task.started is None or run.started is None or task.instances > 1:
         return None
     if facts.structure:

@@ -12,7 +12,7 @@ from exporter.settings import DAY, HOUR
 from exporter.thresholds import Thresholds
 
 STEADY_RUNS = 10
-"""Fewer regular runs than this could be a person who triggers them."""
+"""A DAG needs this many runs to count as regularly triggered. Fewer could be a person's manual runs."""
 _MOSTLY = 0.75
 _ABOUT_DAILY = 1.5 * DAY
 _WIDEST_MARGIN = 6 * HOUR
@@ -21,11 +21,14 @@ WEEK = 7 * DAY
 _WEEKEND_LENGTH = 2 * DAY
 _FIRST_SATURDAY = 2 * DAY
 _WEEKEND_DELAYS = (0, 12 * HOUR, DAY)
-"""Friday's work can end on Saturday: further west, or because it loads the day before."""
+"""How late a weekend may start. Friday's work can end on Saturday, further west or when loading yesterday's data."""
 
 
 class Weekend(NamedTuple):
-    """The same two days of every week, and a clock that stands still during them."""
+    """Two days of every week on which no work is done.
+
+    `to_clock` and `from_clock` convert between real time and a clock that skips these days.
+    """
 
     begins: float
     length: float = _WEEKEND_LENGTH
@@ -46,7 +49,7 @@ NO_WEEKEND = Weekend(0, 0)
 
 
 def free_weekend(times: Sequence[float], zone: tzinfo) -> Weekend:
-    """The weekend on which none of `times` falls, else `NO_WEEKEND`. Such work may well take weekends off."""
+    """Returns a weekend on which none of `times` falls, as the work may take weekends off; else `NO_WEEKEND`."""
     ahead = datetime.fromtimestamp(max(times), zone).utcoffset() or timedelta()
     weekends = (Weekend(_FIRST_SATURDAY + delay - ahead.total_seconds()) for delay in _WEEKEND_DELAYS)
     return next((weekend for weekend in weekends if not any(map(weekend.has, times))), NO_WEEKEND)
@@ -58,11 +61,11 @@ class ArrivalRhythm(NamedTuple):
     expected: float
     late_from: float
     steady: bool
-    """So regular that a machine must be behind it."""
+    """True if the runs are so regular that a program, and not a person, must be triggering them."""
 
 
 def find_rhythm(facts: DagFacts, thresholds: Thresholds) -> ArrivalRhythm | None:
-    """None while the history is too short to tell."""
+    """Predicts the DAG's next run from its earlier runs. Returns None while the history is too short."""
     times = sorted({run.due for run in facts.runs if run.kind is not RunKind.BACKFILL})
     if len(times) < thresholds.baseline_min_runs or times[-1] - times[0] < 4 * thresholds.overdue_after:
         return None
@@ -70,21 +73,24 @@ def find_rhythm(facts: DagFacts, thresholds: Thresholds) -> ArrivalRhythm | None
     margin = max(2 * thresholds.overdue_after, min(usual / 2, _WIDEST_MARGIN))
     enough = len(times) >= STEADY_RUNS
     jitter, zone = min(usual / 8, _WIDEST_JITTER), facts.dag.schedule.zone
-    # What starts it may or may not follow a change of the clocks.
+    # Whatever triggers the DAG may or may not follow daylight saving time, so take the later prediction.
     if expected := max(_next_by_the_week(times, jitter) or 0, _next_by_the_local_week(times, jitter, zone) or 0):
         return ArrivalRhythm(last, usual, expected, expected + margin, enough)
     weekend = free_weekend(times, zone) if usual <= _ABOUT_DAILY else NO_WEEKEND
     readings = list(map(weekend.to_clock, times))
     gaps = [later - earlier for earlier, later in pairwise(readings)]
     even = sum(abs(gap - usual) <= usual / 4 for gap in gaps) >= _MOSTLY * len(gaps)
-    # Arrivals at random often beat the longest gap so far, and seldom treble it.
+    # Random arrivals often exceed the longest gap so far, but seldom by a factor of three.
     allowed = max(gaps) if even else 3 * max(gaps)
     expected, late_from = (weekend.from_clock(readings[-1] + wait) for wait in (usual, allowed + margin))
     return ArrivalRhythm(last, usual, expected, late_from, even and enough)
 
 
 def _next_by_the_week(times: Sequence[float], jitter: float) -> float | None:
-    """If the weeks repeat each other, the next time at which both of the last two had a run."""
+    """Predicts the next run from the times at which both of the last two weeks had a run.
+
+    Returns None if the runs do not repeat from week to week.
+    """
 
     def ran_near(moment: float) -> bool:
         return bisect_left(times, moment - jitter) < bisect_right(times, moment + jitter)
@@ -98,7 +104,10 @@ def _next_by_the_week(times: Sequence[float], jitter: float) -> float | None:
 
 
 def _next_by_the_local_week(times: Sequence[float], jitter: float, zone: tzinfo) -> float | None:
-    """None unless the clocks change within a week of the last run, or did so in the weeks that are compared."""
+    """Predicts like `_next_by_the_week`, but in local time.
+
+    Returns None unless the UTC offset changes between two weeks before the last run and one week after.
+    """
     last = times[-1]
     if len({datetime.fromtimestamp(moment, zone).utcoffset() for moment in (last - 2 * WEEK, last + WEEK)}) == 1:
         return None

@@ -1,4 +1,4 @@
-"""Mean durations from statsd, and whether the database bears them out."""
+"""Mean durations from statsd, compared with the means that are calculated from Airflow's database."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
@@ -14,13 +14,13 @@ from exporter.sources.statsd.source import StatsdFacts
 
 DISTRUST_FACTOR = 10
 _Ids = tuple[str, ...]
-"""A DAG's id alone, or with a task's."""
+"""`(dag_id,)` for a DAG, or `(dag_id, task_id)` for a task."""
 
 
 class StatsdMean(NamedTuple):
     seconds: float
     ratio: float | None
-    """As a multiple of the database's mean, if there is one."""
+    """The statsd mean divided by the database's mean. None if the database has no mean."""
     distrusted: bool
 
 

@@ -1,4 +1,4 @@
-"""Sums over a DAG's held tasks. Only runs that change are added up again."""
+"""Running totals over the tasks of one DAG that are in memory. Only the runs that change are added up again."""
 
 from collections.abc import Mapping, Sequence
 from math import inf, isfinite
@@ -13,7 +13,7 @@ _MICROSECONDS = 1_000_000
 class _Counted(NamedTuple):
     tasks: Sequence[Task]
     oldest_end: float
-    """Of the tasks that count towards the means."""
+    """The earliest end time among the run's tasks that count towards the means."""
 
 
 class TaskTotals:
@@ -23,11 +23,11 @@ class TaskTotals:
         self.runs_with_failed_tasks: set[int] = set()
         self._counted: dict[int, _Counted] = {}
         self._successes: dict[str, tuple[int, int]] = {}
-        """By task: how many, and their microseconds."""
+        """For each task id: the number of successes, and their total duration in microseconds."""
         self._since = -inf
 
     def follow(self, tasks: Mapping[int, Sequence[Task]], since: float) -> None:
-        """The means are of the tasks that ended `since`."""
+        """Updates the totals to match `tasks`. The means cover only the tasks that ended at or after `since`."""
         turned_back, self._since = since < self._since, since
         outdated = [
             pk
@@ -46,7 +46,7 @@ class TaskTotals:
 
     def _replace(self, pk: int, tasks: Sequence[Task] | None) -> None:
         counted, oldest_end = self._counted.pop(pk, _Counted((), inf))
-        # Packed tasks are new objects on each pass.
+        # Iterating over packed tasks creates new objects each time, so iterate only once.
         old = tuple(counted)
         new = old if tasks is counted else tuple(tasks or ())
         before, after = _successes(old, oldest_end), _successes(new, self._since)

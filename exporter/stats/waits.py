@@ -1,4 +1,4 @@
-"""How long a task has waited for its turn, now and on earlier days."""
+"""How long a task has waited to be started, in the current run and in runs on earlier days."""
 
 from collections.abc import Sequence
 from heapq import nlargest
@@ -7,13 +7,16 @@ from exporter.model.facts import DagFacts, Run, Task
 from exporter.settings import DAY, HOUR
 
 _SAME_TIME_OF_DAY = HOUR
-"""Wide enough for a change of the clocks."""
+"""Runs that are due within this much of the same time of day are compared. An hour allows for daylight saving."""
 _PRECEDENTS = 2
-"""One long wait may have been an outage. Two are a habit."""
+"""A wait is usual once it has happened this many times, since a single long wait may have been an outage."""
 
 
 def ready_since(facts: DagFacts, run: Run, task_id: str) -> float | None:
-    """For versions that do not record when a task was scheduled. None for a retry, whose delay we cannot see."""
+    """Estimates when a task became ready, for Airflow versions that do not record when it was scheduled.
+
+    Returns None for a retry, whose retry delay is not known.
+    """
     tasks = facts.tasks.get(run.id, ())
     if any(task.task_id == task_id and task.started is not None for task in tasks):
         return None
@@ -21,7 +24,7 @@ def ready_since(facts: DagFacts, run: Run, task_id: str) -> float | None:
 
 
 def longest_usual_wait(facts: DagFacts, run: Run, task_id: str) -> float:
-    """The longest wait that this task has had twice, in runs at this time of day that ended well. 0 if unknown."""
+    """Returns the task's second-longest wait in successful runs at this time of day, or 0 if that is unknown."""
     earlier = [
         each
         for each in facts.runs
@@ -43,7 +46,7 @@ def _wait(facts: DagFacts, run: Run, task_id: str) -> float:
     ready = _last_end(run, _upstream(facts, tasks, task_id))
     if task is None or task.started is None or ready is None:
         return 0
-    # Of a mapped task we know when the first instance started, and only the end of the last.
+    # For a mapped task, the start of the last instance is not known, so use that instance's end.
     turn = task.ended if task.instances > 1 and task.ended else task.started
     return max(turn - ready, 0)
 
