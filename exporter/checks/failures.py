@@ -36,11 +36,14 @@ def went_wrong(facts: DagFacts, run: Run) -> bool:
 
 
 def _was_marked_as_success(tasks: Sequence[Task], structure: Structure | None) -> bool:
-    """For a green run with a failed task. Airflow itself fails a run in which a leaf failed or was blocked."""
+    """Whether somebody marked this green run, which has a failed task, as a success.
+
+    Airflow itself fails a run in which a leaf task failed or was `upstream_failed`.
+    """
     bad = [task for task in tasks if task.failed or task.blocked]
     if structure:
         return any(task.task_id in structure.leaves for task in bad)
-    # The leaves are unknown, but one that let the run pass must have finished after the failure.
+    # The leaf tasks are unknown. A leaf that made the run green must have finished after the failed task.
     last_good = max((task.ended or 0 for task in tasks if task not in bad), default=0)
     return any((task.ended or task.started or 0) > last_good for task in bad)
 
@@ -50,7 +53,10 @@ def _end_of(run: Run) -> float:
 
 
 def paused_by_airflow(facts: DagFacts, release: Release, thresholds: Thresholds, now: float) -> bool:
-    """Airflow pauses a DAG when `pauses_after` runs in a row have failed. After a while it is just a paused DAG."""
+    """Whether Airflow paused the DAG because `pauses_after` runs in a row failed.
+
+    After `unscheduled_failing_for`, the DAG counts as an ordinary paused DAG.
+    """
     limit = facts.dag.pauses_after
     if not facts.dag.paused or limit <= 0:
         return False
@@ -64,14 +70,17 @@ def paused_by_airflow(facts: DagFacts, release: Release, thresholds: Thresholds,
 
 
 def _place_for_airflow(run: Run, release: Release) -> float:
-    """Airflow 2 orders runs by logical date. Airflow 3 uses `run_after`: for a manual run, when it was triggered."""
+    """Returns the key by which Airflow orders runs.
+
+    Airflow 2 uses the logical date. Airflow 3 uses `run_after`, which for a manual run is when the run was triggered.
+    """
     if release is not Release.V3:
         return run.logical_date or run.due
     return max(run.due, run.queued or 0) if run.kind is RunKind.TRIGGERED else run.due
 
 
 def judge_streak(facts: DagFacts, paused_by_airflow: bool, thresholds: Thresholds, now: float) -> Streak | None:
-    """None unless the DAG is failing."""
+    """Returns the DAG's current streak of failed runs, or None if the DAG is not failing."""
     bad = list(takewhile(lambda run: went_wrong(facts, run), (run for run in facts.runs if run.finished)))
     if not bad or (facts.dag.paused and not paused_by_airflow):
         return None
@@ -121,7 +130,7 @@ class _Successes:
 def judge_failures(
     facts: DagFacts, with_failed_tasks: Container[int], streak: Streak | None, thresholds: Thresholds, now: float
 ) -> tuple[Failure, ...]:
-    """Newest first: those that are live, recent or old. `with_failed_tasks` holds run ids."""
+    """Returns the DAG's live, recent and old failures, newest first. `with_failed_tasks` holds `Run.id` values."""
     bad = _runs_gone_wrong(facts, with_failed_tasks, now)
     if not bad:
         return ()
@@ -151,7 +160,7 @@ def _runs_gone_wrong(facts: DagFacts, with_failed_tasks: Container[int], now: fl
 
 
 def _still_going(failure: Failure, streak: Streak | None) -> Failure:
-    """An unfinished run is not yet part of the streak that it extends."""
+    """Marks the failure of an unfinished run as live, and adds the run to the streak if it is due after its start."""
     extends = streak is not None and failure.run.due > streak.first.due
     so_far = streak and streak._replace(runs=streak.runs + extends)
     return failure._replace(status=FailureStatus.UNFINISHED, live=True, streak=so_far)
@@ -160,7 +169,10 @@ def _still_going(failure: Failure, streak: Streak | None) -> Failure:
 def _with_its_outcome(
     failure: Failure, facts: DagFacts, successes: _Successes, thresholds: Thresholds, now: float
 ) -> Failure:
-    """For a finished run that does not decide whether the DAG is failing."""
+    """Adds whether the failure is live, old or recovered.
+
+    This is for a finished run that does not decide whether the DAG is failing.
+    """
     run, age = failure.run, now - _end_of(failure.run)
     recovered_by = successes.first_to_recover(run, failure.time)
     # No later run may ever repeat what was run by hand, so such a failure has to end by age.
@@ -175,7 +187,7 @@ def _with_its_outcome(
 
 
 def failure_of(facts: DagFacts, run: Run) -> Failure:
-    """Only what the run itself shows."""
+    """Builds a `Failure` from the run's own tasks, without looking at the DAG's other runs."""
     tasks = facts.tasks.get(run.id, ())
     failed = sorted((task for task in tasks if task.failed), key=lambda task: task.ended or task.started or inf)
     return Failure(run, FailureStatus.EARLIER, tuple(failed), tuple(task for task in tasks if task.blocked))
@@ -184,7 +196,10 @@ def failure_of(facts: DagFacts, run: Run) -> Failure:
 def failure_history(
     facts: DagFacts, failures: tuple[Failure, ...], links: Links, earlier: FailureHistory | None
 ) -> FailureHistory:
-    """Keeps each problem of the `earlier` history whose failure is unchanged, since a bad week can have hundreds."""
+    """Builds a problem for each failure.
+
+    Unchanged problems are reused from `earlier`, since a bad week can have hundreds of failures.
+    """
     same_dag = earlier is not None and (earlier.dag, earlier.links) == (facts.dag._replace(next_due=None), links)
     known = {each.run.id: (each, earlier.problems[each.run.id]) for each in earlier.all} if earlier and same_dag else {}
     problems = {}
@@ -197,7 +212,10 @@ def failure_history(
 
 
 def success_after(verdict: DagVerdict, run_id: str, due: float, failed_at: float) -> Run | None:
-    """The run that recovers a failure, which may have been cleared or deleted since. A fixed run recovers itself."""
+    """Returns the run that recovers a failure, or None.
+
+    The failed run may have been cleared or deleted since. If it has now succeeded, it is returned itself.
+    """
     facts = verdict.facts
     if failure := next((each for each in verdict.failure_history.all if each.run.run_id == run_id), None):
         return failure.recovered_by
@@ -211,19 +229,19 @@ def success_after(verdict: DagVerdict, run_id: str, due: float, failed_at: float
 
 
 class Blame(NamedTuple):
-    """What the causes in other DAGs say about one failed run."""
+    """Which faults in one failed run are explained by problems in other DAGs."""
 
     waited: frozenset[str] = frozenset()
     """The tasks that failed, or were cut off by the run's timeout, while they waited for another DAG's problem."""
     hung: str = ""
-    """A task of the DAG's own that was hung when the run timed out. Set only beside tasks that waited."""
+    """A task that was hung, for no reason in another DAG, when the run timed out. Set only together with `waited`."""
 
 
 class ListedFailure(NamedTuple):
     failure: Failure
     problem: Problem
     only_waited: bool
-    """Every fault for which it is listed is explained by another DAG's problem."""
+    """True if problems in other DAGs explain every fault for which this run is listed."""
 
 
 class _Fault(NamedTuple):
@@ -238,14 +256,20 @@ def _no_blame(_: Run) -> Blame:
 
 
 def failure_problems(verdict: DagVerdict, airflow: AirflowVerdicts) -> Iterator[Problem]:
-    """As if the DAG waited for no other. For one that does, the causes call `list_failures` again."""
+    """Yields the DAG's failures as if the DAG waited for no other DAG.
+
+    For a DAG that does wait, `exporter.causes` calls `list_failures` again.
+    """
     return (each.problem for each in list_failures(verdict, airflow.links))
 
 
 def list_failures(
     verdict: DagVerdict, links: Links, blame_of: Callable[[Run], Blame] = _no_blame
 ) -> Iterator[ListedFailure]:
-    """The unfinished and the newest finished run, and each other live run with a fault that no newer one shows."""
+    """Yields the live failures that are worth a problem.
+
+    These are the unfinished runs, the newest finished run, and each earlier run with a fault that no newer run shows.
+    """
     if not verdict.live_failures:
         return
     facts, shown = verdict.facts, set[_Fault]()
@@ -255,7 +279,7 @@ def list_failures(
         faults = _faults_of(failure, blame)
         if failure.status is FailureStatus.EARLIER:
             if shown and run.id not in facts.tasks:
-                # Its tasks are no longer held, so it cannot be told from the newer failures.
+                # This run's tasks are no longer in memory, so its fault cannot be compared with the newer failures.
                 continue
             faults = [each for each in faults if each not in shown and not has_succeeded_since(failure, each.task_id)]
         if faults:
@@ -277,7 +301,7 @@ def _faults_of(failure: Failure, blame: Blame) -> list[_Fault]:
 
 
 def _success_finder(facts: DagFacts) -> Callable[[Failure, str], bool]:
-    """Tells whether a task has succeeded in a later run that could have recovered the failure."""
+    """Returns a function that checks whether a task has succeeded in a later run that could recover the failure."""
 
     @cache
     def successes_of(task_id: str) -> list[tuple[Run, float]]:
@@ -366,7 +390,7 @@ def _failed_task(task: Task, waited: bool) -> FailedTask:
 
 
 def past_problems(airflow: AirflowVerdicts, problems: Sequence[Problem]) -> Iterator[Problem]:
-    """Every failure in sight that `problems` does not have, newest first for each DAG."""
+    """Yields a problem for each known failure that is not in `problems`, newest first for each DAG."""
     listed: set[RunName] = {
         (each.subject, each.details.run_id) for each in problems if isinstance(each.details, FailedRun)
     }
@@ -381,7 +405,7 @@ def past_problems(airflow: AirflowVerdicts, problems: Sequence[Problem]) -> Iter
 
 
 def _cleared_problems(verdict: DagVerdict, airflow: AirflowVerdicts) -> Iterator[Problem]:
-    """Failures that were cleared while nobody looked, each as it was when it failed."""
+    """Yields the failures that were cleared before the service saw them, each as it was when the run failed."""
     facts = verdict.facts
     for pk in (airflow.cleared_failures.keys() & facts.tasks.keys()) - verdict.failure_history.problems.keys():
         tasks = tuple(sorted(airflow.cleared_failures[pk], key=lambda task: task.ended or 0))

@@ -19,7 +19,7 @@ from exporter.sources.freshness.settings import Expectation, FreshnessSettings
 from exporter.words import duration
 
 ANY_METRIC = "(any)"
-"""Stands in for the metrics of a configured project of which none is known."""
+"""The placeholder name that is reported for a configured project that has no known metrics."""
 
 
 class MetricVerdict(NamedTuple):
@@ -27,19 +27,19 @@ class MetricVerdict(NamedTuple):
     metric: str
     stale: bool
     missing: bool
-    """It has no row at all. A missing metric is stale too."""
+    """True if the query returns no row for the metric. A missing metric is also stale."""
     overdue: float
-    """Seconds since the data that it lacks was expected; 0 while fresh."""
+    """Seconds since the metric's missing data was expected; 0 while the metric is fresh."""
     latest: float | None
     unreadable: str | None = None
-    """What its row has for `latest`, if that is no date or time. It then counts as missing."""
+    """The metric's `latest` value, if it cannot be read as a date or time. The metric then counts as missing."""
     producer: Target | None = None
     deadline: float = 0
-    """When its next data is due."""
+    """When the metric's next data is due."""
     period_end: float = 0
-    """A run that is due before this cannot have all of that data."""
+    """When the period of the next data ends. A DAG run that is due before then cannot load the whole period."""
     as_of: float = 0
-    """When its source was asked."""
+    """When the metric's source was queried."""
     latest_day: date | None = None
     """Set if `latest` was a date without a time."""
 
@@ -49,9 +49,9 @@ class FreshnessVerdicts:
     metrics: tuple[MetricVerdict, ...]
     """Sorted by project and metric."""
     unknown: tuple[UnknownMetric, ...] = ()
-    """These have no verdict. A source that has never answered may hide more."""
+    """The metrics that cannot be judged. A source that has never answered may have more that are not listed."""
     sources: tuple[Reading[object], ...] = ()
-    """Of the named sources, if there are any."""
+    """The result of reading each entry of `freshness.sources`, if there are any."""
 
     @property
     def projects(self) -> set[str]:
@@ -144,7 +144,11 @@ def _producer(facts: MetricFacts, expected: Expectation) -> Target | None:
 
 
 def _from_the_future(latest: Latest, expected: Expectation, now: float) -> bool:
-    """One mistyped date would keep `max(day)` fresh for years. Data may bear the date on which its period ends."""
+    """Whether `latest` is too far in the future to be believed.
+
+    One mistyped date would keep `max(day)` fresh for years. The date on which the current period ends is still
+    accepted.
+    """
     if latest.time <= now + DAY:
         return False
     return expected.max_age is not None or latest.time > next(_ticks(expected, now)).timestamp() + DAY
@@ -174,5 +178,5 @@ def _ticks(expected: Expectation, beyond: float, reverse: bool = False) -> Itera
 
 
 def _deadline(period_end: datetime, delay: float) -> float:
-    """Across a change of the clocks the delay must have passed both by stopwatch and on the wall."""
+    """Returns `period_end` plus `delay`: the later of elapsed time and local time, if daylight saving differs."""
     return max(period_end.timestamp() + delay, (period_end + timedelta(seconds=delay)).timestamp())

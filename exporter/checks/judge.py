@@ -63,7 +63,7 @@ class _OfRuns(NamedTuple):
 
 
 class _Past:
-    """What one DAG's facts say about its finished work. It holds until they change, or a run grows too old."""
+    """Cached verdicts on one DAG's finished work. They are valid until the DAG's facts change or a run ages out."""
 
     def __init__(
         self, facts: DagFacts, thresholds: Thresholds, earlier: "_Past | None", histories: _TaskHistories
@@ -120,7 +120,7 @@ def _stand_in(facts: DagFacts, fault: CheckFault) -> DagFacts:
 
 class AirflowJudge:
     def __init__(self, verdicts: VerdictSettings, airflow: AirflowSettings, window: float) -> None:
-        """`window` is the span of the mean durations."""
+        """`window` is the period, in seconds, over which mean durations are calculated."""
         self._settings = verdicts
         self._airflow = airflow
         self._window = window
@@ -249,7 +249,7 @@ class AirflowJudge:
         return judge.stuck_tasks(((task, self._since(facts, task)) for task in work), idle, seen.stopped, shared.links)
 
     def _since(self, facts: DagFacts, task: ActiveTask) -> float:
-        """When the task entered its state. Where Airflow does not record that, the best that we know."""
+        """Returns when the task entered its state, or our best estimate where Airflow does not record that."""
         if task.since is not None:
             return task.since
         run = facts.runs_by_id.get(task.run_pk or 0)

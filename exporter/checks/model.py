@@ -30,7 +30,7 @@ class FailureStatus(StrEnum):
 
 
 class Streak(NamedTuple):
-    """The unbroken row of bad runs up to the newest finished one. One run is a one-off."""
+    """The consecutive runs that went wrong, up to the DAG's newest finished run."""
 
     runs: int
     first: Run
@@ -42,14 +42,14 @@ class Failure(NamedTuple):
     run: Run
     status: FailureStatus
     causes: tuple[Task, ...]
-    """In the order in which they failed. Empty after a run timeout or a mark by hand."""
+    """The failed tasks, in the order in which they failed. Empty if the run timed out or was marked as failed."""
     blocked: tuple[Task, ...]
     live: bool = False
-    """No success has recovered it, and it has not grown too old."""
+    """True while no success has recovered the failure, and the failure has not expired."""
     old: bool = False
-    """It is no longer live, and ended within `failed_runs_for`."""
+    """True if the failure is no longer live, and the run ended within `failed_runs_for`."""
     recent: bool = False
-    """Unfinished, or ended within a day."""
+    """True if the run is unfinished, or ended within the last day."""
     recovered_by: Run | None = None
     followed_by_success: bool = False
     """A run that is due later has succeeded since, whether or not that is a recovery."""
@@ -57,11 +57,11 @@ class Failure(NamedTuple):
     streak: Streak | None = None
     """The DAG's present streak, counted up to this run."""
     last_good: Run | None = None
-    """The newest run before it in which nothing went wrong."""
+    """The newest earlier run in which nothing went wrong."""
 
     @property
     def time(self) -> float:
-        """When the first cause failed, else when the run did."""
+        """When the run's first task failed or, if no task failed, when the run failed."""
         return (self.causes[0].ended if self.causes else None) or self.run.ended or self.run.started or self.run.due
 
     @property
@@ -76,7 +76,7 @@ class Failure(NamedTuple):
         return self.causes[0].task_id + (f" +{len(self.causes) - 1}" if len(self.causes) > 1 else "")
 
     def url(self, links: Links) -> str:
-        """The first cause's log, else the run."""
+        """Returns a link to the first failed task's log or, if no task failed, to the run."""
         if not self.causes:
             return links.run(self.run)
         task = self.causes[0]
@@ -92,7 +92,7 @@ class FailureHistory(NamedTuple):
     """By `Run.id`: each failure as `Evaluation.past_problems` would have it."""
     dag: Dag | None = None
     links: Links | None = None
-    """This and `dag` are what the problems were made with."""
+    """`links` and `dag` are the values that `problems` was built from. If either changes, `problems` is rebuilt."""
 
 
 class StuckReason(StrEnum):
@@ -109,7 +109,7 @@ class StuckReason(StrEnum):
 
 
 class StuckTask(NamedTuple):
-    """One task in one run. A mapped task has one for each reason: the instance that has been stuck for longest."""
+    """A stuck task in one run. A mapped task gets one per reason, for the instance that has been stuck longest."""
 
     dag_id: str
     run_id: str
@@ -119,9 +119,9 @@ class StuckTask(NamedTuple):
     url: str
     queue: str
     pool: str = ""
-    """Set if its pool holds it back."""
+    """The pool that holds the task back, if any."""
     waits_for: str = ""
-    """The limit or the earlier run that holds it back."""
+    """The concurrency limit or the earlier run that holds the task back, if any."""
 
 
 class WaitingTask(NamedTuple):
@@ -132,14 +132,14 @@ class WaitingTask(NamedTuple):
 
 
 class Lateness(NamedTuple):
-    """All are 0 for a DAG that is on time, paused or not due."""
+    """How late a DAG's next run is. Every field is 0 for a DAG that is on time, paused or not due."""
 
     overdue: float = 0
     """Seconds since the run was due."""
     blocked: float = 0
-    """The same, but it waits at `max_active_runs`: shown, not alerted."""
+    """Seconds since the run was due, if the run waits at `max_active_runs`. This is shown, but raises no alert."""
     unwatched: float = 0
-    """The same, but the tick passed before we were watching, when the DAG may have been paused."""
+    """Seconds since the run was due, if that was before the service saw the DAG, which may have been paused then."""
 
 
 class AssetWait(NamedTuple):
@@ -147,7 +147,7 @@ class AssetWait(NamedTuple):
 
     awaited: AssetCondition
     since: float | None
-    """When its last run was due."""
+    """When the DAG's last run was due."""
     late: float = 0
     """Seconds since a run was to be expected; 0 while the wait is not unusual."""
     certain: bool = True
@@ -159,7 +159,7 @@ class QueueReason(StrEnum):
     """Expected: earlier runs fill `max_active_runs`."""
     HAS_ROOM = "has_room"
     ORPHANED_BACKFILL = "orphaned_backfill"
-    """Before Airflow 3, only the `backfill` command starts these."""
+    """The runs belong to a stopped backfill. Before Airflow 3, only the `backfill` command starts such runs."""
 
 
 class QueuedRuns(NamedTuple):
@@ -168,12 +168,12 @@ class QueuedRuns(NamedTuple):
     first: Run
     runs: int
     seconds: float
-    """How long the first has waited."""
+    """How long the run in `first` has waited."""
     reason: QueueReason
 
 
 class Deadlock(NamedTuple):
-    """An earlier run waits for a place, and the run that holds the place waits for the earlier one."""
+    """An earlier run waits at `max_active_runs`, while the active run waits for that earlier run."""
 
     earlier: Run
     holder: Run
@@ -206,21 +206,24 @@ class Seen(NamedTuple):
     first: float = 0
     """When we first saw the DAG."""
     stopped: float = 0
-    """When we last saw it paused, not importable or absent."""
+    """When we last saw the DAG paused, not importable or absent."""
     held_back: float = 0
-    """The same, or at `max_active_runs`."""
+    """When we last saw the DAG paused, not importable, absent or waiting at `max_active_runs`."""
     announced: float | None = None
-    """Airflow's next date for it as we last saw that, or an earlier one that has passed with no run."""
+    """The DAG's next run date as Airflow last gave it, or an earlier such date that has passed with no run."""
 
 
 def should_run(facts: DagFacts) -> bool:
-    """Whether it is fair to ask why the DAG does nothing: it is not paused, can be imported, and has been read."""
+    """Whether the DAG can be expected to run: it is not paused, can be imported, and its runs have been read."""
     return not (facts.dag.paused or facts.dag.import_error or facts.filling or facts.runs_unknown)
 
 
 @dataclass(frozen=True, slots=True)
 class DagVerdict:
-    """A paused DAG has no stuck tasks or lateness and does not run long; nor failures, unless Airflow paused it."""
+    """The results of all checks of one DAG.
+
+    A paused DAG is never stuck, late or running long, and shows no failures unless Airflow paused it.
+    """
 
     facts: DagFacts
     failure_history: FailureHistory
@@ -236,7 +239,7 @@ class DagVerdict:
     thresholds: Thresholds = field(compare=False)
     seen: Seen = field(compare=False)
     work: Sequence[ActiveTask] = field(compare=False)
-    """Its task instances that are under way."""
+    """The DAG's task instances that are under way."""
     paused_by_airflow: bool = False
     asset_wait: AssetWait | None = None
     queued_runs: QueuedRuns | None = None
@@ -244,7 +247,7 @@ class DagVerdict:
     skips: tuple[Skips, ...] = ()
     undone_run: UndoneRun | None = None
     rhythm: ArrivalRhythm | None = None
-    """Of a DAG that assets or triggers start."""
+    """How regularly the DAG's runs arrive. Set only for a DAG that assets or triggers start."""
 
     @property
     def dag(self) -> Dag:
@@ -261,7 +264,7 @@ class DagVerdict:
 
     @property
     def failures(self) -> tuple[Failure, ...]:
-        """Those that the gauges show."""
+        """The failures that the gauges show: `unfixed`, or none if a person has paused the DAG."""
         return () if self.paused_by_a_person else self.unfixed
 
     @property
@@ -293,9 +296,9 @@ class QueueWait(NamedTuple):
     name: str
     oldest: float
     stalled: bool
-    """It holds a task that is stuck as `queued`."""
+    """True if the queue holds a task that is stuck as `queued`."""
     has_workers: bool = True
-    """A worker has lately started one of its tasks, or sent a heartbeat for one."""
+    """True if a worker has recently started one of the queue's tasks, or sent a heartbeat for one."""
 
 
 class Process(NamedTuple):
@@ -303,11 +306,11 @@ class Process(NamedTuple):
 
     heartbeat: float | None = None
     up: bool | None = None
-    """None if nothing needs it and it is not running, or if that cannot be told."""
+    """None if the process is neither running nor needed, or if its state cannot be determined."""
     last_work: float | None = None
-    """Set if it is judged by its work, having no heartbeat or a misleading one."""
+    """When a DAG was last parsed. Set if the DAG processor is judged by that, and not by its heartbeat."""
     bundles: tuple[str, ...] = ()
-    """Set if the DAG processor neglects only these."""
+    """The DAG bundles that are no longer parsed, if the DAG processor still parses the others."""
 
     @property
     def down(self) -> bool:
@@ -319,28 +322,28 @@ class Process(NamedTuple):
 
 
 class StalledPool(NamedTuple):
-    """A pool for whose slots tasks are stuck."""
+    """A pool in which tasks are stuck waiting for a slot."""
 
     name: str
     slots: int | None
     """None if there is no such pool."""
     waiting: int
     holders: tuple[TaskKey, ...]
-    """The tasks that hold its slots, the one that has done so for longest first."""
+    """The tasks that hold the pool's slots, starting with the task that has held a slot longest."""
 
 
 class Departures(NamedTuple):
     """DAGs that Airflow has lately made inactive, and that nobody had paused."""
 
     together: tuple[GoneDag, ...] = ()
-    """So many at once that it is probably an accident."""
+    """The DAGs that disappeared in such numbers at once that it is probably an accident."""
     alone: tuple[GoneDag, ...] = ()
     given_up: bool = False
-    """Many went at once so long ago that it was probably meant."""
+    """True if many DAGs disappeared together so long ago that it was probably intended."""
 
 
 class Installation(NamedTuple):
-    """What stops the work of many DAGs at once."""
+    """The state of the parts of Airflow that can stop many DAGs at once."""
 
     triggerer: Process = Process()
     dag_processor: Process = Process()
@@ -356,7 +359,7 @@ class Installation(NamedTuple):
 @dataclass(frozen=True)
 class AirflowVerdicts:
     now: float
-    """By the database's clock."""
+    """The time of the read, by the database's clock."""
     links: Links
     dags: Mapping[str, DagVerdict]
     task_counts: Mapping[str, int]
@@ -369,12 +372,12 @@ class AirflowVerdicts:
     installation: Installation = field(default_factory=Installation)
     untested: tuple[str, ...] = ()
     faults: tuple[CheckFault, ...] = ()
-    """The parts that could not be judged. Each of them is empty here, which must not be taken for good news."""
+    """The checks that raised an exception. Their results are empty here, which does not mean that all is well."""
     facts: AirflowFacts = field(compare=False, kw_only=True)
     settings: VerdictSettings = field(compare=False, kw_only=True)
     cleared_failures: Mapping[int, tuple[Task, ...]] = field(default_factory=dict, compare=False, kw_only=True)
     run_graph: RunGraph = field(default_factory=RunGraph, compare=False, kw_only=True)
-    """It fills its caches as it is asked, so only the evaluating thread may use it. Others use `graph`."""
+    """Not thread-safe, as it fills caches on use: only the evaluating thread may use it. Other threads use `graph`."""
 
     @property
     def graph(self) -> DagGraph:

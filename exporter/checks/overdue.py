@@ -38,11 +38,11 @@ ON_TIME = Lateness()
 NEVER = float("inf")
 _FREQUENT = 15 * MINUTE
 _LONGEST_GAPS = 4
-"""A timetable may take a holiday that is up to this many times as long as any that it has taken."""
+"""A custom timetable has missed a run only if its gap is over this many times its longest earlier gap."""
 
 
 def judge_lateness(facts: DagFacts, airflow: AirflowFacts, thresholds: Thresholds, seen: Seen) -> Lateness | None:
-    """None if we cannot tell when a run is due."""
+    """Returns how late the DAG's next run is, or None if we cannot tell when a run is due."""
     dag, now = facts.dag, airflow.now
     if facts.runs_unknown and not dag.paused:
         return None
@@ -56,7 +56,10 @@ def judge_lateness(facts: DagFacts, airflow: AirflowFacts, thresholds: Threshold
 
 
 def on_time_until(facts: DagFacts, thresholds: Thresholds) -> float:
-    """Until then `judge_lateness` need not be asked, while the facts stay the same. 0 unless the case is plain."""
+    """Returns the time until which the DAG is certainly on time, or 0 if that is not simple to tell.
+
+    Until then, `judge_lateness` can be skipped while the DAG's facts stay the same.
+    """
     newest = next((run for run in facts.runs if run.kind is not RunKind.TRIGGERED), None)
     if newest is None or facts.assets or facts.rules.custom_timetable or facts.runs_unknown:
         return 0
@@ -103,9 +106,9 @@ class _WantedRun(NamedTuple):
 
     due: float
     created: bool
-    """It exists, and is queued."""
+    """True if the run already exists and is queued."""
     last_progress: float
-    """When the scheduler last made a run. A DAG that catches up has an old due date all the while."""
+    """When the scheduler last created a run. This shows progress during catchup, when every due date is old."""
 
 
 def _wanted_run(facts: DagFacts, airflow: AirflowFacts, seen: Seen) -> _WantedRun | None:
@@ -122,7 +125,7 @@ def _newest_scheduled(facts: DagFacts) -> Run | None:
 
 
 def first_missed_run(verdict: DagVerdict, airflow: AirflowFacts) -> float | None:
-    """For a DAG that cannot be imported: when the first run was due that has not started. None if there is none."""
+    """Returns when the first run that has not started was due, or None. This is for a DAG with an import error."""
     facts, before = verdict.facts, airflow.now - verdict.thresholds.overdue_after
     if facts.dag.paused or facts.runs_unknown or facts.filling or has_ended(facts, airflow.now):
         return None
@@ -184,7 +187,7 @@ def seen_after(verdict: DagVerdict, now: float) -> Seen:
 
 
 def _announced_in_vain(facts: DagFacts, seen: Seen, now: float) -> float | None:
-    """A next date that Airflow gave, which has passed, and since which it has made no run."""
+    """Returns the next run date that Airflow gave earlier, if that date has passed with no run; else None."""
     if seen.announced is None or not seen.held_back < seen.announced <= now:
         return None
     kept = any(max(run.due, run.queued or 0, run.started or 0) >= seen.announced for run in facts.runs)
@@ -253,7 +256,7 @@ def _date_passed_over(facts: DagFacts, next_due: float, newest: Run | None, seen
 
 
 def _known_since(facts: DagFacts, next_due: float, seen: Seen, now: float) -> float:
-    """For a DAG that has never run: since when it should have had runs. Mostly, since we first saw it."""
+    """Returns the time since which a DAG that has never run should have had runs: usually when we first saw it."""
     stored = facts.structure.stored if facts.structure else None
     return min(stored, seen.first) if stored is not None and _is_frequent(facts, next_due, now) else seen.first
 
@@ -274,7 +277,10 @@ def _by_the_schedule(facts: DagFacts, next_due: float, newest: Run | None, last:
 
 
 def _by_earlier_runs(facts: DagFacts, next_due: float, seen: Seen, now: float) -> float | None:
-    """For a custom timetable, before we watched: the date missed in a gap that is far longer than any earlier one."""
+    """Estimates the date that a custom timetable missed before the service saw the DAG, or returns None.
+
+    A date counts as missed if the gap up to `next_due` is far longer than any earlier gap between runs.
+    """
     runs = facts.runs
     if len(runs) < STEADY_RUNS or now - runs[0].due < runs[0].due - runs[1].due:
         return None
@@ -298,12 +304,19 @@ def _by_earlier_runs(facts: DagFacts, next_due: float, seen: Seen, now: float) -
 
 
 def _needs_no_run(facts: DagFacts, tick: float) -> bool:
-    """When the clocks go back and an hour comes twice, Airflow takes only the second, unless it runs every hour."""
+    """Whether Airflow rightly creates no run for `tick`.
+
+    A manual run may have that date already. Or the clocks go back and the hour comes twice: Airflow takes only the
+    second, unless the DAG runs every hour.
+    """
     return facts.dag.schedule.is_repeated_later(tick) or _made_by_hand(facts, tick)
 
 
 def _made_by_hand(facts: DagFacts, tick: float) -> bool:
-    """Airflow makes no run for a date that has one. A run is dated at its tick, or at the one before."""
+    """Whether a triggered run has this tick's logical date, so that Airflow creates no scheduled run for it.
+
+    A run's logical date is either its tick or the tick before.
+    """
     schedule, triggered = facts.dag.schedule, RunKind.TRIGGERED
     return any(
         run.logical_date == tick or (date % 60 == 0 and schedule.tick_after(date) == tick)

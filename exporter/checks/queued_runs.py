@@ -41,7 +41,7 @@ _RAISE_THE_LIMIT = "Raise the DAG's max_active_runs to 1 or more. To stop a DAG 
 
 
 def room_since(facts: DagFacts) -> float:
-    """When a run's end last took the DAG below `max_active_runs`; 0 if the last end did not."""
+    """Returns when the last run ended, if that end took the DAG below `max_active_runs`; else 0."""
     end = max((run.ended for run in facts.runs if run.finished and run.ended is not None), default=0)
     active = sum(
         run.ended == end if run.finished else (run.started or run.queued or run.due) <= end for run in facts.runs
@@ -78,7 +78,7 @@ def judge_queued_runs(
 
 
 def _ready(run: Run) -> float:
-    """Airflow leaves a run with a future date alone until then."""
+    """Returns the earliest time at which the run could start. Airflow starts no run before its logical date."""
     return max(run.queued or 0, run.due, run.logical_date or 0)
 
 
@@ -137,7 +137,10 @@ def _queued_for(queued: QueuedRuns) -> str:
 
 
 def _future_run_in_the_way(facts: DagFacts, now: float, queued: QueuedRuns | None) -> Run | None:
-    """A run counts towards `max_active_runs` from when it is made, and no task of it starts before its date."""
+    """Returns a run with a future logical date, if such runs fill `max_active_runs`.
+
+    A run counts towards the limit from its creation, but none of its tasks starts before its logical date.
+    """
     future = [run for run in facts.unfinished_runs if (run.logical_date or 0) > now]
     if queued:
         # A future run keeps new runs from being made in any state, but queued ones from starting only while it runs.
@@ -147,7 +150,10 @@ def _future_run_in_the_way(facts: DagFacts, now: float, queued: QueuedRuns | Non
 
 
 def _start_date_moves(facts: DagFacts, now: float) -> bool:
-    """With `start_date=now()`, each parse begins the first interval anew, so that it never ends."""
+    """Whether the DAG seems to have `start_date=now()`.
+
+    Each parse then restarts the first interval, so no run is ever due.
+    """
     schedule, start, next_due = facts.dag.schedule, facts.start_date, facts.dag.next_due
     parsed = facts.structure.stored if facts.structure else None
     # A start_date with microseconds was computed, not typed.
@@ -207,7 +213,7 @@ class IdleRun(NamedTuple):
 
 
 def find_idle_runs(facts: DagFacts, busy: set[int | None]) -> list[IdleRun]:
-    """`busy` are the ids of the runs that have an active task."""
+    """Returns the running runs in which no task is under way. `busy` holds the ids of runs with an active task."""
     idle = []
     for run in facts.unfinished_runs:
         tasks = facts.tasks.get(run.id, ())
@@ -233,7 +239,7 @@ def _next_in_line(facts: DagFacts, run: Run, tasks: Sequence[Task]) -> tuple[str
 
 
 def _previous_runs(facts: DagFacts, run: Run) -> Iterator[Run]:
-    """The run before this one. With `catchup` Airflow leaves out triggered runs, so both readings are given."""
+    """Yields the previous run, first counting triggered runs and then not, since with `catchup` Airflow skips them."""
     date = run.logical_date or 0
     earlier = [each for each in facts.runs if each.logical_date is not None and each.logical_date < date]
     for candidates in (earlier, [each for each in earlier if each.kind is not RunKind.TRIGGERED]):

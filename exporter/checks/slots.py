@@ -36,20 +36,20 @@ from exporter.words import count, some_of
 HOLDING_STATES = ("running", "queued")
 _IN_FLIGHT = (*HOLDING_STATES, "deferred", "awaiting_input")
 _HANDOVER = 2 * MINUTE
-"""After a task has ended, its slot may stand empty for a turn of the scheduler."""
+"""How long a slot may stay empty after a task has ended, while the scheduler gets to the next task."""
 _SLOWER_THAN_SIBLINGS = 2
 _LEAST_PARALLELISM = 8
-"""Airflow's default is 32, and it does not store the setting."""
+"""The lowest `parallelism` that we assume. Airflow's default is 32, and its database does not store the setting."""
 DAGS_WITHOUT_SLOTS = 2
 NAMED_HOLDERS = 3
 
 
 class Obstacle(NamedTuple):
-    """What keeps a task from being queued. With neither a pool nor a limit, `parallelism` is left."""
+    """What keeps a task from being queued. If both fields are empty, Airflow's `parallelism` is the suspect."""
 
     pool: str = ""
     limit: str = ""
-    """As `max_active_tasks=1`."""
+    """The concurrency limit that is reached, written like `max_active_tasks=1`."""
 
 
 class _Line(NamedTuple):
@@ -66,7 +66,7 @@ class _Line(NamedTuple):
 
 
 class SlotJudge:
-    """For the tasks of one DAG, at one moment."""
+    """Finds what keeps the scheduled tasks of one DAG from being queued, at one moment."""
 
     def __init__(
         self,
@@ -87,7 +87,7 @@ class SlotJudge:
         self._taken: dict[_Line, tuple[int, int]] = {}
 
     def obstacle(self, task: ActiveTask, run: Run) -> Obstacle | None:
-        """For a task that has long been scheduled. None if the wait is to be expected."""
+        """Returns what holds back a task that has long been scheduled, or None if the wait is to be expected."""
         key = run.id, task.task_id, task.pool, task.pool_slots
         if key not in self._found:
             self._found[key] = self._judge(task, run)
@@ -179,14 +179,14 @@ class SlotJudge:
 
     @cached_property
     def _may_wait_for_the_executor(self) -> bool:
-        """A lone task that an idle Airflow passes over has some other trouble."""
+        """Whether `parallelism` could explain the wait. It cannot if Airflow is nearly idle and skips a single task."""
         busy = sum(pool.used for pool in self._pools.values())
         in_line = sum(task.state == "scheduled" for task in self._work)
         return self._max_active_tasks is None or busy >= _LEAST_PARALLELISM or in_line > 1 or not self._holders(_Line())
 
     @cached_property
     def _usual_starts(self) -> Mapping[str, float]:
-        """How far into a run each task starts."""
+        """For each task id, the median number of seconds from the start of a successful run to the task's start."""
         offsets: dict[str, list[float]] = {}
         for pk, tasks in self._facts.tasks.items():
             if (run := self._facts.runs_by_id[pk]).state == "success" and run.started is not None:
@@ -197,7 +197,7 @@ class SlotJudge:
         return {task_id: median(seen) for task_id, seen in offsets.items() if len(seen) >= least}
 
     def _usually_starts_later(self, task: ActiveTask, run: Run) -> bool:
-        """As when a pool is full at this hour every night."""
+        """Whether the task usually starts this late in its run, as when a pool is full at this hour every night."""
         usual = self._usual_starts.get(task.task_id)
         if usual is None or run.started is None:
             return False
@@ -251,7 +251,7 @@ def pool_problems(airflow: AirflowVerdicts) -> Iterator[Problem]:
 
 
 def _stuck_holder(pool: StalledPool, airflow: AirflowVerdicts) -> str | None:
-    """If every task that holds a slot is stuck itself, the id of the first one's problem."""
+    """Returns the id of the first slot holder's problem if every task that holds a slot is stuck, else None."""
     verdicts = filter(None, map(airflow.dags.get, {dag_id for dag_id, _, _ in pool.holders}))
     stuck = {task[:3] for verdict in verdicts for task in verdict.stuck if not task.pool and not task.waits_for}
     if not pool.holders or not stuck.issuperset(pool.holders):

@@ -45,11 +45,11 @@ _WAITING_STATES = {
 }
 
 _LONGEST_RETRY_DELAY = DAY
-"""Airflow's own cap on a delay that grows."""
+"""Airflow's own cap on a retry delay that grows by exponential backoff."""
 NAMED_TASKS = 3
 LISTED_TASKS = 50
 _NEXT_TURN = MINUTE
-"""A task that was just cleared looks idle until the scheduler comes round."""
+"""How long to wait before notifying: a task that was just cleared looks idle until the next scheduler loop."""
 _WHY = {
     StuckReason.LEFTOVER: "left running",
     StuckReason.NO_HEARTBEAT: "no heartbeat",
@@ -61,7 +61,7 @@ _WHY = {
     StuckReason.PASSED_OVER: "queued, while later tasks have started,",
 }
 _STOPPED_FOR_GOOD = frozenset(StuckReason) - {StuckReason.LEFTOVER, StuckReason.POOL_FULL, StuckReason.SCHEDULED}
-"""With the other reasons a task is still at work or in line, and may well get through by itself."""
+"""The reasons that mean a task has stopped. With the others, it still runs or waits, and may finish by itself."""
 
 
 class _Stuck(NamedTuple):
@@ -90,7 +90,7 @@ def judge_waiting(tasks: Iterable[ActiveTask], now: float) -> tuple[WaitingTask,
 
 @dataclass(frozen=True)
 class StuckJudge:
-    """For the tasks of one DAG. The first reason that holds is the reason."""
+    """Finds the stuck tasks of one DAG. If several reasons apply to a task, the first that is checked is reported."""
 
     facts: DagFacts
     thresholds: Thresholds
@@ -210,7 +210,7 @@ class StuckJudge:
 
 
 def _waits_its_turn(facts: DagFacts, idle: IdleRun) -> bool:
-    """Whether it waits behind an unfinished run. That run is judged by itself."""
+    """Whether the idle run is waiting behind an earlier unfinished run, which is checked separately."""
     if idle.earlier:
         return not idle.earlier.finished
     # Until Airflow 2.1.3, runs beyond the limit were `running` instead of `queued`.
