@@ -19,25 +19,25 @@ from exporter.stats.timing.graph import Graph
 class Candidate(NamedTuple):
     run: Run
     waits: Mapping[str, Origins]
-    """The tasks that failed while they waited for another DAG, each with where its trouble came from."""
+    """The tasks that failed while they waited for another DAG, each with the origins of its failure."""
     doubt: str
-    """Why the run is cleared only if the person selects it. Empty for the others."""
+    """Why the run is cleared only if a person selects it. Empty if the run is cleared by default."""
 
 
 class Cascade:
-    """Made when a person asks for a plan, from the verdicts and problems of one evaluation."""
+    """Finds the runs to clear for one root cause. It is built from one evaluation when a person asks for a plan."""
 
     def __init__(
         self, cause: str, airflow: AirflowVerdicts, problems: Iterable[Problem], dismissed: Collection[RunName]
     ) -> None:
-        # The evaluation's own graph of runs fills its caches as it is asked, so no other thread may use it.
+        # The evaluation's own RunGraph is not thread-safe, so build a separate one.
         facts = {dag_id: verdict.facts for dag_id, verdict in airflow.dags.items()}
         self.airflow = replace(airflow, run_graph=RunGraph(airflow.graph, facts, airflow.now))
         self.cause, self._dismissed = cause, dismissed
         self._tracer = Tracer(self.airflow, problems)
 
     def candidates(self) -> list[Candidate]:
-        """The cause's failed runs and those that failed for want of them, in the order in which to clear them."""
+        """Returns the root cause's failed runs and the runs that failed waiting for them, in clearing order."""
         found: dict[Run, Candidate] = {}
         for dag_id in dict.fromkeys([*self.airflow.graph.order, self.cause]):
             verdict = self.airflow.dags[dag_id]
@@ -60,13 +60,13 @@ class Cascade:
         return sorted({each.dag_id for each in origins if each.dag_id != self.cause and not each.trouble.is_over})
 
     def unmet(self, run: Run, task_id: str) -> list[tuple[Run, TaskIds]]:
-        """The runs that a task waits for, each with the awaited tasks, as far as those have not succeeded."""
+        """Returns the runs that a task waits for and whose awaited tasks have not succeeded, each with those tasks."""
         runs = self.airflow.run_graph
         awaited = ((other, task_ids) for other, task_ids, _ in runs.awaited(run, task_id))
         return [(other, ids) for other, ids in awaited if runs.of(other.dag_id).succeeded_at(other, ids) is None]
 
     def lineage(self, run: Run, task_ids: TaskIds) -> set[str]:
-        """These tasks, and all that come before them."""
+        """Returns `task_ids` and all tasks upstream of them."""
         return self.airflow.run_graph.of(run.dag_id).lineage(run, task_ids)
 
     def upstream_first(self, dag_id: str, task_ids: Collection[str]) -> list[str]:

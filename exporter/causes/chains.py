@@ -1,4 +1,4 @@
-"""Links the problems of one DAG, follows each problem's causes to their roots, and tells a root what it holds up."""
+"""Links the problems within each DAG, follows each problem to its root cause, and records what the cause holds up."""
 
 from collections import defaultdict
 from collections.abc import Container, Iterable, Mapping, Sequence
@@ -50,7 +50,7 @@ def within_their_dags(
         if problem.kind in FAILURES and problem.subject in leading:
             cause = leading[problem.subject].id
         elif problem.kind in _ABOUT_SLOWNESS:
-            # What waits for the slow branch must not be blamed on a failure in another branch.
+            # A DAG that waits for the slow branch must not be blamed on a failure in another branch.
             failure = None if problem.id in explaining else leading.get(problem.subject)
             cause = _cause_of_slowness(problem, failure, stops, airflow)
         is_open = not problem.cause and problem.id not in explained

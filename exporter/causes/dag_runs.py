@@ -22,7 +22,7 @@ _LATE_SPREADS = 6
 _MOST_MISSING_TICKS = 2000
 
 TaskIds = tuple[str, ...]
-"""Empty for the whole run."""
+"""Some tasks of a run. An empty tuple stands for the whole run."""
 
 
 def date_of(run: Run) -> float:
@@ -31,7 +31,10 @@ def date_of(run: Run) -> float:
 
 
 def _may_be_in_the_way(tasks: Mapping[str, Task], task_ids: TaskIds) -> list[str]:
-    """For a DAG whose edges are unknown. A failed task is in the way only of one that Airflow has marked as blocked."""
+    """Returns the tasks that may block `task_ids`, for a DAG whose task dependencies are unknown.
+
+    A failed task can block only a task that Airflow has marked `upstream_failed`.
+    """
     if not task_ids or not tasks.keys() >= set(task_ids):
         return list(tasks)
     states = {tasks[task_id].state for task_id in task_ids}
@@ -49,7 +52,7 @@ class _Index(NamedTuple):
 
 
 class DagRuns:
-    """Each answer is worked out when it is first asked for, and is kept while the DAG's facts stay the same."""
+    """Answers questions about one DAG's runs. Each answer is cached while the DAG's facts stay the same."""
 
     def __init__(self, facts: DagFacts, earlier: "DagRuns | None" = None) -> None:
         self.facts = facts
@@ -61,7 +64,7 @@ class DagRuns:
         self._indexes: dict[int, _Index] = {pk: each for pk, each in known.items() if facts.tasks.get(pk) is each.held}
         same_runs = earlier is not None and (earlier.facts.runs, earlier.facts.dag) == (facts.runs, facts.dag)
         self.version: object = earlier.version if earlier and same_runs else object()
-        """The same until a run is made, ends or is cleared."""
+        """A cache key that stays the same object until one of the DAG's runs is created, ends or is cleared."""
         self._lengths: dict[TaskIds, list[float]] = earlier._lengths if earlier and same_runs else {}
 
     def tasks(self, run: Run) -> Mapping[str, Task]:
@@ -89,7 +92,7 @@ class DagRuns:
         return self._parents.get(task_id, ())
 
     def lineage(self, run: Run, task_ids: TaskIds) -> set[str]:
-        """These tasks, and all that come before them."""
+        """Returns `task_ids` and all tasks upstream of them."""
         if not task_ids or self.facts.structure is None:
             return set(self.facts.structure.downstream if self.facts.structure else self.tasks(run))
         seen, unvisited = set(task_ids), list(task_ids)
@@ -100,7 +103,7 @@ class DagRuns:
         return seen
 
     def frontier(self, run: Run, task_ids: TaskIds) -> list[Task]:
-        """On the way to these tasks, the first that have not succeeded."""
+        """Returns the furthest upstream tasks, among `task_ids` and their ancestors, that have not succeeded."""
         _, tasks, frontiers = self._index(run)
         if task_ids not in frontiers:
             structure, found = self.facts.structure, []
@@ -134,7 +137,7 @@ class DagRuns:
         return max([run.started or run.due, *(parent.ended for parent in parents if parent and parent.ended)])
 
     def succeeded_at(self, run: Run, task_ids: TaskIds) -> float | None:
-        """When the last of these tasks succeeded, or None. For a run whose tasks are not held, an estimate."""
+        """Returns when the last of `task_ids` succeeded, or None. This is estimated if the tasks are not in memory."""
         start = run.started or run.due
         if not task_ids:
             return (run.ended or start) if run.state == "success" else None
@@ -175,7 +178,7 @@ class DagRuns:
 
     @cached_property
     def regular(self) -> Sequence[Run]:
-        """Oldest first, without the runs by hand of a DAG that is on a clock."""
+        """The DAG's runs, oldest first. For a DAG with a time schedule, triggered runs are left out."""
         return sorted((run for run in self.facts.runs if not self.is_by_hand(run)), key=date_of)
 
     @cached_property
@@ -199,7 +202,7 @@ class DagRuns:
         return self.regular[bisect_right(self.regular, date, key=date_of) :]
 
     def latest_for(self, date: float) -> Run | None:
-        """The run of that date or the last before it, whether or not Airflow has made it. None is unknown."""
+        """Returns the last run on or before `date`, even if Airflow has not created it. Returns None if unknown."""
         if exact := self.by_date.get(date):
             return exact
         latest = next(self.up_to(date), None)
@@ -222,7 +225,7 @@ class DagRuns:
         return self.expected(date, due)
 
     def next_run(self) -> Run | None:
-        """None if the DAG has no schedule that we can read."""
+        """Returns the run that Airflow should create next, or None if the DAG has no schedule that we can read."""
         due = self.facts.dag.next_due
         if self.regular and (following := self.following(self.regular[-1])):
             if due is None or due <= following.due:

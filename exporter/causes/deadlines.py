@@ -22,12 +22,12 @@ from exporter.settings import MINUTE
 from exporter.words import duration
 
 LAST_CALL = 32 * MINUTE
-"""A task that is well past its usual end may end at any moment. This close to a deadline, nobody should count on it."""
+"""This close to its deadline, a metric is at risk if it depends on a task that is well past its usual end."""
 _CLOCKS_APART = MINUTE
 
 
 class Delivery(NamedTuple):
-    """How the data that a metric needs next will come."""
+    """Which DAG runs will produce a metric's next data, when, and whether that is in time."""
 
     dag: Dag
     task_ids: TaskIds
@@ -40,7 +40,7 @@ class Delivery(NamedTuple):
 def judge_deliveries(
     metrics: Iterable[MetricVerdict], airflow: AirflowVerdicts, faults: Faults
 ) -> dict[MetricVerdict, Delivery]:
-    """For the metrics whose producer exists."""
+    """Returns a `Delivery` for each metric whose `produced_by` names a DAG that exists."""
     forecast, spellings = Forecast(airflow), {fold(dag_id): dag_id for dag_id in airflow.dags}
     judged: dict[object, Delivery] = {}
     deliveries = {}
@@ -86,7 +86,7 @@ def _with_forecast(
     expected = min(forecast.success(run, delivery.task_ids) for run in pending)
     if expected.second_chance and expected.at > deadline:
         expected = NEVER
-    # For a metric with a short `max_age` it is always the last call, and the next run is always still to come.
+    # A metric with a short `max_age` is always within LAST_CALL of its deadline, so count only runs that are due.
     hopeless = expected.overdue and deadline - now <= LAST_CALL and any(run.due <= now for run in pending)
     only_routine = delivered is not None and all(run.state == EXPECTED and run.due > now for run in pending)
     at_risk = hopeless or (expected.at > deadline and not (only_routine and expected != NEVER))

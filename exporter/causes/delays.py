@@ -1,4 +1,4 @@
-"""What is left of a fault that has gone: runs that were cleared or are late, and the runs that waited for them."""
+"""Traces delays whose fault has gone: runs that were cleared or are late, and the runs that waited for them."""
 
 from exporter.causes.dag_runs import EXPECTED, LATE_MARGIN, TaskIds
 from exporter.causes.origins import Origin, Trouble
@@ -8,14 +8,14 @@ from exporter.settings import MINUTE
 
 
 def is_tried_again(task: Task, since: float = 0) -> bool:
-    """The task awaits a further try, or began one after `since`. A person's clear and Airflow's retry look alike."""
+    """Whether the task awaits another try, or began one after `since`. A manual clear and a retry look alike."""
     if task.state == NO_STATE:
         return task.try_number > 0
     return task.retries > 0 and (task.state in ("scheduled", "queued") or (task.started or 0) > since)
 
 
 def was_restarted(run: Run, since: float) -> bool:
-    """Airflow counts clears only from 2.8 on, so a late start after `since` is taken for one too."""
+    """Whether the run was cleared. Airflow counts clears only from 2.8, so a late start after `since` counts too."""
     return bool(run.clears) or (run.started or run.queued or 0) > max(since, run.due + LATE_MARGIN)
 
 
@@ -43,7 +43,7 @@ class Delays(Walk):
         return upstream or {Origin(Trouble.LATE, run.dag_id, run, moved=moved)}
 
     def _origins_of_waits(self, run: Run, task_ids: TaskIds) -> tuple[set[Origin], set[Origin]]:
-        """What delayed the waits before these tasks, and of that the fixes after which a wait was tried again."""
+        """Returns what delayed the waits upstream of `task_ids`, and the fixes after which a wait was tried again."""
         runs, upstream = self.runs.of(run.dag_id), set[Origin]()
         cleared_for: set[Origin] = set()
         for task_id, awaited in self.waits_before(run, task_ids):
@@ -54,7 +54,7 @@ class Delays(Walk):
         return upstream, cleared_for
 
     def was_redone(self, run: Run, task_ids: TaskIds, since: float) -> bool:
-        """The run, or a task on the way to these, has been started again."""
+        """Whether the run was restarted, or one of `task_ids` or their upstream tasks was tried again."""
         if was_restarted(run, since):
             return True
         runs = self.runs.of(run.dag_id)
@@ -62,7 +62,7 @@ class Delays(Walk):
         return bool(tried_again and tried_again & runs.lineage(run, task_ids))
 
     def needed_nobody(self, origin: Origin, moment: float) -> bool:
-        """The run was only late, or Airflow had already tried it again by itself at that moment."""
+        """Whether the origin needed no person: its run was only late, or Airflow had retried it by `moment`."""
         run = origin.run
         if origin.trouble is not Trouble.FIXED or run is None or run.clears:
             return origin.trouble is Trouble.LATE
@@ -73,7 +73,10 @@ class Delays(Walk):
         return bool(retried) and not touched_since
 
     def marked_by_hand(self, run: Run, since: float) -> set[Origin]:
-        """A failed task that is marked as a success keeps its end, so only the run shows that it was touched."""
+        """Returns a `FIXED` origin if somebody seems to have marked a failed task as a success after `since`.
+
+        Such a task keeps its end time, so only the run's own times show the change.
+        """
         tasks = self.runs.of(run.dag_id).facts.tasks.get(run.id, ())
         last_end = max((task.ended or 0 for task in tasks), default=self.now)
         # A run that was not yet due at `since` has merely started.

@@ -26,7 +26,7 @@ _NEXT_READ = 10
 """DAGs are read one after another, so a sensor's failure can be seen one refresh before the failure that it saw."""
 
 Causes = dict[str, str]
-"""The ids of the problems that explain another, the one to name first, each with the nearest DAG on the way to it."""
+"""Maps the id of each problem that explains a symptom, main cause first, to the nearest DAG on the way to it."""
 
 
 class _Hold(NamedTuple):
@@ -45,12 +45,12 @@ class _Traced:
     """What the walk has found out about one DAG."""
 
     failures: list[Problem]
-    """Listed anew, now that it is known which of their tasks only waited."""
+    """The DAG's failures, listed again now that it is known which of their tasks only waited for another DAG."""
     origins: dict[str, Origins]
-    """By the id of each of the DAG's problems."""
+    """The origins of each of the DAG's problems, by problem id."""
     holds: list[_Hold] = field(default_factory=list)
     old_holds: list[_Hold] = field(default_factory=list)
-    """Why its old failed runs failed."""
+    """The waits for other DAGs in which the DAG's old failed runs failed."""
 
 
 def across_dags(
@@ -60,7 +60,11 @@ def across_dags(
     dismissed: frozenset[RunName],
     faults: Faults,
 ) -> list[Problem]:
-    """`deliveries` are by a metric's subject. A DAG that cannot be traced is unknown, and its problems are roots."""
+    """Returns the problems with their causes in other DAGs, and the problems that only the dependencies show.
+
+    `deliveries` is keyed by a metric's subject. A DAG that cannot be traced is reported as unknown, and its problems
+    stay root causes.
+    """
     tracer = Tracer(airflow, problems)
     traced = _trace_dags(problems, tracer, faults)
     origins = _trace_metrics_and_pools(problems, deliveries, tracer)
@@ -85,7 +89,7 @@ def across_dags(
 
 
 def _trace_dags(problems: Sequence[Problem], tracer: Tracer, faults: Faults) -> dict[str, _Traced]:
-    """Upstream first, so that most questions have been answered by the time a DAG asks them."""
+    """Traces each DAG's problems. Upstream DAGs go first, so that their answers are cached for downstream DAGs."""
     of_dag = defaultdict(list)
     for problem in problems:
         if problem.kind.about is About.DAG and problem.kind not in FAILURES:
@@ -102,7 +106,7 @@ def _trace_dags(problems: Sequence[Problem], tracer: Tracer, faults: Faults) -> 
 
 
 def _trace_dag(verdict: DagVerdict, others: Sequence[Problem], tracer: Tracer) -> _Traced:
-    """`others` are the DAG's problems other than its failures."""
+    """Traces one DAG's problems to their origins. `others` are the DAG's problems other than its failures."""
     holds = list(_holds(verdict, tracer))
     old_holds = [hold for failure in reversed(verdict.old_failures) for hold in _failed_waits(failure.run, tracer)]
     failures = list(list_failures(verdict, tracer.airflow.links, tracer.blame))
@@ -112,7 +116,7 @@ def _trace_dag(verdict: DagVerdict, others: Sequence[Problem], tracer: Tracer) -
 
 
 def _holds(verdict: DagVerdict, tracer: Tracer) -> Iterator[_Hold]:
-    """Of the DAG's unfinished runs, its live failures and its next run."""
+    """Yields how other DAGs hold up this DAG's unfinished runs, its live failures and its next run."""
     if verdict.paused_by_a_person:
         return
     facts, dag_id = verdict.facts, verdict.dag.dag_id
@@ -145,7 +149,7 @@ def _with_grace(listed: ListedFailure, tracer: Tracer) -> Problem:
 
 
 def _origins_of(problem: Problem, verdict: DagVerdict, failures: Sequence[ListedFailure], tracer: Tracer) -> Origins:
-    """For a DAG's problem other than a failure."""
+    """Returns the origins, in other DAGs, of a DAG's problem that is not a failure."""
     kind, running = problem.kind, verdict.timing.running
     if kind is kinds.PAUSED_BY_AIRFLOW and failures and all(each.only_waited for each in failures):
         # Once the fault is fixed the pause is a root cause, since only a person can end it.
@@ -184,7 +188,7 @@ def _trace_metrics_and_pools(
 
 
 def _of_waiting_tasks(tasks: Iterable[TaskKey], tracer: Tracer) -> Origins:
-    """Empty unless every one of these tasks waits because of another DAG."""
+    """Returns the origins of these tasks' waits, or nothing unless every task waits because of another DAG."""
     found: Origins = {}
     for dag_id, run_id, task_id in tasks:
         verdict = tracer.airflow.dags.get(dag_id)
@@ -208,7 +212,10 @@ def _settle_roots(roots: Roots, of_problems: Iterable[Origin], traced: Mapping[s
 
 
 def _needs_a_root(hold: _Hold) -> bool:
-    """A task that waits for a failed or paused run waits for ever, so that is a problem. An upstream retry is none."""
+    """Whether the hold's origin must be reported as a problem, even if no check reported it.
+
+    Waiting for a failed or paused run never ends, so that is a problem. Waiting for an upstream retry is not.
+    """
     if hold.origin.trouble is Trouble.FIXED:
         # A cleared trigger that waits for its child comes back to its own run by way of that child.
         cleared = hold.origin.run
@@ -289,7 +296,7 @@ def _causes_by_problem(origins: Mapping[str, Origins], roots: Roots) -> dict[str
 
 
 def _of_a_stuck_run(run_id: str, verdict: DagVerdict, tracer: Tracer) -> Origins:
-    """Another DAG explains it only if its stuck tasks are all waits that have merely gone on too long."""
+    """Returns a stuck run's origins in other DAGs, if all of its stuck tasks are waits that have lasted too long."""
     stuck = [task for task in verdict.stuck if task.run_id == run_id]
     only_long = all(task.reason in (StuckReason.LEFTOVER, StuckReason.TOO_LONG) for task in stuck)
     return _of_waiting_tasks([task[:3] for task in stuck], tracer) if only_long else {}

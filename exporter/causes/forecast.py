@@ -1,4 +1,4 @@
-"""When a task or a run should end, given all that it waits for in other DAGs. What is stopped has no end."""
+"""Predicts when a task or a run will end, given what it waits for in other DAGs. Stopped work has no predicted end."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -23,15 +23,18 @@ _STILL_AT_WORK = (StuckReason.TOO_LONG, StuckReason.LEFTOVER)
 
 class Estimate(NamedTuple):
     at: float
-    """`inf` if somebody must act first."""
+    """The predicted time, or `inf` if somebody must act first."""
     overdue: bool = False
-    """Something that it needs is well past its usual end. That is taken to end now, so `at` is the earliest."""
+    """True if some required work is well past its usual end.
+
+    That work is taken to end now, so `at` is a lower bound.
+    """
     open_ended: bool = False
-    """Something that it needs has no history, or is a wait with no end in sight. Again `at` is the earliest."""
+    """True if some required work has no history, or is a wait with no known end. `at` is then a lower bound."""
     second_chance: bool = False
     """The estimate counts on a later run upstream, since the one that should have served is blocked."""
     past_usual: bool = False
-    """Something that it needs is past its usual end, though it may have lasted as long before."""
+    """True if some required work is past its usual end, though it may have lasted as long before."""
 
     @property
     def is_only_earliest(self) -> bool:
@@ -87,7 +90,7 @@ class Forecast(Walk):
         return self._without_edges(run, start)
 
     def standstill(self, run: Run, task_id: str = "") -> Estimate | None:
-        """None unless the task, or any task of the run, is known to be stopped."""
+        """Returns an estimate if the task (or, without `task_id`, any task of the run) is stopped; else None."""
         verdict, triggerer_down = self.airflow.dags[run.dag_id], self.airflow.installation.triggerer.down
         deadlock = verdict.deadlock
         if not (deadlock or verdict.stuck or triggerer_down or self.airflow.scheduler_silent):
@@ -112,11 +115,11 @@ class Forecast(Walk):
         return Estimate(self.now, overdue=True, open_ended=True) if is_held_back else None
 
     def _has_no_scheduler(self, run: Run) -> bool:
-        """The scheduler may well be back before a run that is not yet due."""
+        """Whether the scheduler is down and the run is due. For a later run, the scheduler may be back in time."""
         return self.airflow.scheduler_silent and run.due <= self.now
 
     def wait_end(self, run: Run, task_id: str) -> Estimate | None:
-        """None for a task that waits for no other run."""
+        """Predicts when a task's wait for other runs will end. Returns None if the task waits for no other run."""
         awaited = self.runs.awaited(run, task_id)
         return _last(self._noticed(run, task_id, each) for each in awaited) if awaited else None
 
@@ -132,7 +135,7 @@ class Forecast(Walk):
         return estimate
 
     def _end(self, run: Run, task_id: str) -> Estimate:
-        """Goes through the run's own tasks with a stack, as a DAG can be deeper than Python's recursion allows."""
+        """Predicts when a task will end. It uses a stack, since a DAG can be deeper than Python's recursion limit."""
         ends, runs = self._ends.setdefault(run, {}), self.runs.of(run.dag_id)
         tasks = runs.tasks(run)
         stack = [(task_id, False)]
@@ -182,7 +185,10 @@ class Forecast(Walk):
         return ready._replace(at=begins + plan.work, overdue=ready.overdue or kept_waiting)
 
     def _without_edges(self, run: Run, start: Estimate) -> Estimate:
-        """For a DAG whose edges Airflow does not store: from the waits in the config, and what usually follows each."""
+        """Predicts a run's end for a DAG whose task dependencies Airflow does not store.
+
+        It uses the waits in the config, and how long the run usually goes on after each wait.
+        """
         timing = self.airflow.dags[run.dag_id].timing
         tasks, plans = self.runs.of(run.dag_id).tasks(run), timing.plans(run)
         estimates = [
@@ -278,7 +284,10 @@ def _without_a_finish(running: RunningRun) -> RunningRun:
 
 
 def _corrected(running: RunningRun, verdict: DagVerdict, forecast: Forecast) -> RunningRun:
-    """A stopped run has no finish. A wait for another DAG ends when that DAG is done, however long it usually takes."""
+    """Corrects a run's expected finish for stops and waits.
+
+    A stopped run has no finish. A wait for another DAG ends when that DAG is done, however long the wait usually takes.
+    """
     run, ends = running.run, {}
     if verdict.dag.paused or verdict.dag.import_error or forecast.standstill(run):
         return _without_a_finish(running)._replace(stopped=True)
@@ -292,7 +301,7 @@ def _corrected(running: RunningRun, verdict: DagVerdict, forecast: Forecast) -> 
 
 
 def _finishing_at(running: RunningRun, finish: float | None, now: float) -> RunningRun:
-    """The range, which says how unsure the run's own work is, moves with the finish."""
+    """Returns `running` with a new expected finish, and with its finish range shifted by the same amount."""
     own, span = running.expected_finish, running.finish_range
     if finish is None or own is None or span is None:
         return running._replace(expected_finish=finish, finish_range=None)

@@ -1,4 +1,4 @@
-"""The edges between the DAGs that exist."""
+"""The graph of dependencies between DAGs: sensors, triggers, assets and the `dependencies` in the config."""
 
 import re
 from collections import defaultdict
@@ -32,15 +32,15 @@ class Edge(NamedTuple):
     """The downstream task that waits. Empty where the edge starts the run."""
     asset: str = ""
     waits: bool | None = False
-    """The trigger waits for the run that it starts, so the upstream DAG can be held up too. None is unknown."""
+    """True if the trigger waits for the run it starts, so that the upstream DAG can be held up too. None if unknown."""
 
 
 class DagGraph:
-    """The graph may have cycles, and a DAG may wait for its own earlier runs."""
+    """The dependencies between DAGs. The graph may have cycles, and a DAG may wait for its own earlier runs."""
 
     def __init__(self, edges: Iterable[Edge] = (), absent: Mapping[tuple[str, str], str] | None = None) -> None:
         self.absent = absent or {}
-        """For each sensor, by DAG and task, that names a DAG which does not exist: that name."""
+        """Maps the (DAG id, task id) of each sensor that waits for a missing DAG to the missing DAG's id."""
         self.edges = tuple(dict.fromkeys(edges))
         self._into: dict[str, list[Edge]] = defaultdict(list)
         self._out_of: dict[str, list[Edge]] = defaultdict(list)
@@ -68,11 +68,11 @@ class DagGraph:
         return self._out_of.get(dag_id, ())
 
     def waits_of(self, dag_id: str) -> Mapping[str, Sequence[Edge]]:
-        """By task: the edges along which it waits. A trigger waits against its edge's direction."""
+        """Maps each waiting task of the DAG to the edges that it waits on. A trigger waits for its downstream DAG."""
         return self._waits.get(dag_id, {})
 
     def starts_of(self, dag_id: str) -> list[Edge]:
-        """The triggers and assets that start its runs."""
+        """Returns the edges of the triggers and assets that start the DAG's runs."""
         return [edge for edge in self.edges_into(dag_id) if not edge.task]
 
     def upstream(self, dag_id: str) -> list[str]:
@@ -99,7 +99,7 @@ def _rings(start: str, neighbours: Callable[[str], list[str]]) -> list[list[str]
 
 
 def build_graph(airflow: AirflowFacts, configured: Sequence[Dependency]) -> DagGraph:
-    """An entry under `dependencies` replaces what Airflow stores about the same task."""
+    """Builds the graph. An entry under `dependencies` replaces what Airflow stores about the same task."""
     dags, edges = airflow.dags, []
     for each in configured:
         target = parse_target(each.after)
@@ -144,7 +144,7 @@ def _stored_edges(facts: DagFacts, dags: Mapping[str, DagFacts]) -> Iterator[Edg
 
 
 def _awaited_tasks(sensor: Sensor, target: DagFacts) -> tuple[str, ...] | None:
-    """None if the target has no such task: nothing in it explains that wait."""
+    """Returns the tasks that the sensor waits for, or None if the target DAG has no such task or task group."""
     if target.structure is None:
         return sensor.task_ids
     if sensor.group:
@@ -154,7 +154,7 @@ def _awaited_tasks(sensor: Sensor, target: DagFacts) -> tuple[str, ...] | None:
 
 
 def _named(written: str, names: Collection[str]) -> str:
-    """A template stands for the one name that fits its fixed parts. Empty if none does, or several do."""
+    """Returns the name that `written`, which may be a Jinja template, matches. Empty unless exactly one matches."""
     if written in names:
         return written
     fixed = _TEMPLATE.split(written)

@@ -23,9 +23,9 @@ class Lag(NamedTuple):
     seconds: float
     """The sensor waits for the last run dated at least this long before its own. Negative for a later run."""
     certain: bool
-    """In most runs the sensor really waited, and passed just after that run succeeded."""
+    """True if, in most runs, the sensor really waited and then succeeded just after the awaited run did."""
     reaction: float
-    """The usual time from when the sensor could pass to when it does."""
+    """How long the sensor usually takes to succeed once its condition is met."""
 
 
 class _Pass(NamedTuple):
@@ -43,7 +43,7 @@ class _Fit(NamedTuple):
 
 
 def learn_lag(waiter: DagRuns, task_id: str, target: DagRuns, awaited: TaskIds) -> Lag | None:
-    """None if the sensor has not been seen to pass."""
+    """Learns which run a sensor waits for from the sensor's past successes. Returns None if it has none."""
     passes = _passes(waiter, task_id)
     if not passes:
         return None

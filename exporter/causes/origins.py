@@ -54,7 +54,7 @@ class Origin(NamedTuple):
 
 
 Origins = dict[Origin, str]
-"""Each origin with the nearest DAG through which it comes. Empty where nothing explains the trouble."""
+"""Maps each origin to the nearest DAG through which it has its effect. Empty if nothing explains the symptom."""
 
 
 def together(each: Iterable[Origins]) -> Origins:
@@ -90,7 +90,7 @@ class Stoppages:
         return _stopped(dag_id, problem_id(kinds.IMPORT_ERROR, file)) if file else {}
 
     def of_processes(self, run: Run) -> Origins:
-        """A dead scheduler or triggerer, which stops a run before any of its tasks counts as stuck."""
+        """Returns a dead scheduler or triggerer as an origin. Either stops a run before its tasks count as stuck."""
         if self._airflow.scheduler_silent:
             return _stopped(run.dag_id, problem_id(kinds.SCHEDULER, "scheduler"))
         tasks = self._airflow.dags[run.dag_id].facts.tasks.get(run.id, ())
@@ -112,7 +112,7 @@ class Stoppages:
         )
 
     def of_skip(self, run: Run, task_id: str) -> Origins:
-        """Empty unless the skip of this task, or of one before it, is a problem in itself."""
+        """Returns an origin if the skip of this task, or of an upstream task, is already reported as a problem."""
         listed = list(self._listed(run.dag_id, kinds.SKIPPED))
         before = self._airflow.run_graph.of(run.dag_id).lineage(run, (task_id,)) if listed else set()
         return together(
@@ -122,7 +122,7 @@ class Stoppages:
         )
 
     def of_deleted(self, dag_id: str, moment: float) -> Origins:
-        """Empty if the DAG still existed at that moment."""
+        """Returns the DAG's deletion as an origin, or nothing if the DAG still existed at `moment`."""
         deleted = self._listed(dag_id, kinds.DELETED)
         return together(
             _stopped(dag_id, each.id) for each in deleted if each.details_as(DeletedDag).last_parsed <= moment

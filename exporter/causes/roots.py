@@ -1,4 +1,4 @@
-"""The problem that stands for each origin. Where the checks have listed none, one is made."""
+"""Finds the problem that reports each origin, and creates a problem where the checks have reported none."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -45,7 +45,10 @@ class Roots:
         self._leftovers: dict[str, Leftovers] = defaultdict(Leftovers)
 
     def require(self, origin: Origin) -> None:
-        """The origin explains something that is wrong, so it is a problem even if it would be none by itself."""
+        """Makes sure that a problem reports this origin.
+
+        The origin explains a symptom, so it counts as a problem even if it would be none by itself.
+        """
         dag_id, run = origin.dag_id, origin.run
         if self._listed_id(origin):
             return
@@ -60,12 +63,15 @@ class Roots:
             self._stops[origin.problem] = self._skip(run, origin.task_id)
 
     def note_failed_wait(self, origin: Origin, run: Run, task_id: str) -> None:
-        """For a live failure. Once the trouble at its origin is over, the run has to be cleared."""
+        """Records a live failed wait. If the fault at its origin has gone, the run is listed as one to clear."""
         if origin.trouble.is_over and not self._listed_id(origin) and self._has_live_leftovers(origin.dag_id):
             self._leftovers[origin.dag_id].runs.setdefault(run, task_id)
 
     def note_old_failed_wait(self, origin: Origin, run: Run, task_id: str) -> None:
-        """For a failure that a success has followed. It is cleared after the run that it needed, if that is failed."""
+        """Records an old failed wait as a run to clear.
+
+        If the run that it waited for is still failed, that run is listed to be cleared first.
+        """
         failure = self._old[run.dag_id].get(run)
         needed = self._old.get(origin.dag_id, {}).get(origin.run) if origin.run else None
         if failure is None or origin.dag_id == run.dag_id or not (origin.trouble.is_over or needed):
@@ -78,7 +84,7 @@ class Roots:
             leftovers.runs[needed.run], leftovers.old[needed.run] = first_failed_task(needed), needed
 
     def id_of(self, origin: Origin) -> str | None:
-        """None if the origin is no problem."""
+        """Returns the id of the problem that reports the origin, or None if no problem does."""
         dag_id = origin.dag_id
         if listed := self._listed_id(origin):
             return listed
@@ -124,7 +130,7 @@ class Roots:
         return own.id if own.kind is not kinds.FAILED_TASK and origin.run not in self._live else None
 
     def _needed_run(self, run: Run) -> Problem:
-        """Newer runs have passed, or the DAG has been paused, but it is this run that others need."""
+        """Reports a failed run that other DAGs wait for, although newer runs succeeded or the DAG has been paused."""
         facts, own = self._airflow.dags[run.dag_id].facts, self._own_failures.get(run.dag_id)
         failure = failure_of(facts, run)
         what = f"{failure.cause} failed in {run.run_id}" if failure.causes else f"{run.run_id} failed"
@@ -132,7 +138,7 @@ class Roots:
         return replace(problem, detail=f"{what}, and that run is needed", cause=own.id if own else None)
 
     def _skip(self, run: Run, task_id: str) -> Problem:
-        """One skip is no problem in itself, but this one keeps another DAG from starting."""
+        """Reports a skipped task that keeps another DAG from starting. A single skip is otherwise no problem."""
         return Problem(
             kinds.SKIPPED,
             run.dag_id,

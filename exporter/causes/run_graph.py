@@ -1,4 +1,4 @@
-"""The edges between DAGs, followed to the very runs that they join."""
+"""Resolves each dependency between DAGs to the particular runs that it connects."""
 
 from collections.abc import Iterator, Mapping
 from itertools import takewhile
@@ -14,12 +14,12 @@ from exporter.settings import MINUTE
 from exporter.stats.timing.timeline import CLOCK_SKEW
 
 PATIENCE = 10 * MINUTE
-"""By then a sensor has seen that its run succeeded, and the scheduler has made the run that an asset calls for."""
+"""How long a sensor may take to see that its awaited run succeeded, or the scheduler to create a run for an asset."""
 
 
 class Awaited(NamedTuple):
     run: Run
-    """In the state `EXPECTED` if Airflow has not made it."""
+    """The awaited run. Its state is `EXPECTED` if Airflow has not created it."""
     task_ids: TaskIds = ()
     reaction: float = 0
     """How long the waiting task usually takes to notice."""
@@ -34,7 +34,7 @@ class _Sensor(NamedTuple):
 
 
 class RunGraph:
-    """For one read of Airflow. It reuses what the `earlier` graph worked out for DAGs that have not changed."""
+    """The dependencies between runs at one read of Airflow. It reuses `earlier`'s results for unchanged DAGs."""
 
     def __init__(
         self,
@@ -68,7 +68,7 @@ class RunGraph:
         return awaited
 
     def should_have_passed(self, run: Run, task_id: str) -> bool:
-        """All that a task waits for succeeded long enough ago for it to have noticed."""
+        """Whether everything that the task waits for succeeded so long ago that the task should have noticed."""
         awaited = self.awaited(run, task_id)
         for other, task_ids, reaction in awaited:
             succeeded = self.of(other.dag_id).succeeded_at(other, task_ids)
@@ -80,7 +80,7 @@ class RunGraph:
         return bool(awaited)
 
     def feeders(self, run: Run) -> Iterator[Awaited]:
-        """What started a run: a trigger, or the assets that came last."""
+        """Yields the upstream runs that started this run, by a trigger or by producing its last assets."""
         if run.kind is not RunKind.TRIGGERED or run.state == EXPECTED:
             return
         made = run.queued or run.due
@@ -93,7 +93,7 @@ class RunGraph:
                     break
 
     def children(self, edge: Edge, run: Run) -> list[Run]:
-        """The runs that a trigger made. Their ids are in XCom, which we do not read, so they go by time."""
+        """Returns the runs that a trigger task created. They are matched by time, since we do not read XCom."""
         parent = self.of(run.dag_id)
         task = parent.past_task(run, edge.upstream_tasks[0])
         if task is None or task.started is None:
@@ -195,7 +195,7 @@ class RunGraph:
         return latest
 
     def _instead_of(self, likeliest: Run, edge: Edge, lag: Lag | None, run: Run, task: Task) -> Run | None:
-        """Another run that a task must need, as it failed or still waits although the likeliest had succeeded."""
+        """Returns another run that the task must need, if it failed or still waits though `likeliest` succeeded."""
         failed = task.state == "failed"
         if not failed and task.state not in ("running", *WAITING_STATES) and (task.ended or task.started is None):
             return None
@@ -211,7 +211,7 @@ class RunGraph:
         return next((other for other in self._unmet(edge, lag, run, ended) if (other.ended or inf) >= ready), None)
 
     def _unmet(self, edge: Edge, lag: Lag | None, run: Run, moment: float) -> Iterator[Run]:
-        """Of the upstream runs since the waiting DAG's previous run, those that had not succeeded, newest first."""
+        """Yields the upstream runs since the waiting DAG's previous run that had not succeeded by `moment`."""
         waiter, target = self.of(edge.downstream), self.of(edge.upstream)
         date, interval = _wanted_date(edge, lag, run), 0 if waiter.is_by_hand(run) else waiter.interval_after(run)
         others = list(takewhile(lambda other: date_of(other) > date - interval, target.up_to(date)))

@@ -26,20 +26,20 @@ _OLD_RUNS_RUNBOOK = (
 
 @dataclass
 class Leftovers:
-    """What one DAG's past trouble has left behind, in that DAG and in others."""
+    """The runs that a past fault in one DAG has left failed, in that DAG and in others."""
 
     origins: set[Origin] = field(default_factory=set)
-    """Those that explain something that is wrong now."""
+    """The origins that explain something that is wrong now."""
     old_origins: set[Origin] = field(default_factory=set)
-    """Those that explain old failed runs."""
+    """The origins that explain old failed runs."""
     runs: dict[Run, str] = field(default_factory=dict)
     """The runs to clear, each with the task to name."""
     old: dict[Run, Failure] = field(default_factory=dict)
-    """Of those runs, the ones that are old failures."""
+    """The runs in `runs` that are old failures, each with its failure."""
 
 
 class ClearingOrder(Walk):
-    """A sensor that is cleared before the run that it waits for would fail again."""
+    """Sorts runs so that awaited runs come first. A sensor that is cleared before its awaited run would fail again."""
 
     def sort(self, runs: Collection[Run]) -> list[Run]:
         place = {dag_id: position for position, dag_id in enumerate(self.graph.order)}
@@ -55,7 +55,7 @@ class ClearingOrder(Walk):
 
 
 def leftovers_problem(dag_id: str, leftovers: Leftovers, order: ClearingOrder) -> Problem:
-    """`to clear`, or `catching up` if no run needs clearing."""
+    """Returns a `to clear` problem, or a `catching up` problem if no run needs clearing."""
     airflow, only_old = order.airflow, not leftovers.origins
     origins = leftovers.origins or leftovers.old_origins
     fixed = all(origin.run is None or origin.run.finished for origin in origins)
@@ -83,7 +83,7 @@ def leftovers_problem(dag_id: str, leftovers: Leftovers, order: ClearingOrder) -
 
 
 def old_runs_problem(failures: Sequence[Failure], airflow: AirflowVerdicts) -> Problem:
-    """`failures` are one DAG's, newest first."""
+    """Returns the `failed runs` problem for one DAG's old `failures`, which must be newest first."""
     newest, dag_id = failures[0], failures[0].run.dag_id
     where = f" in {newest.cause}" if newest.causes else ""
     if len(failures) == 1:
@@ -135,5 +135,5 @@ def _run_to_clear(run: Run, task_id: str, airflow: AirflowVerdicts) -> RunToClea
 
 
 def _repeats_the_whole_run(run: Run, airflow: AirflowVerdicts) -> bool:
-    """A timeout leaves no failed task, so clearing only the failed ones would do nothing."""
+    """Whether the whole run must be cleared, because no task failed, as after a run timeout."""
     return not any(task.failed for task in airflow.dags[run.dag_id].facts.tasks.get(run.id, ()))

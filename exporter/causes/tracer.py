@@ -26,7 +26,7 @@ from exporter.stats.timing.timeline import CLOCK_SKEW
 _NOTICED = MINUTE
 """A failure that stood unexplained for this long has been paged as a root cause."""
 _SHORTEST_TIMEOUT = 30
-"""A task that fails sooner than this after it could start has not run out of patience: it has crashed."""
+"""A sensor that fails within this many seconds of becoming ready has crashed, and has not timed out."""
 _WITH_THE_RUN = MINUTE
 """A task that was skipped this close to the end of a timed-out run was cut off by the timeout."""
 _ENDED = (*PASSED, *BROKEN)
@@ -49,7 +49,7 @@ class Tracer(Walk):
         return Blame(waited, next(iter(self._hung_tasks(run)), "") if waited else "")
 
     def of_failure(self, run: Run) -> Origins:
-        """Empty if the run also failed for a reason of its own."""
+        """Returns a failed run's origins in other DAGs, or nothing if the run also failed for a reason of its own."""
         blame = self.blame(run)
         own = blame.hung or any(task.task_id not in blame.waited for task in self._failed_tasks(run))
         return {} if own else self.of_failed_waits(run)
@@ -68,7 +68,10 @@ class Tracer(Walk):
         return [task for task in self.runs.of(run.dag_id).tasks(run).values() if task.failed]
 
     def _was_cut_off(self, run: Run, task: Task, margin: float) -> bool:
-        """A run's timeout fails no task: it skips those that are unfinished, or leaves them as they are."""
+        """Whether the run's timeout cut the task off.
+
+        A timeout fails no task: it skips unfinished tasks, or leaves them as they are.
+        """
         ended = run.ended or self.now
         return task.state not in ("success", *BROKEN) and (task.ended or ended) >= ended - margin
 
@@ -108,7 +111,11 @@ class Tracer(Walk):
         return {} if task and not has_a_fault(found) and self._should_have_passed(run, task) else found
 
     def _of_failed_wait(self, awaited: Awaited, ready: float, gave_up: float) -> Origins:
-        """A sensor fails because of another run only if it saw that run fail, or if it waited in vain."""
+        """Returns the origins of a sensor's failure.
+
+        The awaited run is to blame only if the sensor saw that run fail, or timed out after the run would usually have
+        finished.
+        """
         other, task_ids, _ = awaited
         upstream = self.runs.of(other.dag_id)
         waited_in_vain = gave_up - ready >= _SHORTEST_TIMEOUT and upstream.usually_done_by(other, task_ids, gave_up)
@@ -144,7 +151,7 @@ class Tracer(Walk):
         return any(runs.ready_at(run, task_id) <= moment for task_id in on_the_way)
 
     def _should_have_passed(self, run: Run, task: Task) -> bool:
-        """Whatever delayed the task is over, so it now waits for a reason of its own."""
+        """Whether the task still waits although what it waited for has succeeded, so that the fault is its own."""
         return task.state in ("running", *WAITING_STATES) and self.runs.should_have_passed(run, task.task_id)
 
     def waits_for_a_running_run(self, run: Run, task_id: str) -> bool:
@@ -182,7 +189,7 @@ class Tracer(Walk):
 
     @step(unknown=_nothing)
     def of_length(self, run: Run) -> Origins:
-        """Why a run is running long. Empty if its own work accounts for that."""
+        """Returns why a run is running long, or nothing if the run's own tasks account for the delay."""
         if not self.graph.waits_of(run.dag_id) or self._own_work_is_slow(run):
             return {}
         found = self.of_open_waits(run) | self.of_failed_waits(run)
@@ -225,7 +232,7 @@ class Tracer(Walk):
 
     @step(unknown=_nothing)
     def of_delivery(self, run: Run, task_ids: TaskIds) -> Origins:
-        """As `of_tasks`, and also what lies ahead: in a wait that has not begun, or for a run that is not due."""
+        """Like `of_tasks`, but also looks ahead: at waits that have not begun, and at runs that are not yet due."""
         runs, found = self.runs.of(run.dag_id), self.of_tasks(run, task_ids, run.due)
         if run.finished or has_a_fault(found) or runs.succeeded_at(run, task_ids):
             return found
@@ -269,7 +276,10 @@ class Tracer(Walk):
         return found or (self._of_timeout(run, task_ids) if run.state == "failed" else {})
 
     def _of_timeout(self, run: Run, task_ids: TaskIds) -> Origins:
-        """For tasks of a failed run that no failed task blocks. A failure in another branch explains nothing."""
+        """Returns why tasks of a failed run did not succeed, when no failed task blocks them.
+
+        A failure in another branch explains nothing.
+        """
         if not task_ids:
             return self.of_failure(run) or _own_failure(run)
         runs = self.runs.of(run.dag_id)
@@ -340,5 +350,5 @@ def _own_failure(run: Run) -> Origins:
 
 
 def _if_all_are_held_up(alternatives: Sequence[Origins]) -> Origins:
-    """Any one of them would do, so one that is not held up leaves the wait unexplained."""
+    """Returns the alternatives' origins only if all are held up, since any one of them could start the DAG."""
     return together(alternatives) if all(alternatives) else {}

@@ -26,10 +26,13 @@ Question = ParamSpec("Question")
 
 
 class Walk:
-    """Holds for one read of Airflow. A subclass marks each of its questions with `step`."""
+    """The base of the walks upstream, valid for one read of Airflow.
+
+    A subclass marks its cached methods with `step`.
+    """
 
     deepest = 100
-    """How many steps may nest, which keeps within Python's stack. Asked upstream first, few nest at all."""
+    """How deeply steps may nest, to stay within Python's stack. Few nest if upstream DAGs are asked about first."""
 
     def __init__(self, airflow: AirflowVerdicts) -> None:
         self.airflow, self.runs, self.graph, self.now = airflow, airflow.run_graph, airflow.graph, airflow.now
@@ -37,7 +40,7 @@ class Walk:
         self.depth = 0
 
     def waits_before(self, run: Run, task_ids: TaskIds = ()) -> Iterator[tuple[str, Awaited]]:
-        """Each task on the way to these that waits for another run, with that run."""
+        """Yields each task, among `task_ids` and their upstream tasks, that waits for another run, with that run."""
         waits = self.graph.waits_of(run.dag_id)
         on_the_way = self.runs.of(run.dag_id).lineage(run, task_ids) if waits and task_ids else waits
         for task_id in waits:
