@@ -1,4 +1,4 @@
-"""Everything that ends in the chat or at a receiver, with its threads. None of its callers waits for the state."""
+"""Runs the threads that notify the chat and the receivers. Callers never wait for the state database."""
 
 import logging
 import math
@@ -56,7 +56,10 @@ NO_CHAT = "there is no `chat` section in the config, so a report has nowhere to 
 
 
 class AlertingService:
-    """Without `chat` and `receivers` it still keeps the incidents, for their history and for Grafana's rules."""
+    """Tracks incidents and sends their notifications.
+
+    Without `chat` and `receivers`, incidents are still tracked, for their history and for Grafana's rules.
+    """
 
     def __init__(
         self,
@@ -80,11 +83,11 @@ class AlertingService:
             )
             for channel, client in clients.items()
         }
-        """By the route that stands for the channel."""
+        """The sender of each chat channel, by the name of the route that represents the channel."""
         self.receivers = AlertSenders(self.store, routes, self.submit)
         self.heartbeat = Heartbeat(settings.heartbeat_url, self._can_page)
         self._stepped_at = -math.inf
-        """By `time.monotonic()`."""
+        """When the last step succeeded, by `time.monotonic()`."""
         self._writer = Writer(self.store, settings, routes, secrets, clock())
         self._report_clock = ReportClock(clock()) if settings.chat and not settings.reports.triggered_only else None
         self._logs = LogSearch(settings.tracebacks, secrets, self._add_traces, settings.airflow)
@@ -148,7 +151,7 @@ class AlertingService:
 
     @property
     def overview(self) -> Overview:
-        """As of the last step."""
+        """The overview of the incidents, as of the last step."""
         return self._writer.overview
 
     def dismissed_runs(self) -> frozenset[tuple[str, str]]:
@@ -156,7 +159,7 @@ class AlertingService:
 
     @property
     def history(self) -> History | None:
-        """As of the last step; None until one has read the state."""
+        """The history of incidents as of the last step. None until a step has read the state."""
         return self._writer.review.history
 
     def gauges(self, evaluation: Evaluation) -> tuple[list[Sample], frozenset[str]]:
@@ -186,14 +189,17 @@ class AlertingService:
         self._wake.set()
 
     def receive_callback(self, payload: object) -> None:
-        """It announces nothing: callbacks repeat, and can name a task that has not failed."""
+        """Stores a failure callback's traceback, and asks for a refresh.
+
+        A callback itself notifies nobody: callbacks repeat, and can name a task that has not failed.
+        """
         callback = validate(Callback, payload, "the callback")
         if traces := callback.traces(self._secrets):
             self._add_traces(traces)
         self._prompt_refresh()
 
     def request_report(self, name: str) -> None:
-        """For the check DAGs."""
+        """Queues the named report for the next step. The check DAGs call this."""
         if name not in list(Report):
             raise ConfigError(f"the reports are {', '.join(Report)}")
         if not self.senders:
@@ -202,7 +208,7 @@ class AlertingService:
         self.submit(partial(request, Report(name)))
 
     def post_report_now(self, report: Report) -> int:
-        """For the command line. Returns the number of messages, once they are delivered."""
+        """Posts a report for the command line, waits for its delivery, and returns the number of messages."""
         if not self.senders:
             raise ConfigError(f"{NO_CHAT}; --dry-run prints it")
         with self.store.transaction() as state:
@@ -216,7 +222,7 @@ class AlertingService:
             return self._writer.reporter.preview(report, self._evaluation(), state, self._clock())
 
     def step(self) -> bool:
-        """Posts what the evaluation calls for. True while that waits for a traceback."""
+        """Queues the messages that the latest evaluation calls for. Returns True while one waits for a traceback."""
         self._read_rotas_once()
         evaluation, now = self._evaluation(), self._clock()
         for report in self._report_clock.struck(now) if self._report_clock else ():
@@ -311,7 +317,7 @@ class AlertingService:
             self._stopped.wait(ROTA_REFRESH)
 
     def _keep_stepping(self) -> None:
-        # Or a restart would announce that whoever is missing from a channel has joined it.
+        # Wait for the first check of channel members, or a restart would announce that a missing person has joined.
         self._members_checked.wait(FIRST_MEMBER_CHECK)
         while not self._stopped.is_set():
             self._wake.clear()

@@ -10,7 +10,7 @@ from alerting.chat.terminal import Terminal
 
 
 def connect(settings: ChatSettings) -> ChatClient:
-    """Makes no request."""
+    """Returns a client for the configured chat service, without making any request."""
     match settings.kind:
         case "slack":
             return Slack(settings)

@@ -21,14 +21,14 @@ log = logging.getLogger(__name__)
 class ApiResponse:
     status: int
     body: dict[str, Any]
-    """Empty if it is no JSON object, as from a proxy."""
+    """The response's JSON object. Empty if the body is anything else, such as a proxy's error page."""
     retry_after: float
     items: list[Any] | None
     """The body, if it is a JSON array."""
 
 
 class ApiClient:
-    """The base of the four clients."""
+    """The base class of the Slack, Mattermost, Matrix and Telegram clients."""
 
     default_pace: Pace
     pace_is_per_token = False
@@ -41,7 +41,7 @@ class ApiClient:
         self.pace = self.default_pace._replace(per_minute=settings.per_minute or self.default_pace.per_minute)
         self.token = settings.token.get_secret_value() if settings.token else ""
         self.account = f"{self.kind} {hashlib.sha256(f'{settings.api_url} {self.token}'.encode()).hexdigest()[:16]}"
-        """Names the token without giving it away."""
+        """An id for the bot's account, made from a hash so that it does not reveal the token."""
         self.pace_shared_by = self.account if self.pace_is_per_token else self.destination
         access = settings if self.token_in_header else settings.model_copy(update={"token": None})
         self._http = HttpClient(settings.api_url, access)
@@ -51,7 +51,7 @@ class ApiClient:
             # A redirect would turn a POST into a GET, whose success delivers nothing.
             response = self._http.request(method, path, allow_redirects=False, **options)
         except SourceError as error:
-            # The errors behind it quote the URL, which can hold the token.
+            # `from None`: the underlying errors quote the URL, which can hold the token.
             raise ChatError(self.describe(error)) from None
         try:
             body = response.json()
@@ -68,7 +68,7 @@ class ApiClient:
         return f"{self.kind}: {first_line(str(cause).replace(self.token, '***'))}"
 
     def fault(self, answer: ApiResponse, cause: object) -> ChatError:
-        """For an answer that means the same on every service. `cause` is the service's own word on it."""
+        """Returns the error for an HTTP status that means the same on every service. `cause` is the service's text."""
         cause = cause or ("too many requests" if answer.status == 429 else "not an answer of its API; check chat.url")
         reason = self.describe(f"HTTP {answer.status}, {cause}")
         if answer.status == 429 or answer.retry_after:
@@ -82,7 +82,10 @@ class ApiClient:
         return MessageFailed(reason)
 
     def with_known_handles(self, message: Message) -> Message:
-        """Handles lose their @. One of the wrong form could break the message, so its name stands there as text."""
+        """Returns the message with the @ removed from each mention's handle.
+
+        A malformed handle could break the message, so that person's name is shown as plain text.
+        """
         return [replace(span, who=self._handle(span.who)) if span.who else span for span in message]
 
     def _handle(self, written: str) -> str | None:

@@ -18,7 +18,7 @@ class RateLimited(ChatError):
 
 
 class MessageFailed(ChatError):
-    """The answer does not tell whether the service or this message is at fault."""
+    """The request failed, and the response does not show whether the service or this message is at fault."""
 
 
 class MessageRefused(ChatError):
@@ -30,7 +30,7 @@ class MessageGone(ChatError):
 
 
 class Pace(NamedTuple):
-    """`burst` requests at once, then `per_minute`."""
+    """A rate limit: `burst` requests at once, and then `per_minute` requests a minute."""
 
     burst: int
     per_minute: float
@@ -38,19 +38,22 @@ class Pace(NamedTuple):
 
 class Unreachable(NamedTuple):
     handles: list[str]
-    """Those whom a mention in the channel would not notify."""
+    """The handles of the people whom a mention in the channel would not notify."""
     doubt: str = ""
-    """Why the service cannot tell about some others."""
+    """Why the chat service could not check some of the other people. Empty if it checked all of them."""
 
 
 class ChatClient(Protocol):
-    """A `nonce` is the same for each retry of one request, so that a service can tell a repeat."""
+    """The interface of a chat service.
+
+    Each retry of a request has the same `nonce`, so that repeats can be detected.
+    """
 
     destination: str
-    """The service and channel in which the ids that `post` returns hold."""
+    """Names the service and channel. The message ids that `post` returns are valid only there."""
     pace: Pace
     pace_shared_by: str
-    """The same for all clients whose messages count against one limit."""
+    """A key that is equal for all clients whose messages count against the same rate limit."""
 
     def post(self, message: Message, nonce: str, root_id: str | None = None) -> str:
         """Returns the new message's id."""
@@ -61,4 +64,4 @@ class ChatClient(Protocol):
         """Tests the credentials and the channel without posting, and says what it found."""
 
     def unreachable(self, handles: Collection[str]) -> Unreachable:
-        """Looks for the people among the channel's members. Handles are as the rota writes them."""
+        """Returns which people are not members of the channel. `handles` are written as in the rota."""

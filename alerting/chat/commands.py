@@ -45,7 +45,7 @@ class Command(NamedTuple):
     For `clear` it is a DAG, and for `confirm` and `cancel` a plan's code.
     """
     choices: tuple[str, ...] = ()
-    """The offers of a plan that `clear with` selects."""
+    """The numbers of the optional runs that `clear with` selects from a plan, or `all`."""
 
 
 ACK = Command(Verb.ACK)
@@ -74,12 +74,12 @@ _DECORATION = re.compile(r"[*`\u200b-\u200f\u2060\ufe0f\ufeff]|\b_+|_+\b")
 _SHORTCODE = re.compile(r":[a-z0-9_+-]+:")
 _WORD = re.compile(r"[\w'’@]+")
 _PART_OF_A_LONGER_NAME = re.compile(r"[-./=_(\[]*\w")
-"""As in `ack.py` or `ack-timeout`."""
+"""Matches what follows a command's word if the word only starts a longer name, as in `ack.py` or `ack-timeout`."""
 _QUESTION = re.compile(r"(?!\s*[,.;:!]+\s|\s+[-(]|\s*[–—])((?![.!]\s).)*\?")
 """The command's own sentence ends in a question mark. In `ack, is it the vendor?` only the remark is a question."""
 _TALK_ABOUT_A_COMMAND = re.compile(r" (is|was|does|did|has)(n't)?\b")
 _MEANT_AS_A_SILENCE = re.compile(r"\W*(\d|$)| (this|it|all|please|until|till)\b")
-"""Unlike "silence from the vendor so far"."""
+"""Matches text after "silence" that shows a command was meant, unlike "silence from the vendor so far"."""
 _CLEAR = re.compile(r"(?: dag (\S+?))?(?: with((?:,? (?:and )?(?:\d{1,3}|all))+))?(?:,? please)?[.!]*")
 _MEANT_AS_A_CLEAR = re.compile(r" (it|this|all|\d+|with \d.*)\W*")
 _CODE = re.compile(r"(?::? (?:plan )?(\d{3,9}))?(?:,? please)?[.!]*")
@@ -98,7 +98,7 @@ _SPOKEN_AMOUNTS = (
 
 
 def parse_command(text: str, our_names: Iterable[str] = ()) -> Command | None:
-    """Only the start of a message counts, so nothing in a quotation, a block of code or a pasted log does."""
+    """Returns the command that starts the message, or None. A command in a quotation or a code block is ignored."""
     text, names = text.lstrip("\r\n"), [name for name in our_names if name]
     command = _command_in(text, names)
     if command is None or command.mistyped or command.verb not in (Verb.ACK, Verb.SNOOZE, *_NEED_A_REMARK):
@@ -143,7 +143,10 @@ def _command_in(text: str, our_names: list[str]) -> Command | None:
 
 
 def _about_a_plan(verb: Verb, rest: str) -> Command | None:
-    """These lead to a change in Airflow, so the whole line must be the command. "Clear skies" is none."""
+    """Parses `clear`, `confirm` or `cancel`.
+
+    These can change Airflow, so the whole line must be the command: "Clear skies" is not one.
+    """
     if verb is Verb.CLEAR:
         if found := _CLEAR.fullmatch(rest):
             return Command(verb, remark=found[1] or "", choices=tuple(re.findall(r"\d+|all", found[2] or "")))
@@ -169,7 +172,7 @@ def _tidy(text: str) -> str:
 
 
 def _without_our_name(line: str, names: Iterable[str]) -> str:
-    """Anybody else's name stays, since then the line is said to them."""
+    """Removes the bot's name from the line. Anybody else's name stays, since the line is then addressed to them."""
     for name in filter(None, (re.escape(_tidy(name)) for name in names)):
         line = re.sub(rf"^{name}[:,]? | {name}$|(?<=\w)(?=@){name}\b", "", line)
     return line
@@ -212,7 +215,10 @@ def _mistyped(word: str, rest: str) -> Command | None:
 
 
 def _probably_meant(word: str) -> Verb | None:
-    """Short commands are one letter from many real words, so for them only swapped or doubled letters count."""
+    """Returns the command of which `word` is probably a typo, or None.
+
+    Short commands are one letter away from many real words, so for them only swapped or doubled letters count.
+    """
     if word in _NEAR_BUT_REAL:
         return None
     if word in _SLIPS_FOR_ACK:

@@ -48,7 +48,7 @@ def _paragraph(spans: Message) -> str:
 
 
 def _with_addresses_as_links(span: Span) -> list[Span]:
-    """Escaping keeps Mattermost from linking an address itself."""
+    """Turns each URL in the text into an explicit link, since Mattermost does not link a URL once it is escaped."""
     if span.who or span.code or span.url:
         return [span]
     parts = enumerate(_WEB_ADDRESS.split(span.text))
@@ -56,7 +56,7 @@ def _with_addresses_as_links(span: Span) -> list[Span]:
 
 
 def _emphasised(text: str, stars: str) -> str:
-    """Emphasis cannot span lines, nor begin or end with a space."""
+    """Wraps each line in `stars`, since Markdown emphasis cannot span lines, nor begin or end with a space."""
     return _LINE_CONTENT.sub(lambda line: stars + line[0] + stars, text)
 
 

@@ -79,7 +79,7 @@ def parse(markup: str) -> list[Span]:
 
 
 def blocks(message: Message) -> list[list[Span]]:
-    """Paragraphs and `pre`s, apart. The line breaks between them are left to the caller."""
+    """Splits a message into paragraphs and `pre` blocks. The caller adds the line breaks between them."""
     found = []
     for _, run in groupby(message, lambda span: span.pre):
         spans = list(run)
@@ -111,5 +111,5 @@ def without_mentions(message: Message) -> list[Span]:
 
 
 def disarm(text: str) -> str:
-    """For services that find mentions in the text itself: a zero-width space parts the @ from the name."""
+    """Puts a zero-width space after each @, so that services which find mentions in plain text notify nobody."""
     return text.replace("@", "@\u200b")

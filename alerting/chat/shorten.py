@@ -23,7 +23,7 @@ def shorten(message: Message, fits: Callable[[Message], bool]) -> Message:
 
 
 def _largest(rooms: range, fits: Callable[[int], bool]) -> int:
-    """The smallest, if none fits."""
+    """Returns the largest length in `rooms` that fits, or the smallest length if none fits."""
     return rooms.start + max(0, bisect_left(rooms, True, key=lambda room: not fits(room)) - 1)
 
 

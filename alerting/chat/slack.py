@@ -45,11 +45,12 @@ class Slack(ApiClient):
 
     def __init__(self, settings: ChatSettings) -> None:
         super().__init__(settings)
-        # Remembered, or the refused request could use up the rate limit before each retry.
+        # Threads that accept no replies. Without this list, a refused reply could use up the rate limit before each
+        # retry.
         self._closed_threads: deque[str] = deque(maxlen=100)
 
     def post(self, message: Message, nonce: str, root_id: str | None = None) -> str:
-        """A reply that its thread will not take is posted on its own."""
+        """Posts the message and returns its id. If the thread accepts no replies, it is posted in the channel."""
         content = self._content(message) | {"unfurl_links": False, "unfurl_media": False, "mrkdwn": False}
         if root_id and root_id not in self._closed_threads:
             reply = self.call("chat.postMessage", tolerated=_NO_REPLIES, json=content | {"thread_ts": root_id})
@@ -79,7 +80,7 @@ class Slack(ApiClient):
         return Unreachable(sorted(handle for handle in people if handle.removeprefix("@") not in members))
 
     def members(self) -> set[str] | None:
-        """None if the token may not list them."""
+        """Returns the ids of the channel's members, or None if the token lacks the scope to list them."""
         pages = list(self.pages("conversations.members", tolerated=["missing_scope"]))
         return {member for page in pages for member in page["members"]} if pages[-1]["ok"] else None
 

@@ -19,7 +19,10 @@ Line = tuple[Span, ...]
 
 
 class Terminal:
-    """A message's id is its first line, which replies and edits quote since they cannot stand under it."""
+    """Prints messages.
+
+    A terminal has no threads, so replies and edits quote a message's first line, which is its id.
+    """
 
     destination = pace_shared_by = "terminal"
     pace = Pace(burst=1, per_minute=math.inf)
@@ -65,7 +68,10 @@ def _lines(message: Message) -> list[Line]:
 
 
 def _show(heading: str, lines: Sequence[Line], indent: int) -> None:
-    """No line is broken, so that an address or a command can be copied. Where links do not open, they are numbered."""
+    """Prints a message without wrapping, so that a URL or a command can be copied.
+
+    If the output is not a terminal, links become numbered footnotes.
+    """
     console = Console(soft_wrap=True)
     linked = (span.url for line in lines for span in line if span.url and span.url != span.text)
     notes = {} if console.is_terminal else {url: f"[{n}]" for n, url in enumerate(dict.fromkeys(linked), 1)}

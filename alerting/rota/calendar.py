@@ -87,7 +87,7 @@ def _listed(event: Any, name: str) -> list[Any]:
 
 
 def _title(event: Any) -> str:
-    """Without invisible characters, which pasting brings along and which would count as words."""
+    """Returns the event's title without invisible characters, which come with pasted text and would count as words."""
     title = " ".join(str(event.get("SUMMARY", "")).split())[:_LONGEST_TITLE]
     return "".join(filter(str.isprintable, title))
 
@@ -106,7 +106,10 @@ def _take_out_unreadable(calendar: Any) -> list[UnreadableEvent]:
 
 
 def _fault_in_times(event: Any) -> str | None:
-    """The library would skip a line that it cannot read, and take a time in an unknown zone as local."""
+    """Returns what is wrong with the event's times, or None.
+
+    The iCalendar library would silently skip a line that it cannot read, and take a time in an unknown zone as local.
+    """
     for name, cause in event.errors:
         if name in (*_TIMES, "RRULE", "DURATION", None):
             return f"has a line that cannot be read: {name or ''} {first_line(cause)}"
@@ -132,7 +135,7 @@ def _fault_in_rules(event: Any) -> str | None:
 
 
 def _over_by(event: Any) -> float:
-    """Goes by dates alone, with two days to spare for the time zone."""
+    """Returns a time by which the event has surely ended, judged by its dates plus two days for the time zone."""
     broken = {name for name, _ in event.errors}
     if broken & {"DTSTART", "RECURRENCE-ID", "RRULE", None} or "DTSTART" not in event or "RDATE" in event:
         return math.inf
@@ -175,7 +178,10 @@ def _days_per_period(rule: Any, frequency: str) -> int:
 
 
 def _give_own_uids(events: list[Any]) -> None:
-    """Some exports give all of a person's shifts one UID, and only one would be kept."""
+    """Gives separate events separate UIDs.
+
+    Some exports give all of a person's shifts one UID, and the library would keep only one of those shifts.
+    """
     by_uid = defaultdict(list)
     for event in events:
         by_uid[str(event.get("UID"))].append(event)
@@ -186,7 +192,10 @@ def _give_own_uids(events: list[Any]) -> None:
 
 
 def _only_guest(event: Any) -> Guest | None:
-    """Google lists the organizer among the guests, so the organizer counts only if nobody else is invited."""
+    """Returns the event's only guest, or None.
+
+    Google lists the organizer among the guests, so the organizer counts only if nobody else is invited.
+    """
     guests = [each for each in _listed(event, "ATTENDEE") if each.params.get("PARTSTAT") != "DECLINED"]
     guests = [each for each in guests if each.lower() != event.get("ORGANIZER", "").lower()] or guests
     if len(guests) != 1:

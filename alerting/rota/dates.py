@@ -14,7 +14,7 @@ _DEFAULTS = (datetime.combine(date(2000, 1, 1), time(0)), datetime.combine(date(
 
 
 def parse_date_or_time(written: object) -> date | datetime:
-    """A date, if it has no time of day."""
+    """Returns a datetime, or a date if the text has no time of day. Raises ValueError if it is invalid or ambiguous."""
     text = str(written).strip().upper()
     try:
         one, other = (_parse(text, default) for default in _DEFAULTS)
@@ -39,7 +39,7 @@ def _parse(text: str, default: datetime, dayfirst: bool = False) -> datetime:
 
 
 def _offset_only(name: str | None, offset: int | None) -> tzinfo | None:
-    """An abbreviation such as CST names several zones."""
+    """Accepts a numeric UTC offset and refuses a zone abbreviation, since one such as CST names several zones."""
     if offset is None and name:
         raise ValueError
     return None if offset is None else timezone(timedelta(seconds=offset))

@@ -103,7 +103,7 @@ class RotaDocument(RotaOptions):
         return not (self.rotation or self.shifts or self.overrides or self.fallback)
 
     def completed_by(self, options: RotaOptions) -> Self:
-        """A key in the rota wins over the same key in the config."""
+        """Returns the rota with its missing keys filled in from the config's `options`."""
         left_out = {key: getattr(options, key) for key in RotaOptions.model_fields.keys() - self.model_fields_set}
         return self.model_copy(update=left_out | {"people": options.people | self.people})
 

@@ -43,7 +43,10 @@ class RotaKeeper:
         name: str = "rota",
         handles_from: "RotaKeeper | None" = None,
     ) -> None:
-        """Each `name` has a last good copy of its own. `handles_from` knows the people that this rota does not."""
+        """Loads the last good copy saved under `name`.
+
+        `handles_from` supplies the chat handles that this rota lacks.
+        """
         self.name = name
         self.rota: Rota | None = None
         self.error: str | None = None
@@ -65,7 +68,10 @@ class RotaKeeper:
             self._saved_text = self._text
 
     def refresh(self, *, save: bool = True) -> None:
-        """Never raises. A command that only looks passes `save=False`, and leaves the service's files alone."""
+        """Reads the rota again, and stores any failure in `error` instead of raising it.
+
+        A read-only command passes `save=False`, so that the service's files are not changed.
+        """
         try:
             self._use(self._source.read())
             self.error, self.out_of_reach = None, False

@@ -32,7 +32,7 @@ class MemberCheck:
         self._asked: tuple[Collection[Person], float] = ((), 0)
 
     def refresh(self, rota: Rota, now: float) -> None:
-        """Never raises. While the chat does not answer, its last answer stands."""
+        """Checks the channel's members again if that is due. If the chat does not answer, the last result stays."""
         people = people_due(rota, now, LOOK_AHEAD)
         asked_about, asked_at = self._asked
         if not self.fault and people == asked_about and abs(now - asked_at) < ASK_AGAIN_AFTER:

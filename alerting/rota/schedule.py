@@ -22,13 +22,13 @@ if TYPE_CHECKING:
 NEXT_IN_TURN = "next"
 _LOOK_AHEAD = 366 * DAY
 _LOOK_BACK = 90 * DAY
-"""Past events also show who the calendar's people are, and how it writes a shift."""
+"""How far back a calendar is read. Past events show who its people are, and how its shifts are titled."""
 _STRETCH = 30 * DAY
 """How long a calendar's occurrences are used before they are worked out anew."""
 
 
 class Duty(NamedTuple):
-    """From `start` up to, but not including, `end`."""
+    """A period in which one person is on duty, from `start` up to, but not including, `end`."""
 
     start: float
     end: float
@@ -38,14 +38,14 @@ class Duty(NamedTuple):
 
 class _CalendarShifts(NamedTuple):
     duties: list[Duty]
-    """In order of precedence."""
+    """The calendar's shifts, in order of precedence."""
     left_out: list[LeftOut]
     faults: list[str]
-    """Of the events that could be coming shifts, but cannot be read."""
+    """What is wrong with each event that could be an upcoming shift but cannot be read."""
 
 
 def _read_any_format(text: str, origin: str, horizon: float) -> tuple[RotaDocument, "Calendar | None"]:
-    """The content shows the format, because a Variable or a URL has no file name."""
+    """Parses a rota in any format. The content decides the format too, as a Variable or a URL has no file name."""
     opening = text.lstrip()[:20].upper()
     if opening.startswith(("<!DOCTYPE", "<HTML")):
         raise ConfigError(f"{origin} is a web page; use the link that exports iCalendar or CSV and needs no login")

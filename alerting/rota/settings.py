@@ -31,15 +31,18 @@ class RotaSettings(RotaOptions):
                 raise ValueError
             _ = parts and parts.port
         except ValueError:
-            # The parser's own message may quote it.
+            # `from None`: the parser's own message may quote the secret URL.
             raise ValueError("must start with https://, webcal:// or http:// and a host") from None
         return url
 
     def decrypter(self) -> Callable[[str], str] | None:
-        """It raises ValueError for a token of another key."""
+        """Returns a function that decrypts a Variable, or None without `fernet_key`.
+
+        The function raises ValueError for a value that was encrypted with another key.
+        """
         if not self.fernet_key:
             return None
-        # Here, because it takes 6 MB and few need it.
+        # Imported here, because the library takes 6 MB of memory and few installations need it.
         from cryptography.fernet import Fernet, InvalidToken, MultiFernet
 
         keys = MultiFernet([Fernet(key.strip()) for key in self.fernet_key.get_secret_value().split(",")])

@@ -24,7 +24,7 @@ from exporter.settings import DAY, HOUR
 SHORTEST_TURN = 4 * HOUR
 LONGEST_TURN = 31 * DAY
 USUAL_SHARE = 0.25
-"""A usual wording covers at least this share of the time that the commonest one covers."""
+"""A title's wording counts as usual if its events cover at least this share of the commonest wording's time."""
 
 _ADDRESS = r"[\w.+'-]+@[\w-]+(?:\.[\w-]+)+"
 # An emoji counts as a word, because it can mark a holiday.
@@ -32,7 +32,7 @@ _WORD = re.compile(rf"{_ADDRESS}|\w+|[^\w\s.,:;()\[\]<>|/'’\"@–—-]")
 _ON_CALL = r"on[ -]?call|on[ -]duty"
 _ON_CALL_WORDS = re.compile(rf"(?<!\S)({_ON_CALL}|duty)(?!\S)")
 _LEVEL = re.compile(r"\[L(\d{1,3})\] *", re.IGNORECASE)
-"""Grafana OnCall's layers."""
+"""Matches the layer that Grafana OnCall puts in a title, such as `[L1]`."""
 _OPSGENIE = re.compile(r"(.+?)(?: \(\w+\))? is on[ -]call for .*", re.IGNORECASE)
 _PAGERDUTY = re.compile(r"on call [–—-] (.+?) [–—-] .*", re.IGNORECASE)
 _LABELLED = re.compile(rf"\[?(?:{_ON_CALL}|duty)(?:\]| ?:| [–—-]| (?=\()) *\(?(.+?)\)?", re.IGNORECASE)
@@ -78,11 +78,11 @@ class _Title(NamedTuple):
     level: int = 0
     says_on_call: bool = False
     is_labelled: bool = False
-    """As in `On call: NAME`."""
+    """True if the title has the form `On call: NAME`."""
     is_name_first: bool = False
-    """As in `NAME on duty`."""
+    """True if the title has the form `NAME on duty`."""
     is_exported: bool = False
-    """In the form of a paging service, which exports nothing but shifts."""
+    """True if the title has the form that a paging service exports. Such a calendar holds nothing but shifts."""
 
 
 class _Reading(NamedTuple):
@@ -207,7 +207,7 @@ class ShiftFinder:
     def __init__(
         self, events: Sequence[Event], people: Iterable[Person], other_names: Iterable[str], calendar_name: str
     ) -> None:
-        """`other_names` are known too, and are their own handles."""
+        """`other_names` are known people besides `people`. Each of these names is also the person's chat handle."""
         listed = list(people)
         self._reader = _Reader(listed, other_names, calendar_name, events)
         self._events = events
@@ -236,7 +236,7 @@ class ShiftFinder:
         return shifts, sorted(each for each in judged if isinstance(each, LeftOut))
 
     def could_be_a_shift(self, title: str, guest: Guest | None) -> bool:
-        """For an event whose time cannot be read."""
+        """Whether an event whose time cannot be read looks like a shift, judged by its title and guest."""
         reading = self._reader.read(title, guest)
         if reading.person and reading.wording in self._usual_wordings:
             return True

@@ -24,7 +24,7 @@ from exporter.sources.database import Database
 from exporter.sources.http import HttpAccess, HttpClient
 
 MAX_BYTES = 5_000_000
-"""For a calendar with years of history. The other formats take less."""
+"""The size limit of a rota, which allows for a calendar with years of history. Other formats have lower limits."""
 _VARIABLE = table("variable", column("key"), column("val"), column("is_encrypted"))
 # As PostgreSQL and MySQL say it. A refused login is "denied" too, but is no fault of the rota.
 _NO_GRANT = re.compile(r"permission denied for (table|relation)|command denied")
@@ -52,7 +52,7 @@ class RotaFile:
 
 
 class RotaUrl:
-    """Fetches once an `interval`, however often it is read. Only the host is ever shown: the rest is the secret."""
+    """A rota at a URL, fetched once per `interval`. Messages show only the host, as the rest of the URL is secret."""
 
     def __init__(self, url: SecretStr, access: HttpAccess, interval: float) -> None:
         parts = urlsplit(url.get_secret_value())
@@ -146,7 +146,7 @@ class RotaVariable:
 
 
 class RotaVariableByApi:
-    """Needs no Fernet key, because Airflow decrypts the Variable."""
+    """A rota in an Airflow Variable, read through the REST API. Airflow decrypts it, so no Fernet key is needed."""
 
     def __init__(self, key: str, airflow: AirflowSettings) -> None:
         self.name = f"Airflow Variable {key}"

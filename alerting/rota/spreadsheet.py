@@ -35,7 +35,7 @@ def has_headings(text: str) -> bool:
 
 
 def read_spreadsheet(text: str, origin: str) -> tuple[list[Shift], dict[str, str]]:
-    """Its shifts, and the handles that it gives."""
+    """Returns the spreadsheet's shifts, and the chat handle that it gives for each name."""
     if len(text) > MAX_BYTES:
         raise ConfigError(f"{origin} is larger than 1 MB")
     table = _cells_by_line(text, origin)
@@ -98,7 +98,10 @@ def _cells_by_line(text: str, origin: str) -> dict[int, _Cells]:
 
 
 def _with_year_first(table: dict[int, _Cells]) -> dict[int, dict[str, str | None]]:
-    """Each row's start and end. One 28/12/2026 settles what 01/02/2027 means; with none, that stays as it is."""
+    """Returns each row's start and end, with the year moved first where the order of day and month is clear.
+
+    One date such as 28/12/2026 settles what 01/02/2027 means. Without such a date, the text is left as it is.
+    """
     dates = [match for cells in table.values() for match in _YEAR_LAST.finditer(" ".join(cells.values()))]
     day_first, month_first = (any(int(match[part]) > 12 for match in dates) for part in (1, 2))
 
@@ -117,7 +120,10 @@ def _with_year_first(table: dict[int, _Cells]) -> dict[int, dict[str, str | None
 
 
 def _midnight_means_no_time(rows: list[_Row]) -> bool:
-    """Spreadsheets can save a date as its midnight. It shows when a shift ends the day before the next starts."""
+    """Whether the rows hold plain dates that the spreadsheet saved as midnights.
+
+    The sign is that every time is midnight, and that shifts have no end or end on the day before the next starts.
+    """
     starts, ends = {row.start for row in rows}, {row.end for row in rows if row.end}
     if not all(isinstance(each, datetime) and each.timetz() == time(0) for each in starts | ends):
         return False

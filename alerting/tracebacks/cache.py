@@ -34,7 +34,7 @@ class TracebackCache:
         return next(filter(None, map(self._trace, attempt.keys)), None)
 
     def of_each(self, attempts: Collection[Attempt]) -> dict[Attempt, Trace]:
-        """Leaves out the tries that have no traceback, without a query for each."""
+        """Returns the stored trace of each try that has one. Tries without a trace cost no query of their own."""
         stored = set(self._session.scalars(select(TracebackRow.key))) if attempts else set()
         known = (each for each in attempts if stored and any(_checksum(key) in stored for key in each.keys))
         return {attempt: trace for attempt in known if (trace := self.of(attempt))}

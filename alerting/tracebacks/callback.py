@@ -13,7 +13,7 @@ Id = Annotated[str, Field(min_length=1, max_length=1000)]
 
 
 def _encodable(value: object) -> object:
-    """Python puts lone surrogates in place of the bytes that it cannot decode."""
+    """Replaces lone surrogates, which Python uses for undecodable bytes, so that the text can be encoded as UTF-8."""
     return value.encode(errors="replace").decode() if isinstance(value, str) else value
 
 

@@ -99,7 +99,11 @@ def without_values(error: str) -> str:
 
 
 def signature_of(error: str) -> str | None:
-    """The error without its ids and numbers, if it names something that DAGs can share. That name stays whole."""
+    """Returns the error without its ids and numbers, for comparing errors across DAGs.
+
+    Returns None unless the error names something that DAGs can share, such as a host or a table. That name is kept
+    whole.
+    """
     # Such a line may quote a command, whose hosts and tables are not what failed.
     if is_only_an_exit(error):
         return None

@@ -30,9 +30,9 @@ class LoggedError(NamedTuple):
     error: str
     """A traceback, or one line."""
     output: str = ""
-    """What the task printed before it."""
+    """What the task printed before the error."""
     certain: bool = True
-    """False for the last error of a log that does not say which one ended the task."""
+    """False if the log does not say which error ended the task, so that its last error was taken."""
 
     def trace(self, secrets: Iterable[str], good_log: Callable[[], str] = str) -> Trace:
         """`good_log` fetches the task's last good log. It is called only if the reason is in the task's output."""
@@ -127,7 +127,7 @@ def _in_text(log: str) -> LoggedError | None:
     fatal: list[tuple[int, str]] = []
     others: list[tuple[int, str]] = []
     for position, (origin, level, message) in enumerate(records):
-        # The signal and the exception that follow are only its effects.
+        # If the task was stopped from outside, the signal and the exception that follow are only effects of that.
         if not fatal and (stopped := _STOPPED.match(message)):
             return LoggedError(stopped[0])
         if level != "ERROR":

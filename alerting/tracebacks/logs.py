@@ -30,7 +30,7 @@ def log_server(settings: TracebackSettings, airflow: AirflowSettings | None = No
 
 
 def read_log(settings: TracebackSettings, release: Release, attempt: Attempt, server: Transport | None = None) -> str:
-    """Empty if there is no such log."""
+    """Returns the end of a try's log, from `log_dir` or else from the API. Empty if there is no such log."""
     if {attempt.dag_id, attempt.run_id, attempt.task_id} & {".", ".."}:
         return ""
     tail = _from_folder(settings.log_dir, attempt) if settings.log_dir else b""
@@ -40,7 +40,7 @@ def read_log(settings: TracebackSettings, release: Release, attempt: Attempt, se
 
 
 def read_file(path: Path) -> str:
-    """The end of a log that a person names. It may be a pipe."""
+    """Returns the end of a log file that the user names. The file may be a pipe."""
     with path.open("rb") as file:
         return _as_text(_end_of(file))
 
@@ -62,7 +62,7 @@ def _as_text(tail: bytes) -> str:
 
 
 def _paths(attempt: Attempt) -> list[str]:
-    """Both layouts are tried, because runs keep theirs when Airflow is upgraded."""
+    """Returns the log's possible paths in both of Airflow's layouts, since old runs keep theirs after an upgrade."""
     mapped = f"map_index={attempt.map_index}/" if attempt.map_index >= 0 else ""
     task_folder = f"dag_id={attempt.dag_id}/run_id={attempt.run_id}/task_id={attempt.task_id}"
     in_loop = [f"{task_folder}/pass={attempt.region_position}/attempt={attempt.try_number}.log"]
@@ -126,7 +126,7 @@ def _request_log(server: Transport, release: Release, attempt: Attempt) -> reque
 
 
 def _tail(response: requests.Response, url: str, timeout: float) -> bytes:
-    """The API cannot skip to the end, so the whole log is downloaded and only its end is kept."""
+    """Downloads the whole log and returns only its end, since the API cannot skip to the end."""
     tail, deadline = b"", time.monotonic() + timeout
     try:
         for chunk in response.iter_content(TAIL_BYTES):

@@ -140,14 +140,17 @@ _WORD_WITH_DIGIT = re.compile(r"\b[^\W\d]*+\d\w*+")
 
 class Excerpt(NamedTuple):
     reason: str | None
-    """None if no line looks like an error."""
+    """The line that most likely says why the program failed. None if no line looks like an error."""
     lines: list[str]
     last_words: str = ""
     """The last line that the good run did not print, and that is more than advice or an exit status."""
 
 
 def excerpt_of(output: Sequence[str], good_output: Sequence[str] = ()) -> Excerpt:
-    """`good_output` is what the same program printed when it last succeeded. Both must be masked."""
+    """Picks the reason for a failure, and the lines around it, out of a program's output.
+
+    `good_output` is what the same program printed when it last succeeded. Secrets must already be masked in both.
+    """
     lines = _without_noise(output)[-LINES_SEARCHED:]
     usual = {_without_numbers(line) for line in _without_noise(good_output)}
     candidates = _candidates(lines, usual)
@@ -179,7 +182,7 @@ def _without_numbers(line: str) -> str:
 
 
 def _score(signs: set[Sign], lines_to_end: int) -> float:
-    """The further an error is from the end, the likelier the program survived it."""
+    """Scores a line as the reason for the failure. The further from the end, the likelier the program survived it."""
     return sum(WEIGHTS[sign] for sign in signs) - math.log(1 + lines_to_end / 5)
 
 
@@ -212,7 +215,7 @@ def _candidates(lines: list[str], usual: set[str]) -> dict[int, set[Sign]]:
 
 
 def _follows_from(before: set[Sign], signs: set[Sign]) -> bool:
-    """Of several errors in a row that look alike, the later ones tend to follow from the first."""
+    """Whether an error line is probably a consequence of the similar error on the line before it."""
     if Sign.EXCEPTION in signs or before & {Sign.HEADING, Sign.HARMLESS, Sign.IN_GOOD_RUN}:
         return False
     return Sign.ERROR_LEVEL in signs & before or signs == before - {Sign.AFTER_ERROR}

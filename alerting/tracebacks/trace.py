@@ -63,7 +63,10 @@ class Attempt(NamedTuple):
 
     @property
     def keys(self) -> list[str]:
-        """Where its trace may be cached, best first. A callback may omit the try; before 2.10 it counts one more."""
+        """The cache keys under which this try's trace may be stored, best first.
+
+        A callback may omit the try number, and before Airflow 2.10 it reports a number that is one too high.
+        """
         tries = (self.try_number, self.try_number + 1, None)
         return [trace_key(self.dag_id, self.run_id, self.task_id, self.map_index, number) for number in tries]
 
@@ -74,10 +77,10 @@ class Trace(BaseModel):
     headline: str
     """The exception's own line, or the reason that a failed program printed, or the signal that killed the task."""
     text: str
-    """Empty if there is nothing but the headline."""
+    """The traceback or output that is shown under the headline. Empty if there is only the headline."""
     from_log: bool = False
     full_fingerprint: str = ""
-    """Set if the headline was clipped, since where it is cut depends on the length of the values in it."""
+    """The fingerprint of the whole headline. Set if the headline was clipped, since the cut varies with its values."""
 
     @property
     def excerpt(self) -> list[str]:
@@ -132,14 +135,18 @@ def make_trace(raw: str, secrets: Iterable[str], output: str = "", good_output: 
 
 
 def trace_of_output(output: str, secrets: Iterable[str], good_output: str = "") -> Trace | None:
-    """For the output of a program that is known to have failed. None if it printed nothing."""
+    """Builds a trace from the output of a program that is known to have failed. Returns None if it printed nothing."""
     secrets = tuple(secrets)
     found = excerpt_of(_masked_lines(output, secrets), _masked_lines(good_output, secrets))
     return _trace(found.reason or found.last_words, found.lines) if found.lines else None
 
 
 def _with_reason(stack: list[str], message: list[str], output: list[str], good_output: list[str]) -> Trace:
-    """Some operators add the end of the output to their message. KubernetesPodOperator adds the whole pod."""
+    """Builds the trace of an exception that only says that a program failed, with the reason from its output.
+
+    The exception's message is searched too: some operators add the end of the output to it, and KubernetesPodOperator
+    adds the whole pod.
+    """
     exit_line = message[0].strip()
     details, _, pod = "\n".join(message[1:]).partition(_POD_DUMP)
     reason, shown, _ = excerpt_of(output + details.splitlines(), good_output)
