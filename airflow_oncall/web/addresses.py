@@ -12,12 +12,12 @@ SECTIONS = {About.DAG: "dags", About.METRIC: "freshness"}
 
 
 def public_prefix(config: Config) -> str:
-    """Empty, or as in `/oncall`."""
+    """Returns the path of `public_url`, such as `/oncall`, or an empty string."""
     return urlsplit(config.public_url or "").path
 
 
 def fits_in_a_path(name: str) -> bool:
-    """Proxies decode or refuse an escaped slash, and browsers resolve dots."""
+    """Whether a name is safe in a URL's path. Proxies decode or refuse escaped slashes, and browsers resolve dots."""
     return "/" not in name and "\\" not in name and bool(name.strip("."))
 
 
@@ -51,6 +51,6 @@ class Addresses:
 
 
 def addresses() -> Addresses:
-    """As seen from the current request. It counts levels in the address as sent, where an escaped slash is none."""
+    """Returns addresses relative to the current request. An escaped slash in its raw path is not counted as a level."""
     path = str(request.environ["REQUEST_URI"]).partition("?")[0].removeprefix(request.script_root)
     return Addresses("../" * (path.count("/") - 1) or "./")

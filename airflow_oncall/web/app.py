@@ -42,7 +42,7 @@ def create_app(
     clock: Callable[[], float] = time.time,
     sign_in: SignIn | None = None,
 ) -> Flask:
-    """`sign_in` takes the place of the config's `login`."""
+    """Builds the Flask app. If `sign_in` is given, it is used instead of the config's `login`."""
     app = Flask(__name__, static_folder=None)
     app.config["PUBLIC_PREFIX"] = prefix = public_prefix(config)
     if prefix:
@@ -120,7 +120,10 @@ def _add_endpoints_for_programs(
 
 
 def _explain_errors(app: Flask, renderer: Renderer) -> None:
-    """A person gets a page with a way back. A program, and anybody whom the login has refused, gets one line."""
+    """Adds the error handlers.
+
+    A person gets a web page; a program, or anybody who is refused a login, gets one line.
+    """
 
     def answer(status: int, heading: str, why: str) -> Response:
         if "person" not in g or status == 500:

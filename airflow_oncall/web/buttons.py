@@ -46,10 +46,10 @@ class Offer(NamedTuple):
     """Which buttons a problem's page has."""
 
     take: bool = False
-    """Acknowledge and snooze."""
+    """Whether to show the buttons that acknowledge and snooze."""
     let_go: bool = False
     people: tuple[Person, ...] = ()
-    """To whom it can be assigned."""
+    """The people to whom the problem can be assigned."""
     note: bool = False
     silence: bool = False
     old_runs: int = 0
@@ -128,7 +128,7 @@ class _Press:
         self._problem_id, self._text = request.form.get("problem", ""), request.form.get("text", "")
         shown = request.form.get("shown", state.now, type=float)
         self._known_until = (shown if isfinite(shown) else state.now) + STEP_LAG
-        """What began later was not on the person's page, and must still page."""
+        """The button covers only incidents up to this time. Later ones were not on the screen, and must still page."""
 
     def acknowledge(self) -> str:
         return f"You have it: {self._take(until=None)}."
@@ -198,7 +198,10 @@ class _Press:
 
 
 def _as_the_rota_has_it(login: str, situation: Situation) -> str:
-    """So that pages and acknowledgements are counted for one person. It grants nothing."""
+    """Returns the rota's name for a login name, or else the login name itself.
+
+    This lets pages and acknowledgements be counted for the same person. It grants no rights.
+    """
     people = {each for route in situation.routes for each in people_in_reach(situation.routes, route)}
     same = (each.name for each in people if fold_name(login) in map(fold_name, (each.name, each.handle.lstrip("@"))))
     return min(same, default=login)

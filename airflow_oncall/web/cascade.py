@@ -44,7 +44,7 @@ class Node:
 
 
 def symptoms_of(root: Problem, situation: Situation) -> list[Problem]:
-    """Includes the symptoms that have several root causes and name another one first."""
+    """Returns the symptoms of a root cause, including those that name another root cause first."""
     found = (each for each in situation.problems.values() if root.id in (each.cause, *each.other_causes))
     return sorted(found, key=lambda each: (each.kind.about, each.subject, worst_first(each)))
 
@@ -59,7 +59,10 @@ def roots_of(problems: Iterable[Problem], situation: Situation) -> list[tuple[Pr
 
 
 def cascade_of(root: Problem, situation: Situation, through: Problem | None = None) -> Node:
-    """With `through`, the tree has only the chain down to that symptom, and what lies below the symptom."""
+    """Builds the tree of a root cause's symptoms.
+
+    With `through`, the tree has only the chain down to that symptom, and what lies below the symptom.
+    """
     nodes = {_subject(root): Node(root)}
     causes: dict[Subject, list[Subject]] = defaultdict(list)
     for symptom in symptoms_of(root, situation):

@@ -17,12 +17,12 @@ from exporter.thresholds import Thresholds
 
 MOST_RUNS = 40
 MOST_RUNS_ON_A_PHONE = 10
-"""More would be too thin to tap."""
+"""How many runs the chart of durations shows on a phone. With more, the columns would be too thin to tap."""
 RUNS_LISTED = 10
 _THINNEST = 0.01
 _HEADROOM = 1.1
 _TALLEST = 3
-"""In limits. One run that hung for days must not flatten the others."""
+"""The chart's greatest height, as a multiple of the long-running limit, so that one hung run flattens no others."""
 
 
 class GanttRow(NamedTuple):
@@ -31,7 +31,7 @@ class GanttRow(NamedTuple):
     start: float
     width: float
     usual: float | None
-    """Where it would end at its usual duration."""
+    """Where the task's bar would end at the task's usual duration."""
     tone: Tone
 
 
@@ -59,9 +59,9 @@ class Durations(NamedTuple):
     columns: Sequence[Column]
     """Oldest first."""
     norm: UsualAndLimit
-    """Of the run in the Gantt."""
+    """The usual duration and long-running limit of the run that the Gantt chart shows."""
     top: float
-    """The seconds at full height."""
+    """The duration, in seconds, of a column at full height."""
 
 
 class RunList(NamedTuple):
@@ -78,7 +78,7 @@ class RunList(NamedTuple):
 def gantt_of(
     verdict: DagVerdict, run: Run, archived: DagFacts | None, thresholds: Thresholds, now: float, every_task: bool
 ) -> Gantt:
-    """`archived` has the tasks of a run whose tasks the verdict does not hold."""
+    """Lays out a run's Gantt chart. `archived` supplies the run's tasks if the verdict does not hold them."""
     facts = verdict.facts
     as_it_was = archived or replace(facts, runs=facts.runs[facts.runs.index(run) :])
     running = next((each for each in verdict.timing.running if each.run == run), None)
@@ -88,7 +88,7 @@ def gantt_of(
     ends = (step.offset + (step.duration or 0) for step in steps if step.offset is not None)
     span = max(0.001, seconds or 0, *ends)
     shown = steps if every_task else most_telling(steps)
-    # Of a run that a failure cut short, the bottleneck is beside the point.
+    # If a failure cut the run short, do not say where its time went.
     ran_through = steps and not any(step.task.failed for step in steps)
     story = where_time_went(steps, seconds, norm.usual) if ran_through and seconds else ""
     rows, tasks_unread = [_row(step, span) for step in shown], archived is None and run.id not in facts.tasks

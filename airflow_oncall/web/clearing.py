@@ -15,7 +15,7 @@ from alerting.store.state import State
 from exporter.errors import OncallError
 
 _RELOAD_AFTER = {Status.ASKED: 2, Status.CONFIRMED: 2, Status.RUNNING: 10}
-"""Seconds. The browser does it, so it works without JavaScript."""
+"""Seconds until the web page reloads, by the plan's status. The reload needs no JavaScript."""
 _LONGEST_FORM = 20_000
 _NO_SUCH_PLAN = "There is no plan with this code."
 
@@ -33,7 +33,7 @@ class ClearingPages:
         return pages
 
     def _ask(self) -> AnyResponse:
-        """Leads to the plan that is already clearing the cause, if there is one."""
+        """Asks for a plan to clear a root cause's runs, and redirects to it. A plan already under way is reused."""
         person, cause, choices = person_acting(), request.form.get("cause", ""), request.form.getlist("with")
         if not cause or sum(map(len, [cause, *choices])) > _LONGEST_FORM:
             abort(400, "Nothing was changed: the form names no DAG, or is too long.")

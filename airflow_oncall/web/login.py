@@ -27,7 +27,7 @@ SignIn = Callable[[Request], str | None]
 
 _READING = ("GET", "HEAD", "OPTIONS")
 _BCRYPT_BYTES = 72
-"""Bcrypt reads no more of a password, and htpasswd drops the rest."""
+"""Bcrypt reads only this many bytes of a password, and htpasswd drops the rest."""
 
 
 def signed_in() -> str | None:
@@ -37,7 +37,7 @@ def signed_in() -> str | None:
 
 
 def person_acting() -> str:
-    """For a view that only a signed-in person may use."""
+    """Returns the signed-in person's name, or aborts the request with 403 if nobody is signed in."""
     return signed_in() or abort(403, "This needs a login, and nobody is signed in.")
 
 
@@ -136,7 +136,7 @@ def guard(app: Flask, sign_in: SignIn | None, open_endpoints: Collection[str], p
 
 
 def share_the_cookies_key(app: Flask, state: State) -> None:
-    """Keeps the key in the state, so that a form still works after a restart and on another replica."""
+    """Stores the cookie's signing key in the state, so that forms work after a restart and on another replica."""
     key = state.get("web", "cookie key") or app.secret_key
     state.put("web", "cookie key", key)
     app.secret_key = key

@@ -15,16 +15,16 @@ class OldLink(NamedTuple):
     kind: Kind
     subject: str
     successor: Problem | None
-    """What is wrong with its subject now."""
+    """The current problem of the same DAG, metric or other subject, if there is one."""
     incidents: list[PastIncident]
-    """All of its subject, newest first."""
+    """All past incidents of the problem's subject, newest first."""
     out_of_sight: bool
-    """The problem may still be there, since its source cannot be read."""
+    """True if the problem may still exist, because its source cannot be read."""
     subject_exists: bool
 
     @property
     def own_incidents(self) -> list[PastIncident]:
-        """Those that were this problem. Without one, nothing says that the problem ever existed."""
+        """The past incidents of this kind of problem. Without one, nothing shows that the problem ever existed."""
         return [each for each in self.incidents if each.kind.family == self.kind.family]
 
     @property
@@ -33,7 +33,7 @@ class OldLink(NamedTuple):
 
 
 def follow(old_id: str, situation: Situation) -> OldLink | None:
-    """None if it was never a problem's id."""
+    """Looks up what became of a problem that is no longer listed. Returns None if `old_id` is not a valid id."""
     word, _, rest = old_id.partition(":")
     kind = _KINDS_BY_WORD.get(word)
     if kind is None or not rest:

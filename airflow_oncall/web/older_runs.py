@@ -20,7 +20,7 @@ KEPT_FOR = 10 * MINUTE
 
 
 class OlderRuns:
-    """A light guest: one read at a time, and none when a page refreshes itself."""
+    """Reads older runs with little load on Airflow: one read at a time, and none when a web page reloads itself."""
 
     def __init__(self, open_archive: Callable[[], Archive]) -> None:
         self._open_archive, self._one_at_a_time = open_archive, threading.Lock()

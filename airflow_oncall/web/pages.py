@@ -99,7 +99,7 @@ class Pages:
     def _record(
         self, situation: Situation, problem: Problem | None, incident_ids: Collection[str] = ()
     ) -> Record | None:
-        """None if nobody is signed in, or the state cannot be read."""
+        """Returns the problem's errors and timeline, or None if nobody is signed in or the state cannot be read."""
         if situation.viewer:
             with suppress(StateError), self._stored.reading() as state:
                 situation.catch_up(state)
@@ -148,7 +148,7 @@ class Pages:
         return self._render("freshness.html", situation, found=found)
 
     def _metric(self, situation: Situation, subject: str) -> Response:
-        # As it is typed, or as `explain` takes it.
+        # Accept both `project / metric` and `project/metric`.
         subject = subject if subject in situation.metrics else subject.replace("/", " / ", 1)
         if subject in situation.metrics:
             return self._render("metric.html", situation, subject=subject)

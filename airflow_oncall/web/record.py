@@ -52,7 +52,10 @@ class Record(NamedTuple):
 
 
 def errors_of(state: State, problem: Problem, incident: Incident | None) -> list[TaskError]:
-    """Of the first few failed tasks. Those that only waited for another DAG count only if there is no other."""
+    """Returns the errors of the problem's first few failed tasks.
+
+    Tasks that only waited for another DAG are included only if no other task failed.
+    """
     if not isinstance(run := problem.details, FailedRun):
         return []
     faults = {fault.attempt.keys[0]: fault for fault in (incident.faults if incident else ()) if fault.attempt}
@@ -68,7 +71,7 @@ def errors_of(state: State, problem: Problem, incident: Incident | None) -> list
 
 
 def events_of(state: State, incident_ids: Collection[str]) -> list[Event]:
-    """The newest first."""
+    """Returns the most recent events of these incidents, newest first."""
     columns = EventRow.incident_id, EventRow.type, EventRow.time, EventRow.by, EventRow.data
     query = select(*columns).where(EventRow.incident_id.in_(incident_ids), EventRow.type.in_(list(EventType)))
     rows = state.session.execute(query.order_by(EventRow.id.desc()).limit(MOST_EVENTS))

@@ -1,4 +1,4 @@
-"""Fills the templates. All that they are given is escaped."""
+"""Renders the web UI's templates, with every value escaped."""
 
 import hashlib
 import re
@@ -53,9 +53,9 @@ LENGTHS = {
     "3d": 3 * DAY,
     "7d": 7 * DAY,
 }
-"""Of a snooze or a silence."""
+"""The lengths of time that are offered for a snooze or a silence."""
 _LONGEST_MESSAGE = 300
-"""It travels in a cookie."""
+"""The length limit of the message that is shown after a form is sent, since the message travels in a cookie."""
 
 
 class Renderer:

@@ -18,9 +18,9 @@ class Found(NamedTuple):
     asked: Mapping[str, str]
     """The search and the filters that are set."""
     choices: Mapping[str, list[str]]
-    """For each filter."""
+    """The values that are offered for each filter."""
     standings: Mapping[str, Standing]
-    """Of all that match, worst first."""
+    """The standing of every DAG or metric that matches, worst first."""
     shown: list[str]
     """The names on this page."""
     page: int
@@ -57,7 +57,7 @@ def search(standings: Mapping[str, Standing], dag_of: Callable[[str], Dag | None
 
 
 def similar_names(typed: str, names: Iterable[str]) -> list[str]:
-    """In any letter case: first those that are spelt much alike, then those that contain what was typed."""
+    """Suggests names, ignoring letter case: first names with a similar spelling, then names that contain `typed`."""
     wanted, by_folded = typed[:_LONGEST_NAME].casefold(), {name.casefold(): name for name in names}
     near = [*get_close_matches(wanted, by_folded, n=_SUGGESTED), *(each for each in by_folded if wanted in each)]
     return [by_folded[each] for each in dict.fromkeys(near)][:_SUGGESTED]

@@ -14,7 +14,7 @@ from airflow_oncall.web.app import MAX_BODY_BYTES
 from exporter.errors import ConfigError
 
 MAX_CONNECTIONS = 900
-"""Under the usual limit of 1,024 open files."""
+"""The most open connections, which stays under the usual limit of 1,024 open files."""
 IDLE_SECONDS = 10
 SEND_BUFFER = 128 * 1024
 """Waitress copies an answer in pieces of this size, and each thread keeps the memory of its largest."""

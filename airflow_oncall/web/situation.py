@@ -37,7 +37,7 @@ class Situation:
     ) -> None:
         self.evaluation, self.now, self._secrets = evaluation, now, secrets
         self.viewer = viewer
-        """Who is signed in. Without one, a page shows no error text and no form that changes anything."""
+        """The signed-in person's name. If None, web pages show no error text and no form that changes anything."""
         self.summary = summarize(evaluation)
         self.problems = {problem.id: problem for problem in self.summary.problems}
         self.airflow = evaluation.airflow.value
@@ -73,7 +73,7 @@ class Situation:
 
     @cached_property
     def roots(self) -> list[Problem]:
-        """Worst impact first, without blindness."""
+        """The root causes, worst impact first. Problems about unreadable sources are left out."""
 
         def weight(root: Problem) -> tuple[int, int, int]:
             return root.severity.rank, -len(root.holds_up), -len(root.impact.late) - len(root.impact.at_risk)
@@ -82,7 +82,7 @@ class Situation:
 
     @property
     def stoppages(self) -> list[Problem]:
-        """What can stop a DAG that has no problem of its own yet."""
+        """The problems of Airflow's processes, which can stop a DAG that has no problem of its own yet."""
         stopping = kinds.SCHEDULER, kinds.SCHEDULER_IDLE, kinds.TRIGGERER, kinds.DAG_PROCESSOR
         return [each for each in self.roots if each.kind in stopping]
 
@@ -96,16 +96,16 @@ class Situation:
         return self.problems[problem.cause or problem.id]
 
     def about(self, about: About, subject: str) -> Sequence[Problem]:
-        """Worst first."""
+        """Returns the current problems of one DAG, metric or other subject, worst first."""
         return self._by_subject.get((about, subject), ())
 
     def detail(self, problem: Problem) -> str:
-        """Only a viewer who is signed in may read what another program or an exception said."""
+        """Returns the problem's line for this viewer. Only a signed-in viewer sees another program's error text."""
         stand_in = self._without_error_text(problem)
         return mask_secrets(problem.detail, self._secrets) if stand_in and self.viewer else stand_in or problem.detail
 
     def _without_error_text(self, problem: Problem) -> str:
-        """Empty if the problem's own line quotes nothing."""
+        """Returns a replacement for a problem's line that can quote error text, or "" if the line quotes none."""
         if problem.kind is kinds.BLIND:
             return "nothing is known of it"
         if problem.kind is kinds.ROTA:
@@ -120,7 +120,7 @@ class Situation:
         return problem.runbook_url or self.answers[problem.id].paging.route.runbook
 
     def dag(self, dag_id: str) -> Dag | None:
-        """Also of a DAG that is gone, while that is a problem."""
+        """Returns the DAG with this id. A deleted DAG is found too, while its deletion is reported as a problem."""
         if verdict := self.dags.get(dag_id):
             return verdict.dag
         return next((each.dag for each in self.about(About.DAG, dag_id)), None)
@@ -149,7 +149,7 @@ class Situation:
 
     @cached_property
     def dag_standings(self) -> Mapping[str, Standing]:
-        """With the DAGs that are gone, while that is a problem."""
+        """Each DAG's standing, including deleted DAGs while their deletion is reported as a problem."""
         return _in_order({dag_id: self.dag_standing(dag_id) for dag_id in (*self.dags, *self.evaluation.standings)})
 
     @property
@@ -163,7 +163,7 @@ class Situation:
 
     @cached_property
     def metrics(self) -> Mapping[str, MetricVerdict | None]:
-        """By subject. None while its source cannot be read."""
+        """Each metric's verdict by its subject. A verdict is None while the metric's source cannot be read."""
         if self.freshness is None:
             return {}
         unknown = dict.fromkeys(map(metric_subject, self.freshness.unknown))
@@ -175,7 +175,7 @@ class Situation:
 
     @property
     def silences(self) -> list[Silence]:
-        """Those in force, and those that begin within a day."""
+        """The silences that are in force, or that begin within a day."""
         return [each for each in self.all_silences if each.starts < self.now + DAY]
 
     @cached_property
@@ -206,13 +206,13 @@ class Situation:
         return self.answers[problem.id].paging.route
 
     def opened(self, problem: Problem) -> float | None:
-        """When its incident opened."""
+        """Returns when the problem's incident opened, or None if it has no open incident."""
         family, subject, run_id = key_of(problem)
         incidents = self._live_incidents.get((family, subject), ())
         return min((each.opened for each in incidents if not run_id or each.problem_id == problem.id), default=None)
 
     def past_incidents(self, about: About, subject: str) -> list[PastIncident]:
-        """Newest first."""
+        """Returns all known incidents of one DAG, metric or other subject, newest first."""
         incidents = self.history.incidents.values() if self.history else ()
         found = (each for each in incidents if each.subject == subject and each.kind.about is about)
         return sorted(found, key=lambda each: each.opened, reverse=True)

@@ -1,4 +1,4 @@
-"""How a request reaches the state. Only a person who is signed in makes one that does."""
+"""Gives web requests access to the state database. Only a signed-in person's requests use it."""
 
 import threading
 from collections.abc import Iterator
@@ -13,7 +13,7 @@ PATIENCE = 5.0
 
 
 class StoredState:
-    """One request reads at a time, and one writes. A database that hangs then takes two threads, and not every page."""
+    """Lets one request read and one write at a time, so that a hung database blocks two threads and not all."""
 
     def __init__(self, alerting: AlertingService) -> None:
         self._alerting = alerting
@@ -28,7 +28,7 @@ class StoredState:
 
     @contextmanager
     def changing(self) -> Iterator[State]:
-        """A transaction. The service then takes a step at once, which posts what has changed."""
+        """Opens a transaction. After it ends, the service takes a step at once, which posts what has changed."""
         with self._turn(self._writer), self._alerting.store.transaction() as state:
             yield state
         self._alerting.on_refresh()

@@ -88,7 +88,10 @@ class Rota:
         return next((each for each in candidates if on_duty is None or each.handle != on_duty.handle), None)
 
     def duties(self, since: float, until: float) -> list[Duty]:
-        """Without gaps or overlaps. The first starts at `since`, and the last runs to its own end."""
+        """Returns the duties in a period, without gaps or overlaps.
+
+        The first starts at `since`, and the last runs to its own end, even past `until`.
+        """
         found: list[Duty] = []
         dated = self._overrides + self._regular(since)
         while since < until:
@@ -123,7 +126,7 @@ class Rota:
         return self._events_from(now - now % _STRETCH)
 
     def _check_calendar(self, now: float) -> None:
-        """Raises now, so that a fault does not first show when somebody is to be mentioned."""
+        """Raises for a faulty calendar when it is loaded, so that the fault does not first show during a page."""
         duties, left_out, faults = self._calendar_at(now)
         if faults:
             raise ConfigError(f"{self._origin}: {faults[0]}")
@@ -177,7 +180,10 @@ class Rota:
         return Duty(now, interrupted_at, self._person(fallback) if fallback else None, "fallback" if fallback else "")
 
     def _turns_around(self, now: float) -> Iterator[Duty]:
-        """Turns are counted on the wall clock, so a handover keeps its hour across daylight saving."""
+        """Yields the rotation's turns near `now`.
+
+        Turns are counted in local time, so that a handover keeps its hour across daylight saving.
+        """
         if (rotation := self._document.rotation) is None:
             return
         first, every = self._local(rotation.start), timedelta(seconds=rotation.every)

@@ -25,10 +25,7 @@ class Estimate(NamedTuple):
     at: float
     """The predicted time, or `inf` if somebody must act first."""
     overdue: bool = False
-    """True if some required work is well past its usual end.
-
-    That work is taken to end now, so `at` is a lower bound.
-    """
+    """True if some required work is well past its usual end. It is taken to end now, so `at` is a lower bound."""
     open_ended: bool = False
     """True if some required work has no history, or is a wait with no known end. `at` is then a lower bound."""
     second_chance: bool = False

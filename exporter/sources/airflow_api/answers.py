@@ -18,7 +18,7 @@ def to_time(text: str | None) -> float | None:
 
 
 def run_pk(dag_id: str, run_id: str) -> int:
-    """Stands in for the primary key, which the API does not show. It is positive, and the same after a restart."""
+    """Returns a substitute for the run's primary key, which the API does not show. It is positive and stable."""
     return 1 + int.from_bytes(blake2b(f"{dag_id}/{run_id}".encode(), digest_size=7).digest())
 
 
@@ -52,7 +52,11 @@ class Instance(NamedTuple):
 
 
 def _tries_started(row: Json) -> int:
-    """From 3.4 on, which has loops, the next try gets its number as soon as the last has failed or been cleared."""
+    """Returns how many tries of the task instance have started.
+
+    From Airflow 3.4 on (whose rows have `in_loop`), the next try gets its number as soon as the last has failed or been
+    cleared.
+    """
     tries: int = row["try_number"] or 0
     return tries - 1 if tries and "in_loop" in row and row["state"] in (None, "up_for_retry") else tries
 
@@ -99,7 +103,10 @@ def fold_instances(instances: Iterable[Instance]) -> tuple[Task, ...]:
 
 
 def parse_active(row: Json) -> ActiveTask:
-    """The row shows no heartbeat, and only the latest poke of a rescheduled sensor. `TaskClocks` adds both."""
+    """Parses an active task instance.
+
+    The row lacks the heartbeat, and shows only the latest poke of a rescheduled sensor; `TaskClocks` makes up for both.
+    """
     field = {
         "queued": "queued_when",
         "scheduled": "scheduled_when",

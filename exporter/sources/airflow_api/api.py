@@ -21,12 +21,12 @@ OLDEST = (2, 6)
 ALL = "~"
 PAGE = 100
 OVERLAP = 5
-"""Rows that each page shares with the page before it."""
+"""How many rows each page of a list shares with the page before it."""
 _NO_LIMIT = 1_000_000
 _MOST_REPEATS = 5
 _NO_SUCH_DAG = "airflow_oncall_no_such_dag"
 _FITS_IN_A_PATH = re.compile(r"(?!\.+$)[\w.:+-]+", re.ASCII)
-"""Web servers decode a slash before they route, clients drop `..`, and `~` means all runs."""
+"""Matches run ids that are safe in a URL's path. Servers decode slashes, clients drop `..`, and `~` means all runs."""
 
 _NEVER = (99, 0)
 SHOWN_FROM = {
@@ -102,14 +102,14 @@ class Api:
 
     @property
     def gaps(self) -> dict[Fact, Gap]:
-        """What this version's API shows to no login."""
+        """The facts that this version's API does not show, whatever the login's rights."""
         return {
             fact: Gap("the REST API does not show it") for fact, first in SHOWN_FROM.items() if self.version < first
         }
 
     @property
     def active_states(self) -> list[str]:
-        """Only those that this version has, since a filter on any other is an error."""
+        """The active task states that this version of Airflow has. Filtering by any other state is an error."""
         unknown = {"shutdown": self.v2, "awaiting_input": self.version < (3, 3)}
         return [state for state in ACTIVE_TASK_STATES if not unknown.get(state)]
 
@@ -144,7 +144,7 @@ class Api:
             return None
 
     def sees_all_dags(self) -> bool:
-        """Airflow says that a DAG does not exist only to a login that may read all DAGs. It refuses any other."""
+        """Whether our login may read all DAGs. Only such a login gets a 404 for a missing DAG; others are refused."""
         try:
             self.dag(_NO_SUCH_DAG)
         except RefusedError:
@@ -204,7 +204,7 @@ class Api:
             return None
 
     def run(self, dag_id: str, run_id: str, date: float | None = None) -> Json | None:
-        """None if it does not exist. A run whose id does not fit in a path is looked for in the list, by its `date`."""
+        """Returns the run, or None if it does not exist. If its id is not safe in a URL, it is found by `date`."""
         if not _FITS_IN_A_PATH.fullmatch(run_id):
             near = {} if date is None else self.dated(date - 1, date + 1)
             return next((row for row in self.runs(dag_id, **near) if row["dag_run_id"] == run_id), None)
@@ -229,7 +229,10 @@ class Api:
         return self._one_page(path, "task_instances", limit=_NO_LIMIT, **filters)
 
     def instances_of_runs(self, dag_id: str, dates: Mapping[str, float]) -> list[Json]:
-        """`dates` has the date of each run, by its id. The result can include other runs that lie between them."""
+        """Returns the task instances of some runs, and possibly of other runs that are dated between them.
+
+        `dates` maps each run's id to its date.
+        """
         run_id, *others = dates
         if not others and _FITS_IN_A_PATH.fullmatch(run_id):
             # If Airflow 3 does not find the run, the query by date tells a deleted run from a DAG that it cannot load.
@@ -238,7 +241,7 @@ class Api:
         return self.instances(dag_id, **self.dated(min(dates.values()) - 0.001, max(dates.values()) + 0.001))
 
     def instance(self, dag_id: str, run_id: str, task_id: str, map_index: int) -> Json | None:
-        """None if it does not exist, or if the run's id does not fit in a path."""
+        """Returns the task instance, or None if it does not exist or the run's id is not safe in a URL's path."""
         if not _FITS_IN_A_PATH.fullmatch(run_id):
             return None
         mapped = [str(map_index)] if map_index >= 0 else []
@@ -248,7 +251,7 @@ class Api:
         return list((self._get_if_there(_path("dags", dag_id, "tasks"), "tasks") or {"tasks": []})["tasks"])
 
     def newest_version(self, dag_id: str) -> Json | None:
-        """Airflow 3 only."""
+        """Returns the DAG's newest version, or None. Only Airflow 3 has DAG versions."""
         path = _path("dags", dag_id, "dagVersions")
         page = self._get_if_there(path, "DAG versions", order_by="-version_number", limit=1)
         return next(iter(page["dag_versions"]), None) if page else None

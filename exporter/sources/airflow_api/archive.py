@@ -28,7 +28,7 @@ class ApiArchive:
         return self._api.health()[1]
 
     def dags(self) -> Mapping[str, Dag]:
-        """Their schedules are in the default time zone, since each one's own would take a request."""
+        """All DAGs. Their schedules use the default time zone, since reading each DAG's own would take a request."""
         return {dag_id: row.to_dag(None, self._default_zone) for dag_id, row in self._rows.items()}
 
     def runs(self, dag_id: str, since: float) -> tuple[Run, ...]:

@@ -88,13 +88,13 @@ class Changes:
         self.queues = QueueProgress()
         self.active_rows: dict[str, list[Json]] = {}
         self.active_tasks: dict[str, list[ActiveTask]] = {}
-        """By DAG id, as of the last `read`. It has no entry for a DAG whose changes could not be read."""
+        """The active tasks by DAG id, as of the last `read`. A DAG whose changes could not be read is left out."""
         self._settings, self._parts = settings, parts
         self._asked: float | None = None
         self._asked_far_back = self._asked_about_queues = 0.0
         self._swept_back = retention.HISTORY
         self._behind: dict[str, float] = {}
-        """The DAGs that have missed changes, each with the time since which it has."""
+        """For each DAG whose changes could not be read, the time from which they must be read again."""
         self._clocks: dict[str, TaskClocks] = defaultdict(TaskClocks)
         self._reread_order: dict[int, HeldDag] = {}
         """The running runs, starting with the one whose tasks were read longest ago."""
@@ -129,7 +129,7 @@ class Changes:
         self._swept_back = self._swept_back + DAY if self._swept_back < _SWEEP_REACH else retention.HISTORY
 
     def _follow(self, api: Api, dag: HeldDag, shared: _Listing | None, now: float) -> None:
-        """`shared` is the DAG's part of the listing for all DAGs, if there is one."""
+        """Applies the changes to one DAG. `shared` is the DAG's part of the listing for all DAGs, if there is one."""
         if shared is not None:
             self._apply(api, dag, shared, now)
         if dag.dag_id in self._behind:
@@ -161,7 +161,7 @@ class Changes:
         return _Listing(active, ended, runs, self._find_silent(api, ALL, active, now))
 
     def _list_one_dag(self, api: Api, dag: HeldDag, since: float, now: float) -> _Listing:
-        """One request for an idle DAG, and five or six for a busy one."""
+        """Lists one DAG's changes, with one request for an idle DAG and five or six for a busy one."""
         dag_id, changed_since = dag.dag_id, stamp(since - _LATE_COMMIT)
         changed = list(api.runs(dag_id, updated_at_gte=changed_since))
         was_idle = dag_id in self._clocks and not dag.pinned and all(run.finished for run in dag.runs.values())
@@ -191,7 +191,10 @@ class Changes:
         return rows
 
     def _a_queue_seems_stalled(self, active: Iterable[Json], now: float) -> bool:
-        """It also seems so when its tasks are too short to be seen running."""
+        """Whether a task has long been queued while no task was seen to start in its queue.
+
+        A healthy queue also looks like this if its tasks are too short to be seen running.
+        """
         last_start, before = self.queues.last_start, now - _QUEUE_PATIENCE
         return any(
             max(to_time(row["queued_when"]) or now, last_start.get(row["queue"] or "default", 0)) <= before
@@ -200,7 +203,7 @@ class Changes:
         )
 
     def _list_changed_runs(self, api: Api, now: float, far_back: bool) -> list[Json]:
-        """`updated_at` has no index, so after the first read each query is bounded by the runs' dates as well."""
+        """Lists the runs that changed. `updated_at` has no index, so later reads are bounded by run dates too."""
         last_day = stamp(now - DAY)
         if self._asked is None:
             return list(api.runs(ALL, updated_at_gte=last_day))
@@ -212,7 +215,10 @@ class Changes:
         ]
 
     def _find_silent(self, api: Api, dag_id: str, active: Sequence[Json], now: float) -> dict[object, float]:
-        """On Airflow 3 a heartbeat moves `updated_at`, which the API does not show but can filter by."""
+        """Finds the running tasks with no recent heartbeat.
+
+        On Airflow 3 a heartbeat changes `updated_at`, which the API does not show but can filter by.
+        """
         silent: dict[object, float] = {}
         if not api.v2 or all(row["state"] != "running" for row in active):
             return silent
@@ -225,7 +231,10 @@ class Changes:
         return silent
 
     def _expire_some_running_runs(self, held: Mapping[str, HeldDag]) -> None:
-        """A task that starts and succeeds between two refreshes is in no list, so running runs are read in turn."""
+        """Marks some running runs, in turn, to have their tasks read again.
+
+        A task that starts and succeeds between two refreshes appears in no list of changes.
+        """
         running = {pk: dag for dag in held.values() for pk, run in dag.runs.items() if run.state == "running"}
         order = {pk: running[pk] for pk in self._reread_order if pk in running} | running
         share = math.ceil(len(order) * self._settings.refresh / self._settings.reconcile)

@@ -42,7 +42,7 @@ class AssetList:
 
     def __init__(self, rows: Iterable[Json] = ()) -> None:
         self.names: dict[int, tuple[str, ...]] = {}
-        """By id: the name and the URI, since a consumer may refer to either."""
+        """Each asset's name and URI by its id, since a consuming DAG may refer to either."""
         self.outlets: dict[str, dict[str, tuple[str, ...]]] = defaultdict(dict)
         self.awaited: dict[str, list[str]] = defaultdict(list)
         self.watching: set[str] = set()
@@ -64,7 +64,7 @@ class HeldDefinition:
         self.shown: Structure | None = None
         """What the DAG's details and tasks show. None until they are read, or if the DAG is not serialized."""
         self.current = False
-        """It has been read, and nothing says that it has changed since."""
+        """True if the definition has been read, and nothing shows that it has changed since."""
         self.retries: Mapping[str, float] = {}
         self._dag_id = dag_id
         self._unknown_tasks: set[str] = set()
@@ -81,7 +81,7 @@ class HeldDefinition:
         self.current = True
 
     def learn_from(self, instance: Json, run_date: float) -> None:
-        """A task instance can show that the DAG has a new task, or which DAG a sensor or trigger names."""
+        """Learns from a task instance whether the DAG has a new task, and which DAG a sensor or trigger names."""
         task_id = instance["task_id"]
         if self.shown and task_id not in self.shown.downstream and task_id not in self._unknown_tasks:
             self._unknown_tasks.add(task_id)
@@ -90,7 +90,7 @@ class HeldDefinition:
             self._edge_arguments[task_id] = run_date, arguments
 
     def structure(self, assets: AssetList) -> Structure | None:
-        """With its assets and its edges to other DAGs. Returns the same object while nothing changes."""
+        """Returns the DAG's structure with its assets and dependencies: the same object while nothing changes."""
         arguments = {task_id: each for task_id, (_, each) in self._edge_arguments.items()}
         if (inputs := (self.shown, arguments, assets)) != self._structure_inputs:
             structure = _with_edges(self.shown, self._dag_id, arguments, assets) if self.shown else None
@@ -145,7 +145,10 @@ def _parse_definition(details: Json, tasks: Iterable[Json], version: tuple[int, 
 
 
 def _edge_arguments(instance: Json) -> Json | None:
-    """The API shows a task's arguments only as they were rendered for a try. None unless they name another DAG."""
+    """Returns a task instance's rendered arguments if they name another DAG, else None.
+
+    The API shows a task's arguments only as they were rendered for a try.
+    """
     rendered = instance.get("rendered_fields") or {}
     if "external_dag_id" not in rendered and "trigger_dag_id" not in rendered:
         return None
@@ -170,7 +173,7 @@ def _summary(details: Json) -> str:
 
 
 def _timezone(shown: str | None) -> str | int | None:
-    """A name, or seconds ahead of UTC. Some versions show the zone as Python prints it."""
+    """Returns a time zone's name, or its seconds ahead of UTC. Some versions show the zone as Python prints it."""
     if shown and (printed := _ZONE.fullmatch(shown)):
         return printed["name"] or int(printed["seconds"])
     if shown and (offset := re.fullmatch(r"([+-])(\d\d):(\d\d)", shown)):

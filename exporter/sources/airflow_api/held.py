@@ -35,9 +35,9 @@ class Depth(IntEnum):
     """How much of a DAG's past has been read."""
 
     LAST_DAY = 0
-    """Only the runs that were listed among all DAGs'. An old run that was cleared can pass for the newest."""
+    """Only the runs from the listing for all DAGs are known. An old run that was cleared can look like the newest."""
     OUTCOME = 1
-    """Its newest runs, with none missing between them."""
+    """The DAG's newest runs are known, with none missing between them."""
     WHOLE = 2
 
 
@@ -46,7 +46,7 @@ class _RunTasks(NamedTuple):
     """The run as it was when its tasks were read; None if they may have changed since."""
     folded: Sequence[Task]
     instances: dict[object, Instance]
-    """Kept only while the run is running."""
+    """The run's individual task instances, which are kept only while the run is running."""
     repeated: tuple[tuple[str, int], ...] = ()
     """Tasks that have had, or await, a further try, each with its `max_tries`."""
 
@@ -83,7 +83,7 @@ class HeldDag:
 
     @property
     def may_be_failing(self) -> bool:
-        """Its newest outcome is a failure, or a task has failed in a run that is under way."""
+        """Whether the newest finished run, or an unfinished run, has failed or has a failed task."""
         deciding = newest_finished(self.ordered)
         return any(
             run.state == "failed" or (pk in self._tasks and any(task.failed for task in self._tasks[pk].folded))
@@ -103,7 +103,7 @@ class HeldDag:
         self.row = row
 
     def add_runs(self, rows: Iterable[Json], changed_at: float | None = None) -> set[int]:
-        """Returns their ids. `changed_at` is given for rows that are known to be new since the last refresh."""
+        """Stores these runs and returns their ids. Give `changed_at` for rows that changed since the last refresh."""
         added, schedule = set(), None
         for row in rows:
             schedule = schedule or self.dag.schedule
@@ -141,7 +141,7 @@ class HeldDag:
             self._tasks[pk] = held._replace(folded=fold_instances(held.instances.values()))
 
     def expire_tasks(self, pk: int) -> None:
-        """Has this run's tasks read again."""
+        """Marks the run's tasks as out of date, so that they are read again."""
         if pk in self._tasks:
             self._tasks[pk] = self._tasks[pk]._replace(run=None)
 
@@ -158,7 +158,7 @@ class HeldDag:
             self.drop_runs({pk})
 
     def read_newest_runs(self, api: Api) -> None:
-        """Back to the newest success, but no more than `retention` keeps."""
+        """Reads the DAG's newest runs, at least back to a success, but no more than `retention` keeps."""
         rows = []
         for row in islice(api.runs(self.dag_id), retention.MOST_RUNS):
             rows.append(row)
@@ -168,7 +168,7 @@ class HeldDag:
         self.depth = max(self.depth, Depth.OUTCOME)
 
     def read_history(self, api: Api, now: float, until: float | None = None) -> None:
-        """All the runs that `retention` keeps."""
+        """Reads all of the DAG's runs that `retention` keeps."""
         rows, bounds = [], api.dated(None, until)
         for row in api.runs(self.dag_id, **bounds):
             rows.append(row)
@@ -236,7 +236,7 @@ class HeldDag:
         self._tasks = {pk: tasks for pk, tasks in self._tasks.items() if pk in wanted}
 
     def runs_with_expired_tasks(self, now: float, whole: bool) -> list[Run]:
-        """Those whose tasks are missing or out of date. Unless `whole`, only those that may show a failure."""
+        """Returns the runs whose tasks are missing or out of date; unless `whole`, only runs that may have failed."""
         ordered = self.ordered
         if whole:
             wanted = retention.runs_with_tasks(ordered, now, self.pinned)
@@ -252,7 +252,7 @@ class HeldDag:
         ]
 
     def read_tasks(self, api: Api, runs: Collection[Run]) -> None:
-        """Runs that are neighbours by date share one request."""
+        """Reads the tasks of these runs. Runs that are neighbours by date share one request."""
         unread = {run.id for run in runs}
         by_date = sorted(self.runs, key=self._dates.__getitem__)
         for position, pk in enumerate(by_date):
@@ -261,7 +261,7 @@ class HeldDag:
                 self._read_neighbours(api, [self.runs[each] for each in neighbours])
 
     def facts(self, assets: AssetList) -> DagFacts:
-        """Returns the same object while nothing changes."""
+        """Returns the DAG's facts: the same object while nothing changes."""
         self._notice_clears()
         runs, dag, structure = self.ordered, self.dag, self.definition.structure(assets)
         if dag.schedule.cron:
@@ -284,7 +284,7 @@ class HeldDag:
         return self._facts
 
     def _notice_clears(self) -> None:
-        """Clearing a task gives it more tries than its definition does."""
+        """Marks a run as cleared if one of its tasks is allowed more tries than the task's definition gives."""
         retries = self.definition.retries
         for pk, tasks in self._tasks.items():
             if not self.runs[pk].clears and any(most > retries.get(name, most) for name, most in tasks.repeated):

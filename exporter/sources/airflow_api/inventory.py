@@ -39,7 +39,7 @@ class _Entry(NamedTuple):
 class InventoryReader:
     def __init__(self, parts: Parts) -> None:
         self.sees_all_dags: bool | None = None
-        """None if it is not known. Set it to None to have it asked again."""
+        """Whether our login may read all DAGs, or None if unknown. Set this to None to have it checked again."""
         self._parts = parts
         self._last: Inventory | None = None
         self._records: dict[str, DagRecord] = {}
@@ -93,7 +93,7 @@ class InventoryReader:
         return self._last
 
     def _check_rights(self, api: Api, listed: Collection[str], missing: Collection[str]) -> None:
-        """A list that has shrunk may mean that the login has lost rights. Raises if it is shown no DAG at all."""
+        """Checks the login's rights if DAGs have left the list. Raises if a restricted login is shown no DAG at all."""
         if missing or self.sees_all_dags is None:
             self.sees_all_dags = self._parts.attempt(Part.RIGHTS, ALL, api.sees_all_dags)
         if not listed and not self.sees_all_dags:

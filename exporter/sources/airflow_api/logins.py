@@ -14,10 +14,10 @@ class Login(Protocol):
     def base_url(self) -> str: ...
 
     def headers(self, path: str) -> Headers:
-        """Logs in if need be."""
+        """Returns the headers that authenticate a request for `path`, logging in first if necessary."""
 
     def forget(self) -> bool:
-        """After a refusal. True if logging in again may help."""
+        """Drops the current session after a refused request. Returns True if logging in again may help."""
 
 
 def anonymous(url: str, access: HttpAccess) -> HttpClient:
@@ -69,7 +69,7 @@ class PlainLogin:
 
 
 class GoogleLogin:
-    """Cloud Composer."""
+    """Logs in to Cloud Composer with Google credentials."""
 
     _SCOPE = "https://www.googleapis.com/auth/cloud-platform"
 
@@ -101,13 +101,16 @@ class GoogleLogin:
 
 
 class MwaaLogin:
-    """By a web login token. `InvokeRestApi` takes paths of 64 characters at most, too few to name a run or a log."""
+    """Logs in to Amazon MWAA with a web login token.
+
+    `InvokeRestApi` is not used: it takes paths of 64 characters at most, too few to name a run or a log.
+    """
 
     _PATHS = ("/aws_mwaa/login", "/pluginsv2/aws_mwaa/login")
-    """Of Airflow 2 and 3."""
+    """The login paths of Airflow 2 and of Airflow 3."""
 
     def __init__(self, environment: str, url: str | None, access: HttpAccess) -> None:
-        """`url` stands in for the address that AWS names."""
+        """If `url` is given, it is used instead of the web server's address that AWS reports."""
         self._environment, self._url, self._access = environment, url, access
         self._headers: Headers = {}
 

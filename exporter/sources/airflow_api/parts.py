@@ -24,7 +24,7 @@ _SLOW_FAILURE_PAUSE = 10
 
 
 class Part(Enum):
-    """Each value names the part in a message."""
+    """A part of Airflow whose read can fail separately. Each value names the part in a message."""
 
     # Of the whole Airflow.
     RIGHTS = "all DAGs"
@@ -49,7 +49,7 @@ class _Failure(NamedTuple):
 
 
 def bad_answer(url: str, error: Exception) -> SourceError:
-    """Names no value from the answer, which can hold secrets."""
+    """Returns the error for a malformed response. It quotes no value from the response, which can hold secrets."""
     fault = f"the field {error} is missing" if isinstance(error, KeyError) else "a field has an unusable value"
     return SourceError(f"{url} did not answer as Airflow does: {fault}")
 
@@ -90,7 +90,7 @@ class Parts:
         return None
 
     def fail(self, part: Part, dag_id: str, error: SourceError) -> None:
-        """For a part that is known to be unreadable without a request of its own."""
+        """Records a part as unreadable, when that is known without a request of its own."""
         self._failed[part, dag_id] = _Failure(error, 0)
 
     def error(self, part: Part, dag_id: str = ALL) -> SourceError | None:

@@ -31,23 +31,23 @@ from exporter.sources.airflow_common.skips import History, SkipHistory
 from exporter.sources.airflow_common.untested import NEWEST_TESTED, state_signs
 
 FILL_FOR = 10.0
-"""Seconds of each refresh that go to history. The first read counts them from its start."""
+"""How many seconds of each refresh may be spent reading history. The first read counts them from its start."""
 CHECK_ROUND = 30 * MINUTE
-"""A DAG that has had no check for this long gets one within as long again, however busy the refreshes are."""
+"""How long a DAG may go without a full check. It is then checked within as long again, even if refreshes are busy."""
 _QUIET_BELOW = 14
 """A refresh that has made fewer requests for runs and tasks goes on to check DAGs, at about four requests each."""
 _NEWEST_TESTED = tuple(map(int, NEWEST_TESTED.split(".")))
 _PARTS_THAT_SHOW_FAILURES = (Part.ENTRY, Part.CHANGES, Part.RUNS, Part.ROWS)
 _OTHER_PARTS = (Part.HISTORY, Part.DEFINITION, Part.ARRIVALS, Part.BACKFILLS, Part.SKIPS)
 _PARTS_WITH_A_GAP = (Part.ARRIVALS, Part.BACKFILLS)
-"""A login can lack the right to these for good. That is a gap in the facts, around which the checks work."""
+"""The parts that a login may permanently lack the right to read. The checks then work without those facts."""
 
 
 class ApiReader:
     def __init__(
         self, settings: AirflowSettings, clock: Callable[[], float] | None = None, fill_for: float = FILL_FOR
     ) -> None:
-        """`clock` stands in for the web server's."""
+        """If `clock` is given, it is used instead of the web server's time."""
         self.transport = Transport.to(settings)
         self._settings, self._clock, self._fill_for = settings, clock, fill_for
         self._api: Api | None = None
@@ -160,7 +160,7 @@ class ApiReader:
         self._read_definition(api, dag)
 
     def _start_overdue_checks(self, now: float) -> None:
-        """A check finds what no list of changes shows, such as a deleted run or a changed definition."""
+        """Starts the full checks that are due. They find what no list of changes shows, such as a deleted run."""
         filled = [dag for dag in self._readable() if dag.depth is Depth.WHOLE]
         for dag in self._share_of_a_round(filled, attrgetter("checked"), CHECK_ROUND, now):
             dag.start_check(now)
@@ -253,7 +253,7 @@ class ApiReader:
 
 
 def _without_asset_condition(facts: DagFacts) -> DagFacts:
-    """With its arrivals unknown, the DAG would seem to wait for assets that have come."""
+    """Drops the DAG's asset condition. With its asset events unknown, it would seem to wait for assets that came."""
     if facts.structure is None:
         return facts
     return replace(facts, structure=replace(facts.structure, rules=facts.rules._replace(assets=None)))

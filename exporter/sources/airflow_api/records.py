@@ -42,7 +42,7 @@ _STABLE_FIELDS = (
     "pool",
     "queue",
 )
-"""Of a task in Airflow 2's API, which shows no hash of a DAG."""
+"""The fields of a task that are compared to notice a change, since Airflow 2's API shows no hash of a DAG."""
 _NAME_KEYS = {
     ChangeKind.VARIABLE: ("variable_key", "key"),
     ChangeKind.CONNECTION: ("connection_id", "conn_id"),
@@ -60,7 +60,7 @@ class ApiRecords:
     dags_a_refresh = 1
 
     def __init__(self, transport: Transport, api: Callable[[], Api], settings: AirflowSettings) -> None:
-        """`api` gives the one that the reader has last connected."""
+        """`api` returns the `Api` that the reader connected most recently."""
         self._transport, self._api, self._settings = transport, api, settings
         self._refused_at: dict[str, float] = {}
         self._stamp_gaps: dict[ChangeKind, Gap] = {}
@@ -161,7 +161,11 @@ class ApiRecords:
         return Stamp(_hash(source), None) if source else None
 
     def _ask(self, right: str, read: Callable[[], T]) -> T:
-        """After a refusal, the same right is not tried again for `airflow.reconcile`."""
+        """Calls `read`, and raises NotShownError if our login lacks `right`.
+
+        After a refusal, the same right is not tried again for `airflow.reconcile`, except for the right to tasks, which
+        differs by DAG.
+        """
         refused = NotShownError(Gap(f"our login may not read {right}", f"the right to read {right}"))
         if time.monotonic() < self._refused_at.get(right, -math.inf) + self._settings.reconcile:
             raise refused

@@ -60,7 +60,7 @@ class Transport:
 
     @classmethod
     def to(cls, airflow: AirflowSettings) -> Self:
-        """Makes no request."""
+        """Returns a transport with the login that the settings call for, without making any request."""
         if airflow.mwaa:
             return cls(MwaaLogin(airflow.mwaa, airflow.api_url, airflow), airflow)
         return cls((GoogleLogin if airflow.auth else PlainLogin)(str(airflow.api_url), airflow), airflow)
@@ -70,7 +70,7 @@ class Transport:
         return self._login.base_url()
 
     def get(self, path: str, query: Json, accept: str = "application/json", stream: bool = False) -> requests.Response:
-        """The answer, whatever its status."""
+        """Sends a GET and returns the response, whatever its status. If the login may have expired, it tries again."""
         response = self._send(path, query, accept, stream)
         if not _login_may_have_expired(response):
             return response
@@ -86,7 +86,7 @@ class Transport:
         return response
 
     def send_once(self, method: str, path: str, query: Json, body: Json) -> requests.Response:
-        """For a POST or a PATCH, which is never repeated. Make a GET first, since only that renews the login."""
+        """Sends a POST or a PATCH, which is never retried. Make a GET first, since only a GET renews the login."""
         return self._send(path, query, "application/json", False, method, body)
 
     @contextmanager

@@ -1,4 +1,4 @@
-"""What waiting work waits for: assets, a paused backfill, a person or a triggerer. And a skipped task's history."""
+"""Reads what work is waiting for (assets, a paused backfill, a person or a triggerer), and skipped tasks' history."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
@@ -39,7 +39,7 @@ class WaitReader:
         self.assets = AssetList()
         self.gaps: dict[Fact, Gap] = {}
         self.triggerer_heartbeat: float | None = None
-        """As the deferred tasks show it. Before Airflow 2.6.2, the health endpoint leaves out the triggerer."""
+        """The triggerer's heartbeat as deferred tasks show it. Before Airflow 2.6.2, the health endpoint lacks it."""
         self._parts = parts
         self._definitions: Mapping[str, object] | None = None
         """The DAGs' definitions when the assets were last listed."""
@@ -58,7 +58,7 @@ class WaitReader:
             self.assets, self._definitions = assets, definitions
 
     def read(self, api: Api, dags: Mapping[str, DagFacts], active: Mapping[str, Sequence[Json]]) -> Waits:
-        """`active` has the active task instances of each DAG."""
+        """Reads what each DAG's work waits for. `active` has the active task instances of each DAG."""
         parts = self._parts
         arrivals = self._read_arrivals(api, dags) if api.version >= (2, 9) else {}
         backfilling = [dag_id for dag_id, facts in dags.items() if api.v2 and has_queued_backfill(facts)]
