@@ -316,8 +316,10 @@ class Airflow:
         if awaited is None:
             return slow
         needed, found = sensor.dag.lineage(sensor.task_id), Blockers()
+        # If the run's timeout cut the awaited tasks off, the failure of that run is what the sensor waits behind.
+        cut_off = any(awaited.tasks[name].state == "skipped" for name in needed)
         for failure in awaited.standing_failures:
-            if failure.task_id in needed or not failure.task_id:
+            if failure.task_id in needed or not failure.task_id or cut_off:
                 found |= Blockers(frozenset([failure])) | (failure.blockers or Blockers())
                 for name in [failure.task_id] if failure.task_id else needed:
                     found |= self._blockers_of_task(awaited, name)
@@ -339,7 +341,7 @@ class Airflow:
         self._record(Failure(run, task.spec.task_id, task.tries, run.started, self.now, error, blockers))
 
     def _time_out(self, run):
-        """Airflow fails the run and skips its unfinished tasks, so no task fails."""
+        """Airflow fails the run and only then skips its unfinished tasks, so no task fails."""
         running = [task for task in run.tasks.values() if task.state == "running"]
         hung = any(not task.spec.sensor and self.now - task.started > task.spec.ticks * self.pace for task in running)
         blockers = None
@@ -349,7 +351,7 @@ class Airflow:
                 blockers |= self._blockers_of_task(run, task.spec.task_id)
         for task in run.tasks.values():
             if task.state not in FINISHED:
-                task.state, task.ended = "skipped", self.now
+                task.state, task.ended = "skipped", self.now + 1
         run.state, run.ended = "failed", self.now + 1
         failed = run.standing_failures
         if not failed or (hung and all(failure.blockers for failure in failed)):
