@@ -236,6 +236,8 @@ class Installation(ExitStack):
         self._airflow, self._clock, self._settings, self._errors = airflow, clock, None, _Errors()
         # The same path each night, so that the engines can keep their compiled statements.
         self._folder = Path(MEMORY or tempfile.gettempdir()) / f"oncall-night-{os.getpid()}"
+        # A process with the same id may have been killed in the middle of a night.
+        shutil.rmtree(self._folder, ignore_errors=True)
         self._folder.mkdir(mode=0o700)
         self.callback(shutil.rmtree, self._folder)
         self.callback(lambda: [engine.dispose() for engine in _engines.values()])
