@@ -13,6 +13,7 @@ from exporter.checks.model import AirflowVerdicts, DagVerdict
 from exporter.checks.monitoring import RotaFault
 from exporter.checks.workers import WorkersVerdict
 from exporter.feed import Reading
+from exporter.model.facts import Run
 from exporter.model.gaps import Fact
 from exporter.model.records import ChangeKind
 from exporter.model.retention import newest_first
@@ -106,6 +107,11 @@ class Evaluation:
             return Ending(Outcome.CLEARED, None, still_failed)
         # While a DAG's history is still being read, a run that is missing may yet turn up.
         return None if verdict.facts.filling else Ending(Outcome.AGED_OUT, None, still_failed)
+
+    def success_after(self, dag_id: str, failure: RunFailure) -> Run | None:
+        """The run that has succeeded since a failure, even if the failure stays live because its run is needed."""
+        verdict = self.airflow.value.dags.get(dag_id) if self.airflow.value else None
+        return success_after(verdict, *failure) if verdict else None
 
     def is_still_failed(self, dag_id: str, run_id: str) -> bool:
         """Whether Airflow still shows that run as failed, even if it is dismissed or too old to be listed."""

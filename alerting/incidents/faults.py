@@ -151,11 +151,19 @@ class FaultTracker:
         if fault.interrupted or run_id in fault.failed_runs:
             # Whoever cleared the run or unpaused the DAG believes it to be fixed.
             return fault.needing_a_page(PageReason.AGAIN)
-        if fault.absent_since is not None and not self._incident.flapping:
-            endings = (*self._incident.endings, fault.absent_since)[-FLAPPING_AFTER:]
+        well_since = self._well_since(fault)
+        if well_since is not None and not self._incident.flapping:
+            endings = (*self._incident.endings, well_since)[-FLAPPING_AFTER:]
             self._incident = replace(self._incident, endings=endings, flapping=is_flapping(endings, self._now))
             return fault.needing_a_page(PageReason.AGAIN)
         return replace(fault, failed_again=True, cover=None, owed=_owed_on_return(fault))
+
+    def _well_since(self, fault: Fault) -> float | None:
+        """When the fault last ended. A success ends it, even while it is listed for an old run that is still needed."""
+        if fault.absent_since is not None or fault.failure is None:
+            return fault.absent_since
+        success = self._evaluation.success_after(self._incident.subject, fault.failure)
+        return success.ended if success else None
 
     def _present(self, fault: Fault, sighting: Sighting) -> Fault:
         if fault.in_grace and not sighting.in_grace:

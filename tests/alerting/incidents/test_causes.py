@@ -90,6 +90,16 @@ def test_a_failed_run_that_is_needed_has_not_recovered_when_a_newer_one_passes(c
     assert (channel.roots[0].text[0], len(channel.roots), channel.mentions) == ("🟠", 1, [DUTY])
 
 
+def test_a_relapse_pages_though_an_older_failed_run_is_still_needed(channel):
+    passed, relapse, once_more = good(NOW), bad(NOW + HOUR), bad(NOW + 2 * HOUR)
+    for newer in ([], [passed]):
+        channel.show(unscheduled(GOOD, BAD, *newer), waiting_in_vain(BAD), after=MINUTE)
+    assert channel.mentions == [DUTY]
+    for newer in ([relapse], [relapse, once_more]):
+        channel.show(unscheduled(GOOD, BAD, passed, *newer), waiting_in_vain(BAD), after=HOUR)
+        assert channel.mentions == [DUTY, DUTY]
+
+
 def test_a_failed_run_that_is_needed_only_later_is_named_as_the_cause(channel):
     etl = unscheduled(GOOD, BAD, good(NOW))
     channel.show(etl, after=MINUTE)
