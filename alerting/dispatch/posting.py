@@ -510,8 +510,4 @@ class _Posting:
 
 
 def _awaiting_the_backup(incident: Incident) -> list[Fault]:
-    return [
-        fault
-        for fault in incident.faults
-        if fault.unanswered_since is not None and fault.page and not fault.owed and not fault.escalated
-    ]
+    return [each for each in incident.faults if each.unanswered_since is not None and each.page and not each.escalated]

@@ -239,9 +239,10 @@ class Fault:
         return given if given and (given.until is None or given.until > now) else None
 
     def needing_a_page(self, reason: PageReason) -> Self:
-        """Ends its acknowledgement too, and lets it be escalated again."""
+        """Ends its acknowledgement too, and lets it be escalated again. It never puts off a backup who is awaited."""
+        since = None if self.escalated else self.unanswered_since
         return replace(
-            self, owed=self.owed or reason, acknowledgement=None, cover=None, unanswered_since=None, escalated=False
+            self, owed=self.owed or reason, acknowledgement=None, cover=None, unanswered_since=since, escalated=False
         )
 
 

@@ -26,6 +26,14 @@ def test_the_backup_is_mentioned_once_after_fifteen_minutes_across_restarts(chan
     assert channel.mentions == [DUTY, BACKUP]
 
 
+def test_a_second_page_that_nobody_takes_does_not_put_the_backup_off(channel):
+    again = bad(try_number=2, ended=channel.now + 9 * MINUTE)
+    channel.show(dag(GOOD, again), after=10 * MINUTE)
+    assert channel.mentions == [DUTY, DUTY]
+    channel.show(dag(GOOD, again), after=5 * MINUTE)
+    assert channel.mentions == [DUTY, DUTY, BACKUP]
+
+
 @pytest.mark.parametrize(
     "answer",
     [
