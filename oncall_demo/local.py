@@ -27,7 +27,8 @@ from oncall_demo.world.build import build_world
 from oncall_demo.world.scenario import Scenario
 from oncall_demo.world.specs import DAY, MINUTE
 
-ROOTS_SHOWN = 4
+ROOTS_SHOWN = 2
+"""So that the causes and the addresses fit on one screen."""
 """How many root causes the demo prints at the start. The bad-night scenario has about two dozen."""
 
 

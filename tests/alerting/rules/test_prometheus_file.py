@@ -137,7 +137,7 @@ def test_the_only_replica_with_chat_dies_but_a_takeover_passes(check):
     check(
         [SIGHTED, series(c.ANNOUNCING, "1 0 1 1 stale", instance="with-chat")],
         *(alert(minute, "AirflowOncallNotAnnouncing") for minute in range(6)),
-        alert(6, "AirflowOncallNotAnnouncing", f"No replica of {JOB} announces in the chat"),
+        alert(6, "AirflowOncallNotAnnouncing", f"No replica of {JOB} announces failures"),
     )
 
 
