@@ -36,6 +36,8 @@ _WORD_WITH_DIGIT = re.compile(r"(?<![\w.+-])(?=[\w.+-]*\d)[\w.+=-]++")
 _UNIT = re.compile(r"# ?(?:[KMGT]i?B|bytes?|ms|(?:milli)?seconds?|minutes?|hours?|days?)\b", re.IGNORECASE)
 _PLURAL = re.compile(r"(# [a-z]+?)s\b")
 _RUN_OF_VALUES = re.compile(r"#(?:[^\w#]*+#)++")
+# A missing file and a server that is down are two faults, though some tools tell them apart only by this number.
+_HTTP_STATUS = re.compile(r"\b(?:HTTP(?: error)?|returned error|status(?:[ _]code)?)[:= ]++([45]\d\d)\b", re.IGNORECASE)
 
 # The rest finds the name of something that DAGs can share. Each pattern has the name as its only group.
 _IN_QUOTES = r"""\\?['"`][^\s'"`]{1,200}['"`]"""
@@ -80,8 +82,9 @@ def is_only_an_exit(line: str) -> bool:
 
 
 def fingerprint_of(error: str) -> str:
-    """A short hash, equal for errors that differ only in numbers, ids, paths or quoted values."""
-    return hashlib.sha256(without_values(error).encode(errors="replace")).hexdigest()[:12]
+    """A short hash, equal for errors that differ only in numbers, ids, paths or quoted values. HTTP statuses count."""
+    kept = " ".join([without_values(error), *_HTTP_STATUS.findall(error)])
+    return hashlib.sha256(kept.encode(errors="replace")).hexdigest()[:12]
 
 
 def without_values(error: str) -> str:

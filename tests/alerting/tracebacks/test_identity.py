@@ -48,6 +48,7 @@ def test_other_errors_do_not():
     errors = [
         *("KeyError: 'a'", "ValueError: 'a'", "KeyError", "Http404: gone", "Http410: gone"),
         *("OSError: can't read 'a', won't retry", "OSError: can't write 'a', won't retry"),
+        *("ApiError: HTTP 401", "ApiError: HTTP 500", "ApiError: status_code=403", "ApiError: status_code=429"),
         *("OSError: cannot reach orders", "OSError: cannot reach payments"),
         *('psycopg2.Error: column "a" does not exist', 'psycopg2.Error: relation "a" does not exist'),
         *("Process terminated by signal SIGKILL", "Process terminated by signal SIGSEGV"),

@@ -27,14 +27,11 @@ def test_the_line_names_the_fault_and_its_repeat_has_the_same_fingerprint(fault)
 
 
 def test_different_faults_have_different_fingerprints():
-    """But for two errors that differ only in a number, and for one closed SSH port that two tools meet."""
+    """But for one closed SSH port that two tools meet."""
     faults = defaultdict(list)
     for fault in FAILURES:
         faults[traces(fault)[0].fingerprint].append(fault)
-    assert [names for names in faults.values() if len(names) > 1] == [
-        ["curl_404", "curl_503"],
-        ["ssh_down", "rsync_down"],
-    ]
+    assert [names for names in faults.values() if len(names) > 1] == [["ssh_down", "rsync_down"]]
 
 
 @pytest.mark.parametrize("fault", ["psql_password", "psql_no_slots", "psql_no_right", "ssh_no_key"])
