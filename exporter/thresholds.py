@@ -88,7 +88,7 @@ class Thresholds(Section):
 
 
 class DagThresholds(Thresholds):
-    """Only the keys that are written count."""
+    """Overrides thresholds for the DAGs that `match` or `tag` selects. A key that it omits is left as it is."""
 
     match: str | None = None
     """The entry applies to the DAGs whose id matches this pattern, such as `etl_*`."""

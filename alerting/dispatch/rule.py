@@ -124,7 +124,7 @@ class Situation:
 
     @cached_property
     def paged_symptoms(self) -> Mapping[tuple[str, Route], list[tuple[Incident, Fault]]]:
-        """The symptoms that were paged or acknowledged themselves, by their root cause and their route."""
+        """The symptoms that are still present and were themselves paged or acknowledged, by root cause and route."""
         found = defaultdict(list)
         for incident in self.incidents.values():
             for fault in incident.faults:

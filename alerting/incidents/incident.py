@@ -289,7 +289,10 @@ class Key(NamedTuple):
 
 
 def key_of(problem: Problem) -> Key:
-    """Spelt as the state will return it, or a restart would find no incident and open a second one."""
+    """Returns the key of the problem's incident, without characters that the database cannot store.
+
+    The key must equal the stored one, or a restart would not find the incident and would open a second one.
+    """
     run_id = storable(problem.run_id) if problem.kind.per_run else ""
     return Key(problem.kind.family, storable(problem.subject), run_id)
 
@@ -395,7 +398,10 @@ class Incident:
 
     @property
     def own_faults(self) -> list[Fault]:
-        """The faults that speak for the incident: present before absent, and unexplained before symptoms."""
+        """The faults that represent the incident: those still present, or all of them if none is.
+
+        Of these, symptoms of another problem are left out, unless all of them are symptoms.
+        """
         faults = self.present_faults or list(self.faults)
         return [fault for fault in faults if not fault.causes] or faults
 

@@ -126,7 +126,10 @@ class Sender:
             self.backlog = queue.backlog()
 
     def _may_send(self) -> bool:
-        """Waits for the rate limit. The next message is chosen afterwards, so that a new mention can go first."""
+        """Returns whether a message may be sent now, after waiting for the rate limit.
+
+        The next message is chosen after the wait, so that a new mention can go first.
+        """
         has_work = self._store.leading and self.backlog and self.backlog.waiting
         if not has_work or self._backoff.remaining(self._clock()):
             return False

@@ -56,7 +56,10 @@ def add_error(
 
 
 def seen_before(state: State, attempt: Attempt, fingerprint: str, failed_at: float, incident_id: str) -> SeenBefore:
-    """Of this task's error before that time, apart from that incident and the retries of the attempt's own run."""
+    """Returns how often the task had this error before `failed_at`, how the last time ended, and people's notes.
+
+    The incident `incident_id` and the retries in the attempt's own run do not count.
+    """
     same = select(ErrorRow).filter_by(dag_id=attempt.dag_id, task_id=attempt.task_id, fingerprint=fingerprint)
     earlier = same.where(ErrorRow.time < failed_at, ErrorRow.occasion.not_in((incident_id, attempt.run_id)))
     rows = state.session.scalars(earlier.order_by(ErrorRow.time.desc())).all()
@@ -110,7 +113,10 @@ def _last_failures(state: State, incidents: Sequence[Incident]) -> dict[str, flo
 
 
 def _last_failed_run(incident: Incident, evaluation: Evaluation) -> float | None:
-    """When the DAG's last other failed run ended, which may be from before we watched."""
+    """Returns when the DAG's latest failed run outside this incident ended, or None if none did in `ONE_OFF_WITHIN`.
+
+    It uses Airflow's run history, so the run may be from before monitoring began.
+    """
     airflow = evaluation.airflow.value
     if airflow is None or (verdict := airflow.dags.get(incident.subject)) is None:
         return None

@@ -63,7 +63,7 @@ def bands() -> list[Band]:
 
 
 def need_for_a_look() -> str:
-    """For each DAG, a number that is highest for the one that this row should open on."""
+    """Returns PromQL that ranks the DAGs, so that the row opens on the one that most needs attention."""
     elapsed, usual = gauge(catalog.DAG_RUN_ELAPSED), gauge(catalog.DAG_USUAL_DURATION)
     most_pressing_first = (
         where(elapsed, RUNNING_LONG, "dag_id"),

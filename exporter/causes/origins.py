@@ -70,7 +70,7 @@ def _stopped(dag_id: str, problem: str) -> Origins:
 
 
 class Stoppages:
-    """Turns the problems that the checks have found into origins."""
+    """Finds which known problems stop a DAG's runs or tasks, and returns them as root causes (`Origins`)."""
 
     def __init__(self, airflow: AirflowVerdicts, problems: Iterable[Problem]) -> None:
         self._airflow = airflow

@@ -78,7 +78,10 @@ class SlotJudge:
         as_in_airflow_3: bool,
         now: float,
     ) -> None:
-        """Airflow 3 counts `max_active_tasks` in each run, and deferred tasks towards a task's own limits."""
+        """`as_in_airflow_3` selects Airflow 3's rules for concurrency limits.
+
+        There, `max_active_tasks` applies to each run separately, and deferred tasks count towards a task's own limits.
+        """
         self._facts, self._work, self._thresholds = facts, work, thresholds
         self._task_limit, self._pools, self._limits_each_run, self._now = task_limit, pools, as_in_airflow_3, now
         self._at_own_limit = _IN_FLIGHT if as_in_airflow_3 else HOLDING_STATES

@@ -29,7 +29,7 @@ def _only_unfinished_tasks_differ(facts: DagFacts, earlier: DagFacts) -> bool:
 
 class DagTiming:
     def __init__(self, facts: DagFacts, thresholds: Thresholds, earlier: "DagTiming | None" = None) -> None:
-        """`earlier` is that of the same DAG before its facts changed."""
+        """`earlier` is the DAG's previous `DagTiming`. Its results for finished runs are reused where still valid."""
         self._facts = facts
         self._thresholds = thresholds
         self._finished: FinishedRuns
