@@ -11,6 +11,8 @@ DOTTED_DAG = "sales.eu.hourly"
 @pytest.fixture(scope="module")
 def url():
     with running_demo("bad-night") as demo:
+        # The errors are read after the failures, so the first scrape may not have them.
+        demo.wait_for(lambda: demo.query("count(airflow_oncall_dag_error_seen_before)"), "the errors", timeout=120)
         yield demo.vm_url
 
 

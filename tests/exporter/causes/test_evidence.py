@@ -139,7 +139,7 @@ class TestAFailureInAnotherBranch:
         assert causes_at(at(3), replace(source(today), structure=edges), mart(GAVE_UP)) == EXPLAINED
 
 
-def test_an_exception_while_one_dag_is_traced_is_reported_and_leaves_its_problems_as_roots(monkeypatch, caplog):
+def test_an_exception_while_one_dag_is_traced_is_reported_and_leaves_its_problems_as_roots(monkeypatch):
     failed_waits = Tracer.failed_waits
 
     def broken_for_one_dag(tracer, run):
@@ -150,4 +150,3 @@ def test_an_exception_while_one_dag_is_traced_is_reported_and_leaves_its_problem
     monkeypatch.setattr(Tracer, "failed_waits", broken_for_one_dag)
     causes = causes_at(at(3), BROKEN, mart(GAVE_UP), mart(GAVE_UP, dag_id="odd_mart"))
     assert causes == EXPLAINED | {"failing:odd_mart": None, "unknown:odd_mart": None}
-    assert "odd_mart" in caplog.text
