@@ -226,7 +226,7 @@ class _Alerting:
                 if not alert.acknowledged or fault.unanswered_since is None:
                     return False
                 wait = wait or answer.route.escalate_after
-            elif incident.kind.aftermath or (fault.failure and fault.interrupted):
+            elif incident.kind.is_follow_up or (fault.failure and fault.interrupted):
                 # What is left after a fix shares the fault's page, and an unpaused DAG pages when it next fails.
                 return False
         elif not wait and page.at == self._now and not fault.present:

@@ -155,7 +155,7 @@ def _noted(incident: Incident, fault: Fault, answer: Paging | None, ledger: Ledg
         cover = Cover(cause, answer.covered_by.id)
     # What is left to do after a fix is in the hands of whoever made the fix.
     waits = answer.awaits_a_person and fault.present and incident.severity is Severity.PAGE
-    waits = waits and not incident.kind.aftermath and answer.route.may_mention(ledger.now)
+    waits = waits and not incident.kind.is_follow_up and answer.route.may_mention(ledger.now)
     # The backup's time runs from the first page that can reach somebody.
     began = None if answer.state is PagingState.DUE and fault.page is None else fault.unanswered_since
     unanswered_since = ledger.timer(began) if waits else None

@@ -152,7 +152,7 @@ class _Step:
             with isolated(f"the incident of {key.subject}"):
                 self._open(key, listed[key][0] if key in listed else news[key][0].problem)
         # How a follow-up ends depends on how its symptoms have ended, so follow-ups go last.
-        for key, incident_id in sorted(self._ids.items(), key=lambda each: ledger.incidents[each[1]].kind.aftermath):
+        for key, incident_id in sorted(self._ids.items(), key=lambda each: ledger.incidents[each[1]].kind.is_follow_up):
             with isolated(f"the incident of {key.subject}"):
                 if ledger.incidents[incident_id].kind.source not in self._surroundings.outdated_sources:
                     self._update_if_needed(ledger.incidents[incident_id], listed.get(key, []), news.get(key, []))
@@ -204,7 +204,7 @@ class _Step:
             opened=self._now,
             status_since=self._now,
             endings=endings,
-            follows=self._ids.get(Key(kinds.FAILING.family, key.subject)) if kind.aftermath else None,
+            follows=self._ids.get(Key(kinds.FAILING.family, key.subject)) if kind.is_follow_up else None,
             at_first_read=bool(kind.source) and kind.source not in ledger.memory.sources_met,
         )
         self._ids[key] = ledger.put(incident).id
@@ -290,7 +290,7 @@ class _Step:
     def _with_cause(self, incident: Incident) -> Incident:
         first = incident.own_faults[0]
         cause = self._ledger.incidents.get(first.causes[0]) if first.causes else None
-        takes_over = cause and cause.id in self._opened and cause.kind.aftermath and incident.cause != cause.id
+        takes_over = cause and cause.id in self._opened and cause.kind.is_follow_up and incident.cause != cause.id
         if cause and takes_over and cause.follows is None:
             self._ledger.put(replace(cause, follows=incident.cause))
         return replace(incident, cause=cause.id if cause else None)
@@ -351,11 +351,11 @@ class _Step:
         return next((each.latest_page for each in (incident, *covering) if each and each.latest_page), None)
 
     def _flaps(self, incident: Incident) -> bool:
-        return not incident.kind.aftermath and is_flapping(incident.endings, self._now)
+        return not incident.kind.is_follow_up and is_flapping(incident.endings, self._now)
 
     def _resolved(self, incident: Incident, ending: Ending) -> Incident:
         status = Status(ending.outcome)
-        if status is Status.RECOVERED and incident.kind.aftermath and not self._all_recovered(incident):
+        if status is Status.RECOVERED and incident.kind.is_follow_up and not self._all_recovered(incident):
             status = Status.SUPERSEDED
         if status is incident.status:
             return incident

@@ -129,5 +129,5 @@ def _as_root(root: Problem, symptoms: Sequence[Problem]) -> Problem:
         root,
         holds_up=tuple(sorted({each.subject for each in held_up})),
         impact=impact,
-        raised_to=None if root.kind.aftermath else worst,
+        raised_to=None if root.kind.is_follow_up else worst,
     )

@@ -86,7 +86,7 @@ class Forecast(Walk):
             return _last(chain([Estimate(self.now)], (self._end(run, task_id) for task_id in deciding)))
         return self._without_edges(run, start)
 
-    def standstill(self, run: Run, task_id: str = "") -> Estimate | None:
+    def estimate_if_stopped(self, run: Run, task_id: str = "") -> Estimate | None:
         """Returns an estimate if the task (or, without `task_id`, any task of the run) is stopped; else None."""
         verdict, triggerer_down = self.airflow.dags[run.dag_id], self.airflow.installation.triggerer.down
         deadlock = verdict.deadlock
@@ -161,8 +161,8 @@ class Forecast(Walk):
         return ends[task_id]
 
     def _task_end(self, run: Run, task_id: str, task: Task | None, ready: Estimate) -> Estimate:
-        if standstill := self.standstill(run, task_id):
-            ready = _last([ready, standstill])
+        if stopped := self.estimate_if_stopped(run, task_id):
+            ready = _last([ready, stopped])
         if ready.at == inf:
             return NEVER
         if waited := self.wait_end(run, task_id):
@@ -198,7 +198,7 @@ class Forecast(Walk):
             own = own._replace(past_usual=running.finish_range is not None)
         else:
             own = start.plus(timing.habits.upcoming.usual) if timing.habits.upcoming else self._unknown
-        return _last([own, *estimates, self.standstill(run) or own])
+        return _last([own, *estimates, self.estimate_if_stopped(run) or own])
 
     @step(unknown=_unknown)
     def _start(self, run: Run) -> Estimate:
@@ -286,7 +286,7 @@ def _corrected(running: RunningRun, verdict: DagVerdict, forecast: Forecast) -> 
     A stopped run has no finish. A wait for another DAG ends when that DAG is done, however long the wait usually takes.
     """
     run, ends = running.run, {}
-    if verdict.dag.paused or verdict.dag.import_error or forecast.standstill(run):
+    if verdict.dag.paused or verdict.dag.import_error or forecast.estimate_if_stopped(run):
         return _without_a_finish(running)._replace(stopped=True)
     for task_id in forecast.graph.waits_of(run.dag_id):
         task = forecast.runs.of(run.dag_id).tasks(run).get(task_id)

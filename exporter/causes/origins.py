@@ -69,7 +69,7 @@ def _stopped(dag_id: str, problem: str) -> Origins:
     return {Origin(Trouble.STOPPED, dag_id, problem=problem): dag_id}
 
 
-class Stoppages:
+class Stops:
     """Finds which known problems stop a DAG's runs or tasks, and returns them as root causes (`Origins`)."""
 
     def __init__(self, airflow: AirflowVerdicts, problems: Iterable[Problem]) -> None:

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Sequence
 from exporter.causes.dag_runs import BROKEN, EXPECTED, PASSED, TaskIds
 from exporter.causes.delays import Delays, is_tried_again, was_restarted
 from exporter.causes.graph import Edge
-from exporter.causes.origins import Origin, Origins, Stoppages, Trouble, has_a_fault, together
+from exporter.causes.origins import Origin, Origins, Stops, Trouble, has_a_fault, together
 from exporter.causes.run_graph import Awaited
 from exporter.causes.walk import Walk, step
 from exporter.checks.failures import Blame
@@ -39,7 +39,7 @@ def _nothing(_: Walk) -> Origins:
 class Tracer(Walk):
     def __init__(self, airflow: AirflowVerdicts, problems: Iterable[Problem]) -> None:
         super().__init__(airflow)
-        self._stoppages, self._delays = Stoppages(airflow, problems), Delays(airflow)
+        self._stops, self._delays = Stops(airflow, problems), Delays(airflow)
 
     # A run that has failed
 
@@ -103,7 +103,7 @@ class Tracer(Walk):
         task = self.runs.of(run.dag_id).tasks(run).get(task_id)
         gave_up = (task.ended if task else None) or (run.ended if run.finished else None)
         if deleted := self.graph.absent.get((run.dag_id, task_id)):
-            return self._stoppages.of_deleted(deleted, gave_up or self.now)
+            return self._stops.of_deleted(deleted, gave_up or self.now)
         ready, awaited = self.runs.of(run.dag_id).ready_at(run, task_id), self.runs.awaited(run, task_id)
         if gave_up:
             return together(self._of_failed_wait(each, ready, gave_up) for each in awaited)
@@ -251,7 +251,7 @@ class Tracer(Walk):
             if self.runs.of(other.dag_id).succeeded_at(other, awaited_tasks) is None:
                 found |= self.of_delivery(other, awaited_tasks)
         if not has_a_fault(found):
-            found |= self._stoppages.of_processes(run)
+            found |= self._stops.of_processes(run)
         return dict.fromkeys(found, run.dag_id)
 
     @step(unknown=_nothing)
@@ -270,7 +270,7 @@ class Tracer(Walk):
             if task.failed:
                 found |= self.of_wait(run, task.task_id) or _own_failure(run)
             elif task.state == "skipped":
-                found |= self._stoppages.of_skip(run, task.task_id) if task.task_id in task_ids else {}
+                found |= self._stops.of_skip(run, task.task_id) if task.task_id in task_ids else {}
             elif not run.finished and (runs.facts.structure or task.state != NO_STATE):
                 found |= self._of_unfinished(run, task)
         return found or (self._of_timeout(run, task_ids) if run.state == "failed" else {})
@@ -298,12 +298,12 @@ class Tracer(Walk):
     def _of_unfinished(self, run: Run, task: Task) -> Origins:
         # A task that was just cleared looks stuck until the scheduler comes round.
         just_cleared = task.state == NO_STATE and task.try_number > 0 and not self.airflow.dags[run.dag_id].dag.paused
-        found = {} if just_cleared else self._stoppages.of_task(run, task.task_id)
+        found = {} if just_cleared else self._stops.of_task(run, task.task_id)
         if task.task_id in self.graph.waits_of(run.dag_id):
             found |= self.of_wait(run, task.task_id)
         if has_a_fault(found):
             return found
-        if task.state != "running" and (import_error := self._stoppages.of_import(run.dag_id)):
+        if task.state != "running" and (import_error := self._stops.of_import(run.dag_id)):
             return import_error
         if (running := self._running(run)) and running.long and not self.of_length(run):
             slow = problem_id(kinds.RUNNING_LONG, run.dag_id, run.run_id)
@@ -317,7 +317,7 @@ class Tracer(Walk):
             return {}
         return (
             (self.of_start(run.dag_id) if run.state == EXPECTED else {})
-            or self._stoppages.of_start(run)
+            or self._stops.of_start(run)
             or together(self.of_tasks(other, (), other.due) for other in self.runs_ahead(run.dag_id))
         )
 

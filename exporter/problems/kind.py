@@ -67,7 +67,7 @@ class Kind:
     """True if the problem's task changes as the run goes on. As an alert label, each change would start a new alert."""
     may_end_badly: bool = False
     """True if the problem also ends when the work fails, so that its end is not always a recovery."""
-    aftermath: bool = False
+    is_follow_up: bool = False
     """True for work that remains after a cause is fixed. Symptoms do not raise the severity of such a problem."""
     mentions_by_day: bool = False
     """True if the kind, though not a page, mentions the person on duty within the hours of the freshness report."""

@@ -394,7 +394,7 @@ TO_CLEAR = Kind(
     " For the commands, in order: airflow-oncall explain {subject}",
     rule="AirflowRunsToClear",
     shares="to_clear",
-    aftermath=True,
+    is_follow_up=True,
 )
 CATCHING_UP = Kind(
     name="catching up",
@@ -406,7 +406,7 @@ CATCHING_UP = Kind(
     rule="AirflowDagsCatchingUp",
     shares="to_clear",
     may_end_badly=True,
-    aftermath=True,
+    is_follow_up=True,
 )
 HELD_UP = Kind(
     name="held up",

@@ -97,6 +97,6 @@ def test_the_cascade_is_one_root_then_two_runs_to_clear_then_nothing(opened, tmp
         assert failure.impact.late == ("shop / revenue",)
         assert [each.metric for each in failure.impact.at_risk] == ["billing / margin"]
 
-        (aftermath,) = roots(7)
-        assert [run.dag_id for run in aftermath.details.runs] == ["stock_forecast", "replenishment"]
+        (follow_up,) = roots(7)
+        assert [run.dag_id for run in follow_up.details.runs] == ["stock_forecast", "replenishment"]
         assert roots(15) == []
