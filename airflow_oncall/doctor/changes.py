@@ -8,7 +8,7 @@ from exporter.model.records import ChangeKind, NotShownError
 from exporter.sources.airflow.records import Access
 from exporter.sources.airflow.schema import Schema
 from exporter.sources.airflow_api.api import Api
-from exporter.sources.airflow_api.records import NO_OPT_IN, ApiRecords
+from exporter.sources.airflow_api.records import READ_SOURCE_OFF, ApiRecords
 from exporter.sources.airflow_common.settings import AirflowSettings
 from exporter.sources.database import Database
 
@@ -46,7 +46,7 @@ def check_changes_by_api(api: Api, settings: AirflowSettings, dag_id: str | None
         for kind in (ChangeKind.CODE, ChangeKind.STRUCTURE):
             if gap := records.stamp_gap(kind):
                 text = f"cannot tell whether a DAG's {kind} changed: {gap.reason} (needs {gap.grant})"
-                yield Finding(Level.OFF if gap is NO_OPT_IN else Level.WARN, _SUBJECT, text)
+                yield Finding(Level.OFF if gap is READ_SOURCE_OFF else Level.WARN, _SUBJECT, text)
         records.setting_events(now - 1, now)
     except NotShownError as error:
         yield Finding(Level.OFF, _SUBJECT, f"cannot tell {_FROM_THE_AUDIT_LOG}: {error} (needs {error.gap.grant})")

@@ -8,7 +8,7 @@ from urllib.parse import quote
 
 from exporter.errors import OncallError
 from exporter.sources.airflow_api.answers import indexed_date
-from exporter.sources.airflow_api.api import Api, stamp
+from exporter.sources.airflow_api.api import Api, to_iso
 from exporter.sources.airflow_api.transport import Json, Transport
 
 OLDEST = (2, 4)
@@ -76,7 +76,11 @@ class Airflow:
         return str(newest_first[-1]["dag_run_id"]) if newest_first else None
 
     def later_successes(self, run: RunNow, ended_since: float) -> list[str]:
-        filters = {"state": "success", "end_date_gte": stamp(ended_since), **self._api.dated(indexed_date(run.row) + 1)}
+        filters = {
+            "state": "success",
+            "end_date_gte": to_iso(ended_since),
+            **self._api.dated(indexed_date(run.row) + 1),
+        }
         return [row["dag_run_id"] for row in self._api.runs(run.row["dag_id"], **filters)]
 
     def commit_of_a_rerun(self, dag: Json, run: RunNow) -> str:

@@ -215,7 +215,7 @@ class ChangeFinder:
         if self._once or 0 < self._next_round - now <= self._look_every:
             return
         due = [dag_id for dag_id in airflow.dags if abs(now - history.looked(dag_id)) >= self._look_every]
-        chosen = nsmallest(self._records.dags_a_refresh, due, key=history.looked)
+        chosen = nsmallest(self._records.dags_per_refresh, due, key=history.looked)
         self._next_round = -math.inf if len(chosen) < len(due) else now + self._look_every
         try:
             history.note(chosen, self._records.stamps(chosen) if chosen else {}, now)

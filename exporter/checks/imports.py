@@ -11,7 +11,7 @@ from exporter.checks.model import (
 from exporter.checks.overdue import first_missed_run
 from exporter.model.facts import (
     Dag,
-    ImportFault,
+    ImportErrorRecord,
 )
 from exporter.problems import kinds
 from exporter.problems.details import (
@@ -33,24 +33,24 @@ def import_problems(airflow: AirflowVerdicts) -> Iterator[Problem]:
 
     Among files that fail for the same reason, the first by name is the root cause and the others are its symptoms.
     """
-    if not airflow.import_faults:
+    if not airflow.import_errors:
         return
     broken: dict[str, list[DagVerdict]] = defaultdict(list)
     for verdict in airflow.dags.values():
         if verdict.dag.broken_file and not verdict.dag.paused:
             broken[verdict.dag.broken_file].append(verdict)
-    for first, *others in _by_cause(airflow.import_faults):
+    for first, *others in _by_cause(airflow.import_errors):
         verdicts = [verdict for fault in (first, *others) for verdict in broken[fault.file]]
         root = _import_error(first, verdicts, airflow, other_files=len(others))
         yield root
         yield from (replace(_import_error(each, broken[each.file], airflow), cause=root.id) for each in others)
 
 
-def _by_cause(faults: Iterable[ImportFault]) -> Iterable[list[ImportFault]]:
+def _by_cause(faults: Iterable[ImportErrorRecord]) -> Iterable[list[ImportErrorRecord]]:
     # Two bundles can have a file of the same name, and a problem's id has only the name.
     by_file = {fault.file: fault for fault in sorted(faults)}
     alike = Counter(fault.message for fault in by_file.values())
-    groups: dict[tuple[str, str], list[ImportFault]] = defaultdict(list)
+    groups: dict[tuple[str, str], list[ImportErrorRecord]] = defaultdict(list)
     for fault in by_file.values():
         if fault.message and (alike[fault.message] >= MANY_FILES or fault.message.startswith(_NAMES_A_MODULE)):
             shared = ""
@@ -64,7 +64,7 @@ def _by_cause(faults: Iterable[ImportFault]) -> Iterable[list[ImportFault]]:
 
 
 def _import_error(
-    fault: ImportFault, verdicts: Sequence[DagVerdict], airflow: AirflowVerdicts, other_files: int = 0
+    fault: ImportErrorRecord, verdicts: Sequence[DagVerdict], airflow: AirflowVerdicts, other_files: int = 0
 ) -> Problem:
     dag_ids = sorted(verdict.dag.dag_id for verdict in verdicts)
     detail = "Airflow cannot import this file"
@@ -95,7 +95,7 @@ def missed_run_problems(verdict: DagVerdict, airflow: AirflowVerdicts) -> Iterat
     dag = verdict.dag
     if dag.import_error and (due := first_missed_run(verdict, airflow.facts)) is not None:
         file = dag.broken_file or "its file"
-        reason = next((fault.message for fault in airflow.import_faults if fault.file == dag.broken_file), "")
+        reason = next((fault.message for fault in airflow.import_errors if fault.file == dag.broken_file), "")
         yield Problem(
             kinds.NOT_IMPORTED,
             dag.dag_id,

@@ -149,7 +149,7 @@ class AirflowJudge:
             task_counts=count_tasks(work, facts.dags.values()),
             pools=tuple(shared.pools.values()),
             queues=faults.attempt(parts.QUEUES, lambda: queues.waits(dags.values(), settings), ()),
-            import_faults=facts.import_faults,
+            import_errors=facts.import_errors,
             scheduler_heartbeat=facts.scheduler_heartbeat,
             scheduler_silent=faults.attempt(
                 parts.SCHEDULER, lambda: scheduler_is_silent(facts, settings), has_no_heartbeat(facts, settings)

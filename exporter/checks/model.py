@@ -9,7 +9,7 @@ from exporter.causes.graph import DagGraph
 from exporter.causes.run_graph import RunGraph
 from exporter.checks.faults import CheckFault
 from exporter.model.assets import AssetCondition
-from exporter.model.facts import ActiveTask, AirflowFacts, Dag, DagFacts, GoneDag, ImportFault, Run, Task, TaskKey
+from exporter.model.facts import ActiveTask, AirflowFacts, Dag, DagFacts, GoneDag, ImportErrorRecord, Run, Task, TaskKey
 from exporter.model.gaps import Fact, Gap
 from exporter.model.links import Links
 from exporter.problems.problem import Problem
@@ -366,7 +366,7 @@ class AirflowVerdicts:
     """Unfinished task instances by state."""
     pools: tuple[PoolUse, ...]
     queues: tuple[QueueWait, ...]
-    import_faults: tuple[ImportFault, ...]
+    import_errors: tuple[ImportErrorRecord, ...]
     scheduler_heartbeat: float | None
     scheduler_silent: bool
     installation: Installation = field(default_factory=Installation)

@@ -182,7 +182,7 @@ class StuckJudge:
     def _deferred(self, task: ActiveTask, age: float) -> _Stuck | None:
         if self.triggerer.down:
             return _Stuck(StuckReason.NO_TRIGGERER, min(age, self.now - (self.triggerer.heartbeat or 0)))
-        since = self.airflow.waits.triggers_tended.get((task.dag_id, task.run_id, task.task_id))
+        since = self.airflow.waits.triggerer_last_seen.get((task.dag_id, task.run_id, task.task_id))
         if since is not None and self.now - since >= self.thresholds.scheduled_after:
             return _Stuck(StuckReason.NO_TRIGGERER, self.now - since)
         return self._not_resumed(task)

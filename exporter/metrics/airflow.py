@@ -29,8 +29,8 @@ def installation_samples(verdicts: AirflowVerdicts) -> Iterator[Sample]:
     yield from _process_samples(verdicts)
     yield catalog.SCHEMA_UNTESTED.sample(bool(verdicts.untested))
     if Fact.IMPORT_ERRORS not in verdicts.installation.gaps:
-        yield catalog.IMPORT_ERRORS.sample(len(verdicts.import_faults))
-    for fault in verdicts.import_faults:
+        yield catalog.IMPORT_ERRORS.sample(len(verdicts.import_errors))
+    for fault in verdicts.import_errors:
         yield catalog.IMPORT_ERROR_INFO.sample(1, fault.file)
     for state, count in verdicts.task_counts.items():
         yield catalog.TASKS.sample(count, state)

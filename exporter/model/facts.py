@@ -239,7 +239,7 @@ class Dag(NamedTuple):
     marked_at_limit: bool = False
     """The scheduler's own flag that the DAG has reached `max_active_runs`. The flag can be out of date."""
     broken_file: str = ""
-    """If `import_error` is set, the `ImportFault.file` that defines the DAG. Empty if that is unknown."""
+    """If `import_error` is set, the `ImportErrorRecord.file` that defines the DAG. Empty if that is unknown."""
     runbook_url: str = ""
 
 
@@ -338,7 +338,7 @@ class Pool(NamedTuple):
     counts_deferred: bool = False
 
 
-class ImportFault(NamedTuple):
+class ImportErrorRecord(NamedTuple):
     file: str
     message: str
     """The exception's first line. It can hold secrets, so mask it before showing it."""
@@ -355,7 +355,7 @@ class Waits(NamedTuple):
     """The ids of the DAGs that have a paused backfill."""
     approvals: frozenset[TaskKey] = frozenset()
     """The deferred tasks that have asked a person for input, and have had no answer."""
-    triggers_tended: Mapping[TaskKey, float] = {}
+    triggerer_last_seen: Mapping[TaskKey, float] = {}
     """For each deferred task, the last heartbeat of its triggerer or, if no triggerer has it, when it was deferred."""
 
 
@@ -368,7 +368,7 @@ class AirflowFacts:
     """The DAGs by id. DAGs that have disappeared are not included; see `gone_dags`."""
     active_tasks: tuple[ActiveTask, ...]
     pools: tuple[Pool, ...]
-    import_faults: tuple[ImportFault, ...]
+    import_errors: tuple[ImportErrorRecord, ...]
     scheduler_heartbeat: float | None
     queue_last_start: Mapping[str, float]
     """When a worker last started a task from each queue. This is read only while some task is queued."""

@@ -71,7 +71,7 @@ class Event(NamedTuple):
 class Records(Protocol):
     """Each reader has one. A method raises `SourceError` if it cannot answer."""
 
-    dags_a_refresh: int
+    dags_per_refresh: int
     """Of how many DAGs one refresh may read the stamps."""
 
     def within(self, seconds: float) -> AbstractContextManager[None]:

@@ -100,7 +100,7 @@ class Database:
         """
         try:
             with self.engine.connect() as connection:
-                self._restrain(connection, min(timeout, self._timeout))
+                self._set_limits(connection, min(timeout, self._timeout))
                 yield connection
         except SQLAlchemyError as error:
             cause = error.orig if isinstance(error, DBAPIError) else error
@@ -109,7 +109,7 @@ class Database:
     def close(self) -> None:
         self.engine.dispose()
 
-    def _restrain(self, connection: Connection, seconds: float) -> None:
+    def _set_limits(self, connection: Connection, seconds: float) -> None:
         limit = round(seconds * 1000)
         if connection.dialect.name == "postgresql":
             # LOCAL, because behind PgBouncer a session's settings would pass to Airflow's own connections.

@@ -92,11 +92,11 @@ def _count_in_flower(flower: HttpClient) -> int:
     if not alive:
         raise SourceError(f"Flower at {flower.base_url} has not heard from any worker since it started")
     if not any(alive.values()):
-        _require_that_flower_can_hear(flower)
+        _check_that_flower_is_connected(flower)
     return sum(alive.values())
 
 
-def _require_that_flower_can_hear(flower: HttpClient) -> None:
+def _check_that_flower_is_connected(flower: HttpClient) -> None:
     """Flower takes every worker for dead while it is cut off from its broker, so 0 needs proof that it is not."""
     try:
         queues = _ask(flower, "/api/queues/length", may_be_missing=True).get("active_queues")

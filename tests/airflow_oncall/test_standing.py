@@ -8,7 +8,7 @@ from airflow_oncall.chain import ChainPrinter
 from airflow_oncall.status_view import print_status
 from exporter import evaluate as evaluate_module
 from exporter.metrics.exposition import Exposition
-from exporter.model.facts import ImportFault
+from exporter.model.facts import ImportErrorRecord
 from exporter.settings import DAY, HOUR
 from tests.support.announcements import status_json
 from tests.support.facts import NOW, airflow_facts, dag_facts, judge, run, structure
@@ -16,7 +16,7 @@ from tests.support.gauges import Gauges
 from tests.support.pages import open_site
 
 BROKEN = {"import_error": True, "broken_file": "etl.py"}
-FAULTS = {"import_faults": (ImportFault("etl.py", "KeyError: 'BUCKET'"),)}
+FAULTS = {"import_errors": (ImportErrorRecord("etl.py", "KeyError: 'BUCKET'"),)}
 
 
 def hourly(last="success", next_due=NOW + HOUR, **fields):

@@ -11,7 +11,7 @@ import requests
 from exporter.checks.workers import WorkersVerdict
 from exporter.evaluate import evaluate
 from exporter.metrics.exposition import Exposition
-from exporter.model.facts import ImportFault
+from exporter.model.facts import ImportErrorRecord
 from exporter.problems.kinds import KINDS
 from exporter.settings import HOUR, MINUTE
 from tests.support.announcements import bad, callback, cleared, dag, fixed, good, metrics, status_json
@@ -70,7 +70,7 @@ class Night:
         channel.load(
             *dags,
             scheduler_heartbeat=NOW - HOUR if "scheduler" in broken else channel.now,
-            import_faults=(ImportFault("broken.py", "ImportError"),) * ("broken.py" in broken),
+            import_errors=(ImportErrorRecord("broken.py", "ImportError"),) * ("broken.py" in broken),
         )
         if "airflow" in broken:
             channel.lose("airflow")

@@ -11,7 +11,7 @@ from sqlalchemy import func, select
 from alerting.store.backend import StateError
 from alerting.store.tables import EventRow, IncidentRow, ThreadRow
 from exporter.checks.freshness import FreshnessVerdicts, MetricVerdict
-from exporter.model.facts import ImportFault
+from exporter.model.facts import ImportErrorRecord
 from exporter.settings import DAY, HOUR, MINUTE
 from tests.support.announcements import DUTY, TRACEBACK, bad, callback, dag, fixed, good
 from tests.support.servers import execute, wait_for
@@ -223,11 +223,11 @@ def test_an_incident_that_never_ends_keeps_of_older_events_only_the_first_of_eac
 def test_names_that_a_database_cannot_hold_are_told_once(shared, odd):
     shared.now += 7 * HOUR
     failed = bad(shared.now - 60, run_fields={"run_id": "manual\0run"})
-    faults = (ImportFault(f"caf{odd}.py", f"SyntaxError: {odd}"),)
+    faults = (ImportErrorRecord(f"caf{odd}.py", f"SyntaxError: {odd}"),)
     for late in (0, 1, 1, 2, 2):
         metrics = (MetricVerdict(f"sh{odd}op", f"m{odd}{number}", number < late, False, 600, None) for number in (0, 1))
         shared.read("freshness", FreshnessVerdicts(tuple(metrics)))
-        shared.show(dag(GOOD, failed), import_faults=faults)
+        shared.show(dag(GOOD, failed), import_errors=faults)
     assert ([root.text[0] for root in shared.roots], shared.mentions) == (["🔴", "🟠", "🟠"], [DUTY, DUTY])
     ack(shared, "etl")
     shared.settle()

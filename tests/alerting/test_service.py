@@ -7,7 +7,7 @@ from alerting.noting import note_about
 from alerting.reports.reporter import ReportClock
 from alerting.store.backend import StateError
 from exporter.errors import ConfigError
-from exporter.model.facts import ImportFault
+from exporter.model.facts import ImportErrorRecord
 from exporter.settings import HOUR
 from tests.support.announcements import DUTY, TRACEBACK, bad, callback, dag, fixed, good
 from tests.support.servers import wait_for
@@ -166,7 +166,7 @@ def test_a_secret_is_masked_though_characters_that_the_chat_drops_break_it_up(ch
     channel.restart(secrets=["hook-1234"])
     channel.service.receive_callback(callback(BAD, traceback=f"{TRACEBACK} {text}"))
     channel.lose("freshness", text)
-    channel.show(dag(GOOD, BAD), import_faults=(ImportFault("etl.py", text),))
+    channel.show(dag(GOOD, BAD), import_errors=(ImportErrorRecord("etl.py", text),))
     channel.now += 7 * HOUR
     channel.report("freshness")
     told = [post.text for post in channel.chat.posts() if "cannot log in" in post.text]

@@ -27,7 +27,7 @@ pytestmark = [pytest.mark.live, pytest.mark.timeout(1800)]
 @pytest.mark.parametrize("release", ENVIRONMENTS)
 def test_each_cause_is_named(release, postgres, tmp_path, monkeypatch):
     # Otherwise it takes one refresh for each DAG until all their hashes are known.
-    monkeypatch.setattr(ApiRecords, "dags_a_refresh", 100)
+    monkeypatch.setattr(ApiRecords, "dags_per_refresh", 100)
     (tmp_path / "airflow").mkdir()
     airflow = ChangingAirflow(ENVIRONMENTS[release], tmp_path / "airflow", postgres.create_database())
     airflow.install()

@@ -76,7 +76,7 @@ def airflow_facts(*dags, now=NOW, **fields):
         "release": Release.V3,
         "active_tasks": (),
         "pools": (),
-        "import_faults": (),
+        "import_errors": (),
         "scheduler_heartbeat": now - 5,
         "triggerer_heartbeat": now - 5,
         "queue_last_start": {},

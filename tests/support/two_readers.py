@@ -100,7 +100,7 @@ def assert_reads_the_login_scene(facts, release, *, as_viewer):
     assert sorted(task.task_id for task in facts.active_tasks) == ["part_118", "part_119"]
     assert facts.asset_producers["s3://lake/orders"] == (("etl", "ingest"),)
 
-    (fault,) = facts.import_faults
+    (fault,) = facts.import_errors
     assert fault.message == "ModuleNotFoundError: No module named 'no_such_module'"
     assert {dag_id for dag_id, dag in facts.dags.items() if dag.dag.broken_file == fault.file} == broken
     assert facts.gone_dags == ()

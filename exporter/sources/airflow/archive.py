@@ -8,9 +8,8 @@ from exporter.model.facts import Dag, DagFacts, Run, Structure
 from exporter.sources.airflow.queries import Queries
 from exporter.sources.airflow.schema import Schema
 from exporter.sources.airflow.unix_time import database_time
-from exporter.sources.airflow_common.dag_list import DagRow
-from exporter.sources.airflow_common.not_found import no_such_dag, no_such_run
-from exporter.sources.airflow_common.runs import to_run
+from exporter.sources.airflow_common.dag_list import DagRow, no_such_dag
+from exporter.sources.airflow_common.runs import no_such_run, to_run
 from exporter.sources.airflow_common.settings import AirflowSettings
 from exporter.sources.database import Database
 

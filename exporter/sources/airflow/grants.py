@@ -11,12 +11,12 @@ from exporter.sources.airflow.schema import Schema, may_read
 
 class _Need(NamedTuple):
     tables: tuple[str, ...]
-    sign: str
+    marker_column: str
     """A column that Airflow added with or after `tables`. If the column exists, the tables must exist too."""
 
 
 def _needs(schema: Schema) -> dict[Fact, _Need]:
-    word = schema_word(schema)
+    word = asset_table_name(schema)
     return {
         Fact.CLEARED_FAILURES: _Need(() if keeps_tries_in_place(schema) else (HISTORY,), "task_instance.executor"),
         Fact.ASSET_ARRIVALS: _Need((word, f"{word}_dag_run_queue"), "task_instance.updated_at"),
@@ -26,7 +26,7 @@ def _needs(schema: Schema) -> dict[Fact, _Need]:
     }
 
 
-def schema_word(schema: Schema) -> str:
+def asset_table_name(schema: Schema) -> str:
     """Returns the word for an asset in this Airflow's table names: "asset", or "dataset" before Airflow 3."""
     return "asset" if schema.has("dag_run.run_after") else "dataset"
 
@@ -43,7 +43,7 @@ def find_gaps(connection: Connection, schema: Schema) -> dict[Fact, Gap]:
             continue
         names = ", ".join(name for name, allowed in access.items() if not allowed)
         # MySQL hides a table that is not granted.
-        if False in access.values() or (connection.dialect.name == "mysql" and schema.has(need.sign)):
+        if False in access.values() or (connection.dialect.name == "mysql" and schema.has(need.marker_column)):
             gaps[fact] = Gap(f"our role cannot read {names}", f"SELECT on {names}")
         else:
             gaps[fact] = Gap(f"this Airflow has no table {names}")

@@ -35,7 +35,7 @@ class InventoryQueries:
         self._pools = select(
             schema["slot_pool.pool"], schema["slot_pool.slots"], schema.optional("slot_pool.include_deferred")
         )
-        self._faults = select(
+        self._import_errors = select(
             schema["import_error.filename"],
             schema.optional("import_error.bundle_name"),
             schema["import_error.stacktrace"],
@@ -50,10 +50,10 @@ class InventoryQueries:
         )
 
     def read(self, connection: Connection) -> Inventory:
-        faults = [(file, bundle, trace) for file, bundle, trace in connection.execute(self._faults).all()]
+        import_errors = [(file, bundle, trace) for file, bundle, trace in connection.execute(self._import_errors).all()]
         pools = [(name, slots, flag) for name, slots, flag in connection.execute(self._pools).all()]
         records = [DagRecord._make(row) for row in connection.execute(self._dags).all()]
         tags = defaultdict(list)
         for dag_id, tag in connection.execute(self._tags).all() if self._tags is not None else ():
             tags[dag_id].append(tag)
-        return take_inventory(records, tags, faults, pools, connection.execute(self._heartbeats).one())
+        return take_inventory(records, tags, import_errors, pools, connection.execute(self._heartbeats).one())

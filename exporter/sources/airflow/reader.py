@@ -15,6 +15,7 @@ from sqlalchemy import Connection
 from exporter.errors import SourceError
 from exporter.model.facts import ActiveTask, AirflowFacts, Task
 from exporter.model.gaps import Fact, Gap
+from exporter.model.skips import SkipHistory
 from exporter.settings import DAY, HOUR
 from exporter.sources.airflow.batches import batches
 from exporter.sources.airflow.cleared import read_cleared_failures
@@ -23,15 +24,14 @@ from exporter.sources.airflow.queries import Queries
 from exporter.sources.airflow.records import DatabaseRecords
 from exporter.sources.airflow.runs import Bookmark, RunRow
 from exporter.sources.airflow.schema import Schema
-from exporter.sources.airflow.skips import query_states
+from exporter.sources.airflow.tasks import read_task_states
 from exporter.sources.airflow.unix_time import database_time
-from exporter.sources.airflow.untested import schema_signs
 from exporter.sources.airflow.updates import HeldDag, Update, Updater
 from exporter.sources.airflow_common.dag_list import DagRow
-from exporter.sources.airflow_common.queue_progress import QueueProgress
 from exporter.sources.airflow_common.runs import to_run
 from exporter.sources.airflow_common.settings import AirflowSettings
-from exporter.sources.airflow_common.skips import SkipHistory
+from exporter.sources.airflow_common.untested import schema_signs
+from exporter.sources.airflow_common.waits import QueueProgress
 from exporter.sources.database import Database
 from exporter.sources.replica import refuse_stale_replica
 
@@ -96,7 +96,7 @@ class AirflowReader:
             if not self._held:
                 self._bookmark = bookmark
             pinned = _runs_with_running_tasks(active)
-            seen = self._read_moving_runs(connection, queries, inventory.dags, pinned, now)
+            seen = self._read_changing_runs(connection, queries, inventory.dags, pinned, now)
 
         updates = [
             (dag_id, update)
@@ -113,7 +113,7 @@ class AirflowReader:
         with self._database.reading() as connection:
             active = self._with_waiting_tasks(connection, queries, active)
             waits = queries.waits.read(connection, self._gaps, dags, active)
-            task_history = self._skips.read(dags, partial(query_states, connection, queries.schema))
+            task_history = self._skips.read(dags, partial(read_task_states, connection, queries.schema))
             if self._last_read is None and Fact.CLEARED_FAILURES not in self._gaps:
                 self._cleared_failures = read_cleared_failures(connection, queries.schema, dags)
 
@@ -125,7 +125,7 @@ class AirflowReader:
             dags=dags,
             active_tasks=active,
             pools=inventory.pools,
-            import_faults=inventory.import_faults,
+            import_errors=inventory.import_errors,
             scheduler_heartbeat=inventory.scheduler_heartbeat,
             queue_last_start=queues.last_start,
             queue_reached=queues.reached,
@@ -143,7 +143,7 @@ class AirflowReader:
         self._last_read, self._bookmark = now, bookmark
         return facts
 
-    def _turn_has_come(self, name: str, now: float, periods: int = 1) -> bool:
+    def _is_due(self, name: str, now: float, periods: int = 1) -> bool:
         """Returns True once every `periods` reconciliation periods.
 
         The moment depends on `name`, to spread the work.
@@ -155,16 +155,16 @@ class AirflowReader:
         return self._last_read is None or (now - phase) // period != (self._last_read - phase) // period
 
     def _current_queries(self, connection: Connection, now: float) -> Queries:
-        if self._queries is None or self._turn_has_come("schema", now):
+        if self._queries is None or self._is_due("schema", now):
             schema = Schema.probe(connection)
             self._gaps = find_gaps(connection, schema)
             self.records.expire_access()
             if self._queries is None or self._queries.schema != schema:
                 self._queries, self._held, self._last_read = Queries(schema), {}, None
-                self._schema_signs = tuple(schema_signs(schema))
+                self._schema_signs = tuple(schema_signs(schema.columns, schema.revision))
         return self._queries
 
-    def _read_moving_runs(
+    def _read_changing_runs(
         self,
         connection: Connection,
         queries: Queries,
@@ -193,9 +193,9 @@ class AirflowReader:
         held = self._held.get(row.dag_id)
         if held is None:
             return Update(row, None, True, pinned, seen, set())
-        reconcile = self._turn_has_come(row.dag_id, now)
+        reconcile = self._is_due(row.dag_id, now)
         if reconcile or held.live or pinned or held.row != row or _runs_differ(held, seen):
-            thorough = reconcile and self._turn_has_come(row.dag_id, now, THOROUGH_EVERY)
+            thorough = reconcile and self._is_due(row.dag_id, now, THOROUGH_EVERY)
             return Update(
                 row, held, reconcile, pinned, seen, set(held.watched & held.facts.runs_by_id.keys()), thorough
             )

@@ -107,7 +107,7 @@ class Access:
 
 
 class DatabaseRecords:
-    dags_a_refresh = 1000
+    dags_per_refresh = 1000
 
     def __init__(self, database: Database, schema: Callable[[], Schema], read_source: bool) -> None:
         """`schema` gives the one that the reader has last found."""

@@ -28,12 +28,12 @@ from exporter.model.facts import Release
 
 REQUIRED_TABLES = ("dag", "dag_run", "task_instance", "task_reschedule", "job", "slot_pool", "import_error")
 # Tables that old versions lack. Each maps to a column whose presence proves that the table must exist.
-_CAME_BY = {
+_MARKER_COLUMNS = {
     "dag_tag": "task_instance.pool_slots",
     "serialized_dag": "task_instance.pool_slots",
     "dag_version": "dag_run.run_after",
 }
-OPTIONAL_TABLES = tuple(_CAME_BY)
+OPTIONAL_TABLES = tuple(_MARKER_COLUMNS)
 
 Expression = ColumnElement[Any]
 
@@ -89,7 +89,7 @@ class Schema:
             _has_row_versions(connection),
         )
         # MySQL hides a table that is not granted. Do not mistake that for an older version of Airflow.
-        expected = REQUIRED_TABLES + tuple(name for name, sign in _CAME_BY.items() if schema.has(sign))
+        expected = REQUIRED_TABLES + tuple(name for name, marker in _MARKER_COLUMNS.items() if schema.has(marker))
         if absent := [name for name in expected if name not in present]:
             raise SourceError(
                 f"no table {absent[0]}: this is not Airflow's metadata database, or our role has no grant on it"

@@ -28,7 +28,7 @@ def _number(value: Any) -> float | None:
     return float(value) if isinstance(value := unwrap(value), int | float) else None
 
 
-def _clock_of(timetable: Any) -> Any:
+def _time_based_part(timetable: Any) -> Any:
     """Returns the time-based timetable inside one that combines assets and time. Any other is returned as it is."""
     inner = unwrap(timetable).get("timetable")
     return inner if isinstance(inner, dict) else timetable
@@ -45,7 +45,7 @@ def parse_structure(document: Any, stored: float | None = None) -> Structure:
     deciding = {
         name for name, task in tasks.items() if not task.get("is_teardown") or task.get("on_failure_fail_dagrun")
     }
-    timetable = _clock_of(dag.get("timetable") or {})
+    timetable = _time_based_part(dag.get("timetable") or {})
     timezone = unwrap(unwrap(timetable).get("timezone", dag.get("timezone")))
     return Structure(
         downstream,

@@ -1,20 +1,51 @@
 """Queries on `task_instance`."""
 
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from typing import Any
+from sys import intern
+from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, Double, Select, Text, case, cast, func, literal_column, null, select
+from sqlalchemy import Connection, Double, Select, Text, bindparam, case, cast, func, literal_column, null, select
 
-from exporter.model.facts import ACTIVE_TASK_STATES, ActiveTask, Task
+from exporter.model.facts import ACTIVE_TASK_STATES, NO_STATE, ActiveTask, DagFacts, Task
 from exporter.sources.airflow.batches import KEYS, rows_for
 from exporter.sources.airflow.schema import Expression, Schema
-from exporter.sources.airflow.task_rows import RunTasks, to_tasks
 from exporter.sources.airflow.unix_time import as_time
-from exporter.sources.airflow_common.folding import LOOP_GATE, NEVER_RAN, find_place
-from exporter.sources.airflow_common.queue_progress import QueueProgress
+from exporter.sources.airflow_common.folding import LOOP_GATE, NEVER_RAN, Group, find_place, fold
+from exporter.sources.airflow_common.waits import QueueProgress
 
+_ACTIVE_STATES = frozenset(ACTIVE_TASK_STATES)
 _SLOT_STATES = ("running", "queued", "deferred")
 """A task in these states can hold a pool slot even after its run has ended. Other states matter only until then."""
+
+
+class RunTasks(NamedTuple):
+    tasks: Sequence[Task]
+    active: Counter[str]
+    """How many of the run's task instances are in each active state."""
+    by_rows: Mapping[int, Task]
+    """Each task under a hash of its rows. The next read reuses the tasks whose rows have not changed."""
+
+
+def to_tasks(rows: Iterable[tuple[Any, ...]], earlier: RunTasks | None) -> RunTasks:
+    """Builds the tasks of one run. Each row holds the run's id, a task's id, and then the fields of a `Group`."""
+    by_task, gates = defaultdict(list), set()
+    active: Counter[str] = Counter()
+    for row in rows:
+        _, task_id, state, size, _, _, _, _, _, _, operator, _, region_id, _ = row
+        if state != "removed":
+            by_task[task_id].append(row)
+            if state in _ACTIVE_STATES:
+                active[state] += size
+            if operator == LOOP_GATE:
+                gates.add(region_id)
+
+    known, loops = earlier.by_rows if earlier else {}, frozenset(gates)
+    by_rows = {}
+    for task_id in sorted(by_task):
+        key = hash((loops, *(of_task := by_task[task_id])))
+        by_rows[key] = known.get(key) or fold(task_id, [Group(row[2] or NO_STATE, *row[3:]) for row in of_task], loops)
+    return RunTasks(tuple(by_rows.values()), active, by_rows)
 
 
 def _select_active(schema: Schema) -> Select[Any]:
@@ -174,3 +205,14 @@ class TaskQueries:
         for queue, started, queued in rows_for(connection, self._last_starts, run_ids):
             progress.add(queue, started, queued)
         return progress
+
+
+def read_task_states(
+    connection: Connection, schema: Schema, facts: DagFacts, task_id: str, unread: Sequence[int]
+) -> dict[int, str]:
+    # max(): "success" sorts after "skipped", so a mapped task with one successful instance does not count as skipped.
+    state = select(func.max(schema["task_instance.state"])).where(
+        schema.task_of_run, schema["task_instance.task_id"] == bindparam("task_id")
+    )
+    query = select(schema["dag_run.id"], state.scalar_subquery()).where(schema["dag_run.id"].in_(KEYS))
+    return {pk: intern(found or NO_STATE) for pk, found in rows_for(connection, query, unread, task_id=task_id)}

@@ -14,14 +14,14 @@ from exporter.model.packed_tasks import pack
 from exporter.sources.airflow.batches import batches_by_size
 from exporter.sources.airflow.queries import Queries
 from exporter.sources.airflow.runs import RunRow
-from exporter.sources.airflow.task_rows import RunTasks
+from exporter.sources.airflow.tasks import RunTasks
 from exporter.sources.airflow_common.dag_list import DagRow
 from exporter.sources.airflow_common.runs import to_run
 from exporter.sources.airflow_common.untested import state_signs
 
 TASKS_AT_ONCE = 3000
 """About how many tasks are read in one batch. Python seldom gives back the memory that a large result took."""
-_AT_REST = ("queued", *FINISHED_RUN_STATES)
+_NOT_RUNNING = ("queued", *FINISHED_RUN_STATES)
 _NO_SIGNS: frozenset[str] = frozenset()
 
 
@@ -120,7 +120,7 @@ class Updater:
         self._read_runs(updates)
         in_doubt: set[int] = set()
         for update in updates.values():
-            update.to_read = _with_moving_tasks(update)
+            update.to_read = _runs_with_changing_tasks(update)
             if update.reconcile:
                 in_doubt |= _to_reconcile(update, self._now)
         stamps = self._queries.tasks.stamps(self._connection, in_doubt)
@@ -166,36 +166,36 @@ class Updater:
             if update.reconcile:
                 unread += update.before.keys() - update.asked - update.fresh.keys()
                 update.asked |= update.before.keys()
-        _hand_out(runs.by_id(connection, unread), updates)
+        _add_runs(runs.by_id(connection, unread), updates)
 
         reload = [
             dag_id for dag_id, update in updates.items() if update.held is None or update.has_room_for_older_runs(now)
         ]
         due, ended = now - retention.HISTORY, now - retention.FAILED_RUNS_HELD_FOR
-        _hand_out(runs.since(connection, reload, due, ended), updates)
+        _add_runs(runs.since(connection, reload, due, ended), updates)
         for dag_id in reload:
             if retention.needs_older_runs(updates[dag_id].merged(), now):
-                _hand_out(runs.newest(connection, dag_id, 2 * retention.LEAST_RUNS), updates)
+                _add_runs(runs.newest(connection, dag_id, 2 * retention.LEAST_RUNS), updates)
 
         for update in updates.values():
             update.choose_runs(now)
 
 
-def _hand_out(rows: Iterable[RunRow], updates: Mapping[str, Update]) -> None:
+def _add_runs(rows: Iterable[RunRow], updates: Mapping[str, Update]) -> None:
     for row in rows:
         # After a restore, a run id can belong to another DAG. MySQL also matches DAG ids that differ in letter case.
         if row.dag_id in updates:
             updates[row.dag_id].add(row)
 
 
-def _with_moving_tasks(update: Update) -> set[int]:
+def _runs_with_changing_tasks(update: Update) -> set[int]:
     """Returns the runs whose tasks must be read: we have not read them yet, or Airflow may have changed them."""
     held = update.held
     if held is None:
         return set(update.with_tasks)
     before = update.before
     # A queued run's tasks stand still, and a backfill can queue thousands of runs.
-    going = {pk for pk in held.watched & before.keys() if before[pk].state not in _AT_REST}
+    going = {pk for pk in held.watched & before.keys() if before[pk].state not in _NOT_RUNNING}
     differing = {pk for pk, run in update.fresh.items() if run is not before.get(pk)}
     unread = update.with_tasks.difference(held.facts.tasks)
     return unread | update.with_tasks & (going | differing | update.pinned | held.pinned)

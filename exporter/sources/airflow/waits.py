@@ -6,7 +6,7 @@ from sqlalchemy import Connection, Executable, case, column, select, table
 
 from exporter.model.facts import ActiveTask, DagFacts, TaskKey, Waits
 from exporter.model.gaps import Fact, Gap
-from exporter.sources.airflow.grants import schema_word
+from exporter.sources.airflow.grants import asset_table_name
 from exporter.sources.airflow.schema import Expression, Schema
 from exporter.sources.airflow.unix_time import as_time
 from exporter.sources.airflow_common.waits import has_queued_backfill, name_arrivals
@@ -14,7 +14,7 @@ from exporter.sources.airflow_common.waits import has_queued_backfill, name_arri
 
 class WaitQueries:
     def __init__(self, schema: Schema) -> None:
-        self._arrivals = _select_arrivals(schema_word(schema))
+        self._arrivals = _select_arrivals(asset_table_name(schema))
         backfill = table("backfill", column("dag_id"), column("is_paused"), column("completed_at"))
         self._paused_backfills = select(backfill.c.dag_id).where(
             backfill.c.is_paused, backfill.c.completed_at.is_(None)
@@ -23,8 +23,8 @@ class WaitQueries:
         if schema.has("task_instance.trigger_id"):
             trigger = table("trigger", column("id"), column("triggerer_id"), column("created_date"))
             owner = select(schema["job.latest_heartbeat"]).where(schema["job.id"] == trigger.c.triggerer_id)
-            tended = case((trigger.c.triggerer_id.is_(None), trigger.c.created_date), else_=owner.scalar_subquery())
-            of_task = select(tended).where(trigger.c.id == schema["task_instance.trigger_id"])
+            last_seen = case((trigger.c.triggerer_id.is_(None), trigger.c.created_date), else_=owner.scalar_subquery())
+            of_task = select(last_seen).where(trigger.c.id == schema["task_instance.trigger_id"])
             self._deferred[Fact.TRIGGER_OWNERS] = _select_deferred(schema, of_task.scalar_subquery())
         if schema.has("task_instance.id"):
             request = table("hitl_detail", column("ti_id"), column("responded_at"))
@@ -56,7 +56,7 @@ class WaitQueries:
             asset_arrivals=name_arrivals(connection.execute(self._arrivals), conditions) if read_arrivals else {},
             paused_backfills=frozenset(connection.scalars(self._paused_backfills) if read_backfills else ()),
             approvals=frozenset(deferred.get(Fact.APPROVALS, ())),
-            triggers_tended=deferred.get(Fact.TRIGGER_OWNERS, {}),
+            triggerer_last_seen=deferred.get(Fact.TRIGGER_OWNERS, {}),
         )
 
 

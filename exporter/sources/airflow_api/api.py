@@ -52,7 +52,7 @@ def instance_key(row: Json) -> tuple[str, str, str, int, str | None, int | None]
     return row["dag_id"], row["dag_run_id"], row["task_id"], row["map_index"], *region
 
 
-def stamp(moment: float) -> str:
+def to_iso(moment: float) -> str:
     return datetime.fromtimestamp(max(moment, 0), UTC).isoformat()
 
 
@@ -116,7 +116,7 @@ class Api:
     def dated(self, since: float | None, until: float | None = None) -> Json:
         """Filters for the runs, or the task instances of the runs, that are dated between two moments."""
         bounds = {f"{self.date}_gte": since, f"{self.date}_lte": until}
-        return {name: stamp(moment) for name, moment in bounds.items() if moment is not None}
+        return {name: to_iso(moment) for name, moment in bounds.items() if moment is not None}
 
     def health(self) -> tuple[Json, float]:
         """The heartbeats of Airflow's processes, and the web server's time."""

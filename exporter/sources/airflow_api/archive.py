@@ -14,8 +14,8 @@ from exporter.sources.airflow_api.held import HeldDag
 from exporter.sources.airflow_api.inventory import InventoryReader
 from exporter.sources.airflow_api.parts import Parts
 from exporter.sources.airflow_api.transport import CrashedError, Transport
-from exporter.sources.airflow_common.dag_list import DagRow
-from exporter.sources.airflow_common.not_found import no_such_dag, no_such_run
+from exporter.sources.airflow_common.dag_list import DagRow, no_such_dag
+from exporter.sources.airflow_common.runs import no_such_run
 from exporter.sources.airflow_common.settings import AirflowSettings
 
 

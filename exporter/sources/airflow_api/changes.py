@@ -14,13 +14,13 @@ from exporter.model import retention
 from exporter.model.facts import FINISHED_TASK_STATES, NO_STATE, UNFINISHED_RUN_STATES, ActiveTask
 from exporter.settings import DAY, HOUR, MINUTE
 from exporter.sources.airflow_api.answers import indexed_date, parse_active, parse_instance, run_pk, to_time
-from exporter.sources.airflow_api.api import ALL, Api, instance_key, stamp
+from exporter.sources.airflow_api.api import ALL, Api, instance_key, to_iso
 from exporter.sources.airflow_api.held import HeldDag
 from exporter.sources.airflow_api.parts import Part, Parts
 from exporter.sources.airflow_api.transport import Json, UnavailableError
 from exporter.sources.airflow_common.folding import NEVER_RAN
-from exporter.sources.airflow_common.queue_progress import QueueProgress
 from exporter.sources.airflow_common.settings import AirflowSettings
+from exporter.sources.airflow_common.waits import QueueProgress
 
 RECENT = 2 * DAY + HOUR
 """How far back each refresh looks by a run's date. On Airflow 2, a daily DAG's newest run is up to two days back."""
@@ -29,9 +29,9 @@ _LATE_COMMIT = 30
 _SWEEP_REACH = 400 * DAY
 """How far back a run that was changed by hand is looked for. Each refresh covers one day of dates."""
 _LEAST_RUNS_REREAD = 3
-_QUEUE_PATIENCE = MINUTE
+_QUEUE_STALLED_AFTER = MINUTE
 _INACTIVE_STATES = [*FINISHED_TASK_STATES, NO_STATE]
-_SILENCES = (*(minutes * MINUTE for minutes in (1, 2, 5, 10, 15, 30)), *(hours * HOUR for hours in (1, 2, 6, 24)))
+_HEARTBEAT_AGES = (*(minutes * MINUTE for minutes in (1, 2, 5, 10, 15, 30)), *(hours * HOUR for hours in (1, 2, 6, 24)))
 
 
 @dataclass
@@ -162,7 +162,7 @@ class Changes:
 
     def _list_one_dag(self, api: Api, dag: HeldDag, since: float, now: float) -> _Listing:
         """Lists one DAG's changes, with one request for an idle DAG and five or six for a busy one."""
-        dag_id, changed_since = dag.dag_id, stamp(since - _LATE_COMMIT)
+        dag_id, changed_since = dag.dag_id, to_iso(since - _LATE_COMMIT)
         changed = list(api.runs(dag_id, updated_at_gte=changed_since))
         was_idle = dag_id in self._clocks and not dag.pinned and all(run.finished for run in dag.runs.values())
         if was_idle and not changed:
@@ -180,13 +180,13 @@ class Changes:
         """
         recent = api.dated(now - RECENT)
         if self._asked is None:
-            succeeded = api.instances(state="success", updated_at_gte=stamp(now - 15 * MINUTE), **recent)
+            succeeded = api.instances(state="success", updated_at_gte=to_iso(now - 15 * MINUTE), **recent)
             return succeeded + api.instances(state="failed", **recent)
-        rows = api.instances(state="failed", updated_at_gte=stamp(min(self._asked, now) - _LATE_COMMIT))
-        if now - self._asked_about_queues >= _QUEUE_PATIENCE and self._a_queue_seems_stalled(active, now):
-            since = min(self._asked, now - 2 * _QUEUE_PATIENCE) - _LATE_COMMIT
+        rows = api.instances(state="failed", updated_at_gte=to_iso(min(self._asked, now) - _LATE_COMMIT))
+        if now - self._asked_about_queues >= _QUEUE_STALLED_AFTER and self._a_queue_seems_stalled(active, now):
+            since = min(self._asked, now - 2 * _QUEUE_STALLED_AFTER) - _LATE_COMMIT
             others = [state for state in _INACTIVE_STATES if state != "failed"]
-            rows += api.instances(state=others, updated_at_gte=stamp(since), **recent)
+            rows += api.instances(state=others, updated_at_gte=to_iso(since), **recent)
             self._asked_about_queues = now
         return rows
 
@@ -195,7 +195,7 @@ class Changes:
 
         A healthy queue also looks like this if its tasks are too short to be seen running.
         """
-        last_start, before = self.queues.last_start, now - _QUEUE_PATIENCE
+        last_start, before = self.queues.last_start, now - _QUEUE_STALLED_AFTER
         return any(
             max(to_time(row["queued_when"]) or now, last_start.get(row["queue"] or "default", 0)) <= before
             for row in active
@@ -204,14 +204,14 @@ class Changes:
 
     def _list_changed_runs(self, api: Api, now: float, far_back: bool) -> list[Json]:
         """Lists the runs that changed. `updated_at` has no index, so later reads are bounded by run dates too."""
-        last_day = stamp(now - DAY)
+        last_day = to_iso(now - DAY)
         if self._asked is None:
             return list(api.runs(ALL, updated_at_gte=last_day))
         since, reach = (self._asked_far_back, retention.HISTORY) if far_back else (self._asked, RECENT)
         swept = now - self._swept_back
         return [
             *api.runs(ALL, updated_at_gte=last_day, **api.dated(swept - DAY - HOUR, swept)),
-            *api.runs(ALL, updated_at_gte=stamp(min(since, now) - _LATE_COMMIT), **api.dated(now - reach)),
+            *api.runs(ALL, updated_at_gte=to_iso(min(since, now) - _LATE_COMMIT), **api.dated(now - reach)),
         ]
 
     def _find_silent(self, api: Api, dag_id: str, active: Sequence[Json], now: float) -> dict[object, float]:
@@ -222,8 +222,8 @@ class Changes:
         silent: dict[object, float] = {}
         if not api.v2 or all(row["state"] != "running" for row in active):
             return silent
-        for silence in _SILENCES:
-            rows = api.instances(dag_id, state="running", updated_at_lte=stamp(now - silence))
+        for silence in _HEARTBEAT_AGES:
+            rows = api.instances(dag_id, state="running", updated_at_lte=to_iso(now - silence))
             silent |= {instance_key(row): now - silence for row in rows}
             # Longer silences need to be asked about only for a task that was not known to be silent.
             if all(instance_key(row) in self._clocks[row["dag_id"]].silent_since for row in rows):

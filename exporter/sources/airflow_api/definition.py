@@ -61,7 +61,7 @@ class HeldDefinition:
     """The definition of one DAG, kept between refreshes."""
 
     def __init__(self, dag_id: str) -> None:
-        self.shown: Structure | None = None
+        self.parsed: Structure | None = None
         """What the DAG's details and tasks show. None until they are read, or if the DAG is not serialized."""
         self.current = False
         """True if the definition has been read, and nothing shows that it has changed since."""
@@ -76,14 +76,14 @@ class HeldDefinition:
     def read(self, api: Api) -> None:
         found = api.definition(self._dag_id)
         self.retries = {task["task_id"]: task["retries"] or 0 for task in found[1]} if found else {}
-        if (shown := _parse_definition(*found, api.version) if found else None) != self.shown:
-            self.shown = shown
+        if (parsed := _parse_definition(*found, api.version) if found else None) != self.parsed:
+            self.parsed = parsed
         self.current = True
 
     def learn_from(self, instance: Json, run_date: float) -> None:
         """Learns from a task instance whether the DAG has a new task, and which DAG a sensor or trigger names."""
         task_id = instance["task_id"]
-        if self.shown and task_id not in self.shown.downstream and task_id not in self._unknown_tasks:
+        if self.parsed and task_id not in self.parsed.downstream and task_id not in self._unknown_tasks:
             self._unknown_tasks.add(task_id)
             self.current = False
         if (arguments := _edge_arguments(instance)) and run_date >= self._edge_arguments.get(task_id, (0, None))[0]:
@@ -92,8 +92,8 @@ class HeldDefinition:
     def structure(self, assets: AssetList) -> Structure | None:
         """Returns the DAG's structure with its assets and dependencies: the same object while nothing changes."""
         arguments = {task_id: each for task_id, (_, each) in self._edge_arguments.items()}
-        if (inputs := (self.shown, arguments, assets)) != self._structure_inputs:
-            structure = _with_edges(self.shown, self._dag_id, arguments, assets) if self.shown else None
+        if (inputs := (self.parsed, arguments, assets)) != self._structure_inputs:
+            structure = _with_edges(self.parsed, self._dag_id, arguments, assets) if self.parsed else None
             if structure != self._structure:
                 self._structure = structure
             self._structure_inputs = inputs

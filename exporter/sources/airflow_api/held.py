@@ -23,7 +23,7 @@ from exporter.sources.airflow_api.answers import (
     repeated_tasks,
     run_pk,
 )
-from exporter.sources.airflow_api.api import PAGE, Api, stamp
+from exporter.sources.airflow_api.api import PAGE, Api, to_iso
 from exporter.sources.airflow_api.definition import RUNS_FOR_A_ZONE, AssetList, HeldDefinition, with_inferred_zone
 from exporter.sources.airflow_api.transport import Json
 from exporter.sources.airflow_common.dag_list import DagRow
@@ -75,7 +75,7 @@ class HeldDag:
 
     @property
     def dag(self) -> Dag:
-        return self.row.to_dag(self.definition.shown, self._default_zone)
+        return self.row.to_dag(self.definition.parsed, self._default_zone)
 
     @property
     def ordered(self) -> list[Run]:
@@ -178,7 +178,7 @@ class HeldDag:
                     rows += islice(api.runs(self.dag_id, state="success", **bounds), retention.LEAST_RUNS)
                 if until is None:
                     # A run with an old date, as of a backfill, can have failed lately.
-                    lately = stamp(now - retention.FAILED_RUNS_HELD_FOR)
+                    lately = to_iso(now - retention.FAILED_RUNS_HELD_FOR)
                     rows += islice(api.runs(self.dag_id, state="failed", updated_at_gte=lately), retention.MOST_RUNS)
                 break
         self.add_runs(rows)
@@ -220,7 +220,7 @@ class HeldDag:
         bound = api.dated(self._dates[newest[0].id] if newest else None)
         if api.v2 and newest and all(run.kind is RunKind.SCHEDULED and run.logical_date for run in newest):
             # By `run_after`, PostgreSQL would go through all DAGs' runs of those weeks.
-            bound = {"logical_date_gte": stamp(newest[0].logical_date or 0)}
+            bound = {"logical_date_gte": to_iso(newest[0].logical_date or 0)}
         listed = self.add_runs(list(islice(api.runs(self.dag_id, **bound), retention.MOST_RUNS)))
         # A run is dropped only when Airflow says so of that run: the list can be cut short, and the bound is rounded.
         for run in [run for run in newest if run.id not in listed]:

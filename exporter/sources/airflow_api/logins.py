@@ -52,14 +52,14 @@ class PlainLogin:
         password = access.password.get_secret_value()
         if not path.startswith("/api/v2/"):
             return {"Authorization": "Basic " + b64encode(f"{access.username}:{password}".encode()).decode()}
-        self._token = self._token or self._trade(password)
+        self._token = self._token or self._fetch_token(password)
         return _bearer(self._token)
 
     def forget(self) -> bool:
         had_one, self._token = self._token is not None, None
         return had_one
 
-    def _trade(self, password: str) -> str:
+    def _fetch_token(self, password: str) -> str:
         login = {"username": self._access.username, "password": password}
         response = anonymous(self._url, self._access).request("POST", "/auth/token", json=login, allow_redirects=False)
         try:

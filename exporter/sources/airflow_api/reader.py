@@ -16,6 +16,7 @@ from operator import attrgetter
 
 from exporter.errors import SourceError
 from exporter.model.facts import AirflowFacts, Dag, DagFacts, ReadError
+from exporter.model.skips import History, SkipHistory
 from exporter.settings import MINUTE
 from exporter.sources.airflow_api.api import Api
 from exporter.sources.airflow_api.changes import RECENT, Changes
@@ -27,7 +28,6 @@ from exporter.sources.airflow_api.transport import AbsentError, RefusedError, Tr
 from exporter.sources.airflow_api.waits import WaitReader, read_task_states
 from exporter.sources.airflow_common.dag_list import DagRow
 from exporter.sources.airflow_common.settings import AirflowSettings
-from exporter.sources.airflow_common.skips import History, SkipHistory
 from exporter.sources.airflow_common.untested import NEWEST_TESTED, state_signs
 
 FILL_FOR = 10.0
@@ -111,7 +111,7 @@ class ApiReader:
             dags=dags,
             active_tasks=tuple(task for tasks in self._changes.active_tasks.values() for task in tasks),
             pools=inventory.pools,
-            import_faults=inventory.import_faults,
+            import_errors=inventory.import_errors,
             scheduler_heartbeat=inventory.scheduler_heartbeat,
             queue_last_start=dict(self._changes.queues.last_start),
             queue_reached=dict(self._changes.queues.reached),
@@ -162,14 +162,14 @@ class ApiReader:
     def _start_overdue_checks(self, now: float) -> None:
         """Starts the full checks that are due. They find what no list of changes shows, such as a deleted run."""
         filled = [dag for dag in self._readable() if dag.depth is Depth.WHOLE]
-        for dag in self._share_of_a_round(filled, attrgetter("checked"), CHECK_ROUND, now):
+        for dag in self._due_in_this_refresh(filled, attrgetter("checked"), CHECK_ROUND, now):
             dag.start_check(now)
         # Deleting the run is one way to end a failure, so that is looked for more often.
         failing = [dag for dag in filled if dag.may_be_failing]
-        for dag in self._share_of_a_round(failing, attrgetter("runs_compared"), self._settings.reconcile, now):
+        for dag in self._due_in_this_refresh(failing, attrgetter("runs_compared"), self._settings.reconcile, now):
             dag.runs_expired = True
 
-    def _share_of_a_round(
+    def _due_in_this_refresh(
         self, dags: list[HeldDag], last_turn: Callable[[HeldDag], float], period: float, now: float
     ) -> list[HeldDag]:
         """Of the DAGs that have waited for `period`, as many as it takes to get through all DAGs in that time."""

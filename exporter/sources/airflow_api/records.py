@@ -17,7 +17,7 @@ from exporter.model.facts import TaskKey
 from exporter.model.gaps import Gap
 from exporter.model.records import MOST_EVENTS, ChangeKind, Event, NotShownError, Placement, Stamp
 from exporter.sources.airflow_api.answers import to_time
-from exporter.sources.airflow_api.api import ALL, Api, stamp
+from exporter.sources.airflow_api.api import ALL, Api, to_iso
 from exporter.sources.airflow_api.parts import BAD_ANSWER, bad_answer
 from exporter.sources.airflow_api.transport import Json, RefusedError, Transport
 from exporter.sources.airflow_common.settings import AirflowSettings
@@ -26,7 +26,7 @@ T = TypeVar("T")
 
 AUDIT_LOGS, DAG_CODE, DAG_VERSIONS, TASKS = "audit logs", "DAG code", "DAG versions", "runs and tasks"
 """The rights that a login can lack."""
-NO_OPT_IN = Gap("the REST API shows it only with the source text", "airflow.read_source: true")
+READ_SOURCE_OFF = Gap("the REST API shows it only with the source text", "airflow.read_source: true")
 _FILTERS_EVENTS_FROM = (2, 9)
 _HIDES_SETTINGS_FROM = (3, 4)
 _ALWAYS_WRITTEN = ("cli_scheduler", "cli_api_server", "cli_dag_processor", *SETTING_ACTIONS)
@@ -57,7 +57,7 @@ _NAME_IN_A_COMMAND = re.compile(
 
 
 class ApiRecords:
-    dags_a_refresh = 1
+    dags_per_refresh = 1
 
     def __init__(self, transport: Transport, api: Callable[[], Api], settings: AirflowSettings) -> None:
         """`api` returns the `Api` that the reader connected most recently."""
@@ -114,7 +114,7 @@ class ApiRecords:
     def silent_tasks(self, since: float) -> Sequence[tuple[str, str]]:
         def read() -> list[tuple[str, str]]:
             # On Airflow 3 each heartbeat updates the task's row. Airflow 2's API shows no heartbeat.
-            rows = self._api().instances(ALL, state="running", updated_at_lte=stamp(since)) if self._api().v2 else []
+            rows = self._api().instances(ALL, state="running", updated_at_lte=to_iso(since)) if self._api().v2 else []
             return [(row["hostname"] or "", row["dag_id"]) for row in rows]
 
         try:
@@ -123,7 +123,7 @@ class ApiRecords:
             return []
 
     def events(self, names: Collection[str], since: float, until: float, dag_id: str) -> Sequence[Event]:
-        filters = {"after": stamp(since), "before": stamp(until)} | ({"dag_id": dag_id} if dag_id else {})
+        filters = {"after": to_iso(since), "before": to_iso(until)} | ({"dag_id": dag_id} if dag_id else {})
         return self._events(names, MOST_EVENTS, filters)
 
     def setting_events(self, since: float, until: float) -> Sequence[Event]:
@@ -154,7 +154,7 @@ class ApiRecords:
 
     def _code(self, dag_id: str) -> Stamp | None:
         if not self._settings.read_source:
-            raise NotShownError(NO_OPT_IN)
+            raise NotShownError(READ_SOURCE_OFF)
         source = self._ask(DAG_CODE, partial(self._api().source, dag_id))
         if source and source.startswith(_WITHHELD_SOURCE):
             raise NotShownError(Gap("its file has DAGs that our login may not read", "the right to read those DAGs"))

@@ -18,12 +18,12 @@ from exporter.sources.http import HttpAccess, HttpClient
 
 Json = dict[str, Any]
 
-_BUSY_OR_AWAY = (429, 502, 503, 504)
+_UNAVAILABLE_STATUSES = (429, 502, 503, 504)
 # A longer `Retry-After` would hold up the refresh; the next one asks again.
 _RETRY = Retry(
     total=2,
     read=0,
-    status_forcelist=_BUSY_OR_AWAY,
+    status_forcelist=_UNAVAILABLE_STATUSES,
     backoff_factor=0.5,
     retry_after_max=5,
     raise_on_status=False,
@@ -120,7 +120,7 @@ class Transport:
             raise AbsentError(said)
         if status == HTTPStatus.INTERNAL_SERVER_ERROR:
             raise CrashedError(said)
-        if status in _BUSY_OR_AWAY:
+        if status in _UNAVAILABLE_STATUSES:
             raise UnavailableError(said)
         raise SourceError(f"{said}, but not as Airflow does" if status == HTTPStatus.OK else said)
 

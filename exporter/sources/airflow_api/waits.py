@@ -15,9 +15,9 @@ from exporter.sources.airflow_api.parts import Part, Parts
 from exporter.sources.airflow_api.transport import Json, RefusedError
 from exporter.sources.airflow_common.waits import has_queued_backfill, name_arrivals
 
-_QUEUES_A_REFRESH = 3
+_QUEUES_PER_REFRESH = 3
 """Each DAG that waits for assets has its own queue of events to ask for, so the DAGs take turns."""
-_RUNS_A_QUERY = 50
+_RUNS_PER_QUERY = 50
 
 
 class _Queue(NamedTuple):
@@ -29,7 +29,7 @@ class _Queue(NamedTuple):
 class _Deferral(NamedTuple):
     task: TaskKey
     asks_a_person: bool
-    tended: float | None
+    last_seen: float | None
     """When a triggerer last had the task or, if none has taken it, when it was deferred."""
     triggerer_heartbeat: float | None
 
@@ -51,7 +51,7 @@ class WaitReader:
 
     def read_assets(self, api: Api, held: Mapping[str, HeldDag]) -> None:
         """Lists the assets if they have expired, or if a DAG's definition has changed."""
-        definitions = {dag_id: dag.definition.shown for dag_id, dag in held.items()}
+        definitions = {dag_id: dag.definition.parsed for dag_id, dag in held.items()}
         if definitions != self._definitions and (
             assets := self._parts.attempt(Part.ASSETS, ALL, lambda: AssetList(api.assets()))
         ):
@@ -75,7 +75,7 @@ class WaitReader:
             asset_arrivals={} if Fact.ASSET_ARRIVALS in self.gaps else arrivals,
             paused_backfills=frozenset(paused),
             approvals=frozenset(each.task for each in deferrals if each.asks_a_person),
-            triggers_tended={each.task: each.tended for each in deferrals if each.tended},
+            triggerer_last_seen={each.task: each.last_seen for each in deferrals if each.last_seen},
         )
 
     def _gaps(self, dags: Mapping[str, DagFacts], backfilling: Sequence[str]) -> dict[Fact, Gap]:
@@ -92,7 +92,7 @@ class WaitReader:
     def _read_arrivals(self, api: Api, dags: Mapping[str, DagFacts]) -> dict[str, Mapping[str, float]]:
         conditions = {dag_id: facts.assets for dag_id, facts in dags.items() if facts.assets}
         self._queues = {dag_id: queue for dag_id, queue in self._queues.items() if dag_id in conditions}
-        turns = list(self._queues)[:_QUEUES_A_REFRESH]
+        turns = list(self._queues)[:_QUEUES_PER_REFRESH]
         for dag_id, condition in conditions.items():
             facts, queue = dags[dag_id], self._queues.get(dag_id)
             newest_run = facts.runs[0].id if facts.runs else None
@@ -129,9 +129,9 @@ def _parse_deferrals(active: Iterable[Json]) -> list[_Deferral]:
     for row in active:
         if row["state"] == "deferred" and (trigger := row.get("trigger")):
             heartbeat = to_time((row.get("triggerer_job") or {}).get("latest_heartbeat"))
-            tended = to_time(trigger["created_date"]) if trigger["triggerer_id"] is None else heartbeat
+            last_seen = to_time(trigger["created_date"]) if trigger["triggerer_id"] is None else heartbeat
             task = row["dag_id"], row["dag_run_id"], row["task_id"]
-            deferrals.append(_Deferral(task, trigger["classpath"].endswith("HITLTrigger"), tended, heartbeat))
+            deferrals.append(_Deferral(task, trigger["classpath"].endswith("HITLTrigger"), last_seen, heartbeat))
     return deferrals
 
 
@@ -139,8 +139,8 @@ def read_task_states(api: Api, dag: HeldDag, _: DagFacts, task_id: str, pks: Seq
     """One task's state in each of these runs. Airflow 2 cannot filter by task, so it sends their other tasks too."""
     states = dict.fromkeys(pks, "")
     dates = sorted(map(dag.date_of, pks))
-    for first in range(0, len(dates), _RUNS_A_QUERY):
-        batch = dates[first : first + _RUNS_A_QUERY]
+    for first in range(0, len(dates), _RUNS_PER_QUERY):
+        batch = dates[first : first + _RUNS_PER_QUERY]
         filters = api.dated(batch[0] - 1, batch[-1] + 1) | ({"task_id": task_id} if api.v2 else {})
         for row in api.instances(dag.dag_id, **filters):
             if row["task_id"] == task_id and (pk := run_pk(dag.dag_id, row["dag_run_id"])) in states:

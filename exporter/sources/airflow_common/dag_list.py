@@ -1,6 +1,8 @@
 """Works out which DAGs exist, which have import errors and which have disappeared, from Airflow's DAG records."""
 
+import difflib
 import json
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import timedelta, timezone, tzinfo
@@ -8,15 +10,18 @@ from functools import lru_cache
 from typing import NamedTuple
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
-from exporter.errors import SourceError
+from exporter.errors import ConfigError, SourceError
 from exporter.model.assets import AssetCondition, parse_condition
-from exporter.model.facts import Dag, GoneDag, ImportFault, Pool, Structure
+from exporter.model.facts import Dag, GoneDag, ImportErrorRecord, Pool, Structure
 from exporter.model.retention import HISTORY
 from exporter.model.schedule import Schedule, ScheduleKind, parse_schedule
 from exporter.settings import MINUTE, UTC
-from exporter.sources.airflow_common.import_errors import exception_line, last_frame
-from exporter.sources.airflow_common.runs import within_reason
+from exporter.sources.airflow_common.runs import clamp_time
+from exporter.words import did_you_mean
 
+_LONGEST_ERROR = 500
+_GROUP_MARGIN = re.compile(r"^ +\| ?", re.MULTILINE)
+_FRAME = re.compile(r' +File ".*", line \d+')
 _ONE_PARSE = 10 * MINUTE
 """DAGs whose last parse times are this close count as having come from the same parse of their file."""
 
@@ -109,7 +114,7 @@ def _zone(structure: Structure | None) -> tzinfo | None:
 class Inventory(NamedTuple):
     dags: Mapping[str, DagRow]
     pools: tuple[Pool, ...]
-    import_faults: tuple[ImportFault, ...]
+    import_errors: tuple[ImportErrorRecord, ...]
     scheduler_heartbeat: float | None
     triggerer_heartbeat: float | None
     processor_heartbeat: float | None
@@ -121,16 +126,16 @@ class Inventory(NamedTuple):
 def take_inventory(
     records: Sequence[DagRecord],
     tags: Mapping[str, Sequence[str]],
-    faults: Sequence[tuple[str, str | None, str | None]],
+    import_errors: Sequence[tuple[str, str | None, str | None]],
     pools: Iterable[tuple[str | None, int | None, bool | None]],
     heartbeats: Sequence[float | None],
 ) -> Inventory:
-    """Builds the inventory from Airflow's records.
+    """Builds the `Inventory` from what a reader has fetched from Airflow.
 
-    `faults` are the import errors, each as (file, bundle, traceback). `heartbeats` are those of the scheduler, the
-    triggerer and the DAG processor, in that order.
+    Each of `import_errors` is (file, bundle, traceback). `heartbeats` are those of the scheduler, the triggerer and the
+    DAG processor, in that order.
     """
-    rows = _to_rows(records, tags, {(bundle, file) for file, bundle, _ in faults})
+    rows = _to_rows(records, tags, {(bundle, file) for file, bundle, _ in import_errors})
     scheduler, triggerer, processor = heartbeats
     last_parsed = max(filter(None, (each.parsed for each in records)), default=None)
     gone = [each for each in records if not each.exists and not rows[each.dag_id].import_error]
@@ -138,10 +143,10 @@ def take_inventory(
     return Inventory(
         dags=rows,
         pools=tuple(sorted(Pool(name, -1 if size is None else size, bool(flag)) for name, size, flag in pools if name)),
-        import_faults=tuple(
+        import_errors=tuple(
             sorted(
-                ImportFault(file or "", exception_line(trace or ""), last_frame(trace or ""))
-                for file, _, trace in faults
+                ImportErrorRecord(file or "", exception_line(trace or ""), last_frame(trace or ""))
+                for file, _, trace in import_errors
             )
         ),
         scheduler_heartbeat=scheduler,
@@ -172,7 +177,7 @@ def _to_rows(
             tuple(sorted(tags.get(each.dag_id, ()))),
             # A SubDAG has a schedule, but only its parent starts it.
             None if each.is_subdag else each.schedule,
-            within_reason(each.next_due),
+            clamp_time(each.next_due),
             each.max_active_runs,
             each.dag_id in broken,
             each.assets,
@@ -223,3 +228,27 @@ def _broken_file(record: DagRecord, broken_files: set[tuple[str | None, str]]) -
 
 def _archive_of(path: str) -> str:
     return path.partition(".zip/")[0] + ".zip"
+
+
+def exception_line(trace: str) -> str:
+    """Returns the first line of the traceback's last exception. Later lines are usually advice, SQL or a link.
+
+    Airflow 1.10 stores only the message, without frames.
+    """
+    lines = _GROUP_MARGIN.sub("", trace).splitlines()
+    last_frame = max((number for number, line in enumerate(lines) if _FRAME.match(line)), default=None)
+    if last_frame is not None:
+        start = next((number for number in range(last_frame, len(lines)) if lines[number][:1].strip()), last_frame)
+        lines = lines[start:]
+    first, *rest = [line.strip() for line in lines if line.strip()] or [""]
+    return (f"{first} {rest[0]}" if rest and first.endswith(":") else first)[:_LONGEST_ERROR]
+
+
+def last_frame(trace: str) -> str:
+    frames = _FRAME.findall(_GROUP_MARGIN.sub("", trace))
+    return frames[-1].strip() if frames else ""
+
+
+def no_such_dag(dag_id: str, known: Iterable[str]) -> ConfigError:
+    near = difflib.get_close_matches(dag_id, known, n=3)
+    return ConfigError(f"there is no DAG {dag_id!r}" + did_you_mean(near))

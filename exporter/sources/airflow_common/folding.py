@@ -48,7 +48,7 @@ def _region_name(stored: object) -> str | None:
     return str(uuid) if uuid.int else None
 
 
-def _badness(group: Group) -> int:
+def _rank_worst_first(group: Group) -> int:
     return _WORST_FIRST.index(group.state) if group.state in _WORST_FIRST else 1
 
 
@@ -58,7 +58,7 @@ def _label_of(group: Group) -> str:
 
 
 def fold(task_id: str, groups: Sequence[Group], loops: Collection[object]) -> Task:
-    worst = min(groups, key=_badness) if len(groups) > 1 else groups[0]
+    worst = min(groups, key=_rank_worst_first) if len(groups) > 1 else groups[0]
     map_index, region = find_place(worst.region_id, worst.position, loops)
     started = ended = last_ended = None
     instances = failed = blocked = succeeded = retries = 0

@@ -8,6 +8,7 @@ from hashlib import blake2b
 from sys import intern
 from typing import Any
 
+from exporter.errors import ConfigError
 from exporter.model.facts import FINISHED_RUN_STATES, NO_CONF, NO_STATE, Run, RunKind
 from exporter.model.schedule import Schedule
 
@@ -19,7 +20,7 @@ _EMPTY_PICKLE = re.compile(rb"\x80.(\}(\x94|q.)?|N)\.", re.DOTALL)
 """`{}` or `None`, in pickle protocols 2 to 5."""
 
 
-def within_reason(moment: float | None) -> float | None:
+def clamp_time(moment: float | None) -> float | None:
     """Clamps a time to the years 1000 to 9000.
 
     Near the calendar's ends, adding a time zone or an interval overflows.
@@ -56,7 +57,7 @@ def to_run(row: Sequence[Any], schedule: Schedule) -> Run:
         if moment and not EARLIEST <= moment <= LATEST:
             misdated = True
     if misdated:
-        date, due, started, ended, queued = map(within_reason, (date, due, started, ended, queued))
+        date, due, started, ended, queued = map(clamp_time, (date, due, started, ended, queued))
     kind = _kind_of(run_type)
     if due is None and date is not None:
         due = date if kind is RunKind.TRIGGERED else schedule.tick_after(date) or date
@@ -69,3 +70,7 @@ def to_run(row: Sequence[Any], schedule: Schedule) -> Run:
     dag_id, run_id = intern(dag_id), intern(run_id or "")
     conf_hash = hash_conf(conf) if kind is RunKind.TRIGGERED else None
     return Run(pk, dag_id, run_id, kind, state, date, due, started, ended, clears or 0, queued, misdated, conf_hash)
+
+
+def no_such_run(dag_id: str, run_id: str | None) -> ConfigError:
+    return ConfigError(f"DAG {dag_id!r} has no run {run_id!r}" if run_id else f"DAG {dag_id!r} has never run")

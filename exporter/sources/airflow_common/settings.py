@@ -59,7 +59,7 @@ class AirflowSettings(HttpAccess):
         return {**given, "ui_url": _web_server(url)} if url.strip().startswith("http") and "@" not in url else given
 
     @model_validator(mode="after")
-    def _one_way_in(self) -> Self:
+    def _either_database_or_api(self) -> Self:
         logins = [key for key in ("username", "token", "auth", "mwaa") if getattr(self, key)]
         if self.database_url and (others := ["api_url"] * bool(self.api_url) + logins):
             raise ValueError(f"{others[0]} is for the REST API, and database_url for the database; give only one way")

@@ -8,6 +8,18 @@ from exporter.model.assets import ALIAS, AssetCondition
 from exporter.model.facts import DagFacts, RunKind
 
 
+class QueueProgress:
+    def __init__(self) -> None:
+        self.last_start: dict[str, float] = {}
+        self.reached: dict[str, float] = {}
+        """For each queue, the latest time of queueing among the tasks that workers have started."""
+
+    def add(self, queue: str | None, started: float, queued: float) -> None:
+        name = queue or "default"
+        self.last_start[name] = max(started, self.last_start.get(name, 0))
+        self.reached[name] = max(queued, self.reached.get(name, 0))
+
+
 def name_arrivals(
     queue: Iterable[Sequence[Any]], conditions: Mapping[str, AssetCondition]
 ) -> dict[str, dict[str, float]]:

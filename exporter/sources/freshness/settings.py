@@ -64,7 +64,7 @@ class ExpectationKeys(Section):
     produced_by: Annotated[TargetText, AfterValidator(_known_placeholders)] | None = None
     """The DAG, or DAG/TASK, that writes the metric. `{project}` and `{metric}` are replaced by their names."""
 
-    def laid_over(self, wider: Expectation) -> Expectation:
+    def applied_to(self, wider: Expectation) -> Expectation:
         by_periods = self.due is not None or self.delay is not None
         return Expectation(
             zone=self.timezone or wider.zone,
@@ -107,7 +107,7 @@ class FreshnessSettings(ExpectationKeys):
     projects: Annotated[dict[str, ProjectSettings], BeforeValidator(_by_name)] = Field(default_factory=dict)
 
     @model_validator(mode="after")
-    def _has_something_to_ask(self) -> Self:
+    def _has_a_database_and_a_query(self) -> Self:
         if not self.database_url and not self.sources:
             raise ValueError("database_url is missing or empty; give it, or named sources")
         if self.database_url and UNNAMED in map(fold, self.sources):
@@ -138,8 +138,8 @@ class FreshnessSettings(ExpectationKeys):
         return overrides
 
     def expectation(self, project: str, metric: str, timezone: ZoneInfo) -> Expectation:
-        expected = self.laid_over(Expectation(timezone))
+        expected = self.applied_to(Expectation(timezone))
         for names in (fold(project),), (fold(project), fold(metric)):
             if keys := self._overrides.get(names):
-                expected = keys.laid_over(expected)
+                expected = keys.applied_to(expected)
         return expected

@@ -53,7 +53,7 @@ class FreshnessSource:
     def read(self) -> FreshnessFacts:
         """Reads all sources. If a named source fails, its metrics are unknown. A lone unnamed source raises instead."""
         now = self._clock()
-        readings = self._read_side_by_side() if self._settings.sources else {}
+        readings = self._read_in_parallel() if self._settings.sources else {}
         answers = {name: reading.value for name, reading in readings.items()} or {UNNAMED: self._ask(UNNAMED)}
         blind = {name for name, answer in answers.items() if answer is None}
         found = _by_key(each for answer in answers.values() for each in answer or ())
@@ -72,11 +72,11 @@ class FreshnessSource:
         if not self._read_only:
             self._file.save(list(self._known.values()))
 
-        metrics, unknown = self._sort_out(found, hidden, now)
+        metrics, unknown = self._classify(found, hidden, now)
         unseen = blind - {known.source for known in self._known.values()}
         return FreshnessFacts(now, tuple(metrics), tuple(unknown), tuple(readings.values()), bool(unseen))
 
-    def _sort_out(
+    def _classify(
         self, found: Mapping[tuple[str, str], Sighting], hidden: Callable[[Sighting], bool], now: float
     ) -> tuple[list[MetricFacts], list[UnknownMetric]]:
         """Each known metric was either found just now, is hidden in a blind source, or is missing."""
@@ -96,7 +96,7 @@ class FreshnessSource:
         for query in self._queries.values():
             query.close()
 
-    def _read_side_by_side(self) -> dict[str, Reading[list[Sighting]]]:
+    def _read_in_parallel(self) -> dict[str, Reading[list[Sighting]]]:
         """Refreshes the sources in parallel. After the first read, it waits one interval at most for a slow source."""
         deadline = time.monotonic() + self._settings.refresh if self._refreshes else None
         for name, feed in self._feeds.items():

@@ -28,7 +28,7 @@ _PACKAGES = {
     "trino": "trino",
 }
 _AS_POSTGRESQL = ("SET TRANSACTION READ ONLY", "SET statement_timeout = {seconds}000")
-_RESTRAINTS = {
+_LIMIT_STATEMENTS = {
     "cockroachdb": _AS_POSTGRESQL,
     "oracle": ("SET TRANSACTION READ ONLY",),
     "redshift": _AS_POSTGRESQL,
@@ -82,7 +82,7 @@ class Warehouse:
         try:
             engine = create_engine(self._url, poolclass=NullPool, connect_args=self._options(), hide_parameters=True)
             with engine.connect() as connection:
-                self._restrain(connection)
+                self._set_limits(connection)
                 yield connection
         except SourceError:
             raise
@@ -100,9 +100,9 @@ class Warehouse:
         is_file = self._url.get_backend_name() == "duckdb" and self._url.database not in (None, "", ":memory:")
         return {"read_only": True} if is_file else {}
 
-    def _restrain(self, connection: Connection) -> None:
+    def _set_limits(self, connection: Connection) -> None:
         backend = self._url.get_backend_name()
-        for statement in _RESTRAINTS.get(backend, ()):
+        for statement in _LIMIT_STATEMENTS.get(backend, ()):
             connection.exec_driver_sql(statement.format(seconds=self._seconds))
         if backend == "clickhousedb":
             # With readonly = 1, an account may change no setting. With 2, it may change any setting except `readonly`.

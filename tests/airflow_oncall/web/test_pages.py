@@ -15,7 +15,7 @@ from alerting.silences import Silence, add_silence
 from alerting.store.records import editing
 from alerting.store.tables import IncidentRow
 from exporter.checks.freshness import FreshnessVerdicts, MetricVerdict
-from exporter.model.facts import Dag, DagFacts, ImportFault
+from exporter.model.facts import Dag, DagFacts, ImportErrorRecord
 from exporter.model.freshness import UnknownMetric
 from exporter.problems.kind import About
 from exporter.problems.kinds import KINDS
@@ -171,8 +171,8 @@ def test_a_bad_span_of_history_is_refused(site, days):
 def test_every_link_works_behind_a_proxy(tmp_path, forward):
     top = "https://tools.example.org/team/oncall"
     with open_site(tmp_path, public_url=top) as site:
-        faults = (ImportFault("/opt/dags/a b%20?#.py", "SyntaxError"),)
-        site.night(ORDERS, change=lambda facts: replace(facts, import_faults=faults))
+        faults = (ImportErrorRecord("/opt/dags/a b%20?#.py", "SyntaxError"),)
+        site.night(ORDERS, change=lambda facts: replace(facts, import_errors=faults))
         pages = crawl(site, link("import_error:/opt/dags/a b%20?#.py"), top, forward)
     assert "/opt/dags/a b%20?#.py cannot be imported" in next(iter(pages.values())).text
     assert {f"{top}/dags/{dag_id}" for dag_id in shop()} | {f"{top}/", f"{top}/history"} <= pages.keys()
@@ -205,7 +205,7 @@ def test_no_page_repeats_what_another_program_said(site):
     channel.rota.write_text("hunter2: 1")
     channel.service.routes.refresh_rotas()
     unjudged = DagFacts(Dag("odd"), (), {}, fault="its rows cannot be judged: KeyError: hunter2")
-    channel.show(dag(good(), failed), unjudged, import_faults=(ImportFault("a.py", "KeyError: hunter2"),))
+    channel.show(dag(good(), failed), unjudged, import_errors=(ImportErrorRecord("a.py", "KeyError: hunter2"),))
     problems = site.evaluation().problems
     assert sum("hunter2" in repr((each.detail, each.details)) for each in problems) == 4
     assert any("hunter2" in (each.error or "") for each in channel.service.history.incidents.values())

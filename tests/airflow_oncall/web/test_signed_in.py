@@ -13,7 +13,7 @@ from alerting.silences import Silence, add_silence
 from alerting.store.tables import TracebackRow
 from exporter.changes.events import FailedTry
 from exporter.changes.findings import AboutATry, Findings
-from exporter.model.facts import ImportFault
+from exporter.model.facts import ImportErrorRecord
 from exporter.model.records import ChangeKind
 from exporter.problems.changes import Change, FailureEvent, Unknown, WhatChanged
 from exporter.problems.kind import About
@@ -98,7 +98,7 @@ def test_the_reason_outlasts_the_cache_and_is_never_another_trys(site):
 def test_other_programs_errors_are_shown_with_secrets_masked(site):
     said = "cannot reach postgresql://reader:hunter2@db"
     site.channel.lose("freshness", f"FATAL: {said}")
-    site.channel.show(dag(good()), import_faults=(ImportFault("a.py", f"KeyError: {said}"),))
+    site.channel.show(dag(good()), import_errors=(ImportErrorRecord("a.py", f"KeyError: {said}"),))
     text = site.get(link("import_error:a.py")).text
     assert in_order(text, "FATAL: cannot reach", "The reason KeyError: cannot reach")
     assert "hunter2" not in text

@@ -6,7 +6,7 @@ from alerting.inventory import Inventory
 from exporter.checks.freshness import FreshnessVerdicts, MetricVerdict
 from exporter.evaluate import evaluate
 from exporter.model.edges import Target
-from exporter.model.facts import ImportFault
+from exporter.model.facts import ImportErrorRecord
 from exporter.settings import DAY, HOUR, MINUTE
 from tests.support.announcements import DUTY, bad, dag, fixed, good, metrics
 from tests.support.facts import NOW, dag_facts, run
@@ -160,10 +160,10 @@ def test_a_dag_that_cannot_be_imported_pages_its_own_team_once_it_misses_a_run(c
     theirs = team({"owner": "team-b"})
     fields = {"owners": ("team-b",), "import_error": True, "broken_file": "etl.py", "next_due": NOW + HOUR}
     broken = dag_facts([run()], schedule="@hourly", **fields)
-    faults = (ImportFault("etl.py", "KeyError: 'BUCKET'"),)
-    channel.show(broken, import_faults=faults)
+    faults = (ImportErrorRecord("etl.py", "KeyError: 'BUCKET'"),)
+    channel.show(broken, import_errors=faults)
     assert (len(headlines(channel.chat, theirs)), mentioned_in(channel.chat, theirs)) == (1, [])
-    channel.show(broken, import_faults=faults, after=2 * HOUR)
+    channel.show(broken, import_errors=faults, after=2 * HOUR)
     assert mentioned_in(channel.chat, theirs) == [THEIRS]
     assert "KeyError: 'BUCKET'" in channel.chat.posts(theirs)[0].text
     assert headlines(channel.chat) == []
@@ -172,7 +172,7 @@ def test_a_dag_that_cannot_be_imported_pages_its_own_team_once_it_misses_a_run(c
 def test_twenty_files_with_one_error_mention_once(channel):
     fields = {"schedule": "@hourly", "import_error": True, "next_due": NOW - HOUR}
     dags = [dag_facts(dag_id=f"etl_{n}", broken_file=f"etl_{n}.py", owners=(f"team-{n}",), **fields) for n in range(20)]
-    faults = tuple(ImportFault(each.dag.broken_file, "KeyError: 'BUCKET'") for each in dags)
-    channel.show(*dags, import_faults=faults)
+    faults = tuple(ImportErrorRecord(each.dag.broken_file, "KeyError: 'BUCKET'") for each in dags)
+    channel.show(*dags, import_errors=faults)
     assert (len(headlines(channel.chat)), channel.mentions) == (1, [DUTY])
     assert "19 more files have the same error" in channel.chat.posts()[0].text

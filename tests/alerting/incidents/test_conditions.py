@@ -2,7 +2,7 @@ import pytest
 
 from exporter.checks.workers import WorkersVerdict
 from exporter.feed import Reading
-from exporter.model.facts import ImportFault
+from exporter.model.facts import ImportErrorRecord
 from exporter.settings import DAY, HOUR, MINUTE
 from tests.support.announcements import DUTY, bad, dag, good
 from tests.support.facts import NOW, active, run
@@ -23,7 +23,7 @@ SCHEDULED = (active(RUNNING, state="scheduled", since=NOW - HOUR),)
         ([BUSY], {"active_tasks": SCHEDULED}, "work: scheduled but not started, since 4 Nov 02:00", []),
         ([dag((run("running", NOW - 7 * HOUR), []))], {}, "etl is running long", []),
         ([OVERDUE], {}, "hourly has not started\nIts run was due 4 Nov 02:00", []),
-        ([], {"import_faults": (ImportFault("a.py", "OSError: password=abc"),)}, "OSError: password=***", []),
+        ([], {"import_errors": (ImportErrorRecord("a.py", "OSError: password=abc"),)}, "OSError: password=***", []),
     ],
     ids=["scheduler", "queue", "stuck", "running long", "overdue", "import error"],
 )

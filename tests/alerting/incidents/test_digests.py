@@ -1,7 +1,7 @@
 import re
 
 from exporter.checks.workers import WorkersVerdict
-from exporter.model.facts import ImportFault
+from exporter.model.facts import ImportErrorRecord
 from exporter.settings import DAY, HOUR, MINUTE
 from tests.support.announcements import DUTY, TRACEBACK, bad, callback, dag, good
 from tests.support.facts import NOW, active, run
@@ -49,10 +49,12 @@ def test_what_may_explain_a_storm_stands_apart(channel):
 
 
 def test_a_failure_that_joins_a_quiet_storm_is_mentioned_in_its_thread(channel):
-    faults = tuple(ImportFault(f"{number}.py", f"ImportError: no module_{'abcdef'[number]}") for number in range(6))
-    channel.show(dag(GOOD), import_faults=faults)
+    faults = tuple(
+        ImportErrorRecord(f"{number}.py", f"ImportError: no module_{'abcdef'[number]}") for number in range(6)
+    )
+    channel.show(dag(GOOD), import_errors=faults)
     assert channel.mentions == []
-    channel.show(dag(GOOD, BAD), import_faults=faults)
+    channel.show(dag(GOOD, BAD), import_errors=faults)
     (reply,) = channel.replies
     assert "etl failed at validate" in reply.text
     assert (len(channel.roots), reply.alerted) == (1, {DUTY})

@@ -7,7 +7,7 @@ import pytest
 from airflow_oncall.summary import summarize
 from alerting.reports.reporter import Report
 from exporter.evaluate import evaluate
-from exporter.model.facts import ImportFault
+from exporter.model.facts import ImportErrorRecord
 from exporter.problems.kind import Severity
 from exporter.problems.kinds import KINDS
 from exporter.problems.problem import Problem
@@ -85,7 +85,7 @@ def test_the_hourly_check_lists_what_status_lists(channel):
     hung = dag((run("running", NOW - 7 * HOUR), []), dag_id="hung")
     overdue = dag(good(NOW - 2 * HOUR), schedule="0 * * * *", next_due=NOW - HOUR, dag_id="hourly")
     channel.read("freshness", metrics(["shop/revenue", "shop/orders"]))
-    channel.show(hung, overdue, import_faults=(ImportFault("a.py", "ImportError"),))
+    channel.show(hung, overdue, import_errors=(ImportErrorRecord("a.py", "ImportError"),))
     channel.report("hourly")
     (preview,) = channel.service.preview_report(Report.HOURLY)
 
@@ -97,7 +97,7 @@ def test_the_hourly_check_lists_what_status_lists(channel):
 
 def test_the_same_notices_are_repeated_once_a_day_and_not_each_hour(channel):
     for _ in range(25):
-        channel.show(import_faults=(ImportFault("a.py", "ImportError"),), after=HOUR)
+        channel.show(import_errors=(ImportErrorRecord("a.py", "ImportError"),), after=HOUR)
         channel.report("hourly")
     assert sum("Hourly check" in root.text for root in channel.roots) == 2
 
@@ -105,7 +105,7 @@ def test_the_same_notices_are_repeated_once_a_day_and_not_each_hour(channel):
 def test_a_stalled_queue_and_an_import_error_have_one_severity_each(channel):
     going = run("running")
     queued = (active(going, state="queued", since=NOW - 400),)
-    channel.show(dag((going, [])), active_tasks=queued, import_faults=(ImportFault("a.py", "ImportError"),))
+    channel.show(dag((going, [])), active_tasks=queued, import_errors=(ImportErrorRecord("a.py", "ImportError"),))
     assert listed(channel)[:2] == [("queue", "default", "page"), ("import error", "a.py", "notice")]
     assert [(root.text[0], root.alerted) for root in channel.roots] == [("🔴", {DUTY}), ("🟠", set())]
 
@@ -150,7 +150,7 @@ def test_an_import_that_flaps_is_damped_and_its_end_is_still_told(channel):
     channel.show(dag(GOOD, BAD))
     posts = []
     for _ in range(12):
-        channel.show(dag(GOOD, BAD, import_error=True), import_faults=(ImportFault("etl.py", "ImportError"),))
+        channel.show(dag(GOOD, BAD, import_error=True), import_errors=(ImportErrorRecord("etl.py", "ImportError"),))
         channel.show(dag(GOOD, BAD))
         posts.append(len(channel.chat.posts()))
     # The failure's two, two import errors that ended, and the import error that stays open.

@@ -3,7 +3,7 @@ import pytest
 from alerting.templates.renderer import bar
 from exporter.checks.workers import WorkersVerdict
 from exporter.errors import ConfigError
-from exporter.model.facts import ImportFault
+from exporter.model.facts import ImportErrorRecord
 from exporter.settings import HOUR
 from tests.support.announcements import DUTY, bad, callback, dag, fixed, good, metrics
 from tests.support.facts import NOW, active, run
@@ -62,7 +62,7 @@ def test_the_templates_of_a_release_still_work_as_overrides(channel, caplog, rel
     ]
     facts = {
         "active_tasks": (active(going, since=NOW - 7 * HOUR)._replace(dag_id="slow"),),
-        "import_faults": (ImportFault("a.py", "E"),),
+        "import_errors": (ImportErrorRecord("a.py", "E"),),
     }
     channel.show(dag(failed), *others, **facts)
     channel.service.receive_callback(callback(failed))

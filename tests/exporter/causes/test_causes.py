@@ -8,7 +8,7 @@ from exporter.causes.settings import Dependency
 from exporter.evaluate import Judge
 from exporter.model.assets import AssetCondition
 from exporter.model.edges import Sensor, Trigger
-from exporter.model.facts import GoneDag, ImportFault, Pool, RunKind
+from exporter.model.facts import GoneDag, ImportErrorRecord, Pool, RunKind
 from exporter.problems.problem import chain_of
 from exporter.settings import HOUR
 from exporter.sources.airflow_common.settings import AirflowSettings
@@ -211,8 +211,8 @@ class TestRoots:
         ],
     )
     def test_a_run_that_was_never_made(self, fields, root):
-        faults = (ImportFault("ingest.py", "SyntaxError"),) if "broken_file" in fields else ()
-        causes = causes_at(at(2, 1), source(**fields), mart(WAITS), import_faults=faults)
+        faults = (ImportErrorRecord("ingest.py", "SyntaxError"),) if "broken_file" in fields else ()
+        causes = causes_at(at(2, 1), source(**fields), mart(WAITS), import_errors=faults)
         assert causes == {root: None, "held_up:mart": root} | ({"not_imported:ingest": root} if faults else {})
 
     def test_a_paused_dag_for_which_nothing_waits_yet(self):
@@ -231,7 +231,7 @@ class TestRoots:
     def test_a_file_that_breaks_in_the_middle_of_a_run(self):
         halted = ran(at(1), task("extract", "success", at(1), at(1, 20)), task("load", "none"))
         dags = source(halted, import_error=True, broken_file="ingest.py"), mart(TIMED_OUT)
-        problems = problems_at(at(3), *dags, import_faults=(ImportFault("ingest.py", "SyntaxError"),))
+        problems = problems_at(at(3), *dags, import_errors=(ImportErrorRecord("ingest.py", "SyntaxError"),))
         roots = [(each.id, each.severity) for each in problems.values() if not each.cause]
         assert roots == [("import_error:ingest.py", "page")]
 

@@ -2,10 +2,10 @@
 
 import pytest
 
-from exporter.model.facts import ImportFault, RunKind
+from exporter.model.facts import ImportErrorRecord, RunKind
 from exporter.problems import kinds
 from exporter.settings import HOUR, MINUTE
-from exporter.sources.airflow_common.import_errors import exception_line, last_frame
+from exporter.sources.airflow_common.dag_list import exception_line, last_frame
 from tests.support.facts import NOW, airflow_facts, dag_facts, judge, run
 from tests.support.gauges import evaluation_of
 
@@ -43,8 +43,8 @@ def broken(dag_id="etl", missed_ago=8 * HOUR, schedule="0 * * * *", runs=None, *
 
 def evaluated(*dags, trace=IN_A_SHARED_MODULE):
     traces = {dag.dag.broken_file: trace.format(file=dag.dag.broken_file) for dag in dags}
-    faults = tuple(ImportFault(file, exception_line(text), last_frame(text)) for file, text in traces.items())
-    return evaluation_of(judge(airflow_facts(*dags, import_faults=faults)))
+    faults = tuple(ImportErrorRecord(file, exception_line(text), last_frame(text)) for file, text in traces.items())
+    return evaluation_of(judge(airflow_facts(*dags, import_errors=faults)))
 
 
 def roots(evaluation):

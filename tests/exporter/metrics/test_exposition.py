@@ -5,7 +5,7 @@ from exporter.evaluate import evaluate
 from exporter.feed import Reading
 from exporter.metrics import exposition
 from exporter.metrics.exposition import Exposition
-from exporter.model.facts import ImportFault, Pool
+from exporter.model.facts import ImportErrorRecord, Pool
 from tests.support.facts import NOW, active, airflow_facts, dag_facts, judge, run, task
 from tests.support.gauges import Gauges, evaluation_of
 
@@ -85,9 +85,9 @@ def test_a_backlog_is_a_short_list_with_true_counts():
 @pytest.fixture(scope="module")
 def storm():
     """Every list is long."""
-    faults = tuple(ImportFault(f"dags/{number}.py", "") for number in range(600))
+    faults = tuple(ImportErrorRecord(f"dags/{number}.py", "") for number in range(600))
     dags = [dag(f"fine_{number}") for number in range(5)] + [dag(f"z_{number}", "failed") for number in range(20)]
-    return evaluation_of(judge(airflow_facts(*dags, import_faults=faults)))
+    return evaluation_of(judge(airflow_facts(*dags, import_errors=faults)))
 
 
 def test_long_lists_are_cut_to_the_budget_and_the_most_urgent_stay(storm):
@@ -111,8 +111,8 @@ def test_nothing_passes_the_limit_on_size(storm, monkeypatch, limit):
 
 
 def test_huge_labels_are_shortened_and_stay_apart():
-    faults = tuple(ImportFault("é" * 1_000_000 + end, "") for end in "ab")
-    facts = airflow_facts(dag_facts(owners=("x" * 20_000_000,)), import_faults=faults)
+    faults = tuple(ImportErrorRecord("é" * 1_000_000 + end, "") for end in "ab")
+    facts = airflow_facts(dag_facts(owners=("x" * 20_000_000,)), import_errors=faults)
     gauges = Gauges(Exposition().render(evaluation_of(judge(facts))))
     assert len(gauges.text) < 20_000
     assert len(gauges.by("import_error_info", "file")) == 2

@@ -3,7 +3,7 @@ import traceback
 import pytest
 from sqlalchemy import create_engine
 
-from exporter.sources.airflow_common.import_errors import exception_line
+from exporter.sources.airflow_common.dag_list import exception_line
 
 
 def trace_of(code):

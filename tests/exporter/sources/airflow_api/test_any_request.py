@@ -81,7 +81,7 @@ def parts_of(facts):
     """By name: what was read, and whether it is said to be unknown."""
     parts = {
         "pools": (facts.pools, Fact.POOLS in facts.gaps),
-        "importErrors": (facts.import_faults, Fact.IMPORT_ERRORS in facts.gaps),
+        "importErrors": (facts.import_errors, Fact.IMPORT_ERRORS in facts.gaps),
         "assets": (facts.asset_producers, Fact.ASSETS in facts.gaps),
         "backfills": (facts.waits.paused_backfills, Fact.PAUSED_BACKFILLS in facts.gaps),
         "the rest": ((set(facts.dags), facts.gone_dags, facts.scheduler_heartbeat), False),

@@ -160,13 +160,13 @@ def test_a_dag_that_the_list_leaves_out_is_asked_for_by_itself(api):
 def test_unreadable_import_errors_leave_a_broken_dag_broken(api):
     api.keep_dags("etl", "fragile")
     watching = filled(api)
-    (fault,) = watching.read().import_faults
+    (fault,) = watching.read().import_errors
     api.before = lambda path: ("", 403) if path.endswith("/importErrors") else None
     followed, fresh = refresh(api, watching), api_reader(api).read()
     for facts in (followed, fresh):
         assert (facts.dags["fragile"].dag.broken_file, facts.gone_dags) == (fault.file, ())
         assert facts.gaps[Fact.IMPORT_ERRORS].grant == "the right to read import errors"
-    assert followed.import_faults == (fault,)
+    assert followed.import_errors == (fault,)
 
 
 def test_a_filtered_list_of_pools_is_unknown(api):

@@ -39,7 +39,7 @@ def test_both_readers_tell_the_same(api, database, moment):
     by_api = api_reader(api, clock=lambda: api.now, fill_for=HOUR).read()
 
     assert history(by_api) == history(by_sql)
-    for part in ("release", "pools", "import_faults", "scheduler_heartbeat", "last_parsed", "gone_dags", "waits"):
+    for part in ("release", "pools", "import_errors", "scheduler_heartbeat", "last_parsed", "gone_dags", "waits"):
         assert getattr(by_api, part) == getattr(by_sql, part), part
     for dag_id, expected in by_sql.dags.items():
         found = by_api.dags[dag_id]
