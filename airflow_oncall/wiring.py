@@ -25,7 +25,11 @@ def build(
 
     monitor = Monitor(config, clock, read_only=read_only, rota_faults=routes.rota_faults, dismissed=dismissed)
     alerting = AlertingService(
-        config, routes, secrets=config.secrets(), evaluation=monitor.evaluation, prompt_refresh=monitor.airflow.prompt
+        config,
+        routes,
+        secrets=config.secrets(),
+        evaluation=monitor.evaluation,
+        prompt_refresh=monitor.airflow.refresh_soon,
     )
     return monitor, alerting
 

@@ -13,7 +13,7 @@ from exporter.changes.findings import Findings, last_changes, with_findings
 from exporter.checks import faults as parts
 from exporter.checks.approvals import approval_problems
 from exporter.checks.assets import asset_problems, trigger_problems
-from exporter.checks.deleted import departure_problems
+from exporter.checks.deleted import deleted_dag_problems
 from exporter.checks.doubts import unknown_problems, unread_dags_problems, untested_problems
 from exporter.checks.durations import duration_problems
 from exporter.checks.failures import failure_problems, past_problems
@@ -28,7 +28,7 @@ from exporter.checks.pauses import pause_problems
 from exporter.checks.processes import dag_processor_problems, scheduler_problems, triggerer_problems
 from exporter.checks.queued_runs import queued_run_problems
 from exporter.checks.queues import queue_problems
-from exporter.checks.severity import with_configured_severities, with_wide_stops_raised
+from exporter.checks.severity import with_configured_severities, with_pages_for_many_stopped_dags
 from exporter.checks.skips import skip_problems
 from exporter.checks.slots import parallelism_problems, pool_problems
 from exporter.checks.stuck import stuck_problems
@@ -55,7 +55,7 @@ _CHECKS_OF_THE_INSTALLATION = (
     (parts.SOME_DAGS, unread_dags_problems),
     (parts.POOLS, pool_problems),
     (parts.IMPORTS, import_problems),
-    (parts.DELETED_DAGS, departure_problems),
+    (parts.DELETED_DAGS, deleted_dag_problems),
 )
 _CHECKS_OF_EACH_DAG = (
     unknown_problems,
@@ -112,7 +112,7 @@ def evaluate(
         replaced = {problem.id for problem in unchecked}
         problems = [*(problem for problem in problems if problem.id not in replaced), *unchecked]
     settings = verdicts.settings if verdicts else _DEFAULT_SETTINGS
-    problems = with_wide_stops_raised(with_roots(with_configured_severities(problems, settings)), settings)
+    problems = with_pages_for_many_stopped_dags(with_roots(with_configured_severities(problems, settings)), settings)
     problems.sort(key=_order)
     in_doubt = not airflow.up or any(fault.part in _CAN_HIDE_ANY_DAGS_TROUBLE for fault in faults.found)
     standings = dag_standings(verdicts, problems, in_doubt) if verdicts else {}

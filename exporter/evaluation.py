@@ -93,7 +93,7 @@ class Evaluation:
         if (airflow := self.airflow.value) is None or self._is_unchecked(kinds.FAILING, dag_id):
             return None
         verdict = airflow.dags.get(dag_id)
-        if verdict is None or out_of_sight(verdict):
+        if verdict is None or why_not_checked(verdict):
             return self.ending_of(kinds.FAILING, dag_id)
         live = verdict.live_failures
         if verdict.facts.runs_unknown or any(each.run.run_id == failure.run_id for each in live):
@@ -135,9 +135,9 @@ class Evaluation:
                 return None if whole and whole.value is None else Outcome.UNWATCHED
             if readings[source].value is None:
                 return None
-        return self._outcome_in_sight(kind, subject)
+        return self._outcome_with_source_up(kind, subject)
 
-    def _outcome_in_sight(self, kind: Kind, subject: str) -> Outcome | None:
+    def _outcome_with_source_up(self, kind: Kind, subject: str) -> Outcome | None:
         """The problem's own source can be read."""
         airflow, freshness = self.airflow.value, self.freshness and self.freshness.value
         if kind is kinds.AT_RISK and airflow is None:
@@ -146,7 +146,7 @@ class Evaluation:
             return _outcome_for_a_dag(kind, subject, airflow)
         if airflow and _evidence_is_unread(kind, airflow):
             return None
-        if kind is kinds.DAGS_GONE and airflow and airflow.installation.departures.given_up:
+        if kind is kinds.DAGS_GONE and airflow and airflow.installation.deleted_dags.long_gone:
             return Outcome.DELETED
         if kind.about is About.METRIC and freshness and subject not in map(metric_subject, freshness.metrics):
             # If its file is lost, the service no longer knows which metrics a blind source holds.
@@ -154,7 +154,7 @@ class Evaluation:
         return Outcome.RECOVERED
 
 
-def out_of_sight(verdict: DagVerdict | None) -> Outcome | None:
+def why_not_checked(verdict: DagVerdict | None) -> Outcome | None:
     """Why a DAG's problems can vanish without having been fixed."""
     if verdict is None:
         return Outcome.DELETED
@@ -182,7 +182,7 @@ def _outcome_for_a_dag(kind: Kind, dag_id: str, airflow: AirflowVerdicts) -> Out
         if airflow.installation.dag_processor.wholly_down:
             return None
         return Outcome.UNWATCHED if Fact.HIDDEN_DAGS in airflow.installation.gaps else Outcome.DELETED
-    if outcome := out_of_sight(verdict):
+    if outcome := why_not_checked(verdict):
         return outcome
     if verdict.facts.doubt:
         return None

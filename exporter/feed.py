@@ -13,7 +13,7 @@ from exporter.words import duration
 log = logging.getLogger(__name__)
 
 MISSED_REFRESHES = 3
-HURRIED_REFRESHES = 3
+EARLY_REFRESHES = 3
 T = TypeVar("T")
 T_co = TypeVar("T_co", covariant=True)
 
@@ -54,7 +54,7 @@ class Feed(Generic[T]):
         self._progress = progress
         self._clock = clock
         self._last: tuple[Reading[T], float] = (Reading(source, source_name=source_name), clock())
-        self._hurried = 0
+        self._early_refreshes = 0
         self._tried = threading.Event()
         self._wake = threading.Event()
         self._stopped = threading.Event()
@@ -106,9 +106,9 @@ class Feed(Generic[T]):
         # A daemon, so that a frozen database cannot hold up the exit.
         threading.Thread(target=self._loop, args=(on_refresh,), name=self.source, daemon=True).start()
 
-    def prompt(self) -> None:
+    def refresh_soon(self) -> None:
         """Makes the next few refreshes happen early. One is not enough: Airflow runs callbacks before it commits."""
-        self._hurried = HURRIED_REFRESHES
+        self._early_refreshes = EARLY_REFRESHES
         self._wake.set()
 
     def stop(self) -> None:
@@ -118,12 +118,12 @@ class Feed(Generic[T]):
     def _loop(self, on_refresh: Callable[[], None]) -> None:
         while not self._stopped.is_set():
             self._wake.clear()
-            self._hurried = max(self._hurried - 1, 0)
+            self._early_refreshes = max(self._early_refreshes - 1, 0)
             self.refresh()
             # The time that `on_refresh` takes is part of the wait, so that it does not put off the next refresh.
             refreshed = time.monotonic()
             on_refresh()
             # However often it is prompted, the source gets a short rest between reads.
             self._stopped.wait(refreshed + min(self.interval, 2) - time.monotonic())
-            if not self._hurried:
+            if not self._early_refreshes:
                 self._wake.wait(refreshed + self.interval - time.monotonic())

@@ -17,7 +17,7 @@ from exporter.errors import first_line
 from exporter.evaluate import SourceJudges, evaluate, without_sources
 from exporter.evaluation import Evaluation
 from exporter.feed import Feed, Reading
-from exporter.registry import SOURCES, Airflow, Source, SourceSettings, Surroundings
+from exporter.registry import SOURCES, Airflow, Source, SourceContext, SourceSettings
 from exporter.words import duration
 
 log = logging.getLogger(__name__)
@@ -121,9 +121,9 @@ class Monitor:
         dismissed: Callable[[], frozenset[tuple[str, str]]] = frozenset,
     ) -> None:
         """`clock` replaces both our clock and the database's, in order to judge a recording or a past moment."""
-        surroundings = Surroundings(clock, read_only, wait_for_airflow=lambda: self.airflow.wait_for_first_refresh())
+        context = SourceContext(clock, read_only, wait_for_airflow=lambda: self.airflow.wait_for_first_refresh())
         self._rota_faults, self._dismissed = rota_faults, dismissed
-        self._sources = [source for each in SOURCES if (source := each.open(settings, surroundings))]
+        self._sources = [source for each in SOURCES if (source := each.open(settings, context))]
         self._changes = next(source.changes for source in self._sources if isinstance(source, Airflow))
         self._judges = SourceJudges(settings)
         self._thread = _EvaluationThread(when_idle=self._evaluate)
@@ -151,7 +151,7 @@ class Monitor:
         newest, now = self._newest, self._readings()
         # The evaluating thread notices an expiry too, but it may be busy, or hang.
         expired = [
-            self._blamed(now[reading.source])
+            self._with_the_true_error(now[reading.source])
             for reading in newest.readings
             if reading.source in now and reading.value is not None and now[reading.source].value is None
         ]
@@ -244,7 +244,7 @@ class Monitor:
             if (part, error) not in known:
                 log.error("cannot check %s:\n%s", fault.dag.dag_id if fault.dag else part.name, fault.trace)
 
-    def _blamed(self, expired: Reading[Any]) -> Reading[Any]:
+    def _with_the_true_error(self, expired: Reading[Any]) -> Reading[Any]:
         """If the evaluation hangs, nobody should be sent to look at a source that does answer."""
         since = self._thread.busy_since
         if since is None or (busy := time.monotonic() - since) < self._feeds[expired.source].interval:

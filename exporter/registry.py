@@ -52,7 +52,7 @@ class SourceSettings(Section):
         return self.airflow
 
 
-class Surroundings(NamedTuple):
+class SourceContext(NamedTuple):
     clock: Callable[[], float] | None
     """If set, this clock replaces both ours and the database's."""
     read_only: bool
@@ -73,7 +73,7 @@ class Source(Protocol[T_co]):
     """What a message calls the source, where that depends on the config."""
 
     @classmethod
-    def open(cls, settings: SourceSettings, surroundings: Surroundings) -> Self | None:
+    def open(cls, settings: SourceSettings, context: SourceContext) -> Self | None:
         """Creates the source, without making any request. Returns None if it is not configured."""
 
     def read(self) -> T_co:
@@ -92,17 +92,17 @@ class Airflow(Source[AirflowFacts]):
     without = "nothing is watched"
     remedy = "see whether a migration is running; if it timed out, raise airflow.timeout"
 
-    def __init__(self, settings: SourceSettings, surroundings: Surroundings) -> None:
+    def __init__(self, settings: SourceSettings, context: SourceContext) -> None:
         airflow = settings.require_airflow()
         self.interval = airflow.refresh
         self.source_name = "Airflow's REST API" if airflow.by_api else "Airflow's database"
-        self._reader = open_reader(airflow, surroundings.clock, once=surroundings.read_only)
-        edits = EditHistory(settings.state_dir, read_only=surroundings.read_only)
-        self.changes = ChangeFinder(self._reader.records, edits, airflow, once=surroundings.read_only)
+        self._reader = open_reader(airflow, context.clock, once=context.read_only)
+        edits = EditHistory(settings.state_dir, read_only=context.read_only)
+        self.changes = ChangeFinder(self._reader.records, edits, airflow, once=context.read_only)
 
     @classmethod
-    def open(cls, settings: SourceSettings, surroundings: Surroundings) -> Self:
-        return cls(settings, surroundings)
+    def open(cls, settings: SourceSettings, context: SourceContext) -> Self:
+        return cls(settings, context)
 
     def read(self) -> AirflowFacts:
         return self._reader.read()
@@ -116,14 +116,14 @@ class Statsd(Source[StatsdFacts]):
     without = "mean durations come from the database"
     remedy = "check statsd.query_url (all that comes before /api/v1/query), its login and ca_file"
 
-    def __init__(self, statsd: StatsdSettings, surroundings: Surroundings) -> None:
+    def __init__(self, statsd: StatsdSettings, context: SourceContext) -> None:
         self.interval = statsd.refresh
-        self._timers = StatsdSource(statsd, surroundings.clock or time.time)
-        self._wait_for_airflow = surroundings.wait_for_airflow
+        self._timers = StatsdSource(statsd, context.clock or time.time)
+        self._wait_for_airflow = context.wait_for_airflow
 
     @classmethod
-    def open(cls, settings: SourceSettings, surroundings: Surroundings) -> Self | None:
-        return cls(settings.statsd, surroundings) if settings.statsd else None
+    def open(cls, settings: SourceSettings, context: SourceContext) -> Self | None:
+        return cls(settings.statsd, context) if settings.statsd else None
 
     def read(self) -> StatsdFacts:
         timers = self._timers.read()
@@ -140,15 +140,15 @@ class Freshness(Source[FreshnessFacts]):
     without = "no product metrics are watched"
     remedy = "run its query as the role in its database_url; it must give project, metric and latest"
 
-    def __init__(self, freshness: FreshnessSettings, settings: SourceSettings, surroundings: Surroundings) -> None:
+    def __init__(self, freshness: FreshnessSettings, settings: SourceSettings, context: SourceContext) -> None:
         self.interval = freshness.refresh
         self._table = FreshnessSource(
-            freshness, settings.timezone, settings.state_dir, surroundings.clock or time.time, surroundings.read_only
+            freshness, settings.timezone, settings.state_dir, context.clock or time.time, context.read_only
         )
 
     @classmethod
-    def open(cls, settings: SourceSettings, surroundings: Surroundings) -> Self | None:
-        return cls(settings.freshness, settings, surroundings) if settings.freshness else None
+    def open(cls, settings: SourceSettings, context: SourceContext) -> Self | None:
+        return cls(settings.freshness, settings, context) if settings.freshness else None
 
     def read(self) -> FreshnessFacts:
         return self._table.read()
@@ -167,7 +167,7 @@ class Workers(Source[int]):
         self._count = WorkersSource(settings.workers, settings.statsd)
 
     @classmethod
-    def open(cls, settings: SourceSettings, surroundings: Surroundings) -> Self | None:
+    def open(cls, settings: SourceSettings, context: SourceContext) -> Self | None:
         return cls(settings) if settings.workers.configured else None
 
     def read(self) -> int:

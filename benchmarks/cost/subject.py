@@ -24,7 +24,7 @@ if __name__ == "__main__":
         routes,
         secrets=(),
         evaluation=monitor.evaluation,
-        prompt_refresh=monitor.airflow.prompt,
+        prompt_refresh=monitor.airflow.refresh_soon,
         clock=lambda: now,
     )
     service.server.start()

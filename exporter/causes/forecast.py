@@ -197,7 +197,7 @@ class Forecast(Walk):
             own = Estimate(running.earliest_finish or self.now, running.long, running.expected_finish is None)
             own = own._replace(past_usual=running.finish_range is not None)
         else:
-            own = start.plus(timing.habits.upcoming.usual) if timing.habits.upcoming else self._unknown
+            own = start.plus(timing.stats.upcoming.usual) if timing.stats.upcoming else self._unknown
         return _last([own, *estimates, self.estimate_if_stopped(run) or own])
 
     @step(unknown=_unknown)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from exporter.model.facts import DagFacts, Run, TaskKey
 
-EARLIER_GREENS = 5
+EARLIER_SUCCESSES = 5
 """So many successes before the last one show what changes all the time."""
 
 
@@ -25,18 +25,18 @@ class Comparison(NamedTuple):
     dag_id: str
     task_id: str
     """Empty if whole runs are compared."""
-    greens: tuple[Execution, ...]
+    successes: tuple[Execution, ...]
     """Newest first, and never empty."""
     bad: Execution
 
     @property
     def good(self) -> Execution:
-        return self.greens[0]
+        return self.successes[0]
 
     @property
-    def green_spans(self) -> list[tuple[float, float]]:
+    def spans_between_successes(self) -> list[tuple[float, float]]:
         """From the start of each earlier success to the start of the next."""
-        return [(earlier.started, later.started) for later, earlier in pairwise(self.greens)]
+        return [(earlier.started, later.started) for later, earlier in pairwise(self.successes)]
 
     def is_the_same_as(self, other: "Comparison") -> bool:
         """The older successes leave the facts as time passes, which makes no new question."""
@@ -53,19 +53,19 @@ def compare_failure(facts: DagFacts, run_id: str, task_id: str) -> Comparison | 
     if own is None:
         return None
     earlier = [each for each in outcomes if each[0].ended <= own.ended and each[0] is not own]
-    greens = [execution for execution, succeeded in earlier if succeeded][: 1 + EARLIER_GREENS]
-    if not greens:
+    successes = [execution for execution, succeeded in earlier if succeeded][: 1 + EARLIER_SUCCESSES]
+    if not successes:
         return None
-    failures = [execution for execution, succeeded in earlier if not succeeded and execution.ended > greens[0].ended]
-    return Comparison(facts.dag.dag_id, task_id, tuple(greens), failures[-1] if failures else own)
+    failures = [execution for execution, succeeded in earlier if not succeeded and execution.ended > successes[0].ended]
+    return Comparison(facts.dag.dag_id, task_id, tuple(successes), failures[-1] if failures else own)
 
 
 def compare_step_up(facts: DagFacts, first_slow_run: int) -> Comparison | None:
     """`first_slow_run` is a `Run.id`."""
     slow = _of_run(facts.runs_by_id[first_slow_run])
-    successes = (_of_run(run) for run in facts.runs if run.state == "success")
-    greens = sorted((each for each in successes if each.ended < slow.ended), key=lambda each: -each.ended)
-    return Comparison(facts.dag.dag_id, "", tuple(greens[: 1 + EARLIER_GREENS]), slow) if greens else None
+    succeeded = (_of_run(run) for run in facts.runs if run.state == "success")
+    successes = sorted((each for each in succeeded if each.ended < slow.ended), key=lambda each: -each.ended)
+    return Comparison(facts.dag.dag_id, "", tuple(successes[: 1 + EARLIER_SUCCESSES]), slow) if successes else None
 
 
 def _outcomes(facts: DagFacts, task_id: str) -> Iterator[tuple[Execution, bool]]:

@@ -17,7 +17,7 @@ log = logging.getLogger(__name__)
 
 EDITS_KEPT = 20
 """Of one DAG's code, and of its structure."""
-RESTLESS_AFTER = 4
+DYNAMIC_AFTER = 4
 """A hash that differs at this many looks in a row changes by itself, as a dynamic DAG's does."""
 _KEPT_FOR = 30 * DAY
 _SAVE_EVERY = 5 * MINUTE
@@ -42,8 +42,8 @@ class Edit(NamedTuple):
     """When we first saw it."""
 
     @property
-    def restless(self) -> bool:
-        return self.looks_in_a_row >= RESTLESS_AFTER
+    def changes_by_itself(self) -> bool:
+        return self.looks_in_a_row >= DYNAMIC_AFTER
 
     @property
     def earliest(self) -> float:
@@ -67,7 +67,7 @@ class EditHistory:
     def __init__(self, state_dir: Path, *, read_only: bool) -> None:
         self._path, self._read_only = state_dir / "changes.json", read_only
         self._dags = self._load()
-        self._saved, self._has_news, self._writable = -math.inf, False, True
+        self._saved, self._has_unsaved_edits, self._writable = -math.inf, False, True
 
     def of(self, dag_id: str, kind: ChangeKind) -> list[Edit]:
         return self._dags[dag_id].edits.get(kind, []) if dag_id in self._dags else []
@@ -82,7 +82,7 @@ class EditHistory:
             for kind, stamp in stamps.get(dag_id, {}).items():
                 edits = history.edits.get(kind, [])
                 history.edits[kind] = _with_stamp(edits, stamp, history.looked, now)
-                self._has_news |= history.edits[kind] is not edits
+                self._has_unsaved_edits |= history.edits[kind] is not edits
             history.looked = now
 
     def last_changes(self, dag_ids: Collection[str], now: float) -> dict[tuple[str, ChangeKind], float]:
@@ -91,16 +91,16 @@ class EditHistory:
         for dag_id in self._dags.keys() & dag_ids:
             for kind, edits in self._dags[dag_id].edits.items():
                 last = edits[-1]
-                if (last.dated or last.compared) and not last.restless and last.time > now - _KEPT_FOR:
+                if (last.dated or last.compared) and not last.changes_by_itself and last.time > now - _KEPT_FOR:
                     found[dag_id, kind] = last.time
         return found
 
     def save(self, now: float) -> None:
         """Writes at once after a new edit, and otherwise every few minutes."""
-        if self._read_only or not self._dags or not (self._has_news or abs(now - self._saved) >= _SAVE_EVERY):
+        if self._read_only or not self._dags or not (self._has_unsaved_edits or abs(now - self._saved) >= _SAVE_EVERY):
             return
         self._dags = {dag_id: each for dag_id, each in self._dags.items() if each.looked > now - _KEPT_FOR}
-        self._saved, self._has_news = now, False
+        self._saved, self._has_unsaved_edits = now, False
         draft = self._path.with_suffix(f".{os.getpid()}.tmp")
         try:
             self._path.parent.mkdir(parents=True, exist_ok=True)
@@ -145,5 +145,5 @@ def _with_stamp(edits: list[Edit], stamp: Stamp, previous_look: float, now: floa
     edit = Edit(stamp, time, dated, previous_look, compared, row_began=time)
     if last.previous_look is not None and last.seen_at == previous_look:
         edit = edit._replace(looks_in_a_row=last.looks_in_a_row + 1, row_began=last.row_began)
-    kept = edits[:-1] if last.restless and edit.restless else edits
+    kept = edits[:-1] if last.changes_by_itself and edit.changes_by_itself else edits
     return [*kept, edit._replace(seen_at=now)][-EDITS_KEPT:]

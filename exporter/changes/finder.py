@@ -12,7 +12,7 @@ from typing import Generic, NamedTuple, TypeVar
 from exporter.changes.comparison import Comparison, compare_failure, compare_step_up
 from exporter.changes.edits import EditHistory
 from exporter.changes.events import FailedTry, Heartbeats, read_failure_event
-from exporter.changes.findings import AboutATry, Findings, own_tries
+from exporter.changes.findings import Findings, TryFindings, own_tries
 from exporter.changes.suspects import PARSE_DELAY, Suspects, short_commit
 from exporter.checks.model import AirflowVerdicts
 from exporter.errors import SourceError, first_line
@@ -64,25 +64,25 @@ class ChangeFinder:
         self._heartbeat_failures = 0
         self._comparisons: dict[FailedTry, Comparison | None] = {}
         self._changes: dict[Comparison, _Answer[WhatChanged]] = {}
-        self._tries: dict[FailedTry, _Answer[AboutATry]] = {}
+        self._tries: dict[FailedTry, _Answer[TryFindings]] = {}
         self._next_round = -math.inf
         self._last_error: str | None = None
 
     def before_evaluating(self, airflow: AirflowVerdicts) -> None:
         """Asks only what decides who is paged: whether the tasks that have just failed were lost with their worker."""
-        with self._within(BEFORE_A_PAGE) as has_time, self._contained():
+        with self._within(BEFORE_A_PAGE) as has_time, self._logging_errors():
             self._check_heartbeats(airflow, has_time)
 
     def after_evaluating(self, airflow: AirflowVerdicts, problems: Sequence[Problem]) -> None:
         """Asks the rest, while the pages are already on their way."""
         with self._within(FOR_A_COMMAND if self._once else AFTER_A_REFRESH) as has_time:
-            with self._contained():
+            with self._logging_errors():
                 self._check_heartbeats(airflow, has_time)
-            with self._contained():
-                self._look_into(airflow, problems, has_time)
+            with self._logging_errors():
+                self._investigate(airflow, problems, has_time)
             if has_time():
-                with self._contained():
-                    self._look_at_hashes(airflow)
+                with self._logging_errors():
+                    self._record_hashes(airflow)
         self._history.save(airflow.now)
 
     @contextmanager
@@ -94,7 +94,7 @@ class ChangeFinder:
             yield lambda: time.monotonic() < last_start
 
     @contextmanager
-    def _contained(self) -> Iterator[None]:
+    def _logging_errors(self) -> Iterator[None]:
         """Whatever goes wrong here, Airflow is still watched and its failures still page."""
         try:
             yield
@@ -125,7 +125,7 @@ class ChangeFinder:
         finally:
             self._publish(replace(self.findings, losses=heartbeats.losses, lost_workers=heartbeats.lost_workers))
 
-    def _look_into(self, airflow: AirflowVerdicts, problems: Sequence[Problem], has_time: Callable[[], bool]) -> None:
+    def _investigate(self, airflow: AirflowVerdicts, problems: Sequence[Problem], has_time: Callable[[], bool]) -> None:
         """The problems come most urgent first, and so do the questions."""
         failures = self._compare_failures(airflow, problems)
         slowdowns = dict(_compare_slowdowns(airflow, problems))
@@ -134,7 +134,7 @@ class ChangeFinder:
         self._tries = {key: answer for key, answer in self._tries.items() if key in failures}
         for failed, comparison in (*failures.items(), *((None, each) for each in slowdowns.values())):
             if failed and _is_due(self._tries.get(failed), airflow.now) and has_time():
-                self._tries[failed] = self._ask_about_the_try(failed, airflow)
+                self._tries[failed] = self._read_try_findings(failed, airflow)
             if comparison and _is_due(self._changes.get(comparison), airflow.now) and has_time():
                 self._changes[comparison] = self._ask_what_changed(comparison, airflow.now)
 
@@ -190,9 +190,9 @@ class ChangeFinder:
         parsed_by = comparison.bad.ended + PARSE_DELAY
         return _Answer(changes, parsed_by if now < parsed_by else math.inf, tries)
 
-    def _ask_about_the_try(self, failed: FailedTry, airflow: AirflowVerdicts) -> _Answer[AboutATry]:
+    def _read_try_findings(self, failed: FailedTry, airflow: AirflowVerdicts) -> _Answer[TryFindings]:
         tries = self._tries[failed].tries + 1 if failed in self._tries else 1
-        about = AboutATry()
+        about = TryFindings()
         try:
             about = about._replace(old_commit=self._old_commit(failed, airflow))
             about = about._replace(event=read_failure_event(failed, self._records, airflow.links.release))
@@ -209,7 +209,7 @@ class ChangeFinder:
         latest = self._records.latest_commit(failed.dag_id) if ran else None
         return OldCommit(short_commit(ran), short_commit(latest)) if ran and latest and ran != latest else None
 
-    def _look_at_hashes(self, airflow: AirflowVerdicts) -> None:
+    def _record_hashes(self, airflow: AirflowVerdicts) -> None:
         """Notes each DAG's hashes before it fails. A command saves nothing, so it need not."""
         now, history = airflow.now, self._history
         if self._once or 0 < self._next_round - now <= self._look_every:

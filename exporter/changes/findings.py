@@ -20,7 +20,7 @@ ONE_DEPLOY = 2 * MINUTE
 _DEPLOYED = (ChangeKind.CODE, ChangeKind.STRUCTURE)
 
 
-class AboutATry(NamedTuple):
+class TryFindings(NamedTuple):
     event: FailureEvent | None = None
     old_commit: OldCommit | None = None
 
@@ -32,7 +32,7 @@ class Findings:
     failure_changes: Mapping[FailedTry, WhatChanged] = field(default_factory=dict)
     slowdown_changes: Mapping[str, WhatChanged] = field(default_factory=dict)
     """By DAG id."""
-    tries: Mapping[FailedTry, AboutATry] = field(default_factory=dict)
+    tries: Mapping[FailedTry, TryFindings] = field(default_factory=dict)
     losses: Mapping[FailedTry, Loss] = field(default_factory=dict)
     lost_workers: Mapping[FailedTry, LostWorker] = field(default_factory=dict)
     last_edits: Mapping[tuple[str, ChangeKind], float] = field(default_factory=dict)
@@ -83,7 +83,7 @@ def _explained(problem: Problem, tries: Sequence[FailedTry] | None, findings: Fi
     if not tries or not isinstance(problem.details, FailedRun):
         return problem
     first = tries[0]
-    event, old_commit = findings.tries.get(first, AboutATry())
+    event, old_commit = findings.tries.get(first, TryFindings())
     lost = next((each for each in tries if each in findings.losses), None)
     if lost and (lost is first or event is None):
         event = lost_heartbeat(lost, findings.losses[lost])
@@ -141,9 +141,9 @@ def _with_lost_workers(
     for problem in problems if workers else ():
         own = tries.get(problem.id, ())
         # The pause by Airflow stays the cause, since it needs a person even after the worker is back.
-        is_open = problem.cause is None or problem.cause in failures
+        may_get_a_cause = problem.cause is None or problem.cause in failures
         timed_out = isinstance(problem.details, FailedRun) and problem.details.also_timed_out
-        if own and is_open and all(each in workers for each in own) and not timed_out:
+        if own and may_get_a_cause and all(each in workers for each in own) and not timed_out:
             lost_on[problem.id] = workers[own[0]]
     if not lost_on:
         return problems

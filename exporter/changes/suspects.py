@@ -82,7 +82,7 @@ class Suspects:
         """Returns why it is unknown, if it is."""
         if not edits:
             return Gap("Airflow does not store it")
-        if edits[-1].restless and edits[-1].row_began < self._since:
+        if edits[-1].changes_by_itself and edits[-1].row_began < self._since:
             self._routine.append(_NOUNS[kind])
             return None
         # The state that we first found is an edit only if Airflow dates it.
@@ -111,14 +111,14 @@ class Suspects:
         return Change(kind, _capitalized(text), edit.time, None if edit.dated else edit.earliest, sure=sure)
 
     def _search_commits(self) -> None:
-        dag_id, greens, bad = self._comparison.dag_id, self._comparison.greens, self._comparison.bad
+        dag_id, successes, bad = self._comparison.dag_id, self._comparison.successes, self._comparison.bad
         new = self._records.commit(dag_id, bad.run_id)
-        old = self._records.commit(dag_id, greens[0].run_id) if new else None
+        old = self._records.commit(dag_id, successes[0].run_id) if new else None
         if not new or not old or old == new:
             return
         # In a busy repository each run has another commit. It counts then only if it has touched this DAG.
         if not self._found:
-            commits = [old, *(self._records.commit(dag_id, each.run_id) for each in greens[1:])]
+            commits = [old, *(self._records.commit(dag_id, each.run_id) for each in successes[1:])]
             if _mostly([later != earlier for later, earlier in pairwise(commits)]):
                 self._routine.append("the commit")
                 return
@@ -133,13 +133,13 @@ class Suspects:
         return self._records.placement(self._comparison.task_in(execution), execution.map_index)
 
     def _search_placements(self) -> None:
-        greens, bad = self._comparison.greens, self._comparison.bad
-        now, before = self._placement(bad), self._placement(greens[0])
+        successes, bad = self._comparison.successes, self._comparison.bad
+        now, before = self._placement(bad), self._placement(successes[0])
         for kind in (ChangeKind.QUEUE, ChangeKind.HOST):
             new, old = getattr(now, kind, ""), getattr(before, kind, "")
             if not new or not old or new == old:
                 continue
-            earlier = [getattr(self._placement(each), kind, old) for each in greens[1:]]
+            earlier = [getattr(self._placement(each), kind, old) for each in successes[1:]]
             # One success does not show whether each task gets a pod of its own.
             if any(each != old for each in earlier) or (kind is ChangeKind.HOST and not earlier):
                 self._routine.append(f"the {kind}")
@@ -150,8 +150,8 @@ class Suspects:
     def _search_settings(self) -> None:
         events = self._records.setting_events(self._since, self._until)
         changes = [change for event in events if (change := _setting_change(event)) and self._concerns_the_task(change)]
-        oldest_green = self._comparison.greens[-1].started
-        earlier = self._records.setting_events(oldest_green, self._since) if changes else ()
+        oldest_success = self._comparison.successes[-1].started
+        earlier = self._records.setting_events(oldest_success, self._since) if changes else ()
         earlier_changes = [change for event in earlier if (change := _setting_change(event))]
         newest = {_identity(change): change for change in reversed(changes)}
         for identity, change in newest.items():
@@ -171,7 +171,9 @@ class Suspects:
 
     def _is_routine(self, times: Iterable[float]) -> bool:
         moments = list(times)
-        return _mostly([any(start < each <= end for each in moments) for start, end in self._comparison.green_spans])
+        return _mostly(
+            [any(start < each <= end for each in moments) for start, end in self._comparison.spans_between_successes]
+        )
 
 
 def short_commit(version: str) -> str:

@@ -66,7 +66,7 @@ def judge_asset_wait(
         patience = _longest_wait_after_the_tick(facts) + thresholds.overdue_after
     elif rhythm:
         expected, patience = rhythm.expected, rhythm.late_from - rhythm.expected
-    elif certain and arrivals and not facts.runs and not _a_clock_produces(awaited, airflow):
+    elif certain and arrivals and not facts.runs and not _has_an_automatic_producer(awaited, airflow):
         expected, patience = min(arrivals.values()), _FIRST_RUN_WITHIN
     else:
         return AssetWait(awaited, last, certain=certain)
@@ -119,7 +119,7 @@ def _longest_wait_after_the_tick(facts: DagFacts) -> float:
     return max((max(run.started - run.due, 0) for run in runs if run.started is not None), default=0)
 
 
-def _a_clock_produces(awaited: AssetCondition, airflow: AirflowFacts) -> bool:
+def _has_an_automatic_producer(awaited: AssetCondition, airflow: AirflowFacts) -> bool:
     producers = (each for name in awaited.names() for each in airflow.asset_producers.get(name, ()))
     return any(not airflow.dags[each.dag_id].dag.schedule.by_hand_only for each in producers)
 

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 
 from exporter.checks.model import (
     AirflowVerdicts,
-    Departures,
+    DeletedDags,
 )
 from exporter.model.facts import (
     AirflowFacts,
@@ -32,14 +32,14 @@ _LONGER_FOR_MOST = 7
 """If most of an installation's DAGs have gone, the problem lasts this many times `deleted_for`."""
 
 
-def judge_departures(facts: AirflowFacts, settings: VerdictSettings) -> Departures:
+def judge_deleted_dags(facts: AirflowFacts, settings: VerdictSettings) -> DeletedDags:
     """Sorts the DAGs that disappeared into those that went together and those that went alone.
 
     Paused DAGs are left out: whoever pauses a DAG before deleting it has not deleted it by accident.
     """
     together: list[GoneDag] = []
     alone: list[GoneDag] = []
-    given_up = False
+    long_gone = False
     for wave in _waves(gone for gone in facts.gone_dags if not gone.dag.paused):
         recent = [gone for gone in wave if facts.now - gone.last_parsed < settings.for_dag(gone.dag).deleted_for]
         most = len(wave) > max(len(facts.dags), 1)
@@ -50,8 +50,8 @@ def judge_departures(facts: AirflowFacts, settings: VerdictSettings) -> Departur
             together += recent
         else:
             alone += [gone for gone in recent if not gone.dag.schedule.by_hand_only]
-            given_up |= len(wave) - len(recent) >= MANY
-    return Departures(tuple(sorted(together, key=lambda gone: gone.dag.dag_id)), tuple(alone), given_up)
+            long_gone |= len(wave) - len(recent) >= MANY
+    return DeletedDags(tuple(sorted(together, key=lambda gone: gone.dag.dag_id)), tuple(alone), long_gone)
 
 
 def _waves(gone_dags: Iterable[GoneDag]) -> list[list[GoneDag]]:
@@ -63,20 +63,20 @@ def _waves(gone_dags: Iterable[GoneDag]) -> list[list[GoneDag]]:
     return waves
 
 
-def departure_problems(airflow: AirflowVerdicts) -> Iterator[Problem]:
-    departures = airflow.installation.departures
+def deleted_dag_problems(airflow: AirflowVerdicts) -> Iterator[Problem]:
+    deleted_dags = airflow.installation.deleted_dags
     unparsed = airflow.installation.dag_processor.wholly_down
     processor = problem_id(kinds.DAG_PROCESSOR, "DAG processor") if unparsed else None
     # While the DAG processor is down, missing DAGs are its symptoms. The grace period starts when it is back.
     grace = 0 if unparsed else DEPLOYMENT
-    if together := departures.together:
+    if together := deleted_dags.together:
         names = [gone.dag.dag_id for gone in together]
         detail = f"{len(names)} of {len(names) + len(airflow.dags)} DAGs went inactive: {some_of(names, NAMED_DAGS)}"
         details = GoneDags(len(names), tuple(names[:NAMED_DAGS]))
         many = Problem(kinds.DAGS_GONE, "DAGs", detail, details=details, grace=grace, cause=processor)
         yield many
         yield from (_deleted(gone, airflow, many.id, grace) for gone in together)
-    yield from (_deleted(gone, airflow, processor, grace) for gone in departures.alone)
+    yield from (_deleted(gone, airflow, processor, grace) for gone in deleted_dags.alone)
 
 
 def _deleted(gone: GoneDag, airflow: AirflowVerdicts, cause: str | None, grace: float) -> Problem:

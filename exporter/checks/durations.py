@@ -75,4 +75,4 @@ def _rise(timing: Timing) -> str:
             f"it stepped up from {duration(step.before)} to {duration(step.after)},"
             f" and has stayed there for {count(step.runs, 'run')}"
         )
-    return f"its recent runs take {timing.habits.trend:.1f} times as long as its earlier ones"
+    return f"its recent runs take {timing.stats.trend:.1f} times as long as its earlier ones"

@@ -11,13 +11,13 @@ from typing import NamedTuple
 
 from exporter.checks import faults as parts
 from exporter.checks.assets import judge_asset_wait
-from exporter.checks.deleted import judge_departures
+from exporter.checks.deleted import judge_deleted_dags
 from exporter.checks.failures import failure_history, judge_failures, judge_streak, paused_by_airflow
 from exporter.checks.faults import CheckFault, Faults
 from exporter.checks.model import (
     AirflowVerdicts,
     DagVerdict,
-    Departures,
+    DeletedDags,
     FailureHistory,
     Installation,
     Process,
@@ -43,7 +43,7 @@ from exporter.model.links import Links
 from exporter.model.schedule import Schedule
 from exporter.sources.airflow_common.settings import AirflowSettings
 from exporter.stats.activity import Activity, summarize, unchanged_until, with_tasks
-from exporter.stats.capacity import PoolUse, count_tasks, pool_use, work_in_hand
+from exporter.stats.capacity import PoolUse, count_tasks, pool_use, tasks_under_way
 from exporter.stats.rhythm import ArrivalRhythm, find_rhythm
 from exporter.stats.task_totals import TaskTotals
 from exporter.stats.timing.dag_timing import DagTiming
@@ -62,11 +62,11 @@ class _OfRuns(NamedTuple):
     until: float
 
 
-class _Past:
+class _DagCache:
     """Cached verdicts on one DAG's finished work. They are valid until the DAG's facts change or a run ages out."""
 
     def __init__(
-        self, facts: DagFacts, thresholds: Thresholds, earlier: "_Past | None", histories: _TaskHistories
+        self, facts: DagFacts, thresholds: Thresholds, earlier: "_DagCache | None", histories: _TaskHistories
     ) -> None:
         self.facts = facts
         self.thresholds = thresholds
@@ -85,7 +85,7 @@ class _Past:
         has_no_clock = self.facts.dag.schedule.by_hand_only or self.facts.assets is not None
         return find_rhythm(self.facts, self.thresholds) if has_no_clock else None
 
-    def age_to(self, now: float, window: float, links: Links) -> None:
+    def advance_to(self, now: float, window: float, links: Links) -> None:
         if self._valid[0] <= now <= self._valid[1]:
             return
         facts, totals = self.facts, self._totals
@@ -93,7 +93,7 @@ class _Past:
         if self._of_runs is None or not self._of_runs.since <= now <= self._of_runs.until:
             until = unchanged_until(facts, (window, *ages), now)
             self._of_runs = _OfRuns(summarize(facts, window, now), now, until)
-        totals.follow(facts.tasks, since=now - window)
+        totals.update(facts.tasks, since=now - window)
         self.paused_by_airflow = paused_by_airflow(facts, links.release, self.thresholds, now)
         self.streak = judge_streak(facts, self.paused_by_airflow, self.thresholds, now)
         failures = judge_failures(facts, totals.runs_with_failed_tasks, self.streak, self.thresholds, now)
@@ -112,7 +112,7 @@ class _Shared(NamedTuple):
     links: Links
 
 
-def _stand_in(facts: DagFacts, fault: CheckFault) -> DagFacts:
+def _empty_facts(facts: DagFacts, fault: CheckFault) -> DagFacts:
     """Empty facts, in place of those that could not be judged."""
     dag = facts.dag._replace(schedule=Schedule(text=facts.dag.schedule.text), next_due=None, assets=None)
     return DagFacts(dag, (), {}, fault=fault.error)
@@ -124,14 +124,14 @@ class AirflowJudge:
         self._settings = verdicts
         self._airflow = airflow
         self._window = window
-        self._pasts: dict[str, _Past] = {}
+        self._caches: dict[str, _DagCache] = {}
         self._seen: dict[str, Seen] | None = None
         self._first_seen: dict[ActiveTask, float] = {}
         self._queues: Queues | None = None
 
     def judge(self, facts: AirflowFacts) -> AirflowVerdicts:
         settings, faults = self._settings, Faults()
-        work = work_in_hand(facts)
+        work = tasks_under_way(facts)
         self._first_seen = {task: self._first_seen.get(task, facts.now) for task in work if task.since is None}
         queues = self._queues = Queues(facts, work, self._queues)
         shared = _Shared(
@@ -168,7 +168,7 @@ class AirflowJudge:
         return Installation(
             triggerer=shared.triggerer,
             dag_processor=faults.attempt(parts.DAG_PROCESSOR, lambda: judge_dag_processor(facts, settings), Process()),
-            departures=faults.attempt(parts.DELETED_DAGS, lambda: judge_departures(facts, settings), Departures()),
+            deleted_dags=faults.attempt(parts.DELETED_DAGS, lambda: judge_deleted_dags(facts, settings), DeletedDags()),
             stalled_pools=faults.attempt(parts.POOLS, lambda: tuple(stalled_pools(facts, dags, shared.pools)), ()),
             starts_no_runs=faults.attempt(parts.SCHEDULER, lambda: starts_no_runs(dags, lately), False),
             queues_no_tasks=faults.attempt(parts.SCHEDULER, lambda: queues_no_tasks(dags.values()), False),
@@ -186,34 +186,34 @@ class AirflowJudge:
 
         # At our own start no DAG is new. Later, a new DAG gets the same grace as one that was unpaused.
         new = Seen(now) if self._seen is None else Seen(now, now, now)
-        dags, pasts, failed = {}, {}, 0
+        dags, caches, failed = {}, {}, 0
         for dag_id, facts in airflow.dags.items():
             seen = (self._seen or {}).get(dag_id, new)
             try:
-                pasts[dag_id] = self._past(facts, histories.get(dag_id, {}), shared)
-                dags[dag_id] = self._judge_dag(pasts[dag_id], work_by_dag.get(dag_id, ()), seen, shared)
+                caches[dag_id] = self._cache(facts, histories.get(dag_id, {}), shared)
+                dags[dag_id] = self._judge_dag(caches[dag_id], work_by_dag.get(dag_id, ()), seen, shared)
             except Exception as error:
                 # One DAG's odd rows must not blind us to the rest. If most of many DAGs are affected, we are blind.
                 failed += 1
                 if 2 * failed > len(airflow.dags) > 1:
                     raise
-                stand_in = _stand_in(facts, faults.add(parts.SOME_DAGS, error, facts.dag))
-                self._pasts.pop(dag_id, None)
-                pasts[dag_id] = self._past(stand_in, {}, shared)
-                dags[dag_id] = self._judge_dag(pasts[dag_id], (), seen, shared)
-        self._pasts = pasts
+                empty = _empty_facts(facts, faults.add(parts.SOME_DAGS, error, facts.dag))
+                self._caches.pop(dag_id, None)
+                caches[dag_id] = self._cache(empty, {}, shared)
+                dags[dag_id] = self._judge_dag(caches[dag_id], (), seen, shared)
+        self._caches = caches
         self._seen = {dag_id: seen_after(verdict, now) for dag_id, verdict in dags.items()}
         return dags
 
-    def _past(self, facts: DagFacts, histories: _TaskHistories, shared: _Shared) -> _Past:
-        past = self._pasts.get(facts.dag.dag_id)
-        if past is None or past.facts is not facts:
-            past = _Past(facts, self._settings.for_dag(facts.dag), past, histories)
-        past.age_to(shared.airflow.now, self._window, shared.links)
-        return past
+    def _cache(self, facts: DagFacts, histories: _TaskHistories, shared: _Shared) -> _DagCache:
+        cache = self._caches.get(facts.dag.dag_id)
+        if cache is None or cache.facts is not facts:
+            cache = _DagCache(facts, self._settings.for_dag(facts.dag), cache, histories)
+        cache.advance_to(shared.airflow.now, self._window, shared.links)
+        return cache
 
-    def _judge_dag(self, past: _Past, work: Sequence[ActiveTask], seen: Seen, shared: _Shared) -> DagVerdict:
-        facts, thresholds, airflow = past.facts, past.thresholds, shared.airflow
+    def _judge_dag(self, cache: _DagCache, work: Sequence[ActiveTask], seen: Seen, shared: _Shared) -> DagVerdict:
+        facts, thresholds, airflow = cache.facts, cache.thresholds, shared.airflow
         active = should_run(facts)
         has_runs = active and bool(facts.unfinished_runs)
         idle = find_idle_runs(facts, {task.run_pk for task in work}) if has_runs else []
@@ -221,31 +221,33 @@ class AirflowJudge:
         may_be_stuck = (work or idle) and not (facts.dag.paused or facts.filling or facts.runs_unknown)
         return DagVerdict(
             facts=facts,
-            failure_history=past.failures,
-            streak=past.streak,
-            stuck=self._stuck_tasks(past, work, () if deadlock else idle, seen, shared) if may_be_stuck else (),
+            failure_history=cache.failures,
+            streak=cache.streak,
+            stuck=self._stuck_tasks(cache, work, () if deadlock else idle, seen, shared) if may_be_stuck else (),
             waiting=judge_waiting(work, airflow.now) if work else (),
-            lateness=ON_TIME if airflow.now < past.on_time_until else judge_lateness(facts, airflow, thresholds, seen),
-            timing=past.dag_timing.timing(airflow.now),
-            activity=past.activity,
+            lateness=ON_TIME if airflow.now < cache.on_time_until else judge_lateness(facts, airflow, thresholds, seen),
+            timing=cache.dag_timing.timing(airflow.now),
+            activity=cache.activity,
             thresholds=thresholds,
             seen=seen,
             work=work,
-            paused_by_airflow=past.paused_by_airflow,
-            asset_wait=judge_asset_wait(facts, airflow, thresholds, past.rhythm, seen.stopped) if active else None,
+            paused_by_airflow=cache.paused_by_airflow,
+            asset_wait=judge_asset_wait(facts, airflow, thresholds, cache.rhythm, seen.stopped) if active else None,
             queued_runs=judge_queued_runs(facts, airflow, thresholds, seen.stopped) if has_runs else None,
             deadlock=deadlock,
-            skips=past.skips if active else (),
-            undone_run=past.undone_run if active else None,
-            rhythm=past.rhythm if active else None,
+            skips=cache.skips if active else (),
+            undone_run=cache.undone_run if active else None,
+            rhythm=cache.rhythm if active else None,
         )
 
     def _stuck_tasks(
-        self, past: _Past, work: Sequence[ActiveTask], idle: Sequence[IdleRun], seen: Seen, shared: _Shared
+        self, cache: _DagCache, work: Sequence[ActiveTask], idle: Sequence[IdleRun], seen: Seen, shared: _Shared
     ) -> tuple[StuckTask, ...]:
-        facts, limit, airflow = past.facts, past.dag_timing.task_limit, shared.airflow
-        slots = SlotJudge(facts, work, past.thresholds, limit, shared.pools, airflow.release is Release.V3, airflow.now)
-        judge = StuckJudge(facts, past.thresholds, limit, slots, airflow, shared.triggerer, shared.queues)
+        facts, limit, airflow = cache.facts, cache.dag_timing.task_limit, shared.airflow
+        slots = SlotJudge(
+            facts, work, cache.thresholds, limit, shared.pools, airflow.release is Release.V3, airflow.now
+        )
+        judge = StuckJudge(facts, cache.thresholds, limit, slots, airflow, shared.triggerer, shared.queues)
         return judge.stuck_tasks(((task, self._since(facts, task)) for task in work), idle, seen.stopped, shared.links)
 
     def _since(self, facts: DagFacts, task: ActiveTask) -> float:

@@ -332,13 +332,13 @@ class StalledPool(NamedTuple):
     """The tasks that hold the pool's slots, starting with the task that has held a slot longest."""
 
 
-class Departures(NamedTuple):
+class DeletedDags(NamedTuple):
     """DAGs that Airflow has lately made inactive, and that nobody had paused."""
 
     together: tuple[GoneDag, ...] = ()
     """The DAGs that disappeared in such numbers at once that it is probably an accident."""
     alone: tuple[GoneDag, ...] = ()
-    given_up: bool = False
+    long_gone: bool = False
     """True if many DAGs disappeared together so long ago that it was probably intended."""
 
 
@@ -347,7 +347,7 @@ class Installation(NamedTuple):
 
     triggerer: Process = Process()
     dag_processor: Process = Process()
-    departures: Departures = Departures()
+    deleted_dags: DeletedDags = DeletedDags()
     stalled_pools: tuple[StalledPool, ...] = ()
     starts_no_runs: bool = False
     """Many DAGs wait for the scheduler, and it has started no run of any."""

@@ -13,7 +13,7 @@ from exporter.settings import MINUTE
 # A source that has never answered gets about three refreshes at the default pace before anybody is woken.
 FIRST_ANSWER = {"airflow": MINUTE, "workers": 2 * MINUTE, "statsd": 4 * MINUTE, "freshness": 15 * MINUTE}
 FIRST_READ = 15 * MINUTE
-OUTAGE_SHOWS = 2 * MINUTE
+OUTAGE_REPORTED_AFTER = 2 * MINUTE
 """After this long, an outage of Airflow's database has been reported as a problem of its own."""
 
 
@@ -51,7 +51,7 @@ def rota_problems(faults: Iterable[RotaFault]) -> Iterator[Problem]:
             fault.reason,
             details=BrokenRota(fault.reason),
             own_runbook=f"{fault.state.value} For the cause: airflow-oncall doctor",
-            grace=OUTAGE_SHOWS if fault.out_of_reach else 0,
+            grace=OUTAGE_REPORTED_AFTER if fault.out_of_reach else 0,
             cause=problem_id(kinds.BLIND, "airflow") if fault.out_of_reach else None,
         )
 

@@ -183,10 +183,10 @@ def seen_after(verdict: DagVerdict, now: float) -> Seen:
     if dag.paused or dag.import_error:
         return Seen(seen.first, now, now)
     held_back = now if verdict.lateness and verdict.lateness.blocked else seen.held_back
-    return Seen(seen.first, seen.stopped, held_back, _announced_in_vain(verdict.facts, seen, now) or dag.next_due)
+    return Seen(seen.first, seen.stopped, held_back, _announced_but_not_run(verdict.facts, seen, now) or dag.next_due)
 
 
-def _announced_in_vain(facts: DagFacts, seen: Seen, now: float) -> float | None:
+def _announced_but_not_run(facts: DagFacts, seen: Seen, now: float) -> float | None:
     """Returns the next run date that Airflow gave earlier, if that date has passed with no run; else None."""
     if seen.announced is None or not seen.held_back < seen.announced <= now:
         return None
@@ -249,7 +249,7 @@ def _date_passed_over(facts: DagFacts, next_due: float, newest: Run | None, seen
     if not facts.rules.custom_timetable and facts.dag.schedule.kind is not ScheduleKind.UNKNOWN:
         last = newest.due if newest else _known_since(facts, next_due, seen, now)
         return _by_the_schedule(facts, next_due, newest, max(last, seen.held_back))
-    announced = _announced_in_vain(facts, seen, now)
+    announced = _announced_but_not_run(facts, seen, now)
     if announced is not None and (announced >= next_due or _made_by_hand(facts, announced)):
         announced = None
     return min(filter(None, (announced, _by_earlier_runs(facts, next_due, seen, now))), default=None)

@@ -50,7 +50,7 @@ def paused_problem(verdict: DagVerdict, airflow: AirflowVerdicts) -> Problem:
     if last and ended:
         outcome = "failed" if last.state == "failed" else "ended"
         parts.append(f"its last run {outcome} {duration(max(airflow.now - ended, 0))} ago")
-    if waiting := _triggered_in_vain(verdict, airflow.now):
+    if waiting := _triggered_while_paused(verdict, airflow.now):
         parts.append(f"{count(len(waiting), 'triggered run')} cannot start")
     elif unfinished := verdict.facts.unfinished_runs:
         parts.append(f"{count(len(unfinished), 'run')} cannot go on")
@@ -66,7 +66,7 @@ def paused_problem(verdict: DagVerdict, airflow: AirflowVerdicts) -> Problem:
     )
 
 
-def _triggered_in_vain(verdict: DagVerdict, now: float) -> list[Run]:
+def _triggered_while_paused(verdict: DagVerdict, now: float) -> list[Run]:
     """Returns the triggered runs that cannot start because the DAG is paused.
 
     A triggering DAG that does not wait for these runs stays green, so nothing else would show them.

@@ -26,7 +26,7 @@ from exporter.words import duration
 
 DAGS_WITHOUT_RUNS = 5
 """The scheduler is blamed only if this many DAGs wait for a run. With fewer, the DAGs are likelier at fault."""
-_BUNDLE_GIVEN_UP = 7 * DAY
+_BUNDLE_IGNORED_AFTER = 7 * DAY
 """A bundle that is unparsed for this long is ignored: Airflow 3.0 keeps the DAGs of a removed bundle."""
 _DIED_TOGETHER = 2 * MINUTE
 _NEXT_HEARTBEAT = 30
@@ -121,7 +121,7 @@ def judge_dag_processor(facts: AirflowFacts, settings: VerdictSettings) -> Proce
     neglected = {
         bundle: last
         for bundle, last in facts.bundles_parsed.items()
-        if settings.unparsed_after <= facts.now - last < _BUNDLE_GIVEN_UP
+        if settings.unparsed_after <= facts.now - last < _BUNDLE_IGNORED_AFTER
     }
     if neglected:
         return Process(heartbeat, up=False, last_work=max(neglected.values()), bundles=tuple(neglected))

@@ -49,7 +49,7 @@ def room_since(facts: DagFacts) -> float:
     return end if active >= (facts.dag.max_active_runs or 1) else 0
 
 
-def places_taken(facts: DagFacts, airflow: AirflowFacts) -> list[Run]:
+def _active_runs(facts: DagFacts, airflow: AirflowFacts) -> list[Run]:
     """The running runs that count towards `max_active_runs`."""
     return [
         run
@@ -67,11 +67,11 @@ def judge_queued_runs(
         return None
     ordinary = [run for run in waiting if run.kind is not RunKind.BACKFILL]
     limit = facts.dag.max_active_runs
-    at_limit = limit is not None and 0 < limit <= len(places_taken(facts, airflow))
+    at_limit = limit is not None and 0 < limit <= len(_active_runs(facts, airflow))
     if ordinary and not at_limit and room_since(facts) <= before:
         return _queued(ordinary, airflow.now, QueueReason.HAS_ROOM)
     backfills = [run for run in waiting if run.kind is RunKind.BACKFILL]
-    if backfills and _backfill_stands_still(facts, airflow, before):
+    if backfills and _backfill_is_stalled(facts, airflow, before):
         orphaned = airflow.release is not Release.V3
         return _queued(backfills, airflow.now, QueueReason.ORPHANED_BACKFILL if orphaned else QueueReason.HAS_ROOM)
     return _queued(ordinary, airflow.now, QueueReason.AT_LIMIT) if ordinary and at_limit else None
@@ -87,7 +87,7 @@ def _queued(runs: Sequence[Run], now: float, reason: QueueReason) -> QueuedRuns:
     return QueuedRuns(first, len(runs), now - _ready(first), reason)
 
 
-def _backfill_stands_still(facts: DagFacts, airflow: AirflowFacts, since: float) -> bool:
+def _backfill_is_stalled(facts: DagFacts, airflow: AirflowFacts, since: float) -> bool:
     may_be_paused = Fact.PAUSED_BACKFILLS in airflow.gaps or facts.dag.dag_id in airflow.waits.paused_backfills
     if airflow.release is Release.V3 and may_be_paused:
         return False
@@ -262,7 +262,7 @@ def _holds_back(facts: DagFacts, earlier: Run, task_id: str) -> bool:
 def judge_deadlock(
     facts: DagFacts, idle: Sequence[IdleRun], airflow: AirflowFacts, thresholds: Thresholds
 ) -> Deadlock | None:
-    holders, limit = places_taken(facts, airflow), facts.dag.max_active_runs
+    holders, limit = _active_runs(facts, airflow), facts.dag.max_active_runs
     if not idle or not limit or len(holders) < limit or not set(holders) <= {each.run for each in idle}:
         return None
     first = min(idle, key=lambda each: each.run.due)

@@ -19,7 +19,7 @@ def with_configured_severities(problems: list[Problem], settings: VerdictSetting
     ]
 
 
-def with_wide_stops_raised(problems: list[Problem], settings: VerdictSettings) -> list[Problem]:
+def with_pages_for_many_stopped_dags(problems: list[Problem], settings: VerdictSettings) -> list[Problem]:
     """Makes a page of each root cause that has stopped many DAGs, even if each DAG alone would be a notice."""
     stopped: dict[str, set[str]] = defaultdict(set)
     for problem in problems:

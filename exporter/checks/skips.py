@@ -29,7 +29,7 @@ from exporter.thresholds import Thresholds
 
 RAN_BEFORE = 10
 NAMED_TASKS = 3
-_NEXT_TURN = MINUTE
+_NEXT_SCHEDULER_LOOP = MINUTE
 """How long to wait before notifying: a run just cleared or marked looks undone until the next scheduler loop."""
 
 
@@ -83,7 +83,7 @@ def skip_problems(verdict: DagVerdict, airflow: AirflowVerdicts) -> Iterator[Pro
             task=undone.task_id,
             details=SkippedWork(run.run_id),
             own_runbook=undone.runbook,
-            grace=_NEXT_TURN,
+            grace=_NEXT_SCHEDULER_LOOP,
         )
 
 

@@ -48,7 +48,7 @@ _LONGEST_RETRY_DELAY = DAY
 """Airflow's own cap on a retry delay that grows by exponential backoff."""
 NAMED_TASKS = 3
 LISTED_TASKS = 50
-_NEXT_TURN = MINUTE
+_NEXT_SCHEDULER_LOOP = MINUTE
 """How long to wait before notifying: a task that was just cleared looks idle until the next scheduler loop."""
 _WHY = {
     StuckReason.LEFTOVER: "left running",
@@ -244,7 +244,7 @@ def stuck_problems(verdict: DagVerdict, airflow: AirflowVerdicts) -> Iterator[Pr
             details=StuckRun(run_id, tasks, len(stuck)),
             own_runbook=kinds.STUCK_RUNBOOKS[stuck[0].reason],
             stops_work=stuck[0].reason in _STOPPED_FOR_GOOD,
-            grace=_NEXT_TURN if stuck[0].reason is StuckReason.NOT_SCHEDULED else 0,
+            grace=_NEXT_SCHEDULER_LOOP if stuck[0].reason is StuckReason.NOT_SCHEDULED else 0,
             cause=_cause(stuck[0], airflow),
         )
 

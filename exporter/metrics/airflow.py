@@ -56,7 +56,7 @@ def _process_samples(verdicts: AirflowVerdicts) -> Iterator[Sample]:
         if process.up is not None and (sign_of_life := process.last_work or process.heartbeat):
             yield catalog.PROCESS_HEARTBEAT_AGE.sample(max(verdicts.now - sign_of_life, 0), name)
     if all(fault.part is not DELETED_DAGS for fault in verdicts.faults):
-        yield catalog.DAGS_GONE.sample(len(installation.departures.together) + len(installation.departures.alone))
+        yield catalog.DAGS_GONE.sample(len(installation.deleted_dags.together) + len(installation.deleted_dags.alone))
     for fact, gap in installation.gaps.items():
         yield catalog.FACT_UNKNOWN.sample(1 if gap.grant or fact in WHOLE_LISTS else None, fact.name.lower())
 

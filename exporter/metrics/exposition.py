@@ -20,13 +20,11 @@ from exporter.metrics.airflow import (
     unlisted_series,
 )
 from exporter.metrics.block import Block, Samples, count_series, header
-from exporter.metrics.freshness import freshness_samples
 from exporter.metrics.limits import cut_to_fit
 from exporter.metrics.metric import Metric, Sample
+from exporter.metrics.optional_sources import freshness_samples, statsd_samples, statsd_task_samples, workers_samples
 from exporter.metrics.problems import problem_samples
-from exporter.metrics.statsd import statsd_samples, statsd_task_samples
 from exporter.metrics.timing import timing_samples, timing_task_samples
-from exporter.metrics.workers import workers_samples
 from exporter.model.links import Links
 
 MAX_BYTES = 15_000_000
@@ -48,7 +46,7 @@ class _Part:
         self._current = False
         self._series: int | None = None
 
-    def follow(self, subject: object, samples: Callable[[], Samples]) -> None:
+    def update(self, subject: object, samples: Callable[[], Samples]) -> None:
         if subject is not self._subject and subject != self._subject:
             self._current, self._series = False, None
         self._subject, self._samples = subject, samples
@@ -124,12 +122,12 @@ class Exposition:
         """
         own = [*_source_samples(evaluation), catalog.SERIES_DETAIL.sample(None if self._detail else 0), *extra]
         with self._lock:
-            news = evaluation is not self._evaluation or uncovered != self._uncovered
+            changed = evaluation is not self._evaluation or uncovered != self._uncovered
             self._uncovered = uncovered
-            if news:
+            if changed:
                 self._source_blocks, self._left_out = self._blocks(evaluation)
                 self._evaluation = evaluation
-            if news or own != self._own:
+            if changed or own != self._own:
                 self._own, self._text = own, _text([Block(own), *self._source_blocks], self._budget, self._left_out)
             return self._text
 
@@ -138,7 +136,7 @@ class Exposition:
 
         def part(key: object, subject: object, samples: Callable[[], Samples]) -> _Part:
             found = self._parts[key] = previous.get(key) or _Part()
-            found.follow(subject, samples if self._detail else partial(_without_detail, samples))
+            found.update(subject, samples if self._detail else partial(_without_detail, samples))
             return found
 
         freshness = evaluation.freshness and evaluation.freshness.value
@@ -156,7 +154,7 @@ class Exposition:
         blocks.append(Block(installation_samples(airflow)))
         details = [part("changes", evaluation.last_changes, partial(change_samples, evaluation.last_changes))]
         unchecked = {fault.dag.dag_id for fault in evaluation.faults if fault.dag}
-        for verdict in _most_telling_first(airflow):
+        for verdict in _troubled_first(airflow):
             dag_id, facts = verdict.dag.dag_id, verdict.facts
             judged = verdict, airflow.links, evaluation.standings[dag_id].word, dag_id in unchecked
             blocks.append(part(("verdicts", dag_id), judged, partial(_verdict_samples, *judged)).block())
@@ -191,5 +189,5 @@ class Exposition:
         return left_out
 
 
-def _most_telling_first(airflow: AirflowVerdicts) -> list[DagVerdict]:
+def _troubled_first(airflow: AirflowVerdicts) -> list[DagVerdict]:
     return sorted(airflow.dags.values(), key=lambda dag: (not dag.troubled, not dag.timing.running, dag.dag.paused))

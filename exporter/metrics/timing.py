@@ -14,25 +14,25 @@ _DIGITS = 3
 
 
 def timing_samples(verdict: DagVerdict, links: Links) -> Iterator[Sample]:
-    dag_id, timing, habits = verdict.dag.dag_id, verdict.timing, verdict.timing.habits
+    dag_id, timing, stats = verdict.dag.dag_id, verdict.timing, verdict.timing.stats
     yield catalog.DAG_LONG_RUNNING.sample(timing.running_long, dag_id)
     yield catalog.DAG_GETTING_SLOWER.sample(timing.getting_slower, dag_id)
     yield catalog.DAG_ABOUT_TO_OVERRUN.sample(timing.about_to_overrun, dag_id)
     yield catalog.DAG_LONG_RUNS.sample(timing.long_runs, dag_id)
-    yield catalog.DAG_HAS_BASELINE.sample(habits.upcoming is not None, dag_id)
+    yield catalog.DAG_HAS_BASELINE.sample(stats.upcoming is not None, dag_id)
     yield catalog.DAG_HAS_EDGES.sample(verdict.facts.structure is not None, dag_id)
-    yield catalog.DAG_LAST_DURATION.sample(_rounded(habits.last_duration), dag_id)
-    yield catalog.DAG_LAST_USUAL_DURATION.sample(_rounded(habits.last_usual), dag_id)
-    yield catalog.DAG_TREND_RATIO.sample(_rounded(habits.trend), dag_id)
-    yield catalog.DAG_SPREAD_RATIO.sample(_rounded(habits.spread), dag_id)
-    yield catalog.DAG_SCHEDULE_INTERVAL.sample(habits.interval, dag_id)
+    yield catalog.DAG_LAST_DURATION.sample(_rounded(stats.last_duration), dag_id)
+    yield catalog.DAG_LAST_USUAL_DURATION.sample(_rounded(stats.last_usual), dag_id)
+    yield catalog.DAG_TREND_RATIO.sample(_rounded(stats.trend), dag_id)
+    yield catalog.DAG_SPREAD_RATIO.sample(_rounded(stats.spread), dag_id)
+    yield catalog.DAG_SCHEDULE_INTERVAL.sample(stats.interval, dag_id)
     for runs_ago, run in enumerate(verdict.facts.runs[: catalog.RUNS_DEEP]):
         yield catalog.DAG_RUN_DURATION.sample(_rounded(run.duration), dag_id, str(runs_ago))
     if timing.running:
         yield from _running_samples(dag_id, timing, links)
-    elif habits.upcoming:
-        yield catalog.DAG_USUAL_DURATION.sample(_rounded(habits.upcoming.usual), dag_id)
-        yield catalog.DAG_DURATION_LIMIT.sample(_rounded(habits.upcoming.limit), dag_id)
+    elif stats.upcoming:
+        yield catalog.DAG_USUAL_DURATION.sample(_rounded(stats.upcoming.usual), dag_id)
+        yield catalog.DAG_DURATION_LIMIT.sample(_rounded(stats.upcoming.limit), dag_id)
 
 
 def timing_task_samples(verdict: DagVerdict) -> Iterator[Column]:

@@ -27,7 +27,7 @@ class PoolUse(NamedTuple):
         return 0 <= self.slots <= self.used
 
 
-def work_in_hand(facts: AirflowFacts) -> list[ActiveTask]:
+def tasks_under_way(facts: AirflowFacts) -> list[ActiveTask]:
     """Returns the active tasks that still matter.
 
     A finished run can keep scheduled or queued tasks that will never start, so only its running tasks are included.

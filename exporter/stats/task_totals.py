@@ -26,7 +26,7 @@ class TaskTotals:
         """For each task id: the number of successes, and their total duration in microseconds."""
         self._since = -inf
 
-    def follow(self, tasks: Mapping[int, Sequence[Task]], since: float) -> None:
+    def update(self, tasks: Mapping[int, Sequence[Task]], since: float) -> None:
         """Updates the totals to match `tasks`. The means cover only the tasks that ended at or after `since`."""
         turned_back, self._since = since < self._since, since
         outdated = [

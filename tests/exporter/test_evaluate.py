@@ -73,7 +73,7 @@ def test_several_dags_whose_runs_cannot_be_read_are_one_page():
 @pytest.mark.parametrize(
     ("owner", "name", "part", "hidden"),
     [
-        (judge_module, "judge_departures", "deleted DAGs", kinds.DAGS_GONE),
+        (judge_module, "judge_deleted_dags", "deleted DAGs", kinds.DAGS_GONE),
         (judge_module, "judge_triggerer", "the triggerer", kinds.TRIGGERER),
         (judge_module, "judge_dag_processor", "the DAG processor", kinds.DAG_PROCESSOR),
         (judge_module, "starts_no_runs", "the scheduler", kinds.SCHEDULER_IDLE),

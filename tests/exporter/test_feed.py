@@ -59,7 +59,7 @@ def test_a_prompt_brings_more_than_one_refresh_forward():
     feed = Feed("airflow", lambda: "facts", 3600)
     feed.start(lambda: refreshes.append(feed.reading().up))
     wait_for(lambda: refreshes, "the first refresh")
-    feed.prompt()
+    feed.refresh_soon()
     wait_for(lambda: len(refreshes) > 2, "two more refreshes")
     feed.stop()
     assert all(refreshes)

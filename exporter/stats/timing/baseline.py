@@ -182,7 +182,7 @@ class History:
             # With one run a cycle, the peers are the level and not a rhythm.
             if peer == count - 1 or ordinary >= RHYTHM_CYCLES / 2:
                 return None
-        factor = _agreed(ratios.values(), clear)
+        factor = _common_factor(ratios.values(), clear)
         return DurationRhythm(factor, frozenset(ratios)) if factor else None
 
     def _peers(self, due: float, days: int, count: int) -> Iterator[int]:
@@ -202,7 +202,7 @@ class History:
         return array("I", sorted(range(len(self.observations)), key=lambda index: self.observations[index].due))
 
 
-def _agreed(ratios: Collection[float], clear: float) -> float | None:
+def _common_factor(ratios: Collection[float], clear: float) -> float | None:
     """The factor on which most of the ratios, and at least two, agree."""
     if len(ratios) < 2:
         return None

@@ -8,11 +8,11 @@ from statistics import median_low
 from exporter.model.facts import DagFacts, Run, RunKind, newest_finished
 from exporter.model.schedule import ScheduleKind
 from exporter.stats.timing.baseline import SETTLED_RUNS
+from exporter.stats.timing.finish_range import late_finish
 from exporter.stats.timing.finished import FinishedRuns, known_at
 from exporter.stats.timing.forecast import Forecast
-from exporter.stats.timing.model import Baseline, Habits, Plan, RunningRun, Step, Timing
-from exporter.stats.timing.overdue_run import overdue_finish
-from exporter.stats.timing.tasks import TaskHabits
+from exporter.stats.timing.model import Baseline, DurationStats, Plan, RunningRun, Step, Timing
+from exporter.stats.timing.tasks import TaskBaselines
 from exporter.stats.timing.timeline import Timeline, start_of
 from exporter.thresholds import Thresholds
 
@@ -40,7 +40,7 @@ class DagTiming:
         running = (run for run in facts.unfinished_runs if run.state == "running")
         starts = ((start_of(run, facts.tasks.get(run.id, ())), run) for run in running)
         self._running = sorted((start, run.id, run) for start, run in starts if start)
-        self._task_habits: dict[int, TaskHabits] = {}
+        self._task_baselines: dict[int, TaskBaselines] = {}
 
     def timing(self, now: float) -> Timing:
         # A run that was running when it was last read may have ended long ago.
@@ -48,7 +48,7 @@ class DagTiming:
         running = tuple(self._assess(run, start, now) for start, _, run in known_to_run)
         steps = next((each.steps for each in running if each.run is self._facts.runs[0]), None) or self._newest_steps
         if self._facts.dag.paused:
-            return Timing(running, habits=self._habits, steps=steps, plans=self.plans)
+            return Timing(running, stats=self._stats, steps=steps, plans=self.plans)
         trend = self._finished.trend
         return Timing(
             running,
@@ -56,7 +56,7 @@ class DagTiming:
             step_up=trend.step_up if trend else None,
             about_to_overrun=any(map(self._overruns, running)),
             long_runs=self._finished.long_runs(now),
-            habits=self._habits,
+            stats=self._stats,
             steps=steps,
             plans=self.plans,
         )
@@ -76,19 +76,19 @@ class DagTiming:
 
     def plans(self, run: Run) -> Mapping[str, Plan]:
         made = run.id in self._facts.runs_by_id
-        return (self._tasks_seen_from(run) if made else self._finished.task_habits(run.due)).plans
+        return (self._tasks_seen_from(run) if made else self._finished.task_baselines(run.due)).plans
 
     def _assess(self, run: Run, start: float, now: float) -> RunningRun:
-        baseline, habits = self.baseline(run), self._tasks_seen_from(run)
+        baseline, of_tasks = self.baseline(run), self._tasks_seen_from(run)
         usual = baseline.usual if baseline else None
-        forecast = Forecast(start, self._facts.tasks.get(run.id, ()), self._finished.graph, now, habits, usual)
+        forecast = Forecast(start, self._facts.tasks.get(run.id, ()), self._finished.graph, now, of_tasks, usual)
         timeline = forecast.timeline()
         elapsed, limit = max(0, now - start), self.limit(run)
         earliest = None if usual is None else timeline.finish(usual)
         expected, finish_range = None if timeline.open_ended else earliest, None
         if expected is not None and usual is not None and elapsed > usual:
             longer = self._finished.history.longer_than(elapsed)
-            expected, finish_range = overdue_finish(timeline, expected, longer, start, now)
+            expected, finish_range = late_finish(timeline, expected, longer, start, now)
         return RunningRun(
             run,
             elapsed,
@@ -97,7 +97,7 @@ class DagTiming:
             long=elapsed > limit and not self._facts.dag.paused,
             expected_finish=expected,
             current_task=timeline.current_task(),
-            steps=timeline.steps(habits.baseline),
+            steps=timeline.steps(of_tasks.baseline),
             waits_in=tuple(timeline.waits_in),
             finish_range=finish_range,
             earliest_finish=earliest,
@@ -105,7 +105,7 @@ class DagTiming:
         )
 
     def _overruns(self, running: RunningRun) -> bool:
-        run, interval = running.run, self._habits.interval
+        run, interval = running.run, self._stats.interval
         if run.kind is not RunKind.SCHEDULED or running.earliest_finish is None or interval is None:
             return False
         next_due = self._facts.dag.schedule.tick_after(run.due) or run.due + interval
@@ -116,10 +116,10 @@ class DagTiming:
         habitual = sum(each.ended - each.due > interval for each in recent) > _HABITUAL_SHARE * len(recent)
         return not habitual and run.due + (running.usual or 0) < next_due
 
-    def _tasks_seen_from(self, run: Run) -> TaskHabits:
-        if run.id not in self._task_habits:
-            self._task_habits[run.id] = self._finished.task_habits(run.due, known_at(run), without=run.id)
-        return self._task_habits[run.id]
+    def _tasks_seen_from(self, run: Run) -> TaskBaselines:
+        if run.id not in self._task_baselines:
+            self._task_baselines[run.id] = self._finished.task_baselines(run.due, known_at(run), without=run.id)
+        return self._task_baselines[run.id]
 
     @cached_property
     def _newest_steps(self) -> tuple[Step, ...]:
@@ -142,10 +142,10 @@ class DagTiming:
         return dag.next_due or (dag.schedule.tick_after(dues[0]) if dues else None)
 
     @cached_property
-    def _habits(self) -> Habits:
+    def _stats(self) -> DurationStats:
         last, trend = newest_finished(self._facts.runs), self._finished.trend
         before_last = self.baseline(last) if last else None
-        return Habits(
+        return DurationStats(
             upcoming=self._finished.baseline(self._next_due),
             last_duration=last.duration if last else None,
             last_usual=before_last.usual if before_last else None,

@@ -12,7 +12,7 @@ from exporter.stats.timing.baseline import SETTLED_RUNS, DurationRhythm, History
 from exporter.stats.timing.graph import Graph
 from exporter.stats.timing.model import Baseline
 from exporter.stats.timing.past_run import PastRun
-from exporter.stats.timing.tasks import TaskHabits
+from exporter.stats.timing.tasks import TaskBaselines
 from exporter.stats.timing.timeline import predates
 from exporter.thresholds import Thresholds
 
@@ -35,7 +35,7 @@ class FinishedRuns:
     @classmethod
     def of(cls, facts: DagFacts, thresholds: Thresholds, earlier: "FinishedRuns | None") -> "FinishedRuns":
         """Takes over from `earlier` whatever still holds."""
-        if earlier is None or earlier._premises != (facts.structure, facts.dag.schedule.zone, thresholds):
+        if earlier is None or earlier._inputs != (facts.structure, facts.dag.schedule.zone, thresholds):
             graph, known = Graph(facts.structure.downstream) if facts.structure else None, {}
         else:
             graph, known = earlier.graph, earlier._runs
@@ -45,19 +45,19 @@ class FinishedRuns:
             if past and (past.run, past.tasks) == (run, tasks):
                 runs[pk] = past
             elif run.finished:
-                runs[pk] = PastRun(run, tasks, _was_meddled_with(facts, run))
+                runs[pk] = PastRun(run, tasks, _was_changed_by_hand(facts, run))
         if earlier and known is earlier._runs and runs == known:
             return earlier
         return cls(facts, thresholds, graph, runs)
 
     def __init__(self, facts: DagFacts, thresholds: Thresholds, graph: Graph | None, runs: dict[int, PastRun]) -> None:
         zone = facts.dag.schedule.zone
-        self._premises = facts.structure, zone, thresholds
+        self._inputs = facts.structure, zone, thresholds
         self._thresholds, self._runs = thresholds, runs
         self.graph = graph
         self.history = History((each.observation for each in runs.values() if each.observation), thresholds, zone)
         self._baselines: dict[tuple[float | None, float], Baseline | None] = {}
-        self._task_habits: dict[tuple[tuple[PastRun, ...], DurationRhythm | None], TaskHabits] = {}
+        self._task_baselines: dict[tuple[tuple[PastRun, ...], DurationRhythm | None], TaskBaselines] = {}
         self._long_ends: list[float] | None = None
 
     def baseline(self, due: float | None, known_at: float = inf) -> Baseline | None:
@@ -80,13 +80,13 @@ class FinishedRuns:
             self._long_ends = sorted(ended for ended, run in ends if ended and ended > now - DAY and self.ran_long(run))
         return len(self._long_ends) - bisect_right(self._long_ends, now - DAY)
 
-    def task_habits(self, due: float | None, known_at: float = inf, without: int | None = None) -> TaskHabits:
+    def task_baselines(self, due: float | None, known_at: float = inf, without: int | None = None) -> TaskBaselines:
         """The usual durations of the tasks, for a run that is due then. Runs with the same history share one object."""
         past = tuple(each for each in self._with_tasks if (each.run.ended or 0) <= known_at and each.run.id != without)
         rhythm = None if due is None or not past else self.history.rhythm(due, known_at)
-        if (past, rhythm) not in self._task_habits:
-            self._task_habits[past, rhythm] = TaskHabits(past, rhythm, self.graph, self._thresholds)
-        return self._task_habits[past, rhythm]
+        if (past, rhythm) not in self._task_baselines:
+            self._task_baselines[past, rhythm] = TaskBaselines(past, rhythm, self.graph, self._thresholds)
+        return self._task_baselines[past, rhythm]
 
     @cached_property
     def trend(self) -> Trend | None:
@@ -99,7 +99,7 @@ class FinishedRuns:
         return list(islice(runs, 2 * SETTLED_RUNS))
 
 
-def _was_meddled_with(facts: DagFacts, run: Run) -> bool:
+def _was_changed_by_hand(facts: DagFacts, run: Run) -> bool:
     """Partly cleared, which Airflow before 2.8 does not count, or marked as a success by hand."""
     tasks = facts.tasks.get(run.id, ())
     if run.started and any(predates(task, run.started) for task in tasks):

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from exporter.model.facts import Task
 from exporter.stats.timing.graph import Graph
-from exporter.stats.timing.tasks import TaskHabits
+from exporter.stats.timing.tasks import TaskBaselines
 from exporter.stats.timing.timeline import Timeline
 
 
@@ -17,11 +17,11 @@ class Forecast:
     tasks: Sequence[Task]
     graph: Graph | None
     now: float
-    habits: TaskHabits
+    baselines: TaskBaselines
     usual: float | None
 
     def timeline(self, wait_ends: Mapping[str, float] | None = None) -> Timeline:
-        return Timeline(self.start, self.tasks, self.graph, self.now, self.habits.plans, wait_ends)
+        return Timeline(self.start, self.tasks, self.graph, self.now, self.baselines.plans, wait_ends)
 
     def finish_if(self, wait_ends: Mapping[str, float]) -> float | None:
         timeline = self.timeline(wait_ends)

@@ -88,7 +88,7 @@ class RunningRun(NamedTuple):
     """It is known not to move, as under a dead scheduler or with a stuck task, and so has no finish."""
 
 
-class Habits(NamedTuple):
+class DurationStats(NamedTuple):
     """What the finished runs say."""
 
     upcoming: Baseline | None = None
@@ -110,7 +110,7 @@ class Timing:
     about_to_overrun: bool = False
     long_runs: int = 0
     """Ended in 24 h."""
-    habits: Habits = Habits()  # noqa: RUF009 (immutable)
+    stats: DurationStats = DurationStats()  # noqa: RUF009 (immutable)
     steps: tuple[Step, ...] = ()
     """Of the newest run, in dependency order, or by start with no edges."""
     plans: Callable[[Run], Mapping[str, Plan]] = field(default=lambda _: {}, compare=False)

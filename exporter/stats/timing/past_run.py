@@ -16,10 +16,10 @@ class PastRun:
 
     __slots__ = ("_waits", "counts", "observation", "run", "seconds", "tasks")
 
-    def __init__(self, run: Run, tasks: Sequence[Task] | None, meddled_with: bool) -> None:
+    def __init__(self, run: Run, tasks: Sequence[Task] | None, changed_by_hand: bool) -> None:
         self.run, self.tasks, self.seconds = run, tasks, run.duration or 0
         # A backfill runs under other conditions, and a cleared run may have repeated only a part.
-        regular = run.kind is not RunKind.BACKFILL and not run.clears and not meddled_with
+        regular = run.kind is not RunKind.BACKFILL and not run.clears and not changed_by_hand
         self.counts = regular and run.duration is not None
         self.observation: Observation | None = None
         if self.counts and run.state == "success":

@@ -13,7 +13,7 @@ from exporter.stats.timing.past_run import NO_WAIT, PastRun
 from exporter.thresholds import Thresholds
 
 
-class TaskHabits:
+class TaskBaselines:
     """Too few runs' tasks are kept to find a weekly rhythm in them, so the DAG's `rhythm` is taken over."""
 
     def __init__(

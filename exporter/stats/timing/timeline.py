@@ -72,9 +72,9 @@ class Timeline:
         self._overdue = False
         self._tasks = {task.task_id: task for task in tasks}
         self._known = graph.upstream if graph else {}
-        strangers = [task for task in self._tasks.values() if task.task_id not in self._known]
-        strangers.sort(key=lambda task: (_began(task) is None, _began(task), task.task_id))
-        self._order = [*self._known, *(task.task_id for task in strangers)]
+        outside_the_graph = [task for task in self._tasks.values() if task.task_id not in self._known]
+        outside_the_graph.sort(key=lambda task: (_began(task) is None, _began(task), task.task_id))
+        self._order = [*self._known, *(task.task_id for task in outside_the_graph)]
         self.waits: dict[str, float] = {}
         self._ready: dict[str, _Link] = {}
         self._ends: dict[str, _Link] = {}
@@ -109,8 +109,10 @@ class Timeline:
             last = max(self._ends.values())
             return max(self._now, last.at)
         # With no edges, a task is followed by whatever usually follows it.
-        told = [task_id for task_id in self._wait_ends if task_id in self._tasks and not is_done(self._tasks[task_id])]
-        ahead = [*told, *(task.task_id for task in self._under_way)]
+        with_given_ends = [
+            task_id for task_id in self._wait_ends if task_id in self._tasks and not is_done(self._tasks[task_id])
+        ]
+        ahead = [*with_given_ends, *(task.task_id for task in self._under_way)]
         ends = [self._ends[task_id].at + plans[task_id].rest for task_id in ahead if task_id in plans]
         return max(ends, default=max(self._now, self._start + usual, *(self._ends[task_id].at for task_id in ahead)))
 

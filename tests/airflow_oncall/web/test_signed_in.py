@@ -12,7 +12,7 @@ from alerting.matching import Match
 from alerting.silences import Silence, add_silence
 from alerting.store.tables import TracebackRow
 from exporter.changes.events import FailedTry
-from exporter.changes.findings import AboutATry, Findings
+from exporter.changes.findings import Findings, TryFindings
 from exporter.model.facts import ImportErrorRecord
 from exporter.model.records import ChangeKind
 from exporter.problems.changes import Change, FailureEvent, Unknown, WhatChanged
@@ -59,7 +59,7 @@ def test_the_page_leads_with_the_reason_what_changed_and_the_runbook(site):
     commit = Change(ChangeKind.COMMIT, "Commit b, after a", NOW - 60, url="https://git.example.org/a...b")
     unknown = Unknown("whether a Variable changed", "no grant", "a grant")
     attempt = FailedTry.of(FAILED[0], FAILED[1][1])
-    about = AboutATry(FailureEvent("killed", "validate was killed from outside", NOW))
+    about = TryFindings(FailureEvent("killed", "validate was killed from outside", NOW))
     changes = WhatChanged("good", NOW - 7200, (commit,), unknown=(unknown,))
     site.channel.findings = Findings({attempt: changes}, tries={attempt: about})
     page = site.get(ETL)

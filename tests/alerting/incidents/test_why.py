@@ -1,7 +1,7 @@
 """What the thread says about changes and lost workers."""
 
 from exporter.changes.events import FailedTry, Loss
-from exporter.changes.findings import AboutATry, Findings
+from exporter.changes.findings import Findings, TryFindings
 from exporter.model.records import ChangeKind
 from exporter.problems.changes import Change, FailureEvent, LostWorker, OldCommit, Unknown, WhatChanged
 from tests.support.announcements import DUTY, bad, dag, good
@@ -28,7 +28,7 @@ def test_the_mention_does_not_wait_and_the_first_message_gets_three_changes_late
     posts = len(channel.chat.posts())
 
     changes = WhatChanged("good", NOW - 7200, (COMMIT, *VARIABLES))
-    about = AboutATry(old_commit=OldCommit("b", "c"))
+    about = TryFindings(old_commit=OldCommit("b", "c"))
     channel.findings = Findings({try_of(failed): changes}, tries={try_of(failed): about})
     channel.settle()
     lines = channel.roots[0].text.splitlines()
@@ -43,7 +43,7 @@ def test_the_mention_does_not_wait_and_the_first_message_gets_three_changes_late
 def test_no_change_seen_comes_with_what_could_not_be_seen(channel):
     failed = bad()
     unknown = Unknown("whether the DAG's code changed", "no opt-in", "airflow.read_source: true")
-    marked = AboutATry(FailureEvent("marked", "validate was marked as failed by duty-b", NOW))
+    marked = TryFindings(FailureEvent("marked", "validate was marked as failed by duty-b", NOW))
     changes = WhatChanged("good", NOW - 7200, routine=("the host",), unknown=(unknown,))
     channel.findings = Findings({try_of(failed): changes}, tries={try_of(failed): marked})
     channel.show(dag(failed, good()))

@@ -12,7 +12,7 @@ import pytest
 from exporter.checks.freshness import judge_freshness, metric_problems
 from exporter.errors import ConfigError, SourceError
 from exporter.metrics import catalog
-from exporter.metrics.freshness import freshness_samples
+from exporter.metrics.optional_sources import freshness_samples
 from exporter.settings import DAY, HOUR, validate
 from exporter.sources.freshness import FreshnessSettings, FreshnessSource
 from exporter.yaml_text import parse_yaml

@@ -10,7 +10,7 @@ import requests
 from exporter.checks.workers import WorkersVerdict
 from exporter.errors import ConfigError, SourceError
 from exporter.metrics import catalog
-from exporter.metrics.workers import workers_samples
+from exporter.metrics.optional_sources import workers_samples
 from exporter.settings import validate
 from exporter.sources import workers as workers_module
 from exporter.sources.statsd.settings import StatsdSettings

@@ -6,7 +6,7 @@ import pytest
 
 from exporter.errors import SourceError
 from exporter.metrics import catalog
-from exporter.metrics.statsd import statsd_samples, statsd_task_samples
+from exporter.metrics.optional_sources import statsd_samples, statsd_task_samples
 from exporter.sources.airflow.reader import AirflowReader
 from exporter.sources.airflow_common.settings import AirflowSettings
 from exporter.sources.statsd.names import Timer

@@ -19,7 +19,7 @@ def test_whatever_changes_the_totals_are_those_of_the_tasks_as_they_are():
         runs[chance.randrange(8)] = tuple(map(task, chance.sample("abc", k=2)))
         runs.pop(chance.randrange(20), None)
         since += chance.randrange(-5, 10)
-        totals.follow(runs, since)
+        totals.update(runs, since)
 
         counted = [each for tasks in runs.values() for each in tasks if each.succeeded and each.ended >= since]
         means = {

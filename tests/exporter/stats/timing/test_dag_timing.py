@@ -43,8 +43,8 @@ def test_with_no_baseline_nothing_is_expected():
     ids=str,
 )
 def test_runs_that_do_not_count(fields):
-    assert timing([*successes(4), run(due=LONG_AGO)], NOW).habits.upcoming
-    assert not timing([*successes(4), run(due=LONG_AGO)._replace(**fields)], NOW).habits.upcoming
+    assert timing([*successes(4), run(due=LONG_AGO)], NOW).stats.upcoming
+    assert not timing([*successes(4), run(due=LONG_AGO)._replace(**fields)], NOW).stats.upcoming
 
 
 @pytest.mark.parametrize("edges", [FORK_EDGES, None])
@@ -57,8 +57,8 @@ def test_runs_that_do_not_count(fields):
 )
 def test_runs_that_their_tasks_disqualify(odd_task, edges):
     [(fifth, tasks)] = executed(LONG_AGO, FORK).items()
-    assert timing_of(daily(FORK, 4) | {fifth: tasks}, edges).timing(NOW).habits.upcoming
-    assert not timing_of(daily(FORK, 4) | {fifth: [*tasks[:2], odd_task]}, edges).timing(NOW).habits.upcoming
+    assert timing_of(daily(FORK, 4) | {fifth: tasks}, edges).timing(NOW).stats.upcoming
+    assert not timing_of(daily(FORK, 4) | {fifth: [*tasks[:2], odd_task]}, edges).timing(NOW).stats.upcoming
 
 
 def test_every_running_run_is_judged_oldest_first():
@@ -89,13 +89,13 @@ def test_long_runs_are_counted_for_a_day():
 
 
 def test_the_last_run_is_held_against_what_was_usual_before_it():
-    habits = timing([run(due=NOW + day * DAY, seconds=9000) for day in range(3)] + successes(9), NOW + 3 * DAY).habits
-    assert (habits.last_duration, habits.last_usual, habits.upcoming.usual) == (9000, 3000, 9000)
+    stats = timing([run(due=NOW + day * DAY, seconds=9000) for day in range(3)] + successes(9), NOW + 3 * DAY).stats
+    assert (stats.last_duration, stats.last_usual, stats.upcoming.usual) == (9000, 3000, 9000)
 
 
 def test_an_idle_dag_shows_what_is_usual_for_its_next_run():
     runs = [run(due=NOW - ago * DAY, seconds=3000 if ago % 7 else 7500) for ago in range(1, 22)]
-    assert timing(runs, NOW - HOUR, schedule="0 3 * * *").habits.upcoming.usual == 7500
+    assert timing(runs, NOW - HOUR, schedule="0 3 * * *").stats.upcoming.usual == 7500
 
 
 def test_an_idle_dags_timing_does_not_change():
@@ -108,7 +108,7 @@ def test_an_idle_dags_timing_does_not_change():
     [("@hourly", HOUR), ("0 3 * * 1-5", DAY), ("0:30:00", 1800), ("Workdays", 2 * DAY), ("None", None)],
 )
 def test_schedule_interval(schedule, interval):
-    assert timing(successes(4, period=2 * DAY), NOW, schedule=schedule).habits.interval == interval
+    assert timing(successes(4, period=2 * DAY), NOW, schedule=schedule).stats.interval == interval
 
 
 @pytest.mark.parametrize(

@@ -16,7 +16,7 @@ def test_what_finished_runs_say_is_kept_while_a_run_goes_on():
     earlier = FinishedRuns.of(BEFORE, Thresholds(), None)
     later = facts_of(PAST | executed(NOW, {"get_bookings": (0,), "get_reviews": (0, 600)}), FORK_EDGES)
     assert FinishedRuns.of(later, Thresholds(), earlier) is earlier
-    assert earlier.task_habits(NOW) is earlier.task_habits(NOW + 1)
+    assert earlier.task_baselines(NOW) is earlier.task_baselines(NOW + 1)
 
 
 @pytest.mark.parametrize(
@@ -33,7 +33,7 @@ def test_what_finished_runs_say_is_kept_while_a_run_goes_on():
 def test_nothing_outdated_is_kept(runs, edges, settings):
     def seen(dag_timing):
         timing = dag_timing.timing(NOW + 100)
-        return timing.habits, timing.steps, timing.running[0].expected_finish
+        return timing.stats, timing.steps, timing.running[0].expected_finish
 
     earlier = DagTiming(BEFORE, Thresholds())
     outdated = seen(earlier)

@@ -1,5 +1,9 @@
+"""Turns the verdicts on statsd, product metrics and workers into samples."""
+
 from collections.abc import Iterator, Mapping
 
+from exporter.checks.freshness import FreshnessVerdicts
+from exporter.checks.workers import WorkersVerdict
 from exporter.metrics import catalog
 from exporter.metrics.metric import Sample
 from exporter.stats.statsd import StatsdMean, StatsdVerdicts
@@ -22,3 +26,18 @@ def statsd_task_samples(dag_id: str, tasks: Mapping[str, StatsdMean]) -> Iterato
         yield catalog.TASK_MEAN_DURATION.sample(mean.seconds, dag_id, task_id, "statsd")
         if mean.distrusted:
             yield catalog.TASK_STATSD_DISTRUSTED.sample(1, dag_id, task_id)
+
+
+def freshness_samples(verdicts: FreshnessVerdicts) -> Iterator[Sample]:
+    for verdict in verdicts.metrics:
+        yield catalog.PRODUCT_METRIC_STALE.sample(int(verdict.stale), verdict.project, verdict.metric)
+        yield catalog.PRODUCT_METRIC_MISSING.sample(int(verdict.missing), verdict.project, verdict.metric)
+        yield catalog.PRODUCT_METRIC_OVERDUE.sample(verdict.overdue, verdict.project, verdict.metric)
+    for metric in verdicts.unknown:
+        yield catalog.PRODUCT_METRIC_UNKNOWN.sample(1, *metric)
+
+
+def workers_samples(verdict: WorkersVerdict) -> Iterator[Sample]:
+    yield catalog.WORKERS_ACTIVE.sample(verdict.active)
+    yield catalog.WORKERS_MINIMUM.sample(verdict.minimum)
+    yield catalog.WORKERS_SHORT.sample(int(verdict.short))

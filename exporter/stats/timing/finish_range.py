@@ -24,7 +24,7 @@ def range_by_runs(longer: Sequence[float], start: float, now: float) -> FinishRa
     return FinishRange(earliest, start + longest, len(longer))
 
 
-def overdue_finish(
+def late_finish(
     timeline: Timeline, finish: float, longer: Sequence[float], start: float, now: float
 ) -> tuple[float, FinishRange]:
     """The expected finish and its range. `finish` is the timeline's, which knows what is left if it has tasks."""
