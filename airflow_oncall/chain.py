@@ -46,8 +46,8 @@ class ChainPrinter:
         self._print_problems(About.DAG, dag_id)
         graph = self._airflow.graph
         downstream = graph.all_downstream(dag_id)
-        self._print_rings("Upstream", graph.all_upstream(dag_id))
-        self._print_rings("Downstream", downstream)
+        self._print_by_distance("Upstream", graph.all_upstream(dag_id))
+        self._print_by_distance("Downstream", downstream)
         reached = {dag_id}.union(*downstream)
         metrics = [subject for subject, each in self._deliveries.items() if each.dag.dag_id in reached]
         if metrics:
@@ -68,7 +68,7 @@ class ChainPrinter:
         self._print_problems(About.METRIC, subject)
         if delivery:
             producer = delivery.dag.dag_id
-            self._print_rings("Upstream", [[producer], *self._airflow.graph.all_upstream(producer)])
+            self._print_by_distance("Upstream", [[producer], *self._airflow.graph.all_upstream(producer)])
 
     def _eta(self, delivery: Delivery) -> str:
         if delivery.expected is None:
@@ -133,7 +133,7 @@ class ChainPrinter:
             else:
                 self._line(line, 2)
 
-    def _print_rings(self, title: str, rings: Sequence[Sequence[str]]) -> None:
+    def _print_by_distance(self, title: str, rings: Sequence[Sequence[str]]) -> None:
         if rings:
             self._heading(f"{title}: {count(sum(map(len, rings)), 'DAG')}")
         for steps, ring in enumerate(rings, start=1):

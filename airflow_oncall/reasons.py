@@ -30,7 +30,7 @@ from exporter.problems.failed_runs import FailedRun
 from exporter.problems.problem import Problem
 
 READERS = 4
-PATIENCE = 5.0
+TIMEOUT = 5.0
 """Seconds for all the logs together. A reason that is not found by then is unknown."""
 
 
@@ -88,7 +88,7 @@ def find_reasons(
 
 def _read_logs(config: Config, airflow: AirflowVerdicts, attempts: Iterable[Attempt]) -> Mapping[Attempt, Trace]:
     search = LogSearch(config.tracebacks, config.secrets(), lambda _: None, config.airflow)
-    waiting, found, deadline = deque(attempts), dict[Attempt, Trace](), time.monotonic() + PATIENCE
+    waiting, found, deadline = deque(attempts), dict[Attempt, Trace](), time.monotonic() + TIMEOUT
 
     def read() -> None:
         with suppress(IndexError):

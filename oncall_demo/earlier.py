@@ -22,9 +22,9 @@ from oncall_demo.world.specs import MINUTE
 
 MINUTES_AGO = (210, 120, 55, 49, 18, 0)
 """The moments to replay. Each costs a refresh, so they are few, and placed where the simulated faults begin."""
-_ANSWERED = ("etl_payments", "workers", "erp_ledger")
-_ANSWER_TAKES = 4 * MINUTE
-_LOOKS_FOR_TRACEBACKS = 100
+_ACKNOWLEDGED = ("etl_payments", "workers", "erp_ledger")
+_ACKNOWLEDGED_AFTER = 4 * MINUTE
+_MOST_STEPS = 100
 
 
 @dataclass
@@ -37,7 +37,7 @@ class RewoundClock:
         return time.time() if self.past is None else self.past
 
 
-def go_through(installation: Installation, monitor: Monitor, clock: RewoundClock, config: Config, until: float) -> None:
+def replay(installation: Installation, monitor: Monitor, clock: RewoundClock, config: Config, until: float) -> None:
     """Replays each moment of `MINUTES_AGO` before `until`, printing nothing. `clock` must be the monitor's clock."""
     routes = Routes(config)
     alerting = AlertingService(
@@ -50,12 +50,14 @@ def go_through(installation: Installation, monitor: Monitor, clock: RewoundClock
             people.silence("crm_sync", "team-growth", reason, State(state.session, moments[1]))
         for moment, following in zip(moments, [*moments[1:], until], strict=True):
             clock.past = moment
-            installation.wind_to(moment)
+            installation.advance_to(moment)
             monitor.refresh_all()
             _step(alerting)
             with alerting.store.transaction() as state:
-                if moment + _ANSWER_TAKES < following:
-                    people.take(_ANSWERED, routes.top, State(state.session, moment + _ANSWER_TAKES))
+                if moment + _ACKNOWLEDGED_AFTER < following:
+                    people.acknowledge_as_on_duty(
+                        _ACKNOWLEDGED, routes.top, State(state.session, moment + _ACKNOWLEDGED_AFTER)
+                    )
                 # Record the service as running between the steps, or the gap would count as an outage.
                 for between in range(int(moment), int(following), int(ABSENT_AFTER) - MINUTE):
                     note_attendance(State(state.session, between))
@@ -66,7 +68,7 @@ def go_through(installation: Installation, monitor: Monitor, clock: RewoundClock
 
 def _step(alerting: AlertingService) -> None:
     """Runs the alerting and delivers its messages. It waits for the threads that read task logs, as time is frozen."""
-    for _ in range(_LOOKS_FOR_TRACEBACKS):
+    for _ in range(_MOST_STEPS):
         if not alerting.step():
             break
         time.sleep(0.02)

@@ -97,6 +97,6 @@ def _scrapes(world: World, store: Store, since: float, moments: list[float]) -> 
         stack.callback(monitor.close)
         exposition = Exposition()
         for moment in moments:
-            installation.wind_to(moment)
+            installation.advance_to(moment)
             monitor.refresh_all()
             yield b"".join(_DRAWN_LINE.findall(exposition.render(monitor.evaluation())))

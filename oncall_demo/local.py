@@ -73,9 +73,9 @@ def run_demo(scenario: Scenario, fix_after: float, listen: str, store_listen: st
         service = Service(config, listen, clock, visitor.sign_in if signed_in else None)
         if scenario is Scenario.BAD_NIGHT:
             add_past_weeks(world, config, opened - earlier.MINUTES_AGO[0] * MINUTE)
-            earlier.go_through(installation, service.monitor, clock, config, opened)
+            earlier.replay(installation, service.monitor, clock, config, opened)
         else:
-            installation.wind_to(time.time())
+            installation.advance_to(time.time())
             service.monitor.refresh_all()
 
         evaluation = service.monitor.evaluation()
@@ -90,7 +90,7 @@ def run_demo(scenario: Scenario, fix_after: float, listen: str, store_listen: st
         if scenario is Scenario.BAD_NIGHT:
             earlier.show_thread(service.alerting, orders.ROOT)
         # Catch up with the clock, or a slow start would look like a silent scheduler.
-        installation.wind_to(time.time())
+        installation.advance_to(time.time())
         stack.enter_context(service)
         show.play(installation, service, scenario)
 

@@ -36,7 +36,7 @@ from oncall_demo.world.products import EXPECTED_DELAY, PUBLISH
 from oncall_demo.world.specs import DAY, MINUTE, DagSpec
 from oncall_demo.world.world import World
 
-_USUAL_ANSWER = 7 * MINUTE
+_USUAL_TIME_TO_ACKNOWLEDGE = 7 * MINUTE
 _EARLIER_EXPIRIES = (
     # How many days ago the error of tonight's cascade was seen, and what was noted then.
     (180, "The certificate lasts 90 days. The orders team issues a new one."),
@@ -80,7 +80,7 @@ def _record(ledger: Ledger, route: Route, world: World, run: RunPlan) -> None:
     for waiting, awaited in held_up:
         problem = Problem(kinds.HELD_UP, waiting.dag.dag_id, f"waits for {awaited}", dag=_dag(waiting.dag))
         ledger.put(replace(_recovered(ledger, problem, failed.done, waiting.ended), cause=root.id))
-    answered = min(failed.done + Random(run.due).expovariate(1 / _USUAL_ANSWER), run.final.queued)
+    answered = min(failed.done + Random(run.due).expovariate(1 / _USUAL_TIME_TO_ACKNOWLEDGE), run.final.queued)
     if person := route.on_duty(failed.done):
         log(failed.done, EventType.MENTIONED, person.name)
         escalated = failed.done + route.escalate_after
@@ -99,7 +99,7 @@ def _record_expiry(state: State, ledger: Ledger, route: Route, world: World, ope
     if person := route.on_duty(opened):
         ledger.events += [
             Event(incident.id, EventType.MENTIONED, opened, person.name, {"thread": incident.id}),
-            Event(incident.id, EventType.ACKNOWLEDGED, opened + _USUAL_ANSWER, person.name, {}),
+            Event(incident.id, EventType.ACKNOWLEDGED, opened + _USUAL_TIME_TO_ACKNOWLEDGE, person.name, {}),
             Event(incident.id, EventType.NOTED, incident.status_since, person.name, {"text": note}),
         ]
 

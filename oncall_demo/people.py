@@ -11,7 +11,7 @@ from exporter.settings import HOUR
 SILENCED_FOR = 12 * HOUR
 
 
-def take(subjects: tuple[str, ...], route: Route, state: State) -> None:
+def acknowledge_as_on_duty(subjects: tuple[str, ...], route: Route, state: State) -> None:
     """Has the person on duty acknowledge the incidents of these subjects, unless the demo's user already has."""
     with editing(state) as records:
         theirs = [each for each in records.ledger.incidents.values() if each.subject in subjects]

@@ -58,7 +58,7 @@ def play(installation: Installation, service: Service, scenario: Scenario) -> No
         time.sleep(TICK)
         while cues and cues[0][0] <= time.monotonic() - began:
             cues.pop(0)[1]()
-        installation.wind_to(time.time())
+        installation.advance_to(time.time())
 
 
 def _bad_night(installation: Installation, service: Service) -> Cues:
@@ -66,7 +66,7 @@ def _bad_night(installation: Installation, service: Service) -> Cues:
     alerting, trigger = service.alerting, installation.simulation.trigger
     quiet = partial(people.silence, _BY_HAND, "team-analytics", "we are trying out a new query")
     return [
-        (15, partial(alerting.submit, partial(people.take, (orders.ROOT,), alerting.routes.top))),
+        (15, partial(alerting.submit, partial(people.acknowledge_as_on_duty, (orders.ROOT,), alerting.routes.top))),
         (20, partial(trigger, _BY_HAND, error="KeyError: 'customer_id'")),
         (60, partial(alerting.submit, quiet)),
         (100, partial(print, f"Still running at {service.url}\n", flush=True)),

@@ -96,7 +96,7 @@ def simulate(
         installation = Installation(world, warehouse, _simulation_folder(config) / "logs", time.time())
         with installation.serving(flower_listen), socket.socket(type=socket.SOCK_DGRAM) as statsd:
             while True:
-                for timer in installation.wind_to(time.time()):
+                for timer in installation.advance_to(time.time()):
                     # As in Airflow, a timer that cannot be sent is lost.
                     with suppress(OSError):
                         statsd.sendto(datagram(timer), (statsd_host, statsd_port))
@@ -127,7 +127,7 @@ def _catch_up(warehouse_url: str, store: Store, folder: Path) -> World:
         since = max(warehouse.wound_to or 0, now - DAY)
         if now - since > SAMPLE_STEP:
             backfill(world, store, since, now)
-            Installation(world, warehouse, folder / "logs", now).wind_to(time.time())
+            Installation(world, warehouse, folder / "logs", now).advance_to(time.time())
     return world
 
 

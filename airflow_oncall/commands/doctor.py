@@ -29,12 +29,12 @@ _STYLES = {Level.OK: "green", Level.OFF: "dim", Level.WARN: "yellow", Level.FAIL
 
 def examine(config: Config) -> Iterator[Finding]:
     settings = config.require_airflow()
-    way_in = list(check_rest_api(settings) if settings.by_api else check_database(settings))
-    yield from way_in
+    access = list(check_rest_api(settings) if settings.by_api else check_database(settings))
+    yield from access
     # If Airflow cannot be reached, the checks of these two sources would only repeat that failure.
-    moot = ("airflow", "statsd") if way_in[-1].level is Level.FAIL else ()
+    skipped = ("airflow", "statsd") if access[-1].level is Level.FAIL else ()
     evaluation = read_once(config)
-    yield from (finding for finding in check_sources(config, evaluation) if finding.subject not in moot)
+    yield from (finding for finding in check_sources(config, evaluation) if finding.subject not in skipped)
     airflow = evaluation.airflow.value
     any_dag = (
         next((dag_id for dag_id, each in airflow.dags.items() if not each.dag.import_error), None) if airflow else None

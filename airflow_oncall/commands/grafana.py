@@ -43,7 +43,7 @@ def push(
 ) -> None:
     """Create or update our folder, dashboards and alert rules in the Grafana at grafana.url."""
     from airflow_oncall.grafana.api import GrafanaApi
-    from airflow_oncall.grafana.checks import check_watchdog_is_heard
+    from airflow_oncall.grafana.checks import check_watchdog_notifies
     from airflow_oncall.grafana.push import plan_push
 
     loaded = load_config(config)
@@ -53,6 +53,6 @@ def push(
             api.send(write.method, write.path, write.body)
         print(f"would {write.action}" if dry_run else write.action)
     try:
-        print(check_watchdog_is_heard(loaded.grafana))
+        print(check_watchdog_notifies(loaded.grafana))
     except OncallError as error:
         print(f"warning: {error}", file=sys.stderr)

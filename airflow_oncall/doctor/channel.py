@@ -21,7 +21,7 @@ def check_channel(chat: ChatSettings, route: str, cursors: Cursors | None) -> It
     posting = attempt("chat", connect(chat).check, "check chat.token and chat.channel, and invite the bot to it")
     yield posting._replace(text=f"{posting.text} (route {route})") if route else posting
     if posting.level is Level.OK:
-        yield from check_answers(chat, cursors)
+        yield from check_chat_commands(chat, cursors)
 
 
 def check_mentions(chat: ChatSettings, rota: Rota) -> Iterator[Finding]:
@@ -43,7 +43,7 @@ def check_mentions(chat: ChatSettings, rota: Rota) -> Iterator[Finding]:
         yield Finding(Level.WARN, "mentions", doubt)
 
 
-def check_answers(chat: ChatSettings, cursors: Cursors | None = None) -> Iterator[Finding]:
+def check_chat_commands(chat: ChatSettings, cursors: Cursors | None = None) -> Iterator[Finding]:
     """Checks that replies and reactions can be read. A fault is only a warning, because messages are still posted.
 
     `cursors` are the read positions of our own service, if it is running.

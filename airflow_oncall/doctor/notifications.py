@@ -88,10 +88,10 @@ def check_grafana(config: Config) -> Iterator[Finding]:
         yield Finding(Level.OFF, "grafana", "grafana.url is not set, so its datasource and watchdog go unchecked")
         return
     # Imported here, to keep grafanalib out of the running service.
-    from airflow_oncall.grafana.checks import UnconfirmedError, check_datasource, check_watchdog_is_heard
+    from airflow_oncall.grafana.checks import UnconfirmedError, check_datasource, check_watchdog_notifies
 
     yield attempt("datasource", lambda: check_datasource(config.grafana))
     try:
-        yield Finding(Level.OK, "watchdog", check_watchdog_is_heard(config.grafana))
+        yield Finding(Level.OK, "watchdog", check_watchdog_notifies(config.grafana))
     except OncallError as error:
         yield Finding(Level.WARN if isinstance(error, UnconfirmedError) else Level.FAIL, "watchdog", str(error))

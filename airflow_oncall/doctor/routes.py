@@ -34,7 +34,7 @@ def check_routes(config: Config, evaluation: Evaluation) -> Iterator[Finding]:
         for route in routes if config.routes else ():
             takers = {routes.of(labels) for labels in inventory.matched_by(route.match)}
             if route in takers or route is routes.top:
-                yield Finding(Level.OK, "routes", _what_it_takes(route, routes, inventory))
+                yield Finding(Level.OK, "routes", _describe_route(route, routes, inventory))
             elif takers:
                 earlier = ", ".join(each.label for each in routes if each in takers)
                 text = f"route {route.label} gets nothing: all that it matches goes to {earlier}"
@@ -52,7 +52,7 @@ def check_routes(config: Config, evaluation: Evaluation) -> Iterator[Finding]:
             yield Finding(Level.WARN, "maintenance", text, advice)
 
 
-def _what_it_takes(route: Route, routes: Routes, inventory: Inventory) -> str:
+def _describe_route(route: Route, routes: Routes, inventory: Inventory) -> str:
     """Describes a route's channel, DAGs and projects. A DAG is listed under the route that its failure would take."""
     dags = [dag_id for dag_id in inventory.dags if routes.of(inventory.of_dag(dag_id)) is route]
     projects = [project for project in inventory.producers if routes.of(inventory.of_project(project)) is route]

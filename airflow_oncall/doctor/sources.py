@@ -57,12 +57,12 @@ def _airflow(config: Config, airflow: AirflowVerdicts) -> Iterator[Finding]:
     if airflow.untested:
         remedy = f"upgrade airflow-oncall; this one knows Airflow up to {NEWEST_TESTED}"
         yield Finding(Level.WARN, "schema", untested_detail(airflow), remedy)
-    yield from _idle_overrides(config, airflow)
+    yield from _unused_overrides(config, airflow)
     if not config.require_airflow().ui_url:
         yield Finding(Level.WARN, "links", "rows and messages cannot link to Airflow", "set airflow.ui_url")
 
 
-def _idle_overrides(config: Config, airflow: AirflowVerdicts) -> Iterator[Finding]:
+def _unused_overrides(config: Config, airflow: AirflowVerdicts) -> Iterator[Finding]:
     dags = [verdict.dag for verdict in airflow.dags.values()]
     for entry in config.verdicts.dags:
         if dags and not any(map(entry.covers, dags)):

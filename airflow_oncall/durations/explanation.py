@@ -4,7 +4,7 @@ from datetime import datetime, tzinfo
 
 from rich.console import Console
 
-from airflow_oncall.durations.gantt import most_telling, print_gantt
+from airflow_oncall.durations.gantt import most_relevant, print_gantt
 from airflow_oncall.durations.story import fine_duration, where_time_went
 from airflow_oncall.durations.usual import usual_and_limit
 from airflow_oncall.terminal import plain
@@ -52,7 +52,7 @@ def print_explanation(
         console.print(plain(outlook))
 
     if steps := timing.steps:
-        shown = steps if every_task else most_telling(steps)
+        shown = steps if every_task else most_relevant(steps)
         console.print()
         print_gantt(console, shown, seconds)
         if hidden := len(steps) - len(shown):

@@ -17,7 +17,7 @@ _HEADINGS = ("waited", "worked", "vs usual")
 _LEAST_WIDTH = 12
 
 
-def most_telling(steps: Sequence[Step]) -> list[Step]:
+def most_relevant(steps: Sequence[Step]) -> list[Step]:
     """Picks the tasks to draw: failed and unfinished ones, then the critical path, then those that cost most time."""
 
     def weight(step: Step) -> tuple[bool, bool, float]:

@@ -13,7 +13,7 @@ from alerting.rules.rule import SEVERITY_LABELS
 from exporter.errors import ConfigError, OncallError, SourceError
 
 _STOCK_ADDRESS = "example@email.com"
-_LEADS_NOWHERE = "airflow-oncall-silent"
+_SILENT_CONTACT_POINT = "airflow-oncall-silent"
 """The name of a contact point that release 0.1.0 created, and that notifies nobody."""
 _WRITTEN_MATCHER = re.compile(r'\s*"?(.+?)"?\s*(=~|!~|!=|=)\s*"?(.*?)"?\s*')
 
@@ -36,24 +36,24 @@ def check_datasource(settings: GrafanaSettings) -> str:
     raise ConfigError(f"in Grafana, {fault}: {remedy}")
 
 
-def check_watchdog_is_heard(settings: GrafanaSettings) -> str:
+def check_watchdog_notifies(settings: GrafanaSettings) -> str:
     api = connect(settings)
     integrations = api.get(f"{ALERTING}/contact-points") or []
     require_contact_points(api, settings)
-    told = [settings.contact_point] if settings.contact_point else _routed_to(api, settings)
-    real = [one for one in integrations if one["name"] in told and _reaches_somebody(one)]
+    notified = [settings.contact_point] if settings.contact_point else _routed_to(api, settings)
+    real = [one for one in integrations if one["name"] in notified and _reaches_somebody(one)]
     if not real:
         raise ConfigError(
-            f"nobody would hear that the exporter is down: Grafana sends that alert to {_listed(told)}, with no real"
-            " recipient; add a contact point in Grafana and name it in grafana.contact_point"
+            f"nobody would hear that the exporter is down: Grafana sends that alert to {_listed(notified)}, with no"
+            " real recipient; add a contact point in Grafana and name it in grafana.contact_point"
         )
-    heard = _that_can_send(api, real, "that the exporter is down")
+    working = _working_contact_points(api, real, "that the exporter is down")
     if escalation := [one for one in integrations if one["name"] == settings.escalation_contact_point]:
-        _that_can_send(api, escalation, "of an unacknowledged page")
-    return f"if the exporter is down, Grafana tells {_listed(heard)}"
+        _working_contact_points(api, escalation, "of an unacknowledged page")
+    return f"if the exporter is down, Grafana tells {_listed(working)}"
 
 
-def _that_can_send(api: GrafanaApi, integrations: list[Json], news: str) -> list[str]:
+def _working_contact_points(api: GrafanaApi, integrations: list[Json], news: str) -> list[str]:
     """The names of the contact points. Raises if all are e-mail and Grafana is not known to have a mail server."""
     if others := {one["name"] for one in integrations if one["type"] != "email"}:
         return sorted(others)
@@ -110,7 +110,7 @@ def _receivers(policy: Json, labels: Mapping[str, str], inherited: str = "") -> 
     own = policy.get("receiver") or inherited
     found: list[str] = []
     for child in policy.get("routes") or []:
-        if all(_holds(labels.get(label, ""), operator, value) for label, operator, value in _matchers(child)):
+        if all(_matcher_fits(labels.get(label, ""), operator, value) for label, operator, value in _matchers(child)):
             found += _receivers(child, labels, own)
             if not child.get("continue"):
                 break
@@ -124,7 +124,7 @@ def _matchers(policy: Json) -> Iterator[tuple[str, ...]]:
         yield from ((label, operator, value) for label, value in (policy.get(key) or {}).items())
 
 
-def _holds(actual: str, operator: str, value: str) -> bool:
+def _matcher_fits(actual: str, operator: str, value: str) -> bool:
     try:
         same = bool(re.fullmatch(value, actual)) if "~" in operator else actual == value
     except re.error:  # Go's dialect has a few forms that Python's lacks.
@@ -134,7 +134,7 @@ def _holds(actual: str, operator: str, value: str) -> bool:
 
 def _reaches_somebody(integration: Json) -> bool:
     addresses = str(integration["settings"].get("addresses")).strip("<> ")
-    return bool(integration["name"] != _LEADS_NOWHERE and addresses != _STOCK_ADDRESS)
+    return bool(integration["name"] != _SILENT_CONTACT_POINT and addresses != _STOCK_ADDRESS)
 
 
 def _listed(names: list[str]) -> str:

@@ -14,7 +14,7 @@ from werkzeug.wsgi import wrap_file
 from airflow_oncall.config import Config
 from airflow_oncall.web.addresses import public_prefix
 from airflow_oncall.web.buttons import Buttons
-from airflow_oncall.web.login import Login, SignIn, guard, share_the_cookies_key, signed_in
+from airflow_oncall.web.login import Login, SignIn, guard, share_cookie_key, signed_in
 from airflow_oncall.web.pages import Pages
 from airflow_oncall.web.rendering import CONTENT_SECURITY_POLICY, Renderer
 from airflow_oncall.web.situation import Situation
@@ -51,7 +51,7 @@ def create_app(
     sign_in = sign_in or (Login(config.login) if config.login else None)
     guard(app, sign_in, _FOR_PROGRAMS, config.public_url or "")
     if sign_in:
-        alerting.submit(partial(share_the_cookies_key, app))
+        alerting.submit(partial(share_cookie_key, app))
 
     secrets, stored = config.secrets(), StoredState(alerting)
     renderer = Renderer(config, lambda: Situation(monitor.evaluation(), alerting, clock(), signed_in(), secrets))

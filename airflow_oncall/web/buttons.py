@@ -12,7 +12,7 @@ from werkzeug import Response
 from airflow_oncall.config import Config
 from airflow_oncall.web.addresses import addresses
 from airflow_oncall.web.login import person_acting
-from airflow_oncall.web.rendering import LENGTHS, Renderer, done
+from airflow_oncall.web.rendering import LENGTHS, Renderer, redirect_with_message
 from airflow_oncall.web.situation import Situation
 from airflow_oncall.web.stored import StoredState
 from alerting.dismissal import dismiss_runs_of
@@ -45,9 +45,9 @@ _LARGEST_ID = 2**31 - 1
 class Offer(NamedTuple):
     """Which buttons a problem's page has."""
 
-    take: bool = False
+    acknowledge: bool = False
     """Whether to show the buttons that acknowledge and snooze."""
-    let_go: bool = False
+    unacknowledge: bool = False
     people: tuple[Person, ...] = ()
     """The people to whom the problem can be assigned."""
     note: bool = False
@@ -68,8 +68,8 @@ def offer_for(problem: Problem, situation: Situation) -> Offer:
         takeable = []
     take, route = bool(takeable) and problem.severity is not Severity.INFO, situation.answers[problem.id].paging.route
     return Offer(
-        take=take,
-        let_go=any(each.taken(situation.now) for each in takeable),
+        acknowledge=take,
+        unacknowledge=any(each.taken(situation.now) for each in takeable),
         people=tuple(sorted(people_in_reach(situation.routes, route))) if take and route.chat else (),
         note=True,
         silence=problem.kind.about is About.DAG and problem.severity is not Severity.INFO,
@@ -98,12 +98,12 @@ class Buttons:
         return buttons
 
     def _carry_out(self, action: Callable[["_Press"], str]) -> Response:
-        person, situation, to = person_acting(), self._renderer.look(), addresses()
+        person, situation, to = person_acting(), self._renderer.situation(), addresses()
         problem_id = request.form.get("problem", "")
         back = to.problem(problem_id) if problem_id else to.silences()
         try:
             with self._stored.changing() as state:
-                message = action(_Press(state, situation, _as_the_rota_has_it(person, situation), self._secrets))
+                message = action(_Press(state, situation, _rota_name(person, situation), self._secrets))
         except OncallError as error:
             gone = isinstance(error, NoSuchIncident)
             return self._renderer.page(
@@ -117,7 +117,7 @@ class Buttons:
             )
         log.info("%s, in the web UI: %s", person, message)
         # A problem whose runs were all dismissed has no page any more.
-        return done(message, to.top if action is _Press.dismiss else back)
+        return redirect_with_message(message, to.top if action is _Press.dismiss else back)
 
 
 class _Press:
@@ -131,15 +131,15 @@ class _Press:
         """The button covers only incidents up to this time. Later ones were not on the screen, and must still page."""
 
     def acknowledge(self) -> str:
-        return f"You have it: {self._take(until=None)}."
+        return f"You have it: {self._acknowledge(until=None)}."
 
     def snooze(self) -> str:
         seconds = self._length()
-        return f"Snoozed for {duration(seconds)}: {self._take(self._state.now + seconds)}."
+        return f"Snoozed for {duration(seconds)}: {self._acknowledge(self._state.now + seconds)}."
 
     def unacknowledge(self) -> str:
         with editing(self._state) as records:
-            if not (taken := [each for each in self._meant(records) if each.taken(self._state.now)]):
+            if not (taken := [each for each in self._selected_incidents(records) if each.taken(self._state.now)]):
                 raise OncallError("nobody has acknowledged or snoozed this")
             unacknowledge(records.ledger, taken, self._by)
         return f"Nobody has it now: {_titles(taken)}."
@@ -147,7 +147,7 @@ class _Press:
     def assign(self) -> str:
         routes = self._situation.routes
         with editing(self._state) as records:
-            incidents = self._meant(records)
+            incidents = self._selected_incidents(records)
             people = people_in_reach(routes, routes.of(incidents[0].labels))
             person = person_called(people, request.form.get("person", ""))
             assign(records.ledger, incidents, self._by, *person)
@@ -177,15 +177,15 @@ class _Press:
         end_silence(self._state, number)
         return f"Silence {number} has ended."
 
-    def _take(self, until: float | None) -> str:
+    def _acknowledge(self, until: float | None) -> str:
         remark = as_one_line(self._text, self._secrets, "remark", LONGEST_REMARK) if self._text.strip() else ""
         with editing(self._state) as records:
-            incidents = self._meant(records)
+            incidents = self._selected_incidents(records)
             acknowledge(records.ledger, incidents, self._by, until, remark, self._known_until)
         left = any(not records.ledger.incidents[each.id].taken(self._state.now) for each in incidents)
         return _titles(incidents) + (", except for what has failed since you loaded the page" if left else "")
 
-    def _meant(self, records: Records) -> list[Incident]:
+    def _selected_incidents(self, records: Records) -> list[Incident]:
         incidents = incidents_to_take(records.ledger, records.threads, self._problem_id)
         if not (known := [each for each in incidents if each.opened <= self._known_until]):
             raise OncallError("this is a new incident, which opened after you loaded the page; look at it first")
@@ -197,7 +197,7 @@ class _Press:
         return seconds
 
 
-def _as_the_rota_has_it(login: str, situation: Situation) -> str:
+def _rota_name(login: str, situation: Situation) -> str:
     """Returns the rota's name for a login name, or else the login name itself.
 
     This lets pages and acknowledgements be counted for the same person. It grants no rights.

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from airflow_oncall.durations.gantt import most_telling
+from airflow_oncall.durations.gantt import most_relevant
 from airflow_oncall.durations.story import where_time_went
 from airflow_oncall.durations.usual import UsualAndLimit, usual_and_limit
 from exporter.checks.model import DagVerdict
@@ -87,7 +87,7 @@ def gantt_of(
     norm = usual_and_limit(run.run_id, facts, archived, thresholds)
     ends = (step.offset + (step.duration or 0) for step in steps if step.offset is not None)
     span = max(0.001, seconds or 0, *ends)
-    shown = steps if every_task else most_telling(steps)
+    shown = steps if every_task else most_relevant(steps)
     # If a failure cut the run short, do not say where its time went.
     ran_through = steps and not any(step.task.failed for step in steps)
     story = where_time_went(steps, seconds, norm.usual) if ran_through and seconds else ""

@@ -135,7 +135,7 @@ def guard(app: Flask, sign_in: SignIn | None, open_endpoints: Collection[str], p
             _check_token()
 
 
-def share_the_cookies_key(app: Flask, state: State) -> None:
+def share_cookie_key(app: Flask, state: State) -> None:
     """Stores the cookie's signing key in the state, so that forms work after a restart and on another replica."""
     key = state.get("web", "cookie key") or app.secret_key
     state.put("web", "cookie key", key)

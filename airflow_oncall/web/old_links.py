@@ -18,7 +18,7 @@ class OldLink(NamedTuple):
     """The current problem of the same DAG, metric or other subject, if there is one."""
     incidents: list[PastIncident]
     """All past incidents of the problem's subject, newest first."""
-    out_of_sight: bool
+    source_unreadable: bool
     """True if the problem may still exist, because its source cannot be read."""
     subject_exists: bool
 

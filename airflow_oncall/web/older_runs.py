@@ -14,7 +14,7 @@ from exporter.sources.airflow_access import Archive
 log = logging.getLogger(__name__)
 
 KEPT = 8
-PATIENCE = 5.0
+TIMEOUT = 5.0
 """Seconds that a request waits for another's read."""
 KEPT_FOR = 10 * MINUTE
 
@@ -35,7 +35,7 @@ class OlderRuns:
             return None
 
     def _read(self, run: Run, _period: float) -> DagFacts:
-        if not self._one_at_a_time.acquire(timeout=PATIENCE):
+        if not self._one_at_a_time.acquire(timeout=TIMEOUT):
             raise OncallError("another run is still being read")
         try:
             with closing(self._open_archive()) as archive:

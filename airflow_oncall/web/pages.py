@@ -36,7 +36,7 @@ MOST_DAYS = int(KEPT / DAY)
 
 class Pages:
     def __init__(self, config: Config, renderer: Renderer, stored: StoredState) -> None:
-        self._config, self._stored, self._look, self._render = config, stored, renderer.look, renderer.page
+        self._config, self._stored, self._situation, self._render = config, stored, renderer.situation, renderer.page
         self._older_runs = OlderRuns(lambda: open_archive(config.require_airflow()))
 
     def blueprint(self) -> Blueprint:
@@ -64,10 +64,10 @@ class Pages:
             kept = {key: request.args[key] for key in ("run", "tasks") if key in request.args}
             return redirect(Addresses(top).of(section, name.rstrip("/"), **kept))
         name = name or request.args.get("id", "")
-        return one(self._look(), name) if name else listing()
+        return one(self._situation(), name) if name else listing()
 
     def _overview(self) -> Response:
-        situation = self._look()
+        situation = self._situation()
         return self._render("overview.html", situation, earlier=situation.earlier_incidents)
 
     def _problem(self, situation: Situation, problem_id: str) -> Response:
@@ -78,7 +78,7 @@ class Pages:
                 return self._render("missing.html", situation, 404, what="problem", near=[])
             if old.successor is None:
                 last = [each.id for each in old.own_incidents[:1]]
-                status = 200 if last or old.out_of_sight else 404
+                status = 200 if last or old.source_unreadable else 404
                 return self._render(
                     "ended.html", situation, status, old=old, record=self._record(situation, None, last)
                 )
@@ -110,14 +110,14 @@ class Pages:
         return None
 
     def _silences(self) -> Response:
-        situation = self._look()
+        situation = self._situation()
         if situation.viewer:
             with suppress(StateError), self._stored.reading() as state:
                 situation.catch_up(state)
         return self._render("silences.html", situation)
 
     def _dags(self) -> Response:
-        situation = self._look()
+        situation = self._situation()
         return self._render("dags.html", situation, found=search(situation.dag_standings, situation.dag, request.args))
 
     def _dag(self, situation: Situation, dag_id: str) -> Response:
@@ -143,7 +143,7 @@ class Pages:
         )
 
     def _metrics(self) -> Response:
-        situation = self._look()
+        situation = self._situation()
         found = search(situation.metric_standings, situation.producer_of, request.args)
         return self._render("freshness.html", situation, found=found)
 
@@ -156,7 +156,7 @@ class Pages:
         return self._absent(situation, "metric", "freshness", near)
 
     def _history(self) -> Response:
-        situation, days = self._look(), request.args.get("days", DEFAULT_DAYS, type=_whole_number)
+        situation, days = self._situation(), request.args.get("days", DEFAULT_DAYS, type=_whole_number)
         if not 1 <= days <= MOST_DAYS:
             abort(400, f"The number of days must be a whole number from 1 to {MOST_DAYS}.")
         figures = last_days(situation.history, days) if situation.history else None
@@ -171,7 +171,7 @@ class Pages:
 
     def _absent(self, situation: Situation, what: str, source: str, near: list[tuple[str, str]]) -> Response:
         if not situation.can_read(source):
-            return self._render("out_of_sight.html", situation, what=what)
+            return self._render("source_unreadable.html", situation, what=what)
         return self._render("missing.html", situation, 404, what=what, near=near)
 
 

@@ -61,15 +61,15 @@ _LONGEST_MESSAGE = 300
 class Renderer:
     """What a view needs to answer with a page. `look` gives the situation as the current request may see it."""
 
-    def __init__(self, config: Config, look: Callable[[], Situation]) -> None:
-        self.look, self._zone, self._templates = look, config.timezone, _templates(config)
+    def __init__(self, config: Config, situation: Callable[[], Situation]) -> None:
+        self.situation, self._zone, self._templates = situation, config.timezone, _templates(config)
         # Threads that compute at the same time finish no sooner, and take the interpreter from scrapes.
         self._one_at_a_time = threading.Lock()
 
     def page(self, template: str, situation: Situation | None = None, status: int = 200, **values: object) -> Response:
         """The template also gets `now` (the situation), `to` (addresses) and `at` (which writes a time)."""
         with self._one_at_a_time:
-            situation = situation or self.look()
+            situation = situation or self.situation()
             at = partial(clock, now=situation.now, zone=self._zone)
             messages = get_flashed_messages() if situation.viewer else []
             page = self._templates.get_template(template).render(
@@ -78,7 +78,7 @@ class Renderer:
         return Response(page.encode(errors="replace"), status, mimetype="text/html")
 
 
-def done(message: str, address: str) -> AnyResponse:
+def redirect_with_message(message: str, address: str) -> AnyResponse:
     """The answer to a form: it leads to `address`, which shows the message once. A reload then repeats nothing."""
     flash(message if len(message) <= _LONGEST_MESSAGE else message[:_LONGEST_MESSAGE] + "…")
     return redirect(address, 303)

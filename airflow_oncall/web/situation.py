@@ -81,7 +81,7 @@ class Situation:
         return sorted((root for root, _ in self.summary.by_root), key=weight)
 
     @property
-    def stoppages(self) -> list[Problem]:
+    def process_problems(self) -> list[Problem]:
         """The problems of Airflow's processes, which can stop a DAG that has no problem of its own yet."""
         stopping = kinds.SCHEDULER, kinds.SCHEDULER_IDLE, kinds.TRIGGERER, kinds.DAG_PROCESSOR
         return [each for each in self.roots if each.kind in stopping]

@@ -8,7 +8,7 @@ from alerting.service import AlertingService
 from alerting.store.backend import StateError
 from alerting.store.state import State
 
-PATIENCE = 5.0
+TIMEOUT = 5.0
 """Seconds that a request waits for its turn."""
 
 
@@ -37,7 +37,7 @@ class StoredState:
     def _turn(self, lock: threading.Lock) -> Iterator[None]:
         if error := self._alerting.store.error:
             raise StateError(error)
-        if not lock.acquire(timeout=PATIENCE):
+        if not lock.acquire(timeout=TIMEOUT):
             raise StateError("the state database does not answer")
         try:
             yield

@@ -125,7 +125,7 @@ def keep(names: Sequence[str]) -> list[Json]:
     ]
 
 
-def _only_rows_and_notice() -> Json:
+def _drop_extra_rows() -> Json:
     """Returns a transformation that drops the rows which only a column's query returned.
 
     The columns' queries are not cut to fit like the rows' query, because each would break ties differently.
@@ -168,7 +168,7 @@ def table(
         targets=targets,
         transformations=[
             MERGE,
-            *([_only_rows_and_notice()] if fit else []),
+            *([_drop_extra_rows()] if fit else []),
             sort_by(ROWS, descending=True),
             *keep(names),
         ],

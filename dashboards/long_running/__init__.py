@@ -22,7 +22,7 @@ def long_running_dashboard(datasource_uid: str, job: str) -> Json:
             Row(105, "Can I trust it?"),
             *trust.bands(),
         ],
-        [*shared_variables(job), dag_variable(one_dag.need_for_a_look())],
+        [*shared_variables(job), dag_variable(one_dag.dag_ranking())],
         uid=LONG_RUNNING_UID,
         title="Airflow long-running DAGs",
         description="Which runs are slow, why, and when they will finish.",

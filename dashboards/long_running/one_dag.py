@@ -62,7 +62,7 @@ def bands() -> list[Band]:
     ]
 
 
-def need_for_a_look() -> str:
+def dag_ranking() -> str:
     """Returns PromQL that ranks the DAGs, so that the row opens on the one that most needs attention."""
     elapsed, usual = gauge(catalog.DAG_RUN_ELAPSED), gauge(catalog.DAG_USUAL_DURATION)
     most_pressing_first = (

@@ -37,7 +37,7 @@ def _states() -> str:
     return _first_of(_PROBLEM, in_state(doubts, UNKNOWN, "$1", "kind"), *by_severity)
 
 
-def _answers() -> str:
+def _acknowledgements() -> str:
     return _first_of(
         _PROBLEM,
         labelled(gauge(catalog.PROBLEM_SILENCED), "answer", "silenced: $1", "by"),
@@ -69,7 +69,7 @@ def _of_failures(by_dag: str) -> str:
 def _causes() -> Panel:
     changed = _of_failures(f"({gauge(catalog.DAG_LAST_CHANGE, by='dag_id')} * 1000)")
     seen = _of_failures(gauge(catalog.DAG_ERROR_SEEN_BEFORE))
-    rows = joined(joined(_roots(), _states(), _PROBLEM, "state"), _answers(), _PROBLEM, "answer")
+    rows = joined(joined(_roots(), _states(), _PROBLEM, "state"), _acknowledgements(), _PROBLEM, "answer")
     return table(
         Heading(
             17,

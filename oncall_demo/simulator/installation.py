@@ -30,7 +30,7 @@ class Installation:
         self._lock = threading.RLock()
         log_folder.mkdir(parents=True, exist_ok=True)
 
-    def wind_to(self, now: float) -> list[Timer]:
+    def advance_to(self, now: float) -> list[Timer]:
         """Advances the simulation to `now`, writes its database and logs, and returns the timers sent on the way."""
         with self._lock:
             progress = self.simulation.advance(now)
@@ -46,7 +46,7 @@ class Installation:
             if run is None or not self.simulation.clear(run):
                 return False
             # As in Airflow, the clear is in the database by the time that it is answered.
-            self.wind_to(self.simulation.now)
+            self.advance_to(self.simulation.now)
         return True
 
     def _flower(self) -> dict[str, bool]:

@@ -33,7 +33,7 @@ def rest_api(world: World, warehouse: Warehouse, clear: Callable[[str, str], boo
     @api.get("/dags/<dag_id>/dagRuns")
     def runs(dag_id: str) -> Row:
         rows = [_as_json(row) for row in warehouse.read(tables.DAG_RUN, dag_id=dag_id)]
-        return _page("dag_runs", sorted(filter(_passes, rows), key=lambda row: row["run_after"], reverse=True))
+        return _page("dag_runs", sorted(filter(_matches_filters, rows), key=lambda row: row["run_after"], reverse=True))
 
     @api.get("/dags/<dag_id>/dagRuns/<run_id>")
     def run(dag_id: str, run_id: str) -> Row:
@@ -69,7 +69,7 @@ def _as_json(row: Row) -> Row:
     return {"dag_run_id" if name == "run_id" else name: shown(value) for name, value in row.items()}
 
 
-def _passes(run: Row) -> bool:
+def _matches_filters(run: Row) -> bool:
     earliest = {name: request.args.get(f"{name}_gte", "") for name in ("run_after", "end_date")}
     is_late_enough = all((run[name] or "") >= bound for name, bound in earliest.items())
     return is_late_enough and run["state"] == request.args.get("state", run["state"])

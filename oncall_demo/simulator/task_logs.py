@@ -15,13 +15,13 @@ def write_task_logs(folder: Path, progress: Progress) -> None:
         for task in run.tasks:
             for number, attempt in enumerate(task.tries if task.error else (), start=1):
                 if attempt.outcome in ("failed", "up_for_retry") and attempt.ended <= progress.now:
-                    path = folder / _place(run, task, number)
+                    path = folder / _log_path(run, task, number)
                     if not path.exists():
                         path.parent.mkdir(parents=True, exist_ok=True)
                         path.write_text(_failure_event(run, task, task.error), encoding="utf-8")
 
 
-def _place(run: RunPlan, task: TaskPlan, try_number: int) -> Path:
+def _log_path(run: RunPlan, task: TaskPlan, try_number: int) -> Path:
     mapped = f"map_index={task.map_index}" if task.map_index >= 0 else ""
     names = f"dag_id={run.dag.dag_id}", f"run_id={run_id(run)}", f"task_id={task.spec.task_id}", mapped
     return Path(*names, f"attempt={try_number}.log")

@@ -16,7 +16,7 @@ _RESET = "ConnectionResetError: [Errno 104] Connection reset by peer"
 _GROWTH_CYCLE = 60 * DAY
 
 
-def spoil(script: Script, fix_after: float) -> None:
+def add_faults(script: Script, fix_after: float) -> None:
     """Adds all the faults. The orders pipeline's failure is fixed `fix_after` seconds in, and recurs every day."""
     _cascade(script, fix_after)
     _failures(script)
@@ -31,48 +31,50 @@ def spoil(script: Script, fix_after: float) -> None:
 
 
 def _cascade(script: Script, fix_after: float) -> None:
-    script.strike(orders.ROOT, "extract", Fate.FAILS, every=DAY, error=EXPIRED)
+    script.add_mishap(orders.ROOT, "extract", Fate.FAILS, every=DAY, error=EXPIRED)
     script.change(orders.ROOT, cleared_after=orders.DUE_AGO + fix_after)
     for dag_id in orders.GIVES_UP:
         script.change(dag_id, cleared_after=orders.DUE_AGO + fix_after + CLEARED_AFTER_THE_FIX)
 
 
 def _failures(script: Script) -> None:
-    script.strike("etl_payments", "validate", Fate.FAILS, ago=3 * HOUR, every=HOUR, error=_NULLS)
+    script.add_mishap("etl_payments", "validate", Fate.FAILS, ago=3 * HOUR, every=HOUR, error=_NULLS)
     deployed = script.due("etl_payments", ago=3 * HOUR) - 20 * MINUTE
     script.change("etl_payments", deployed=deployed, doc_md="[Runbook](https://wiki.example.org/etl_payments)")
     script.world.audit_log = ((script.due("board_report") - 23 * HOUR, "patch_connection", "admin"),)
-    script.strike("board_report", "upload", Fate.FAILS, every=DAY, error=_DENIED)  # Its clean-up leaves the run green.
-    script.strike("customer_360", "marts.facts", Fate.TIMES_OUT_THE_RUN, every=DAY)
-    script.strike("invoice_matching", "parse", Fate.FAILS, error=_ENCODING)
-    script.jam("invoice_matching", "wait_for_bank", Fate.STAYS_DEFERRED)
-    script.strike("etl_refunds", "ingest", Fate.FAILS_ONCE, ago=40 * DAY, every=3 * HOUR, error=_RESET)
+    script.add_mishap(
+        "board_report", "upload", Fate.FAILS, every=DAY, error=_DENIED
+    )  # Its clean-up leaves the run green.
+    script.add_mishap("customer_360", "marts.facts", Fate.TIMES_OUT_THE_RUN, every=DAY)
+    script.add_mishap("invoice_matching", "parse", Fate.FAILS, error=_ENCODING)
+    script.block_run("invoice_matching", "wait_for_bank", Fate.STAYS_DEFERRED)
+    script.add_mishap("etl_refunds", "ingest", Fate.FAILS_ONCE, ago=40 * DAY, every=3 * HOUR, error=_RESET)
     for dag_id, hours_ago in (("ads_events_ingest", 7), ("maps_events_ingest", 13), ("tax_events_ingest", 19)):
-        script.strike(dag_id, "ingest", Fate.FAILS, ago=hours_ago * HOUR, error=_RESET)
+        script.add_mishap(dag_id, "ingest", Fate.FAILS, ago=hours_ago * HOUR, error=_RESET)
     # The stream DAGs take turns: each fails just before the previous one recovers, so one has always just failed.
     turn = STREAM_PERIOD - STREAM_PERIOD // len(STREAMS)
     for number in range(len(STREAMS)):
         ago = 2 * STREAM_PERIOD - number * turn
-        script.strike(STREAMS[-number], "poll", Fate.FAILS, ago, every=len(STREAMS) * turn, error=_RESET)
+        script.add_mishap(STREAMS[-number], "poll", Fate.FAILS, ago, every=len(STREAMS) * turn, error=_RESET)
 
 
 def _stuck_tasks(script: Script) -> None:
-    script.strike("etl_shipments", "transform", Fate.HANGS, ago=2 * HOUR)  # Later runs overtake it.
-    script.jam("erp_ledger", "extract", Fate.HANGS)
-    script.jam("erp_stock", "extract", Fate.LOSES_ITS_WORKER)
-    script.jam("erp_purchases", "extract", Fate.STAYS_SCHEDULED)  # The two above fill its pool.
-    script.jam("ranking_model", "train", Fate.STAYS_QUEUED)
-    script.jam("cost_allocation", "wait_for_sources", Fate.STAYS_SCHEDULED)
-    script.jam("partner_files", "wait_for_drop", Fate.KEEPS_POKING)
+    script.add_mishap("etl_shipments", "transform", Fate.HANGS, ago=2 * HOUR)  # Later runs overtake it.
+    script.block_run("erp_ledger", "extract", Fate.HANGS)
+    script.block_run("erp_stock", "extract", Fate.LOSES_ITS_WORKER)
+    script.block_run("erp_purchases", "extract", Fate.STAYS_SCHEDULED)  # The two above fill its pool.
+    script.block_run("ranking_model", "train", Fate.STAYS_QUEUED)
+    script.block_run("cost_allocation", "wait_for_sources", Fate.STAYS_SCHEDULED)
+    script.block_run("partner_files", "wait_for_drop", Fate.KEEPS_POKING)
 
 
 def _slowness(script: Script, night: int) -> None:
-    script.jam("sales.eu.hourly", "build_report", Fate.HANGS, ago=HOUR)
+    script.block_run("sales.eu.hourly", "build_report", Fate.HANGS, ago=HOUR)
     script.change("sales.eu.hourly", deployed=night - 5 * HOUR)
     script.change("reindex_search", triggered_at=(night - 6 * DAY, night - 50 * MINUTE))
     script.change("catalog_export_s3", noise=0.8)
     for dag_id, hours_ago in (("shop_events_ingest", 4), ("fraud_events_ingest", 9), ("feed_events_ingest", 16)):
-        script.strike(dag_id, "transform", Fate.IS_SLOW, ago=hours_ago * HOUR, every=DAY)
+        script.add_mishap(dag_id, "transform", Fate.IS_SLOW, ago=hours_ago * HOUR, every=DAY)
     # These DAGs slow down daily until they are tuned. They are out of step, so one is always getting slower.
     for dag_id, tuned in (("attribution", night - 28 * DAY), ("lifetime_value", night + 2 * DAY)):
         script.change(dag_id, pace=lambda due, tuned=tuned: 0.4 * 1.03 ** ((due - tuned) % _GROWTH_CYCLE / DAY))

@@ -17,7 +17,7 @@ def build_world(scenario: Scenario, opened: float, fix_after: float = LATEST_FIX
     match scenario:
         case Scenario.BAD_NIGHT:
             past_weeks.add_past_failures(script)
-            bad_night.spoil(script, opened - night + fix_after)
+            bad_night.add_faults(script, opened - night + fix_after)
         case Scenario.QUIET_STOPS:
             quiet_stops.stop_quietly(script)
         case Scenario.SCHEDULER_DOWN:

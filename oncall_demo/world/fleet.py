@@ -77,13 +77,13 @@ def fleet(night: int) -> dict[str, DagSpec]:
 
 
 def _project_dags() -> Iterator[DagSpec]:
-    dice = Random(190)
+    rng = Random(190)
     for kind, period, tag, tasks in _PER_PROJECT:
         for team, projects in TEAMS.items():
             for project in projects:
-                size = dice.uniform(0.3, 2)
-                sized = tuple(task._replace(minutes=task.minutes * size * dice.uniform(0.7, 1.3)) for task in tasks)
-                clock = Clock(period, dice.randrange(0, period, 5 * MINUTE))
+                size = rng.uniform(0.3, 2)
+                sized = tuple(task._replace(minutes=task.minutes * size * rng.uniform(0.7, 1.3)) for task in tasks)
+                clock = Clock(period, rng.randrange(0, period, 5 * MINUTE))
                 if kind in _NIGHTLY:
                     clock = Clock(DAY, Random(project).randrange(0, 4 * HOUR, 5 * MINUTE))
                 if kind in _NIGHTLY_SENSORS:
@@ -140,10 +140,10 @@ def _heavy_on_mondays(due: int) -> float:
 
 def _replication_tasks() -> Iterator[Task]:
     """Yields 200 tasks: 198 table copies in nine parallel chains, between a first task and a last task."""
-    dice = Random(200)
+    rng = Random(200)
     lanes = [[f"copy.table_{number:03}" for number in range(lane, 198, 9)] for lane in range(9)]
     yield Task("snapshot", 2)
     for lane in lanes:
         for before, task_id in itertools.pairwise(["snapshot", *lane]):
-            yield Task(task_id, dice.uniform(0.3, 4), (before,))
+            yield Task(task_id, rng.uniform(0.3, 4), (before,))
     yield Task("swap_schema", 1, tuple(lane[-1] for lane in lanes), _SQL)

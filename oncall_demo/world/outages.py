@@ -24,9 +24,9 @@ def stop_the_other_processes(script: Script) -> None:
     """The triggerer and the DAG processor are dead, and the executor has lost count of its slots. A worker is lost."""
     script.world.silent[Process.TRIGGERER] = script.night - 20 * MINUTE
     script.world.silent[Process.DAG_PROCESSOR] = script.night - HOUR
-    script.jam("invoice_matching", "wait_for_bank", Fate.STAYS_DEFERRED)
+    script.block_run("invoice_matching", "wait_for_bank", Fate.STAYS_DEFERRED)
     for dag_id, task_id in (("cost_allocation", "wait_for_sources"), ("partner_files", "wait_for_drop")):
-        script.jam(dag_id, task_id, Fate.STAYS_SCHEDULED)
+        script.block_run(dag_id, task_id, Fate.STAYS_SCHEDULED)
     triggered = script.night - 40 * MINUTE
     for project in ("shop", "ads", "tax", "maps"):
         lost = Mishap("profile", Fate.IS_LOST, triggered)

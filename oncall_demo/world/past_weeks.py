@@ -23,8 +23,8 @@ _TROUBLES = (
 
 
 def add_past_failures(script: Script) -> None:
-    dice = Random(28)
+    rng = Random(28)
     for dag_id, task_id, times, cleared_after, error in _TROUBLES:
         script.change(dag_id, cleared_after=cleared_after)
-        for days in dice.sample(range(1, PAST_DAYS - 1), times):
-            script.strike(dag_id, task_id, Fate.FAILS, ago=days * DAY, error=error)
+        for days in rng.sample(range(1, PAST_DAYS - 1), times):
+            script.add_mishap(dag_id, task_id, Fate.FAILS, ago=days * DAY, error=error)

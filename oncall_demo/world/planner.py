@@ -35,13 +35,13 @@ class Planner:
         self.plan.cache_clear()
 
     def plan_run(self, dag: DagSpec, due: int, created: float) -> RunPlan:
-        dice = Random(f"{dag.dag_id} {due}")
-        mishaps = {mishap.task_id: mishap for mishap in dag.mishaps if mishap.strikes(due)}
-        run = self._pass(dag, due, created, created, mishaps, dice)
+        rng = Random(f"{dag.dag_id} {due}")
+        mishaps = {mishap.task_id: mishap for mishap in dag.mishaps if mishap.affects(due)}
+        run = self._plan_pass(dag, due, created, created, mishaps, rng)
         by_script = due + dag.cleared_after if run.outcome == "failed" else NEVER
         cleared = self._cleared.get((dag.dag_id, due), by_script)
         if run.ended < cleared < NEVER:
-            return run._replace(rerun=self._pass(dag, due, created, cleared, {}, dice, run))
+            return run._replace(rerun=self._plan_pass(dag, due, created, cleared, {}, rng, run))
         return run
 
     def _plan(self, dag_id: str, due: int) -> RunPlan:
@@ -60,22 +60,22 @@ class Planner:
     def _succeeded(self, dag_id: str, target: str, due: int) -> float:
         return self.plan(dag_id, due).succeeded(target) if due <= self._dags[dag_id].last_due else NEVER
 
-    def _pass(
+    def _plan_pass(
         self,
         dag: DagSpec,
         due: int,
         created: float,
         queued: float,
         mishaps: Mapping[str, Mishap],
-        dice: Random,
+        rng: Random,
         before: RunPlan | None = None,
     ) -> RunPlan:
         """Plans one pass through a run's tasks.
 
         After a clear, the tasks that succeeded in `before` stay as they are.
         """
-        pace = dag.pace(due) * math.exp(dice.uniform(-dag.noise, dag.noise))
-        started = queued + dice.uniform(0.2, 4) if queued <= dag.starts_until else NEVER
+        pace = dag.pace(due) * math.exp(rng.uniform(-dag.noise, dag.noise))
+        started = queued + rng.uniform(0.2, 4) if queued <= dag.starts_until else NEVER
         plans: dict[str, list[TaskPlan]] = {}
         for spec in dag.tasks:
             earlier = [task for task in before.tasks if task.spec is spec] if before else []
@@ -83,12 +83,12 @@ class Planner:
                 plans[spec.task_id] = earlier
                 continue
             upstream = [plan for task_id in spec.upstream for plan in plans[task_id]]
-            new = self._plan_task(dag, spec, due, started, upstream, mishaps.get(spec.task_id), pace, dice)
+            new = self._plan_task(dag, spec, due, started, upstream, mishaps.get(spec.task_id), pace, rng)
             failed_before = any(task.outcome == "failed" for task in earlier)
             plans[spec.task_id] = [task._replace(earlier_tries=1) if failed_before else task for task in new]
 
         tasks = tuple(plan for instances in plans.values() for plan in instances)
-        ended = max(plan.done for plan in tasks) + dice.uniform(0.2, 1)
+        ended = max(plan.done for plan in tasks) + rng.uniform(0.2, 1)
         ended = ended if ended <= dag.scheduled_until else NEVER
         return RunPlan(
             dag, due, created, queued, started, ended, "success" if _is_green(dag, tasks) else "failed", tasks
@@ -103,27 +103,27 @@ class Planner:
         upstream: list[TaskPlan],
         mishap: Mishap | None,
         pace: float,
-        dice: Random,
+        rng: Random,
     ) -> Iterator[TaskPlan]:
         ready = max([run_started, *(plan.done for plan in upstream)])
         ready = ready if ready <= dag.scheduled_until else NEVER
-        upset = [plan for plan in upstream if plan.outcome in ("failed", "upstream_failed", "skipped")]
-        if upset and not spec.always_runs:
-            when = min(plan.done for plan in upset)
-            outcome = "skipped" if upset[0].outcome == "skipped" else "upstream_failed"
+        not_succeeded = [plan for plan in upstream if plan.outcome in ("failed", "upstream_failed", "skipped")]
+        if not_succeeded and not spec.always_runs:
+            when = min(plan.done for plan in not_succeeded)
+            outcome = "skipped" if not_succeeded[0].outcome == "skipped" else "upstream_failed"
             yield TaskPlan(spec, -1, (Try(when, when, when, when, outcome),))
             return
         indexes = range(spec.copies) or [-1]
         for index in indexes:
-            seconds = spec.minutes * MINUTE * pace * dice.uniform(0.93, 1.07)
+            seconds = spec.minutes * MINUTE * pace * rng.uniform(0.93, 1.07)
             if mishap and index == indexes[-1]:
-                yield TaskPlan(spec, index, _tries(ready, seconds, mishap.fate, dice), mishap.fate, mishap.error)
+                yield TaskPlan(spec, index, _tries(ready, seconds, mishap.fate, rng), mishap.fate, mishap.error)
             elif spec.senses or spec.waits_for_completion:
-                yield self._plan_wait(spec, due, _tries(ready, seconds, None, dice)[0], dice)
+                yield self._plan_wait(spec, due, _tries(ready, seconds, None, rng)[0], rng)
             else:
-                yield TaskPlan(spec, index, _tries(ready, seconds, None, dice))
+                yield TaskPlan(spec, index, _tries(ready, seconds, None, rng))
 
-    def _plan_wait(self, spec: TaskSpec, due: int, attempt: Try, dice: Random) -> TaskPlan:
+    def _plan_wait(self, spec: TaskSpec, due: int, attempt: Try, rng: Random) -> TaskPlan:
         if sensed := spec.senses:
             attempt = attempt._replace(waits_as=sensed.mode)
             awaited = self._succeeded(sensed.dag_id, sensed.target, due)
@@ -132,7 +132,7 @@ class Planner:
                 return TaskPlan(spec, -1, (attempt._replace(ended=gives_up, outcome="failed"),), error=error)
         else:
             awaited = self.plan_run(self._dags[spec.triggers], due, _next_second(attempt.started)).succeeded()
-        noticed = max(attempt.started + FIRST_POKE, awaited + dice.uniform(2, 20))
+        noticed = max(attempt.started + FIRST_POKE, awaited + rng.uniform(2, 20))
         return TaskPlan(spec, -1, (attempt._replace(ended=noticed),))
 
 
@@ -141,10 +141,10 @@ def _next_second(moment: float) -> float:
     return math.ceil(moment) if moment < NEVER else NEVER
 
 
-def _tries(ready: float, seconds: float, fate: Fate | None, dice: Random) -> tuple[Try, ...]:
-    scheduled = ready + dice.uniform(0.1, 1)
-    queued = scheduled + dice.uniform(0.1, 1)
-    started = queued + min(seconds / 8, 25) * dice.uniform(0.1, 1)
+def _tries(ready: float, seconds: float, fate: Fate | None, rng: Random) -> tuple[Try, ...]:
+    scheduled = ready + rng.uniform(0.1, 1)
+    queued = scheduled + rng.uniform(0.1, 1)
+    started = queued + min(seconds / 8, 25) * rng.uniform(0.1, 1)
     usual = Try(scheduled, queued, started, started + seconds, "success")
     match fate:
         case None:
@@ -153,7 +153,7 @@ def _tries(ready: float, seconds: float, fate: Fate | None, dice: Random) -> tup
             return (usual._replace(ended=started + seconds * 0.6, outcome="failed"),)
         case Fate.FAILS_ONCE:
             first = usual._replace(ended=started + seconds * 0.3, outcome="up_for_retry")
-            return (first, *_tries(first.ended + RETRY_DELAY, seconds, None, dice))
+            return (first, *_tries(first.ended + RETRY_DELAY, seconds, None, rng))
         case Fate.IS_SLOW:
             return (usual._replace(ended=started + seconds * SLOW_FACTOR),)
         case Fate.IS_SKIPPED:

@@ -45,10 +45,10 @@ _OF_THE_ORDERS = (
 
 def product_metrics() -> Iterator[ProductMetric]:
     yield from _OF_THE_ORDERS
-    dice, taken = Random(25), {metric[:2] for metric in _OF_THE_ORDERS}
+    rng, taken = Random(25), {metric[:2] for metric in _OF_THE_ORDERS}
     for projects in TEAMS.values():
         for project in projects:
-            for name in _NAMES[: dice.randint(4, len(_NAMES))]:
+            for name in _NAMES[: rng.randint(4, len(_NAMES))]:
                 if (project, name) not in taken:
                     yield ProductMetric(project, name, USUAL_PRODUCER.format(project=project))
 

@@ -21,13 +21,13 @@ class Script:
         assert clock
         return clock.after(self.night - ago) - clock.period
 
-    def strike(
+    def add_mishap(
         self, dag_id: str, task_id: str, fate: Fate, ago: float = 0, every: float = NEVER, error: str = ""
     ) -> None:
         mishap = Mishap(task_id, fate, self.due(dag_id, ago), every, error)
         self.change(dag_id, mishaps=(*self.dags[dag_id].mishaps, mishap))
 
-    def jam(self, dag_id: str, task_id: str, fate: Fate, ago: float = 0) -> None:
+    def block_run(self, dag_id: str, task_id: str, fate: Fate, ago: float = 0) -> None:
         """Gives a task a fate that keeps its run from ending, and stops the DAG from getting later runs."""
-        self.strike(dag_id, task_id, fate, ago)
+        self.add_mishap(dag_id, task_id, fate, ago)
         self.change(dag_id, max_active_runs=1, last_due=self.due(dag_id, ago))

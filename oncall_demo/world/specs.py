@@ -109,7 +109,7 @@ class Mishap(NamedTuple):
     every: float = NEVER
     error: str = ""
 
-    def strikes(self, due: int) -> bool:
+    def affects(self, due: int) -> bool:
         return due >= self.first and (due - self.first) % self.every == 0
 
 

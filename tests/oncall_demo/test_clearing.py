@@ -29,7 +29,7 @@ def test_one_confirmation_mends_the_simulated_cascade_long_before_its_script_wou
         with installation.serving(clears=True) as api_url:
             config = to_config(source_settings(world, tmp_path, url, api_url, None) | {"actions": {"api_url": api_url}})
             with closing(Monitor(config, clock)) as monitor, closing(StateStore(tmp_path / "state", clock)) as store:
-                installation.wind_to(opened)
+                installation.advance_to(opened)
                 monitor.refresh_all()
                 renderer = Renderer(config.timezone)
                 clearing = Clearing(config.actions, store, Routes(config), renderer, None, monitor.evaluation)
@@ -39,7 +39,7 @@ def test_one_confirmation_mends_the_simulated_cascade_long_before_its_script_wou
                     plan = clearing.plans.confirm(state, plan, "duty-a")
 
                 for seconds in range(30, 600, 30):
-                    installation.wind_to(opened + seconds)
+                    installation.advance_to(opened + seconds)
                     if not plan.outcome:
                         clearing.advance(plan)
                     with store.transaction() as state:

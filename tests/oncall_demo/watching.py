@@ -31,7 +31,7 @@ def watching(world, start, folder):
                 routes.refresh_rotas()
 
                 def evaluation_at(moment):
-                    installation.wind_to(moment)
+                    installation.advance_to(moment)
                     monitor.refresh_all()
                     return monitor.evaluation()
 

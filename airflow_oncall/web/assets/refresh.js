@@ -1,5 +1,5 @@
 // Keeps the page current, and marks it as out of date when that fails.
-const REFRESH = 30e3, PATIENCE = 10e3, OUT_OF_DATE = 90e3;
+const REFRESH = 30e3, TIMEOUT = 10e3, OUT_OF_DATE = 90e3;
 let shownAt = Date.now(), triedAt = shownAt, failed = false, title = document.title;
 
 function mark() {
@@ -58,7 +58,7 @@ async function refresh() {
   try {
     // Not `location.href`: fetch refuses an address with a password in it.
     const address = location.origin + location.pathname + location.search;
-    const answer = await fetch(address, { signal: AbortSignal.timeout(PATIENCE) });
+    const answer = await fetch(address, { signal: AbortSignal.timeout(TIMEOUT) });
     const fresh = new DOMParser().parseFromString(await answer.text(), "text/html");
     // A proxy's error page or login form has no such element.
     failed = !fresh.getElementById("oncall-page");

@@ -2,7 +2,7 @@ import pytest
 
 from airflow_oncall.config import Config
 from airflow_oncall.doctor.notifications import check_grafana
-from airflow_oncall.grafana.checks import check_datasource, check_watchdog_is_heard
+from airflow_oncall.grafana.checks import check_datasource, check_watchdog_notifies
 from airflow_oncall.grafana.settings import GrafanaSettings
 from exporter.errors import OncallError
 from tests.support.grafana import STOCK_EMAIL, MockGrafana
@@ -46,12 +46,12 @@ def test_only_a_version_known_to_be_too_old_is_refused(grafana, version, fine):
 
 
 def test_a_named_contact_point_is_heard(grafana):
-    assert run(check_watchdog_is_heard, grafana, contact_point="team-chat").endswith("Grafana tells 'team-chat'")
+    assert run(check_watchdog_notifies, grafana, contact_point="team-chat").endswith("Grafana tells 'team-chat'")
 
 
 def test_a_named_contact_point_must_exist(grafana):
     with pytest.raises(OncallError, match=r"no contact point 'Team-Chat' .* one of 'team-chat'$"):
-        run(check_watchdog_is_heard, grafana, contact_point="Team-Chat")
+        run(check_watchdog_notifies, grafana, contact_point="Team-Chat")
 
 
 @pytest.mark.parametrize(
@@ -66,15 +66,15 @@ def test_a_named_contact_point_must_exist(grafana):
 def test_a_default_route_to_nobody_is_a_fault(grafana, receiver, listed):
     grafana.policies, grafana.contact_points = {"receiver": receiver}, listed
     with pytest.raises(OncallError, match=f"nobody would hear .* to '{receiver}'.* grafana.contact_point$"):
-        run(check_watchdog_is_heard, grafana)
+        run(check_watchdog_notifies, grafana)
 
 
 def test_naming_the_stock_contact_point_does_not_help_but_a_real_address_does(grafana):
     with pytest.raises(OncallError, match="nobody would hear"):
-        run(check_watchdog_is_heard, grafana, contact_point="email receiver")
+        run(check_watchdog_notifies, grafana, contact_point="email receiver")
     grafana.contact_points = [STOCK_EMAIL | {"name": "grafana-default-email", "settings": {"addresses": "a@b.example"}}]
     grafana.is_server_admin, grafana.smtp_enabled = True, "true"
-    assert run(check_watchdog_is_heard, grafana).endswith("'grafana-default-email'")
+    assert run(check_watchdog_notifies, grafana).endswith("'grafana-default-email'")
 
 
 @pytest.mark.parametrize(
@@ -119,7 +119,7 @@ CRITICAL = {"object_matchers": [["severity", "=", "critical"]]}
 def test_the_policies_are_followed_with_the_watchdogs_labels(grafana, policies, heard):
     grafana.policies = policies
     if heard:
-        assert run(check_watchdog_is_heard, grafana).endswith("tells 'team-chat'")
+        assert run(check_watchdog_notifies, grafana).endswith("tells 'team-chat'")
     else:
         with pytest.raises(OncallError, match="nobody would hear"):
-            run(check_watchdog_is_heard, grafana)
+            run(check_watchdog_notifies, grafana)

@@ -226,7 +226,7 @@ def test_without_the_state_the_page_still_opens_and_no_button_pretends_to_work(s
 
 
 def test_a_state_that_hangs_holds_one_request_and_no_page(site, monkeypatch):
-    monkeypatch.setattr("airflow_oncall.web.stored.PATIENCE", 0.1)
+    monkeypatch.setattr("airflow_oncall.web.stored.TIMEOUT", 0.1)
     page = site.get(ETL)
     address, fields = page.forms["note"]
     options = {

@@ -1,7 +1,7 @@
 import json
 
 from airflow_oncall.config import Config
-from airflow_oncall.doctor.channel import check_answers, check_mentions
+from airflow_oncall.doctor.channel import check_chat_commands, check_mentions
 from airflow_oncall.doctor.notifications import check_chat, check_rota
 from alerting.chat.settings import ChatSettings
 from alerting.rota.schedule import Rota
@@ -30,10 +30,10 @@ def test_each_scope_that_a_token_for_posting_lacks_is_a_warning():
         settings = ChatSettings(**chat.settings())
         chat.scopes = {"chat:write"}
         for scope in ("channels:read", "channels:history", "users:read"):
-            first, *_ = *check_mentions(settings, rota_of(chat.DUTY)), *check_answers(settings)
+            first, *_ = *check_mentions(settings, rota_of(chat.DUTY)), *check_chat_commands(settings)
             assert (first.level, scope in first.text) == ("warn", True)
             chat.scopes.add(scope)
-        assert [finding.level for finding in check_answers(settings)] == ["ok"]
+        assert [finding.level for finding in check_chat_commands(settings)] == ["ok"]
 
 
 def test_each_route_has_its_channel_and_its_people_checked(tmp_path):

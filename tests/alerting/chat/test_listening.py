@@ -7,7 +7,7 @@ from uuid import uuid4
 
 import pytest
 
-from airflow_oncall.doctor.channel import check_answers
+from airflow_oncall.doctor.channel import check_chat_commands
 from alerting.chat.client import ChatError
 from alerting.chat.listeners import listeners_for, matrix
 from alerting.chat.listeners.listener import POLL_INTERVAL, OpenThread
@@ -239,14 +239,14 @@ def test_telegram_reports_a_second_installation_on_the_bot_until_it_has_gone():
             theirs.hear(polls=1)
             return waiting.result()
 
-        [before_we_serve] = while_they_poll(lambda: list(check_answers(settings)))
+        [before_we_serve] = while_they_poll(lambda: list(check_chat_commands(settings)))
         with pytest.raises(ChatError, match="another program reads this bot"):
             while_they_poll(ours.hear)
-        [while_we_serve] = check_answers(settings, ours.cursors)
+        [while_we_serve] = check_chat_commands(settings, ours.cursors)
         assert before_we_serve == while_we_serve
         assert (while_we_serve.level, "a bot of its own" in while_we_serve.text) == ("warn", True)
         ours.hear(polls=1)
-        assert [finding.level for finding in check_answers(settings, ours.cursors)] == ["ok"]
+        assert [finding.level for finding in check_chat_commands(settings, ours.cursors)] == ["ok"]
 
 
 def test_telegram_hears_an_answer_that_arrives_during_a_long_poll():
@@ -285,7 +285,7 @@ def test_telegram_says_that_nothing_is_heard_in_a_broadcast_channel():
         ear = Ear(chat)
         chat.react(ear.open()[0])
         assert ear.hear() == []
-        [finding] = check_answers(ChatSettings(**chat.settings()))
+        [finding] = check_chat_commands(ChatSettings(**chat.settings()))
         assert (finding.level, "broadcast channel" in finding.text) == ("warn", True)
 
 
