@@ -26,6 +26,8 @@ NAMED = 12
 
 
 class ChainPrinter:
+    """Prints a DAG's or a metric's problems, each as a chain from its root cause down to the symptom."""
+
     def __init__(
         self,
         evaluation: Evaluation,

@@ -1,4 +1,4 @@
-"""The command line."""
+"""Defines the `airflow-oncall` program, and registers each of its commands."""
 
 import io
 import sys
@@ -32,7 +32,10 @@ ADDED_COMMANDS = "airflow_oncall.commands"
 
 
 class _Commands(TyperGroup):
-    """Imports an added command only to run it or to show its help."""
+    """The program's commands, including those that other packages add through entry points.
+
+    An added command is imported only when it is run or its help is shown.
+    """
 
     def list_commands(self, ctx: Any) -> list[str]:
         return [*sorted(entry_points(group=ADDED_COMMANDS).names), *super().list_commands(ctx)]

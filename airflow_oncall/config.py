@@ -59,7 +59,7 @@ def _environment_keys() -> list[tuple[list[str], str]]:
     found = []
     for name, value in sorted(os.environ.items()):
         keys = name[len(ENV_PREFIX) :].lower().split("__")
-        # Kubernetes sets AIRFLOW_ONCALL_PORT and the like for a service of our name: those are not mistakes.
+        # Ignore unknown top-level names: Kubernetes sets AIRFLOW_ONCALL_PORT and the like for a Service of that name.
         ours = len(keys) > 1 or keys[0].removesuffix("_file") in Config.model_fields
         if name.upper().startswith(ENV_PREFIX) and ours and value:
             found.append((keys, value))

@@ -1,4 +1,4 @@
-"""Writes the reference page from the settings: python -m airflow_oncall.config_reference > docs/settings.md"""
+"""Generates the manual's list of config keys: python -m airflow_oncall.config_reference > docs/settings.md"""
 
 import ast
 import inspect

@@ -1,4 +1,4 @@
-"""What a root cause does to other DAGs and to metrics, in words."""
+"""Describes, in a sentence or two, which DAGs and product metrics a root cause holds up."""
 
 from datetime import datetime, tzinfo
 

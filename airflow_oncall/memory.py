@@ -1,4 +1,4 @@
-"""Settings of the garbage collector and the allocator, for a process that runs for months."""
+"""Tunes Python's garbage collector and glibc's allocator, to keep a long-running process small and fast."""
 
 import ctypes
 import gc
@@ -10,17 +10,20 @@ _LARGE_BUFFER = 256 * 1024
 
 
 def tune_memory() -> None:
-    """Call it once, before any thread starts."""
-    # By default the rows of each refresh set off full collections, which take a fifth of its time.
+    """Makes garbage collection rarer, and stops each thread from keeping freed memory.
+
+    Call this once, before any thread starts.
+    """
+    # By default, the rows read in each refresh trigger full collections, which take a fifth of the refresh's time.
     gc.freeze()
     gc.set_threshold(100_000)
     if _GLIBC:
-        # By default each thread keeps the megabytes of the largest text of gauges that it has handled.
+        # By default, each thread keeps as much memory as the largest /metrics response that it has handled.
         _GLIBC.mallopt(_M_ARENA_MAX, 1)
         _GLIBC.mallopt(_M_MMAP_THRESHOLD, _LARGE_BUFFER)
 
 
 def release_free_memory() -> None:
-    """Gives the system back what a refresh has used and freed."""
+    """Returns the memory that this process has freed to the operating system. Does nothing without glibc."""
     if _GLIBC:
         _GLIBC.malloc_trim(0)

@@ -1,6 +1,6 @@
-"""Why each failure happened and whether it was seen before, for `status` and `explain`. No service has to run.
+"""Finds the error behind each failed run, and whether it was seen before, for `status` and `explain`.
 
-This is the text of errors, which the open web UI must not show.
+This works without a running `serve`. The results hold error text, which the web UI must not show without a login.
 """
 
 import threading
@@ -31,13 +31,13 @@ from exporter.problems.problem import Problem
 
 READERS = 4
 TIMEOUT = 5.0
-"""Seconds for all the logs together. A reason that is not found by then is unknown."""
+"""How many seconds to spend on reading all the task logs. A reason that is not found by then is unknown."""
 
 
 class Reason(NamedTuple):
     trace: Trace
     seen: SeenBefore | None = None
-    """None if the state cannot be read, or the trace is too poor to tell one error from another."""
+    """Earlier occurrences of the error. None if the state database is unreadable, or the error too vague to match."""
 
     def lines(self, zone: tzinfo, *, in_full: bool) -> Iterator[str]:
         when = partial(day_and_time, zone=zone)
@@ -51,7 +51,7 @@ class Reason(NamedTuple):
 
 
 def reason_as_json(reason: Reason | None) -> dict[str, Any]:
-    """Each is null where it is unknown."""
+    """Returns the fields that `status --json` gives for a failure's reason. A field is None where it is unknown."""
     trace, seen = reason or (None, None)
     return {
         "reason": trace and trace.headline,
@@ -64,7 +64,11 @@ def reason_as_json(reason: Reason | None) -> dict[str, Any]:
 def find_reasons(
     config: Config, airflow: AirflowVerdicts | None, problems: Iterable[Problem], ledger: Ledger
 ) -> dict[str, Reason]:
-    """By the problem's id. It takes what a service has stored, and reads the other tasks' logs, in the order given."""
+    """Returns the error of each failed run among `problems`, by the problem's id.
+
+    Errors that `serve` has stored are used first. The others are read from task logs, in the order of `problems`, until
+    `TIMEOUT`. A problem whose error is not found is left out.
+    """
     by_id = {problem.id: problem for problem in problems}
     runs = {key: run for key, each in by_id.items() if isinstance(run := each.details, FailedRun) and run.tasks}
     attempts = {key: attempt_of(by_id[key].subject, run, run.tasks[0]) for key, run in runs.items()}
@@ -97,7 +101,7 @@ def _read_logs(config: Config, airflow: AirflowVerdicts, attempts: Iterable[Atte
                 if trace := search.trace_of(attempt, airflow.links.release):
                     found[attempt] = trace
 
-    # Daemons, so that a frozen log server cannot hold up the exit.
+    # Daemon threads, so that a frozen log server cannot keep the command from exiting.
     readers = [threading.Thread(target=read, name="task log", daemon=True) for _ in range(READERS)]
     for reader in readers:
         reader.start()

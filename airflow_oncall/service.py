@@ -1,4 +1,4 @@
-"""Everything that `serve` runs: the sources, the chat and the HTTP server."""
+"""Starts and stops all that `serve` runs: the readers of Airflow and other sources, alerting and the HTTP server."""
 
 import logging
 from collections.abc import Callable
@@ -52,7 +52,7 @@ class Service:
             self._renderer.submit(self.prepare_gauges)
 
     def prepare_gauges(self) -> None:
-        """Renders the gauges after a new evaluation, so that the next scrape does not have to wait for them."""
+        """Renders the text of /metrics ahead of time, so that the next scrape does not have to wait for it."""
         try:
             self._render()
         except Exception:

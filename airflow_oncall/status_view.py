@@ -36,7 +36,7 @@ def print_status(
     most_roots: int | None = None,
     reasons: Mapping[str, Reason] = {},
 ) -> None:
-    """Prints each root cause with its impact and its symptoms, then the state of each source."""
+    """Prints each root cause with its impact and its symptoms, then whether each data source is up."""
     summary, console = summarize(evaluation), Console(highlight=False)
     console.print(plain(summary.headline, "bold green" if summary.calm else "bold red"))
     every_group = summary.by_root
@@ -73,7 +73,11 @@ def _symptom_lines(
     answers: Mapping[str, WhoIsPaged],
     zone: tzinfo,
 ) -> Iterator[Padding]:
-    """A symptom that its cause does not cover gets a line of its own, as does each with `every`."""
+    """Yields the lines that list a root cause's symptoms.
+
+    Symptoms are normally grouped by kind. A symptom gets a line of its own if `every` is true, or if its id is in
+    `uncovered`, which means that the page for its cause does not cover it.
+    """
     for symptom in (each for each in symptoms if every or each.id in uncovered):
         yield Padding.indent(_in_full(symptom), 2)
         if answer := _who_is_paged(answers.get(symptom.id), zone):
@@ -99,12 +103,18 @@ def _who_is_paged(answer: WhoIsPaged | None, zone: tzinfo) -> str:
 
 
 def error_text(problem: Problem) -> str:
-    """What an import or one of our checks raised. The web UI, which needs no login, leaves it out."""
+    """Returns the exception's text for a DAG import error or a crashed check, and "" for any other problem.
+
+    Secrets are masked. The web UI must not show this text without a login.
+    """
     return mask_secrets(problem.details.reason) if isinstance(problem.details, BrokenImport | CheckError) else ""
 
 
 def print_runs_to_clear(console: Console, root: Problem, with_links: bool = False) -> None:
-    """Prints the commands that clear a problem's runs. Other lines are shell comments, so all can be pasted at once."""
+    """Prints the Airflow commands that clear the runs of a `to clear` problem, and nothing for other problems.
+
+    Warnings and links are printed as shell comments, so that the whole output can be pasted into a shell.
+    """
     if root.kind is not kinds.TO_CLEAR:
         return
     for caution in as_json(root.details)["cautions"]:

@@ -1,4 +1,4 @@
-"""Summarises the current problems and the state of the sources, for the terminal, for JSON and for the web UI."""
+"""Summarises the current problems, and which data sources are up, for `status` and the web UI."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -32,21 +32,22 @@ class Summary:
     dags: int | None
     standings: Mapping[str, Standing]
     unread: Sequence[Fact] = ()
-    """The lists that Airflow would not give us, or not in full."""
+    """The lists, such as pools or import errors, that Airflow refused or returned only in part."""
 
     @property
     def blind(self) -> list[str]:
+        """The names of the data sources that cannot be read."""
         down = [source.name for source in self.sources if source.state == "down"]
         return list(dict.fromkeys(down + [each.subject for each in self.problems if each.kind is kinds.BLIND]))
 
     @property
     def known(self) -> list[Problem]:
-        """All problems except those that say that a source cannot be read."""
+        """The current problems, except those that only report an unreadable data source."""
         return [problem for problem in self.problems if problem.kind is not kinds.BLIND]
 
     @property
     def by_root(self) -> list[tuple[Problem, list[Problem]]]:
-        """The root causes in `known`, most urgent first, each with its symptoms."""
+        """The current root causes, most urgent first, each with its symptoms. Unreadable data sources are left out."""
         known = {problem.id: problem for problem in self.known}
         # A problem whose cause is an unreadable source is listed as a root cause itself.
         groups: dict[str, list[Problem]] = {each.id: [] for each in known.values() if each.cause not in known}
@@ -57,7 +58,7 @@ class Summary:
 
     @property
     def calm(self) -> bool:
-        """Whether every source and DAG could be checked, and no problem is more severe than info."""
+        """True if every data source and DAG could be checked, and no problem is more severe than `info`."""
         return not self.blind and all(
             each.severity is Severity.INFO and each.kind is not kinds.UNKNOWN for each in self.problems
         )

@@ -1,4 +1,4 @@
-"""What Airflow's records say about a problem, as lines for a terminal."""
+"""Formats Airflow's own records of a problem for a terminal: events such as a lost worker, and recent changes."""
 
 from collections.abc import Iterator
 from datetime import datetime, tzinfo
@@ -13,7 +13,7 @@ NAMED_DAGS = 8
 
 
 def why_in_brief(problem: Problem, zone: tzinfo) -> Iterator[str]:
-    """For `status`: Airflow's event, and the most likely change."""
+    """Yields the short lines for `status`: Airflow's event for the failed try, and the change most likely to blame."""
     yield from _about_the_try(problem)
     if (changes := changes_of(problem)) and changes.items:
         more = len(changes.items) - 1
@@ -21,7 +21,7 @@ def why_in_brief(problem: Problem, zone: tzinfo) -> Iterator[str]:
 
 
 def why_in_full(problem: Problem, zone: tzinfo) -> Iterator[str]:
-    """For `explain`."""
+    """Yields the lines for `explain`: Airflow's event for the failed try, and all changes since the last good run."""
     yield from _about_the_try(problem)
     if changes := changes_of(problem):
         yield from _all_changes(changes, "success" if isinstance(problem.details, FailedRun) else "fast run", zone)

@@ -1,4 +1,4 @@
-"""Builds the program's parts from the config."""
+"""Builds the monitor, the alerting service and the state store from the config, for `serve` and other commands."""
 
 import time
 from collections.abc import Callable, Iterator
@@ -17,7 +17,10 @@ from exporter.monitor import Monitor
 def build(
     config: Config, clock: Callable[[], float] | None = None, *, read_only: bool = False
 ) -> tuple[Monitor, AlertingService]:
-    """Builds the monitor and the alerting service, without making any request. Only the monitor uses `clock`."""
+    """Builds the monitor, which reads Airflow and finds problems, and the alerting service, which notifies people.
+
+    Neither is started, and no request is made. Only the monitor uses `clock`.
+    """
     routes = Routes(config)
 
     def dismissed() -> frozenset[tuple[str, str]]:
@@ -39,7 +42,10 @@ def read_once(config: Config) -> Evaluation:
 
 
 def read_with_overview(config: Config) -> tuple[Evaluation, Overview]:
-    """Reads each source and the state once, and writes nothing."""
+    """Reads Airflow, the other data sources and the state database once, and writes nothing.
+
+    Returns the current problems, and an overview of who was paged and what is silenced.
+    """
     with closing(Routes(config)) as routes:
         overview = read_overview(config, routes)
         monitor = Monitor(
@@ -59,7 +65,10 @@ def open_store(config: Config) -> Iterator[StateStore]:
 
 
 def read_overview(config: Config, routes: Routes) -> Overview:
-    """Reads who was paged and what is silenced. If the state is unreadable, nothing counts as paged or acknowledged."""
+    """Reads from the state database who was paged and what is silenced.
+
+    If the database cannot be read, nothing counts as paged or acknowledged.
+    """
     with suppress(StateError), open_store(config) as store, store.reading() as state:
         return Overview.read(config, routes, state)
     return Overview(config, routes)

@@ -1,1 +1,1 @@
-"""The two Grafana dashboards."""
+"""Builds the two Grafana dashboards: "Airflow on call" and "Airflow long-running DAGs"."""

@@ -1,4 +1,4 @@
-"""Queries and tiles that both dashboards use."""
+"""The PromQL queries and stat panels that both Grafana dashboards use."""
 
 from dashboards.kit.colours import ALARM, CALM, UNKNOWN, WARNING
 from dashboards.kit.grafana import Heading, Panel
@@ -31,7 +31,7 @@ UNTESTED = f"({gauge(catalog.SCHEMA_UNTESTED)} == 1)"
 FACTS_UNKNOWN = gauge(catalog.FACT_UNKNOWN)
 CLOCK = "time:ddd HH:mm"
 TO_THE_TOP = 1e10
-"""Added to a row's value to sort it above the rest: more than any duration or Unix time."""
+"""A number that is added to a table row's value to sort it above the rest. It exceeds any duration or Unix time."""
 
 
 def _later_samples() -> str:

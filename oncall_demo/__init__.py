@@ -1,1 +1,1 @@
-"""The real exporter on a simulated warehouse: `airflow-oncall demo`, and the simulator of the compose stack."""
+"""Runs the real service against a simulated Airflow, for `airflow-oncall demo` and the Docker Compose stack."""

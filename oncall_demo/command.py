@@ -1,4 +1,4 @@
-"""`airflow-oncall demo`, which an entry point in pyproject.toml adds to the command line."""
+"""Defines the `airflow-oncall demo` command. An entry point in pyproject.toml adds it to the program."""
 
 from pathlib import Path
 from typing import Annotated
@@ -28,8 +28,8 @@ def demo(
         "demo-output"
     ),
 ) -> None:
-    """Run everything on a simulated warehouse of 190 DAGs. It reads no config of yours."""
-    # Here, so that `--help` loads neither the simulator nor its POSIX-only modules.
+    """Try the service on a simulated Airflow with 190 DAGs. Your own config is not read."""
+    # Imported here, so that `--help` loads neither the simulator nor its POSIX-only modules.
     from oncall_demo.local import run_demo
     from oncall_demo.signals import until_stopped
 

@@ -1,4 +1,4 @@
-"""Replays the hours before the demo starts through the real alerting, so that threads are already open."""
+"""Runs the alerting service over the hours before the demo starts, so that the demo begins with open chat threads."""
 
 import io
 import time
@@ -21,7 +21,7 @@ from oncall_demo.simulator.installation import Installation
 from oncall_demo.world.specs import MINUTE
 
 MINUTES_AGO = (210, 120, 55, 49, 18, 0)
-"""The moments to replay. Each costs a refresh, so they are few, and placed where the simulated faults begin."""
+"""The moments to replay, in minutes before the start. Each is slow, so they are few, and placed where faults begin."""
 _ACKNOWLEDGED = ("etl_payments", "workers", "erp_ledger")
 _ACKNOWLEDGED_AFTER = 4 * MINUTE
 _MOST_STEPS = 100
@@ -29,7 +29,7 @@ _MOST_STEPS = 100
 
 @dataclass
 class RewoundClock:
-    """A clock that gives the real time, or `past` while that is set."""
+    """A clock that returns the Unix time in `past`, or the real time while `past` is None."""
 
     past: float | None = None
 
@@ -38,7 +38,10 @@ class RewoundClock:
 
 
 def replay(installation: Installation, monitor: Monitor, clock: RewoundClock, config: Config, until: float) -> None:
-    """Replays each moment of `MINUTES_AGO` before `until`, printing nothing. `clock` must be the monitor's clock."""
+    """Runs the simulation, the monitor and the alerting at a few moments in the hours before `until`.
+
+    Nothing is printed. `clock` must be the monitor's clock.
+    """
     routes = Routes(config)
     alerting = AlertingService(
         config, routes, secrets=(), evaluation=monitor.evaluation, prompt_refresh=lambda: None, clock=clock
@@ -67,7 +70,10 @@ def replay(installation: Installation, monitor: Monitor, clock: RewoundClock, co
 
 
 def _step(alerting: AlertingService) -> None:
-    """Runs the alerting and delivers its messages. It waits for the threads that read task logs, as time is frozen."""
+    """Runs the alerting until it has nothing pending, and delivers its chat messages without printing them.
+
+    The simulated clock is stopped, so this waits in real time for the threads that read task logs.
+    """
     for _ in range(_MOST_STEPS):
         if not alerting.step():
             break
@@ -78,7 +84,7 @@ def _step(alerting: AlertingService) -> None:
 
 
 def show_thread(alerting: AlertingService, subject: str) -> None:
-    """Prints the chat thread about `subject` as it stands now."""
+    """Prints the messages posted so far in the chat thread about `subject`, such as a DAG's id."""
     with alerting.store.transaction() as state:
         records = load(state)
         incidents, threads = records.ledger.incidents, records.threads.values()

@@ -1,4 +1,4 @@
-"""The demo's output folder."""
+"""Creates and locks the folder in which the demo keeps its config, database and logs."""
 
 import fcntl
 import shutil
@@ -14,7 +14,10 @@ _MADE_BY_THE_DEMO = ("warehouse", "logs", "state", "victoria-metrics", "grafana"
 
 @contextmanager
 def own_folder(path: Path) -> Iterator[Path]:
-    """Locks the output folder, which must be new, empty or an earlier demo's. Deletes only what that demo made."""
+    """Locks the demo's output folder for the `with` block, and deletes the data that an earlier demo left in it.
+
+    Raises ConfigError unless the folder is new, empty or an earlier demo's, and no other demo is using it.
+    """
     folder = path.resolve()
     try:
         folder.mkdir(parents=True, exist_ok=True)

@@ -1,4 +1,4 @@
-"""Fills VictoriaMetrics with history, by running the real exporter on past moments of the simulated warehouse."""
+"""Fills VictoriaMetrics with history, by running the real exporter on past moments of the simulated Airflow."""
 
 import re
 from collections.abc import Iterator
@@ -49,7 +49,10 @@ _ELAPSED_LINE = re.compile(rf"\n{catalog.DAG_RUN_ELAPSED}{{.*".encode())
 
 
 def backfill(world: World, store: Store, since: float, until: float) -> None:
-    """Writes the samples from `since` to `until`. Evaluating is slow, so each result is repeated until the next one."""
+    """Writes the exporter's and statsd's samples from `since` to `until` into VictoriaMetrics.
+
+    Running the exporter is slow, so it runs only at some moments, and each result is repeated until the next.
+    """
     moments = _moments(since, until)
     _add_timers(world, store, since, moments)
     scrapes = track(_scrapes(world, store, since, moments), "Judging the past", len(moments), transient=True)

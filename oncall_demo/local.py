@@ -1,4 +1,4 @@
-"""`airflow-oncall demo`: the simulator, the exporter and VictoriaMetrics, from one process."""
+"""Runs `airflow-oncall demo`: starts the simulated Airflow, the service and, if it is installed, VictoriaMetrics."""
 
 import logging
 import os
@@ -28,8 +28,7 @@ from oncall_demo.world.scenario import Scenario
 from oncall_demo.world.specs import DAY, MINUTE
 
 ROOTS_SHOWN = 2
-"""So that the causes and the addresses fit on one screen."""
-"""How many root causes the demo prints at the start. The bad-night scenario has about two dozen."""
+"""How many of the bad-night scenario's two dozen root causes are printed, so that the output fits on one screen."""
 
 
 def run_demo(scenario: Scenario, fix_after: float, listen: str, store_listen: str, output: Path) -> None:
@@ -96,7 +95,10 @@ def run_demo(scenario: Scenario, fix_after: float, listen: str, store_listen: st
 
 
 def _free_address(probes: ExitStack, listen: str, option: str) -> str:
-    """Checks that an address is free before anything is deleted or started, and turns port 0 into a real port."""
+    """Checks that the HOST:PORT in `listen` is free, and returns it with a real port in place of port 0.
+
+    The port stays bound until `probes` is closed. If it is busy, the error names the command-line `option`.
+    """
     try:
         return address_of(probes.enter_context(bind(listen)))
     except ConfigError as error:

@@ -1,6 +1,6 @@
-"""Fills the state with some weeks of past incidents, made from the simulated runs that failed.
+"""Fills the demo's state database with some weeks of past incidents, made from the simulated runs that failed.
 
-Evaluating those weeks would take minutes, so the incidents are written straight into the ledger.
+Running the service over those weeks would take minutes, so the incidents are written directly.
 """
 
 from collections import defaultdict
@@ -66,7 +66,7 @@ def _cleared_runs(world: World, since: float, until: float) -> Iterator[RunPlan]
 
 
 def _record(ledger: Ledger, route: Route, world: World, run: RunPlan) -> None:
-    """Records a failed run as an incident, from its page to the recovery of every DAG that it held up."""
+    """Stores a past incident for a failed run, with its page, its acknowledgement and the DAGs that it held up."""
 
     def log(moment: float, what: EventType, by: str) -> None:
         ledger.events.append(Event(root.id, what, moment, by, {"thread": root.id}))
@@ -91,7 +91,10 @@ def _record(ledger: Ledger, route: Route, world: World, run: RunPlan) -> None:
 
 
 def _record_expiry(state: State, ledger: Ledger, route: Route, world: World, opened: float, note: str) -> None:
-    """Records an earlier expiry of the certificate. It predates the simulated runs, so only our history has it."""
+    """Stores an old incident in which the orders DAG failed on an expired certificate, with a `note` about the fix.
+
+    The demo's current failure has the same error, and so is shown as seen before.
+    """
     problem = Problem(kinds.FAILING, orders.ROOT, "extract failed", dag=_dag(world.dags[orders.ROOT]))
     incident = ledger.put(replace(_recovered(ledger, problem, opened, opened + 50 * MINUTE), error=EXPIRED))
     attempt = Attempt(orders.ROOT, "", "extract", -1, 1, "")
@@ -126,7 +129,10 @@ def _held_up(world: World, run: RunPlan) -> Iterator[tuple[RunPlan, str]]:
 
 
 def _metric_days(world: World, since: float, until: float) -> Iterator[MetricDay]:
-    """Yields each project's punctuality for whole past days. The service records the last day itself."""
+    """Yields, for each project and whole past day, which of the project's metrics arrived on time.
+
+    The running service records the last day itself.
+    """
     for day in range(int(since // DAY) + 1, int(until // DAY)):
         by_project: dict[str, dict[str, Outcome]] = defaultdict(dict)
         for metric in world.metrics:

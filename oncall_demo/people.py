@@ -12,7 +12,10 @@ SILENCED_FOR = 12 * HOUR
 
 
 def acknowledge_as_on_duty(subjects: tuple[str, ...], route: Route, state: State) -> None:
-    """Has the person on duty acknowledge the incidents of these subjects, unless the demo's user already has."""
+    """Acknowledges the incidents of these subjects in the name of the person on duty.
+
+    Incidents that are already acknowledged or snoozed are left alone.
+    """
     with editing(state) as records:
         theirs = [each for each in records.ledger.incidents.values() if each.subject in subjects]
         if person := route.on_duty(state.now):

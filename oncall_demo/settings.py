@@ -1,4 +1,4 @@
-"""The config with which the exporter watches the simulated warehouse."""
+"""Builds the config with which the service watches the simulated Airflow."""
 
 from pathlib import Path
 from typing import Any

@@ -48,7 +48,7 @@ def what_follows(scenario: Scenario, until_the_fix: float, signed_in: bool) -> s
 
 
 def play(installation: Installation, service: Service, scenario: Scenario) -> None:
-    """Keeps the simulation moving and plays the scenario's cues, until it is interrupted."""
+    """Advances the simulation in real time, and runs the scenario's scripted actions, until it is interrupted."""
     cues = _bad_night(installation, service) if scenario is Scenario.BAD_NIGHT else []
     if scenario is Scenario.ALL_WELL:
         # With nothing wrong, the chat would otherwise stay empty.
@@ -62,7 +62,10 @@ def play(installation: Installation, service: Service, scenario: Scenario) -> No
 
 
 def _bad_night(installation: Installation, service: Service) -> Cues:
-    """Returns the cues of the bad-night scenario, spaced so that there is time to read each message."""
+    """Returns the bad-night scenario's scripted actions, such as an `ack`, each with its time after the start.
+
+    They are spaced so that there is time to read each chat message.
+    """
     alerting, trigger = service.alerting, installation.simulation.trigger
     quiet = partial(people.silence, _BY_HAND, "team-analytics", "we are trying out a new query")
     return [

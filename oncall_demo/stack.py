@@ -1,4 +1,4 @@
-"""The compose stack's own steps, run as `python -m oncall_demo.stack`."""
+"""The commands that the Docker Compose stack runs to set up and simulate Airflow: `python -m oncall_demo.stack`."""
 
 import os
 import secrets
@@ -32,7 +32,10 @@ from oncall_demo.world.world import World
 DATABASE_URL_VARIABLE = f"{ENV_PREFIX}AIRFLOW__DATABASE_URL"
 WAYS_TO_AIRFLOW = ("database_url", "database_url_file", "api_url", "mwaa")
 REAL = "-real"
-"""What `choose` writes for a real Airflow. It is also added to the name of VictoriaMetrics's data folder."""
+"""What `choose` writes to its file for a real Airflow.
+
+It is also added to the name of VictoriaMetrics's data folder.
+"""
 PUBLISHED_AT = "http://localhost:9112"
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
@@ -61,7 +64,7 @@ def prepare(
     store_url: Annotated[str, typer.Option()],
     scrape_config: Annotated[Path, typer.Option()],
 ) -> None:
-    """Write the config. Unless there is a real Airflow, also fill the warehouse and give it a history."""
+    """Write the exporter's config. For a simulated Airflow, also fill its database and VictoriaMetrics with history."""
     if not password_file.exists():
         password_file.write_text(secrets.token_urlsafe(24))
     if choice.read_text() == REAL:
@@ -87,7 +90,7 @@ def simulate(
     statsd_host: Annotated[str, typer.Option()],
     statsd_port: Annotated[int, typer.Option()],
 ) -> None:
-    """Keep the warehouse moving, and send its timers to statsd. With a real Airflow, exit at once."""
+    """Run the simulated Airflow in real time, and send its timers to statsd. With a real Airflow, exit at once."""
     if choice.read_text() == REAL:
         print("A real Airflow is configured, so nothing is simulated.")
         return
@@ -120,7 +123,7 @@ def _names_an_airflow(settings: Settings) -> bool:
 
 
 def _catch_up(warehouse_url: str, store: Store, folder: Path) -> World:
-    """Simulates the time during which the stack was not running, up to a day, and returns the world."""
+    """Simulates the time during which the Compose stack was stopped, up to a day, and returns the simulated Airflow."""
     now = time.time()
     with closing(Warehouse(warehouse_url, now)) as warehouse:
         world = build_world(Scenario.BAD_NIGHT, warehouse.opened)

@@ -1,1 +1,1 @@
-"""One module for each command."""
+"""The commands of the `airflow-oncall` program, such as `status` and `serve`."""

@@ -1,4 +1,4 @@
-"""`ack`, `unack`, `note` and `dismiss`: what a person does to one subject."""
+"""The `ack`, `unack`, `note` and `dismiss` commands, with which a person responds to an incident from the shell."""
 
 from typing import Annotated
 
@@ -31,7 +31,7 @@ def ack(
     by: By = None,
     remark: Annotated[str | None, typer.Option(metavar="TEXT", help="What you are doing about it.")] = None,
 ) -> None:
-    """Take an incident, so that it pages nobody again until it ends or gets worse."""
+    """Acknowledge an incident, so that it pages nobody again unless it gets worse."""
     settings, name, lines = settings_from(config), name_of(by), []
     remark = "" if remark is None else mask_secrets(one_line(remark, "--remark", LONGEST_REMARK), settings.secrets())
     with served_state(settings, writing=True) as state, editing(state) as records:
@@ -61,7 +61,7 @@ def note(
     config: ConfigFile = None,
     by: By = None,
 ) -> None:
-    """Keep a note with a subject's open incident, or else with its last one. It comes back with the error."""
+    """Add a note to an open incident, or else to the last one. The note is shown when the same error recurs."""
     settings, name = settings_from(config), name_of(by)
     with served_state(settings, writing=True) as state:
         incidents = note_about(state, subject, name, " ".join(text), settings.secrets())
@@ -72,7 +72,10 @@ def dismiss(
     subject: Annotated[str, typer.Argument(metavar="SUBJECT", help="A DAG, or a problem's id.")],
     config: ConfigFile = None,
 ) -> None:
-    """Stop listing a DAG's old failed runs. A failure that no success has followed cannot be dismissed."""
+    """Stop listing a DAG's old failed runs. They stay failed in Airflow.
+
+    A failed run can be dismissed only after a later run has succeeded.
+    """
     settings = settings_from(config)
     evaluation = read_once(settings)
     with served_state(settings, writing=True) as state, editing(state) as records:

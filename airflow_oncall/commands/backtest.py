@@ -20,7 +20,7 @@ def backtest(
     pattern: Annotated[str, typer.Option("--dag", metavar="PATTERN", help="DAG ids, such as 'sales_*'.")] = "*",
     every_run: Annotated[bool, typer.Option("--all", help="List every flagged run, not only the newest.")] = False,
 ) -> None:
-    """Show which past runs the settings would have flagged as running long."""
+    """Show which past runs your current settings would have flagged as running long."""
     settings = load_config(config)
     with closing(open_archive(settings.require_airflow())) as archive:
         since = archive.now() - days * DAY

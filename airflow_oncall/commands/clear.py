@@ -1,4 +1,4 @@
-"""`clear`: shows a plan and, once it is confirmed, carries it out."""
+"""The `clear` command: shows which Airflow tasks it would clear, and clears them once the user confirms."""
 
 import sys
 import time
@@ -33,7 +33,10 @@ def clear(
     cancel: Annotated[bool, typer.Option("--cancel", help="Stop the plan that is clearing this DAG.")] = False,
     by: By = None,
 ) -> None:
-    """Clear a cause in Airflow, then each run that it held up. Exits with 1 unless all of them succeed."""
+    """Clear a DAG's failed run in Airflow, then the runs of other DAGs that failed because of it.
+
+    Shows the plan and asks first. Exits with 1 unless all the cleared runs succeed.
+    """
     settings = settings_from(config)
     if settings.actions is None:
         raise ConfigError("`clear` needs `actions` in the config; `explain` prints Airflow's own commands instead")
@@ -89,7 +92,11 @@ def _is_confirmed(plan: "Plan") -> bool:
 
 
 def _carry_out(clearing: "Clearing", plan: "Plan") -> "Plan":
-    """A service on the same state works on the plan too, and goes on with it if this process dies."""
+    """Clears a confirmed plan's runs in order, prints their progress, and returns the finished plan.
+
+    Ctrl-C cancels the plan. A running `serve` that shares the state database also works on the plan, and continues it
+    if this process dies.
+    """
     from alerting.clearing import plans, runner, service
 
     _say(f"Plan {plan.code} is confirmed. Ctrl-C cancels it.")

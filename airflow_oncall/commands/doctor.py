@@ -28,10 +28,11 @@ _STYLES = {Level.OK: "green", Level.OFF: "dim", Level.WARN: "yellow", Level.FAIL
 
 
 def examine(config: Config) -> Iterator[Finding]:
+    """Runs every check of `doctor` against the configured servers, and yields the findings."""
     settings = config.require_airflow()
     access = list(check_rest_api(settings) if settings.by_api else check_database(settings))
     yield from access
-    # If Airflow cannot be reached, the checks of these two sources would only repeat that failure.
+    # If Airflow cannot be reached, the checks of `airflow` and `statsd` would only repeat that failure.
     skipped = ("airflow", "statsd") if access[-1].level is Level.FAIL else ()
     evaluation = read_once(config)
     yield from (finding for finding in check_sources(config, evaluation) if finding.subject not in skipped)

@@ -35,7 +35,7 @@ def explain(
     config: ConfigFile = None,
     everything: Annotated[bool, typer.Option("--all", help="Show every task, and every DAG around it.")] = False,
 ) -> None:
-    """Say where a run's time went, why it failed, what holds a DAG or a metric up, and what depends on it."""
+    """Explain a DAG or a metric: why it failed, where a run's time went, what it waits for and what depends on it."""
     settings = load_config(config)
     set_up_logging(settings, logging.CRITICAL)
     # Skip statsd and the workers: neither explains a problem, and the first read of statsd is slow.
@@ -68,7 +68,10 @@ def explain(
 
 
 def _print_run(settings: Config, dag_id: str, run_id: str | None, verdict: DagVerdict | None, every_task: bool) -> str:
-    """Returns the whole id of the run."""
+    """Prints one run's duration, task by task, and returns that run's full id.
+
+    `run_id` may be a part of an id. With None, the newest run is printed.
+    """
     with closing(open_archive(settings.require_airflow())) as archive:
         facts, now = _find(archive, dag_id, run_id), archive.now()
     print_explanation(facts, settings.verdicts.for_dag(facts.dag), now, settings.timezone, every_task, verdict)

@@ -21,7 +21,7 @@ def explain_log(
     ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print a JSON list, with one object for each file.")] = False,
 ) -> None:
-    """Say why a log ends in failure, as the service would. Needs no config."""
+    """Find the reason for a failure in a task's log file. Needs no config."""
     good_log = _read(good) if good else ""
     traces = [(printable(str(file)), log_text.explain_log(_read(file), good_log)) for file in files]
     if as_json:
@@ -35,7 +35,7 @@ def _read(file: Path) -> str:
         text = read_file(file)
     except OSError as error:
         raise ConfigError(f"cannot read {printable(str(file))}: {error.strerror}") from error
-    # A stray byte is no reason to refuse a log.
+    # Refuse a file that is largely binary, but not a log with a few bad bytes.
     if text.count("\0") + text.count("\ufffd") > max(len(text) / 4, 8):
         raise ConfigError(f"{printable(str(file))} is not UTF-8 text: unpack it, or save it as UTF-8")
     return text

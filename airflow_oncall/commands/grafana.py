@@ -31,7 +31,7 @@ def build(
 def retire(
     file: Annotated[Path, typer.Argument(metavar="FILE", help="Grafana's provisioning/alerting/JOB-rules.yaml.")],
 ) -> None:
-    """Rewrite a job's rules file, so that Grafana pauses and deletes those rules at its next start."""
+    """Remove provisioned alert rules: rewrite FILE so that Grafana pauses and deletes them at its next start."""
     from airflow_oncall.grafana.build import retire_rules
 
     print(f"{file} now retires {count(retire_rules(file), 'rule')}. Restart Grafana, and then delete the file.")
@@ -41,7 +41,7 @@ def push(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Check, and list the changes, but make none.")] = False,
     config: ConfigFile = None,
 ) -> None:
-    """Create or update our folder, dashboards and alert rules in the Grafana at grafana.url."""
+    """Create or update the dashboards, their folder and the alert rules through the API at grafana.url."""
     from airflow_oncall.grafana.api import GrafanaApi
     from airflow_oncall.grafana.checks import check_watchdog_notifies
     from airflow_oncall.grafana.push import plan_push

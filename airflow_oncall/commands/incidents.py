@@ -28,7 +28,7 @@ def incidents(
     days: Annotated[int, typer.Option(min=1, max=int(KEPT / DAY), help="How many days to look back.")] = 7,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON, with every incident.")] = False,
 ) -> None:
-    """Review the incidents: pages, times to acknowledge and to recover, flaky tasks, and metrics on time."""
+    """Review past incidents: pages, time to acknowledge, time to recover, flaky tasks and late metrics."""
     settings = settings_from(config)
     with closing(Routes(settings)) as routes, served_state(settings) as state:
         history = History.read(state, routes, state.now - days * DAY)

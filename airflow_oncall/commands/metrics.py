@@ -10,7 +10,7 @@ from exporter.metrics.exposition import Exposition
 
 
 def metrics(config: ConfigFile = None) -> None:
-    """Read every source once and print the gauges. Exits with 1 if a source is down."""
+    """Read Airflow and the other sources once, and print the Prometheus gauges. Exits with 1 if a source is down."""
     settings = load_config(config)
     set_up_logging(settings)
     evaluation = read_once(settings)

@@ -16,7 +16,7 @@ def serve(
     config: ConfigFile = None,
     listen: Annotated[str, typer.Option(metavar="HOST:PORT", help="Where to answer.")] = DEFAULT_LISTEN,
 ) -> None:
-    """Run the service: gauges on /metrics, a status page on /, and the chat."""
+    """Run the service: it watches Airflow, sends pages and chat messages, and serves /metrics and the web UI."""
     # Imported here, so that the other commands do not load the web server.
     from airflow_oncall.memory import tune_memory
     from airflow_oncall.service import Service

@@ -1,4 +1,4 @@
-"""Helpers for the commands that read or change a service's state, such as `ack` and `silence`."""
+"""Helpers for commands such as `ack` and `silence`, which read or change the state database of a running `serve`."""
 
 import getpass
 import logging
@@ -26,14 +26,17 @@ By = Annotated[str | None, typer.Option("--by", metavar="NAME", help="Who you ar
 
 def settings_from(path: Path | None) -> Config:
     settings = load_config(path)
-    # Do not log errors of the state: they are also raised, and would be shown twice.
+    # Do not log errors of the state database: they are also raised, and would be shown twice.
     set_up_logging(settings, logging.CRITICAL)
     return settings
 
 
 @contextmanager
 def served_state(settings: Config, *, writing: bool = False) -> Iterator[State]:
-    """Opens the state that a service uses. It never creates one: an `ack` in the wrong state would seem to work."""
+    """Opens the state database that `serve` uses, and raises ConfigError if `serve` has never used it.
+
+    The database is never created here, because an `ack` written to the wrong database would seem to work.
+    """
     with open_store(settings) as store:
         place = "state_url" if settings.state_url else f"state_dir {settings.state_dir.absolute()}"
         with store.reading() as state:

@@ -48,7 +48,7 @@ def add(
     reason: Annotated[str, typer.Option(metavar="TEXT", help="Why. Required.", show_default=False)] = "",
     by: By = None,
 ) -> None:
-    """Silence what fits all the options that are given."""
+    """Add a silence. It covers the problems that match all the options given."""
     patterns = {"dag": dag, "owner": owner, "tag": tag, "project": project, "kind": kind}
     match = _match({key: values for key, values in patterns.items() if values}, everything)
     settings, name, reason = settings_from(config), name_of(by), one_line(reason, "--reason", LONGEST_REASON)
@@ -84,7 +84,7 @@ def add(
 
 @app.command("list")
 def list_silences(config: ConfigFile = None) -> None:
-    """Show the silences, snoozes and maintenance windows that are in force or to come."""
+    """List the active and upcoming silences, snoozes and maintenance windows."""
     settings = settings_from(config)
     with served_state(settings) as state:
         now = state.now
@@ -107,7 +107,7 @@ def end(
     number: Annotated[int, typer.Argument(metavar="ID", help="As `silence list` shows it.", min=1, max=2**31 - 1)],
     config: ConfigFile = None,
 ) -> None:
-    """End a silence now. What is still wrong is then announced."""
+    """End a silence now. Problems that are still open are then notified."""
     with served_state(settings_from(config), writing=True) as state:
         end_silence(state, number)
     print(f"Silence {number} has ended.")

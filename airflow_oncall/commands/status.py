@@ -19,7 +19,7 @@ def status(
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON, with links.")] = False,
     every_symptom: Annotated[bool, typer.Option("--all", help="Give each symptom a line of its own.")] = False,
 ) -> None:
-    """Say what is wrong now. Exits with 1 if a source is down."""
+    """Show what is wrong now, root causes first. Exits with 1 if Airflow or another source cannot be read."""
     settings = load_config(config)
     # Do not log errors: the output itself says why a source is down.
     set_up_logging(settings, logging.CRITICAL)

@@ -1,4 +1,4 @@
-"""Checks that plans to clear runs will work, before somebody needs one. It changes nothing in Airflow."""
+"""Checks that the `clear` command will work, before somebody needs it. Nothing is changed in Airflow."""
 
 from collections.abc import Iterator
 from contextlib import closing
@@ -14,7 +14,10 @@ _RIGHTS = (
 
 
 def check_actions(settings: AlertingSettings, dag_id: str | None) -> Iterator[Finding]:
-    """`dag_id` is any DAG that we watch."""
+    """Checks that the Airflow login in `actions` may clear tasks, and that somebody is allowed to confirm a clear.
+
+    The login is tested with a dry run on `dag_id`, which can be any watched DAG. With None, that test is skipped.
+    """
     if (actions := settings.actions) is None:
         return
     from alerting.clearing.airflow import Airflow

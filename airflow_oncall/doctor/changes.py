@@ -1,4 +1,4 @@
-"""Checks that our role or login can tell what changed before a failure, and which tasks lost their heartbeat."""
+"""Checks read access to the Airflow records that show what changed before a failure, such as the audit log."""
 
 from collections.abc import Iterator
 
@@ -39,7 +39,10 @@ def check_changes_in_database(database: Database, settings: AirflowSettings, rol
 
 
 def check_changes_by_api(api: Api, settings: AirflowSettings, dag_id: str | None, now: float) -> Iterator[Finding]:
-    """A Viewer may not read audit logs, and that is the usual login, so it is no warning."""
+    """Checks that the REST API login can read the audit log, and can see whether a DAG changed.
+
+    A refused audit log is reported as `off`, not as a warning, because the usual Viewer role may not read it.
+    """
     records = ApiRecords(api.transport, lambda: api, settings)
     try:
         records.stamps([dag_id] if dag_id else [])

@@ -44,9 +44,10 @@ def check_mentions(chat: ChatSettings, rota: Rota) -> Iterator[Finding]:
 
 
 def check_chat_commands(chat: ChatSettings, cursors: Cursors | None = None) -> Iterator[Finding]:
-    """Checks that replies and reactions can be read. A fault is only a warning, because messages are still posted.
+    """Checks that the bot can read replies and reactions, through which people send commands such as `ack`.
 
-    `cursors` are the read positions of our own service, if it is running.
+    A fault is only a warning, because messages are still posted. `cursors` says how far a running `serve` has read the
+    chat, and is None if it is not running.
     """
     if not chat.listen:
         yield Finding(Level.OFF, "answers", f"chat.listen is false, so `ack` does nothing in {chat.channel}")

@@ -1,4 +1,4 @@
-"""Warns of DAGs and tasks that `dependencies` and `produced_by` name, but that do not exist in Airflow."""
+"""Warns when the settings `dependencies` or `produced_by` name a DAG or task that does not exist in Airflow."""
 
 import difflib
 from collections.abc import Collection, Iterator

@@ -13,6 +13,8 @@ class Level(StrEnum):
 
 
 class Finding(NamedTuple):
+    """One line of `doctor`'s output: the result of a check and, for a fault, how to fix it."""
+
     level: Level
     subject: str
     text: str
@@ -20,7 +22,10 @@ class Finding(NamedTuple):
 
 
 def attempt(subject: str, check: Callable[[], str], remedy: str = "") -> Finding:
-    """Runs `check`. The line that it returns becomes an OK finding, and an error becomes a failure with `remedy`."""
+    """Runs `check`, and returns an OK finding with the text that it returned.
+
+    If `check` raises an OncallError, returns a FAIL finding with the error's message and `remedy`.
+    """
     try:
         return Finding(Level.OK, subject, check())
     except OncallError as error:

@@ -76,7 +76,7 @@ def check_chat(config: Config) -> Iterator[Finding]:
 
 
 def _cursors_of_running_service(config: Config) -> Cursors | None:
-    # The check of the state reports one that cannot be read.
+    # Ignore errors here: `check_chat` reports a state database that cannot be read.
     with suppress(OncallError), open_store(config) as store, store.reading() as state:
         if state and (attendance := read_attendance(state)) and state.now - attendance.last <= ABSENT_AFTER:
             return read_cursors(state)

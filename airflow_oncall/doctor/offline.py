@@ -1,4 +1,4 @@
-"""The checks that need only the config and the files that it names. None of them connects to anything."""
+"""The checks of `doctor --offline`. They read only the config and the files that it names, and connect to nothing."""
 
 from collections.abc import Iterator
 from contextlib import closing

@@ -15,7 +15,7 @@ from alerting.routes import Receiver, Routes
 from exporter.errors import ConfigError, OncallError
 
 RINGS_FOR = 20
-"""Seconds. A test page that is resolved at once may never reach the phone."""
+"""How many seconds a test page stays open. A page that is resolved at once may never reach the phone."""
 _REMEDY = "see docs/paging.md"
 
 
@@ -50,7 +50,10 @@ def _check(receiver: Receiver) -> Iterator[Finding]:
 
 
 def send_test_page(config: Config) -> Iterator[Finding]:
-    """Straight to each receiver, whatever its `after` and its route's hours. The state is not touched."""
+    """Sends a test page to every receiver, then resolves it, and yields a finding for each step.
+
+    A receiver's `after` delay and its route's hours are ignored. Nothing is written to the state database.
+    """
     with closing(Routes(config)) as routes:
         receivers = list(routes.receivers.values())
     if not receivers:
@@ -70,7 +73,7 @@ def send_test_page(config: Config) -> Iterator[Finding]:
             yield Finding(Level.OK, "receivers", f"the test page is resolved in {RINGS_FOR} s")
             time.sleep(RINGS_FOR)
     finally:
-        # Also after Ctrl-C.
+        # Resolve the test pages even after Ctrl-C.
         ending = {"action": Action.RESOLVE, "closed": time.time(), "summary": titled(config.name, "TEST: it is over")}
         resolved = [_resolve(receiver, client, page.model_copy(update=ending)) for receiver, client in paged]
     yield from resolved

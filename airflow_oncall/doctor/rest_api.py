@@ -41,7 +41,10 @@ def check_rest_api(settings: AirflowSettings) -> Iterator[Finding]:
 
 
 def _check_rights(settings: AirflowSettings, api: Api, health: Json, now: float) -> Iterator[Finding]:
-    """Raises if the login cannot read DAGs, runs or tasks. Anything else that it cannot read is a warning."""
+    """Checks what the REST API login may read, and yields a warning for each optional right that it lacks.
+
+    Raises if the login cannot read DAGs, runs or task instances.
+    """
     parts = Parts(settings)
     parts.begin(api, now)
     inventory = InventoryReader(parts)

@@ -1,4 +1,7 @@
-"""Shows which route each DAG and project takes, and warns of routes and maintenance windows that match nothing."""
+"""Lists the DAGs and metric projects of each notification route, and warns of routes that match nothing.
+
+Maintenance windows that match nothing get a warning too.
+"""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence

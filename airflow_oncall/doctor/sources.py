@@ -1,4 +1,4 @@
-"""Checks the set-up against the result of reading each source once."""
+"""Checks the data from each source (Airflow, statsd, freshness queries, workers) for signs of a wrong setting."""
 
 import difflib
 from collections.abc import Iterator

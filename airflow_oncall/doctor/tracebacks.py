@@ -20,7 +20,10 @@ def check_tracebacks(
     airflow: AirflowSettings | None = None,
     dag_id: str | None = None,
 ) -> Iterator[Finding]:
-    """`release` is None if Airflow cannot be read. `dag_id` is any DAG that we watch."""
+    """Checks that task logs can be read, from `tracebacks.log_dir` or through Airflow's REST API.
+
+    `release` is Airflow's major version, or None if Airflow cannot be read. `dag_id` is any watched DAG.
+    """
     if settings.log_dir:
         yield _folder(settings.log_dir)
     if settings.api_url and release is None:

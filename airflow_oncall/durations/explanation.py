@@ -27,10 +27,13 @@ def print_explanation(
     every_task: bool,
     verdict: DagVerdict | None = None,
 ) -> None:
-    """Explains the duration of the newest run in `facts`. Figures from `verdict`, if given, take precedence."""
+    """Prints the duration of the newest run in `facts`, its usual duration, and a Gantt chart of its tasks.
+
+    `verdict` is the DAG's current evaluation. If given, its figures are preferred, so that they match the dashboards.
+    """
     console, run, timing = Console(highlight=False), facts.runs[0], DagTiming(facts, thresholds).timing(now)
     usual, limit = usual_and_limit(run.run_id, verdict.facts if verdict else None, facts, thresholds)
-    # The verdict's finishes allow for waits for other DAGs.
+    # Prefer the verdict's expected finish, which includes the time spent waiting for other DAGs.
     across_dags = verdict.timing.running if verdict else ()
     running = next((each for each in (*across_dags, *timing.running) if each.run == run), None)
     seconds = running.elapsed if running else run.duration

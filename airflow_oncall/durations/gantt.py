@@ -18,7 +18,10 @@ _LEAST_WIDTH = 12
 
 
 def most_relevant(steps: Sequence[Step]) -> list[Step]:
-    """Picks the tasks to draw: failed and unfinished ones, then the critical path, then those that cost most time."""
+    """Picks at most `MOST_ROWS` tasks for the Gantt chart, and returns them in their original order.
+
+    Failed and running tasks are picked first, then those on the critical path, then those that cost most time.
+    """
 
     def weight(step: Step) -> tuple[bool, bool, float]:
         seconds = (step.duration if step.excess is None else step.excess) or 0

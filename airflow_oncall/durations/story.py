@@ -1,4 +1,4 @@
-"""Writes the sentence that says where a run's time went."""
+"""Writes a sentence that names the task or the wait that took most of a DAG run's time."""
 
 from collections.abc import Sequence
 

@@ -1,4 +1,4 @@
-"""What one run is measured against. `explain`, the Gantt and the chart of durations all ask here."""
+"""Finds a run's usual duration and its long-running limit, so that `explain` and the web UI's charts agree."""
 
 from typing import NamedTuple
 
@@ -9,17 +9,17 @@ from exporter.thresholds import Thresholds
 
 class UsualAndLimit(NamedTuple):
     usual: float | None
-    """None if too few runs had succeeded before it."""
+    """The usual duration in seconds, or None if too few runs had succeeded before this run."""
     limit: float
 
 
 def usual_and_limit(
     run_id: str, held: DagFacts | None, archived: DagFacts | None, thresholds: Thresholds
 ) -> UsualAndLimit:
-    """By the runs that the service holds, as in its verdicts and gauges.
+    """Returns the usual duration of a run, and the duration above which it counts as running long.
 
-    `archived` is the DAG as it was when this run was its newest. It counts only for a run that is so old that too few
-    runs before it are held.
+    Both come from `held`, the DAG's recent runs in memory, so that they match the gauges. If the run is so old that
+    `held` has too few runs before it, they come from `archived`: the DAG's history up to that run.
     """
     for facts in filter(None, (held, archived)):
         run = next((each for each in facts.runs if each.run_id == run_id), None)

@@ -24,7 +24,10 @@ class GrafanaApi:
         return self._body(self._request("GET", path), f"GET {path}")
 
     def find(self, path: str) -> Any:
-        """Gets an object, or None if it is absent or forbidden. Grafana lets only an admin tell the two apart."""
+        """Returns the JSON at `path`, or None if Grafana answers 404 or 403.
+
+        The two are treated alike, because only an admin can distinguish a missing object from a forbidden one.
+        """
         answer = self._request("GET", path)
         unseen = answer.status_code in (HTTPStatus.NOT_FOUND, HTTPStatus.FORBIDDEN)
         return None if unseen else self._body(answer, f"GET {path}")
@@ -57,9 +60,9 @@ class GrafanaApi:
 
 
 def connect(settings: GrafanaSettings) -> GrafanaApi:
-    """Returns a client, after checking that the URL leads to Grafana.
+    """Returns a client, after checking that `grafana.url` leads to Grafana 11 or newer.
 
-    Under a wrong path, every object seems missing.
+    Without this check, a URL with a wrong path would make every dashboard and rule seem missing.
     """
     api = GrafanaApi(settings)
     health = api.get("/api/health")

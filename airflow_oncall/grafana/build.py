@@ -18,7 +18,7 @@ from exporter.errors import ConfigError
 _READ_VERBATIM = ("annotations", "model")
 _PATH_FOR_A_COPY = "/var/lib/grafana/dashboards/airflow-oncall"
 _HIDDEN_BY_SYSTEMD = ("/home", "/root", "/run/user", "/tmp", "/var/tmp")
-"""Grafana's unit sets ProtectHome and PrivateTmp."""
+"""Folders that Grafana cannot see when systemd runs it, because its unit sets ProtectHome and PrivateTmp."""
 
 
 class Build(NamedTuple):
@@ -87,9 +87,10 @@ def retire_rules(path: Path) -> int:
 
 
 def _datasources(settings: GrafanaSettings) -> Json:
-    """Returns the provisioning of our datasource. It has a name of its own and is not the default.
+    """Returns the provisioning entry for our Prometheus datasource, or no entry if the user has chosen their own.
 
-    Grafana would overwrite a datasource of the same name, and refuses to start with two defaults.
+    Ours has a name of its own, because Grafana would overwrite a datasource of the same name. It is not the default,
+    because Grafana refuses to start with two defaults.
     """
     ours = {
         "name": OWN_DATASOURCE,

@@ -1,4 +1,4 @@
-"""Read-only checks of a Grafana. Each returns a line, or raises an error that says what to fix."""
+"""Read-only checks of Grafana's datasource and contact points. A failed check raises an error that says what to fix."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -37,6 +37,7 @@ def check_datasource(settings: GrafanaSettings) -> str:
 
 
 def check_watchdog_notifies(settings: GrafanaSettings) -> str:
+    """Checks that Grafana's "exporter is down" alert reaches a real recipient, and returns a line that names it."""
     api = connect(settings)
     integrations = api.get(f"{ALERTING}/contact-points") or []
     require_contact_points(api, settings)
@@ -54,7 +55,11 @@ def check_watchdog_notifies(settings: GrafanaSettings) -> str:
 
 
 def _working_contact_points(api: GrafanaApi, integrations: list[Json], news: str) -> list[str]:
-    """The names of the contact points. Raises if all are e-mail and Grafana is not known to have a mail server."""
+    """Returns the names of the contact points among `integrations` that can deliver an alert.
+
+    Raises if all of them are e-mail and Grafana is not known to have a mail server. `news` names the alert in the
+    error's message.
+    """
     if others := {one["name"] for one in integrations if one["type"] != "email"}:
         return sorted(others)
     names, has_smtp = sorted({one["name"] for one in integrations}), _has_smtp(api)
@@ -106,7 +111,10 @@ def _routed_to(api: GrafanaApi, settings: GrafanaSettings) -> list[str]:
 
 
 def _receivers(policy: Json, labels: Mapping[str, str], inherited: str = "") -> list[str]:
-    """Where a notification policy sends an alert: to its first child that matches, and on after a `continue`."""
+    """Returns the contact points to which Grafana's notification `policy` sends an alert with these labels.
+
+    As in Alertmanager, the first child policy that matches wins, unless it has `continue`.
+    """
     own = policy.get("receiver") or inherited
     found: list[str] = []
     for child in policy.get("routes") or []:

@@ -19,7 +19,7 @@ def rule_set(config: Config) -> RuleSet:
         escalate_after=config.escalate_after,
         announces=config.notifies,
         contact_point=settings.contact_point,
-        # No second page for what the service pages itself, and no route left with nothing that wakes anybody.
+        # With `auto`, the problem rules notify only if a route has no other way to page, so nobody is paged twice.
         verdicts_notify=settings.notify == "all" or (settings.notify == "auto" and not config.wakes_on_every_route),
         escalation_contact_point=settings.escalation_contact_point,
         runbook_url=settings.runbook_url,

@@ -1,4 +1,4 @@
-"""Pushes our folder, dashboards and rules through Grafana's API. All checks come before the first write."""
+"""Works out the Grafana API calls that install our folder, dashboards and rules. All checks precede any write."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -28,7 +28,7 @@ class Write(NamedTuple):
 
 
 def plan_push(api: GrafanaApi, config: Config) -> list[Write]:
-    """Returns the writes that a push needs, in the order that Grafana requires. Changes nothing."""
+    """Returns the API calls that `grafana push` must make, in the order that Grafana requires. Makes none of them."""
     check_datasource(config.grafana)
     require_contact_points(api, config.grafana)
     folder_uid = _folder_uid(api)

@@ -1,1 +1,1 @@
-"""The HTTP endpoints, and the server that answers them."""
+"""The web UI, the endpoints such as /metrics, and the HTTP server that answers them."""

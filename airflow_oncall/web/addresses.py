@@ -1,4 +1,4 @@
-"""Addresses of the pages. Links are relative, so that they work under any prefix that a proxy adds."""
+"""Builds the URLs of the web UI. They are relative, so that they work under any path prefix that a proxy adds."""
 
 from urllib.parse import quote, urlencode, urlsplit
 
@@ -17,13 +17,17 @@ def public_prefix(config: Config) -> str:
 
 
 def fits_in_a_path(name: str) -> bool:
-    """Whether a name is safe in a URL's path. Proxies decode or refuse escaped slashes, and browsers resolve dots."""
+    """Returns True if `name` can be used as one segment of a URL's path.
+
+    A name with a slash or backslash cannot, because proxies decode or refuse those. Nor can a name of only dots,
+    because browsers resolve it.
+    """
     return "/" not in name and "\\" not in name and bool(name.strip("."))
 
 
 class Addresses:
     def __init__(self, top: str) -> None:
-        """`top` leads from the current page to `/`, and ends in a slash."""
+        """`top` is the URL of the web UI's home page, such as `../`. It must end in a slash."""
         self.top = top
 
     def of(self, section: str, name: str = "", **query: object) -> str:
@@ -45,12 +49,12 @@ class Addresses:
         return f"{self.top}silences"
 
     def subject(self, problem: Problem) -> str:
-        """The page of the problem's DAG or metric, or else the problem's own."""
+        """Returns the URL of the web page of the problem's DAG or metric. If it has neither, of the problem itself."""
         section = SECTIONS.get(problem.kind.about)
         return self.of(section, problem.subject) if section else self.problem(problem.id)
 
 
 def addresses() -> Addresses:
-    """Returns addresses relative to the current request. An escaped slash in its raw path is not counted as a level."""
+    """Returns a builder of URLs that are relative to the current request's path."""
     path = str(request.environ["REQUEST_URI"]).partition("?")[0].removeprefix(request.script_root)
     return Addresses("../" * (path.count("/") - 1) or "./")

@@ -1,4 +1,4 @@
-"""The endpoints: those for programs, which need no login, and the web UI."""
+"""Builds the Flask app: the web UI, and the endpoints for programs (/metrics, health probes and hooks)."""
 
 import hmac
 import time
@@ -42,7 +42,7 @@ def create_app(
     clock: Callable[[], float] = time.time,
     sign_in: SignIn | None = None,
 ) -> Flask:
-    """Builds the Flask app. If `sign_in` is given, it is used instead of the config's `login`."""
+    """Builds the Flask app. `sign_in`, if given, identifies users in place of the config's `login` section."""
     app = Flask(__name__, static_folder=None)
     app.config["PUBLIC_PREFIX"] = prefix = public_prefix(config)
     if prefix:
@@ -120,9 +120,10 @@ def _add_endpoints_for_programs(
 
 
 def _explain_errors(app: Flask, renderer: Renderer) -> None:
-    """Adds the error handlers.
+    """Adds the handlers that turn errors into HTTP responses.
 
-    A person gets a web page; a program, or anybody who is refused a login, gets one line.
+    A visitor of the web UI gets an HTML page. A program, a visitor who is refused a login, and any internal error get
+    one line of plain text.
     """
 
     def answer(status: int, heading: str, why: str) -> Response:
@@ -144,7 +145,7 @@ def _explain_errors(app: Flask, renderer: Renderer) -> None:
 
     @app.errorhandler(OncallError)
     def explain(error: OncallError) -> Response:
-        # The text can quote another program, so the open pages do not show it.
+        # The error can quote another program's output, so the web UI shows it only after a login.
         why = (
             str(error) if signed_in() or request.endpoint in _FOR_PROGRAMS else "A source or the state cannot be read."
         )

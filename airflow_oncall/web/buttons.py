@@ -1,4 +1,4 @@
-"""What the buttons of a signed-in person do. They call the same functions as the commands in a thread."""
+"""Handles the web UI's buttons, such as Acknowledge and Silence. They call the same functions as chat commands do."""
 
 import logging
 from collections.abc import Callable
@@ -37,13 +37,13 @@ from exporter.words import count, duration, some_of
 log = logging.getLogger(__name__)
 
 STEP_LAG = 10.0
-"""Seconds by which a problem can be on a page before its incident has opened."""
+"""For how many seconds the web UI may show a problem before the alerting service has opened its incident."""
 _NAMED = 3
 _LARGEST_ID = 2**31 - 1
 
 
 class Offer(NamedTuple):
-    """Which buttons a problem's page has."""
+    """The buttons to show on a problem's web page."""
 
     acknowledge: bool = False
     """Whether to show the buttons that acknowledge and snooze."""
@@ -53,7 +53,7 @@ class Offer(NamedTuple):
     note: bool = False
     silence: bool = False
     old_runs: int = 0
-    """How many runs `dismiss` would stop listing."""
+    """How many old failed runs the Dismiss button would stop listing. With 0, the button is not shown."""
 
 
 def offer_for(problem: Problem, situation: Situation) -> Offer:
@@ -64,7 +64,7 @@ def offer_for(problem: Problem, situation: Situation) -> Offer:
     try:
         takeable = incidents_to_take(records.ledger, records.threads, problem.id)
     except OncallError:
-        # A symptom is taken with its cause.
+        # A symptom is acknowledged through its cause.
         takeable = []
     take, route = bool(takeable) and problem.severity is not Severity.INFO, situation.answers[problem.id].paging.route
     return Offer(
@@ -121,14 +121,17 @@ class Buttons:
 
 
 class _Press:
-    """One press of a button. Each action returns what it has done, or raises."""
+    """One press of a button in the web UI, with a method for each button.
+
+    A method returns the confirmation to show to the user, or raises an OncallError that says why nothing changed.
+    """
 
     def __init__(self, state: State, situation: Situation, by: str, secrets: set[str]) -> None:
         self._state, self._situation, self._by, self._secrets = state, situation, by, secrets
         self._problem_id, self._text = request.form.get("problem", ""), request.form.get("text", "")
         shown = request.form.get("shown", state.now, type=float)
         self._known_until = (shown if isfinite(shown) else state.now) + STEP_LAG
-        """The button covers only incidents up to this time. Later ones were not on the screen, and must still page."""
+        """A press covers only the incidents opened by this time. Later ones were not on screen, and must still page."""
 
     def acknowledge(self) -> str:
         return f"You have it: {self._acknowledge(until=None)}."
@@ -198,9 +201,9 @@ class _Press:
 
 
 def _rota_name(login: str, situation: Situation) -> str:
-    """Returns the rota's name for a login name, or else the login name itself.
+    """Returns the name that the on-call rota has for a login name, or the login name if no rota has that person.
 
-    This lets pages and acknowledgements be counted for the same person. It grants no rights.
+    One person's pages and acknowledgements are then counted under one name. The match grants no rights.
     """
     people = {each for route in situation.routes for each in people_in_reach(situation.routes, route)}
     same = (each.name for each in people if fold_name(login) in map(fold_name, (each.name, each.handle.lstrip("@"))))

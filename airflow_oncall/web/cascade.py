@@ -1,4 +1,4 @@
-"""A root cause and its symptoms, as a tree that stays small enough to read."""
+"""Arranges a root cause and its symptoms as a tree for the web UI, and shortens a tree that is too large to read."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
@@ -18,7 +18,7 @@ Subject = tuple[About, str]
 
 @dataclass(eq=False)
 class Node:
-    """One DAG, metric or other subject, shown with the worst of its problems."""
+    """One box in the tree of a root cause's symptoms: a DAG, a metric or another subject, with its worst problem."""
 
     problem: Problem
     children: list["Node"] = field(default_factory=list)
@@ -33,7 +33,7 @@ class Node:
 
     @property
     def depth(self) -> int:
-        """The number of boxes on the longest way down, including this one."""
+        """The number of boxes on the longest path from this box down to a leaf, including both."""
         return 1 + max((child.depth for child in self.children), default=int(bool(self.bundled)))
 
     def below(self) -> Iterator["Node"]:
@@ -44,13 +44,13 @@ class Node:
 
 
 def symptoms_of(root: Problem, situation: Situation) -> list[Problem]:
-    """Returns the symptoms of a root cause, including those that name another root cause first."""
+    """Returns every problem that has `root` as its main root cause or as one of its other causes."""
     found = (each for each in situation.problems.values() if root.id in (each.cause, *each.other_causes))
     return sorted(found, key=lambda each: (each.kind.about, each.subject, worst_first(each)))
 
 
 def roots_of(problems: Iterable[Problem], situation: Situation) -> list[tuple[Problem, Problem]]:
-    """Each root cause of these problems, paired with the first of them that leads to it."""
+    """Returns each root cause of `problems`, paired with the first of `problems` that it explains."""
     found: dict[str, Problem] = {}
     for problem in problems:
         for root_id in (problem.cause or problem.id, *problem.other_causes):
@@ -88,7 +88,10 @@ def _subject(problem: Problem) -> Subject:
 
 
 def _nearest_causes(symptom: Problem, root: Problem, situation: Situation) -> Iterator[Subject]:
-    """The subjects to draw a symptom under, best first. Its `nearest_cause` applies only to its first root cause."""
+    """Yields the DAGs or other subjects that could be a symptom's parent in the tree of `root`, best first.
+
+    The symptom's `nearest_cause` is used only if `root` is its main root cause. Otherwise its upstream DAGs are.
+    """
     if symptom.kind.about is About.METRIC and symptom.dag:
         yield About.DAG, symptom.dag.dag_id
     if symptom.cause == root.id:
@@ -116,7 +119,10 @@ def _parents(
 
 
 def _bundle(node: Node, levels_left: int) -> None:
-    """Draws the branches that lead to the most metrics and DAGs, and a few single boxes. The rest share one box."""
+    """Shortens the tree below `node` in place, by moving descendants from `children` into one shared box.
+
+    The branches that lead to the most metrics and DAGs keep their own boxes, as do a few leaves.
+    """
 
     def reach(child: Node) -> tuple[int, int]:
         below = list(child.below())

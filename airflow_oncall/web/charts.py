@@ -1,4 +1,4 @@
-"""The geometry of a DAG's charts, in per cent, so that they fit any screen."""
+"""Lays out the web UI's Gantt chart and chart of run durations. Sizes are percentages, so that they fit any screen."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -57,7 +57,7 @@ class Column(NamedTuple):
 
 class Durations(NamedTuple):
     columns: Sequence[Column]
-    """Oldest first."""
+    """One column for each run, oldest first."""
     norm: UsualAndLimit
     """The usual duration and long-running limit of the run that the Gantt chart shows."""
     top: float
@@ -65,10 +65,10 @@ class Durations(NamedTuple):
 
 
 class RunList(NamedTuple):
-    """One page of a DAG's runs, around the run in the Gantt."""
+    """One page of the list of a DAG's runs: the page that holds the run shown in the Gantt chart."""
 
     runs: Sequence[Run]
-    """Newest first."""
+    """The runs on this page, newest first."""
     previous: Run | None
     next: Run | None
     older_page: Run | None
@@ -78,7 +78,10 @@ class RunList(NamedTuple):
 def gantt_of(
     verdict: DagVerdict, run: Run, archived: DagFacts | None, thresholds: Thresholds, now: float, every_task: bool
 ) -> Gantt:
-    """Lays out a run's Gantt chart. `archived` supplies the run's tasks if the verdict does not hold them."""
+    """Lays out the Gantt chart of `run`.
+
+    `verdict` holds the tasks of the DAG's newest runs only. For an older run, `archived` supplies them.
+    """
     facts = verdict.facts
     as_it_was = archived or replace(facts, runs=facts.runs[facts.runs.index(run) :])
     running = next((each for each in verdict.timing.running if each.run == run), None)
@@ -105,7 +108,7 @@ def runs_around(verdict: DagVerdict, run: Run) -> RunList:
 
 def _row(step: Step, span: float) -> GanttRow:
     offset = step.offset or 0
-    # The mark would cover a very short bar.
+    # Leave out the mark for a very short usual duration, where it would hide the bar.
     usual_end = offset + step.usual if step.usual and step.usual > _THINNEST * span else None
     if step.task.state == "failed":
         tone = Tone.PAGE
@@ -151,7 +154,7 @@ def durations_of(verdict: DagVerdict, thresholds: Thresholds, gantt: Gantt) -> D
 
 
 def _around(runs: list[Run], chosen: Run, most: int) -> list[Run]:
-    """The newest runs or, if the chosen one is not among them, those on either side of it."""
+    """Returns the first `most` of `runs` or, if `chosen` is not among those, `most` runs centred on `chosen`."""
     position = runs.index(chosen) if chosen in runs else 0
     first = 0 if position < most else min(position - most // 2, len(runs) - most)
     return runs[first : first + most]

@@ -1,4 +1,7 @@
-"""The pages of a plan to clear runs. They only store what a person asks for: the service talks to Airflow."""
+"""The web pages on which a user asks for, confirms or cancels a plan to clear failed runs.
+
+These pages only store the request. A background thread makes the calls to Airflow.
+"""
 
 from collections.abc import Callable
 

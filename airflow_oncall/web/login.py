@@ -1,7 +1,8 @@
-"""Who is signed in, and the check that a form came from one of our own pages.
+"""Signs users in to the web UI, and protects its forms against cross-site request forgery.
 
-`guard` covers every view that is not named as open, so a new view needs no decorator. It calls `signed_in()` for the
-person, and its template makes each form with `forms.post`. A POST reaches it only with a person and a valid token.
+`guard` protects every view that is not listed as open, so a new view needs no decorator. A view gets the user from
+`signed_in()`, and its template makes each form with `forms.post`. A POST reaches a view only with a signed-in user and
+a valid CSRF token.
 """
 
 import hashlib
@@ -23,7 +24,7 @@ from alerting.store.state import State
 log = logging.getLogger(__name__)
 
 SignIn = Callable[[Request], str | None]
-"""Names the person behind a request, or raises to refuse it. None gives the request the open, read-only pages."""
+"""A function that returns a request's user, or raises to refuse the request. None means anonymous and read-only."""
 
 _READING = ("GET", "HEAD", "OPTIONS")
 _BCRYPT_BYTES = 72
@@ -31,7 +32,7 @@ _BCRYPT_BYTES = 72
 
 
 def signed_in() -> str | None:
-    """The name under which the person signed in: a key of `login.users`, or what the proxy's header says."""
+    """Returns the current request's user, from `login.users` or the proxy's header, or None if nobody is signed in."""
     person: str | None = g.get("person")
     return person
 
@@ -49,7 +50,7 @@ def form_token() -> str:
 
 
 class Login:
-    """Signs people in as the config says. The proxy's header comes first."""
+    """Identifies a request's user by a trusted proxy's header, or else by HTTP basic auth against `login.users`."""
 
     def __init__(self, settings: LoginSettings) -> None:
         self._settings = settings
@@ -65,7 +66,7 @@ class Login:
         if given and given.type == "basic":
             if user := self._passwords.check(given.username or "", given.password or ""):
                 return user
-            # Without the name, which may be a password that was typed into the wrong field.
+            # Do not log the name, which may be a password that was typed into the wrong field.
             log.warning("refused a request from %s: wrong name or password", request.remote_addr)
         challenge = WWWAuthenticate("basic", {"realm": "airflow-oncall", "charset": "UTF-8"})
         raise Unauthorized("Sign in with your name and password.", www_authenticate=challenge)
@@ -76,7 +77,7 @@ class Login:
             return ""
         # WSGI decodes headers as Latin-1, and proxies send UTF-8.
         name = request.headers.get(header, "").encode("latin-1").decode(errors="replace").strip()
-        # A header that is sent twice arrives with a comma: the proxy has added its own to the visitor's.
+        # A comma means that the header came twice: the visitor sent one, and the proxy added its own.
         if "," in name or len(name) > LONGEST_NAME or not name.isprintable():
             raise Forbidden(f"{header} must hold one name, of {LONGEST_NAME} characters at most and with no comma.")
         return name
@@ -90,11 +91,14 @@ class _Passwords:
         self._users = {name.casefold(): (name, hashed.get_secret_value().encode()) for name, hashed in users.items()}
         self._key = secrets.token_bytes()
         self._verified: dict[str, bytes] = {}
-        """A digest of each user's right password. A browser sends it with each request, and bcrypt is slow."""
+        """A digest of each user's verified password. Browsers send it with every request, and bcrypt is slow."""
         self._one_at_a_time = threading.Lock()
 
     def check(self, typed_name: str, password: str) -> str | None:
-        """The user's name as the config spells it, if the password is right. Phones capitalize what is typed."""
+        """Returns the user's name as the config spells it, or None if the name or the password is wrong.
+
+        The name's letter case is ignored, because phones capitalize what is typed.
+        """
         user, secret = self._users.get(typed_name.strip().casefold()), password.encode()[:_BCRYPT_BYTES]
         digest = hmac.digest(self._key, secret, "sha256")
         if user and hmac.compare_digest(self._verified.get(user[0], b""), digest):
@@ -110,7 +114,10 @@ class _Passwords:
 
 
 def guard(app: Flask, sign_in: SignIn | None, open_endpoints: Collection[str], public_url: str) -> None:
-    """Asks for a login everywhere but at `open_endpoints`. Without `sign_in`, nothing else accepts a POST."""
+    """Makes every endpoint except `open_endpoints` require a login, and a CSRF token for a POST.
+
+    If `sign_in` is None, those endpoints need no login, but refuse every POST.
+    """
     if sign_in:
         app.secret_key = secrets.token_hex()
         app.config.update(
@@ -136,7 +143,10 @@ def guard(app: Flask, sign_in: SignIn | None, open_endpoints: Collection[str], p
 
 
 def share_cookie_key(app: Flask, state: State) -> None:
-    """Stores the cookie's signing key in the state, so that forms work after a restart and on another replica."""
+    """Uses the session cookie's signing key from the state database, storing this process's key if there is none.
+
+    Forms then keep working after a restart, and on another replica.
+    """
     key = state.get("web", "cookie key") or app.secret_key
     state.put("web", "cookie key", key)
     app.secret_key = key

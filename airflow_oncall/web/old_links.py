@@ -1,4 +1,4 @@
-"""What a link means once its problem is no longer listed. Links stay in the chat for years."""
+"""Looks up what became of a problem that is no longer listed, for links in chat messages that were posted earlier."""
 
 from typing import NamedTuple
 
@@ -12,6 +12,8 @@ _KINDS_BY_WORD = {problem_id(kind, ""): kind for kind in KINDS.values()}
 
 
 class OldLink(NamedTuple):
+    """What is known now about the problem that a link names, when that problem is no longer listed."""
+
     kind: Kind
     subject: str
     successor: Problem | None
@@ -24,7 +26,7 @@ class OldLink(NamedTuple):
 
     @property
     def own_incidents(self) -> list[PastIncident]:
-        """The past incidents of this kind of problem. Without one, nothing shows that the problem ever existed."""
+        """The subject's past incidents of the kind that the link names. If empty, no such problem is on record."""
         return [each for each in self.incidents if each.kind.family == self.kind.family]
 
     @property

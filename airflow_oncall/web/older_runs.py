@@ -1,4 +1,4 @@
-"""Reads the tasks of an older run from Airflow when somebody opens it. The service holds those of the newest only."""
+"""Reads an older run's tasks from Airflow when somebody opens it in the web UI. Only the newest runs' are in memory."""
 
 import logging
 import threading
@@ -15,19 +15,19 @@ log = logging.getLogger(__name__)
 
 KEPT = 8
 TIMEOUT = 5.0
-"""Seconds that a request waits for another's read."""
+"""How many seconds a request waits while another request is reading a run."""
 KEPT_FOR = 10 * MINUTE
 
 
 class OlderRuns:
-    """Reads older runs with little load on Airflow: one read at a time, and none when a web page reloads itself."""
+    """Reads older runs from Airflow one at a time, and caches them, so that a web page's reloads add little load."""
 
     def __init__(self, open_archive: Callable[[], Archive]) -> None:
         self._open_archive, self._one_at_a_time = open_archive, threading.Lock()
         self._remembered = lru_cache(KEPT)(self._read)
 
     def facts_up_to(self, run: Run, now: float) -> DagFacts | None:
-        """The DAG as it was when this run was its newest. None if that cannot be read."""
+        """Returns the DAG's runs up to `run`, with that run's tasks, or None if Airflow cannot be read."""
         try:
             return self._remembered(run, now // KEPT_FOR)
         except OncallError as error:

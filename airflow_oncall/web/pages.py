@@ -1,4 +1,8 @@
-"""The pages for people. They read copies in memory, except for a signed-in viewer's record and an older run's tasks."""
+"""The web UI's read-only pages: problems, DAGs, freshness, history and silences.
+
+They are served from memory, with two exceptions. A signed-in user's errors, timelines and silences come from the state
+database, and an older run's tasks come from Airflow.
+"""
 
 from collections.abc import Callable, Collection
 from contextlib import suppress
@@ -59,7 +63,7 @@ class Pages:
         self, section: str, one: Callable[[Situation, str], Response], listing: Callable[[], Response], name: str = ""
     ) -> AnyResponse:
         if name and not fits_in_a_path(name):
-            # A proxy may have decoded the slashes, so only `public_url` can tell how deep the browser thinks it is.
+            # A proxy may have decoded the slashes, so a relative redirect could go wrong. Prefer `public_url`.
             top = f"{public_prefix(self._config)}/" if self._config.public_url else addresses().top
             kept = {key: request.args[key] for key in ("run", "tasks") if key in request.args}
             return redirect(Addresses(top).of(section, name.rstrip("/"), **kept))

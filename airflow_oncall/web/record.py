@@ -1,4 +1,4 @@
-"""What the state holds about a problem, for a signed-in viewer: each failed task's error, and a timeline."""
+"""Reads a problem's task errors and timeline from the state database, for a signed-in user of the web UI."""
 
 from collections.abc import Callable, Collection, Sequence
 from typing import NamedTuple
@@ -40,15 +40,15 @@ _EVENTS = {
 class TaskError(NamedTuple):
     task: FailedTask
     trace: Trace | None
-    """None if no callback or log has said why the task failed."""
+    """The task's error, or None if neither a failure callback nor the task's log has supplied it."""
     seen: SeenBefore | None
-    """None while the error is not known well enough to look it up."""
+    """Earlier occurrences of the error. None while too little of the error is known to look it up."""
 
 
 class Record(NamedTuple):
     errors: Sequence[TaskError]
     events: Sequence[Event]
-    """Newest first."""
+    """The events of the timeline, newest first."""
 
 
 def errors_of(state: State, problem: Problem, incident: Incident | None) -> list[TaskError]:

@@ -59,15 +59,22 @@ _LONGEST_MESSAGE = 300
 
 
 class Renderer:
-    """What a view needs to answer with a page. `look` gives the situation as the current request may see it."""
+    """Renders the web UI's HTML pages.
+
+    `situation()` returns the current problems as this request's user may see them.
+    """
 
     def __init__(self, config: Config, situation: Callable[[], Situation]) -> None:
         self.situation, self._zone, self._templates = situation, config.timezone, _templates(config)
-        # Threads that compute at the same time finish no sooner, and take the interpreter from scrapes.
+        # Render one page at a time. Under the GIL, more would finish no sooner, and would slow down scrapes.
         self._one_at_a_time = threading.Lock()
 
     def page(self, template: str, situation: Situation | None = None, status: int = 200, **values: object) -> Response:
-        """The template also gets `now` (the situation), `to` (addresses) and `at` (which writes a time)."""
+        """Renders `template` with `values`, and returns it as an HTTP response.
+
+        The template also gets `now` (the current problems and DAGs), `to` (which builds URLs) and `at` (which formats a
+        time).
+        """
         with self._one_at_a_time:
             situation = situation or self.situation()
             at = partial(clock, now=situation.now, zone=self._zone)
@@ -79,7 +86,10 @@ class Renderer:
 
 
 def redirect_with_message(message: str, address: str) -> AnyResponse:
-    """The answer to a form: it leads to `address`, which shows the message once. A reload then repeats nothing."""
+    """Redirects to `address` after a form is sent, and shows `message` there once.
+
+    Because of the redirect, reloading the web page does not send the form again.
+    """
     flash(message if len(message) <= _LONGEST_MESSAGE else message[:_LONGEST_MESSAGE] + "…")
     return redirect(address, 303)
 
@@ -130,7 +140,7 @@ def _templates(config: Config) -> Environment:
 
 
 def clock(moment: float, now: float, zone: tzinfo) -> str:
-    """With as much of the date as differs from today's."""
+    """Formats a time as HH:MM. Adds the day and month if it is not today, and the year if it is not this year."""
     try:
         then, today = datetime.fromtimestamp(moment, zone), datetime.fromtimestamp(now, zone)
     except (OverflowError, ValueError):
@@ -145,12 +155,12 @@ def _day(day: date) -> str:
 
 
 def _breakable(name: str) -> Markup:
-    """A long id wraps between its words."""
+    """Returns `name` as HTML that a browser may wrap after each underscore or dot that a letter follows."""
     return Markup("<wbr>").join(re.split(r"(?<=[_.])(?=[^\W\d_])", name))
 
 
 def _headline_figure(text: str) -> tuple[str, str]:
-    """`12, 3 at night` has the figure 12, and a remark."""
+    """Splits a statistic into its leading figure and the rest: "12, 3 at night" gives ("12", "3 at night")."""
     figure = re.split(r",| \(", text)[0]
     return figure, text.removeprefix(figure).lstrip(", ")
 

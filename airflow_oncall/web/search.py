@@ -1,4 +1,4 @@
-"""Finds DAGs and metrics by what the address asks for: `?q=orders&owner=finance&tag=daily&state=late&page=2`."""
+"""Searches and filters the web UI's lists of DAGs and metrics, by a query such as `?q=orders&owner=finance&page=2`."""
 
 from collections.abc import Callable, Iterable, Mapping
 from difflib import get_close_matches
@@ -20,7 +20,7 @@ class Found(NamedTuple):
     choices: Mapping[str, list[str]]
     """The values that are offered for each filter."""
     standings: Mapping[str, Standing]
-    """The standing of every DAG or metric that matches, worst first."""
+    """The state, such as healthy or late, of every DAG or metric that matches, worst first."""
     shown: list[str]
     """The names on this page."""
     page: int
@@ -30,7 +30,11 @@ class Found(NamedTuple):
 
 
 def search(standings: Mapping[str, Standing], dag_of: Callable[[str], Dag | None], query: Mapping[str, str]) -> Found:
-    """Each word of `q` must be part of the name. `dag_of` gives the DAG whose owners and tags count for a name."""
+    """Returns the DAGs or metrics in `standings` that match a URL's `query`, and one page of their names.
+
+    Each word of the parameter `q` must be part of the name. The owner and tag filters apply to the DAG that `dag_of`
+    returns for the name.
+    """
     asked = {key: value for key in ("q", *_FILTERS) if (value := query.get(key, "").strip()[:_LONGEST_NAME])}
     words = asked.get("q", "").casefold().replace("/", " ").split()
     choices: dict[str, set[str]] = {key: set() for key in _FILTERS}

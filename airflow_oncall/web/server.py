@@ -1,4 +1,4 @@
-"""The HTTP server."""
+"""Runs the Flask app on the waitress HTTP server, with separate threads for probes, scrapes, hooks and web pages."""
 
 import socket
 import threading
@@ -17,13 +17,16 @@ MAX_CONNECTIONS = 900
 """The most open connections, which stays under the usual limit of 1,024 open files."""
 IDLE_SECONDS = 10
 SEND_BUFFER = 128 * 1024
-"""Waitress copies an answer in pieces of this size, and each thread keeps the memory of its largest."""
+"""The size in bytes of the pieces in which waitress sends a response. Each thread keeps that much memory."""
 _THREADS = {"probes": 1, "scrapes": 2, "hooks": 1, "pages": 6}
 _QUEUES = {"/-/healthy": "probes", "/-/ready": "probes", "/metrics": "scrapes", "/hooks/airflow": "hooks"}
 
 
 class _Queues:
-    """Takes the place of waitress's single queue, so that no number of viewers can hold up a scrape or a probe."""
+    """Replaces waitress's single request queue with one each for probes, scrapes, hooks and web pages.
+
+    Visitors of the web UI then cannot delay a Prometheus scrape or a health probe.
+    """
 
     def __init__(self, prefix: str) -> None:
         self._by_path = _QUEUES | {prefix + path: name for path, name in _QUEUES.items()}
@@ -55,13 +58,16 @@ def bind(listen: str) -> socket.socket:
 
 
 def address_of(bound: socket.socket) -> str:
-    """HOST:PORT, with the real port in place of 0."""
+    """Returns the socket's address as HOST:PORT. If it was bound to port 0, this has the port that it was given."""
     host, port = bound.getsockname()[:2]
     return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
 
 
 class WebServer:
-    """Binds at once, so that a busy port stops start-up before anything is read or posted."""
+    """Serves a Flask app from a background thread.
+
+    The port is bound in the constructor, so that a busy port stops start-up before anything is read or posted.
+    """
 
     def __init__(self, app: Flask, listen: str) -> None:
         bound = bind(listen)
@@ -90,7 +96,8 @@ class WebServer:
         pulled = threading.Event()
 
         def close_channels() -> None:
-            # The trigger is one of them, and a loop that is already awake could close it before it is pulled.
+            # Waitress's trigger is a channel too. Wait, or a loop that is already awake could close it before it is
+            # pulled.
             pulled.wait()
             wasyncore.close_all(self._channels)
 

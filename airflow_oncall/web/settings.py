@@ -35,7 +35,7 @@ def _listed(written: object) -> object:
 
 
 def _from_htpasswd(written: object) -> object:
-    """`users_file` gives the text of a file with one `name:hash` on each line."""
+    """Parses the text of an htpasswd file into password hashes by user name. A value that is not text is unchanged."""
     if not isinstance(written, str):
         return written
     users = {}

@@ -1,4 +1,4 @@
-"""All that the pages show, taken at one moment from copies in memory."""
+"""A snapshot of all that the web UI shows: problems, DAGs, metrics, incidents and silences. It is taken from memory."""
 
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
@@ -50,7 +50,10 @@ class Situation:
         self.state_readable = alerting.store.error is None
 
     def catch_up(self, state: State) -> None:
-        """Shows a change that the service's next step has yet to read, such as the press of a button. Call it first."""
+        """Rereads acknowledgements and silences from the state database, if they are newer than the copy in memory.
+
+        A user then sees the effect of a button at once. Call this before reading any property, as those are cached.
+        """
         if state.version != self.records.version:
             self._overview = Overview.read(self._overview.settings, self.routes, state)
 
@@ -68,7 +71,7 @@ class Situation:
         return Tone.GOOD if self.summary.calm else tone_of(min(self.problems.values(), key=worst_first))
 
     def can_read(self, source: str) -> bool:
-        """False if any named part of the source cannot be read."""
+        """Returns False if a data source is down, or any part of it, such as `freshness:sales` of `freshness`."""
         return not any(name.partition(":")[0] == source for name in self.summary.blind)
 
     @cached_property
@@ -82,12 +85,16 @@ class Situation:
 
     @property
     def process_problems(self) -> list[Problem]:
-        """The problems of Airflow's processes, which can stop a DAG that has no problem of its own yet."""
+        """The current problems of Airflow's scheduler, triggerer and DAG processor, which can stop any DAG."""
         stopping = kinds.SCHEDULER, kinds.SCHEDULER_IDLE, kinds.TRIGGERER, kinds.DAG_PROCESSOR
         return [each for each in self.roots if each.kind in stopping]
 
     def import_error_of(self, dag: Dag) -> list[Problem]:
-        """The problem of the DAG's file, unless a problem of the DAG itself already leads there."""
+        """Returns the import error of the DAG's file, as a list of one problem.
+
+        The list is empty if the file imports, or if that error is already shown as the cause of one of the DAG's
+        problems.
+        """
         problem = self.problems.get(problem_id(kinds.IMPORT_ERROR, dag.broken_file))
         causes = {each.cause for each in self.about(About.DAG, dag.dag_id)}
         return [problem] if problem and self.root_of(problem).id not in causes else []
@@ -100,12 +107,12 @@ class Situation:
         return self._by_subject.get((about, subject), ())
 
     def detail(self, problem: Problem) -> str:
-        """Returns the problem's line for this viewer. Only a signed-in viewer sees another program's error text."""
+        """Returns the problem's one-line description. Error text in it is shown only to a signed-in user."""
         stand_in = self._without_error_text(problem)
         return mask_secrets(problem.detail, self._secrets) if stand_in and self.viewer else stand_in or problem.detail
 
     def _without_error_text(self, problem: Problem) -> str:
-        """Returns a replacement for a problem's line that can quote error text, or "" if the line quotes none."""
+        """Returns a safe description for anonymous visitors, or "" if the problem's own cannot quote error text."""
         if problem.kind is kinds.BLIND:
             return "nothing is known of it"
         if problem.kind is kinds.ROTA:
@@ -129,7 +136,10 @@ class Situation:
         return delivery.dag if (delivery := self.deliveries.get(subject)) else None
 
     def producers_success(self, subject: str) -> Run | None:
-        """The newest successful run that should have brought the data which the metric needs next."""
+        """Returns the newest successful run that should have loaded the data that the metric `subject` is waiting for.
+
+        Returns None if there is no such run, or if the DAG that produces the metric is unknown.
+        """
         metric, producer = self.metrics.get(subject), self.producer_of(subject)
         if metric is None or producer is None:
             return None
@@ -143,13 +153,16 @@ class Situation:
         if problems := self.about(About.METRIC, subject):
             word = {kinds.STALE_METRIC: "late", kinds.MISSING_METRIC: "missing"}.get(problems[0].kind)
             return Standing(word or problems[0].kind.name, tone_of(problems[0]))
-        # A source's last answer stands for three refreshes, and we cannot tell which metrics came from it.
+        # A failed source's last result is kept for three refreshes, and which metrics came from it is unknown.
         in_doubt = any(each.value and not each.up for name, each in self.readings.items() if "freshness" in name)
         return Standing("fresh", Tone.GOOD) if self.metrics.get(subject) and not in_doubt else UNKNOWN
 
     @cached_property
     def dag_standings(self) -> Mapping[str, Standing]:
-        """Each DAG's standing, including deleted DAGs while their deletion is reported as a problem."""
+        """Each DAG's state, such as healthy or failing, worst first.
+
+        A deleted DAG is included while that is a problem.
+        """
         return _in_order({dag_id: self.dag_standing(dag_id) for dag_id in (*self.dags, *self.evaluation.standings)})
 
     @property
@@ -163,7 +176,7 @@ class Situation:
 
     @cached_property
     def metrics(self) -> Mapping[str, MetricVerdict | None]:
-        """Each metric's verdict by its subject. A verdict is None while the metric's source cannot be read."""
+        """Each product metric's freshness, by "project / metric". A value is None while its source cannot be read."""
         if self.freshness is None:
             return {}
         unknown = dict.fromkeys(map(metric_subject, self.freshness.unknown))
@@ -175,7 +188,7 @@ class Situation:
 
     @property
     def silences(self) -> list[Silence]:
-        """The silences that are in force, or that begin within a day."""
+        """The silences that are active, or that begin within a day."""
         return [each for each in self.all_silences if each.starts < self.now + DAY]
 
     @cached_property
@@ -189,7 +202,10 @@ class Situation:
 
     @property
     def earlier_incidents(self) -> list[PastIncident]:
-        """The causes that ended within a day. While Airflow cannot be read, the open ones lead, worst first."""
+        """The last day's incidents that have ended, for the home page.
+
+        While Airflow cannot be read, those that are still open are included too, and come first, worst first.
+        """
         if (history := self.history) is None:
             return []
         recent = last_days(history, 1).incidents

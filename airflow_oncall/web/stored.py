@@ -9,11 +9,14 @@ from alerting.store.backend import StateError
 from alerting.store.state import State
 
 TIMEOUT = 5.0
-"""Seconds that a request waits for its turn."""
+"""How many seconds a request waits for its turn at the state database."""
 
 
 class StoredState:
-    """Lets one request read and one write at a time, so that a hung database blocks two threads and not all."""
+    """Lets one web request read the state database at a time, and one write to it.
+
+    A hung database then blocks two of the server's threads, and not all of them.
+    """
 
     def __init__(self, alerting: AlertingService) -> None:
         self._alerting = alerting
@@ -28,7 +31,7 @@ class StoredState:
 
     @contextmanager
     def changing(self) -> Iterator[State]:
-        """Opens a transaction. After it ends, the service takes a step at once, which posts what has changed."""
+        """Opens a write transaction, and afterwards wakes the alerting service so that it posts the change at once."""
         with self._turn(self._writer), self._alerting.store.transaction() as state:
             yield state
         self._alerting.on_refresh()

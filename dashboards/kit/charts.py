@@ -1,4 +1,4 @@
-"""Graphs over time, and bars."""
+"""Builds Grafana's time series, state timeline, bar gauge and bar chart panels."""
 
 from collections.abc import Mapping, Sequence
 from string import ascii_uppercase
@@ -30,7 +30,7 @@ class Series(NamedTuple):
     name: str
     expr: str
     colour: str | None = None
-    """None gives each series a colour of Grafana's choice."""
+    """The line's colour. With None, Grafana picks a colour for each series."""
     dashed: bool = False
 
 
@@ -44,9 +44,10 @@ def graph(
     stacked: bool = False,
     marks: Series | None = None,
 ) -> Panel:
-    """Builds a graph over time. Periods in which the source was down are shaded, so a gap does not look like calm.
+    """Builds a time series panel.
 
-    `marks` draws a vertical line wherever its query gives 1.
+    Periods in which `source` could not be read are shaded, so that a gap is not mistaken for a quiet time. `marks`
+    draws a vertical line wherever its query gives 1.
     """
     guard = Guard(source or "airflow", [line.expr for line in lines], empty, live=False)
     targets, overrides = [], []

@@ -1,4 +1,4 @@
-"""Backgrounds that carry a meaning, and the colours of lines and bars."""
+"""The dashboards' colours: backgrounds that show a severity, and the colours of lines, bars and task states."""
 
 ALARM = "#c4162a"
 """The background for problems that page the person on duty."""

@@ -31,7 +31,7 @@ class Heading(NamedTuple):
 
 
 class Band(NamedTuple):
-    """A strip of panels side by side, with their widths in Grafana's 24 columns."""
+    """A strip of panels side by side on a dashboard. Each width is in columns of Grafana's 24-column grid."""
 
     height: int
     widths: Sequence[int]
@@ -50,7 +50,11 @@ def target(ref_id: str, expr: str, *, legend: str = "", table: bool = False, ins
 
 
 def panel(kind: Any, heading: Heading, *, options: Json, field: Json, overrides: list[Json], **arguments: Any) -> Panel:
-    """Builds a panel. `options` and `field` are put where Grafana reads them, which grafanalib often gets wrong."""
+    """Builds a panel of the grafanalib class `kind`.
+
+    `options` and `field` (the field defaults) are written straight into the panel's JSON, because grafanalib often puts
+    them where Grafana does not read them.
+    """
     # One plain threshold, since only the exporter judges values. Grafana's default is green, then red from 80.
     thresholds = {"mode": "absolute", "steps": [{"color": PLAIN, "value": None}]}
     config = {"defaults": field | {"thresholds": thresholds}, "overrides": overrides}

@@ -1,4 +1,4 @@
-"""Links to Airflow and between the dashboards."""
+"""Grafana links that lead from a panel to Airflow's UI, to a problem, or to the other dashboard."""
 
 from typing import Any
 

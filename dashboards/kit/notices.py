@@ -17,21 +17,25 @@ _DETAIL_OFF = series(catalog.SERIES_DETAIL)
 
 
 class Notice(NamedTuple):
+    """The text that an empty panel shows, such as "No failed runs", while the PromQL in `when` has a series."""
+
     text: str
     colour: str = NEUTRAL
     when: str = "vector(1)"
 
 
 class Guard:
-    """Lets a panel's data through while its source is up, and otherwise gives exactly one notice.
+    """Builds a panel's queries so that the panel shows either current data or one notice that says why it is empty.
 
-    If the source is up but `data` has no series, the panel shows the first notice in `empty` whose condition holds.
+    While the exporter cannot read the panel's source, the notice is "unknown". If the source is up but `data` has no
+    series, the notice is the first in `empty` whose condition holds.
     """
 
     def __init__(self, source: str | None, data: Sequence[str], empty: Sequence[Notice], *, live: bool = True) -> None:
-        """With `source=None`, only the exporter must be up.
+        """Guards the queries in `data`, which depend on `source`, such as "airflow".
 
-        Graphs pass `live=False`, which skips the check for a recent scrape, because old samples may be thinned out.
+        With `source=None`, only the exporter must be up. Graphs pass `live=False`, which skips the check for a recent
+        scrape, because old samples may be thinned out.
         """
         self._up = is_up(source, live=live) if source else sources(live=live)
         blind = unless("vector(1)", self._up)
@@ -50,11 +54,17 @@ class Guard:
             unexplained = unless(unexplained, notice.when)
 
     def known(self, expr: str) -> str:
-        """Returns `expr`, only while the source is up. A failed source's series stay for three refreshes, outdated."""
+        """Returns PromQL that gives `expr` only while the panel's source can be read.
+
+        This hides outdated values, which the exporter keeps serving for three refreshes after a source fails.
+        """
         return where(expr, self._up)
 
     def query(self, label: str = NOTICE) -> str:
-        """Returns the notice query. It has the text in `label`, and the notice's number, from 1, as the value."""
+        """Returns PromQL for the notice that says why the panel is empty.
+
+        Its series has the notice's text in `label`, and the notice's number, counted from 1, as its value.
+        """
         return either(
             *(
                 labelled(where(f"vector({number})", notice.when), label, notice.text)

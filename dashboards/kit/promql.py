@@ -1,4 +1,4 @@
-"""PromQL that means the same on VictoriaMetrics and Prometheus. Every result is safe to use as an operand."""
+"""Builds PromQL that means the same on VictoriaMetrics and Prometheus. Each result can be nested in another query."""
 
 from exporter.metrics import catalog
 from exporter.metrics.metric import Metric
@@ -12,12 +12,18 @@ def series(metric: Metric, *matchers: str) -> str:
 
 
 def gauge(metric: Metric, *matchers: str, by: str | None = None) -> str:
-    """Selects a gauge, merging the replicas into one series. Keeps the labels `by`, or else the metric's own labels."""
+    """Returns PromQL for a gauge, with the series of the exporter's replicas merged by `max`.
+
+    The result keeps the labels in `by`, or all the metric's own labels if `by` is None.
+    """
     return f"max by ({', '.join(metric.labels) if by is None else by}) ({series(metric, *matchers)})"
 
 
 def info(metric: Metric, key: str, *matchers: str) -> str:
-    """Selects exactly one series for each `key`, as a join requires, even if replicas disagree on the other labels."""
+    """Returns PromQL for an info metric with exactly one series for each value of the labels in `key`.
+
+    A join needs that, and replicas of the exporter can disagree on the other labels.
+    """
     return f"topk by ({key}) (1, {gauge(metric, *matchers)})"
 
 
@@ -42,17 +48,17 @@ def prefer(best: str, fallback: str, on: str = "") -> str:
 
 
 def joined(expr: str, details: str, on: str, labels: str) -> str:
-    """`expr` with `labels` copied from the info series `details`."""
+    """Returns PromQL that adds `labels` to `expr`, copied from the info series `details` that matches on `on`."""
     return f"({expr} * on ({on}) group_left ({labels}) {details})"
 
 
 def labelled(expr: str, label: str, text: str, source: str = "") -> str:
-    """Sets `label` to `text`, in which `$1` is the value of the label `source`."""
+    """Returns PromQL that sets `label` to `text` on `expr`. In `text`, `$1` is the value of the label `source`."""
     return f'label_replace({expr}, "{label}", "{text}", "{source}", "(.*)")'
 
 
 def or_else(expr: str, label: str, text: str) -> str:
-    """Sets `label` to `text` where it is empty."""
+    """Returns PromQL that sets `label` to `text` on the series of `expr` that lack that label."""
     return f'label_replace({expr}, "{label}", "{text}", "{label}", "")'
 
 
@@ -63,17 +69,26 @@ def chosen(expr: str) -> str:
 
 
 def total(expr: str, aggregate: str = "sum") -> str:
-    """Aggregates `expr`, giving 0 if it has no series. So use it only in a panel that checks that the source is up."""
+    """Returns PromQL that aggregates `expr`, and gives 0 if `expr` has no series.
+
+    Use it only in a panel that checks that its source is up. Otherwise missing data would look like zero.
+    """
     return either(f"{aggregate}({expr})", "vector(0)")
 
 
 def over_range(rollup: str, selector: str, by: str) -> str:
-    """Rolls each series up over the whole time range, so that `topk` picks the same series at every step of a graph."""
+    """Returns PromQL that applies `rollup`, such as `avg_over_time`, over the dashboard's whole time range.
+
+    The value is the same at every step of a graph, so `topk` picks the same series throughout. Zeros are dropped.
+    """
     return f"(max by ({by}) ({rollup}({selector}[$__range] @ end())) > 0)"
 
 
 def sources(*matchers: str, live: bool = True) -> str:
-    """Returns a query that is 1 for each source that is up, else 0. With `live`, only recent scrapes count."""
+    """Returns PromQL that is 1 for each data source that the exporter can read, and 0 for each that it cannot.
+
+    With `live`, there is no series unless the exporter was scraped recently.
+    """
     selector = series(catalog.SOURCE_UP, *matchers)
     scraped = f" and count_over_time({selector}[{LAST_SCRAPE_WITHIN}])" if live else ""
     return f"max by (source) ({selector}{scraped})"
@@ -88,7 +103,10 @@ def is_up(source: str, *, live: bool = True) -> str:
 
 
 def trusted_mean(metric: Metric, distrusted: Metric, *matchers: str) -> str:
-    """Selects a mean duration from statsd, or from the database where statsd's mean is absent or distrusted."""
+    """Returns PromQL for a mean duration from statsd, or from Airflow's database where statsd has no usable mean.
+
+    The gauge `distrusted` marks the DAGs or tasks whose statsd mean is too far from the database's.
+    """
     key = ", ".join(distrusted.labels)
     statsd = where(gauge(metric, 'source="statsd"', *matchers), is_up("statsd", live=False))
     trusted = unless(statsd, series(distrusted, *matchers), key)

@@ -23,7 +23,11 @@ _ABOVE_ALL = 1e13
 
 @dataclass(frozen=True)
 class Column:
-    """A table column. It shows the rows' `label`, or `expr` joined on the labels `key`, or else the rows' own value."""
+    """A column of a Grafana table panel.
+
+    With `label`, it shows that label of each row. With `expr`, it shows that query's value, joined to the rows on the
+    labels in `key`. With neither, it shows the value of the query that gives the rows.
+    """
 
     title: str
     label: str = ""
@@ -97,9 +101,9 @@ def state_column(title: str, width: int) -> Column:
 
 
 def in_state(rows: str, colour: str, text: str, source: str = "") -> str:
-    """Gives `rows` a state for `state_column`.
+    """Returns PromQL that gives `rows` the text and background colour of their cell in the table's state column.
 
-    The label includes the colour, as Grafana colours a cell by its value.
+    Both go into one label, because Grafana can colour a cell only by the cell's own value.
     """
     return labelled(rows, _STATE, f"{_COLOUR_NAMES[colour]}: {text}", source)
 
@@ -126,9 +130,10 @@ def keep(names: Sequence[str]) -> list[Json]:
 
 
 def _drop_extra_rows() -> Json:
-    """Returns a transformation that drops the rows which only a column's query returned.
+    """Returns a Grafana transformation that drops the table rows that only a column's query returned.
 
-    The columns' queries are not cut to fit like the rows' query, because each would break ties differently.
+    Such rows exist because only the main query is limited with `topk`. Limiting each column's query too would break
+    ties differently in each.
     """
     present = [{"fieldName": name, "config": {"id": "isNotNull", "options": {}}} for name in (value_of(ROWS), NOTICE)]
     return {"id": "filterByValue", "options": {"type": "include", "match": "any", "filters": present}}
@@ -143,9 +148,10 @@ def table(
     source: str | None = "airflow",
     fit: Fit | None = None,
 ) -> Panel:
-    """Builds a table, sorted by the value of `rows`, highest first. With no rows, it shows a notice instead.
+    """Builds a table panel with a row for each series of the query `rows`, highest value first.
 
-    With `fit`, the value of `rows` must not be negative, and cannot be shown as a column.
+    With no rows, it shows a notice from `empty`. `fit` limits the number of rows. The values of `rows` must then not be
+    negative, and cannot be shown as a column.
     """
     guard = Guard(source, [rows], empty)
     targets = [target(ROWS, guard.known(fit.cut(rows) if fit else rows), table=True)]

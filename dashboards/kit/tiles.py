@@ -23,12 +23,13 @@ def number_tile(
     decimals: int | None = 0,
     caption: str = "",
 ) -> Panel:
-    """Builds a tile that shows a number.
+    """Builds a stat panel that shows a number.
 
-    With a `caption` such as `{{project}}`, each series is a cell, lowest first.
+    `by_colour` has a query for each background colour. With a `caption` such as `{{project}}`, each series gets a cell
+    of its own, lowest first.
     """
     guard = Guard(source, list(by_colour.values()), empty)
-    # Calm cells are all equal, and sorting would shuffle them at each refresh.
+    # Green cells all have the same value, so sorting would shuffle them at each refresh.
     queries = {
         colour: guard.known(expr) if colour == CALM else f"sort({guard.known(expr)})"
         for colour, expr in by_colour.items()
@@ -56,7 +57,7 @@ def text_tile(heading: Heading, by_colour: Mapping[str, str], *, source: str, em
 
 
 def exporter_tile(heading: Heading, by_colour: Mapping[str, str], no_answer: Notice) -> Panel:
-    """A text tile about the exporter itself, which depends on no source."""
+    """Builds a stat panel that shows text even while Airflow cannot be read. With no data, it shows `no_answer`."""
     field = {"noValue": no_answer.text, "color": fixed(no_answer.colour)}
     return _tile(heading, by_colour, [], [], text=True, field=field)
 

@@ -24,7 +24,10 @@ def shared_variables(job: str) -> list[Json]:
 
 
 def dag_variable(rank: str) -> Json:
-    """The DAGs with the highest `rank` come first, and Grafana opens on the first unless the address names one."""
+    """Builds the dashboard's DAG picker, sorted by the PromQL `rank`, highest first.
+
+    Grafana selects the first DAG, unless the URL names another.
+    """
     return _variable("dag_id", "DAG", f"sort_desc({rank} or {_seen('dag_id', catalog.DAG_INFO)})") | {"sort": _UNSORTED}
 
 
@@ -57,8 +60,9 @@ def _filter(label: str, title: str, metric: Metric) -> Json:
 
 
 def _seen(label: str, metric: Metric) -> str:
-    """Returns a query for the values of `label` in the last day, so that a choice survives an outage of the
-    exporter.
+    """Returns PromQL for the values that `label` had in the last day.
+
+    Looking back a day keeps the user's choice in the picker while the exporter is down.
     """
     return f"max by ({label}) (last_over_time({series(metric)}[1d]))"
 

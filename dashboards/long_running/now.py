@@ -1,4 +1,4 @@
-"""The dashboard row that compares running runs with their usual durations. It fills a wall screen by itself."""
+"""The top row of the long-running dashboard, which compares the DAG runs in progress with their usual durations."""
 
 from dashboards.common import (
     CLOCK,

@@ -63,7 +63,7 @@ def bands() -> list[Band]:
 
 
 def dag_ranking() -> str:
-    """Returns PromQL that ranks the DAGs, so that the row opens on the one that most needs attention."""
+    """Returns PromQL that ranks the DAGs by how much they need attention, to order the dashboard's DAG picker."""
     elapsed, usual = gauge(catalog.DAG_RUN_ELAPSED), gauge(catalog.DAG_USUAL_DURATION)
     most_pressing_first = (
         where(elapsed, RUNNING_LONG, "dag_id"),
@@ -140,10 +140,10 @@ def _state() -> Panel:
 
 
 def _changes() -> Series:
-    """1 in the step of the graph in which the DAG changed.
+    """Returns the series that marks on a graph when the selected DAG's code or settings changed.
 
-    The gauge shows a change only once it is noticed, which for a Variable is after the failure. So each step also
-    looks a little ahead, and at the last value in the whole range.
+    It is 1 at that step of the graph. The gauge holds a change's time only once the change is noticed, which for a
+    Variable is after the failure. So each step also looks 15 minutes ahead, and at the last value in the time range.
     """
     changes = series(catalog.DAG_LAST_CHANGE, _THIS_DAG)
     ages = (

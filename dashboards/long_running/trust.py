@@ -1,4 +1,4 @@
-"""The dashboard row that shows how far the durations can be trusted, such as statsd's against the database's."""
+"""The dashboard row that shows whether the durations can be trusted, mainly by comparing statsd with the database."""
 
 from dashboards.kit.charts import Series, graph
 from dashboards.kit.colours import NEUTRAL, PLAIN, WARNING

@@ -28,7 +28,10 @@ def _first_of(key: str, *exprs: str) -> str:
 
 
 def _states() -> str:
-    """Returns a query for each problem's state cell: its kind and colour. If replicas differ, the most urgent wins."""
+    """Returns PromQL that labels each problem with the text and colour of its cell in the Problem column.
+
+    If replicas of the exporter disagree on the severity, the most urgent wins.
+    """
     doubts = gauge(catalog.PROBLEM, f'kind=~"{kinds.UNKNOWN.name}|{kinds.UNTESTED.name}|{kinds.CHECK_FAILED.name}"')
     by_severity = (
         in_state(gauge(catalog.PROBLEM, f'severity="{severity}"'), colour, "$1", "kind")
@@ -60,7 +63,7 @@ def _roots() -> str:
 
 
 def _of_failures(by_dag: str) -> str:
-    """Moves a value that is labelled by DAG onto the table rows of that DAG's failures."""
+    """Returns PromQL that gives each failure in the table of root causes its DAG's value from the query `by_dag`."""
     names = "|".join(kind.name for kind in kinds.KINDS.values() if kind.family == kinds.FAILING.family)
     failures = gauge(catalog.PROBLEM_INFO, f'kind=~"{names}"', by=f"{_PROBLEM}, dag_id")
     return f"max by ({_PROBLEM}) ({failures} * on (dag_id) group_left () {by_dag})"

@@ -1,4 +1,7 @@
-"""The tables of failed runs, stuck tasks, and running or overdue DAGs. Mere symptoms are grey, and sort lower."""
+"""The on-call dashboard's tables of failed runs, stuck tasks, and running or overdue DAGs.
+
+A row that is only a symptom of another problem is grey, and sorts lower.
+"""
 
 from dataclasses import replace
 
@@ -24,15 +27,18 @@ def bands() -> list[Band]:
 
 
 def _held_up(*unless_root_of: Kind) -> str:
-    """Selects the DAGs that another problem holds up, except those with a root cause of their own of these kinds."""
+    """Returns PromQL for the DAGs that are held up by a problem elsewhere.
+
+    A DAG is left out if it is itself the root cause of a problem of a kind in `unless_root_of`.
+    """
     own = series(catalog.PROBLEM_INFO, f'kind=~"{"|".join(kind.name for kind in unless_root_of)}"')
     return unless(series(catalog.DAG_HELD_UP), own, "dag_id")
 
 
 def _highest(key: str, *states: str) -> str:
-    """For each `key`, selects the first of `states` that has a series.
+    """Returns PromQL that picks, for each value of the labels `key`, the first query in `states` that has a series.
 
-    Earlier states get higher values, to sort first.
+    Earlier queries get higher values, so that their rows sort first.
     """
     lifted = (f"{state} + {lift * TO_THE_TOP:.0f}" for lift, state in enumerate(reversed(states)))
     return f"topk by ({key}) (1, {either(*lifted)})"

@@ -1,4 +1,4 @@
-"""The tiles at the top of the on-call dashboard, which can be read from across the room."""
+"""The large stat panels at the top of the on-call dashboard, such as who is on duty and how many DAGs are failing."""
 
 from dashboards.common import (
     monitoring_tile,

@@ -1,6 +1,7 @@
-"""Writes the files that the Helm chart takes from the product. Run it as `python -m deploy.helm.generate`.
+"""Generates the Helm chart's dashboards, alert rules and metadata.
 
-Helm cannot run Python, so the dashboards and rules are built here with placeholders, which the chart replaces.
+Run it as `python -m deploy.helm.generate`. Helm cannot run Python, so the dashboards and rules are built here with
+placeholders, which the chart replaces.
 """
 
 import json
@@ -31,7 +32,7 @@ RUNBOOK_URL = "https://runbook.placeholder.invalid"
 
 
 def generated_files() -> dict[str, str]:
-    """The text of each file, by its path in the chart."""
+    """Returns the text of each generated file, by its path in the chart."""
     files = {
         "Chart.yaml": _chart_metadata(),
         "generated/rules.yaml": _rules(),
@@ -65,7 +66,7 @@ def _config(chat: dict[str, str] | None = None, **grafana: str) -> Config:
 
 
 def _rules() -> dict[str, Any]:
-    """The rule group with every option off, and what each option changes in each rule."""
+    """Returns the Prometheus alert rules with all of the chart's options off, and what each option changes in them."""
 
     def group(config: Config) -> Any:
         return prometheus_rules(rule_set(config), config.grafana.url)["groups"][0]
@@ -98,7 +99,7 @@ def _difference(before: dict[str, Any], after: dict[str, Any]) -> dict[str, Any]
 
 
 def _settings() -> dict[str, Any]:
-    """The keys of each section, and which of them are secrets."""
+    """Returns what the chart must know about the config: each section's keys, the secret keys, and a default delay."""
     sections, secrets = {}, []
     for path, kind in _types_by_path(Config, "config"):
         if kind is SecretStr:
@@ -114,7 +115,10 @@ def _is_section(kind: Any) -> bool:
 
 
 def _types_by_path(kind: Any, path: str) -> Iterator[tuple[str, Any]]:
-    """In a path, `*` stands for a name that the user chooses. A list's items have the list's own path."""
+    """Yields the dotted path and the type of a config setting, and of every setting nested in it.
+
+    In a path, `*` stands for a name that the user chooses. A list's items have the list's own path.
+    """
     yield path, kind
     if _is_section(kind):
         for name, field in kind.model_fields.items():
@@ -124,7 +128,10 @@ def _types_by_path(kind: Any, path: str) -> Iterator[tuple[str, Any]]:
 
 
 def _web_ui_folders() -> list[str]:
-    """The first part of each address of the web UI. The endpoints for programs belong to no blueprint."""
+    """Returns the first path segment of each web UI URL, such as `dags`.
+
+    Endpoints such as /metrics are left out: they belong to no Flask blueprint.
+    """
     config = Config.model_validate({"airflow": {"database_url": "sqlite:////never-opened.db"}})
     monitor, alerting = build(config, read_only=True)
     with closing(monitor):

@@ -1,4 +1,4 @@
-"""The rows that say what changed: a DAG's code and commits, and the audit log."""
+"""Builds the simulated rows of the Airflow tables that record changes: `dag_code`, `dag_bundle` and the audit log."""
 
 from collections.abc import Iterator
 from hashlib import sha1
@@ -14,7 +14,7 @@ _MOST_TASKS = 100
 
 
 def bundle_rows(world: World) -> list[Row]:
-    """Only a DAG that is deployed during the demo comes from git."""
+    """Returns the rows of Airflow's `dag_bundle` table: a git bundle for each DAG that the scenario deploys."""
     return [
         {"name": dag.dag_id, "signed_url_template": _signed_url(dag), "template_params": {}}
         for dag in world.dags.values()

@@ -17,12 +17,12 @@ from oncall_demo.world.simulation import Simulation, Timer
 from oncall_demo.world.world import World
 
 TICK = 2
-"""Seconds between steps in real time."""
+"""How many seconds pass between two steps of the simulation, while it runs in real time."""
 
 
 class Installation:
     def __init__(self, world: World, warehouse: Warehouse, log_folder: Path, start: float) -> None:
-        """The simulation begins at `start`, and statsd's timers are counted from then."""
+        """Sets up a simulated Airflow whose clock, and whose statsd timers, begin at the Unix time `start`."""
         self.simulation = Simulation(world, start)
         self._summaries = Summaries(start)
         self._warehouse = warehouse
@@ -31,7 +31,7 @@ class Installation:
         log_folder.mkdir(parents=True, exist_ok=True)
 
     def advance_to(self, now: float) -> list[Timer]:
-        """Advances the simulation to `now`, writes its database and logs, and returns the timers sent on the way."""
+        """Advances the simulation to `now`, writes its database and logs, and returns the step's statsd timers."""
         with self._lock:
             progress = self.simulation.advance(now)
             write_task_logs(self._log_folder, progress)
@@ -55,7 +55,10 @@ class Installation:
 
     @contextmanager
     def serving(self, listen: str = "127.0.0.1:0", *, clears: bool = False) -> Iterator[str]:
-        """Answers as Flower and as statsd_exporter, at the URL that it yields. With `clears`, as Airflow's API too."""
+        """Runs an HTTP server that imitates Flower and statsd_exporter, and yields its URL.
+
+        With `clears`, the server also imitates the part of Airflow's REST API that clears tasks.
+        """
         app, simulation = Flask(__name__), self.simulation
         app.add_url_rule("/api/workers", "flower", self._flower)
         text = {"Content-Type": "text/plain"}

@@ -1,4 +1,4 @@
-"""As much of Airflow 3's REST API as clearing needs. A task that is cleared always succeeds."""
+"""Imitates the endpoints of Airflow 3's REST API that the `clear` command uses. A cleared task always succeeds."""
 
 from collections.abc import Callable
 from datetime import datetime
@@ -16,7 +16,10 @@ _BROKEN = ("failed", "upstream_failed")
 
 
 def rest_api(world: World, warehouse: Warehouse, clear: Callable[[str, str], bool]) -> Blueprint:
-    """`clear(dag_id, run_id)` reruns a run's failed tasks, or returns False if it cannot."""
+    """Returns the Flask routes that imitate Airflow's REST API, with data from the simulated database.
+
+    To clear a run they call `clear(dag_id, run_id)`, which reruns the failed tasks, or returns False if it cannot.
+    """
     api = Blueprint("api", __name__, url_prefix="/api/v2")
 
     def found(rows: list[Row]) -> Row:

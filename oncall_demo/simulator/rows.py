@@ -1,4 +1,4 @@
-"""The rows that Airflow would hold at one moment."""
+"""Builds the rows that Airflow's `dag`, `dag_run`, `task_instance` and other tables would hold at a simulated time."""
 
 from collections.abc import Iterator
 from datetime import UTC, datetime

@@ -1,4 +1,4 @@
-"""Airflow's duration timers: as the datagrams that it sends, and as what statsd_exporter makes of them."""
+"""Simulates Airflow's duration timers, both as statsd datagrams and as the summaries that statsd_exporter serves."""
 
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -38,7 +38,7 @@ class _Summary(NamedTuple):
 
 
 class Summaries:
-    """Stands in for a statsd_exporter that started at `started`."""
+    """Imitates statsd_exporter: adds up Airflow's timers, and renders them as Prometheus summaries."""
 
     def __init__(self, started: float) -> None:
         self._started = started

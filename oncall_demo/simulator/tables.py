@@ -1,4 +1,7 @@
-"""Airflow 3's tables, with only the columns that the exporter reads; and two of the simulation's own."""
+"""Defines the simulated database: Airflow 3's tables, with only the columns that the exporter reads.
+
+Two more tables hold the product metrics and the simulator's own clock.
+"""
 
 from typing import Any
 
@@ -46,7 +49,7 @@ IMPORT_ERROR = _table("import_error", "filename", filename=Text, stacktrace=Text
 
 PRODUCT_METRICS = _table("product_metrics", "project metric day", project=Text, metric=Text, day=Date)
 SIMULATION = _table("airflow_oncall_simulation", "opened", opened=Double, wound_to=Double)
-"""Marks a database as the simulator's own."""
+"""The table that marks a database as the simulator's own. Its one row says how far the simulation has run."""
 # fmt: on
 
 Index("dag_run_dag_id", DAG_RUN.c.dag_id, DAG_RUN.c.run_id)

@@ -1,4 +1,4 @@
-"""The logs of failed tries, in Airflow 3's layout and format."""
+"""Writes a log file for each simulated try that failed, in Airflow 3's layout and format."""
 
 import json
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""The simulated metadata database, in SQLite or PostgreSQL."""
+"""Creates and updates the simulated Airflow's metadata database, in SQLite or PostgreSQL."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -26,7 +26,10 @@ def sqlite_url(folder: Path) -> str:
 
 
 class Warehouse:
-    """The simulation's database. It must be empty or filled by the simulator before; any other is refused."""
+    """The simulated Airflow's metadata database.
+
+    A database with tables that the simulator did not create is refused.
+    """
 
     def __init__(self, url: str, now: float) -> None:
         self._engine = create_engine(parse_url(url))
@@ -112,7 +115,7 @@ def _create(connection: Connection, now: float) -> None:
 
 
 def _renew_outdated_tables(connection: Connection) -> None:
-    """Recreates the tables whose columns are an earlier release's. Nothing is lost, as each start rewrites all rows."""
+    """Recreates each table whose columns differ from this release's. No data is lost, as each start rewrites it."""
     inspector = inspect(connection)
     for table in tables.METADATA.sorted_tables:
         present = inspector.get_columns(table.name) if inspector.has_table(table.name) else []
@@ -165,7 +168,7 @@ def _asset_ids(world: World) -> dict[str, int]:
 
 
 def _write_asset_queue(connection: Connection, world: World, progress: Progress) -> None:
-    """Writes the assets that have arrived for a DAG which still waits for others."""
+    """Rewrites `asset_dag_run_queue` with the updated assets of each DAG that still waits for its other assets."""
     ids = _asset_ids(world)
     queue = {
         (name, run.dag.dag_id): {"asset_id": ids[name], "target_dag_id": run.dag.dag_id, "created_at": rows.moment(at)}

@@ -1,1 +1,1 @@
-"""What happens in the simulated warehouse, as a function of time. Nothing here reads a clock or writes anything."""
+"""Describes what happens in the simulated Airflow, as a function of time. Nothing here reads a clock or writes."""

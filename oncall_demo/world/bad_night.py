@@ -1,4 +1,7 @@
-"""The faults of the bad-night scenario. Each began shortly before the demo, and either never ends or recurs."""
+"""Adds the faults of the demo's default scenario, bad-night: failed runs, stuck tasks, slow runs and late metrics.
+
+Each fault begins before the demo starts, and either never ends or recurs.
+"""
 
 from oncall_demo.world import orders
 from oncall_demo.world.fleet import STREAM_PERIOD, STREAMS
@@ -17,7 +20,10 @@ _GROWTH_CYCLE = 60 * DAY
 
 
 def add_faults(script: Script, fix_after: float) -> None:
-    """Adds all the faults. The orders pipeline's failure is fixed `fix_after` seconds in, and recurs every day."""
+    """Adds the bad-night scenario's faults to the simulated Airflow.
+
+    The failure of the orders pipeline is fixed `fix_after` seconds after the demo starts, and recurs every day.
+    """
     _cascade(script, fix_after)
     _failures(script)
     _stuck_tasks(script)

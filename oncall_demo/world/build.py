@@ -1,4 +1,4 @@
-"""The world of each scenario."""
+"""Builds the simulated Airflow for each of the demo's scenarios: the healthy DAGs, plus that scenario's faults."""
 
 from oncall_demo.world import bad_night, outages, past_weeks, quiet_stops
 from oncall_demo.world.fleet import POOLS, fleet
@@ -10,7 +10,10 @@ from oncall_demo.world.world import World
 
 
 def build_world(scenario: Scenario, opened: float, fix_after: float = LATEST_FIX) -> World:
-    """Builds a scenario's world. `opened` is when the demo first started; the faults have all begun by then."""
+    """Builds the simulated Airflow, with the faults of `scenario`.
+
+    `opened` is the Unix time at which the demo first started. All the faults have begun by then.
+    """
     night = int(opened // MINUTE) * MINUTE
     world = World(fleet(night), dict(POOLS), tuple(product_metrics()))
     script = Script(world, night)

@@ -97,7 +97,10 @@ def _after(first: Task, tasks: tuple[Task, ...]) -> tuple[Task, ...]:
 
 
 def _named_dags(night: int) -> Iterator[DagSpec]:
-    """Yields the DAGs that the scenarios refer to. Schedules are relative to `night`, so any start time works."""
+    """Yields the DAGs that the demo's scenarios refer to by name.
+
+    Their schedules are relative to `night`, the demo's start time, so that the demo works at any time of day.
+    """
 
     def every(period: int, minutes_ago: int) -> Clock:
         return Clock(period, night - minutes_ago * MINUTE)

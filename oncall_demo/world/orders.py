@@ -1,4 +1,4 @@
-"""The orders pipeline: one ingest DAG, and nine DAGs that depend on it through sensors, triggers and assets."""
+"""The demo's orders pipeline: one ingest DAG, and nine DAGs that depend on it through sensors, triggers and assets."""
 
 from collections.abc import Iterator
 

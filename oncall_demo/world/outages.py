@@ -1,4 +1,7 @@
-"""Faults of Airflow as a whole. Each would hide the others, so each has a scenario of its own."""
+"""Simulates faults of Airflow as a whole, such as a dead scheduler.
+
+Each would hide the others, so each is a scenario.
+"""
 
 from oncall_demo.world.script import Script
 from oncall_demo.world.specs import HOUR, MINUTE, Fate, Mishap, Process
@@ -21,7 +24,7 @@ def idle_the_scheduler(script: Script) -> None:
 
 
 def stop_the_other_processes(script: Script) -> None:
-    """The triggerer and the DAG processor are dead, and the executor has lost count of its slots. A worker is lost."""
+    """Simulates a dead triggerer and DAG processor, tasks that stay scheduled, and tasks failed by a lost worker."""
     script.world.silent[Process.TRIGGERER] = script.night - 20 * MINUTE
     script.world.silent[Process.DAG_PROCESSOR] = script.night - HOUR
     script.block_run("invoice_matching", "wait_for_bank", Fate.STAYS_DEFERRED)

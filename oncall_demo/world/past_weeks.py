@@ -1,4 +1,4 @@
-"""The failures in the weeks before the bad-night scenario. Somebody cleared each run, and it then succeeded."""
+"""Adds failed runs to the weeks before the bad-night demo starts. Each run is later cleared, and then succeeds."""
 
 from random import Random
 
@@ -10,7 +10,7 @@ _SLOW_DOWN = "ClientError: the bucket asks us to slow down (503)"
 _DEADLOCK = "DeadlockDetected: two transactions wait for each other"
 _NO_FILES = "FileNotFoundError: the supplier has sent no files"
 _TROUBLES = (
-    # The DAG, its task, how often it failed, how long after its tick it was cleared, and why it failed.
+    # The DAG, its task, how often it failed, how long after its scheduled time it was cleared, and the error.
     ("catalog_file_import", "list_files", 9, 30 * MINUTE, _SLOW_DOWN),
     ("reviews_file_import", "merge", 3, 70 * MINUTE, _DEADLOCK),
     ("legacy_mainframe", "ingest", 7, 50 * MINUTE, "TimeoutError: the mainframe did not answer in 120 s"),

@@ -1,4 +1,4 @@
-"""Works out a run from its DAG, and from the runs of other DAGs that it waits for."""
+"""Works out when each task of a simulated run starts and ends, including its waits for other DAGs."""
 
 import math
 from collections.abc import Iterator, Mapping
@@ -19,7 +19,10 @@ _KEPT_PLANS = 10_000
 
 
 class Planner:
-    """Plans runs. Randomness is seeded by the DAG and the due time, so a run is the same whenever it is planned."""
+    """Works out the timing and outcome of each simulated DAG run.
+
+    Randomness is seeded by the DAG and the due time, so a run comes out the same whenever it is planned.
+    """
 
     def __init__(self, dags: Mapping[str, DagSpec]) -> None:
         self._dags = dags
@@ -70,9 +73,9 @@ class Planner:
         rng: Random,
         before: RunPlan | None = None,
     ) -> RunPlan:
-        """Plans one pass through a run's tasks.
+        """Plans the timing and outcome of a run's tasks, for the first execution or for the one after a clear.
 
-        After a clear, the tasks that succeeded in `before` stay as they are.
+        After a clear, `before` is the first execution, and the tasks that succeeded in it are not run again.
         """
         pace = dag.pace(due) * math.exp(rng.uniform(-dag.noise, dag.noise))
         started = queued + rng.uniform(0.2, 4) if queued <= dag.starts_until else NEVER
@@ -174,7 +177,7 @@ def _tries(ready: float, seconds: float, fate: Fate | None, rng: Random) -> tupl
 
 
 def _is_green(dag: DagSpec, tasks: tuple[TaskPlan, ...]) -> bool:
-    """As in Airflow, only the leaves decide the state of a run."""
+    """Returns True if a run with these tasks succeeds: it did not time out, and each leaf succeeded or was skipped."""
     inner = {task_id for spec in dag.tasks for task_id in spec.upstream}
     leaves = (plan for plan in tasks if plan.spec.task_id not in inner)
     timed_out = any(plan.fate is Fate.TIMES_OUT_THE_RUN for plan in tasks)

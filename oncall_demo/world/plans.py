@@ -1,4 +1,7 @@
-"""The whole course of one run, worked out in advance. A time that never comes is `NEVER`."""
+"""Types that hold the times and outcome of a simulated run, its tasks and their tries, all worked out in advance.
+
+An event that never happens has the time `NEVER`.
+"""
 
 from typing import NamedTuple
 

@@ -1,4 +1,4 @@
-"""The product metrics of 25 projects: a row a day for each, written by a DAG."""
+"""The demo's product metrics, whose freshness is watched. Each belongs to one of 25 projects, and gets a row a day."""
 
 from collections.abc import Iterator
 from random import Random
@@ -54,7 +54,10 @@ def product_metrics() -> Iterator[ProductMetric]:
 
 
 def stalled(metric: ProductMetric, night: int) -> ProductMetric:
-    """If the metric is in `_DAYS_BEHIND`, returns it with its rows ending early, although its DAG stays green."""
+    """Makes a metric late by ending its rows early, although its DAG still succeeds.
+
+    Only the metrics in `_DAYS_BEHIND` are changed. Any other is returned as it is.
+    """
     behind = _DAYS_BEHIND.get((metric.project, metric.name))
     expected = (night - HOUR - EXPECTED_DELAY) // DAY - 1
     return metric._replace(last_day=expected - behind) if behind else metric

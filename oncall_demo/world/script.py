@@ -1,4 +1,4 @@
-"""Helpers with which a scenario adds faults to a world in which nothing is wrong."""
+"""Helpers with which a demo scenario adds faults to a simulated Airflow in which nothing is wrong."""
 
 from dataclasses import replace
 from typing import Any
@@ -8,6 +8,8 @@ from oncall_demo.world.world import World
 
 
 class Script:
+    """Edits the simulated Airflow before it starts. `night` is the demo's start, as a Unix time in whole minutes."""
+
     def __init__(self, world: World, night: int) -> None:
         self.world, self.dags = world, world.dags
         self.night = night
@@ -24,10 +26,15 @@ class Script:
     def add_mishap(
         self, dag_id: str, task_id: str, fate: Fate, ago: float = 0, every: float = NEVER, error: str = ""
     ) -> None:
+        """Makes a task go wrong in the way that `fate` says.
+
+        The fault first hits the last run that was due at least `ago` seconds before the demo's start, and recurs at
+        intervals of `every` seconds.
+        """
         mishap = Mishap(task_id, fate, self.due(dag_id, ago), every, error)
         self.change(dag_id, mishaps=(*self.dags[dag_id].mishaps, mishap))
 
     def block_run(self, dag_id: str, task_id: str, fate: Fate, ago: float = 0) -> None:
-        """Gives a task a fate that keeps its run from ending, and stops the DAG from getting later runs."""
+        """Makes a task get stuck in the way that `fate` says, and stops its DAG from getting later runs."""
         self.add_mishap(dag_id, task_id, fate, ago)
         self.change(dag_id, max_active_runs=1, last_due=self.due(dag_id, ago))

@@ -1,4 +1,4 @@
-"""Advances a world through time, and reports the runs and timers of each step."""
+"""Advances the simulated Airflow through time, and reports the runs and statsd timers of each step."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -53,7 +53,7 @@ class Simulation:
         return Progress(self.now, runs, sorted(timers, key=lambda timer: timer.time))
 
     def clear(self, run: RunPlan) -> bool:
-        """Reruns the failed tasks of a finished run. False if it has not finished, or has been cleared before."""
+        """Reruns the failed tasks of a finished run. Returns False if the run is unfinished, or was cleared before."""
         if run.ended >= self.now or run.at(self.now) is not run:
             return False
         planner = self.world.planner
@@ -66,7 +66,7 @@ class Simulation:
         return True
 
     def trigger(self, dag_id: str, error: str | None = None) -> None:
-        """Starts a run by hand. With `error`, its first task fails."""
+        """Simulates a manual trigger of the DAG. With `error`, the run's first task fails with that message."""
         # Start it in the next second, so that its id is above those of the runs written so far.
         dag, due = self.world.dags[dag_id], int(self.now) + 1
         mishaps = (Mishap(dag.tasks[0].task_id, Fate.FAILS, due, error=error),) if error else ()
@@ -78,7 +78,10 @@ def _has_a_failed_task(run: RunPlan) -> bool:
 
 
 def _history(dag: DagSpec, now: float) -> list[int]:
-    """Returns the due times of the DAG's past runs: the newest, at least a day's worth, and older ones that hang."""
+    """Returns the due times of the past runs with which a simulated DAG starts.
+
+    These are its newest `HISTORY_RUNS` runs, or a day's runs if that is more, and any older run that still hangs.
+    """
     period = dag.clock.period if dag.clock else WEEK
     since = min(now, dag.last_due) - max(HISTORY_RUNS * period, DAY)
     hanging = [mishap.first for mishap in dag.mishaps if mishap.fate is Fate.HANGS and mishap.first <= since]

@@ -33,7 +33,7 @@ class SensorMode(StrEnum):
 
 
 class Sensed(NamedTuple):
-    """What a sensor waits for, in the other DAG's run with the same scheduled time."""
+    """What a simulated ExternalTaskSensor waits for, in the other DAG's run with the same scheduled time."""
 
     dag_id: str
     target: str
@@ -78,12 +78,14 @@ def trigger(task_id: str, dag_id: str, waits: bool = False) -> TaskSpec:
 
 
 def chain(*tasks: TaskSpec) -> tuple[TaskSpec, ...]:
-    """Puts each task that names no upstream after the one before it."""
+    """Returns the tasks in sequence: each task that names no upstream task is made to depend on the one before it."""
     before = [(), *((task.task_id,) for task in tasks)]
     return tuple(task._replace(upstream=task.upstream or last) for task, last in zip(tasks, before, strict=False))
 
 
 class Fate(Enum):
+    """The ways in which a simulated task can go wrong."""
+
     FAILS = auto()
     FAILS_ONCE = auto()
     IS_SLOW = auto()
@@ -101,7 +103,7 @@ class Fate(Enum):
 
 
 class Mishap(NamedTuple):
-    """A fault of one task, in the run that is due at `first`. It recurs at intervals of `every` seconds."""
+    """A simulated fault of one task, in the run that is due at `first`. It recurs at intervals of `every` seconds."""
 
     task_id: str
     fate: Fate
@@ -114,7 +116,7 @@ class Mishap(NamedTuple):
 
 
 class Clock(NamedTuple):
-    """A schedule in UTC."""
+    """A simulated DAG's schedule, which repeats every `period` seconds, in UTC."""
 
     period: int
     tick: int
@@ -149,7 +151,7 @@ class DagSpec:
     triggered: bool = False
     """Whether another DAG, or a program outside Airflow, starts the DAG."""
     timetable: str = ""
-    """The summary of a timetable that only Airflow can work out."""
+    """The summary of a custom timetable, whose next run only Airflow can work out. Empty for an ordinary schedule."""
     folder: str = ""
     serialized: bool = True
     depends_on_past: bool = False
@@ -175,7 +177,7 @@ class DagSpec:
     timer_scale: float = 1
     """Multiplies the durations that are sent to statsd. Any value but 1 simulates a wrong unit."""
     deployed: float = NEVER
-    """When a new commit edits its file."""
+    """When a new commit changes the DAG's file."""
     doc_md: str = ""
 
     @property
@@ -184,11 +186,11 @@ class DagSpec:
 
     @property
     def schedule(self) -> Clock | None:
-        """The schedule that Airflow knows of. None if assets or a trigger start the DAG."""
+        """The DAG's own schedule, as Airflow sees it. None if assets or a trigger start the DAG."""
         return None if self.assets or self.triggered else self.clock
 
     def commit_at(self, moment: float) -> str | None:
-        """None for a DAG that does not come from git."""
+        """Returns the DAG's git commit at `moment`, or None if the DAG does not come from git."""
         if self.deployed == NEVER:
             return None
         return _COMMITS[moment >= self.deployed]

@@ -10,7 +10,7 @@ AIRFLOW_3_3 = "d2f4e1b3c5a7"
 
 @dataclass
 class World:
-    """A simulated Airflow, with all its future faults. Only a `Script` changes it, before the simulation starts."""
+    """A simulated Airflow, with all its future faults. It must not be changed once the simulation has started."""
 
     dags: dict[str, DagSpec]
     pools: dict[str, int]
