@@ -1,1 +1,1 @@
-"""Facts about Airflow and the other sources, free of SQL and HTTP."""
+"""The types that hold what was read from Airflow and the other sources. They know nothing of SQL or HTTP."""

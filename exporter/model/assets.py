@@ -1,4 +1,7 @@
-"""Assets, which Airflow 2 calls datasets. An asset is identified by its name or, in Airflow 2, by its URI."""
+"""Describes the assets (datasets in Airflow 2) that a DAG waits for.
+
+An asset is identified by its name or, in Airflow 2, by its URI.
+"""
 
 from collections.abc import Container, Iterator, Mapping
 from typing import Any, NamedTuple

@@ -8,11 +8,17 @@ HEARTBEAT_TIMEOUT = "heartbeat timeout"
 STUCK_IN_QUEUED = "stuck in queued tries exceeded"
 STATE_MISMATCH = "state mismatch"
 MARKED_IN_THE_UI = "failed"
-"""Before Airflow 3. A task that fails by itself writes the same event, but with its logical date."""
+"""The event for a task that a person marked as failed, before Airflow 3.
+
+A task that fails by itself writes the same event, but with its logical date.
+"""
 
 
 def _through_the_api(*names: str) -> list[str]:
-    """Airflow 2.9 to 2.11 add a prefix, which is `ui.` when their own page calls the API."""
+    """Returns each event name bare, and with the prefixes that Airflow 2.9 to 2.11 add to events of the REST API.
+
+    The prefix is `ui.` if Airflow's own UI called the API, and otherwise `api.`.
+    """
     return [prefix + name for name in names for prefix in ("", "api.", "ui.")]
 
 
@@ -24,14 +30,19 @@ RUN_MARKS = ("dagrun_failed", *_through_the_api("patch_dag_run", "update_dag_run
 
 
 class Action(NamedTuple):
+    """What an event in the audit log did to a Variable, a connection or a pool."""
+
     kind: ChangeKind
     verb: str
     needs_a_name: bool = False
-    """The same event is written when somebody only opens a form or reads a value. Such a row has no name."""
+    """True if Airflow also writes this event when somebody only opens a form or reads a value.
+
+    Such a row names no Variable, connection or pool, so only a row with a name proves a change.
+    """
 
 
 _WAYS_TO_CHANGE = (("create", "post", "added"), ("edit", "patch", "changed"), ("delete", "delete", "deleted"))
-"""As Airflow 2's forms name them, as the REST API does, and in our words."""
+"""Each kind of change, by its name in Airflow 2's forms, in the REST API, and in our messages."""
 
 
 def _setting_actions() -> dict[str, Action]:

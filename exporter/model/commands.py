@@ -7,7 +7,10 @@ from exporter.model.links import execution_date
 
 
 def clear_command(release: Release, run: Run, only_failed: bool) -> str:
-    """Returns the command that clears a run. Unless `only_failed` is set, Airflow will ask for confirmation."""
+    """Returns the `airflow` command that clears a run.
+
+    With `only_failed`, the command clears only the failed tasks, and does not ask for confirmation.
+    """
     date = execution_date(run)
     if release is Release.V1_10:
         words = ["clear", "-s", date, "-e", date, *["--only_failed", "--no_confirm"] * only_failed]

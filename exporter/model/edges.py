@@ -1,4 +1,7 @@
-"""The tasks that link one DAG to another, as the DAG's author wrote them. A target may be a template, or missing."""
+"""Describes the tasks that link one DAG to another: ExternalTaskSensors and TriggerDagRunOperators.
+
+The ids of the other DAG and its tasks are as the author wrote them. They may be Jinja templates, or may not exist.
+"""
 
 import re
 from typing import Annotated, NamedTuple
@@ -7,7 +10,10 @@ from pydantic import AfterValidator
 
 
 class Sensor(NamedTuple):
-    """An ExternalTaskSensor. Airflow stores neither which run it waits for, nor which states it accepts."""
+    """An ExternalTaskSensor, with the DAG and the tasks that it waits for.
+
+    Airflow stores neither which run the sensor waits for, nor which states it accepts.
+    """
 
     task_id: str
     dag_id: str
@@ -17,6 +23,8 @@ class Sensor(NamedTuple):
 
 
 class Trigger(NamedTuple):
+    """A TriggerDagRunOperator, with the DAG that it starts."""
+
     task_id: str
     dag_id: str
     waits: bool | None = None
@@ -41,5 +49,6 @@ TargetText = Annotated[str, AfterValidator(lambda text: "/".join(filter(None, pa
 
 
 def fill_in(text: str, project: str, metric: str) -> str:
+    """Replaces `{project}` and `{metric}` in the setting `produced_by` with the given names."""
     names = {"project": project, "metric": metric}
     return re.sub(r"\{\s*(project|metric)\s*\}", lambda found: names[found[1].lower()], text, flags=re.IGNORECASE)

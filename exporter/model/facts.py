@@ -13,7 +13,7 @@ from exporter.model.gaps import Fact, Gap
 from exporter.model.schedule import Schedule
 
 NO_STATE = "none"
-"""Stands for a NULL state."""
+"""The state that we give to a run or task whose state in Airflow is NULL."""
 NO_CONF = 0
 """The `conf_hash` of a run that was given no `conf`."""
 UNFINISHED_RUN_STATES = ("queued", "running")
@@ -53,12 +53,14 @@ class RunKind(StrEnum):
 
 class Run(NamedTuple):
     id: int
+    """The run's primary key in `dag_run` or, through the REST API, a hash of the DAG id and the run id."""
     dag_id: str
     run_id: str
     kind: RunKind
     state: str
     logical_date: float | None
     due: float
+    """When the run was due to start. For a triggered run, this is never later than its logical date."""
     started: float | None
     ended: float | None
     clears: int
@@ -86,7 +88,7 @@ def newest_finished(runs: Iterable[Run]) -> Run | None:
 
 
 class Region(NamedTuple):
-    """From Airflow 3.4 on, a region tells apart the instances of a task that is mapped or in a loop."""
+    """Identifies one instance of a task that is mapped or in a loop. Airflow has regions from 3.4 on."""
 
     id: str
     position: int
@@ -94,7 +96,10 @@ class Region(NamedTuple):
 
 
 class Task(NamedTuple):
-    """One task in one run. The instances of a mapped task are merged: worst state, first start, last end."""
+    """One task in one DAG run.
+
+    The instances of a mapped task are merged into one, with the worst state, the first start and the last end.
+    """
 
     task_id: str
     state: str
@@ -135,9 +140,9 @@ class Task(NamedTuple):
 
 
 class ActiveTask(NamedTuple):
-    """A task instance in one of `ACTIVE_TASK_STATES`.
+    """A task instance that is scheduled, queued, running or waiting: its state is in `ACTIVE_TASK_STATES`.
 
-    If its run has finished and it holds no slot, it may be omitted.
+    A reader may leave out an instance whose run has finished, unless the instance occupies a pool slot.
     """
 
     dag_id: str
@@ -178,13 +183,13 @@ class TaskRules(NamedTuple):
 
 
 class StartRules(NamedTuple):
-    """What a DAG's own definition says about when its runs and tasks may start."""
+    """The settings in a DAG's code that decide when its runs and tasks may start."""
 
     assets: AssetCondition | None = None
     watches_assets: bool = False
     """Whether an asset watcher starts the DAG. Watchers run in the triggerer."""
     custom_timetable: bool = False
-    """Whether the timetable is not one of Airflow's own. Such a timetable may skip times of the schedule it shows."""
+    """Whether the timetable may be a custom one, which can skip times of the schedule that it displays."""
     hidden_task_limits: bool = False
     """True if the reader cannot see `TaskRules.max_active` and `max_active_in_run`, so that they are unknown."""
     max_active_tasks: int | None = None
@@ -252,7 +257,7 @@ class GoneDag(NamedTuple):
 
 
 class ReadError(NamedTuple):
-    """A part of one DAG could not be read in this refresh."""
+    """Why a part of one DAG's data could not be read in this refresh."""
 
     reason: str
     runs_unknown: bool
@@ -274,19 +279,25 @@ class DagFacts:
     structure: Structure | None = None
     """None if Airflow has no serialized form of the DAG, or if we cannot parse it."""
     fault: str | None = None
-    """Why the DAG could not be checked. Set only on the empty facts that then stand in for the real ones."""
+    """Why the DAG could not be checked. It is set only on the empty facts that replace the real ones in that case."""
     filling: bool = False
-    """True while the DAG's history is loading. Its unfinished runs and newest outcome are read: enough for failures."""
+    """True while the DAG's older runs are still being read.
+
+    Its unfinished runs and its newest finished run are already known, which is enough to report a failure.
+    """
     read_error: ReadError | None = None
 
     def with_tasks(self, tasks: Mapping[int, Sequence[Task]]) -> "DagFacts":
-        """Returns a copy with other tasks. The copy keeps the cached properties, which do not depend on tasks."""
+        """Returns a copy of these facts with `tasks` replaced.
+
+        It keeps the cached properties, which do not use tasks.
+        """
         facts = replace(self, tasks=tasks)
         vars(facts).update(runs_by_id=self.runs_by_id, unfinished_runs=self.unfinished_runs, doubt=self.doubt)
         return facts
 
     def task(self, run: Run, task_id: str) -> Task | None:
-        """None if the run has no such task, or if its tasks are not held."""
+        """Returns one task of a run. None if the run has no such task, or if the run's tasks are not in memory."""
         tasks = self.tasks.get(run.id, ())
         position = bisect_right(tasks, task_id, key=lambda task: task.task_id)
         return tasks[position - 1] if position and tasks[position - 1].task_id == task_id else None
@@ -301,7 +312,10 @@ class DagFacts:
 
     @cached_property
     def doubt(self) -> str | None:
-        """Why the DAG cannot be called healthy, or None. Problems that were found in the DAG are still valid."""
+        """Why the DAG's data is too incomplete or odd to call the DAG healthy. None if the data is sound.
+
+        Problems that were found in the DAG are valid either way.
+        """
         for run in self.runs:
             if run.misdated:
                 return f"run {run.run_id} has an impossible date; delete that run"
@@ -322,7 +336,10 @@ class DagFacts:
 
     @property
     def start_date(self) -> float | None:
-        """The later of the DAG's `start_date` and its tasks' earliest one. No task runs for a date before this."""
+        """The earliest date for which any task of the DAG can run, or None if that is unknown.
+
+        It is the later of the DAG's `start_date` and the earliest `start_date` of its tasks.
+        """
         dates = self.structure.start_date if self.structure else None, self.rules.first_task_start
         return max(filter(None, dates), default=None)
 
@@ -339,6 +356,8 @@ class Pool(NamedTuple):
 
 
 class ImportErrorRecord(NamedTuple):
+    """One of Airflow's import errors: a DAG file that cannot be imported, and why."""
+
     file: str
     message: str
     """The exception's first line. It can hold secrets, so mask it before showing it."""
@@ -347,7 +366,10 @@ class ImportErrorRecord(NamedTuple):
 
 
 class Waits(NamedTuple):
-    """What waiting tasks and runs are waiting for. A field is empty if `AirflowFacts.gaps` lists it as unknown."""
+    """What waiting tasks and runs are waiting for: assets, a paused backfill, a person or a triggerer.
+
+    A field is also empty if it could not be read. `AirflowFacts.gaps` then says so.
+    """
 
     asset_arrivals: Mapping[str, Mapping[str, float]] = {}
     """For each DAG, the assets that have been updated since assets last started a run of it, and when."""
@@ -361,6 +383,8 @@ class Waits(NamedTuple):
 
 @dataclass(frozen=True)
 class AirflowFacts:
+    """Everything that one refresh has read from Airflow."""
+
     now: float
     """The time of the read. It comes from the database's clock, so that a wrong clock on our host does no harm."""
     release: Release
@@ -382,9 +406,9 @@ class AirflowFacts:
     bundles_parsed: Mapping[str, float] = field(default_factory=dict)
     """When Airflow last parsed a DAG of each bundle that has a DAG in use. Only Airflow 3 has bundles."""
     queue_reached: Mapping[str, float] = field(default_factory=dict)
-    """For each queue, the latest time of queueing among the tasks that workers have started.
+    """For each queue, when the most recently queued task that a worker has started was queued.
 
-    Read only while some task is queued.
+    This is read only while some task is queued.
     """
     gone_dags: tuple[GoneDag, ...] = ()
     waits: Waits = field(default_factory=Waits)

@@ -1,4 +1,4 @@
-"""Facts about how fresh the product metrics in a warehouse are: the latest date that each has data for."""
+"""The types that describe how fresh the product metrics in a warehouse are: the latest date that each has data for."""
 
 from dataclasses import dataclass
 from typing import Annotated, NamedTuple
@@ -35,7 +35,7 @@ class MetricFacts(NamedTuple):
 
 
 class UnknownMetric(NamedTuple):
-    """A metric that is neither fresh nor missing, because the source that may hold it cannot be read."""
+    """A product metric whose freshness is unknown, because the database that may hold it cannot be read."""
 
     project: str
     metric: str

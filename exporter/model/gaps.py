@@ -1,11 +1,14 @@
-"""The facts that a reader cannot know. A check that needs one says less, and claims neither a fault nor a recovery."""
+"""Names the facts that may be unreadable, because of Airflow's version, a missing right or a failed request.
+
+A check that needs an unknown fact must report neither a problem nor a recovery from it.
+"""
 
 from enum import StrEnum
 from typing import NamedTuple
 
 
 class Fact(StrEnum):
-    """A fact that may be unknown. Each value completes the sentence "cannot tell ..."."""
+    """A fact about Airflow that we may be unable to read. In messages, each value follows the words "cannot tell"."""
 
     HIDDEN_DAGS = "whether there are DAGs that our login does not see"
     IMPORT_ERRORS = "which files Airflow cannot import"
@@ -15,23 +18,28 @@ class Fact(StrEnum):
     PAUSED_BACKFILLS = "whether a backfill is paused"
     APPROVALS = "whether a deferred task of a custom operator waits for a person"
     TRIGGER_OWNERS = "whether a triggerer has taken a deferred task"
-    CLEARED_FAILURES = "whether a run failed and was cleared while we were down"
+    CLEARED_FAILURES = "whether a run failed and was cleared while airflow-oncall was down"
     TASK_HEARTBEATS = "whether a running task still has a heartbeat"
-    UNRUN_EDGES = "which DAG a sensor or trigger names, until it has run"
-    FIRST_POKES = "how long a rescheduled sensor had waited before we started"
+    UNRUN_EDGES = "which DAG a sensor or trigger task refers to, until that task has run"
+    FIRST_POKES = "how long a rescheduled sensor had waited before airflow-oncall started"
     RESUMPTIONS = "whether a sensor's next poke, or a deferred task's timeout, is overdue"
-    TASK_LIMITS = "whether a task is held by a limit of its own"
-    PASSED_TICKS = "whether Airflow passed over a tick of a schedule without making its run"
+    TASK_LIMITS = "whether a task is waiting because of its own concurrency limit"
+    PASSED_TICKS = "whether Airflow skipped a scheduled time without creating a run"
     EARLIER_CLEARS = "whether an older run was cleared"
     TIME_ZONES = "which time zone a DAG has"
     QUEUEING_TIMES = "when a run was queued, or a task scheduled"
 
 
 WHOLE_LISTS = (Fact.HIDDEN_DAGS, Fact.IMPORT_ERRORS, Fact.POOLS, Fact.ASSETS)
-"""Every Airflow can tell these. If one is unknown, a request was refused or has failed, and problems can go unseen."""
+"""The facts that every version of Airflow provides.
+
+If one is unknown, a request was refused or has failed, and problems can go unseen.
+"""
 
 
 class Gap(NamedTuple):
+    """Why a fact cannot be read."""
+
     reason: str
     grant: str = ""
     """The right that our role or login lacks, if that is the reason."""

@@ -1,4 +1,4 @@
-"""The tasks of a finished run, kept by column to save memory."""
+"""Stores the tasks of a finished run by column, to save memory."""
 
 from array import array
 from collections.abc import Iterable, Iterator, Sequence
@@ -13,7 +13,10 @@ _to_task = partial(tuple.__new__, Task)
 
 
 class PackedTasks(Sequence[Task]):
-    """A run's tasks, stored by column. Runs of one DAG share equal columns, which is most columns but the times."""
+    """A read-only sequence of one run's tasks, stored as one column for each field of `Task`.
+
+    Runs of one DAG share the columns that are equal. Usually only the times differ.
+    """
 
     __slots__ = ("_columns",)
 
@@ -44,7 +47,10 @@ class PackedTasks(Sequence[Task]):
 
 
 def pack(tasks: Sequence[Task], other_runs: Iterable[Sequence[Task]]) -> Sequence[Task]:
-    """Packs a run's tasks if there are enough. They share columns with the first packed run in `other_runs`."""
+    """Returns a run's tasks as `PackedTasks`, to save memory, or unchanged if there are only a few.
+
+    The result shares equal columns with the first packed run in `other_runs`.
+    """
     if len(tasks) < FEWEST_PACKED:
         return tasks
     return PackedTasks(tasks, next((each for each in other_runs if isinstance(each, PackedTasks)), None))

@@ -1,4 +1,7 @@
-"""What Airflow records about changes and about the end of a task. Unlike the facts, it is read only on demand."""
+"""Defines the queries that help explain a failure: what changed before it, and how the task ended.
+
+They read Airflow's audit log, DAG code and DAG versions, separately from the regular read of runs and tasks.
+"""
 
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import AbstractContextManager
@@ -10,11 +13,11 @@ from exporter.model.facts import TaskKey
 from exporter.model.gaps import Gap
 
 MOST_EVENTS = 500
-"""One answer from the audit log holds no more than this many, the newest."""
+"""The most events that one query of the audit log returns. The newest are kept."""
 
 
 class ChangeKind(StrEnum):
-    """In the order of how likely each is to break a task."""
+    """What can change between a task's last success and its failure. The likeliest to break a task come first."""
 
     COMMIT = "commit"
     CODE = "code"
@@ -27,7 +30,7 @@ class ChangeKind(StrEnum):
 
 
 class NotShownError(SourceError):
-    """This release, role or login does not show a record, so asking again would not help."""
+    """The data cannot be read with this Airflow version, database role or login, so a retry would not help."""
 
     def __init__(self, gap: Gap) -> None:
         super().__init__(gap.reason)
@@ -35,12 +38,15 @@ class NotShownError(SourceError):
 
 
 class Stamp(NamedTuple):
-    """The present state of a DAG's code or structure. At least one field is set."""
+    """Identifies the current version of a DAG's code or structure, so that a change can be noticed.
+
+    At least one of the fields is set.
+    """
 
     digest: str | None
     """A hash of the content."""
     written: float | None
-    """When Airflow says that it was last written."""
+    """When Airflow last wrote the code or the serialized DAG."""
 
 
 class Placement(NamedTuple):
@@ -65,39 +71,51 @@ class Event(NamedTuple):
     try_number: int | None = None
     has_logical_date: bool = False
     name: str | None = None
-    """Of the Variable, connection or pool. Empty if the row has none, and None if we may not read names."""
+    """The name of the Variable, connection or pool. Empty if the row has none, and None if we may not read names."""
 
 
 class Records(Protocol):
-    """Each reader has one. A method raises `SourceError` if it cannot answer."""
+    """The queries that help explain a failure. The database reader and the REST API reader each implement them.
+
+    A method raises `SourceError` if it cannot get an answer.
+    """
 
     dags_per_refresh: int
-    """Of how many DAGs one refresh may read the stamps."""
+    """The most DAGs that one refresh may pass to `stamps`."""
 
     def within(self, seconds: float) -> AbstractContextManager[None]:
-        """All queries or requests in the block must end within this time, or they fail."""
+        """Sets a deadline for the `with` block: a query or request that has not ended after `seconds` fails."""
 
     def stamps(self, dag_ids: Collection[str]) -> Mapping[str, Mapping[ChangeKind, Stamp]]:
-        """By DAG id. What cannot be read is left out, and `stamp_gap` says why."""
+        """Returns the hash and the date of each DAG's code and structure, by DAG id and then by kind.
+
+        A kind that cannot be read is left out, and `stamp_gap` says why.
+        """
 
     def stamp_gap(self, kind: ChangeKind) -> Gap | None: ...
 
     def commit(self, dag_id: str, run_id: str) -> str | None:
-        """The version of the bundle that the run used. None if its bundle has no versions."""
+        """Returns the DAG bundle's version, such as a git commit, that the run used. None if it has no version."""
 
     def latest_commit(self, dag_id: str) -> str | None: ...
 
     def repository_url(self, dag_id: str) -> str | None:
-        """The web page of the DAG's bundle, with `{version}` in place of the commit."""
+        """Returns the URL of the repository of the DAG's bundle, or None if it is unknown.
+
+        The URL has `{version}` in place of the commit.
+        """
 
     def placement(self, task: TaskKey, map_index: int) -> Placement | None:
-        """None if there is no such task instance."""
+        """Returns the host, queue and pool of a task instance's latest try. None if the instance is not found."""
 
     def silent_tasks(self, since: float) -> Sequence[tuple[str, str]]:
-        """The host and the DAG id of each running task that has had no heartbeat since then."""
+        """Returns the host and the DAG id of each running task that has sent no heartbeat since `since`."""
 
     def events(self, names: Collection[str], since: float, until: float, dag_id: str) -> Sequence[Event]:
-        """Newest first. An empty `dag_id` stands for all DAGs."""
+        """Returns the audit log's events with these names between two times, newest first.
+
+        If `dag_id` is empty, the events of all DAGs are searched.
+        """
 
     def setting_events(self, since: float, until: float) -> Sequence[Event]:
-        """Those about Variables, connections and pools, newest first."""
+        """Returns the audit log's events about Variables, connections and pools between two times, newest first."""

@@ -1,4 +1,4 @@
-"""Decides which past runs and tasks of a DAG are held in memory. This bounds memory and the cost of a refresh."""
+"""Decides which past runs and tasks of a DAG are kept in memory. This bounds memory and the cost of a refresh."""
 
 from collections.abc import Iterable, Sequence
 from itertools import islice
@@ -8,17 +8,17 @@ from exporter.model.facts import UNFINISHED_RUN_STATES, DagFacts, Run, newest_fi
 from exporter.settings import DAY
 
 HISTORY = 29 * DAY
-"""How far back runs are held: enough for four of each weekday."""
+"""How far back runs are kept: enough for four of each weekday."""
 MOST_RUNS = 700
-"""The most runs that are held for being within `HISTORY`. This is enough for all runs of an hourly DAG."""
+"""The most runs that are kept for being within `HISTORY`. This is enough for all runs of an hourly DAG."""
 LEAST_RUNS = 20
-"""This many runs, and this many successes, are held however old they are."""
+"""This many runs, and this many successes, are kept however old they are."""
 RUNS_WITH_TASKS = 15
-"""The tasks of this many newest runs are held. For a daily DAG, that reaches the same weekday twice."""
+"""The tasks of this many newest runs are kept. For a daily DAG, that reaches the same weekday twice."""
 RUNS_SHOWN = 7
 """The gauges show the task states of a successful run only if it is among this many newest runs."""
 FAILED_RUNS_HELD_FOR = 7 * DAY
-"""A failed run stays listed after later runs have passed, so it is held this long whatever its date or rank."""
+"""How long a failed run is kept after it ended, since it is still reported after later runs have succeeded."""
 FAILED_RUNS_WITH_TASKS = 20
 """Of the recently failed runs, this many of the newest keep their tasks, which show why they failed."""
 
@@ -37,7 +37,10 @@ def _failed_lately(run: Run, now: float) -> bool:
 
 
 def settled(facts: DagFacts, now: float) -> set[int]:
-    """Returns the ids of older successful runs with no failed task. Their tasks serve only to learn usual durations."""
+    """Returns the ids of the older successful runs that have no failed task.
+
+    Their tasks are used only to learn usual durations, so they seldom need to be read again.
+    """
     deciding = newest_finished(facts.runs)
     return {
         run.id
@@ -69,13 +72,19 @@ def retained(runs: Iterable[Run], now: float, pinned: frozenset[int] = frozenset
 
 
 def needs_older_runs(runs: Iterable[Run], now: float) -> bool:
-    """Returns whether `retained` might keep a run older than `HISTORY`, or beyond the newest `MOST_RUNS`."""
+    """Returns whether older runs must be searched for, given a DAG's runs from the last `HISTORY`.
+
+    That is so if the given runs include too few successes to learn from, or if there are `MOST_RUNS` of them or more.
+    """
     history = [run for run in runs if run.due >= now - HISTORY]
     return len(history) >= MOST_RUNS or sum(run.state == "success" for run in history) < LEAST_RUNS
 
 
 def runs_with_tasks(runs: Sequence[Run], now: float, pinned: frozenset[int] = frozenset()) -> set[int]:
-    """Returns the ids of the retained runs whose tasks are kept in memory too."""
+    """Returns the ids of the runs whose tasks are kept in memory, and not only the run itself.
+
+    These are the newest runs, the recent or recently failed ones, and those in `pinned`, which have a running task.
+    """
     deciding = newest_finished(runs)
     failed = islice((run for run in runs if _failed_lately(run, now)), FAILED_RUNS_WITH_TASKS)
     always = [*runs[:RUNS_WITH_TASKS], *([deciding] if deciding else []), *failed]

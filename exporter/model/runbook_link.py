@@ -1,4 +1,4 @@
-"""Finds the team's runbook among the links of a DAG."""
+"""Finds the link to a team's runbook in a DAG's `doc_md` or `owner_links`."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -12,7 +12,11 @@ _LONGEST_LINE = 2000
 
 
 def find_runbook(doc_md: object, owner_links: object) -> str:
-    """The first link that is called a runbook, else the first owner's link. Empty if there is none."""
+    """Returns the URL of a DAG's runbook, or "" if there is none.
+
+    The first link whose label or URL has a word such as "runbook" or "on-call" is chosen. If there is no such link, the
+    first of `owner_links` is.
+    """
     owners = owner_links.items() if isinstance(owner_links, Mapping) else ()
     of_owners = [(str(owner), url) for owner, link in owners for url in _addresses(str(link))]
     in_docs = _labelled_links(doc_md) if isinstance(doc_md, str) else ()
@@ -21,7 +25,10 @@ def find_runbook(doc_md: object, owner_links: object) -> str:
 
 
 def _labelled_links(markdown: str) -> Iterator[tuple[str, str]]:
-    """Each link with the heading above it and the words that lead up to it on its line."""
+    """Yields each link in the Markdown as (label, URL).
+
+    The label is the heading above the link, followed by the words before the link on its line.
+    """
     heading = ""
     for line in markdown.splitlines():
         rest = line.strip()[:_LONGEST_LINE]
@@ -32,7 +39,7 @@ def _labelled_links(markdown: str) -> Iterator[tuple[str, str]]:
 
 
 def _addresses(text: str) -> list[str]:
-    """Without those that hold a login or a token, since the link goes to the chat."""
+    """Returns the URLs in a text. A URL that holds a login or a token is left out, since links are posted in chat."""
     found = (url.rstrip(".,;:*") for url in _WEB_ADDRESS.findall(text))
     short = (url for url in found if len(url) <= _LONGEST_ADDRESS)
     return [url for url in short if "@" not in url.split("/")[2] and mask_secrets(url) == url]

@@ -1,4 +1,7 @@
-"""Finds the tasks that were skipped in each of a DAG's latest runs."""
+"""Finds the tasks that have recently begun to be skipped, and collects their states in older runs.
+
+The older states distinguish a real change from a regular pattern, such as skipping at weekends.
+"""
 
 from collections.abc import Callable, Mapping, Sequence
 from itertools import pairwise
@@ -12,9 +15,10 @@ MOST_TASKS = 5
 
 
 def regular_successes(facts: DagFacts) -> list[Run]:
-    """Returns the successful runs that were started in the DAG's usual way, newest first.
+    """Returns the DAG's successful scheduled runs or, if it has no timed schedule, its successful triggered runs.
 
-    Other runs would mislead: a timeout skips tasks too, and a backfill or manual run often takes another branch.
+    The newest comes first. Other runs would mislead: a timeout skips tasks too, and a backfill or manual run often
+    takes another branch.
     """
     on_a_clock = facts.dag.schedule.kind is not ScheduleKind.UNTIMED
     kind = RunKind.SCHEDULED if on_a_clock else RunKind.TRIGGERED
@@ -22,10 +26,10 @@ def regular_successes(facts: DagFacts) -> list[Run]:
 
 
 def lately_skipped(facts: DagFacts) -> list[str]:
-    """Returns the ids of the tasks that were skipped in an unbroken series of the newest runs, and in no other held
-    run.
+    """Returns the ids of the tasks that have recently begun to be skipped, `MOST_TASKS` at most.
 
-    A task is left out if one of its direct upstream tasks was skipped in the same way.
+    Such a task was skipped in the newest `LEAST_SKIPS` or more successful runs in a row, and in no earlier run whose
+    tasks are in memory. A task is left out if the same is true of one of its direct upstream tasks.
     """
     skipped: list[set[str]] = []
     for run in regular_successes(facts):
@@ -50,7 +54,7 @@ ReadStates = Callable[[DagFacts, str, Sequence[int]], Mapping[int, str]]
 
 
 class SkipHistory:
-    """Caches the past states of skipped tasks. Old runs are read once; new runs come from the reader's facts."""
+    """Caches the past states of recently skipped tasks, so that each old run is read from Airflow only once."""
 
     def __init__(self) -> None:
         self._of_dags: dict[str, tuple[DagFacts, History]] = {}

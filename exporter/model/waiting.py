@@ -24,8 +24,8 @@ def only_waits(operator: str) -> bool:
 
 
 def is_waiter(task: Task) -> bool:
-    """Returns whether the task waits instead of working.
+    """Returns whether the task waits instead of working: it is a sensor or an approval, or is in a waiting state.
 
-    Other deferrable operators are recognised only while deferred.
+    Any other deferrable operator counts only while it is deferred.
     """
     return task.state in WAITING_STATES or only_waits(task.operator)

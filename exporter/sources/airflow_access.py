@@ -31,13 +31,19 @@ class Archive(Protocol):
         """Returns the DAG's runs that were due at or after `since`, newest first."""
 
     def up_to(self, dag_id: str, run_id: str | None) -> DagFacts:
-        """Returns the DAG's facts, leaving out all runs after `run_id` (by default, the newest run)."""
+        """Returns the DAG with one run and the runs before it, and their tasks.
+
+        That run is `run_id` or, if it is None, the newest run. Later runs are left out.
+        """
 
     def close(self) -> None: ...
 
 
 def open_reader(settings: AirflowSettings, clock: Callable[[], float] | None = None, *, once: bool = False) -> Reader:
-    """Opens the configured reader. With `once`, for a command that reads only once, that read may take longer."""
+    """Returns a reader of Airflow's database or of its REST API, whichever the settings name.
+
+    Set `once` for a command that reads only once. The REST API reader then spends longer on loading history.
+    """
     if settings.by_api:
         return ApiReader(settings, clock, MINUTE if once else FILL_FOR)
     return AirflowReader(settings, clock)

@@ -94,9 +94,9 @@ class Database:
 
     @contextmanager
     def reading(self, timeout: float = math.inf) -> Iterator[Connection]:
-        """One transaction, rolled back at the end. Any database fault comes out as a `SourceError`.
+        """Yields a connection in a read-only transaction, which is rolled back at the end.
 
-        `timeout` can shorten the usual one.
+        Any database error is raised as a `SourceError`. `timeout` can shorten the configured time limit of a statement.
         """
         try:
             with self.engine.connect() as connection:
@@ -112,7 +112,7 @@ class Database:
     def _set_limits(self, connection: Connection, seconds: float) -> None:
         limit = round(seconds * 1000)
         if connection.dialect.name == "postgresql":
-            # LOCAL, because behind PgBouncer a session's settings would pass to Airflow's own connections.
+            # Use SET LOCAL, because behind PgBouncer a session's settings would pass to Airflow's own connections.
             # Before PostgreSQL 12, floats come rounded unless asked otherwise.
             connection.exec_driver_sql(
                 f"SET TRANSACTION READ ONLY; SET LOCAL extra_float_digits = 3; SET LOCAL statement_timeout = {limit};"

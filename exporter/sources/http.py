@@ -22,11 +22,12 @@ _deadline = ContextVar("deadline", default=math.inf)
 
 
 class HttpAccess(Section):
-    """The keys of every section that names a server."""
+    """The settings for reaching a server: login, CA file and timeout. Every config section for a server has them."""
 
     username: str | None = None
     """The user name for basic authentication, together with `password`."""
     password: Secret | None = None
+    """The password for `username`."""
     token: Secret | None = None
     """A bearer token, in place of `username` and `password`."""
     ca_file: FilePath | None = None
@@ -64,10 +65,10 @@ class HttpClient:
         self._session.close()
 
     def request(self, method: str, path: str, *, within: float = math.inf, **options: Any) -> requests.Response:
-        """The answer, whatever its status. No answer is a `SourceError`, which never shows `path`.
+        """Sends a request and returns the response, whatever its status. Raises `SourceError` if none comes.
 
-        The timeout is for the whole answer. With `stream=True` the caller reads the body, and must time that itself.
-        `within` can shorten the timeout.
+        The error never shows `path`. The timeout is for the whole response, and `within` can shorten it. With
+        `stream=True` the caller reads the body, and must time that itself.
         """
         verify = str(self._access.ca_file) if self._access.ca_file else True
         timeout = min(within, self._access.timeout)
@@ -84,7 +85,10 @@ class HttpClient:
 
 
 class _DeadlineAdapter(HTTPAdapter):
-    """requests times each read from the socket alone, so a server that sends a byte now and then never times out."""
+    """An adapter for `requests` that applies one deadline to the whole response.
+
+    By itself, `requests` times each read from the socket, so a server that sends a byte now and then never times out.
+    """
 
     def get_connection_with_tls_context(self, *arguments: Any, **options: Any) -> Any:
         pool: Any = super().get_connection_with_tls_context(*arguments, **options)

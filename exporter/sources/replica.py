@@ -25,7 +25,7 @@ _MYSQL_SYNTAX_ERROR = 1064
 def refuse_stale_replica(connection: Connection, limit: float, silence: float) -> None:
     """Raises `SourceError` if the database is a replica that is more than `limit` seconds behind.
 
-    `silence` is the age of a row that is written all the time, such as a heartbeat. The lag cannot exceed it.
+    `silence` is the age of a row that is written all the time, such as a heartbeat. The lag cannot exceed that age.
     """
     if silence <= limit:
         return
@@ -65,7 +65,10 @@ def _mysql_lag(connection: Connection, limit: float, silence: float) -> str | No
 
 
 def mysql_delays(connection: Connection) -> list[int | None] | None:
-    """Returns the seconds behind each primary, with None where replication has stopped. None if we may not ask."""
+    """Returns how many seconds a MySQL replica is behind each of its primaries, or None if we may not ask.
+
+    An entry is None if that replication has stopped. The list is empty if the server is not a replica.
+    """
     for statement in ("SHOW REPLICA STATUS", "SHOW SLAVE STATUS"):
         try:
             rows = connection.exec_driver_sql(statement).mappings().all()

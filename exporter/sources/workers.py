@@ -23,6 +23,7 @@ class WorkersSettings(HttpAccess):
     minimum: int = Field(3, ge=0)
     """A shortage of workers is reported when fewer than this many are alive."""
     refresh: Interval = 30
+    """How often the workers are counted."""
     flower_url: HttpUrl | None = None
     """The address of Flower, which is asked for the live workers. Or set `query` instead."""
     query: str | None = None
@@ -52,7 +53,8 @@ class WorkersSource:
     def read(self) -> int:
         """Returns the number of live workers.
 
-        A new shortage is read twice, as one late heartbeat looks like a death.
+        If a shortage is new or worse, the workers are counted a second time, since one late heartbeat makes a worker
+        look dead.
         """
         confirmed, self._confirmed = self._confirmed, self._settings.minimum
         active = self._count()
@@ -80,7 +82,7 @@ def _count_by_query(client: PromqlClient, query: str) -> int:
     if len(values) > 1:
         raise SourceError(f"workers.query gives {len(values)} values instead of one; put it in sum()")
     if not 0 <= values[0] < math.inf:
-        raise SourceError(f"workers.query gives {values[0]:g}, which is no number of workers")
+        raise SourceError(f"workers.query gives {values[0]:g}, which cannot be a number of workers")
     return int(values[0])
 
 
@@ -97,15 +99,18 @@ def _count_in_flower(flower: HttpClient) -> int:
 
 
 def _check_that_flower_is_connected(flower: HttpClient) -> None:
-    """Flower takes every worker for dead while it is cut off from its broker, so 0 needs proof that it is not."""
+    """Raises `SourceError` unless Flower is connected to its broker, so that a count of 0 workers can be trusted.
+
+    While it is cut off from the broker, Flower reports every worker as dead.
+    """
     try:
         queues = _ask(flower, "/api/queues/length", may_be_missing=True).get("active_queues")
     except SourceError as error:
-        raise SourceError(f"Flower hears no worker and seems to have lost its broker: {error}") from error
+        raise SourceError(f"Flower sees no live worker and seems to have lost its broker: {error}") from error
     # Flower lists no queue if RabbitMQ does not answer, and answers 404 for a broker that it cannot inspect.
     if not queues:
         raise SourceError(
-            "Flower hears no worker and cannot list the broker's queues: either every worker is down, or Flower has"
+            "Flower sees no live worker and cannot list the broker's queues: either every worker is down, or Flower has"
             " lost its broker. With RabbitMQ, Flower's --broker-api lets it tell which"
         )
     # A worker that answers a broadcast gets a new timestamp in the cache.

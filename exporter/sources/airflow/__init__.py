@@ -1,1 +1,1 @@
-"""Airflow's metadata database, from 1.10 to 3, read into one model."""
+"""Reads the metadata database of Airflow 1.10, 2 or 3 into the types of `exporter.model`."""

@@ -36,7 +36,10 @@ class DatabaseArchive:
         return tuple(retention.newest_first(run for run in runs if run.due >= since))
 
     def up_to(self, dag_id: str, run_id: str | None) -> DagFacts:
-        """Returns the DAG's facts, leaving out all runs after `run_id` (by default, the newest run)."""
+        """Returns the DAG with one run and the runs before it, and their tasks.
+
+        That run is `run_id` or, if it is None, the newest run. Later runs are left out.
+        """
         dag, structure = self._describe(dag_id)
         queries = self._queries
         with self._database.reading() as connection:

@@ -31,7 +31,7 @@ def batches_by_size(sizes: Mapping[T, int], limit: int) -> Iterator[list[T]]:
 
 @contextmanager
 def by_index_only(connection: Connection) -> Iterator[None]:
-    """Keeps PostgreSQL from scanning whole tables."""
+    """Makes PostgreSQL prefer indexes to scanning whole tables, inside the `with` block."""
     if on_postgresql := connection.dialect.name == "postgresql":
         connection.exec_driver_sql("SET LOCAL enable_seqscan = off")
     yield

@@ -21,7 +21,7 @@ def keeps_tries_in_place(schema: Schema) -> bool:
 def read_cleared_failures(
     connection: Connection, schema: Schema, dags: Mapping[str, DagFacts]
 ) -> dict[int, tuple[Task, ...]]:
-    """Returns the last cleared failure of each task, by `Run.id`."""
+    """Returns the failed tasks that somebody has since cleared, by `Run.id`. Only a task's last failure is given."""
     in_place = keeps_tries_in_place(schema)
     tries = (schema.table("task_instance") if in_place else table(HISTORY, *map(column, (*_COLUMNS, "map_index")))).c
     query = (

@@ -1,4 +1,7 @@
-"""Checks which optional tables our database role may read. A role made for an older release lacks some grants."""
+"""Checks which of Airflow's optional tables our database role may read.
+
+A role that was made for an older release of airflow-oncall lacks some grants.
+"""
 
 from typing import NamedTuple
 

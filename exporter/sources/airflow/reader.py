@@ -1,8 +1,11 @@
-"""Keeps a copy of Airflow's state in memory. A refresh costs more with more running work, not with more history.
+"""Reads Airflow's database, and keeps a copy of its DAGs, runs and tasks in memory.
 
-No Airflow version has an index on when a run last changed. So each refresh reads the unfinished runs, the runs that
-were unfinished last time, and the runs with new ids. It also reconciles a share of the DAGs: it reads their runs in
-memory again, to catch changes that somebody made by hand.
+The cost of a refresh grows with the work that is running, not with the history. No Airflow version has an index on when
+a run last changed. So each refresh reads the unfinished runs, the runs that were unfinished last time, and the runs
+with new ids.
+
+Each refresh also reconciles some of the DAGs: it reads again all their runs that are in memory, to catch changes that
+somebody made by hand.
 """
 
 import zlib
@@ -47,7 +50,7 @@ THOROUGH_EVERY = 12
 
 class AirflowReader:
     def __init__(self, settings: AirflowSettings, clock: Callable[[], float] | None = None) -> None:
-        """`clock`, if given, is used instead of the database's clock."""
+        """Prepares to read Airflow's database. If `clock` is given, it is used instead of the database's time."""
         self._settings = settings
         self._clock = clock
         self._database = Database(settings.require_database(), settings.timeout)
@@ -144,9 +147,9 @@ class AirflowReader:
         return facts
 
     def _is_due(self, name: str, now: float, periods: int = 1) -> bool:
-        """Returns True once every `periods` reconciliation periods.
+        """Returns whether a periodic job is due in this refresh: once in `periods` times `airflow.reconcile`.
 
-        The moment depends on `name`, to spread the work.
+        The moment within that time depends on the job's `name`, to spread the work. In a first read, every job is due.
         """
         period = self._settings.reconcile
         whole, part = divmod(zlib.crc32(name.encode()), 2**16)
@@ -189,7 +192,7 @@ class AirflowReader:
         return {pk for pk, ended in end_dates.items() if ended is not None and ended >= now - DAY}
 
     def _plan(self, row: DagRow, seen: Sequence[RunRow], pinned: frozenset[int], now: float) -> Update | None:
-        """Returns the update that the DAG needs in this refresh, or None if nothing about the DAG can have changed."""
+        """Decides what must be read about one DAG in this refresh. Returns None if the DAG needs no further query."""
         held = self._held.get(row.dag_id)
         if held is None:
             return Update(row, None, True, pinned, seen, set())
@@ -204,9 +207,9 @@ class AirflowReader:
     def _with_waiting_tasks(
         self, connection: Connection, queries: Queries, holding_slots: Sequence[ActiveTask]
     ) -> tuple[ActiveTask, ...]:
-        """Adds the other active tasks, such as scheduled ones, to the tasks that hold slots.
+        """Returns all active tasks: those that occupy pool slots, and the others, such as scheduled tasks.
 
-        They are read only for unfinished runs, since a finished run can have any number that will never start.
+        The others are read only for unfinished runs, since a finished run can have any number that will never start.
         """
         seen: dict[int | None, Counter[str]] = defaultdict(Counter)
         for task in holding_slots:

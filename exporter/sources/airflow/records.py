@@ -1,4 +1,7 @@
-"""Reads `Records` from Airflow's database. It never selects the audit log's `extra`, which can hold values."""
+"""Reads what helps explain a failure from Airflow's database: the audit log, DAG code and DAG versions.
+
+The audit log's column `extra` is never selected, since it can hold the value of a Variable.
+"""
 
 import hashlib
 import json
@@ -21,9 +24,9 @@ from exporter.sources.airflow.unix_time import as_time
 from exporter.sources.database import Database
 
 NAME_FUNCTION = "airflow_oncall_changed_name"
-"""Made by deploy/reader-role-names.sql."""
+"""The SQL function that returns only the name from an audit log's `extra`. deploy/reader-role-names.sql creates it."""
 _SHORTEST_TIMEOUT = 0.001
-"""A timeout of 0 would mean none."""
+"""The lower limit for a statement's timeout, since the database takes 0 to mean no timeout."""
 _LOG_COLUMNS = {"id", "dttm", "event", "owner", "dag_id", "task_id"}
 _BUNDLE_COLUMNS = {"name", "signed_url_template", "template_params"}
 _READABLE_COLUMNS = {
@@ -36,10 +39,10 @@ _READABLE_COLUMNS = {
 
 
 class Access:
-    """What our role may read of the tables that only the records need."""
+    """Knows which columns of the tables `log`, `dag_code` and `dag_bundle` our database role may read."""
 
     def __init__(self, connection: Connection, schema: Schema, read_source: bool) -> None:
-        """Asks without trying, since each refusal would be a line in the database's log."""
+        """Looks up the role's privileges instead of trying to read, since the database logs each refused read."""
         self.schema = schema
         self._read_source = read_source
         self._columns = {
@@ -57,11 +60,14 @@ class Access:
         self.names = connection.dialect.name == "postgresql" and bool(
             connection.scalar(select(func.has_function_privilege(func.to_regproc(NAME_FUNCTION), "EXECUTE")))
         )
-        """Whether it may call `NAME_FUNCTION`."""
+        """Whether our role may call `NAME_FUNCTION`."""
 
     @property
     def _has_bundle_urls(self) -> bool:
-        """They came with Airflow 3.1, as did that column of `dag_run`."""
+        """Whether this Airflow stores the URLs of DAG bundles.
+
+        They came with Airflow 3.1, as did the column `dag_run.triggering_user_name`.
+        """
         return self.schema.has("dag_run.triggering_user_name") or self.has("dag_bundle", "signed_url_template")
 
     def has(self, table_name: str, column_name: str) -> bool:
@@ -84,7 +90,10 @@ class Access:
 
     @property
     def source_gap(self) -> Gap | None:
-        """Only with `airflow.read_source`. Airflow 3 stores a hash, so its source is never needed."""
+        """Why our role cannot read the text of DAG files. None if it can, or if the text is not needed.
+
+        The text is needed only with `airflow.read_source`, and never on Airflow 3, which stores a hash of it.
+        """
         wanted = self._read_source and self.schema.release is not Release.V3
         return self._gap("dag_code", {"source_code"}) if wanted else None
 
@@ -110,15 +119,18 @@ class DatabaseRecords:
     dags_per_refresh = 1000
 
     def __init__(self, database: Database, schema: Callable[[], Schema], read_source: bool) -> None:
-        """`schema` gives the one that the reader has last found."""
+        """Shares the reader's database.
+
+        `schema` is a function that returns the schema that the reader last detected.
+        """
         self._database, self._schema, self._read_source = database, schema, read_source
         self._access: Access | None = None
         self._deadline = math.inf
         self._source_hashes: dict[int, tuple[float, str]] = {}
-        """By `fileloc_hash`, with the file's date, so that each version of a file is fetched once."""
+        """Each DAG file's date and hash, by `fileloc_hash`, so that each version of a file is fetched only once."""
 
     def expire_access(self) -> None:
-        """The role may have been given a grant."""
+        """Makes the next query look up our role's privileges again, since the role may have got a new grant."""
         self._access = None
 
     @contextmanager
@@ -252,7 +264,7 @@ def _read_events(
         raise NotShownError(gap)
     log = access.table("log").c
     optional = (log[name] if access.has("log", name) else null() for name in ("run_id", "map_index", "try_number"))
-    # A row whose date we cannot see must not pass for one without a date.
+    # If we may not read the logical date, assume that the row has one. A row without one can mean a mark by hand.
     has_date = log.execution_date.is_not(None) if access.has("log", "execution_date") else text("1 = 1")
     name = getattr(func, NAME_FUNCTION)(log.id) if about_settings and access.names else null()
     query = select(as_time(log.dttm), log.event, log.owner, log.dag_id, log.task_id, *optional, has_date, name)
@@ -260,14 +272,17 @@ def _read_events(
     if dag_id or about_settings:
         # Before Airflow 2.3 this is the only column with an index.
         query = query.where(log.dag_id == dag_id)
-    # By an expression, or the planner may walk back along the index on time, through every task's rows.
+    # Sort by an expression. Otherwise the planner may scan an index backwards, through every task's rows.
     newest_first = query.order_by((log.id + 0).desc()).limit(MOST_EVENTS)
     events = map(Event._make, connection.execute(newest_first))
     return [event._replace(owner=event.owner or "") for event in events]
 
 
 def _unsigned_url(token: str, parameters: str | None) -> str | None:
-    """The signature needs Airflow's key, but the address is only encoded."""
+    """Returns the URL template in a bundle's `signed_url_template`, with its parameters filled in, or None.
+
+    The signature is not checked. That would need Airflow's secret key, whereas the URL itself is only encoded.
+    """
     _, payload = URLSafeSerializer("").loads_unsafe(token)
     if not isinstance(payload, dict) or not isinstance(url := payload.get("url"), str):
         return None

@@ -1,4 +1,4 @@
-"""Queries on `dag_run`."""
+"""Builds and runs the SQL queries on Airflow's `dag_run` table."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
@@ -20,7 +20,10 @@ _DUE_SLACK = 2 * DAY
 
 
 class Bookmark(NamedTuple):
-    """Identifies the run with the highest id. The other fields reveal if that id is later given to another run."""
+    """Identifies the DAG run with the highest primary key, after which the next refresh looks for new runs.
+
+    The other fields reveal if that key is later given to another run, as after a backup is restored.
+    """
 
     id: int = 0
     dag_id: str = ""
@@ -29,7 +32,10 @@ class Bookmark(NamedTuple):
 
 
 def _conf(schema: Schema) -> Expression:
-    """Selects `conf` for triggered runs only. A view that stands in for `dag_run` may leave the column out."""
+    """Returns SQL that selects a run's `conf`, or NULL for a scheduled or backfill run.
+
+    If `dag_run` has no such column, as when it is a view that hides it, the SQL selects `UNKNOWN_CONF`.
+    """
     if not schema.has("dag_run.conf"):
         return literal(UNKNOWN_CONF)
     return case((schema.run_type.not_in(("scheduled", "backfill")), schema["dag_run.conf"]))
@@ -97,7 +103,10 @@ class RunQueries:
                 yield from rows_for(connection, self._in_state_by_dag, dag_ids, state=state)
 
     def since(self, connection: Connection, dag_ids: Iterable[str], due: float, ended: float) -> Iterator[RunRow]:
-        """Returns the runs due since `due` or ended since `ended`, and maybe more. Scans the DAGs' whole history."""
+        """Returns the rows of the runs that were due since `due` or ended since `ended`, and maybe a few more.
+
+        The query scans the DAGs' whole history.
+        """
         return rows_for(connection, self._since, dag_ids, due_since=due - _DUE_SLACK, ended_since=ended)
 
     def newest(self, connection: Connection, dag_id: str, count: int, until: float = 2**33) -> Iterator[RunRow]:

@@ -74,6 +74,8 @@ def _has_row_versions(connection: Connection) -> bool:
 
 @dataclass(frozen=True)
 class Schema:
+    """The tables and columns of one Airflow database, and SQL expressions that work on any version of it."""
+
     columns: Mapping[str, tuple[str, ...]]
     revision: str | None = None
     """The Alembic revision of Airflow's database. None if our role may not read `alembic_version`."""
@@ -144,14 +146,14 @@ class Schema:
 
     @property
     def run_type(self) -> Expression:
-        """A text that starts with `scheduled` for a scheduled run, and with `backfill` for a backfill run."""
+        """SQL for a run's type: text that starts with `scheduled` or `backfill` for those two kinds of run."""
         if self.has("dag_run.run_type"):
             return self["dag_run.run_type"]
         return case((self["dag_run.external_trigger"], literal("manual")), else_=self["dag_run.run_id"])
 
     @property
     def run_due(self) -> Expression:
-        """When a run was due to start. NULL if the row does not say; `to_run` then works it out."""
+        """SQL for when a run was due to start. It is NULL if the row does not say; `to_run` then computes the time."""
         by_schedule = self.run_type.in_(("scheduled", "backfill"))
         if self.has("dag_run.run_after"):
             # A run triggered today for an old date has today's `run_after`. Use its logical date, so that it does not
@@ -171,9 +173,9 @@ class Schema:
 
     @property
     def current_try(self) -> Expression:
-        """Filters `task_instance` to current tries.
+        """The SQL condition that selects only the current try of each task instance.
 
-        Every query needs this, as Airflow 3.4 keeps earlier tries there.
+        Every query on `task_instance` needs it, since Airflow 3.4 keeps earlier tries in that table.
         """
         return self["task_instance.working_set"].is_(true()) if self.has("task_instance.working_set") else true()
 

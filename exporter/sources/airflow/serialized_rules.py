@@ -73,7 +73,7 @@ def _shared(rules: TaskRules) -> TaskRules:
 
 
 def _assets(value: Any) -> Iterator[Json]:
-    """Yields the assets, aliases and references in a serialized list or condition, each with its `__type`."""
+    """Yields each asset, asset alias and asset reference in a serialized list or condition, with its `__type`."""
     if isinstance(value, list):
         for each in value:
             yield from _assets(each)

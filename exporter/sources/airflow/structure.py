@@ -99,5 +99,9 @@ class StructureQueries:
         try:
             return parse_structure(json.loads(zlib.decompress(compressed) if compressed else plain), stored)
         except (AttributeError, KeyError, TypeError, ValueError, zlib.error) as error:
-            log.warning("DAG %r goes without edges, as its serialized form is odd: %s", dag_id, first_line(repr(error)))
+            log.warning(
+                "cannot parse serialized DAG %r, so its task dependencies are unknown: %s",
+                dag_id,
+                first_line(repr(error)),
+            )
             return None

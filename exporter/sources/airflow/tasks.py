@@ -1,4 +1,4 @@
-"""Queries on `task_instance`."""
+"""Builds and runs the SQL queries on Airflow's `task_instance` table, and turns their rows into tasks."""
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
@@ -16,7 +16,7 @@ from exporter.sources.airflow_common.waits import QueueProgress
 
 _ACTIVE_STATES = frozenset(ACTIVE_TASK_STATES)
 _SLOT_STATES = ("running", "queued", "deferred")
-"""A task in these states can hold a pool slot even after its run has ended. Other states matter only until then."""
+"""A task in these states can occupy a pool slot even after its run has ended. Other states matter only until then."""
 
 
 class RunTasks(NamedTuple):
@@ -28,7 +28,11 @@ class RunTasks(NamedTuple):
 
 
 def to_tasks(rows: Iterable[tuple[Any, ...]], earlier: RunTasks | None) -> RunTasks:
-    """Builds the tasks of one run. Each row holds the run's id, a task's id, and then the fields of a `Group`."""
+    """Turns one run's `task_instance` rows, which the database has grouped by task and state, into `Task` objects.
+
+    Each row holds the run's id, a task's id, and then the fields of a `Group`. A task whose rows have not changed is
+    reused from `earlier`, the previous result.
+    """
     by_task, gates = defaultdict(list), set()
     active: Counter[str] = Counter()
     for row in rows:
@@ -63,7 +67,7 @@ def _select_active(schema: Schema) -> Select[Any]:
         (state == "deferred", schema.optional("task_instance.trigger_timeout")),
     )
 
-    # Subqueries, as a join would let the planner scan all runs.
+    # Use subqueries, since a join would let the planner scan all runs.
     def of_run(name: str) -> Any:
         own = select(schema[name]).where(schema.task_of_run).correlate(schema.table("task_instance"))
         return own.limit(1).scalar_subquery()
@@ -173,7 +177,10 @@ class TaskQueries:
         self._stamps = stamps if schema.has_row_versions else None
 
     def stamps(self, connection: Connection, run_ids: Iterable[int]) -> dict[int, float]:
-        """Returns, for each run, a value that changes when any of its tasks does. Empty if `xmin` cannot be read."""
+        """Returns, for each run, a number that changes whenever any of the run's task instances does.
+
+        It is based on PostgreSQL's row versions (`xmin`). The result is empty if those cannot be read.
+        """
         if self._stamps is None:
             return {}
         return {pk: stamp or 0 for pk, stamp in rows_for(connection, self._stamps, run_ids)}
@@ -211,6 +218,7 @@ def read_task_states(
     connection: Connection, schema: Schema, facts: DagFacts, task_id: str, unread: Sequence[int]
 ) -> dict[int, str]:
     # max(): "success" sorts after "skipped", so a mapped task with one successful instance does not count as skipped.
+    """Returns one task's state in each of the runs in `unread`, by `Run.id`."""
     state = select(func.max(schema["task_instance.state"])).where(
         schema.task_of_run, schema["task_instance.task_id"] == bindparam("task_id")
     )

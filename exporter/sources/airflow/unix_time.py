@@ -1,4 +1,4 @@
-"""Converts Airflow's timestamps to Unix seconds. They are in UTC, and carry a time zone only on PostgreSQL."""
+"""Converts Airflow's timestamps to Unix seconds. Airflow stores them in UTC, with a time zone only on PostgreSQL."""
 
 from collections.abc import Callable
 from datetime import UTC, datetime
@@ -42,7 +42,10 @@ def _as_stored(element: _Selected, compiler: SQLCompiler, **options: Any) -> str
 
 @compiles(_Selected, "postgresql")
 def _as_seconds(element: _Selected, compiler: SQLCompiler, **options: Any) -> str:
-    """Has PostgreSQL return seconds. Building a `datetime` per timestamp would add a tenth to a refresh's CPU time."""
+    """Compiles a selected timestamp to SQL that makes PostgreSQL return Unix seconds.
+
+    Building a `datetime` for each timestamp in Python would add a tenth to a refresh's CPU time.
+    """
     seconds = f"date_part('epoch', CAST({compiler.process(element.clauses, **options)} AS timestamptz))"
     return f"nullif(nullif({seconds}, 'infinity'), '-infinity')"
 

@@ -26,6 +26,8 @@ _NO_SIGNS: frozenset[str] = frozenset()
 
 
 class HeldDag(NamedTuple):
+    """Everything that the database reader keeps in memory about one DAG between refreshes."""
+
     row: DagRow
     facts: DagFacts
     structure_stamp: object
@@ -44,17 +46,17 @@ class HeldDag(NamedTuple):
 
 @dataclass
 class Update:
-    """The working state of one DAG while a refresh brings it up to date."""
+    """Collects what one refresh reads about one DAG, until that is merged into the copy in memory."""
 
     row: DagRow
     held: HeldDag | None
     reconcile: bool
-    """Whether to read all the DAG's held runs again, to catch changes that somebody made by hand."""
+    """Whether to read again all the DAG's runs that are in memory, to catch changes that somebody made by hand."""
     pinned: frozenset[int]
     seen: Sequence[RunRow]
     """The rows of the DAG's runs that this refresh has already read."""
     asked: set[int]
-    """The ids of the held runs that this refresh has queried. A run that did not come back has been deleted."""
+    """The ids of the known runs that this refresh has queried. A run that did not come back has been deleted."""
     thorough: bool = False
     """Whether the reconciliation also checks the tasks of old successful runs (`retention.settled`)."""
 
@@ -65,7 +67,7 @@ class Update:
     runs: tuple[Run, ...] = ()
     with_tasks: set[int] = field(default_factory=set)
     to_read: set[int] = field(default_factory=set)
-    """The ids of the runs whose tasks must be read now: a subset of `with_tasks`, the runs whose tasks are held."""
+    """The ids of the runs whose tasks must be read now: a subset of `with_tasks`, the runs whose tasks are kept."""
     last_packed: Sequence[Task] = ()
 
     @property
@@ -88,7 +90,10 @@ class Update:
         return runs.values()
 
     def choose_runs(self, now: float) -> None:
-        """Chooses which runs and tasks to keep. If no run has changed, old runs stay until the next reconciliation."""
+        """Chooses which of the DAG's runs and tasks stay in memory.
+
+        If no run has changed, old runs are not dropped until the DAG's next full check (`reconcile`).
+        """
         held = self.held
         same = self.asked <= self.fresh.keys() and self.fresh.items() <= self.before.items()
         if held and same and not self.reconcile and self.pinned <= held.facts.tasks.keys():
@@ -98,8 +103,9 @@ class Update:
             self.with_tasks = retention.runs_with_tasks(self.runs, now, self.pinned)
 
     def has_room_for_older_runs(self, now: float) -> bool:
-        """Returns whether to read older runs again, to replace a held run that was deleted or is no longer
-        a success.
+        """Returns whether older runs must be read to refill the DAG's history in memory.
+
+        That can be needed after one of its runs was deleted, or is no longer a success.
         """
         before = self.before
         lost = not self.asked <= self.fresh.keys() or any(
@@ -189,12 +195,12 @@ def _add_runs(rows: Iterable[RunRow], updates: Mapping[str, Update]) -> None:
 
 
 def _runs_with_changing_tasks(update: Update) -> set[int]:
-    """Returns the runs whose tasks must be read: we have not read them yet, or Airflow may have changed them."""
+    """Returns the ids of the runs whose tasks must be read, because they are new to us or may have changed."""
     held = update.held
     if held is None:
         return set(update.with_tasks)
     before = update.before
-    # A queued run's tasks stand still, and a backfill can queue thousands of runs.
+    # A queued run's tasks do not change, and a backfill can queue thousands of runs.
     going = {pk for pk in held.watched & before.keys() if before[pk].state not in _NOT_RUNNING}
     differing = {pk for pk, run in update.fresh.items() if run is not before.get(pk)}
     unread = update.with_tasks.difference(held.facts.tasks)
@@ -202,7 +208,10 @@ def _runs_with_changing_tasks(update: Update) -> set[int]:
 
 
 def _to_reconcile(update: Update, now: float) -> set[int]:
-    """Returns the runs whose tasks to check for changes by hand. Running runs are left out: they are read anyway."""
+    """Returns the ids of the runs whose tasks must be checked for changes that somebody made by hand.
+
+    Running runs are left out, since their tasks are read on every refresh anyway.
+    """
     runs = update.with_tasks - {pk for pk, run in update.fresh.items() if run.state == "running"}
     if update.held is None or update.thorough:
         return runs
@@ -212,7 +221,10 @@ def _to_reconcile(update: Update, now: float) -> set[int]:
 def _merged_tasks(
     update: Update, fresh: Mapping[int, RunTasks], stamps: Mapping[int, float]
 ) -> tuple[dict[int, Sequence[Task]], dict[int, float]]:
-    """The tasks to hold and their stamps, by `Run.id`. Tasks that have not changed stay the same object."""
+    """Merges newly read tasks into those in memory. If a run's tasks have not changed, the old object is kept.
+
+    Returns two dicts by `Run.id`: each run's tasks, and the number by which a later change to them is noticed.
+    """
     held, wanted = update.held, update.with_tasks
     tasks = dict(held.facts.tasks) if held else {}
     task_stamps = dict(held.task_stamps) if held else {}

@@ -1,4 +1,7 @@
-"""What waiting work waits for. Each table is read only while something may be waiting on it."""
+"""Reads what runs and tasks are waiting for: assets, a paused backfill, a person or a triggerer.
+
+Each table is read only while some run or task may be waiting for it.
+"""
 
 from collections.abc import Mapping, Sequence
 

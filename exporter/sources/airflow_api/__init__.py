@@ -1,1 +1,1 @@
-"""Reads the same facts as `exporter.sources.airflow`, from the REST API alone and with GET alone."""
+"""Reads Airflow through its REST API, into the same types as the database reader. Reading changes nothing there."""

@@ -1,4 +1,7 @@
-"""Turns the API's runs and task instances into facts. Rendered fields and `conf` can hold secrets, and are not kept."""
+"""Parses the REST API's DAG runs and task instances into `Run`, `Task` and `ActiveTask`.
+
+Rendered fields and `conf` can hold secrets, and are not kept.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -23,7 +26,10 @@ def run_pk(dag_id: str, run_id: str) -> int:
 
 
 def indexed_date(row: Json) -> float:
-    """The date by which `Api.dated` filters, of a run or of a task instance's run."""
+    """Returns the run's date that `Api.dated` filters by: `run_after` in Airflow 3, else the execution date.
+
+    `row` is a DAG run or a task instance.
+    """
     return to_time(row.get("run_after") or row.get("execution_date") or row["logical_date"]) or 0
 
 
@@ -41,7 +47,7 @@ def parse_run(row: Json, schedule: Schedule) -> Run:
 
 
 class Instance(NamedTuple):
-    """One task instance, as a group of one."""
+    """One task instance. Its fields are in a `Group` of size 1, ready to be merged with the task's other instances."""
 
     task_id: str
     group: Group
@@ -85,7 +91,7 @@ def parse_instance(row: Json) -> Instance:
 
 
 def repeated_tasks(rows: Iterable[Json]) -> tuple[tuple[str, int], ...]:
-    """The tasks that have had, or await, a further try, each with its `max_tries`."""
+    """Returns (task id, `max_tries`) for each task that has been tried more than once, or is about to be."""
     again = (row for row in rows if _tries_started(row) > (1 if row["state"] else 0))
     return tuple({(row["task_id"], row["max_tries"] or 0) for row in again})
 
@@ -103,9 +109,10 @@ def fold_instances(instances: Iterable[Instance]) -> tuple[Task, ...]:
 
 
 def parse_active(row: Json) -> ActiveTask:
-    """Parses an active task instance.
+    """Parses a task instance that is scheduled, queued, running or waiting.
 
-    The row lacks the heartbeat, and shows only the latest poke of a rescheduled sensor; `TaskClocks` makes up for both.
+    The API gives no heartbeat, and only the latest poke of a rescheduled sensor. `TaskClocks` estimates the heartbeat
+    and the first poke.
     """
     field = {
         "queued": "queued_when",

@@ -1,4 +1,4 @@
-"""The endpoints of Airflow's REST API, and how they differ between versions.
+"""Calls the endpoints of Airflow's REST API, and hides how they differ between versions.
 
 `/api/v2` ignores a parameter that it does not know, so parameters are chosen by the version and never by trial.
 """
@@ -65,7 +65,7 @@ def _find_version(transport: Transport) -> str:
         response = transport.get(f"{prefix}/version", {})
         if response.status_code == HTTPStatus.OK:
             break
-        # A proxy may let only the one API through.
+        # A proxy may block /api/v2 and allow /api/v1, so a refusal here is not final.
         if prefix == "/api/v2" and response.status_code < HTTPStatus.TOO_MANY_REQUESTS:
             continue
         if response.status_code == HTTPStatus.NOT_FOUND:
@@ -78,19 +78,19 @@ def _find_version(transport: Transport) -> str:
 
 class Api:
     def __init__(self, transport: Transport, oldest: tuple[int, int] = OLDEST) -> None:
-        """Makes a request, to learn the version."""
+        """Asks Airflow for its version. Raises `SourceError` if that fails, or if the version is before `oldest`."""
         self.transport = transport
         self.version_text = _find_version(transport)[:40]
         if not (numbers := re.match(r"(\d+)\.(\d+)", self.version_text)):
-            raise SourceError(f"{transport.url} did not name a version of Airflow")
+            raise SourceError(f"{transport.url} did not report an Airflow version; is it Airflow's web server?")
         self.version = int(numbers[1]), int(numbers[2])
         if self.version < oldest:
             raise SourceError(
-                f"the REST API of Airflow {self.version_text} tells too little: before 2.6, use airflow.database_url"
+                f"the REST API of Airflow {self.version_text} is too limited; before 2.6, use airflow.database_url"
             )
         self.v2 = self.version >= (3, 0)
         self.date = "run_after" if self.v2 else "execution_date"
-        """The one date of a run that has an index. Without a bound on it, a query reads all history."""
+        """The name of the only date of a run that has an index. Without a bound on it, a query reads all history."""
         self._prefix = "/api/v2" if self.v2 else "/api/v1"
         self._assets = "assets" if self.v2 else "datasets"
 
@@ -114,12 +114,15 @@ class Api:
         return [state for state in ACTIVE_TASK_STATES if not unknown.get(state)]
 
     def dated(self, since: float | None, until: float | None = None) -> Json:
-        """Filters for the runs, or the task instances of the runs, that are dated between two moments."""
+        """Returns the query parameters that select runs dated between two times, or the task instances of those runs.
+
+        A bound that is None is left open.
+        """
         bounds = {f"{self.date}_gte": since, f"{self.date}_lte": until}
         return {name: to_iso(moment) for name, moment in bounds.items() if moment is not None}
 
     def health(self) -> tuple[Json, float]:
-        """The heartbeats of Airflow's processes, and the web server's time."""
+        """Returns the health endpoint's JSON, with the heartbeats of Airflow's processes, and the web server's time."""
         response = self.transport.get(self._prefix + ("/monitor/health" if self.v2 else "/health"), {})
         health = self.transport.read(response, "its health")
         if health["metadatabase"]["status"] != "healthy":
@@ -155,10 +158,11 @@ class Api:
         return list(self._pages("/pools", "pools", itemgetter("name"), {"order_by": "id"}))
 
     def import_errors(self) -> list[Json]:
-        """Airflow 3.1.7 to 3.2.2 count and page an error once for each DAG of its file, but send it only once.
+        """Returns all import errors, working around a paging bug in Airflow 3.1.7 to 3.2.2.
 
-        So the rows received say little about the offset of the next page. This jumps ahead, and goes back by halves
-        until the page starts with an error that is already known, which proves that none was skipped.
+        Those versions count an error once for each DAG of its file, but send it only once, so the number of rows does
+        not give the next page's offset. This method jumps ahead, and halves the jump until the page repeats a known
+        error, which proves that none was skipped.
         """
 
         def page_at(offset: int) -> tuple[dict[int, Json], int]:
@@ -185,7 +189,7 @@ class Api:
         return list(self._pages(f"/{self._assets}", self._assets, itemgetter("id"), {"order_by": "id"}))
 
     def arrivals(self, dag_id: str) -> list[Json]:
-        """The asset events that wait in a DAG's queue."""
+        """Returns the asset events that are queued for a DAG, and have not started a run yet."""
         path = _path("dags", dag_id, self._assets, "queuedEvents" if self.v2 else "queuedEvent")
         try:
             return self._one_page(path, "queued_events")
@@ -196,7 +200,7 @@ class Api:
         return list(self._pages("/backfills", "backfills", itemgetter("id"), {"dag_id": dag_id, "order_by": "id"}))
 
     def definition(self, dag_id: str) -> tuple[Json, list[Json]] | None:
-        """A DAG's details and tasks. None if Airflow has no serialized form of it."""
+        """Returns a DAG's details and its tasks. None if Airflow has no serialized form of the DAG."""
         try:
             details = self._get(_path("dags", dag_id, "details"), "a DAG")
             return details, self._one_page(_path("dags", dag_id, "tasks"), "tasks")
@@ -214,8 +218,8 @@ class Api:
             return None
 
     def runs(self, dag_id: str, **filters: object) -> Iterator[Json]:
-        """Newest first. Each page is requested only when the caller reaches it."""
-        # Airflow 2 breaks no ties, and a date is unique only within a DAG.
+        """Yields the runs of a DAG, or of all DAGs, newest first. Each page is requested only when it is needed."""
+        # Airflow 2 returns runs with equal dates in any order, and a date is unique only within a DAG.
         order = "-id" if dag_id == ALL else f"-{self.date}"
         return self._pages(_path("dags", dag_id, "dagRuns"), "dag_runs", _run_key, {"order_by": order, **filters})
 
@@ -257,13 +261,13 @@ class Api:
         return next(iter(page["dag_versions"]), None) if page else None
 
     def source(self, dag_id: str) -> str | None:
-        """The text of the DAG's file."""
+        """Returns the source code of the DAG's file, or None if Airflow does not have it."""
         key = dag_id if self.v2 else (self.dag(dag_id) or {}).get("file_token")
         answer = self._get_if_there(_path("dagSources", key), "DAG code") if key else None
         return answer["content"] if answer else None
 
     def events(self, names: Collection[str], filters: Json) -> Iterator[Json]:
-        """Rows of the audit log, newest first. Needs Airflow 2.9 or later."""
+        """Yields the audit log's events with these names, newest first. This needs Airflow 2.9 or later."""
         included = sorted(names) if self.v2 else ",".join(sorted(names))
         query = {"included_events": included, "order_by": "-when", **filters}
         return self._pages("/eventLogs", "event_logs", itemgetter("event_log_id"), query)
@@ -281,10 +285,10 @@ class Api:
             return None
 
     def _pages(self, path: str, field: str, key: Callable[[Json], Hashable], query: Json) -> Iterator[Json]:
-        """All rows of a list, or an error.
+        """Yields all rows of a paged list. Raises `SourceError` if it cannot get them all.
 
-        When rows leave the list between two requests, others move forward past the offset and would be missed.
-        So each page must repeat a row of an earlier page, and is requested again from further back if it does not.
+        When rows leave the list between two requests, others move forward past the offset and would be missed. So each
+        page must repeat a row of an earlier page, and is requested again from further back if it does not.
         """
         what = field.replace("_", " ")
         seen: set[Hashable] = set()
@@ -306,13 +310,13 @@ class Api:
             if len(rows) < PAGE and (missing == 0 or (missing < 0 and not new)):
                 return
             if len(rows) > 1:
-                # By the rows received, since the server may have a lower limit.
+                # Advance by the number of rows received, since the server may have a lower limit.
                 offset += len(rows) - min(OVERLAP, len(rows) // 2)
             if not new and (repeats := repeats + 1) > _MOST_REPEATS:
                 raise SourceError(f"{self.transport.url} did not send all the {what} that it counted")
 
     def _one_page(self, path: str, field: str, **query: object) -> list[Json]:
-        """All rows of a list that Airflow sends in one answer, or an error."""
+        """Returns all rows of a list that Airflow sends in one response. Raises `SourceError` if rows stay missing."""
         what = field.replace("_", " ")
         for _ in range(_MOST_REPEATS):
             page = self._get(path, what, **query)

@@ -1,4 +1,4 @@
-"""One-off reads of history further back than the reader holds, for `explain` and `backtest`."""
+"""Reads older history than `ApiReader` keeps in memory, for the `explain` and `backtest` commands."""
 
 from collections.abc import Mapping
 from contextlib import suppress
@@ -28,13 +28,13 @@ class ApiArchive:
         return self._api.health()[1]
 
     def dags(self) -> Mapping[str, Dag]:
-        """All DAGs. Their schedules use the default time zone, since reading each DAG's own would take a request."""
+        """Returns all DAGs by id. Schedules use the default time zone, since each DAG's own would cost a request."""
         return {dag_id: row.to_dag(None, self._default_zone) for dag_id, row in self._rows.items()}
 
     def runs(self, dag_id: str, since: float) -> tuple[Run, ...]:
         schedule = self._new(dag_id).dag.schedule
         newest_first = (parse_run(row, schedule) for row in self._api.runs(dag_id))
-        # A run by hand for an old date can stand among newer ones.
+        # A run that was triggered for an old date can be listed among newer runs, so it does not end the search.
         listed = takewhile(lambda run: run.due >= since or run.kind is RunKind.TRIGGERED, newest_first)
         return tuple(retention.newest_first(run for run in listed if run.due >= since))
 
@@ -51,7 +51,7 @@ class ApiArchive:
         dag.read_history(api, moment, until=max(last.due, dag.date_of(last.id)) + 1)
         dag.drop_runs({run.id for run in dag.runs.values() if (run.due, run.id) > (last.due, last.id)})
         dag.read_tasks_of_history(api, moment)
-        # The runs are of use without the edges between their tasks.
+        # The runs are useful even if the dependencies between the tasks cannot be read.
         with suppress(CrashedError):
             dag.definition.read(api)
         return dag.facts(AssetList())

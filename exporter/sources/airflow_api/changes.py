@@ -1,7 +1,7 @@
-"""Finds what has changed since the last refresh: active tasks, tasks that have ended, and runs.
+"""Asks the REST API what has changed since the last refresh: active tasks, tasks that have ended, and runs.
 
-One set of requests covers all DAGs, and asks only what an index of Airflow's database can answer. If Airflow refuses
-those requests, or one DAG's rows spoil their answer, each DAG is asked by itself.
+One set of requests covers all DAGs, and relies on the indexes of Airflow's database to stay cheap. If Airflow refuses
+those requests, or one DAG's rows make them fail, each DAG gets requests of its own.
 """
 
 import math
@@ -36,7 +36,7 @@ _HEARTBEAT_AGES = (*(minutes * MINUTE for minutes in (1, 2, 5, 10, 15, 30)), *(h
 
 @dataclass
 class _Listing:
-    """The answers of one refresh, for one DAG or for all."""
+    """The task instances and runs that the API listed in one refresh, for one DAG or for all DAGs."""
 
     active: list[Json] = field(default_factory=list)
     ended: list[Json] = field(default_factory=list)
@@ -52,7 +52,10 @@ class _Listing:
 
 
 class TaskClocks:
-    """The times of one DAG's active tasks that the API does not show, learnt by watching them."""
+    """Estimates the times that the API omits for one DAG's active tasks, by comparing one refresh with the next.
+
+    These are a running task's last heartbeat, a rescheduled sensor's first poke, and when a task was scheduled.
+    """
 
     def __init__(self) -> None:
         self.silent_since: dict[object, float] = {}
@@ -100,7 +103,7 @@ class Changes:
         """The running runs, starting with the one whose tasks were read longest ago."""
 
     def read(self, api: Api, held: Mapping[str, HeldDag], now: float) -> None:
-        """Applies the changes to the DAGs in `held`."""
+        """Reads what has changed since the last refresh, and updates the runs and tasks of each DAG in `held`."""
         far_back = not 0 <= now - self._asked_far_back < self._settings.reconcile
         shared = self._parts.attempt(Part.CHANGES, ALL, lambda: self._list_all_dags(api, now, far_back).by_dag())
         # A web server that is overloaded is not helped by a request for each DAG.
@@ -116,7 +119,7 @@ class Changes:
                 self._parts.attempt(Part.CHANGES, dag_id, partial(self._follow, api, dag, listing, now))
             if self._parts.error(Part.ENTRY, dag_id) or self._parts.error(Part.CHANGES, dag_id):
                 self._behind.setdefault(dag_id, since)
-        # The tasks of a DAG that is gone still hold their slots.
+        # The tasks of a DAG that has disappeared still occupy their pool slots.
         for dag_id, listing in (shared or {}).items():
             self._parts.attempt(Part.CHANGES, dag_id, partial(self._note_activity, api, dag_id, listing, now))
 
@@ -129,7 +132,10 @@ class Changes:
         self._swept_back = self._swept_back + DAY if self._swept_back < _SWEEP_REACH else retention.HISTORY
 
     def _follow(self, api: Api, dag: HeldDag, shared: _Listing | None, now: float) -> None:
-        """Applies the changes to one DAG. `shared` is the DAG's part of the listing for all DAGs, if there is one."""
+        """Updates one DAG's runs and tasks, and catches up on changes that earlier refreshes could not read.
+
+        `shared` is the DAG's part of the listing for all DAGs, or None if that listing failed.
+        """
         if shared is not None:
             self._apply(api, dag, shared, now)
         if dag.dag_id in self._behind:
@@ -154,14 +160,17 @@ class Changes:
         self.active_rows[dag_id], self.active_tasks[dag_id] = listing.active, tasks
 
     def _list_all_dags(self, api: Api, now: float, far_back: bool) -> _Listing:
-        # Tasks before runs: the other way round, a task could name a run that we have not seen.
+        # Read tasks before runs. In the other order, a task could belong to a run that we have not seen.
         active = api.instances(state=api.active_states)
         ended = self._list_ended_instances(api, active, now)
         runs = [*_list_unfinished_runs(api, ALL), *self._list_changed_runs(api, now, far_back)]
         return _Listing(active, ended, runs, self._find_silent(api, ALL, active, now))
 
     def _list_one_dag(self, api: Api, dag: HeldDag, since: float, now: float) -> _Listing:
-        """Lists one DAG's changes, with one request for an idle DAG and five or six for a busy one."""
+        """Lists one DAG's active tasks, and its tasks and runs that changed since `since`.
+
+        This takes one request for an idle DAG, and five or six for a busy one.
+        """
         dag_id, changed_since = dag.dag_id, to_iso(since - _LATE_COMMIT)
         changed = list(api.runs(dag_id, updated_at_gte=changed_since))
         was_idle = dag_id in self._clocks and not dag.pinned and all(run.finished for run in dag.runs.values())
@@ -173,10 +182,10 @@ class Changes:
         return _Listing(active, ended, runs, self._find_silent(api, dag_id, active, now))
 
     def _list_ended_instances(self, api: Api, active: Sequence[Json], now: float) -> list[Json]:
-        """Always the failed ones, which the index on `state` finds.
+        """Lists the task instances that have recently failed and, when needed, those that ended in other states.
 
-        The others are found only by their run's date, which makes PostgreSQL scan all runs. So they are asked for
-        at the start, and when only they can show that a queue still moves.
+        Failed instances are cheap to find, by the index on `state`. The others are found only by their run's date,
+        which makes PostgreSQL scan all runs. So they are listed only in the first read, and when a queue seems stalled.
         """
         recent = api.dated(now - RECENT)
         if self._asked is None:
@@ -203,7 +212,11 @@ class Changes:
         )
 
     def _list_changed_runs(self, api: Api, now: float, far_back: bool) -> list[Json]:
-        """Lists the runs that changed. `updated_at` has no index, so later reads are bounded by run dates too."""
+        """Lists the runs of all DAGs that were updated recently. The first read covers the last day.
+
+        `updated_at` has no index, so later reads are limited to recent run dates, plus one older day in rotation. With
+        `far_back`, the recent dates reach back weeks instead of two days.
+        """
         last_day = to_iso(now - DAY)
         if self._asked is None:
             return list(api.runs(ALL, updated_at_gte=last_day))
@@ -215,9 +228,10 @@ class Changes:
         ]
 
     def _find_silent(self, api: Api, dag_id: str, active: Sequence[Json], now: float) -> dict[object, float]:
-        """Finds the running tasks with no recent heartbeat.
+        """Returns the running task instances with no recent heartbeat, each with the latest time it can have had one.
 
-        On Airflow 3 a heartbeat changes `updated_at`, which the API does not show but can filter by.
+        On Airflow 3 a heartbeat changes `updated_at`, which the API does not return but can filter by. On Airflow 2 the
+        result is always empty.
         """
         silent: dict[object, float] = {}
         if not api.v2 or all(row["state"] != "running" for row in active):
@@ -231,9 +245,9 @@ class Changes:
         return silent
 
     def _expire_some_running_runs(self, held: Mapping[str, HeldDag]) -> None:
-        """Marks some running runs, in turn, to have their tasks read again.
+        """Marks a few of the running runs, in rotation, so that all their tasks are read again.
 
-        A task that starts and succeeds between two refreshes appears in no list of changes.
+        Otherwise a task that starts and succeeds between two refreshes would go unnoticed.
         """
         running = {pk: dag for dag in held.values() for pk, run in dag.runs.items() if run.state == "running"}
         order = {pk: running[pk] for pk in self._reread_order if pk in running} | running

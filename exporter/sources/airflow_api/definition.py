@@ -1,4 +1,4 @@
-"""A DAG's definition: its tasks, its edges to other DAGs, its assets and its time zone.
+"""Reads a DAG's definition from the REST API: its tasks, its links to other DAGs, its assets and its time zone.
 
 The API spreads these over the DAG's details, its tasks, the list of assets and the rendered fields of task instances.
 """
@@ -22,7 +22,7 @@ from exporter.sources.airflow_api.transport import Json
 from exporter.sources.airflow_common import edges
 
 RUNS_FOR_A_ZONE = 24
-"""From how many runs a time zone is inferred: a whole day of an hourly schedule."""
+"""How many runs are used to infer a DAG's time zone: a whole day of an hourly schedule."""
 _OFFSETS = tuple(timezone(timedelta(minutes=15 * quarters)) for quarters in sorted(range(-48, 57), key=abs))
 _TEARDOWN = "all_done_setup_success"
 """The trigger rule that every teardown has."""
@@ -58,11 +58,11 @@ class AssetList:
 
 
 class HeldDefinition:
-    """The definition of one DAG, kept between refreshes."""
+    """One DAG's tasks, dependencies and settings as the REST API gave them, kept in memory between refreshes."""
 
     def __init__(self, dag_id: str) -> None:
         self.parsed: Structure | None = None
-        """What the DAG's details and tasks show. None until they are read, or if the DAG is not serialized."""
+        """The structure parsed from the DAG's details and tasks. None until then, or if the DAG is not serialized."""
         self.current = False
         """True if the definition has been read, and nothing shows that it has changed since."""
         self.retries: Mapping[str, float] = {}
@@ -81,7 +81,10 @@ class HeldDefinition:
         self.current = True
 
     def learn_from(self, instance: Json, run_date: float) -> None:
-        """Learns from a task instance whether the DAG has a new task, and which DAG a sensor or trigger names."""
+        """Takes from a task instance what the DAG's details omit: which DAG a sensor or a trigger task refers to.
+
+        If the instance belongs to an unknown task, the definition is marked as out of date.
+        """
         task_id = instance["task_id"]
         if self.parsed and task_id not in self.parsed.downstream and task_id not in self._unknown_tasks:
             self._unknown_tasks.add(task_id)
@@ -90,7 +93,10 @@ class HeldDefinition:
             self._edge_arguments[task_id] = run_date, arguments
 
     def structure(self, assets: AssetList) -> Structure | None:
-        """Returns the DAG's structure with its assets and dependencies: the same object while nothing changes."""
+        """Returns the DAG's task graph, with its assets and its links to other DAGs. None if the graph is unknown.
+
+        The same object is returned until something in it changes.
+        """
         arguments = {task_id: each for task_id, (_, each) in self._edge_arguments.items()}
         if (inputs := (self.parsed, arguments, assets)) != self._structure_inputs:
             structure = _with_edges(self.parsed, self._dag_id, arguments, assets) if self.parsed else None
@@ -102,10 +108,10 @@ class HeldDefinition:
 
 @lru_cache(maxsize=1024)
 def with_inferred_zone(schedule: Schedule, dues: tuple[float, ...], configured: tzinfo) -> Schedule:
-    """The cron schedule in the zone that best explains when its runs were due, which `dues` gives newest first.
+    """Returns the cron schedule in the time zone that best fits `dues`, the due times of its runs, newest first.
 
-    The API shows Airflow's default zone for every DAG. When the clocks change, the inferred offset follows as soon
-    as Airflow sets the first date after the change.
+    The zone must be inferred because the API reports Airflow's default zone for every DAG. When the clocks change, the
+    inferred offset follows as soon as Airflow sets the first date after the change.
     """
 
     def explained(candidate: Schedule) -> int:
@@ -193,7 +199,7 @@ def _task_rules(task: Json, version: tuple[int, int]) -> TaskRules:
 
 
 def _groups(task_ids: Iterable[str]) -> dict[str, tuple[str, ...]]:
-    """The tasks of each task group, found by the prefix that a group gives their ids."""
+    """Returns the task ids in each task group. Groups are recognised by the prefix that they give to task ids."""
     members = defaultdict(list)
     for task_id in sorted(task_ids):
         group = task_id

@@ -1,6 +1,6 @@
-"""One DAG's runs and tasks, kept between refreshes, and the requests that bring them up to date.
+"""Keeps one DAG's runs and tasks in memory between refreshes, and updates them through the REST API.
 
-When a request fails, what was to be read stays marked as out of date, so that a later refresh reads it.
+If a request fails, the data that it was to fetch stays marked as out of date, so that a later refresh reads it.
 """
 
 from collections import defaultdict
@@ -32,7 +32,7 @@ _RUNS_CHECKED = PAGE // 2
 
 
 class Depth(IntEnum):
-    """How much of a DAG's past has been read."""
+    """How much of a DAG's history of runs has been read so far."""
 
     LAST_DAY = 0
     """Only the runs from the listing for all DAGs are known. An old run that was cleared can look like the newest."""
@@ -57,12 +57,12 @@ class HeldDag:
         self.depth = Depth.LAST_DAY
         self.definition = HeldDefinition(row.dag_id)
         self.history_expired = False
-        """A finished run was deleted, so an older run that is not held may now be wanted."""
+        """True if a finished run was deleted, so that an older run may have to be read in its place."""
         self.runs_expired = False
-        """The newest runs may have changed in a way that the lists of changes do not show."""
+        """True if the newest runs must be read again, since they may have changed in a way that `Changes` misses."""
         self.checked = self.runs_compared = 0.0
         self.pinned: frozenset[int] = frozenset()
-        """Runs in which a task is running."""
+        """The ids of the runs in which a task is running. Such runs are kept whatever their age."""
         self.runs: dict[int, Run] = {}
         self._default_zone = default_zone
         self._dates: dict[int, float] = {}
@@ -103,7 +103,11 @@ class HeldDag:
         self.row = row
 
     def add_runs(self, rows: Iterable[Json], changed_at: float | None = None) -> set[int]:
-        """Stores these runs and returns their ids. Give `changed_at` for rows that changed since the last refresh."""
+        """Stores the API's runs in memory, and returns their `Run.id`s.
+
+        If the rows changed since the last refresh, pass the current time as `changed_at`. It serves as the time of
+        queueing where the API gives none.
+        """
         added, schedule = set(), None
         for row in rows:
             schedule = schedule or self.dag.schedule
@@ -119,7 +123,11 @@ class HeldDag:
         return added
 
     def add_instances(self, pk: int, active: Sequence[Json], ended: Sequence[Json]) -> None:
-        """Takes in the instances of one run from the lists of changes. `ended` was listed after `active`."""
+        """Updates one run's tasks from its task instances that are active or have just ended.
+
+        If the rows imply changes to other tasks, the run's tasks are marked to be read again. An instance in both lists
+        is taken from `ended`, which was listed later.
+        """
         self._learn_from([*active, *ended])
         new = {(instance := parse_instance(row)).key: instance for row in (*active, *ended)}
         held = self._tasks.get(pk)
@@ -150,7 +158,7 @@ class HeldDag:
         return {key for key, instance in instances.items() if instance.group.state in states}
 
     def read_run(self, api: Api, run_id: str, date: float | None = None) -> None:
-        """Adds or updates the run, or drops it if it was deleted."""
+        """Reads one run from the API and stores it in memory. If Airflow has deleted the run, it is forgotten."""
         pk = run_pk(self.dag_id, run_id)
         if row := api.run(self.dag_id, run_id, self._dates.get(pk, date)):
             self.add_runs([row])
@@ -158,7 +166,7 @@ class HeldDag:
             self.drop_runs({pk})
 
     def read_newest_runs(self, api: Api) -> None:
-        """Reads the DAG's newest runs, at least back to a success, but no more than `retention` keeps."""
+        """Reads the DAG's newest runs, back to at least one success, but no more than `retention.MOST_RUNS`."""
         rows = []
         for row in islice(api.runs(self.dag_id), retention.MOST_RUNS):
             rows.append(row)
@@ -168,7 +176,7 @@ class HeldDag:
         self.depth = max(self.depth, Depth.OUTCOME)
 
     def read_history(self, api: Api, now: float, until: float | None = None) -> None:
-        """Reads all of the DAG's runs that `retention` keeps."""
+        """Reads as many of the DAG's past runs as are to be kept in memory, leaving out any dated after `until`."""
         rows, bounds = [], api.dated(None, until)
         for row in api.runs(self.dag_id, **bounds):
             rows.append(row)
@@ -177,7 +185,7 @@ class HeldDag:
                 if sum(each["state"] == "success" for each in rows) < retention.LEAST_RUNS:
                     rows += islice(api.runs(self.dag_id, state="success", **bounds), retention.LEAST_RUNS)
                 if until is None:
-                    # A run with an old date, as of a backfill, can have failed lately.
+                    # A run with an old date, such as a backfill run, can have failed recently.
                     lately = to_iso(now - retention.FAILED_RUNS_HELD_FOR)
                     rows += islice(api.runs(self.dag_id, state="failed", updated_at_gte=lately), retention.MOST_RUNS)
                 break
@@ -194,7 +202,10 @@ class HeldDag:
         self.depth, self.checked, self.runs_compared = Depth.WHOLE, now, now
 
     def update(self, api: Api, now: float) -> None:
-        """Reads what has expired. Until the DAG's history is read, that is only what shows a failure and its cause."""
+        """Reads the DAG's runs and tasks that are marked as out of date.
+
+        Until the DAG's whole history has been read, it reads only enough to see a failure and the tasks that failed.
+        """
         if self.runs_expired:
             self._compare_newest_runs(api)
             self.runs_expired, self.runs_compared = False, now
@@ -209,25 +220,31 @@ class HeldDag:
             self.read_tasks(api, self.runs_with_expired_tasks(now, whole))
 
     def start_check(self, now: float) -> None:
-        """Expires what can change unseen: the definition, the set of runs, and the tasks of the newest outcome."""
+        """Marks the data that can change without our noticing, so that it is read again.
+
+        That is the DAG's definition, its list of runs, and the tasks of its newest finished run.
+        """
         self.definition.current, self.runs_expired, self.checked = False, True, now
         if deciding := newest_finished(self.ordered):
             self.expire_tasks(deciding.id)
 
     def _compare_newest_runs(self, api: Api) -> None:
-        """Finds deleted runs, and those of a restored backup, which no filter by time of change shows."""
+        """Reads the DAG's newest runs again, to notice runs that were deleted or restored from a backup.
+
+        A query for recently updated runs shows neither.
+        """
         newest = [self.runs[pk] for pk in sorted(self._dates, key=self._dates.__getitem__)[-_RUNS_CHECKED:]]
         bound = api.dated(self._dates[newest[0].id] if newest else None)
         if api.v2 and newest and all(run.kind is RunKind.SCHEDULED and run.logical_date for run in newest):
-            # By `run_after`, PostgreSQL would go through all DAGs' runs of those weeks.
+            # With a filter on `run_after`, PostgreSQL would scan all DAGs' runs of those weeks.
             bound = {"logical_date_gte": to_iso(newest[0].logical_date or 0)}
         listed = self.add_runs(list(islice(api.runs(self.dag_id, **bound), retention.MOST_RUNS)))
-        # A run is dropped only when Airflow says so of that run: the list can be cut short, and the bound is rounded.
+        # Ask for each missing run before dropping it, since the list can be cut short and the bound is rounded.
         for run in [run for run in newest if run.id not in listed]:
             self.read_run(api, run.run_id)
 
     def trim(self, now: float) -> None:
-        """Forgets the runs and tasks that `retention` no longer keeps."""
+        """Drops from memory the runs and tasks that are too old to keep."""
         kept = retention.retained(self.runs.values(), now, self.pinned)
         if len(kept) < len(self.runs):
             self.runs = {run.id: run for run in kept}
@@ -236,14 +253,18 @@ class HeldDag:
         self._tasks = {pk: tasks for pk, tasks in self._tasks.items() if pk in wanted}
 
     def runs_with_expired_tasks(self, now: float, whole: bool) -> list[Run]:
-        """Returns the runs whose tasks are missing or out of date; unless `whole`, only runs that may have failed."""
+        """Returns the runs whose tasks must be read, because they are not in memory yet or are out of date.
+
+        Unless `whole` is set, only these are considered: the runs whose tasks are already tracked, and the newest
+        finished run if it has failed.
+        """
         ordered = self.ordered
         if whole:
             wanted = retention.runs_with_tasks(ordered, now, self.pinned)
         else:
             deciding = newest_finished(ordered)
             wanted = self._tasks.keys() | ({deciding.id} if deciding and deciding.state == "failed" else set())
-        # A queued run's tasks stand still, and a backfill can queue thousands of runs.
+        # A queued run's tasks do not change, and a backfill can queue thousands of runs.
         return [
             run
             for rank, run in enumerate(ordered)
@@ -261,7 +282,7 @@ class HeldDag:
                 self._read_neighbours(api, [self.runs[each] for each in neighbours])
 
     def facts(self, assets: AssetList) -> DagFacts:
-        """Returns the DAG's facts: the same object while nothing changes."""
+        """Returns the DAG with its runs and tasks, as read so far. The same object is returned until they change."""
         self._notice_clears()
         runs, dag, structure = self.ordered, self.dag, self.definition.structure(assets)
         if dag.schedule.cron:
@@ -269,13 +290,13 @@ class HeldDag:
             dag = dag._replace(schedule=with_inferred_zone(dag.schedule, tuple(filter(None, dues)), self._default_zone))
         filling = self.depth is not Depth.WHOLE
         if filling:
-            # A part of the history would give wrong baselines.
+            # Usual durations from a part of the history would be wrong, so leave out the older finished runs.
             finished = [run for run in runs if run.finished]
             shown = 1 + len(list(takewhile(lambda run: run.state == "failed", finished)))
             older = {run.id for run in finished[shown:]}
             runs = [run for run in runs if run.id not in older]
         if structure is None and dag.schedule.kind is not ScheduleKind.UNTIMED:
-            # Without its end date, only Airflow's own next date says that a run is due.
+            # The DAG's `end_date` is unknown, so trust only Airflow's own date for the next run.
             dag = dag._replace(schedule=Schedule(ScheduleKind.UNKNOWN, dag.schedule.text))
         tasks = {run.id: self._tasks[run.id].folded for run in runs if run.id in self._tasks}
         facts = DagFacts(dag, tuple(runs), tasks, structure, filling=filling)
@@ -284,7 +305,7 @@ class HeldDag:
         return self._facts
 
     def _notice_clears(self) -> None:
-        """Marks a run as cleared if one of its tasks is allowed more tries than the task's definition gives."""
+        """Marks a run as cleared if a task's `max_tries` exceeds its `retries`, since clearing raises `max_tries`."""
         retries = self.definition.retries
         for pk, tasks in self._tasks.items():
             if not self.runs[pk].clears and any(most > retries.get(name, most) for name, most in tasks.repeated):
@@ -303,7 +324,7 @@ class HeldDag:
             if run.finished:
                 folded = pack(folded, (each.folded for each in reversed(self._tasks.values())))
             old = self._tasks.get(run.id)
-            # With its tasks gone, a green run that hid a failed task would pass for a recovery.
+            # Keep tasks that have vanished. Otherwise a successful run with a failed task would look recovered.
             vanished = old is not None and bool(old.folded) and not instances
             if old and (vanished or old.folded == folded):
                 folded = old.folded

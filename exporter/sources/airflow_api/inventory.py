@@ -1,7 +1,7 @@
-"""The short lists that each refresh reads whole: DAGs, import errors and pools.
+"""Reads the REST API's lists of DAGs, import errors and pools, in full on every refresh.
 
-Airflow filters these lists by the login's rights, without saying so. So a DAG that leaves the list is not forgotten:
-it counts as deleted if Airflow says that it does not exist, and as unreadable otherwise.
+Airflow filters these lists by the login's rights, without saying so. So a DAG that leaves the list is not forgotten: it
+counts as deleted if Airflow says that it does not exist, and as unreadable otherwise.
 """
 
 import json
@@ -22,7 +22,7 @@ from exporter.sources.airflow_common.dag_list import DagRecord, DagRow, Inventor
 
 _PROCESSES = ("scheduler", "triggerer", "dag_processor")
 _DELTAS = {"TimeDelta": "timedelta", "RelativeDelta": "relativedelta"}
-_HIDDEN = "our login no longer sees the DAG; if that is meant, restart airflow-oncall"
+_HIDDEN = "our login no longer sees the DAG; if that is intended, restart airflow-oncall to stop watching it"
 _UNREAD_TRACE = "the error itself cannot be read through the REST API"
 
 _File = tuple[str, str | None]
@@ -30,7 +30,7 @@ _File = tuple[str, str | None]
 
 
 class _Entry(NamedTuple):
-    """One DAG in the list of DAGs."""
+    """One DAG in the API's list of DAGs, with its tags."""
 
     record: DagRecord
     tags: Sequence[str]
@@ -57,9 +57,13 @@ class InventoryReader:
         return {fact: gap for fact, gap in gaps.items() if gap}
 
     def read(self, api: Api, health: Json, now: float) -> Inventory:
-        """Raises if the list of DAGs cannot be read. A DAG whose `Part.ENTRY` has failed keeps its last known row."""
+        """Reads Airflow's DAGs, import errors and pools. Raises if the list of DAGs cannot be read at all.
+
+        If one DAG's entry in that list cannot be read, its last known values are used.
+        """
         parts = self._parts
-        # Before and after the DAGs: the DAGs of a file that breaks or is fixed meanwhile would pass for deleted.
+        # Read import errors before and after the DAGs. If a file broke or was fixed in between, a single read would
+        # make its DAGs look deleted.
         traces_before = parts.attempt(Part.IMPORT_ERRORS, ALL, partial(_read_traces, api))
         listed = {row["dag_id"]: row for row in api.dags()}
         traces_after = parts.attempt(Part.IMPORT_ERRORS, ALL, partial(_read_traces, api))
@@ -93,16 +97,22 @@ class InventoryReader:
         return self._last
 
     def _check_rights(self, api: Api, listed: Collection[str], missing: Collection[str]) -> None:
-        """Checks the login's rights if DAGs have left the list. Raises if a restricted login is shown no DAG at all."""
+        """Checks whether our login may read all DAGs, if that is unknown or if DAGs have left the list.
+
+        Raises `SourceError` if the list is empty and the login is not known to see all DAGs.
+        """
         if missing or self.sees_all_dags is None:
             self.sees_all_dags = self._parts.attempt(Part.RIGHTS, ALL, api.sees_all_dags)
         if not listed and not self.sees_all_dags:
-            raise SourceError(f"{api.transport.url} shows our login no DAG; give it the Viewer role")
+            raise SourceError(f"{api.transport.url} lists no DAGs for our login; give the login the Viewer role")
 
     def _read_entries(
         self, api: Api, listed: Mapping[str, Json], missing: Sequence[str]
     ) -> tuple[dict[str, _Entry], list[str]]:
-        """The entries by DAG id, and the ids of the DAGs whose entry cannot be read. A deleted DAG is in neither."""
+        """Parses the listed DAGs, and asks Airflow for each DAG that has gone missing from the list.
+
+        Returns the entries by DAG id, and the ids of the DAGs that cannot be read. A deleted DAG is in neither.
+        """
 
         def read(dag_id: str) -> _Entry | None:
             row = listed.get(dag_id) or api.dag(dag_id)
@@ -118,7 +128,7 @@ class InventoryReader:
         )
 
     def _removed_dags(self, present: set[str], now: float) -> list[GoneDag]:
-        """The DAGs that we have seen, and that Airflow no longer lists even as inactive."""
+        """Returns the DAGs that we saw earlier, and that Airflow no longer lists even as inactive."""
         if self._last is None:
             return []
         just_deleted = (
@@ -130,7 +140,11 @@ class InventoryReader:
         return [*just_deleted, *(gone for gone in earlier if gone.last_parsed > now - HISTORY)]
 
     def _traces_of_flagged_dags(self, records: Iterable[DagRecord], now: float) -> dict[_File, str]:
-        """Stands in for the import errors when they cannot be read, so that broken DAGs do not pass for deleted."""
+        """Returns a substitute for the list of import errors, for when that list cannot be read.
+
+        It has the file of each DAG with `has_import_errors`, with its last known traceback or a placeholder. Without
+        it, broken DAGs would look deleted.
+        """
 
         def is_broken(record: DagRecord) -> bool:
             # Airflow leaves the flag on when the broken file is deleted.
@@ -147,7 +161,7 @@ def _read_traces(api: Api) -> dict[_File, str]:
 
 def _read_pools(api: Api) -> list[tuple[str, int, bool]]:
     pools = [(str(row["name"]), int(row["slots"]), bool(row.get("include_deferred"))) for row in api.pools()]
-    # This pool cannot be deleted. In a list that is filtered, any pool that a task names would seem not to exist.
+    # `default_pool` cannot be deleted, so a list without it is filtered. The hidden pools would seem not to exist.
     if all(name != "default_pool" for name, _, _ in pools):
         raise RefusedError(f"{api.transport.url} shows our login only some of its pools")
     return pools
@@ -195,7 +209,7 @@ def _number(value: Any) -> int | None:
 
 
 def _stored_schedule(shown: Json | None) -> Any:
-    """The schedule as Airflow 2 keeps it in its database."""
+    """Converts the API's `schedule_interval` to the form that Airflow 2 stores in its database."""
     if shown is None or shown["__type"] not in _DELTAS:
         return shown and shown["value"]
     return {"type": _DELTAS[shown["__type"]], "attrs": {key: shown[key] for key in shown if key != "__type"}}

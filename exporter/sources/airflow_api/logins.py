@@ -1,4 +1,4 @@
-"""The ways of logging in to Airflow's web server. Each ends in headers that go with every request."""
+"""Logs in to Airflow's web server by password, token, Google or MWAA. Each login gives headers for every request."""
 
 from base64 import b64encode
 from functools import partial
@@ -29,11 +29,16 @@ def _bearer(token: str) -> Headers:
 
 
 def _missing(extra: str, key: str) -> SourceError:
-    return SourceError(f"airflow.{key} needs an extra: pip install '.[{extra}]' in the checkout")
+    return SourceError(
+        f"airflow.{key} needs a package that is not installed: run pip install '.[{extra}]' in the checkout"
+    )
 
 
 class PlainLogin:
-    """A fixed token, as on Astro; or a password, which Airflow 2 takes as it is and Airflow 3 trades for a token."""
+    """Logs in with a fixed token, as on Astro, or with a user name and password.
+
+    Airflow 2 takes the password as basic authentication. Airflow 3 exchanges it for a token.
+    """
 
     def __init__(self, url: str, access: HttpAccess) -> None:
         self._url, self._access = url, access
@@ -46,7 +51,7 @@ class PlainLogin:
         access = self._access
         if access.token:
             return _bearer(access.token.get_secret_value())
-        # These are open to all, and the version says which kind of login to use.
+        # These paths need no login. We must read the version first, to know which kind of login to use.
         if not access.password or path in ("/api/v2/version", "/api/v2/monitor/health"):
             return {}
         password = access.password.get_secret_value()
@@ -110,7 +115,7 @@ class MwaaLogin:
     """The login paths of Airflow 2 and of Airflow 3."""
 
     def __init__(self, environment: str, url: str | None, access: HttpAccess) -> None:
-        """If `url` is given, it is used instead of the web server's address that AWS reports."""
+        """Prepares the login, with no request. If `url` is given, it replaces the web server's address from AWS."""
         self._environment, self._url, self._access = environment, url, access
         self._headers: Headers = {}
 

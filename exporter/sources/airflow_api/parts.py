@@ -1,4 +1,4 @@
-"""Reads Airflow in parts, so that a request that fails makes one part unknown and leaves the rest alone."""
+"""Limits the damage of a failed request to the REST API: its data becomes unknown, and the refresh goes on."""
 
 import logging
 import time
@@ -16,7 +16,7 @@ log = logging.getLogger(__name__)
 T = TypeVar("T")
 
 BAD_ANSWER = (LookupError, TypeError, ValueError, AttributeError, ArithmeticError)
-"""What parsing raises when a row lacks a field, or has a value of the wrong kind."""
+"""The exceptions that parsing raises when a row lacks a field, or has a value of the wrong type."""
 _MOST_TIMEOUTS = 3
 """A refresh is given up once its failed requests have taken as long as this many timeouts."""
 _SLOW_FAILURE_PAUSE = 10
@@ -24,7 +24,7 @@ _SLOW_FAILURE_PAUSE = 10
 
 
 class Part(Enum):
-    """A part of Airflow whose read can fail separately. Each value names the part in a message."""
+    """A kind of data whose read can fail without failing the whole refresh. Each value is its name in messages."""
 
     # Of the whole Airflow.
     RIGHTS = "all DAGs"
@@ -55,7 +55,7 @@ def bad_answer(url: str, error: Exception) -> SourceError:
 
 
 class Parts:
-    """Knows which parts have failed in the current refresh, and why."""
+    """Runs the reads of one refresh, and records which have failed and why, by kind of data (`Part`) and by DAG."""
 
     _api: Api
 
@@ -66,12 +66,16 @@ class Parts:
         self._failed_before: dict[tuple[Part, str], _Failure] = {}
 
     def begin(self, api: Api, now: float) -> None:
-        """Starts a refresh. `now` is by the web server's clock."""
+        """Starts a new refresh, in which no read has failed yet. `now` is the web server's time."""
         self._api, self._now, self._lost_seconds = api, now, 0.0
         self._failed_before, self._failed = self._failed, {}
 
     def attempt(self, part: Part, dag_id: str, read: Callable[[], T]) -> T | None:
-        """The result of `read`, or None if it failed. Raises only if the web server as a whole cannot be read."""
+        """Calls `read` and returns its result. If the call fails, records the error and returns None.
+
+        It also returns None, with no call, if the same read has failed in this refresh or keeps failing slowly. It
+        raises only if the web server as a whole cannot be read, or if failed reads have taken too much time.
+        """
         key, began = (part, dag_id), time.monotonic()
         if key in self._failed:
             return None
@@ -90,7 +94,7 @@ class Parts:
         return None
 
     def fail(self, part: Part, dag_id: str, error: SourceError) -> None:
-        """Records a part as unreadable, when that is known without a request of its own."""
+        """Records that some data cannot be read, for a caller that knows this without making a request."""
         self._failed[part, dag_id] = _Failure(error, 0)
 
     def error(self, part: Part, dag_id: str = ALL) -> SourceError | None:
@@ -108,11 +112,11 @@ class Parts:
         if key in self._failed_before:
             pause = _SLOW_FAILURE_PAUSE * seconds - self._settings.refresh
         else:
-            # An outage or a revoked login ends the refresh here, before it is put down to one DAG after another.
+            # In an outage or with a revoked login, `ping` ends the refresh, so that no single DAG is blamed.
             self._api.ping()
             part, dag_id = key
             log.warning("cannot read %s (%s): %s", "Airflow" if dag_id == ALL else f"DAG {dag_id!r}", part.value, error)
         self._failed[key] = _Failure(error, self._now + pause if pause > 0 else 0)
         self._lost_seconds += seconds
         if self._lost_seconds >= _MOST_TIMEOUTS * self._settings.timeout:
-            raise SourceError(f"too many requests fail slowly; the last: {error}")
+            raise SourceError(f"gave up this refresh, since failed requests took too long; the last error: {error}")

@@ -1,10 +1,10 @@
-"""Keeps the same picture of Airflow as the database reader, with a few requests for each refresh.
+"""Reads Airflow through its REST API, and keeps a copy of its DAGs, runs and tasks in memory.
 
-The first read takes only what shows the current failures. Each DAG's history follows over the next refreshes,
-and until then that DAG is `filling`.
+The first read takes only what is needed to see the current failures. Each DAG's history follows over the next
+refreshes, and until then that DAG is marked as `filling`. After that, a refresh needs only a few requests.
 
 A read raises only if the web server, its list of DAGs or most DAGs cannot be read. Any other failure becomes a
-`ReadError` of one DAG, or a gap in the facts.
+`ReadError` of one DAG, or an entry in `AirflowFacts.gaps`.
 """
 
 import math
@@ -35,7 +35,10 @@ FILL_FOR = 10.0
 CHECK_ROUND = 30 * MINUTE
 """How long a DAG may go without a full check. It is then checked within as long again, even if refreshes are busy."""
 _QUIET_BELOW = 14
-"""A refresh that has made fewer requests for runs and tasks goes on to check DAGs, at about four requests each."""
+"""If a refresh has made fewer requests than this for runs and tasks, it uses the rest for full checks of DAGs.
+
+A full check takes about four requests.
+"""
 _NEWEST_TESTED = tuple(map(int, NEWEST_TESTED.split(".")))
 _PARTS_THAT_SHOW_FAILURES = (Part.ENTRY, Part.CHANGES, Part.RUNS, Part.ROWS)
 _OTHER_PARTS = (Part.HISTORY, Part.DEFINITION, Part.ARRIVALS, Part.BACKFILLS, Part.SKIPS)
@@ -47,7 +50,10 @@ class ApiReader:
     def __init__(
         self, settings: AirflowSettings, clock: Callable[[], float] | None = None, fill_for: float = FILL_FOR
     ) -> None:
-        """If `clock` is given, it is used instead of the web server's time."""
+        """Prepares to read Airflow's REST API. If `clock` is given, it is used instead of the web server's time.
+
+        `fill_for` is how many seconds each refresh may spend on loading the DAGs' past runs.
+        """
         self.transport = Transport.to(settings)
         self._settings, self._clock, self._fill_for = settings, clock, fill_for
         self._api: Api | None = None
@@ -134,7 +140,10 @@ class ApiReader:
         return api
 
     def _reconcile(self, now: float) -> None:
-        """Once in `airflow.reconcile`, expires what seldom changes: the version, our rights and the assets."""
+        """Has Airflow's version, our login's rights and the list of assets read again, from time to time.
+
+        The setting `airflow.reconcile` says how often.
+        """
         if self._reconciled is None:
             self._reconciled = now
         elif abs(now - self._reconciled) >= self._settings.reconcile:
@@ -147,7 +156,7 @@ class ApiReader:
         }
         for dag_id, row in rows.items():
             dag = self._held[dag_id]
-            # The DAG has got a run. A monthly one can be dated too far back to be among the changes.
+            # The DAG has a new run. A monthly run can be dated too far back to be in the list of changed runs.
             if dag.depth and row.next_due != dag.row.next_due and not dag.has_runs_since(now - RECENT):
                 dag.runs_expired = True
             dag.update_row(row)
@@ -160,7 +169,10 @@ class ApiReader:
         self._read_definition(api, dag)
 
     def _start_overdue_checks(self, now: float) -> None:
-        """Starts the full checks that are due. They find what no list of changes shows, such as a deleted run."""
+        """Marks the DAGs that are due for a full check, so that their definition and newest runs are read again.
+
+        A full check finds what a query for recent updates cannot, such as a deleted run.
+        """
         filled = [dag for dag in self._readable() if dag.depth is Depth.WHOLE]
         for dag in self._due_in_this_refresh(filled, attrgetter("checked"), CHECK_ROUND, now):
             dag.start_check(now)
@@ -172,7 +184,11 @@ class ApiReader:
     def _due_in_this_refresh(
         self, dags: list[HeldDag], last_turn: Callable[[HeldDag], float], period: float, now: float
     ) -> list[HeldDag]:
-        """Of the DAGs that have waited for `period`, as many as it takes to get through all DAGs in that time."""
+        """Returns the DAGs whose periodic check is to be made now, longest overdue first.
+
+        A DAG is due once `period` has passed since its `last_turn`. To spread the requests, a refresh takes only as
+        many as are needed to get through all DAGs in one `period`.
+        """
         overdue = sorted((dag for dag in dags if abs(now - last_turn(dag)) >= period), key=last_turn)
         return overdue[: math.ceil(len(dags) * self._settings.refresh / period)]
 
@@ -188,7 +204,7 @@ class ApiReader:
             self._parts.attempt(Part.DEFINITION, dag.dag_id, partial(dag.definition.read, api))
 
     def _fill(self, api: Api, now: float, deadline: float) -> None:
-        """Reads the DAGs' histories until the deadline, starting with those that are busy, late or failing."""
+        """Reads the past runs of DAGs that lack them, until the deadline. Busy, late and failing DAGs come first."""
 
         def urgency(dag: HeldDag) -> tuple[bool, ...]:
             late = dag.row.next_due is not None and dag.row.next_due < now
@@ -217,7 +233,10 @@ class ApiReader:
         return history
 
     def _mark_errors(self, dags: Mapping[str, DagFacts]) -> dict[str, DagFacts]:
-        """Gives each DAG its `read_error`. Raises if the runs of most DAGs are unknown."""
+        """Returns `dags` with `read_error` set on each DAG for which a read has failed in this refresh.
+
+        Raises `SourceError` if the runs of more than half of the DAGs are unknown.
+        """
         earlier, self._with_errors = self._with_errors, {}
         for dag_id, facts in dags.items():
             if error := self._read_error(facts):
@@ -253,7 +272,10 @@ class ApiReader:
 
 
 def _without_asset_condition(facts: DagFacts) -> DagFacts:
-    """Drops the DAG's asset condition. With its asset events unknown, it would seem to wait for assets that came."""
+    """Returns the DAG's facts without the assets that it waits for, for when its asset events cannot be read.
+
+    Otherwise the DAG would seem to be waiting for assets that have already arrived.
+    """
     if facts.structure is None:
         return facts
     return replace(facts, structure=replace(facts.structure, rules=facts.rules._replace(assets=None)))

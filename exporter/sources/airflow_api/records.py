@@ -1,4 +1,7 @@
-"""Reads `Records` through the REST API. `extra` and source text can hold secrets, and are dropped at once."""
+"""Reads what helps explain a failure from the REST API: the audit log, DAG code and DAG versions.
+
+An event's `extra` and a DAG's source code can hold secrets, so only a name or a hash is kept of them.
+"""
 
 import hashlib
 import json
@@ -25,7 +28,7 @@ from exporter.sources.airflow_common.settings import AirflowSettings
 T = TypeVar("T")
 
 AUDIT_LOGS, DAG_CODE, DAG_VERSIONS, TASKS = "audit logs", "DAG code", "DAG versions", "runs and tasks"
-"""The rights that a login can lack."""
+"""The things that a login may lack the right to read, as messages name them."""
 READ_SOURCE_OFF = Gap("the REST API shows it only with the source text", "airflow.read_source: true")
 _FILTERS_EVENTS_FROM = (2, 9)
 _HIDES_SETTINGS_FROM = (3, 4)
@@ -60,7 +63,7 @@ class ApiRecords:
     dags_per_refresh = 1
 
     def __init__(self, transport: Transport, api: Callable[[], Api], settings: AirflowSettings) -> None:
-        """`api` returns the `Api` that the reader connected most recently."""
+        """Shares the reader's connection. `api` is a function that returns the reader's current `Api`."""
         self._transport, self._api, self._settings = transport, api, settings
         self._refused_at: dict[str, float] = {}
         self._stamp_gaps: dict[ChangeKind, Gap] = {}
@@ -84,7 +87,7 @@ class ApiRecords:
         return self._stamp_gaps.get(kind)
 
     def commit(self, dag_id: str, run_id: str) -> str | None:
-        # Not from `dag_versions`, in which Airflow overwrites the commit.
+        # Take the commit from the run itself, since Airflow overwrites the commit in `dag_versions`.
         api = self._api()
         return self._ask(TASKS, lambda: (api.run(dag_id, run_id) or {}).get("bundle_version")) if api.v2 else None
 
@@ -129,7 +132,7 @@ class ApiRecords:
     def setting_events(self, since: float, until: float) -> Sequence[Event]:
         events = self.events(SETTING_ACTIONS, since, until, "")
         if not events and self._api().version >= _HIDES_SETTINGS_FROM and not self._events(_ALWAYS_WRITTEN, 1, {}):
-            reason = "Airflow shows our login no audit log that is not about a DAG"
+            reason = "our login may read only the audit log's events about DAGs"
             raise NotShownError(Gap(reason, "the right to read all audit logs"))
         return events
 
@@ -161,10 +164,10 @@ class ApiRecords:
         return Stamp(_hash(source), None) if source else None
 
     def _ask(self, right: str, read: Callable[[], T]) -> T:
-        """Calls `read`, and raises NotShownError if our login lacks `right`.
+        """Returns the result of `read`. Raises `NotShownError` if Airflow refuses it because our login lacks `right`.
 
-        After a refusal, the same right is not tried again for `airflow.reconcile`, except for the right to tasks, which
-        differs by DAG.
+        After a refusal, reads that need the same right are not tried again for `airflow.reconcile`. The right to read
+        tasks is always tried, since it differs by DAG.
         """
         refused = NotShownError(Gap(f"our login may not read {right}", f"the right to read {right}"))
         if time.monotonic() < self._refused_at.get(right, -math.inf) + self._settings.reconcile:
@@ -211,9 +214,9 @@ def _to_event(row: Json) -> Event:
 
 
 def changed_name(kind: ChangeKind, extra: str | None) -> str:
-    """The name in a row's `extra`, from only those places where no value can stand. Empty if there is none.
+    """Returns the name of the Variable, connection or pool in an audit event's `extra`, or "" if it has none.
 
-    deploy/reader-role-names.sql does the same in the database.
+    Only fields that cannot hold a secret value are read. deploy/reader-role-names.sql does the same in the database.
     """
     try:
         fields = json.loads(extra or "")

@@ -1,4 +1,4 @@
-"""Requests to Airflow's web server, with the login behind them."""
+"""Sends requests to Airflow's web server, renews the login when needed, and turns bad responses into errors."""
 
 import math
 import re
@@ -19,7 +19,7 @@ from exporter.sources.http import HttpAccess, HttpClient
 Json = dict[str, Any]
 
 _UNAVAILABLE_STATUSES = (429, 502, 503, 504)
-# A longer `Retry-After` would hold up the refresh; the next one asks again.
+# Wait 5 s at most for a `Retry-After`. Longer would delay the refresh, and the next refresh asks again anyway.
 _RETRY = Retry(
     total=2,
     read=0,
@@ -29,24 +29,24 @@ _RETRY = Retry(
     raise_on_status=False,
 )
 _LOGIN_PAUSE = 30
-"""Seconds without another login, after a new login did not change the answer."""
+"""If a new login did not help, a 403 or a 500 leads to no further login for this many seconds."""
 _NAMES_WHAT_IS_ABSENT = re.compile(r"dag|queue|variable|task instance", re.IGNORECASE)
 
 
 class RefusedError(SourceError):
-    """The login is wrong, or lacks a right."""
+    """Airflow refused a request, because the login is wrong or lacks a right."""
 
 
 class AbsentError(SourceError):
-    """Airflow itself says that there is no such thing. A proxy's 404 does not count."""
+    """Airflow answered 404: the DAG, run or other object does not exist. A proxy's 404 does not count."""
 
 
 class CrashedError(SourceError):
-    """The web server is up, and this request made it raise an exception."""
+    """The web server answered 500: it is up, but this request made it raise an exception."""
 
 
 class UnavailableError(SourceError):
-    """No whole answer came in time, or a proxy says that the web server is busy or away."""
+    """The web server did not answer in full and in time, or answered 429, 502, 503 or 504."""
 
 
 class Transport:
@@ -74,7 +74,7 @@ class Transport:
         response = self._send(path, query, accept, stream)
         if not _login_may_have_expired(response):
             return response
-        # A 403 or a 500 can also be the lasting answer to this one request, which must not cost a login each time.
+        # Some requests always get a 403 or a 500. They must not cause a new login each time.
         is_ambiguous = response.status_code in (HTTPStatus.FORBIDDEN, HTTPStatus.INTERNAL_SERVER_ERROR)
         if is_ambiguous and time.monotonic() < self._futile_login + _LOGIN_PAUSE:
             return response
@@ -91,7 +91,7 @@ class Transport:
 
     @contextmanager
     def within(self, seconds: float) -> Iterator[None]:
-        """All requests in the block must end within this time, or they fail."""
+        """Sets a deadline for the `with` block: a request that has not ended after `seconds` fails."""
         self._deadline = time.monotonic() + seconds
         try:
             yield
@@ -99,11 +99,14 @@ class Transport:
             self._deadline = math.inf
 
     def allow_login(self) -> None:
-        """Lets the next refusal be met with a new login, however recent the last one was."""
+        """Ends the pause between logins, so that the next refused request leads to a new login at once."""
         self._futile_login = -math.inf
 
     def read(self, response: requests.Response, what: str) -> Json:
-        """The JSON object in a successful answer. An error never quotes the answer, which can hold secrets."""
+        """Returns the JSON object of a successful response. Otherwise raises a `SourceError` that fits the status.
+
+        `what` names the requested data in the error. The error never quotes the response, which can hold secrets.
+        """
         status = response.status_code
         try:
             body = response.json()
@@ -113,7 +116,7 @@ class Transport:
             return body
         said = f"{self.url} answered {status} to a request for {what}"
         if response.is_redirect:
-            raise RefusedError(f"{said}, as if to send us to a login page or another address")
+            raise RefusedError(f"{said}, which is a redirect to a login page or another address")
         if _is_refusal(response):
             raise RefusedError(f"{said}: the login is wrong, or may not read that")
         if status == HTTPStatus.NOT_FOUND and isinstance(body, dict) and _names_what_is_absent(body):
@@ -156,9 +159,10 @@ class Transport:
 
 
 def _login_may_have_expired(response: requests.Response) -> bool:
-    """Airflow 3 answers some expired tokens with 403, and its Keycloak provider answers with 500.
+    """Returns whether the response could be due to an expired login: a redirect, a 401, a 403 or a 500.
 
-    A managed service may redirect to its login page.
+    Airflow 3 answers some expired tokens with 403, and its Keycloak provider answers with 500. A managed service may
+    redirect to its login page.
     """
     return _is_refusal(response) or response.status_code == HTTPStatus.INTERNAL_SERVER_ERROR
 

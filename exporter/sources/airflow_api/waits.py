@@ -1,4 +1,7 @@
-"""Reads what work is waiting for (assets, a paused backfill, a person or a triggerer), and skipped tasks' history."""
+"""Reads what runs and tasks are waiting for: assets, a paused backfill, a person or a triggerer.
+
+It also reads the past states of a skipped task.
+"""
 
 from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
@@ -16,7 +19,7 @@ from exporter.sources.airflow_api.transport import Json, RefusedError
 from exporter.sources.airflow_common.waits import has_queued_backfill, name_arrivals
 
 _QUEUES_PER_REFRESH = 3
-"""Each DAG that waits for assets has its own queue of events to ask for, so the DAGs take turns."""
+"""How many DAGs have their queued asset events read again in each refresh. Each costs a request, so they take turns."""
 _RUNS_PER_QUERY = 50
 
 
@@ -44,13 +47,13 @@ class WaitReader:
         self._definitions: Mapping[str, object] | None = None
         """The DAGs' definitions when the assets were last listed."""
         self._queues: dict[str, _Queue] = {}
-        """By DAG id, starting with the queue that was read longest ago."""
+        """The queued asset events by DAG id, starting with the DAG that was read longest ago."""
 
     def expire_assets(self) -> None:
         self._definitions = None
 
     def read_assets(self, api: Api, held: Mapping[str, HeldDag]) -> None:
-        """Lists the assets if they have expired, or if a DAG's definition has changed."""
+        """Reads Airflow's list of assets again, if `expire_assets` was called or a DAG's definition has changed."""
         definitions = {dag_id: dag.definition.parsed for dag_id, dag in held.items()}
         if definitions != self._definitions and (
             assets := self._parts.attempt(Part.ASSETS, ALL, lambda: AssetList(api.assets()))
@@ -58,7 +61,7 @@ class WaitReader:
             self.assets, self._definitions = assets, definitions
 
     def read(self, api: Api, dags: Mapping[str, DagFacts], active: Mapping[str, Sequence[Json]]) -> Waits:
-        """Reads what each DAG's work waits for. `active` has the active task instances of each DAG."""
+        """Reads what runs and tasks are waiting for. `active` has the active task instances, by DAG id."""
         parts = self._parts
         arrivals = self._read_arrivals(api, dags) if api.version >= (2, 9) else {}
         backfilling = [dag_id for dag_id, facts in dags.items() if api.v2 and has_queued_backfill(facts)]
@@ -136,7 +139,10 @@ def _parse_deferrals(active: Iterable[Json]) -> list[_Deferral]:
 
 
 def read_task_states(api: Api, dag: HeldDag, _: DagFacts, task_id: str, pks: Sequence[int]) -> dict[int, str]:
-    """One task's state in each of these runs. Airflow 2 cannot filter by task, so it sends their other tasks too."""
+    """Returns one task's state in each of the runs in `pks`, by `Run.id`.
+
+    Airflow 2 cannot filter by task, so it sends the other tasks of those runs too.
+    """
     states = dict.fromkeys(pks, "")
     dates = sorted(map(dag.date_of, pks))
     for first in range(0, len(dates), _RUNS_PER_QUERY):

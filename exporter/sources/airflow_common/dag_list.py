@@ -27,6 +27,8 @@ _ONE_PARSE = 10 * MINUTE
 
 
 class DagRecord(NamedTuple):
+    """One row of the `dag` table, or one entry in the REST API's list of DAGs, before any interpretation."""
+
     dag_id: str
     exists: bool | None
     parsed: float | None
@@ -112,6 +114,8 @@ def _zone(structure: Structure | None) -> tzinfo | None:
 
 
 class Inventory(NamedTuple):
+    """Airflow's DAGs, pools, import errors and heartbeats: the short lists that each refresh reads in full."""
+
     dags: Mapping[str, DagRow]
     pools: tuple[Pool, ...]
     import_errors: tuple[ImportErrorRecord, ...]
@@ -210,8 +214,8 @@ def _parsed_last(records: Sequence[DagRecord]) -> list[DagRecord]:
 def _with_import_errors(records: Sequence[DagRecord], broken_files: set[tuple[str | None, str]]) -> set[str]:
     """Returns the ids of the DAGs whose file has an import error.
 
-    Airflow 2 and 3 mark these DAGs inactive, just like DAGs that were removed from the file long ago. So only the DAGs
-    from the file's last successful parse count, and active DAGs that Airflow has flagged.
+    Airflow 2 and 3 mark these DAGs inactive, just like DAGs that were removed from the file long ago. So a DAG counts
+    only if it came from the file's last successful parse, or if it is active and has `has_import_errors` set.
     """
     by_file = defaultdict(list)
     for each in records if broken_files else ():

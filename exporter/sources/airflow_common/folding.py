@@ -15,7 +15,10 @@ LOOP_GATE = "LoopGateOperator"
 
 
 class Group(NamedTuple):
-    """The instances of one task in one run that share a state and a region."""
+    """A summary of those instances of one task, in one run, that are in the same state.
+
+    On Airflow 3.4, they also share a `region_id`, which Airflow gives to mapped tasks and loops.
+    """
 
     state: str
     size: int
@@ -33,7 +36,11 @@ class Group(NamedTuple):
 
 
 def find_place(region_id: object, position: int | None, loops: Collection[object]) -> tuple[int, Region | None]:
-    """Returns a task instance's map index (-1 if it is not mapped) and its region (None if it has none)."""
+    """Returns a task instance's map index (-1 if it is not mapped) and its `Region` (None if it has none).
+
+    From Airflow 3.4 on, `position` is either a map index or the pass of a loop. `loops` has the region ids of the
+    loops.
+    """
     position = -1 if position is None else position
     if region_id is None:
         return position, None
@@ -43,7 +50,7 @@ def find_place(region_id: object, position: int | None, loops: Collection[object
 
 @lru_cache(maxsize=1024)
 def _region_name(stored: object) -> str | None:
-    """Returns a stored region id as text, or None for the all-zero UUID, which stands for no region."""
+    """Returns Airflow 3.4's `region_id` as text. None for the all-zero UUID, which means that there is no region."""
     uuid = UUID(bytes=stored) if isinstance(stored, bytes) else UUID(str(stored))
     return str(uuid) if uuid.int else None
 
@@ -53,7 +60,10 @@ def _rank_worst_first(group: Group) -> int:
 
 
 def _label_of(group: Group) -> str:
-    """Returns the group's label, or "" if it has none. Airflow 3's API gives the map index in place of no label."""
+    """Returns the name that `map_index_template` gave the group's failed instance, or "" if it has none.
+
+    For an instance with no such name, Airflow 3's API gives the map index, which is ignored.
+    """
     return group.label if group.label and group.label != str(group.position) else ""
 
 

@@ -15,9 +15,9 @@ from exporter.model.schedule import Schedule
 EARLIEST = datetime(1000, 1, 1, tzinfo=UTC).timestamp()
 LATEST = datetime(9000, 1, 1, tzinfo=UTC).timestamp()
 UNKNOWN_CONF = "unknown"
-"""Stands in a record for a `conf` that cannot be read. A real one is an object, so it never equals this."""
+"""The placeholder for a run's `conf` that cannot be read. A real `conf` is an object, so it never equals this."""
 _EMPTY_PICKLE = re.compile(rb"\x80.(\}(\x94|q.)?|N)\.", re.DOTALL)
-"""`{}` or `None`, in pickle protocols 2 to 5."""
+"""Matches a pickled `{}` or `None`, in pickle protocols 2 to 5."""
 
 
 def clamp_time(moment: float | None) -> float | None:
@@ -29,7 +29,10 @@ def clamp_time(moment: float | None) -> float | None:
 
 
 def hash_conf(conf: object) -> int | None:
-    """`conf` can hold secrets, so only its hash is kept. Before Airflow 3 it is a pickle, which is never loaded."""
+    """Returns a hash of a run's `conf`: `NO_CONF` if the `conf` is empty, and None if it is unknown.
+
+    Only the hash is kept, since `conf` can hold secrets. Before Airflow 3 it is a pickle, which is never loaded.
+    """
     if isinstance(conf, bytes | memoryview):
         if _EMPTY_PICKLE.fullmatch(conf):
             return NO_CONF

@@ -11,7 +11,7 @@ from exporter.sources.http import HttpAccess
 
 
 def _web_server(url: str) -> str:
-    """Reduces a URL to the web server's address. People paste the API's URL, or that of Airflow's home page."""
+    """Returns the web server's base URL, without the `/api/v1`, `/api/v2` or `/home` that people often paste too."""
     return re.sub(r"(/api/v[12]|/home)?/*$", "", url.strip().partition("?")[0], count=1)
 
 

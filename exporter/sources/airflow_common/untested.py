@@ -1,4 +1,7 @@
-"""Detects unknown run and task states. An Airflow newer than any tested can change a row's meaning with no error."""
+"""Looks for signs that Airflow is newer than any tested version: an unknown revision, column or state.
+
+Such a version can change what a row means without causing any error.
+"""
 
 from collections.abc import Iterator, Mapping, Sequence
 
@@ -45,6 +48,7 @@ _DROPPED = {"dag_run.span_status", "task_instance.span_status", "task_instance.m
 
 def schema_signs(columns: Mapping[str, Sequence[str]], revision: str | None) -> Iterator[str]:
     # Only Airflow 1 and 2 have this column, and they get no more releases.
+    """Yields a phrase for each way in which the database's revision or columns differ from the tested versions."""
     if "execution_date" in columns["dag_run"]:
         return
     if revision and revision not in _REVISIONS:
@@ -56,6 +60,7 @@ def schema_signs(columns: Mapping[str, Sequence[str]], revision: str | None) -> 
 
 
 def state_signs(facts: DagFacts) -> frozenset[str]:
+    """Returns a phrase for each state of the DAG's runs and tasks that no tested version of Airflow has."""
     runs = {run.state for run in facts.runs}.difference(RUN_STATES)
     tasks = {task.state for of_run in facts.tasks.values() for task in of_run} - _TASK_STATES
     return frozenset(

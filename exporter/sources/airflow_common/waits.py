@@ -1,4 +1,4 @@
-"""Helpers for queued asset events and queued backfills, shared by the database reader and the REST API reader."""
+"""Helps both readers track what is queued: tasks in the workers' queues, asset events and backfills."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
@@ -9,10 +9,12 @@ from exporter.model.facts import DagFacts, RunKind
 
 
 class QueueProgress:
+    """Records, for each queue, when workers last started a task and how far through the queue they have got."""
+
     def __init__(self) -> None:
         self.last_start: dict[str, float] = {}
         self.reached: dict[str, float] = {}
-        """For each queue, the latest time of queueing among the tasks that workers have started."""
+        """For each queue, when the most recently queued task that a worker has started was queued."""
 
     def add(self, queue: str | None, started: float, queued: float) -> None:
         name = queue or "default"

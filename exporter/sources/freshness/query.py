@@ -48,7 +48,7 @@ class MetricQuery:
         if self._running and self._running.is_alive():
             raise SourceError(f"database {self._database.name}: the query of an earlier refresh is still running")
         answer: Future[list[Row]] = Future()
-        # A daemon, so that a query that cannot be cancelled does not hold up the exit.
+        # Use a daemon thread, so that a query that cannot be cancelled does not hold up the exit.
         self._running = threading.Thread(target=self._answer, args=(answer,), name="freshness query", daemon=True)
         self._running.start()
         # The drivers that we ship enforce the timeout too. Give them extra time, because their error says more.
@@ -93,7 +93,7 @@ class MetricQuery:
                 in_utc = _comes_in_utc(connection.dialect.name, result, names.index("latest"))
                 fetched = result.fetchmany(MAX_ROWS + 1)
         if len(fetched) > MAX_ROWS:
-            raise SourceError(f"the query returns over {MAX_ROWS:,} rows; use max() and GROUP BY for one a metric")
+            raise SourceError(f"the query returns over {MAX_ROWS:,} rows; use GROUP BY to get one row per metric")
         rows = [Row(*(row[names.index(name)] for name in Row._fields)) for row in fetched]
         return [row._replace(latest=f"{row.latest} UTC") if in_utc and row.latest else row for row in rows]
 

@@ -30,7 +30,11 @@ def _known_placeholders(text: str) -> str:
 
 
 def _by_name(given: object) -> object:
-    """Normalises a setting that maps names to keys. It also accepts a name with no keys, and a plain list of names."""
+    """Normalises a config value that maps names to their settings, such as `projects` or `metrics`.
+
+    It also accepts a name with no settings, and a plain list of names. It refuses names that differ only in letter
+    case.
+    """
     if isinstance(given, list) and not any(isinstance(name, Mapping | list) for name in given):
         given = dict.fromkeys(given)
     if not isinstance(given, Mapping):
@@ -42,6 +46,8 @@ def _by_name(given: object) -> object:
 
 
 class Expectation(NamedTuple):
+    """When one product metric's data is expected, after all the settings that apply to the metric are combined."""
+
     zone: ZoneInfo
     due: str = "0 0 * * *"
     delay: float = 9 * HOUR
@@ -51,7 +57,10 @@ class Expectation(NamedTuple):
 
 
 class ExpectationKeys(Section):
-    """A metric's own keys win over its project's, and those over the section's."""
+    """The settings for when data is expected. They can be set for all metrics, for a project or for one metric.
+
+    A metric's setting overrides its project's, which overrides the one in the `freshness` section.
+    """
 
     timezone: Zone | None = None
     """The time zone of `due`, and of a `latest` value from the query that has no UTC offset."""
@@ -82,9 +91,11 @@ class ProjectSettings(ExpectationKeys):
 
 class NamedSource(Section):
     database_url: WarehouseUrl
+    """The database to query: any SQLAlchemy URL whose dialect is installed."""
     query: str | None = None
-    """The SQL query for this database. `query` and `timeout` default to those of `freshness`."""
+    """The SQL query for this database. The default is `freshness.query`."""
     timeout: Interval | None = None
+    """How long this database's query may take. The default is `freshness.timeout`."""
 
 
 class QueryTarget(NamedTuple):
@@ -100,18 +111,22 @@ class FreshnessSettings(ExpectationKeys):
     database_url: WarehouseUrl | None = None
     """The database that holds the product metrics: any SQLAlchemy URL whose dialect is installed."""
     query: str | None = None
+    """One SQL SELECT that returns the columns `project`, `metric` and `latest` (the time of the newest data)."""
     sources: Annotated[dict[SourceName, NamedSource], BeforeValidator(_by_name)] = Field(default_factory=dict)
     """Each entry is a database of product metrics. If one cannot be read, only its own metrics become unknown."""
     refresh: Interval = 5 * MINUTE
+    """How often the query is run."""
     timeout: Interval = MINUTE
+    """How long the query may take."""
     projects: Annotated[dict[str, ProjectSettings], BeforeValidator(_by_name)] = Field(default_factory=dict)
+    """Each entry sets when one project's data is expected, and can list the metrics that must exist."""
 
     @model_validator(mode="after")
     def _has_a_database_and_a_query(self) -> Self:
         if not self.database_url and not self.sources:
             raise ValueError("database_url is missing or empty; give it, or named sources")
         if self.database_url and UNNAMED in map(fold, self.sources):
-            raise ValueError(f"sources.{UNNAMED} is the name of the section's own database_url; choose another")
+            raise ValueError(f"sources.{UNNAMED} is reserved for freshness.database_url; choose another name")
         if not self.query:
             if self.database_url:
                 raise ValueError("query is missing or empty")
@@ -122,7 +137,7 @@ class FreshnessSettings(ExpectationKeys):
 
     @property
     def all_sources(self) -> dict[str, QueryTarget]:
-        """Returns every source by name. A source with no query or timeout of its own gets the section's."""
+        """Every database to query, by name. One with no query or timeout of its own gets those of `freshness`."""
         own = {UNNAMED: NamedSource(database_url=self.database_url)} if self.database_url else {}
         return {
             fold(name): QueryTarget(each.database_url, each.query or self.query or "", each.timeout or self.timeout)

@@ -15,6 +15,8 @@ log = logging.getLogger(__name__)
 
 
 class Sighting(NamedTuple):
+    """The last row that a freshness query returned for one metric, and when it was returned."""
+
     project: str
     metric: str
     latest: Latest | None
@@ -30,9 +32,9 @@ class _File(BaseModel):
 
 
 class SightingsFile:
-    """Reads and writes freshness.json.
+    """Reads and writes freshness.json, which lists the product metrics that the query has returned recently.
 
-    Errors are only logged, since the query's rows can be judged without the file.
+    Errors are only logged, since the query's current rows can be checked without the file.
     """
 
     def __init__(self, state_dir: Path) -> None:
@@ -46,7 +48,11 @@ class SightingsFile:
             return []
         except (OSError, ValidationError) as error:
             cause = error.strerror if isinstance(error, OSError) else "it is damaged or of another version"
-            log.warning("cannot read %s, so metrics that vanished before now will not be missed: %s", self._path, cause)
+            log.warning(
+                "cannot read %s, so metrics whose rows are already gone will not be reported as missing: %s",
+                self._path,
+                cause,
+            )
             return []
 
     def save(self, sightings: list[Sighting]) -> None:
@@ -59,7 +65,9 @@ class SightingsFile:
         except OSError as error:
             if self._writable:
                 log.warning(
-                    "cannot write %s, so a restart will forget vanished metrics: %s", self._path, error.strerror
+                    "cannot write %s, so a metric whose rows are gone may go unreported after a restart: %s",
+                    self._path,
+                    error.strerror,
                 )
             self._writable = False
             with suppress(OSError):

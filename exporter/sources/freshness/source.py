@@ -1,4 +1,4 @@
-"""Merges the rows of all freshness sources into one fact per metric, and notices metrics whose rows have vanished."""
+"""Runs the freshness queries, merges their rows into one result per metric, and notices metrics that lose their row."""
 
 import logging
 import threading
@@ -51,7 +51,11 @@ class FreshnessSource:
         self._odd_rows: dict[str, int] = {}
 
     def read(self) -> FreshnessFacts:
-        """Reads all sources. If a named source fails, its metrics are unknown. A lone unnamed source raises instead."""
+        """Queries every configured database, and returns the time of each product metric's newest data.
+
+        If the config has `freshness.sources`, a database that fails makes only its own metrics unknown. Otherwise the
+        failure raises `SourceError`.
+        """
         now = self._clock()
         readings = self._read_in_parallel() if self._settings.sources else {}
         answers = {name: reading.value for name, reading in readings.items()} or {UNNAMED: self._ask(UNNAMED)}
@@ -79,7 +83,11 @@ class FreshnessSource:
     def _classify(
         self, found: Mapping[tuple[str, str], Sighting], hidden: Callable[[Sighting], bool], now: float
     ) -> tuple[list[MetricFacts], list[UnknownMetric]]:
-        """Each known metric was either found just now, is hidden in a blind source, or is missing."""
+        """Returns the metrics that were just found or are missing, and separately those whose state is unknown.
+
+        A metric that was not found is unknown if `hidden` says that its database cannot be read. Otherwise it is
+        missing.
+        """
         spellings = {project: known.project for (project, _), known in [*self._known.items(), *found.items()]}
         metrics, unknown = [], []
         for key, known in self._known.items():
@@ -97,7 +105,10 @@ class FreshnessSource:
             query.close()
 
     def _read_in_parallel(self) -> dict[str, Reading[list[Sighting]]]:
-        """Refreshes the sources in parallel. After the first read, it waits one interval at most for a slow source."""
+        """Queries all databases in parallel, and returns each one's latest result by name.
+
+        After the first read, it waits no longer than `freshness.refresh` for a slow database.
+        """
         deadline = time.monotonic() + self._settings.refresh if self._refreshes else None
         for name, feed in self._feeds.items():
             if name not in self._refreshes or not self._refreshes[name].is_alive():
@@ -134,9 +145,9 @@ class FreshnessSource:
 
 
 def _by_key(sightings: Iterable[Sighting]) -> dict[_Key, Sighting]:
-    """Keeps the newest sighting of each metric.
+    """Returns, for each (project, metric), the row with the newest data. Letter case in the names is ignored.
 
-    Ties go by name, so the order of rows cannot change a label's spelling.
+    Ties go by name, so that the order of rows cannot change how a label is spelled.
     """
     oldest_first = sorted(sightings, key=lambda sighting: (sighting.latest or (), sighting.project, sighting.metric))
     newest = {(fold(sighting.project), fold(sighting.metric)): sighting for sighting in oldest_first}

@@ -66,7 +66,10 @@ WarehouseUrl = Annotated[Secret, AfterValidator(_checked)]
 
 
 class Warehouse:
-    """Like a `Database`, but disconnects after each read, so that it locks no file and keeps no cluster awake."""
+    """A connection to a warehouse such as Snowflake or DuckDB, through a SQLAlchemy dialect that the user installed.
+
+    Unlike `Database`, it disconnects after each read, so that it locks no file and keeps no cluster awake.
+    """
 
     def __init__(self, url: URL, timeout: float) -> None:
         self._url = url

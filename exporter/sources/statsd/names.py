@@ -23,7 +23,10 @@ def flatten(text: str) -> str:
 
 
 class Names:
-    """The selectors and names of the timers. Unmapped names count too: a glob mapping misses every id with a dot."""
+    """Builds the PromQL selectors for Airflow's duration timers, and identifies the timer that a series belongs to.
+
+    Series that no statsd_exporter mapping has matched are included, since a glob mapping misses every id with a dot.
+    """
 
     def __init__(self, settings: StatsdSettings) -> None:
         self._settings = settings

@@ -27,7 +27,7 @@ class Total(NamedTuple):
 
 
 class Tally:
-    """Follows one timer of one statsd_exporter: its last sample, and each increase of its count and sum."""
+    """Counts the runs and seconds of one timer in one statsd_exporter, from each increase of `_count` and `_sum`."""
 
     __slots__ = ("_count", "_process_start", "_runs", "_seconds", "_sum", "_times", "last_seen")
 

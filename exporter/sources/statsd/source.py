@@ -1,4 +1,7 @@
-"""Reads the timers' raw samples: the whole of `statsd.window` once, in pieces, and then only the new samples."""
+"""Reads the raw samples of Airflow's statsd timers from Prometheus or VictoriaMetrics.
+
+The first read covers the whole of `statsd.window`, in pieces. Later reads fetch only the new samples.
+"""
 
 import logging
 import math
@@ -32,6 +35,7 @@ class StatsdFacts:
     totals: Mapping[Timer, Total]
     """For each timer, its runs and seconds within the window, summed over all statsd_exporters."""
     with_quantile: frozenset[Timer]
+    """The timers that currently have a quantile that is a number, not NaN."""
 
 
 class StatsdSource:
@@ -48,7 +52,7 @@ class StatsdSource:
         """How much of the window has been read, as text. None once the reader has caught up."""
 
     def read(self) -> StatsdFacts:
-        """Returns the totals once the whole window is read.
+        """Reads the new samples, and returns each timer's number of runs and total seconds within `statsd.window`.
 
         After an error, the next call resumes where this one stopped.
         """
@@ -66,9 +70,10 @@ class StatsdSource:
         return StatsdFacts(self._totals(), self._with_quantile(end))
 
     def _read_piece(self, start: float, end: float, since: float) -> float:
-        """Reads one span of time, and returns the time reached.
+        """Reads the timers' samples from `start` to `end`, and returns `end`.
 
-        Spans grow and shrink with the data, to bound memory.
+        If the response is too large, it returns `start` and makes the next piece shorter, to bound memory. After a
+        small response, it makes the next piece longer.
         """
         shortest = end - start <= SHORTEST_PIECE + 1
         try:

@@ -16,6 +16,8 @@ Samples = Mapping[tuple[Timer, str], Series]
 
 
 class Target:
+    """The timers of one statsd_exporter process, which is identified by the labels of its series."""
+
     def __init__(self, labels: Labels) -> None:
         self._labels = labels
         self._first_seen = math.inf

@@ -214,7 +214,7 @@ def test_a_state_folder_that_cannot_be_written_does_not_blind_the_source(judge, 
         ("query:", "query is missing"),
         ("{database_url: , query: , sources: {a: {database_url: 'sqlite://'}}}", "sources.a.query is missing"),
         ("sources: {a: {query: SELECT 1}}", "sources.a.database_url: is missing"),
-        ("sources: {Default: {database_url: 'sqlite://'}}", "sources.default is the name of"),
+        ("sources: {Default: {database_url: 'sqlite://'}}", "sources.default is reserved for freshness.database_url"),
     ],
 )
 def test_mistakes_in_the_config_are_named(config, message):
