@@ -1,4 +1,4 @@
-"""The hours in which somebody may be mentioned."""
+"""Parses the `mention` setting: the days and hours in which a page may mention the person on duty."""
 
 import re
 from datetime import datetime, time
@@ -20,7 +20,7 @@ class Hours(NamedTuple):
     days: frozenset[int] = frozenset(range(7))
     start: time = time(0)
     end: time = time(0)
-    """Not included. If it is not after `start`, it is on the next day."""
+    """The time of day at which the hours end, exclusive. If it is not after `start`, it is on the next day."""
 
     def include(self, local: datetime) -> bool:
         clock, today = local.time(), local.weekday()
@@ -54,7 +54,7 @@ def _parse(written: object) -> Hours:
 
 
 def _may_be_afternoon(start_text: str, end_text: str, start: time, end: time) -> bool:
-    """As the 5 of 9-5, or the 1 of 1-5pm."""
+    """Whether an hour that was read as morning may mean the afternoon, like the 5 in 9-5 or the 1 in 1-5pm."""
 
     def is_bare(text: str) -> bool:
         return not text.startswith("0") and not text.endswith("m")

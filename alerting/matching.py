@@ -27,7 +27,7 @@ class Labels(NamedTuple):
         return cls(kind, stored.get("dag", ""), owners, tags, stored.get("project", ""))
 
     def as_json(self) -> dict[str, object]:
-        """Without the kind, which is stored beside it."""
+        """Returns the labels as JSON. The kind is left out, because it is stored in a column of its own."""
         return {"dag": self.dag, "owners": list(self.owners), "tags": list(self.tags), "project": self.project}
 
 
@@ -58,13 +58,21 @@ _Patterns = Annotated[tuple[_Pattern, ...], BeforeValidator(_as_list)]
 
 
 class Match(Section):
-    """Every key that is given must fit, by any of its patterns, in any letter case."""
+    """Selects problems by their labels.
+
+    Every key that is given must match by at least one of its patterns, in any letter case.
+    """
 
     dag: _Patterns = ()
+    """Patterns for the DAG's id, such as `etl_*`. Each key takes one value or a list, in any letter case."""
     owner: _Patterns = ()
+    """Patterns for the DAG's owners. One matching owner is enough."""
     tag: _Patterns = ()
+    """Patterns for the DAG's tags. One matching tag is enough."""
     project: _Patterns = ()
+    """Patterns for the project of a product metric."""
     kind: Annotated[tuple[Annotated[str, AfterValidator(_kind_name)], ...], BeforeValidator(_as_list)] = ()
+    """Kinds of problem, as `status` names them, such as `failing` or `import error`."""
 
     @model_validator(mode="before")
     @classmethod
@@ -95,5 +103,8 @@ def _fits(patterns: Sequence[str], values: Iterable[str]) -> bool:
 
 
 def _alike(named: Kind, kind: Kind | None) -> bool:
-    """Returns whether two kinds match as one. A silence on a failed task must still hold when its DAG run fails."""
+    """Whether a problem of `kind` matches the kind `named` in a `Match`.
+
+    Closely related kinds match each other, so that a silence on a failed task still applies when its DAG run fails.
+    """
     return kind is not None and (named.family, named.stage) == (kind.family, kind.stage)

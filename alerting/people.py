@@ -1,4 +1,4 @@
-"""Finds the person whom somebody means by a name or a mention."""
+"""Finds the person in a rota whom a typed name or a chat mention refers to."""
 
 import re
 from collections.abc import Collection
@@ -13,14 +13,17 @@ _NAMED = 10
 
 
 def people_in_reach(routes: Routes, route: Route) -> set[Person]:
-    """Everybody who is named by a rota of the route's channel, whether or not they have a shift."""
+    """Returns everybody in the rotas that share the route's chat channel, whether or not they have a shift."""
     keepers = (each.rota for each in routes if each.rota and routes.channel_of(each) is routes.channel_of(route))
     rotas = [keeper.rota for keeper in keepers if keeper.rota]
     return {person for rota in rotas for person in (*rota.people(), *(Person(*each) for each in rota.handles.items()))}
 
 
 def person_called(people: Collection[Person], *spellings: str) -> Person:
-    """By handle, else by name, else by first name. Raises unless exactly one person fits."""
+    """Returns the person whose handle, or else name, or else first name is one of `spellings`.
+
+    Raises `OncallError` unless exactly one person matches.
+    """
     wanted = {_plain(each) for each in spellings} - {""}
     for found in (
         [each for each in people if _plain(each.handle) in wanted],

@@ -22,7 +22,7 @@ _RECEIVER_LABELS = {"pagerduty": "PagerDuty", "webhook": "webhook", "apprise": "
 @dataclass(frozen=True)
 class Receiver:
     id: str
-    """Identifies the destination. It is the same on every route that sends there."""
+    """Identifies where the receiver sends to. All routes that send to the same place have the same id."""
     label: str
     """The receiver's name in messages. It is unique."""
     settings: ReceiverSettings
@@ -56,7 +56,7 @@ class Route:
 
     @property
     def channel(self) -> str:
-        """Tells one channel from another, also across restarts. Empty without a chat."""
+        """An id for the route's chat channel that stays the same across restarts. Empty if the route has no chat."""
         return f"{self.chat.kind} {self.chat.channel}" if self.chat else ""
 
     def may_mention(self, now: float) -> bool:
@@ -66,7 +66,11 @@ class Route:
         return self.rota.on_duty(now) if self.rota else None
 
     def addressee(self, now: float) -> Person | None:
-        """Whom the chat's pages name: the person on duty, or else the pager, which has no handle."""
+        """Returns who is paged on this route now, or None if nobody is.
+
+        That is the person on duty, if the route has a chat. Otherwise it is the first PagerDuty or webhook receiver
+        without an `after` delay, as a `Person` with no handle.
+        """
         if self.chat and (person := self.on_duty(now)):
             return person
         pagers = (each for each in self.receivers if each.settings.wakes and not each.settings.after)

@@ -1,4 +1,4 @@
-"""The part of the config that says who is told, and when."""
+"""The alerting part of the config: who is notified, where and when."""
 
 from collections import Counter
 from datetime import UTC, date, datetime, time, timedelta
@@ -26,7 +26,7 @@ class ReportSettings(Section):
     freshness_from: TimeOfDay = time(8)
     """The time of day from which the freshness report is posted."""
     freshness_until: TimeOfDay = time(20)
-    """The time of day at which the hours of the freshness report end."""
+    """The time of day after which the freshness report is no longer posted or updated."""
     timezone: Zone | None = None
     """The time zone of `freshness_from` and `freshness_until`. The default is the top-level `timezone`."""
     handover: bool = True
@@ -35,7 +35,10 @@ class ReportSettings(Section):
     """Whether to post a review of the week each Monday."""
 
     def day_of(self, local: datetime) -> tuple[date, bool]:
-        """The day whose freshness report this is, and whether it is within its hours, which may span midnight."""
+        """Returns the date of the freshness report at this local time, and whether the report may be posted now.
+
+        If the report's hours span midnight, the date is the one on which they began.
+        """
         start, end = self.freshness_from, self.freshness_until
         clock = local.time().replace(second=0, microsecond=0)
         if start < end:
@@ -55,24 +58,31 @@ class TracebackSettings(HttpAccess):
 
 
 class RouteChat(Section):
-    """What differs from the top level's `chat`."""
+    """A route's chat settings. They hold only the keys that differ from the top-level `chat`."""
 
     kind: str | None = None
+    """The route's chat service. Another `kind` or `url` than the top-level chat's needs its own `token`."""
     url: HttpUrl | None = None
+    """The address of the route's chat server."""
     token: Secret | None = None
+    """The token of the bot that posts for this route."""
     channel: str | None = None
+    """The ID (not the name) of the channel that this route posts in."""
     listen: bool | None = None
+    """Whether to poll the route's channel for `ack` and the other commands."""
 
     def on_top_of(self, chat: ChatSettings, origin: str) -> ChatSettings:
         same_service = (self.kind or chat.kind).lower() == chat.kind and self.url in (None, chat.url)
-        # Another server gets none of this one's credentials.
+        # The top-level chat's credentials must not be sent to another server.
         inherited = chat.model_dump(exclude_unset=True) if same_service else {"kind": chat.kind, "listen": chat.listen}
         return validate(ChatSettings, inherited | self.model_dump(exclude_unset=True), origin)
 
 
 class RouteSettings(Section):
     name: str = ""
+    """The route's name in messages and gauges. The default is the text of its `match`."""
     match: Match
+    """Which problems take this route. Every key that is given must match, and the first matching route wins."""
     chat: RouteChat | None = None
     """The route's own chat. Give only the keys that differ from the top-level `chat`."""
     receivers: ReceiverList | None = None
@@ -80,13 +90,20 @@ class RouteSettings(Section):
     rota: RotaSettings | None = None
     """The route's own rota, which replaces the top-level `rota`."""
     mention: MentionHours | None = None
+    """When this route's pages mention the person on duty. The default is the top-level `mention`."""
     timezone: Zone | None = None
+    """The time zone of this route's `mention` hours and its own rota. The default is the top-level `timezone`."""
     escalate_after: Interval | None = None
+    """How long a page may stay unacknowledged before the backup is paged. The default is the top-level value."""
     runbook: HttpUrl | None = None
+    """The runbook that this route's messages link to, unless the DAG has its own. The default is the top-level one."""
 
     @property
     def label(self) -> str:
-        """Threads remember their route by it, so it does not depend on the order of routes."""
+        """The route's name, or else the text of its `match`.
+
+        Stored chat threads refer to their route by this label, so it must not depend on the order of the routes.
+        """
         return self.name or str(self.match)
 
     @model_validator(mode="after")
@@ -114,7 +131,9 @@ class MaintenanceWindow(Section):
     length: Interval = Field(alias="for", le=7 * DAY)
     """How long the window lasts; 7 days at most."""
     timezone: Zone | None = None
+    """The time zone of `cron`. The default is the top-level `timezone`."""
     reason: str = "maintenance"
+    """The reason that is shown for the silence."""
     downstream: bool | None = None
     """Set to true to also silence the DAGs and metrics that the matching ones hold up."""
 
@@ -134,7 +153,7 @@ def _listed(written: object) -> object:
 
 
 class ActionSettings(HttpAccess):
-    """A login that may clear tasks. It is used for nothing else."""
+    """The Airflow login with which tasks are cleared and DAGs are unpaused. It is used for nothing else."""
 
     api_url: HttpUrl | None = None
     """The address of Airflow's web server, through whose REST API tasks are cleared."""
@@ -202,12 +221,12 @@ class AlertingSettings(SourceSettings):
 
     @property
     def notifies(self) -> bool:
-        """Whether the service itself tells anybody of anything."""
+        """Whether any chat or receiver is configured. If not, only the alert rules notify people."""
         return bool(self.chat or self.receivers or any(route.receivers for route in self.routes))
 
     @property
     def wakes_on_every_route(self) -> bool:
-        """By a chat, PagerDuty or a webhook."""
+        """Whether every route can page somebody, through a chat, PagerDuty or a webhook."""
         lists = (self.receivers, *map(self.receivers_of, self.routes))
         return self.chat is not None or all(any(each.wakes for each in receivers) for receivers in lists)
 

@@ -1,4 +1,4 @@
-"""When a silence begins and ends, from what a person has typed."""
+"""Parses the `--from`, `--for` and `--until` options of a silence."""
 
 import re
 from datetime import datetime, time, timedelta
@@ -17,7 +17,10 @@ _TIME_ALONE = re.compile(r"\d\d?(:\d\d|(:\d\d)? ?[ap]m)", re.IGNORECASE)
 def silence_span(
     start: str | None, length: str | None, end: str | None, now: float, timezone: ZoneInfo
 ) -> tuple[float, float]:
-    """A last day counts in full, and a time alone is the next that the clock shows it."""
+    """Returns the timestamps at which a silence starts and ends, from the typed options.
+
+    An end date with no time includes that whole day. A time with no date means the next time that the clock shows it.
+    """
     if (length is None) == (end is None):
         raise ConfigError("every silence ends: give either --for, as in --for 2h, or --until")
     starts = now if start is None else _moment(start, "--from", now, timezone, time_of_a_date=timedelta(0))
@@ -47,7 +50,7 @@ def _moment(typed: str, option: str, after: float, timezone: ZoneInfo, time_of_a
             return after
         if _TIME_ALONE.fullmatch(typed.strip()):
             today = datetime.combine(datetime.fromtimestamp(after, timezone), parse_time_of_day(typed), timezone)
-            # The present minute still counts for a start.
+            # A start in the current minute means today, not tomorrow.
             has_passed = today.timestamp() + (0 if time_of_a_date else 60) <= after
             return (today + timedelta(days=has_passed)).timestamp()
         moment = parse_date_or_time(typed)

@@ -1,4 +1,4 @@
-"""Silences and maintenance windows. They stop messages and rules, and hide nothing."""
+"""Silences and maintenance windows. They stop messages and alerts, but the problems stay visible."""
 
 import glob
 import logging
@@ -34,9 +34,9 @@ class Silence(NamedTuple):
     starts: float = 0
     match: Match = Match()
     id: int | None = None
-    """None for a maintenance window or a snooze."""
+    """The stored silence's number. None for a maintenance window or a snooze."""
     downstream: bool = False
-    """It also silences whatever a matching problem holds up."""
+    """Whether the silence also covers the DAGs and metrics that a matching problem blocks."""
 
     def covers(self, labels: Labels, now: float) -> bool:
         if labels.kind is kinds.BLIND and not self.match.kind:
@@ -45,11 +45,11 @@ class Silence(NamedTuple):
 
 
 def stored_silences(state: State) -> list[Silence]:
-    """The silences that have not ended."""
+    """Returns the stored silences that have not ended, including those that have not started yet."""
     silences = []
     for row in state.session.scalars(select(SilenceRow).where(SilenceRow.ends > state.now).order_by(SilenceRow.id)):
         try:
-            # One whose matchers are garbled must not pass for a silence of everything.
+            # A silence with unreadable matchers must not be taken for a silence of everything.
             match = Match.model_validate(row.match["match"])
         except (KeyError, ValidationError):
             log.warning("silence %s cannot be read, and silences nothing", row.id)
@@ -93,7 +93,7 @@ def end_silence(state: State, number: int) -> None:
 
 
 def maintenance_silences(settings: AlertingSettings, now: float) -> Iterator[Silence]:
-    """Of each window, the one that is open now, or else the next."""
+    """Yields a silence for each maintenance window: its current occurrence, or else its next one."""
     for window in settings.maintenance:
         since = datetime.fromtimestamp(now - window.length, window.timezone or settings.timezone)
         if start := next(CronSim(window.cron, since), None):

@@ -12,5 +12,5 @@ def task_policy(task: Any) -> None:
     add_oncall_callback(task)
 
 
-# Its name on Airflow 1.10.
+# Airflow 1.10 looks for the policy under this name.
 policy = task_policy

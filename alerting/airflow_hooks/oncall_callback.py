@@ -22,18 +22,21 @@ CALLBACK_SECONDS = 3
 TRACEBACK_CHARACTERS = 40000
 MESSAGE_CHARACTERS = 8000
 LOG_BYTES = 100000
-# Operators raise these when another program failed, whose output says why.
+# Operators raise these when a program that they ran has failed. The reason is then in the task's log.
 EXIT_ERRORS = {"AirflowException", "CalledProcessError", "SystemExit"}
 
 log = logging.getLogger("airflow.task")
 
 
 class OncallError(Exception):
-    """The service did not take a request. The text never holds the token."""
+    """A request to airflow-oncall failed or was refused. The error's text never contains the token."""
 
 
 def notify_oncall(context: Mapping[str, Any]) -> None:
-    """An `on_failure_callback`. It never raises, and waits for the service CALLBACK_SECONDS at most."""
+    """Sends the failed task's traceback to airflow-oncall. Use it as an `on_failure_callback`.
+
+    It never raises, and waits for at most CALLBACK_SECONDS.
+    """
     try:
         post("/hooks/airflow", _describe(context), CALLBACK_SECONDS)
     except Exception as error:
@@ -41,7 +44,10 @@ def notify_oncall(context: Mapping[str, Any]) -> None:
 
 
 def add_oncall_callback(task: Any) -> None:
-    """For a cluster policy. Ours runs before the task's own callbacks, so that no fault of theirs can stop it."""
+    """Adds `notify_oncall` to the task's failure callbacks. Call this from a cluster policy.
+
+    It runs before the task's own callbacks, so that an error in one of those cannot stop it.
+    """
     own = task.on_failure_callback or []
     callbacks = list(own) if isinstance(own, (list, tuple)) else [own]
     if any(getattr(callback, "__module__", None) == __name__ for callback in callbacks):
@@ -68,7 +74,7 @@ def airflow_version() -> Tuple[int, ...]:
 
 
 def post(path: str, body: Mapping[str, Any], seconds: float) -> None:
-    """Raises `OncallError` unless the service says yes within `seconds`."""
+    """Posts `body` to airflow-oncall. Raises `OncallError` unless it is accepted within `seconds`."""
     faults: queue.Queue[Optional[str]] = queue.Queue()
     # A socket's timeout covers neither the name lookup nor an answer that trickles in.
     threading.Thread(target=lambda: faults.put(_attempt(path, body, seconds)), daemon=True).start()
@@ -81,7 +87,10 @@ def post(path: str, body: Mapping[str, Any], seconds: float) -> None:
 
 
 def _attempt(path: str, body: Mapping[str, Any], seconds: float) -> Optional[str]:
-    """What went wrong, if anything. `http.client` takes the token to no redirect and no proxy."""
+    """Makes the POST request. Returns a description of the error, or None on success.
+
+    `http.client` is used because it follows no redirect and uses no proxy, so the token goes nowhere else.
+    """
     token = ""
     try:
         token = _token()
@@ -123,7 +132,7 @@ def _describe(context: Mapping[str, Any]) -> Dict[str, Any]:
         "traceback": _format(error) if isinstance(error, BaseException) else None,
     }
     if not isinstance(error, BaseException) or EXIT_ERRORS & {kind.__name__ for kind in type(error).__mro__}:
-        # The traceback is worth sending without the log.
+        # If the log cannot be read, the traceback is still sent.
         with suppress(Exception):
             failure["log"] = _log_tail(_log_path(failure))
     return failure
@@ -134,7 +143,7 @@ def _log_path(failure: Mapping[str, Any]) -> Path:
         # While a task runs, Airflow moves its handler to the root logger.
         handlers: List[Any] = log.handlers + logging.getLogger().handlers
         return next(Path(outer.handler.baseFilename) for outer in handlers if getattr(outer, "handler", None))
-    # Here the supervisor writes the log, and does not tell the task where.
+    # In Airflow 3 the supervisor writes the log, and the task is not given its path.
     conf = importlib.import_module("airflow.configuration").conf
     task_folder = "dag_id={dag_id}/run_id={run_id}/task_id={task_id}".format(**failure)
     mapped = "" if failure["map_index"] in (None, -1) else f"map_index={failure['map_index']}"
@@ -142,7 +151,10 @@ def _log_path(failure: Mapping[str, Any]) -> Path:
 
 
 def _log_tail(path: Path) -> str:
-    """Whole lines only, as half a secret would go unrecognised."""
+    """Returns the end of the log, with secrets masked.
+
+    A first line that was cut is dropped, because half a secret would not be masked.
+    """
     with path.open("rb") as file:
         start = file.seek(max(0, path.stat().st_size - LOG_BYTES))
         tail = file.read(LOG_BYTES).decode(errors="replace")
@@ -150,7 +162,11 @@ def _log_tail(path: Path) -> str:
 
 
 def _format(error: BaseException) -> str:
-    """Masks before it cuts, as half a secret would go unrecognised. Each part is cut first, to keep its start."""
+    """Returns the error's traceback, masked and shortened.
+
+    Masking comes first, because half a secret would not be masked. Each part is shortened separately, so that the start
+    of a long message is kept.
+    """
     parts = traceback.format_exception(type(error), error, error.__traceback__)
     # `subprocess` keeps captured output out of the exception's text.
     output = (error.stderr or error.output) if isinstance(error, subprocess.CalledProcessError) else None

@@ -1,4 +1,4 @@
-"""The chat services, behind one interface."""
+"""Clients for Slack, Mattermost, Matrix, Telegram and the terminal, behind one interface."""
 
 from alerting.chat.client import ChatClient
 from alerting.chat.matrix import Matrix

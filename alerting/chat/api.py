@@ -1,4 +1,4 @@
-"""What the four services' HTTP APIs have in common."""
+"""The HTTP code that the Slack, Mattermost, Matrix and Telegram clients share."""
 
 import hashlib
 import logging
@@ -24,7 +24,7 @@ class ApiResponse:
     """The response's JSON object. Empty if the body is anything else, such as a proxy's error page."""
     retry_after: float
     items: list[Any] | None
-    """The body, if it is a JSON array."""
+    """The response's body if it is a JSON array, or else None."""
 
 
 class ApiClient:

@@ -1,4 +1,4 @@
-"""What the outbox asks of a chat service, and the ways in which that can fail."""
+"""The interface of a chat client, and the errors that a client raises."""
 
 from collections.abc import Collection
 from typing import NamedTuple, Protocol
@@ -8,7 +8,7 @@ from exporter.errors import OncallError
 
 
 class ChatError(OncallError):
-    """No message can get through for now: an outage, or a fault that needs a person."""
+    """The chat cannot be used for now, because of an outage or a fault that a person must fix."""
 
 
 class RateLimited(ChatError):
@@ -22,11 +22,11 @@ class MessageFailed(ChatError):
 
 
 class MessageRefused(ChatError):
-    """The service will never take this message as it is."""
+    """The chat service will never accept this message as it is, so a retry would not help."""
 
 
 class MessageGone(ChatError):
-    """The message to edit or to reply to was deleted, or is closed to us."""
+    """The message to edit or to reply to was deleted, or the bot may no longer edit it or reply to it."""
 
 
 class Pace(NamedTuple):
@@ -56,12 +56,12 @@ class ChatClient(Protocol):
     """A key that is equal for all clients whose messages count against the same rate limit."""
 
     def post(self, message: Message, nonce: str, root_id: str | None = None) -> str:
-        """Returns the new message's id."""
+        """Posts the message and returns its id. With `root_id`, it is posted as a reply to that message."""
 
     def edit(self, message: Message, nonce: str, message_id: str) -> None: ...
 
     def check(self) -> str:
-        """Tests the credentials and the channel without posting, and says what it found."""
+        """Tests the token and the channel without posting. Returns a line for `doctor`, or raises `ChatError`."""
 
     def unreachable(self, handles: Collection[str]) -> Unreachable:
         """Returns which people are not members of the channel. `handles` are written as in the rota."""

@@ -36,13 +36,13 @@ class Verb(StrEnum):
 class Command(NamedTuple):
     verb: Verb
     seconds: float | None = None
-    """For how long to snooze or silence."""
+    """The length of a snooze or a silence."""
     mistyped: bool = False
-    """The command cannot be followed, and `verb` is only what its author probably meant."""
+    """True if the command was mistyped and must not be carried out. `verb` is then what was probably meant."""
     remark: str = ""
-    """What follows the command and its length of time, as it was typed: a remark, a note, a reason or a person.
+    """The text after the command and its duration, as typed: a remark, a note, a reason or a person.
 
-    For `clear` it is a DAG, and for `confirm` and `cancel` a plan's code.
+    For `clear` it is a DAG's id. For `confirm` and `cancel` it is a plan's code.
     """
     choices: tuple[str, ...] = ()
     """The numbers of the optional runs that `clear with` selects from a plan, or `all`."""
@@ -76,7 +76,10 @@ _WORD = re.compile(r"[\w'’@]+")
 _PART_OF_A_LONGER_NAME = re.compile(r"[-./=_(\[]*\w")
 """Matches what follows a command's word if the word only starts a longer name, as in `ack.py` or `ack-timeout`."""
 _QUESTION = re.compile(r"(?!\s*[,.;:!]+\s|\s+[-(]|\s*[–—])((?![.!]\s).)*\?")
-"""The command's own sentence ends in a question mark. In `ack, is it the vendor?` only the remark is a question."""
+"""Matches the text after a command's word if the sentence is a question, such as `ack this?`.
+
+It does not match `ack, is it the vendor?`, where only the remark is a question.
+"""
 _TALK_ABOUT_A_COMMAND = re.compile(r" (is|was|does|did|has)(n't)?\b")
 _MEANT_AS_A_SILENCE = re.compile(r"\W*(\d|$)| (this|it|all|please|until|till)\b")
 """Matches text after "silence" that shows a command was meant, unlike "silence from the vendor so far"."""
@@ -157,7 +160,10 @@ def _about_a_plan(verb: Verb, rest: str) -> Command | None:
 
 
 def _remark(text: str, command: Command, our_names: list[str]) -> str:
-    """The text after the fewest words that give the whole command."""
+    """Returns the remark that follows the command in `text`, or "" if there is none.
+
+    The command is taken to end at the first word with which it is complete.
+    """
     ends = (word.end() for word in _WORD.finditer(text))
     end = next((end for end in ends if _command_in(text[:end], our_names) == command), len(text))
     remark = _BEFORE_A_REMARK.sub("", text[end:], count=1).strip()

@@ -1,4 +1,7 @@
-"""Markdown that reads the same in Mattermost's web app, which has a dialect of its own, and in its phone apps."""
+"""Converts a message to Markdown that looks the same in Mattermost's web app and in its phone apps.
+
+The web app has a Markdown dialect of its own.
+"""
 
 import re
 from dataclasses import replace

@@ -1,6 +1,7 @@
-"""Messages are written in a tiny subset of HTML, so that a template's autoescaping keeps users' text inert.
+"""Parses the markup of chat messages, a tiny subset of HTML, into spans of styled text.
 
-It has `<b>`, `<i>`, `<code>`, `<pre>`, `<a href="">`, `<mention who="HANDLE">`, entities and plain line breaks.
+It has `<b>`, `<i>`, `<code>`, `<pre>`, `<a href="">`, `<mention who="HANDLE">`, entities and plain line breaks. Because
+it is HTML, a template's autoescaping keeps users' text from being read as markup.
 """
 
 import re
@@ -62,7 +63,10 @@ class _Parser(HTMLParser):
 
 
 def safe_url(href: str) -> str | None:
-    """Encodes all that could end a link in any service's markup."""
+    """Returns the URL with every character encoded that could end a link in a chat's markup.
+
+    Returns None unless it is an http or https URL.
+    """
     href = printable(href).strip()
     return quote(href, safe="%/:?#=&+,;") if _WEB_ADDRESS.match(href) else None
 
@@ -90,12 +94,12 @@ def blocks(message: Message) -> list[list[Span]]:
 
 
 def on_own_lines(message: Message) -> list[Span]:
-    """The same message, with one line break on each side of a `pre`."""
+    """Returns the message with exactly one line break between each `pre` block and the text around it."""
     return [span for block in blocks(message) for span in (Span("\n"), *block)][1:]
 
 
 def text_of(message: Message) -> str:
-    """Without styles, and with each link's address after its text."""
+    """Returns the message as plain text, with each link's URL in brackets after the link's text."""
     return "".join(
         f"{span.text} ({span.url})" if span.url and span.url != span.text else span.text
         for span in on_own_lines(message)

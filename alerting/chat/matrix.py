@@ -1,4 +1,4 @@
-"""Matrix's client-server API. Messages go as HTML, and only `m.mentions` notifies anybody."""
+"""The Matrix client. Messages are sent as HTML, and only the people in `m.mentions` are notified."""
 
 import html
 import json
@@ -20,7 +20,7 @@ Content = dict[str, Any]
 
 
 class Matrix(ApiClient):
-    # Synapse's defaults are 10 and 12.
+    # By default Synapse allows a burst of 10, then 12 a minute.
     default_pace = Pace(burst=9, per_minute=12)
     pace_is_per_token = True
 

@@ -1,4 +1,4 @@
-"""Mattermost's API v4. Messages go as Markdown."""
+"""The Mattermost client, for API v4. Messages are sent as Markdown."""
 
 from collections.abc import Collection
 from typing import Any

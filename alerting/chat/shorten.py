@@ -1,4 +1,7 @@
-"""Makes a message fit a service's limit. It is cut before it is marked up, so no cut can break the markup."""
+"""Shortens a message to a chat service's size limit.
+
+The cut is made before the message is converted to the service's markup, so it cannot break that markup.
+"""
 
 from bisect import bisect_left
 from collections.abc import Callable
@@ -11,7 +14,10 @@ GAP = "[…]"
 
 
 def shorten(message: Message, fits: Callable[[Message], bool]) -> Message:
-    """Takes out the middle of each `pre` and, if that is not enough, the end of the rest."""
+    """Returns the message, shortened until `fits` accepts it.
+
+    The middle of each `pre` block is cut first. If that is not enough, the end of the message is cut too.
+    """
     if fits(message):
         return message
     length = sum(len(span.text) for span in message)
@@ -44,7 +50,7 @@ def _without_middle(text: str, room: int) -> str:
 
 
 def _beginning(message: Message, room: int) -> Message:
-    """The first `room` characters, followed by the mentions and the last `pre` of the rest."""
+    """Returns the message's first `room` characters, then the mentions and last `pre` block of the part cut off."""
     kept: list[Span] = []
     for position, span in enumerate(message):
         if len(span.text) > room:

@@ -1,4 +1,4 @@
-"""Slack's Web API. Messages go as rich text, which is literal: mrkdwn cannot escape `*`, `_` or a backtick."""
+"""The Slack client. Messages are sent as rich text, because mrkdwn cannot escape `*`, `_` or a backtick."""
 
 import html
 from collections import deque
@@ -135,7 +135,7 @@ def _element(span: Span) -> dict[str, Any]:
 
 
 def _summary(message: Message) -> str:
-    """What notifications and screen readers show."""
+    """Returns the message's fallback text, which Slack shows in notifications and to screen readers."""
     return "".join(map(_summary_part, on_own_lines(message)))
 
 

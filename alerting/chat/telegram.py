@@ -1,4 +1,4 @@
-"""Telegram's Bot API. Messages go as plain text with a list of styled ranges, so nothing needs escaping."""
+"""The Telegram client. Messages are sent as plain text with a list of styled ranges, so nothing needs escaping."""
 
 import re
 from collections.abc import Collection
@@ -23,11 +23,11 @@ _TOPIC_IS_SHUT = re.compile("message thread not found|topic_closed|topic_deleted
 
 
 class SecondReaderError(ChatError):
-    """Another program asks for the bot's updates. Each update goes to only one of the two."""
+    """Another program polls the same bot. Telegram gives each update to only one of the two, so commands get lost."""
 
 
 class Telegram(ApiClient):
-    # A group takes 20 a minute.
+    # Telegram allows a bot 20 messages a minute in a group.
     default_pace = Pace(burst=1, per_minute=19)
     token_in_header = False
 

@@ -1,4 +1,4 @@
-"""A chat for the demo, and for trying out templates: standard output."""
+"""A chat client that prints to standard output, for the demo and for trying out templates."""
 
 import math
 import time
@@ -19,9 +19,9 @@ Line = tuple[Span, ...]
 
 
 class Terminal:
-    """Prints messages.
+    """Prints chat messages to standard output.
 
-    A terminal has no threads, so replies and edits quote a message's first line, which is its id.
+    A terminal has no threads, so a message's first line serves as its id, and replies and edits quote that line.
     """
 
     destination = pace_shared_by = "terminal"
@@ -39,7 +39,7 @@ class Terminal:
         return title
 
     def edit(self, message: Message, nonce: str, message_id: str) -> None:
-        """Prints the lines that are new, or all of them if none is."""
+        """Prints the lines that the edit adds or changes, or the whole message if there are none."""
         lines, before = _lines(message), self._shown.get(message_id, [])
         _show(f"✎ edit of “{message_id}”", [line for line in lines if line not in before] or lines, indent=2)
         self._remember(message_id, lines)

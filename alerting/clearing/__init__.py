@@ -1,1 +1,1 @@
-"""Clears a cause and the runs that it held up. This is the only code that changes Airflow."""
+"""Clears the failed runs of a DAG and of the DAGs that it blocked. This is the only code that changes Airflow."""

@@ -1,4 +1,7 @@
-"""The requests that clearing makes. Only `clear` and `unpause` change anything, and no request marks a task."""
+"""The requests to Airflow's REST API that clearing needs.
+
+Only `clear` and `unpause` change anything. No request marks a task as a success or a failure.
+"""
 
 import hashlib
 from collections.abc import Collection, Iterable
@@ -12,14 +15,14 @@ from exporter.sources.airflow_api.api import Api, to_iso
 from exporter.sources.airflow_api.transport import Json, Transport
 
 OLDEST = (2, 4)
-"""The first version whose API can clear the tasks of one run."""
+"""The first Airflow version whose API can clear the tasks of one run."""
 BROKEN = ("failed", "upstream_failed")
 """The only states in which a task is ever cleared."""
 _NO_SUCH_TASK = "airflow_oncall_no_such_task"
 
 
 class Refusal(OncallError):
-    """Airflow has answered, and has changed nothing. Asking again would not help."""
+    """Airflow refused a request, or its answer rules out the clear. Nothing changed, and a retry would not help."""
 
 
 class RunNow(NamedTuple):
@@ -39,13 +42,16 @@ class RunNow(NamedTuple):
         return [each for each in self.instances if each["task_id"] in task_ids and each["state"] in BROKEN]
 
     def fingerprint(self, task_ids: Collection[str]) -> str:
-        """A task that is cleared and fails again has another try number and another end."""
+        """Returns a hash of the failed and upstream_failed instances of these tasks.
+
+        Any clear changes the hash, even if the task fails again, because it then has another try number and end date.
+        """
         fields = ("task_id", "map_index", "state", "try_number", "end_date")
         lines = sorted(repr([each[field] for field in fields]) for each in self.broken(task_ids))
         return hashlib.sha256("\n".join(lines).encode()).hexdigest()
 
     def has_succeeded(self, task_ids: Collection[str]) -> bool:
-        """With no task, the whole run."""
+        """Whether all these tasks have succeeded or, if `task_ids` is empty, whether the run has."""
         if not task_ids:
             return bool(self.row["state"] == "success")
         states = {(each["task_id"], each["state"]) for each in self.instances if each["task_id"] in task_ids}
@@ -54,7 +60,7 @@ class RunNow(NamedTuple):
 
 class Airflow:
     def __init__(self, transport: Transport) -> None:
-        """Makes a request, to learn the version."""
+        """Asks Airflow for its version, so creating this object makes a request."""
         self._transport, self._api = transport, Api(transport, OLDEST)
         self.v2 = self._api.v2
         self._moves_to_the_latest_commit = self._api.version >= (3, 1)
@@ -87,7 +93,7 @@ class Airflow:
         return str((dag if self._moves_to_the_latest_commit else run.row).get("bundle_version") or "")
 
     def dry_run(self, run: RunNow, task_ids: Iterable[str], *, downstream: bool = False) -> set[str]:
-        """The tasks that Airflow would clear."""
+        """Returns the ids of the tasks that Airflow would clear in this run. Nothing is changed."""
         body = self._body(run, task_ids) | {"dry_run": True, "include_downstream": downstream}
         rows = self._send("POST", run.row["dag_id"], "/clearTaskInstances", {}, body)["task_instances"]
         if any((row["dag_id"], row["dag_run_id"]) != (run.row["dag_id"], run.row["dag_run_id"]) for row in rows):
@@ -95,12 +101,18 @@ class Airflow:
         return {row["task_id"] for row in rows}
 
     def require_the_right_to_clear(self, dag_id: str) -> None:
-        """By a dry run for a task that does not exist, which needs the same rights as a clear."""
+        """Raises `Refusal` unless the login may clear tasks of this DAG.
+
+        The test is a dry run for a task that does not exist, which needs the same permissions as a real clear.
+        """
         self.dag(dag_id)
         self._send("POST", dag_id, "/clearTaskInstances", {}, {"dry_run": True, "task_ids": [_NO_SUCH_TASK]})
 
     def clear(self, run: RunNow, task_ids: Collection[str], note: str) -> None:
-        """After any error but a `Refusal`, Airflow may have cleared the tasks all the same."""
+        """Clears the failed and upstream_failed instances of these tasks.
+
+        After any error other than `Refusal`, Airflow may still have cleared them.
+        """
         body = self._body(run, task_ids) | {"dry_run": False}
         # Our note would replace one that somebody has written on a task.
         if self._api.version >= (3, 3) and not any(each.get("note") for each in run.broken(task_ids)):
@@ -111,7 +123,10 @@ class Airflow:
         self._send("PATCH", dag_id, "", {"update_mask": "is_paused"}, {"is_paused": False})
 
     def _body(self, run: RunNow, task_ids: Iterable[str]) -> Json:
-        """Leaves nothing to a default, since those differ between versions and can be configured."""
+        """Returns the body of a request to clear these tasks of the run.
+
+        It spells out the options, because their defaults differ between Airflow versions and can be configured.
+        """
         body = {
             "dag_run_id": run.row["dag_run_id"],
             "task_ids": sorted(task_ids),

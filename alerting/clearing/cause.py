@@ -1,4 +1,4 @@
-"""Finds the cause that a person means by a DAG, a problem or a thread."""
+"""Finds the failed DAG that a clear should start from, given the DAGs or problems that a person named."""
 
 from collections.abc import Collection, Mapping
 
@@ -18,12 +18,18 @@ class SeveralCauses(OncallError):
 
 
 def cause_of(problem: Problem, problems: Mapping[str, Problem]) -> Problem | None:
-    """On the way from the root cause to this problem, the first that a clear can mend."""
+    """Returns the first problem that a clear can fix, on the chain from the root cause down to `problem`.
+
+    Returns None if a clear can fix none of them.
+    """
     return next((each for each in chain_of(problem, problems) if each.kind in CLEARABLE), None)
 
 
 def find_cause(evaluation: Evaluation, subjects: Collection[str]) -> Problem:
-    """Raises unless the subjects lead to exactly one DAG."""
+    """Returns the problem that a clear for `subjects`, which are DAG ids or problem ids, should start from.
+
+    Raises `OncallError` unless they lead to exactly one DAG.
+    """
     problems = {each.id: each for each in evaluation.problems}
     named = _problems_called(subjects, evaluation.problems)
     # A lost worker cannot be cleared, but the runs that it has failed can.
@@ -43,7 +49,10 @@ def find_cause(evaluation: Evaluation, subjects: Collection[str]) -> Problem:
 
 
 def _problems_called(subjects: Collection[str], problems: Collection[Problem]) -> list[Problem]:
-    """By their subjects or ids: exactly as typed if that finds any, else in any letter case."""
+    """Returns the problems whose subject or id is in `subjects`.
+
+    Letter case is ignored only if nothing matches exactly.
+    """
     loose = {subject.strip().casefold() for subject in subjects}
     return [each for each in problems if each.subject in subjects or each.id in subjects] or [
         each for each in problems if each.subject.casefold() in loose or each.id.casefold() in loose

@@ -1,4 +1,4 @@
-"""A plan: which tasks of which runs to clear, in which order, and how far that has come."""
+"""The plan for a clear: which tasks of which runs to clear, in which order, and the progress so far."""
 
 import secrets
 from dataclasses import dataclass, field, replace
@@ -23,25 +23,25 @@ class Status(StrEnum):
     """Somebody has asked for the plan, and Airflow's dry run has not been made yet."""
     SHOWN = "shown"
     CONFIRMED = "confirmed"
-    """The dry run has yet to be repeated."""
+    """Somebody has confirmed the plan. Before anything is cleared, Airflow's dry run is repeated."""
     RUNNING = "running"
     DONE = "done"
     STOPPED = "stopped"
     CANCELLED = "cancelled"
     REFUSED = "refused"
-    """It has ended before it began, so nothing was cleared."""
+    """The plan could not be made or could not start, so nothing was cleared."""
 
 
 ACTIVE = (Status.ASKED, Status.CONFIRMED, Status.RUNNING)
-"""In these, the service has work to do."""
+"""The statuses in which the service has work to do on a plan."""
 
 
 class StepState(StrEnum):
-    """The values are shown to people."""
+    """The progress of one run in a plan. The values appear in messages and in the web UI."""
 
     WAITING = "not cleared yet"
     SENT = "sent to Airflow"
-    """Stored before the request is made. From here on the request is never made again."""
+    """This state is stored before the request to clear is sent, so that the request is never sent twice."""
     CLEARED = "cleared"
     SUCCEEDED = "succeeded"
     INCOMPLETE = "still failed, in tasks that were left out"
@@ -51,13 +51,13 @@ class StepState(StrEnum):
 
 @dataclass(frozen=True)
 class Need:
-    """What has to succeed before a run is cleared."""
+    """An upstream run, or some of its tasks, that must succeed before another run is cleared."""
 
     dag_id: str
     run_id: str
-    """Empty if Airflow has not made the run. It is then the DAG's first run from `date` on."""
+    """The upstream run's id. Empty if that run does not exist yet: the DAG's first run from `date` on is meant."""
     task_ids: tuple[str, ...] = ()
-    """Empty for the whole run."""
+    """The tasks that must succeed. Empty if the whole run must."""
     date: float = 0
 
 
@@ -71,18 +71,18 @@ class Step:
     tasks: dict[str, int]
     """The tasks to clear, the failed ones first, each with its number of instances to clear."""
     fingerprint: str
-    """Of those instances, with their states and tries. Any clear changes it for good."""
+    """A hash of the states and tries of the task instances to clear. Any clear changes it permanently."""
     left_out: tuple[str, ...] = ()
-    """Tasks that stay failed."""
+    """The failed tasks of the run that the plan does not clear."""
     commit: str = ""
-    """On which the tasks will run. Empty if Airflow keeps no versions of the DAG's code."""
+    """The commit on which the cleared tasks will run. Empty if Airflow keeps no versions of the DAG's code."""
     failed_on: str = ""
-    """The run's commit until now."""
+    """The commit on which the run failed. Empty if Airflow keeps no versions of the DAG's code."""
     starts: tuple[str, ...] = ()
-    """The DAGs that its tasks will trigger for the first time."""
+    """The DAGs that the cleared tasks will trigger for the first time."""
     needs: tuple[Need, ...] = ()
     selected: bool = False
-    """The person has chosen to clear it although it is an old run."""
+    """True for an optional run, such as an old one, that the person chose to add to the plan."""
     unpauses: bool = False
     state: StepState = StepState.WAITING
     sent: float = 0
@@ -101,7 +101,7 @@ class Step:
 
     @property
     def particulars(self) -> list[str]:
-        """What else a person must know before confirming."""
+        """Short phrases about this step that a person should read before confirming, such as "unpauses the DAG"."""
         commit, failed_on = self.commit[:_SHORT_COMMIT], self.failed_on[:_SHORT_COMMIT]
         history = ", on which it failed" if commit == failed_on else f" (it failed on {failed_on})" * bool(failed_on)
         facts = [
@@ -120,10 +120,10 @@ class Step:
 
 @dataclass(frozen=True)
 class Offer:
-    """Something that is in the plan only if the person selects it."""
+    """An optional action, which joins the plan only if the person selects it: clearing a run, or unpausing a DAG."""
 
     key: str
-    """`DAG/RUN` for a run, and `DAG` for unpausing."""
+    """The name by which the offer is selected: `DAG/RUN` to clear a run, or `DAG` to unpause a DAG."""
     text: str
     selected: bool
 
@@ -133,16 +133,16 @@ class Plan:
     asked_by: str
     asked: float
     subjects: tuple[str, ...]
-    """DAGs or ids of problems, which lead to the cause."""
+    """The DAG ids or problem ids that the person asked to clear."""
     choices: tuple[str, ...] = ()
-    """The offers to select: each by its number or key, or `all`."""
+    """The optional actions that the person selected: each by its number or key, or `all`."""
     thread: str = ""
-    """Where progress is reported."""
+    """The id of the chat thread in which progress is posted. Empty if there is none."""
     code: str = field(default_factory=new_code)
     status: Status = Status.ASKED
 
     cause: str = ""
-    """The id of a DAG."""
+    """The id of the failed DAG that the plan starts from."""
     route: str = ""
     read_at: float = 0
     """When the runs were read, by Airflow's clock."""
@@ -154,7 +154,7 @@ class Plan:
     confirmed_by: str = ""
     confirmed: float = 0
     reason: str = ""
-    """Why it was refused, stopped or cancelled. While it runs: why Airflow cannot be asked just now."""
+    """Why the plan was refused, stopped or cancelled. While it runs: why Airflow cannot be reached, if it cannot."""
 
     @property
     def expires(self) -> float:
@@ -174,7 +174,7 @@ class Plan:
 
     @property
     def outcome(self) -> str:
-        """Empty until the plan has ended."""
+        """The text that says how the plan ended. Empty until it has ended."""
         if self.status is Status.REFUSED:
             return f"Nothing was cleared: {self.reason}."
         if self.status is Status.DONE:

@@ -1,4 +1,4 @@
-"""Makes a plan from the runs of one cause and Airflow's dry run of each. It changes nothing."""
+"""Plans how to clear a failed DAG and the runs that it blocked, using Airflow's dry run. It changes nothing."""
 
 from collections import Counter
 from collections.abc import Callable, Collection, Sequence
@@ -26,7 +26,7 @@ _CANNOT_CLEAR = (Release.V1_10, Release.V2_0, Release.V2_3)
 
 
 def make_plan(asked: Plan, evaluation: Evaluation, routes: Routes, connect: Callable[[], Airflow]) -> Plan:
-    """Raises an `OncallError` that says why, if there can be no plan."""
+    """Returns `asked` with its runs to clear filled in. Raises `OncallError` with the reason if no plan can be made."""
     if (verdicts := evaluation.airflow.value) is None:
         raise OncallError("Airflow cannot be read, so its failed runs are unknown")
     cause = find_cause(evaluation, asked.subjects)
@@ -78,7 +78,10 @@ def _offers(cascade: Cascade, candidates: Sequence[Candidate], choices: Collecti
 
 
 class _Planner:
-    """Takes the runs in order, so that each can need only steps that come before it."""
+    """Builds a plan's steps, one run at a time.
+
+    Add upstream runs first, because a step can depend only on earlier steps.
+    """
 
     def __init__(self, cascade: Cascade, api: Airflow, selected: Collection[str]) -> None:
         self._cascade, self._verdicts, self._api, self._selected = cascade, cascade.airflow, api, selected
@@ -127,7 +130,10 @@ class _Planner:
         )
 
     def _tasks(self, candidate: Candidate, now: RunNow) -> set[str]:
-        """The failed tasks that belong to the cause, and the tasks that they block."""
+        """Returns the tasks to clear in this run: those that failed because of the cause, and those they block.
+
+        The reason for leaving out any other failed task is added to `left_out`.
+        """
         run, failed = candidate.run, now.failed_tasks()
         if not failed and now.row["state"] == "failed":
             command = clear_command(self._verdicts.links.release, run, only_failed=False)
@@ -149,7 +155,7 @@ class _Planner:
         return listed - reasons.keys() if own & listed else set()
 
     def _obstacle(self, candidate: Candidate, task_id: str) -> str:
-        """Why a failed task is left out. Empty if it is not."""
+        """Returns why a failed task must be left out of the plan, or "" if it can be cleared."""
         run, origins = candidate.run, candidate.waits.get(task_id)
         if origins is None:
             is_the_cause = run.dag_id == self._cascade.cause
@@ -169,7 +175,11 @@ class _Planner:
         return step is not None and self._cascade.lineage(run, task_ids).isdisjoint(step.left_out)
 
     def _needs(self, run: Run, tasks: Collection[str], failed: Collection[str]) -> tuple[Need, ...]:
-        """A wait that has not begun counts only if it is for an earlier step. Any other may depend on this very run."""
+        """Returns the upstream runs and tasks that must succeed before this run is cleared.
+
+        For a waiting task that has not run yet, only upstream runs that are earlier steps of the plan count. Any other
+        upstream run may itself depend on this run.
+        """
         needs = []
         for task_id in sorted(tasks):
             for other, task_ids in self._cascade.unmet(run, task_id):
@@ -179,7 +189,10 @@ class _Planner:
         return tuple(dict.fromkeys(needs))
 
     def _triggers_that_have_run(self, run: Run, now: RunNow) -> set[str]:
-        """A trigger that was only blocked has started nothing, so clearing it starts its DAG for the first time."""
+        """Returns the run's failed or upstream_failed trigger tasks that may already have triggered their DAG.
+
+        Clearing one could trigger that DAG twice. A trigger task that never ran is safe to clear, and is left out.
+        """
         structure = self._verdicts.dags[run.dag_id].facts.structure
         known = {each.task_id for each in structure.triggers} if structure else set()
         by_class = {each["task_id"] for each in now.instances if "TriggerDagRun" in (each.get("operator") or "")}

@@ -1,4 +1,4 @@
-"""The plans in the state, and what people do to them. Nothing here makes a request to Airflow."""
+"""Stores, confirms and cancels the plans for clearing runs. Nothing here makes a request to Airflow."""
 
 import logging
 from collections.abc import Collection
@@ -39,7 +39,7 @@ def under_way(state: State) -> list[Plan]:
 
 
 def open_plans(state: State) -> list[Plan]:
-    """Those that are under way, or may still be confirmed."""
+    """Returns the plans that are being carried out, and those that can still be confirmed."""
     lately = _read(state, PlanRow.asked > state.now - EXPIRES_AFTER)
     return [*under_way(state), *(plan for plan in lately if plan.status is Status.SHOWN and plan.steps)]
 
@@ -55,13 +55,16 @@ def _read(state: State, condition: ColumnElement[bool]) -> list[Plan]:
 
 
 class Plans:
-    """Each change is stored together with the messages that report it."""
+    """Changes stored plans. Each change is saved in one transaction with the chat messages that report it."""
 
     def __init__(self, settings: ActionSettings, routes: Routes, renderer: Renderer, public_url: str | None) -> None:
         self._allowed, self._routes, self._renderer, self._public_url = settings.allowed, routes, renderer, public_url
 
     def lacking_right(self, plan: Plan, *, chat_ids: Collection[str] = (), login: str = "") -> str:
-        """Why the person may not confirm or cancel this plan; empty if they may. A display name proves nothing."""
+        """Returns why this person may not confirm or cancel the plan, or "" if they may.
+
+        The person is identified by chat id or login name, never by a display name, which anybody can choose.
+        """
         keeper = self._routes.named(plan.route).rota
         people = keeper.rota.people() if keeper and keeper.rota else set()
         if self._allowed is not None:
@@ -72,7 +75,7 @@ class Plans:
         return "" if _ids(entitled) & _ids([*chat_ids, login]) else f"only {who} may confirm or cancel a plan"
 
     def add(self, state: State, plan: Plan) -> Plan:
-        """Returns it with a code that no other plan has."""
+        """Stores a new plan and returns it. If its code is already in use, it gets another one."""
         while state.session.get(PlanRow, plan.code):
             plan = replace(plan, code=new_code())
         return self.put(state, plan)
@@ -109,7 +112,10 @@ class Plans:
         return plan
 
     def _report(self, state: State, plan: Plan) -> None:
-        """The message about progress is edited. The end gets one of its own, since an edit notifies nobody."""
+        """Queues the chat messages about the plan: its contents, its progress and its end.
+
+        The progress message is edited in place. The end gets a new message, because an edit notifies nobody.
+        """
         parts = {"plan": plan.status is Status.SHOWN, "progress": bool(plan.confirmed_by), "end": bool(plan.outcome)}
         url = f"{self._public_url}/plans/{plan.code}" if self._public_url else ""
         for part in filter(parts.__getitem__, parts):
@@ -122,7 +128,10 @@ def _ids(written: Collection[str]) -> set[str]:
 
 
 def _thread_about(state: State, dag_id: str) -> str:
-    """The newest open thread that has the DAG as more than a symptom. Empty if there is none."""
+    """Returns the id of the newest open chat thread about the DAG, or "" if there is none.
+
+    A thread that lists the DAG only as a symptom does not count.
+    """
     records = load(state)
     for thread in sorted(records.threads.values(), key=lambda each: -each.opened):
         members = thread.current(*(role for role in Role if role is not Role.SYMPTOM))
@@ -133,7 +142,10 @@ def _thread_about(state: State, dag_id: str) -> str:
 
 
 def _note_on_the_incidents(state: State, plan: Plan) -> None:
-    """So that the history shows who cleared what, and the next incident with this error says so."""
+    """Adds a note about the confirmed plan to the unresolved incidents of the DAG that it starts from.
+
+    The history then shows who cleared what, and so does the next incident with the same error.
+    """
     dag_ids = some_of(list(dict.fromkeys(step.dag_id for step in plan.steps)), _NAMED_DAGS)
     text = f"Confirmed plan {plan.code}, to clear {plan.extent}: {dag_ids}"
     with editing(state) as records:

@@ -1,7 +1,7 @@
-"""Carries out a confirmed plan, a little at a time.
+"""Carries out a confirmed plan: clears its runs in order, and follows them until they finish.
 
-No run is cleared twice, because a step is stored as sent before its request is made, and that store succeeds for one
-process only. Whoever then finds the step reads from Airflow whether the request arrived, and never repeats it.
+No run is cleared twice. A step is stored as sent before its request is made, and only one process can store that
+change. A process that finds a step in that state asks Airflow whether the request arrived, and never repeats it.
 """
 
 from collections.abc import Callable
@@ -14,9 +14,9 @@ from exporter.settings import DAY, MINUTE
 from exporter.words import some_of
 
 LONGEST_RUN = DAY
-"""After this, what the person confirmed is too long ago to act on."""
+"""How long after its confirmation a plan is stopped. By then the confirmation is too old to act on."""
 ARRIVES_WITHIN = 2 * MINUTE
-"""A clear that has had no effect by then was lost."""
+"""How long a request to clear may show no effect in Airflow before it counts as lost."""
 _NAMED_TASKS = 3
 
 
@@ -25,16 +25,19 @@ class Overtaken(Exception):
 
 
 class _Stop(Exception):
-    """Ends the plan, for the reason that it gives."""
+    """Raised to stop the plan. The exception's text is the reason that people are shown."""
 
 
 class Runner:
     def __init__(self, plan: Plan, store: Callable[[Plan, Plan], None], clock: Callable[[], float]) -> None:
-        """`store(old, new)` raises `Overtaken` unless `old` is still what is stored."""
+        """`store(old, new)` must save the changed plan, or raise `Overtaken` if the stored plan is no longer `old`."""
         self._plan, self._store, self._clock = plan, store, clock
 
     def advance(self, connect: Callable[[], Airflow]) -> None:
-        """Does all that can be done now."""
+        """Checks the runs that were cleared, clears the runs that are ready, and stores the plan's progress.
+
+        It does not wait for any run, so call it again until the plan has ended.
+        """
         try:
             self._check_the_time()
             self._api = connect()
@@ -58,7 +61,7 @@ class Runner:
             raise _Stop(f"the plan has not finished within a day{trouble}")
 
     def _follow_and_clear(self) -> None:
-        # All that runs is looked at first, so that nothing is cleared after a new failure.
+        # Check the cleared runs first, so that nothing more is cleared after a new failure.
         for step in self._plan.steps:
             if step.state is StepState.SENT:
                 self._find_out_whether_cleared(step)
@@ -88,11 +91,18 @@ class Runner:
         self._note_as_cleared(sent)
 
     def _has_its_turn(self, step: Step) -> bool:
-        """The runs of one DAG go one at a time, so that an older run cannot finish after a newer one."""
+        """Whether the step is the first unfinished one of its DAG.
+
+        A DAG's runs are cleared one at a time, so that an older run cannot finish after a newer one.
+        """
         return step == next(each for each in self._plan.steps if each.dag_id == step.dag_id and not each.is_over)
 
     def _is_met(self, need: Need, step: Step) -> bool:
-        """Skips the step, or stops the plan, if the need will never be met."""
+        """Whether the upstream run or tasks in `need` have succeeded.
+
+        If the upstream run has finished without that, `step` is skipped or, if the plan did not clear that run, the
+        plan is stopped.
+        """
         ours = self._plan.step_for(need.dag_id, need.run_id)
         if ours and ours.state in (StepState.WAITING, StepState.SENT):
             return False
@@ -108,7 +118,11 @@ class Runner:
         return False
 
     def _unchanged_run(self, step: Step) -> RunNow:
-        """Repeats the dry run, and stops the plan unless all is as the person saw it."""
+        """Reads the step's run from Airflow again, and returns it.
+
+        Stops the plan if the tasks to clear or the DAG's commit have changed since the plan was made, or if the DAG is
+        paused and the plan will not unpause it.
+        """
         dag, run = self._api.dag(step.dag_id), self._api.run(step.dag_id, step.run_id)
         if run.fingerprint(step.tasks) != step.fingerprint or self._api.dry_run(run, step.tasks) != step.tasks.keys():
             raise _Stop(f"the tasks of {step.name} have changed since the plan was made")
@@ -129,7 +143,7 @@ class Runner:
             raise _Stop(f"the request to clear {step.name} has had no effect, and is not repeated")
 
     def _note_as_cleared(self, step: Step) -> None:
-        # After the clear, so that this run goes before those that the DAG has missed.
+        # Unpause after the clear, so that this run starts before the runs that the DAG has missed.
         if step.unpauses:
             self._api.unpause(step.dag_id)
         self._save_step(step, StepState.CLEARED)

@@ -1,4 +1,4 @@
-"""Makes and carries out plans in a thread of its own, so that no page waits for Airflow's API."""
+"""Makes and carries out plans to clear runs. It works in a background thread, so that Airflow's API delays no page."""
 
 import logging
 import threading
@@ -42,7 +42,7 @@ class Clearing:
         evaluation: Callable[[], Evaluation],
         on_change: Callable[[], None] = lambda: None,
     ) -> None:
-        """Makes no request. `on_change` is called when there may be a message to send."""
+        """Sets up the service without making any request. `on_change` is called when there may be a message to send."""
         self.store, self.plans = store, plans.Plans(settings, routes, renderer, public_url)
         self._routes, self._evaluation, self._on_change = routes, evaluation, on_change
         self._transport = Transport.to(settings.as_airflow())
@@ -59,12 +59,15 @@ class Clearing:
         self._wake.set()
 
     def cause_of(self, problem: Problem, problems: Mapping[str, Problem]) -> str:
-        """The DAG that a plan for this problem would be about. Empty if no clear can mend the problem."""
+        """Returns the id of the DAG that a clear for this problem would start from, or "" if no clear can fix it."""
         cause = cause_of(problem, problems)
         return cause.subject if cause else ""
 
     def handle(self, heard: HeardCommand, state: State, by: str, subjects: Sequence[str]) -> None:
-        """`clear`, `confirm` or `cancel` in a thread about `subjects`. Raises if the command is refused."""
+        """Handles a `clear`, `confirm` or `cancel` command in a chat thread about `subjects`.
+
+        Raises `OncallError` if the command is refused.
+        """
         command = heard.command
         if command.verb is Verb.CLEAR:
             about = (command.remark,) if command.remark else tuple(subjects)
@@ -81,10 +84,10 @@ class Clearing:
         self.wake()
 
     def work(self) -> None:
-        """One round. While there is no plan, it costs one query."""
+        """Advances each active plan once, if this replica is the leader. With no active plan it costs one query."""
         if not self.store.leading:
             return
-        # A transaction, since that waits for the one which has just woken us.
+        # Use a write transaction: it waits until the transaction that woke this thread has committed.
         with self.store.transaction() as state:
             active = plans.active(state)
         for plan in active:
@@ -93,7 +96,7 @@ class Clearing:
                 self.advance(plan)
 
     def make(self, asked: Plan) -> Plan:
-        """Stores nothing. Raises if there can be no plan."""
+        """Returns the plan that `asked` requests, without storing it. Raises `OncallError` if none can be made."""
         return make_plan(asked, self._evaluation(), self._routes, self._connect)
 
     def advance(self, plan: Plan) -> None:
@@ -116,7 +119,7 @@ class Clearing:
             return asked.ended(Status.REFUSED, "the plan could not be made; the service's log says why")
 
     def _connect(self) -> Airflow:
-        """The version is read each time, since Airflow can be upgraded while we run."""
+        """Returns a new client, which reads Airflow's version again in case Airflow has been upgraded."""
         return Airflow(self._transport)
 
     def _replace(self, old: Plan, new: Plan) -> None:

@@ -1,4 +1,4 @@
-"""What a command in a thread does to that thread's incidents."""
+"""Applies a chat command, such as `ack`, to the incidents of the thread in which it was written."""
 
 from collections.abc import Callable, Collection, Sequence
 from typing import Any
@@ -24,13 +24,13 @@ from exporter.masking import mask_secrets
 from exporter.settings import MINUTE
 
 CLOCK_SKEW = MINUTE
-"""By which the chat's clock may be behind ours."""
+"""How far the chat server's clock may be behind this machine's."""
 _NOTHING_OPEN = "nothing here is open any more"
 
 Reply = tuple[str, dict[str, Any]]
-"""A template and its variables."""
+"""The name of a message template, and the template's variables."""
 PlanHandler = Callable[[HeardCommand, State, str, Sequence[str]], None]
-"""Follows `clear`, `confirm` and `cancel`. It also gets the author's name and the thread's subjects."""
+"""Handles `clear`, `confirm` and `cancel`. The last two arguments are the author's name and the thread's subjects."""
 
 
 def handle(
@@ -42,7 +42,11 @@ def handle(
     evaluation: Callable[[], Evaluation],
     handle_plan: PlanHandler | None,
 ) -> None:
-    """The next step confirms `ack`, `snooze` and `unack`, and pages for `assign`. All else is answered here."""
+    """Carries out a chat command and, if it needs one, queues a reply in its thread.
+
+    A successful `ack`, `snooze`, `unack` or `assign` gets no reply here. The service's next step posts the
+    confirmation, or pages the assigned person.
+    """
     with editing(state) as records:
         reply = _Handling(heard, state, records, routes, secrets, evaluation, handle_plan).reply()
     if reply:
@@ -68,10 +72,10 @@ class _Handling:
         self._people = people_in_reach(routes, routes.named(self._thread.route))
         self._known_until = max(heard.at or state.now, self._thread.opened) + CLOCK_SKEW
         self._ends = min(heard.at or state.now, state.now) + (heard.command.seconds or 0)
-        """Of a snooze or a silence, which runs from when it was written."""
+        """When a snooze or a silence ends. Its length counts from when the command was written."""
 
     def reply(self) -> Reply | None:
-        """Carries out the command."""
+        """Carries out the command, and returns the reply to post. None means that no reply is posted from here."""
         verb, mistyped = self._command.verb, self._command.mistyped
         actions = {
             Verb.NOTE: self._note,
@@ -94,13 +98,20 @@ class _Handling:
 
     @property
     def _by(self) -> str:
-        """As the rota has it, so that pages and acknowledgements are counted for one person."""
+        """The name of the command's author: as in the rota, or else as in the chat.
+
+        Using the rota's name lets the statistics count pages and acknowledgements for the same person.
+        """
         handles = {handle.casefold() for handle in self._heard.author.handles}
         names = (each.name for each in self._people if each.handle.removeprefix("@").casefold() in handles)
         return min(names, default=self._heard.author.name)
 
     def _take_or_let_go(self) -> str | None:
-        """Returns the case of the `help` template that is called for, if any."""
+        """Carries out `ack`, `snooze`, `unack` or `help`.
+
+        Returns None if it has changed the incidents. Otherwise it returns the `why` variable of the `help` template,
+        which selects the explanation to post.
+        """
         verb, ledger = self._command.verb, self._ledger
         if verb is Verb.HELP:
             return "asked"
@@ -120,7 +131,10 @@ class _Handling:
         return None
 
     def _note(self) -> dict[str, Any] | None:
-        """What fixed a failure is often written after the recovery, so a resolved incident takes a note too."""
+        """Adds the author's note to the thread's incidents, and returns the reply's variables.
+
+        A resolved incident takes a note too, because people often write down the fix after the recovery.
+        """
         incidents = self._incidents([each for each in self._thread.members if each.role is not Role.SYMPTOM])
         if self._thread.shape is not Shape.SINGLE:
             incidents = [each for each in incidents if each.unresolved] or incidents
@@ -151,7 +165,7 @@ class _Handling:
         return {"items": _names([dag_id for dag_id, _ in runs])}
 
     def _plan(self) -> dict[str, Any] | None:
-        """The plan posts its own replies."""
+        """Passes `clear`, `confirm` or `cancel` to the clearing service, which posts its own replies."""
         if self._handle_plan is None:
             raise OncallError("clearing needs `actions` in the config; `airflow-oncall explain` prints the commands")
         members = [each for each in self._thread.members if each.role is not Role.SYMPTOM] or self._thread.members
@@ -173,10 +187,16 @@ def _names(names: Collection[str]) -> list[dict[str, str]]:
 
 
 def _members_in_question(thread: Thread, ledger: Ledger, routes: Routes) -> list[Member]:
-    """Not the symptoms while their cause is open: a symptom that outlives its cause must still page."""
+    """Returns the thread's unresolved incidents that a command such as `ack` applies to.
+
+    Symptoms are left out unless only symptoms remain, because a symptom that outlives its root cause must still page.
+    """
 
     def is_still_listed(member: Member) -> bool:
-        """The first message goes on showing an incident that has moved, so this is as good a place to take it."""
+        """Whether an incident that moved to another thread is still listed in this thread's first message.
+
+        People who see it listed here may acknowledge it here.
+        """
         incident = ledger.incidents[member.incident_id]
         is_listed = member.role is Role.LISTED and incident.cause is None
         return is_listed and routes.of(incident.labels) is routes.named(thread.route)
@@ -189,7 +209,11 @@ def _members_in_question(thread: Thread, ledger: Ledger, routes: Routes) -> list
 
 
 def _known_to_the_author(members: list[Member], thread: Thread, ledger: Ledger, known_until: float) -> list[Member]:
-    """Leaves out what opened after the command was written, and what was edited into a list and awaits its page."""
+    """Returns the incidents that the command's author can have seen.
+
+    It leaves out those that opened after the command was written. It also leaves out those that were just edited into
+    the first message and have not paged yet, unless there are no others.
+    """
     known = [each for each in members if ledger.incidents[each.incident_id].opened <= known_until]
     gathering = thread.latest_page is not None and ledger.now - thread.latest_page.at < GATHER
 

@@ -1,4 +1,4 @@
-"""Runs one listener in a thread of its own, so that reading the chat holds up neither posts nor decisions."""
+"""Polls the chat for commands in a background thread, so that a slow chat delays no message and no decision."""
 
 import logging
 import math
@@ -41,7 +41,7 @@ class Poller:
     ) -> None:
         self._listener, self._store, self._handle, self._on_heard = listener, store, handle, on_heard
         self._faults: dict[str, str | None] = {}
-        """That of the last poll under "", and that of each channel's last check."""
+        """The current errors: the last poll's under the key "", and each channel's last check under its name."""
         self._checked_at = dict.fromkeys(listener.clients, -math.inf)
         self._catching_up_until = -math.inf
         self._stopped = threading.Event()
@@ -55,17 +55,17 @@ class Poller:
 
     @property
     def works(self) -> bool | None:
-        """Whether commands can be read. None until it has polled, and while another service leads."""
+        """Whether commands can be read from the chat. None before the first poll, and on a standby replica."""
         faults = list(self._faults.values())
         return not any(faults) if faults else None
 
     @property
     def catching_up(self) -> bool:
-        """Whether a command that was given while nobody listened may still be unread."""
+        """Whether a command that was written while no service was polling may still be unread."""
         return time.monotonic() < self._catching_up_until
 
     def poll(self) -> float:
-        """Only the leader does. Returns the pause that is due before the next."""
+        """Reads and handles new commands, if this replica is the leader. Returns the seconds until the next poll."""
         if not self._store.leading:
             self._faults = {}
             self._fall_behind()
@@ -75,7 +75,7 @@ class Poller:
             self._note("", None)
             self._upkeep()
         except StateError:
-            # The store reports its own faults, and what it did not take is heard again.
+            # The store logs its own errors. Commands that it did not save are read again at the next poll.
             return POLL_INTERVAL
         except RateLimited as error:
             self._note("", error)
@@ -110,7 +110,11 @@ class Poller:
                 self._on_heard()
 
     def _upkeep(self) -> None:
-        """Finds a missing scope before a command depends on it. One channel a poll fits the budget of requests."""
+        """Checks that one channel's commands can be read, and deletes the cursors of its closed threads.
+
+        This finds a missing permission before somebody needs a command. A poll checks only one channel, to stay within
+        the rate limit.
+        """
         destination = min(self._checked_at, key=self._checked_at.__getitem__)
         if time.monotonic() - self._checked_at[destination] < UPKEEP or self._stopped.is_set():
             return
@@ -133,9 +137,10 @@ class Poller:
 
 
 def open_threads(state: State) -> list[OpenThread]:
-    """The threads to listen in, if their first message is in the chat: the open ones, newest first, then a few more.
+    """Returns the chat threads to poll: the open ones, newest first, then a few that have just closed.
 
-    What fixed a fault is often written down just after its thread has closed.
+    People often write down the fix just after a thread has closed. A thread whose first message has not been delivered
+    yet is left out.
     """
     closed = select(ThreadRow.id).where(ThreadRow.closed > state.now - RECENTLY_CLOSED)
     just_closed = closed.order_by(ThreadRow.closed.desc(), ThreadRow.id).limit(CLOSED_THREADS_HEARD)
@@ -165,7 +170,10 @@ def move_cursors(state: State, cursors: Cursors) -> None:
 
 
 def drop_cursors_of_closed_threads(state: State, destinations: Collection[str]) -> None:
-    """A thread in which we have stopped listening is never listened in again."""
+    """Deletes the stored read positions of the threads in these channels that are no longer polled.
+
+    Such a thread is never polled again.
+    """
     kept = {
         thread_cursor(thread.destination, message_id)
         for thread in open_threads(state)

@@ -1,4 +1,4 @@
-"""The freshness report: one message a day, with a reply for each project that is late."""
+"""The freshness report: one chat message a day, with a reply for each project that has late product metrics."""
 
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
@@ -17,7 +17,7 @@ from exporter.settings import HOUR
 # only when its gist changes.
 Gist = list[tuple[str, bool, bool, int]]
 _UNKNOWN = -1
-"""Takes the place of the lateness in a gist, for a metric whose source cannot be read."""
+"""The lateness that is recorded for a metric whose database cannot be read."""
 
 
 class ReportDay(BaseModel):
@@ -25,7 +25,7 @@ class ReportDay(BaseModel):
 
     key: str
     root: dict[str, Gist] | None = None
-    """The gist of the first message, by project. None while freshness cannot be read."""
+    """The state of each project's metrics as the first message shows it. None while freshness cannot be read."""
     posted: bool = False
     replies: dict[str, Gist] = {}
 
@@ -82,7 +82,10 @@ def _view(name: str, metrics: Sequence[MetricVerdict], unknown: int, now: float)
 
 
 def _needs_a_reply(view: Mapping[str, Any], gists: Mapping[str, Gist], day: ReportDay) -> bool:
-    """A project gets a reply once it is late, and from then on whenever it changes."""
+    """Whether a project's reply must be posted or edited.
+
+    It is first posted when a metric is late or missing, and after that it is edited at each change.
+    """
     name = view["name"]
     has_changed = gists.get(name, []) != day.replies.get(name)
     return has_changed and bool(name in day.replies or view["late"] or view["missing"])

@@ -1,4 +1,4 @@
-"""The handover note, which tells the person who comes on duty what is open and what has happened."""
+"""The handover note, which shows the person coming on duty what is open and what happened in the last shift."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -35,13 +35,20 @@ class SeenShift(NamedTuple):
     """The chat handle of the person on duty. Empty while nobody is on duty."""
     began: float
     covers_from: float
-    """Where the handover note starts: at the start of the previous shift, or earlier if that shift got no note."""
+    """The start of the period that the handover note covers.
+
+    That is the start of the previous shift, or earlier if that shift got no note.
+    """
     note_due: bool = False
     waits_for_hours: bool = False
 
 
 class Handover:
-    """Routes that share a channel and a person share a note, and one person's notes share a mention."""
+    """Drafts the handover notes.
+
+    Routes with the same channel and the same person on duty share one note. A person who gets several notes is
+    mentioned in only one.
+    """
 
     def __init__(self, settings: AlertingSettings, routes: Routes, secrets: Collection[str]) -> None:
         self._settings, self._routes, self._secrets = settings, routes, secrets
@@ -111,7 +118,7 @@ class Handover:
         answers, inventory = overview.of(evaluation, now), Inventory.read(state).updated(evaluation)
         problems = [each for each in evaluation.problems if answers[each.id].paging.route in routes]
         sections = self._problem_sections(problems, answers, now)
-        # Of maintenance windows, only those that are open now.
+        # A maintenance window is listed only while it is in effect.
         silences = (each for each in overview.silences(now) if each.id is not None or each.starts <= now)
         sections["silences"] = [_silence_view(each, now) for each in silences if self._affects(each, routes, inventory)]
         past = _the_past_shift(History.read(state, self._routes, since) if state else None, routes, since)
@@ -146,7 +153,10 @@ class Handover:
 
 
 def _one_mention_each(notes: Sequence[Draft], just_paged: Collection[str]) -> list[Draft]:
-    """Mentions each person in one note only, the one with most open problems, and in none if they were just paged."""
+    """Returns the notes, changed so that each person is mentioned only in their note with the most open problems.
+
+    A person who has just been paged is not mentioned at all.
+    """
     awake, result = set(just_paged), []
     for note in sorted(notes, key=lambda note: -len(note.context["open"])):
         person = note.context["on_duty"]
@@ -162,7 +172,7 @@ def _stored(route: Route, state: State) -> SeenShift | None:
 
 
 def _note_views(history: History, routes: Collection[str], since: float) -> list[dict[str, object]]:
-    """The notes on what is still open, and all that were written in the shift. Newest first."""
+    """Returns people's notes for the template, newest first: those on open incidents, and all written since `since`."""
     subjects = defaultdict(list)
     for incident in (each for each in history.incidents.values() if each.route in routes):
         for note in incident.notes:

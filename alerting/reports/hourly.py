@@ -17,7 +17,11 @@ from exporter.problems.problem import Problem
 def worth_a_reminder(
     problems: Sequence[Problem], answers: Mapping[str, WhoIsPaged], standing_alone: Collection[str]
 ) -> dict[Key, list[Problem]]:
-    """The root causes that are not silenced, and the symptoms that no cause covers."""
+    """Returns the problems that the hourly report lists, grouped by the incident that they belong to.
+
+    These are the root causes, and the symptoms in `standing_alone`, which need an alert of their own. Silenced problems
+    and those of severity `info` are left out.
+    """
     by_key = defaultdict(list)
     for problem in problems:
         is_root = problem.cause is None or problem.id in standing_alone
@@ -27,7 +31,7 @@ def worth_a_reminder(
 
 
 def problem_item(problems: Sequence[Problem], answer: WhoIsPaged, now: float, secrets: Collection[str]) -> Item:
-    """Describes problems in the form in which templates see an incident, even if they have no stored incident."""
+    """Returns the template variables that describe these problems as one incident, even if none is stored for them."""
     first = problems[0]
     incident = described(Incident("", first.kind, first.subject, first.severity, now, now), problems, secrets)
     taken = answer.paging.acknowledgement

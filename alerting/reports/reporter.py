@@ -41,13 +41,13 @@ class ReportClock:
         self._last = now
 
     def struck(self, now: float) -> list[Report]:
-        """The reports whose period has begun since the last call."""
+        """Returns the periodic reports for which a new period, such as a new hour, has begun since the last call."""
         last, self._last = self._last, now
         return [report for report, period in PERIODS.items() if now // period > last // period]
 
 
 def request(report: Report, state: State) -> None:
-    """A request is a record in the state, so that any replica can take one and the leader posts it."""
+    """Stores a request for a report in the state. Any replica can accept a request, and the leader posts the report."""
     state.put(_REQUESTED, report, True)
 
 
@@ -82,9 +82,9 @@ class Reporter:
         self._handover = Handover(settings, routes, secrets)
 
     def preview(self, report: Report, evaluation: Evaluation, state: State | None, now: float) -> list[str]:
-        """Returns the report's messages as text, with no mentions and without posting.
+        """Returns the report's messages as text, with no mentions and without posting them.
 
-        Empty if it has nothing to say.
+        The list is empty if there is nothing to report.
         """
         overview = Overview.read(self._settings, self._routes, state)
         if report is Report.FRESHNESS:
@@ -122,9 +122,12 @@ class Reporter:
         return self._send(drafts, state)
 
     def post_due(self, evaluation: Evaluation, overview: Overview, state: State, just_paged: Collection[str]) -> None:
-        """The requested reports, the handover note and the weekly review. `just_paged` are people's names."""
+        """Queues the reports that were requested, and the handover note and weekly report if they are due.
+
+        `just_paged` names the people who have just been paged, whom the handover note does not mention again.
+        """
         for name in state.keys(_REQUESTED):
-            # A request stays until the first read is over.
+            # A request is kept until the sources have been read for the first time.
             if name not in list(Report) or _has_read(Report(name), evaluation):
                 with isolated(f"the {name} report"):
                     self.post(Report(name), evaluation, overview, state)
@@ -216,9 +219,10 @@ class Reporter:
 
 
 def _route_owed_a_page(new_in_the_report: Iterable[WhoIsPaged]) -> Route | None:
-    """Returns the route of a page that is due but has no stored incident, so that the report mentions somebody.
+    """Returns the route of a problem that is due to page but has no stored incident, or None.
 
-    This happens when the report is requested while `serve` is down. The report is then the only way to page.
+    This happens when the report is requested while `serve` is down. The report then mentions that route's person on
+    duty, because nothing else would page them.
     """
     unseen = (each for each in new_in_the_report if each.is_page and not each.stored)
     return next((each.paging.route for each in unseen if each.paging.state is PagingState.DUE), None)

@@ -1,4 +1,4 @@
-"""The weekly report: each channel's figures from Monday to Sunday."""
+"""The weekly report: each channel's incident statistics from Monday to Sunday."""
 
 from collections.abc import Iterator
 from datetime import date, datetime, time, timedelta
@@ -21,7 +21,7 @@ _RECORD = "weekly report"
 def due_weekly(routes: Routes, state: State) -> Iterator[Draft]:
     """Yields the weekly reports that are due.
 
-    One that was missed on Monday is posted late. A first start posts none.
+    A report that was missed on Monday is posted late. None is posted when the service starts for the first time.
     """
     for channel in routes.channels:
         monday = _monday_of(datetime.fromtimestamp(state.now, channel.timezone) - POSTED_AT)

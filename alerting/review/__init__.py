@@ -1,3 +1,1 @@
-"""The history of incidents and its statistics, for the `incidents` command, the web UI, the reports and the
-counters.
-"""
+"""The history of incidents and its statistics, for the `incidents` command, the web UI, reports and counters."""

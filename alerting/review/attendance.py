@@ -19,7 +19,7 @@ class Attendance(NamedTuple):
 
 
 def read_attendance(state: State) -> Attendance | None:
-    """Returns the stored attendance, or None if no service has used this state yet."""
+    """Returns when the service has been running, or None if no service has used this state yet."""
     stored = state.get(*_RECORD)
     return Attendance(*stored) if stored else None
 

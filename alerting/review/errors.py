@@ -1,4 +1,4 @@
-"""Remembers each task's errors by their fingerprint, and says what happened the last time that one was seen."""
+"""Stores each task's errors, and looks up what happened the last time that the same error occurred."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -18,16 +18,19 @@ from exporter.problems import kinds
 from exporter.settings import DAY
 
 ONE_OFF_WITHIN = 30 * DAY
-"""A failure is no one-off if its DAG has had another in this time."""
+"""A failure counts as a one-off only if its DAG has had no other failure within this time."""
 SHOWN_NOTES = 3
 INCIDENTS_WITH_NOTES = 50
-"""The notes of so many of an error's incidents are searched, newest first."""
+"""How many of the newest incidents with the same error are searched for people's notes."""
 _DEPLOYS = (ChangeKind.COMMIT, ChangeKind.CODE, ChangeKind.STRUCTURE)
 _FAILURES = [name for name, kind in kinds.KINDS.items() if kind.family == kinds.FAILING.family]
 
 
 def keep_errors(state: State, before: Mapping[str, Incident], ledger: Ledger, evaluation: Evaluation) -> None:
-    """Stores the errors and recoveries of this step, and gives each new error its past. With no news it is free."""
+    """Stores the errors and recoveries of the incidents that have changed since `before`.
+
+    Each new error in the ledger gets the history of its earlier occurrences. If nothing has changed, no query is made.
+    """
     changed = [each for each in ledger.incidents.values() if each.latest_failure and each is not before.get(each.id)]
     new = {each.id: each for each in changed if each.id not in before or not before[each.id].latest_failure}
     last_failed = _last_failures(state, list(new.values())) if new else {}
@@ -47,7 +50,10 @@ def keep_errors(state: State, before: Mapping[str, Incident], ledger: Ledger, ev
 def add_error(
     state: State, attempt: Attempt, error: Error, occasion: str, time: float, ended_by: EndedBy | None = None
 ) -> None:
-    """`occasion` is the id of the incident or, for an error that a retry ended, of the run."""
+    """Stores or updates one occurrence of a task's error.
+
+    `occasion` is the incident's id or, for an error that a retry fixed, the run's id.
+    """
     key = {"dag_id": attempt.dag_id, "task_id": attempt.task_id, "fingerprint": error.fingerprint, "occasion": occasion}
     row = state.session.scalar(select(ErrorRow).filter_by(**key)) or ErrorRow(**key)
     row.headline, row.time, row.ended_by = error.headline, time, ended_by or ""
@@ -87,7 +93,10 @@ def error_samples(ledger: Ledger) -> Iterator[Sample]:
 
 
 def _kept(state: State, incident: Incident, fault: Fault, old: Incident | None) -> Fault:
-    """An incomplete error is not kept: "the command failed" would be the same error every time."""
+    """Stores the fault's error, and returns the fault with that error's earlier occurrences filled in.
+
+    An incomplete error is not stored, because "the command failed" would look like the same error every time.
+    """
     attempt, error = fault.attempt, fault.error
     if not (attempt and error and error.complete and fault.failure):
         return fault
@@ -101,7 +110,10 @@ def _kept(state: State, incident: Incident, fault: Fault, old: Incident | None) 
 
 
 def _last_failures(state: State, incidents: Sequence[Incident]) -> dict[str, float]:
-    """When each DAG's last stored incident of failure opened. Airflow forgets a failure that is cleared."""
+    """Returns, by DAG id, when the last stored failure incident opened, looking back `ONE_OFF_WITHIN`.
+
+    Stored incidents are used because Airflow forgets a failure once it is cleared.
+    """
     query = select(IncidentRow.subject, func.max(IncidentRow.opened)).where(
         IncidentRow.opened > state.now - ONE_OFF_WITHIN,
         IncidentRow.kind.in_(_FAILURES),
@@ -126,7 +138,10 @@ def _last_failed_run(incident: Incident, evaluation: Evaluation) -> float | None
 
 
 def _keep_ending(state: State, incident: Incident, evaluation: Evaluation) -> None:
-    """Only for each fault's last error. What ended an error that another one replaced is unknown."""
+    """Stores how each of the resolved incident's errors ended, such as by a clear or a deploy.
+
+    This covers only each fault's last error, because the fix for an error that another one replaced is unknown.
+    """
     for fault in incident.faults:
         if fault.attempt and fault.error and (ended_by := _ended_by(incident, fault, evaluation)):
             row = update(ErrorRow).filter_by(dag_id=fault.attempt.dag_id, task_id=fault.attempt.task_id)

@@ -44,7 +44,7 @@ class Punctuality(NamedTuple):
 
     @property
     def share(self) -> float | None:
-        """The share that was on time, leaving out the unknown. None if all are unknown."""
+        """The share of metrics that were on time, leaving out the unknown ones. None if all are unknown."""
         return self.on_time / (self.on_time + self.late) if self.on_time or self.late else None
 
     @property

@@ -1,4 +1,7 @@
-"""The worst flaky tasks with their errors. The service stores them, so that the review need not read Airflow."""
+"""Stores the flaky tasks that cost the most, with their errors, so that the reports need not read Airflow.
+
+A flaky task is one that often succeeds only after a retry.
+"""
 
 import heapq
 from collections import Counter
@@ -24,7 +27,7 @@ from exporter.stats.flaky import FlakyTask
 KEPT_TASKS = 30
 SHOWN_ERRORS = 2
 RETRIES_READ = 3
-"""Of each of those tasks, the logs of the newest."""
+"""How many of each flaky task's newest retries have their logs read."""
 _RECORD = "service", "flaky tasks"
 
 
@@ -36,7 +39,7 @@ class FlakyEntry(NamedTuple):
     lost_seconds: float | None
     last_retry: float
     errors: tuple[str, ...] = ()
-    """The commonest first. Empty if no log could be read."""
+    """The errors that caused the retries, the commonest first. Empty if no log could be read."""
 
 
 def worst_flaky_tasks(airflow: AirflowVerdicts) -> list[FlakyTask]:
@@ -54,7 +57,7 @@ def note_flaky_tasks(state: State, airflow: AirflowVerdicts) -> None:
 
 
 def stored_flaky_tasks(state: State, since: float) -> list[FlakyEntry]:
-    """Those that have needed a retry since then, the costliest first."""
+    """Returns the stored flaky tasks that have needed a retry since `since`, the costliest first."""
     entries = (FlakyEntry(*each) for each in state.get(*_RECORD, ()))
     return [
         each._replace(errors=retry_errors(state, each.dag_id, each.task_id, each.retried_runs))
@@ -64,7 +67,7 @@ def stored_flaky_tasks(state: State, since: float) -> list[FlakyEntry]:
 
 
 def retry_errors(state: State, dag_id: str, task_id: str, retries: int) -> tuple[str, ...]:
-    """What so many of a task's newest retries were for, the commonest first."""
+    """Returns the commonest errors among the task's newest `retries` retries, the commonest first."""
     query = select(ErrorRow).filter_by(dag_id=dag_id, task_id=task_id, ended_by=EndedBy.RETRY)
     rows = state.session.scalars(query.order_by(ErrorRow.time.desc()).limit(retries)).all()
     headlines = {row.fingerprint: row.headline for row in reversed(rows)}
@@ -72,7 +75,10 @@ def retry_errors(state: State, dag_id: str, task_id: str, retries: int) -> tuple
 
 
 class RetryLogs:
-    """Reads the logs of the tries that flaky tasks lost. It has its own readers, so that no page waits for them."""
+    """Reads the logs of flaky tasks' failed tries, and stores their errors.
+
+    It has its own reader threads, so that it never delays the logs that a page needs.
+    """
 
     def __init__(
         self, settings: AlertingSettings, secrets: Collection[str], submit: Callable[[Callable[[State], None]], object]
@@ -99,7 +105,10 @@ class RetryLogs:
 
 
 def _retried_attempts(flaky: Iterable[FlakyTask]) -> Iterator[tuple[Attempt, float]]:
-    """The try before the one that passed, and when that one began. Of a mapped task we do not know the instance."""
+    """Yields, for each recent retry, the last failed try and the time at which the successful try started.
+
+    Mapped tasks are left out, because it is not known which instance was retried.
+    """
     for each in flaky:
         for run, task, _ in each.retries[:RETRIES_READ]:
             if task.map_index < 0 and task.started:

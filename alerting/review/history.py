@@ -69,14 +69,17 @@ class PastIncident(NamedTuple):
     opened: float
     status: str
     ended: float | None
-    """When the incident and all that it held up had recovered, or when it ended otherwise, as by pausing the DAG."""
+    """When the incident ended, or None while it is open.
+
+    It ends when it and everything that it blocked have recovered, or in another way, such as the DAG being paused.
+    """
     live: bool
     pages: tuple[Page, ...]
     acknowledged_by: str | None
     """The first person who acknowledged or snoozed the incident."""
     acknowledged_at: float | None
     late_since: float | None = None
-    """For a metric that was at risk first: when it became late."""
+    """When a product metric that was first only at risk became late. None for any other incident."""
     notes: tuple[Note, ...] = ()
 
     @property
@@ -132,7 +135,7 @@ class History:
     def refreshed(self, state: State, routes: Routes) -> "History":
         """Returns an up-to-date history, or this same object if it is still current.
 
-        Reads only what can have changed.
+        Only the rows that can have changed are read.
         """
         last_event = _last_event(state)
         if last_event < self.last_event or state.now // DAY != self.now // DAY:

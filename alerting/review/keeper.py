@@ -1,4 +1,7 @@
-"""Records the data for the statistics that incidents do not hold, and keeps the service's copy of the history."""
+"""Keeps the service's in-memory history current, and stores the other data that the statistics need.
+
+That data is the service's uptime, the flaky tasks and the punctuality of product metrics.
+"""
 
 from contextlib import suppress
 
@@ -29,7 +32,11 @@ class ReviewKeeper:
         self._version: str | None = None
 
     def record(self, state: State, evaluation: Evaluation) -> None:
-        """In the leader's transaction. Each part is written when its source has answered, or once a minute."""
+        """Stores the service's uptime, the known DAGs, the flaky tasks and the punctuality of product metrics.
+
+        Call it in the leader's transaction. It writes once a minute, and sooner if freshness has been read again or the
+        set of DAGs has changed.
+        """
         with isolated("the records for the review"):
             note_attendance(state)
             noted, overdue = self._noted, abs(state.now - self._noted_at) >= MINUTE
@@ -49,9 +56,9 @@ class ReviewKeeper:
             self._noted = evaluation
 
     def refresh(self, store: StateStore, step_began: float, version: str | None) -> None:
-        """Refreshes the history.
+        """Brings the in-memory history and the counters up to date.
 
-        Call it after the commit, so that it blocks no writer and counts nothing rolled back.
+        Call it after the transaction has committed, so that it blocks no writer and counts nothing that is rolled back.
         """
         self._leading_since = (self._leading_since or step_began) if store.leading else None
         if self.history and version == self._version and abs(step_began - self._refreshed_at) < STALE_AFTER:

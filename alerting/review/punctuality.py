@@ -1,4 +1,4 @@
-"""Notes for each product metric and day whether it was on time, late or unknown."""
+"""Records for each product metric and day whether it was on time, late or unknown."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping

@@ -50,7 +50,7 @@ def seen_before_text(seen: SeenBefore, when: Callable[[float], str]) -> str:
 
 
 def last_outcome(seen: SeenBefore) -> str:
-    """Who took it the last time, and how it ended. Empty if neither is known."""
+    """Returns sentences that say who acknowledged the error last time, and how it ended. Empty if both are unknown."""
     taken = f"{seen.taken_by} took it. " if seen.taken_by else ""
     return (taken + (_ENDINGS[seen.ended_by] if seen.ended_by else "")).rstrip()
 

@@ -1,4 +1,4 @@
-"""A rota kept as iCalendar, as paging services and calendar programs export it."""
+"""Reads a rota in iCalendar format, as paging services and calendar programs export it."""
 
 import math
 import re
@@ -45,7 +45,11 @@ class UnreadableEvent(NamedTuple):
 
 class Calendar:
     def __init__(self, text: str, origin: str, horizon: float) -> None:
-        """Refuses a calendar with no readable event, or whose events repeat too often before `horizon`."""
+        """Parses the calendar in `text`.
+
+        Raises `ConfigError` if it is invalid, if none of its events can be read, or if they repeat too often before the
+        time `horizon`.
+        """
         unfolded = re.sub(r"[\r\n][ \t]", "", text.strip().replace("\r\n", "\n"))
         try:
             if any(map(_FINER_THAN_HOURS.search, _ZONE_DEFINITION.findall(unfolded))):
@@ -152,7 +156,10 @@ def _midnight(moment: date) -> float:
 
 
 def _repeats(event: Any, horizon: float) -> float:
-    """About how many occurrences the library must step through, as it starts at the beginning of a series."""
+    """Estimates how many occurrences the event has from its first one until `horizon`.
+
+    The iCalendar library steps through all of them, so this is the cost of reading the event.
+    """
     total = 0.0
     for rule in _listed(event, "RRULE"):
         frequency = str(rule["FREQ"][0]).upper()
@@ -164,7 +171,7 @@ def _repeats(event: Any, horizon: float) -> float:
 
 
 def _days_per_period(rule: Any, frequency: str) -> int:
-    """The most days that a rule can pick in one week, month or year."""
+    """Returns the most days that a recurrence rule can select in one of its periods, such as a week."""
     weekdays = len(rule.get("BYDAY", []))
     if frequency == "WEEKLY":
         return weekdays or 1

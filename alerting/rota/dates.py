@@ -1,4 +1,4 @@
-"""Dates, with or without a time, as people type them. One that could mean two things is refused."""
+"""Parses a date, with or without a time, as people type it. A date that could mean two things is refused."""
 
 import re
 from datetime import date, datetime, time, timedelta, timezone, tzinfo
@@ -9,7 +9,7 @@ _YEAR = re.compile(r"(?<![\d:+])(?:19|20)\d\d")
 _YEAR_FIRST = re.compile(r"(\d{4})[-/.](\d\d?)[-/.](\d\d?)")
 # dateutil reads UTC+2 as POSIX does, two hours behind; and 9.30 as 9:00.
 _MISREAD = re.compile(r"(UTC|GMT)\s*[+-]|\s\d\d?\.\d\d(?![.\d])")
-# What the text leaves out differs between these two.
+# The text is parsed with both defaults. Any part that it leaves out then differs between the two results.
 _DEFAULTS = (datetime.combine(date(2000, 1, 1), time(0)), datetime.combine(date(2004, 3, 2), time(1)))
 
 

@@ -1,4 +1,4 @@
-"""The keys of a rota in YAML or JSON, and those that the config can add to a rota of any format."""
+"""Parses a rota in YAML or JSON, and defines the keys that the config can add to a rota of any format."""
 
 import unicodedata
 from datetime import date, datetime, time
@@ -72,7 +72,7 @@ def fold_name(name: str) -> str:
 
 
 class RotaOptions(Section):
-    """Keys that the config can give too, because a calendar or a spreadsheet has no place for them."""
+    """The keys of a rota that can also be set in the config, because a calendar or a spreadsheet cannot hold them."""
 
     timezone: Zone | None = None
     """The time zone of the rota's dates and times that name none. A calendar's own time zone is the default."""

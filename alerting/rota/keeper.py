@@ -1,4 +1,4 @@
-"""The rota in use: the one at its source or, while that is broken or out of reach, the last good one."""
+"""Keeps a rota up to date from its file, URL or Variable. While that is broken, the last good copy is used."""
 
 import logging
 import threading
@@ -43,15 +43,15 @@ class RotaKeeper:
         name: str = "rota",
         handles_from: "RotaKeeper | None" = None,
     ) -> None:
-        """Loads the last good copy saved under `name`.
+        """Loads the last good copy of the rota called `name` from `state_dir`, without reading its source.
 
-        `handles_from` supplies the chat handles that this rota lacks.
+        `handles_from` is another rota, which supplies the chat handles that this one lacks.
         """
         self.name = name
         self.rota: Rota | None = None
         self.error: str | None = None
         self.out_of_reach = False
-        """Whether the error is only that Airflow's database did not answer."""
+        """True if `error` only means that Airflow, which stores the rota in a Variable, did not answer."""
         self._settings = settings
         self._handles_from = handles_from
         self._inherited: dict[str, str] = {}
@@ -62,7 +62,7 @@ class RotaKeeper:
         self.read_once = False
         self._text: str | None = None
         self._saved_text: str | None = None
-        # Whatever is wrong with the copy, the source is still to be tried.
+        # A missing or broken copy must not stop the start: the source is read later.
         with suppress(Exception):
             self._use(RotaFile(self._copy).read())
             self._saved_text = self._text

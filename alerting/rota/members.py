@@ -17,7 +17,10 @@ ASK_AGAIN_AFTER = 5 * MINUTE
 
 
 def people_due(rota: Rota, now: float, within: float) -> set[Person]:
-    """Everybody who is on duty, or the backup, from `now` on. People of past shifts may have left."""
+    """Returns everybody who is on duty, or is the backup, in the `within` seconds from `now`.
+
+    People with only past shifts are left out, because they may have left the team.
+    """
     duties = rota.duties(now, now + within)
     return {person for duty in duties for person in (duty.person, rota.backup(duty.start)) if person}
 

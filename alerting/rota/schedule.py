@@ -1,4 +1,4 @@
-"""Who is on duty when: an override, else a shift, else the rotation, else the fallback."""
+"""Works out who is on duty at a given time: by an override, else a shift, else the rotation, else the fallback."""
 
 import math
 import time
@@ -24,7 +24,7 @@ _LOOK_AHEAD = 366 * DAY
 _LOOK_BACK = 90 * DAY
 """How far back a calendar is read. Past events show who its people are, and how its shifts are titled."""
 _STRETCH = 30 * DAY
-"""How long a calendar's occurrences are used before they are worked out anew."""
+"""How long a calendar's expanded events are cached before they are expanded again."""
 
 
 class Duty(NamedTuple):
@@ -70,7 +70,7 @@ class Rota:
         self.timezone = self._document.timezone or (self._calendar and self._calendar.timezone) or timezone
         self.handles = self._document.people
         self._people = {fold_name(name): Person(name, handle) for name, handle in self._document.people.items()}
-        # Both in order of precedence.
+        # In both lists, the first entry that covers a moment wins.
         self._overrides = [self._duty(override, "override") for override in self._document.overrides][::-1]
         self._listed = self._shifts()[::-1]
         self._events_from = lru_cache(maxsize=2)(self._read_events)
@@ -80,7 +80,10 @@ class Rota:
         return self._duty_at(now, self._overrides + self._regular(now)).person
 
     def backup(self, now: float) -> Person | None:
-        """Never the person on duty. While the named backup is on duty, the next in turn is the backup."""
+        """Returns who is paged if the person on duty does not acknowledge, or None if there is no backup.
+
+        It is never the person on duty: while the named backup is on duty, the person with the next turn is the backup.
+        """
         if not self._document.backup:
             return None
         on_duty = self.on_duty(now)
@@ -111,15 +114,21 @@ class Rota:
         return {*map(self._person, names), *(duty.person for duty in dated if duty.person)}
 
     def left_out(self, since: float, until: float) -> list[LeftOut]:
-        """The calendar's events in that time that were not taken as shifts."""
+        """Returns the calendar's events in this period that were not taken as shifts, each with the reason."""
         return [each for each in self._calendar_at(since).left_out if each.end > since and each.start < until]
 
     def unreadable_events(self, now: float) -> list[str]:
-        """Why each coming event that cannot be read was left out. None of them looks like a shift."""
+        """Returns an error text for each current or upcoming calendar event whose times cannot be read.
+
+        None of these events looks like a shift, because the calendar would have been refused if one did.
+        """
         return [each.fault for each in self._calendar.unreadable if each.over_by > now] if self._calendar else []
 
     def _regular(self, now: float) -> list[Duty]:
-        """The shifts that matter for a year from `now`, in order of precedence."""
+        """Returns the shifts, without overrides, that cover at least a year from `now`.
+
+        Where two overlap, the one listed first wins.
+        """
         return self._calendar_at(now).duties if self._calendar else self._listed
 
     def _calendar_at(self, now: float) -> _CalendarShifts:
@@ -161,7 +170,7 @@ class Rota:
         return [] if fold_name(backup) in ("", NEXT_IN_TURN) else [backup]
 
     def _next_in_turn(self, now: float) -> Iterator[Person]:
-        """The people whose turns follow the present one. An override does not count as a turn."""
+        """Yields the people whose turns follow the current one, in order. An override does not count as a turn."""
         regular = self._regular(now)
         duty = self._duty_at(now, regular)
         while duty.end < now + _LOOK_AHEAD:
@@ -194,7 +203,10 @@ class Rota:
             yield Duty(start, end, self._person(rotation.who[turn % len(rotation.who)]), "rotation")
 
     def _shifts(self) -> list[Duty]:
-        """Sorted by start. A shift with no end lasts until the next shift, or the rotation, begins."""
+        """Returns the rota's listed shifts, sorted by start.
+
+        A shift with no end lasts until the next shift, or the rotation, begins.
+        """
         shifts = sorted((self._duty(shift, "shift") for shift in self._document.shifts), key=lambda duty: duty.start)
         rotation = self._document.rotation
         rotation_start = self._local(rotation.start).timestamp() if rotation else math.inf

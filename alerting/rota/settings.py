@@ -19,6 +19,7 @@ class RotaSettings(RotaOptions):
     url: Secret | None = None
     """The URL to fetch the rota from. The URL is treated as a secret, since whoever has it can read the rota."""
     ca_file: FilePath | None = None
+    """The certificate file of a private CA, with which the certificate of `url` is verified."""
     refresh: Interval = 5 * MINUTE
     """How often `url` is fetched."""
 

@@ -24,7 +24,10 @@ from exporter.settings import DAY, HOUR
 SHORTEST_TURN = 4 * HOUR
 LONGEST_TURN = 31 * DAY
 USUAL_SHARE = 0.25
-"""A title's wording counts as usual if its events cover at least this share of the commonest wording's time."""
+"""The threshold for a title's wording to count as a usual way of writing a shift.
+
+Its events must last at least this share of the time that the commonest wording's events last.
+"""
 
 _ADDRESS = r"[\w.+'-]+@[\w-]+(?:\.[\w-]+)+"
 # An emoji counts as a word, because it can mark a holiday.
@@ -86,13 +89,13 @@ class _Title(NamedTuple):
 
 
 class _Reading(NamedTuple):
-    """What one event says, before it is compared with the others."""
+    """The person and the other words in one event's title and guest, before it is compared with other events."""
 
     level: int
     person: Person | None
     other_words: Words
     stranger: Person | None
-    """Who is on duty if the title is the name of somebody unknown."""
+    """The person that the title would name if it is the name of somebody unknown. None if it cannot be one."""
     says_on_call: bool
 
     @property
@@ -121,7 +124,10 @@ def _parse_title(title: str) -> _Title:
 
 
 def _labelled_names(events: Sequence[Event]) -> set[str]:
-    """The names in `On call: NAME`, unless all their events are short and lie in a shift, as a meeting does."""
+    """Returns the names that appear in titles of the form `On call: NAME`.
+
+    A name is left out if all its events are short and lie within a shift, as meetings do.
+    """
     titles = {text: _parse_title(text) for text in {event.title for event in events}}
     labelled = [(event, titles[event.title]) for event in events if titles[event.title].is_labelled]
     turns = [event for event, _ in labelled if event.end - event.start >= SHORTEST_TURN]
@@ -164,7 +170,7 @@ class _Reader:
         return _Reading(title.level, person, rest, stranger, title.says_on_call)
 
     def _person_in(self, words: Words) -> tuple[Person | None, Words]:
-        """The first known name or e-mail address, and the other words."""
+        """Returns the first known person or e-mail address in `words` (or None), and the remaining words."""
         for start, word in enumerate(words):
             for end in range(min(len(words), start + self._longest_name), start, -1):
                 if person := self._known.get(words[start:end]):
@@ -207,7 +213,10 @@ class ShiftFinder:
     def __init__(
         self, events: Sequence[Event], people: Iterable[Person], other_names: Iterable[str], calendar_name: str
     ) -> None:
-        """`other_names` are known people besides `people`. Each of these names is also the person's chat handle."""
+        """Learns from `events` how this calendar writes its shifts.
+
+        `other_names` are known people besides `people`. Each of these names is also the person's chat handle.
+        """
         listed = list(people)
         self._reader = _Reader(listed, other_names, calendar_name, events)
         self._events = events
@@ -247,7 +256,10 @@ class ShiftFinder:
         return self._reader.read(event.title, event.guest)
 
     def _is_kept_in_bare_names(self, own_turns: Sequence[tuple[Event, _Reading]], listed: set[str]) -> bool:
-        """Whether nobody in `people` has a shift, and most turns say nothing but a name."""
+        """Whether this calendar writes a shift as just a name, so that an unknown name can count as a shift.
+
+        That is so if nobody in `listed` has a shift, and titles with only a name cover most of the time on duty.
+        """
         balance = 0.0
         for event, reading in own_turns:
             person = reading.person if reading.wording in self._usual_wordings else None
@@ -277,7 +289,10 @@ class ShiftFinder:
         return event.end - event.start >= SHORTEST_TURN and not self._is_covered(event, by_longer_events=True)
 
     def _is_covered(self, event: Event, *, by_longer_events: bool) -> bool:
-        """Whether most of the event lies in plain shifts, judged at three moments of it."""
+        """Whether most of the event overlaps shifts that name a known person and say nothing else but "on call".
+
+        With `by_longer_events`, any longer event that may be a shift counts too. Three moments of the event are tested.
+        """
         length = event.end - event.start
 
         def is_covered_at(moment: float) -> bool:
@@ -292,7 +307,10 @@ class ShiftFinder:
 
 
 def _usual_wordings(own_turns: Sequence[tuple[Event, _Reading]]) -> set[Words]:
-    """The words besides a name with which the calendar writes shifts, such as `Layer 1 Rotation`, or none at all."""
+    """Returns the wordings that this calendar usually puts beside the name in a shift's title.
+
+    An example is `Layer 1 Rotation`. The empty wording, for a name alone, is always included.
+    """
     seconds, people = defaultdict[Words, float](float), defaultdict[Words, set[str]](set)
     beside_an_address = set()
     for event, reading in own_turns:

@@ -1,4 +1,4 @@
-"""The places in which a rota can be kept."""
+"""Reads a rota's text from a file, a URL or an Airflow Variable."""
 
 import json
 import math
@@ -26,7 +26,7 @@ from exporter.sources.http import HttpAccess, HttpClient
 MAX_BYTES = 5_000_000
 """The size limit of a rota, which allows for a calendar with years of history. Other formats have lower limits."""
 _VARIABLE = table("variable", column("key"), column("val"), column("is_encrypted"))
-# As PostgreSQL and MySQL say it. A refused login is "denied" too, but is no fault of the rota.
+# How PostgreSQL and MySQL report a missing GRANT. A refused login also says "denied", and must not match.
 _NO_GRANT = re.compile(r"permission denied for (table|relation)|command denied")
 _OUTLOOK_REFUSES = (
     "the server has a fault, or refuses our User-Agent, as Outlook can for any program that is not a browser."
@@ -156,7 +156,7 @@ class RotaVariableByApi:
 
     def read(self) -> str:
         try:
-            # After an error it asks for the version again.
+            # `_api` stays None after an error, so that Airflow's version is read again.
             api, self._api = self._api, None
             api = api or Api(self._transport)
             text, self._api = api.variable(self._key), api

@@ -1,4 +1,4 @@
-"""A rota kept as CSV, as spreadsheets save it: a row for each shift."""
+"""Reads a rota in CSV format, as spreadsheets save it, with a row for each shift."""
 
 import csv
 import io
@@ -11,7 +11,7 @@ from exporter.errors import ConfigError
 from exporter.settings import Section, validate
 from exporter.yaml_text import MAX_BYTES
 
-# Each column's headings, the most telling first.
+# The headings that each column may have. If a sheet has several of them, the first listed wins.
 _HEADINGS = {
     "from": ("from", "start", "start date", "starts", "begin", "week of", "week starting", "date", "day", "week"),
     "to": ("to", "end", "end date", "ends", "until", "week ending"),
@@ -60,7 +60,10 @@ def read_spreadsheet(text: str, origin: str) -> tuple[list[Shift], dict[str, str
 
 
 def _find_headings(text: str) -> tuple[str, int, dict[str, int]] | None:
-    """The delimiter, the number of rows before the data, and where each column is."""
+    """Finds the row of column headings, or returns None if there is none.
+
+    Returns the delimiter, the number of rows before the data, and the index of each column.
+    """
     for delimiter in ",;\t|":
         reader = csv.reader(io.StringIO(text[:20_000], newline=None), delimiter=delimiter, skipinitialspace=True)
         for number, row in enumerate(islice(reader, _TITLE_ROWS), 1):

@@ -1,4 +1,4 @@
-"""The rules as a Grafana rule group."""
+"""Converts the alert rules to a Grafana rule group."""
 
 from dataclasses import replace
 

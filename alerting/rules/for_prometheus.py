@@ -1,4 +1,4 @@
-"""The rules as a rule file for Prometheus or vmalert."""
+"""Converts the alert rules to a rule file for Prometheus or vmalert."""
 
 from typing import Any
 

@@ -54,9 +54,9 @@ class AlertGroup(core.AlertGroup):  # type: ignore[misc]
         self.seconds = seconds
 
     def to_api_data(self, folder_uid: str) -> Json:
-        """Returns the group for Grafana's HTTP API, whose keys differ from the files'.
+        """Returns the group as Grafana's HTTP API takes it, with other keys than in a provisioning file.
 
-        The login decides the organisation.
+        Grafana ignores `orgID` here, and uses the organisation of the login.
         """
         place = {"folderUID": folder_uid, "ruleGroup": self.name, "orgID": 1}
         rules = [rule.to_json_data() | place for rule in self.rules]

@@ -30,7 +30,7 @@ class RuleSet:
     announces: bool = False
     verdicts_notify: bool = True
     contact_point: str | None = None
-    """None leaves the choice to Grafana's notification policies."""
+    """The Grafana contact point that gets the alerts. None leaves the choice to Grafana's notification policies."""
     escalation_contact_point: str | None = None
     runbook_url: str | None = None
 
@@ -64,7 +64,7 @@ class RuleSet:
     def fixed_labels(self, rule: Rule) -> dict[str, str]:
         """Returns the rule's static labels.
 
-        `severity` is left out if the query gives it, as a static label would win.
+        `severity` is left out if the query returns that label, because a static label would override it.
         """
         labels = {} if "severity" in rule.labels else {"severity": SEVERITY_LABELS[rule.severity]}
         return labels | ({"escalation": "true"} if rule.name == ESCALATION else {})

@@ -33,7 +33,7 @@ def _matcher(label: str, wanted: str | Sequence[str]) -> str:
 
 @dataclass(frozen=True)
 class JobQueries:
-    """Builds PromQL for one scrape job. A job stands for one Airflow, and its targets are replicas of the exporter."""
+    """Builds PromQL for one scrape job. A job watches one Airflow, and its targets are replicas of the exporter."""
 
     job: str
 
@@ -49,7 +49,10 @@ class JobQueries:
         return self.folded(metric, ["instance"])
 
     def unless_silenced(self, query: str) -> str:
-        """Removes silenced problems from `query`. One replica's word is enough, since the others may not know."""
+        """Returns `query` without the problems that any replica reports as silenced.
+
+        One replica is enough, because the others may not know of the silence.
+        """
         return f"{query} unless {SAME_PROBLEM} {self.series(PROBLEM_SILENCED)}"
 
     def sighted(self, sources: Sequence[str] = ()) -> str:

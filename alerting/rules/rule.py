@@ -21,13 +21,16 @@ class Rule:
     summary: str
     """The alert's summary, as a Go template that can use `$labels` and `$value`."""
     description: str
-    """The first steps, for a reader who has no runbook at hand."""
+    """The first steps to take when the alert fires, for a reader who has no runbook at hand."""
     advice: str = ""
     """Further advice for the rule's runbook, in Markdown."""
     panel: Panel
     pending: str = "0s"
     sources: tuple[str, ...] = ()
-    """While one of these sources cannot be read, or the exporter is down, the rule's alerts keep their state."""
+    """The data sources that the rule depends on.
+
+    While one cannot be read, or the exporter is down, the rule's alerts keep their state.
+    """
     is_watchdog: bool = False
     """True if the rule fires when there is no data, instead of keeping its last state."""
 
@@ -35,6 +38,6 @@ class Rule:
     def watches_monitoring(self) -> bool:
         """Whether the rule is about airflow-oncall itself.
 
-        Such a rule always notifies, since our chat may be broken.
+        Such a rule always notifies, because the service may be unable to post in the chat.
         """
         return self.name.startswith("AirflowOncall")

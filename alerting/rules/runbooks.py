@@ -1,4 +1,4 @@
-"""Writes docs/runbooks.md from the table of kinds and the other rules."""
+"""Generates docs/runbooks.md, with a section for each alert rule."""
 
 import re
 from itertools import groupby

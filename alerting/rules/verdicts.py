@@ -1,4 +1,7 @@
-"""Builds the alert rules that the table of problem kinds names. The exporter decides what is wrong and how urgent."""
+"""Builds the alert rules for the kinds of problem, such as a failing DAG.
+
+The rules only repeat the exporter's gauges: the exporter decides what is wrong and how urgent it is.
+"""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
@@ -47,7 +50,7 @@ def _rule(job: JobQueries, name: str, kinds: Sequence[Kind]) -> Rule:
 
 
 def _roots(job: JobQueries, kind: Kind) -> str:
-    """Returns the query for the root causes of one kind. Its value is the number of DAGs held up.
+    """Returns the query for the root causes of one kind. Its value is the number of DAGs that the cause blocks.
 
     That number is not a label, because each change of a label would start a new alert.
     """
@@ -65,9 +68,9 @@ def _roots(job: JobQueries, kind: Kind) -> str:
 
 
 def _while_unknown(job: JobQueries, alerts: str) -> str:
-    """Returns a query that keeps a product metric's alert firing while the metric's named source cannot be read.
+    """Returns a query that keeps a product metric's alert firing while the metric's database cannot be read.
 
-    The other sources' metrics are still judged, so the rule as a whole cannot keep its last state.
+    The rule as a whole cannot keep its last state, because the metrics in other databases are still checked.
     """
 
     def last_seen(expr: str) -> str:

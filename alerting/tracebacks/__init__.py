@@ -1,1 +1,1 @@
-"""Why a task failed, from its callback or its log."""
+"""Finds out why a task failed, from its failure callback or its log."""

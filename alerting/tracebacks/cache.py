@@ -19,7 +19,10 @@ class TracebackCache:
         self._session = state.session
 
     def add(self, traces: Mapping[str, Trace]) -> None:
-        """Keeps the newest traces. An incomplete trace never replaces a complete one."""
+        """Stores the traces by key, and deletes the oldest beyond `CAPACITY`.
+
+        An incomplete trace never replaces a complete one.
+        """
         for key, trace in traces.items():
             known = self._trace(key)
             if known and known.complete and not trace.complete:

@@ -1,4 +1,4 @@
-"""What the failure callback sends."""
+"""The request that the failure callback in Airflow sends to airflow-oncall."""
 
 from collections.abc import Iterable
 from typing import Annotated

@@ -82,13 +82,16 @@ def is_only_an_exit(line: str) -> bool:
 
 
 def fingerprint_of(error: str) -> str:
-    """A short hash, equal for errors that differ only in numbers, ids, paths or quoted values. HTTP statuses count."""
+    """Returns a short hash that is equal for errors that differ only in numbers, ids, paths or quoted values.
+
+    Errors with different HTTP statuses get different hashes.
+    """
     kept = " ".join([without_values(error), *_HTTP_STATUS.findall(error)])
     return hashlib.sha256(kept.encode(errors="replace")).hexdigest()[:12]
 
 
 def without_values(error: str) -> str:
-    """The error with "#" for each number, id, path and quoted value. A list of values counts as one value."""
+    """Returns the error with "#" for each number, id, path and quoted value. A list of values becomes one "#"."""
     error = " ".join(error.split())
     named = _EXCEPTION_TYPE.match(error)
     exception_type = named[0] if named and re.search(r"[A-Z][a-z]+\w*$", named[0]) else ""

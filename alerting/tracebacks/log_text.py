@@ -28,14 +28,18 @@ _OPERATOR_REMARK = re.compile(
 
 class LoggedError(NamedTuple):
     error: str
-    """A traceback, or one line."""
+    """The error that ended the task: a traceback, or a single line."""
     output: str = ""
     """What the task printed before the error."""
     certain: bool = True
-    """False if the log does not say which error ended the task, so that its last error was taken."""
+    """False if the log does not say which error ended the task. `error` is then the last error in the log."""
 
     def trace(self, secrets: Iterable[str], good_log: Callable[[], str] = str) -> Trace:
-        """`good_log` fetches the task's last good log. It is called only if the reason is in the task's output."""
+        """Returns this error as a `Trace`, masked and shortened.
+
+        `good_log` fetches the log of the task's last success, for comparison. It is called only if the error says no
+        more than that a program failed.
+        """
         good_output = output_in_log(good_log()) if self.output and self._is_only_an_exit() else ""
         trace = make_trace(self.error, secrets, self.output, good_output)
         return trace.model_copy(update={"from_log": self.certain})
@@ -77,11 +81,14 @@ class _Event(BaseModel):
     exit_code: object = None
     trigger_dag_id: object = None
     error_detail: list[_Raised] = []
-    """The outermost exception first."""
+    """The chain of exceptions that the line reports, the outermost first."""
 
 
 def explain_log(log: str, good_log: str = "") -> Trace | None:
-    """Takes a task's log, or the plain output of a program that failed. None if it shows no failure."""
+    """Returns why a task or program failed, from the task's log or the program's plain output.
+
+    Returns None if the text shows no failure. `good_log` is the log of a successful run, for comparison.
+    """
     if failure := failure_in_log(log):
         return failure.trace((), lambda: good_log)
     if _is_task_log(log):
@@ -94,7 +101,10 @@ def failure_in_log(log: str) -> LoggedError | None:
 
 
 def output_in_log(log: str) -> str:
-    """What the task printed, without Airflow's own lines. Any other text is returned as it is."""
+    """Returns what the task printed, without Airflow's own log lines.
+
+    Text that is not an Airflow task log is returned unchanged.
+    """
     return _printed_in_events(_events(log)) or _printed_in_records(_records(log)) if _is_task_log(log) else log
 
 
@@ -179,7 +189,10 @@ def _in_json_lines(log: str) -> LoggedError | None:
 
 
 def _first_end(errors: Iterable[_Event]) -> str:
-    """The first message that ends the try: the task's own failure, or its being stopped from outside."""
+    """Returns the first message that ends the try, or "" if there is none.
+
+    That is the task's own failure, or the notice that it was stopped from outside.
+    """
     return next((error.event for error in errors if error.event == _FAILED or _STOPPED.match(error.event)), "")
 
 

@@ -23,7 +23,10 @@ _NO_SUCH_TASK = re.compile(r"(?:Task ?Instance|DAG ?Run) not found", re.IGNORECA
 
 
 def log_server(settings: TracebackSettings, airflow: AirflowSettings | None = None) -> Transport | None:
-    """The server that is asked for logs: `tracebacks.api_url`, or else the API through which Airflow is read."""
+    """Returns the connection through which task logs are fetched, or None if there is no API to ask.
+
+    It goes to `tracebacks.api_url`, or else to the REST API through which Airflow is read.
+    """
     if settings.api_url:
         return Transport(PlainLogin(settings.api_url, settings), settings, follow_redirects=True)
     return Transport.to(airflow) if airflow and airflow.by_api else None
@@ -86,9 +89,10 @@ def _from_folder(folder: Path, attempt: Attempt) -> bytes:
 
 
 def check_api(server: Transport, release: Release, dag_id: str | None = None) -> str:
-    """Asks for a log that does not exist: Airflow checks the login and its rights first.
+    """Checks that the login may read task logs. Returns a line for `doctor`, or raises `SourceError`.
 
-    `dag_id` names a DAG that exists, since a login that sees only some DAGs is refused for any other.
+    It asks for a log that does not exist, since Airflow checks permissions first. `dag_id` should name a real DAG,
+    because a login that sees only some DAGs is refused for any other.
     """
     nothing = Attempt(dag_id or "oncall_doctor", "oncall_doctor", "none", -1, 1, "")
     with _request_log(server, release, nothing) as response:

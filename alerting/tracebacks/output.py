@@ -103,7 +103,7 @@ _TROUBLE = re.compile(
 # The operating system's own words, such as "Connection refused", which most programs pass on.
 _SYSTEM_ERROR = re.compile("|".join(re.escape(os.strerror(number)) for number in errno.errorcode))
 _SOURCE_POSITION = re.compile(r"\w\.[A-Za-z]\w{0,9}(?:: ?\d++[:, ]|\(\d++,\d++\))|^\s*+\d++:\d++\s|: line \d++: ")
-# These speak against a candidate.
+# These patterns lower a candidate's score.
 _DOUBTS = {
     Sign.HARMLESS: re.compile(
         r"\bwarn(?:ing)?s?\b(?!=)|Warning:|deprecat|\b(?:ignor|skipp|retry)(?:ed|ing)\b|[✓✔]|(?-i:\bPASSED\b)"
@@ -143,7 +143,10 @@ class Excerpt(NamedTuple):
     """The line that most likely says why the program failed. None if no line looks like an error."""
     lines: list[str]
     last_words: str = ""
-    """The last line that the good run did not print, and that is more than advice or an exit status."""
+    """A fallback for when `reason` is None: the last line that the last successful run did not print.
+
+    Lines such as advice and exit statuses are passed over.
+    """
 
 
 def excerpt_of(output: Sequence[str], good_output: Sequence[str] = ()) -> Excerpt:
@@ -187,7 +190,7 @@ def _score(signs: set[Sign], lines_to_end: int) -> float:
 
 
 def _candidates(lines: list[str], usual: set[str]) -> dict[int, set[Sign]]:
-    """The signs of each line that could be an error, by its position."""
+    """Returns the lines that could be an error, as a map from each line's index to the signs found in it."""
     found: dict[int, set[Sign]] = {}
     last_exception, in_stack = None, False
     for position, whole in enumerate(lines):
@@ -245,7 +248,10 @@ def _doubts(line: str) -> Iterator[Sign]:
 
 
 def _around(lines: list[str], best: int, others: list[int]) -> list[str]:
-    """The lines around the best candidate, and the log's end. The room that is left goes to the next best ones."""
+    """Returns the excerpt to show: the lines around index `best`, and the last lines of the output.
+
+    Any room that is left goes to the other likely errors, at the indexes `others`.
+    """
     unlike: dict[str, int] = {}
     for position in (best, *others):
         unlike.setdefault(_without_numbers(lines[position]), position)

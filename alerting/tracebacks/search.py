@@ -52,7 +52,10 @@ class LogSearch:
                 reader.start()
 
     def trace_of(self, attempt: Attempt, release: Release) -> Trace | None:
-        """Reads the log at once. None if it is missing, cannot be read, or shows no failure."""
+        """Reads the try's log in the calling thread, and returns why the try failed.
+
+        Returns None if the log is missing, cannot be read, or shows no failure.
+        """
         try:
             if failure := failure_in_log(read_log(self._settings, release, attempt, self._server)):
                 # Reported once, after the comparison: a reason that changed later would count as a new error.
@@ -66,7 +69,10 @@ class LogSearch:
             self._on_found({attempt.keys[0]: trace})
 
     def _good_log(self, attempt: Attempt, release: Release) -> str:
-        """The log of the task's first try that did not fail in the last good run. Empty if there is none."""
+        """Returns the task's log from the DAG's last successful run, or "" if there is none.
+
+        Tries that failed in that run are skipped.
+        """
         if attempt.last_good is None or attempt.in_loop:
             return ""
         run_id, execution_date = attempt.last_good

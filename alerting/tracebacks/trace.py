@@ -1,4 +1,4 @@
-"""A try of a task, and its error: masked, and short enough for a chat."""
+"""Turns a task's traceback into a `Trace`: its error with secrets masked, short enough for a chat message."""
 
 import json
 import re
@@ -53,9 +53,9 @@ class Attempt(NamedTuple):
     execution_date: str
     region_id: str | None = None
     region_position: int = 0
-    """`region_id` and `region_position` are `Task.region`, which tells the passes of a loop apart."""
+    """With `region_id`, identifies one pass of a task that runs in a loop. Both come from `Task.region`."""
     last_good: GoodRun | None = None
-    """The task's log in this run shows which errors the task also prints when it succeeds."""
+    """The DAG's last successful run, if any. Its log shows which errors the task also prints when it succeeds."""
 
     @property
     def in_loop(self) -> bool:
@@ -72,7 +72,7 @@ class Attempt(NamedTuple):
 
 
 class Trace(BaseModel):
-    """Why a try failed. Secrets are masked."""
+    """The reason why one try of a task failed, with secrets masked."""
 
     headline: str
     """The exception's own line, or the reason that a failed program printed, or the signal that killed the task."""
@@ -80,11 +80,15 @@ class Trace(BaseModel):
     """The traceback or output that is shown under the headline. Empty if there is only the headline."""
     from_log: bool = False
     full_fingerprint: str = ""
-    """The fingerprint of the whole headline. Set if the headline was clipped, since the cut varies with its values."""
+    """The fingerprint of the headline before it was shortened.
+
+    Empty if it was not shortened. The shortened headline would not do, because the place of the cut depends on the
+    values in the error.
+    """
 
     @property
     def excerpt(self) -> list[str]:
-        """Up to twelve lines of the text, with the headline among them."""
+        """Up to twelve lines of the traceback or output, chosen to include the headline."""
         lines = self.text.splitlines() or [self.headline]
         # The headline may be clipped, lack its line's prefix, or join several lines.
         start = self.headline[:40]
@@ -96,12 +100,12 @@ class Trace(BaseModel):
 
     @property
     def complete(self) -> bool:
-        """False if the task's log may still give a better reason."""
+        """Whether this is the final reason for the failure. False if the task's log may still give a better one."""
         return self.from_log or (bool(self.text) and not is_only_an_exit(self.headline))
 
     @property
     def fingerprint(self) -> str:
-        """Equal for one task's errors that differ only in numbers, ids, paths or quoted values.
+        """A hash that is equal for one task's errors that differ only in numbers, ids, paths or quoted values.
 
         Compare only traces that are `complete`: the task's log can still replace the headline of any other.
         """
@@ -109,18 +113,21 @@ class Trace(BaseModel):
 
     @property
     def signature(self) -> str | None:
-        """Equal for errors of two DAGs that have one cause. None unless the error names a host, a table or the like."""
+        """The error without its ids and numbers, which is equal for DAGs that fail for the same cause.
+
+        None unless the error names something that DAGs can share, such as a host or a table.
+        """
         return signature_of(self.headline)
 
 
 def make_trace(raw: str, secrets: Iterable[str], output: str = "", good_output: str = "") -> Trace:
-    """`raw` is a traceback, or one line.
+    """Builds a masked, shortened `Trace` from `raw`, which is a traceback or a single line.
 
     `output` is what the task printed, and `good_output` what it printed when it last succeeded. They are searched for
     the reason if the exception only says that a program failed.
     """
     secrets = tuple(secrets)
-    # Frames go before masking, which may change their paths.
+    # Airflow's frames are removed before masking, which may change their paths.
     lines = _masked_lines(_AIRFLOW_FRAME.sub("", _with_group_flattened(raw)), secrets) or [""]
     position = _exception_position(lines)
     stack, message = _ends(lines[:position]), lines[position:]
@@ -153,7 +160,7 @@ def _with_reason(stack: list[str], message: list[str], output: list[str], good_o
     if ended := _POD_REASON.search(pod):
         reason = f"The pod ended with {ended[1]}"
     own_stack = stack if _OWN_FRAME.search("\n".join(stack)) or not shown else []
-    # The last line of progress would be no reason, and would give each run a fingerprint of its own.
+    # Without a reason, use the exit line. The last line of output would give each run another fingerprint.
     return _trace(reason or exit_line, [*shown, *([GAP] if shown else []), *own_stack, exit_line])
 
 
@@ -188,7 +195,7 @@ def _with_group_flattened(raw: str) -> str:
 
 
 def _exception_position(lines: list[str]) -> int:
-    """Where the last exception's message starts. It can run on for many lines."""
+    """Returns the index of the line on which the last exception's message starts. The message can span many lines."""
     # Only Python's two chaining sentences start a new traceback. Any other traceback is quoted in a message.
     starts = [at + 1 for at, line in enumerate(lines[:-1]) if line in (CAUSE, CONTEXT)]
     start = starts[-1] if starts else 0

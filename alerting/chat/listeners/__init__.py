@@ -1,4 +1,4 @@
-"""Hears commands in our threads, by polling."""
+"""Listeners, which poll a chat service for commands such as `ack` in the bot's threads."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -20,7 +20,10 @@ _LISTENERS: dict[str, type[Listener[Any]]] = {
 
 
 def listeners_for(channels: Iterable[ChatSettings]) -> list[Listener[Any]]:
-    """One for each token, since that is what limits and queues of updates belong to. Makes no request."""
+    """Returns one listener for each bot token, without making any request.
+
+    Channels with the same token share a listener, because rate limits and queues of updates belong to the token.
+    """
     by_token = defaultdict(list)
     for chat in channels:
         if chat.listen and chat.kind in _LISTENERS:

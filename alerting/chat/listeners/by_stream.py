@@ -1,4 +1,4 @@
-"""For services that give a token one stream of all that is said in its channels."""
+"""The base of the Matrix and Telegram listeners, which read all of a bot's channels as one stream of events."""
 
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
@@ -25,7 +25,7 @@ class StreamCommand(NamedTuple):
     id: str
     destination: str
     parent_id: str
-    """The message that it answers, or its thread's root."""
+    """The id of the message that the command replies or reacts to, or of its thread's first message."""
     command: Command
     author: Author
     at: float
@@ -34,13 +34,20 @@ class StreamCommand(NamedTuple):
 class StreamCursor(BaseModel):
     position: Any = None
     strays: list[StreamCommand] = []
-    """Answers to messages that we do not know. One may be ours, posted just before a crash and not yet recorded."""
+    """Commands that reply to a message which is not in the state.
+
+    They are kept for later polls, because the bot may have posted that message just before a crash, without storing its
+    id.
+    """
 
 
 class StreamListener(Listener[ClientT]):
     @abstractmethod
     def _read(self, position: Any) -> Iterator[tuple[list[StreamCommand], Any]]:
-        """Pages of commands, at least one, each with the position after it. They may repeat earlier ones."""
+        """Yields pages of the commands after `position`, each with the stream's position after that page.
+
+        There is always at least one page, which may be empty. A page may repeat earlier commands.
+        """
 
     def _poll(self, threads: Sequence[OpenThread], cursors: Cursors) -> Iterator[Batch]:
         by_message = {(thread.destination, sent): thread for thread in threads for sent in thread.message_ids}

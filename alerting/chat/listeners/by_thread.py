@@ -1,7 +1,7 @@
-"""For services that are read one thread at a time, on a budget.
+"""The base of the Slack and Mattermost listeners, which read one thread at a time within a rate limit.
 
-A glance at each channel shows which threads have changed, and those are read first. The others are read in turn,
-so a command that a glance misses is still heard, but later.
+One request for each channel, the scan, shows which threads have changed, and those are read first. The other threads
+are read in turn, so a command that the scan misses is still found, but later.
 """
 
 import math
@@ -24,11 +24,11 @@ from alerting.chat.listeners.listener import (
 from alerting.chat.settings import ChatSettings
 
 REACTION = "reaction"
-"""Begins the id of a reaction, which counts again if it is taken back and given anew."""
+"""The prefix of a reaction's id. A reaction that is removed and added again counts as a new command."""
 
 
 class Said(NamedTuple):
-    """A command, before it is known whether a member gave it."""
+    """A command found in a thread, before its author is known to be a person in the channel."""
 
     id: str
     user: str
@@ -56,21 +56,21 @@ class ThreadListener(Listener[ClientT]):
 
     @abstractmethod
     def _glance(self, client: ClientT, root_ids: Sequence[str]) -> set[str]:
-        """The roots whose threads seem to have changed since the last glance."""
+        """Scans the channel, and returns those of `root_ids` whose threads seem changed since the last scan."""
 
     @abstractmethod
     def _read(self, client: ClientT, root_id: str, thread: OpenThread) -> list[Said]:
-        """All the commands under a root, oldest first."""
+        """Returns all the commands in the thread whose first message is `root_id`, oldest first."""
 
     @abstractmethod
     def _member(self, client: ClientT, said: Said) -> Author | None:
-        """None for a bot, or for somebody outside the channel."""
+        """Returns the command's author, or None if that is a bot or somebody outside the channel."""
 
     def _root_ids(self, thread: OpenThread) -> Sequence[str]:
         return thread.message_ids[:1]
 
     def _is_beyond_the_glance(self, root: Root) -> bool:
-        """Whether the root is so far up in its channel that a glance cannot show a change to its thread."""
+        """Whether the thread is too far back in its channel for a scan to show that it has changed."""
         return False
 
     def _poll(self, threads: Sequence[OpenThread], cursors: Cursors) -> Iterator[Batch]:
@@ -117,7 +117,7 @@ class ThreadListener(Listener[ClientT]):
             (root for root in roots if root.destination not in self._faults), key=polls_unread, reverse=True
         )
         changed = [root for root in readable if root in self._changed]
-        # Only one a poll, so that many old threads cannot use up the budget.
+        # Only one in each poll, so that many old threads cannot use up the rate limit.
         old = [root for root in readable if self._is_beyond_the_glance(root)][:1]
         in_turn = [root for root in readable if polls_unread(root) >= self.polls_between_rereads]
         return list(dict.fromkeys([*changed, *old, *in_turn]))[: self.reads_per_poll]

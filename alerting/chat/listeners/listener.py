@@ -9,7 +9,7 @@ from alerting.chat.commands import Command
 from alerting.chat.settings import ChatSettings
 
 POLL_INTERVAL = 5.0
-"""The pause between two polls, on which each listener's budget of requests rests."""
+"""The seconds between two polls. Each listener's requests per poll are set to fit the rate limit at this interval."""
 
 Cursors = Mapping[str, Any]
 """How far each thread and stream has been read, as JSON values."""
@@ -19,7 +19,7 @@ class OpenThread(NamedTuple):
     key: str
     destination: str
     message_ids: Sequence[str]
-    """The ids of all our messages in the thread, the root first."""
+    """The ids of all the bot's messages in the thread, starting with the thread's first message."""
 
 
 class Author(NamedTuple):
@@ -34,11 +34,14 @@ class HeardCommand(NamedTuple):
     command: Command
     author: Author
     at: float | None
-    """By the chat's clock, if it says."""
+    """When the command was written, by the chat server's clock. None if the chat does not report it."""
 
 
 class Batch(NamedTuple):
-    """To be stored in one transaction, before the next is asked for."""
+    """New commands, with the read positions after them.
+
+    The caller must store a batch in one transaction before it asks for the next.
+    """
 
     commands: list[HeardCommand]
     cursors: Cursors
@@ -49,11 +52,14 @@ ClientT = TypeVar("ClientT", bound=ApiClient)
 
 
 class Listener(ABC, Generic[ClientT]):
-    """Listens in the channels of one token, over connections of its own, so that no post waits for it."""
+    """Polls the channels of one bot token for commands.
+
+    It has its own HTTP connections, so that polling never delays a post.
+    """
 
     client_type: type[ClientT]
     has_read_all = True
-    """False while the last poll's budget has left a thread that was never read."""
+    """False while some thread has never been read, because the last poll reached its limit of requests."""
 
     def __init__(self, channels: Sequence[ChatSettings]) -> None:
         clients = [self.client_type(channel) for channel in channels]
@@ -61,17 +67,24 @@ class Listener(ABC, Generic[ClientT]):
         self._any_client = clients[0]
 
     def poll(self, threads: Sequence[OpenThread], cursors: Cursors) -> Iterator[Batch]:
-        """The commands that `cursors` do not cover. A channel's `ChatError` is raised after the others were read."""
+        """Yields batches of the commands that are new since `cursors`.
+
+        If one channel fails, its `ChatError` is raised after the other channels have been read.
+        """
         return self._poll([thread for thread in threads if thread.destination in self.clients], cursors)
 
     @abstractmethod
     def obstacles(self, destination: str) -> list[str]:
-        """Why reactions cannot be heard in the channel. Raises if replies cannot be heard. Consumes no command."""
+        """Checks that commands can be read in the channel, without consuming any.
+
+        Returns the reasons why reactions cannot be read, or an empty list if they can. Raises `ChatError` if replies
+        cannot be read.
+        """
 
     def second_reader(self, cursors: Cursors | None) -> str | None:
-        """Says so if another program takes the commands that are meant for us.
+        """Returns a warning if another program polls the same bot and takes its commands, or else None.
 
-        `cursors` are those of our running service. With None, no service runs, and the chat itself is asked.
+        `cursors` are the read positions of the running service. Pass None if no service runs, to ask the chat itself.
         """
         return None
 
@@ -80,5 +93,8 @@ class Listener(ABC, Generic[ClientT]):
 
 
 def thread_cursor(destination: str, root_id: str) -> str:
-    """Names the list of the thread's commands that have been counted. It outlasts a change of token."""
+    """Returns the key under which the ids of a thread's handled commands are stored.
+
+    The key stays the same when the bot's token changes.
+    """
     return f"{destination} {root_id}"

@@ -1,4 +1,4 @@
-"""Hears commands in Matrix rooms."""
+"""Polls Matrix rooms for commands."""
 
 import html
 import json
@@ -25,9 +25,12 @@ Event = dict[str, Any]
 
 
 class MatrixListener(StreamListener[Matrix]):
-    """Reads the timeline, not a thread's relations, which lack the plain replies of apps that have no threads.
+    """Reads commands from the timelines of Matrix rooms.
 
-    Matrix does not mark bots. They should send notices, so the reactions of whoever has sent one do not count.
+    A thread's relations would not do: they lack the plain replies from apps without threads.
+
+    Matrix does not mark bots, but bots should send notices. So the reactions of anybody who has sent a notice are
+    ignored.
     """
 
     client_type = Matrix
@@ -85,7 +88,10 @@ class MatrixListener(StreamListener[Matrix]):
             query["from"] = page["end"]
 
     def _said(self, client: Matrix, event: Event) -> StreamCommand | None:
-        """An event's content is whatever its sender's app wrote, so no shape is taken for granted."""
+        """Returns the command in a Matrix event, or None if it has none.
+
+        The sender's app can put anything in an event's content, so its shape is checked.
+        """
         command: Command | None
         match event["type"], event["content"]:
             case "m.reaction", {"m.relates_to": {"event_id": str(parent_id), "key": str(key)}}:

@@ -1,4 +1,4 @@
-"""Hears commands in Mattermost's threads."""
+"""Polls Mattermost threads for commands."""
 
 from collections.abc import Iterator, Sequence
 from functools import cached_property
@@ -33,7 +33,10 @@ class MattermostListener(ThreadListener[Mattermost]):
         return self._any_client.body(self._any_client.request("GET", "/api/v4/users/me"))
 
     def _glance(self, client: Mattermost, root_ids: Sequence[str]) -> set[str]:
-        """A reaction, too, moves its post's `update_at`."""
+        """Returns those of `root_ids` whose threads have a new or changed post since the last scan.
+
+        A reaction counts as a change, because it moves its post's `update_at`.
+        """
         since = self._newest_change.get(client.destination, 0)
         posts = self._channel_posts(client, {"since": since} if since else {"per_page": 1})
         self._newest_change[client.destination] = max([since, *(post["update_at"] for post in posts)])
@@ -45,7 +48,7 @@ class MattermostListener(ThreadListener[Mattermost]):
 
     def _read(self, client: Mattermost, root_id: str, thread: OpenThread) -> list[Said]:
         answer = client.request("GET", f"/api/v4/posts/{root_id}/thread")
-        # The glance has shown that we may read the channel, so either means that the root was deleted.
+        # The scan has shown that the bot may read the channel, so both statuses mean that the post was deleted.
         if answer.status in (403, 404):
             return []
         found = [said for post in client.body(answer)["posts"].values() for said in self._said_in(post)]

@@ -1,4 +1,4 @@
-"""Hears commands in Slack's threads."""
+"""Polls Slack threads for commands."""
 
 import html
 from collections.abc import Iterator, Sequence
@@ -17,16 +17,19 @@ _FAR_FUTURE = "9999999999"
 
 class SlackListener(ThreadListener[Slack]):
     client_type = Slack
-    # An app may call each method 50 times a minute, and these make 36.
+    # Slack allows 50 calls a minute to each method. Three in each poll make 36.
     glances_per_poll = reads_per_poll = 3
-    # A glance does not show a reaction to a reply.
+    # A scan does not show a reaction to a reply, so threads are read again often.
     polls_between_rereads = 2
 
     def __init__(self, channels: Sequence[ChatSettings]) -> None:
         super().__init__(channels)
         self._looks: dict[str, dict[str, object]] = {}
         self._outside_threads: set[tuple[str, str]] = set()
-        """Our replies that a locked thread did not take. People answer them where they stand."""
+        """The bot's replies that were posted in the channel because their thread was locked.
+
+        People may write commands under them, so each is polled like a thread.
+        """
 
     def obstacles(self, destination: str) -> list[str]:
         client = self.clients[destination]
@@ -62,7 +65,7 @@ class SlackListener(ThreadListener[Slack]):
         messages = {message["ts"]: message for page in pages for message in page.get("messages", ())}
         if root_id == thread.message_ids[0]:
             self._outside_threads |= {(thread.destination, ts) for ts in thread.message_ids[1:] if ts not in messages}
-        # A reaction has no time. Taken first, it cannot undo an `unack` that may have come after it.
+        # Slack gives no time for a reaction. Reactions go first, so that one cannot undo a later `unack`.
         reactions = [
             Said(f"{REACTION} {ts} {user}", user, ACK, None)
             for ts, message in messages.items()

@@ -1,4 +1,4 @@
-"""Hears commands in Telegram, where a reply to one of our messages stands for a thread."""
+"""Polls Telegram for commands. Telegram has no threads, so a command is a reply or a reaction to a bot's message."""
 
 from collections.abc import Iterator, Sequence
 from functools import cached_property
@@ -12,9 +12,16 @@ from alerting.chat.settings import ChatSettings
 from alerting.chat.telegram import ONE_READER, SecondReaderError, Telegram
 
 LONG_POLL = int(POLL_INTERVAL) + 3
-"""Seconds. Telegram reports a second reader only when two long polls overlap, so one must outlast the pause."""
+"""The seconds that a long poll waits.
+
+It must outlast the pause between polls, because Telegram reports a second reader of the bot only when two long polls
+overlap.
+"""
 _SECOND_READER = "second reader"
-"""The stream's position, from a conflict until a long poll runs its full time."""
+"""Stored in place of the read position when Telegram reports that another program polls the bot.
+
+It is removed when a long poll runs its full time without a conflict.
+"""
 _ANSWERS_ARE_LOST = f"another program reads this bot, and takes some of the answers; {ONE_READER}"
 _KINDS = ["message", "message_reaction"]
 _MOST_PAGES = 10
@@ -74,9 +81,10 @@ class TelegramListener(StreamListener[Telegram]):
             raise ChatError(self._any_client.describe(_ANSWERS_ARE_LOST)) from None
 
     def _pages(self, updates: list[Update], position: Any) -> Iterator[tuple[list[StreamCommand], Any]]:
-        """An `offset` makes Telegram drop all earlier updates, so it is sent only after their page was stored.
+        """Yields the commands in `updates`, then those in each further page of updates.
 
-        The offset itself is not stored: after a quiet week, Telegram numbers its updates anew.
+        Asking for the next page makes Telegram drop the earlier updates, so it is done only after the caller has stored
+        the last page. The offset is not stored, because Telegram renumbers its updates after a quiet week.
         """
         for _ in range(_MOST_PAGES):
             yield [said for update in updates for said in self._said(update)], position
@@ -88,7 +96,10 @@ class TelegramListener(StreamListener[Telegram]):
         return list(self._any_client.call("getUpdates", {"allowed_updates": _KINDS, "timeout": 0, **query}))
 
     def _said(self, update: Update) -> list[StreamCommand]:
-        """The update's command, once for each of our topics in its chat: a reaction does not name its topic."""
+        """Returns the command in a Telegram update, or an empty list if it has none.
+
+        The command is listed once for each configured topic of its chat, because a reaction does not name its topic.
+        """
         if reaction := update.get("message_reaction"):
             event, parent, said_id = reaction, reaction, f"reaction {update['update_id']}"
             command = ACK if _EYES in reaction["new_reaction"] and _EYES not in reaction["old_reaction"] else None
