@@ -12,7 +12,7 @@ _SLACK_MENTION = re.compile(r"<@(\w+)(\|[^>]*)?>")
 _NAMED = 10
 
 
-def people_in_reach(routes: Routes, route: Route) -> set[Person]:
+def people_of_channel(routes: Routes, route: Route) -> set[Person]:
     """Returns everybody in the rotas that share the route's chat channel, whether or not they have a shift."""
     keepers = (each.rota for each in routes if each.rota and routes.channel_of(each) is routes.channel_of(route))
     rotas = [keeper.rota for keeper in keepers if keeper.rota]

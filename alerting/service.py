@@ -225,7 +225,7 @@ class AlertingService:
         """Queues the messages that the latest evaluation calls for. Returns True while one waits for a traceback."""
         self._read_rotas_once()
         evaluation, now = self._evaluation(), self._clock()
-        for report in self._report_clock.struck(now) if self._report_clock else ():
+        for report in self._report_clock.due(now) if self._report_clock else ():
             self._writer.submit(partial(request, report))
         listening = Listening(
             works=all(poller.works is not False for poller in self.pollers),

@@ -109,7 +109,7 @@ class RouteSettings(Section):
     @model_validator(mode="after")
     def _selects_something(self) -> Self:
         if self.match == Match():
-            raise ValueError("match needs a dag, owner, tag, project or kind; the top level takes all the rest")
+            raise ValueError("match needs a dag, owner, tag, project or kind; the top level is the default route")
         return self
 
 
@@ -213,7 +213,7 @@ class AlertingSettings(SourceSettings):
         if route.chat is None:
             return self.chat
         if self.chat is None:
-            raise ConfigError(f"route {route.label} has a chat, so the top level needs one for all the rest")
+            raise ConfigError(f"route {route.label} has a chat, so the top level needs a `chat` too")
         return route.chat.on_top_of(self.chat, f"the chat of route {route.label}")
 
     def receivers_of(self, route: RouteSettings) -> ReceiverList:

@@ -102,7 +102,7 @@ def _carry_out(clearing: "Clearing", plan: "Plan") -> "Plan":
     _say(f"Plan {plan.code} is confirmed. Ctrl-C cancels it.")
     try:
         while not plan.outcome:
-            with suppress(runner.Overtaken):
+            with suppress(runner.PlanChanged):
                 clearing.advance(plan)
             with clearing.store.transaction() as state:
                 before, plan = plan, plans.find(state, plan.code) or _lost(plan)

@@ -22,7 +22,7 @@ from alerting.incidents.incident import Incident
 from alerting.incidents.lookup import NoSuchIncident, incidents_called
 from alerting.incidents.notes import as_one_line, assign
 from alerting.noting import note_about
-from alerting.people import people_in_reach, person_called
+from alerting.people import people_of_channel, person_called
 from alerting.rota.document import Person, fold_name
 from alerting.silences import end_silence, silence_dags_of
 from alerting.store.backend import StateError
@@ -70,7 +70,7 @@ def offer_for(problem: Problem, situation: Situation) -> Offer:
     return Offer(
         acknowledge=take,
         unacknowledge=any(each.taken(situation.now) for each in takeable),
-        people=tuple(sorted(people_in_reach(situation.routes, route))) if take and route.chat else (),
+        people=tuple(sorted(people_of_channel(situation.routes, route))) if take and route.chat else (),
         note=True,
         silence=problem.kind.about is About.DAG and problem.severity is not Severity.INFO,
         old_runs=old_runs,
@@ -151,7 +151,7 @@ class _Press:
         routes = self._situation.routes
         with editing(self._state) as records:
             incidents = self._selected_incidents(records)
-            people = people_in_reach(routes, routes.of(incidents[0].labels))
+            people = people_of_channel(routes, routes.of(incidents[0].labels))
             person = person_called(people, request.form.get("person", ""))
             assign(records.ledger, incidents, self._by, *person)
         return f"Assigned to {person.name}: {_titles(incidents)}."
@@ -205,7 +205,7 @@ def _rota_name(login: str, situation: Situation) -> str:
 
     One person's pages and acknowledgements are then counted under one name. The match grants no rights.
     """
-    people = {each for route in situation.routes for each in people_in_reach(situation.routes, route)}
+    people = {each for route in situation.routes for each in people_of_channel(situation.routes, route)}
     same = (each.name for each in people if fold_name(login) in map(fold_name, (each.name, each.handle.lstrip("@"))))
     return min(same, default=login)
 

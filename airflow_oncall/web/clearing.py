@@ -49,8 +49,8 @@ class ClearingPages:
         person = person_acting()
         with self._clearing.store.reading() as state:
             plan = (plans.find(state, code) if state else None) or abort(404, _NO_SUCH_PLAN)
-        lacking = self._clearing.plans.lacking_right(plan, login=person)
-        page = self._renderer.page("plan.html", plan=plan, lacking_right=lacking)
+        lacking = self._clearing.plans.why_forbidden(plan, login=person)
+        page = self._renderer.page("plan.html", plan=plan, why_forbidden=lacking)
         if plan.status in _RELOAD_AFTER:
             page.headers["Refresh"] = str(_RELOAD_AFTER[plan.status])
         return page
@@ -65,7 +65,7 @@ class ClearingPages:
         person = person_acting()
         with self._clearing.store.transaction() as state:
             plan = plans.find(state, code) or abort(404, _NO_SUCH_PLAN)
-            if lacking := self._clearing.plans.lacking_right(plan, login=person):
+            if lacking := self._clearing.plans.why_forbidden(plan, login=person):
                 abort(403, f"Nothing was changed: {lacking}.")
             try:
                 change(state, plan, person)

@@ -69,7 +69,8 @@ class ApiClient:
 
     def fault(self, answer: ApiResponse, cause: object) -> ChatError:
         """Returns the error for an HTTP status that means the same on every service. `cause` is the service's text."""
-        cause = cause or ("too many requests" if answer.status == 429 else "not an answer of its API; check chat.url")
+        if not cause:
+            cause = "too many requests" if answer.status == 429 else "the answer is not from its API; check chat.url"
         reason = self.describe(f"HTTP {answer.status}, {cause}")
         if answer.status == 429 or answer.retry_after:
             return RateLimited(reason, answer.retry_after)

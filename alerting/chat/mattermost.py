@@ -80,5 +80,5 @@ class Mattermost(ApiClient):
         if error.startswith(("model.post.is_valid.msg", "model.post.is_valid.message_length")):
             return MessageRefused(self.describe(cause))
         if cause and answer.status in (403, 404):
-            return ChatError(self.describe(f"{cause} Check chat.channel, and add the bot to its team and to it"))
+            return ChatError(self.describe(f"{cause} Check chat.channel, and add the bot to the team and the channel"))
         return self.fault(answer, cause)

@@ -25,7 +25,7 @@ class Refusal(OncallError):
     """Airflow refused a request, or its answer rules out the clear. Nothing changed, and a retry would not help."""
 
 
-class RunNow(NamedTuple):
+class RunSnapshot(NamedTuple):
     """A run and its task instances, as the API shows them."""
 
     row: Json
@@ -70,18 +70,18 @@ class Airflow:
             raise Refusal(f"{self._transport.url} has no DAG {dag_id}")
         return dag
 
-    def run(self, dag_id: str, run_id: str) -> RunNow:
+    def run(self, dag_id: str, run_id: str) -> RunSnapshot:
         if (row := self._api.run(dag_id, run_id)) is None:
             raise Refusal(f"{self._transport.url} has no run {run_id} of {dag_id}")
         # The run is read first, so that the tasks of a run that has finished are final.
         instances = self._api.instances_of_runs(dag_id, {run_id: indexed_date(row)})
-        return RunNow(row, [each for each in instances if each["dag_run_id"] == run_id])
+        return RunSnapshot(row, [each for each in instances if each["dag_run_id"] == run_id])
 
     def first_run_from(self, dag_id: str, date: float) -> str | None:
         newest_first = list(self._api.runs(dag_id, **self._api.dated(date - 1)))
         return str(newest_first[-1]["dag_run_id"]) if newest_first else None
 
-    def later_successes(self, run: RunNow, ended_since: float) -> list[str]:
+    def later_successes(self, run: RunSnapshot, ended_since: float) -> list[str]:
         filters = {
             "state": "success",
             "end_date_gte": to_iso(ended_since),
@@ -89,15 +89,15 @@ class Airflow:
         }
         return [row["dag_run_id"] for row in self._api.runs(run.row["dag_id"], **filters)]
 
-    def commit_of_a_rerun(self, dag: Json, run: RunNow) -> str:
+    def commit_of_a_rerun(self, dag: Json, run: RunSnapshot) -> str:
         return str((dag if self._moves_to_the_latest_commit else run.row).get("bundle_version") or "")
 
-    def dry_run(self, run: RunNow, task_ids: Iterable[str], *, downstream: bool = False) -> set[str]:
+    def dry_run(self, run: RunSnapshot, task_ids: Iterable[str], *, downstream: bool = False) -> set[str]:
         """Returns the ids of the tasks that Airflow would clear in this run. Nothing is changed."""
         body = self._body(run, task_ids) | {"dry_run": True, "include_downstream": downstream}
         rows = self._send("POST", run.row["dag_id"], "/clearTaskInstances", {}, body)["task_instances"]
         if any((row["dag_id"], row["dag_run_id"]) != (run.row["dag_id"], run.row["dag_run_id"]) for row in rows):
-            raise Refusal(f"Airflow's dry run for {run.row['dag_id']} reaches into another run")
+            raise Refusal(f"Airflow's dry run for {run.row['dag_id']} lists tasks of another run")
         return {row["task_id"] for row in rows}
 
     def require_the_right_to_clear(self, dag_id: str) -> None:
@@ -108,7 +108,7 @@ class Airflow:
         self.dag(dag_id)
         self._send("POST", dag_id, "/clearTaskInstances", {}, {"dry_run": True, "task_ids": [_NO_SUCH_TASK]})
 
-    def clear(self, run: RunNow, task_ids: Collection[str], note: str) -> None:
+    def clear(self, run: RunSnapshot, task_ids: Collection[str], note: str) -> None:
         """Clears the failed and upstream_failed instances of these tasks.
 
         After any error other than `Refusal`, Airflow may still have cleared them.
@@ -122,7 +122,7 @@ class Airflow:
     def unpause(self, dag_id: str) -> None:
         self._send("PATCH", dag_id, "", {"update_mask": "is_paused"}, {"is_paused": False})
 
-    def _body(self, run: RunNow, task_ids: Iterable[str]) -> Json:
+    def _body(self, run: RunSnapshot, task_ids: Iterable[str]) -> Json:
         """Returns the body of a request to clear these tasks of the run.
 
         It spells out the options, because their defaults differ between Airflow versions and can be configured.

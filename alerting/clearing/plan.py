@@ -93,7 +93,7 @@ class Step:
         return f"{self.dag_id} {self.run_id}"
 
     @property
-    def is_over(self) -> bool:
+    def has_ended(self) -> bool:
         return self.state not in (StepState.WAITING, StepState.SENT, StepState.CLEARED)
 
     def task_names(self, most: int = _NAMED_TASKS) -> str:

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 
-from alerting.clearing.airflow import Airflow, Refusal, RunNow
+from alerting.clearing.airflow import Airflow, Refusal, RunSnapshot
 from alerting.clearing.cause import find_cause
 from alerting.clearing.plan import ALL_OFFERS, Need, Offer, Plan, Status, Step
 from alerting.matching import labels_of
@@ -42,7 +42,9 @@ def make_plan(asked: Plan, evaluation: Evaluation, routes: Routes, connect: Call
     for candidate in candidates:
         planner.add(candidate)
     if planner.surplus:
-        planner.left_out.append(f"A plan holds {MOST_STEPS} runs. For the other {planner.surplus}, ask again after it.")
+        planner.left_out.append(
+            f"A plan clears at most {MOST_STEPS} runs. For the other {planner.surplus}, ask again when it has finished."
+        )
     left_out = tuple(dict.fromkeys(planner.left_out))
     return replace(plan, steps=tuple(planner.steps.values()), offers=offers, left_out=left_out)
 
@@ -52,7 +54,8 @@ def _commands(release: Release, candidates: Sequence[Candidate]) -> tuple[str, .
         clear_command(release, each.run, only_failed=True) + f"  # only if you want it: {each.doubt}" * bool(each.doubt)
         for each in candidates
     )
-    return ("Before 2.4, Airflow's API cannot clear a run. Run each of these when the last has succeeded:", *commands)
+    advice = "Before 2.4, Airflow's API cannot clear a run. Run these in order, waiting for each run to succeed:"
+    return (advice, *commands)
 
 
 def _key(run: Run) -> str:
@@ -129,7 +132,7 @@ class _Planner:
             unpauses=dag["is_paused"] and not any(step.dag_id == run.dag_id for step in self.steps.values()),
         )
 
-    def _tasks(self, candidate: Candidate, now: RunNow) -> set[str]:
+    def _tasks(self, candidate: Candidate, now: RunSnapshot) -> set[str]:
         """Returns the tasks to clear in this run: those that failed because of the cause, and those they block.
 
         The reason for leaving out any other failed task is added to `left_out`.
@@ -138,7 +141,7 @@ class _Planner:
         if not failed and now.row["state"] == "failed":
             command = clear_command(self._verdicts.links.release, run, only_failed=False)
             self._leave_out(run, f"it has no failed task, as after a timeout. To repeat all its tasks: {command}")
-        reasons = {task_id: why for task_id in sorted(failed) if (why := self._obstacle(candidate, task_id))}
+        reasons = {task_id: why for task_id in sorted(failed) if (why := self._reason_to_leave_out(candidate, task_id))}
         for task_id in sorted(self._triggers_that_have_run(run, now)):
             target = self._triggered_by(run, task_id) or "another DAG"
             reasons[task_id] = (
@@ -154,7 +157,7 @@ class _Planner:
             self._leave_out(run, f"Airflow's dry run does not list {some_of(missing, 3)}. Look at the run in Airflow")
         return listed - reasons.keys() if own & listed else set()
 
-    def _obstacle(self, candidate: Candidate, task_id: str) -> str:
+    def _reason_to_leave_out(self, candidate: Candidate, task_id: str) -> str:
         """Returns why a failed task must be left out of the plan, or "" if it can be cleared."""
         run, origins = candidate.run, candidate.waits.get(task_id)
         if origins is None:
@@ -165,12 +168,12 @@ class _Planner:
         failed = [origin.run for origin in origins if origin.trouble is Trouble.FAILED and origin.run]
         missing = [other for other in failed if other not in self.steps]
         unmet = self._cascade.unmet(run, task_id)
-        missing += [other for other, task_ids in unmet if other.finished and not self._mends(other, task_ids)]
+        missing += [other for other, task_ids in unmet if other.finished and not self._makes_succeed(other, task_ids)]
         if missing:
             return f"needs {missing[0].dag_id} {missing[0].run_id}, which this plan does not make succeed"
         return ""
 
-    def _mends(self, run: Run, task_ids: TaskIds) -> bool:
+    def _makes_succeed(self, run: Run, task_ids: TaskIds) -> bool:
         step = self.steps.get(run)
         return step is not None and self._cascade.lineage(run, task_ids).isdisjoint(step.left_out)
 
@@ -188,7 +191,7 @@ class _Planner:
                     needs.append(Need(other.dag_id, other.run_id, task_ids, date))
         return tuple(dict.fromkeys(needs))
 
-    def _triggers_that_have_run(self, run: Run, now: RunNow) -> set[str]:
+    def _triggers_that_have_run(self, run: Run, now: RunSnapshot) -> set[str]:
         """Returns the run's failed or upstream_failed trigger tasks that may already have triggered their DAG.
 
         Clearing one could trigger that DAG twice. A trigger task that never ran is safe to clear, and is left out.

@@ -60,7 +60,7 @@ class Plans:
     def __init__(self, settings: ActionSettings, routes: Routes, renderer: Renderer, public_url: str | None) -> None:
         self._allowed, self._routes, self._renderer, self._public_url = settings.allowed, routes, renderer, public_url
 
-    def lacking_right(self, plan: Plan, *, chat_ids: Collection[str] = (), login: str = "") -> str:
+    def why_forbidden(self, plan: Plan, *, chat_ids: Collection[str] = (), login: str = "") -> str:
         """Returns why this person may not confirm or cancel the plan, or "" if they may.
 
         The person is identified by chat id or login name, never by a display name, which anybody can choose.

@@ -7,7 +7,7 @@ change. A process that finds a step in that state asks Airflow whether the reque
 from collections.abc import Callable
 from dataclasses import replace
 
-from alerting.clearing.airflow import Airflow, Refusal, RunNow
+from alerting.clearing.airflow import Airflow, Refusal, RunSnapshot
 from alerting.clearing.plan import Need, Plan, Status, Step, StepState
 from exporter.errors import SourceError
 from exporter.settings import DAY, MINUTE
@@ -20,7 +20,7 @@ ARRIVES_WITHIN = 2 * MINUTE
 _NAMED_TASKS = 3
 
 
-class Overtaken(Exception):
+class PlanChanged(Exception):
     """The stored plan has changed meanwhile: somebody has cancelled it, or another process has moved it on."""
 
 
@@ -30,7 +30,7 @@ class _Stop(Exception):
 
 class Runner:
     def __init__(self, plan: Plan, store: Callable[[Plan, Plan], None], clock: Callable[[], float]) -> None:
-        """`store(old, new)` must save the changed plan, or raise `Overtaken` if the stored plan is no longer `old`."""
+        """`store(old, new)` must save the new plan, or raise `PlanChanged` if the stored plan is no longer `old`."""
         self._plan, self._store, self._clock = plan, store, clock
 
     def advance(self, connect: Callable[[], Airflow]) -> None:
@@ -70,7 +70,7 @@ class Runner:
         for step in self._plan.steps:
             if step.state is StepState.WAITING:
                 self._clear_if_ready(step)
-        is_done = all(step.is_over for step in self._plan.steps)
+        is_done = all(step.has_ended for step in self._plan.steps)
         self._save(self._plan.ended(Status.DONE) if is_done else replace(self._plan, reason=""))
 
     def _clear_if_ready(self, step: Step) -> None:
@@ -95,7 +95,7 @@ class Runner:
 
         A DAG's runs are cleared one at a time, so that an older run cannot finish after a newer one.
         """
-        return step == next(each for each in self._plan.steps if each.dag_id == step.dag_id and not each.is_over)
+        return step == next(each for each in self._plan.steps if each.dag_id == step.dag_id and not each.has_ended)
 
     def _is_met(self, need: Need, step: Step) -> bool:
         """Whether the upstream run or tasks in `need` have succeeded.
@@ -113,11 +113,11 @@ class Runner:
             return True
         if run.finished and ours is None:
             raise _Stop(f"{step.dag_id} needs {need.dag_id} {run_id}, which has not succeeded")
-        if run.finished and ours and ours.is_over:
+        if run.finished and ours and ours.has_ended:
             self._save_step(step, StepState.SKIPPED, f"it needs {need.dag_id}, which has not succeeded")
         return False
 
-    def _unchanged_run(self, step: Step) -> RunNow:
+    def _unchanged_run(self, step: Step) -> RunSnapshot:
         """Reads the step's run from Airflow again, and returns it.
 
         Stops the plan if the tasks to clear or the DAG's commit have changed since the plan was made, or if the DAG is

@@ -12,7 +12,7 @@ from alerting.clearing.airflow import Airflow
 from alerting.clearing.cause import SeveralCauses, cause_of
 from alerting.clearing.plan import Plan, Status
 from alerting.clearing.planner import make_plan
-from alerting.clearing.runner import Overtaken, Runner
+from alerting.clearing.runner import PlanChanged, Runner
 from alerting.isolation import isolated
 from alerting.routes import Routes
 from alerting.settings import ActionSettings
@@ -77,7 +77,7 @@ class Clearing:
             if not (here := [plan for plan in found if plan and plan.thread == heard.thread]):
                 raise OncallError(f"this thread has no plan {command.remark or 'to cancel'}")
             for plan in here:
-                if lacking := self.plans.lacking_right(plan, chat_ids=heard.author.handles):
+                if lacking := self.plans.why_forbidden(plan, chat_ids=heard.author.handles):
                     raise OncallError(lacking)
             for plan in here:
                 (self.plans.confirm if command.verb is Verb.CONFIRM else self.plans.cancel)(state, plan, by)
@@ -92,7 +92,7 @@ class Clearing:
             active = plans.active(state)
         for plan in active:
             # The store logs its own faults.
-            with isolated(f"plan {plan.code}"), suppress(Overtaken, StateError):
+            with isolated(f"plan {plan.code}"), suppress(PlanChanged, StateError):
                 self.advance(plan)
 
     def make(self, asked: Plan) -> Plan:
@@ -125,7 +125,7 @@ class Clearing:
     def _replace(self, old: Plan, new: Plan) -> None:
         with self.store.transaction() as state:
             if self._stopped.is_set() or plans.find(state, old.code) != old:
-                raise Overtaken
+                raise PlanChanged
             self.plans.put(state, new)
         self._on_change()
 

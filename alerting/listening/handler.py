@@ -12,7 +12,7 @@ from alerting.incidents.commands import LONGEST_REMARK, acknowledge, unacknowled
 from alerting.incidents.incident import Incident
 from alerting.incidents.ledger import Ledger
 from alerting.incidents.notes import add_note, assign
-from alerting.people import people_in_reach, person_called
+from alerting.people import people_of_channel, person_called
 from alerting.routes import Routes
 from alerting.silences import silence_dags_of
 from alerting.store.records import Records, editing
@@ -69,7 +69,7 @@ class _Handling:
         self._ledger, self._routes, self._secrets, self._evaluation = records.ledger, routes, secrets, evaluation
         # A thread that closed long ago is not in the records, and counts as one with no members.
         self._thread = records.threads.get(heard.thread) or Thread(heard.thread, "", Shape.SINGLE, state.now)
-        self._people = people_in_reach(routes, routes.named(self._thread.route))
+        self._people = people_of_channel(routes, routes.named(self._thread.route))
         self._known_until = max(heard.at or state.now, self._thread.opened) + CLOCK_SKEW
         self._ends = min(heard.at or state.now, state.now) + (heard.command.seconds or 0)
         """When a snooze or a silence ends. Its length counts from when the command was written."""
@@ -85,7 +85,7 @@ class _Handling:
             **dict.fromkeys((Verb.CLEAR, Verb.CONFIRM, Verb.CANCEL), self._plan),
         }
         if verb not in actions:
-            why = "mistyped" if mistyped else self._take_or_let_go()
+            why = "mistyped" if mistyped else self._acknowledge_or_explain()
             return (
                 ("help", {"why": why, "verb": str(verb), "longest_snooze_days": LONGEST_SNOOZE_DAYS}) if why else None
             )
@@ -106,7 +106,7 @@ class _Handling:
         names = (each.name for each in self._people if each.handle.removeprefix("@").casefold() in handles)
         return min(names, default=self._heard.author.name)
 
-    def _take_or_let_go(self) -> str | None:
+    def _acknowledge_or_explain(self) -> str | None:
         """Carries out `ack`, `snooze`, `unack` or `help`.
 
         Returns None if it has changed the incidents. Otherwise it returns the `why` variable of the `help` template,
@@ -116,12 +116,12 @@ class _Handling:
         if verb is Verb.HELP:
             return "asked"
         if verb is Verb.UNACK:
-            incidents = self._incidents(_members_in_question(self._thread, ledger, self._routes))
+            incidents = self._incidents(_targeted_members(self._thread, ledger, self._routes))
             if not any(incident.taken(ledger.now) for incident in incidents):
                 return "not_taken"
             unacknowledge(ledger, incidents, self._by)
             return None
-        if not (incidents := self._meant()):
+        if not (incidents := self._targeted_incidents()):
             return "nothing_open"
         until = self._ends if verb is Verb.SNOOZE else None
         if until is not None and until <= ledger.now:
@@ -144,7 +144,7 @@ class _Handling:
         return {"items": _names(dict.fromkeys(each.subject for each in incidents))}
 
     def _assign(self) -> dict[str, Any] | None:
-        if not (incidents := self._meant()):
+        if not (incidents := self._targeted_incidents()):
             raise OncallError(_NOTHING_OPEN)
         typed = self._command.remark
         spellings = self._heard.author.handles if typed.casefold() in ("me", "myself") else [typed]
@@ -174,8 +174,8 @@ class _Handling:
         self._handle_plan(self._heard, self._state, self._by, list(subjects))
         return None
 
-    def _meant(self) -> list[Incident]:
-        members = _members_in_question(self._thread, self._ledger, self._routes)
+    def _targeted_incidents(self) -> list[Incident]:
+        members = _targeted_members(self._thread, self._ledger, self._routes)
         return self._incidents(_known_to_the_author(members, self._thread, self._ledger, self._known_until))
 
     def _incidents(self, members: Sequence[Member]) -> list[Incident]:
@@ -186,7 +186,7 @@ def _names(names: Collection[str]) -> list[dict[str, str]]:
     return [{"name": name} for name in names]
 
 
-def _members_in_question(thread: Thread, ledger: Ledger, routes: Routes) -> list[Member]:
+def _targeted_members(thread: Thread, ledger: Ledger, routes: Routes) -> list[Member]:
     """Returns the thread's unresolved incidents that a command such as `ack` applies to.
 
     Symptoms are left out unless only symptoms remain, because a symptom that outlives its root cause must still page.

@@ -26,8 +26,8 @@ from exporter.settings import MINUTE
 log = logging.getLogger(__name__)
 
 _CURSOR = "cursor"
-CLOSED_THREADS_HEARD = 5
-UPKEEP = 5 * MINUTE
+CLOSED_THREADS_POLLED = 5
+CHECK_EVERY = 5 * MINUTE
 LONGEST_CATCHING_UP = 2 * MINUTE
 
 
@@ -47,7 +47,7 @@ class Poller:
         self._stopped = threading.Event()
 
     def start(self) -> None:
-        self._fall_behind()
+        self._start_catching_up()
         threading.Thread(target=self._loop, name="chat commands", daemon=True).start()
 
     def stop(self) -> None:
@@ -68,20 +68,20 @@ class Poller:
         """Reads and handles new commands, if this replica is the leader. Returns the seconds until the next poll."""
         if not self._store.leading:
             self._faults = {}
-            self._fall_behind()
+            self._start_catching_up()
             return POLL_INTERVAL / 5
         try:
             self._read_commands()
-            self._note("", None)
-            self._upkeep()
+            self._record_result("", None)
+            self._check_one_channel()
         except StateError:
             # The store logs its own errors. Commands that it did not save are read again at the next poll.
             return POLL_INTERVAL
         except RateLimited as error:
-            self._note("", error)
+            self._record_result("", error)
             return max(POLL_INTERVAL, min(error.retry_after, LONGEST_RETRY_AFTER))
         except Exception as error:
-            self._note("", error)
+            self._record_result("", error)
         if self._listener.has_read_all or self._faults[""]:
             self._catching_up_until = -math.inf
         return POLL_INTERVAL
@@ -90,7 +90,7 @@ class Poller:
         while not self._stopped.wait(self.poll()):
             pass
 
-    def _fall_behind(self) -> None:
+    def _start_catching_up(self) -> None:
         self._catching_up_until = time.monotonic() + LONGEST_CATCHING_UP
 
     def _read_commands(self) -> None:
@@ -109,30 +109,30 @@ class Poller:
             if batch.commands:
                 self._on_heard()
 
-    def _upkeep(self) -> None:
+    def _check_one_channel(self) -> None:
         """Checks that one channel's commands can be read, and deletes the cursors of its closed threads.
 
         This finds a missing permission before somebody needs a command. A poll checks only one channel, to stay within
         the rate limit.
         """
         destination = min(self._checked_at, key=self._checked_at.__getitem__)
-        if time.monotonic() - self._checked_at[destination] < UPKEEP or self._stopped.is_set():
+        if time.monotonic() - self._checked_at[destination] < CHECK_EVERY or self._stopped.is_set():
             return
         self._checked_at[destination] = time.monotonic()
         try:
             self._listener.obstacles(destination)
-            self._note(destination, None)
+            self._record_result(destination, None)
         except ChatError as error:
-            self._note(destination, error)
+            self._record_result(destination, error)
         with suppress(StateError), self._store.transaction() as state:
             drop_cursors_of_closed_threads(state, [destination])
 
-    def _note(self, where: str, error: Exception | None) -> None:
+    def _record_result(self, where: str, error: Exception | None) -> None:
         reason = None
         if error:
             reason = str(error) if isinstance(error, ChatError) else f"{type(error).__name__}: {first_line(error)}"
         if reason and reason not in self._faults.values():
-            log.warning("cannot hear answers in the chat: %s", reason)
+            log.warning("cannot read commands from the chat: %s", reason)
         self._faults = self._faults | {where: reason}
 
 
@@ -143,7 +143,7 @@ def open_threads(state: State) -> list[OpenThread]:
     yet is left out.
     """
     closed = select(ThreadRow.id).where(ThreadRow.closed > state.now - RECENTLY_CLOSED)
-    just_closed = closed.order_by(ThreadRow.closed.desc(), ThreadRow.id).limit(CLOSED_THREADS_HEARD)
+    just_closed = closed.order_by(ThreadRow.closed.desc(), ThreadRow.id).limit(CLOSED_THREADS_POLLED)
     query = (
         select(OutboxMessage.thread, OutboxMessage.key, OutboxMessage.destination, OutboxMessage.remote_id)
         .join(ThreadRow, ThreadRow.id == OutboxMessage.thread)

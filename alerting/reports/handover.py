@@ -55,8 +55,10 @@ class Handover:
 
     def due(self, evaluation: Evaluation, overview: Overview, state: State, just_paged: Collection[str]) -> list[Draft]:
         now, notes = state.now, []
-        shifts = {route: self._follow(route, state) for route in self._routes if route.rota and route.rota.rota}
-        for (channel, person), routes in self._desks([each for each in shifts if shifts[each].note_due], now).items():
+        shifts = {route: self._current_shift(route, state) for route in self._routes if route.rota and route.rota.rota}
+        for (channel, person), routes in self._by_channel_and_person(
+            [each for each in shifts if shifts[each].note_due], now
+        ).items():
             if all(shifts[route].waits_for_hours and not route.may_mention(now) for route in routes):
                 continue
             since = min(shifts[route].covers_from for route in routes)
@@ -76,14 +78,14 @@ class Handover:
 
     def by_hand(self, evaluation: Evaluation, overview: Overview, state: State | None, now: float) -> Iterator[Draft]:
         """Yields the handover notes that somebody asked for. They cover the previous shift too, and mention nobody."""
-        for (channel, person), routes in self._desks(list(self._routes), now).items():
+        for (channel, person), routes in self._by_channel_and_person(list(self._routes), now).items():
             shifts = [shift for route in routes if state and (shift := _stored(route, state))]
             since = min((shift.covers_from for shift in shifts), default=now - DAY)
             if contents := self._contents(routes, evaluation, overview, state, now, since):
                 context = contents | {"on_duty": person, "mention": False}
                 yield Draft(f"handover-by-hand-{now}@{routes[0].name}", "handover", context, route=channel.name)
 
-    def _follow(self, route: Route, state: State) -> SeenShift:
+    def _current_shift(self, route: Route, state: State) -> SeenShift:
         person, last = route.on_duty(state.now), _stored(route, state)
         handle = person.handle if person else ""
         if last and last.handle == handle:
@@ -94,16 +96,18 @@ class Handover:
             began = max(attendance.first, state.now - DAY) if attendance else state.now
             shift = SeenShift(handle, began, began)
         else:
-            untold = last.note_due or not last.handle
-            shift = SeenShift(handle, state.now, last.covers_from if untold else last.began, note_due=bool(person))
+            got_no_note = last.note_due or not last.handle
+            shift = SeenShift(handle, state.now, last.covers_from if got_no_note else last.began, note_due=bool(person))
         state.put(_RECORD, route.name, shift)
         return shift
 
-    def _desks(self, routes: Sequence[Route], now: float) -> dict[tuple[Route, Person | None], list[Route]]:
-        desks = defaultdict(list)
+    def _by_channel_and_person(
+        self, routes: Sequence[Route], now: float
+    ) -> dict[tuple[Route, Person | None], list[Route]]:
+        grouped = defaultdict(list)
         for route in routes:
-            desks[self._routes.channel_of(route), route.on_duty(now)].append(route)
-        return desks
+            grouped[self._routes.channel_of(route), route.on_duty(now)].append(route)
+        return grouped
 
     def _contents(
         self,

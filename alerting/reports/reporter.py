@@ -40,7 +40,7 @@ class ReportClock:
     def __init__(self, now: float) -> None:
         self._last = now
 
-    def struck(self, now: float) -> list[Report]:
+    def due(self, now: float) -> list[Report]:
         """Returns the periodic reports for which a new period, such as a new hour, has begun since the last call."""
         last, self._last = self._last, now
         return [report for report, period in PERIODS.items() if now // period > last // period]
@@ -172,7 +172,7 @@ class Reporter:
         state.put(Report.HOURLY, _suffixed("posted", channel), now // HOUR * HOUR)
 
         items = [problem_item(each, answers[each[0].id], now, self._secrets) for each in roots.values()]
-        route = _route_owed_a_page(
+        route = _route_to_page(
             answers[each[0].id] for key, each in roots.items() if json.dumps(key) not in listed_before
         )
         context = {"now": now, "mention": route is not None, "on_duty": (route or channel).on_duty(now)}
@@ -218,7 +218,7 @@ class Reporter:
         return freshness_drafts(day, reading, now, self._secrets)
 
 
-def _route_owed_a_page(new_in_the_report: Iterable[WhoIsPaged]) -> Route | None:
+def _route_to_page(new_in_the_report: Iterable[WhoIsPaged]) -> Route | None:
     """Returns the route of a problem that is due to page but has no stored incident, or None.
 
     This happens when the report is requested while `serve` is down. The report then mentions that route's person on

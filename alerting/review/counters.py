@@ -46,7 +46,9 @@ class Counters:
             counted = {step for each in changed if each.id in old for step in self._increments(old[each.id])}
             current = {step for each in changed for step in self._increments(each) if step.time >= leading_since}
             self._add(*(step.sample for step in current - counted))
-        self._add(*(catalog.DAG_RECOVERY_SECONDS.sample(0, each.subject) for each in changed if _costs(each)))
+        self._add(
+            *(catalog.DAG_RECOVERY_SECONDS.sample(0, each.subject) for each in changed if _is_open_dag_root_cause(each))
+        )
         self._count_metric_days(before, after, leading_since)
         # Replace the list instead of changing it, because other threads read it.
         self.samples = [metric.sample(value, *labels) for (metric, labels), value in self._totals.items()]
@@ -84,5 +86,5 @@ class Counters:
         yield from (_Increment(time, incident.id, sample) for time, sample in samples)
 
 
-def _costs(incident: PastIncident) -> bool:
+def _is_open_dag_root_cause(incident: PastIncident) -> bool:
     return incident.live and incident.cause is None and incident.kind.about is About.DAG

@@ -36,14 +36,14 @@ def keep_errors(state: State, before: Mapping[str, Incident], ledger: Ledger, ev
     last_failed = _last_failures(state, list(new.values())) if new else {}
     for incident in changed:
         old = before.get(incident.id)
-        faults = tuple(_kept(state, incident, fault, old) for fault in incident.faults)
+        faults = tuple(_store_error(state, incident, fault, old) for fault in incident.faults)
         updated = replace(incident, faults=faults)
         if incident.id in new:
             times = (last_failed.get(incident.subject), _last_failed_run(incident, evaluation))
             updated = replace(updated, failed_before=max(filter(None, times), default=None))
         # An error can become known after its recovery.
         if not incident.unresolved and (old is None or (old.status, old.faults) != (incident.status, faults)):
-            _keep_ending(state, incident, evaluation)
+            _store_ending(state, incident, evaluation)
         ledger.put(updated)
 
 
@@ -92,7 +92,7 @@ def error_samples(ledger: Ledger) -> Iterator[Sample]:
             yield catalog.DAG_ERROR_SEEN_BEFORE.sample(seen.times, incident.subject)
 
 
-def _kept(state: State, incident: Incident, fault: Fault, old: Incident | None) -> Fault:
+def _store_error(state: State, incident: Incident, fault: Fault, old: Incident | None) -> Fault:
     """Stores the fault's error, and returns the fault with that error's earlier occurrences filled in.
 
     An incomplete error is not stored, because "the command failed" would look like the same error every time.
@@ -137,7 +137,7 @@ def _last_failed_run(incident: Incident, evaluation: Evaluation) -> float | None
     return max((end for end in ends if end and end > airflow.now - ONE_OFF_WITHIN), default=None)
 
 
-def _keep_ending(state: State, incident: Incident, evaluation: Evaluation) -> None:
+def _store_ending(state: State, incident: Incident, evaluation: Evaluation) -> None:
     """Stores how each of the resolved incident's errors ended, such as by a clear or a deploy.
 
     This covers only each fault's last error, because the fix for an error that another one replaced is unknown.

@@ -149,7 +149,7 @@ def _costs(
             dag_id,
             len(pages_by_dag[dag_id]),
             sum(page.at_night for page in pages_by_dag[dag_id]),
-            _covered(map(_life, incidents), since, end),
+            _covered(map(_open_period, incidents), since, end),
             len(incidents),
             len({held for each in incidents for held in history.held_up(each)}),
         )
@@ -162,13 +162,15 @@ def _spread(seconds: Iterable[float | None]) -> Spread | None:
     return Spread(len(known), median(known), max(known)) if known else None
 
 
-def _life(incident: PastIncident) -> tuple[float, float]:
+def _open_period(incident: PastIncident) -> tuple[float, float]:
     return incident.opened, float("inf") if incident.ended is None else incident.ended
 
 
 def _blind_spells(history: History) -> list[Sequence[float]]:
     spells: list[Sequence[float]] = [
-        _life(each) for each in history.incidents.values() if each.kind is kinds.BLIND and each.subject == "airflow"
+        _open_period(each)
+        for each in history.incidents.values()
+        if each.kind is kinds.BLIND and each.subject == "airflow"
     ]
     if attendance := history.attendance:
         spells += attendance.absences

@@ -25,7 +25,7 @@ from exporter.settings import DAY, MINUTE
 STALE_AFTER = MINUTE
 """The copy is refreshed this often even without new events, because some changes create no event."""
 _PAGES = (EventType.MENTIONED, EventType.ESCALATED)
-_ANSWERS = (EventType.ACKNOWLEDGED, EventType.SNOOZED)
+_ACKNOWLEDGEMENTS = (EventType.ACKNOWLEDGED, EventType.SNOOZED)
 _COLUMNS = (
     *(
         IncidentRow.id,
@@ -188,7 +188,7 @@ def _incidents(state: State, routes: Routes, which: ColumnElement[bool]) -> dict
     events = defaultdict(list)
     of_interest = select(EventRow.incident_id, EventRow.time, EventRow.type, EventRow.by, EventRow.data).where(
         EventRow.incident_id.in_(select(IncidentRow.id).where(which)),
-        EventRow.type.in_((*_PAGES, *_ANSWERS, EventType.WORSENED, EventType.NOTED)),
+        EventRow.type.in_((*_PAGES, *_ACKNOWLEDGEMENTS, EventType.WORSENED, EventType.NOTED)),
     )
     for event in state.session.execute(of_interest.order_by(EventRow.id)):
         events[event.incident_id].append(event)
@@ -202,7 +202,7 @@ def _incidents(state: State, routes: Routes, which: ColumnElement[bool]) -> dict
         route = route_by_subject.get(key) or route_by_subject.setdefault(
             key, routes.of(Labels.from_json(kind, row.labels))
         )
-        answer = next((event for event in events[row.id] if event.type in _ANSWERS), None)
+        answer = next((event for event in events[row.id] if event.type in _ACKNOWLEDGEMENTS), None)
         pages = tuple(
             _page(event.time, event.by, event.data.get("thread", row.id), route, event.type)
             for event in events[row.id]

@@ -39,7 +39,7 @@ class UnreadableEvent(NamedTuple):
     title: str
     guest: Guest | None
     fault: str
-    over_by: float
+    ended_before: float
     """A time by which the event has surely ended. It may be infinite."""
 
 
@@ -102,7 +102,7 @@ def _take_out_unreadable(calendar: Any) -> list[UnreadableEvent]:
         if part.name == "VEVENT" and (fault := _fault_in_times(part) or _fault_in_rules(part)):
             title = _title(part)
             text = f"the event {title[:60]!r} {fault}"
-            unreadable.append(UnreadableEvent(title, _only_guest(part), text, _over_by(part)))
+            unreadable.append(UnreadableEvent(title, _only_guest(part), text, _ended_before(part)))
         else:
             kept.append(part)
     calendar.subcomponents = kept
@@ -138,7 +138,7 @@ def _fault_in_rules(event: Any) -> str | None:
     return None
 
 
-def _over_by(event: Any) -> float:
+def _ended_before(event: Any) -> float:
     """Returns a time by which the event has surely ended, judged by its dates plus two days for the time zone."""
     broken = {name for name, _ in event.errors}
     if broken & {"DTSTART", "RECURRENCE-ID", "RRULE", None} or "DTSTART" not in event or "RDATE" in event:

@@ -122,7 +122,7 @@ class Rota:
 
         None of these events looks like a shift, because the calendar would have been refused if one did.
         """
-        return [each.fault for each in self._calendar.unreadable if each.over_by > now] if self._calendar else []
+        return [each.fault for each in self._calendar.unreadable if each.ended_before > now] if self._calendar else []
 
     def _regular(self, now: float) -> list[Duty]:
         """Returns the shifts, without overrides, that cover at least a year from `now`.
@@ -156,10 +156,10 @@ class Rota:
         ]
         other_names = filter(None, [self._document.fallback, *self._named_backup()])
         finder = ShiftFinder(events, self._people.values(), other_names, self._calendar.name)
-        shifts, left_out = finder.sort_out()
+        shifts, left_out = finder.classify()
         # At equal priority the shorter shift wins, because that is how a stand-in is entered.
         shifts.sort(key=lambda each: (each.priority, each.start - each.end, each.start, each.person), reverse=True)
-        coming = (each for each in self._calendar.unreadable if each.over_by > time.time())
+        coming = (each for each in self._calendar.unreadable if each.ended_before > time.time())
         faults = [each.fault for each in coming if finder.could_be_a_shift(each.title, each.guest)]
         return _CalendarShifts(
             [Duty(each.start, each.end, each.person, "calendar") for each in shifts], left_out, faults

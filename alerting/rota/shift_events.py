@@ -239,7 +239,7 @@ class ShiftFinder:
             if reading.stranger and (reading.says_on_call or bare_names_count)
         }
 
-    def sort_out(self) -> tuple[list[ShiftEvent], list[LeftOut]]:
+    def classify(self) -> tuple[list[ShiftEvent], list[LeftOut]]:
         judged = [self._judge(event) for event in self._events]
         shifts = [each for each in judged if isinstance(each, ShiftEvent)]
         return shifts, sorted(each for each in judged if isinstance(each, LeftOut))

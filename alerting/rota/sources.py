@@ -126,7 +126,8 @@ class RotaVariable:
         except SourceError as error:
             reason = f"{self.name} cannot be read: {error}"
             if _NO_GRANT.search(str(error)):
-                raise SourceError(f"{reason}; GRANT SELECT (key, val, is_encrypted) ON variable to our role") from error
+                remedy = "GRANT SELECT (key, val, is_encrypted) ON variable to the user in airflow.database_url"
+                raise SourceError(f"{reason}; {remedy}") from error
             raise DatabaseOutOfReachError(reason) from error
         if row is None:
             raise ConfigError(f"{self.name} is not in the database; create it under Admin, Variables")

@@ -40,8 +40,9 @@ def _nobody_announces(job: JobQueries, announces: bool) -> Rule:
         labels=(),
         severity=Severity.PAGE,
         summary="No replica of {{ $labels.job }} announces failures",
-        description="The replica that has the chat and the receivers is down, or all stand by, so quiet means nothing:"
-        " watch the dashboard. Start that replica, or read in the standby's log why it does not take over.",
+        description="No failure will be posted or paged: the replica with the chat and the receivers is down, or all"
+        " are on standby. Watch the dashboard."
+        " Start that replica, or read in a standby's log why it does not take over.",
         advice="If you removed `chat` and `receivers` on purpose, deliver the rules again;"
         " the alert then ends within a day.",
         panel=Panel.MONITORING,
@@ -58,8 +59,8 @@ def monitoring_rules(job: JobQueries, announces: bool) -> list[Rule]:
             query=f"{job.per_replica(catalog.OUTBOX_STALLED)} > 0",
             labels=("instance",),
             severity=Severity.PAGE,
-            summary="Chat messages are held up on {{ $labels.instance }}",
-            description="They are kept and tried again, but nobody hears of failures meanwhile: watch the dashboard."
+            summary="Chat messages cannot be delivered from {{ $labels.instance }}",
+            description="They are kept and retried, but until then no failure reaches the chat: watch the dashboard."
             " For the cause: airflow-oncall doctor",
             advice="Renew the token, invite the bot back, or wait for the chat to recover.",
             panel=Panel.MONITORING,
@@ -69,10 +70,10 @@ def monitoring_rules(job: JobQueries, announces: bool) -> list[Rule]:
             query=f"{job.per_replica(catalog.OUTBOX_UNDELIVERABLE)} > 0",
             labels=("instance",),
             severity=Severity.NOTICE,
-            summary="Chat messages were given up on {{ $labels.instance }}"
+            summary="Undeliverable chat messages were dropped on {{ $labels.instance }}"
             "{{ with $value }}: {{ humanize . }} in 24 h{{ end }}",
-            description="The service's log has the chat's answers."
-            " Check the dashboard for failures that nobody was told of.",
+            description="The service's log has the chat service's errors."
+            " Check the dashboard for failures that were never posted.",
             advice="The alert ends a day after the last such message.",
             panel=Panel.MONITORING,
         ),
@@ -82,7 +83,7 @@ def monitoring_rules(job: JobQueries, announces: bool) -> list[Rule]:
             labels=("instance", "receiver"),
             severity=Severity.PAGE,
             summary="The receiver {{ $labels.receiver }} does not work on {{ $labels.instance }}",
-            description="Its alerts are kept and tried again, but it rings nobody meanwhile: watch the dashboard."
+            description="Its alerts are kept and retried, but until then it notifies nobody: watch the dashboard."
             " The service's log has the cause. To check it: airflow-oncall doctor",
             advice="See [when a receiver is down](paging.md#when-a-receiver-is-down).",
             panel=Panel.MONITORING,

@@ -34,7 +34,7 @@ class LogSearch:
         self._secrets = secrets
         self._on_found = on_found
         self._readers: dict[Attempt, threading.Thread] = {}
-        self._turns: dict[Attempt, tuple[int, float]] = {}
+        self._reads: dict[Attempt, tuple[int, float]] = {}
         """For each attempt: how often its log was read, and when it may be read again."""
 
     def look_for(self, wanted: Sequence[Attempt], release: Release, now: float) -> None:
@@ -42,10 +42,10 @@ class LogSearch:
         if not (self._settings.log_dir or self._server):
             return
         self._readers = {attempt: reader for attempt, reader in self._readers.items() if reader.is_alive()}
-        self._turns = {attempt: self._turns.get(attempt, (0, now)) for attempt in wanted}
-        for attempt, (looks, due) in self._turns.items():
+        self._reads = {attempt: self._reads.get(attempt, (0, now)) for attempt in wanted}
+        for attempt, (looks, due) in self._reads.items():
             if due <= now and attempt not in self._readers and len(self._readers) < READERS:
-                self._turns[attempt] = looks + 1, now + PAUSES[looks]
+                self._reads[attempt] = looks + 1, now + PAUSES[looks]
                 # A daemon, so that a frozen server cannot hold up the exit.
                 reader = threading.Thread(target=self._read, args=(attempt, release), name="task log", daemon=True)
                 self._readers[attempt] = reader

@@ -48,8 +48,8 @@ def test_the_clock_strikes_hourly_and_quarterly():
         return datetime(2026, 11, 4, hour, minute, tzinfo=UTC).timestamp()
 
     clock = ReportClock(at(9, 16))
-    struck = [clock.struck(at(*time)) for time in [(9, 29), (9, 30), (9, 31), (10, 0), (9, 50)]]
-    assert struck == [[], ["freshness"], [], ["hourly", "freshness"], []]
+    due = [clock.due(at(*time)) for time in [(9, 29), (9, 30), (9, 31), (10, 0), (9, 50)]]
+    assert due == [[], ["freshness"], [], ["hourly", "freshness"], []]
 
 
 def test_the_clock_can_be_switched_off(channel):

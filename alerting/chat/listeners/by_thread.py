@@ -27,7 +27,7 @@ REACTION = "reaction"
 """The prefix of a reaction's id. A reaction that is removed and added again counts as a new command."""
 
 
-class Said(NamedTuple):
+class FoundCommand(NamedTuple):
     """A command found in a thread, before its author is known to be a person in the channel."""
 
     id: str
@@ -42,34 +42,34 @@ class Root(NamedTuple):
 
 
 class ThreadListener(Listener[ClientT]):
-    glances_per_poll: int
+    scans_per_poll: int
     reads_per_poll: int
     polls_between_rereads: int
 
     def __init__(self, channels: Sequence[ChatSettings]) -> None:
         super().__init__(channels)
         self._polls = 0
-        self._glanced_in: dict[str, int] = {}
+        self._scanned_in: dict[str, int] = {}
         self._read_in: dict[Root, int] = {}
         self._changed: set[Root] = set()
         self._faults: dict[str, ChatError] = {}
 
     @abstractmethod
-    def _glance(self, client: ClientT, root_ids: Sequence[str]) -> set[str]:
+    def _scan(self, client: ClientT, root_ids: Sequence[str]) -> set[str]:
         """Scans the channel, and returns those of `root_ids` whose threads seem changed since the last scan."""
 
     @abstractmethod
-    def _read(self, client: ClientT, root_id: str, thread: OpenThread) -> list[Said]:
+    def _read(self, client: ClientT, root_id: str, thread: OpenThread) -> list[FoundCommand]:
         """Returns all the commands in the thread whose first message is `root_id`, oldest first."""
 
     @abstractmethod
-    def _member(self, client: ClientT, said: Said) -> Author | None:
+    def _author(self, client: ClientT, said: FoundCommand) -> Author | None:
         """Returns the command's author, or None if that is a bot or somebody outside the channel."""
 
     def _root_ids(self, thread: OpenThread) -> Sequence[str]:
         return thread.message_ids[:1]
 
-    def _is_beyond_the_glance(self, root: Root) -> bool:
+    def _is_beyond_the_scan(self, root: Root) -> bool:
         """Whether the thread is too far back in its channel for a scan to show that it has changed."""
         return False
 
@@ -78,11 +78,11 @@ class ThreadListener(Listener[ClientT]):
         roots = {Root(thread.destination, root_id): thread for thread in threads for root_id in self._root_ids(thread)}
         self._read_in = {root: poll for root, poll in self._read_in.items() if root in roots}
         self._changed &= roots.keys()
-        self._glance_at_channels(list(roots))
+        self._scan_channels(list(roots))
         faults = [*self._faults.values()]
         for root in self._due(list(roots)):
             try:
-                yield from self._hear(root, roots[root], cursors)
+                yield from self._new_commands(root, roots[root], cursors)
             except RateLimited:
                 raise
             except ChatError as error:
@@ -93,14 +93,14 @@ class ThreadListener(Listener[ClientT]):
         if faults:
             raise faults[0]
 
-    def _glance_at_channels(self, roots: Sequence[Root]) -> None:
-        destinations = sorted({root.destination for root in roots}, key=lambda name: self._glanced_in.get(name, 0))
+    def _scan_channels(self, roots: Sequence[Root]) -> None:
+        destinations = sorted({root.destination for root in roots}, key=lambda name: self._scanned_in.get(name, 0))
         self._faults = {name: fault for name, fault in self._faults.items() if name in destinations}
-        for destination in destinations[: self.glances_per_poll]:
-            self._glanced_in[destination] = self._polls
+        for destination in destinations[: self.scans_per_poll]:
+            self._scanned_in[destination] = self._polls
             root_ids = [root.id for root in roots if root.destination == destination]
             try:
-                changed = self._glance(self.clients[destination], root_ids)
+                changed = self._scan(self.clients[destination], root_ids)
             except RateLimited:
                 raise
             except ChatError as error:
@@ -118,11 +118,11 @@ class ThreadListener(Listener[ClientT]):
         )
         changed = [root for root in readable if root in self._changed]
         # Only one in each poll, so that many old threads cannot use up the rate limit.
-        old = [root for root in readable if self._is_beyond_the_glance(root)][:1]
+        old = [root for root in readable if self._is_beyond_the_scan(root)][:1]
         in_turn = [root for root in readable if polls_unread(root) >= self.polls_between_rereads]
         return list(dict.fromkeys([*changed, *old, *in_turn]))[: self.reads_per_poll]
 
-    def _hear(self, root: Root, thread: OpenThread, cursors: Cursors) -> Iterator[Batch]:
+    def _new_commands(self, root: Root, thread: OpenThread, cursors: Cursors) -> Iterator[Batch]:
         client, cursor = self.clients[root.destination], thread_cursor(*root)
         found = self._read(client, root.id, thread)
         present, stored = {said.id for said in found}, cursors.get(cursor, [])
@@ -131,7 +131,7 @@ class ThreadListener(Listener[ClientT]):
             yield Batch([], {cursor: counted})
         for said in found:
             if said.id not in counted:
-                author = self._member(client, said)
+                author = self._author(client, said)
                 counted = [*counted, said.id]
                 commands = [HeardCommand(thread.key, said.id, said.command, author, said.at)] if author else []
                 yield Batch(commands, {cursor: counted})

@@ -65,7 +65,7 @@ class MatrixListener(StreamListener[Matrix]):
             events = [*gap, *timeline.get("events", ())]
             bots |= {event["sender"] for event in events if event["content"].get("msgtype") == "m.notice"}
             events = [event for event in events if event["type"] != "m.reaction" or event["sender"] not in bots]
-            found += [said for event in events if (said := self._said(client, event))]
+            found += [said for event in events if (said := self._command_in(client, event))]
         yield found, {"since": news["next_batch"], "bots": sorted(bots)}
 
     def _sync(self, since: str | None) -> dict[str, Any]:
@@ -87,7 +87,7 @@ class MatrixListener(StreamListener[Matrix]):
                 return
             query["from"] = page["end"]
 
-    def _said(self, client: Matrix, event: Event) -> StreamCommand | None:
+    def _command_in(self, client: Matrix, event: Event) -> StreamCommand | None:
         """Returns the command in a Matrix event, or None if it has none.
 
         The sender's app can put anything in an event's content, so its shape is checked.

@@ -22,7 +22,7 @@ _SECOND_READER = "second reader"
 
 It is removed when a long poll runs its full time without a conflict.
 """
-_ANSWERS_ARE_LOST = f"another program reads this bot, and takes some of the answers; {ONE_READER}"
+_COMMANDS_ARE_LOST = f"another program reads this bot, and takes some of the commands; {ONE_READER}"
 _KINDS = ["message", "message_reaction"]
 _MOST_PAGES = 10
 _QUOTING = ("pre", "blockquote", "expandable_blockquote")
@@ -49,19 +49,19 @@ class TelegramListener(StreamListener[Telegram]):
             raise ChatError(client.describe(f"{cause}; use a group, or set chat.listen to false"))
         member = client.call("getChatMember", {"chat_id": client.chat_id, "user_id": self._us["id"]})
         if member["status"] != "administrator" and kind != "private":
-            return ["reactions are not heard; make the bot an administrator of the group"]
+            return ["the bot cannot see reactions; make the bot an administrator of the group"]
         return []
 
     def second_reader(self, cursors: Cursors | None) -> str | None:
         client = self._any_client
         if cursors is not None:
             position = StreamCursor.model_validate(cursors.get(client.account, {})).position
-            return client.describe(_ANSWERS_ARE_LOST) if position == _SECOND_READER else None
+            return client.describe(_COMMANDS_ARE_LOST) if position == _SECOND_READER else None
         try:
             # With no `offset`, this drops no update.
             client.call("getUpdates", {"timeout": self._long_poll})
         except SecondReaderError:
-            return client.describe(_ANSWERS_ARE_LOST)
+            return client.describe(_COMMANDS_ARE_LOST)
         return None
 
     @cached_property
@@ -78,7 +78,7 @@ class TelegramListener(StreamListener[Telegram]):
                 yield from self._pages(updates, position if updates else None)
         except SecondReaderError:
             yield [], _SECOND_READER
-            raise ChatError(self._any_client.describe(_ANSWERS_ARE_LOST)) from None
+            raise ChatError(self._any_client.describe(_COMMANDS_ARE_LOST)) from None
 
     def _pages(self, updates: list[Update], position: Any) -> Iterator[tuple[list[StreamCommand], Any]]:
         """Yields the commands in `updates`, then those in each further page of updates.
@@ -87,7 +87,7 @@ class TelegramListener(StreamListener[Telegram]):
         the last page. The offset is not stored, because Telegram renumbers its updates after a quiet week.
         """
         for _ in range(_MOST_PAGES):
-            yield [said for update in updates for said in self._said(update)], position
+            yield [said for update in updates for said in self._commands_in(update)], position
             if not updates:
                 return
             updates = self._updates(offset=updates[-1]["update_id"] + 1)
@@ -95,7 +95,7 @@ class TelegramListener(StreamListener[Telegram]):
     def _updates(self, **query: int) -> list[Update]:
         return list(self._any_client.call("getUpdates", {"allowed_updates": _KINDS, "timeout": 0, **query}))
 
-    def _said(self, update: Update) -> list[StreamCommand]:
+    def _commands_in(self, update: Update) -> list[StreamCommand]:
         """Returns the command in a Telegram update, or an empty list if it has none.
 
         The command is listed once for each configured topic of its chat, because a reaction does not name its topic.

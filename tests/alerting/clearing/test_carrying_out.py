@@ -6,7 +6,7 @@ import pytest
 
 from alerting.clearing import plans
 from alerting.clearing.airflow import Airflow
-from alerting.clearing.runner import Overtaken
+from alerting.clearing.runner import PlanChanged
 from alerting.store.records import load
 from tests.support.clearing import BOARD, INGEST, MART, OLD_INGEST, board, failed_extract
 from tests.support.dependencies import at, mart, sensed, source, timed_out
@@ -127,7 +127,7 @@ def test_a_standby_does_nothing_until_it_takes_over_and_a_frozen_leader_then_cle
     standby.step()
     standby.clearing.work()
     api.finish(*MART, failing="wait")
-    with pytest.raises(Overtaken):
+    with pytest.raises(PlanChanged):
         night.service.clearing.advance(as_the_leader_read_it)
     standby.stop()
     assert api.changes == [INGEST, MART]

@@ -20,8 +20,8 @@ rules:
     severity: critical
   annotations:
     summary: No replica of {{ $labels.job }} announces failures
-    description: 'The replica that has the chat and the receivers is down, or all stand by, so quiet means nothing: watch
-      the dashboard. Start that replica, or read in the standby''s log why it does not take over.'
+    description: 'No failure will be posted or paged: the replica with the chat and the receivers is down, or all are on standby.
+      Watch the dashboard. Start that replica, or read in a standby''s log why it does not take over.'
 - alert: AirflowOncallOutboxStalled
   expr: (max by (job, instance) (airflow_oncall_outbox_stalled{job="PLACEHOLDER/JOB"}) > 0) or (0 * max by (job, instance)
     (ALERTS{job="PLACEHOLDER/JOB", alertname="AirflowOncallOutboxStalled", alertstate="firing"}) unless on (job) max by (job)
@@ -30,8 +30,8 @@ rules:
   labels:
     severity: critical
   annotations:
-    summary: Chat messages are held up on {{ $labels.instance }}
-    description: 'They are kept and tried again, but nobody hears of failures meanwhile: watch the dashboard. For the cause:
+    summary: Chat messages cannot be delivered from {{ $labels.instance }}
+    description: 'They are kept and retried, but until then no failure reaches the chat: watch the dashboard. For the cause:
       airflow-oncall doctor'
 - alert: AirflowOncallUndeliverable
   expr: (max by (job, instance) (airflow_oncall_outbox_undeliverable{job="PLACEHOLDER/JOB"}) > 0) or (0 * max by (job, instance)
@@ -41,8 +41,9 @@ rules:
   labels:
     severity: warning
   annotations:
-    summary: 'Chat messages were given up on {{ $labels.instance }}{{ with $value }}: {{ humanize . }} in 24 h{{ end }}'
-    description: The service's log has the chat's answers. Check the dashboard for failures that nobody was told of.
+    summary: 'Undeliverable chat messages were dropped on {{ $labels.instance }}{{ with $value }}: {{ humanize . }} in 24
+      h{{ end }}'
+    description: The service's log has the chat service's errors. Check the dashboard for failures that were never posted.
 - alert: AirflowOncallReceiverDown
   expr: (max by (job, instance, receiver) (airflow_oncall_receiver_up{job="PLACEHOLDER/JOB"}) == 0) or (0 * max by (job, instance,
     receiver) (ALERTS{job="PLACEHOLDER/JOB", alertname="AirflowOncallReceiverDown", alertstate="firing"}) unless on (job)
@@ -52,7 +53,7 @@ rules:
     severity: critical
   annotations:
     summary: The receiver {{ $labels.receiver }} does not work on {{ $labels.instance }}
-    description: 'Its alerts are kept and tried again, but it rings nobody meanwhile: watch the dashboard. The service''s
+    description: 'Its alerts are kept and retried, but until then it notifies nobody: watch the dashboard. The service''s
       log has the cause. To check it: airflow-oncall doctor'
 - alert: AirflowOncallStateUnusable
   expr: (max by (job, instance) (airflow_oncall_state_up{job="PLACEHOLDER/JOB"}) == 0) or (0 * max by (job, instance) (ALERTS{job="PLACEHOLDER/JOB",
