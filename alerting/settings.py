@@ -213,7 +213,7 @@ class AlertingSettings(SourceSettings):
         if route.chat is None:
             return self.chat
         if self.chat is None:
-            raise ConfigError(f"route {route.label} has a chat, so the top level needs a `chat` too")
+            raise ConfigError(f"route {route.label} has a chat, so the top level needs one too, for the default route")
         return route.chat.on_top_of(self.chat, f"the chat of route {route.label}")
 
     def receivers_of(self, route: RouteSettings) -> ReceiverList:

@@ -69,9 +69,7 @@ class Telegram(ApiClient):
     def unreachable(self, handles: Collection[str]) -> Unreachable:
         inside = {handle: self._is_member(handle.removeprefix("@")) for handle in sorted(handles)}
         unknown = ", ".join(handle for handle in inside if inside[handle] is None)
-        doubt = (
-            f"telegram cannot check for {unknown} in the chat: that needs a numeric ID, and the bot as administrator"
-        )
+        doubt = f"telegram cannot look for {unknown}: that takes a numeric ID, and a bot that is an administrator"
         return Unreachable([handle for handle in inside if inside[handle] is False], doubt if unknown else "")
 
     def _is_member(self, user: str) -> bool | None:
