@@ -1,1 +1,1 @@
-"""Reads the sources, judges what is failed, stuck, slow or late, and publishes gauges."""
+"""Reads Airflow and the other sources, decides what has failed or is stuck, slow or late, and publishes gauges."""

@@ -1,4 +1,4 @@
-"""Turns what the sources have read into an `Evaluation`. Nothing else runs the checks or looks for causes."""
+"""Runs the checks and the search for root causes on what the sources have read, and makes an `Evaluation`."""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
@@ -72,7 +72,7 @@ _CHECKS_OF_EACH_DAG = (
     duration_problems,
 )
 _POSITIONS = {kind: position for position, kind in enumerate(KINDS.values())}
-_CAN_HIDE_ANY_DAGS_TROUBLE = (parts.SCHEDULER, parts.DEPENDENCIES)
+_NEEDED_FOR_EVERY_DAG = (parts.SCHEDULER, parts.DEPENDENCIES)
 _DEFAULT_SETTINGS = VerdictSettings()
 P = ParamSpec("P")
 
@@ -86,7 +86,11 @@ def evaluate(
     dismissed: frozenset[tuple[str, str]] = frozenset(),
     findings: Findings = Findings(),  # noqa: B008 (immutable)
 ) -> Evaluation:
-    """`dismissed` holds the old failed runs, as (dag_id, run_id), that somebody has asked not to list."""
+    """Runs every check on the sources' latest readings, links each symptom to its root cause, and sorts the problems.
+
+    `dismissed` holds the old failed runs, as (dag_id, run_id), that somebody has asked not to list. `findings` says
+    what changed before each failure.
+    """
     evaluation = Evaluation(airflow, statsd, freshness, workers, rota_faults, dismissed=dismissed)
     verdicts, count = airflow.value, workers.value if workers else None
     metrics = freshness.value.metrics if freshness and freshness.value else ()
@@ -103,7 +107,7 @@ def evaluate(
         problems += _check_each_dag(verdicts, faults)
         paused = frozenset(dag_id for dag_id, verdict in verdicts.dags.items() if verdict.dag.paused)
         alone = replace(evaluation, problems=tuple(problems), paused_dags=paused)
-        # Without their causes, all problems are still listed, each as a root cause.
+        # If the search for causes raises, all problems are still listed, each as a root cause.
         evaluation = faults.attempt(parts.DEPENDENCIES, lambda: _with_causes(alone, verdicts, metrics, faults), alone)
         linked = list(evaluation.problems)
         problems = faults.attempt(parts.CHANGES, lambda: with_findings(linked, verdicts, findings), linked)
@@ -114,7 +118,7 @@ def evaluate(
     settings = verdicts.settings if verdicts else _DEFAULT_SETTINGS
     problems = with_pages_for_many_stopped_dags(with_roots(with_configured_severities(problems, settings)), settings)
     problems.sort(key=_order)
-    in_doubt = not airflow.up or any(fault.part in _CAN_HIDE_ANY_DAGS_TROUBLE for fault in faults.found)
+    in_doubt = not airflow.up or any(fault.part in _NEEDED_FOR_EVERY_DAG for fault in faults.found)
     standings = dag_standings(verdicts, problems, in_doubt) if verdicts else {}
     return replace(evaluation, problems=tuple(problems), standings=standings, faults=tuple(faults.found))
 
@@ -126,7 +130,7 @@ def _check(
 
 
 def _check_each_dag(airflow: AirflowVerdicts, faults: Faults) -> list[Problem]:
-    """If one check of a DAG raises, what the others find there still holds."""
+    """Returns the problems of all DAGs. A check that raises is added to `faults`, and the other checks still run."""
     problems: list[Problem] = []
     for verdict in airflow.dags.values():
         for check in _CHECKS_OF_EACH_DAG:
@@ -144,7 +148,7 @@ def _with_causes(
     deliveries = {metric_subject(metric): delivery for metric, delivery in by_metric.items()}
     problems = [with_producer(problem, deliveries) for problem in evaluation.problems]
     problems += at_risk_problems(by_metric, airflow.now)
-    # Before the search, since only a problem that somebody hears of needs a root cause.
+    # Set severities before the search for causes, since only a page or a notice needs a root cause.
     problems = with_configured_severities(problems, airflow.settings)
     problems = across_dags(problems, airflow, deliveries, evaluation.dismissed, faults)
     past = with_configured_severities(list(past_problems(airflow, problems)), airflow.settings)
@@ -156,7 +160,10 @@ def _order(problem: Problem) -> tuple[bool, int, int, int]:
 
 
 def without_sources(evaluation: Evaluation, unknown: Sequence[Reading[Any]]) -> Evaluation:
-    """Withdraws all that came from these sources, which now have no value. It runs no check, so any thread may."""
+    """Returns a copy of the evaluation in which the `unknown` sources are unreadable, and their problems are removed.
+
+    This runs no check, so any thread may call it.
+    """
     readings: dict[str, Any] = {reading.source: reading for reading in unknown}
     blind = replace(evaluation, **readings)
     if readings.keys() & {"airflow", "freshness"}:
@@ -174,7 +181,7 @@ def without_sources(evaluation: Evaluation, unknown: Sequence[Reading[Any]]) -> 
 
 
 class Judge:
-    """Turns each read of Airflow into verdicts: first each DAG's own, then what follows from the other DAGs'."""
+    """Turns each read of Airflow into verdicts: first on each DAG alone, then on the dependencies between DAGs."""
 
     def __init__(
         self,
@@ -183,7 +190,7 @@ class Judge:
         window: float = DAY,
         dependencies: Sequence[Dependency] = (),
     ) -> None:
-        """`window` is the span of the mean durations."""
+        """`window` is the period, in seconds, over which mean durations are calculated."""
         self._each_dag = AirflowJudge(verdicts, airflow, window)
         self._across_dags = DependencyJudge(dependencies)
 
@@ -210,7 +217,7 @@ class SourceJudges:
                 self._last_airflow = self._airflow.judge(facts)
                 return self._last_airflow
             case "statsd":
-                # Old ids are good enough, so statsd carries on while Airflow's database is away.
+                # The DAG and task ids of an earlier read will do, so statsd still works while Airflow is unreadable.
                 return judge_statsd(facts, self._last_airflow)
             case "freshness" if settings.freshness:
                 return judge_freshness(facts, settings.freshness, settings.timezone)

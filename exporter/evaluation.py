@@ -1,4 +1,4 @@
-"""All that is known at one moment: each source's verdicts, and the one list of problems."""
+"""Defines `Evaluation`: each source's verdicts at one moment, and the list of problems that follows from them."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -26,23 +26,25 @@ from exporter.stats.statsd import StatsdVerdicts
 
 
 class Outcome(StrEnum):
-    """Why a problem is no longer listed. The state stores these values."""
+    """The reason why a problem is no longer listed. These values are stored in the state database."""
 
     RECOVERED = "over"
-    """The only one that is good news."""
+    """The problem was fixed. With every other outcome, it has only stopped being reported."""
     CLEARED = "cleared"
     PAUSED = "paused"
     DELETED = "deleted"
     IMPORT_ERROR = "import_error"
     AGED_OUT = "aged_out"
     UNWATCHED = "unwatched"
-    """Its source or its metric is no longer watched, or our login may no longer see its DAG."""
+    """The problem's source or metric is no longer watched, or our login may have lost access to its DAG."""
 
 
 class Ending(NamedTuple):
+    """How a problem or a failed run stopped being listed: it recovered, or was cleared, paused, deleted and so on."""
+
     outcome: Outcome
     recovered_by: str | None = None
-    """The run that proves the recovery."""
+    """The id of the successful run that proves the recovery."""
     still_failed: tuple[str, ...] = ()
     """The DAG's runs that are still failed and listed, newest first."""
 
@@ -55,7 +57,10 @@ class RunFailure(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Evaluation:
-    """Made by `evaluate`, and read by any thread. A source that is not configured is None."""
+    """All problems at one moment, with the readings of the sources that they come from.
+
+    An evaluation is immutable, so any thread may read it. A source that is not configured is None.
+    """
 
     airflow: Reading[AirflowVerdicts]
     statsd: Reading[StatsdVerdicts] | None = None
@@ -63,33 +68,39 @@ class Evaluation:
     workers: Reading[WorkersVerdict] | None = None
     rota_faults: tuple[RotaFault, ...] = ()
     problems: tuple[Problem, ...] = ()
-    """Root causes first: the most urgent, and among those the ones that hold up most."""
+    """Root causes come first. They are sorted by severity, then by how many DAGs they hold up."""
     past_problems: tuple[Problem, ...] = ()
-    """Failures that are listed nowhere. Incidents use them to notice one that came and went between two looks."""
+    """Failures that are not in `problems`, so that one which recovered between two reads is still noticed."""
     paused_dags: frozenset[str] = frozenset()
     deliveries: Mapping[str, Delivery] = field(default_factory=dict)
-    """By a metric's subject: when the DAG that produces it should do so."""
+    """When each product metric's DAG is expected to produce it, by the metric's subject."""
     dismissed: frozenset[RunName] = frozenset()
     standings: Mapping[str, Standing] = field(default_factory=dict)
-    """By DAG id."""
+    """Each DAG's status in a word or two, by DAG id."""
     faults: tuple[CheckFault, ...] = ()
     """The checks that raised an exception. What they cover is unknown."""
     last_changes: Mapping[tuple[str, ChangeKind], float] = field(default_factory=dict)
-    """When each DAG last changed in each way."""
+    """When each DAG last changed, by DAG id and kind of change."""
 
     @property
     def readings(self) -> tuple[Reading[object], ...]:
-        """With the named sources of freshness, as `freshness:NAME`."""
+        """The latest reading of each configured source, including each entry of `freshness.sources`."""
         named = self.freshness.value.sources if self.freshness and self.freshness.value else ()
         return tuple(filter(None, (self.airflow, self.statsd, self.freshness, *named, self.workers)))
 
     def ending_of(self, kind: Kind, subject: str) -> Ending | None:
-        """Why a problem is not in `problems`. None while it may still be there, unseen."""
+        """Returns why an earlier problem is no longer in `problems`, such as a recovery or a pause.
+
+        Returns None if the problem may still exist, because its source cannot be read or its check failed.
+        """
         outcome = None if self._is_unchecked(kind, subject) else self._outcome_of(kind, subject)
         return Ending(outcome) if outcome else None
 
     def ending_of_run(self, dag_id: str, failure: RunFailure) -> Ending | None:
-        """What became of one failure. None while it is live, and while its DAG cannot be read."""
+        """Returns how a DAG run's failure ended, such as by a later success or by being cleared.
+
+        Returns None while the run still counts as failing, and while its DAG cannot be read.
+        """
         if (airflow := self.airflow.value) is None or self._is_unchecked(kinds.FAILING, dag_id):
             return None
         verdict = airflow.dags.get(dag_id)
@@ -109,12 +120,15 @@ class Evaluation:
         return None if verdict.facts.filling else Ending(Outcome.AGED_OUT, None, still_failed)
 
     def success_after(self, dag_id: str, failure: RunFailure) -> Run | None:
-        """The run that has succeeded since a failure, even if the failure stays live because its run is needed."""
+        """Returns the DAG's run that has succeeded since a failure, or None.
+
+        The failure itself may still be a problem, if another DAG needs the very run that failed.
+        """
         verdict = self.airflow.value.dags.get(dag_id) if self.airflow.value else None
         return success_after(verdict, *failure) if verdict else None
 
     def is_still_failed(self, dag_id: str, run_id: str) -> bool:
-        """Whether Airflow still shows that run as failed, even if it is dismissed or too old to be listed."""
+        """Whether Airflow still shows the run, or a task in it, as failed. Dismissed and old runs count too."""
         verdict = self.airflow.value.dags.get(dag_id) if self.airflow.value else None
         facts = verdict.facts if verdict else None
         return facts is not None and any(run.run_id == run_id and went_wrong(facts, run) for run in facts.runs)
@@ -130,7 +144,7 @@ class Evaluation:
         if source := subject if kind is kinds.BLIND else kind.source:
             readings = {reading.source: reading for reading in self.readings}
             if source not in readings:
-                # A named source of freshness is listed only while freshness as a whole can be read.
+                # An entry of `freshness.sources` has a reading only while freshness as a whole can be read.
                 whole = readings.get(source.partition(":")[0])
                 return None if whole and whole.value is None else Outcome.UNWATCHED
             if readings[source].value is None:
@@ -138,7 +152,7 @@ class Evaluation:
         return self._outcome_with_source_up(kind, subject)
 
     def _outcome_with_source_up(self, kind: Kind, subject: str) -> Outcome | None:
-        """The problem's own source can be read."""
+        """Returns why a problem is no longer listed although its source can be read, or None if that is unknown."""
         airflow, freshness = self.airflow.value, self.freshness and self.freshness.value
         if kind is kinds.AT_RISK and airflow is None:
             return None
@@ -149,13 +163,13 @@ class Evaluation:
         if kind is kinds.DAGS_GONE and airflow and airflow.installation.deleted_dags.long_gone:
             return Outcome.DELETED
         if kind.about is About.METRIC and freshness and subject not in map(metric_subject, freshness.metrics):
-            # If its file is lost, the service no longer knows which metrics a blind source holds.
+            # The metric may belong to an unreadable source: if freshness.json is lost, we cannot know.
             return None if freshness.blind_sources else Outcome.UNWATCHED
         return Outcome.RECOVERED
 
 
 def why_not_checked(verdict: DagVerdict | None) -> Outcome | None:
-    """Why a DAG's problems can vanish without having been fixed."""
+    """Returns why a DAG is no longer checked: it is deleted, paused or cannot be imported. None if it is checked."""
     if verdict is None:
         return Outcome.DELETED
     if verdict.dag.import_error:
@@ -164,7 +178,10 @@ def why_not_checked(verdict: DagVerdict | None) -> Outcome | None:
 
 
 def _evidence_is_unread(kind: Kind, airflow: AirflowVerdicts) -> bool:
-    """Whether a problem of the installation may be missing only because a part of Airflow could not be read."""
+    """Whether Airflow's data for an import, pool, queue or parallelism problem could not be read.
+
+    Such a problem may then still exist, although it is not listed.
+    """
     gaps = airflow.installation.gaps
     if (kind is kinds.IMPORT_ERROR and Fact.IMPORT_ERRORS in gaps) or (kind is kinds.POOL and Fact.POOLS in gaps):
         return True

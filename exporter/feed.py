@@ -1,4 +1,4 @@
-"""Refreshes one source at its own interval, and withdraws the source's last answer when it gets too old."""
+"""Reads one source at a regular interval, and treats the source as unknown once its last answer is too old."""
 
 import logging
 import threading
@@ -20,6 +20,8 @@ T_co = TypeVar("T_co", covariant=True)
 
 @dataclass(frozen=True)
 class Reading(Generic[T_co]):
+    """The result of reading one source: its last answer, and whether the source is up."""
+
     source: str
     value: T_co | None = None
     """The source's last answer. None before the first successful read, and again after three missed refreshes."""
@@ -30,7 +32,7 @@ class Reading(Generic[T_co]):
     last_success: float | None = None
     refresh_seconds: float | None = None
     source_name: str = ""
-    """What a message calls the source, where that depends on the config."""
+    """The source's name in messages, if it depends on the config, such as "Airflow's REST API"."""
 
     @property
     def up(self) -> bool:
@@ -47,7 +49,7 @@ class Feed(Generic[T]):
         clock: Callable[[], float] = time.monotonic,
         source_name: str = "",
     ) -> None:
-        """`progress` returns a text that says how far a long first read has come, or None."""
+        """`progress` is a function that describes how far a long first read has come, or returns None."""
         self.source = source
         self._read = read
         self.interval = interval
@@ -107,7 +109,10 @@ class Feed(Generic[T]):
         threading.Thread(target=self._loop, args=(on_refresh,), name=self.source, daemon=True).start()
 
     def refresh_soon(self) -> None:
-        """Makes the next few refreshes happen early. One is not enough: Airflow runs callbacks before it commits."""
+        """Makes the next few refreshes happen early.
+
+        One is not enough, because Airflow runs a task's callbacks before it commits the task's state.
+        """
         self._early_refreshes = EARLY_REFRESHES
         self._wake.set()
 
@@ -123,7 +128,7 @@ class Feed(Generic[T]):
             # The time that `on_refresh` takes is part of the wait, so that it does not put off the next refresh.
             refreshed = time.monotonic()
             on_refresh()
-            # However often it is prompted, the source gets a short rest between reads.
+            # However often `refresh_soon` is called, the source gets a short rest between reads.
             self._stopped.wait(refreshed + min(self.interval, 2) - time.monotonic())
             if not self._early_refreshes:
                 self._wake.wait(refreshed + self.interval - time.monotonic())

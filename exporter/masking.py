@@ -42,9 +42,9 @@ _NAMES_SOMETHING = re.compile(
 
 
 def mask_secrets(text: str, secrets: Iterable[str] = ()) -> str:
-    """Returns `text` with secrets masked.
+    """Returns `text` with passwords, tokens and keys replaced by `***`.
 
-    `secrets` are those of our config; a password in a URL is also masked alone.
+    `secrets` are the secrets in our own config. If one is a URL, its password is also masked where it appears alone.
     """
     spellings = _spellings(secrets)
     # Mask both before and after removing invisible characters. Such a character may be all that separates a secret from

@@ -1,4 +1,4 @@
-"""Keeps the newest `Evaluation`. Each source is read in a thread of its own, and one more thread evaluates."""
+"""Keeps the list of problems up to date. Each source is read in its own thread, and another runs the checks."""
 
 import logging
 import threading
@@ -23,12 +23,12 @@ from exporter.words import duration
 log = logging.getLogger(__name__)
 
 LOOK_FOR_CHANGES_EVERY = 2
-"""Seconds. An answer that expires, a fault of the rota and a dismissed run do not announce themselves."""
+"""Seconds between polls for the changes that no refresh reports: an expired answer, a broken rota, a dismissal."""
 T = TypeVar("T")
 
 
 class _Inputs(NamedTuple):
-    """All that an evaluation is made from."""
+    """The arguments from which an `Evaluation` is made."""
 
     readings: Mapping[str, Reading[Any]]
     rota_faults: tuple[RotaFault, ...] = ()
@@ -44,7 +44,10 @@ class _Inputs(NamedTuple):
         }
 
     def give_the_same_problems_as(self, earlier: "_Inputs") -> bool:
-        """A new answer from statsd, or the same count of workers again, changes only the gauges."""
+        """Whether the checks can be skipped, because these inputs would give the same problems as `earlier`.
+
+        A new answer from statsd, or the same count of workers again, changes only the gauges.
+        """
         return self[1:] == earlier[1:] and all(
             reading.value is not None
             and (before := earlier.readings[name].value) is not None
@@ -54,7 +57,10 @@ class _Inputs(NamedTuple):
 
 
 class _EvaluationThread:
-    """Runs one job at a time. Until it is started, as in a command that reads once, the caller's thread does."""
+    """The thread that runs the checks, one job at a time.
+
+    Until `start` is called, as in a command that reads once, jobs run in the caller's thread.
+    """
 
     def __init__(self, when_idle: Callable[[], object]) -> None:
         self._when_idle = when_idle
@@ -65,7 +71,7 @@ class _EvaluationThread:
         self.busy_since: float | None = None
 
     def run(self, job: Callable[[], T]) -> T:
-        """Waits for the job, and raises what the job raises."""
+        """Runs `job`, waits for it, and returns its result or raises its exception."""
         result: Future[T] = Future()
         with self._starting_or_stopping:
             queued = self.running
@@ -80,7 +86,7 @@ class _EvaluationThread:
             threading.Thread(target=self._loop, name="evaluate", daemon=True).start()
 
     def stop(self) -> None:
-        """The jobs that already wait are still done."""
+        """Stops the thread once the jobs that are already queued have run."""
         with self._starting_or_stopping:
             self.running = False
             self._jobs.put(None)
@@ -109,7 +115,10 @@ class _EvaluationThread:
 
 
 class Monitor:
-    """The configured sources, side by side. No source waits for another's read, and `evaluation` waits for nothing."""
+    """Reads all configured sources in parallel, and keeps the newest `Evaluation` of their answers.
+
+    A slow source delays neither the other sources nor a call to `evaluation`.
+    """
 
     def __init__(
         self,
@@ -120,7 +129,7 @@ class Monitor:
         rota_faults: Callable[[], tuple[RotaFault, ...]] = tuple,
         dismissed: Callable[[], frozenset[tuple[str, str]]] = frozenset,
     ) -> None:
-        """`clock` replaces both our clock and the database's, in order to judge a recording or a past moment."""
+        """If `clock` is given, it replaces our clock and the database's, to judge a recording or a past moment."""
         context = SourceContext(clock, read_only, wait_for_airflow=lambda: self.airflow.wait_for_first_refresh())
         self._rota_faults, self._dismissed = rota_faults, dismissed
         self._sources = [source for each in SOURCES if (source := each.open(settings, context))]
@@ -141,11 +150,14 @@ class Monitor:
         self._inputs = _Inputs(self._readings())
         self._newest = evaluate(**self._inputs.readings, rota_faults=(), dismissed=frozenset(), findings=Findings())
         self._withdrawn: tuple[Evaluation, list[Reading[Any]], Evaluation] | None = None
-        """The last stand-in for an evaluation with expired sources, after what it was made from."""
+        """Caches the last call of `without_sources`: its two arguments, then its result."""
         self._last_error: str | None = None
 
     def evaluation(self) -> Evaluation:
-        """The newest, for any thread. It is the same object until something changes."""
+        """Returns the newest evaluation, leaving out any source whose answer has expired.
+
+        Any thread may call this. The result is the same object until something changes.
+        """
         if not self._thread.running:
             self._thread.run(self._evaluate)
         newest, now = self._newest, self._readings()
@@ -174,7 +186,10 @@ class Monitor:
         self._look_for_changes()
 
     def start(self, on_refresh: Callable[[], None]) -> None:
-        """`on_refresh` is called in a source's thread, once that source's answer has been evaluated."""
+        """Starts the threads that read the sources and run the checks.
+
+        `on_refresh` is called in a source's thread each time that source's answer has been evaluated.
+        """
 
         def after_refresh() -> None:
             self._thread.run(self._evaluate)
@@ -197,14 +212,17 @@ class Monitor:
             source.close()
 
     def _read(self, source: Source[Any]) -> object:
-        """An answer counts only once it is judged, so if the evaluating thread hangs, every source expires."""
+        """Reads a source, and returns the verdicts that the evaluating thread makes of its answer.
+
+        If that thread hangs, no read finishes, so every source expires and is reported as unknown.
+        """
         verdicts = self._thread.run(partial(self._judges.judge, source.name, source.read()))
         if isinstance(verdicts, AirflowVerdicts):
             self._changes.before_evaluating(verdicts)
         return verdicts
 
     def _look_for_changes(self) -> bool:
-        """Asks Airflow why its newest problems arose, and returns whether that has made a new evaluation."""
+        """Asks Airflow what changed before the current failures. Returns True if that led to a new evaluation."""
         newest = self._newest
         if newest.airflow.up and newest.airflow.value:
             self._changes.after_evaluating(newest.airflow.value, newest.problems)
@@ -217,7 +235,11 @@ class Monitor:
         return {name: feed.reading() for name, feed in self._feeds.items()}
 
     def _evaluate(self) -> None:
-        """Never raises: a source's thread must go on, and an old evaluation must not pass for a new one."""
+        """Updates the newest evaluation if its inputs have changed.
+
+        An exception marks every source as unknown, so that old results are not taken for current ones. The exception is
+        not raised, since it would end a source's thread.
+        """
         try:
             inputs = _Inputs(self._readings(), self._rota_faults(), self._dismissed(), self._changes.findings)
             if self._last_error or not inputs.give_the_same_problems_as(self._inputs):
@@ -232,7 +254,7 @@ class Monitor:
             elif readings := inputs.new_readings(self._inputs):
                 self._inputs, self._newest = inputs, replace(self._newest, **readings)
         except Exception as error:
-            reason = f"its answer cannot be evaluated: {type(error).__name__}: {first_line(error)}"
+            reason = f"airflow-oncall failed to evaluate the data: {type(error).__name__}: {first_line(error)}"
             if reason != self._last_error:
                 log.exception("cannot evaluate")
                 unknown = [replace(each, value=None, error=reason, tried=True) for each in self._readings().values()]
@@ -245,8 +267,11 @@ class Monitor:
                 log.error("cannot check %s:\n%s", fault.dag.dag_id if fault.dag else part.name, fault.trace)
 
     def _with_the_true_error(self, expired: Reading[Any]) -> Reading[Any]:
-        """If the evaluation hangs, nobody should be sent to look at a source that does answer."""
+        """Returns the expired reading, with an error that blames our own evaluation if that is what hangs.
+
+        Otherwise the user would be sent to look at a source that works.
+        """
         since = self._thread.busy_since
         if since is None or (busy := time.monotonic() - since) < self._feeds[expired.source].interval:
             return expired
-        return replace(expired, error=f"the evaluation of its answers has not finished for {duration(busy)}")
+        return replace(expired, error=f"airflow-oncall itself hangs: its checks have run for {duration(busy)}")

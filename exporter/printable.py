@@ -1,4 +1,4 @@
-"""Text without the characters that a reader cannot see, or that a database cannot store."""
+"""Removes from text the characters that a reader cannot see, or that a database cannot store."""
 
 import re
 
@@ -12,5 +12,8 @@ def printable(text: str) -> str:
 
 
 def storable(text: str) -> str:
-    """SQLite refuses lone surrogates, which JSON and badly decoded logs can hold, and PostgreSQL refuses NUL too."""
+    """Returns `text` with NUL characters removed and lone surrogates replaced, so that a database accepts it.
+
+    SQLite refuses lone surrogates, which JSON and badly decoded logs can hold. PostgreSQL refuses NUL too.
+    """
     return text if text.isascii() and "\0" not in text else text.encode(errors="replace").decode().replace("\0", "")

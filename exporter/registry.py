@@ -1,4 +1,4 @@
-"""The sources, behind one protocol and in one list. A source reads facts, and judges nothing."""
+"""Lists the sources (Airflow, statsd, freshness and workers), and gives them one interface for reading."""
 
 import time
 from collections.abc import Callable
@@ -53,12 +53,14 @@ class SourceSettings(Section):
 
 
 class SourceContext(NamedTuple):
+    """What every source needs from the running program, apart from the settings."""
+
     clock: Callable[[], float] | None
     """If set, this clock replaces both ours and the database's."""
     read_only: bool
     """True for a command that only reads, and must not change the service's files."""
     wait_for_airflow: Callable[[], None]
-    """Returns once Airflow has first been read, or has failed to be."""
+    """Waits until the first read of Airflow has succeeded or failed."""
 
 
 class Source(Protocol[T_co]):

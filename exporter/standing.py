@@ -1,4 +1,4 @@
-"""How each DAG is doing, in a word or two. The web UI, `status`, `explain` and the gauges all repeat it."""
+"""Sums up each DAG's status in a word or two, such as `healthy`, for the web UI, the commands and the gauges."""
 
 from collections.abc import Mapping, Sequence
 from enum import StrEnum
@@ -13,7 +13,7 @@ from exporter.problems.problem import Problem
 
 
 class Tone(StrEnum):
-    """The name of a colour in the web UI's style sheet. The worst come first."""
+    """The colour of a status, named as in the web UI's style sheet. The members are ordered from worst to best."""
 
     PAGE = "page"
     NOTICE = "notice"
@@ -35,7 +35,10 @@ _RANKS = {tone: rank for rank, tone in enumerate(Tone)}
 
 
 def tone_of(problem: Problem) -> Tone:
-    """Red is kept for root causes, so that the one DAG to fix stands out from the many that it holds up."""
+    """Returns the colour in which to show a problem.
+
+    A symptom is not red, so that the one DAG to fix stands out from the many that it holds up.
+    """
     if problem.kind in (kinds.BLIND, kinds.UNKNOWN, kinds.CHECK_FAILED):
         return Tone.UNKNOWN
     # The root cause of `not imported` is the DAG's own file.
@@ -48,7 +51,10 @@ def worst_first(problem: Problem) -> tuple[int, int]:
 
 
 def dag_standings(airflow: AirflowVerdicts, problems: Sequence[Problem], in_doubt: bool) -> dict[str, Standing]:
-    """Also of the deleted DAGs that are a problem. `in_doubt` means that no DAG can be called well just now."""
+    """Returns each DAG's status by DAG id, including the deleted DAGs that are reported as a problem.
+
+    `in_doubt` means that Airflow cannot be fully read or checked. A DAG with no problem is then `unknown`.
+    """
     by_id = {problem.id: problem for problem in problems}
     of_dags = (problem for problem in problems if problem.kind.about is About.DAG)
     worst: dict[str, Problem] = {}
@@ -80,7 +86,10 @@ def _by_its_problem(problem: Problem, by_id: Mapping[str, Problem]) -> Standing:
 
 
 def _why_it_cannot_run(verdict: DagVerdict, nothing_starts: bool, now: float) -> Standing | None:
-    """A DAG that cannot run is not healthy, even before it has missed a run."""
+    """Returns a status such as `paused` for a DAG that cannot run, or None if it can run.
+
+    Such a DAG is not called healthy, even before it has missed a run.
+    """
     if verdict.dag.paused:
         return Standing("paused", Tone.INFO)
     if verdict.dag.import_error:

@@ -1,4 +1,4 @@
-"""The thresholds and severities that verdicts go by: global, or per DAG by id pattern or tag."""
+"""The `verdicts` section of the config: thresholds and severities, for all DAGs or by DAG id pattern or tag."""
 
 from difflib import get_close_matches
 from fnmatch import fnmatchcase
@@ -22,7 +22,10 @@ _ADJUSTABLE = {
 
 
 def _by_known_kind(written: object) -> object:
-    """Takes a kind's name in any letter case, and with `_` or `-` for a space."""
+    """Normalises the keys of a `severity` setting to the names of problem kinds, and refuses any other key.
+
+    A name may be written in any letter case, and with `_` or `-` for a space.
+    """
     if not isinstance(written, dict):
         return written
     severities = {}
@@ -129,7 +132,7 @@ class VerdictSettings(Thresholds):
         return any(entry.severity for entry in (self, *self.dags))
 
     def severity_of(self, kind: Kind, dag: Dag | None) -> Severity | None:
-        """None unless a setting gives one."""
+        """Returns the severity that the config sets for this kind of problem and this DAG, or None if it sets none."""
         entries = [self, *(entry for entry in self.dags if dag and kind.name in entry.severity and entry.covers(dag))]
         return entries[-1].severity.get(kind.name)
 

@@ -1,1 +1,1 @@
-"""Asks Airflow's own records why something failed or slowed down. It asks once for each fault, and keeps the answer."""
+"""Finds in Airflow's records what changed before a DAG failed or slowed down. Answers are cached for each failure."""

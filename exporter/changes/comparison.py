@@ -1,4 +1,4 @@
-"""Which two runs to compare: the last that went well, and the first that failed or was slow."""
+"""Chooses the two runs to compare when asking what changed: the last good run, and the first failed or slow one."""
 
 from collections.abc import Iterator
 from itertools import pairwise
@@ -7,11 +7,11 @@ from typing import NamedTuple
 from exporter.model.facts import DagFacts, Run, TaskKey
 
 EARLIER_SUCCESSES = 5
-"""So many successes before the last one show what changes all the time."""
+"""How many successes before the last one are examined, to find the changes that happen routinely."""
 
 
 class Execution(NamedTuple):
-    """A task's latest try in one run, or the run itself."""
+    """The start and end of a task's latest try in one run, or of a whole run."""
 
     run_id: str
     started: float
@@ -20,7 +20,10 @@ class Execution(NamedTuple):
 
 
 class Comparison(NamedTuple):
-    """It stays equal while a DAG keeps failing in the same task, so its answer can be kept."""
+    """A DAG's or task's first failed or slow execution, with the successes before it.
+
+    It stays equal while the DAG keeps failing in the same task, so it serves as the cache key for what changed.
+    """
 
     dag_id: str
     task_id: str
@@ -35,11 +38,14 @@ class Comparison(NamedTuple):
 
     @property
     def spans_between_successes(self) -> list[tuple[float, float]]:
-        """From the start of each earlier success to the start of the next."""
+        """The (start, end) of each period from the start of one earlier success to the start of the next."""
         return [(earlier.started, later.started) for later, earlier in pairwise(self.successes)]
 
     def is_the_same_as(self, other: "Comparison") -> bool:
-        """The older successes leave the facts as time passes, which makes no new question."""
+        """Whether both compare the same last success with the same bad execution of the same task.
+
+        Older successes are ignored, because they drop out of memory as time passes.
+        """
         return (*self[:2], self.good.run_id, self.bad) == (*other[:2], other.good.run_id, other.bad)
 
     def task_in(self, execution: Execution) -> TaskKey:
@@ -47,7 +53,10 @@ class Comparison(NamedTuple):
 
 
 def compare_failure(facts: DagFacts, run_id: str, task_id: str) -> Comparison | None:
-    """None if no earlier success is held. Runs count in the order in which they ran, which a clear changes."""
+    """Returns the first failure in the task's streak up to the run `run_id`, with the successes before it.
+
+    Returns None if no earlier success is in memory. Runs are ordered by when they ended, so a cleared run moves up.
+    """
     outcomes = sorted(_outcomes(facts, task_id), key=lambda each: each[0].ended, reverse=True)
     own = next((execution for execution, _ in outcomes if execution.run_id == run_id), None)
     if own is None:
@@ -61,7 +70,10 @@ def compare_failure(facts: DagFacts, run_id: str, task_id: str) -> Comparison | 
 
 
 def compare_step_up(facts: DagFacts, first_slow_run: int) -> Comparison | None:
-    """`first_slow_run` is a `Run.id`."""
+    """Returns the first slow run of a lasting slowdown with the successes before it, or None if there are none.
+
+    `first_slow_run` is a `Run.id`.
+    """
     slow = _of_run(facts.runs_by_id[first_slow_run])
     succeeded = (_of_run(run) for run in facts.runs if run.state == "success")
     successes = sorted((each for each in succeeded if each.ended < slow.ended), key=lambda each: -each.ended)
@@ -69,7 +81,10 @@ def compare_step_up(facts: DagFacts, first_slow_run: int) -> Comparison | None:
 
 
 def _outcomes(facts: DagFacts, task_id: str) -> Iterator[tuple[Execution, bool]]:
-    """Each with whether it succeeded. Where a run's tasks are no longer held, the run's own state stands in."""
+    """Yields each finished execution of the task, and whether it succeeded.
+
+    The run's own state is used if `task_id` is empty, or if the run's tasks are no longer in memory.
+    """
     for run in facts.runs:
         if not task_id or run.id not in facts.tasks:
             if run.finished:

@@ -1,4 +1,4 @@
-"""Our own history of each DAG's code and structure. Airflow overwrites both, so we keep their hashes on disk."""
+"""Records when each DAG's code and structure changed. Airflow overwrites both, so their hashes are kept on disk."""
 
 import logging
 import math
@@ -16,30 +16,36 @@ from exporter.settings import DAY, MINUTE
 log = logging.getLogger(__name__)
 
 EDITS_KEPT = 20
-"""Of one DAG's code, and of its structure."""
+"""How many versions of a DAG's code are kept, and how many of its structure."""
 DYNAMIC_AFTER = 4
-"""A hash that differs at this many looks in a row changes by itself, as a dynamic DAG's does."""
+"""A hash that differs in this many checks in a row changes without any edit, as a dynamic DAG's does."""
 _KEPT_FOR = 30 * DAY
 _SAVE_EVERY = 5 * MINUTE
 
 
 class Edit(NamedTuple):
-    """One state of a DAG's code or structure, and when it began. The first of a DAG is the state that we found."""
+    """One version of a DAG's code or structure, and when it appeared.
+
+    A DAG's first entry is the version that existed when we first checked, so it may not be a real edit.
+    """
 
     stamp: Stamp
     time: float
-    """When it was written or, unless `dated`, when we first saw it."""
+    """When the version was written if `dated` is true, or else when we first saw it."""
     dated: bool
     previous_look: float | None
-    """When we last saw the state before it."""
+    """When we last saw the previous version."""
     compared: bool = False
-    """Its hash differs from the one before. Otherwise a deploy may only have written the same file again."""
+    """True if the hash is known to differ from the previous one.
+
+    Otherwise a deploy may have rewritten the same file.
+    """
     looks_in_a_row: int = 1
-    """How many looks in a row have found a new state, up to this one."""
+    """How many checks in a row have found a new version, up to this one."""
     row_began: float = 0
-    """The `time` of the first of those."""
+    """The `time` of the first version in that series."""
     seen_at: float = 0
-    """When we first saw it."""
+    """When we first saw this version."""
 
     @property
     def changes_by_itself(self) -> bool:
@@ -62,7 +68,10 @@ class _File(BaseModel):
 
 
 class EditHistory:
-    """A fault of the file is logged and no more, since Airflow's own dates still show the latest edit."""
+    """The recent versions of each DAG's code and structure, saved in `changes.json` in the state folder.
+
+    An error in reading or writing that file is only logged, since Airflow's own dates still show the latest edit.
+    """
 
     def __init__(self, state_dir: Path, *, read_only: bool) -> None:
         self._path, self._read_only = state_dir / "changes.json", read_only
@@ -76,7 +85,7 @@ class EditHistory:
         return self._dags[dag_id].looked if dag_id in self._dags else -math.inf
 
     def note(self, dag_ids: Iterable[str], stamps: Mapping[str, Mapping[ChangeKind, Stamp]], now: float) -> None:
-        """Records one look at these DAGs."""
+        """Records that these DAGs were checked at `now`, and adds a version for each new hash or date in `stamps`."""
         for dag_id in dag_ids:
             history = self._dags.setdefault(dag_id, _History(looked=now))
             for kind, stamp in stamps.get(dag_id, {}).items():
@@ -86,7 +95,7 @@ class EditHistory:
             history.looked = now
 
     def last_changes(self, dag_ids: Collection[str], now: float) -> dict[tuple[str, ChangeKind], float]:
-        """When each DAG's code and structure last changed, if that was within 30 days."""
+        """Returns when each DAG's code and structure last changed, leaving out changes older than 30 days."""
         found = {}
         for dag_id in self._dags.keys() & dag_ids:
             for kind, edits in self._dags[dag_id].edits.items():
@@ -96,7 +105,7 @@ class EditHistory:
         return found
 
     def save(self, now: float) -> None:
-        """Writes at once after a new edit, and otherwise every few minutes."""
+        """Writes the history to disk if there is a new edit, or if the last write was five minutes ago or more."""
         if self._read_only or not self._dags or not (self._has_unsaved_edits or abs(now - self._saved) >= _SAVE_EVERY):
             return
         self._dags = {dag_id: each for dag_id, each in self._dags.items() if each.looked > now - _KEPT_FOR}
@@ -126,7 +135,7 @@ class EditHistory:
 
 
 def _with_stamp(edits: list[Edit], stamp: Stamp, previous_look: float, now: float) -> list[Edit]:
-    """Returns the same list if the stamp is no news."""
+    """Returns `edits` updated with the hash and date in `stamp`. Returns the same list object if nothing is new."""
     if not edits:
         return [Edit(stamp, min(stamp.written or now, now), stamp.written is not None, None)]
     last = edits[-1]
@@ -137,7 +146,7 @@ def _with_stamp(edits: list[Edit], stamp: Stamp, previous_look: float, now: floa
         # The same content was written again, or we have only now been allowed to hash it.
         return [*edits[:-1], last._replace(stamp=stamp)]
     if not compared and None in (stamp.written, last.stamp.written):
-        # The reader has been switched, and the two stamps have nothing in common.
+        # One stamp has only a hash and the other only a date, as after a switch between database and API.
         return _with_stamp([], stamp, previous_look, now)
     # Airflow 2 gives the file's own date, which a deploy can carry over from long before.
     dated = stamp.written is not None and previous_look - MINUTE <= stamp.written <= now

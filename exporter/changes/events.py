@@ -1,4 +1,4 @@
-"""Failures that did not come from the task's code: a lost heartbeat, a stall in the queue, a mark by a person."""
+"""Finds failures that the task's code did not cause: a lost heartbeat, a task stuck in the queue, a manual mark."""
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache
@@ -14,11 +14,11 @@ from exporter.settings import MINUTE
 TOGETHER = 2 * MINUTE
 """Tasks that Airflow gives up on within this time of each other were lost together."""
 _FAILS_WITHIN = 30 * MINUTE
-"""Airflow 2 fails a lost task only when its DAG processor next comes to the DAG's file."""
+"""How long after the scheduler's event a task may fail. Airflow 2 waits until it next parses the DAG's file."""
 _MARK_TAKES = 10
-"""Seconds from a request's row in the audit log to the end that the request gives the task or run."""
+"""The most seconds between a manual mark in the audit log and the end date that it gives the task or run."""
 _SILENT_AFTER = 20
-"""Seconds. A task has a heartbeat every 5."""
+"""Seconds without a heartbeat after which a task counts as silent. By default Airflow sends one every 5."""
 
 
 class FailedTry(NamedTuple):
@@ -39,21 +39,24 @@ class FailedTry(NamedTuple):
         return cls(run.dag_id, run.run_id, task.task_id, task.try_number, task.failed, ended)
 
     def was_ended_by(self, event: Event) -> bool:
-        """For the scheduler's events, which name the try."""
+        """Whether a scheduler event in the audit log is about this try, and happened around the time that it failed."""
         same_try = (event.dag_id, event.run_id, event.task_id, event.try_number) == self[:4]
         return same_try and self.ended - _FAILS_WITHIN <= event.time <= self.ended + MINUTE
 
 
 class Loss(NamedTuple):
-    """All the failed instances of a task lost their heartbeat."""
+    """When and on which host a task lost its heartbeat. For a mapped task, every failed instance must have lost it."""
 
     time: float
     host: str
-    """Empty if it is unknown, or if they ran on several hosts."""
+    """Empty if the host is unknown, or if the instances ran on several hosts."""
 
 
 class Heartbeats:
-    """Which failed tasks lost their heartbeat, and which hosts lost several at once. This decides who is paged."""
+    """Tracks which failed tasks lost their heartbeat, and which hosts lost tasks of several DAGs at once.
+
+    Such a host is reported as one lost worker, in place of a page for each DAG.
+    """
 
     def __init__(self, records: Records) -> None:
         self._records = records
@@ -70,7 +73,9 @@ class Heartbeats:
         return dict(self._workers)
 
     def unchecked(self, airflow: AirflowVerdicts) -> list[FailedTry]:
-        """The live failures that are new. Forgets those that are no longer live."""
+        """Returns the failed tasks that are yet to be checked for a lost heartbeat, and forgets those that have
+        recovered.
+        """
         live = {
             FailedTry.of(failure.run, task)
             for verdict in airflow.dags.values()
@@ -86,7 +91,10 @@ class Heartbeats:
         self._checked.update(failures)
 
     def check(self, failures: Sequence[FailedTry], now: float, has_time: Callable[[], bool]) -> None:
-        """One query for all of them, and more only if heartbeats were lost. What is left over stays unchecked."""
+        """Looks in Airflow's audit log for heartbeat timeouts of these failed tasks, and records the lost workers.
+
+        This takes one query, and more only if heartbeats were lost. If time runs out, the rest wait for the next call.
+        """
         since = min(each.ended for each in failures) - _FAILS_WITHIN
         timeouts = self._records.events([audit_events.HEARTBEAT_TIMEOUT], since, now + MINUTE, "")
         host_of, silent_tasks = cache(self._host_of), cache(self._records.silent_tasks)
@@ -107,7 +115,10 @@ class Heartbeats:
             self._checked.add(failed)
 
     def _host_of(self, event: Event) -> str:
-        """Empty if the task has been tried again since, since Airflow then overwrites its host."""
+        """Returns the host on which the event's task ran, or "" if that is unknown.
+
+        Airflow overwrites the host when the task is tried again.
+        """
         task = event.dag_id or "", event.run_id or "", event.task_id or ""
         placement = self._records.placement(task, -1 if event.map_index is None else event.map_index)
         return placement.host if placement and placement.try_number == event.try_number else ""
@@ -131,7 +142,10 @@ def lost_heartbeat(failed: FailedTry, loss: Loss) -> FailureEvent:
 
 
 def read_failure_event(failed: FailedTry, records: Records, release: Release) -> FailureEvent | None:
-    """Any event but a lost heartbeat, which `Heartbeats` has found already."""
+    """Returns the audit log event that explains a failure: a manual mark, a task stuck in the queue, or a killed task.
+
+    Returns None if there is none. Lost heartbeats are left to `Heartbeats`.
+    """
     names = {
         audit_events.STUCK_IN_QUEUED,
         audit_events.STATE_MISMATCH,
@@ -157,7 +171,11 @@ def read_failure_event(failed: FailedTry, records: Records, release: Release) ->
 
 
 def _is_its_mark(event: Event, failed: FailedTry) -> bool:
-    """The new state is in `extra`, which we do not read. A request just before the failure is taken to be its cause."""
+    """Whether an audit log event is a person marking this task or run as failed.
+
+    The state that was set is in the `extra` column, which we do not read. So any mark just before the failure is taken
+    to be its cause.
+    """
     if event.run_id not in (None, failed.run_id) or not 0 <= failed.ended - event.time <= _MARK_TAKES:
         return False
     if event.event == audit_events.MARKED_IN_THE_UI and (event.has_logical_date or event.try_number is not None):

@@ -1,4 +1,7 @@
-"""Decides what to ask Airflow's records and when, and keeps the answers. It runs in the thread that reads Airflow."""
+"""Schedules the queries that ask Airflow what changed before a failure, and caches their answers.
+
+They run in the thread that reads Airflow, within a time limit.
+"""
 
 import logging
 import math
@@ -28,18 +31,18 @@ T = TypeVar("T")
 
 
 class Budget(NamedTuple):
-    """In seconds. What does not fit waits for the next refresh."""
+    """A time limit, in seconds, for a round of queries. The queries that do not fit wait for the next refresh."""
 
     start_within: float
-    """After this no further question is begun."""
+    """After this long, no further query is started."""
     end_within: float
-    """After this the question in hand is given up."""
+    """After this long, the running query is abandoned."""
 
 
 BEFORE_A_PAGE = Budget(1.5, 2)
 AFTER_A_REFRESH = Budget(2, 10)
 FOR_A_COMMAND = Budget(30, 60)
-"""A command has no next refresh."""
+"""A command such as `status` gets more time, since it has no next refresh."""
 _RETRY_AFTER = MINUTE
 _MOST_TRIES = 4
 
@@ -53,12 +56,12 @@ class _Answer(Generic[T]):
 
 class ChangeFinder:
     def __init__(self, records: Records, history: EditHistory, settings: AirflowSettings, *, once: bool) -> None:
-        """`once` is for a command that makes a single read."""
+        """`once` is true for a command such as `status`, which reads Airflow a single time."""
         self.findings = Findings()
-        """For any thread. It is the same object until something new is found."""
+        """The answers so far. Any thread may read this, and it is the same object until something new is found."""
         self._records, self._history, self._once = records, history, once
         self._look_every = settings.reconcile
-        # Airflow counts as unreadable after three missed refreshes, which our questions must never cause.
+        # Airflow counts as unreadable after three missed refreshes, which these queries must never cause.
         self._longest = math.inf if once else settings.refresh
         self._heartbeats = Heartbeats(records)
         self._heartbeat_failures = 0
@@ -69,12 +72,18 @@ class ChangeFinder:
         self._last_error: str | None = None
 
     def before_evaluating(self, airflow: AirflowVerdicts) -> None:
-        """Asks only what decides who is paged: whether the tasks that have just failed were lost with their worker."""
+        """Checks whether newly failed tasks were lost with their worker.
+
+        This must come before the evaluation, because a lost worker gets one page in place of a page for each DAG.
+        """
         with self._within(BEFORE_A_PAGE) as has_time, self._logging_errors():
             self._check_heartbeats(airflow, has_time)
 
     def after_evaluating(self, airflow: AirflowVerdicts, problems: Sequence[Problem]) -> None:
-        """Asks the rest, while the pages are already on their way."""
+        """Asks Airflow what changed before each failure or slowdown, and records the DAGs' current hashes.
+
+        This comes after the evaluation, so that it delays no page.
+        """
         with self._within(FOR_A_COMMAND if self._once else AFTER_A_REFRESH) as has_time:
             with self._logging_errors():
                 self._check_heartbeats(airflow, has_time)
@@ -87,7 +96,7 @@ class ChangeFinder:
 
     @contextmanager
     def _within(self, budget: Budget) -> Iterator[Callable[[], bool]]:
-        """Yields a function that tells whether there is time for another question."""
+        """Applies a time limit to the queries in the block. Yields a function that says whether another may start."""
         longest = min(budget.end_within, self._longest)
         last_start = time.monotonic() + longest * budget.start_within / budget.end_within
         with self._records.within(longest):
@@ -95,7 +104,7 @@ class ChangeFinder:
 
     @contextmanager
     def _logging_errors(self) -> Iterator[None]:
-        """Whatever goes wrong here, Airflow is still watched and its failures still page."""
+        """Logs and swallows any exception in the block, so that Airflow is still watched and failures still page."""
         try:
             yield
         except Exception as error:
@@ -126,7 +135,7 @@ class ChangeFinder:
             self._publish(replace(self.findings, losses=heartbeats.losses, lost_workers=heartbeats.lost_workers))
 
     def _investigate(self, airflow: AirflowVerdicts, problems: Sequence[Problem], has_time: Callable[[], bool]) -> None:
-        """The problems come most urgent first, and so do the questions."""
+        """Finds what changed before each failure and slowdown in `problems`, most urgent first, while time remains."""
         failures = self._compare_failures(airflow, problems)
         slowdowns = dict(_compare_slowdowns(airflow, problems))
         comparisons = dict.fromkeys(filter(None, (*failures.values(), *slowdowns.values())))
@@ -156,7 +165,7 @@ class ChangeFinder:
     def _compare_failures(
         self, airflow: AirflowVerdicts, problems: Sequence[Problem]
     ) -> dict[FailedTry, Comparison | None]:
-        """For the first task of each failure. None if no earlier success is known."""
+        """Maps each problem's first failed task to the runs to compare, or to None if no earlier success is known."""
         failures = [failed for problem in problems for failed in own_tries(problem, airflow)[:1]]
         found = {failed: self._comparison_for(failed, airflow) for failed in failures}
         # While a DAG's history is still being read, its last success may yet turn up.
@@ -171,7 +180,9 @@ class ChangeFinder:
         return comparison and next((each for each in self._changes if each.is_the_same_as(comparison)), comparison)
 
     def _carry_answers_over(self, failures: Iterable[FailedTry], airflow: AirflowVerdicts) -> None:
-        """A task that fails once more keeps its answer, so that its message does not lose it for a moment."""
+        """Reuses the cached changes for a task that has failed again, so that they do not briefly vanish from its
+        message.
+        """
         answered = {(each.dag_id, each.task_id) for each in self._changes}
         again = (failed for failed in failures if (failed.dag_id, failed.task_id) in answered)
         comparisons = ((failed, self._comparison_for(failed, airflow)) for failed in again)
@@ -186,7 +197,7 @@ class ChangeFinder:
         tries = self._changes[comparison].tries + 1 if comparison in self._changes else 1
         if suspects.worth_a_retry and tries < _MOST_TRIES:
             return _Answer(changes, now + _RETRY_AFTER, tries)
-        # Airflow may not have parsed the edit yet that the task has already run.
+        # The task may have run an edit that Airflow has not parsed yet, so ask again after the next parse.
         parsed_by = comparison.bad.ended + PARSE_DELAY
         return _Answer(changes, parsed_by if now < parsed_by else math.inf, tries)
 
@@ -210,7 +221,10 @@ class ChangeFinder:
         return OldCommit(short_commit(ran), short_commit(latest)) if ran and latest and ran != latest else None
 
     def _record_hashes(self, airflow: AirflowVerdicts) -> None:
-        """Notes each DAG's hashes before it fails. A command saves nothing, so it need not."""
+        """Records the hashes of each DAG's code and structure periodically, to compare with after a later failure.
+
+        A command that reads once skips this, since it saves nothing.
+        """
         now, history = airflow.now, self._history
         if self._once or 0 < self._next_round - now <= self._look_every:
             return

@@ -1,4 +1,4 @@
-"""What has been found in Airflow's records so far, and how it joins the problems."""
+"""Holds the changes and events that were found in Airflow's records, and attaches them to the problems."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
@@ -27,7 +27,7 @@ class TryFindings(NamedTuple):
 
 @dataclass(frozen=True)
 class Findings:
-    """A failure or slowdown that is missing here has not been looked into yet."""
+    """The changes and events found so far for each failure and slowdown. One with no entry is yet to be examined."""
 
     failure_changes: Mapping[FailedTry, WhatChanged] = field(default_factory=dict)
     slowdown_changes: Mapping[str, WhatChanged] = field(default_factory=dict)
@@ -40,7 +40,11 @@ class Findings:
 
 
 def own_tries(problem: Problem, airflow: AirflowVerdicts) -> list[FailedTry]:
-    """What failed for a reason of its own, the task to name first. Empty if the problem is not such a failure."""
+    """Returns the failed tasks of a problem's run, without those that only waited for another DAG.
+
+    The task to name in messages comes first. A run that failed with no failed task gives one entry, for the run. A
+    problem that is not a failed run gives none.
+    """
     details = problem.details
     if not isinstance(details, FailedRun):
         return []
@@ -55,14 +59,20 @@ def own_tries(problem: Problem, airflow: AirflowVerdicts) -> list[FailedTry]:
 
 
 def with_findings(problems: Sequence[Problem], airflow: AirflowVerdicts, findings: Findings) -> list[Problem]:
-    """Call it after the causes across DAGs are known, and before the roots are."""
+    """Returns the problems with what changed before each, and with a further problem for each lost worker.
+
+    Call this after the causes across DAGs are linked, and before `with_roots`.
+    """
     tries = {problem.id: found for problem in problems if (found := own_tries(problem, airflow))}
     explained = [_explained(problem, tries.get(problem.id), findings) for problem in problems]
     return _with_lost_workers(_with_shared_deploys(explained), tries, findings.lost_workers)
 
 
 def last_changes(problems: Iterable[Problem], findings: Findings) -> dict[tuple[str, ChangeKind], float]:
-    """By DAG id and kind: each DAG's last edits, and the other changes that are suspects for its problems."""
+    """Returns when each DAG last changed, by DAG id and kind of change.
+
+    This covers edits of code and structure, and the other changes that may have caused the DAG's current problems.
+    """
     times = dict(findings.last_edits)
     for problem in problems:
         changes = changes_of(problem)
@@ -111,7 +121,10 @@ def _with_shared_deploys(problems: list[Problem]) -> list[Problem]:
 
 
 def _deploy(changes: WhatChanged | None) -> Change | None:
-    """The commit or else the edit that came before a failure, if it tells one deploy from another."""
+    """Returns the commit or edit that identifies the deploy before a failure, or None.
+
+    An edit counts only if its time is known to within ten minutes.
+    """
     return next(
         (
             change
@@ -135,12 +148,15 @@ def _is_one_deploy(one: Change, other: Change) -> bool:
 def _with_lost_workers(
     problems: list[Problem], tries: Mapping[str, Sequence[FailedTry]], workers: Mapping[FailedTry, LostWorker]
 ) -> list[Problem]:
-    """A lost worker explains a failure only if it took every task that failed in that run."""
+    """Adds a problem for each lost worker, and makes the failed runs that it explains its symptoms.
+
+    A lost worker explains a run only if every failed task in the run was lost with a worker.
+    """
     failures = {problem.id for problem in problems if isinstance(problem.details, FailedRun)}
     lost_on: dict[str, LostWorker] = {}
     for problem in problems if workers else ():
         own = tries.get(problem.id, ())
-        # The pause by Airflow stays the cause, since it needs a person even after the worker is back.
+        # If Airflow paused the DAG, that stays the cause: a person must unpause it even after the worker is back.
         may_get_a_cause = problem.cause is None or problem.cause in failures
         timed_out = isinstance(problem.details, FailedRun) and problem.details.also_timed_out
         if own and may_get_a_cause and all(each in workers for each in own) and not timed_out:
@@ -153,7 +169,7 @@ def _with_lost_workers(
         if worker := lost_on.get(problem.id):
             problem = replace(problem, cause=problem_id(kinds.LOST_WORKER, worker.host), nearest_cause=None)
         elif problem.id in tries and problem.cause in lost_on and subjects[problem.cause] == problem.subject:
-            # It was only shown under the DAG's other failure, and has a reason of its own.
+            # This failure was only grouped under another of its DAG, and the lost worker does not explain it.
             problem = replace(problem, cause=None, nearest_cause=None)
         linked.append(problem)
     by_host = defaultdict(list)
@@ -163,7 +179,7 @@ def _with_lost_workers(
 
 
 def _lost_worker_problem(losses: Sequence[LostWorker]) -> Problem:
-    """For one host, which may have been lost more than once."""
+    """Returns one problem for a host that lost its tasks. `losses` has an entry for each time that this happened."""
     dags = tuple(sorted({dag_id for each in losses for dag_id in each.dags}))
     worker = LostWorker(losses[0].host, min(each.time for each in losses), dags)
     detail = f"tasks of {count(len(dags), 'DAG')} lost their heartbeat together"

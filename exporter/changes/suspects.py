@@ -1,4 +1,7 @@
-"""Finds what changed between the two runs of a `Comparison`, and leaves out what changes between green runs too."""
+"""Finds what changed between a DAG's last good run and its first bad one, leaving out routine changes.
+
+A change is routine if it also happens between most successful runs.
+"""
 
 import re
 from collections.abc import Callable, Iterable, Sequence
@@ -36,7 +39,10 @@ _COMPARE_PAGES = {
 
 
 class Suspects:
-    """One search. A record that cannot be read makes its own part unknown, and leaves the others alone."""
+    """One search for the changes that may have caused a failure or slowdown: code, commit, host, queue and settings.
+
+    If one kind of change cannot be read, it is reported as unknown, and the others are still searched.
+    """
 
     def __init__(self, comparison: Comparison, records: Records, history: EditHistory) -> None:
         self._comparison, self._records, self._history = comparison, records, history
@@ -46,7 +52,7 @@ class Suspects:
         self._unknown: list[Unknown] = []
         self._placement = cache(self._read_placement)
         self.worth_a_retry = False
-        """A query or request has failed."""
+        """True if a query or request failed, so that another search may find more."""
 
     def find(self, now: float) -> WhatChanged:
         searches: dict[str, Callable[[], None]] = {
@@ -79,13 +85,16 @@ class Suspects:
                 self._unknown.append(Unknown(f"whether {_NOUNS[kind]} changed", gap.reason, gap.grant))
 
     def _search_edits_of(self, kind: ChangeKind, edits: Sequence[Edit]) -> Gap | None:
-        """Returns why it is unknown, if it is."""
+        """Records an edit of the DAG's code or structure between the good run and the bad run, if there was one.
+
+        Returns the reason if that cannot be determined, and otherwise None.
+        """
         if not edits:
             return Gap("Airflow does not store it")
         if edits[-1].changes_by_itself and edits[-1].row_began < self._since:
             self._routine.append(_NOUNS[kind])
             return None
-        # The state that we first found is an edit only if Airflow dates it.
+        # The version that we first found counts as an edit only if Airflow says when it was written.
         real = [each for each in edits if each.dated or each.previous_look is not None]
         between = [each for each in real if each.time > self._since and each.earliest <= self._until + PARSE_DELAY]
         if not between:
@@ -116,7 +125,7 @@ class Suspects:
         old = self._records.commit(dag_id, successes[0].run_id) if new else None
         if not new or not old or old == new:
             return
-        # In a busy repository each run has another commit. It counts then only if it has touched this DAG.
+        # In a busy repository every run has a new commit, which then counts only if this DAG was edited too.
         if not self._found:
             commits = [old, *(self._records.commit(dag_id, each.run_id) for each in successes[1:])]
             if _mostly([later != earlier for later, earlier in pairwise(commits)]):
@@ -140,7 +149,7 @@ class Suspects:
             if not new or not old or new == old:
                 continue
             earlier = [getattr(self._placement(each), kind, old) for each in successes[1:]]
-            # One success does not show whether each task gets a pod of its own.
+            # With only one success, a new host proves nothing: every task may get a pod of its own.
             if any(each != old for each in earlier) or (kind is ChangeKind.HOST and not earlier):
                 self._routine.append(f"the {kind}")
             else:
@@ -181,7 +190,7 @@ def short_commit(version: str) -> str:
 
 
 def _mostly(changed: Sequence[bool]) -> bool:
-    """Of the spans between green runs. One earlier change is no habit."""
+    """Whether something changed in most of the periods between successful runs, and in at least two of them."""
     return sum(changed) >= 2 and 2 * sum(changed) > len(changed)
 
 
@@ -194,7 +203,10 @@ def _setting(kind: ChangeKind, name: str) -> str:
 
 
 def _identity(change: Change) -> tuple[ChangeKind, str, str]:
-    """Without a name, only who made it tells one change from another."""
+    """Returns a key that is equal for changes to the same Variable, connection or pool.
+
+    If the audit log gives no name, the user who made the change is used in its place.
+    """
     return change.kind, change.name, "" if change.name else change.by
 
 
@@ -209,7 +221,11 @@ def _setting_change(event: Event) -> Change | None:
 
 
 def _compare_url(page: str | None, old: str, new: str) -> str:
-    """The differences between two commits or, on a host that we do not know, the new commit. Never with a login."""
+    """Returns a link to the diff between two commits, or "" if no safe link can be made.
+
+    `page` is the repository's URL template. On an unknown Git host, the link leads to the new commit. The link never
+    contains credentials.
+    """
     try:
         parts = urlsplit(page or "")
     except ValueError:

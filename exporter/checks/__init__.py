@@ -1,1 +1,1 @@
-"""What is wrong with one DAG, metric or process: pure functions of facts, settings and the time."""
+"""The checks that decide what is wrong with a DAG, a product metric or one of Airflow's processes."""

@@ -1,4 +1,4 @@
-"""Whether a DAG that assets or triggers start has waited for unusually long, and for which assets."""
+"""Reports DAGs that are started by assets or by triggers, and have waited unusually long for their next run."""
 
 from collections.abc import Iterator, Mapping
 
@@ -29,7 +29,7 @@ from exporter.words import duration
 
 _FIRST_RUN_WITHIN = DAY
 _CLOCKS_DIFFER = MINUTE
-"""A task's end is dated by its worker's clock, and the run that follows from it by the scheduler's."""
+"""The allowed clock skew: a worker dates a task's end, and the scheduler dates the run that follows."""
 
 
 def has_ended(facts: DagFacts, now: float) -> bool:
@@ -139,7 +139,7 @@ def _arrivals(facts: DagFacts, airflow: AirflowFacts, last_stopped: float) -> Ma
 
 
 def _produced(facts: DagFacts, airflow: AirflowFacts, last_stopped: float) -> dict[str, float]:
-    """Returns, for each asset, when a task that produces it first succeeded after the DAG's newest run."""
+    """Returns, for each asset that the DAG needs, when a producing task first succeeded after the DAG's newest run."""
     if facts.runs:
         since = max(run.queued or run.started or run.due for run in facts.runs) + _CLOCKS_DIFFER
     else:

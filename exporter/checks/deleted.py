@@ -28,6 +28,7 @@ NAMED_DAGS = 5
 DEPLOYMENT = 2 * MINUTE
 """How long to wait before notifying, since DAG files can be absent for a moment during a deployment."""
 _AT_ONCE = HOUR
+"""DAGs that were last parsed within this time of each other count as having disappeared together."""
 _LONGER_FOR_MOST = 7
 """If most of an installation's DAGs have gone, the problem lasts this many times `deleted_for`."""
 

@@ -1,4 +1,4 @@
-"""Where our verdicts may be wrong: an untested release of Airflow, or a DAG that cannot be judged in full."""
+"""Reports where our checks may be wrong: on an untested release of Airflow, or for a DAG that is partly unknown."""
 
 from collections.abc import Iterator
 
@@ -24,7 +24,7 @@ def untested_problems(airflow: AirflowVerdicts) -> Iterator[Problem]:
 
 def untested_detail(airflow: AirflowVerdicts) -> str:
     signs = some_of(airflow.untested, NAMED_SIGNS)
-    return f"this release is untested, so verdicts may be wrong: it has {signs}"
+    return f"this release is untested, so the checks may be wrong: it has {signs}"
 
 
 def unknown_problems(verdict: DagVerdict, airflow: AirflowVerdicts) -> Iterator[Problem]:
@@ -46,14 +46,14 @@ def unknown_problems(verdict: DagVerdict, airflow: AirflowVerdicts) -> Iterator[
 
 
 def unread_dags_problems(airflow: AirflowVerdicts) -> Iterator[Problem]:
-    """Yields a single problem if the runs of several DAGs cannot be read, as the API or our login is at fault."""
+    """Yields one shared problem if the runs of several DAGs cannot be read, since the API or our login is at fault."""
     unread = [dag_id for dag_id, verdict in airflow.dags.items() if _has_unread_runs(verdict)]
     if len(unread) > 1:
         yield Problem(
             kinds.CHECK_FAILED,
             _UNREAD_DAGS,
             f"the requests for the runs of {some_of(unread, NAMED_DAGS)} fail",
-            own_runbook="Their failures go unnoticed. For Airflow's answers: airflow-oncall status --all",
+            own_runbook="Failures of these DAGs go unnoticed. To see Airflow's errors: airflow-oncall status --all",
             grace=READ_ERROR_GRACE,
         )
 
@@ -64,7 +64,10 @@ def _has_unread_runs(verdict: DagVerdict) -> bool:
 
 
 def _urgency(facts: DagFacts) -> Severity | None:
-    """Returns the severity of an unreadable Airflow if the doubt about this DAG can hide its failures, else None."""
+    """Returns the severity for a DAG whose runs are unreadable or wrongly dated, or None to keep the default.
+
+    If the fault can hide the DAG's failures, it is as urgent as when all of Airflow is unreadable.
+    """
     if facts.runs_unknown:
         return kinds.BLIND.severity
     deciding = newest_finished(facts.runs)

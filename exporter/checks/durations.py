@@ -1,4 +1,4 @@
-"""Runs and DAGs that take longer than they should."""
+"""Reports runs that are running long or will end after the next is due, and DAGs that are getting slower."""
 
 from collections.abc import Iterator
 from math import ceil, floor

@@ -15,7 +15,7 @@ from exporter.words import count
 
 T = TypeVar("T")
 _RUNBOOK = (
-    "Trouble there goes unnoticed, so look at Airflow yourself."
+    "Problems that this check would find go unnoticed, so look at Airflow yourself."
     " This is a fault of airflow-oncall: report it, with the traceback from the service's log."
 )
 
@@ -58,6 +58,8 @@ SOME_DAGS = Part("some DAGs")
 
 
 class CheckFault(NamedTuple):
+    """An exception that one of our own checks raised."""
+
     part: Part
     error: str
     trace: str
@@ -72,7 +74,7 @@ class CheckFault(NamedTuple):
 
 
 class Faults:
-    """Collects the faults of one round of checks."""
+    """Collects the exceptions that the checks raise during one evaluation."""
 
     def __init__(self, earlier: Sequence[CheckFault] = ()) -> None:
         self.found = list(earlier)
@@ -109,7 +111,7 @@ def fault_problems(faults: Sequence[CheckFault], links: Links | None) -> Iterato
         yield Problem(
             kinds.UNKNOWN,
             dag.dag_id,
-            f"a check of it failed with {_error_type(fault)}",
+            f"airflow-oncall's check of this DAG failed with {_error_type(fault)}",
             links.dag(dag.dag_id) if links else "",
             dag,
             details=CheckError(fault.error),

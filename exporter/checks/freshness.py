@@ -1,4 +1,4 @@
-"""Which product metrics are late."""
+"""Decides which product metrics are late or missing, from the date of each metric's latest data."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -89,7 +89,7 @@ def metric_problems(metrics: Iterable[MetricVerdict]) -> Iterator[Problem]:
 
 def _what_is_wrong(metric: MetricVerdict) -> str:
     if metric.unreadable is not None:
-        return f"its latest, {metric.unreadable!r}, cannot be read as a date or time"
+        return f"its latest value, {metric.unreadable!r}, cannot be read as a date or time"
     return "no data at all" if metric.missing else f"late by {duration(metric.overdue)}"
 
 
@@ -106,7 +106,7 @@ def _never_seen(facts: FreshnessFacts, settings: FreshnessSettings) -> Iterator[
 
 
 def _may_be_hidden(project: str, facts: FreshnessFacts) -> bool:
-    """Whether a source that cannot be read might hold a metric of this project that has never been seen."""
+    """Whether a configured metric that has never been seen might be in a freshness source that cannot be read."""
     if facts.unseen_source or any(fold(each.project) == fold(project) for each in facts.unknown):
         return True
     return bool(facts.unknown) and all(fold(each.project) != fold(project) for each in facts.metrics)
@@ -144,7 +144,7 @@ def _producer(facts: MetricFacts, expected: Expectation) -> Target | None:
 
 
 def _from_the_future(latest: Latest, expected: Expectation, now: float) -> bool:
-    """Whether `latest` is too far in the future to be believed.
+    """Whether a metric's `latest` date is too far in the future to be believed.
 
     One mistyped date would keep `max(day)` fresh for years. The date on which the current period ends is still
     accepted.
@@ -155,7 +155,7 @@ def _from_the_future(latest: Latest, expected: Expectation, now: float) -> bool:
 
 
 def _next_deadline(latest: Latest, expected: Expectation) -> float:
-    """When the first period that starts after `latest` is expected."""
+    """Returns when a metric's next data is due: the data for the first period that starts after `latest`."""
     if expected.max_age is not None:
         return latest.time + expected.max_age
     covered = latest.time
@@ -178,5 +178,8 @@ def _ticks(expected: Expectation, beyond: float, reverse: bool = False) -> Itera
 
 
 def _deadline(period_end: datetime, delay: float) -> float:
-    """Returns `period_end` plus `delay`: the later of elapsed time and local time, if daylight saving differs."""
+    """Returns `period_end` plus `delay`.
+
+    Across a daylight saving change, the later of elapsed time and wall-clock time is used.
+    """
     return max(period_end.timestamp() + delay, (period_end + timedelta(seconds=delay)).timestamp())

@@ -1,4 +1,4 @@
-"""DAG files that Airflow cannot import, and the runs that their DAGs miss."""
+"""Reports DAG files that Airflow cannot import, and the runs that their DAGs miss."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence

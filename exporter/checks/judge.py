@@ -1,7 +1,7 @@
-"""Works out, from one read of Airflow, the verdicts that the gauges, the checks and the search for causes share.
+"""Turns one read of Airflow into the verdicts that the gauges, the checks and the search for causes share.
 
-The verdicts are pure functions. This module adds what needs memory: results that are still valid, and the moments
-that Airflow does not record, such as when a DAG was unpaused.
+The other modules of this package are pure functions. This one keeps state between reads: cached results, and the
+moments that Airflow does not record, such as when a DAG was unpaused.
 """
 
 from collections import defaultdict
@@ -55,7 +55,7 @@ _TaskHistories = Mapping[str, Mapping[int, str]]
 
 
 class _OfRuns(NamedTuple):
-    """What follows from a DAG's runs alone, and the span of time in which it holds."""
+    """Cached statistics of a DAG's runs, which are valid from `since` to `until`."""
 
     activity: Activity
     since: float
@@ -63,7 +63,7 @@ class _OfRuns(NamedTuple):
 
 
 class _DagCache:
-    """Cached verdicts on one DAG's finished work. They are valid until the DAG's facts change or a run ages out."""
+    """Cached verdicts on one DAG's finished runs. They are valid until the DAG's data changes or a run gets too old."""
 
     def __init__(
         self, facts: DagFacts, thresholds: Thresholds, earlier: "_DagCache | None", histories: _TaskHistories
@@ -103,7 +103,7 @@ class _DagCache:
 
 
 class _Shared(NamedTuple):
-    """What all DAGs share in one read."""
+    """The data from one read of Airflow that every DAG's checks need, such as the use of pools and queues."""
 
     airflow: AirflowFacts
     pools: Mapping[str, PoolUse]
@@ -113,7 +113,7 @@ class _Shared(NamedTuple):
 
 
 def _empty_facts(facts: DagFacts, fault: CheckFault) -> DagFacts:
-    """Empty facts, in place of those that could not be judged."""
+    """Returns the DAG's facts without runs or a schedule, to use in place of facts that made a check raise."""
     dag = facts.dag._replace(schedule=Schedule(text=facts.dag.schedule.text), next_due=None, assets=None)
     return DagFacts(dag, (), {}, fault=fault.error)
 
@@ -184,7 +184,7 @@ class AirflowJudge:
         for task in work:
             work_by_dag[task.dag_id].append(task)
 
-        # At our own start no DAG is new. Later, a new DAG gets the same grace as one that was unpaused.
+        # On our first read no DAG counts as new. Later, a new DAG gets the same grace period as an unpaused one.
         new = Seen(now) if self._seen is None else Seen(now, now, now)
         dags, caches, failed = {}, {}, 0
         for dag_id, facts in airflow.dags.items():
@@ -193,7 +193,7 @@ class AirflowJudge:
                 caches[dag_id] = self._cache(facts, histories.get(dag_id, {}), shared)
                 dags[dag_id] = self._judge_dag(caches[dag_id], work_by_dag.get(dag_id, ()), seen, shared)
             except Exception as error:
-                # One DAG's odd rows must not blind us to the rest. If most of many DAGs are affected, we are blind.
+                # One DAG's odd rows must not stop the checks of the rest. If most DAGs fail, so does the whole read.
                 failed += 1
                 if 2 * failed > len(airflow.dags) > 1:
                     raise

@@ -1,4 +1,4 @@
-"""What has been decided about Airflow at one moment. The gauges, the checks and the search for causes share it."""
+"""The types that hold the results of checking Airflow. The gauges, the checks and the search for causes use them."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -22,22 +22,22 @@ from exporter.thresholds import Thresholds, VerdictSettings
 
 class FailureStatus(StrEnum):
     FAILING = "failing"
-    """The DAG's newest finished run."""
+    """The failed run is the DAG's newest finished run."""
     UNFINISHED = "unfinished"
-    """A task has failed, and the run goes on."""
+    """A task has failed, and the run has not finished yet."""
     EARLIER = "earlier"
     """A newer run has finished since."""
 
 
 class Streak(NamedTuple):
-    """The consecutive runs that went wrong, up to the DAG's newest finished run."""
+    """A DAG's consecutive runs that failed or had a failed task, up to its newest finished run."""
 
     runs: int
     first: Run
 
 
 class Failure(NamedTuple):
-    """A run that failed or holds a failed task, and has not been fixed."""
+    """A run that failed or contains a failed task, and that has not been cleared or marked as a success."""
 
     run: Run
     status: FailureStatus
@@ -70,7 +70,7 @@ class Failure(NamedTuple):
 
     @property
     def cause(self) -> str:
-        """The first failed task, and how many more there are."""
+        """The id of the run's first failed task and the number of other failed tasks, as in `load +2`."""
         if not self.causes:
             return "no failed task"
         return self.causes[0].task_id + (f" +{len(self.causes) - 1}" if len(self.causes) > 1 else "")
@@ -84,12 +84,12 @@ class Failure(NamedTuple):
 
 
 class FailureHistory(NamedTuple):
-    """One DAG's failures that are live, recent or old."""
+    """One DAG's failed runs: those that have not recovered, and those that ended recently enough to be listed."""
 
     all: tuple[Failure, ...] = ()
     """Newest first."""
     problems: Mapping[int, Problem] = {}
-    """By `Run.id`: each failure as `Evaluation.past_problems` would have it."""
+    """Each failure as a problem for `Evaluation.past_problems`, by `Run.id`."""
     dag: Dag | None = None
     links: Links | None = None
     """`links` and `dag` are the values that `problems` was built from. If either changes, `problems` is rebuilt."""
@@ -109,7 +109,10 @@ class StuckReason(StrEnum):
 
 
 class StuckTask(NamedTuple):
-    """A stuck task in one run. A mapped task gets one per reason, for the instance that has been stuck longest."""
+    """A task that is stuck in one run.
+
+    A mapped task has one entry for each reason, which describes the instance that has been stuck longest.
+    """
 
     dag_id: str
     run_id: str
@@ -143,7 +146,7 @@ class Lateness(NamedTuple):
 
 
 class AssetWait(NamedTuple):
-    """A DAG that gets no run until more assets arrive."""
+    """The assets that a DAG still needs before it gets its next run, and how late they are."""
 
     awaited: AssetCondition
     since: float | None
@@ -163,7 +166,7 @@ class QueueReason(StrEnum):
 
 
 class QueuedRuns(NamedTuple):
-    """Runs that have long been queued."""
+    """A DAG's runs that have been queued for longer than `overdue_after`, and the reason."""
 
     first: Run
     runs: int
@@ -173,7 +176,7 @@ class QueuedRuns(NamedTuple):
 
 
 class Deadlock(NamedTuple):
-    """An earlier run waits at `max_active_runs`, while the active run waits for that earlier run."""
+    """Two runs that block each other: the earlier waits at `max_active_runs`, and the active one waits for it."""
 
     earlier: Run
     holder: Run
@@ -192,7 +195,10 @@ class Skips(NamedTuple):
 
 
 class UndoneRun(NamedTuple):
-    """The newest finished run is green, though none of its tasks ran, or one was blocked though none failed."""
+    """A DAG's newest finished run, which succeeded without doing its work.
+
+    Either none of its tasks ran, or a task is `upstream_failed` although no task failed.
+    """
 
     run: Run
     what: str
@@ -201,7 +207,10 @@ class UndoneRun(NamedTuple):
 
 
 class Seen(NamedTuple):
-    """What only a running service knows of a DAG, since Airflow does not record it. A time of 0 means never."""
+    """What this service has observed of a DAG that Airflow does not record, such as when it was last paused.
+
+    A time of 0 means never.
+    """
 
     first: float = 0
     """When we first saw the DAG."""
@@ -214,7 +223,7 @@ class Seen(NamedTuple):
 
 
 def should_run(facts: DagFacts) -> bool:
-    """Whether the DAG can be expected to run: it is not paused, can be imported, and its runs have been read."""
+    """Whether the DAG can be expected to run: it is not paused, has no import error, and its runs have been read."""
     return not (facts.dag.paused or facts.dag.import_error or facts.filling or facts.runs_unknown)
 
 
@@ -229,7 +238,7 @@ class DagVerdict:
     failure_history: FailureHistory
     """A pause does not empty this, so that a failure just before the pause is still noticed."""
     streak: Streak | None
-    """Set exactly while the DAG is failing."""
+    """None unless the DAG is failing."""
     stuck: tuple[StuckTask, ...]
     waiting: tuple[WaitingTask, ...]
     lateness: Lateness | None
@@ -259,12 +268,15 @@ class DagVerdict:
 
     @property
     def unfixed(self) -> tuple[Failure, ...]:
-        """The failures of the last day and the one that makes the DAG failing, newest first."""
+        """The DAG's failed runs of the last day, and its newest finished run if that counts as failing.
+
+        Newest first.
+        """
         return tuple(each for each in self.failure_history.all if each.recent or each.status is FailureStatus.FAILING)
 
     @property
     def failures(self) -> tuple[Failure, ...]:
-        """The failures that the gauges show: `unfixed`, or none if a person has paused the DAG."""
+        """The failed runs that the gauges show: those in `unfixed`, or none if a person has paused the DAG."""
         return () if self.paused_by_a_person else self.unfixed
 
     @property
@@ -302,7 +314,7 @@ class QueueWait(NamedTuple):
 
 
 class Process(NamedTuple):
-    """The triggerer or the DAG processor."""
+    """The health of one of Airflow's processes, such as the triggerer or the DAG processor."""
 
     heartbeat: float | None = None
     up: bool | None = None
@@ -333,7 +345,7 @@ class StalledPool(NamedTuple):
 
 
 class DeletedDags(NamedTuple):
-    """DAGs that Airflow has lately made inactive, and that nobody had paused."""
+    """The DAGs that Airflow has recently marked as inactive, leaving out those that were paused."""
 
     together: tuple[GoneDag, ...] = ()
     """The DAGs that disappeared in such numbers at once that it is probably an accident."""
@@ -350,9 +362,9 @@ class Installation(NamedTuple):
     deleted_dags: DeletedDags = DeletedDags()
     stalled_pools: tuple[StalledPool, ...] = ()
     starts_no_runs: bool = False
-    """Many DAGs wait for the scheduler, and it has started no run of any."""
+    """True if many DAGs wait for the scheduler, and it has started no run of any DAG."""
     queues_no_tasks: bool = False
-    """Several DAGs have tasks that neither a pool nor a limit of their own holds back."""
+    """True if several DAGs have tasks stuck as `scheduled`, and no pool or concurrency limit explains that."""
     gaps: Mapping[Fact, Gap] = {}
 
 

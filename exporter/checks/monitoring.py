@@ -1,4 +1,4 @@
-"""Problems of the monitoring itself."""
+"""Reports problems of the monitoring itself: a source that cannot be read, or a broken rota."""
 
 from collections.abc import Iterable, Iterator
 from enum import Enum
@@ -18,7 +18,7 @@ OUTAGE_REPORTED_AFTER = 2 * MINUTE
 
 
 class RotaState(Enum):
-    """How usable a faulty rota still is. Each value is the explanation that is shown to the user."""
+    """How far a faulty on-call rota can still be used. Each value is the explanation that the user sees."""
 
     NONE = "It cannot be read and there is no earlier copy, so it puts nobody on duty."
     LAST_GOOD = "It cannot be read, so the last good copy is in use, and a mention may reach the wrong person."

@@ -1,4 +1,4 @@
-"""Whether a run that the schedule or the DAG's assets call for has failed to start."""
+"""Reports a DAG as overdue when its schedule or its assets call for a run, and the run has not started."""
 
 from collections.abc import Iterator
 from itertools import pairwise
@@ -56,7 +56,7 @@ def judge_lateness(facts: DagFacts, airflow: AirflowFacts, thresholds: Threshold
 
 
 def on_time_until(facts: DagFacts, thresholds: Thresholds) -> float:
-    """Returns the time until which the DAG is certainly on time, or 0 if that is not simple to tell.
+    """Returns the time until which the DAG cannot be overdue, or 0 if there is no quick way to know.
 
     Until then, `judge_lateness` can be skipped while the DAG's facts stay the same.
     """
@@ -70,7 +70,10 @@ def on_time_until(facts: DagFacts, thresholds: Thresholds) -> float:
 
 
 def _may_have_been_paused(facts: DagFacts, due: float, seen: Seen, now: float) -> bool:
-    """Whether a pause that we did not see could explain a tick that got no run. Airflow does not record pauses."""
+    """Whether the DAG may have missed the run at `due` because it was paused before this service first saw it.
+
+    Airflow does not record pauses.
+    """
     dag, newest = facts.dag, _newest_scheduled(facts)
     if due >= seen.first or dag.next_due is None or dag.next_due <= now:
         return False
@@ -102,7 +105,7 @@ def _lateness(facts: DagFacts, airflow: AirflowFacts, thresholds: Thresholds, se
 
 
 class _WantedRun(NamedTuple):
-    """The next run that should start."""
+    """The next run that the scheduler should start for a DAG."""
 
     due: float
     created: bool
@@ -125,7 +128,7 @@ def _newest_scheduled(facts: DagFacts) -> Run | None:
 
 
 def first_missed_run(verdict: DagVerdict, airflow: AirflowFacts) -> float | None:
-    """Returns when the first run that has not started was due, or None. This is for a DAG with an import error."""
+    """For a DAG with an import error, returns when its first missed run was due. None if it has missed no run."""
     facts, before = verdict.facts, airflow.now - verdict.thresholds.overdue_after
     if facts.dag.paused or facts.runs_unknown or facts.filling or has_ended(facts, airflow.now):
         return None
@@ -157,7 +160,7 @@ def overdue_problems(verdict: DagVerdict, airflow: AirflowVerdicts) -> Iterator[
             airflow.links.dag(dag.dag_id),
             dag,
             own_runbook="If it was paused then, all is well. If not, look for the DAG in the scheduler's log."
-            " A running service reports it as overdue if its next tick gets no run either.",
+            " If it misses its next scheduled run too, the airflow-oncall service reports it as overdue.",
             cause=scheduler_cause(airflow),
         )
 
@@ -167,18 +170,18 @@ def _why_overdue(verdict: DagVerdict, airflow: AirflowVerdicts) -> str:
     if queued and queued.reason is QueueReason.HAS_ROOM:
         return f": {count(queued.runs, 'run')} queued, with room to start"
     if dag.marked_at_limit:
-        return ": Airflow takes it to be at max_active_runs, which it is not"
+        return ": Airflow wrongly counts the DAG as being at max_active_runs"
     if assets_arrived(verdict.facts, airflow.facts, verdict.seen.stopped) is not None:
         if Fact.ASSET_ARRIVALS in airflow.facts.gaps:
             return ", though the tasks that produce its assets have succeeded"
         return ", though its assets have arrived"
     if dag.next_due is not None and dag.next_due > airflow.now - verdict.overdue + 1:
-        return ", and Airflow has moved its next date on"
+        return ", and Airflow has moved on to a later run"
     return ""
 
 
 def seen_after(verdict: DagVerdict, now: float) -> Seen:
-    """What to remember of the DAG for the next read."""
+    """Returns what to remember of the DAG until the next read: when it was last paused or blocked, and is next due."""
     dag, seen = verdict.dag, verdict.seen
     if dag.paused or dag.import_error:
         return Seen(seen.first, now, now)
@@ -232,7 +235,7 @@ def _due_without_ticks(facts: DagFacts) -> float:
 
 def _at_capacity(facts: DagFacts, states: tuple[str, ...], count_backfills: bool) -> bool:
     if facts.dag.max_active_runs is None:
-        # A default 1.10 does not store the limit; a run that still holds its place is the likeliest cause.
+        # By default Airflow 1.10 does not store the limit. Assume it is reached if the newest run is still running.
         newest = _newest_scheduled(facts)
         return newest is not None and newest.state == "running"
     active = sum(
@@ -242,9 +245,10 @@ def _at_capacity(facts: DagFacts, states: tuple[str, ...], count_backfills: bool
 
 
 def _date_passed_over(facts: DagFacts, next_due: float, newest: Run | None, seen: Seen, now: float) -> float | None:
-    """The first date before `next_due` that got no run. `newest` is the last run that the schedule called for.
+    """Returns the first scheduled time before `next_due` for which Airflow created no run, or None.
 
-    Without `catchup`, Airflow moves a DAG's next date on whether or not it made the run.
+    Without `catchup`, Airflow advances a DAG's next date whether or not it created the run. `newest` is the DAG's
+    newest run that was not triggered.
     """
     if not facts.rules.custom_timetable and facts.dag.schedule.kind is not ScheduleKind.UNKNOWN:
         last = newest.due if newest else _known_since(facts, next_due, seen, now)
@@ -256,7 +260,10 @@ def _date_passed_over(facts: DagFacts, next_due: float, newest: Run | None, seen
 
 
 def _known_since(facts: DagFacts, next_due: float, seen: Seen, now: float) -> float:
-    """Returns the time since which a DAG that has never run should have had runs: usually when we first saw it."""
+    """Returns the time from which a DAG with no runs should have had some.
+
+    That is usually when we first saw the DAG.
+    """
     stored = facts.structure.stored if facts.structure else None
     return min(stored, seen.first) if stored is not None and _is_frequent(facts, next_due, now) else seen.first
 
@@ -271,7 +278,7 @@ def _by_the_schedule(facts: DagFacts, next_due: float, newest: Run | None, last:
     following = None if missed is None or missed >= next_due else schedule.tick_after(missed)
     if following is None or following > next_due:
         return None
-    # One tick can also be lost to a change of schedule or of time zone; then the last run is on no tick.
+    # A change of schedule or time zone can also skip one tick. The last run then does not fit the new schedule.
     on_a_tick = newest is None or schedule.delta is not None or schedule.tick_after(newest.due - 1) == newest.due
     return missed if on_a_tick or following < next_due else None
 
@@ -304,7 +311,7 @@ def _by_earlier_runs(facts: DagFacts, next_due: float, seen: Seen, now: float) -
 
 
 def _needs_no_run(facts: DagFacts, tick: float) -> bool:
-    """Whether Airflow rightly creates no run for `tick`.
+    """Whether Airflow is right to create no run at the scheduled time `tick`.
 
     A manual run may have that date already. Or the clocks go back and the hour comes twice: Airflow takes only the
     second, unless the DAG runs every hour.
@@ -313,9 +320,9 @@ def _needs_no_run(facts: DagFacts, tick: float) -> bool:
 
 
 def _made_by_hand(facts: DagFacts, tick: float) -> bool:
-    """Whether a triggered run has this tick's logical date, so that Airflow creates no scheduled run for it.
+    """Whether a triggered run already has the logical date of the run that is scheduled at `tick`.
 
-    A run's logical date is either its tick or the tick before.
+    Airflow then creates no scheduled run. A run's logical date is either its own scheduled time or the one before.
     """
     schedule, triggered = facts.dag.schedule, RunKind.TRIGGERED
     return any(

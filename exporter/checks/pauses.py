@@ -1,4 +1,4 @@
-"""DAGs that are paused."""
+"""Reports DAGs that a person has paused, or that Airflow has paused after repeated failures."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -53,7 +53,7 @@ def paused_problem(verdict: DagVerdict, airflow: AirflowVerdicts) -> Problem:
     if waiting := _triggered_while_paused(verdict, airflow.now):
         parts.append(f"{count(len(waiting), 'triggered run')} cannot start")
     elif unfinished := verdict.facts.unfinished_runs:
-        parts.append(f"{count(len(unfinished), 'run')} cannot go on")
+        parts.append(f"{count(len(unfinished), 'run')} cannot finish")
     url = airflow.links.dag(dag.dag_id)
     problem = Problem(kinds.PAUSED, dag.dag_id, "; ".join(parts), url, dag, details=PausedDag(ended), stops_work=True)
     if not waiting:
@@ -61,7 +61,7 @@ def paused_problem(verdict: DagVerdict, airflow: AirflowVerdicts) -> Problem:
     return replace(
         problem,
         own_severity=Severity.NOTICE,
-        own_runbook="Runs of it have been triggered, and wait. Unpause it, which starts them all,"
+        own_runbook="Triggered runs are waiting. Unpause the DAG, which starts them all,"
         " or delete them and stop whatever triggers it.",
     )
 

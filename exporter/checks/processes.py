@@ -1,4 +1,4 @@
-"""Whether Airflow's scheduler, triggerer and DAG processor are alive and at work."""
+"""Checks that Airflow's scheduler, triggerer and DAG processor are alive and working."""
 
 from collections.abc import Iterator, Mapping, Sequence
 
@@ -73,11 +73,11 @@ def scheduler_problems(airflow: AirflowVerdicts) -> Iterator[Problem]:
         heartbeat = airflow.scheduler_heartbeat
         yield Problem(kinds.SCHEDULER, "scheduler", _silence(heartbeat, airflow.now), details=SilentProcess(heartbeat))
     elif airflow.installation.starts_no_runs:
-        yield Problem(kinds.SCHEDULER_IDLE, "scheduler", "it has a heartbeat, and starts no run of any DAG")
+        yield Problem(kinds.SCHEDULER_IDLE, "scheduler", "it has a heartbeat, but starts no run of any DAG")
 
 
 def scheduler_cause(airflow: AirflowVerdicts) -> str:
-    """The id of the problem that would explain a run that does not start."""
+    """Returns the id of the scheduler problem which, if it exists, explains why a run does not start."""
     return problem_id(kinds.SCHEDULER if airflow.scheduler_silent else kinds.SCHEDULER_IDLE, "scheduler")
 
 
@@ -98,7 +98,7 @@ def triggerer_problems(airflow: AirflowVerdicts) -> Iterator[Problem]:
         yield Problem(
             kinds.TRIGGERER,
             "triggerer",
-            f"{_silence(triggerer.heartbeat, airflow.now)}, and work depends on it",
+            f"{_silence(triggerer.heartbeat, airflow.now)}, and deferred tasks or asset watchers need it",
             details=SilentProcess(triggerer.heartbeat),
             grace=_NEXT_HEARTBEAT,
             cause=_with_the_scheduler(triggerer, airflow),
@@ -113,7 +113,7 @@ def judge_dag_processor(facts: AirflowFacts, settings: VerdictSettings) -> Proce
         if not replaced:
             return Process(heartbeat, up=False)
         heartbeat = None
-    # Parsing a broken file renews no DAG's date, so with only broken DAGs an old date proves nothing.
+    # A broken file does not update its DAGs' last parse time, so if all are broken, an old time proves nothing.
     if parsed is None or all(dag.dag.import_error for dag in facts.dags.values()):
         return Process(heartbeat, up=None if heartbeat is None else True)
     if facts.now - parsed >= settings.unparsed_after:
@@ -158,7 +158,7 @@ def _silence(heartbeat: float | None, now: float) -> str:
 def _with_the_scheduler(process: Process, airflow: AirflowVerdicts) -> str | None:
     """Returns the id of the scheduler's problem if `process` stopped together with the scheduler, else None.
 
-    All of Airflow is then down, which is one fault.
+    Processes that stop together are reported as one outage of Airflow.
     """
     last_seen = process.last_work or process.heartbeat
     if last_seen is None or airflow.scheduler_heartbeat is None:

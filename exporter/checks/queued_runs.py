@@ -1,4 +1,4 @@
-"""Why a run does not start although Airflow knows that it is due: the scheduler, a limit or a deadlock."""
+"""Finds why a DAG run that is due does not start: the scheduler, `max_active_runs`, a deadlock or `start_date`."""
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -41,7 +41,7 @@ _RAISE_THE_LIMIT = "Raise the DAG's max_active_runs to 1 or more. To stop a DAG 
 
 
 def room_since(facts: DagFacts) -> float:
-    """Returns when the last run ended, if that end took the DAG below `max_active_runs`; else 0."""
+    """Returns when the DAG dropped below `max_active_runs`, if the end of its latest run caused that; else 0."""
     end = max((run.ended for run in facts.runs if run.finished and run.ended is not None), default=0)
     active = sum(
         run.ended == end if run.finished else (run.started or run.queued or run.due) <= end for run in facts.runs
@@ -50,7 +50,7 @@ def room_since(facts: DagFacts) -> float:
 
 
 def _active_runs(facts: DagFacts, airflow: AirflowFacts) -> list[Run]:
-    """The running runs that count towards `max_active_runs`."""
+    """Returns the DAG's running runs that count towards `max_active_runs`."""
     return [
         run
         for run in facts.unfinished_runs
@@ -125,7 +125,7 @@ def _cannot_start(dag: Dag, why: str, runbook: str, airflow: AirflowVerdicts) ->
 
 
 def _wait_at_the_limit(verdict: DagVerdict) -> str:
-    """How long a run has waited at `max_active_runs`, in words. Empty if none does."""
+    """Returns a phrase that says how long a run has waited at `max_active_runs`, or "" if no run waits there."""
     if verdict.lateness and verdict.lateness.blocked:
         return f"due {duration(verdict.lateness.blocked)} ago"
     queued = verdict.queued_runs
@@ -170,7 +170,7 @@ def _start_date_moves(facts: DagFacts, now: float) -> bool:
 def _not_starting(verdict: DagVerdict, queued: QueuedRuns, airflow: AirflowVerdicts) -> Problem:
     cause, runbook = None, ""
     if queued.reason is QueueReason.ORPHANED_BACKFILL:
-        why = "and the scheduler does not start a backfill's: run the backfill command again"
+        why = "and the scheduler does not start backfill runs: run the backfill command again"
         runbook = "The backfill command that made these runs has stopped. Run it again, or delete its queued runs."
     elif verdict.dag.max_active_runs == 0:
         why, runbook = "and max_active_runs is below 1", _RAISE_THE_LIMIT
@@ -202,7 +202,7 @@ def _blocked(verdict: DagVerdict, what: str, airflow: AirflowVerdicts) -> Proble
 
 
 class IdleRun(NamedTuple):
-    """A run that counts as running, though none of its tasks is under way."""
+    """A DAG run in the `running` state that has no scheduled, queued, running or waiting task."""
 
     run: Run
     since: float
@@ -239,7 +239,10 @@ def _next_in_line(facts: DagFacts, run: Run, tasks: Sequence[Task]) -> tuple[str
 
 
 def _previous_runs(facts: DagFacts, run: Run) -> Iterator[Run]:
-    """Yields the previous run, first counting triggered runs and then not, since with `catchup` Airflow skips them."""
+    """Yields the runs that `depends_on_past` may refer to: the previous run, then the previous untriggered run.
+
+    With `catchup`, Airflow ignores triggered runs when it looks for the previous one.
+    """
     date = run.logical_date or 0
     earlier = [each for each in facts.runs if each.logical_date is not None and each.logical_date < date]
     for candidates in (earlier, [each for each in earlier if each.kind is not RunKind.TRIGGERED]):

@@ -1,4 +1,4 @@
-"""Whether workers take the tasks that are queued."""
+"""Reports queues that have stalled, because no worker takes their queued tasks."""
 
 from collections.abc import Iterable, Iterator, Sequence
 
@@ -29,7 +29,10 @@ FAR_BEHIND = 2
 
 
 class Queues:
-    """The signs of life of each queue's workers, at one read."""
+    """Tracks whether each queue's workers are alive, from task heartbeats and starts.
+
+    Each read of Airflow makes one.
+    """
 
     def __init__(self, facts: AirflowFacts, work: Sequence[ActiveTask], earlier: "Queues | None" = None) -> None:
         self._facts, self._work = facts, work

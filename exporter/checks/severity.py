@@ -20,7 +20,7 @@ def with_configured_severities(problems: list[Problem], settings: VerdictSetting
 
 
 def with_pages_for_many_stopped_dags(problems: list[Problem], settings: VerdictSettings) -> list[Problem]:
-    """Makes a page of each root cause that has stopped many DAGs, even if each DAG alone would be a notice."""
+    """Raises a root cause's severity to `page` if it has stopped at least `page_when_stopped` DAGs."""
     stopped: dict[str, set[str]] = defaultdict(set)
     for problem in problems:
         if problem.cause and problem.kind.about is About.DAG and problem.severity is not Severity.INFO:

@@ -1,4 +1,4 @@
-"""Green runs that leave their work undone."""
+"""Reports successful runs that left their work undone, because tasks were skipped or never ran."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import groupby
@@ -28,6 +28,7 @@ from exporter.stats.rhythm import free_weekend
 from exporter.thresholds import Thresholds
 
 RAN_BEFORE = 10
+"""A task's skips are reported only if it succeeded in this many runs in a row before them."""
 NAMED_TASKS = 3
 _NEXT_SCHEDULER_LOOP = MINUTE
 """How long to wait before notifying: a run just cleared or marked looks undone until the next scheduler loop."""
@@ -39,8 +40,8 @@ def judge_skips(facts: DagFacts, task_id: str, history: Mapping[int, str], thres
     match stretches:
         case [("skipped", skipped), ("success", ran), *older] if ran >= RAN_BEFORE:
             # Some tasks are skipped regularly, as at weekends. Earlier stretches of skips show what is normal.
-            habit = max((length for state, length in older if state == "skipped"), default=0)
-            unusual = skipped >= thresholds.skipped_runs and skipped > 2 * habit
+            usual_skips = max((length for state, length in older if state == "skipped"), default=0)
+            unusual = skipped >= thresholds.skipped_runs and skipped > 2 * usual_skips
             if unusual and not _takes_the_weekend_off(facts, runs[:skipped], history):
                 return Skips(task_id, skipped, runs[skipped - 1], ran)
     return None
@@ -70,14 +71,14 @@ def skip_problems(verdict: DagVerdict, airflow: AirflowVerdicts) -> Iterator[Pro
             dag,
             task=skips[0].task_id,
             details=SkippedWork(skips[0].first.run_id, tuple(each.task_id for each in skips)),
-            own_runbook="Its runs are green, and the task's work is not done."
+            own_runbook="The runs succeed, but this task's work is not done."
             " Look at the branch, short circuit or soft_fail sensor before it.",
         )
     elif (undone := verdict.undone_run) and is_recent(run := undone.run, airflow.now):
         yield Problem(
             kinds.SKIPPED,
             dag.dag_id,
-            f"{run.run_id} is green, and {undone.what}",
+            f"{run.run_id} is green, but {undone.what}",
             airflow.links.run(run),
             dag,
             task=undone.task_id,

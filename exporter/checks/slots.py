@@ -1,4 +1,4 @@
-"""Why a scheduled task is not queued: a pool, a limit of its DAG or its own, or the executor's parallelism."""
+"""Finds why a scheduled task is not queued: a full pool, a concurrency limit, or the executor's `parallelism`."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -53,7 +53,7 @@ class Obstacle(NamedTuple):
 
 
 class _Line(NamedTuple):
-    """The tasks of a DAG that share one limit, and so wait in one line. An empty field matches any task."""
+    """Selects the tasks of a DAG that compete for the slots of one pool or limit. An empty field matches any task."""
 
     run_pk: int | None = None
     task_id: str = ""
@@ -80,7 +80,8 @@ class SlotJudge:
     ) -> None:
         """`as_in_airflow_3` selects Airflow 3's rules for concurrency limits.
 
-        There, `max_active_tasks` applies to each run separately, and deferred tasks count towards a task's own limits.
+        In Airflow 3, `max_active_tasks` applies to each run separately, and deferred tasks count towards a task's own
+        limits.
         """
         self._facts, self._work, self._thresholds = facts, work, thresholds
         self._task_limit, self._pools, self._limits_each_run, self._now = task_limit, pools, as_in_airflow_3, now
@@ -90,7 +91,7 @@ class SlotJudge:
         self._taken: dict[_Line, tuple[int, int]] = {}
 
     def obstacle(self, task: ActiveTask, run: Run) -> Obstacle | None:
-        """Returns what holds back a task that has long been scheduled, or None if the wait is to be expected."""
+        """Returns the pool or limit that holds back a task that has long been scheduled. None if the wait is normal."""
         key = run.id, task.task_id, task.pool, task.pool_slots
         if key not in self._found:
             self._found[key] = self._judge(task, run)
@@ -142,7 +143,7 @@ class SlotJudge:
 
     @cached_property
     def _ends(self) -> list[tuple[int, Task, float]]:
-        """The tasks that gave up a slot lately: the id of the run, the task, and how many seconds ago."""
+        """The DAG's tasks that ended within `scheduled_after`, each as (`Run.id`, task, seconds since it ended)."""
         since = self._now - self._thresholds.scheduled_after
         return [
             (pk, task, self._now - ended)
@@ -156,13 +157,13 @@ class SlotJudge:
         return sum(ago <= seconds and line.has(pk, task) for pk, task, ago in self._ends)
 
     def _slots_taken(self, line: _Line) -> tuple[int, int]:
-        """How many tasks hold a slot, and how many have only just given one up."""
+        """Returns how many tasks hold a slot of this pool or limit, and how many have only just released one."""
         if line not in self._taken:
             self._taken[line] = len(self._holders(line)), self._ended_within(line, _HANDOVER)
         return self._taken[line]
 
     def _moves(self, line: _Line) -> bool:
-        """Whether a task in this line has lately ended, or is running and no slower than usual."""
+        """Whether the tasks that share a pool or limit make progress: one ended recently, or runs at normal speed."""
         if line not in self._moving:
             self._moving[line] = bool(self._ended_within(line, self._thresholds.scheduled_after)) or any(
                 map(self._keeps_pace, self._holders(line))
@@ -182,7 +183,10 @@ class SlotJudge:
 
     @cached_property
     def _may_wait_for_the_executor(self) -> bool:
-        """Whether `parallelism` could explain the wait. It cannot if Airflow is nearly idle and skips a single task."""
+        """Whether the executor's `parallelism` could be why the DAG's scheduled tasks wait.
+
+        It cannot be if Airflow is nearly idle, runs other tasks of this DAG, and leaves just one task waiting.
+        """
         busy = sum(pool.used for pool in self._pools.values())
         in_line = sum(task.state == "scheduled" for task in self._work)
         return self._max_active_tasks is None or busy >= _LEAST_PARALLELISM or in_line > 1 or not self._holders(_Line())
@@ -247,14 +251,14 @@ def pool_problems(airflow: AirflowVerdicts) -> Iterator[Problem]:
             f"{count(pool.waiting, 'task')} waiting; {why}",
             details=PoolHolders(pool.slots, tuple(holders[:NAMED_HOLDERS])),
             own_runbook=runbook,
-            # A pool that is only full is slow. If its holders hang, they are the cause.
+            # A full pool only delays tasks. If the tasks that hold its slots hang, they are the cause.
             stops_work=not holders,
             cause=_stuck_holder(pool, airflow),
         )
 
 
 def _stuck_holder(pool: StalledPool, airflow: AirflowVerdicts) -> str | None:
-    """Returns the id of the first slot holder's problem if every task that holds a slot is stuck, else None."""
+    """If every task that holds a slot of the pool is stuck, returns the id of the first one's problem; else None."""
     verdicts = filter(None, map(airflow.dags.get, {dag_id for dag_id, _, _ in pool.holders}))
     stuck = {task[:3] for verdict in verdicts for task in verdict.stuck if not task.pool and not task.waits_for}
     if not pool.holders or not stuck.issuperset(pool.holders):
@@ -264,7 +268,7 @@ def _stuck_holder(pool: StalledPool, airflow: AirflowVerdicts) -> str | None:
 
 
 def queues_no_tasks(dags: Iterable[DagVerdict]) -> bool:
-    """Several DAGs have scheduled tasks that neither a pool nor a limit of their own holds back."""
+    """Whether several DAGs have tasks stuck as `scheduled` that no pool or concurrency limit explains."""
     without_slots = {
         task.dag_id
         for verdict in dags
@@ -277,9 +281,9 @@ def queues_no_tasks(dags: Iterable[DagVerdict]) -> bool:
 def parallelism_problems(airflow: AirflowVerdicts) -> Iterator[Problem]:
     if airflow.installation.queues_no_tasks and not airflow.scheduler_silent:
         busy = sum(task.state in HOLDING_STATES for task in airflow.facts.active_tasks)
-        why, grace = "no pool or limit of theirs holds them back", 0.0
+        why, grace = "no pool or limit explains the wait", 0.0
         if pools_unknown := Fact.POOLS in airflow.facts.gaps:
-            why, grace = "a full pool may hold them back, since pools cannot be read", READ_ERROR_GRACE
+            why, grace = "a full pool may explain the wait (pools cannot be read)", READ_ERROR_GRACE
         runbook = "No task runs, so the executor has lost track of its slots. Restart the scheduler."
         yield Problem(
             kinds.PARALLELISM,

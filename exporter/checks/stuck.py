@@ -1,4 +1,4 @@
-"""Why a task is stuck, or what it is waiting for."""
+"""Finds the tasks that are stuck and the reason for each, and the tasks that wait by design, such as sensors."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -56,8 +56,8 @@ _WHY = {
     StuckReason.QUEUED: "queued, and its queue is not moving,",
     StuckReason.SCHEDULED: "scheduled but not started",
     StuckReason.TOO_LONG: "running",
-    StuckReason.NO_TRIGGERER: "deferred, and no triggerer has it,",
-    StuckReason.NOT_SCHEDULED: "left alone by the scheduler",
+    StuckReason.NO_TRIGGERER: "deferred, with no triggerer running its trigger,",
+    StuckReason.NOT_SCHEDULED: "not picked up by the scheduler",
     StuckReason.PASSED_OVER: "queued, while later tasks have started,",
 }
 _STOPPED_FOR_GOOD = frozenset(StuckReason) - {StuckReason.LEFTOVER, StuckReason.POOL_FULL, StuckReason.SCHEDULED}
@@ -107,7 +107,10 @@ class StuckJudge:
     def stuck_tasks(
         self, tasks: Iterable[tuple[ActiveTask, float]], idle: Iterable[IdleRun], last_stopped: float, links: Links
     ) -> tuple[StuckTask, ...]:
-        """`tasks` are the instances under way, each with the time since which it has been in its state."""
+        """Returns the DAG's stuck tasks, including the next task of each running run in which nothing happens.
+
+        `tasks` are the active task instances, each with the time at which it entered its state.
+        """
         dag_id = self.facts.dag.dag_id
         longest: dict[tuple[str, str, StuckReason], tuple[_Stuck, ActiveTask, Run | None]] = {}
         for task, since in sorted(tasks, key=lambda each: each[0].map_index):
@@ -145,7 +148,7 @@ class StuckJudge:
             age -= self.facts.rules.tasks.get(task.task_id, TaskRules()).retry_delay or _LONGEST_RETRY_DELAY
         elif task.state not in ("restarting", "shutdown"):
             return self._not_resumed(task)
-        return self._left_alone(age)
+        return self._not_picked_up(age)
 
     def _judge_idle(self, idle: IdleRun, last_stopped: float) -> _Stuck | None:
         idle_for = self.now - max(idle.since, last_stopped)
@@ -155,13 +158,13 @@ class StuckJudge:
             return _Stuck(StuckReason.EARLIER_RUN, self.now - idle.since, waits_for=idle.earlier.run_id)
         return _Stuck(StuckReason.NOT_SCHEDULED, self.now - idle.since)
 
-    def _left_alone(self, seconds: float) -> _Stuck | None:
-        # Airflow leaves a broken DAG's runs alone, and the import error says so.
+    def _not_picked_up(self, seconds: float) -> _Stuck | None:
+        # Airflow schedules nothing for a DAG with an import error, and that error is reported separately.
         late = seconds >= self.thresholds.scheduled_after and not self.facts.dag.import_error
         return _Stuck(StuckReason.NOT_SCHEDULED, seconds) if late else None
 
     def _not_resumed(self, task: ActiveTask) -> _Stuck | None:
-        return None if task.resumes_by is None else self._left_alone(self.now - task.resumes_by)
+        return None if task.resumes_by is None else self._not_picked_up(self.now - task.resumes_by)
 
     def _queued(self, task: ActiveTask, age: float) -> _Stuck | None:
         thresholds = self.thresholds
@@ -210,7 +213,7 @@ class StuckJudge:
 
 
 def _waits_its_turn(facts: DagFacts, idle: IdleRun) -> bool:
-    """Whether the idle run is waiting behind an earlier unfinished run, which is checked separately."""
+    """Whether a run with no active task is only waiting for an earlier unfinished run, which is checked separately."""
     if idle.earlier:
         return not idle.earlier.finished
     # Until Airflow 2.1.3, runs beyond the limit were `running` instead of `queued`.
@@ -250,7 +253,10 @@ def stuck_problems(verdict: DagVerdict, airflow: AirflowVerdicts) -> Iterator[Pr
 
 
 def _cause(task: StuckTask, airflow: AirflowVerdicts) -> str | None:
-    """The id of the problem that would explain the stuck task."""
+    """Returns the id of the problem which, if it exists, explains the stuck task, such as a full pool.
+
+    None if no other problem could explain it.
+    """
     if task.pool:
         return problem_id(kinds.POOL, task.pool)
     match task.reason:

@@ -1,4 +1,4 @@
-"""Whether enough workers are alive."""
+"""Reports when fewer workers are alive than `workers.minimum`."""
 
 from collections.abc import Iterator
 from typing import NamedTuple

@@ -1,4 +1,4 @@
-"""Turns the verdicts on Airflow into samples. The gauges about durations are in `timing.py`."""
+"""Turns the verdicts on Airflow into Prometheus samples. The gauges about durations are in `timing.py`."""
 
 import heapq
 from collections import Counter

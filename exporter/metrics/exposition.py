@@ -1,4 +1,4 @@
-"""An evaluation as the text that is scraped, within the budget of series."""
+"""Renders an `Evaluation` as the text of `/metrics`, leaving out detail to stay within `series_budget`."""
 
 import threading
 from collections import defaultdict
@@ -57,7 +57,7 @@ class _Part:
         return self._block
 
     def leave_out(self) -> int:
-        """Frees the part's text, and returns how many series are left out with it."""
+        """Drops this group of samples from the scrape, freeing its cached text. Returns how many series it has."""
         if self._series is None:
             self._series = count_series(self._samples())
         self._block = None
@@ -85,7 +85,10 @@ def _source_samples(evaluation: Evaluation) -> Iterator[Sample]:
 
 
 def _text(blocks: Sequence[Block], budget: int, left_out: int | None) -> bytes:
-    """Joins the blocks into the text of a scrape, cut to fit. `left_out` is None while Airflow cannot be read."""
+    """Joins the blocks of samples into the text of a scrape, cut to at most `budget` series and `MAX_BYTES`.
+
+    `left_out` is the number of series that were already dropped, or None while Airflow cannot be read.
+    """
     lines: dict[Metric, list[bytes]] = defaultdict(list)
     for block in blocks:
         for metric, text in block.lines.items():
@@ -116,9 +119,10 @@ class Exposition:
     def render(
         self, evaluation: Evaluation, extra: Iterable[Sample] = (), uncovered: frozenset[str] = frozenset()
     ) -> bytes:
-        """Returns the same object until something changes, so that many scrapers share one copy.
+        """Returns the text of `/metrics` for an evaluation, with the samples in `extra` added.
 
-        `uncovered` are the ids of the symptoms that need an alert of their own, as their cause is silenced.
+        The result is the same object until something changes, so that many scrapers share one copy. `uncovered` holds
+        the ids of the symptoms that need an alert of their own, because their root cause is silenced.
         """
         own = [*_source_samples(evaluation), catalog.SERIES_DETAIL.sample(None if self._detail else 0), *extra]
         with self._lock:

@@ -8,13 +8,13 @@ from exporter.metrics import catalog
 from exporter.metrics.metric import Metric
 
 SHORTEST_LIST = 100
-"""The budget of series never cuts a gauge to fewer series than this."""
+"""`series_budget` never cuts a gauge to fewer series than this."""
 _LIST_LABELS = {"run_id", "task_id", "file", "subject", "cause"}
 _LISTS = {metric for metric in catalog.ALL if _LIST_LABELS.intersection(metric.labels)}
 
 
 def _equal_share(sizes: Collection[int], room: int) -> int:
-    """Returns the cap on each size that makes the total fit into `room`. Sizes below the cap stay whole."""
+    """Returns the highest cap such that `sizes`, each cut to that cap, add up to at most `room`."""
     for position, size in enumerate(sorted(sizes)):
         if size > (share := room // (len(sizes) - position)):
             return share

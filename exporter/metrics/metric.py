@@ -1,3 +1,5 @@
+"""The types for declaring a Prometheus metric and for its samples."""
+
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
@@ -24,7 +26,10 @@ class Metric:
         return self.name
 
     def sample(self, value: float | None, *labels: str) -> "Sample":
-        """Label values go in the declared order. A value of None is unknown, and makes no series."""
+        """Returns a sample of this metric, with the label values in their declared order.
+
+        A value of None means unknown, and produces no series.
+        """
         return Sample(self, labels, value)
 
 
@@ -35,7 +40,10 @@ class Sample(NamedTuple):
 
 
 class Column(NamedTuple):
-    """Many samples of one metric, far cheaper than a `Sample` each. They can be counted without building the labels."""
+    """Many samples of one metric, which is far cheaper than a `Sample` for each.
+
+    `labels` can be a generator, so that the samples can be counted without building their labels.
+    """
 
     metric: Metric
     labels: Iterable[tuple[str, ...]]

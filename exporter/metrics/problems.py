@@ -1,4 +1,4 @@
-"""Turns the list of problems into samples."""
+"""Turns the list of problems into Prometheus samples."""
 
 from collections import Counter, defaultdict
 from collections.abc import Container, Iterable, Iterator, Sequence
@@ -19,7 +19,10 @@ def problem_samples(
     public_url: str | None = None,
     uncovered: Container[str] = (),
 ) -> Iterator[Sample]:
-    """Yields the samples about problems. Those of one kind and subject share a series, which shows the most urgent."""
+    """Yields the samples about problems.
+
+    Problems with the same kind and subject share one series, which describes the most urgent of them.
+    """
     roots: dict[tuple[str, str], list[Problem]] = defaultdict(list)
     for problem in problems:
         if problem.cause is None or problem.id in uncovered:

@@ -1,4 +1,4 @@
-"""The gauges about durations."""
+"""Turns the durations of DAGs and tasks into Prometheus samples."""
 
 from collections.abc import Iterator
 
@@ -38,7 +38,7 @@ def timing_samples(verdict: DagVerdict, links: Links) -> Iterator[Sample]:
 def timing_task_samples(verdict: DagVerdict) -> Iterator[Column]:
     dag_id, facts, steps = verdict.dag.dag_id, verdict.facts, verdict.timing.steps
     task_ids = [step.task.task_id for step in steps]
-    # The grid also has rows for tasks that only older runs had.
+    # The dashboard's grid of task states also has rows for tasks that only older runs had.
     shown = set[str]().union(*(ids_of(facts.tasks.get(run.id, ())) for run in facts.runs[: catalog.RUNS_DEEP]))
     labels = [(dag_id, task_id) for task_id in task_ids]
     rows = labels + [(dag_id, task_id) for task_id in sorted(shown.difference(task_ids))]

@@ -1,4 +1,4 @@
-"""Counts and means of one DAG's recent work."""
+"""Summarises one DAG's recent runs and tasks: counts by state, retries, success ratio and mean durations."""
 
 from bisect import bisect_left
 from collections.abc import Mapping
@@ -15,7 +15,7 @@ from exporter.stats.task_totals import TaskTotals
 
 
 class Activity(NamedTuple):
-    """Counts of one DAG's recent work."""
+    """Counts and mean durations of one DAG's recent runs and tasks."""
 
     runs: Mapping[str, int]
     """Run counts by state: the runs that are queued or running now, and those that finished in the last 24 h."""
@@ -38,7 +38,7 @@ def _start_delay(facts: DagFacts) -> float | None:
 
 
 def summarize(facts: DagFacts, window: float, now: float) -> Activity:
-    """Returns the figures that need only the DAG's runs. `with_tasks` adds the figures that need its tasks."""
+    """Returns the DAG's run counts, success ratio and mean duration. `with_tasks` adds the figures about tasks."""
     last_day, last_hour, success_ends, durations = [], [], [], []
     # In one pass, as a frequent DAG has thousands of runs.
     for run in facts.runs:
@@ -74,6 +74,9 @@ def with_tasks(activity: Activity, facts: DagFacts, totals: TaskTotals, now: flo
 
 
 def unchanged_until(facts: DagFacts, spans: tuple[float, ...], now: float) -> float:
-    """Returns the next time at which a run becomes older than an hour, a day or one of `spans`."""
+    """Returns when the DAG's cached statistics expire: the next time a run passes an age limit.
+
+    The age limits are an hour, a day and each of `spans`, in seconds.
+    """
     ends = [*sorted([run.ended or run.started or run.due for run in facts.runs]), inf]
     return min(ends[bisect_left(ends, now - span)] + span for span in (HOUR, DAY, *spans))

@@ -1,4 +1,4 @@
-"""Pools and unfinished tasks across all DAGs."""
+"""Counts the used pool slots and the unfinished tasks across all DAGs."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -28,9 +28,9 @@ class PoolUse(NamedTuple):
 
 
 def tasks_under_way(facts: AirflowFacts) -> list[ActiveTask]:
-    """Returns the active tasks that still matter.
+    """Returns the active task instances of unfinished runs, and the running ones of any run.
 
-    A finished run can keep scheduled or queued tasks that will never start, so only its running tasks are included.
+    A finished run can keep scheduled or queued tasks, but those will never start.
     """
 
     def counts(task: ActiveTask) -> bool:

@@ -11,7 +11,7 @@ LEAST_RETRIED_RUNS = 2
 
 
 class Retry(NamedTuple):
-    """A task that passed in a run, but not on its first try."""
+    """A task that succeeded in a run, but not on its first try."""
 
     run: Run
     task: Task
@@ -51,14 +51,14 @@ def flaky_tasks(facts: DagFacts, retries_by_run: Mapping[int, int]) -> tuple[Fla
             if task.retries and task.state == "success":
                 retries[task.task_id].append(Retry(run, task, _time_lost(facts, run, tasks, task)))
     found = (
-        FlakyTask(facts.dag.dag_id, task_id, _runs_that_it_finished(facts, runs, task_id), tuple(its))
+        FlakyTask(facts.dag.dag_id, task_id, _runs_with_a_result(facts, runs, task_id), tuple(its))
         for task_id, its in retries.items()
         if len(its) >= LEAST_RETRIED_RUNS
     )
     return tuple(sorted(found, key=lambda each: each.rank))
 
 
-def _runs_that_it_finished(facts: DagFacts, runs: Sequence[Run], task_id: str) -> int:
+def _runs_with_a_result(facts: DagFacts, runs: Sequence[Run], task_id: str) -> int:
     tasks = (facts.task(run, task_id) for run in runs)
     return sum(task is not None and task.state in ("success", "failed") for task in tasks)
 

@@ -1,4 +1,4 @@
-"""When to expect the next run of a DAG that has no schedule, going by when its earlier runs came."""
+"""Predicts the next run of a DAG that assets or triggers start, from the times of its earlier runs."""
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
@@ -25,7 +25,7 @@ _WEEKEND_DELAYS = (0, 12 * HOUR, DAY)
 
 
 class Weekend(NamedTuple):
-    """Two days of every week on which no work is done.
+    """The two days of every week on which a DAG or task does not run.
 
     `to_clock` and `from_clock` convert between real time and a clock that skips these days.
     """
@@ -49,13 +49,18 @@ NO_WEEKEND = Weekend(0, 0)
 
 
 def free_weekend(times: Sequence[float], zone: tzinfo) -> Weekend:
-    """Returns a weekend on which none of `times` falls, as the work may take weekends off; else `NO_WEEKEND`."""
+    """Returns the weekend, if none of `times` falls on one; else `NO_WEEKEND`.
+
+    The weekend may start up to a day after Saturday begins in `zone`.
+    """
     ahead = datetime.fromtimestamp(max(times), zone).utcoffset() or timedelta()
     weekends = (Weekend(_FIRST_SATURDAY + delay - ahead.total_seconds()) for delay in _WEEKEND_DELAYS)
     return next((weekend for weekend in weekends if not any(map(weekend.has, times))), NO_WEEKEND)
 
 
 class ArrivalRhythm(NamedTuple):
+    """When a DAG with no schedule last got a run, when its next is expected, and from when that run is late."""
+
     last: float
     usual_gap: float
     expected: float
@@ -104,7 +109,7 @@ def _next_by_the_week(times: Sequence[float], jitter: float) -> float | None:
 
 
 def _next_by_the_local_week(times: Sequence[float], jitter: float, zone: tzinfo) -> float | None:
-    """Predicts like `_next_by_the_week`, but in local time.
+    """Predicts the next run from the local times of the week at which the DAG ran, to follow daylight saving.
 
     Returns None unless the UTC offset changes between two weeks before the last run and one week after.
     """

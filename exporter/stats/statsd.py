@@ -1,4 +1,4 @@
-"""Mean durations from statsd, compared with the means that are calculated from Airflow's database."""
+"""Calculates mean durations from statsd's timers, and compares them with the means from Airflow's database."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
@@ -77,7 +77,7 @@ def _mean(total: Total, by_database: float | None) -> StatsdMean:
 
 
 def _senders(airflow: AirflowVerdicts) -> Mapping[Timer, list[_Ids]]:
-    """For each timer that Airflow could send, the DAGs or tasks that would send it."""
+    """Maps each statsd timer that Airflow could send to the DAGs or tasks that would send it."""
     senders = defaultdict(list)
     for dag in airflow.dags.values():
         for ids in _ids(dag.facts):

@@ -1,4 +1,4 @@
-"""Running totals over the tasks of one DAG that are in memory. Only the runs that change are added up again."""
+"""Keeps running totals of one DAG's task durations, retries and failures. Only changed runs are counted again."""
 
 from collections.abc import Mapping, Sequence
 from math import inf, isfinite
@@ -27,7 +27,10 @@ class TaskTotals:
         self._since = -inf
 
     def update(self, tasks: Mapping[int, Sequence[Task]], since: float) -> None:
-        """Updates the totals to match `tasks`. The means cover only the tasks that ended at or after `since`."""
+        """Updates the totals to match `tasks`, by `Run.id`.
+
+        The means cover only tasks that ended at or after `since`.
+        """
         turned_back, self._since = since < self._since, since
         outdated = [
             pk
@@ -50,7 +53,7 @@ class TaskTotals:
         old = tuple(counted)
         new = old if tasks is counted else tuple(tasks or ())
         before, after = _successes(old, oldest_end), _successes(new, self._since)
-        # The reader hands out the same object for a task that has not changed.
+        # Compare by identity: the reader returns the same object for a task that has not changed.
         for sign, these, those in ((-1, before, after), (1, after, before)):
             for key in these.keys() - those.keys():
                 self._count(these[key], sign)

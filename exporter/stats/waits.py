@@ -1,4 +1,4 @@
-"""How long a task has waited to be started, in the current run and in runs on earlier days."""
+"""Estimates how long a task has waited to be started, in the current run and in runs on earlier days."""
 
 from collections.abc import Sequence
 from heapq import nlargest
@@ -33,7 +33,7 @@ def longest_usual_wait(facts: DagFacts, run: Run, task_id: str) -> float:
         and each.due < run.due - DAY / 2
         and (run.due - each.due + _SAME_TIME_OF_DAY) % DAY <= 2 * _SAME_TIME_OF_DAY
     ]
-    # A frequent DAG's tasks are held only for a day or so. Before that, the whole run's duration is the best guide.
+    # A frequent DAG's tasks stay in memory for only about a day. For older runs, use the whole run's duration.
     waits = [_wait(facts, each, task_id) for each in earlier if each.id in facts.tasks]
     if len({(run.due - each.due + DAY / 2) // DAY for each in earlier if each.id in facts.tasks}) < _PRECEDENTS:
         waits += [each.duration or 0 for each in earlier if each.id not in facts.tasks]

@@ -1,1 +1,1 @@
-"""Usual durations, and why a run is not keeping to them."""
+"""Learns the usual durations of DAGs and tasks, finds runs that take too long, and predicts when runs will end."""

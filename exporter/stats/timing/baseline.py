@@ -1,4 +1,4 @@
-"""What is usual for a series of durations. docs/long-running.md states the method."""
+"""Learns the usual duration and the long-running limit from past durations. docs/long-running.md gives the method."""
 
 from array import array
 from bisect import bisect_left, bisect_right
@@ -21,15 +21,15 @@ RECENT_SPAN = 2 * DAY
 SPREAD_GROUP = 7
 SPREAD_RUNS = 4 * SPREAD_GROUP
 CLEAR_SPREADS = 3
-"""A difference of more spreads than this is not noise."""
+"""A difference of more than this many times the typical variation is not noise."""
 RHYTHM_MIN_SHARE = 0.15
 RHYTHM_CYCLES = 4
 SAME_SLOT = 2 * HOUR
 RECURRING_MOST = 1.85
-"""Slow runs that recur lift the limit to no more than this times usual, so that twice as slow is still flagged."""
+"""Recurring slow runs raise the limit to at most this multiple of usual, so that twice as slow is still flagged."""
 ONE_OFF_FACTOR = 1.5
 SHORTEST = 0.001
-"""Stands in for a duration of 0 as a divisor."""
+"""Replaces a duration of 0 in a division."""
 
 
 class Observation(NamedTuple):
@@ -40,11 +40,11 @@ class Observation(NamedTuple):
 
 
 class DurationRhythm(NamedTuple):
-    """Runs at this time of the week or day are heavy, or light."""
+    """A weekly or daily pattern: runs due at this time take `factor` times as long as the DAG's other runs."""
 
     factor: float
     run_pks: frozenset[int]
-    """The earlier runs that show it."""
+    """The `Run.id`s of the earlier runs that show the pattern."""
 
 
 class Trend(NamedTuple):
@@ -59,7 +59,10 @@ def with_limit(usual: float, spread: float, thresholds: Thresholds) -> Baseline:
 
 
 class History:
-    """The durations of one DAG or task. `known_at` leaves out what ended later."""
+    """The past durations of one DAG or task, from which its usual duration, limit and trend are calculated.
+
+    A method that takes `known_at` ignores the runs that ended after that time.
+    """
 
     def __init__(self, observations: Iterable[Observation], thresholds: Thresholds, zone: tzinfo = UTC) -> None:
         self.observations = sorted(observations)
@@ -69,7 +72,10 @@ class History:
         self._seconds = [each.seconds for each in self.observations]
 
     def baseline(self, due: float | None = None, known_at: float = inf) -> Baseline | None:
-        """For a run that is due then; with no `due`, for any time of the week."""
+        """Returns the usual duration and the long-running limit, or None if there are too few runs.
+
+        If `due` is given, the result allows for runs at that time of the week or day being regularly slower or faster.
+        """
         spread = self.spread(known_at)
         if spread is None:
             return None
@@ -77,14 +83,14 @@ class History:
         usual = self._level(count, RECENT_RUNS)
         rhythm = None if due is None else self._rhythm(due, count, spread)
         if rhythm:
-            # The recent runs may be heavy already, and the factor would then count twice.
+            # Cap at the longest run: if the recent runs were slow ones already, the factor would count twice.
             usual = min(usual * rhythm.factor, max(self._seconds[:count]))
         else:
             settled = self._level(count, SETTLED_RUNS)
             if abs(usual - settled) <= CLEAR_SPREADS * spread * min(usual, settled):
                 usual = settled
         over_seen = self._thresholds.limit_over_seen
-        # The spread is blind to a long tail. The longest run is left out, as it may be a freak.
+        # The spread misses occasional slow runs, so also allow for the second longest. The longest may be an outlier.
         recurring = min(over_seen * self._recent(count)[-2], RECURRING_MOST * usual)
         limit = max(with_limit(usual, spread, self._thresholds).limit, recurring)
         if not rhythm and over_seen * self._seconds[count - 1] > limit:
@@ -92,7 +98,7 @@ class History:
         return Baseline(usual, limit)
 
     def longer_than(self, seconds: float) -> list[float]:
-        """The recent durations that are longer than that, shortest first."""
+        """Returns the recent durations that exceed `seconds`, shortest first."""
         recent = self._recent(len(self._seconds))
         return recent[bisect_right(recent, seconds) :]
 
@@ -101,7 +107,10 @@ class History:
         return None if spread is None else self._rhythm(due, bisect_right(self._ends, known_at), spread)
 
     def spread(self, known_at: float = inf) -> float | None:
-        """Each run is compared with its own group, so that a step or a drift does not pass for noise."""
+        """Returns how much durations typically vary, as a share of the median, or None if there are too few runs.
+
+        Each run is compared with the runs around it, so that a lasting change is not mistaken for variation.
+        """
         count = bisect_right(self._ends, known_at)
         if count < self._thresholds.baseline_min_runs:
             return None
@@ -113,7 +122,10 @@ class History:
         return median_low(distances)
 
     def trend(self) -> Trend | None:
-        """The newest week against as many of the oldest runs."""
+        """Returns whether durations are rising, by comparing the last week's runs with as many of the oldest runs.
+
+        Returns None if there are too few runs.
+        """
         count, spread = len(self._seconds), self.spread()
         if spread is None or count < 2 * RECENT_RUNS:
             return None
@@ -128,7 +140,11 @@ class History:
         return Trend(recent / earlier, slower or step_up is not None, step_up)
 
     def _step_up(self, slower: bool, spread: float) -> StepUp | None:
-        """A step past the old limit is reported before it shows in the trend, since its runs are no longer flagged."""
+        """Returns a sudden and lasting rise in the durations that is worth reporting, or None.
+
+        A rise past the old limit is reported even before the trend is `slower`, because the limit soon adapts and the
+        slow runs are no longer flagged.
+        """
         latest = median(self._seconds[-RECENT_RUNS:])
         step = find_step_up(self._seconds) if latest > self._thresholds.limit_min_margin else None
         if step is None or slower:
@@ -141,7 +157,11 @@ class History:
         return step if lowest > least and not self._was_heavy(first, spread) else None
 
     def _possible_step(self, count: int, spread: float) -> float:
-        """The new level, if a slow last run may have begun one. If slow runs have been one-offs, two are needed."""
+        """Returns the duration that would become normal if the slow last run began a lasting rise.
+
+        Returns 0 if runs at that time are regularly slow. If there have been isolated slow runs before, the shorter of
+        the last two runs is used.
+        """
         if self._was_heavy(count - 1, spread):
             return 0
         seconds = self._seconds[:count]
@@ -150,21 +170,28 @@ class History:
         return min(seconds[-2:]) if has_one_offs else seconds[-1]
 
     def _was_heavy(self, index: int, spread: float) -> bool:
-        """Whether the rhythm accounts for that run."""
+        """Whether the run at `index` was due at a time of the week or day at which runs are regularly slower."""
         rhythm = self._rhythm(self.observations[index].due, index, spread)
         return rhythm is not None and rhythm.factor > 1
 
     def _recent(self, count: int) -> list[float]:
-        """Shortest first."""
+        """Returns the last `SPREAD_RUNS` of the first `count` durations, shortest first."""
         return sorted(self._seconds[max(0, count - SPREAD_RUNS) : count])
 
     def _level(self, count: int, runs: int) -> float:
-        """The usual duration, from at least two days of runs: a frequent DAG's bad afternoon is not its norm."""
+        """Returns the median duration of the last `runs` runs among the first `count`.
+
+        More runs are used if needed to cover two days, so that a frequent DAG's one slow afternoon does not become
+        usual.
+        """
         return median(self._seconds[max(0, count - max(runs, self._runs_in_recent_span)) : count])
 
     @cached_property
     def _runs_in_recent_span(self) -> int:
-        """Counted by the usual gap between runs, so that a weekend or a pause does not empty the span."""
+        """How many runs the DAG usually has in two days.
+
+        This uses the median gap between runs, so that a weekend or a pause does not lower the number.
+        """
         dues = sorted(each.due for each in self.observations[-SETTLED_RUNS:])
         return round(RECENT_SPAN / max(1, median(later - earlier for earlier, later in pairwise(dues))))
 
@@ -179,14 +206,17 @@ class History:
             level = self._level(min(count, max(peer, RECENT_RUNS)), RECENT_RUNS)
             ratio = ratios[self.observations[peer].run_pk] = self._seconds[peer] / (level or SHORTEST)
             ordinary += 1 / clear <= ratio <= clear
-            # With one run a cycle, the peers are the level and not a rhythm.
+            # No pattern if half of these runs were ordinary, or if the DAG runs only once a cycle.
             if peer == count - 1 or ordinary >= RHYTHM_CYCLES / 2:
                 return None
         factor = _common_factor(ratios.values(), clear)
         return DurationRhythm(factor, frozenset(ratios)) if factor else None
 
     def _peers(self, due: float, days: int, count: int) -> Iterator[int]:
-        """The runs due nearest to the same time on the DAG's clock, in each of the last cycles."""
+        """Yields the indexes of the runs that were due at about the same local time as `due`, in earlier cycles.
+
+        A cycle is `days` days long. Only the first `count` runs are considered.
+        """
         local = datetime.fromtimestamp(due, self._zone)
         for cycle in range(1, RHYTHM_CYCLES + 1):
             slot = (local - timedelta(days * cycle)).timestamp()
@@ -198,12 +228,15 @@ class History:
 
     @cached_property
     def _by_due(self) -> Sequence[int]:
-        """The positions of the observations, in the order in which their runs were due."""
+        """The indexes of `observations`, sorted by when their runs were due."""
         return array("I", sorted(range(len(self.observations)), key=lambda index: self.observations[index].due))
 
 
 def _common_factor(ratios: Collection[float], clear: float) -> float | None:
-    """The factor on which most of the ratios, and at least two, agree."""
+    """Returns the median of `ratios` if most are above `clear`, or most are below `1 / clear`; else None.
+
+    At least two ratios are needed.
+    """
     if len(ratios) < 2:
         return None
     if (heavy := median_low(ratios)) > clear:

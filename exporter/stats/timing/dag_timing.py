@@ -1,4 +1,4 @@
-"""One DAG's timing. All that does not depend on the time is worked out once, when it is first asked for."""
+"""Judges one DAG's durations: which runs are running long, when they should end, and whether it is getting slower."""
 
 from collections.abc import Mapping
 from functools import cached_property
@@ -43,7 +43,7 @@ class DagTiming:
         self._task_baselines: dict[int, TaskBaselines] = {}
 
     def timing(self, now: float) -> Timing:
-        # A run that was running when it was last read may have ended long ago.
+        # If the runs cannot be read, one that was running at the last read may have ended long ago.
         known_to_run = () if self._facts.runs_unknown else self._running
         running = tuple(self._assess(run, start, now) for start, _, run in known_to_run)
         steps = next((each.steps for each in running if each.run is self._facts.runs[0]), None) or self._newest_steps
@@ -155,7 +155,10 @@ class DagTiming:
         )
 
     def _interval(self, next_due: float | None, past_dues: list[float]) -> float | None:
-        """The median of several, as weekends and clock changes make some longer."""
+        """Returns the usual seconds between the DAG's scheduled runs, or None if that is unknown.
+
+        This is the median of several gaps, since weekends and clock changes make some gaps longer.
+        """
         schedule = self._facts.dag.schedule
         ticks = [next_due] if next_due else []
         while 0 < len(ticks) <= _INTERVALS_SAMPLED and (tick := schedule.tick_after(ticks[-1])):

@@ -1,4 +1,4 @@
-"""When a run that is past its usual time will end. docs/long-running.md says how often the range holds."""
+"""Predicts when a run that has already taken longer than usual will end. docs/long-running.md gives the accuracy."""
 
 from collections.abc import Sequence
 from statistics import median
@@ -9,13 +9,16 @@ from exporter.stats.timing.timeline import Timeline
 _ENOUGH_RUNS = 3
 _PAST_THE_LONGEST = 1.1
 _UNKNOWN_FACTOR = 2
-"""With too few runs to go by, what is under way may take as long again."""
+"""With too few similar runs to compare with, allow the run this multiple of its elapsed or remaining time."""
 _FAST_SHARE = 0.75
-"""Tasks yet to run seldom take less than this of their usual time."""
+"""The remaining tasks seldom take less than this share of their usual time."""
 
 
 def range_by_runs(longer: Sequence[float], start: float, now: float) -> FinishRange:
-    """`longer` are the durations of the runs that lasted as long, shortest first. A tenth is cut off each end."""
+    """Returns the likely range of a run's finish time, from the earlier runs that took longer than it has so far.
+
+    `longer` holds their durations, shortest first. The shortest and the longest tenth are ignored.
+    """
     tenth = (len(longer) + 1) // 10
     earliest = start + longer[tenth - 1] if tenth else now
     longest = _PAST_THE_LONGEST * longer[-max(tenth, 1)] if longer else 0
@@ -27,7 +30,11 @@ def range_by_runs(longer: Sequence[float], start: float, now: float) -> FinishRa
 def late_finish(
     timeline: Timeline, finish: float, longer: Sequence[float], start: float, now: float
 ) -> tuple[float, FinishRange]:
-    """The expected finish and its range. `finish` is the timeline's, which knows what is left if it has tasks."""
+    """Returns the expected finish time, and its likely range, for a run that has taken longer than usual.
+
+    `finish` is the estimate from the run's remaining tasks. If their usual durations are unknown, the estimate comes
+    from `longer`, the durations of earlier runs that took longer than this one has so far.
+    """
     by_runs = range_by_runs(longer, start, now)
     if not timeline.is_planned:
         return start + median(longer) if longer else now, by_runs

@@ -1,4 +1,4 @@
-"""All that follows from a DAG's finished runs. It is kept while only its unfinished runs change."""
+"""Caches the duration statistics of a DAG's finished runs, which stay valid while only unfinished runs change."""
 
 from bisect import bisect_right
 from functools import cached_property
@@ -22,19 +22,25 @@ def _lowest_limit(thresholds: Thresholds) -> float:
 
 
 def could_be_long(run: Run, thresholds: Thresholds) -> bool:
-    """A quick test against the lowest possible limit. It spares working out a limit for each run of a frequent DAG."""
+    """Whether the run took longer than the lowest limit that the thresholds allow.
+
+    This quick test saves calculating a limit for each run of a frequent DAG.
+    """
     return (run.duration or 0) > _lowest_limit(thresholds)
 
 
 def known_at(run: Run) -> float:
-    """A finished run is judged by the history up to its start, and an unfinished one by the whole history."""
+    """Returns the cut-off time for the history that a run's duration is compared with.
+
+    A finished run is compared with the runs that ended before it started, and an unfinished run with all (`inf`).
+    """
     return (run.started or run.due) if run.finished else inf
 
 
 class FinishedRuns:
     @classmethod
     def of(cls, facts: DagFacts, thresholds: Thresholds, earlier: "FinishedRuns | None") -> "FinishedRuns":
-        """Takes over from `earlier` whatever still holds."""
+        """Builds the statistics of the DAG's finished runs, reusing the results in `earlier` that are still valid."""
         if earlier is None or earlier._inputs != (facts.structure, facts.dag.schedule.zone, thresholds):
             graph, known = Graph(facts.structure.downstream) if facts.structure else None, {}
         else:
@@ -73,7 +79,7 @@ class FinishedRuns:
         return could_be_long(run, self._thresholds) and (run.duration or 0) > self.limit(run)
 
     def long_runs(self, now: float) -> int:
-        """How many of the runs that ended in the last 24 h ran long."""
+        """Returns how many of the runs that ended in the last 24 h took longer than their limit."""
         if self._long_ends is None:
             lowest = _lowest_limit(self._thresholds)
             ends = [(each.run.ended, each.run) for each in self._runs.values() if each.seconds > lowest]
@@ -81,7 +87,10 @@ class FinishedRuns:
         return len(self._long_ends) - bisect_right(self._long_ends, now - DAY)
 
     def task_baselines(self, due: float | None, known_at: float = inf, without: int | None = None) -> TaskBaselines:
-        """The usual durations of the tasks, for a run that is due then. Runs with the same history share one object."""
+        """Returns the tasks' usual durations for a run that is due at `due`.
+
+        Only runs that ended by `known_at` count, and the run whose id is `without` is left out. The result is cached.
+        """
         past = tuple(each for each in self._with_tasks if (each.run.ended or 0) <= known_at and each.run.id != without)
         rhythm = None if due is None or not past else self.history.rhythm(due, known_at)
         if (past, rhythm) not in self._task_baselines:
@@ -94,13 +103,19 @@ class FinishedRuns:
 
     @cached_property
     def _with_tasks(self) -> list[PastRun]:
-        """Failed runs count too: the tasks that succeeded in them took their usual time."""
+        """The newest finished runs from which the tasks' usual durations are learnt.
+
+        Failed runs are included, since the tasks that succeeded in them took their usual time.
+        """
         runs = (each for each in self._runs.values() if each.counts and each.tasks is not None)
         return list(islice(runs, 2 * SETTLED_RUNS))
 
 
 def _was_changed_by_hand(facts: DagFacts, run: Run) -> bool:
-    """Partly cleared, which Airflow before 2.8 does not count, or marked as a success by hand."""
+    """Whether somebody cleared a part of the run, or marked it as a success, so that its duration is misleading.
+
+    Airflow before 2.8 does not count clears, so a task that ended before the run started is taken as the sign of one.
+    """
     tasks = facts.tasks.get(run.id, ())
     if run.started and any(predates(task, run.started) for task in tasks):
         return True

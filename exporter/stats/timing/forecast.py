@@ -1,4 +1,4 @@
-"""When a run would finish if its waits ended at other times than they usually do."""
+"""Predicts when a run would finish if some of its tasks, such as sensors, ended at given times."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -11,7 +11,7 @@ from exporter.stats.timing.timeline import Timeline
 
 @dataclass(frozen=True, slots=True)
 class Forecast:
-    """Of a running run. Each question costs one pass over the DAG's tasks and edges."""
+    """Predicts the finish time of a running run. Each prediction takes one pass over the DAG's tasks and edges."""
 
     start: float
     tasks: Sequence[Task]

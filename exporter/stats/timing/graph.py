@@ -1,4 +1,4 @@
-"""A DAG's edges, in the form that walks along them need."""
+"""Sorts a DAG's tasks in dependency order, and lists each task's upstream tasks."""
 
 from collections.abc import Mapping
 
@@ -8,7 +8,7 @@ class Graph:
         self.order = _dependency_order(downstream)
         rank = {task_id: index for index, task_id in enumerate(self.order)}
         self.upstream: dict[str, list[str]] = {task_id: [] for task_id in self.order}
-        """Without edges to unknown tasks, or that would close a cycle."""
+        """Each task's upstream tasks. Edges to unknown tasks, and edges that would close a cycle, are left out."""
         for parent in self.order:
             for child in downstream[parent]:
                 if rank.get(child, -1) > rank[parent]:
@@ -16,7 +16,7 @@ class Graph:
 
 
 def _dependency_order(downstream: Mapping[str, tuple[str, ...]]) -> list[str]:
-    """Depth first, so that the tasks of one chain stay together; otherwise by name."""
+    """Returns the task ids with upstream tasks first. The tasks of one chain stay together, and ties go by name."""
     finished: list[str] = []
     seen: set[str] = set()
     children = {child for each in downstream.values() for child in each}

@@ -1,4 +1,4 @@
-"""One finished run, with the figures that are worked out only once for it."""
+"""Holds one finished run, with its cached duration and the time that each of its tasks waited."""
 
 from array import array
 from collections.abc import Sequence
@@ -12,7 +12,7 @@ NO_WAIT = -1
 
 
 class PastRun:
-    """Equal only to itself, so that comparing many is cheap."""
+    """A finished run with its tasks and cached timings. Instances compare by identity, which is fast."""
 
     __slots__ = ("_waits", "counts", "observation", "run", "seconds", "tasks")
 
@@ -27,7 +27,7 @@ class PastRun:
         self._waits: Sequence[float] | None = None
 
     def waits(self, graph: Graph | None) -> Sequence[float]:
-        """How long each of `tasks` waited before it started, or `NO_WAIT`."""
+        """Returns the seconds that each of the run's tasks waited before it started, or `NO_WAIT` where unknown."""
         if self._waits is None:
             tasks = self.tasks or ()
             waits = Timeline(self.run.started or 0, tasks, graph, self.run.ended or 0).waits if graph else {}

@@ -1,4 +1,4 @@
-"""Past runs, each with only what was known when it started."""
+"""Replays a DAG's past runs for backtests, giving each run only the history that existed when it started."""
 
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
@@ -12,12 +12,12 @@ from exporter.thresholds import Thresholds
 class Replayed(NamedTuple):
     run: Run
     earlier: tuple[Run, ...]
-    """What the reader would have held at its start; newest first."""
+    """The finished runs that the service would have had in memory when `run` started, newest first."""
     dag_timing: DagTiming
 
 
 def replay(dag: Dag, history: Iterable[Run], wanted: Iterable[Run], thresholds: Thresholds) -> Iterator[Replayed]:
-    """Yields the `wanted` runs, which are finished, in the order of their starts."""
+    """Yields each of the finished runs in `wanted`, by start time, with the history that existed at its start."""
     to_come = sorted(((run.ended, run.id, run) for run in history if run.finished and run.ended), reverse=True)
     held: tuple[Run, ...] = ()
     dag_timing = None

@@ -1,4 +1,4 @@
-"""Finds the run at which a series of durations rose at once, and has stayed up."""
+"""Finds the run at which a DAG's durations rose suddenly and stayed high."""
 
 from collections.abc import Sequence
 from itertools import accumulate
@@ -8,14 +8,17 @@ from statistics import median
 from exporter.stats.timing.model import StepUp
 
 LEAST_RUNS = 3
-"""On either side of a step."""
+"""How many runs are needed before a rise, and how many after it."""
 _NEAR_RUNS = 5
 _ABRUPT_SHARE = 2 / 3
-"""This share of the whole rise must lie between the runs near the step. With less, the rise is a drift."""
+"""A rise is sudden if this share of it happens between the runs just before and just after it."""
 
 
 def find_step_up(seconds: Sequence[float]) -> StepUp | None:
-    """The durations are oldest first. The caller decides whether the step is large enough to report."""
+    """Returns the sudden and lasting rise in a series of durations, oldest first, or None if there is none.
+
+    The caller decides whether the rise is large enough to report.
+    """
     count = len(seconds)
     sums = [0, *accumulate(map(log1p, seconds))]
 

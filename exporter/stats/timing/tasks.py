@@ -1,4 +1,4 @@
-"""What is usual for each task of a DAG, as seen from one run."""
+"""Learns each task's usual duration and wait from a DAG's earlier runs."""
 
 from array import array
 from collections import Counter, defaultdict
@@ -14,7 +14,10 @@ from exporter.thresholds import Thresholds
 
 
 class TaskBaselines:
-    """Too few runs' tasks are kept to find a weekly rhythm in them, so the DAG's `rhythm` is taken over."""
+    """The usual durations and limits of a DAG's tasks, learnt from the runs in `past`.
+
+    Tasks are kept for too few runs to find a weekly pattern in them, so the whole DAG's pattern, `rhythm`, is applied.
+    """
 
     def __init__(
         self, past: Sequence[PastRun], rhythm: DurationRhythm | None, graph: Graph | None, thresholds: Thresholds
@@ -26,7 +29,10 @@ class TaskBaselines:
 
     @cached_property
     def plans(self) -> Mapping[str, Plan]:
-        """Nothing is planned for a task that has never succeeded, or is mostly skipped."""
+        """Each task's expected wait and duration, by task id.
+
+        Tasks that never succeeded, or are mostly skipped, are left out.
+        """
         waits: dict[str, list[float]] = defaultdict(list)
         rests: dict[str, list[float]] = defaultdict(list)
         durations: dict[str, list[float]] = defaultdict(list)

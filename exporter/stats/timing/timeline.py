@@ -1,4 +1,4 @@
-"""Where one run's time went, and where the rest of it should go."""
+"""Lays out one run's tasks in time, to find its critical path and waits, and to predict when it will end."""
 
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Mapping
@@ -14,7 +14,7 @@ from exporter.stats.timing.graph import Graph
 from exporter.stats.timing.model import Baseline, Plan, Step
 
 CLOCK_SKEW = 5
-"""Workers date their tasks by their own clocks."""
+"""Seconds by which clocks may differ, since each worker dates its tasks by its own clock."""
 _BEGUN = frozenset((*FINISHED_TASK_STATES, "running", *WAITING_STATES))
 
 
@@ -22,7 +22,7 @@ _NO_PLAN = Plan()
 
 
 class _Link(NamedTuple):
-    """The end of a chain of tasks."""
+    """The last task in a chain of dependent tasks, and when it ended. If `projected`, the time is a prediction."""
 
     at: float
     task_id: str = ""
@@ -31,12 +31,16 @@ class _Link(NamedTuple):
 
 
 def is_done(task: Task) -> bool:
-    """A mapped task can show `failed` while other instances go on."""
+    """Whether all instances of the task have finished. A mapped task can show `failed` while some still run."""
     return task.state in FINISHED_TASK_STATES and (task.ended is not None or task.started is None)
 
 
 def predates(task: Task, run_start: float) -> bool:
-    """Clearing a part of a run restarts the run's clock, and leaves the other tasks as they were."""
+    """Whether the task ended before its run started.
+
+    That happens when a part of the run is cleared: Airflow resets the run's start date, and leaves the other tasks as
+    they were.
+    """
     return task.started is not None and task.ended is not None and task.ended < run_start - CLOCK_SKEW
 
 
@@ -45,14 +49,18 @@ def start_of(run: Run, tasks: Iterable[Task]) -> float | None:
 
 
 def _began(task: Task) -> float | None:
-    """A task that waits for another try still carries the start of the last."""
+    """Returns when the task's current try started, or None if it has not started.
+
+    A task that waits for a retry still has the start date of its previous try, which is ignored.
+    """
     return task.started if task.state in _BEGUN or task.instances > 1 else None
 
 
 class Timeline:
-    """One run as of `now`. With `plans` it is projected to its end; without, it is taken as over.
+    """The start, end and wait of each task in one run, as of `now`.
 
-    `wait_ends` says when some tasks will end, in place of their plans; `inf` is never.
+    With `plans`, which hold the tasks' usual times, the unfinished tasks are projected into the future. Without, the
+    run is treated as ended. `wait_ends` overrides the predicted ends of some tasks; `inf` means never.
     """
 
     def __init__(
@@ -68,7 +76,7 @@ class Timeline:
         self._wait_ends = wait_ends or {}
         self.waits_in: list[str] = []
         self.open_ended = False
-        """It waits for something with no end in sight, so `finish` is only the earliest."""
+        """True if the run waits for something whose end cannot be predicted. `finish` is then a lower bound."""
         self._overdue = False
         self._tasks = {task.task_id: task for task in tasks}
         self._known = graph.upstream if graph else {}
@@ -95,7 +103,10 @@ class Timeline:
         return tuple(steps)
 
     def current_task(self) -> str | None:
-        """The first unfinished task of the critical path, else the one that has been under way for longest."""
+        """Returns the id of the task that the run is waiting for, or None if there is none.
+
+        That is the first unfinished task on the critical path, or else the task that has been active longest.
+        """
         for task_id in self._critical_path:
             if not is_done(self._tasks[task_id]):
                 return task_id
@@ -103,12 +114,15 @@ class Timeline:
         return min(active, key=lambda task: _began(task) or self._now).task_id if active else None
 
     def finish(self, usual: float) -> float:
-        """When the run should end, given what is usual for the whole of it."""
+        """Returns when the run is expected to end.
+
+        `usual` is the whole run's usual duration, which is used if its tasks' durations are unknown.
+        """
         plans = self._plans or {}
         if self._graph and self.is_planned:
             last = max(self._ends.values())
             return max(self._now, last.at)
-        # With no edges, a task is followed by whatever usually follows it.
+        # The dependencies are unknown, so add the time that usually passes from each task's end to the run's end.
         with_given_ends = [
             task_id for task_id in self._wait_ends if task_id in self._tasks and not is_done(self._tasks[task_id])
         ]
@@ -118,7 +132,7 @@ class Timeline:
 
     @property
     def is_planned(self) -> bool:
-        """Its finish rests on what its tasks usually take."""
+        """Whether the run's end can be predicted from the usual durations of its tasks."""
         plans = self._plans or {}
         if self._graph:
             return bool(self._tasks and plans)
@@ -126,7 +140,7 @@ class Timeline:
 
     @property
     def at_usual_pace(self) -> bool:
-        """Tasks are under way, and each is within its usual time."""
+        """Whether at least one task is in progress, and no such task has exceeded its usual duration."""
         return bool(self._under_way) and not self._overdue
 
     @cached_property
@@ -139,7 +153,7 @@ class Timeline:
         ready = self._ready[task_id] = self._last_upstream(task_id, began)
         end = None if task is None else self._end(task, began, ready)
         if end is None:
-            # A task that takes no part, such as a skipped one, hands on the chain that reaches it.
+            # A task that does not run, such as a skipped one, passes its upstream's end on to its downstream tasks.
             end = _Link(max(ready.at, (task and task.ended) or 0), ready.task_id, ready.projected)
         elif not ready.projected and task_id in self._known:
             self.waits[task_id] = max(0, (began or self._now) - ready.at)
@@ -177,7 +191,7 @@ class Timeline:
                 if longer := plan.longer[bisect_right(plan.longer, now - begins) :]:
                     end = begins + median(longer)
                 elif waiting:
-                    # It has never waited this long, and nothing in the run itself will end the wait.
+                    # The task has never waited this long, and waits for something outside the run.
                     end = inf
         if end == inf:
             self.open_ended, end = True, begins
@@ -185,7 +199,10 @@ class Timeline:
 
     @cached_property
     def _critical_path(self) -> list[str]:
-        """Back from the task that ends last, each time to the upstream task that held it up."""
+        """The ids of the chain of tasks that determines when the run ends, from first to last.
+
+        It is found by walking back from the task that ends last, each time to the upstream task that ended last.
+        """
         if not self._graph or not self._ends:
             return []
         link = max(reversed(self._ends.values()), key=attrgetter("at"))

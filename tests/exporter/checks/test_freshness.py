@@ -253,7 +253,7 @@ def test_latest_as_warehouses_spell_it(judge, expected, spellings):
 def test_a_latest_that_cannot_be_read_is_called_that_with_its_value(judge, latest):
     verdicts = judge([("shop", "good", "2026-11-04"), ("shop", "odd", latest)])
     [problem] = metric_problems(verdicts.metrics)
-    assert problem.detail == f"its latest, '{latest}', cannot be read as a date or time"
+    assert problem.detail == f"its latest value, '{latest}', cannot be read as a date or time"
 
 
 def test_the_file_of_the_first_release_opens_whole(judge, tmp_path):

@@ -127,7 +127,7 @@ class TestProcesses:
         assert stage.problems() == {}
         stage.sql("UPDATE trigger SET triggerer_id = NULL")
         [problem] = stage.problems().values()
-        assert problem.detail == "ingest: deferred, and no triggerer has it, for 1 h"
+        assert problem.detail == "ingest: deferred, with no triggerer running its trigger, for 1 h"
 
     @since_2
     def test_a_trigger_that_stays_with_a_dead_triggerer_while_another_lives(self, stage):
@@ -136,7 +136,7 @@ class TestProcesses:
         stage.sql("UPDATE trigger SET triggerer_id = %s", job)
         assert stage.problems() == {}
         stage.rows.update("job", "id = %s", job, latest_heartbeat=stage.now - 40 * MINUTE)
-        assert details(stage) == ["ingest: deferred, and no triggerer has it, for 40 min"]
+        assert details(stage) == ["ingest: deferred, with no triggerer running its trigger, for 40 min"]
 
     @only_3
     def test_one_bundle_is_no_longer_parsed(self, stage):
@@ -495,7 +495,7 @@ class TestSlots:
         stage.task(stage.run(2 * HOUR, "running"), "ingest", "up_for_retry", 2 * HOUR, end_date=stage.now - 2 * HOUR)
         assert stage.problems() == {}
         stage.define("ingest", retry_delay=HOUR)
-        assert [each.detail for each in stage.problems().values()] == ["ingest: left alone by the scheduler for 1 h"]
+        assert [each.detail for each in stage.problems().values()] == ["ingest: not picked up by the scheduler for 1 h"]
 
     def test_a_rescheduled_sensor_that_is_never_poked_again(self, stage):
         stage.task(stage.run(3 * HOUR, "running"), "ingest", "up_for_reschedule", 3 * HOUR)
@@ -508,7 +508,7 @@ class TestSlots:
         )
         assert stage.problems() == {}
         stage.sql("UPDATE task_reschedule SET reschedule_date = start_date + interval '1 hour'")
-        assert details(stage) == ["ingest: left alone by the scheduler for 2 h"]
+        assert details(stage) == ["ingest: not picked up by the scheduler for 2 h"]
 
     @since_2
     def test_a_deferred_task_that_outlives_its_timeout(self, stage):
@@ -516,7 +516,7 @@ class TestSlots:
         stage.task(pk, "ingest", "deferred", 3 * HOUR, trigger_timeout=moment(stage.now + HOUR))
         assert stage.problems() == {}
         stage.rows.update_tasks(pk, trigger_timeout=moment(stage.now - HOUR))
-        assert details(stage) == ["ingest: left alone by the scheduler for 1 h"]
+        assert details(stage) == ["ingest: not picked up by the scheduler for 1 h"]
 
     def test_a_queued_task_that_is_lost_in_a_moving_queue_or_only_has_a_long_line_ahead(self, stage):
         pk = stage.run(2 * HOUR, "running")
@@ -557,7 +557,9 @@ class TestEarlierRuns:
 
     def test_a_run_in_which_the_scheduler_starts_nothing(self, stage):
         pk = stage.run(HOUR, "running", tasks=UNSTARTED | {"ingest": "success"})
-        assert [each.detail for each in stage.problems().values()] == ["validate: left alone by the scheduler for 1 h"]
+        assert [each.detail for each in stage.problems().values()] == [
+            "validate: not picked up by the scheduler for 1 h"
+        ]
         stage.rows.update_tasks(pk, "ingest", end_date=stage.now - 5)
         assert stage.problems() == {}
 
@@ -581,14 +583,14 @@ class TestSkips:
         pk = stage.run(HOUR, kind="manual")
         stage.redefine(start_date=int(stage.now + DAY))
         assert details(stage) == [
-            f"{stage.run_id(pk)} is green, and none of its tasks ran: it is dated before start_date"
+            f"{stage.run_id(pk)} is green, but none of its tasks ran: it is dated before start_date"
         ]
         stage.run(MINUTE, kind="manual", tasks=ALL_GREEN)
         assert stage.problems() == {}
 
     def test_a_green_run_whose_tasks_have_no_state(self, stage):
         pk = stage.run(HOUR, tasks=UNSTARTED)
-        assert details(stage) == [f"{stage.run_id(pk)} is green, and none of its tasks ran"]
+        assert details(stage) == [f"{stage.run_id(pk)} is green, but none of its tasks ran"]
         stage.rows.update_tasks(pk, state="success")
         assert stage.problems() == {}
 
@@ -596,7 +598,7 @@ class TestSkips:
     def test_a_green_run_with_a_blocked_task_and_no_failed_one_unless_it_was_marked(self, stage):
         pk = stage.run(HOUR, tasks=ALL_GREEN | dict.fromkeys(("validate", "transform"), "upstream_failed"))
         [detail] = details(stage)
-        assert detail.endswith("is green, and validate did not run: it is upstream_failed, though no task failed")
+        assert detail.endswith("is green, but validate did not run: it is upstream_failed, though no task failed")
         stage.rows.update_tasks(pk, "load", state="upstream_failed")
         assert stage.problems() == {}
 
