@@ -8,9 +8,11 @@ import pytest
 from exporter import evaluate as evaluate_module
 from exporter import monitor as monitor_module
 from exporter import registry
+from exporter.causes.tracer import Tracer
 from exporter.checks.monitoring import RotaFault
 from exporter.monitor import Monitor
 from exporter.registry import SourceSettings
+from tests.support.dependencies import at, loaded, mart, sensed, source
 from tests.support.facts import airflow_facts, dag_facts, run
 from tests.support.servers import wait_for
 
@@ -90,7 +92,7 @@ def test_an_evaluation_that_hangs_makes_all_unknown_and_ends_nothing(monitor, ga
     failing = monitor.evaluation().problems[-1]
     gates["evaluate"].open.clear()
     evaluation = shows(monitor, "blind:airflow", "blind:workers")
-    assert evaluation.airflow.error.startswith("the evaluation of its answers has not finished")
+    assert evaluation.airflow.error.startswith("airflow-oncall itself hangs: its checks have run for")
     assert evaluation.ending_of(failing.kind, failing.subject) is None
     gates["evaluate"].open.set()
     shows(monitor, "failing:etl", "workers:workers")
@@ -126,3 +128,40 @@ def test_the_checks_run_again_for_a_new_count_of_workers_and_not_for_the_same(mo
         assert monitor.evaluation().standings is first.standings
         alive[0] = 2
         shows(monitor, "failing:etl")
+
+
+def raising(*_):
+    raise KeyError("injected")
+
+
+def errors_of_two_refreshes(monkeypatch, caplog, facts):
+    monkeypatch.setattr(registry.Airflow, "read", lambda _: facts)
+    with closing(Monitor(SourceSettings.model_validate({"airflow": {"database_url": "sqlite://"}}))) as monitor:
+        monitor.refresh_all()
+        monitor.refresh_all()
+    return [
+        each.getMessage() for each in caplog.records if (each.name, each.levelname) == ("exporter.monitor", "ERROR")
+    ]
+
+
+@pytest.mark.parametrize(
+    ("name", "broken", "subject"),
+    [("queue_problems", raising, "queues"), ("_CHECKS_OF_EACH_DAG", (raising,), "etl")],
+    ids=["of the installation", "of a DAG"],
+)
+def test_a_check_that_raises_is_logged_once_with_its_traceback(monkeypatch, caplog, name, broken, subject):
+    monkeypatch.setattr(evaluate_module, name, broken)
+    (logged,) = errors_of_two_refreshes(monkeypatch, caplog, FAILING)
+    assert logged.startswith(f"cannot check {subject}:\nTraceback")
+    assert logged.endswith("KeyError: 'injected'\n")
+
+
+def test_an_exception_while_causes_are_traced_is_logged_once_with_its_traceback(monkeypatch, caplog):
+    failed_waits = Tracer.failed_waits
+    monkeypatch.setattr(
+        Tracer, "failed_waits", lambda tracer, run: raising() if run.dag_id == "mart" else failed_waits(tracer, run)
+    )
+    facts = airflow_facts(source(loaded(at(1), state="failed")), mart(sensed(at(2), state="failed")), now=at(3))
+    (logged,) = errors_of_two_refreshes(monkeypatch, caplog, facts)
+    assert logged.startswith("cannot check mart:\nTraceback")
+    assert logged.endswith("KeyError: 'injected'\n")
