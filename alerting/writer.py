@@ -26,7 +26,7 @@ from alerting.matching import Labels
 from alerting.outbox.alert_queue import enqueue
 from alerting.overview import Overview
 from alerting.receivers.alert_text import AlertWording
-from alerting.receivers.chat import ChatReceiver, bare_draft
+from alerting.receivers.chat import ChatReceiver
 from alerting.reports.reporter import Reporter, has_requests
 from alerting.review.errors import keep_errors
 from alerting.review.keeper import ReviewKeeper
@@ -37,7 +37,7 @@ from alerting.store.pruning import prune
 from alerting.store.records import Records, forget_long_closed, load, save
 from alerting.store.state import State
 from alerting.store.store import StateStore
-from alerting.templates.renderer import Draft, Renderer
+from alerting.templates.renderer import Renderer
 from alerting.tracebacks.cache import TracebackCache
 from alerting.tracebacks.trace import Attempt
 from exporter.evaluation import Evaluation
@@ -48,8 +48,8 @@ log = logging.getLogger(__name__)
 
 QUEUED_INPUTS = 1000
 KEPT_EVALUATIONS = 30
-WORDING_TRIES = 3
-"""After so many steps in which a thread's messages could not be worded, they go out with only names and mentions."""
+RENDERING_TRIES = 3
+"""If a thread's messages cannot be rendered, this try sends them with only names and mentions."""
 TIMERS_EVERY = 14
 """Seconds. Escalations, snoozes and hours are looked at this often, and with each new evaluation."""
 READS_TO_TRUST = 2
@@ -83,7 +83,7 @@ class Writer:
         self._missed: deque[Evaluation] = deque(maxlen=KEPT_EVALUATIONS)
         self._started, self._grace = now, Grace(now)
         self._shown = Shown()
-        self._wording_failures: Counter[str] = Counter()
+        self._failed_tries: Counter[str] = Counter()
         self._reads_as_leader: dict[str, set[float]] = {}
         self._pruned_at = 0.0
         self._at_rest: tuple[object, float] | None = None
@@ -109,7 +109,7 @@ class Writer:
                 inputs = evaluation, overview.records.version, overview.undelivered, in_grace, listening
                 if leads and (has_requests(state) or not self._is_at_rest(inputs, state.now)):
                     overview, progress, posted_to = self._decide(state, overview, evaluation, in_grace, listening)
-                    busy = progress != Progress() or self._wording_failures or self._missed
+                    busy = progress != Progress() or self._failed_tries or self._missed
                     at_rest = None if busy else ((inputs[0], overview.records.version, *inputs[2:]), state.now)
                 else:
                     at_rest = self._at_rest if leads else None
@@ -175,6 +175,8 @@ class Writer:
         else:
             if not (waiting := waits_for_a_traceback(ledger)):
                 updates = dispatch(ledger, records.threads, overview.situation(ledger), errors, listening, self._shown)
+                for closed in self._failed_tries.keys() - {update.thread.id for update in updates}:
+                    del self._failed_tries[closed]
                 posted_to = [update.thread.id for update in updates if self._post(update, records, state)]
                 self._send_alerts(records, overview, state, Hearing(listening.receivers, listening.caught_up))
         paged = {event.by for event in ledger.events if event.type is EventType.MENTIONED}
@@ -222,18 +224,19 @@ class Writer:
         return Inventory.read(state).of_metrics(freshness) if freshness else {}
 
     def _post(self, update: ThreadUpdate, records: Records, state: State) -> bool:
-        """Puts one thread's messages in the outbox. If they cannot be worded, the thread is tried again next step."""
-        drafts = self._drafts(update, state) if self._settings.chat else []
-        if drafts is None:
-            return False
-        with isolated(update.thread.id):
-            for draft in drafts:
-                self.renderer.send(draft, state)
-            records.threads[update.thread.id] = update.thread
+        """Puts one thread's messages in the outbox and applies its update. Returns False if that failed."""
+        thread_id = update.thread.id
+        self._failed_tries[thread_id] += 1
+        with isolated(thread_id):
+            if self._settings.chat and update.notifications:
+                receiver = ChatReceiver(state, self.renderer, self._settings.public_url)
+                send = receiver.send if self._failed_tries[thread_id] < RENDERING_TRIES else receiver.send_bare
+                send(update.notifications)
+            records.threads[thread_id] = update.thread
             records.ledger.incidents.update(update.incidents)
             records.ledger.events += update.events
-            return True
-        return False
+            del self._failed_tries[thread_id]
+        return thread_id not in self._failed_tries
 
     def _send_alerts(self, records: Records, overview: Overview, state: State, hearing: Hearing) -> None:
         if overview.routes.receivers or records.alerts:
@@ -241,18 +244,6 @@ class Writer:
             wording = AlertWording(self._settings, overview.routes, TracebackCache(state).of)
             for notification in update_alerts(records.ledger, records.alerts, records.threads, situation, hearing):
                 enqueue(state, notification, wording.of(notification), overview.routes)
-
-    def _drafts(self, update: ThreadUpdate, state: State) -> list[Draft] | None:
-        thread_id = update.thread.id
-        with isolated(thread_id):
-            receiver = ChatReceiver(state.now, self._settings.public_url, TracebackCache(state).of)
-            drafts = list(filter(None, map(receiver.draft, update.notifications)))
-            del self._wording_failures[thread_id]
-            return drafts
-        self._wording_failures[thread_id] += 1
-        if self._wording_failures[thread_id] < WORDING_TRIES:
-            return None
-        return [bare_draft(each) for each in update.notifications if not state.message(each.key)]
 
     def _keep_house(self, state: State, evaluation: Evaluation) -> None:
         self.review.record(state, evaluation)

@@ -2,9 +2,10 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass
-from typing import NamedTuple
+from functools import cache
+from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, delete, func, select, update
+from sqlalchemy import ColumnElement, Select, bindparam, delete, func, select, update
 
 from alerting.chat.markup import Message, Span, parse, text_of, without_mentions
 from alerting.chat.shorten import shorten
@@ -52,25 +53,39 @@ class Share(NamedTuple):
         return ~named if self.all_but else named
 
 
+# Each share's statements are built once, since building one costs more than running it.
+@cache
+def _next_message(share: Share) -> Select[Any]:
+    waiting, is_edit = OutboxMessage.waiting_since > 0, OutboxMessage.remote_id.is_not(None)
+    urgent = OutboxMessage.thread.in_(
+        select(OutboxMessage.thread).where(waiting, OutboxMessage.mentions, ~is_edit, ~OutboxMessage.reposted)
+    )
+    wanted = OutboxMessage.thread.not_in(bindparam("except_threads", expanding=True))
+    candidates = select(OutboxMessage.key).where(waiting, share.condition, wanted)
+    return candidates.order_by(is_edit, ~urgent, OutboxMessage.id).limit(1)
+
+
+@cache
+def _backlog(share: Share) -> Select[Any]:
+    given_up = select(func.count()).where(share.condition, OutboxMessage.given_up_at > bindparam("given_up_since"))
+    figures = func.count(), func.min(OutboxMessage.waiting_since), given_up.correlate(None).scalar_subquery()
+    return select(*figures).where(share.condition, OutboxMessage.waiting_since > 0)
+
+
 class Queue:
     """The outbox's messages for one channel, within one transaction."""
 
     def __init__(self, state: State, destination: str, share: Share) -> None:
-        self._ours = share.condition
+        self._share = share
         self._state = state
         self._session = state.session
         self._destination = destination
 
     def take(self, except_threads: Collection[str]) -> Delivery | None:
         """Returns the next delivery: posts before edits, then threads with an unsent mention, then the oldest."""
-        waiting = OutboxMessage.waiting_since > 0
-        is_edit = OutboxMessage.remote_id.is_not(None)
-        urgent = OutboxMessage.thread.in_(
-            select(OutboxMessage.thread).where(waiting, OutboxMessage.mentions, ~is_edit, ~OutboxMessage.reposted)
-        )
-        candidates = select(OutboxMessage.key).where(waiting, self._ours, OutboxMessage.thread.not_in(except_threads))
-        key = self._session.scalar(candidates.order_by(is_edit, ~urgent, OutboxMessage.id).limit(1))
-        return None if key is None else self._prepare(self._row(key))
+        key = self._session.scalar(_next_message(self._share), {"except_threads": list(except_threads)})
+        row = self._state.message(key) if key else None
+        return self._prepare(row) if row else None
 
     def delivered(self, delivery: Delivery, message_id: str) -> None:
         if row := self._state.message(delivery.key):
@@ -104,12 +119,8 @@ class Queue:
             self.refused(delivery)
 
     def backlog(self) -> Backlog:
-        waiting = select(func.count(), func.min(OutboxMessage.waiting_since)).where(
-            self._ours, OutboxMessage.waiting_since > 0
-        )
-        given_up = select(func.count()).where(self._ours, OutboxMessage.given_up_at > self._state.now - DAY)
-        count, oldest = self._session.execute(waiting).one()
-        return Backlog(count, oldest, self._session.scalar(given_up) or 0)
+        figures = self._session.execute(_backlog(self._share), {"given_up_since": self._state.now - DAY})
+        return Backlog(*figures.one())
 
     def prune(self) -> None:
         """Deletes old messages.
@@ -125,9 +136,6 @@ class Queue:
         self._session.execute(
             delete(OutboxMessage).where(old, OutboxMessage.key.not_in(select(OutboxMessage.thread).where(~old)))
         )
-
-    def _row(self, key: str) -> OutboxMessage:
-        return self._session.scalars(select(OutboxMessage).filter_by(key=key)).one()
 
     def _prepare(self, row: OutboxMessage) -> Delivery:
         self._follow_destination(row)

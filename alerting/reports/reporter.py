@@ -99,7 +99,7 @@ class Reporter:
             items = [problem_item(problems, answers[problems[0].id], now, self._secrets) for problems in roots]
             context = hourly_context(items) | {"now": now, "mention": False, "on_duty": None}
             drafts = [Draft("preview", "hourly", context)] if items else []
-        return [self._renderer.render(draft) for draft in drafts]
+        return [self._renderer.render(draft.template, draft.context) for draft in drafts]
 
     def post(
         self, report: Report, evaluation: Evaluation, overview: Overview, state: State, *, by_hand: bool = False

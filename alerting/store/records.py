@@ -8,7 +8,7 @@ from functools import cache
 from typing import Any, Self, TypeVar
 
 from pydantic import TypeAdapter, ValidationError
-from sqlalchemy import ColumnElement, delete, func, insert, select, update
+from sqlalchemy import ColumnElement, bindparam, delete, func, insert, select, update
 
 from alerting.dispatch.alerts import Alert
 from alerting.dispatch.threads import Shape, Thread
@@ -31,6 +31,7 @@ RECENTLY_CLOSED = HOUR
 """For how long closed incidents and threads are still read, to notice flapping and storms."""
 _IDS_IN_A_QUERY = 500
 _LEDGER = "ledger"
+_DELETE_SEEN = delete(SeenFailureRow).filter_by(dag_id=bindparam("dag"), run_id=bindparam("run"))
 
 
 @dataclass
@@ -220,9 +221,8 @@ def _write(state: State, table: type[Table], old: Mapping[str, Value], new: Mapp
 def _write_seen(
     state: State, old: Mapping[tuple[str, str], SeenFailure], new: Mapping[tuple[str, str], SeenFailure]
 ) -> None:
-    for (dag_id, run_id), seen in old.items():
-        if new.get((dag_id, run_id)) is not seen:
-            state.session.execute(delete(SeenFailureRow).filter_by(dag_id=dag_id, run_id=run_id))
+    if gone := [{"dag": key[0], "run": key[1]} for key, seen in old.items() if new.get(key) is not seen]:
+        state.session.connection().execute(_DELETE_SEEN, gone)
     rows = [
         {"dag_id": key[0], "run_id": key[1], **seen._asdict()} for key, seen in new.items() if old.get(key) is not seen
     ]

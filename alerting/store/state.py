@@ -18,6 +18,9 @@ log = logging.getLogger(__name__)
 
 # Built once: these run in every step, and building a statement costs more than running it.
 _RECORDS = select(Record.kind, Record.key, Record.value)
+_THE_RECORD = (Record.kind == bindparam("its_kind")) & (Record.key == bindparam("its_key"))
+_NEW_RECORD = insert(Record)
+_CHANGED_RECORD = update(Record).where(_THE_RECORD)
 _MESSAGE = select(OutboxMessage).where(OutboxMessage.key == bindparam("key"))
 _UNDELIVERED_POSTS = select(
     OutboxMessage.key, OutboxMessage.mentions & OutboxMessage.remote_id.is_(None) & ~OutboxMessage.reposted
@@ -62,9 +65,9 @@ class State:
         """Stores a record. `value` is anything that JSON can hold. Nothing is written if the value is unchanged."""
         key, text = storable(key), json.dumps(value)
         if (kind, key) not in self._records:
-            self.session.execute(insert(Record).values(kind=kind, key=key, value=text))
+            self.session.connection().execute(_NEW_RECORD, {"kind": kind, "key": key, "value": text})
         elif self._records[kind, key] != text:
-            self.session.execute(update(Record).filter_by(kind=kind, key=key).values(value=text))
+            self.session.connection().execute(_CHANGED_RECORD, {"its_kind": kind, "its_key": key, "value": text})
         self._records[kind, key] = text
 
     def delete(self, kind: str, key: str) -> None:
@@ -92,6 +95,12 @@ class State:
         message.revision += 1
         message.refusals = 0
         self._write(message, text)
+
+    def post_or_edit(self, key: str, text: str, thread: str | None = None, route: str = "") -> None:
+        if self.message(key):
+            self.edit(key, text)
+        else:
+            self.post(key, text, thread, route)
 
     def reroute(self, thread: str, route: str) -> None:
         """Moves a thread to a route.

@@ -31,7 +31,7 @@ _MENTION = Markup('<mention who="{}">{}</mention>')
 
 
 class Draft(NamedTuple):
-    """A message before it is worded. A second draft with the same key edits the first."""
+    """A report, or the reply to a command, before it is rendered. A second draft with the same key edits the first."""
 
     key: str
     template: str
@@ -40,10 +40,6 @@ class Draft(NamedTuple):
     """The key of the message that it replies to."""
     route: str = ""
     """The route of a thread's first message. A reply goes wherever that first message went."""
-    hint: bool = False
-    """If it mentions somebody, it ends with how to acknowledge."""
-    pages: Person | None = None
-    """When it is first posted it mentions this person, even if the template does not."""
 
 
 def bar(done: int, total: int) -> str:
@@ -72,8 +68,15 @@ def worded(wording: str, name: str) -> Markup:
     return escape(wording).format(subject=name)
 
 
-def _items(draft: Draft) -> list[Mapping[str, Any]]:
-    context = draft.context
+def has_a_mention(text: str) -> bool:
+    return any(span.who for span in parse(text))
+
+
+def mention(person: Person) -> str:
+    return _MENTION.format(person.handle, person.name)
+
+
+def _items(context: Mapping[str, Any]) -> list[Mapping[str, Any]]:
     if "items" in context:
         return list(context["items"])
     return [context["item"]] if "item" in context else [*context.get("open", ()), *context.get("ended", ())]
@@ -93,39 +96,28 @@ class Renderer:
                 del overrides[PARTS]
             self._overridden = self._environment(ChoiceLoader([DictLoader(overrides), ours]))
 
-    def render(self, draft: Draft) -> str:
-        text = self._worded(draft)
-        if draft.pages and draft.pages.handle and not any(span.who for span in parse(text)):
-            text = f"{_MENTION.format(draft.pages.handle, draft.pages.name)}: {text}"
-        if draft.hint and any(span.who for span in parse(text)):
-            return f"{text}\n{self._worded(Draft(draft.key, 'how_to_answer', {}))}"
-        return text
-
-    def _worded(self, draft: Draft) -> str:
-        """Renders a draft with its own template, or else the general one.
+    def render(self, template: str, context: Mapping[str, Any]) -> str:
+        """Renders the template of that name, or the general one if there is no such template.
 
         If the user's template fails, ours is used. If ours fails too, a bare message still gives the names and the
         mention.
         """
-        name = draft.template + SUFFIX if draft.template + SUFFIX in self._known else GENERAL
+        name = template + SUFFIX if template + SUFFIX in self._known else GENERAL
         if self._overridden:
             try:
-                if text := self._overridden.get_template(name).render(draft.context).strip():
+                if text := self._overridden.get_template(name).render(context).strip():
                     return text
                 log.error("%s in chat.templates_dir gave no text, so the default is used", name)
             except Exception as error:
                 log.error("%s in chat.templates_dir failed, so the default is used: %s", name, first_line(error))
         try:
-            return self._defaults.get_template(name).render(draft.context).strip()
+            return self._defaults.get_template(name).render(context).strip()
         except Exception as error:
-            log.error("%s failed for %s, so it goes out bare: %s", name, draft.key, first_line(error))
-            return self._defaults.get_template(BARE).render(draft.context, items=_items(draft)).strip()
+            log.error("%s failed, so the message goes out with only names and mentions: %s", name, first_line(error))
+            return self._defaults.get_template(BARE).render(context, items=_items(context)).strip()
 
     def send(self, draft: Draft, state: State) -> None:
-        if state.message(draft.key):
-            state.edit(draft.key, self.render(draft._replace(pages=None)))
-        else:
-            state.post(draft.key, self.render(draft), draft.thread, draft.route)
+        state.post_or_edit(draft.key, self.render(draft.template, draft.context), draft.thread, draft.route)
 
     def _environment(self, loader: BaseLoader) -> ImmutableSandboxedEnvironment:
         environment = ImmutableSandboxedEnvironment(
