@@ -64,9 +64,9 @@ class ChainPrinter:
         if delivery:
             self._line(f"It is produced by {'/'.join([delivery.dag.dag_id, *delivery.task_ids])}{self._eta(delivery)}.")
         elif metric.producer:
-            self._line(f"Its producer, {metric.producer.dag_id}, is no DAG in Airflow.")
+            self._line(f"Its producer, {metric.producer.dag_id}, is not a DAG in Airflow.")
         else:
-            self._line("Its producer is not known; freshness.produced_by names it.")
+            self._line("The DAG that produces it is not known. Name that DAG in freshness.produced_by.")
         self._print_problems(About.METRIC, subject)
         if delivery:
             producer = delivery.dag.dag_id

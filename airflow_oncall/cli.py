@@ -77,7 +77,9 @@ for command in (
 
 app.add_typer(silence.app, name="silence")
 
-grafana_app = typer.Typer(help="Make the dashboards and alert rules.", no_args_is_help=True)
+grafana_app = typer.Typer(
+    help="Build the Grafana dashboards and alert rules, or push them to Grafana.", no_args_is_help=True
+)
 grafana_app.command()(grafana.build)
 grafana_app.command()(grafana.push)
 grafana_app.command()(grafana.retire)

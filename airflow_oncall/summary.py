@@ -70,7 +70,7 @@ class Summary:
             return f"BLIND: cannot read {', '.join(self.blind)}" + (f"; {found} known" if self.known else "")
         dags = count(self.dags or 0, "DAG")
         if self.calm:
-            to_know = [f"{len(self.problems)} to know of"] if self.problems else []
+            to_know = [f"{len(self.problems)} for information"] if self.problems else []
             return "; ".join([f"Nothing wrong in {dags}", *to_know, *(f"cannot tell {fact}" for fact in self.unread)])
         roots = sum(problem.cause is None for problem in self.problems)
         return f"{found} in {dags}" + (f", from {count(roots, 'cause')}" if roots < len(self.problems) else "")

@@ -1,8 +1,9 @@
 """Formats Airflow's own records of a problem for a terminal: events such as a lost worker, and recent changes."""
 
 from collections.abc import Iterator
-from datetime import datetime, tzinfo
+from datetime import tzinfo
 
+from airflow_oncall.summary import day_and_time
 from exporter.changes.findings import changes_of
 from exporter.problems.changes import Change, WhatChanged
 from exporter.problems.failed_runs import FailedRun
@@ -40,7 +41,7 @@ def _all_changes(changes: WhatChanged, good: str, zone: tzinfo) -> Iterator[str]
     if changes.since is None:
         yield "There is no earlier success to compare with"
         return
-    since = f"since the last {good}, {changes.last_good_run} ({_clock(changes.since, zone)})"
+    since = f"since the last {good}, {changes.last_good_run} ({day_and_time(changes.since, zone)})"
     yield f"Changed {since}:" if changes.items else f"No change seen {since}"
     for change in changes.items:
         yield f"  {_change(change, zone)}"
@@ -49,17 +50,12 @@ def _all_changes(changes: WhatChanged, good: str, zone: tzinfo) -> Iterator[str]
     if others := changes.same_deploy:
         yield f"{count(len(others), 'other DAG')} broke on the same deploy: {some_of(others, NAMED_DAGS)}"
     if changes.routine:
-        yield f"Left out, because green runs differ in it too: {', '.join(changes.routine)}"
+        yield f"Left out, because it also changes between successful runs: {', '.join(changes.routine)}"
     for unknown in changes.unknown:
         yield f"Cannot tell {unknown.what}: {unknown.reason}" + (f" (needs {unknown.needs})" if unknown.needs else "")
 
 
 def _change(change: Change, zone: tzinfo) -> str:
-    time = _clock(change.time, zone)
-    earliest = time if change.earliest is None else _clock(change.earliest, zone)
+    time = day_and_time(change.time, zone)
+    earliest = time if change.earliest is None else day_and_time(change.earliest, zone)
     return f"{change.text} ({time})" if earliest == time else f"{change.text} (between {earliest} and {time})"
-
-
-def _clock(moment: float, zone: tzinfo) -> str:
-    time = datetime.fromtimestamp(moment, zone)
-    return f"{time.day} {time:%b %H:%M %Z}"

@@ -63,7 +63,7 @@ def monitoring_tile() -> Panel:
         Heading(
             1,
             "Monitoring",
-            "Can this screen be trusted? PAST means that its time range ends before now.",
+            "Is this screen current? BLIND names what cannot be read. PAST means that the time range ends before now.",
         ),
         {
             ALARM: unless(f"max by ({TEXT}) {blind}", past),
@@ -75,5 +75,5 @@ def monitoring_tile() -> Panel:
 
 
 def running_long_tile(panel_id: int) -> Panel:
-    heading = Heading(panel_id, "Running long", "How many DAGs have a run that is past its own limit?")
+    heading = Heading(panel_id, "Running long", "How many DAGs have a run that is past its long-running limit?")
     return count_tile(heading, total(chosen(RUNNING_LONG)), WARNING)

@@ -14,19 +14,22 @@ app = typer.Typer(add_completion=False)
 
 @app.command()
 def demo(
-    scenario: Annotated[Scenario, typer.Option(case_sensitive=False, help="What the warehouse is like.")] = (
+    scenario: Annotated[Scenario, typer.Option(case_sensitive=False, help="Which faults to simulate.")] = (
         Scenario.BAD_NIGHT
     ),
     fix_after: Annotated[
-        int, typer.Option(metavar="MINUTES", min=0, max=LATEST_FIX // MINUTE, help="When the cascade is fixed.")
+        int,
+        typer.Option(
+            metavar="MINUTES", min=0, max=LATEST_FIX // MINUTE, help="When bad-night's main failure is fixed."
+        ),
     ] = 5,
-    listen: Annotated[str, typer.Option(metavar="HOST:PORT", help="Where the exporter answers.")] = DEFAULT_LISTEN,
+    listen: Annotated[
+        str, typer.Option(metavar="HOST:PORT", help="The address of /metrics and the web UI.")
+    ] = DEFAULT_LISTEN,
     victoria_metrics_listen: Annotated[
-        str, typer.Option(metavar="HOST:PORT", help="Where VictoriaMetrics answers, if it is on PATH.")
+        str, typer.Option(metavar="HOST:PORT", help="The address of VictoriaMetrics, which starts if it is on PATH.")
     ] = "127.0.0.1:8428",
-    output: Annotated[Path, typer.Option(metavar="DIR", help="For its config, database and Grafana files.")] = Path(
-        "demo-output"
-    ),
+    output: Annotated[Path, typer.Option(metavar="DIR", help="The folder for the demo's files.")] = Path("demo-output"),
 ) -> None:
     """Try the service on a simulated Airflow with 190 DAGs. Your own config is not read."""
     # Imported here, so that `--help` loads neither the simulator nor its POSIX-only modules.

@@ -55,7 +55,7 @@ def backfill(world: World, store: Store, since: float, until: float) -> None:
     """
     moments = _moments(since, until)
     _add_timers(world, store, since, moments)
-    scrapes = track(_scrapes(world, store, since, moments), "Judging the past", len(moments), transient=True)
+    scrapes = track(_scrapes(world, store, since, moments), "Generating history", len(moments), transient=True)
     for moment, scrape, following in zip(moments, scrapes, [*moments[1:], until + SAMPLE_STEP], strict=True):
         if moment == until:
             # Omit the running runs. No scrape marks these samples stale, so a run that ends soon would seem to go on.

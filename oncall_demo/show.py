@@ -31,7 +31,7 @@ def where_to_look(scenario: Scenario, url: str, store_url: str | None, folder: P
     cascade = f"\nThe cascade      {url}/problems/failing%3A{orders.ROOT}" if scenario is Scenario.BAD_NIGHT else ""
     missing = f"not started, as {victoria.PROGRAM} is not on PATH: no graphs, no statsd"
     return f"""
-Pages            {url}{cascade}
+Web UI           {url}{cascade}
 Gauges           {url}/metrics
 VictoriaMetrics  {f"{store_url}/vmui" if store_url else missing}
 Grafana files    {_short(folder / "grafana")}

@@ -16,8 +16,8 @@ from exporter.sources.airflow_access import open_archive
 
 def backtest(
     config: ConfigFile = None,
-    days: Annotated[int, typer.Option(min=1, max=3650, help="How far back to replay.")] = 30,
-    pattern: Annotated[str, typer.Option("--dag", metavar="PATTERN", help="DAG ids, such as 'sales_*'.")] = "*",
+    days: Annotated[int, typer.Option(min=1, max=3650, help="How many days of past runs to check.")] = 30,
+    pattern: Annotated[str, typer.Option("--dag", metavar="PATTERN", help="Only these DAGs, as in 'sales_*'.")] = "*",
     every_run: Annotated[bool, typer.Option("--all", help="List every flagged run, not only the newest.")] = False,
 ) -> None:
     """Show which past runs your current settings would have flagged as running long."""

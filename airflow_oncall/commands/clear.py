@@ -28,7 +28,11 @@ def clear(
     yes: Annotated[bool, typer.Option("--yes", help="Carry out the plan without asking.")] = False,
     choices: Annotated[
         list[str] | None,
-        typer.Option("--with", metavar="OFFER", help="Select an offer of the plan: its number, DAG/RUN, or all."),
+        typer.Option(
+            "--with",
+            metavar="OFFER",
+            help="Also clear a run that the plan lists as optional: give its number, DAG/RUN, or all.",
+        ),
     ] = None,
     cancel: Annotated[bool, typer.Option("--cancel", help="Stop the plan that is clearing this DAG.")] = False,
     by: By = None,
@@ -41,7 +45,7 @@ def clear(
     if settings.actions is None:
         raise ConfigError("`clear` needs `actions` in the config; `explain` prints Airflow's own commands instead")
     if cancel and (dry_run or choices):
-        raise ConfigError("--cancel goes with neither --dry-run nor --with")
+        raise ConfigError("--cancel cannot be combined with --dry-run or --with")
     from alerting.clearing.plan import Plan
     from alerting.clearing.service import Clearing
 
@@ -121,7 +125,7 @@ def _carry_out(clearing: "Clearing", plan: "Plan") -> "Plan":
 
 
 def _lost(plan: "Plan") -> "Plan":
-    raise OncallError(f"plan {plan.code} is no longer in the state, so nothing more will be cleared")
+    raise OncallError(f"plan {plan.code} is no longer in the state database, so nothing more will be cleared")
 
 
 def _cancel(clearing: "Clearing", subject: str, by: str) -> None:

@@ -53,7 +53,7 @@ def doctor(
     config: ConfigFile = None,
     test_page: Annotated[
         bool,
-        typer.Option("--test-page", help="In place of the checks, page each receiver with a test, and resolve it."),
+        typer.Option("--test-page", help="Skip the checks. Send each receiver a test page, then resolve it."),
     ] = False,
     offline: Annotated[
         bool, typer.Option("--offline", help="Check only the config and the files that it names. Connect to nothing.")

@@ -30,10 +30,12 @@ def explain(
     subject: Annotated[str, typer.Argument(metavar="DAG", help="A DAG's id, or a metric as PROJECT/METRIC.")],
     run_id: Annotated[
         str | None,
-        typer.Argument(metavar="RUN", help="A run's id, or a part that only one has. Default: the newest."),
+        typer.Argument(metavar="RUN", help="A run's id, or a unique part of it. Default: the newest run."),
     ] = None,
     config: ConfigFile = None,
-    everything: Annotated[bool, typer.Option("--all", help="Show every task, and every DAG around it.")] = False,
+    everything: Annotated[
+        bool, typer.Option("--all", help="Show every task, upstream DAG and downstream DAG.")
+    ] = False,
 ) -> None:
     """Explain a DAG or a metric: why it failed, where a run's time went, what it waits for and what depends on it."""
     settings = load_config(config)

@@ -17,7 +17,7 @@ def explain_log(
     ],
     good: Annotated[
         Path | None,
-        typer.Option(metavar="FILE", help="The log of a run that succeeded. Errors that it has too are passed over."),
+        typer.Option(metavar="FILE", help="The log of a run that succeeded. Errors that are also in it are ignored."),
     ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print a JSON list, with one object for each file.")] = False,
 ) -> None:

@@ -14,7 +14,7 @@ from exporter.words import count
 
 
 def build(
-    directory: Annotated[Path, typer.Argument(metavar="DIR", help="Created if need be. Other files in it are kept.")],
+    directory: Annotated[Path, typer.Argument(metavar="DIR", help="Created if missing. Other files in it are kept.")],
     config: ConfigFile = None,
 ) -> None:
     """Write Grafana's files to DIR/dashboards and DIR/provisioning, and the same alert rules to DIR/prometheus."""

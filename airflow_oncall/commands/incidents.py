@@ -50,7 +50,9 @@ def _print(history: History, figures: Figures) -> None:
     console.print(plain_table(("", ""), figure_lines(figures)))
     if shown := figures.incidents[:LISTED_INCIDENTS]:
         rows = ((clock(each.opened), *_cells(each, history)) for each in shown)
-        console.print("", plain_table(("Opened", "Kind", "Subject", "Held up", "Pages", "Taken by", "Outcome"), rows))
+        console.print(
+            "", plain_table(("Opened", "Kind", "Subject", "Held up", "Pages", "Acknowledged by", "Outcome"), rows)
+        )
     if older := len(figures.incidents) - len(shown):
         console.print(f"… and {older} older; --json has all.")
     if notes := [(clock(note.at), each.subject, note.by, note.text) for each in shown for note in each.notes]:

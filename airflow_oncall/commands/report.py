@@ -24,9 +24,9 @@ NOTHING_TO_SAY = {
 
 
 def report(
-    name: Annotated[Report, typer.Argument(case_sensitive=False, help="Which report.")],
+    name: Annotated[Report, typer.Argument(case_sensitive=False, help="The report to post.")],
     config: ConfigFile = None,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Print it. Needs no chat, and changes nothing.")] = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only print the report. Needs no chat.")] = False,
 ) -> None:
     """Post the hourly check, the freshness report, the handover note or the weekly review now."""
     settings = load_config(config)

@@ -14,7 +14,9 @@ log = logging.getLogger(__name__)
 
 def serve(
     config: ConfigFile = None,
-    listen: Annotated[str, typer.Option(metavar="HOST:PORT", help="Where to answer.")] = DEFAULT_LISTEN,
+    listen: Annotated[
+        str, typer.Option(metavar="HOST:PORT", help="The address of /metrics and the web UI.")
+    ] = DEFAULT_LISTEN,
 ) -> None:
     """Run the service: it watches Airflow, sends pages and chat messages, and serves /metrics and the web UI."""
     # Imported here, so that the other commands do not load the web server.

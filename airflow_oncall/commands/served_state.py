@@ -46,7 +46,10 @@ def served_state(settings: Config, *, writing: bool = False) -> Iterator[State]:
                     " `serve`, and run it in the same folder or container"
                 )
             if (absent := state.now - attendance.last) > ABSENT_AFTER:
-                warn(f"no service has used the state in {place} for {duration(absent)}; is `serve` down, or elsewhere?")
+                warn(
+                    f"no service has used the state in {place} for {duration(absent)};"
+                    " is `serve` down, or does it use another config?"
+                )
             if not writing:
                 yield state
                 return

@@ -27,7 +27,7 @@ app = typer.Typer(help="Stop messages and alerts for a while. The problems stay 
 
 
 def _patterns(of: str) -> Any:
-    return typer.Option(metavar="PATTERN", help=f"{of}. It may hold * and ?, and be repeated.")
+    return typer.Option(metavar="PATTERN", help=f"{of}. May contain * and ?. Can be given several times.")
 
 
 @app.command()
@@ -38,14 +38,20 @@ def add(
     tag: Annotated[list[str] | None, _patterns("A DAG's tag")] = None,
     project: Annotated[list[str] | None, _patterns("A project of product metrics")] = None,
     kind: Annotated[list[str] | None, typer.Option(help="A kind of problem, as `status` names it.")] = None,
-    everything: Annotated[bool, typer.Option("--all", help="All but blindness, which needs --kind blind.")] = False,
+    everything: Annotated[
+        bool, typer.Option("--all", help="Every problem, except unreadable sources: those need --kind blind.")
+    ] = False,
     downstream: Annotated[
         bool, typer.Option("--downstream", help="Also silence the DAGs and metrics that these hold up.")
     ] = False,
-    length: Annotated[str | None, typer.Option("--for", metavar="LENGTH", help="As in 30m, 2h or 3d.")] = None,
-    start: Annotated[str | None, typer.Option("--from", metavar="TIME", help="Default: now.")] = None,
-    end: Annotated[str | None, typer.Option("--until", metavar="TIME", help="18:00, a date, or both.")] = None,
-    reason: Annotated[str, typer.Option(metavar="TEXT", help="Why. Required.", show_default=False)] = "",
+    length: Annotated[
+        str | None, typer.Option("--for", metavar="LENGTH", help="How long, as in 30m, 2h or 3d.")
+    ] = None,
+    start: Annotated[str | None, typer.Option("--from", metavar="TIME", help="When it starts. Default: now.")] = None,
+    end: Annotated[
+        str | None, typer.Option("--until", metavar="TIME", help="When it ends: 18:00, a date, or both.")
+    ] = None,
+    reason: Annotated[str, typer.Option(metavar="TEXT", help="Why you silence it. Required.", show_default=False)] = "",
     by: By = None,
 ) -> None:
     """Add a silence. It covers the problems that match all the options given."""
@@ -72,11 +78,11 @@ def add(
     if held_up := inventory.downstream_of(match):
         named = f"{count(len(held_up), 'DAG')} ({some_of(held_up, _NAMED_DOWNSTREAM)})"
         lines.append(
-            f"It also silences these while a match holds them up: {named}."
+            f"It also silences these while a matching DAG holds them up: {named}."
             if downstream
-            else f"These still page if a match holds them up, unless you add --downstream: {named}."
+            else f"These still page if a matching DAG holds them up, unless you add --downstream: {named}."
         )
-    lines.append(f"Open now: {some_of(quieted, _NAMED, '; ')}." if quieted else "None of that has an open incident.")
+    lines.append(f"Open now: {some_of(quieted, _NAMED, '; ')}." if quieted else "It covers no open incident.")
     Console(soft_wrap=True).print(*map(plain, lines if possible or quieted else lines[:1]), sep="\n")
     if not possible and not quieted:
         warn(f"it matches nothing that the service knows; if it is mistyped: airflow-oncall silence end {number}")
@@ -98,13 +104,13 @@ def list_silences(config: ConfigFile = None) -> None:
         begins = _clock(silence.starts, settings) if silence.starts > now else "now"
         reach = f"{subject}, and downstream" if silence.downstream else subject
         cells.append((number, reach, begins, _clock(silence.ends, settings), silence.by, silence.reason))
-    table = plain_table(("ID", "Of", "From", "Until", "By", "Reason"), cells)
+    table = plain_table(("ID", "Matches", "From", "Until", "By", "Reason"), cells)
     Console().print(table if rows else "Nothing is silenced.")
 
 
 @app.command()
 def end(
-    number: Annotated[int, typer.Argument(metavar="ID", help="As `silence list` shows it.", min=1, max=2**31 - 1)],
+    number: Annotated[int, typer.Argument(metavar="ID", help="Its ID in `silence list`.", min=1, max=2**31 - 1)],
     config: ConfigFile = None,
 ) -> None:
     """End a silence now. Problems that are still open are then notified."""

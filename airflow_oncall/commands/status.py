@@ -17,7 +17,9 @@ from airflow_oncall.wiring import read_with_overview
 def status(
     config: ConfigFile = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON, with links.")] = False,
-    every_symptom: Annotated[bool, typer.Option("--all", help="Give each symptom a line of its own.")] = False,
+    every_symptom: Annotated[
+        bool, typer.Option("--all", help="List every symptom, instead of grouping them by kind.")
+    ] = False,
 ) -> None:
     """Show what is wrong now, root causes first. Exits with 1 if Airflow or another source cannot be read."""
     settings = load_config(config)

@@ -9,7 +9,7 @@ from exporter.sources.airflow_api.transport import Transport
 
 _RIGHTS = (
     'check the address and the login in `actions`, and give it "can read" and "can edit" on DAGs, DAG Runs and'
-    " Task Instances. If it is confined to other DAGs, ignore this"
+    " Task Instances. Ignore this if the login is limited to other DAGs on purpose"
 )
 
 
@@ -30,8 +30,10 @@ def check_actions(settings: AlertingSettings, dag_id: str | None) -> Iterator[Fi
     if dag_id:
         yield attempt("actions", lambda: dry_run(dag_id), _RIGHTS)
     else:
-        yield Finding(Level.WARN, "actions", "the login cannot be checked while no DAG is known")
+        yield Finding(
+            Level.WARN, "actions", "the login in `actions` was not checked: that needs a DAG, and none could be read"
+        )
     has_a_rota = settings.rota or any(route.rota for route in settings.routes)
     if not (has_a_rota if actions.allowed is None else actions.allowed):
         remedy = "name people in actions.allowed, or leave that out and add a rota"
-        yield Finding(Level.WARN, "actions", "nobody may confirm a plan in a thread or in the web UI", remedy)
+        yield Finding(Level.WARN, "actions", "nobody may confirm a `clear` in the chat or in the web UI", remedy)

@@ -30,9 +30,11 @@ def check_changes_in_database(database: Database, settings: AirflowSettings, rol
         return
     if (gap := access.source_gap) and gap.grant:
         remedy = f"grant {gap.grant}; {role_scripts} has the line in a comment"
-        yield Finding(Level.WARN, _SUBJECT, "airflow.read_source is on, but the role may not read the source", remedy)
+        yield Finding(
+            Level.WARN, _SUBJECT, "airflow.read_source is on, but the role may not read the DAGs' code", remedy
+        )
         return
-    text = "no grant is missing"
+    text = "the role has the grants to show what changed before a failure"
     if can_have_names and not access.names:
         text += "; deploy/reader-role-names.sql would add the names of Variables, connections and pools"
     yield Finding(Level.OK, _SUBJECT, text)
@@ -54,6 +56,6 @@ def check_changes_by_api(api: Api, settings: AirflowSettings, dag_id: str | None
     except NotShownError as error:
         yield Finding(Level.OFF, _SUBJECT, f"cannot tell {_FROM_THE_AUDIT_LOG}: {error} (needs {error.gap.grant})")
     except SourceError as error:
-        yield Finding(Level.WARN, _SUBJECT, f"cannot tell what changed: {error}", "see the web server's log")
+        yield Finding(Level.WARN, _SUBJECT, f"cannot tell what changed: {error}", "see the log of Airflow's web server")
     else:
         yield Finding(Level.OK, _SUBJECT, "the login may read audit logs")

@@ -18,7 +18,9 @@ _AHEAD = 90 * DAY
 
 
 def check_channel(chat: ChatSettings, route: str, cursors: Cursors | None) -> Iterator[Finding]:
-    posting = attempt("chat", connect(chat).check, "check chat.token and chat.channel, and invite the bot to it")
+    posting = attempt(
+        "chat", connect(chat).check, "check chat.token and chat.channel, and invite the bot to the channel"
+    )
     yield posting._replace(text=f"{posting.text} (route {route})") if route else posting
     if posting.level is Level.OK:
         yield from check_chat_commands(chat, cursors)
@@ -50,13 +52,13 @@ def check_chat_commands(chat: ChatSettings, cursors: Cursors | None = None) -> I
     chat, and is None if it is not running.
     """
     if not chat.listen:
-        yield Finding(Level.OFF, "answers", f"chat.listen is false, so `ack` does nothing in {chat.channel}")
+        yield Finding(Level.OFF, "replies", f"chat.listen is false, so `ack` does nothing in {chat.channel}")
     for listener in listeners_for([chat]):
         try:
             obstacles = listener.obstacles(connect(chat).destination)
             obstacles += filter(None, [listener.second_reader(cursors)])
         except ChatError as error:
-            obstacles = [f"`ack` is not heard: {error}"]
-        yield from (Finding(Level.WARN, "answers", obstacle) for obstacle in obstacles)
+            obstacles = [f"replies such as `ack` cannot be read: {error}"]
+        yield from (Finding(Level.WARN, "replies", obstacle) for obstacle in obstacles)
         if not obstacles:
-            yield Finding(Level.OK, "answers", f"replies and reactions in {chat.channel} can be read")
+            yield Finding(Level.OK, "replies", f"replies and reactions in {chat.channel} can be read")

@@ -64,7 +64,7 @@ def _grants(database: Database) -> Finding:
         return Finding(
             Level.FAIL, "grants", f"cannot read {', '.join(refused)}", f"grant SELECT, as in {_ROLE_SCRIPTS}"
         )
-    return Finding(Level.OK, "grants", "no table that we read is refused")
+    return Finding(Level.OK, "grants", "the role may read every required table")
 
 
 def _version(database: Database) -> Finding:
@@ -73,7 +73,7 @@ def _version(database: Database) -> Finding:
             schema = Queries(Schema.probe(connection)).schema
         if schema.revision or schema.release is not Release.V3:
             return f"Airflow {schema.release}"
-        return f"Airflow {schema.release}; with SELECT on alembic_version, an untested release is noticed more surely"
+        return f"Airflow {schema.release}; with SELECT on alembic_version, untested releases are detected more reliably"
 
     remedy = "use the database and search_path of Airflow's own sql_alchemy_conn; versions 1.10, 2 and 3 are supported"
     return attempt("version", detect, remedy)
@@ -85,7 +85,7 @@ def _further_grants(database: Database) -> Finding:
     if gaps:
         unknown = "; ".join(f"{fact} (needs {grant})" for fact, grant in gaps.items())
         return Finding(Level.WARN, "grants", f"cannot tell {unknown}", f"run {_ROLE_SCRIPTS} again")
-    return Finding(Level.OK, "grants", "no further one would tell why work waits")
+    return Finding(Level.OK, "grants", "the role has the grants to show why runs and tasks wait")
 
 
 def _what_is_writable(connection: Connection) -> str | None:
@@ -100,26 +100,26 @@ def _what_is_writable(connection: Connection) -> str | None:
 def _write_access(database: Database) -> Finding:
     with database.reading() as connection:
         if writable := _what_is_writable(connection):
-            return Finding(Level.WARN, "role", f"the role {writable}", f"use one that only reads: {_ROLE_SCRIPTS}")
-    return Finding(Level.OK, "role", "cannot write")
+            return Finding(Level.WARN, "role", f"the role {writable}", f"use a read-only role: {_ROLE_SCRIPTS}")
+    return Finding(Level.OK, "role", "the role cannot write to Airflow's tables")
 
 
 def _replica(database: Database) -> Finding:
     with database.reading() as connection:
         if connection.dialect.name != "mysql" or mysql_delays(connection) is not None:
-            return Finding(Level.OK, "replica", "if this is one, its lag is watched")
+            return Finding(Level.OK, "replica", "if the database is a replica, its lag is watched")
         if not connection.scalar(text("SELECT @@read_only")):
-            return Finding(Level.OK, "replica", "the server takes writes, so it does not seem to be one")
+            return Finding(Level.OK, "replica", "the database accepts writes, so it does not seem to be a replica")
     remedy = "grant SLAVE MONITOR (MariaDB) or REPLICATION CLIENT (MySQL), as in deploy/reader-role-mysql.sql"
-    return Finding(Level.WARN, "replica", "this seems to be one, and we may not ask for its lag", remedy)
+    return Finding(
+        Level.WARN, "replica", "the database seems to be a replica, but the role may not read its lag", remedy
+    )
 
 
 def _clock(database: Database) -> Finding:
     with database.reading() as connection:
         gap = abs(time.time() - database_time(connection))
     if gap > MINUTE:
-        remedy = (
-            "run NTP on both hosts: verdicts on Airflow use the database's clock, but the rota and freshness use ours"
-        )
-        return Finding(Level.WARN, "clock", f"ours is {duration(gap)} off the database's", remedy)
-    return Finding(Level.OK, "clock", "agrees with the database's")
+        remedy = "run NTP on both hosts: the rota and the freshness checks go by this host's clock"
+        return Finding(Level.WARN, "clock", f"this host's clock is {duration(gap)} off the database's", remedy)
+    return Finding(Level.OK, "clock", "this host's clock agrees with the database's")

@@ -41,11 +41,11 @@ def check_rota(config: Config) -> Iterator[Finding]:
 def check_keeper(keeper: RotaKeeper) -> Finding:
     which = "" if keeper.name == "rota" else f" ({keeper.name})"
     if keeper.error or keeper.rota is None:
-        remedy = "docs/teams.md has the format, and the grant for a Variable"
+        remedy = "see docs/teams.md for the format, and for the grant that a rota in a Variable needs"
         return Finding(Level.FAIL, "rota", f"{keeper.error}{which}", remedy)
     if person := keeper.on_duty(time.time()):
         return Finding(Level.OK, "rota", f"{person.name} is on duty{which}")
-    return Finding(Level.WARN, "rota", f"nobody is on duty now{which}", "add a shift, or a fallback")
+    return Finding(Level.WARN, "rota", f"nobody is on duty now{which}", "add a shift or a fallback person to the rota")
 
 
 def _left_out_events(keeper: RotaKeeper) -> Iterator[Finding]:
@@ -85,7 +85,11 @@ def _cursors_of_running_service(config: Config) -> Cursors | None:
 
 def check_grafana(config: Config) -> Iterator[Finding]:
     if config.grafana.url is None:
-        yield Finding(Level.OFF, "grafana", "grafana.url is not set, so its datasource and watchdog go unchecked")
+        yield Finding(
+            Level.OFF,
+            "grafana",
+            "grafana.url is not set, so Grafana's datasource and its alert for a dead exporter are not checked",
+        )
         return
     # Imported here, to keep grafanalib out of the running service.
     from airflow_oncall.grafana.checks import UnconfirmedError, check_datasource, check_watchdog_notifies

@@ -27,14 +27,16 @@ def check_receivers(config: Config) -> Iterator[Finding]:
     if not routes.receivers:
         yield Finding(Level.OFF, "receivers", "not configured")
     elif silent and config.grafana.notify == "monitoring":
-        text = f"nothing wakes anybody on route {', '.join(silent)}, and grafana.notify keeps the problem rules silent"
+        text = (
+            f"nobody is paged on route {', '.join(silent)}: it has no pager, and grafana.notify mutes the problem rules"
+        )
         yield Finding(Level.WARN, "receivers", text, "add PagerDuty or a webhook there, or remove grafana.notify")
     elif silent and any(route.has_pager for route in routes):
-        text = f"route {', '.join(silent)} has no pager, so the problem rules notify, for the other routes too"
+        text = f"route {', '.join(silent)} has no pager, so the alert rules notify of problems on every route"
         yield Finding(Level.WARN, "receivers", text, "give every route PagerDuty or a webhook, to be paged only once")
     if config.heartbeat_url:
         yield Finding(
-            Level.OK, "heartbeat", "heartbeat_url is set; only the service calls it, so look at its other end"
+            Level.OK, "heartbeat", "heartbeat_url is set but not tested; check that it gets calls once `serve` runs"
         )
 
 
@@ -44,7 +46,9 @@ def _check(receiver: Receiver) -> Iterator[Finding]:
         if receiver.settings.api_token:
             yield _finding(Level.OK, receiver, PagerDutyIncidents(receiver.settings).check())
         elif receiver.settings.kind == "pagerduty":
-            yield _finding(Level.OFF, receiver, "no api_token, so an acknowledgement on the phone is unknown here")
+            yield _finding(
+                Level.OFF, receiver, "no api_token, so an acknowledgement on the phone is not seen by airflow-oncall"
+            )
     except OncallError as error:
         yield _finding(Level.FAIL, receiver, str(error), _REMEDY)
 
@@ -70,11 +74,15 @@ def send_test_page(config: Config) -> Iterator[Finding]:
             paged.append((receiver, client))
             yield _finding(Level.OK, receiver, "it has accepted the test page")
         if any(receiver.settings.wakes for receiver, _ in paged):
-            yield Finding(Level.OK, "receivers", f"the test page is resolved in {RINGS_FOR} s")
+            yield Finding(Level.OK, "receivers", f"the test page will be resolved in {RINGS_FOR} s")
             time.sleep(RINGS_FOR)
     finally:
         # Resolve the test pages even after Ctrl-C.
-        ending = {"action": Action.RESOLVE, "closed": time.time(), "summary": titled(config.name, "TEST: it is over")}
+        ending = {
+            "action": Action.RESOLVE,
+            "closed": time.time(),
+            "summary": titled(config.name, "TEST: the test page is resolved"),
+        }
         resolved = [_resolve(receiver, client, page.model_copy(update=ending)) for receiver, client in paged]
     yield from resolved
 

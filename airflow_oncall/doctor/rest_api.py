@@ -28,8 +28,8 @@ def check_rest_api(settings: AirflowSettings) -> Iterator[Finding]:
             return
         yield Finding(Level.OK, "connection", f"the REST API of Airflow {api.version_text} at {transport.url}")
         if (gap := abs(time.time() - now)) > MINUTE:
-            remedy = "run NTP on both hosts: verdicts on Airflow use its clock, but the rota and freshness use ours"
-            yield Finding(Level.WARN, "clock", f"ours is {duration(gap)} off the web server's", remedy)
+            remedy = "run NTP on both hosts: the rota and the freshness checks go by this host's clock"
+            yield Finding(Level.WARN, "clock", f"this host's clock is {duration(gap)} off the web server's", remedy)
         try:
             yield from _check_rights(settings, api, health, now)
         except (SourceError, *BAD_ANSWER) as error:
@@ -60,12 +60,12 @@ def _check_rights(settings: AirflowSettings, api: Api, health: Json, now: float)
     yield Finding(Level.OK, "login", f"may read the runs and tasks of {count(len(dags), 'DAG')}")
     if one_by_one:
         text = "may not list the runs of all DAGs at once, so each refresh makes requests for each DAG"
-        yield Finding(Level.WARN, "login", text, "give it the right to read all DAGs, or raise airflow.refresh")
+        yield Finding(Level.WARN, "login", text, "give the login the right to read all DAGs, or raise airflow.refresh")
 
     parts.attempt(Part.ASSETS, ALL, api.assets)
     for fact, gap in (inventory.gaps | {Fact.ASSETS: parts.gap(Part.ASSETS)}).items():
         if gap:
-            remedy = f"give our login {gap.grant}" if gap.grant else "see the web server's log"
+            remedy = f"give the login {gap.grant}" if gap.grant else "see the log of Airflow's web server"
             if fact is Fact.POOLS and gap.grant and api.version < (2, 8):
                 remedy += ", which the Viewer role lacks before Airflow 2.8"
             yield Finding(Level.WARN, "login", f"cannot tell {fact}: {gap.reason}", remedy)
@@ -79,7 +79,7 @@ def _read_runs_and_tasks(api: Api, dag_id: str, now: float) -> None:
 
 def _address_remedy(settings: AirflowSettings) -> str:
     if settings.mwaa:
-        return "check airflow.mwaa, AWS_DEFAULT_REGION, and that our role has airflow:CreateWebLoginToken on Viewer"
+        return "check airflow.mwaa, AWS_DEFAULT_REGION, and that the IAM role has airflow:CreateWebLoginToken on Viewer"
     if settings.auth:
         return "check airflow.api_url, GOOGLE_APPLICATION_CREDENTIALS and the web server's allowed addresses"
     return "set airflow.api_url to the address of Airflow's web interface; a private CA needs airflow.ca_file"
@@ -87,6 +87,6 @@ def _address_remedy(settings: AirflowSettings) -> str:
 
 def _login_remedy(settings: AirflowSettings, api: Api) -> str:
     if settings.mwaa or settings.auth:
-        return "give our identity Airflow's Viewer role"
+        return "give the cloud identity that airflow-oncall runs as Airflow's Viewer role"
     basic_auth = "" if api.v2 else "; Airflow 2 needs basic_auth among its [api] auth_backends"
-    return f"give airflow.username and airflow.password, or airflow.token, of a user with the Viewer role{basic_auth}"
+    return f"set airflow.username and airflow.password, or airflow.token, for a user with the Viewer role{basic_auth}"

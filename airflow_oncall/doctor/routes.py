@@ -25,7 +25,7 @@ def check_routes(config: Config, evaluation: Evaluation) -> Iterator[Finding]:
     if not (config.routes or config.maintenance):
         return
     if evaluation.airflow.value is None:
-        yield Finding(Level.WARN, "routes", "what routes and maintenance windows match is unknown without Airflow")
+        yield Finding(Level.WARN, "routes", "routes and maintenance windows were not checked: Airflow cannot be read")
         return
     inventory = Inventory().updated(evaluation)
     projects_unknown = evaluation.freshness is not None and evaluation.freshness.value is None
@@ -41,7 +41,7 @@ def check_routes(config: Config, evaluation: Evaluation) -> Iterator[Finding]:
             elif takers:
                 earlier = ", ".join(each.label for each in routes if each in takers)
                 text = f"route {route.label} gets nothing: all that it matches goes to {earlier}"
-                yield Finding(Level.WARN, "routes", text, "the first match wins, so move it up")
+                yield Finding(Level.WARN, "routes", text, "the first matching route wins, so move this one up")
             elif can_be_judged(route.match):
                 yield Finding(Level.WARN, "routes", f"route {route.label} matches nothing", _SPELLING)
     for window in config.maintenance:
@@ -50,7 +50,7 @@ def check_routes(config: Config, evaluation: Evaluation) -> Iterator[Finding]:
             yield Finding(Level.WARN, "maintenance", text, _SPELLING)
         if window.downstream is None and (held_up := inventory.downstream_of(window.match)):
             named = some_of(held_up, _NAMED_DAGS)
-            text = f"the window {window.cron!r} for {window.match} does not silence what that holds up: {named}"
+            text = f"the window {window.cron!r} for {window.match} does not silence the DAGs downstream: {named}"
             advice = "add `downstream: true` to silence those too, or `downstream: false` if they should page"
             yield Finding(Level.WARN, "maintenance", text, advice)
 

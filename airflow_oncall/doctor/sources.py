@@ -51,7 +51,9 @@ def _airflow(config: Config, airflow: AirflowVerdicts) -> Iterator[Finding]:
         yield Finding(Level.WARN, "airflow", "there are no DAGs", "see whether Airflow has parsed its DAG folder")
     elif not any(dag.facts.structure for dag in airflow.dags.values()):
         remedy = "on 1.10, set store_serialized_dags = True under [core] for critical paths, end dates and time zones"
-        yield Finding(Level.WARN, "airflow", "no DAG is serialized, so there are no edges", remedy)
+        yield Finding(
+            Level.WARN, "airflow", "no DAG is serialized, so the dependencies between tasks are unknown", remedy
+        )
     else:
         yield Finding(Level.OK, "airflow", f"read {count(len(airflow.dags), 'DAG')}")
     if airflow.untested:
@@ -59,7 +61,7 @@ def _airflow(config: Config, airflow: AirflowVerdicts) -> Iterator[Finding]:
         yield Finding(Level.WARN, "schema", untested_detail(airflow), remedy)
     yield from _unused_overrides(config, airflow)
     if not config.require_airflow().ui_url:
-        yield Finding(Level.WARN, "links", "rows and messages cannot link to Airflow", "set airflow.ui_url")
+        yield Finding(Level.WARN, "links", "dashboards and messages cannot link to Airflow", "set airflow.ui_url")
 
 
 def _unused_overrides(config: Config, airflow: AirflowVerdicts) -> Iterator[Finding]:
@@ -71,7 +73,7 @@ def _unused_overrides(config: Config, airflow: AirflowVerdicts) -> Iterator[Find
             typed = entry.tag or entry.match or ""
             near = difflib.get_close_matches(typed, set(names) - {typed}, n=1)
             remedy = f"did you mean {near[0]}?" if near else "correct or remove the entry"
-            yield Finding(Level.WARN, "verdicts", f"in verdicts.dags, {written} covers no DAG", remedy)
+            yield Finding(Level.WARN, "verdicts", f"in verdicts.dags, {written} matches no DAG", remedy)
 
 
 def _statsd(statsd: StatsdVerdicts) -> Iterator[Finding]:
@@ -104,7 +106,8 @@ def _freshness(freshness: FreshnessVerdicts) -> Iterator[Finding]:
         if not source.up:
             yield Finding(Level.FAIL, source.source, str(source.error), Freshness.remedy)
     if unreadable := [each for each in freshness.metrics if each.unreadable is not None]:
-        text = f"latest cannot be read for {count(len(unreadable), 'metric')}, such as {metric_subject(unreadable[0])}"
+        which = f"{count(len(unreadable), 'metric')}, such as {metric_subject(unreadable[0])}"
+        text = f"the column `latest` cannot be read for {which}"
         remedy = "cast it to a date or a timestamp in the query"
         yield Finding(Level.WARN, "freshness", f"{text}: {unreadable[0].unreadable!r}", remedy)
     if missing := [each for each in freshness.metrics if each.missing and each.unreadable is None]:

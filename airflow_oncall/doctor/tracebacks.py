@@ -27,7 +27,9 @@ def check_tracebacks(
     if settings.log_dir:
         yield _folder(settings.log_dir)
     if settings.api_url and release is None:
-        yield Finding(Level.WARN, "tracebacks", "api_url cannot be checked while Airflow's release is unknown")
+        yield Finding(
+            Level.WARN, "tracebacks", "tracebacks.api_url cannot be checked while Airflow's release is unknown"
+        )
     elif settings.api_url and release is Release.V1_10:
         yield Finding(Level.FAIL, "tracebacks", "Airflow 1.10 has no API for logs", "set tracebacks.log_dir instead")
     elif (server := log_server(settings, airflow)) and release:
@@ -36,7 +38,7 @@ def check_tracebacks(
             " Airflow 2 needs basic_auth among its auth_backends"
         )
         if not settings.api_url:
-            remedy = "give our login the right to read task logs, as the Viewer role has"
+            remedy = "give the login the right to read task logs, as the Viewer role has"
         yield attempt("tracebacks", lambda: check_api(server, release, dag_id), remedy)
 
 

@@ -47,7 +47,7 @@ def print_explanation(
     baseline = (
         f"Usual is {fine_duration(usual)}"
         if usual is not None
-        else f"No baseline before {thresholds.baseline_min_runs} successful runs"
+        else f"No usual time until {thresholds.baseline_min_runs} runs have succeeded"
     )
     side, style = ("over", "red") if seconds > limit else ("within", "")
     console.print(f"{baseline}; it is {side} its limit of {fine_duration(limit)}.", style=style)
@@ -61,7 +61,9 @@ def print_explanation(
         if hidden := len(steps) - len(shown):
             console.print(f"{count(hidden, 'more task')} not shown; --all shows every one.", style="dim")
         if facts.structure is None:
-            console.print("Airflow stores no edges for this DAG, so waits and the critical path are unknown.")
+            console.print(
+                "Airflow stores no task dependencies for this DAG, so waits and the critical path are unknown."
+            )
     console.print()
     console.print(plain(where_time_went(timing.steps, seconds, usual), "bold"))
 

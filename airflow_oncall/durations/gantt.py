@@ -54,7 +54,7 @@ def print_gantt(console: Console, steps: Sequence[Step], span: float) -> None:
         table.add_row(_name(step, name_width), bar, *(column[row] for column in columns))
     console.print(table)
     console.print(
-        f"* critical path   {waiting * 2} waiting   {working * 2} working   > goes on   xx failed", style="dim"
+        f"* critical path   {waiting * 2} waiting   {working * 2} working   > unfinished   xx failed", style="dim"
     )
 
 

@@ -50,8 +50,8 @@ def check_watchdog_notifies(settings: GrafanaSettings) -> str:
         )
     working = _working_contact_points(api, real, "that the exporter is down")
     if escalation := [one for one in integrations if one["name"] == settings.escalation_contact_point]:
-        _working_contact_points(api, escalation, "of an unacknowledged page")
-    return f"if the exporter is down, Grafana tells {_listed(working)}"
+        _working_contact_points(api, escalation, "that a page is unacknowledged")
+    return f"if the exporter is down, Grafana notifies {_listed(working)}"
 
 
 def _working_contact_points(api: GrafanaApi, integrations: list[Json], news: str) -> list[str]:
@@ -65,7 +65,7 @@ def _working_contact_points(api: GrafanaApi, integrations: list[Json], news: str
     names, has_smtp = sorted({one["name"] for one in integrations}), _has_smtp(api)
     if has_smtp is None:
         raise UnconfirmedError(
-            f"only e-mail to {_listed(names)} would bring word {news}. That needs [smtp] in Grafana's config, which is"
+            f"only e-mail to {_listed(names)} would report {news}. That needs [smtp] in Grafana's config, which is"
             " off by default and which only a server admin may read: send a test from the contact point's page"
         )
     if not has_smtp:

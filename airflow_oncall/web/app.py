@@ -147,6 +147,8 @@ def _explain_errors(app: Flask, renderer: Renderer) -> None:
     def explain(error: OncallError) -> Response:
         # The error can quote another program's output, so the web UI shows it only after a login.
         why = (
-            str(error) if signed_in() or request.endpoint in _FOR_PROGRAMS else "A source or the state cannot be read."
+            str(error)
+            if signed_in() or request.endpoint in _FOR_PROGRAMS
+            else "A data source or the state database cannot be read."
         )
         return answer(400 if isinstance(error, ConfigError) else 503, "That did not work", why)

@@ -171,7 +171,7 @@ class _Press:
     def dismiss(self) -> str:
         with editing(self._state) as records:
             runs = dismiss_runs_of(records, self._situation.evaluation, {request.form.get("subject", "")})
-        return f"Dismissed {count(len(runs), 'old run')}, still failed in Airflow. The list follows in a few seconds."
+        return f"Dismissed {count(len(runs), 'old run')}, still failed in Airflow. The list updates in a few seconds."
 
     def end_silence(self) -> str:
         number = request.form.get("silence", 0, type=int)

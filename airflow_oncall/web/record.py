@@ -33,7 +33,7 @@ _EVENTS = {
     EventType.MENTIONED: "{by} was paged.",
     EventType.ESCALATED: "Nobody had answered, so {by} was paged.",
     EventType.ACKNOWLEDGED: "{by} acknowledged it.",
-    EventType.UNACKNOWLEDGED: "{by} no longer has it.",
+    EventType.UNACKNOWLEDGED: "{by} undid the acknowledgement or snooze.",
 }
 
 

@@ -71,7 +71,7 @@ class LoginSettings(Section):
     @model_validator(mode="after")
     def _lets_somebody_in(self) -> Self:
         if bool(self.header) != bool(self.trusted_proxies):
-            raise ValueError("header and trusted_proxies go together: the header is believed only from those addresses")
+            raise ValueError("header and trusted_proxies go together: the header is trusted only from those addresses")
         if not (self.header or self.users):
             raise ValueError("needs users, or header and trusted_proxies")
         if any(":" in name for name in self.users):

@@ -114,11 +114,11 @@ class Situation:
     def _without_error_text(self, problem: Problem) -> str:
         """Returns a safe description for anonymous visitors, or "" if the problem's own cannot quote error text."""
         if problem.kind is kinds.BLIND:
-            return "nothing is known of it"
+            return "its current state is unknown"
         if problem.kind is kinds.ROTA:
             return "it cannot be read"
         if problem.kind is kinds.UNKNOWN and self.dags[problem.subject].facts.fault:
-            return "its rows cannot be judged; airflow-oncall status says why"
+            return "its data could not be checked; airflow-oncall status says why"
         if problem.kind is kinds.UNKNOWN and self.dags[problem.subject].facts.read_error:
             return "a part of it cannot be read; airflow-oncall status says why"
         return ""

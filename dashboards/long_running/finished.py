@@ -33,7 +33,7 @@ def _verdict(flag: str, text: str) -> Column:
 def _last_against_usual() -> Panel:
     last, usual = gauge(catalog.DAG_LAST_DURATION), gauge(catalog.DAG_LAST_USUAL_DURATION)
     return table(
-        Heading(11, "Last run against usual", "Whose newest finished run lost the most time against its usual?"),
+        Heading(11, "Last run against usual", "Which DAGs' last run was furthest over its usual time?"),
         chosen(f"({last} - {usual} > 0)"),
         [DAG, seconds("Last", last), seconds("Usual", usual), seconds("Over by")],
         [Notice("No last run took longer than usual", CALM, usual), _TOO_EARLY],
@@ -52,7 +52,7 @@ def _slowest() -> Panel:
 def _getting_slower() -> Panel:
     trend, flag = gauge(catalog.DAG_TREND_RATIO), gauge(catalog.DAG_GETTING_SLOWER)
     return table(
-        Heading(13, "Getting slower", "Whose recent runs take longer than its earlier ones did?"),
+        Heading(13, "Getting slower", "Which DAGs' recent runs take longer than their earlier ones?"),
         _flagged_first(trend, flag),
         [DAG, Column("Recent / earlier", expr=trend, width=135, unit="suffix:×", decimals=2), _verdict(flag, "slower")],
         [_TOO_EARLY],
@@ -61,7 +61,7 @@ def _getting_slower() -> Panel:
 
 def _erratic() -> Panel:
     return table(
-        Heading(14, "Most erratic", "Whose runs stray furthest from usual, and so have the widest limits?"),
+        Heading(14, "Most erratic", "Which DAGs' durations vary most, and so have the widest limits?"),
         chosen(gauge(catalog.DAG_SPREAD_RATIO)),
         [DAG, Column("Typical deviation", unit="percentunit", decimals=0, bar=True)],
         [_TOO_EARLY],
@@ -90,7 +90,7 @@ def _dag_means() -> Panel:
             16,
             "Mean DAG duration",
             "How long does a successful run take on average? From statsd's _sum and _count, or from the database"
-            " where statsd has nothing or is not to be trusted.",
+            " where statsd has no mean, or one that is far off.",
         ),
         chosen(trusted_mean(catalog.DAG_MEAN_DURATION, catalog.DAG_STATSD_DISTRUSTED)),
         [DAG, seconds("Mean", bar=True), _FROM],

@@ -82,7 +82,8 @@ def _running_runs() -> Panel:
         Heading(
             7,
             "Running runs",
-            "Where is each DAG's oldest running run, and when will it end? One past its usual time has a range.",
+            "How far along is each DAG's oldest running run, and when will it end? A run that is past its usual time"
+            " gets a range of finish times.",
         ),
         f"({RUNNING_RUNS} * 0 + on (dag_id) group_left () {rank})",
         [

@@ -103,7 +103,7 @@ def _tiles() -> list[Panel]:
             decimals=1,
         ),
         number_tile(
-            Heading(30, "Expected finish", "When will the run end? One that is past its usual time has a range."),
+            Heading(30, "Expected finish", "When will the run end? A run past its usual time gets a range."),
             {NEUTRAL: f"({prefer(finish_range, finish)} * 1000)"},
             empty=[_NO_SUCH_DAG, Notice("cannot tell", when=elapsed), Notice("not running")],
             unit=CLOCK,
@@ -207,7 +207,7 @@ def _gantt() -> Panel:
         Heading(
             GANTT_PANEL,
             "Gantt of the newest run (30 tasks at most)",
-            "When did each task wait and work? Of a larger DAG it shows the failed and running tasks, then the"
+            "When did each task wait and work? For a larger DAG it shows the failed and running tasks, then the"
             " critical path, then the longest.",
         ),
         [

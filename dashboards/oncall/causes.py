@@ -77,7 +77,7 @@ def _causes() -> Panel:
         Heading(
             17,
             "Causes, worst first",
-            "What is wrong that nothing else explains, which DAGs and metrics does it hold up, and who has it?"
+            "What are the root causes, which DAGs and metrics does each hold up, and who has acknowledged it?"
             " For a failure: when did its DAG last change, and how often has its error been seen before?",
         ),
         f"({rows} / on ({_PROBLEM}) group_left () {gauge(catalog.PROBLEM_RANK)})",

@@ -95,7 +95,7 @@ def _processes() -> Panel:
     faults = either(labelled(f"({up} == 0)", TEXT, "$1 silent", "process"), labelled(idle, TEXT, "$1", "kind"))
     alive = labelled(f'count_values("number", count({up}))', TEXT, "$1 / $1 up", "number")
     return text_tile(
-        Heading(9, "Airflow's processes", "Are the scheduler, and any triggerer and DAG processor it needs, at work?"),
+        Heading(9, "Airflow's processes", "Are the scheduler, and any triggerer and DAG processor, running?"),
         {ALARM: faults, CALM: unless(alive, faults)},
         source="airflow",
         empty=[Notice(NO_ANSWER, UNKNOWN)],

@@ -101,11 +101,11 @@ FAULTS = {
     ),
     "a tag that matches nothing": (
         lambda s: s.config.update(verdicts={"dags": [{"tag": "ETL"}, {"tag": "teir1", "overdue_after": "1h"}]}),
-        ("warn", "verdicts", "tag 'teir1' covers no DAG"),
+        ("warn", "verdicts", "tag 'teir1' matches no DAG"),
     ),
     "a pattern that matches nothing": (
         lambda s: s.config.update(verdicts={"dags": [{"match": "etl_*"}, {"match": "elt_*"}]}),
-        ("warn", "verdicts", "match 'elt_*' covers no DAG"),
+        ("warn", "verdicts", "match 'elt_*' matches no DAG"),
     ),
     "a route that matches nothing": (
         lambda s: s.config.update(routes=[{"match": {"dag": "etl_*"}}, {"match": {"owner": "nobdy"}}]),
@@ -178,6 +178,6 @@ def test_the_command_warns_of_a_wrong_clock_and_fails_only_on_a_fault():
     with PostgresWithWrongClock(20) as server:
         url = Recordings(server).load("3.3.2").url
         warned, failed = (run_cli("doctor", airflow__database_url=each) for each in (url, url + "_typo"))
-    assert "warn clock        ours is 20 min off the database's" in warned.stdout
+    assert "warn clock        this host's clock is 20 min off the database's" in warned.stdout
     assert "To fix: check the host" in failed.stdout
     assert (warned.returncode, failed.returncode) == (0, 1)

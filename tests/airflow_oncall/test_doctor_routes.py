@@ -50,14 +50,14 @@ def test_what_gets_nothing_is_named():
 def test_what_cannot_be_read_accuses_no_route():
     routes = [{"match": {"project": "shop"}}]
     assert [level for level, _ in findings(freshness=Reading("freshness"), routes=routes)] == ["ok"]
-    assert ["unknown" in text for _, text in findings(Reading("airflow"), routes=routes)] == [True]
+    assert ["were not checked" in text for _, text in findings(Reading("airflow"), routes=routes)] == [True]
 
 
 def test_a_maintenance_window_is_named_until_it_says_whether_it_reaches_downstream():
     airflow = Reading("airflow", judge(airflow_facts(source(), mart())))
     window = {"cron": "0 2 * * SUN", "for": "2h", "match": {"dag": "ingest"}}
     assert findings(airflow, maintenance=[window]) == [
-        ("warn", "the window '0 2 * * SUN' for dag=ingest does not silence what that holds up: mart")
+        ("warn", "the window '0 2 * * SUN' for dag=ingest does not silence the DAGs downstream: mart")
     ]
     for downstream in (True, False):
         assert findings(airflow, maintenance=[window | {"downstream": downstream}]) == []

@@ -8,7 +8,7 @@ function mark() {
   document.title = stale ? "Out of date · airflow-oncall" : title;
 }
 
-// Equal for the same thing in two versions of a page. A row goes by its first link.
+// Returns a key that identifies a node in both the old and the new page. A row is identified by its first link.
 function keyOf(node) {
   if (!(node instanceof Element)) return node.nodeName;
   const link = node.matches("li, tr, article") ? node.querySelector("a") : node;
@@ -47,7 +47,7 @@ function show(fresh) {
     fresh.getElementById(id)?.toggleAttribute("open", open);
   }
   update(document.getElementById("oncall-page"), fresh.getElementById("oncall-page"));
-  // Rows that have changed places were moved.
+  // Moving a row to a new place takes its focus, so give the focus back.
   if (document.activeElement !== focused) focused?.focus({ preventScroll: true });
   shownAt = Date.now();
   title = fresh.title;

@@ -173,7 +173,7 @@ def test_a_silence_says_what_it_matches(channel):
     add = partial(cli, "silence", "add", "--for", "1h", "--reason", "[b]move\n\x1b[2J")
     assert rows(add("--dag", "a*", "--dag", "etl"))[1:] == [
         "It matches 2 DAGs (ads, etl).",
-        "These still page if a match holds them up, unless you add --downstream: 1 DAG (mart).",
+        "These still page if a matching DAG holds them up, unless you add --downstream: 1 DAG (mart).",
         "Open now: etl is failing.",
     ]
     assert "2 projects (ads, shop) and the installation's own problems, except `blind`" in add("--all")
@@ -192,7 +192,7 @@ def test_incidents_lists_roots_with_their_figures(channel):
         "Time to acknowledge 2 min",
         "Time to recover 4 min",
         "",
-        "Opened Kind Subject Held up Pages Taken by Outcome",
+        "Opened Kind Subject Held up Pages Acknowledged by Outcome",
         "Wed 2026-11-04 04:00 failing etl 1 1 duty-a in 2 min resolved in 4 min",
         "",
         "DAGs that cost most",
@@ -229,7 +229,7 @@ def test_a_remark_is_kept_without_its_secrets(channel):
 def test_downstream_says_which_dags_it_may_silence(channel):
     said = cli("silence", "add", "--dag", "etl", "--downstream", "--for", "1h", "--reason", "x")
     assert rows(said)[2:] == [
-        "It also silences these while a match holds them up: 1 DAG (mart).",
+        "It also silences these while a matching DAG holds them up: 1 DAG (mart).",
         "Open now: etl is failing; mart is failing.",
     ]
     assert "dag=etl, and downstream" in cli("silence", "list")

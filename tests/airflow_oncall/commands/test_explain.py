@@ -83,7 +83,7 @@ def test_a_running_run(airflow):
 
 def test_an_older_run_by_a_part_of_its_id_with_no_edges(airflow):
     text = explain(airflow, "no_edges", "SLOW")
-    assert "stores no edges" in text
+    assert "stores no task dependencies" in text
     assert "1 h 05 min over usual, mostly in build_report, which worked for 1 h 20 min and usually takes 15 min" in text
 
 

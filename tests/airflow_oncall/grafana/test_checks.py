@@ -46,7 +46,7 @@ def test_only_a_version_known_to_be_too_old_is_refused(grafana, version, fine):
 
 
 def test_a_named_contact_point_is_heard(grafana):
-    assert run(check_watchdog_notifies, grafana, contact_point="team-chat").endswith("Grafana tells 'team-chat'")
+    assert run(check_watchdog_notifies, grafana, contact_point="team-chat").endswith("Grafana notifies 'team-chat'")
 
 
 def test_a_named_contact_point_must_exist(grafana):
@@ -83,7 +83,7 @@ def test_naming_the_stock_contact_point_does_not_help_but_a_real_address_does(gr
 @pytest.mark.parametrize(
     ("is_admin", "smtp", "level", "words"),
     [
-        (True, "true", "ok", "Grafana tells"),
+        (True, "true", "ok", "Grafana notifies"),
         (True, "false", "FAIL", "Grafana has no mail server"),
         (False, "false", "warn", "send a test"),
     ],
@@ -119,7 +119,7 @@ CRITICAL = {"object_matchers": [["severity", "=", "critical"]]}
 def test_the_policies_are_followed_with_the_watchdogs_labels(grafana, policies, heard):
     grafana.policies = policies
     if heard:
-        assert run(check_watchdog_notifies, grafana).endswith("tells 'team-chat'")
+        assert run(check_watchdog_notifies, grafana).endswith("notifies 'team-chat'")
     else:
         with pytest.raises(OncallError, match="nobody would hear"):
             run(check_watchdog_notifies, grafana)

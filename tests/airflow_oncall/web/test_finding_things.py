@@ -121,7 +121,7 @@ def test_while_airflow_cannot_be_read_the_worst_that_was_known_comes_first(site)
     site.channel.now += MINUTE
     site.channel.lose("airflow")
     site.channel.settle()
-    last_known = site.get("/").text.partition("Last known")[2]
+    last_known = site.get("/").text.partition("Last known incidents")[2]
     assert in_order(last_known, "ingest_orders is failing", "ingest_stock is failing")
 
 
@@ -148,5 +148,5 @@ def test_a_late_metric_says_when_its_producer_should_finish_or_that_it_brought_n
 def test_a_date_is_shown_as_that_date_in_any_time_zone(site):
     site.night()
     for zone in (UTC, ZoneInfo("Etc/GMT-9")):
-        assert "Latest data 2 Nov 2026 The next" in late_metric(site, zone)[0]
+        assert "Latest data 2 Nov 2026 Next data" in late_metric(site, zone)[0]
         assert "late 2 Nov 2026 " in site.get("/freshness/").text

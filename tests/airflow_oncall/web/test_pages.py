@@ -140,7 +140,7 @@ def test_a_link_follows_its_problem_through_its_life(site):
         (link("failing:never_heard_of"), 404, "No such problem"),
         (link("nonsense"), 404, "No such problem"),
         ("/dags/Mart_sale", 404, "similar name: mart_sales"),
-        ("/dags/mart_sales?run=gone", 200, "not among those that the service holds"),
+        ("/dags/mart_sales?run=gone", 200, "not among this DAG’s recent runs"),
         ("/freshness/shop/revenue", 200, "shop / revenue late"),
         ("/freshness/shop/revnue", 404, "similar name: shop / revenue"),
     ],

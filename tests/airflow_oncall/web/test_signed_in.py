@@ -114,7 +114,9 @@ def test_an_acknowledgement_shows_at_once_reaches_the_thread_and_can_be_undone(s
 
     page = site.submit(page, "unacknowledge")
     assert answer(site).acknowledged_by is None
-    assert in_order(page.text, "no longer has it", "acknowledged it", f"{DUTY} was paged", "The incident opened")
+    assert in_order(
+        page.text, "undid the acknowledgement", "acknowledged it", f"{DUTY} was paged", "The incident opened"
+    )
     assert "unacknowledge" not in page.forms
 
 
@@ -218,7 +220,7 @@ def test_bad_input_changes_nothing_and_loses_nothing(site):
 def test_without_the_state_the_page_still_opens_and_no_button_pretends_to_work(site):
     page = site.get(ETL)
     site.channel.service.store.error = "disk full"
-    assert "The errors are kept in the state, which cannot be read now." in site.get(ETL).text
+    assert "The errors are kept in the state database, which cannot be read now." in site.get(ETL).text
     assert in_order(
         site.submit(page, "note", 503, text="my words").text, "Nothing was changed", "Disk full", "my words"
     )
@@ -248,7 +250,7 @@ def test_a_symptom_sends_the_person_to_its_cause(tmp_path):
     with open_site(tmp_path, USERS) as site:
         site.night(("ingest_orders", "extract"), sensors_fail=True)
         page = site.get(link("failing:core_orders"))
-        assert "To take it, acknowledge its cause" in page.text
+        assert "This is a symptom, so acknowledge its cause" in page.text
         assert set(page.forms) == {"note", "silence"}
 
 
