@@ -66,9 +66,9 @@ def backfill(world: World, store: Store, since: float, until: float) -> None:
 
 
 def _moments(since: float, until: float) -> list[float]:
-    """Returns the moments to evaluate: 10 minutes apart near the end, and 35 minutes apart before that.
+    """Returns the past times at which to run the exporter: 10 minutes apart near `until`, and 35 before that.
 
-    35 does not divide an hour, so every hourly DAG is sometimes caught running.
+    35 minutes does not divide an hour, so every hourly DAG is sometimes caught running.
     """
     steps = round((until - since) / SAMPLE_STEP)
     recent = min(steps, 18)

@@ -31,7 +31,7 @@ def ack(
     by: By = None,
     remark: Annotated[str | None, typer.Option(metavar="TEXT", help="What you are doing about it.")] = None,
 ) -> None:
-    """Acknowledge an incident, so that it pages nobody again unless it gets worse."""
+    """Acknowledge an incident, so that it stops paging. It pages again if it gets worse."""
     settings, name, lines = settings_from(config), name_of(by), []
     remark = "" if remark is None else mask_secrets(one_line(remark, "--remark", LONGEST_REMARK), settings.secrets())
     with served_state(settings, writing=True) as state, editing(state) as records:

@@ -56,7 +56,10 @@ def check_routes(config: Config, evaluation: Evaluation) -> Iterator[Finding]:
 
 
 def _describe_route(route: Route, routes: Routes, inventory: Inventory) -> str:
-    """Describes a route's channel, DAGs and projects. A DAG is listed under the route that its failure would take."""
+    """Returns a line that names a notification route's chat channel and receivers, and the DAGs that it gets.
+
+    Metric projects are listed too. A DAG is listed under the route that its failure would take.
+    """
     dags = [dag_id for dag_id in inventory.dags if routes.of(inventory.of_dag(dag_id)) is route]
     projects = [project for project in inventory.producers if routes.of(inventory.of_project(project)) is route]
     parts = [

@@ -19,7 +19,7 @@ _WRITTEN_MATCHER = re.compile(r'\s*"?(.+?)"?\s*(=~|!~|!=|=)\s*"?(.*?)"?\s*')
 
 
 class UnconfirmedError(OncallError):
-    """The set-up may be right, but Grafana does not let us check it."""
+    """Raised when Grafana's alerting may be set up correctly, but our account has no right to check it."""
 
 
 def check_datasource(settings: GrafanaSettings) -> str:

@@ -103,7 +103,7 @@ class Pages:
     def _record(
         self, situation: Situation, problem: Problem | None, incident_ids: Collection[str] = ()
     ) -> Record | None:
-        """Returns the problem's errors and timeline, or None if nobody is signed in or the state cannot be read."""
+        """Returns a problem's errors and timeline, or None if nobody is signed in or the state database is down."""
         if situation.viewer:
             with suppress(StateError), self._stored.reading() as state:
                 situation.catch_up(state)

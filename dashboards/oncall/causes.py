@@ -22,7 +22,10 @@ def bands() -> list[Band]:
 
 
 def _first_of(key: str, *exprs: str) -> str:
-    """For each `key`, selects the series from the first of `exprs` that has one, and sets its value to 1."""
+    """Returns PromQL that picks, for each value of the labels `key`, the first query in `exprs` that has a series.
+
+    The picked series keeps its labels, and has the value 1.
+    """
     ranked = (f"0 * {expr} - {place}" for place, expr in enumerate(exprs))
     return f"(0 * topk by ({key}) (1, {either(*ranked)}) + 1)"
 

@@ -28,7 +28,10 @@ class ProductMetric(NamedTuple):
     last_day: float = NEVER
 
     def newest_day(self, producer: DagSpec, planner: Planner, now: float) -> int:
-        """Returns the newest day that has a row, in days since 1970. Each run writes the day before its own."""
+        """Returns the newest day for which the metric has a row at `now`, in days since 1970.
+
+        Each run of the `producer` DAG writes the row for the day before it was due.
+        """
         assert producer.clock
         due = producer.clock.after(min(now, producer.last_due)) - DAY
         while planner.plan(producer.dag_id, due).succeeded(PUBLISH) > now:
