@@ -66,7 +66,7 @@ def _next_message(share: Share) -> Select[Any]:
 
 
 @cache
-def _backlog(share: Share) -> Select[Any]:
+def _backlog(share: Share) -> Select[int, float | None, Any]:
     given_up = select(func.count()).where(share.condition, OutboxMessage.given_up_at > bindparam("given_up_since"))
     figures = func.count(), func.min(OutboxMessage.waiting_since), given_up.correlate(None).scalar_subquery()
     return select(*figures).where(share.condition, OutboxMessage.waiting_since > 0)
