@@ -14,7 +14,7 @@ from airflow_oncall.reasons import Reason
 from airflow_oncall.summary import Summary, day_and_time, summarize
 from airflow_oncall.terminal import plain
 from airflow_oncall.why import why_in_brief
-from alerting.overview import WhoIsPaged, standing_alone
+from alerting.overview import WhoIsPaged, uncovered_symptoms
 from exporter.evaluation import Evaluation
 from exporter.masking import mask_secrets
 from exporter.problems import kinds
@@ -40,7 +40,8 @@ def print_status(
     summary, console = summarize(evaluation), Console(highlight=False)
     console.print(plain(summary.headline, "bold green" if summary.calm else "bold red"))
     every_group = summary.by_root
-    groups, alone = every_group[:most_roots], standing_alone(evaluation, answers) if answers else frozenset()
+    groups = every_group[:most_roots]
+    alone = uncovered_symptoms(evaluation, answers) if answers else frozenset()
     if groups:
         console.print()
     kind_width = max((len(root.kind.name) for root, _ in groups), default=0)

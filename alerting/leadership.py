@@ -8,74 +8,70 @@ from exporter.settings import MINUTE
 
 log = logging.getLogger(__name__)
 
-STILL_THERE = MINUTE
-_NOTED_EVERY = 40
-_ANNOUNCER = "service", "with a chat last seen"
-_SIGHTED_STANDBY = "service", "standby that reads Airflow last seen"
+PRESENCE_LASTS = MINUTE
+_RENEW_EVERY = 40
+_NOTIFIER = "service", "with a chat last seen"
+_STANDBY = "service", "standby that reads Airflow last seen"
 
 
-def announcer_seen_within(state: State, seconds: float) -> bool:
-    seen: float = state.get(*_ANNOUNCER, 0)
+def notifier_seen_within(state: State, seconds: float) -> bool:
+    seen: float = state.get(*_NOTIFIER, 0)
     return abs(state.now - seen) < seconds
 
 
 class Leadership:
-    def __init__(self, store: StateStore, *, announces: bool) -> None:
-        self._store, self._announces = store, announces
+    def __init__(self, store: StateStore, *, notifies: bool) -> None:
+        self._store, self._notifies = store, notifies
         self._led: bool | None = None
         self._offered_at: float | None = None
         """When this service last noted, as a standby, that it can read Airflow."""
-        self._announcer_noted_at: float | None = None
+        self._notifier_seen_at: float | None = None
 
     def claim(self, *, reads_airflow: bool) -> bool:
         """Takes the lead if it is free, and gives it up if a better service is standing by."""
         store = self._store
         # The usual case needs no look at the state: no service can be better than this one.
-        is_best = self._announces and reads_airflow and store.leading
-        if (
-            is_best
-            and self._announcer_noted_at is not None
-            and abs(store.now() - self._announcer_noted_at) < _NOTED_EVERY
-        ):
-            return self._noted(store.lead())
+        is_best = self._notifies and reads_airflow and store.leading
+        if is_best and self._notifier_seen_at is not None and abs(store.now() - self._notifier_seen_at) < _RENEW_EVERY:
+            return self._log_change(store.lead())
         with store.transaction() as state:
             gives_way = self._better_service_is_there(state, reads_airflow)
-            if self._announces:
-                self._note_announcer(state)
+            if self._notifies:
+                self._record_notifier(state)
         if gives_way:
             store.resign()
         leads = not gives_way and store.lead()
         self._offer(reads_airflow and not leads)
-        return self._noted(leads)
+        return self._log_change(leads)
 
     def _better_service_is_there(self, state: State, reads_airflow: bool) -> bool:
-        if not self._announces and announcer_seen_within(state, STILL_THERE):
+        if not self._notifies and notifier_seen_within(state, PRESENCE_LASTS):
             return True
-        seen, it_announces = state.get(*_SIGHTED_STANDBY, (0, False))
-        is_another = seen != self._offered_at and abs(state.now - seen) < STILL_THERE
-        return not reads_airflow and is_another and (it_announces or not self._announces)
+        seen, it_notifies = state.get(*_STANDBY, (0, False))
+        is_another = seen != self._offered_at and abs(state.now - seen) < PRESENCE_LASTS
+        return not reads_airflow and is_another and (it_notifies or not self._notifies)
 
-    def _note_announcer(self, state: State) -> None:
-        if not announcer_seen_within(state, _NOTED_EVERY):
-            state.put(*_ANNOUNCER, state.now)
-        self._announcer_noted_at = state.get(*_ANNOUNCER)
+    def _record_notifier(self, state: State) -> None:
+        if not notifier_seen_within(state, _RENEW_EVERY):
+            state.put(*_NOTIFIER, state.now)
+        self._notifier_seen_at = state.get(*_NOTIFIER)
 
     def _offer(self, could_lead: bool) -> None:
         """Tells a leader that goes blind that this service could take over, or withdraws that."""
         now, offered_at = self._store.now(), self._offered_at
-        if could_lead and (offered_at is None or abs(now - offered_at) >= STILL_THERE / 3):
+        if could_lead and (offered_at is None or abs(now - offered_at) >= PRESENCE_LASTS / 3):
             with self._store.transaction() as state:
-                seen, it_announces = state.get(*_SIGHTED_STANDBY, (0, False))
-                if self._announces or not it_announces or abs(now - seen) >= STILL_THERE:
-                    state.put(*_SIGHTED_STANDBY, (now, self._announces))
+                seen, it_notifies = state.get(*_STANDBY, (0, False))
+                if self._notifies or not it_notifies or abs(now - seen) >= PRESENCE_LASTS:
+                    state.put(*_STANDBY, (now, self._notifies))
             self._offered_at = now
         elif not could_lead and offered_at is not None:
             with self._store.transaction() as state:
-                if state.get(*_SIGHTED_STANDBY, (0, False))[0] == offered_at:
-                    state.delete(*_SIGHTED_STANDBY)
+                if state.get(*_STANDBY, (0, False))[0] == offered_at:
+                    state.delete(*_STANDBY)
             self._offered_at = None
 
-    def _noted(self, leads: bool) -> bool:
+    def _log_change(self, leads: bool) -> bool:
         if leads != self._led and (self._led is not None or not leads):
             log.info(
                 "this service leads now" if leads else "another service leads on this state, so this one stands by"

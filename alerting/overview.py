@@ -24,7 +24,7 @@ from exporter.problems.kind import Severity
 from exporter.problems.problem import Problem
 
 _HAS_A_PAGE = (PagingState.PAGED, PagingState.NOT_DELIVERED, PagingState.NOBODY_ON_DUTY)
-_STANDS_ALONE = set(PagingState) - {PagingState.COVERED, PagingState.SILENCED, PagingState.IN_GRACE}
+_NEEDS_OWN_ALERT = set(PagingState) - {PagingState.COVERED, PagingState.SILENCED, PagingState.IN_GRACE}
 
 
 class WhoIsPaged(NamedTuple):
@@ -134,7 +134,7 @@ class Overview:
     routes: Routes
     records: Records = field(default_factory=Records)
     undelivered: frozenset[str] = frozenset()
-    taken_in: Evaluation | None = None
+    applied_evaluation: Evaluation | None = None
     """The evaluation that the records already reflect."""
 
     @classmethod
@@ -158,7 +158,7 @@ class Overview:
         """By the problem's id. What the service has not seen yet gets the answer that its next step will give."""
         ledger = self.records.ledger.at(now)
         situation = self.situation(ledger)
-        if evaluation is not self.taken_in:
+        if evaluation is not self.applied_evaluation:
             in_grace = {problem.id for problem in evaluation.problems if problem.grace}
             advance(ledger, evaluation, Surroundings(in_grace=in_grace))
             situation = apply_rule(ledger, replace(situation, incidents=dict(ledger.incidents)))
@@ -181,7 +181,7 @@ class Overview:
         return WhoIsPaged(paging, labels, is_page, min(filter(None, waiting), default=None) if stored else None, stored)
 
 
-def standing_alone(evaluation: Evaluation, answers: Mapping[str, WhoIsPaged]) -> frozenset[str]:
+def uncovered_symptoms(evaluation: Evaluation, answers: Mapping[str, WhoIsPaged]) -> frozenset[str]:
     """The ids of the symptoms that their cause does not cover. The alert rules treat them as root causes."""
     subjects = {problem.id: problem.subject for problem in evaluation.problems}
     return frozenset(
@@ -195,12 +195,12 @@ def standing_alone(evaluation: Evaluation, answers: Mapping[str, WhoIsPaged]) ->
 def _needs_its_own_alert(symptom: WhoIsPaged, cause: WhoIsPaged) -> bool:
     # A symptom that waits for the same hours as its cause will be covered when they begin.
     waits_with_it = symptom.paging.state is cause.paging.state is PagingState.OUTSIDE_HOURS
-    return symptom.paging.state in _STANDS_ALONE and not waits_with_it
+    return symptom.paging.state in _NEEDS_OWN_ALERT and not waits_with_it
 
 
 def paging_samples(evaluation: Evaluation, answers: Mapping[str, WhoIsPaged], now: float) -> Iterator[Sample]:
-    alone = standing_alone(evaluation, answers)
-    roots = [problem for problem in evaluation.problems if problem.cause is None or problem.id in alone]
+    uncovered = uncovered_symptoms(evaluation, answers)
+    roots = [problem for problem in evaluation.problems if problem.cause is None or problem.id in uncovered]
     # The runs of one DAG share a series, and one that is snoozed must not quiet the rule for another.
     unsilenced = {(root.kind, root.subject) for root in roots if not answers[root.id].silence}
     for root in roots:

@@ -17,9 +17,9 @@ from alerting.listening.handler import handle
 from alerting.listening.poller import Poller
 from alerting.outbox.alert_sender import AlertSenders
 from alerting.outbox.pacing import Throttle
-from alerting.outbox.queue import Share
+from alerting.outbox.queue import ChannelRoutes
 from alerting.outbox.sender import Sender, delivery_samples
-from alerting.overview import Overview, paging_samples, standing_alone
+from alerting.overview import Overview, paging_samples, uncovered_symptoms
 from alerting.reports.reporter import Report, ReportClock, request, require_first_read
 from alerting.review.errors import error_samples
 from alerting.review.flaky import RetryLogs
@@ -79,7 +79,7 @@ class AlertingService:
         throttles = {client.pace_shared_by: Throttle(client.pace) for client in clients.values()}
         self.senders = {
             channel.name: Sender(
-                self.store, client, self._share(channel), clock, throttles[client.pace_shared_by], settings.name
+                self.store, client, self._routes_of(channel), clock, throttles[client.pace_shared_by], settings.name
             )
             for channel, client in clients.items()
         }
@@ -177,7 +177,7 @@ class AlertingService:
         if self._settings.notifies:
             samples += self.receivers.samples(now)
             samples.append(catalog.ANNOUNCING.sample(self._stepping and self.store.leading))
-        return samples, standing_alone(evaluation, answers)
+        return samples, uncovered_symptoms(evaluation, answers)
 
     def samples(self) -> list[Sample]:
         return self.gauges(self._evaluation())[0]
@@ -214,7 +214,7 @@ class AlertingService:
         with self.store.transaction() as state:
             overview = Overview.read(self._settings, self.routes, state)
             keys = self._writer.reporter.post(report, self._evaluation(), overview, state, by_hand=True)
-        self._see_delivered(keys)
+        self._wait_for_delivery(keys)
         return len(keys)
 
     def preview_report(self, report: Report) -> list[str]:
@@ -230,7 +230,7 @@ class AlertingService:
         listening = Listening(
             works=all(poller.works is not False for poller in self.pollers),
             caught_up=not any(poller.catching_up for poller in self.pollers),
-            receivers=self.receivers.heard,
+            receivers=self.receivers.with_readable_acknowledgements,
         )
         try:
             if self.store.error and not self.senders:
@@ -260,7 +260,7 @@ class AlertingService:
         chats_work = all(sender.chat_error is None for sender in self.senders.values())
         return decides and chats_work and self.receivers.can_page and self._evaluation().airflow.value is not None
 
-    def _see_delivered(self, keys: Sequence[str]) -> None:
+    def _wait_for_delivery(self, keys: Sequence[str]) -> None:
         """Sends the messages, or waits for a running service to. Raises unless the chat takes them all."""
         deadline = time.monotonic() + WAIT_FOR_DELIVERY
         while keys:
@@ -290,12 +290,12 @@ class AlertingService:
         actions, renderer, public_url = self._settings.actions, self._writer.renderer, self._settings.public_url
         return Clearing(actions, self.store, self.routes, renderer, public_url, self._evaluation, self._wake.set)
 
-    def _share(self, channel: Route) -> Share:
+    def _routes_of(self, channel: Route) -> ChannelRoutes:
         own = frozenset(route.name for route in self.routes if self.routes.channel_of(route) is channel)
         if channel is self.routes.top:
             others = frozenset(route.name for route in self.routes) - own
-            return Share(others, all_but=True)
-        return Share(own, all_but=False)
+            return ChannelRoutes(others, all_but=True)
+        return ChannelRoutes(own, all_but=False)
 
     def _add_traces(self, traces: dict[str, Trace]) -> None:
         self._writer.submit(lambda state: TracebackCache(state).add(traces))
@@ -321,7 +321,7 @@ class AlertingService:
         self._members_checked.wait(FIRST_MEMBER_CHECK)
         while not self._stopped.is_set():
             self._wake.clear()
-            busy, taken_in = False, self.overview.taken_in
+            busy, applied_evaluation = False, self.overview.applied_evaluation
             try:
                 busy = self.step()
             except StateError:
@@ -329,7 +329,7 @@ class AlertingService:
                 pass
             except Exception:
                 log.exception("cannot announce incidents")
-            if self.overview.taken_in is not taken_in and not self._stopped.is_set():
+            if self.overview.applied_evaluation is not applied_evaluation and not self._stopped.is_set():
                 self._on_new_evaluation()
             # A burst of callbacks makes one step.
             self._stopped.wait(BUSY_STEP / 4)

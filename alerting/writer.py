@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
-from alerting.dispatch.alerts import Hearing, update_alerts
+from alerting.dispatch.alerts import update_alerts
 from alerting.dispatch.pipeline import (
     Shown,
     apply_rule,
@@ -21,7 +21,7 @@ from alerting.incidents.incident import Error, EventType
 from alerting.incidents.life import Grace, Surroundings, advance, read_times
 from alerting.inventory import Inventory
 from alerting.isolation import isolated
-from alerting.leadership import Leadership, announcer_seen_within
+from alerting.leadership import Leadership, notifier_seen_within
 from alerting.matching import Labels
 from alerting.outbox.alert_queue import enqueue
 from alerting.overview import Overview
@@ -78,7 +78,7 @@ class Writer:
         self.reporter = Reporter(settings, routes, self.renderer, secrets)
         self.overview = Overview(settings, routes)
         self.review = ReviewKeeper(settings, routes)
-        self.leadership = Leadership(store, announces=settings.notifies)
+        self.leadership = Leadership(store, notifies=settings.notifies)
         self._inputs: deque[Input] = deque()
         self._missed: deque[Evaluation] = deque(maxlen=KEPT_EVALUATIONS)
         self._started, self._grace = now, Grace(now)
@@ -86,7 +86,7 @@ class Writer:
         self._failed_tries: Counter[str] = Counter()
         self._reads_as_leader: dict[str, set[float]] = {}
         self._pruned_at = 0.0
-        self._at_rest: tuple[object, float] | None = None
+        self._last_decision: tuple[object, float] | None = None
         """What the last decision was made from, and when, if it left nothing waiting."""
 
     def submit(self, queued: Input) -> bool:
@@ -105,14 +105,14 @@ class Writer:
                 overview, undelivered = self._read(state), state.undelivered()
                 overview = replace(overview, undelivered=frozenset(key for key, is_page in undelivered if is_page))
                 progress, posted_to = Progress(), None
-                at_rest: tuple[object, float] | None
+                last_decision: tuple[object, float] | None
                 inputs = evaluation, overview.records.version, overview.undelivered, in_grace, listening
-                if leads and (has_requests(state) or not self._is_at_rest(inputs, state.now)):
+                if leads and (has_requests(state) or not self._can_skip_decision(inputs, state.now)):
                     overview, progress, posted_to = self._decide(state, overview, evaluation, in_grace, listening)
                     busy = progress != Progress() or self._failed_tries or self._missed
-                    at_rest = None if busy else ((inputs[0], overview.records.version, *inputs[2:]), state.now)
+                    last_decision = None if busy else ((inputs[0], overview.records.version, *inputs[2:]), state.now)
                 else:
-                    at_rest = self._at_rest if leads else None
+                    last_decision = self._last_decision if leads else None
                 progress = progress._replace(outbox_has_work=bool(undelivered) or state.has_posted)
         except StateError:
             # A failure can be fixed, and gone from the evaluation, by the time that the state is back.
@@ -122,7 +122,7 @@ class Writer:
             self._reads_as_leader = {}
             raise
         self._missed.clear()
-        self._at_rest = at_rest
+        self._last_decision = last_decision
         if not leads:
             self._reads_as_leader, self._shown = {}, Shown()
         elif posted_to is not None:
@@ -142,16 +142,20 @@ class Writer:
                 log.exception("an input cannot be stored, and is dropped")
             self._inputs.popleft()
 
-    def _is_at_rest(self, inputs: object, now: float) -> bool:
+    def _can_skip_decision(self, inputs: object, now: float) -> bool:
         """Whether only the clock has moved since the last decision, and too little to look at the timers again."""
-        return self._at_rest is not None and self._at_rest[0] == inputs and 0 <= now - self._at_rest[1] < TIMERS_EVERY
+        return (
+            self._last_decision is not None
+            and self._last_decision[0] == inputs
+            and 0 <= now - self._last_decision[1] < TIMERS_EVERY
+        )
 
     def _read(self, state: State) -> Overview:
         """The records in memory are still good unless somebody else has changed the state."""
         version = state.version
         if version is not None and version == self.overview.records.version:
             return self.overview
-        return replace(self.overview, records=load(state), taken_in=None)
+        return replace(self.overview, records=load(state), applied_evaluation=None)
 
     def _decide(
         self, state: State, overview: Overview, evaluation: Evaluation, in_grace: Collection[str], listening: Listening
@@ -170,7 +174,7 @@ class Writer:
         if not self._settings.notifies:
             # The pages that nobody takes are still timed, for the alert rules.
             apply_rule(ledger, overview.situation(ledger))
-            if not announcer_seen_within(state, DAY):
+            if not notifier_seen_within(state, DAY):
                 mark_as_dispatched(ledger)
         else:
             if not (waiting := waits_for_a_traceback(ledger)):
@@ -178,15 +182,15 @@ class Writer:
                 for closed in self._failed_tries.keys() - {update.thread.id for update in updates}:
                     del self._failed_tries[closed]
                 posted_to = [update.thread.id for update in updates if self._post(update, records, state)]
-                self._send_alerts(records, overview, state, Hearing(listening.receivers, listening.caught_up))
+                self._send_alerts(records, overview, state, listening)
         paged = {event.by for event in ledger.events if event.type is EventType.MENTIONED}
         for thread in records.threads.values():
             if thread.route != before.threads.get(thread.id, thread).route:
                 state.reroute(thread.id, thread.route)
         save(state, before, records)
         forget_long_closed(records)
-        overview = replace(overview, records=records, taken_in=None if outdated else evaluation)
-        self._keep_house(state, evaluation)
+        overview = replace(overview, records=records, applied_evaluation=None if outdated else evaluation)
+        self._record_history_and_prune(state, evaluation)
         # After the incidents, so that a new failure is posted in its own thread first.
         if self._settings.chat and not waiting and "airflow" not in outdated:
             with isolated("the reports"):
@@ -238,14 +242,14 @@ class Writer:
             del self._failed_tries[thread_id]
         return thread_id not in self._failed_tries
 
-    def _send_alerts(self, records: Records, overview: Overview, state: State, hearing: Hearing) -> None:
+    def _send_alerts(self, records: Records, overview: Overview, state: State, listening: Listening) -> None:
         if overview.routes.receivers or records.alerts:
             situation = overview.situation(records.ledger)
             wording = AlertWording(self._settings, overview.routes, TracebackCache(state).of)
-            for notification in update_alerts(records.ledger, records.alerts, records.threads, situation, hearing):
+            for notification in update_alerts(records.ledger, records.alerts, records.threads, situation, listening):
                 enqueue(state, notification, wording.of(notification), overview.routes)
 
-    def _keep_house(self, state: State, evaluation: Evaluation) -> None:
+    def _record_history_and_prune(self, state: State, evaluation: Evaluation) -> None:
         self.review.record(state, evaluation)
         # By the earlier of two clocks, so that one which jumps ahead deletes no history.
         if (airflow := evaluation.airflow.value) and abs(state.now - self._pruned_at) >= DAY:

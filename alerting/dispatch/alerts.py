@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 from enum import StrEnum
 from typing import NamedTuple
 
+from alerting.dispatch.posting import Listening
 from alerting.dispatch.rule import Paging, Situation
 from alerting.dispatch.threads import Role, Shape, Thread
 from alerting.incidents.commands import acknowledge
@@ -74,7 +75,7 @@ class Alert:
         return f"{self.id}/{self.messages + 1}"
 
 
-class Standing(StrEnum):
+class MemberState(StrEnum):
     OPEN = "open"
     MOVED = "moved"
     """It goes on, in a newer alert or on a route that does not have this receiver."""
@@ -83,7 +84,7 @@ class Standing(StrEnum):
 
 class AlertMember(NamedTuple):
     subject: str
-    standing: Standing
+    state: MemberState
     incident: Incident | None
     """None if it was closed long ago."""
     fault: Fault | None
@@ -109,19 +110,11 @@ class _Unsent(NamedTuple):
         return self.incident.id, self.fault.name
 
 
-class Hearing(NamedTuple):
-    """Whether we would know of an acknowledgement."""
-
-    receivers: Collection[str] = ()
-    """The ids of those whose acknowledgements are being read."""
-    chat_caught_up: bool = True
-
-
 def update_alerts(
-    ledger: Ledger, alerts: dict[str, Alert], threads: Mapping[str, Thread], situation: Situation, hearing: Hearing
+    ledger: Ledger, alerts: dict[str, Alert], threads: Mapping[str, Thread], situation: Situation, listening: Listening
 ) -> list[AlertNotification]:
     """Changes `ledger` and `alerts`, and returns what to send. Store all three together."""
-    return _Alerting(ledger, alerts, threads, situation, hearing).run()
+    return _AlertUpdater(ledger, alerts, threads, situation, listening).run()
 
 
 def acknowledge_at_receiver(
@@ -142,7 +135,7 @@ def acknowledge_at_receiver(
         if member.message in seen:
             taken.add(member.id)
         else:
-            _note_sent(ledger, member.id, alert.receiver, None)
+            _record_sent(ledger, member.id, alert.receiver, None)
     incidents = [ledger.incidents[incident_id] for incident_id in sorted({incident_id for incident_id, _ in taken})]
     acknowledge(ledger, incidents, by, remark=remark, only=taken)
 
@@ -152,7 +145,7 @@ def _look_up(ledger: Ledger, fault_id: FaultId) -> tuple[Incident | None, Fault 
     return incident, next((each for each in incident.faults if each.name == fault_id[1]), None) if incident else None
 
 
-def _note_sent(ledger: Ledger, fault_id: FaultId, receiver_id: str, sent: SentAlert | None) -> None:
+def _record_sent(ledger: Ledger, fault_id: FaultId, receiver_id: str, sent: SentAlert | None) -> None:
     incident, fault = _look_up(ledger, fault_id)
     if incident and fault and fault.page:
         others = (each for each in fault.page.alerts if each.receiver != receiver_id)
@@ -175,16 +168,16 @@ def _shared(values: Collection[str]) -> str:
     return next(iter(values)) if len(values) == 1 else ""
 
 
-class _Alerting:
+class _AlertUpdater:
     def __init__(
         self,
         ledger: Ledger,
         alerts: dict[str, Alert],
         threads: Mapping[str, Thread],
         situation: Situation,
-        hearing: Hearing,
+        listening: Listening,
     ) -> None:
-        self._ledger, self._alerts, self._threads, self._hearing = ledger, alerts, threads, hearing
+        self._ledger, self._alerts, self._threads, self._listening = ledger, alerts, threads, listening
         self._situation, self._routes, self._now = situation, situation.routes, ledger.now
         self._notifications: list[AlertNotification] = []
         self._newest = {(alert.receiver, each.id): alert.id for alert in self._open() for each in alert.faults}
@@ -202,7 +195,7 @@ class _Alerting:
                 self._send_page(receiver, thread_id, faults)
         for alert in self._open():
             with isolated(alert.id):
-                self._follow(alert)
+                self._update(alert)
         return self._notifications
 
     def _open(self) -> list[Alert]:
@@ -239,7 +232,7 @@ class _Alerting:
     def _has_gone_unanswered_for(self, wait: float, fault: Fault, page: Page) -> bool:
         # A notice is not escalated, unless the receivers are the only way to anybody.
         since = fault.unanswered_since or (page.at if page.by_receivers else None)
-        return since is not None and self._now - since >= wait and self._hearing.chat_caught_up
+        return since is not None and self._now - since >= wait and self._listening.caught_up
 
     def _send_page(self, receiver: Receiver, thread_id: str, unsent: Sequence[_Unsent]) -> None:
         joined = self._alert_to_join(receiver, thread_id, unsent)
@@ -249,7 +242,7 @@ class _Alerting:
         alert = replace(alert, faults=(*alert.faults, *added))
         sent = SentAlert(receiver.id, receiver.label, alert.id, self._now, key, receiver.settings.wakes)
         for each in unsent:
-            _note_sent(self._ledger, each.id, receiver.id, sent)
+            _record_sent(self._ledger, each.id, receiver.id, sent)
             self._newest[receiver.id, each.id] = alert.id
         reason = first.fault.page.reason if first.fault.page else PageReason.NEW
         self._send(Action.EXTEND if joined else Action.TRIGGER, alert, reason)
@@ -274,12 +267,14 @@ class _Alerting:
         if thread.shape is Shape.SINGLE and any(each.incident.id not in peers for each in unsent):
             return None
         is_page = any(each.incident.severity is Severity.PAGE for each in unsent)
-        if is_page and receiver.settings.wakes and receiver.id not in self._hearing.receivers:
+        if is_page and receiver.settings.wakes and receiver.id not in self._listening.receivers:
             # Somebody may have acknowledged it on the phone without our knowing, and then it would ring nobody.
             return None
         alike = [alert for alert in self._open() if (alert.receiver, alert.thread) == (receiver.id, thread_id)]
-        ringing = (alert for alert in reversed(alike) if alert.severity is Severity.PAGE and not alert.acknowledged)
-        return next(ringing if is_page else reversed(alike), None)
+        unacknowledged = (
+            alert for alert in reversed(alike) if alert.severity is Severity.PAGE and not alert.acknowledged
+        )
+        return next(unacknowledged if is_page else reversed(alike), None)
 
     def _new_alert(self, receiver: Receiver, thread_id: str, unsent: Sequence[_Unsent]) -> Alert:
         incidents = [each.incident for each in unsent]
@@ -295,22 +290,22 @@ class _Alerting:
             awaits_an_error=_lacks_an_error(unsent[0].fault),
         )
 
-    def _follow(self, alert: Alert) -> None:
+    def _update(self, alert: Alert) -> None:
         members = self._members(alert)
-        still_open = [member for member in members if member.standing is Standing.OPEN]
+        still_open = [member for member in members if member.state is MemberState.OPEN]
         receiver = self._routes.receivers.get(alert.receiver)
         if not still_open:
             self._send(Action.RESOLVE, replace(alert, closed=self._now))
         elif alert.acknowledged or receiver is None:
             return
-        elif receiver.settings.kind == "pagerduty" and self._all_taken(still_open):
+        elif receiver.settings.kind == "pagerduty" and self._all_answered(still_open):
             self._send(Action.ACKNOWLEDGE, replace(alert, acknowledged=True))
         elif alert.awaits_an_error and abs(self._now - alert.opened) >= LATE_ERROR:
             self._alerts[alert.id] = replace(alert, awaits_an_error=False)
         elif alert.awaits_an_error and not _lacks_an_error(members[0].fault):
             self._send(Action.EXPLAIN, replace(alert, awaits_an_error=False))
 
-    def _all_taken(self, members: Sequence[AlertMember]) -> bool:
+    def _all_answered(self, members: Sequence[AlertMember]) -> bool:
         """Acknowledged, snoozed or silenced."""
         # The situation holds the incidents as they were before this step's alerts were noted on them.
         answers = [
@@ -324,15 +319,15 @@ class _Alerting:
         for alerted in alert.faults:
             incident, fault = _look_up(self._ledger, alerted.id)
             if incident is None or fault is None:
-                standing = Standing.ENDED
+                state = MemberState.ENDED
             elif self._newest.get((alert.receiver, alerted.id)) != alert.id:
-                standing = Standing.MOVED
+                state = MemberState.MOVED
             elif _has_ended(incident, fault):
-                standing = Standing.ENDED
+                state = MemberState.ENDED
             else:
                 on_its_route = any(each.id == alert.receiver for each in self._routes.of(incident.labels).receivers)
-                standing = Standing.OPEN if on_its_route else Standing.MOVED
-            members.append(AlertMember(alerted.subject, standing, incident, fault))
+                state = MemberState.OPEN if on_its_route else MemberState.MOVED
+            members.append(AlertMember(alerted.subject, state, incident, fault))
         return members
 
     def _send(self, action: Action, alert: Alert, reason: PageReason = PageReason.NEW) -> None:

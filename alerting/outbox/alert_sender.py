@@ -31,7 +31,7 @@ class AlertSender:
         self._error: str | None = None
         self._failing_alerts: set[str] = set()
         """These let the others have a turn, in case the fault is in their message."""
-        self._unrecorded: Callable[[AlertQueue], None] | None = None
+        self._unsaved_outcome: Callable[[AlertQueue], None] | None = None
         self._wake, self._stopped = threading.Event(), threading.Event()
         self._thread = threading.Thread(target=self._loop, name="alert sender", daemon=True)
 
@@ -58,10 +58,10 @@ class AlertSender:
     def deliver_due(self) -> None:
         """Delivers, at the receiver's pace, until nothing waits or something fails. Only the leader's does."""
         with suppress(StateError):
-            self._record()
+            self._save_outcome()
             while self._may_send() and (delivery := self._take()):
-                self._unrecorded = self._send(delivery)
-                self._record()
+                self._unsaved_outcome = self._send(delivery)
+                self._save_outcome()
 
     def _loop(self) -> None:
         while not self._stopped.is_set():
@@ -71,7 +71,7 @@ class AlertSender:
             except Exception as error:
                 log.exception("cannot deliver to %s", self.receiver.label)
                 self._error = type(error).__name__
-            pause = POLL if self.backlog is None or self.backlog.waiting or self._unrecorded else IDLE_POLL
+            pause = POLL if self.backlog is None or self.backlog.waiting or self._unsaved_outcome else IDLE_POLL
             self._wake.wait(min(pause, self._backoff.remaining(self._store.now()) or pause))
 
     @contextmanager
@@ -96,12 +96,12 @@ class AlertSender:
             self._failing_alerts.clear()
             return queue.take(())
 
-    def _record(self) -> None:
+    def _save_outcome(self) -> None:
         """An outcome that cannot be written is kept for the next pass, so that a full disk repeats no message."""
         with self._queue() as queue:
-            if self._unrecorded:
-                self._unrecorded(queue)
-        self._unrecorded = None
+            if self._unsaved_outcome:
+                self._unsaved_outcome(queue)
+        self._unsaved_outcome = None
 
     def _send(self, delivery: AlertDelivery) -> Callable[[AlertQueue], None] | None:
         self.attempts += 1
@@ -117,16 +117,16 @@ class AlertSender:
             known = error if isinstance(error, ReceiverError) else ReceiverError(type(error).__name__)
             self._failing_alerts.add(delivery.alert)
             self._backoff.failed(self._store.now(), known.retry_after)
-            self._note(str(known))
+            self._set_error(str(known))
             return None
         finally:
             self._throttle.finished()
         self._failing_alerts.clear()
         self._backoff.succeeded()
-        self._note(None)
+        self._set_error(None)
         return lambda queue: queue.delivered(delivery.key)
 
-    def _note(self, error: str | None) -> None:
+    def _set_error(self, error: str | None) -> None:
         if error and error != self._error:
             log.error("cannot deliver to %s: %s", self.receiver.label, error)
         elif self._error and not error:
@@ -167,12 +167,12 @@ class AlertSenders:
         for sender in self.senders.values() if has_work else ():
             sender.wake()
         for receiver_id, reader in self.readers.items():
-            reader.ringing = [
+            reader.unacknowledged = [
                 each.id for each in alerts.values() if each.receiver == receiver_id and not each.acknowledged
             ]
 
     @property
-    def heard(self) -> frozenset[str]:
+    def with_readable_acknowledgements(self) -> frozenset[str]:
         """The ids of the receivers whose acknowledgements are being read."""
         return frozenset(receiver_id for receiver_id, reader in self.readers.items() if reader.error is None)
 

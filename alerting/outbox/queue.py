@@ -38,7 +38,7 @@ class Backlog(NamedTuple):
     """How many messages were given up in the last day."""
 
 
-class Share(NamedTuple):
+class ChannelRoutes(NamedTuple):
     """The routes whose messages one channel gets: `routes` or, with `all_but`, all other routes.
 
     The top-level channel uses `all_but`, so it also gets the messages of routes that have left the config.
@@ -53,37 +53,37 @@ class Share(NamedTuple):
         return ~named if self.all_but else named
 
 
-# Each share's statements are built once, since building one costs more than running it.
+# Each channel's statements are built once, since building one costs more than running it.
 @cache
-def _next_message(share: Share) -> Select[Any]:
+def _next_message(routes: ChannelRoutes) -> Select[Any]:
     waiting, is_edit = OutboxMessage.waiting_since > 0, OutboxMessage.remote_id.is_not(None)
     urgent = OutboxMessage.thread.in_(
         select(OutboxMessage.thread).where(waiting, OutboxMessage.mentions, ~is_edit, ~OutboxMessage.reposted)
     )
     wanted = OutboxMessage.thread.not_in(bindparam("except_threads", expanding=True))
-    candidates = select(OutboxMessage.key).where(waiting, share.condition, wanted)
+    candidates = select(OutboxMessage.key).where(waiting, routes.condition, wanted)
     return candidates.order_by(is_edit, ~urgent, OutboxMessage.id).limit(1)
 
 
 @cache
-def _backlog(share: Share) -> Select[int, float | None, Any]:
-    given_up = select(func.count()).where(share.condition, OutboxMessage.given_up_at > bindparam("given_up_since"))
+def _backlog(routes: ChannelRoutes) -> Select[int, float | None, Any]:
+    given_up = select(func.count()).where(routes.condition, OutboxMessage.given_up_at > bindparam("given_up_since"))
     figures = func.count(), func.min(OutboxMessage.waiting_since), given_up.correlate(None).scalar_subquery()
-    return select(*figures).where(share.condition, OutboxMessage.waiting_since > 0)
+    return select(*figures).where(routes.condition, OutboxMessage.waiting_since > 0)
 
 
 class Queue:
     """The outbox's messages for one channel, within one transaction."""
 
-    def __init__(self, state: State, destination: str, share: Share) -> None:
-        self._share = share
+    def __init__(self, state: State, destination: str, routes: ChannelRoutes) -> None:
+        self._routes = routes
         self._state = state
         self._session = state.session
         self._destination = destination
 
     def take(self, except_threads: Collection[str]) -> Delivery | None:
         """Returns the next delivery: posts before edits, then threads with an unsent mention, then the oldest."""
-        key = self._session.scalar(_next_message(self._share), {"except_threads": list(except_threads)})
+        key = self._session.scalar(_next_message(self._routes), {"except_threads": list(except_threads)})
         row = self._state.message(key) if key else None
         return self._prepare(row) if row else None
 
@@ -119,7 +119,7 @@ class Queue:
             self.refused(delivery)
 
     def backlog(self) -> Backlog:
-        figures = self._session.execute(_backlog(self._share), {"given_up_since": self._state.now - DAY})
+        figures = self._session.execute(_backlog(self._routes), {"given_up_since": self._state.now - DAY})
         return Backlog(*figures.one())
 
     def prune(self) -> None:

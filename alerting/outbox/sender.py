@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from alerting.chat.client import ChatClient, ChatError, MessageFailed, MessageGone, MessageRefused, RateLimited
 from alerting.chat.markup import Span
 from alerting.outbox.pacing import Backoff, Strikes, Throttle
-from alerting.outbox.queue import Backlog, Delivery, Queue, Share
+from alerting.outbox.queue import Backlog, ChannelRoutes, Delivery, Queue
 from alerting.store.backend import StateError
 from alerting.store.store import StateStore
 from exporter.errors import first_line
@@ -34,7 +34,7 @@ class Sender:
         self,
         store: StateStore,
         client: ChatClient,
-        share: Share,
+        routes: ChannelRoutes,
         clock: Callable[[], float] = time.time,
         throttle: Throttle | None = None,
         name: str = "",
@@ -43,7 +43,7 @@ class Sender:
         self._prefix = [Span(f"[{name}]", bold=True), Span(" ")] if name else []
         self.client = client
         self.backlog: Backlog | None = None
-        self._share = share
+        self._routes = routes
         self.chat_error: str | None = None
         self.attempts = self.failures = 0
         self._store = store
@@ -51,7 +51,7 @@ class Sender:
         self._throttle = throttle or Throttle(client.pace)
         self._backoff = Backoff()
         self._strikes = Strikes()
-        self._unrecorded: QueueUpdate | None = None
+        self._unsaved_outcome: QueueUpdate | None = None
         self._wake = threading.Event()
         self._stopped = threading.Event()
         self._thread = threading.Thread(target=self._loop, name="sender", daemon=True)
@@ -84,10 +84,10 @@ class Sender:
             with suppress(StateError):
                 self._store.check()
         with suppress(StateError):
-            self._record()
+            self._save_outcome()
             while self._may_send() and (delivery := self._take()):
-                self._unrecorded = self._send(delivery)
-                self._record()
+                self._unsaved_outcome = self._send(delivery)
+                self._save_outcome()
 
     def upkeep(self) -> None:
         """Prunes the outbox, and finds a full disk or a revoked token before a message needs them."""
@@ -98,9 +98,9 @@ class Sender:
         if self.backlog and not self.backlog.waiting:
             try:
                 self.client.check()
-                self._note(None)
+                self._set_error(None)
             except ChatError as error:
-                self._note(error)
+                self._set_error(error)
 
     def _loop(self) -> None:
         upkeep_at = 0.0
@@ -112,16 +112,16 @@ class Sender:
                     self.upkeep()
                     upkeep_at = time.monotonic() + (MINUTE / 2 if self.chat_error else UPKEEP)
             except Exception as error:
-                self._note(ChatError(f"{type(error).__name__}: {first_line(error)}"))
+                self._set_error(ChatError(f"{type(error).__name__}: {first_line(error)}"))
             # With nothing to do it sleeps: the service wakes it when a message is waiting.
-            busy = self.backlog is None or self.backlog.waiting or self._unrecorded or self._store.error
+            busy = self.backlog is None or self.backlog.waiting or self._unsaved_outcome or self._store.error
             pause = POLL if busy else min(IDLE_POLL, upkeep_at - time.monotonic())
             self._wake.wait(min(pause, self._backoff.remaining(self._clock()) or pause))
 
     @contextmanager
     def _queue(self) -> Iterator[Queue]:
         with self._store.transaction() as state:
-            queue = Queue(state, self.client.destination, self._share)
+            queue = Queue(state, self.client.destination, self._routes)
             yield queue
             self.backlog = queue.backlog()
 
@@ -144,15 +144,15 @@ class Sender:
             self._strikes.failing_threads.clear()
             return queue.take(())
 
-    def _record(self) -> None:
+    def _save_outcome(self) -> None:
         """Stores the last delivery's outcome.
 
         If that fails, it is kept in memory, so a full disk repeats no message.
         """
         with self._queue() as queue:
-            if self._unrecorded:
-                self._unrecorded(queue)
-        self._unrecorded = None
+            if self._unsaved_outcome:
+                self._unsaved_outcome(queue)
+        self._unsaved_outcome = None
 
     def _send(self, delivery: Delivery) -> QueueUpdate | None:
         self.attempts += 1
@@ -169,11 +169,11 @@ class Sender:
                 log.error("the chat does not take %r: %s", delivery.key, error)
                 return lambda queue: queue.refused(delivery)
             self._backoff.failed(self._clock(), error.retry_after if isinstance(error, RateLimited) else 0)
-            self._note(error)
+            self._set_error(error)
             return None
         self._strikes.note_success(delivery)
         self._backoff.succeeded()
-        self._note(None)
+        self._set_error(None)
         return lambda queue: queue.delivered(delivery, message_id)
 
     def _request(self, delivery: Delivery) -> str:
@@ -191,7 +191,7 @@ class Sender:
         finally:
             self._throttle.finished()
 
-    def _note(self, error: ChatError | None) -> None:
+    def _set_error(self, error: ChatError | None) -> None:
         reason = str(error) if error else None
         if reason and reason != self.chat_error:
             log.error("cannot deliver to the chat: %s", reason)

@@ -10,7 +10,7 @@ from alerting.dispatch.alerts import acknowledge_at_receiver
 from alerting.outbox.alert_queue import AlertQueue
 from alerting.outbox.pacing import Backoff
 from alerting.receivers.client import ReceiverError
-from alerting.receivers.pagerduty import PagerDutyIncidents, Taken
+from alerting.receivers.pagerduty import PagerDutyAnswer, PagerDutyIncidents
 from alerting.routes import Receiver
 from alerting.store.records import editing
 from alerting.store.state import State
@@ -34,7 +34,7 @@ class AcknowledgementReader:
     def __init__(
         self, store: StateStore, receiver: Receiver, submit: Callable[[Callable[[State], None]], None]
     ) -> None:
-        self.ringing: Sequence[str] = ()
+        self.unacknowledged: Sequence[str] = ()
         """The ids of its open alerts that are not acknowledged. Each step sets them."""
         self.error: str | None = None
         self._store, self._receiver, self._submit = store, receiver, submit
@@ -54,39 +54,39 @@ class AcknowledgementReader:
         now = self._store.now()
         if self._backoff.remaining(now):
             return
-        ringing = self.ringing if self._store.leading else ()
+        unacknowledged = self.unacknowledged if self._store.leading else ()
         try:
-            if ringing:
-                self._ask_about(ringing)
+            if unacknowledged:
+                self._ask_about(unacknowledged)
             elif self.error or abs(now - self._checked_at) >= IDLE_CHECK:
                 self._incidents.check()
             else:
                 return
         except ReceiverError as error:
             self._backoff.failed(now, error.retry_after)
-            self._note(str(error))
+            self._set_error(str(error))
             return
         self._checked_at = now
         self._backoff.succeeded()
-        self._note(None)
+        self._set_error(None)
 
-    def _ask_about(self, ringing: Sequence[str]) -> None:
-        self._keys = {alert_id: key for alert_id, key in self._keys.items() if alert_id in ringing}
-        if new := [alert_id for alert_id in ringing if alert_id not in self._keys]:
+    def _ask_about(self, unacknowledged: Sequence[str]) -> None:
+        self._keys = {alert_id: key for alert_id, key in self._keys.items() if alert_id in unacknowledged}
+        if new := [alert_id for alert_id in unacknowledged if alert_id not in self._keys]:
             with self._store.transaction() as state:
                 self._keys = {
                     each: AlertQueue(state, self._receiver.id).key_at_receiver(each) for each in new
                 } | self._keys
         for alert_id in list(self._keys)[:ALERTS_IN_A_POLL]:
             self._keys[alert_id] = key = self._keys.pop(alert_id)
-            if key and (taken := self._incidents.taken(key)):
-                self._submit(partial(self._acknowledge, alert_id, taken))
+            if key and (answer := self._incidents.answer_to(key)):
+                self._submit(partial(self._acknowledge, alert_id, answer))
 
-    def _acknowledge(self, alert_id: str, taken: Taken, state: State) -> None:
-        seen = AlertQueue(state, self._receiver.id).delivered_before(alert_id, taken.at - CLOCK_SKEW)
-        by = " ".join(printable(taken.by).split())[:LONGEST_NAME]
+    def _acknowledge(self, alert_id: str, answer: PagerDutyAnswer, state: State) -> None:
+        seen = AlertQueue(state, self._receiver.id).delivered_before(alert_id, answer.at - CLOCK_SKEW)
+        by = " ".join(printable(answer.by).split())[:LONGEST_NAME]
         with editing(state) as records:
-            acknowledge_at_receiver(records.ledger, records.alerts, alert_id, by, taken.remark, seen)
+            acknowledge_at_receiver(records.ledger, records.alerts, alert_id, by, answer.remark, seen)
 
     def _loop(self) -> None:
         while not self._stopped.is_set():
@@ -96,10 +96,10 @@ class AcknowledgementReader:
                 # The state cannot be used, which the store logs.
                 pass
             except Exception as error:
-                self._note(type(error).__name__)
+                self._set_error(type(error).__name__)
             self._stopped.wait(POLL)
 
-    def _note(self, error: str | None) -> None:
+    def _set_error(self, error: str | None) -> None:
         if error and error != self.error:
             log.error("cannot read the acknowledgements of %s: %s", self._receiver.label, error)
         elif self.error and not error:

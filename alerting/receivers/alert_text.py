@@ -6,7 +6,7 @@ from datetime import datetime
 
 from pydantic import BaseModel
 
-from alerting.dispatch.alerts import Action, AlertMember, AlertNotification, Standing
+from alerting.dispatch.alerts import Action, AlertMember, AlertNotification, MemberState
 from alerting.incidents.incident import Fault, Incident, PageReason, Status
 from alerting.receivers.items import item_of
 from alerting.review.wording import seen_before_text
@@ -118,7 +118,7 @@ class AlertWording:
             details=details,
             links={text: url for text, url in links.items() if url and len(url) <= DETAIL_BYTES},
             public_url=self._settings.public_url or "",
-            only_moved=all(member.standing is Standing.MOVED for member in given.members),
+            only_moved=all(member.state is MemberState.MOVED for member in given.members),
         )
 
     def _page(self, given: AlertNotification) -> tuple[str, dict[str, str], dict[str, str]]:
@@ -188,7 +188,7 @@ class AlertWording:
         details = {
             "outcomes": "\n".join(outcomes) if len(outcomes) > 1 else "",
             "still failed": ", ".join(f"{each.subject} {run}" for each in incidents for run in each.still_failed),
-            "not all recovered": ", ".join(_left_behind(members)),
+            "not all recovered": ", ".join(_held_up_by_recovered(members)),
         }
         if len(names) > 1:
             summary = f"Closed, {count(len(names), 'problem')}: {some_of(names, NAMES_IN_A_SUMMARY)}"
@@ -222,7 +222,7 @@ def _reason(incident: Incident, fault: Fault) -> str:
 
 def _outcome(member: AlertMember) -> str:
     incident, subject = member.incident, member.subject
-    if member.standing is Standing.MOVED:
+    if member.state is MemberState.MOVED:
         return f"{subject} goes on in another alert or on another route"
     if incident and incident.status is Status.RECOVERED:
         return incident.kind.recovery.format(subject=subject)
@@ -231,7 +231,7 @@ def _outcome(member: AlertMember) -> str:
     return _ENDINGS.get(incident.status if incident else Status.SUPERSEDED, "{} is no longer followed").format(subject)
 
 
-def _left_behind(members: Sequence[AlertMember]) -> Iterator[str]:
+def _held_up_by_recovered(members: Sequence[AlertMember]) -> Iterator[str]:
     """What a cause that has recovered was holding up, while some of that is still open."""
     causes = (each.incident for each in members if each.incident and each.incident.status is Status.RECOVERED)
     yield from dict.fromkeys(dag_id for cause in causes if cause.closed is None for dag_id in cause.impact.dags)

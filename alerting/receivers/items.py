@@ -17,7 +17,7 @@ _NAMED_TASKS = 5
 _POSITIONS = {kind: position for position, kind in enumerate(kinds.KINDS.values())}
 
 
-class KindWord(str):
+class TemplateName(str):
     """An item's `kind`: the name of its template, with two facts about it."""
 
     urgent: bool
@@ -28,9 +28,9 @@ class KindWord(str):
         kind = incident.kind
         # The failure's template needs a failed run, which a DAG that Airflow has paused may not have.
         lacks_run = kind.family == kinds.FAILING.family and "run_state" not in incident.details
-        word = cls(kind.name if lacks_run else kind.family)
-        word.urgent, word.may_end_badly = incident.severity is Severity.PAGE, kind.may_end_badly
-        return word
+        name = cls(kind.name if lacks_run else kind.family)
+        name.urgent, name.may_end_badly = incident.severity is Severity.PAGE, kind.may_end_badly
+        return name
 
 
 def item_of(incident: Incident, now: float, public_url: str | None, silence: Silence | None = None) -> Item:
@@ -40,7 +40,7 @@ def item_of(incident: Incident, now: float, public_url: str | None, silence: Sil
         "url": incident.url,
         **incident.details,
         "also": [*incident.details.get("also", ()), *_other_failed_tasks(incident)],
-        "kind": KindWord.of(incident),
+        "kind": TemplateName.of(incident),
         "label": kind.name,
         "name": incident.subject,
         "title": kind.title,

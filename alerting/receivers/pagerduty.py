@@ -54,7 +54,7 @@ class PagerDuty:
             raise ReceiverError(f"HTTP {status} is not an answer of the Events API; check its url")
 
 
-class Taken(NamedTuple):
+class PagerDutyAnswer(NamedTuple):
     """Somebody has acknowledged an alert in PagerDuty, or resolved it there."""
 
     by: str
@@ -92,7 +92,7 @@ class PagerDutyIncidents:
         token = settings.api_token.get_secret_value() if settings.api_token else ""
         self._headers = {"Authorization": f"Token token={token}", "Accept": "application/vnd.pagerduty+json;version=2"}
 
-    def taken(self, key: str) -> Taken | None:
+    def answer_to(self, key: str) -> PagerDutyAnswer | None:
         """Only a person counts: PagerDuty's own timeouts and our own events also change an incident's status."""
         found = self._list(incident_key=key, date_range="all")
         incident = max(found, key=lambda each: (each.status != "resolved", each.last_status_change_at), default=None)
@@ -101,7 +101,7 @@ class PagerDutyIncidents:
         answers = [(each.at, each.acknowledger) for each in incident.acknowledgements]
         for at, agent in answers or [(incident.last_status_change_at, incident.last_status_change_by or _Agent())]:
             if agent.type.startswith("user"):
-                return Taken(agent.summary or "somebody", at.timestamp(), f"{incident.status} in PagerDuty")
+                return PagerDutyAnswer(agent.summary or "somebody", at.timestamp(), f"{incident.status} in PagerDuty")
         return None
 
     def check(self) -> str:

@@ -15,16 +15,16 @@ from exporter.problems.problem import Problem
 
 
 def worth_a_reminder(
-    problems: Sequence[Problem], answers: Mapping[str, WhoIsPaged], standing_alone: Collection[str]
+    problems: Sequence[Problem], answers: Mapping[str, WhoIsPaged], uncovered_symptoms: Collection[str]
 ) -> dict[Key, list[Problem]]:
     """Returns the problems that the hourly report lists, grouped by the incident that they belong to.
 
-    These are the root causes, and the symptoms in `standing_alone`, which need an alert of their own. Silenced problems
-    and those of severity `info` are left out.
+    These are the root causes, and the symptoms in `uncovered_symptoms`, which need an alert of their own. Silenced
+    problems and those of severity `info` are left out.
     """
     by_key = defaultdict(list)
     for problem in problems:
-        is_root = problem.cause is None or problem.id in standing_alone
+        is_root = problem.cause is None or problem.id in uncovered_symptoms
         if is_root and problem.severity is not Severity.INFO and not answers[problem.id].silence:
             by_key[key_of(problem)].append(problem)
     return by_key

@@ -11,7 +11,7 @@ from alerting.dispatch.rule import PagingState
 from alerting.inventory import Inventory
 from alerting.isolation import isolated
 from alerting.matching import Labels
-from alerting.overview import Overview, WhoIsPaged, standing_alone
+from alerting.overview import Overview, WhoIsPaged, uncovered_symptoms
 from alerting.reports.freshness import ReportDay, freshness_drafts
 from alerting.reports.handover import Handover
 from alerting.reports.hourly import hourly_context, problem_item, worth_a_reminder
@@ -95,7 +95,7 @@ class Reporter:
             drafts = list(weekly_by_hand(self._routes, state)) if state else []
         else:
             answers = overview.of(evaluation, now)
-            roots = worth_a_reminder(evaluation.problems, answers, standing_alone(evaluation, answers)).values()
+            roots = worth_a_reminder(evaluation.problems, answers, uncovered_symptoms(evaluation, answers)).values()
             items = [problem_item(problems, answers[problems[0].id], now, self._secrets) for problems in roots]
             context = hourly_context(items) | {"now": now, "mention": False, "on_duty": None}
             drafts = [Draft("preview", "hourly", context)] if items else []
@@ -158,7 +158,7 @@ class Reporter:
             return
         answers = overview.of(evaluation, now)
         problems = [each for each in evaluation.problems if self._goes_to(answers[each.id].labels, channel)]
-        roots = worth_a_reminder(problems, answers, standing_alone(evaluation, answers))
+        roots = worth_a_reminder(problems, answers, uncovered_symptoms(evaluation, answers))
         pages = any(answers[each[0].id].is_page for each in roots.values())
 
         record, listed = _suffixed("listed", channel), sorted(json.dumps(key) for key in roots)

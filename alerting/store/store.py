@@ -44,7 +44,7 @@ class StateStore:
 
     def lead(self) -> bool:
         """Tries to become the leader, and returns False if another process is. Only the leader decides and delivers."""
-        with self._lock, self._faults_noted():
+        with self._lock, self._errors_recorded():
             return self._backend.lead()
 
     def resign(self) -> None:
@@ -53,7 +53,7 @@ class StateStore:
 
     @contextmanager
     def transaction(self) -> Iterator[State]:
-        with self._lock, self._faults_noted():
+        with self._lock, self._errors_recorded():
             with self._backend.writing() as connection:
                 _upgrade(connection)
                 with Session(connection) as session:
@@ -99,7 +99,7 @@ class StateStore:
             self._lock.release()
 
     @contextmanager
-    def _faults_noted(self) -> Iterator[None]:
+    def _errors_recorded(self) -> Iterator[None]:
         try:
             yield
         except (DBAPIError, Unusable) as error:

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from alerting.chat import connect
 from alerting.chat.settings import ChatSettings
-from alerting.outbox.queue import Share
+from alerting.outbox.queue import ChannelRoutes
 from alerting.outbox.sender import Sender, delivery_samples
 from alerting.store.backend import StateError
 from alerting.store.store import StateStore
@@ -35,7 +35,7 @@ class Outbox:
 
     def use(self, chat, **changes):
         """As after a restart."""
-        self.sender = Sender(self.store, client_for(chat, **changes), Share(), lambda: self.now)
+        self.sender = Sender(self.store, client_for(chat, **changes), ChannelRoutes(), lambda: self.now)
 
     def post(self, key, message=None, thread=None):
         with self.store.transaction() as state:
@@ -76,7 +76,7 @@ def _deliver_until_stopped(folder, settings, after_messages, linger):
     signal.signal(signal.SIGTERM, lambda *_: stopping.set())
     store = StateStore(Path(folder))
     assert store.lead()
-    sender = Sender(store, client, Share())
+    sender = Sender(store, client, ChannelRoutes())
     sender.start()
     stopping.wait(120)
     sender.stop()

@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from alerting.outbox.queue import Share
+from alerting.outbox.queue import ChannelRoutes
 from alerting.outbox.sender import Sender
 from alerting.store.store import StateStore
 from exporter.settings import DAY, MINUTE
@@ -249,7 +249,7 @@ def test_two_couriers_on_one_file_deliver_each_message_once_and_in_order(tmp_pat
     chat.intercept = lambda body: time.sleep(0.01)
     store, keys = StateStore(tmp_path), [f"m{number}" for number in range(30)]
     stores = [StateStore(tmp_path) for _ in range(2)]
-    senders = [Sender(each, client_for(chat), Share()) for each in stores]
+    senders = [Sender(each, client_for(chat), ChannelRoutes()) for each in stores]
     assert [each.lead() for each in stores] == [True, False]
     store.check()
     for sender in senders:
