@@ -1,4 +1,4 @@
-"""Stops listing old failed runs that nobody means to clear."""
+"""The `dismiss` command, which stops listing old failed runs that nobody means to clear."""
 
 from collections.abc import Collection, Sequence
 
@@ -10,7 +10,10 @@ from exporter.problems.problem import Problem
 
 
 def dismiss_old_runs(records: Records, evaluation: Evaluation, typed: str) -> list[RunName]:
-    """`typed` is a DAG or a problem's id. Returns the runs, and raises if there is none that may be dismissed."""
+    """Dismisses the old failed runs of the DAG or problem id that the user `typed`, and returns those runs.
+
+    Raises an error that says why if there are none to dismiss.
+    """
     if evaluation.airflow.value is None:
         raise SourceError(f"Airflow cannot be read, so its failed runs are unknown: {evaluation.airflow.error}")
     wanted = typed.strip()
@@ -25,7 +28,10 @@ def dismiss_old_runs(records: Records, evaluation: Evaluation, typed: str) -> li
 
 
 def dismiss_runs_of(records: Records, evaluation: Evaluation, dag_ids: Collection[str]) -> list[RunName]:
-    """The same for the DAGs of a thread."""
+    """Dismisses the old failed runs of these DAGs, for a command in a chat thread, and returns those runs.
+
+    Raises an error that says why if there are none to dismiss.
+    """
     if evaluation.airflow.value is None:
         raise SourceError("Airflow cannot be read, so its failed runs are unknown")
     problems = [each for each in evaluation.problems if each.subject in dag_ids]
@@ -42,7 +48,7 @@ def _dismiss(records: Records, evaluation: Evaluation, problems: Sequence[Proble
 
 
 def _live_fault(problems: Sequence[Problem]) -> str:
-    """Why a failure among these cannot be dismissed. Empty if there is none."""
+    """Returns why a current failure among `problems` cannot be dismissed, or "" if there is no such failure."""
     live = next((each for each in problems if isinstance(each.details, FailedRun | RunsToClear)), None)
     advice = "Clear or mark the run in Airflow, or take it with `ack`"
     return f"{live.title}, and no success has followed that. {advice}" if live else ""

@@ -1,4 +1,7 @@
-"""Calls `heartbeat_url` while all is well, so that a service outside notices when we die or go blind."""
+"""Calls `heartbeat_url` each minute while the service can read Airflow and send pages.
+
+An outside monitor raises the alarm when the calls stop.
+"""
 
 import logging
 import threading
@@ -32,7 +35,7 @@ class Heartbeat:
         self._stopped.set()
 
     def beat(self) -> bool:
-        """Returns whether it made a call, with whatever outcome."""
+        """Calls the URL if the service is healthy. Returns True if a call was made, even one that failed."""
         if self._endpoint is None or not self._is_well():
             return False
         try:
@@ -48,7 +51,7 @@ class Heartbeat:
         while not self._stopped.is_set():
             began, pause = time.monotonic(), INTERVAL
             try:
-                # Soon after a start or a takeover, so that neither leaves a gap of two minutes.
+                # With no call made, try again soon, so that a start or a takeover leaves no two-minute gap.
                 pause = INTERVAL if self.beat() else RETRY
             except Exception as error:
                 log.error("cannot call heartbeat_url: %s", type(error).__name__)

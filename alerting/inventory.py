@@ -1,4 +1,4 @@
-"""The watched DAGs and projects. They show what a route or a silence would match, even while nothing is wrong.
+"""Lists the watched DAGs and projects, to show what a route or a silence would match even while nothing is wrong.
 
 The service stores this inventory, so that the command line need not read Airflow, and so that it is still there during
 a source's outage.
@@ -26,7 +26,7 @@ class Inventory(NamedTuple):
     producers: Mapping[str, Sequence[str]] = {}
     """For each project, the DAGs that produce its metrics, most metrics first. "" stands for metrics with no DAG."""
     downstream: Mapping[str, Sequence[str]] = {}
-    """For each DAG that others wait for or are started by, those DAGs."""
+    """For each DAG, the DAGs that wait for it or are started by it. A DAG with none is left out."""
 
     @classmethod
     def read(cls, state: State | None) -> "Inventory":

@@ -10,15 +10,16 @@ from exporter.errors import first_line
 
 log = logging.getLogger(__name__)
 logged: set[str] = set()
-"""The same exception comes back on every step, and is logged once."""
+"""The errors that have been logged. The same error comes back on every step, and is logged only once."""
 
 
 @contextmanager
 def isolated(what: str) -> Iterator[None]:
+    """Logs an exception in the block and carries on. `what` names the work in the log. Database errors are raised."""
     try:
         yield
     except SQLAlchemyError:
-        # The transaction is lost as a whole, and is tried again.
+        # A database error spoils the whole transaction, so the step must fail and be tried again.
         raise
     except Exception as error:
         text = f"cannot handle {what}: {type(error).__name__}: {first_line(error)}"

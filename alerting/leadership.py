@@ -1,4 +1,7 @@
-"""Which of the services on one state decides: one with a chat or receivers, and of those one that reads Airflow."""
+"""Chooses the leader among the services that share a state database. Only the leader decides and sends.
+
+A service with a chat or receivers is preferred. After that, one that can read Airflow is preferred.
+"""
 
 import logging
 
@@ -9,12 +12,14 @@ from exporter.settings import MINUTE
 log = logging.getLogger(__name__)
 
 PRESENCE_LASTS = MINUTE
+"""For how long another service counts as running, after it last recorded that it is."""
 _RENEW_EVERY = 40
 _NOTIFIER = "service", "with a chat last seen"
 _STANDBY = "service", "standby that reads Airflow last seen"
 
 
 def notifier_seen_within(state: State, seconds: float) -> bool:
+    """Returns whether a service with a chat or receivers has used this state database in the last `seconds`."""
     seen: float = state.get(*_NOTIFIER, 0)
     return abs(state.now - seen) < seconds
 
@@ -24,13 +29,16 @@ class Leadership:
         self._store, self._notifies = store, notifies
         self._led: bool | None = None
         self._offered_at: float | None = None
-        """When this service last noted, as a standby, that it can read Airflow."""
+        """When this service last recorded that it is a standby that can read Airflow. None if it is not one."""
         self._notifier_seen_at: float | None = None
 
     def claim(self, *, reads_airflow: bool) -> bool:
-        """Takes the lead if it is free, and gives it up if a better service is standing by."""
+        """Tries to become or stay the leader, and returns whether this service leads.
+
+        It steps down for a better service: one that can notify or read Airflow when this one cannot.
+        """
         store = self._store
-        # The usual case needs no look at the state: no service can be better than this one.
+        # A leader that notifies and reads Airflow never steps down, so it can skip reading the state.
         is_best = self._notifies and reads_airflow and store.leading
         if is_best and self._notifier_seen_at is not None and abs(store.now() - self._notifier_seen_at) < _RENEW_EVERY:
             return self._log_change(store.lead())
@@ -57,7 +65,7 @@ class Leadership:
         self._notifier_seen_at = state.get(*_NOTIFIER)
 
     def _offer(self, could_lead: bool) -> None:
-        """Tells a leader that goes blind that this service could take over, or withdraws that."""
+        """Records whether this standby could take over, so that a leader that cannot read Airflow steps down."""
         now, offered_at = self._store.now(), self._offered_at
         if could_lead and (offered_at is None or abs(now - offered_at) >= PRESENCE_LASTS / 3):
             with self._store.transaction() as state:

@@ -1,4 +1,4 @@
-"""Keeps a note that names its subject, as the shell and the web UI do."""
+"""Stores a note that somebody writes about a DAG or another subject, in the shell or the web UI."""
 
 from collections.abc import Collection
 
@@ -12,7 +12,11 @@ from alerting.store.state import State
 def note_about(
     state: State, subject: str, by: str, text: str, secrets: Collection[str], problem_id: str = ""
 ) -> list[Incident]:
-    """With the subject's open incidents, or only that of `problem_id`, or else with its last one. Returns them."""
+    """Adds a note to the subject's open incidents, and returns the incidents that got the note.
+
+    `problem_id` narrows them to that problem's incident. If none is open, the subject's most recent incident gets the
+    note.
+    """
     last = last_incident_about(state, subject)
     with editing(state, past=[last] if last else []) as records:
         try:
@@ -22,7 +26,7 @@ def note_about(
                 raise
             incidents = [last]
         if last and all(each.follows for each in incidents):
-            # What is left to clear has no error of its own for the note to come back with.
+            # Only a follow-up is open. Add the note to the failure too, so that it shows when the error recurs.
             incidents.append(last)
         add_note(records.ledger, incidents, by, text, secrets)
     return incidents

@@ -1,4 +1,7 @@
-"""The rule's answer for each problem, for `status`, the web UI, the reports and the gauges. It needs no database."""
+"""Says who was paged for each problem, or why nobody was, for `status`, the web UI, the reports and the gauges.
+
+It applies the same paging rule as dispatch, to a copy of the incidents in memory.
+"""
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
@@ -32,11 +35,11 @@ class WhoIsPaged(NamedTuple):
 
     paging: Paging
     labels: Labels
-    """What routes and silences go by. A metric keeps those of its producer while Airflow cannot be read."""
+    """The labels that routes and silences match. A metric keeps its DAG's labels while Airflow cannot be read."""
     is_page: bool = False
     unanswered_since: float | None = None
     stored: bool = False
-    """Whether a service has opened an incident for it."""
+    """True if a running service has stored an incident for the problem."""
 
     @property
     def acknowledged_by(self) -> str | None:
@@ -45,11 +48,15 @@ class WhoIsPaged(NamedTuple):
 
     @property
     def silence(self) -> Silence | None:
-        """A snooze counts as one."""
+        """The silence or snooze that is in force for the problem, if any."""
         return self.paging.silence_or_snooze
 
     def sentence(self, when: Callable[[float], str]) -> str:
-        """`when` writes a time. Empty for a problem that is no page and that nobody has touched."""
+        """Says who acknowledged or silenced the problem, and who was paged or why nobody was.
+
+        `when` formats a time. The text is empty for a problem that does not page and that nobody has acknowledged or
+        silenced.
+        """
         paging, parts = self.paging, []
         if (taken := paging.acknowledgement) and taken.until is None:
             parts.append(f"{taken.by} has it" + (f": {taken.remark}" if taken.remark else ""))
@@ -61,7 +68,7 @@ class WhoIsPaged(NamedTuple):
         return "; ".join(filter(None, [*parts, self.paging_sentence(when)]))
 
     def paging_sentence(self, when: Callable[[float], str]) -> str:
-        """The same, without who has acknowledged or silenced the problem."""
+        """Says who was paged and when, or why nobody was, and what is still to be sent. `when` formats a time."""
         paging, page = self.paging, self.paging.page
         parts = [f"{page.name} was paged at {when(page.at)}"] if page and paging.mention_arrived else []
         for sent in paging.alerts_arrived:
@@ -83,7 +90,7 @@ class WhoIsPaged(NamedTuple):
         }
 
     def _still_to_come(self, when: Callable[[float], str]) -> Iterator[str]:
-        """The parts of its page that wait in the outbox, or for a receiver's `after`."""
+        """Yields a phrase for each mention or alert that is undelivered, or that waits for a receiver's `after`."""
         paging, page = self.paging, self.paging.page
         if page is None or paging.state not in _HAS_A_PAGE:
             return
@@ -128,14 +135,15 @@ class WhoIsPaged(NamedTuple):
 
 @dataclass(frozen=True)
 class Overview:
-    """A copy of the records, which any thread may ask."""
+    """A snapshot of the stored incidents and silences, from which any thread can find out who is paged."""
 
     settings: AlertingSettings
     routes: Routes
     records: Records = field(default_factory=Records)
     undelivered: frozenset[str] = frozenset()
+    """The keys of the pages that still wait in the outbox, or were refused."""
     applied_evaluation: Evaluation | None = None
-    """The evaluation that the records already reflect."""
+    """The evaluation that has already been applied to the incidents in `records`. None if that is not known."""
 
     @classmethod
     def read(cls, settings: AlertingSettings, routes: Routes, state: State | None) -> Self:
@@ -144,7 +152,7 @@ class Overview:
         return cls(settings, routes, load(state), frozenset(key for key, is_page in state.undelivered() if is_page))
 
     def silences(self, now: float) -> list[Silence]:
-        """Those that have not ended, with the next opening of each maintenance window."""
+        """Returns the silences that have not ended, including the current or next period of each maintenance window."""
         stored = (silence for silence in self.records.silences if silence.ends > now)
         return [*stored, *maintenance_silences(self.settings, now)]
 
@@ -155,7 +163,10 @@ class Overview:
         return Situation(now, dict(ledger.incidents), self.routes, in_force, self.undelivered, by_day)
 
     def of(self, evaluation: Evaluation, now: float) -> dict[str, WhoIsPaged]:
-        """By the problem's id. What the service has not seen yet gets the answer that its next step will give."""
+        """Returns who is paged for each problem in `evaluation`, by problem id.
+
+        If the service has not processed `evaluation` yet, the answers are those that its next step will give.
+        """
         ledger = self.records.ledger.at(now)
         situation = self.situation(ledger)
         if evaluation is not self.applied_evaluation:
@@ -182,7 +193,10 @@ class Overview:
 
 
 def uncovered_symptoms(evaluation: Evaluation, answers: Mapping[str, WhoIsPaged]) -> frozenset[str]:
-    """The ids of the symptoms that their cause does not cover. The alert rules treat them as root causes."""
+    """Returns the ids of the symptoms that need a page of their own, because no page for their cause covers them.
+
+    The alert rules treat these symptoms as root causes.
+    """
     subjects = {problem.id: problem.subject for problem in evaluation.problems}
     return frozenset(
         problem.id
@@ -201,7 +215,7 @@ def _needs_its_own_alert(symptom: WhoIsPaged, cause: WhoIsPaged) -> bool:
 def paging_samples(evaluation: Evaluation, answers: Mapping[str, WhoIsPaged], now: float) -> Iterator[Sample]:
     uncovered = uncovered_symptoms(evaluation, answers)
     roots = [problem for problem in evaluation.problems if problem.cause is None or problem.id in uncovered]
-    # The runs of one DAG share a series, and one that is snoozed must not quiet the rule for another.
+    # The runs of one DAG share a series, so it counts as silenced only if all of their problems are.
     unsilenced = {(root.kind, root.subject) for root in roots if not answers[root.id].silence}
     for root in roots:
         answer, labels = answers[root.id], (root.kind.name, root.subject)

@@ -1,4 +1,4 @@
-"""Runs the threads that notify the chat and the receivers. Callers never wait for the state database."""
+"""Runs the background threads that track incidents and notify the chat and the receivers."""
 
 import logging
 import math
@@ -45,7 +45,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-# A source that hangs reports no refresh, and another process can acknowledge or die, so a step comes this often anyway.
+# Step this often even with no refresh: a source may hang, and another process may acknowledge an incident or die.
 IDLE_STEP = 5.0
 BUSY_STEP = 1.0
 ROTA_REFRESH = 30
@@ -107,7 +107,7 @@ class AlertingService:
             handle_plan=self.clearing.handle if self.clearing else None,
         )
         self.pollers = [Poller(each, self.store, handle_here, self._wake.set) for each in listeners_for(chats.values())]
-        # Daemons, so that a frozen database cannot hold up the exit.
+        # A daemon thread, so that a frozen database cannot hold up the exit.
         self._thread = threading.Thread(target=self._keep_stepping, name="incidents", daemon=True)
 
     def start(self, on_new_evaluation: Callable[[], None] = lambda: None) -> None:
@@ -151,7 +151,7 @@ class AlertingService:
 
     @property
     def overview(self) -> Overview:
-        """The overview of the incidents, as of the last step."""
+        """A snapshot of the incidents and of who is paged for them, as of the last step."""
         return self._writer.overview
 
     def dismissed_runs(self) -> frozenset[tuple[str, str]]:
@@ -163,7 +163,7 @@ class AlertingService:
         return self._writer.review.history
 
     def gauges(self, evaluation: Evaluation) -> tuple[list[Sample], frozenset[str]]:
-        """Our samples, and the ids of the symptoms that the alert rules must treat as root causes."""
+        """Returns the alerting gauges, and the ids of the symptoms that the alert rules must treat as root causes."""
         now = self._clock()
         answers = self.overview.of(evaluation, now)
         samples = [*self.routes.samples(now), *paging_samples(evaluation, answers, now)]
@@ -183,7 +183,7 @@ class AlertingService:
         return self.gauges(self._evaluation())[0]
 
     def submit(self, queued: Input) -> None:
-        """Queues a change of the state for the next step."""
+        """Queues a function that changes the state database. The next step runs it, so the caller does not wait."""
         if not self._writer.submit(queued):
             raise OncallError("too much input is waiting for the state; see the service's log")
         self._wake.set()
@@ -199,7 +199,7 @@ class AlertingService:
         self._prompt_refresh()
 
     def request_report(self, name: str) -> None:
-        """Queues the named report for the next step. The check DAGs call this."""
+        """Asks the next step to post the named report. Airflow DAGs that trigger our reports call this over HTTP."""
         if name not in list(Report):
             raise ConfigError(f"the reports are {', '.join(Report)}")
         if not self.senders:
@@ -222,7 +222,10 @@ class AlertingService:
             return self._writer.reporter.preview(report, self._evaluation(), state, self._clock())
 
     def step(self) -> bool:
-        """Queues the messages that the latest evaluation calls for. Returns True while one waits for a traceback."""
+        """Updates the incidents from the latest evaluation, and queues the messages that they need.
+
+        Returns True if the messages are being held back for a moment, to wait for a traceback.
+        """
         self._read_rotas_once()
         evaluation, now = self._evaluation(), self._clock()
         for report in self._report_clock.due(now) if self._report_clock else ():
@@ -238,7 +241,7 @@ class AlertingService:
                 self.store.check()
             progress = self._writer.step(evaluation, now, listening)
         except Exception:
-            # Nothing reaches the outbox, so its own gauges would show all well.
+            # A failed step queues nothing, so the outbox's gauges alone would look healthy.
             self._stepping = False
             raise
         self._stepping, self._stepped_at = True, time.monotonic()
@@ -254,14 +257,17 @@ class AlertingService:
         return progress.waiting
 
     def _can_page(self) -> bool:
-        """Whether a failure would be noticed now, and reach somebody on each route."""
+        """Returns whether a failure in Airflow would be noticed now, and every route's pages could be delivered."""
         steps = self._stepping and time.monotonic() - self._stepped_at < STEP_OVERDUE
         decides = steps and self.store.leading and self.store.error is None
         chats_work = all(sender.chat_error is None for sender in self.senders.values())
         return decides and chats_work and self.receivers.can_page and self._evaluation().airflow.value is not None
 
     def _wait_for_delivery(self, keys: Sequence[str]) -> None:
-        """Sends the messages, or waits for a running service to. Raises unless the chat takes them all."""
+        """Delivers a report's messages or, if another service is the leader, waits until it has.
+
+        Raises an error if the chat refuses a message, or if they cannot all be delivered in time.
+        """
         deadline = time.monotonic() + WAIT_FOR_DELIVERY
         while keys:
             if self._writer.leadership.claim(reads_airflow=False):
@@ -291,6 +297,7 @@ class AlertingService:
         return Clearing(actions, self.store, self.routes, renderer, public_url, self._evaluation, self._wake.set)
 
     def _routes_of(self, channel: Route) -> ChannelRoutes:
+        """Returns the routes whose messages go to the chat channel that the route `channel` represents."""
         own = frozenset(route.name for route in self.routes if self.routes.channel_of(route) is channel)
         if channel is self.routes.top:
             others = frozenset(route.name for route in self.routes) - own
@@ -325,12 +332,12 @@ class AlertingService:
             try:
                 busy = self.step()
             except StateError:
-                # The store logs its own faults.
+                # The store has logged the error.
                 pass
             except Exception:
                 log.exception("cannot announce incidents")
             if self.overview.applied_evaluation is not applied_evaluation and not self._stopped.is_set():
                 self._on_new_evaluation()
-            # A burst of callbacks makes one step.
+            # Pause briefly, so that a burst of callbacks causes only one step.
             self._stopped.wait(BUSY_STEP / 4)
             self._wake.wait(BUSY_STEP if busy else IDLE_STEP)

@@ -1,4 +1,4 @@
-"""One step of the service: incidents, dispatch and the outbox, in one transaction."""
+"""Runs one step of the alerting service: updates the incidents and queues their messages, in one transaction."""
 
 import logging
 from collections import Counter, deque
@@ -49,26 +49,34 @@ log = logging.getLogger(__name__)
 QUEUED_INPUTS = 1000
 KEPT_EVALUATIONS = 30
 RENDERING_TRIES = 3
-"""If a thread's messages cannot be rendered, this try sends them with only names and mentions."""
+"""How often to try rendering a thread's messages. The last try sends only the names and mentions."""
 TIMERS_EVERY = 14
-"""Seconds. Escalations, snoozes and hours are looked at this often, and with each new evaluation."""
+"""Seconds between checks of escalations, snoozes and paging hours. A new evaluation also brings a check."""
 READS_TO_TRUST = 2
-"""After so many reads as the leader, an answer that seems older than the last leader's means a clock was set back."""
+"""How many reads of a source a new leader distrusts if they seem older than the previous leader's last read.
+
+After that, it assumes that a clock was set back.
+"""
 
 Input = Callable[[State], None]
 
 
 class Progress(NamedTuple):
+    """What a step leaves for the service to do next."""
+
     waiting: bool = False
-    """Nothing was posted yet, as a traceback may be a moment away."""
+    """True if the step held its messages back, because a traceback may arrive in a moment."""
     tracebacks_wanted: tuple[Attempt, ...] = ()
     outbox_has_work: bool = False
     needs_a_read: bool = False
-    """This service has just taken over, and its last read of Airflow is older than the last leader's."""
+    """True if this service has just become the leader, and its data from Airflow is older than the last leader's."""
 
 
 class Writer:
-    """Only the leader decides. Other threads queue their input here, and read the `overview` that each step leaves."""
+    """Applies each evaluation to the stored incidents and queues the messages, if this service is the leader.
+
+    Other threads hand it their changes with `submit`, and read the result of the last step from `overview`.
+    """
 
     def __init__(
         self, store: StateStore, settings: AlertingSettings, routes: Routes, secrets: Collection[str], now: float
@@ -87,10 +95,13 @@ class Writer:
         self._reads_as_leader: dict[str, set[float]] = {}
         self._pruned_at = 0.0
         self._last_decision: tuple[object, float] | None = None
-        """What the last decision was made from, and when, if it left nothing waiting."""
+        """The inputs and the time of the last decision. None if that decision left work unfinished."""
 
     def submit(self, queued: Input) -> bool:
-        """Returns at once; False if too much waits. The input runs in a transaction of its own, on a standby too."""
+        """Queues a function that changes the state database, without waiting. Returns False if the queue is full.
+
+        The next step runs the function in a transaction of its own, even on a standby.
+        """
         if len(self._inputs) >= QUEUED_INPUTS:
             return False
         self._inputs.append(queued)
@@ -115,7 +126,7 @@ class Writer:
                     last_decision = self._last_decision if leads else None
                 progress = progress._replace(outbox_has_work=bool(undelivered) or state.has_posted)
         except StateError:
-            # A failure can be fixed, and gone from the evaluation, by the time that the state is back.
+            # Keep the evaluation for later: its failures may be fixed and gone before the state works again.
             if not _failures(evaluation) <= set().union(*map(_failures, self._missed)):
                 self._missed.append(evaluation)
             # Another service may lead before the state is back.
@@ -143,7 +154,7 @@ class Writer:
             self._inputs.popleft()
 
     def _can_skip_decision(self, inputs: object, now: float) -> bool:
-        """Whether only the clock has moved since the last decision, and too little to look at the timers again."""
+        """Returns True if the inputs are those of the last decision, and it is too soon to check the timers again."""
         return (
             self._last_decision is not None
             and self._last_decision[0] == inputs
@@ -151,7 +162,7 @@ class Writer:
         )
 
     def _read(self, state: State) -> Overview:
-        """The records in memory are still good unless somebody else has changed the state."""
+        """Returns the overview, with its records loaded again only if something else has changed the state database."""
         version = state.version
         if version is not None and version == self.overview.records.version:
             return self.overview
@@ -160,19 +171,23 @@ class Writer:
     def _decide(
         self, state: State, overview: Overview, evaluation: Evaluation, in_grace: Collection[str], listening: Listening
     ) -> tuple[Overview, Progress, list[str] | None]:
-        """Also returns the ids of the threads that are now up to date, or None if dispatch did not run."""
+        """Updates and saves the incidents, and queues their messages, alerts and any due reports.
+
+        Returns the new overview, the step's progress, and the ids of the chat threads that are now up to date. The ids
+        are None if dispatch did not run.
+        """
         before = overview.records
         records = before.at(state.now)
         ledger, outdated = records.ledger, self._outdated_sources(evaluation, before.ledger.read_at)
         surroundings = Surroundings(self._secrets, in_grace, outdated, self._remembered_labels(state, evaluation))
         for missed in self._missed:
-            # Another service may have had the state meanwhile, and posted newer news.
+            # Ignore the sources from which another leader has applied newer data in the meantime.
             advance(ledger, missed, surroundings._replace(outdated_sources=_read_before(missed, ledger.read_at)))
         advance(ledger, evaluation, surroundings)
         errors = self._note_errors(state, before, records, evaluation)
         posted_to, waiting = None, False
         if not self._settings.notifies:
-            # The pages that nobody takes are still timed, for the alert rules.
+            # With no chat or receiver, still time the unacknowledged pages, for the alert rules.
             apply_rule(ledger, overview.situation(ledger))
             if not notifier_seen_within(state, DAY):
                 mark_as_dispatched(ledger)
@@ -199,7 +214,11 @@ class Writer:
         return overview, Progress(waiting, tuple(wanted), needs_a_read="airflow" in outdated), posted_to
 
     def _wanted_tracebacks(self, records: Records) -> list[Attempt]:
-        """After a start, old failures are looked at again: the logs may have been out of reach until now."""
+        """Returns the task tries whose tracebacks should be looked for.
+
+        Just after a start, that includes old failures with no traceback, since their logs may have been out of reach
+        until now.
+        """
         wanted = wanted_tracebacks(records.ledger, records.threads)
         just_started = abs(records.ledger.now - self._started) < LATE_TRACEBACK
         return list(dict.fromkeys([*wanted, *missing_tracebacks(records.ledger)])) if just_started else wanted
@@ -215,7 +234,10 @@ class Writer:
         return errors
 
     def _outdated_sources(self, evaluation: Evaluation, read_at: Mapping[str, float]) -> set[str]:
-        """After a takeover, our last answer can be from before what the last leader has already posted."""
+        """Returns the sources whose data is older than what the previous leader last saw.
+
+        That can happen just after a takeover, and acting on such data would undo what the previous leader posted.
+        """
         for source, time in read_times(evaluation).items():
             reads = self._reads_as_leader.setdefault(source, set())
             if len(reads) <= READS_TO_TRUST:
@@ -224,11 +246,15 @@ class Writer:
         return {source for source in older if len(self._reads_as_leader[source]) <= READS_TO_TRUST}
 
     def _remembered_labels(self, state: State, evaluation: Evaluation) -> Mapping[str, Labels]:
+        """Returns the metrics' labels from the stored inventory while Airflow cannot be read. Otherwise empty."""
         freshness = evaluation.freshness.value if evaluation.freshness and not evaluation.airflow.value else None
         return Inventory.read(state).of_metrics(freshness) if freshness else {}
 
     def _post(self, update: ThreadUpdate, records: Records, state: State) -> bool:
-        """Puts one thread's messages in the outbox and applies its update. Returns False if that failed."""
+        """Puts one chat thread's messages in the outbox, and applies `update` to `records`.
+
+        Returns False on failure.
+        """
         thread_id = update.thread.id
         self._failed_tries[thread_id] += 1
         with isolated(thread_id):
@@ -251,14 +277,14 @@ class Writer:
 
     def _record_history_and_prune(self, state: State, evaluation: Evaluation) -> None:
         self.review.record(state, evaluation)
-        # By the earlier of two clocks, so that one which jumps ahead deletes no history.
+        # Prune by the earlier of our clock and Airflow's, so that a clock that jumps ahead deletes no history.
         if (airflow := evaluation.airflow.value) and abs(state.now - self._pruned_at) >= DAY:
             prune(state, min(state.now, airflow.now))
             self._pruned_at = state.now
 
 
 def _read_before(evaluation: Evaluation, read_at: Mapping[str, float]) -> set[str]:
-    """The sources of which the incidents have already seen a newer answer."""
+    """Returns the sources whose data in `evaluation` is older than their time in `read_at`."""
     return {source for source, time in read_times(evaluation).items() if time < read_at.get(source, time)}
 
 

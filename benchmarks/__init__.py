@@ -1,1 +1,1 @@
-"""Measurements behind the figures in docs/."""
+"""The benchmarks that measure the figures in docs/."""

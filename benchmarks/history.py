@@ -1,4 +1,4 @@
-"""What the service's copy of the history costs with 400 days of rows: python -m benchmarks.history"""
+"""Measures the CPU time to load and refresh 400 days of incident history: `python -m benchmarks.history`."""
 
 import tempfile
 import time

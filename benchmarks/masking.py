@@ -1,6 +1,7 @@
-"""What the masker catches, what it spoils and how long it takes: `python -m benchmarks.masking [FOLDER]`.
+"""Measures the masking of secrets: `python -m benchmarks.masking [FOLDER]`.
 
-The names and paths in FOLDER's Python files, such as an Airflow's source, count as text that must stay readable.
+It prints how many random tokens are masked, how many harmless names are masked by mistake, and the worst CPU time. The
+harmless names and paths come from the Python files in FOLDER, such as Airflow's source.
 """
 
 import random

@@ -1,8 +1,8 @@
-"""How often `explain-log` finds the lines that people labelled: `python -m benchmarks.reasons FOLDER`.
+"""Measures how often `explain-log` finds why a job failed, on labelled logs: `python -m benchmarks.reasons FOLDER`.
 
 FOLDER holds `*.jsonl.gz`, with one log on each line: its `id`, its `lines`, `why` (ranges of line numbers from 0, both
-ends included) and perhaps the `passing_lines` of the last good run. A third of the projects are held out: do not
-look at their logs when you change the rules, and pass `--tuning-only` until you are done.
+ends included) and perhaps the `passing_lines` of the last good run. A third of the projects are held out: do not look
+at their logs when you change the rules, and pass `--tuning-only` until you are done.
 """
 
 import argparse
@@ -30,7 +30,7 @@ class Log(BaseModel):
 
     @property
     def project(self) -> str:
-        """An id is LANGUAGE/PROJECT/… or PROJECT_NUMBER."""
+        """The log's project, from an id of the form LANGUAGE/PROJECT/… or PROJECT_NUMBER."""
         return self.id.split("/")[1] if "/" in self.id else self.id.rpartition("_")[0]
 
     @property
@@ -43,7 +43,7 @@ class Log(BaseModel):
 
 
 def answers(log: Log) -> dict[str, tuple[str, list[str]]]:
-    """The line and the excerpt, by each method."""
+    """Returns the one-line reason and the excerpt that each method finds in the log, by the method's name."""
     end = [line for line in log.lines if line.strip()][-EXCERPT_LINES:]
     found = {"the log's end": (end[-1], end), "explain-log": _explained(log.lines, [])}
     if log.passing_lines:

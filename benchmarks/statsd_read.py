@@ -1,4 +1,7 @@
-"""What reading a day of statsd timers costs: `python -m benchmarks.statsd_read`. Needs `victoria-metrics` on PATH."""
+"""Measures the time and memory to read a day of statsd timers: `python -m benchmarks.statsd_read`.
+
+It needs `victoria-metrics` on PATH.
+"""
 
 import json
 import math
@@ -28,7 +31,7 @@ def true_seconds(task: int) -> float:
 
 
 def stored_series(start: int) -> Iterator[bytes]:
-    """Every task runs hourly, each at a minute of its own."""
+    """Yields timer series to import into VictoriaMetrics, for tasks that each run once an hour."""
     scrapes = range(start, start + HOURS * 3600, SCRAPE_INTERVAL)
     timestamps = json.dumps([scrape * 1000 for scrape in scrapes])
 
@@ -45,7 +48,7 @@ def stored_series(start: int) -> Iterator[bytes]:
 
 
 def measure(url: str, now: float) -> None:
-    """Runs in a process of its own, so that its memory is the reader's alone."""
+    """Reads the timers, and prints the time and memory used. Run it in its own process, so that nothing else counts."""
     process = psutil.Process()
     print(f"memory before reading: {process.memory_info().rss / 1e6:.0f} MB")
     source = StatsdSource(StatsdSettings(query_url=url), lambda: now)

@@ -1,4 +1,4 @@
-"""How long a scrape and a probe wait while people load pages without a pause: `python -m benchmarks.viewers`."""
+"""Measures how long /metrics and the health probe take while the web UI is busy: `python -m benchmarks.viewers`."""
 
 import tempfile
 import time
@@ -24,7 +24,10 @@ def _seconds(address: str) -> float:
 
 
 def _clients(url: str, viewers: int) -> dict[str, list[float]]:
-    """Runs in a process of its own, so that it takes no turns with the server's threads."""
+    """Times /metrics and the health probe while `viewers` threads load pages, and returns the seconds of each request.
+
+    Run it in its own process, so that it does not compete with the server's threads for the GIL.
+    """
     waits: dict[str, list[float]] = {name: [] for name in (*TIMED, "pages")}
     over = Event()
 
@@ -48,7 +51,7 @@ def _clients(url: str, viewers: int) -> dict[str, list[float]]:
 
 
 def main() -> None:
-    # Here, so that the clients' process does not load the product.
+    # Imported here, so that the clients' process does not load the product.
     from exporter.evaluate import evaluate
     from exporter.metrics.exposition import Exposition
     from tests.support.announcements import Channel, bad, dag, good

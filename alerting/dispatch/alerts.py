@@ -1,7 +1,8 @@
-"""Keeps the alerts at PagerDuty and the other receivers in step with the faults.
+"""Opens, extends, acknowledges and resolves the alerts at PagerDuty and the other receivers.
 
-The rule and the threads decide when a fault is paged. This works out, from how things stand and from nothing that has
-just happened, which alerts must be open for those pages. So a restart or a takeover loses none and leaves none open.
+The paging rule and the chat threads decide when a fault is paged. This module works out which alerts those pages need.
+It looks only at the current state, never at what has just changed, so a restart or a new leader neither loses an alert
+nor leaves one open.
 """
 
 from collections import defaultdict
@@ -22,26 +23,30 @@ from exporter.problems.kind import Severity
 from exporter.settings import MINUTE
 
 LATE_ERROR = 5 * MINUTE
-"""An error that becomes known later is not sent: by then somebody may have resolved the alert, and it would reopen."""
+"""An error found this long after its alert opened is not sent, as that could reopen a manually resolved alert."""
 
 
 class Action(StrEnum):
+    """What one message to a receiver does to its alert."""
+
     TRIGGER = "trigger"
     EXTEND = "extend"
     """More faults have joined the alert."""
     EXPLAIN = "explain"
-    """The error has become known."""
+    """Adds the task's error, which was not known when the alert was triggered."""
     ACKNOWLEDGE = "acknowledge"
     RESOLVE = "resolve"
 
 
 @dataclass(frozen=True, slots=True)
 class AlertedFault:
+    """A fault that an alert is about."""
+
     incident_id: str
     name: str
     subject: str
     message: str
-    """The key of the first message that named it."""
+    """The key of the alert's first message that named this fault."""
 
     @property
     def id(self) -> FaultId:
@@ -50,25 +55,32 @@ class AlertedFault:
 
 @dataclass(frozen=True, slots=True)
 class Alert:
-    """One page at one receiver. It is never triggered again once it is resolved: a new page is a new alert."""
+    """One page at one receiver, such as one PagerDuty alert.
+
+    A resolved alert is never triggered again: a new page gets a new alert.
+    """
 
     id: str
     receiver: str
-    """The receiver's id. The alert stays with it when its faults change their route."""
+    """The receiver's id. It does not change when the alert's faults move to another route."""
     opened: float
     closed: float | None = None
     thread: str = ""
     route: str = ""
     kind: str = ""
-    """This and `subject` are empty unless all its first faults share them. Like `severity`, they never change."""
+    """The kind that the alert's first faults share, or empty if they differ.
+
+    The same goes for `subject`. Neither these nor `severity` change later.
+    """
     subject: str = ""
     severity: Severity = Severity.PAGE
     faults: tuple[AlertedFault, ...] = ()
     messages: int = 0
-    """Numbers the keys of its messages."""
+    """How many messages have been queued for this alert. The count numbers their keys."""
     acknowledged: bool = False
-    """At the receiver, where that cannot be undone."""
+    """True once the alert is acknowledged at the receiver. That cannot be undone there."""
     awaits_an_error: bool = False
+    """True if the alert went out without the task's error, which is still to be sent once it is known."""
 
     @property
     def next_key(self) -> str:
@@ -76,17 +88,21 @@ class Alert:
 
 
 class MemberState(StrEnum):
+    """Whether one of an alert's faults still keeps that alert open."""
+
     OPEN = "open"
     MOVED = "moved"
-    """It goes on, in a newer alert or on a route that does not have this receiver."""
+    """The fault now belongs to a newer alert, or to a route that does not have this receiver."""
     ENDED = "ended"
 
 
 class AlertMember(NamedTuple):
+    """One of an alert's faults, with its current state and incident."""
+
     subject: str
     state: MemberState
     incident: Incident | None
-    """None if it was closed long ago."""
+    """None if the incident was closed so long ago that it is no longer loaded."""
     fault: Fault | None
 
 
@@ -100,7 +116,7 @@ class AlertNotification:
 
 
 class _Unsent(NamedTuple):
-    """A fault whose page a receiver must be sent now."""
+    """A fault that has been paged, and that a receiver must now be alerted to."""
 
     incident: Incident
     fault: Fault
@@ -113,14 +129,21 @@ class _Unsent(NamedTuple):
 def update_alerts(
     ledger: Ledger, alerts: dict[str, Alert], threads: Mapping[str, Thread], situation: Situation, listening: Listening
 ) -> list[AlertNotification]:
-    """Changes `ledger` and `alerts`, and returns what to send. Store all three together."""
+    """Brings the receivers' alerts up to date with the faults, and returns the notifications to send.
+
+    It changes `ledger` and `alerts` in place. Store both, and the notifications, in one transaction.
+    """
     return _AlertUpdater(ledger, alerts, threads, situation, listening).run()
 
 
 def acknowledge_at_receiver(
     ledger: Ledger, alerts: dict[str, Alert], alert_id: str, by: str, remark: str, seen: Collection[str]
 ) -> None:
-    """`seen` are the keys of the messages that the person can have read. Faults that joined later get a new alert."""
+    """Records that somebody acknowledged an alert in PagerDuty, and acknowledges the alert's faults here too.
+
+    `seen` holds the keys of the alert's messages that had arrived by then. A fault that joined in a later message is
+    not acknowledged, and gets a new alert.
+    """
     alert = alerts.get(alert_id)
     if alert is None or alert.closed is not None or alert.acknowledged:
         return
@@ -129,7 +152,7 @@ def acknowledge_at_receiver(
     for member in alert.faults:
         incident, fault = _look_up(ledger, member.id)
         sent = fault.page.alert_at(alert.receiver) if fault and fault.page else None
-        # A fault that has got worse since, or was paged again, is no longer what the person took.
+        # A fault that has got worse since, or was paged again, is no longer what the person acknowledged.
         if not (incident and fault and sent and sent.alert == alert_id) or fault.owed or fault.taken(ledger.now):
             continue
         if member.message in seen:
@@ -146,6 +169,7 @@ def _look_up(ledger: Ledger, fault_id: FaultId) -> tuple[Incident | None, Fault 
 
 
 def _record_sent(ledger: Ledger, fault_id: FaultId, receiver_id: str, sent: SentAlert | None) -> None:
+    """Stores on the fault's page which alert it went out in at this receiver. None removes that record."""
     incident, fault = _look_up(ledger, fault_id)
     if incident and fault and fault.page:
         others = (each for each in fault.page.alerts if each.receiver != receiver_id)
@@ -154,7 +178,7 @@ def _record_sent(ledger: Ledger, fault_id: FaultId, receiver_id: str, sent: Sent
 
 
 def _has_ended(incident: Incident, fault: Fault) -> bool:
-    """A run that was cleared is not yet well, and nor is a subject that comes and goes."""
+    """Returns whether the fault no longer needs an open alert. A cleared run and a flapping problem still need one."""
     if not incident.unresolved or incident.closed is not None:
         return True
     return not (fault.present or fault.interrupted or incident.flapping or incident.status is Status.CLEARED)
@@ -169,6 +193,8 @@ def _shared(values: Collection[str]) -> str:
 
 
 class _AlertUpdater:
+    """Makes one pass over the incidents and open alerts, and collects the notifications for the receivers."""
+
     def __init__(
         self,
         ledger: Ledger,
@@ -215,22 +241,22 @@ class _AlertUpdater:
         if sent := page.alert_at(receiver.id):
             alert = self._alerts.get(sent.alert)
             if alert and alert.closed is None:
-                # An acknowledgement that was taken back cannot be undone at the receiver, so it takes a new alert.
+                # After an `unack`, a new alert is needed: the receiver cannot undo an acknowledgement.
                 if not alert.acknowledged or fault.unanswered_since is None:
                     return False
                 wait = wait or answer.route.escalate_after
             elif incident.kind.is_follow_up or (fault.failure and fault.interrupted):
-                # What is left after a fix shares the fault's page, and an unpaused DAG pages when it next fails.
+                # No second alert for runs to clear, nor for an unpaused DAG until it fails again.
                 return False
         elif not wait and page.at == self._now and not fault.present:
-            # A fault that came and went between two looks still gets its page.
+            # A fault that came and went between two steps still gets its page.
             return True
         if not (answer.awaits_a_person and fault.present and answer.route.may_mention(self._now)):
             return False
         return not wait or self._has_gone_unanswered_for(wait, fault, page)
 
     def _has_gone_unanswered_for(self, wait: float, fault: Fault, page: Page) -> bool:
-        # A notice is not escalated, unless the receivers are the only way to anybody.
+        # A notice has no `unanswered_since`, so it reaches a delayed receiver only if the chat mentioned nobody.
         since = fault.unanswered_since or (page.at if page.by_receivers else None)
         return since is not None and self._now - since >= wait and self._listening.caught_up
 
@@ -250,7 +276,10 @@ class _AlertUpdater:
             self._add_to_history(receiver, thread_id, unsent)
 
     def _add_to_history(self, receiver: Receiver, thread_id: str, unsent: Sequence[_Unsent]) -> None:
-        """A mention in the chat and an alert at the same moment are one page."""
+        """Logs the alert as a page or an escalation in each incident's history.
+
+        An alert that went out together with a mention in the chat is not logged, since the two are one page.
+        """
         pages = {each.incident.id: (each.incident, page) for each in unsent if (page := each.fault.page)}
         for incident, page in pages.values():
             if page.by_receivers:
@@ -259,7 +288,11 @@ class _AlertUpdater:
                 self._ledger.log(incident, EventType.ESCALATED, receiver.label, thread=thread_id)
 
     def _alert_to_join(self, receiver: Receiver, thread_id: str, unsent: Sequence[_Unsent]) -> Alert | None:
-        """A storm is one alert, for as long as that alert is known to be ringing."""
+        """Returns the open alert that these faults should join, or None if they need a new alert.
+
+        Faults of one chat thread share an alert, so that many failures at once page only once. A page joins only an
+        alert that is known to be unacknowledged.
+        """
         thread = self._threads.get(thread_id)
         if thread is None or any((receiver.id, each.id) in self._newest for each in unsent):
             return None
@@ -268,7 +301,7 @@ class _AlertUpdater:
             return None
         is_page = any(each.incident.severity is Severity.PAGE for each in unsent)
         if is_page and receiver.settings.wakes and receiver.id not in self._listening.receivers:
-            # Somebody may have acknowledged it on the phone without our knowing, and then it would ring nobody.
+            # Somebody may have acknowledged it on the phone unknown to us. Joining it would then wake nobody.
             return None
         alike = [alert for alert in self._open() if (alert.receiver, alert.thread) == (receiver.id, thread_id)]
         unacknowledged = (
@@ -306,8 +339,8 @@ class _AlertUpdater:
             self._send(Action.EXPLAIN, replace(alert, awaits_an_error=False))
 
     def _all_answered(self, members: Sequence[AlertMember]) -> bool:
-        """Acknowledged, snoozed or silenced."""
-        # The situation holds the incidents as they were before this step's alerts were noted on them.
+        """Returns True if any of the faults is acknowledged, snoozed or silenced, and none still needs a person."""
+        # Use the members' incidents: the situation's copies lack the alerts that this step has recorded.
         answers = [
             self._situation.of_fault(each.incident, each.fault) for each in members if each.incident and each.fault
         ]

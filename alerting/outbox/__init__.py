@@ -1,1 +1,1 @@
-"""Delivers the stored messages to the chat, in order and within the chat service's rate limit."""
+"""Delivers the stored messages to the chat and the receivers, in order and within their rate limits."""

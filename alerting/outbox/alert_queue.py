@@ -1,4 +1,7 @@
-"""The outbox of the receivers: which message goes next, and what became of it. Nothing here makes a request."""
+"""The stored messages for PagerDuty and the other receivers: picks the next one, and records each outcome.
+
+The requests themselves are made in `alert_sender.py`.
+"""
 
 import logging
 from collections.abc import Collection
@@ -17,7 +20,7 @@ from exporter.settings import DAY, MINUTE
 log = logging.getLogger(__name__)
 
 IN_FLIGHT = MINUTE
-"""For how long a request that timed out, or whose sender died, may still arrive."""
+"""For how long a request may still arrive after it timed out, or after its sender died."""
 _WAITING = AlertMessage.delivered_at.is_(None) & AlertMessage.refused_at.is_(None)
 
 
@@ -31,13 +34,13 @@ class AlertBacklog(NamedTuple):
     waiting: int
     oldest_since: float | None
     refusing: bool
-    """It has refused a message in the last day, and taken none since."""
+    """True if the receiver refused a message in the last day, and has accepted none since."""
 
 
 def enqueue(state: State, notification: AlertNotification, text: AlertText, routes: Routes) -> None:
     alert = notification.alert
     if first := _first_text(state, alert.id) if alert.messages else None:
-        # A change of `name` must not leave the alert open under its old key.
+        # Keep the first message's key and labels, or a new `name` in the config would leave the old alert open.
         text = text.model_copy(update={"key": first.key, "labels": first.labels})
     if alert.receiver not in routes.receivers:
         log.warning("the receiver of the alert %s has left the config, so resolve that alert by hand", text.key)
@@ -60,13 +63,17 @@ def _text_in(content: object) -> AlertText | None:
 
 
 class AlertQueue:
-    """Of one receiver. An alert's messages go in order, and no alert waits for another."""
+    """The outbox of one receiver. Each alert's messages are sent in order, and no alert waits for another."""
 
     def __init__(self, state: State, receiver_id: str) -> None:
         self._state, self._session, self._ours = state, state.session, AlertMessage.receiver == receiver_id
 
     def take(self, except_alerts: Collection[str]) -> AlertDelivery | None:
-        """Notes the try, so that whoever finds it without an outcome knows that it may have arrived."""
+        """Returns the next message to send, skipping the alerts in `except_alerts`, or None if none is ready.
+
+        It records the start of the try. If no outcome is stored later, the next sender knows that the message may have
+        arrived.
+        """
         now = self._state.now
         heads = select(func.min(AlertMessage.id)).where(self._ours, _WAITING).group_by(AlertMessage.alert)
         # A trigger that is still on its way would reopen the alert after its resolve.
@@ -90,13 +97,16 @@ class AlertQueue:
         self._session.execute(update(AlertMessage).filter_by(key=key).values(delivered_at=self._state.now))
 
     def refused(self, key: str) -> None:
-        """It gets one more try without its details and links, which may be too long for the receiver."""
+        """Records that the receiver refused a message.
+
+        The message gets one more try without its details and links, which may have been too long.
+        """
         if row := self._session.scalar(select(AlertMessage).filter_by(key=key)):
             short = {name: value for name, value in row.content.items() if name not in ("details", "links")}
             if short == row.content:
                 row.refused_at = self._state.now
             else:
-                # This try will not arrive late, though an earlier one still may.
+                # The refused try cannot arrive late, so only the try before it remains in doubt.
                 row.content, row.tried_at = short, row.doubt_since
 
     def backlog(self) -> AlertBacklog:
@@ -112,7 +122,10 @@ class AlertQueue:
         return text.key if text else None
 
     def delivered_before(self, alert_id: str, time: float) -> set[str]:
-        """The keys of those messages, and always of the first, without which there would be no alert to answer."""
+        """Returns the keys of the alert's messages that had been delivered by `time`.
+
+        The first message is always included, since without it there would be no alert to acknowledge.
+        """
         rows = select(AlertMessage.key, AlertMessage.delivered_at).filter_by(alert=alert_id).order_by(AlertMessage.id)
         messages = enumerate(self._session.execute(rows))
         return {key for position, (key, at) in messages if position == 0 or (at is not None and at <= time)}

@@ -1,4 +1,4 @@
-"""Delivers the alerts. Each receiver has a thread of its own, so that one which is down holds up no other."""
+"""Delivers alerts to the receivers. Each receiver has its own thread, so one that is down delays no other."""
 
 import logging
 import threading
@@ -30,14 +30,14 @@ class AlertSender:
         self._throttle, self._backoff = Throttle(client.pace), Backoff()
         self._error: str | None = None
         self._failing_alerts: set[str] = set()
-        """These let the others have a turn, in case the fault is in their message."""
+        """The alerts whose last delivery failed. Others go first, in case the message itself is the cause."""
         self._unsaved_outcome: Callable[[AlertQueue], None] | None = None
         self._wake, self._stopped = threading.Event(), threading.Event()
         self._thread = threading.Thread(target=self._loop, name="alert sender", daemon=True)
 
     @property
     def works(self) -> bool:
-        """An error no longer counts once another replica has delivered the message."""
+        """False if the receiver is refusing messages, or if a delivery failed and messages are still waiting."""
         backlog = self.backlog
         return backlog is None or not (backlog.refusing or (backlog.waiting and self._error))
 
@@ -56,7 +56,7 @@ class AlertSender:
             self._thread.join(timeout)
 
     def deliver_due(self) -> None:
-        """Delivers, at the receiver's pace, until nothing waits or something fails. Only the leader's does."""
+        """Delivers messages, within the rate limit, until none waits or one fails. Only the leader delivers."""
         with suppress(StateError):
             self._save_outcome()
             while self._may_send() and (delivery := self._take()):
@@ -97,7 +97,10 @@ class AlertSender:
             return queue.take(())
 
     def _save_outcome(self) -> None:
-        """An outcome that cannot be written is kept for the next pass, so that a full disk repeats no message."""
+        """Stores the last delivery's outcome.
+
+        If that fails, the outcome is kept in memory for the next try, so that a full disk repeats no message.
+        """
         with self._queue() as queue:
             if self._unsaved_outcome:
                 self._unsaved_outcome(queue)
@@ -135,7 +138,7 @@ class AlertSender:
 
 
 class AlertSenders:
-    """A sender for each receiver, and a reader for each whose acknowledgements can be read."""
+    """Runs a sender for each receiver, and polls for acknowledgements at each that has a PagerDuty `api_token`."""
 
     def __init__(self, store: StateStore, routes: Routes, submit: Callable[[Callable[[State], None]], None]) -> None:
         self._store, self._routes = store, routes
@@ -158,12 +161,12 @@ class AlertSenders:
             reader.stop()
 
     def join(self) -> None:
-        """Lets the requests that are under way finish, so that they are not repeated after a restart."""
+        """Waits for the requests that are under way, so that they are not repeated after a restart."""
         for sender in self.senders.values():
             sender.join(STOP_TIMEOUT / len(self.senders))
 
     def follow(self, alerts: Mapping[str, Alert], *, has_work: bool) -> None:
-        """Called after each step, with the open alerts."""
+        """Wakes the senders if `has_work`, and gives each acknowledgement reader the open alerts to poll for."""
         for sender in self.senders.values() if has_work else ():
             sender.wake()
         for receiver_id, reader in self.readers.items():
@@ -178,7 +181,10 @@ class AlertSenders:
 
     @property
     def can_page(self) -> bool:
-        """A one-way receiver that is down matters only on a route that has nothing better."""
+        """True if all receivers that pages depend on are working.
+
+        An Apprise receiver counts only on a route that has no chat, PagerDuty or webhook.
+        """
         return all(
             self.senders[receiver.id].works
             for route in self._routes

@@ -1,4 +1,4 @@
-"""When the chat may be asked again, and when a message that keeps failing is given up."""
+"""Rate limits and retry pauses for the senders, and the rule for giving up on a message that keeps failing."""
 
 import threading
 import time
@@ -11,12 +11,12 @@ from exporter.settings import HOUR, MINUTE
 LONGEST_BACKOFF = 30.0
 # An absurd Retry-After must not silence the alarms for days.
 LONGEST_RETRY_AFTER = HOUR
-# The third refusal gives a message up. It comes so late that a chat which merely fails often loses no message.
+# The strikes that count as refusals. The third refusal drops the message, so it comes too late for a flaky chat.
 REFUSAL_AT_STRIKES = (3, 12, 15)
 
 
 class Throttle:
-    """A token bucket, kept as the time at which it will be full again. Senders that share one take turns."""
+    """Limits the rate of requests, as a token bucket. Senders that share a throttle take turns."""
 
     def __init__(self, pace: Pace) -> None:
         self._interval = MINUTE / pace.per_minute
@@ -39,7 +39,7 @@ class Throttle:
 
 
 class Backoff:
-    """The pause after a failure: the chat's Retry-After, or else one second that doubles with each failure."""
+    """Times the pause after a failed request: the server's Retry-After, or else a second that doubles each time."""
 
     def __init__(self) -> None:
         self._next_pause = 1.0
@@ -58,14 +58,14 @@ class Backoff:
 
 
 class Strikes:
-    """Tells a message that the chat always fails on from a chat that fails on every message.
+    """Detects a message that the chat always fails on, as opposed to a chat that is down for all messages.
 
-    A message earns a strike when it fails, another gets through, and it fails again.
+    A message gets a strike when it fails, a message of another thread is delivered, and then it fails again.
     """
 
     def __init__(self) -> None:
         self.failing_threads: set[str] = set()
-        """These let the other threads have a turn."""
+        """The chat threads whose last delivery failed. They are skipped, so that other threads get a turn."""
         self._overtaken: set[str] = set()
         self._strikes: Counter[str] = Counter()
 

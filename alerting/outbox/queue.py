@@ -1,4 +1,7 @@
-"""Chooses the next message to deliver, and records the outcome of each delivery. Nothing here talks to the chat."""
+"""The stored messages for the chat: picks the next one to deliver, and records each outcome.
+
+The requests themselves are made in `sender.py`.
+"""
 
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -39,9 +42,9 @@ class Backlog(NamedTuple):
 
 
 class ChannelRoutes(NamedTuple):
-    """The routes whose messages one channel gets: `routes` or, with `all_but`, all other routes.
+    """The routes whose messages go to one chat channel: `routes` or, with `all_but`, every route except those.
 
-    The top-level channel uses `all_but`, so it also gets the messages of routes that have left the config.
+    The top-level channel uses `all_but`, so it also gets the messages of routes that were removed from the config.
     """
 
     routes: frozenset[str] = frozenset()
@@ -82,7 +85,11 @@ class Queue:
         self._destination = destination
 
     def take(self, except_threads: Collection[str]) -> Delivery | None:
-        """Returns the next delivery: posts before edits, then threads with an unsent mention, then the oldest."""
+        """Returns the next message to deliver, skipping `except_threads`, or None if none waits.
+
+        New posts go before edits. Threads with an unsent mention go before other threads. Otherwise the oldest message
+        goes first.
+        """
         key = self._session.scalar(_next_message(self._routes), {"except_threads": list(except_threads)})
         row = self._state.message(key) if key else None
         return self._prepare(row) if row else None
@@ -123,9 +130,10 @@ class Queue:
         return Backlog(*figures.one())
 
     def prune(self) -> None:
-        """Deletes old messages.
+        """Deletes old messages from the outbox.
 
-        Replies hold tracebacks, so their text goes early; their keys stay, to prevent a repeat.
+        Replies can hold tracebacks, so their text is erased after a week. Their keys stay, so that they are not posted
+        again.
         """
         now = self._state.now
         done = OutboxMessage.waiting_since.is_(None)
@@ -156,6 +164,7 @@ class Queue:
         return Delivery(row.key, row.thread, row.revision, message, nonce, row.remote_id, root_id)
 
     def _follow_destination(self, row: OutboxMessage) -> None:
+        """Queues the message to be posted again if it was delivered to another channel than the present one."""
         if row.remote_id and row.destination != self._destination:
             self._repost(row)
 

@@ -1,4 +1,4 @@
-"""Sends the outbox's messages to one channel, so that a broken channel holds up no other."""
+"""Sends the outbox's messages to the chat. Each channel has its own sender, so a broken one delays no other."""
 
 import logging
 import threading
@@ -63,7 +63,7 @@ class Sender:
         self._wake.set()
 
     def deliver_if_woken(self) -> None:
-        """What the thread does, for a caller that has not started it."""
+        """Delivers the waiting messages if `wake` was called. For callers that do not start the sender's thread."""
         if self._wake.is_set():
             self._wake.clear()
             self.deliver_due()
@@ -90,7 +90,7 @@ class Sender:
                 self._save_outcome()
 
     def upkeep(self) -> None:
-        """Prunes the outbox, and finds a full disk or a revoked token before a message needs them."""
+        """Prunes the outbox, and checks the disk and the chat's token, to find a fault before a message needs them."""
         with suppress(StateError):
             with self._queue() as queue:
                 queue.prune()
@@ -147,7 +147,7 @@ class Sender:
     def _save_outcome(self) -> None:
         """Stores the last delivery's outcome.
 
-        If that fails, it is kept in memory, so a full disk repeats no message.
+        If that fails, the outcome is kept in memory for the next try, so that a full disk repeats no message.
         """
         with self._queue() as queue:
             if self._unsaved_outcome:
@@ -201,7 +201,7 @@ class Sender:
 
 
 def delivery_samples(senders: Sequence[Sender], now: float, *, state_readable: bool) -> list[Sample]:
-    """How delivery is going. The worst channel speaks for all."""
+    """Returns the gauges about delivery to the chat. The chat counts as up only if every channel works."""
     samples = [catalog.CHAT_UP.sample(all(sender.chat_error is None for sender in senders))]
     for sender in senders:
         samples.append(catalog.DELIVERY_ATTEMPTS.sample(sender.attempts, sender.client.destination))

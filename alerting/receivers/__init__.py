@@ -1,1 +1,1 @@
-"""Each receiver is given a `Notification` with its incidents, and words it."""
+"""Turns notifications into chat messages and alerts, and holds the clients for PagerDuty, webhooks and Apprise."""

@@ -23,9 +23,9 @@ log = logging.getLogger(__name__)
 
 POLL = 10.0
 IDLE_CHECK = 5 * MINUTE
-"""With no alert to ask about, the token is tried this often, so that a revoked one is found by day."""
+"""How often the API token is tested while no alert is open, so that a revoked token is found before it is needed."""
 ALERTS_IN_A_POLL = 20
-"""More take turns, which keeps us far below PagerDuty's limit on requests."""
+"""The most alerts that one poll asks about, to stay far below PagerDuty's rate limit. Further alerts take turns."""
 CLOCK_SKEW = 30.0
 LONGEST_NAME = 100
 
@@ -35,13 +35,16 @@ class AcknowledgementReader:
         self, store: StateStore, receiver: Receiver, submit: Callable[[Callable[[State], None]], None]
     ) -> None:
         self.unacknowledged: Sequence[str] = ()
-        """The ids of its open alerts that are not acknowledged. Each step sets them."""
+        """The ids of this receiver's open alerts that nobody has acknowledged.
+
+        The service sets them after each step.
+        """
         self.error: str | None = None
         self._store, self._receiver, self._submit = store, receiver, submit
         self._incidents = PagerDutyIncidents(receiver.settings)
         self._backoff, self._checked_at = Backoff(), -math.inf
         self._keys: dict[str, str | None] = {}
-        """What PagerDuty knows each alert by, with the alert that was asked about longest ago first."""
+        """PagerDuty's `dedup_key` for each alert id, in the order in which the alerts will be polled."""
         self._stopped = threading.Event()
 
     def start(self) -> None:
@@ -93,7 +96,7 @@ class AcknowledgementReader:
             try:
                 self.poll()
             except OncallError:
-                # The state cannot be used, which the store logs.
+                # The state database cannot be used. The store has logged why.
                 pass
             except Exception as error:
                 self._set_error(type(error).__name__)

@@ -1,4 +1,4 @@
-"""Words an alert as plain text, once for every kind of receiver."""
+"""Writes an alert's summary, details and links as plain text, in one form that all kinds of receiver use."""
 
 import logging
 from collections.abc import Callable, Iterator, Sequence
@@ -22,10 +22,13 @@ from exporter.words import count, some_of
 log = logging.getLogger(__name__)
 
 SUMMARY_BYTES = 1024
-"""PagerDuty's limit."""
+"""The longest summary that PagerDuty accepts."""
 DETAIL_BYTES = 4000
 NAMES_BYTES = 100_000
-"""Enough to name 2,500 DAGs. Even with every character escaped, a request stays within PagerDuty's 512 KB."""
+"""The room for the list of affected names, enough for 2,500 DAGs.
+
+Even with every character escaped, a request stays within PagerDuty's 512 KB.
+"""
 NAMES_IN_A_SUMMARY = 5
 FAULTS_IN_FULL = 20
 ALL_NAMES = "affected"
@@ -46,25 +49,25 @@ _ENDINGS = {
 
 
 class AlertText(BaseModel):
-    """One message about an alert, as the outbox keeps it."""
+    """One message about an alert, in the form in which the outbox stores it."""
 
     action: Action
     key: str
-    """The same in all of the alert's messages."""
+    """Identifies the alert at the receiver. It is the same in all of the alert's messages."""
     summary: str
     source: str
     opened: float
     closed: float | None = None
     is_page: bool = True
     labels: dict[str, str] = {}
-    """The same in all of the alert's messages."""
+    """Alertmanager-style labels. They are the same in all of the alert's messages."""
     details: dict[str, str] = {}
-    """The most telling first."""
+    """Texts by their heading, with the most useful first."""
     links: dict[str, str] = {}
-    """By their text. Ours comes first."""
+    """URLs by their link text. The link to our web UI comes first."""
     public_url: str = ""
     only_moved: bool = False
-    """It is resolved although none of its faults has ended."""
+    """True if none of the alert's faults has ended: all have moved to another alert or route."""
 
 
 def source_of(name: str) -> str:
@@ -85,7 +88,10 @@ class AlertWording:
         self._settings, self._routes, self._trace_of = settings, routes, trace_of
 
     def of(self, given: AlertNotification) -> AlertText:
-        """Whatever fails, the names go out."""
+        """Returns the text of the notification.
+
+        If writing it fails, the text still names the DAGs or other subjects.
+        """
         alert, name = given.alert, self._settings.name
         names = _subjects(given.members)
         summary, details, links = some_of(names, NAMES_IN_A_SUMMARY), dict[str, str](), dict[str, str]()
@@ -206,7 +212,7 @@ def _subjects(members: Sequence[AlertMember]) -> list[str]:
 
 
 def _line(incident: Incident, fault: Fault) -> str:
-    """What is wrong, and why."""
+    """Returns one line that says what is wrong and, if known, why."""
     if fault.failure is None:
         return f"{incident.title}: {incident.detail}"
     where = f"failed at {fault.attempt.task_id}" if fault.attempt else f"has a failed {fault.name}"
@@ -215,7 +221,7 @@ def _line(incident: Incident, fault: Fault) -> str:
 
 
 def _reason(incident: Incident, fault: Fault) -> str:
-    """The task's error, or else Airflow's own account, as of a worker that was lost."""
+    """Returns the task's error or else Airflow's own explanation, such as a lost heartbeat. Empty if there is none."""
     event = incident.details.get("event") if fault is incident.latest_fault else None
     return fault.error.headline if fault.error else event["text"] if event else ""
 
@@ -232,6 +238,6 @@ def _outcome(member: AlertMember) -> str:
 
 
 def _held_up_by_recovered(members: Sequence[AlertMember]) -> Iterator[str]:
-    """What a cause that has recovered was holding up, while some of that is still open."""
+    """Yields the DAGs that a recovered incident held up, as long as any of them has not recovered too."""
     causes = (each.incident for each in members if each.incident and each.incident.status is Status.RECOVERED)
     yield from dict.fromkeys(dag_id for cause in causes if cause.closed is None for dag_id in cause.impact.dags)

@@ -27,7 +27,10 @@ class ChatReceiver:
                 self._store(notification, text)
 
     def send_bare(self, notifications: Iterable[Notification]) -> None:
-        """Sends only each notification's names and mention. A message that is already posted is left as it is."""
+        """Queues a minimal message for each notification, with only the names and the mention.
+
+        This is the fallback when normal rendering keeps failing. A message that already exists is not edited.
+        """
         for given in [each for each in notifications if not self._state.message(each.key)]:
             items = [{"name": each.subject, "label": each.kind.name, "status": each.status} for each in given.incidents]
             self._store(given, self._render(given, "bare", {"items": items}))

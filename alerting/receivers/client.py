@@ -1,4 +1,4 @@
-"""What the outbox asks of a receiver, the ways in which that can fail, and requests to an address that is a secret."""
+"""The interface of a receiver's client, its errors, and an HTTP helper that keeps the receiver's URL secret."""
 
 from contextlib import suppress
 from typing import Any, Protocol
@@ -18,7 +18,7 @@ _REFUSALS = (400, 413, 422)
 
 
 class ReceiverError(OncallError):
-    """The message is kept, and tried again. The text holds no secret."""
+    """A request to a receiver failed, and will be tried again. The error's text contains no secret."""
 
     def __init__(self, reason: str, retry_after: float = 0) -> None:
         super().__init__(reason)
@@ -26,21 +26,24 @@ class ReceiverError(OncallError):
 
 
 class AlertRefused(ReceiverError):
-    """The receiver will never take this message."""
+    """The receiver rejected the message itself, so sending it again unchanged would not help."""
 
 
 class ReceiverClient(Protocol):
     pace: Pace
 
     def send(self, text: AlertText) -> None:
-        """Sends nothing for an action that means nothing to this kind of receiver."""
+        """Sends one message about an alert. An action that this kind of receiver does not support is skipped."""
 
     def check(self) -> str:
-        """Tests what can be tested without paging, and says what it found."""
+        """Tests the receiver as far as possible without paging anybody, and returns the result as a sentence."""
 
 
 def connect(receiver: Receiver) -> ReceiverClient:
-    """Makes no request. Each kind is imported only if it is used, since Apprise takes 20 MB."""
+    """Returns the client for a receiver, without making a request.
+
+    Each kind's module is imported only when it is used, since Apprise takes 20 MB of memory.
+    """
     match receiver.settings.kind:
         case "pagerduty":
             from alerting.receivers.pagerduty import PagerDuty
@@ -57,7 +60,10 @@ def connect(receiver: Receiver) -> ReceiverClient:
 
 
 class Endpoint:
-    """No error shows any part of its address: some services put the secret in the host's name."""
+    """Makes HTTP requests to a secret URL.
+
+    Errors show no part of the URL, since even the host's name can hold the secret.
+    """
 
     def __init__(self, url: str, access: HttpAccess) -> None:
         parts = urlsplit(url)
@@ -66,7 +72,7 @@ class Endpoint:
         self._http = HttpClient(self._origin, access)
 
     def answer(self, method: str, **options: Any) -> requests.Response:
-        """Whatever its status."""
+        """Makes a request and returns the response, whatever its status. Raises `ReceiverError` if there is none."""
         try:
             # A redirect would turn a POST into a GET, whose success delivers nothing.
             return self._http.request(method, self._path, allow_redirects=False, **options)
@@ -75,7 +81,10 @@ class Endpoint:
             raise ReceiverError(reason.replace(self._host, "its host")) from None
 
     def request(self, method: str, **options: Any) -> requests.Response:
-        """Raises unless it succeeds. The body of an answer is never shown, as it may repeat the request."""
+        """Makes a request and returns the response. Raises `ReceiverError` unless the status is 2xx.
+
+        The error never quotes the response's body, which may repeat secrets from the request.
+        """
         answer, retry_after = self.answer(method, **options), 0.0
         if 200 <= answer.status_code < 300:
             return answer

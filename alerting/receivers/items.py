@@ -1,4 +1,4 @@
-"""Incidents as the templates see them."""
+"""Converts incidents into `item` dictionaries, the variables that the chat templates read."""
 
 from collections.abc import Iterable
 from dataclasses import asdict
@@ -18,7 +18,10 @@ _POSITIONS = {kind: position for position, kind in enumerate(kinds.KINDS.values(
 
 
 class TemplateName(str):
-    """An item's `kind`: the name of its template, with two facts about it."""
+    """The value of `item.kind`: the name of the incident's template, as a string with two extra attributes.
+
+    `urgent` is true for a page. `may_end_badly` is true if the end of the problem need not mean success.
+    """
 
     urgent: bool
     may_end_badly: bool
@@ -76,7 +79,11 @@ def most_urgent_first(incidents: Iterable[Incident]) -> list[Incident]:
 
 
 def latest_of_each_subject(incidents: Iterable[Incident]) -> list[Incident]:
-    """A subject can have several incidents, as when a wait becomes a failure. Keeps those that say how it is now."""
+    """Returns the incidents that describe each subject's current state, most urgent first.
+
+    A DAG can have several incidents, as when a wait becomes a failure. Its firing incidents are kept. If none is
+    firing, an incident that is still followed is preferred, and then the one that changed last.
+    """
 
     def weight(incident: Incident) -> tuple[bool, bool, float, bool]:
         if incident.status is Status.FIRING:
@@ -90,7 +97,10 @@ def latest_of_each_subject(incidents: Iterable[Incident]) -> list[Incident]:
 
 
 def _other_failed_tasks(incident: Incident) -> list[str]:
-    """The details are those of one run. A page is for the tasks that have failed in the DAG's other runs too."""
+    """Returns a sentence about the tasks that failed in the DAG's other runs, or an empty list if there are none.
+
+    The incident's details describe only one run, but its page covers those tasks too.
+    """
     attempts = (fault.attempt for fault in incident.own_faults if fault.present and fault.attempt)
     shown = {task["id"] for task in incident.details.get("causes", ())}
     others = {each.task_id for each in attempts if each.run_id != incident.details.get("run_id")} - shown
@@ -98,7 +108,7 @@ def _other_failed_tasks(incident: Incident) -> list[str]:
 
 
 def _impact(impact: Impact) -> dict[str, object]:
-    """Empty if the incident holds up nothing."""
+    """Returns the impact as template variables, or an empty dictionary if the incident holds up nothing."""
     if impact == Impact():
         return {}
     at_risk = [each._asdict() for each in impact.at_risk]

@@ -1,4 +1,4 @@
-"""Teams, e-mail and the other services that Apprise can write to. Nothing comes back from them."""
+"""Sends alerts through Apprise to Teams, e-mail and other services, from which no acknowledgement comes back."""
 
 import logging
 import re
@@ -26,11 +26,11 @@ class OneWay:
             import apprise
         except ImportError:
             raise ConfigError(f"the receiver {receiver.label} needs: pip install 'airflow-oncall[apprise]'") from None
-        # Its log quotes parts of the URL.
+        # Mute Apprise's log, which quotes parts of the secret URL.
         logger = logging.getLogger("apprise")
         logger.propagate, logger.handlers = False, logger.handlers or [logging.NullHandler()]
         url = receiver.settings.address
-        # By default its messages load images from GitHub.
+        # Turn off the images that Apprise's messages would load from GitHub.
         asset = apprise.AppriseAsset(
             app_id="airflow-oncall", app_desc="airflow-oncall", image_url_mask="", image_url_logo="", async_mode=False
         )
@@ -40,7 +40,7 @@ class OneWay:
                 f"the url of the receiver {receiver.label} is not one that Apprise knows, or lacks a part"
             )
         if service.overflow_mode == apprise.OverflowMode.UPSTREAM:
-            # Or a service would refuse a long message for ever.
+            # Truncate long messages, which the service would otherwise refuse on every try.
             service.overflow_mode = apprise.OverflowMode.TRUNCATE
         self._service_name, self._apprise = str(service.service_name), apprise.Apprise(service, asset=asset)
         self._timeout = receiver.settings.timeout
@@ -65,18 +65,21 @@ class OneWay:
 
 
 def _title(text: AlertText) -> str:
-    """Apprise escapes no title, so a zero-width space breaks each tag and Markdown link in it."""
+    """Returns the summary with its mentions, tags and Markdown links disabled, since Apprise does not escape titles."""
     return disarm(text.summary).replace("<", "<\u200b").replace("](", "]\u200b(")
 
 
 def _inert(text: str) -> str:
-    """Apprise finds mentions even in code: Discord's by their @, and those of Teams by their tag."""
+    """Disables the mentions in `text`. Apprise finds Discord's `@name` and Teams' `<at>` tag even inside code."""
     return re.sub("(?i)<(?=at>)", "<\u200b", disarm(text))
 
 
 def _body(text: AlertText) -> str:
-    """HTML, which Apprise turns into each service's format. A service may cut it, so what is long comes last."""
-    # A link's text is its address, since that is all that a service with plain text keeps.
+    """Returns the message's body as HTML, which Apprise converts for each service.
+
+    Long details come last, because a service may cut the message short.
+    """
+    # Use the URL as each link's text, since a plain-text service keeps only the text.
     links = [Markup('{0}: <a href="{1}">{1}</a>').format(label, url) for label, url in text.links.items()]
     details = {key: _inert(value) for key, value in text.details.items()}
     short = [f"{key.capitalize()}: {value}" for key, value in details.items() if "\n" not in value]

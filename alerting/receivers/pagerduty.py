@@ -18,7 +18,7 @@ _ENQUEUE = "/v2/enqueue"
 
 class PagerDuty:
     pace = Pace(burst=20, per_minute=90)
-    """Its limit is about 120 calls a minute for each key."""
+    """PagerDuty allows about 120 calls a minute for each routing key."""
 
     def __init__(self, settings: ReceiverSettings) -> None:
         self._routing_key = settings.routing_key.get_secret_value() if settings.routing_key else ""
@@ -55,7 +55,7 @@ class PagerDuty:
 
 
 class PagerDutyAnswer(NamedTuple):
-    """Somebody has acknowledged an alert in PagerDuty, or resolved it there."""
+    """Who acknowledged or resolved an alert in PagerDuty, and when."""
 
     by: str
     at: float
@@ -93,7 +93,10 @@ class PagerDutyIncidents:
         self._headers = {"Authorization": f"Token token={token}", "Accept": "application/vnd.pagerduty+json;version=2"}
 
     def answer_to(self, key: str) -> PagerDutyAnswer | None:
-        """Only a person counts: PagerDuty's own timeouts and our own events also change an incident's status."""
+        """Returns who acknowledged or resolved the alert with this `dedup_key` in PagerDuty, or None if nobody has.
+
+        Only a person counts. PagerDuty's own timeouts and our own events also change an incident's status.
+        """
         found = self._list(incident_key=key, date_range="all")
         incident = max(found, key=lambda each: (each.status != "resolved", each.last_status_change_at), default=None)
         if incident is None or incident.status == "triggered":

@@ -60,18 +60,18 @@ class ReceiverSettings(HttpAccess):
 
     @property
     def address(self) -> str:
-        """A secret."""
+        """The URL to send to. It can contain a secret, so never log or show it."""
         return self.url.get_secret_value() if self.url else PAGERDUTY_EVENTS
 
     @property
     def destination(self) -> str:
-        """Equal for two entries that reach the same place. It gives no secret away."""
+        """An id for the place that this receiver sends to. It is made from a hash, so it reveals no key or URL."""
         key = self.routing_key.get_secret_value() if self.routing_key else self.address
         return f"{self.kind}-{hashlib.sha256(key.encode()).hexdigest()[:16]}"
 
     @property
     def wakes(self) -> bool:
-        """Apprise's services are read when somebody happens to look."""
+        """True if this kind of receiver can wake somebody. Apprise's services, such as e-mail, are assumed not to."""
         return self.kind != "apprise"
 
     @model_validator(mode="after")
@@ -94,7 +94,7 @@ class ReceiverSettings(HttpAccess):
 
 
 def _as_list(given: object) -> object:
-    """One receiver may be written without its dash, and an empty row is left out."""
+    """Accepts a single receiver in place of a list, and drops a list's empty entries."""
     if isinstance(given, dict):
         return [given]
     return [row for row in given if row] if isinstance(given, list) else given

@@ -1,4 +1,4 @@
-"""A webhook with Alertmanager's payload, version 4. Each of our alerts is a group of one."""
+"""Posts alerts to a webhook in Alertmanager's format, version 4. Each alert is sent as a group of its own."""
 
 import hashlib
 import json
@@ -20,12 +20,12 @@ class Webhook:
         self._endpoint = Endpoint(settings.address, settings)
 
     def send(self, text: AlertText) -> None:
-        # The payload has no word for an acknowledgement.
+        # Alertmanager's format cannot express an acknowledgement.
         if text.action is not Action.ACKNOWLEDGE:
             self._endpoint.request("POST", json=payload_of(text))
 
     def check(self) -> str:
-        # Tools answer a HEAD in many ways, so only a server's own fault is a sign of anything.
+        # Working webhooks answer HEAD with all sorts of statuses, so only 502, 503 and 504 count as failures.
         if (status := self._endpoint.answer("HEAD").status_code) in (502, 503, 504):
             raise ReceiverError(f"HTTP {status}")
         return "its server answers; only --test-page shows that it takes alerts"

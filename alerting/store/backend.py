@@ -9,7 +9,7 @@ from exporter.errors import OncallError
 
 
 class StateError(OncallError):
-    """The state cannot be used, and the transaction had no effect."""
+    """The state database cannot be used. The transaction that raised this had no effect."""
 
 
 class Unusable(Exception):
@@ -18,7 +18,7 @@ class Unusable(Exception):
 
 class Backend(Protocol):
     name: str
-    """Names the database in messages. It holds no credentials."""
+    """The database's name for messages. It contains no credentials."""
 
     @property
     def leading(self) -> bool:
@@ -36,6 +36,6 @@ class Backend(Protocol):
         """Opens a transaction that excludes all other writers, and commits it at the end."""
 
     def reading(self) -> AbstractContextManager[Connection | None]:
-        """Opens a connection that creates and changes nothing. It gives None if nothing has been stored yet."""
+        """Opens a read-only connection, without creating the database. Yields None if the database does not exist."""
 
     def close(self) -> None: ...

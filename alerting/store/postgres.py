@@ -1,4 +1,4 @@
-"""The state in PostgreSQL, which services on several machines can share."""
+"""Keeps the state in PostgreSQL, so that services on several machines can share it."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -20,7 +20,10 @@ _LIMITS = text("""
 
 
 class PostgresBackend:
-    """The state in PostgreSQL. The leader writes through the session that holds its lock, so both end together."""
+    """The state store's PostgreSQL backend.
+
+    The leader writes through the session that holds its advisory lock, so it cannot commit once it has lost the lock.
+    """
 
     def __init__(self, url: SecretStr) -> None:
         parsed = parse_url(url.get_secret_value())

@@ -16,7 +16,10 @@ from alerting.store.tables import (
 from exporter.settings import DAY
 
 KEPT = 400 * DAY
-"""How long history is kept: over a year, so that a yearly DAG's thread can be closed and years can be compared."""
+"""How long history is kept.
+
+It is over a year, so that a yearly DAG's chat thread can be closed and years can be compared.
+"""
 ALERTS_KEPT = 7 * DAY
 """How long an alert is kept after it is resolved. This is short, because its messages hold tracebacks."""
 

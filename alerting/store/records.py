@@ -1,4 +1,4 @@
-"""Reads the incidents, threads and silences as values, and writes back those that have changed."""
+"""Loads the incidents, chat threads, alerts and silences from the state database, and saves those that changed."""
 
 import logging
 from collections.abc import Iterable, Iterator, Mapping
@@ -28,7 +28,7 @@ log = logging.getLogger(__name__)
 Value = TypeVar("Value", Incident, Thread, Alert)
 
 RECENTLY_CLOSED = HOUR
-"""For how long closed incidents and threads are still read, to notice flapping and storms."""
+"""For how long closed incidents and threads are still loaded, to detect flapping and many failures at once."""
 _IDS_IN_A_QUERY = 500
 _LEDGER = "ledger"
 _DELETE_SEEN = delete(SeenFailureRow).filter_by(dag_id=bindparam("dag"), run_id=bindparam("run"))
@@ -36,7 +36,7 @@ _DELETE_SEEN = delete(SeenFailureRow).filter_by(dag_id=bindparam("dag"), run_id=
 
 @dataclass
 class Records:
-    """All that dispatch decides by. The history of closed incidents is not in it."""
+    """The in-memory copy of the state that dispatch works on. Incidents that closed long ago are not in it."""
 
     ledger: Ledger = field(default_factory=Ledger)
     threads: dict[str, Thread] = field(default_factory=dict)
@@ -46,10 +46,10 @@ class Records:
     version: str | None = None
     """The state's version when this was read or written."""
     alerts: dict[str, Alert] = field(default_factory=dict)
-    """Those that are open at a receiver, oldest first."""
+    """The alerts that are open at a receiver, by id, oldest first."""
 
     def at(self, now: float) -> Self:
-        """A copy to work on."""
+        """Returns a copy that can be changed without affecting this one, with its clock set to `now`."""
         return replace(self, ledger=self.ledger.at(now), threads=dict(self.threads), alerts=dict(self.alerts))
 
 
@@ -79,7 +79,7 @@ def load(state: State) -> Records:
 
 
 def save(state: State, before: Records, after: Records) -> bool:
-    """Returns whether anything differed. If not, nothing is written."""
+    """Writes the differences between `before` and `after` to the database. Returns False if there were none."""
     old, new = before.ledger, after.ledger
     unchanged = (old.incidents, old.seen, old.memory) == (new.incidents, new.seen, new.memory)
     unchanged = unchanged and before.alerts == after.alerts
@@ -108,7 +108,10 @@ def save(state: State, before: Records, after: Records) -> bool:
 
 @contextmanager
 def editing(state: State, past: Iterable[Incident] = ()) -> Iterator[Records]:
-    """For a change from outside the service's step, such as a command. `past` are closed incidents to edit too."""
+    """Loads the records for the block to change, and saves them afterwards. Commands such as `ack` use this.
+
+    `past` adds closed incidents that would not be loaded otherwise.
+    """
     before = load(state)
     before.ledger.incidents |= {incident.id: incident for incident in past}
     yield (after := before.at(state.now))
@@ -116,15 +119,15 @@ def editing(state: State, past: Iterable[Incident] = ()) -> Iterator[Records]:
 
 
 def last_incident_about(state: State, subject: str) -> Incident | None:
-    """However long ago it closed. A follow-up does not count."""
-    # The database lowers both sides, since SQLite knows the cases of ASCII letters only.
+    """Returns the subject's newest incident, open or closed, or None. `to clear` and `catching up` are left out."""
+    # Lower-case both sides in SQL: SQLite's lower() handles only ASCII, so it would disagree with Python's.
     about = select(IncidentRow.id).where(func.lower(IncidentRow.subject) == func.lower(storable(subject.strip())))
     newest = about.where(IncidentRow.follows.is_(None)).order_by(IncidentRow.opened.desc()).limit(1)
     return next(iter(_incidents(state, IncidentRow.id == newest.scalar_subquery()).values()), None)
 
 
 def forget_long_closed(records: Records) -> None:
-    """Drops from memory what `load` would no longer read. Call it on records that have been saved."""
+    """Drops resolved alerts, and the incidents and threads that closed long ago, from `records`. Save them first."""
     ledger = records.ledger
 
     def is_needed(closed: float | None) -> bool:
@@ -169,7 +172,7 @@ def _thread(row: Mapping[Any, Any]) -> Thread:
 def _open_alerts(state: State) -> dict[str, Alert]:
     rows = state.session.execute(select(AlertRow.__table__).where(AlertRow.closed.is_(None))).mappings()
     alerts = (Alert(**_fields(Alert, row)) for row in rows)
-    # By the serial number in the id, which a clock that is set back leaves in order.
+    # Sort by the id's serial number, not by time, since the clock can be set back.
     return {alert.id: alert for alert in sorted(alerts, key=lambda alert: int(alert.id.rpartition("-")[2]))}
 
 
@@ -180,7 +183,11 @@ def _fields(value_type: type, row: Mapping[Any, Any]) -> dict[str, Any]:
 
 
 def _valid_fields(value_type: type, stored: Json) -> dict[str, Any]:
-    """A garbled field takes its default. For an incident's faults, that means that they page again."""
+    """Returns the fields in `stored` that are valid for the dataclass `value_type`.
+
+    A garbled field is logged and left out, so it gets its default. If an incident's faults are lost that way, they page
+    again.
+    """
     found = {}
     for name in stored.keys() & {each.name for each in fields(value_type)}:
         try:

@@ -1,4 +1,4 @@
-"""The state in an SQLite file, which processes on one machine can share."""
+"""Keeps the state in an SQLite file, which processes on one machine can share."""
 
 import sqlite3
 import time
@@ -16,8 +16,9 @@ LOCK_TIMEOUT = 10
 
 
 class SqliteBackend:
-    """Opens the state file anew for each transaction, so a file that was fixed, replaced or removed is
-    noticed at once.
+    """The state store's SQLite backend.
+
+    It opens the file anew for each transaction, so a file that was repaired, replaced or removed is noticed at once.
     """
 
     def __init__(self, state_dir: Path) -> None:
@@ -74,6 +75,7 @@ class SqliteBackend:
         self.resign()
 
     def keep_aside(self) -> Path:
+        """Renames a damaged state file, so that a new one can be started, and returns its new path."""
         aside = self.path.with_name(f"{FILE_NAME}.damaged-{time.time_ns()}")
         self.path.rename(aside)
         return aside

@@ -1,4 +1,4 @@
-"""What can be read and changed in one transaction on the state."""
+"""One transaction on the state database, with access to its key-value records and to the chat's outbox."""
 
 import json
 import logging
@@ -34,7 +34,7 @@ class State:
         self.session = session
         self.now = now
         self.has_posted = False
-        """Whether this transaction has given the outbox anything to send."""
+        """True if this transaction has put anything in the outbox."""
 
     def get(self, kind: str, key: str, default: Any = None) -> Any:
         """Returns a stored record, or `default`.
@@ -50,7 +50,10 @@ class State:
 
     @property
     def version(self) -> str | None:
-        """Changes whenever any process changes an incident, a thread or a silence, so they need not be read again."""
+        """A token that changes whenever any process changes an incident, a thread or a silence.
+
+        While it stays the same, a copy of them in memory is still current.
+        """
         version: str | None = self.get("service", "version")
         return version
 
@@ -75,7 +78,7 @@ class State:
             self.session.execute(delete(Record).filter_by(kind=kind, key=key))
 
     def post(self, key: str, text: str, thread: str | None = None, route: str = "") -> None:
-        """Queues a message, unless `key` is known. `thread` is the key of the message that it replies to."""
+        """Queues a chat message, unless one with this `key` exists. `thread` is the key of the message to reply to."""
         if self.message(key) is None:
             root = self.message(thread) if thread else None
             message = OutboxMessage(key=key, thread=thread or key, route=root.route if root else route)
@@ -103,14 +106,17 @@ class State:
             self.post(key, text, thread, route)
 
     def reroute(self, thread: str, route: str) -> None:
-        """Moves a thread to a route.
+        """Moves a chat thread's messages to another route.
 
-        In a new channel, its first message is posted again with the next reply or edit.
+        If that route has another channel, the thread's first message is posted there with the next reply or edit.
         """
         self.session.execute(update(OutboxMessage).filter_by(thread=thread).values(route=route))
 
     def undelivered(self) -> list[tuple[str, bool]]:
-        """The key of each message that waits or was refused, and whether it is a page that has yet to reach anybody."""
+        """Returns the key of each message that is waiting or was refused, with a flag.
+
+        The flag is True for a mention or a receiver's alert that has not reached anybody yet.
+        """
         self.session.flush()
         rows = self.session.connection().execute(_UNDELIVERED, {"refused_since": self.now - DAY})
         return [(key, bool(unsent)) for key, unsent in rows]

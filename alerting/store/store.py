@@ -32,7 +32,7 @@ _DAMAGE_NOTICE = (
 class StateStore:
     def __init__(self, state_dir: Path, clock: Callable[[], float] = time.time, url: SecretStr | None = None) -> None:
         self.error: str | None = None
-        """The last error. Only a successful `check` clears it, since reads still work on a full disk."""
+        """The last error, or None. Only a successful `check` clears it, since reads still work on a full disk."""
         self._backend: Backend = PostgresBackend(url) if url else SqliteBackend(state_dir)
         self.now = clock
         self._lock = threading.RLock()
@@ -43,7 +43,7 @@ class StateStore:
         return self._backend.leading
 
     def lead(self) -> bool:
-        """Tries to become the leader, and returns False if another process is. Only the leader decides and delivers."""
+        """Tries to become the leader, which alone decides and sends. Returns False if another process is the leader."""
         with self._lock, self._errors_recorded():
             return self._backend.lead()
 

@@ -1,4 +1,4 @@
-"""The tables of the state. A change to any of them needs a migration, and `SCHEMA_VERSION` set to its revision."""
+"""The tables of the state database. A change to one needs a migration, and `SCHEMA_VERSION` set to its revision."""
 
 import json
 from typing import Any
@@ -22,7 +22,7 @@ class _AnyText(TypeDecorator[str]):
 
 
 class _JsonText(TypeDecorator[Json]):
-    """A value that is garbled comes back empty, so that it costs one row its details and no other row anything."""
+    """A column that stores a dictionary as JSON. A garbled value is read as `{}`, so that it fails no query."""
 
     impl = Text
     cache_ok = True
@@ -43,7 +43,7 @@ class Table(DeclarativeBase):
 
 
 class IncidentRow(Table):
-    """An `Incident`. What the history reads has a column, and the other fields are in `tracking`."""
+    """A stored `Incident`. Fields that the history reads have columns, and the rest are JSON in `tracking`."""
 
     __tablename__ = "incidents"
 
@@ -80,7 +80,7 @@ class EventRow(Table):
 
 
 class ErrorRow(Table):
-    """One error of one task, on one occasion."""
+    """One error of one task, in one incident or retried run. These rows show whether an error was seen before."""
 
     __tablename__ = "errors"
 
@@ -92,9 +92,9 @@ class ErrorRow(Table):
     """The id of the incident or, if a retry ended the error, of the run."""
     headline: Mapped[str]
     time: Mapped[float]
-    """Of its last failure on that occasion."""
+    """When the task last failed with this error, in that incident or run."""
     ended_by: Mapped[str]
-    """Empty if unknown."""
+    """What ended the error, as a value of `EndedBy`. Empty if unknown."""
 
 
 class SeenFailureRow(Table):
@@ -108,7 +108,7 @@ class SeenFailureRow(Table):
 
 
 class ThreadRow(Table):
-    """A `Thread`. Its members and the other fields that have no column are in `tracking`."""
+    """A stored chat `Thread`. Its members and the other fields that have no column are JSON in `tracking`."""
 
     __tablename__ = "threads"
 
@@ -126,7 +126,7 @@ class SilenceRow(Table):
 
     id: Mapped[int] = mapped_column(primary_key=True)
     match: Mapped[Json]
-    """The matchers under `match`, and under `downstream` whether it reaches what they hold up."""
+    """The silence's matchers, under `match`. `downstream` says whether it also covers the DAGs that they hold up."""
     starts: Mapped[float]
     ends: Mapped[float] = mapped_column(index=True)
     by: Mapped[str]
@@ -134,7 +134,7 @@ class SilenceRow(Table):
 
 
 class PlanRow(Table):
-    """A `Plan` to clear runs. It stays as the record of who cleared what."""
+    """A stored `Plan` to clear runs. The row is kept afterwards, as the record of who cleared what."""
 
     __tablename__ = "plans"
 
@@ -149,36 +149,46 @@ def new_nonce() -> str:
 
 
 class OutboxMessage(Table):
-    """It stays after delivery, to be edited and replied to."""
+    """A chat message in the outbox.
+
+    The row is kept after delivery, so that the message can be edited and replied to.
+    """
 
     __tablename__ = "messages"
 
     id: Mapped[int] = mapped_column(primary_key=True)
     key: Mapped[str] = mapped_column(unique=True)
     thread: Mapped[str] = mapped_column(index=True)
-    """The root's key, which for a root is its own."""
+    """The key of the thread's first message. For a first message, that is its own key."""
     route: Mapped[str] = mapped_column(default="", server_default="")
-    """The name of the route whose channel it goes to; empty for the top level's."""
+    """The name of the route whose channel gets the message. Empty for the top-level channel."""
     mentions: Mapped[bool]
     revision: Mapped[int] = mapped_column(default=0)
     changed_at: Mapped[float]
     waiting_since: Mapped[float | None] = mapped_column(index=True)
-    """None once the chat shows this revision, or we have given up."""
+    """Since when the message or its edit has waited to be sent. None once it is delivered or given up."""
     given_up_at: Mapped[float | None] = mapped_column(index=True)
     nonce: Mapped[str] = mapped_column(default=new_nonce)
     first_tried_revision: Mapped[int | None]
-    """A service that knows the nonce answers a retry with the message of the first try, whatever its text."""
+    """The revision that was sent on the first try.
+
+    If that try arrived, a chat that recognises the nonce ignores the text of a retry, so a newer revision still needs
+    an edit.
+    """
     destination: Mapped[str | None]
     remote_id: Mapped[str | None]
     refusals: Mapped[int] = mapped_column(default=0)
     reposted: Mapped[bool] = mapped_column(default=False)
     text: Mapped[str]
     first_text: Mapped[str | None]
-    """Posted before `text`, if an edit overtook a mention that was still waiting."""
+    """The original text, if the message had a mention and was edited before it could be posted.
+
+    This text is posted first, so that the mention is not lost, and is then edited to `text`.
+    """
 
 
 class AlertRow(Table):
-    """An `Alert`. The fields that have no column are in `tracking`."""
+    """A stored `Alert` at a receiver such as PagerDuty. The fields that have no column are JSON in `tracking`."""
 
     __tablename__ = "alerts"
 
@@ -190,7 +200,7 @@ class AlertRow(Table):
 
 
 class AlertMessage(Table):
-    """One request to a receiver. It holds no key or address."""
+    """A message for a receiver such as PagerDuty, in the outbox. It contains neither the routing key nor the URL."""
 
     __tablename__ = "alert_messages"
 
@@ -203,35 +213,34 @@ class AlertMessage(Table):
     tried_at: Mapped[float | None]
     """When the latest try began."""
     doubt_since: Mapped[float | None]
-    """When a try began whose outcome is unknown, so that it may still arrive."""
+    """The start of an earlier try whose outcome is unknown. That request may still arrive."""
     delivered_at: Mapped[float | None] = mapped_column(index=True)
     refused_at: Mapped[float | None]
 
 
 class MetricDay(Table):
-    """How punctual one project's metrics were on one day."""
+    """How many of one project's metrics were on time, late or unknown on one day."""
 
     __tablename__ = "metric_days"
 
     day: Mapped[str] = mapped_column(primary_key=True)
-    """As in 2026-12-28, in the config's time zone."""
+    """The date in the config's time zone, such as 2026-12-28."""
     project: Mapped[str] = mapped_column(primary_key=True)
     outcomes: Mapped[Json]
-    """By metric. The counts repeat it, so that a year of them is quick to read."""
+    """Each metric's outcome. The columns below hold their totals, so that a year of rows is quick to read."""
     on_time: Mapped[int]
     late: Mapped[int]
     unknown: Mapped[int]
 
 
 class Record(Table):
-    """A small value that is looked up by key."""
+    """A small JSON value, stored under a kind and a key. `State.get` and `State.put` read and write these rows."""
 
     __tablename__ = "records"
 
     kind: Mapped[str] = mapped_column(primary_key=True)
     key: Mapped[str] = mapped_column(primary_key=True)
     value: Mapped[str]
-    """JSON."""
 
 
 class TracebackRow(Table):

@@ -31,15 +31,18 @@ _MENTION = Markup('<mention who="{}">{}</mention>')
 
 
 class Draft(NamedTuple):
-    """A report, or the reply to a command, before it is rendered. A second draft with the same key edits the first."""
+    """A report, or the reply to a command, before it is rendered.
+
+    Sending a draft with the key of an earlier one edits the earlier message.
+    """
 
     key: str
     template: str
     context: Mapping[str, Any]
     thread: str | None = None
-    """The key of the message that it replies to."""
+    """The key of the message that this one replies to. None starts a new thread."""
     route: str = ""
-    """The route of a thread's first message. A reply goes wherever that first message went."""
+    """The route whose channel gets the message. It is ignored for a reply, which follows its thread."""
 
 
 def bar(done: int, total: int) -> str:
@@ -62,7 +65,7 @@ def names(items: Sequence[Mapping[str, Any]], length: int) -> str:
 
 
 def worded(wording: str, name: str) -> Markup:
-    """Puts `name` into a kind's title or recovery text. A text with no `{subject}` is made bold instead."""
+    """Puts `name` in place of `{subject}` in a kind's title or recovery text. A text without it is made bold."""
     if "{subject}" not in wording:
         return Markup("<b>{}</b>").format(wording)
     return escape(wording).format(subject=name)
@@ -97,10 +100,10 @@ class Renderer:
             self._overridden = self._environment(ChoiceLoader([DictLoader(overrides), ours]))
 
     def render(self, template: str, context: Mapping[str, Any]) -> str:
-        """Renders the template of that name, or the general one if there is no such template.
+        """Renders the named template, or problem.j2 if there is no template of that name.
 
-        If the user's template fails, ours is used. If ours fails too, a bare message still gives the names and the
-        mention.
+        If the user's template fails, the default one is used. If that fails too, a minimal message still gives the
+        names and the mention.
         """
         name = template + SUFFIX if template + SUFFIX in self._known else GENERAL
         if self._overridden:

@@ -1,1 +1,1 @@
-"""How well slow runs are told from ordinary ones, on simulated or real runs. Run: python -m benchmarks.baselines"""
+"""Measures how well slow runs are detected, on simulated or real runs: `python -m benchmarks.baselines`."""

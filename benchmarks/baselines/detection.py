@@ -1,4 +1,4 @@
-"""Scores our baseline, and two simple rules, on the simulated histories."""
+"""Scores our "running long" limit, and two simple rules, on simulated histories in which the slow runs are known."""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
@@ -29,13 +29,13 @@ SIMPLE_RULES: dict[str, Callable[[Sequence[float]], float]] = {
     "1.5 × mean of 10": _mean_rule,
     "median of 20 + 6 MAD": _median_rule,
 }
-"""Each makes a limit of the newest 20 successes, newest first."""
+"""The rules to compare with. Each computes a limit from the durations of the last 20 successes, newest first."""
 RULES = (OURS, *SIMPLE_RULES)
 
 
 @dataclass
 class Score:
-    """Of one rule on one DAG."""
+    """Counts how many of one DAG's slow runs a rule caught, and how many ordinary runs it flagged by mistake."""
 
     slow: int = 0
     caught: int = 0
@@ -60,7 +60,7 @@ class Rates(NamedTuple):
 
 
 def score_kind(kind: Kind, seed: int, dags: int) -> dict[str, list[Score]]:
-    """By rule, one score a DAG."""
+    """Simulates `dags` DAGs of one kind, and returns each rule's scores, one for each DAG."""
     scores = [_score(simulate(kind, Random(f"{seed} {kind.name} {number}"))) for number in range(dags)]
     return {rule: [each[rule] for each in scores] for rule in RULES}
 
@@ -84,7 +84,7 @@ def over_runs(scores: Sequence[Score]) -> Rates:
 
 
 def over_dags(scores: Sequence[Score]) -> Rates:
-    """Each DAG counts once, however often it runs."""
+    """Averages the rates over DAGs, so that each DAG counts once, however often it runs."""
     return Rates(
         fmean(each.caught / each.slow for each in scores if each.slow),
         fmean(each.flagged / each.ordinary for each in scores if each.ordinary),

@@ -1,4 +1,4 @@
-"""How far off the expected finish is at a run's halfway point, on simulated DAGs with tasks and edges."""
+"""Measures the error of a run's expected finish time at its halfway point, on simulated DAGs."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
@@ -22,7 +22,7 @@ METHODS = ("ours", "ours, no edges", "start + usual")
 
 class _Pipeline(NamedTuple):
     upstream: Mapping[str, list[str]]
-    """In dependency order."""
+    """Each task's upstream tasks, with the tasks in dependency order."""
     levels: Mapping[str, float]
 
     def execute(self, number: int, extra: Mapping[str, float], random: Random) -> tuple[Run, tuple[Task, ...]]:
@@ -59,7 +59,7 @@ class _Trial(NamedTuple):
 
 
 def forecast_errors(seed: int, dags: int) -> dict[tuple[str, str], list[float]]:
-    """By case and method: each error as a share of the run's true duration."""
+    """Returns the forecasts' errors by case and method, each as a share of the run's true duration."""
     errors = defaultdict(list)
     for trial in _trials(seed, dags):
         start, seconds = trial.run.due, trial.run.duration or 0
@@ -71,7 +71,7 @@ def forecast_errors(seed: int, dags: int) -> dict[tuple[str, str], list[float]]:
 
 
 def ranges_held(seed: int, dags: int) -> dict[str, list[bool]]:
-    """By case: for each run that reached its limit, whether it ended within the range given then."""
+    """Returns, by case, whether each run that passed its limit finished within the range forecast at that moment."""
     held = defaultdict(list)
     for trial in _trials(seed, dags):
         limit, seconds = trial.after(0).limit, trial.run.duration or 0

@@ -17,7 +17,7 @@ class HistoryError(ValueError):
 
 
 def read_histories(path: Path) -> dict[str, list[Run]]:
-    """By job. An `origin` column, if there is one, tells apart jobs of the same name."""
+    """Reads the CSV file, and returns each job's runs. An optional `origin` column separates jobs of the same name."""
     jobs: dict[str, list[Run]] = defaultdict(list)
     opener = open_gzip if path.suffix.lower() == ".gz" else open
     try:

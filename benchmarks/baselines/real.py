@@ -1,4 +1,4 @@
-"""Scores the limits and the range of finishes on real histories, in which nothing says which runs were too slow."""
+"""Scores the "running long" limits and the forecast finish times on real histories, which have no labels."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from statistics import fmean, median
@@ -15,20 +15,21 @@ MOMENTS = ("just past usual", "25% past usual", "at the limit")
 
 
 class Outlook(NamedTuple):
-    """The range for a run that was still going at one of `MOMENTS`."""
+    """How good the forecast range of finish times was, for a run that was still going at one of `MOMENTS`."""
 
     held: bool
+    """True if the run finished within the range."""
     width: float
-    """As a share of the time that had passed."""
+    """The range's width, as a share of the time for which the run had been going."""
 
 
 class Judged(NamedTuple):
-    """One success that had a baseline."""
+    """One successful run, with the limit and the forecasts that the job's earlier runs gave it."""
 
     seconds: float
     limit: float
     slower: bool
-    """Whether the job was "getting slower" when it started."""
+    """True if the job counted as "getting slower" when this run started."""
     outlooks: Mapping[str, Outlook]
 
 
@@ -54,10 +55,10 @@ def judge_history(runs: Sequence[Run], thresholds: Thresholds) -> list[Judged]:
 
 
 def over_limit(judged: Iterable[Judged], factor: float = 1) -> float:
-    """The share of runs that are flagged, had each in turn taken `factor` times as long."""
+    """Returns the share of runs that would have passed their limit if they had taken `factor` times as long."""
     return fmean(factor * each.seconds > each.limit for each in judged)
 
 
 def slower_notices(judged: Sequence[Judged]) -> int:
-    """How often "getting slower" began."""
+    """Returns how many times the job began to count as "getting slower"."""
     return sum(each.slower and not (at and judged[at - 1].slower) for at, each in enumerate(judged))

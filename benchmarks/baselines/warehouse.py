@@ -16,7 +16,7 @@ SLOW_SHARE = 0.05
 FAILED_SHARE = 0.02
 
 Shape = Callable[[float], float]
-"""The true level on a day, as a multiple of the first."""
+"""Maps a day's number to the DAG's true usual duration on that day, as a multiple of its base duration."""
 
 
 def _flat(_: Random) -> Shape:

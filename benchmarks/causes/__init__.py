@@ -1,1 +1,1 @@
-"""A simulated warehouse of DAGs that depend on each other, in which the truth is known."""
+"""Simulates DAGs that depend on each other, with known faults, to score root causes and early warnings."""

@@ -13,7 +13,7 @@ class TaskSpec:
     after: list[str]
     seconds: float = 0
     senses: tuple[str, str] | None = None
-    """A DAG, and its task or nothing for the run."""
+    """For a sensor: the DAG and the task that it waits for. An empty task id means the whole run."""
     days_back: int = 0
     waiting_state: str = "running"
     triggers: str = ""
@@ -28,10 +28,10 @@ class TaskSpec:
 class DagSpec:
     tasks: dict[str, TaskSpec]
     due: float | None = None
-    """Seconds after midnight, if it is on a clock."""
+    """When the DAG is scheduled, in seconds after midnight. None if a trigger or an asset starts it."""
     trigger: tuple[str, str] | None = None
     assets: list[tuple[str, str]] = field(default_factory=list)
-    """Each by the DAG and the task that produce it."""
+    """The assets that start the DAG, each as the DAG and the task that produce it."""
     needs_all: bool = True
     owner: str = ""
 

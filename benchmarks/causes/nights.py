@@ -1,4 +1,4 @@
-"""What Airflow would do with such a graph, night after night, and what it would have stored at any moment."""
+"""Simulates Airflow running a graph of DAGs for several nights, and gives the state of its runs at any moment."""
 
 from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime
@@ -28,7 +28,7 @@ from exporter.settings import DAY, HOUR, MINUTE
 
 TONIGHT = datetime(2026, 11, 4, tzinfo=UTC).timestamp()
 DAYS = range(-10, 1)
-"""Tonight is day 0, and the only one with faults."""
+"""The simulated days. Tonight is day 0, and is the only one with faults."""
 JITTER = 0.1
 _LATENCY = 3
 _POKE = MINUTE
@@ -38,19 +38,21 @@ TaskName = tuple[str, str]
 
 
 class Fate(NamedTuple):
+    """How a simulated task or run turns out: its final state, start and end."""
+
     state: str
     start: float
     end: float
-    """`inf` if it never comes."""
+    """`inf` if the task or run never ends."""
     faults: frozenset[str] = frozenset()
-    """The DAGs whose own failures keep it from succeeding."""
+    """The DAGs whose own failures keep this task or run from succeeding."""
 
 
 class RunKey(NamedTuple):
     dag_id: str
     day: int
     turn: int = 0
-    """A DAG on either of two assets gets a run for each."""
+    """Which of the day's runs this is. A DAG that starts on either of two assets runs once for each."""
 
 
 class Nights:
@@ -75,7 +77,7 @@ class Nights:
         self._last: dict[str, DagFacts] = {}
 
     def held_up(self, fault: str) -> set[str]:
-        """The other DAGs that have failed, wait or have not started because of it, once the night has settled."""
+        """Returns the other DAGs that end up failed, waiting or not started tonight because the DAG `fault` failed."""
         return {
             dag_id
             for dag_id, dag in self.dags.items()
@@ -111,7 +113,7 @@ class Nights:
             return _waited(start, awaited, chance)
         if spec.triggers:
             if spec.waits_for_child:
-                # The child's start is this task's, which must be known before the child is asked about.
+                # Record this task's start first, because the triggered run's start depends on it.
                 self._fates[key, task_id] = Fate("running", start, inf)
                 return _waited(start, self.outcome(RunKey(spec.triggers, key.day)), chance)
             return Fate("success", start, start + 2)
@@ -169,7 +171,7 @@ class Nights:
             assets=AssetCondition(spec.needs_all, tuple(map("/".join, spec.assets))) if spec.assets else None,
         )
         facts = DagFacts(dag, tuple(runs), {run.id: tasks for run, tasks in runs.items()}, self._structures[dag_id])
-        # As the reader does, so that what has been worked out is kept.
+        # Reuse unchanged facts, as the real reader does, so that results cached on them stay valid.
         if facts != self._last.get(dag_id):
             self._last[dag_id] = facts
         return self._last[dag_id]

@@ -1,4 +1,4 @@
-"""One task is slow each night. Are the metrics that it makes late warned of in time, and only those?"""
+"""Makes one task slow each night, to measure whether the metrics that it delays get an "at risk" warning in time."""
 
 from collections.abc import Iterator, Mapping
 from math import ceil, inf, log
@@ -23,22 +23,22 @@ DAGS = 24
 NOTICE = 30 * MINUTE
 STEP = 10 * MINUTE
 SLACK = 30 * MINUTE, 3 * HOUR
-"""From a metric's usual arrival to its deadline."""
+"""The least and the most time between a metric's usual arrival and its deadline."""
 DELAY_SPREAD = 0.8
 """Delays are log-normal: two in three lie within a factor of 2.2 of their median."""
 
 
 class Outcome(NamedTuple):
-    """Of one metric on one night."""
+    """When one metric was due, arrived and got a warning, on one simulated night."""
 
     deadline: float
     arrived: float
     delay_began: float
     """When the slow task would otherwise have ended."""
     warned: float
-    """`inf` if never."""
+    """When the first "at risk" warning came. `inf` if none did."""
     cause_named: bool
-    """The first warning's root was the slow DAG."""
+    """True if the first warning named the slow DAG as its root cause."""
 
     @property
     def late(self) -> bool:
@@ -54,7 +54,10 @@ class Outcome(NamedTuple):
 
 
 def slow_night(seed: int, median_delay: float) -> Iterator[Outcome]:
-    """Each DAG that runs once a night produces a metric."""
+    """Simulates a night with one slow task, and yields the outcome of each metric.
+
+    Each DAG that runs once a night produces one metric.
+    """
     chance = Random(seed)
     dags = random_graph(chance, DAGS)
     slow_dag = chance.choice([dag_id for dag_id, dag in dags.items() if dag.needs_all])
@@ -76,7 +79,7 @@ def slow_night(seed: int, median_delay: float) -> Iterator[Outcome]:
 def _first_warnings(
     nights: Nights, deadlines: Mapping[str, float], arrivals: Mapping[str, float]
 ) -> dict[str, tuple[float, str]]:
-    """By producer: when, and the subject of the root."""
+    """Returns the time of each metric's first "at risk" warning and the root cause that it named, by producing DAG."""
     projects = {dag_id: {"delay": f"{deadline - TONIGHT:.0f}s"} for dag_id, deadline in deadlines.items()}
     settings = FreshnessSettings.model_validate(
         {"database_url": "sqlite://", "query": "-", "produced_by": "{project}", "projects": projects}

@@ -1,1 +1,1 @@
-"""What the exporter costs its database and its host, beside airflow-exporter."""
+"""Measures the load that the service puts on Airflow's database and its own host, compared with airflow-exporter."""

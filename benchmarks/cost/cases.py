@@ -1,4 +1,4 @@
-"""What is measured."""
+"""The cases that the cost benchmark measures, each a size of Airflow database and a situation in it."""
 
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
@@ -7,7 +7,7 @@ from benchmarks.cost.shapes import FREQUENT, LARGE, Shape
 from benchmarks.cost.warehouse import Warehouse
 
 AN_HOUR = 240
-"""In refreshes. The slowest round of reconciliation takes that long."""
+"""The number of refreshes in an hour, which is how long the reader's slowest periodic reread takes."""
 
 
 class Case(NamedTuple):
@@ -37,5 +37,5 @@ CASES = {
     "long": Case("for two hours", refreshes=2 * AN_HOUR),
 }
 BASE = "base"
-"""The other cases are compared with it. It is short, since DAGs that become overdue would raise its cost."""
+"""The case that the others are compared with. It is short, since DAGs that become overdue would raise its cost."""
 BESIDE_THE_PEER = "year"

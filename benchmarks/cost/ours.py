@@ -21,16 +21,16 @@ STATISTICS_DELAY = 11
 
 class Cost(NamedTuple):
     first_read_cpu: float
-    """Ours and the database's, until the first gauges are written."""
+    """The CPU seconds of the service and the database together, until the first gauges are written."""
     rows: float
     exporter_cpu: float
     database_cpu: float
-    """These three are means per refresh."""
+    """`rows`, `exporter_cpu` and `database_cpu` are means per refresh."""
     scrape: float
     series: int
     dags_with_verdicts: int
     megabytes: list[float]
-    """Resident, after each tenth of the refreshes."""
+    """The service's resident memory after each tenth of the refreshes."""
 
     @property
     def cpu(self) -> float:

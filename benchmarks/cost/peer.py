@@ -1,4 +1,4 @@
-"""airflow-exporter, inside real Airflow. Its collector is called directly, which spares it the HTTP server."""
+"""Measures airflow-exporter inside a real Airflow. Its collector is called directly, so HTTP is not counted."""
 
 import os
 import subprocess
@@ -27,7 +27,7 @@ for _ in sys.stdin:
 class PeerCost(NamedTuple):
     rows: float
     cpu: float
-    """Its own and the database's."""
+    """The CPU seconds of airflow-exporter and the database together, per scrape."""
     scrape: float
     series: int
 

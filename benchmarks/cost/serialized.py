@@ -1,4 +1,4 @@
-"""Serialized DAGs of any size, made by repeating a task of one that the same release of Airflow serialized."""
+"""Builds serialized DAGs of any size, by repeating one task from a DAG that a real Airflow serialized."""
 
 import hashlib
 import json
@@ -12,7 +12,10 @@ FURTHEST_PARENT = 200
 
 
 def downstream_of(tasks: int, lanes: int) -> dict[str, list[str]]:
-    """A chain for each lane. With several, each task also needs two earlier ones, as a dbt model does."""
+    """Returns each task's downstream tasks, for a DAG of `lanes` parallel chains.
+
+    With more than one chain, each task also depends on two random earlier tasks, as a dbt model does.
+    """
     chance = random.Random(1)
     downstream: dict[str, list[str]] = {f"step_{number}": [] for number in range(tasks)}
     for number in range(lanes, tasks):
@@ -24,7 +27,10 @@ def downstream_of(tasks: int, lanes: int) -> dict[str, list[str]]:
 
 
 def _with(record: dict[str, Any], **values: object) -> dict[str, Any]:
-    """Sets only the keys that this release has. Older ones begin some with an underscore."""
+    """Returns a copy of `record` with `values` set, but only for keys that it already has.
+
+    A key's leading underscore is ignored, since older Airflow releases have one on some keys.
+    """
     return {key: values.get(key.lstrip("_"), value) for key, value in record.items()}
 
 
@@ -48,7 +54,7 @@ class Serializer:
         )
 
     def store(self, rows: AirflowRows, row: dict[str, Any]) -> None:
-        """For the DAG that has this row in `dag`."""
+        """Inserts a serialized DAG for the DAG whose row in the `dag` table is `row`."""
         dag_id, cron = row["dag_id"], row.get("timetable_summary") or row["schedule_interval"].strip('"')
         timetable = _object_like(self._dag.get("timetable", {}), expression=cron)
         dag = _with(self._dag, dag_id=dag_id, schedule_interval=cron, timetable=timetable)

@@ -1,4 +1,4 @@
-"""The benchmark's PostgreSQL."""
+"""Runs the PostgreSQL server for the benchmarks."""
 
 import re
 import shutil
@@ -9,7 +9,7 @@ from tests.support.servers import Postgres, execute
 
 
 class BenchPostgres(Postgres):  # type: ignore[misc]
-    """With a folder to `keep` its databases in, the next run need not build them again."""
+    """A PostgreSQL server for benchmarks. If `keep` names a folder, its databases stay there for the next run."""
 
     def __init__(self, keep: Path | None) -> None:
         # Autovacuum reads rows too, which would be counted as ours.
@@ -19,7 +19,10 @@ class BenchPostgres(Postgres):  # type: ignore[misc]
         self._keep = keep
 
     def create_database(self, template: str = "template0") -> str:
-        """Copies files, which for gigabytes is much faster than the default of PostgreSQL 15 and later."""
+        """Creates a database from a template, and returns its URL.
+
+        It copies the files, which for gigabytes is much faster than the default of PostgreSQL 15 and later.
+        """
         [(version,)] = execute(self.url(), "SHOW server_version_num")
         url: str = super().create_database(f"{template} STRATEGY file_copy" if int(version) >= 150000 else template)
         return url

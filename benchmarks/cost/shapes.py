@@ -1,4 +1,4 @@
-"""The databases that are measured, and how each is built."""
+"""Describes and builds the Airflow databases that the cost benchmark measures."""
 
 import re
 import time
@@ -18,20 +18,20 @@ TASKS = [f"step_{number}" for number in range(12)]
 
 
 class Family(NamedTuple):
-    """DAGs of one unusual kind, beside the ordinary ones. Times are in seconds."""
+    """A group of unusual DAGs, such as very large ones, that is added to the ordinary DAGs. Times are in seconds."""
 
     name: str
     dags: int
     tasks: int
     lanes: int
-    """Tasks that run at once."""
+    """How many of a DAG's tasks run at once."""
     step: float
     """How long a task takes."""
     cron: str
     gap: int
     days: int
     stagger: int = 0
-    """Between the starts of one DAG and the next."""
+    """The time between the start of one DAG and the start of the next."""
 
     def run_script(self, name: str, url: str, now: float) -> None:
         script = f"SET track_counts = off; {(FOLDER / name).read_text()}"
@@ -56,7 +56,7 @@ class Shape(NamedTuple):
 
 
 def template_of(postgres: Postgres, shape: Shape) -> str:
-    """The name of a database of that shape. It is built unless the server has it already."""
+    """Returns the name of a template database of that shape, and builds it first if the server does not have it."""
     name = shape.name
     if not execute(postgres.url(), "SELECT 1 FROM pg_database WHERE datname = %s", [name]):
         url = _add_family(postgres, shape, shape.family) if shape.family else _grow(postgres, shape)

@@ -87,7 +87,7 @@ def _watch_chat(service: psutil.Popen, paged: threading.Event) -> None:
 
 
 def _wait_until_idle(service: psutil.Popen, folder: Path) -> None:
-    """Until the first read is over, and the service rests between two refreshes."""
+    """Waits until the service has finished its first read of Airflow, and uses almost no CPU."""
     began = time.monotonic()
     while time.monotonic() - began < PATIENCE:
         before = cpu_seconds(service)

@@ -1,4 +1,7 @@
-"""The service, but it refreshes only when a line of standard input gives the time. So hours can pass in minutes."""
+"""Runs the service for the cost benchmark on a simulated clock, so that hours can pass in minutes.
+
+Each line of standard input gives a time, and makes the service refresh once at that time.
+"""
 
 import os
 import sys

@@ -12,12 +12,12 @@ from tests.support.servers import Postgres, execute, psql
 
 REFRESH = 15
 TASKS_A_REFRESH = 3
-"""Over twice what 190 such DAGs finish in 15 s."""
+"""How many tasks finish in each refresh. It is over twice what 190 such DAGs really finish in 15 s."""
 
 
 class Warehouse:
     def __init__(self, postgres: Postgres, shape: Shape) -> None:
-        """Works on a copy, which `close` drops."""
+        """Makes a copy of the template database of that shape. `close` drops the copy."""
         self.admin_url: str = postgres.create_database(template_of(postgres, shape))
         self.url: str = grant_reader(self.admin_url)
         self.now = built_at(self.admin_url)
@@ -36,7 +36,10 @@ class Warehouse:
         self._finished = 0
 
     def advance(self) -> None:
-        """By one refresh: some tasks end and the next start. For each run that ends, one starts or is cleared."""
+        """Moves the clock on by one refresh, in which some tasks end and the next ones start.
+
+        For each run that ends, another is started or cleared.
+        """
         self.now += REFRESH
         rows, now = self._rows, self.now
         for _ in range(self._pace):
@@ -55,7 +58,7 @@ class Warehouse:
             rows.update("dag", "true", last_parsed_time=moment(now), last_scheduler_run=moment(now))
 
     def add_mapped_task(self, ways: int) -> None:
-        """A tenth of its instances have finished, and the rest wait."""
+        """Adds a task with `ways` mapped instances to a running run. A tenth have succeeded, and the rest wait."""
         for index in range(ways):
             state = "success" if index < ways // 10 else "scheduled"
             self._rows.add_task(self._running[-1][0], "mapped", state, map_index=index, scheduled_dttm=self.now)
@@ -67,7 +70,7 @@ class Warehouse:
         self._rows.execute("ANALYZE dag_run, task_instance")
 
     def leave_scheduled_tasks(self, runs: int) -> None:
-        """In the oldest runs, as when those were marked failed by hand."""
+        """Marks the oldest `runs` runs as failed with their tasks still `scheduled`, as marking them by hand can."""
         oldest = "SELECT dag_id, run_id FROM dag_run ORDER BY id LIMIT %s"
         self._rows.update("dag_run", f"(dag_id, run_id) IN ({oldest})", runs, state="failed")
         unstarted = {"start_date": None, "end_date": None, "duration": None}
@@ -86,7 +89,7 @@ class Warehouse:
             self._rows.update("dag_run", "id = %s", pk, state="failed", end_date=self.now)
 
     def rows_read(self) -> int:
-        """So far: rows of sequential scans and entries of index scans, the catalogs' too."""
+        """Returns how many rows and index entries PostgreSQL has read in this database so far, catalogs included."""
         query = "SELECT tup_returned FROM pg_stat_database WHERE datname = %s"
         return int(execute(self._statistics_url, query, [self._database])[0][0])
 

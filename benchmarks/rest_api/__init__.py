@@ -1,1 +1,1 @@
-"""What the reader of the REST API costs a real Airflow."""
+"""Measures the load that reading the REST API puts on a real Airflow."""

@@ -22,9 +22,9 @@ from tests.support.servers import Postgres
 
 CASES = ("3.3.2:365", "3.3.2:30", "2.11.2:365", "2.11.2:30")
 SETTLING = 20
-"""Refreshes until DAGs are due for their checks."""
+"""How many refreshes pass before measuring, so that the periodic rereading of each DAG has begun."""
 REFRESHES = 20
-"""One round of `airflow.reconcile`."""
+"""How many refreshes are measured: one full period of `airflow.reconcile`."""
 
 
 def measure(postgres: Postgres, recording: str, days: int) -> None:

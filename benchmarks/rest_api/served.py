@@ -1,4 +1,4 @@
-"""The cost benchmark's warehouse behind a real web server, with no scheduler."""
+"""Runs a real Airflow web server, with no scheduler, on the cost benchmark's generated database."""
 
 import time
 from collections.abc import Iterator
@@ -24,7 +24,7 @@ for number in range(1, {DAGS} + 1):
         for earlier, later in zip(steps, steps[1:]):
             earlier >> later
 """
-# What Airflow's own models do on each write, by the simulation's clock.
+# Sets `updated_at` on each write, as Airflow's models do, but by the simulated clock.
 _DATE_EACH_WRITE = """
     CREATE FUNCTION touch() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
         NEW.updated_at = to_timestamp(current_setting('bench.now')::float);
@@ -53,7 +53,7 @@ class DatedWarehouse(Warehouse):
         super().advance()
 
     def failing(self) -> set[str]:
-        """By SQL alone."""
+        """Returns the DAGs whose newest finished run failed. It uses plain SQL, to check the reader against."""
         newest = """
             SELECT DISTINCT ON (dag_id) dag_id, state FROM dag_run
             WHERE state IN ('success', 'failed') ORDER BY dag_id, start_date DESC
@@ -61,7 +61,7 @@ class DatedWarehouse(Warehouse):
         return {dag_id for dag_id, state in self._rows.execute(newest) if state == "failed"}
 
     def history_rows_read(self) -> int:
-        """The part of `rows_read` that is from runs and task instances."""
+        """Returns how many rows and index entries PostgreSQL has read so far from `dag_run` and `task_instance`."""
         query = """
             SELECT sum(pg_stat_get_tuples_returned(oid)) FROM pg_class
             WHERE oid = ANY(%(tables)s::regclass[])

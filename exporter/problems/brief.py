@@ -1,4 +1,4 @@
-"""A short description of a problem, for the on-call wall.
+"""Describes a problem in a few words, and says when it began, for the on-call dashboard.
 
 The description becomes a metric label, so it never contains an age, which would change on every refresh.
 """
@@ -84,7 +84,7 @@ _WORDS: dict[Kind, Callable[[Problem], str]] = {
 
 
 def brief(problem: Problem) -> str:
-    """Returns a few words that add to the problem's kind and subject.
+    """Returns a few words to show beside the problem's kind and subject, such as "at load, 3 runs in a row".
 
     A kind that has no entry in `_WORDS` gets the problem's task, or else its title.
     """

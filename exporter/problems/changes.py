@@ -1,4 +1,4 @@
-"""What Airflow's own records say about a failure or a slowdown."""
+"""Types for what Airflow's records show about a failure or a slowdown, such as a new commit or a lost worker."""
 
 from dataclasses import dataclass
 
@@ -24,8 +24,10 @@ class Change:
 
 @dataclass(frozen=True)
 class Unknown:
+    """A possible change that could not be checked, and the reason why."""
+
     what: str
-    """Completes "cannot tell ..."."""
+    """What could not be checked, worded to follow "cannot tell"."""
     reason: str
     needs: str = ""
     """What the service would need in order to find out, such as a permission. Empty if nothing would help."""
@@ -44,7 +46,7 @@ class WhatChanged:
     """What changed between a task's last success and its first failure, or just before a DAG became slower."""
 
     last_good_run: str | None
-    """None if no success is known to compare with."""
+    """The id of the run that is compared with. None if no successful run is known."""
     since: float | None = None
     """When the task started in `last_good_run` or, if that is unknown, when that run started."""
     items: tuple[Change, ...] = ()

@@ -1,7 +1,7 @@
-"""What each kind of problem says about itself, beyond its one line.
+"""The dataclasses for `Problem.details`, which hold the facts that are specific to each kind of problem.
 
-Details hold times and never ages, so they compare equal while the facts are the same. Users' templates read the
-field names, so a released field keeps its name.
+Details hold times and never ages, so they compare equal while the facts are the same. Users' templates read the field
+names, so a released field keeps its name.
 """
 
 from collections.abc import Mapping
@@ -11,7 +11,10 @@ from typing import Any
 
 
 def as_json(details: object) -> dict[str, Any]:
-    """Plain JSON values, for templates and the state. A type with an `as_json` method chooses its own keys."""
+    """Converts details to plain JSON values, for templates and the state database.
+
+    A type with an `as_json` method chooses its own keys.
+    """
     return {} if details is None else dict(_plain(details))
 
 
@@ -73,7 +76,7 @@ class PoolHolders:
     """The details of a `pool` problem: the pool's size, and the tasks that hold its slots."""
 
     slots: int | None
-    """None if there is no such pool."""
+    """The pool's size. None if the pool does not exist."""
     holders: tuple[str, ...]
     """The first few tasks that hold slots, as `dag_id.task_id`."""
 
@@ -88,7 +91,7 @@ class BusySlots:
 @dataclass(frozen=True)
 class BrokenImport:
     reason: str
-    """The exception's first line. Mask it before storing or showing it."""
+    """The exception's first line. Mask secrets before storing or showing it."""
     dags: tuple[str, ...] = ()
     """The first few of the DAGs that cannot run."""
     dag_count: int = 0
@@ -103,7 +106,7 @@ class MissedRun:
     due: float
     file: str
     reason: str
-    """The import's exception. Mask it before storing or showing it."""
+    """The import's exception. Mask secrets before storing or showing it."""
 
 
 @dataclass(frozen=True)
@@ -111,7 +114,7 @@ class CheckError:
     """The details of a `check failed` problem, or of an `unknown` problem for a DAG whose check raised an error."""
 
     reason: str
-    """Our own exception. It can quote Airflow's data, so mask it before storing or showing it."""
+    """The check's exception. It can quote Airflow's data, so mask secrets before storing or showing it."""
 
 
 @dataclass(frozen=True)
@@ -146,7 +149,7 @@ class StuckRunTask:
     id: str
     reason: str
     why: str
-    """The reason, in words."""
+    """`reason` in words, for messages."""
     since: float
     url: str
 
@@ -176,14 +179,14 @@ class AwaitedApproval:
 
 
 StoppedRun = StuckRun | DeadlockedRuns | AwaitedApproval
-"""The details of the problems that stop one run."""
+"""The details of any problem in which one DAG run cannot go on."""
 
 
 @dataclass(frozen=True)
 class SkippedWork:
     run_id: str
     tasks: tuple[str, ...] = ()
-    """The tasks that used to run. Empty if the problem is about one run that left its work undone."""
+    """The skipped tasks that used to run. Empty if the problem is about one run that left its work undone."""
 
 
 @dataclass(frozen=True)

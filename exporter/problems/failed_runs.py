@@ -9,7 +9,7 @@ NAMED_TASKS = 5
 NAMED_RUNS = 5
 
 RunName = tuple[str, str]
-"""The ids of a DAG and of its run."""
+"""A DAG run, as (dag_id, run_id)."""
 
 
 @dataclass(frozen=True)
@@ -53,9 +53,9 @@ class FailedRun:
     execution_date: str
     """The execution date, written as in the path of a task log before Airflow 2.3."""
     newer_run_unfinished: bool
-    """A run that is due later has not finished. Always False once this failure is recovered."""
+    """True if a run that is due later has not finished. Always False once this failure is recovered."""
     cleared: bool = False
-    """The failure has been cleared since, and is described as it was then."""
+    """True if the run has been cleared since. The other fields then describe it as it was when it failed."""
     also_timed_out: bool = False
     """True if, besides the tasks that only waited for another DAG, the run's timeout cut off a hung task."""
     followed_by_success: bool = False
@@ -88,7 +88,7 @@ class RunsToClear:
     runs: tuple[RunToClear, ...]
     """The runs, in the order in which to clear them."""
     fixed: bool
-    """The runs can be cleared now: the run that they needed has succeeded, or is in the list before them."""
+    """True if the runs can be cleared now: the run that they needed has succeeded, or is listed before them."""
     state: str
     cautions: tuple[str, ...]
     old_runs: tuple[RunName, ...] = ()
@@ -113,5 +113,5 @@ class HeldUpRun:
     """The details of a `held up` problem: a run waits for an upstream DAG."""
 
     run_id: str | None
-    """None if Airflow has not made the run."""
+    """The run that waits. None if Airflow has not created it yet."""
     upstream: str

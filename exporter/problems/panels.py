@@ -1,4 +1,4 @@
-"""The panels that show problems."""
+"""The dashboard panels that alerts link to, each as its dashboard's uid and its panel id."""
 
 from enum import Enum
 

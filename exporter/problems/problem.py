@@ -1,4 +1,4 @@
-"""One thing that is wrong."""
+"""Defines `Problem`: one thing that is wrong now, with its kind, subject, severity and root cause."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -46,7 +46,7 @@ class Problem:
     kind: Kind
     subject: str
     detail: str
-    """One line. It may hold an age, and so change on every refresh."""
+    """One line that describes the problem. It may contain an age, and so change on every refresh."""
     url: str = ""
     dag: Dag | None = None
     """The DAG that has the problem, or that produces the metric. Routes and silences match its id, owners and tags."""
@@ -56,7 +56,7 @@ class Problem:
     task: str = ""
     """The task at fault, if there is one."""
     details: object = None
-    """The kind's own type from `details.py`, or None. `as_json` gives it to templates and the state."""
+    """Facts about the problem, in the kind's own dataclass, or None. Templates and the state get them as JSON."""
     own_runbook: str = ""
     """First steps that replace the kind's `runbook`, where that would not be true of this problem."""
     own_severity: Severity | None = None
@@ -98,12 +98,12 @@ class Problem:
 
     @property
     def runbook(self) -> str:
-        """The first steps, ready to be shown."""
+        """The first steps for the person on duty, with the subject filled in."""
         return self.own_runbook or self.kind.runbook.format(subject=self.subject)
 
     @property
     def runbook_url(self) -> str:
-        """The team's own runbook, if the DAG links to one."""
+        """The URL of the team's own runbook, or "" if the DAG links to none."""
         return self.dag.runbook_url if self.dag else ""
 
     @property

@@ -1,4 +1,4 @@
-"""Alembic runs this, inside the transaction that `StateStore` has begun."""
+"""Alembic's entry point. It runs the migrations inside the transaction that `StateStore` has begun."""
 
 from alembic import context
 

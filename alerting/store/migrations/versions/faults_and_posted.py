@@ -1,6 +1,8 @@
-"""An incident keeps a record for each of its faults, and a thread keeps what it has posted about each member.
+"""Revision 3 of the state database: tracks pages and acknowledgements for each fault, not for each incident.
 
-Revision 2 had one acknowledgement for each incident, the pages in `members`, and unposted news as pending events.
+Revision 2 had one acknowledgement for each incident, the pages in `members`, and unposted changes as pending events.
+Now an incident stores its faults, and a chat thread stores what it has posted about each incident. This revision also
+adds the tables for errors, clearing plans and receivers' alerts.
 """
 
 import json
@@ -121,6 +123,8 @@ def _fault_name(run_id: str, task_id: str) -> str:
 
 
 class _Revision2:
+    """Reads the rows of revision 2, and converts each incident and thread to its form in revision 3."""
+
     def __init__(self) -> None:
         self.incidents = {row["id"]: row for row in _rows("incidents")}
         self.threads = {row["id"]: row for row in _rows("threads")}
@@ -179,7 +183,7 @@ class _Revision2:
         return {"type": last["type"], "by": last["by"], "at": last["time"], "until": last["data"].get("until")}
 
     def _page(self, mentioned: Json, thread_id: str, name: str) -> Json | None:
-        """An empty handle meant that nobody was on duty, which is no page."""
+        """Converts the mention that a row recorded into a page. Returns None if nobody was mentioned."""
         if not mentioned.get("mentioned"):
             return None
         handle, message = mentioned["mentioned"], self._unsent_pages.get(thread_id, "")
@@ -219,11 +223,11 @@ class _Revision2:
             yield fault
 
     def _paging(self, row: Json) -> Json:
-        """What all of an incident's faults share."""
+        """Returns the paging and acknowledgement fields that every fault of this incident starts with."""
         place = self._places.get(row["id"], {})
         name = next((each["by"] for each in reversed(self._of(row, "mentioned"))), "")
         thread = self.threads.get(place.get("thread_id", ""), {})
-        # What was left of a fault shared the page of its thread.
+        # A follow-up (role "sequel") had no page of its own, and shared its thread's.
         page = self._page(thread if place.get("role") == "sequel" else place, thread.get("id", ""), name)
         resolved = row["status"] != "open"
         owed = place.get("owed") or (None if page or (resolved and place) else "new")

@@ -1,4 +1,4 @@
-"""Incidents, threads and tracebacks become rows; they were JSON values in `records`."""
+"""Revision 2 of the state database: moves incidents, threads and tracebacks from JSON in `records` to tables."""
 
 import hashlib
 import json

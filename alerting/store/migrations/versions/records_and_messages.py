@@ -1,4 +1,4 @@
-"""The first schema."""
+"""Revision 1 of the state database: creates the key-value records and the chat's outbox."""
 
 from alembic import op
 from sqlalchemy import Boolean, Column, Float, Integer, Text
