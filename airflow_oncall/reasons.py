@@ -14,7 +14,6 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from airflow_oncall.config import Config
-from airflow_oncall.summary import day_and_time
 from airflow_oncall.wiring import open_store
 from alerting.incidents.failures import attempt_of
 from alerting.incidents.incident import SeenBefore, key_of
@@ -28,6 +27,7 @@ from alerting.tracebacks.trace import Attempt, Trace
 from exporter.checks.model import AirflowVerdicts
 from exporter.problems.failed_runs import FailedRun
 from exporter.problems.problem import Problem
+from exporter.words import day_and_time
 
 READERS = 4
 TIMEOUT = 5.0

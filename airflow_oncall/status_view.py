@@ -11,7 +11,7 @@ from rich.text import Text
 
 from airflow_oncall.impact import impact_text
 from airflow_oncall.reasons import Reason
-from airflow_oncall.summary import Summary, day_and_time, summarize
+from airflow_oncall.summary import Summary, summarize
 from airflow_oncall.terminal import plain
 from airflow_oncall.why import why_in_brief
 from alerting.overview import WhoIsPaged, uncovered_symptoms
@@ -21,7 +21,7 @@ from exporter.problems import kinds
 from exporter.problems.details import BrokenImport, CheckError, as_json
 from exporter.problems.kind import Severity
 from exporter.problems.problem import Problem, problem_id
-from exporter.words import some_of
+from exporter.words import day_and_time, some_of
 
 NAMED_SYMPTOMS = 6
 _SEVERITY_STYLES = {Severity.PAGE: "red", Severity.NOTICE: "yellow", Severity.INFO: "dim"}

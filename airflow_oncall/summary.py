@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from datetime import datetime, tzinfo
+from datetime import tzinfo
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -15,7 +15,7 @@ from exporter.problems.kind import Severity
 from exporter.problems.problem import Problem
 from exporter.registry import SOURCES
 from exporter.standing import Standing
-from exporter.words import count
+from exporter.words import count, day_and_time
 
 
 class SourceState(NamedTuple):
@@ -84,11 +84,6 @@ class Summary:
             "sources": [source._asdict() for source in self.sources],
             "problems": None if nothing_known else [_as_json(each, answers[each.id], zone) for each in self.problems],
         }
-
-
-def day_and_time(time: float, zone: tzinfo) -> str:
-    local = datetime.fromtimestamp(time, zone)
-    return f"{local.day} {local:%b %H:%M %Z}"
 
 
 def summarize(evaluation: Evaluation) -> Summary:

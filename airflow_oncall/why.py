@@ -3,12 +3,11 @@
 from collections.abc import Iterator
 from datetime import tzinfo
 
-from airflow_oncall.summary import day_and_time
 from exporter.changes.findings import changes_of
 from exporter.problems.changes import Change, WhatChanged
 from exporter.problems.failed_runs import FailedRun
 from exporter.problems.problem import Problem
-from exporter.words import count, some_of
+from exporter.words import count, day_and_time, some_of
 
 NAMED_DAGS = 8
 

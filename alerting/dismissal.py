@@ -37,7 +37,7 @@ def dismiss_runs_of(records: Records, evaluation: Evaluation, dag_ids: Collectio
     problems = [each for each in evaluation.problems if each.subject in dag_ids]
     if runs := _dismiss(records, evaluation, problems):
         return runs
-    raise OncallError(_live_fault(problems) or "no old failed runs are listed for this")
+    raise OncallError(_live_fault(problems) or "no old failed runs are listed for the DAGs of this thread")
 
 
 def _dismiss(records: Records, evaluation: Evaluation, problems: Sequence[Problem]) -> list[RunName]:
@@ -50,5 +50,5 @@ def _dismiss(records: Records, evaluation: Evaluation, problems: Sequence[Proble
 def _live_fault(problems: Sequence[Problem]) -> str:
     """Returns why a current failure among `problems` cannot be dismissed, or "" if there is no such failure."""
     live = next((each for each in problems if isinstance(each.details, FailedRun | RunsToClear)), None)
-    advice = "Clear or mark the run in Airflow, or take it with `ack`"
+    advice = "Clear or mark the run in Airflow, or acknowledge the failure with `ack`"
     return f"{live.title}, and no success has followed that. {advice}" if live else ""

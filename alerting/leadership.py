@@ -82,7 +82,9 @@ class Leadership:
     def _log_change(self, leads: bool) -> bool:
         if leads != self._led and (self._led is not None or not leads):
             log.info(
-                "this service leads now" if leads else "another service leads on this state, so this one stands by"
+                "this service leads now"
+                if leads
+                else "another service on the same state database is the leader, so this one stands by"
             )
         self._led = leads
         return leads

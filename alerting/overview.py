@@ -103,7 +103,7 @@ class WhoIsPaged(NamedTuple):
             elif since and not sent and receiver.settings.after:
                 yield f"it goes to {receiver.label} at {when(since + receiver.settings.after)} unless somebody takes it"
             elif since and not sent:
-                yield f"{receiver.label} has not been sent it"
+                yield f"no alert has been sent to {receiver.label}"
 
     def _why_not_paged(self, when: Callable[[float], str]) -> str:
         paging = self.paging
@@ -113,7 +113,7 @@ class WhoIsPaged(NamedTuple):
             case PagingState.DUE if self.stored:
                 return "a page is about to be sent"
             case PagingState.DUE:
-                return "no page is on record: no service on this state has seen it yet"
+                return "no page is on record: no service that uses this state database has seen the problem yet"
             case PagingState.NOBODY_ON_DUTY:
                 return f"not paged{again}: nobody is on duty on route {route.label}"
             case PagingState.OUTSIDE_HOURS if route.hours == NEVER:
@@ -125,7 +125,7 @@ class WhoIsPaged(NamedTuple):
             case PagingState.LEFT_TO_ALERT_RULES:
                 return f"left to the alert rules: route {route.label} has no chat and no receiver"
             case PagingState.IN_GRACE:
-                return "not paged yet: it may pass in a moment"
+                return "not paged yet: waiting briefly, in case it ends by itself"
             case PagingState.COVERED if paging.covered_by:
                 return f"needs no page of its own: covered by “{paging.covered_by.title}”"
             case PagingState.NOT_A_PAGE if self.is_page:

@@ -185,7 +185,7 @@ class AlertingService:
     def submit(self, queued: Input) -> None:
         """Queues a function that changes the state database. The next step runs it, so the caller does not wait."""
         if not self._writer.submit(queued):
-            raise OncallError("too much input is waiting for the state; see the service's log")
+            raise OncallError("too many changes are waiting to be written to the state database; see the service's log")
         self._wake.set()
 
     def receive_callback(self, payload: object) -> None:
@@ -335,7 +335,7 @@ class AlertingService:
                 # The store has logged the error.
                 pass
             except Exception:
-                log.exception("cannot announce incidents")
+                log.exception("cannot update the incidents or queue their messages")
             if self.overview.applied_evaluation is not applied_evaluation and not self._stopped.is_set():
                 self._on_new_evaluation()
             # Pause briefly, so that a burst of callbacks causes only one step.

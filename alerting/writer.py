@@ -150,7 +150,7 @@ class Writer:
             except StateError:
                 raise
             except Exception:
-                log.exception("an input cannot be stored, and is dropped")
+                log.exception("a queued change cannot be written to the state database, and is dropped")
             self._inputs.popleft()
 
     def _can_skip_decision(self, inputs: object, now: float) -> bool:

@@ -1,6 +1,7 @@
 """Formats durations, counts and lists for the terminal, the web UI and the chat."""
 
 from collections.abc import Sequence
+from datetime import datetime, tzinfo
 
 
 def duration(seconds: float) -> str:
@@ -14,6 +15,12 @@ def duration(seconds: float) -> str:
     if hours:
         return f"{hours} h {minutes:02} min" if minutes else f"{hours} h"
     return f"{minutes} min"
+
+
+def day_and_time(time: float, zone: tzinfo) -> str:
+    """Formats a Unix time as in "5 Jan 03:20 UTC"."""
+    local = datetime.fromtimestamp(time, zone)
+    return f"{local.day} {local:%b %H:%M %Z}"
 
 
 def count(number: int, noun: str) -> str:

@@ -43,7 +43,7 @@ def enqueue(state: State, notification: AlertNotification, text: AlertText, rout
         # Keep the first message's key and labels, or a new `name` in the config would leave the old alert open.
         text = text.model_copy(update={"key": first.key, "labels": first.labels})
     if alert.receiver not in routes.receivers:
-        log.warning("the receiver of the alert %s has left the config, so resolve that alert by hand", text.key)
+        log.warning("the receiver of the alert %s is no longer in the config, so resolve it there by hand", text.key)
     content = text.model_dump(mode="json", exclude_defaults=True)
     row = AlertMessage(key=notification.key, alert=alert.id, receiver=alert.receiver, content=content)
     row.queued_at, state.has_posted = state.now, True

@@ -112,7 +112,7 @@ class AlertSender:
             self._client.send(delivery.text)
         except AlertRefused as error:
             self.failures += 1
-            log.error("%s does not take %s: %s", self.receiver.label, delivery.text.key, error)
+            log.error("%s refused a message about the alert %s: %s", self.receiver.label, delivery.text.key, error)
             return lambda queue: queue.refused(delivery.key)
         except Exception as error:
             self.failures += 1

@@ -33,7 +33,7 @@ class Throttle:
             return wait
 
     def finished(self) -> None:
-        """Notes that a request has ended. The chat service may have counted it against the limit as late as now."""
+        """Restarts the rate limit's interval when a request ends, since the server may have counted it only then."""
         with self._lock:
             self._full_at = max(self._full_at, time.monotonic() + self._interval)
 

@@ -160,13 +160,13 @@ class Sender:
             message_id = self._request(delivery)
         except MessageGone as error:
             self.failures += 1
-            log.info("what %r refers to is gone: %s", delivery.key, error)
+            log.info("the chat message that %r edits or replies to was deleted: %s", delivery.key, error)
             return lambda queue: queue.target_gone(delivery)
         except ChatError as error:
             self.failures += 1
             at_fault = isinstance(error, MessageFailed) and self._strikes.counts_as_refusal(delivery)
             if at_fault or isinstance(error, MessageRefused):
-                log.error("the chat does not take %r: %s", delivery.key, error)
+                log.error("the chat refused the message %r: %s", delivery.key, error)
                 return lambda queue: queue.refused(delivery)
             self._backoff.failed(self._clock(), error.retry_after if isinstance(error, RateLimited) else 0)
             self._set_error(error)

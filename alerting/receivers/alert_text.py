@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Callable, Iterator, Sequence
-from datetime import datetime
 
 from pydantic import BaseModel
 
@@ -17,7 +16,7 @@ from exporter.model.links import problem_page
 from exporter.printable import printable
 from exporter.problems import kinds
 from exporter.problems.kind import Severity
-from exporter.words import count, some_of
+from exporter.words import count, day_and_time, some_of
 
 log = logging.getLogger(__name__)
 
@@ -98,7 +97,7 @@ class AlertWording:
         try:
             summary, details, links = self._ending(given) if given.action is Action.RESOLVE else self._page(given)
         except Exception:
-            log.exception("%s cannot be worded, so it goes out with only its names", alert.id)
+            log.exception("cannot write the text of %s, so it is sent with only the names", alert.id)
         details = {key: clipped(printable(text), DETAIL_BYTES) for key, text in details.items() if text}
         if len(names) > 1:
             details = {ALL_NAMES: clipped(printable(", ".join(names)), NAMES_BYTES)} | details
@@ -203,8 +202,7 @@ class AlertWording:
         return f"Closed: {'; '.join(outcomes)}", details, links
 
     def _when(self, time: float) -> str:
-        local = datetime.fromtimestamp(time, self._settings.timezone)
-        return f"{local.day} {local:%b %H:%M %Z}"
+        return day_and_time(time, self._settings.timezone)
 
 
 def _subjects(members: Sequence[AlertMember]) -> list[str]:
@@ -229,12 +227,12 @@ def _reason(incident: Incident, fault: Fault) -> str:
 def _outcome(member: AlertMember) -> str:
     incident, subject = member.incident, member.subject
     if member.state is MemberState.MOVED:
-        return f"{subject} goes on in another alert or on another route"
+        return f"{subject} has moved to another alert or route"
     if incident and incident.status is Status.RECOVERED:
         return incident.kind.recovery.format(subject=subject)
     if incident and incident.status is Status.FIRING and member.fault:
         return f"{subject} is still failing, but no longer at {member.fault.name}"
-    return _ENDINGS.get(incident.status if incident else Status.SUPERSEDED, "{} is no longer followed").format(subject)
+    return _ENDINGS.get(incident.status if incident else Status.SUPERSEDED, "{} is no longer tracked").format(subject)
 
 
 def _held_up_by_recovered(members: Sequence[AlertMember]) -> Iterator[str]:

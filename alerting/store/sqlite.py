@@ -46,7 +46,7 @@ class SqliteBackend:
             except Timeout:
                 pass
             except OSError as error:
-                raise Unusable(f"leader.lock beside it: {error.strerror}") from error
+                raise Unusable(f"cannot lock leader.lock in the same folder: {error.strerror}") from error
         return self.leading
 
     def resign(self) -> None:

@@ -37,7 +37,7 @@ class State:
         """True if this transaction has put anything in the outbox."""
 
     def get(self, kind: str, key: str, default: Any = None) -> Any:
-        """Returns a stored record, or `default`.
+        """Returns the JSON value stored under `kind` and `key`, or `default`.
 
         A garbled record counts as absent, since every record can be rebuilt.
         """

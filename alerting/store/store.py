@@ -116,7 +116,7 @@ class StateStore:
             self._kept_aside = self._backend.keep_aside()
         except OSError as error:
             return f"; it cannot be moved aside: {error.strerror}"
-        return f"; it is kept as {self._kept_aside.name}, and a new one begins"
+        return f"; it is kept as {self._kept_aside.name}, and a new state file is started"
 
 
 def _cause(error: Exception) -> BaseException | None:
@@ -147,5 +147,5 @@ def _upgrade(connection: Connection) -> None:
     except util.CommandError as error:
         raise Unusable(
             f"a newer release wrote it, or another program (schema {version});"
-            " run that release, or give the state a place of its own"
+            " run that release, or set state_dir or state_url to a place that nothing else uses"
         ) from error

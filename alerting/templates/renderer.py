@@ -18,7 +18,7 @@ from alerting.chat.markup import parse
 from alerting.rota.schedule import Person
 from alerting.store.state import State
 from exporter.errors import ConfigError, first_line
-from exporter.words import count, did_you_mean, duration
+from exporter.words import count, day_and_time, did_you_mean, duration
 
 log = logging.getLogger(__name__)
 
@@ -132,8 +132,7 @@ class Renderer:
         return environment
 
     def _when(self, time: float) -> str:
-        local = datetime.fromtimestamp(time, self._timezone)
-        return f"{local.day} {local:%b %H:%M %Z}"
+        return day_and_time(time, self._timezone)
 
     def _clock(self, time: float) -> str:
         return f"{datetime.fromtimestamp(time, self._timezone):%H:%M}"

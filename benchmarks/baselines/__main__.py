@@ -1,4 +1,4 @@
-"""Prints the tables of docs/long-running.md."""
+"""Measures the detection of slow runs and the forecast finish times, and prints the tables for the docs."""
 
 from collections.abc import Iterable
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""Prints the table of docs/causes.md."""
+"""Measures how early and how reliably late metrics get an "at risk" warning, and prints the table for the docs."""
 
 from math import inf
 

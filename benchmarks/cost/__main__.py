@@ -1,4 +1,4 @@
-"""`python -m benchmarks.cost [CASE...]`: prints the tables of docs/performance.md."""
+"""Prints the database rows, CPU and memory that each refresh costs: `python -m benchmarks.cost [CASE...]`."""
 
 import argparse
 import os

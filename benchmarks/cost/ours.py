@@ -1,4 +1,4 @@
-"""Measures the whole service, with its incidents and a chat, in a process of its own."""
+"""Measures the CPU, memory and database rows that the whole service uses, by running it as a separate process."""
 
 import os
 import sys

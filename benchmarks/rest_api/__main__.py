@@ -1,4 +1,4 @@
-"""`python -m benchmarks.rest_api [RELEASE:DAYS ...]`: prints the table of docs/rest-api.md."""
+"""Prints the requests, rows and time that each refresh costs: `python -m benchmarks.rest_api [RELEASE:DAYS ...]`."""
 
 import os
 import platform

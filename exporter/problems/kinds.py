@@ -1,7 +1,7 @@
-"""The table of kinds. Lists show the kinds in this order.
+"""Defines every kind of problem, with its severity, title, runbook and alert rule.
 
-A kind's runbook also describes its alert rule, so it must be true of every problem of the kind. A check that knows
-more gives its problem an `own_runbook`.
+Lists of problems show the kinds in the order of this file. A kind's runbook also describes its alert rule, so it must
+be true of every problem of the kind. A check that knows more gives its problem an `own_runbook`.
 """
 
 from exporter.problems.kind import About, Kind, Severity
@@ -15,8 +15,9 @@ BLIND = Kind(
     about=About.SOURCE,
     title="Monitoring is blind: it cannot read {subject}",
     recovery="Monitoring can read {subject} again",
-    runbook="Trouble there goes unnoticed. For the cause: airflow-oncall doctor",
-    advice="It fires when no replica can read the source. The service tries again by itself.",
+    runbook="Until this source can be read again, the problems that it would show raise no alert."
+    " For the cause: airflow-oncall doctor",
+    advice="The alert fires when no replica can read the source. The service tries again by itself.",
     panel=Panel.MONITORING,
     rule="AirflowOncallBlind",
     pending="2m",
@@ -28,10 +29,11 @@ CHECK_FAILED = Kind(
     about=About.INSTALLATION,
     title="Monitoring cannot check {subject}",
     recovery="Monitoring can check {subject} again",
-    runbook="Trouble there goes unnoticed, so look at Airflow yourself. For the cause: airflow-oncall status",
+    runbook="Problems that this check would find raise no alert, so look at Airflow yourself."
+    " For the cause: airflow-oncall status",
     panel=Panel.MONITORING,
-    advice="Either requests to Airflow fail, or a check has raised an exception. Report that, with the traceback"
-    " from the service's log.",
+    advice="Either requests to Airflow fail, or a check has raised an exception. An exception is a bug in"
+    " airflow-oncall: report it, with the traceback from the service's log.",
     rule="AirflowOncallCheckFailed",
     pending="2m",
 )
@@ -41,7 +43,7 @@ SCHEDULER = Kind(
     about=About.INSTALLATION,
     title="The scheduler is silent",
     recovery="The scheduler is back",
-    runbook="It has no recent heartbeat, so no run or task starts. Read the end of its log, and restart it.",
+    runbook="The scheduler has no recent heartbeat, so no run or task starts. Read the end of its log, and restart it.",
     panel=Panel.PROCESSES,
     rule="AirflowSchedulerSilent",
 )
@@ -51,7 +53,7 @@ SCHEDULER_IDLE = Kind(
     about=About.INSTALLATION,
     title="The scheduler starts no runs",
     recovery="The scheduler starts runs again",
-    runbook="It has a heartbeat, yet many DAGs are overdue and none has started."
+    runbook="The scheduler has a heartbeat, yet many DAGs are overdue and none has started."
     " Check that use_job_schedule is on, read its log, and restart it.",
     panel=Panel.PROCESSES,
     rule="AirflowSchedulerIdle",
@@ -63,7 +65,8 @@ TRIGGERER = Kind(
     about=About.INSTALLATION,
     title="The triggerer is silent",
     recovery="Nothing waits for a silent triggerer any more",
-    runbook="No deferred task can resume, and no asset is watched. Read the end of its log, and restart it.",
+    runbook="No deferred task can resume, and no asset is watched."
+    " Read the end of the triggerer's log, and restart it.",
     panel=Panel.PROCESSES,
     rule="AirflowTriggererSilent",
 )
@@ -74,8 +77,8 @@ DAG_PROCESSOR = Kind(
     title="The DAG processor is silent",
     recovery="The DAG processor is back",
     runbook="Changes to DAG files take no effect, callbacks do not run, and Airflow 2 soon makes all DAGs inactive."
-    " Read the end of its log, and restart it.",
-    advice="Before Airflow 3 it is part of the scheduler by default."
+    " Read the end of the DAG processor's log, and restart it.",
+    advice="Before Airflow 3 the DAG processor is part of the scheduler by default."
     " If a bundle is named, look at its source and at the processor that serves it.",
     panel=Panel.PROCESSES,
     rule="AirflowDagProcessorSilent",
@@ -86,9 +89,9 @@ DAGS_GONE = Kind(
     about=About.INSTALLATION,
     title="Many DAGs have disappeared",
     recovery="The DAGs that disappeared are back",
-    runbook="Airflow no longer finds them, so they do not run."
+    runbook="Airflow no longer finds these DAGs, so they do not run."
     " Check the last deployment, the volume or git-sync of the DAG folder, and .airflowignore.",
-    advice="If it was meant, silence this. Next time, pause DAGs before removing them.",
+    advice="If they were removed on purpose, silence this alert. Next time, pause DAGs before removing them.",
     rule="AirflowDagsGone",
     pending="2m",
 )
@@ -98,7 +101,7 @@ WORKERS = Kind(
     about=About.INSTALLATION,
     title="Too few workers",
     recovery="There are enough workers again",
-    runbook="Fewer are alive than workers.minimum. Find out why one stopped, and restart it.",
+    runbook="Fewer workers are alive than the setting workers.minimum. Find out why one stopped, and restart it.",
     panel=Panel.WORKERS,
     rule="AirflowTooFewWorkers",
     pending="2m",
@@ -111,7 +114,7 @@ LOST_WORKER = Kind(
     title="Worker {subject} was lost with its tasks",
     recovery="No task that was lost with {subject} is failing any more",
     runbook="Tasks of several DAGs lost their heartbeat on this host together, and Airflow failed them."
-    " See whether it was restarted, evicted, out of memory or cut off. Then clear the tasks.",
+    " See whether the host was restarted, evicted, out of memory or cut off. Then clear the tasks.",
     advice="If the host was only cut off, make sure that the old processes have ended, or the work can run twice.",
     rule="AirflowWorkerLost",
 )
@@ -134,7 +137,7 @@ FAILING = Kind(
     about=About.DAG,
     title="{subject} is failing",
     recovery="{subject} has recovered",
-    runbook="Its newest finished run failed, or is green with a failed task."
+    runbook="The DAG's newest finished run failed, or is green with a failed task."
     " Read the log of the task that failed, if one did. Fix the cause, then clear the task or the run.",
     advice="A failed run with no failed task hit `dagrun_timeout` or was marked by hand."
     " If the run is not needed, mark it as a success.",
@@ -148,7 +151,7 @@ FAILED_TASK = Kind(
     about=About.DAG,
     title="{subject} has a failed task",
     recovery="{subject} has recovered",
-    runbook="It has no retries left. Its run is still going, or no later run makes up for it."
+    runbook="The task has no retries left. Its run is still going, or no later run replaces it."
     " Read the task's log, fix the cause, then clear the task.",
     advice="A log that just stops points to a killed process, often for lack of memory.",
     rule="AirflowTaskFailed",
@@ -160,7 +163,7 @@ PAUSED_BY_AIRFLOW = Kind(
     about=About.DAG,
     title="Airflow has paused {subject} for failing",
     recovery="{subject} is no longer paused",
-    runbook="It reached max_consecutive_failed_dag_runs, and will not run again by itself."
+    runbook="The DAG reached max_consecutive_failed_dag_runs, and will not run again by itself."
     " Fix the cause, clear the failed task, and unpause the DAG.",
     rule="AirflowDagPausedByAirflow",
     shares="failure",
@@ -174,7 +177,8 @@ IMPORT_ERROR = Kind(
     recovery="{subject} has no import error any more",
     runbook="The DAGs in this file do not run. Airflow's home page shows the traceback."
     " Fix the file or the module that it imports, or roll back the last deployment.",
-    advice="It is a page once one of those DAGs has missed a run. Files that fail for the same reason share one alert.",
+    advice="This becomes a page once one of those DAGs has missed a run."
+    " Files that fail for the same reason share one alert.",
     rule="AirflowImportError",
     pending="2m",
 )
@@ -195,7 +199,8 @@ DELETED = Kind(
     about=About.DAG,
     title="{subject} has disappeared",
     recovery="{subject} is back",
-    runbook="Its file is gone or no longer defines it, so it does not run. If that was meant, this ends by itself.",
+    runbook="The DAG's file is gone or no longer defines it, so the DAG does not run."
+    " If it was removed on purpose, do nothing: this alert ends by itself.",
     rule="AirflowDagDeleted",
     pending="2m",
 )
@@ -205,7 +210,8 @@ POOL = Kind(
     about=About.POOL,
     title="Pool {subject} holds up tasks",
     recovery="Pool {subject} no longer holds up tasks",
-    runbook="Tasks have long had no turn in it. End the tasks that hold its slots, or enlarge or create the pool.",
+    runbook="Tasks have waited a long time for a slot in this pool."
+    " Stop the tasks that hold its slots, enlarge the pool, or create it if it does not exist.",
     advice="Sensors in `poke` mode hold a slot while they wait."
     " A task that others overtake needs a higher `priority_weight`.",
     rule="AirflowPoolStalled",
@@ -217,8 +223,8 @@ PARALLELISM = Kind(
     about=About.INSTALLATION,
     title="The scheduler does not queue tasks that could start",
     recovery="The scheduler queues tasks again",
-    runbook="If as many tasks run as its parallelism allows, end some or raise it."
-    " If fewer do, the executor has lost track of its slots: restart the scheduler.",
+    runbook="If the number of running tasks has reached Airflow's parallelism, stop some or raise the setting."
+    " If fewer are running, the executor has lost track of its slots: restart the scheduler.",
     rule="AirflowTasksNotQueued",
     pending="2m",
 )
@@ -235,15 +241,16 @@ DEADLOCK = Kind(
 )
 STUCK_RUNBOOKS = {
     "leftover": "Stop the task's process and mark the task as failed, unless its result is still needed.",
-    "no_heartbeat": "See whether its worker is alive. Stop the old process if there is one, then clear the task.",
-    "queued": "Start a worker for its queue, or free one.",
+    "no_heartbeat": "See whether the task's worker is alive."
+    " Stop the old process if there is one, then clear the task.",
+    "queued": "Start a worker for the task's queue, or free a slot on one.",
     "pool_full": "End the tasks that hold the pool's slots, or enlarge the pool.",
     "scheduled": "Raise the limit or create the pool that the message names. If it names none, raise parallelism.",
     "no_triggerer": "Start a triggerer, or raise its capacity.",
-    "earlier_run": "Fix that task in the earlier run, or mark it as a success there.",
+    "earlier_run": "Fix the same task in the earlier run, or mark it as a success there.",
     "not_scheduled": "Look for the run in the scheduler's log.",
-    "passed_over": "See whether its pod can be placed. If it has none, clear the task.",
-    "too_long": "See whether its log still moves, and look for locks in the database that it uses."
+    "passed_over": "On Kubernetes, see whether the task's pod is Pending. If there is no pod, clear the task.",
+    "too_long": "See whether the task's log still grows, and look for locks in the database that it uses."
     " Stop its process before you clear it, or the work can run twice.",
 }
 STUCK = Kind(
@@ -252,7 +259,7 @@ STUCK = Kind(
     about=About.DAG,
     title="{subject} has a stuck task",
     recovery="{subject} is no longer stuck",
-    runbook="If the task is running, see whether its log still moves, and clear it if not."
+    runbook="If the task is running, see whether its log still grows, and clear it if not."
     " If it has not started, check its pool, its queue and the DAG's limits on concurrency.",
     advice="| Reason | Do |\n|---|---|\n"
     + "\n".join(f"| `{reason}` | {steps} |" for reason, steps in STUCK_RUNBOOKS.items()),
@@ -268,7 +275,7 @@ RUNNING_LONG = Kind(
     about=About.DAG,
     title="{subject} is running long",
     recovery="{subject} is no longer running long",
-    runbook="A run has passed the DAG's limit." + _EXPLAIN,
+    runbook="A run has lasted longer than the duration limit that airflow-oncall has for this DAG." + _EXPLAIN,
     panel=Panel.RUNS_IN_PROGRESS,
     rule="AirflowDagRunningLong",
     task_moves_on=True,
@@ -281,7 +288,7 @@ OVERDUE = Kind(
     about=About.DAG,
     title="{subject} has not started",
     recovery="{subject} is no longer overdue",
-    runbook="Its run is due. Look for the DAG in the logs of the scheduler and the DAG processor.",
+    runbook="A scheduled run is overdue. Look for the DAG in the logs of the scheduler and the DAG processor.",
     panel=Panel.RUNNING_AND_OVERDUE,
     rule="AirflowDagOverdue",
     pending="2m",
@@ -292,7 +299,7 @@ NOT_STARTING = Kind(
     about=About.DAG,
     title="Runs of {subject} do not start",
     recovery="Runs of {subject} no longer wait to start",
-    runbook="No work holds them back. Check the DAG's max_active_runs and start_date,"
+    runbook="The runs are not waiting for other work. Check the DAG's max_active_runs and start_date,"
     " and look for it in the scheduler's log.",
     rule="AirflowRunsNotStarting",
     pending="2m",
@@ -303,7 +310,7 @@ WAITING_FOR_ASSET = Kind(
     about=About.DAG,
     title="{subject} waits for an asset",
     recovery="{subject} no longer waits for an asset",
-    runbook="It cannot start until the asset is updated. Check the task or system that produces it.",
+    runbook="The DAG cannot start until the asset is updated. Check the task or system that produces the asset.",
     advice="A task that is skipped or marked as a success updates no asset, and a paused consumer misses the update.",
     rule="AirflowDagWaitsForAsset",
 )
@@ -313,7 +320,7 @@ NOT_TRIGGERED = Kind(
     about=About.DAG,
     title="{subject} has not been triggered",
     recovery="{subject} is no longer waiting to be triggered",
-    runbook="It has no schedule, and used to be triggered regularly."
+    runbook="The DAG has no schedule, and used to be triggered regularly."
     " Check whatever triggers it, or pause it if it is retired.",
     rule="AirflowDagNotTriggered",
     may_end_badly=True,
@@ -335,7 +342,7 @@ SKIPPED = Kind(
     severity=Severity.NOTICE,
     about=About.DAG,
     title="{subject} skips work that it should do",
-    recovery="{subject} no longer skips a task out of the ordinary",
+    recovery="{subject} no longer skips work that it should do",
     runbook="A run is green, though some of its work was not done. Open the run in Airflow."
     " If a task was skipped, look at the branch, short circuit or soft_fail sensor before it.",
     advice="A run that is dated before `start_date` or after `end_date` gets no tasks. Trigger it for another date.",
@@ -348,7 +355,7 @@ MISSING_METRIC = Kind(
     about=About.METRIC,
     title="{subject} has no data",
     recovery="{subject} is fresh again",
-    runbook="Its data is later than expected, or missing. Check the DAG that loads it, then that DAG's input.",
+    runbook="The metric's data is late or missing. Check the DAG that loads it, then that DAG's input.",
     panel=Panel.LATE_METRICS,
     rule="AirflowMetricStale",
     source="freshness",
@@ -376,7 +383,7 @@ AT_RISK = Kind(
     about=About.METRIC,
     title="{subject} is at risk of being late",
     recovery="{subject} is no longer at risk",
-    runbook="Its DAG is not expected to finish by the deadline."
+    runbook="The DAG that produces the metric is not expected to finish by the deadline."
     " To see what it waits for: airflow-oncall explain '{subject}'",
     panel=Panel.LATE_METRICS,
     rule="AirflowMetricAtRisk",
@@ -390,7 +397,7 @@ TO_CLEAR = Kind(
     about=About.DAG,
     title="Runs that failed because of {subject} need clearing",
     recovery="All that {subject} held up has recovered",
-    runbook="It is fixed or running again, but failed runs do not restart by themselves."
+    runbook="This DAG is fixed or running again, but the runs that failed because of it do not restart by themselves."
     " For the commands, in order: airflow-oncall explain {subject}",
     rule="AirflowRunsToClear",
     shares="to_clear",
@@ -400,9 +407,10 @@ CATCHING_UP = Kind(
     name="catching up",
     severity=Severity.NOTICE,
     about=About.DAG,
-    title="The DAGs after {subject} are behind",
+    title="The DAGs downstream of {subject} are behind",
     recovery=TO_CLEAR.recovery,
-    runbook="It has been cleared, or is later than usual. What waits for it goes on by itself." + _EXPLAIN,
+    runbook="This DAG has been cleared, or is later than usual."
+    " The DAGs that wait for it will continue by themselves." + _EXPLAIN,
     rule="AirflowDagsCatchingUp",
     shares="to_clear",
     may_end_badly=True,
@@ -414,7 +422,8 @@ HELD_UP = Kind(
     about=About.DAG,
     title="{subject} is held up",
     recovery="{subject} is no longer held up",
-    runbook="It waits, or has not started, because of another DAG. To find which: airflow-oncall explain {subject}",
+    runbook="This DAG waits, or has not started, because of another DAG."
+    " To find out which: airflow-oncall explain {subject}",
     rule="AirflowDagHeldUp",
     may_end_badly=True,
 )
@@ -435,8 +444,9 @@ GETTING_SLOWER = Kind(
     about=About.DAG,
     title="{subject} is getting slower",
     recovery="{subject} is no longer getting slower",
-    runbook="Its recent runs take markedly longer." + _EXPLAIN,
-    advice="A step points to a change of code or data, and a slope to growing input. It becomes usual in time.",
+    runbook="The DAG's recent runs take much longer than its earlier ones." + _EXPLAIN,
+    advice="A sudden rise points to a change of code or data, and a gradual one to growing input."
+    " In time the longer duration counts as the usual one, and the alert ends.",
     panel=Panel.GETTING_SLOWER,
     rule="AirflowDagGettingSlower",
     may_end_badly=True,
@@ -446,7 +456,7 @@ ROTA = Kind(
     severity=Severity.NOTICE,
     about=About.INSTALLATION,
     title="The {subject} is broken",
-    recovery="The {subject} has no fault any more",
+    recovery="The {subject} works again",
     runbook="A mention may reach the wrong person, or nobody. For the cause: airflow-oncall doctor",
     panel=Panel.ON_DUTY,
     rule="AirflowOncallRotaBroken",
@@ -459,7 +469,7 @@ PAUSED = Kind(
     about=About.DAG,
     title="{subject} is paused",
     recovery="{subject} is no longer paused",
-    runbook="It does not run until somebody unpauses it. Find out why it was paused, and whether it is needed.",
+    runbook="The DAG does not run until somebody unpauses it. Find out why it was paused, and whether it is needed.",
     rule="AirflowDagPaused",
 )
 FAILED_RUNS = Kind(
@@ -468,7 +478,7 @@ FAILED_RUNS = Kind(
     about=About.DAG,
     title="{subject} has runs that are still failed",
     recovery="{subject} has no failed runs listed any more",
-    runbook="A later run has passed, but it did not do the work of these runs. Clear them or mark them as successes."
+    runbook="A later run has succeeded, but it did not do the work of these runs. Clear them or mark them as successes."
     " If they are not needed: airflow-oncall dismiss {subject}",
     may_end_badly=True,
 )
@@ -478,17 +488,18 @@ BLOCKED = Kind(
     about=About.DAG,
     title="{subject} waits at max_active_runs",
     recovery="{subject} no longer waits at max_active_runs",
-    runbook="Its next run starts when an earlier one ends.",
+    runbook="The DAG's next run starts when an earlier one ends.",
     rule="AirflowDagBlocked",
 )
 UNKNOWN = Kind(
     name="unknown",
     severity=Severity.INFO,
     about=About.DAG,
-    title="{subject} cannot be judged in full",
-    recovery="{subject} can be judged again",
-    runbook="Trouble there can go unnoticed, so look at the DAG in Airflow. For the cause: airflow-oncall status",
-    advice="It is an alert only if a failure of the DAG would go unnoticed.",
+    title="{subject} cannot be fully monitored",
+    recovery="{subject} is fully monitored again",
+    runbook="Some problems of this DAG would raise no alert, so look at it in Airflow."
+    " For the cause: airflow-oncall status",
+    advice="This is an alert only if a failure of the DAG would go unnoticed.",
     rule="AirflowDagUnknown",
     pending="2m",
 )

@@ -85,7 +85,7 @@ class Problem:
     def details_as(self, expected: type[D]) -> D:
         """Returns `details` as the type `expected`, for a caller that knows the kind. Raises TypeError otherwise."""
         if not isinstance(self.details, expected):
-            raise TypeError(f"the details of {self.id} are no {expected.__name__}")
+            raise TypeError(f"the details of {self.id} are not of type {expected.__name__}")
         return self.details
 
     @property

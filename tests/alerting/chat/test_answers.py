@@ -77,7 +77,7 @@ def test_ack_stops_the_escalation_and_unack_starts_it_again(chat, night):
     assert night.mentions == [chat.DUTY]
 
     chat.say(night.root, "unack")
-    assert night.hear() == ["duty-a has let go of it: etl"]
+    assert night.hear() == ["duty-a is no longer handling it: etl"]
     night.restart()
     night.wait(16 * 60)
     assert (night.hear(), night.taken_by, night.mentions) == ([], [], [chat.DUTY, chat.BYSTANDER])
@@ -145,7 +145,7 @@ def test_only_the_leader_listens_and_its_successor_repeats_nothing(chat, night):
     night.close()
     night.service = standby
     night.settle()
-    assert night.hear() == ["duty-a has let go of it: etl"]
+    assert night.hear() == ["duty-a is no longer handling it: etl"]
 
 
 @on_slack_only
@@ -153,7 +153,7 @@ def test_cursors_are_kept_in_postgresql_too(tmp_path, chat, postgres):
     with closing(Night(tmp_path, chat, state_url=postgres.create_database())) as night:
         chat.say(night.root, "ack")
         chat.say(night.root, "unack")
-        assert night.hear() == ["duty-a has let go of it: etl"]
+        assert night.hear() == ["duty-a is no longer handling it: etl"]
         night.restart()
         night.settle()
         chat.say(night.root, "help")
@@ -247,7 +247,7 @@ def test_somebody_on_duty_outside_the_channel_is_a_fault_of_the_rota_until_they_
         night.wait(301)
         night.wait(301)
         assert night.gauges("rota_ok") == {(): inside}
-        assert ("no fault any more" if inside else "would not notify duty-b") in night.roots[1].text
+        assert ("The rota works again" if inside else "would not notify duty-b") in night.roots[1].text
 
 
 @pytest.mark.parametrize("chat", ["mattermost"], indirect=True)

@@ -78,7 +78,9 @@ def test_metrics_that_go_stale_by_day_are_told_at_the_next_refresh_with_one_ment
     ]
     channel.read("freshness", metrics(["shop/revenue", "ads/clicks", "ads/views"]))
     channel.show(dag(GOOD), after=HOUR)
-    assert [(reply.text, reply.alerted) for reply in channel.replies] == [("Now also:\n• ads / views is late", set())]
+    assert [(reply.text, reply.alerted) for reply in channel.replies] == [
+        ("New in this thread:\n• ads / views is late", set())
+    ]
 
 
 def test_the_hourly_check_lists_what_status_lists(channel):

@@ -70,5 +70,5 @@ def test_a_dag_that_cannot_be_judged_is_a_page(channel):
     channel.show(dag(GOOD))
     channel.show(replace(dag(), fault="its rows cannot be judged"))
     [root] = channel.roots
-    assert "etl cannot be judged" in root.text
+    assert "etl cannot be fully monitored" in root.text
     assert len(channel.mentions) == 1

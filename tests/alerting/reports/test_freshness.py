@@ -152,7 +152,7 @@ def test_a_blind_source_makes_its_metrics_unknown_and_nothing_green(channel):
 
 def test_a_latest_that_cannot_be_read_is_shown(channel):
     check(channel, [MetricVerdict("shop", "orders", True, True, 0, None, unreadable="<soon>")])
-    assert channel.replies[0].text.endswith("orders has a latest that cannot be read: <soon>")
+    assert channel.replies[0].text.endswith("orders has a latest value that cannot be read as a time: <soon>")
 
 
 def test_the_report_is_posted_when_every_source_is_blind_from_the_start(channel):

@@ -76,7 +76,8 @@ rules:
   annotations:
     summary: 'Monitoring is blind: it cannot read {{ $labels.subject }}{{ with $value }}; it holds up {{ printf "%.0f" . }}
       DAG{{ if ne . 1.0 }}s{{ end }}{{ end }}'
-    description: 'Trouble there goes unnoticed. For the cause: airflow-oncall doctor'
+    description: 'Until this source can be read again, the problems that it would show raise no alert. For the cause: airflow-oncall
+      doctor'
 - alert: AirflowOncallCheckFailed
   expr: ((max by (job, kind, subject, owner, task_id) (airflow_oncall_problem_info{job="PLACEHOLDER/JOB", kind="check failed"})
     * on (job, kind, subject) group_left (severity) (label_replace(max by (job, kind, subject) (airflow_oncall_problem{job="PLACEHOLDER/JOB",
@@ -92,7 +93,8 @@ rules:
   annotations:
     summary: Monitoring cannot check {{ $labels.subject }}{{ with $value }}; it holds up {{ printf "%.0f" . }} DAG{{ if ne
       . 1.0 }}s{{ end }}{{ end }}
-    description: 'Trouble there goes unnoticed, so look at Airflow yourself. For the cause: airflow-oncall status'
+    description: 'Problems that this check would find raise no alert, so look at Airflow yourself. For the cause: airflow-oncall
+      status'
 - alert: AirflowSchedulerSilent
   expr: ((max by (job, kind, subject, owner, task_id) (airflow_oncall_problem_info{job="PLACEHOLDER/JOB", kind="scheduler"})
     * on (job, kind, subject) group_left (severity) (label_replace(max by (job, kind, subject) (airflow_oncall_problem{job="PLACEHOLDER/JOB",
@@ -108,7 +110,7 @@ rules:
   annotations:
     summary: The scheduler is silent{{ with $value }}; it holds up {{ printf "%.0f" . }} DAG{{ if ne . 1.0 }}s{{ end }}{{
       end }}
-    description: It has no recent heartbeat, so no run or task starts. Read the end of its log, and restart it.
+    description: The scheduler has no recent heartbeat, so no run or task starts. Read the end of its log, and restart it.
 - alert: AirflowSchedulerIdle
   expr: ((max by (job, kind, subject, owner, task_id) (airflow_oncall_problem_info{job="PLACEHOLDER/JOB", kind="scheduler
     idle"}) * on (job, kind, subject) group_left (severity) (label_replace(max by (job, kind, subject) (airflow_oncall_problem{job="PLACEHOLDER/JOB",
@@ -124,8 +126,8 @@ rules:
   annotations:
     summary: The scheduler starts no runs{{ with $value }}; it holds up {{ printf "%.0f" . }} DAG{{ if ne . 1.0 }}s{{ end
       }}{{ end }}
-    description: It has a heartbeat, yet many DAGs are overdue and none has started. Check that use_job_schedule is on, read
-      its log, and restart it.
+    description: The scheduler has a heartbeat, yet many DAGs are overdue and none has started. Check that use_job_schedule
+      is on, read its log, and restart it.
 - alert: AirflowTriggererSilent
   expr: ((max by (job, kind, subject, owner, task_id) (airflow_oncall_problem_info{job="PLACEHOLDER/JOB", kind="triggerer"})
     * on (job, kind, subject) group_left (severity) (label_replace(max by (job, kind, subject) (airflow_oncall_problem{job="PLACEHOLDER/JOB",
@@ -141,7 +143,7 @@ rules:
   annotations:
     summary: The triggerer is silent{{ with $value }}; it holds up {{ printf "%.0f" . }} DAG{{ if ne . 1.0 }}s{{ end }}{{
       end }}
-    description: No deferred task can resume, and no asset is watched. Read the end of its log, and restart it.
+    description: No deferred task can resume, and no asset is watched. Read the end of the triggerer's log, and restart it.
 - alert: AirflowDagProcessorSilent
   expr: ((max by (job, kind, subject, owner, task_id) (airflow_oncall_problem_info{job="PLACEHOLDER/JOB", kind="DAG processor"})
     * on (job, kind, subject) group_left (severity) (label_replace(max by (job, kind, subject) (airflow_oncall_problem{job="PLACEHOLDER/JOB",
@@ -158,7 +160,7 @@ rules:
     summary: The DAG processor is silent{{ with $value }}; it holds up {{ printf "%.0f" . }} DAG{{ if ne . 1.0 }}s{{ end }}{{
       end }}
     description: Changes to DAG files take no effect, callbacks do not run, and Airflow 2 soon makes all DAGs inactive. Read
-      the end of its log, and restart it.
+      the end of the DAG processor's log, and restart it.
 - alert: AirflowDagsGone
   expr: ((max by (job, kind, subject, owner, task_id) (airflow_oncall_problem_info{job="PLACEHOLDER/JOB", kind="DAGs gone"})
     * on (job, kind, subject) group_left (severity) (label_replace(max by (job, kind, subject) (airflow_oncall_problem{job="PLACEHOLDER/JOB",
@@ -174,8 +176,8 @@ rules:
   annotations:
     summary: Many DAGs have disappeared{{ with $value }}; it holds up {{ printf "%.0f" . }} DAG{{ if ne . 1.0 }}s{{ end }}{{
       end }}
-    description: Airflow no longer finds them, so they do not run. Check the last deployment, the volume or git-sync of the
-      DAG folder, and .airflowignore.
+    description: Airflow no longer finds these DAGs, so they do not run. Check the last deployment, the volume or git-sync
+      of the DAG folder, and .airflowignore.
 - alert: AirflowTooFewWorkers
   expr: ((max by (job, kind, subject, owner, task_id) (airflow_oncall_problem_info{job="PLACEHOLDER/JOB", kind="workers"})
     * on (job, kind, subject) group_left (severity) (label_replace(max by (job, kind, subject) (airflow_oncall_problem{job="PLACEHOLDER/JOB",
@@ -190,7 +192,7 @@ rules:
   labels: {}
   annotations:
     summary: Too few workers{{ with $value }}; it holds up {{ printf "%.0f" . }} DAG{{ if ne . 1.0 }}s{{ end }}{{ end }}
-    description: Fewer are alive than workers.minimum. Find out why one stopped, and restart it.
+    description: Fewer workers are alive than the setting workers.minimum. Find out why one stopped, and restart it.
 - alert: AirflowWorkerLost
   expr: ((max by (job, kind, subject, owner, task_id) (airflow_oncall_problem_info{job="PLACEHOLDER/JOB", kind="lost worker"})
     * on (job, kind, subject) group_left (severity) (label_replace(max by (job, kind, subject) (airflow_oncall_problem{job="PLACEHOLDER/JOB",
@@ -206,8 +208,8 @@ rules:
   annotations:
     summary: Worker {{ $labels.subject }} was lost with its tasks{{ with $value }}; it holds up {{ printf "%.0f" . }} DAG{{
       if ne . 1.0 }}s{{ end }}{{ end }}
-    description: Tasks of several DAGs lost their heartbeat on this host together, and Airflow failed them. See whether it
-      was restarted, evicted, out of memory or cut off. Then clear the tasks.
+    description: Tasks of several DAGs lost their heartbeat on this host together, and Airflow failed them. See whether the
+      host was restarted, evicted, out of memory or cut off. Then clear the tasks.
 - alert: AirflowQueueStalled
   expr: ((label_replace(max by (job, kind, subject, owner, task_id) (airflow_oncall_problem_info{job="PLACEHOLDER/JOB", kind="queue"})
     * on (job, kind, subject) group_left (severity) (label_replace(max by (job, kind, subject) (airflow_oncall_problem{job="PLACEHOLDER/JOB",
@@ -240,8 +242,8 @@ rules:
   annotations:
     summary: '{{ $labels.subject }} is failing{{ with $value }}; it holds up {{ printf "%.0f" . }} DAG{{ if ne . 1.0 }}s{{
       end }}{{ end }}'
-    description: Its newest finished run failed, or is green with a failed task. Read the log of the task that failed, if
-      one did. Fix the cause, then clear the task or the run.
+    description: The DAG's newest finished run failed, or is green with a failed task. Read the log of the task that failed,
+      if one did. Fix the cause, then clear the task or the run.
 - alert: AirflowTaskFailed
   expr: ((label_replace(max by (job, kind, subject, owner, task_id) (airflow_oncall_problem_info{job="PLACEHOLDER/JOB", kind="failed
     task"}) * on (job, kind, subject) group_left (severity) (label_replace(max by (job, kind, subject) (airflow_oncall_problem{job="PLACEHOLDER/JOB",
@@ -257,7 +259,7 @@ rules:
   annotations:
     summary: '{{ $labels.subject }} has a failed task{{ with $value }}; it holds up {{ printf "%.0f" . }} DAG{{ if ne . 1.0
       }}s{{ end }}{{ end }}'
-    description: It has no retries left. Its run is still going, or no later run makes up for it. Read the task's log, fix
+    description: The task has no retries left. Its run is still going, or no later run replaces it. Read the task's log, fix
       the cause, then clear the task.
 - alert: AirflowDagPausedByAirflow
   expr: ((label_replace(max by (job, kind, subject, owner, task_id) (airflow_oncall_problem_info{job="PLACEHOLDER/JOB", kind="paused
@@ -274,8 +276,8 @@ rules:
   annotations:
     summary: Airflow has paused {{ $labels.subject }} for failing{{ with $value }}; it holds up {{ printf "%.0f" . }} DAG{{
       if ne . 1.0 }}s{{ end }}{{ end }}
-    description: It reached max_consecutive_failed_dag_runs, and will not run again by itself. Fix the cause, clear the failed
-      task, and unpause the DAG.
+    description: The DAG reached max_consecutive_failed_dag_runs, and will not run again by itself. Fix the cause, clear the
+      failed task, and unpause the DAG.
 - alert: AirflowImportError
   expr: ((label_replace(max by (job, kind, subject, owner, task_id) (airflow_oncall_problem_info{job="PLACEHOLDER/JOB", kind="import
     error"}) * on (job, kind, subject) group_left (severity) (label_replace(max by (job, kind, subject) (airflow_oncall_problem{job="PLACEHOLDER/JOB",
@@ -325,7 +327,8 @@ rules:
   annotations:
     summary: '{{ $labels.subject }} has disappeared{{ with $value }}; it holds up {{ printf "%.0f" . }} DAG{{ if ne . 1.0
       }}s{{ end }}{{ end }}'
-    description: Its file is gone or no longer defines it, so it does not run. If that was meant, this ends by itself.
+    description: 'The DAG''s file is gone or no longer defines it, so the DAG does not run. If it was removed on purpose,
+      do nothing: this alert ends by itself.'
 - alert: AirflowPoolStalled
   expr: ((label_replace(max by (job, kind, subject, owner, task_id) (airflow_oncall_problem_info{job="PLACEHOLDER/JOB", kind="pool"})
     * on (job, kind, subject) group_left (severity) (label_replace(max by (job, kind, subject) (airflow_oncall_problem{job="PLACEHOLDER/JOB",
@@ -341,7 +344,8 @@ rules:
   annotations:
     summary: Pool {{ $labels.subject }} holds up tasks{{ with $value }}; it holds up {{ printf "%.0f" . }} DAG{{ if ne . 1.0
       }}s{{ end }}{{ end }}
-    description: Tasks have long had no turn in it. End the tasks that hold its slots, or enlarge or create the pool.
+    description: Tasks have waited a long time for a slot in this pool. Stop the tasks that hold its slots, enlarge the pool,
+      or create it if it does not exist.
 - alert: AirflowTasksNotQueued
   expr: ((max by (job, kind, subject, owner, task_id) (airflow_oncall_problem_info{job="PLACEHOLDER/JOB", kind="parallelism"})
     * on (job, kind, subject) group_left (severity) (label_replace(max by (job, kind, subject) (airflow_oncall_problem{job="PLACEHOLDER/JOB",
@@ -357,8 +361,8 @@ rules:
   annotations:
     summary: The scheduler does not queue tasks that could start{{ with $value }}; it holds up {{ printf "%.0f" . }} DAG{{
       if ne . 1.0 }}s{{ end }}{{ end }}
-    description: 'If as many tasks run as its parallelism allows, end some or raise it. If fewer do, the executor has lost
-      track of its slots: restart the scheduler.'
+    description: 'If the number of running tasks has reached Airflow''s parallelism, stop some or raise the setting. If fewer
+      are running, the executor has lost track of its slots: restart the scheduler.'
 - alert: AirflowDagDeadlocked
   expr: ((label_replace(max by (job, kind, subject, owner, task_id) (airflow_oncall_problem_info{job="PLACEHOLDER/JOB", kind="deadlock"})
     * on (job, kind, subject) group_left (severity) (label_replace(max by (job, kind, subject) (airflow_oncall_problem{job="PLACEHOLDER/JOB",
@@ -391,7 +395,7 @@ rules:
   annotations:
     summary: '{{ $labels.subject }} has a stuck task{{ with $value }}; it holds up {{ printf "%.0f" . }} DAG{{ if ne . 1.0
       }}s{{ end }}{{ end }}'
-    description: If the task is running, see whether its log still moves, and clear it if not. If it has not started, check
+    description: If the task is running, see whether its log still grows, and clear it if not. If it has not started, check
       its pool, its queue and the DAG's limits on concurrency.
 - alert: AirflowDagRunningLong
   expr: ((label_replace(max by (job, kind, subject, owner) (airflow_oncall_problem_info{job="PLACEHOLDER/JOB", kind="running
@@ -408,8 +412,8 @@ rules:
   annotations:
     summary: '{{ $labels.subject }} is running long{{ with $value }}; it holds up {{ printf "%.0f" . }} DAG{{ if ne . 1.0
       }}s{{ end }}{{ end }}'
-    description: 'A run has passed the DAG''s limit. To see where the time goes: airflow-oncall explain {{ $labels.subject
-      }}'
+    description: 'A run has lasted longer than the duration limit that airflow-oncall has for this DAG. To see where the time
+      goes: airflow-oncall explain {{ $labels.subject }}'
 - alert: AirflowDagOverdue
   expr: ((label_replace(max by (job, kind, subject, owner, task_id) (airflow_oncall_problem_info{job="PLACEHOLDER/JOB", kind="overdue"})
     * on (job, kind, subject) group_left (severity) (label_replace(max by (job, kind, subject) (airflow_oncall_problem{job="PLACEHOLDER/JOB",
@@ -425,7 +429,7 @@ rules:
   annotations:
     summary: '{{ $labels.subject }} has not started{{ with $value }}; it holds up {{ printf "%.0f" . }} DAG{{ if ne . 1.0
       }}s{{ end }}{{ end }}'
-    description: Its run is due. Look for the DAG in the logs of the scheduler and the DAG processor.
+    description: A scheduled run is overdue. Look for the DAG in the logs of the scheduler and the DAG processor.
 - alert: AirflowRunsNotStarting
   expr: ((label_replace(max by (job, kind, subject, owner, task_id) (airflow_oncall_problem_info{job="PLACEHOLDER/JOB", kind="not
     starting"}) * on (job, kind, subject) group_left (severity) (label_replace(max by (job, kind, subject) (airflow_oncall_problem{job="PLACEHOLDER/JOB",
@@ -441,8 +445,8 @@ rules:
   annotations:
     summary: Runs of {{ $labels.subject }} do not start{{ with $value }}; it holds up {{ printf "%.0f" . }} DAG{{ if ne .
       1.0 }}s{{ end }}{{ end }}
-    description: No work holds them back. Check the DAG's max_active_runs and start_date, and look for it in the scheduler's
-      log.
+    description: The runs are not waiting for other work. Check the DAG's max_active_runs and start_date, and look for it
+      in the scheduler's log.
 - alert: AirflowDagWaitsForAsset
   expr: ((label_replace(max by (job, kind, subject, owner, task_id) (airflow_oncall_problem_info{job="PLACEHOLDER/JOB", kind="waiting
     for asset"}) * on (job, kind, subject) group_left (severity) (label_replace(max by (job, kind, subject) (airflow_oncall_problem{job="PLACEHOLDER/JOB",
@@ -458,7 +462,7 @@ rules:
   annotations:
     summary: '{{ $labels.subject }} waits for an asset{{ with $value }}; it holds up {{ printf "%.0f" . }} DAG{{ if ne . 1.0
       }}s{{ end }}{{ end }}'
-    description: It cannot start until the asset is updated. Check the task or system that produces it.
+    description: The DAG cannot start until the asset is updated. Check the task or system that produces the asset.
 - alert: AirflowDagNotTriggered
   expr: ((label_replace(max by (job, kind, subject, owner, task_id) (airflow_oncall_problem_info{job="PLACEHOLDER/JOB", kind="not
     triggered"}) * on (job, kind, subject) group_left (severity) (label_replace(max by (job, kind, subject) (airflow_oncall_problem{job="PLACEHOLDER/JOB",
@@ -474,8 +478,8 @@ rules:
   annotations:
     summary: '{{ $labels.subject }} has not been triggered{{ with $value }}; it holds up {{ printf "%.0f" . }} DAG{{ if ne
       . 1.0 }}s{{ end }}{{ end }}'
-    description: It has no schedule, and used to be triggered regularly. Check whatever triggers it, or pause it if it is
-      retired.
+    description: The DAG has no schedule, and used to be triggered regularly. Check whatever triggers it, or pause it if it
+      is retired.
 - alert: AirflowDagWaitsForPerson
   expr: ((label_replace(max by (job, kind, subject, owner, task_id) (airflow_oncall_problem_info{job="PLACEHOLDER/JOB", kind="approval"})
     * on (job, kind, subject) group_left (severity) (label_replace(max by (job, kind, subject) (airflow_oncall_problem{job="PLACEHOLDER/JOB",
@@ -545,7 +549,7 @@ rules:
     summary: '{{ if eq $labels.kind "missing metric" }}{{ $labels.subject }} has no data{{ end }}{{ if eq $labels.kind "stale
       metric" }}{{ $labels.subject }} is late{{ end }}{{ with $value }}; it holds up {{ printf "%.0f" . }} DAG{{ if ne . 1.0
       }}s{{ end }}{{ end }}'
-    description: Its data is later than expected, or missing. Check the DAG that loads it, then that DAG's input.
+    description: The metric's data is late or missing. Check the DAG that loads it, then that DAG's input.
 - alert: AirflowMetricAtRisk
   expr: ((max by (job, kind, subject, owner, task_id, project, metric) (airflow_oncall_problem_info{job="PLACEHOLDER/JOB",
     kind="at risk"}) * on (job, kind, subject) group_left (severity) (label_replace(max by (job, kind, subject) (airflow_oncall_problem{job="PLACEHOLDER/JOB",
@@ -570,8 +574,8 @@ rules:
   annotations:
     summary: '{{ $labels.subject }} is at risk of being late{{ with $value }}; it holds up {{ printf "%.0f" . }} DAG{{ if
       ne . 1.0 }}s{{ end }}{{ end }}'
-    description: 'Its DAG is not expected to finish by the deadline. To see what it waits for: airflow-oncall explain ''{{
-      $labels.subject }}'''
+    description: 'The DAG that produces the metric is not expected to finish by the deadline. To see what it waits for: airflow-oncall
+      explain ''{{ $labels.subject }}'''
 - alert: AirflowRunsToClear
   expr: ((label_replace(max by (job, kind, subject, owner, task_id) (airflow_oncall_problem_info{job="PLACEHOLDER/JOB", kind="to
     clear"}) * on (job, kind, subject) group_left (severity) (label_replace(max by (job, kind, subject) (airflow_oncall_problem{job="PLACEHOLDER/JOB",
@@ -587,8 +591,8 @@ rules:
   annotations:
     summary: Runs that failed because of {{ $labels.subject }} need clearing{{ with $value }}; it holds up {{ printf "%.0f"
       . }} DAG{{ if ne . 1.0 }}s{{ end }}{{ end }}
-    description: 'It is fixed or running again, but failed runs do not restart by themselves. For the commands, in order:
-      airflow-oncall explain {{ $labels.subject }}'
+    description: 'This DAG is fixed or running again, but the runs that failed because of it do not restart by themselves.
+      For the commands, in order: airflow-oncall explain {{ $labels.subject }}'
 - alert: AirflowDagsCatchingUp
   expr: ((label_replace(max by (job, kind, subject, owner, task_id) (airflow_oncall_problem_info{job="PLACEHOLDER/JOB", kind="catching
     up"}) * on (job, kind, subject) group_left (severity) (label_replace(max by (job, kind, subject) (airflow_oncall_problem{job="PLACEHOLDER/JOB",
@@ -602,10 +606,10 @@ rules:
   for: 87600h
   labels: {}
   annotations:
-    summary: The DAGs after {{ $labels.subject }} are behind{{ with $value }}; it holds up {{ printf "%.0f" . }} DAG{{ if
-      ne . 1.0 }}s{{ end }}{{ end }}
-    description: 'It has been cleared, or is later than usual. What waits for it goes on by itself. To see where the time
-      goes: airflow-oncall explain {{ $labels.subject }}'
+    summary: The DAGs downstream of {{ $labels.subject }} are behind{{ with $value }}; it holds up {{ printf "%.0f" . }} DAG{{
+      if ne . 1.0 }}s{{ end }}{{ end }}
+    description: 'This DAG has been cleared, or is later than usual. The DAGs that wait for it will continue by themselves.
+      To see where the time goes: airflow-oncall explain {{ $labels.subject }}'
 - alert: AirflowDagHeldUp
   expr: ((label_replace(max by (job, kind, subject, owner, task_id) (airflow_oncall_problem_info{job="PLACEHOLDER/JOB", kind="held
     up"}) * on (job, kind, subject) group_left (severity) (label_replace(max by (job, kind, subject) (airflow_oncall_problem{job="PLACEHOLDER/JOB",
@@ -621,8 +625,8 @@ rules:
   annotations:
     summary: '{{ $labels.subject }} is held up{{ with $value }}; it holds up {{ printf "%.0f" . }} DAG{{ if ne . 1.0 }}s{{
       end }}{{ end }}'
-    description: 'It waits, or has not started, because of another DAG. To find which: airflow-oncall explain {{ $labels.subject
-      }}'
+    description: 'This DAG waits, or has not started, because of another DAG. To find out which: airflow-oncall explain {{
+      $labels.subject }}'
 - alert: AirflowDagAboutToOverrun
   expr: ((label_replace(max by (job, kind, subject, owner, task_id) (airflow_oncall_problem_info{job="PLACEHOLDER/JOB", kind="about
     to overrun"}) * on (job, kind, subject) group_left (severity) (label_replace(max by (job, kind, subject) (airflow_oncall_problem{job="PLACEHOLDER/JOB",
@@ -655,8 +659,8 @@ rules:
   annotations:
     summary: '{{ $labels.subject }} is getting slower{{ with $value }}; it holds up {{ printf "%.0f" . }} DAG{{ if ne . 1.0
       }}s{{ end }}{{ end }}'
-    description: 'Its recent runs take markedly longer. To see where the time goes: airflow-oncall explain {{ $labels.subject
-      }}'
+    description: 'The DAG''s recent runs take much longer than its earlier ones. To see where the time goes: airflow-oncall
+      explain {{ $labels.subject }}'
 - alert: AirflowOncallRotaBroken
   expr: ((max by (job, kind, subject, owner, task_id) (airflow_oncall_problem_info{job="PLACEHOLDER/JOB", kind="rota"}) *
     on (job, kind, subject) group_left (severity) (label_replace(max by (job, kind, subject) (airflow_oncall_problem{job="PLACEHOLDER/JOB",
@@ -687,7 +691,7 @@ rules:
   annotations:
     summary: '{{ $labels.subject }} is paused{{ with $value }}; it holds up {{ printf "%.0f" . }} DAG{{ if ne . 1.0 }}s{{
       end }}{{ end }}'
-    description: It does not run until somebody unpauses it. Find out why it was paused, and whether it is needed.
+    description: The DAG does not run until somebody unpauses it. Find out why it was paused, and whether it is needed.
 - alert: AirflowDagBlocked
   expr: ((label_replace(max by (job, kind, subject, owner, task_id) (airflow_oncall_problem_info{job="PLACEHOLDER/JOB", kind="blocked"})
     * on (job, kind, subject) group_left (severity) (label_replace(max by (job, kind, subject) (airflow_oncall_problem{job="PLACEHOLDER/JOB",
@@ -703,7 +707,7 @@ rules:
   annotations:
     summary: '{{ $labels.subject }} waits at max_active_runs{{ with $value }}; it holds up {{ printf "%.0f" . }} DAG{{ if
       ne . 1.0 }}s{{ end }}{{ end }}'
-    description: Its next run starts when an earlier one ends.
+    description: The DAG's next run starts when an earlier one ends.
 - alert: AirflowDagUnknown
   expr: ((label_replace(max by (job, kind, subject, owner, task_id) (airflow_oncall_problem_info{job="PLACEHOLDER/JOB", kind="unknown"})
     * on (job, kind, subject) group_left (severity) (label_replace(max by (job, kind, subject) (airflow_oncall_problem{job="PLACEHOLDER/JOB",
@@ -717,9 +721,10 @@ rules:
   for: 87600h
   labels: {}
   annotations:
-    summary: '{{ $labels.subject }} cannot be judged in full{{ with $value }}; it holds up {{ printf "%.0f" . }} DAG{{ if
+    summary: '{{ $labels.subject }} cannot be fully monitored{{ with $value }}; it holds up {{ printf "%.0f" . }} DAG{{ if
       ne . 1.0 }}s{{ end }}{{ end }}'
-    description: 'Trouble there can go unnoticed, so look at the DAG in Airflow. For the cause: airflow-oncall status'
+    description: 'Some problems of this DAG would raise no alert, so look at it in Airflow. For the cause: airflow-oncall
+      status'
 - alert: AirflowPageUnacknowledged
   expr: ((max by (job, kind, subject, owner) (airflow_oncall_problem_info{job="PLACEHOLDER/JOB"}) * on (job, kind, subject)
     group_left () (max by (job, kind, subject) (airflow_oncall_problem_unacknowledged_seconds{job="PLACEHOLDER/JOB"}) >= 271828182)
