@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from exporter.settings import HOUR
 from tests.support.airflow_rows import AirflowRows, moment
 from tests.support.facts import judge
@@ -10,6 +12,13 @@ from tests.support.gauges import evaluation_of, read_facts
 DAG = "etl_orders"
 TASKS = ("ingest", "validate", "transform", "load")
 KEPT = (DAG, "asset_producer", "asset_consumer")
+ALL_GREEN = dict.fromkeys(TASKS, "success")
+UNSTARTED = dict.fromkeys(TASKS)
+FAILED = ALL_GREEN | {"load": "failed"}
+
+since_2 = pytest.mark.parametrize("stage", ["2.11.2", "3.3.2"], indirect=True)
+only_2 = pytest.mark.parametrize("stage", ["2.11.2"], indirect=True)
+only_3 = pytest.mark.parametrize("stage", ["3.3.2"], indirect=True)
 
 
 class Stage:
@@ -93,3 +102,11 @@ class Stage:
 
     def run_id(self, run_pk):
         return self.sql("SELECT run_id FROM dag_run WHERE id = %s", run_pk)[0][0]
+
+
+def roots(problems):
+    return {key for key, problem in problems.items() if problem.cause is None}
+
+
+def details(stage):
+    return [problem.detail for problem in stage.problems().values()]
