@@ -4,12 +4,13 @@ import os
 import random
 import signal
 
-import jinja2
 import pytest
 
 from alerting import isolation
 from tests.support.recordings import RELEASES, Recordings
 from tests.support.servers import Postgres
+
+pytest_plugins = ["tests.support.speed"]
 
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
@@ -69,24 +70,6 @@ def _is_ours(logger):
     return logger.name.partition(".")[0] in ("airflow_oncall", "alerting", "exporter")
 
 
-@pytest.fixture(scope="session", autouse=True)
-def _templates_compiled_once():
-    """Each service compiles its templates anew, which would be half the time of a test about the chat."""
-    compile_template, compiled = jinja2.Environment.compile, {}
-
-    def compile_once(environment, source, *arguments, **options):
-        if not isinstance(source, str):
-            return compile_template(environment, source, *arguments, **options)
-        key = type(environment), frozenset(environment.filters), source, arguments, tuple(options.items())
-        if key not in compiled:
-            compiled[key] = compile_template(environment, source, *arguments, **options)
-        return compiled[key]
-
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(jinja2.Environment, "compile", compile_once)
-        yield
-
-
 @pytest.fixture(scope="session")
 def postgres():
     with Postgres() as server:
@@ -94,8 +77,14 @@ def postgres():
 
 
 @pytest.fixture(scope="session")
-def recordings(postgres):
+def _session_recordings(postgres):
     return Recordings(postgres)
+
+
+@pytest.fixture(scope="module")
+def recordings(_session_recordings):
+    yield _session_recordings
+    _session_recordings.drop_copies()
 
 
 @pytest.fixture(params=RELEASES)

@@ -57,7 +57,7 @@ def on(server, url):
 
 
 def test_a_postgres_standby():
-    with Primary(autovacuum="off") as primary:
+    with Primary() as primary:
         airflow = Recordings(primary).load("3.3.2")
         with Standby(primary) as standby, closing(AirflowReader(settings(on(standby, airflow.url)))) as reader:
 

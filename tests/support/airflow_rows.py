@@ -6,6 +6,10 @@ from datetime import UTC, datetime
 import psycopg2
 
 _TIMES = ("_start", "_date", "_at", "_dttm", "_after", "_end", "_heartbeat")
+_COLUMNS = """
+    SELECT relname, attname FROM pg_class JOIN pg_attribute ON attrelid = pg_class.oid
+    WHERE relkind IN ('r', 'p', 'v') AND relnamespace = current_schema()::regnamespace AND attnum > 0
+"""
 
 
 def moment(seconds):
@@ -18,8 +22,7 @@ class AirflowRows:
     def __init__(self, url, autocommit=True):
         self.connection = psycopg2.connect(url)
         self.connection.autocommit = autocommit
-        found = self.execute("SELECT table_name, column_name FROM information_schema.columns")
-        self._columns = set(found)
+        self._columns = set(self.execute(_COLUMNS))
 
     def close(self):
         self.connection.close()

@@ -17,6 +17,10 @@ READER_PASSWORD = "reader-s3cret"
 def grant_reader(admin_url):
     """Applies the documented least-privilege SQL, and returns that role's URL."""
     psql(admin_url, GRANTS.read_text(), "-v", f"password={READER_PASSWORD}")
+    return _as_reader(admin_url)
+
+
+def _as_reader(admin_url):
     return admin_url.replace("//postgres@", f"//airflow_oncall:{READER_PASSWORD}@")
 
 
@@ -40,15 +44,22 @@ class Recordings:
     def __init__(self, postgres):
         self._postgres = postgres
         self._templates = {}
+        self._copies = []
 
     def load(self, release):
         """A fresh copy that the test may change."""
         if release not in self._templates:
             url = self._postgres.create_database()
             psql(url, gzip.decompress((FOLDER / release / "metadata.sql.gz").read_bytes()).decode())
+            grant_reader(url)
             self._templates[release] = urlsplit(url).path[1:]
         url = self._postgres.create_database(self._templates[release])
-        return Recording(release, url, grant_reader(url), json.loads((FOLDER / release / "expected.json").read_text()))
+        self._copies.append(urlsplit(url).path[1:])
+        return Recording(release, url, _as_reader(url), json.loads((FOLDER / release / "expected.json").read_text()))
+
+    def drop_copies(self):
+        while self._copies:
+            execute(self._postgres.url(), f"DROP DATABASE {self._copies.pop()} WITH (FORCE)")
 
 
 def use_the_released_role(recording):

@@ -38,13 +38,16 @@ def free_port():
 def wait_for(condition, what, timeout=60):
     """Polls until `condition` returns something true, and returns that. Connection errors count as "not yet"."""
     deadline, last_error = time.monotonic() + timeout, None
+    pause = 0.02
     while time.monotonic() < deadline:
         try:
             if result := condition():
                 return result
         except (OSError, psycopg2.OperationalError) as error:
             last_error = error
-        time.sleep(0.1)
+        time.sleep(pause)
+        # A short wait ends soon after its condition is met, and a long one costs little CPU.
+        pause = min(pause * 1.25, 0.4)
     raise TimeoutError(f"waited {timeout} s for {what}" + (f": {last_error}" if last_error else ""))
 
 
@@ -130,7 +133,9 @@ class Postgres(Server):
 
     def __init__(self, **settings):
         super().__init__()
-        self.settings = {"listen_addresses": "127.0.0.1", "unix_socket_directories": "", "fsync": "off"} | settings
+        self.settings = {"listen_addresses": "127.0.0.1", "unix_socket_directories": "", "fsync": "off"}
+        # Autovacuum would visit each of hundreds of databases every minute.
+        self.settings |= {"autovacuum": "off"} | settings
         self._numbers = itertools.count()
 
     def prepare(self):
@@ -151,7 +156,11 @@ class Postgres(Server):
     def create_database(self, template="template0"):
         """Returns the superuser's URL of a new database."""
         name = f"db{next(self._numbers)}"
-        execute(self.url(), f"CREATE DATABASE {name} TEMPLATE {template}")
+        # From PostgreSQL 15 on, the default is to copy through the WAL, which takes twice as long.
+        copies_files = int((self.folder / "data/PG_VERSION").read_text()) < 15
+        execute(
+            self.url(), f"CREATE DATABASE {name} TEMPLATE {template} {'' if copies_files else 'STRATEGY FILE_COPY'}"
+        )
         return self.url(name)
 
 

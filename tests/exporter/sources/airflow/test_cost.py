@@ -17,7 +17,7 @@ SESSIONS = "SELECT 1 FROM pg_stat_activity WHERE application_name = 'airflow-onc
 
 @pytest.fixture(scope="module")
 def server():
-    with Postgres(autovacuum="off") as started:
+    with Postgres() as started:
         yield started
 
 
