@@ -4,7 +4,7 @@ The cost of a refresh grows with the work that is running, not with the history.
 a run last changed. So each refresh reads the unfinished runs, the runs that were unfinished last time, and the runs
 with new ids.
 
-Each refresh also reconciles some of the DAGs: it reads again all their runs that are in memory, to catch changes that
+Each refresh also reconciles some of the DAGs: it checks again all their runs that are in memory, to catch changes that
 somebody made by hand.
 """
 

@@ -1,9 +1,10 @@
 """Builds and runs the SQL queries on Airflow's `dag_run` table."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, bindparam, case, func, literal, or_, select
+from sqlalchemy import Connection, any_, bindparam, case, func, literal, null, or_, select
 
 from exporter.model.facts import UNFINISHED_RUN_STATES
 from exporter.settings import DAY
@@ -62,6 +63,10 @@ class RunQueries:
         due = as_time(func.coalesce(schema.run_due, schema.run_date, schema["dag_run.start_date"]))
         of_dag = runs.where(dag_id == bindparam("dag_id"))
         self._by_id = runs.where(pk.in_(KEYS))
+        version = schema.row_version("dag_run")
+        self._with_versions = self._by_id.add_columns((null() if version is None else version).label("version"))
+        # Only PostgreSQL has row versions, so the ids can be one array, which is far cheaper to send than a list.
+        self._version_sums = select(dag_id, func.sum(version)).where(pk == any_(bindparam("keys"))).group_by(dag_id)
         self._by_run_id = of_dag.where(schema["dag_run.run_id"] == bindparam("run_id"))
         self._after_id = runs.where(pk > bindparam("after"))
         marks = select(pk, dag_id, schema["dag_run.run_id"], as_time(schema.optional("dag_run.queued_at")))
@@ -85,6 +90,17 @@ class RunQueries:
 
     def by_id(self, connection: Connection, ids: Iterable[int]) -> Iterator[RunRow]:
         return rows_for(connection, self._by_id, ids)
+
+    def with_versions(self, connection: Connection, ids: Iterable[int]) -> Iterator[RunRow]:
+        """Returns the rows of `by_id` with one more column, `version`. It is NULL if row versions cannot be read."""
+        return rows_for(connection, self._with_versions, ids)
+
+    def version_sums(self, connection: Connection, ids: Iterable[int]) -> Mapping[str, float]:
+        """Returns the sum of these runs' row versions, by DAG id. It changes if a row is written or deleted."""
+        sums: dict[str, float] = defaultdict(float)
+        for dag_id, of_batch in rows_for(connection, self._version_sums, ids):
+            sums[dag_id] += of_batch
+        return sums
 
     def by_run_id(self, connection: Connection, dag_id: str, run_id: str) -> RunRow:
         return connection.execute(self._by_run_id, {"dag_id": dag_id, "run_id": run_id}).first()

@@ -8,13 +8,17 @@ from typing import Any
 from sqlalchemy import (
     ColumnElement,
     Connection,
+    Double,
     TableClause,
+    Text,
     and_,
     case,
+    cast,
     column,
     func,
     inspect,
     literal,
+    literal_column,
     null,
     or_,
     select,
@@ -64,11 +68,11 @@ def _revision(connection: Connection) -> str | None:
     return revision
 
 
-def _has_row_versions(connection: Connection) -> bool:
+def _has_row_versions(connection: Connection, table_name: str) -> bool:
     if connection.dialect.name != "postgresql":
         return False
     # A view has no `xmin`, and grants on single columns leave it out.
-    allowed = "SELECT has_table_privilege(oid, 'SELECT') FROM pg_class WHERE oid = to_regclass('task_instance')"
+    allowed = f"SELECT has_table_privilege(oid, 'SELECT') FROM pg_class WHERE oid = to_regclass('{table_name}')"
     return bool(connection.scalar(text(f"{allowed} AND relkind = 'r'")))
 
 
@@ -79,8 +83,8 @@ class Schema:
     columns: Mapping[str, tuple[str, ...]]
     revision: str | None = None
     """The Alembic revision of Airflow's database. None if our role may not read `alembic_version`."""
-    has_row_versions: bool = False
-    """Whether we can read PostgreSQL's `xmin` in `task_instance`. It changes each time that a row is written."""
+    with_row_versions: tuple[str, ...] = ()
+    """The tables in which we can read PostgreSQL's `xmin`."""
 
     @classmethod
     def probe(cls, connection: Connection) -> "Schema":
@@ -88,7 +92,7 @@ class Schema:
         schema = cls(
             {name: tuple(connection.execute(text(f"SELECT * FROM {name} LIMIT 0")).keys()) for name in present},
             _revision(connection),
-            _has_row_versions(connection),
+            tuple(name for name in ("dag_run", "task_instance") if _has_row_versions(connection, name)),
         )
         # MySQL hides a table that is not granted. Do not mistake that for an older version of Airflow.
         expected = REQUIRED_TABLES + tuple(name for name, marker in _MARKER_COLUMNS.items() if schema.has(marker))
@@ -115,6 +119,12 @@ class Schema:
             raise SourceError(f"no column {name}: this version of Airflow is not supported, or is being migrated")
         table_name, _, column_name = name.partition(".")
         return self._tables[table_name].c[column_name]
+
+    def row_version(self, table_name: str) -> Expression | None:
+        """Returns SQL for a number that changes each time that a row is written, or None if the table has none."""
+        if table_name not in self.with_row_versions:
+            return None
+        return cast(cast(literal_column(f"{table_name}.xmin"), Text), Double)
 
     def optional(self, *names: str) -> Expression:
         """Returns the first of the named columns that exists, or NULL if none does."""

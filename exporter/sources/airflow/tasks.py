@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from sys import intern
 from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, Double, Select, Text, bindparam, case, cast, func, literal_column, null, select
+from sqlalchemy import Connection, Select, bindparam, case, func, null, select
 
 from exporter.model.facts import ACTIVE_TASK_STATES, NO_STATE, ActiveTask, DagFacts, Task
 from exporter.sources.airflow.batches import KEYS, rows_for
@@ -171,10 +171,10 @@ class TaskQueries:
         active = _select_active(schema)
         self._holding_slots = active.where(state.in_(_SLOT_STATES))
         self._active_in_runs = active.select_from(joined).where(run_pk.in_(KEYS), state.in_(ACTIVE_TASK_STATES))
-        version = cast(cast(literal_column("task_instance.xmin"), Text), Double)
-        of_run = select(func.sum(version)).select_from(schema.table("task_instance")).where(schema.task_of_run)
-        stamps = select(run_pk, of_run.scalar_subquery()).where(run_pk.in_(KEYS))
-        self._stamps = stamps if schema.has_row_versions else None
+        self._stamps = None
+        if (version := schema.row_version("task_instance")) is not None:
+            of_run = select(func.sum(version)).select_from(schema.table("task_instance")).where(schema.task_of_run)
+            self._stamps = select(run_pk, of_run.scalar_subquery()).where(run_pk.in_(KEYS))
 
     def stamps(self, connection: Connection, run_ids: Iterable[int]) -> dict[int, float]:
         """Returns, for each run, a number that changes whenever any of the run's task instances does.

@@ -1,5 +1,6 @@
 """Brings the runs and tasks that the reader holds in memory up to date, with as few reads as possible."""
 
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import tzinfo
@@ -25,6 +26,13 @@ _NOT_RUNNING = ("queued", *FINISHED_RUN_STATES)
 _NO_SIGNS: frozenset[str] = frozenset()
 
 
+class RunsStamp(NamedTuple):
+    """Identifies the rows of one DAG's runs as they were read. If the stamp still fits, none of them has changed."""
+
+    ids_hash: int
+    version_sum: float
+
+
 class HeldDag(NamedTuple):
     """Everything that the database reader keeps in memory about one DAG between refreshes."""
 
@@ -42,6 +50,8 @@ class HeldDag(NamedTuple):
     """The result of `TaskQueries.stamps`, by run id. Each stamp was taken before that run's tasks were read."""
     unfinished: Mapping[int, RunTasks]
     """The tasks of each unfinished run as they were last read, by run id."""
+    runs_stamp: RunsStamp | None
+    """The stamp of the runs that the last reconciliation checked. None if row versions cannot be read."""
 
 
 @dataclass
@@ -51,18 +61,19 @@ class Update:
     row: DagRow
     held: HeldDag | None
     reconcile: bool
-    """Whether to read again all the DAG's runs that are in memory, to catch changes that somebody made by hand."""
+    """Whether to check again all the DAG's runs that are in memory, to catch changes that somebody made by hand."""
     pinned: frozenset[int]
     seen: Sequence[RunRow]
     """The rows of the DAG's runs that this refresh has already read."""
     asked: set[int]
     """The ids of the known runs that this refresh has queried. A run that did not come back has been deleted."""
     thorough: bool = False
-    """Whether the reconciliation also checks the tasks of old successful runs (`retention.settled`)."""
+    """Whether the reconciliation also checks the tasks of old successful runs, and ignores `runs_stamp`."""
 
     dag: Dag = field(init=False)
     structure: Structure | None = None
     stamp: object = None
+    runs_stamp: RunsStamp | None = None
     fresh: dict[int, Run] = field(default_factory=dict)
     runs: tuple[Run, ...] = ()
     with_tasks: set[int] = field(default_factory=set)
@@ -73,6 +84,11 @@ class Update:
     @property
     def before(self) -> Mapping[int, Run]:
         return self.held.facts.runs_by_id if self.held else {}
+
+    @property
+    def unwatched(self) -> frozenset[int]:
+        """The ids of the runs in memory that only a reconciliation checks."""
+        return frozenset(self.before).difference(self.held.watched if self.held else ())
 
     def add(self, row: RunRow) -> None:
         run = to_run(row, self.dag.schedule)
@@ -165,14 +181,11 @@ class Updater:
 
     def _read_runs(self, updates: Mapping[str, Update]) -> None:
         runs, connection, now = self._queries.runs, self._connection, self._now
-        unread: list[int] = []
         for update in updates.values():
             for row in update.seen:
                 update.add(row)
-            if update.reconcile:
-                unread += update.before.keys() - update.asked - update.fresh.keys()
-                update.asked |= update.before.keys()
-        _add_runs(runs.by_id(connection, unread), updates)
+            update.runs_stamp = update.held.runs_stamp if update.held else None
+        self._reconcile_runs({dag_id: update for dag_id, update in updates.items() if update.reconcile})
 
         reload = [
             dag_id for dag_id, update in updates.items() if update.held is None or update.has_room_for_older_runs(now)
@@ -185,6 +198,34 @@ class Updater:
 
         for update in updates.values():
             update.choose_runs(now)
+
+    def _reconcile_runs(self, updates: Mapping[str, Update]) -> None:
+        """Reads these DAGs' runs again, except for the DAGs whose stamp shows that no row has changed."""
+        ids = {dag_id: update.unwatched for dag_id, update in updates.items()}
+        expected = {
+            dag_id: stamp.version_sum
+            for dag_id, update in updates.items()
+            if (stamp := update.runs_stamp) and stamp.ids_hash == hash(ids[dag_id]) and not update.thorough
+        }
+        sums = self._queries.runs.version_sums(self._connection, chain.from_iterable(ids[each] for each in expected))
+        in_doubt = [dag_id for dag_id in updates if dag_id not in expected or sums.get(dag_id) != expected[dag_id]]
+
+        rows = defaultdict(list)
+        unread = chain.from_iterable(ids[each] for each in in_doubt)
+        for row in self._queries.runs.with_versions(self._connection, unread):
+            rows[row.dag_id].append(row)
+        for dag_id in in_doubt:
+            update = updates[dag_id]
+            update.asked |= ids[dag_id]
+            update.runs_stamp = _stamp_of(rows[dag_id])
+            for row in rows[dag_id]:
+                update.add(row[:-1])
+
+
+def _stamp_of(rows: Sequence[RunRow]) -> RunsStamp | None:
+    if not rows or rows[0].version is None:
+        return None
+    return RunsStamp(hash(frozenset(row[0] for row in rows)), sum(row[-1] for row in rows))
 
 
 def _add_runs(rows: Iterable[RunRow], updates: Mapping[str, Update]) -> None:
@@ -259,5 +300,14 @@ def _hold(update: Update, read: Mapping[int, RunTasks], stamps: Mapping[int, flo
     moving = update.pinned.union(unfinished)
     watched = moving | ({newest.id} if (newest := newest_finished(update.runs)) else set())
     return HeldDag(
-        update.row, facts, update.stamp, update.pinned, watched, bool(moving), untested, task_stamps, unfinished
+        update.row,
+        facts,
+        update.stamp,
+        update.pinned,
+        watched,
+        bool(moving),
+        untested,
+        task_stamps,
+        unfinished,
+        update.runs_stamp,
     )

@@ -5,7 +5,7 @@ import pytest
 from exporter.metrics.catalog import RUNS_DEEP
 from exporter.model.retention import RUNS_SHOWN
 from exporter.settings import DAY
-from exporter.sources.airflow.reader import AirflowReader
+from exporter.sources.airflow.reader import ID_OVERLAP, AirflowReader
 from exporter.sources.airflow_common.settings import AirflowSettings
 from tests.support.stage import DAG, Stage
 
@@ -40,3 +40,25 @@ def test_a_task_marked_by_hand_shows_in_5_minutes_or_in_a_settled_run_within_an_
                 states.append((tasks[shown][0].state, tasks[settled][0].state))
     assert states[0][0] == "failed"
     assert states[-1] == ("failed", "failed")
+
+
+@pytest.mark.parametrize("access", ["SELECT", COLUMN_GRANTS, VIEW], ids=["row versions", "column grants", "view"])
+def test_an_old_run_that_is_marked_or_deleted_by_hand_shows_in_5_minutes(recordings, access):
+    with closing(Stage(recordings.load("3.3.2"))) as stage:
+        _, marked, deleted = (stage.run(days * DAY) for days in (2, 3, 4))
+        # These ids are beyond the reach of the search for new runs.
+        stage.sql(f"SELECT setval('dag_run_id_seq', {deleted + 2 * ID_OVERLAP})")
+        stage.run(DAY)
+        stage.recording.execute(access.replace("task_instance", "dag_run"))
+        with closing(AirflowReader(AirflowSettings(database_url=stage.recording.url), lambda: stage.now)) as reader:
+
+            def states_after_5_minutes():
+                stage.now += 300
+                return {run.id: run.state for run in reader.read().dags[DAG].runs if run.id in (marked, deleted)}
+
+            for _ in range(3):
+                assert states_after_5_minutes() == {marked: "success", deleted: "success"}
+            stage.sql(f"UPDATE dag_run SET state = 'failed' WHERE id = {marked}")
+            assert states_after_5_minutes() == {marked: "failed", deleted: "success"}
+            stage.sql(f"DELETE FROM dag_run WHERE id = {deleted}")
+            assert states_after_5_minutes() == {marked: "failed"}
