@@ -13,6 +13,7 @@ from exporter.causes.walk import Walk, step
 from exporter.checks.model import AirflowVerdicts, Failure
 from exporter.model.commands import clear_command
 from exporter.model.facts import Run
+from exporter.model.packed_tasks import any_failed
 from exporter.problems import kinds
 from exporter.problems.failed_runs import NAMED_RUNS, OldFailedRuns, RunName, RunsToClear, RunToClear
 from exporter.problems.problem import Problem
@@ -136,4 +137,4 @@ def _run_to_clear(run: Run, task_id: str, airflow: AirflowVerdicts) -> RunToClea
 
 def _repeats_the_whole_run(run: Run, airflow: AirflowVerdicts) -> bool:
     """Whether the whole run must be cleared, because no task failed, as after a run timeout."""
-    return not any(task.failed for task in airflow.dags[run.dag_id].facts.tasks.get(run.id, ()))
+    return not any_failed(airflow.dags[run.dag_id].facts.tasks.get(run.id, ()))

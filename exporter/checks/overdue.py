@@ -14,7 +14,6 @@ from exporter.checks.model import (
     Seen,
 )
 from exporter.checks.processes import scheduler_cause
-from exporter.checks.queued_runs import room_since
 from exporter.model.facts import (
     UNFINISHED_RUN_STATES,
     AirflowFacts,
@@ -100,7 +99,7 @@ def _lateness(facts: DagFacts, airflow: AirflowFacts, thresholds: Thresholds, se
     count_backfills = airflow.backfills_count_as_active or dag.schedule.kind is ScheduleKind.UNTIMED
     if _at_capacity(facts, ("running",) if wanted.created else UNFINISHED_RUN_STATES, count_backfills):
         return Lateness(blocked=now - wanted.due)
-    free_for = now - max(seen.held_back, wanted.last_progress, room_since(facts))
+    free_for = now - max(seen.held_back, wanted.last_progress, facts.room_since)
     return Lateness(overdue=now - wanted.due) if free_for >= thresholds.overdue_after else ON_TIME
 
 
@@ -193,8 +192,7 @@ def _announced_but_not_run(facts: DagFacts, seen: Seen, now: float) -> float | N
     """Returns the next run date that Airflow gave earlier, if that date has passed with no run; else None."""
     if seen.announced is None or not seen.held_back < seen.announced <= now:
         return None
-    kept = any(max(run.due, run.queued or 0, run.started or 0) >= seen.announced for run in facts.runs)
-    return None if kept else seen.announced
+    return None if facts.last_run_began >= seen.announced else seen.announced
 
 
 def _due(facts: DagFacts, airflow: AirflowFacts, seen: Seen) -> float | None:
@@ -324,9 +322,5 @@ def _made_by_hand(facts: DagFacts, tick: float) -> bool:
 
     Airflow then creates no scheduled run. A run's logical date is either its own scheduled time or the one before.
     """
-    schedule, triggered = facts.dag.schedule, RunKind.TRIGGERED
-    return any(
-        run.logical_date == tick or (date % 60 == 0 and schedule.tick_after(date) == tick)
-        for run in facts.runs
-        if run.kind is triggered and (date := run.logical_date) is not None
-    )
+    schedule = facts.dag.schedule
+    return any(date == tick or (date % 60 == 0 and schedule.tick_after(date) == tick) for date in facts.triggered_dates)

@@ -40,15 +40,6 @@ _LATELY_PARSED = HOUR
 _RAISE_THE_LIMIT = "Raise the DAG's max_active_runs to 1 or more. To stop a DAG on purpose, pause it."
 
 
-def room_since(facts: DagFacts) -> float:
-    """Returns when the DAG dropped below `max_active_runs`, if the end of its latest run caused that; else 0."""
-    end = max((run.ended for run in facts.runs if run.finished and run.ended is not None), default=0)
-    active = sum(
-        run.ended == end if run.finished else (run.started or run.queued or run.due) <= end for run in facts.runs
-    )
-    return end if active >= (facts.dag.max_active_runs or 1) else 0
-
-
 def _active_runs(facts: DagFacts, airflow: AirflowFacts) -> list[Run]:
     """Returns the DAG's running runs that count towards `max_active_runs`."""
     return [
@@ -68,7 +59,7 @@ def judge_queued_runs(
     ordinary = [run for run in waiting if run.kind is not RunKind.BACKFILL]
     limit = facts.dag.max_active_runs
     at_limit = limit is not None and 0 < limit <= len(_active_runs(facts, airflow))
-    if ordinary and not at_limit and room_since(facts) <= before:
+    if ordinary and not at_limit and facts.room_since <= before:
         return _queued(ordinary, airflow.now, QueueReason.HAS_ROOM)
     backfills = [run for run in waiting if run.kind is RunKind.BACKFILL]
     if backfills and _backfill_is_stalled(facts, airflow, before):

@@ -1,11 +1,13 @@
 """Builds Airflow CLI commands for a person to paste into a shell. We never run them."""
 
 import shlex
+from functools import lru_cache
 
 from exporter.model.facts import Release, Run
 from exporter.model.links import execution_date
 
 
+@lru_cache(maxsize=1024)
 def clear_command(release: Release, run: Run, only_failed: bool) -> str:
     """Returns the `airflow` command that clears a run.
 

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from functools import cached_property
+from math import inf
 from typing import NamedTuple
 
 from exporter.model.assets import AssetCondition, Producer
@@ -293,7 +294,7 @@ class DagFacts:
         It keeps the cached properties, which do not use tasks.
         """
         facts = replace(self, tasks=tasks)
-        vars(facts).update(runs_by_id=self.runs_by_id, unfinished_runs=self.unfinished_runs, doubt=self.doubt)
+        vars(facts).update(vars(self), tasks=tasks)
         return facts
 
     def task(self, run: Run, task_id: str) -> Task | None:
@@ -309,6 +310,26 @@ class DagFacts:
     @cached_property
     def unfinished_runs(self) -> tuple[Run, ...]:
         return tuple(run for run in self.runs if run.state in UNFINISHED_RUN_STATES)
+
+    @cached_property
+    def triggered_dates(self) -> tuple[float, ...]:
+        """The logical dates of the triggered runs that have one."""
+        triggered = (run for run in self.runs if run.kind is RunKind.TRIGGERED)
+        return tuple(run.logical_date for run in triggered if run.logical_date is not None)
+
+    @cached_property
+    def last_run_began(self) -> float:
+        """The latest time at which any run was due, was queued or started. It is -inf if the DAG has no runs."""
+        return max((max(run.due, run.queued or 0, run.started or 0) for run in self.runs), default=-inf)
+
+    @cached_property
+    def room_since(self) -> float:
+        """When the DAG dropped below `max_active_runs`, if the end of its latest run caused that; else 0."""
+        end = max((run.ended for run in self.runs if run.finished and run.ended is not None), default=0)
+        active = sum(
+            run.ended == end if run.finished else (run.started or run.queued or run.due) <= end for run in self.runs
+        )
+        return end if active >= (self.dag.max_active_runs or 1) else 0
 
     @cached_property
     def doubt(self) -> str | None:

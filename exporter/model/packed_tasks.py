@@ -9,6 +9,7 @@ from exporter.model.facts import Task
 
 FEWEST_PACKED = 8
 """Runs with fewer tasks are not packed. Each read of packed tasks rebuilds them, and a small run saves too little."""
+_FAILED = Task._fields.index("failed")
 _to_task = partial(tuple.__new__, Task)
 
 
@@ -58,6 +59,11 @@ def pack(tasks: Sequence[Task], other_runs: Iterable[Sequence[Task]]) -> Sequenc
 
 def ids_of(tasks: Sequence[Task]) -> Iterable[str]:
     return tasks._columns[0] if isinstance(tasks, PackedTasks) else (task.task_id for task in tasks)
+
+
+def any_failed(tasks: Sequence[Task]) -> bool:
+    """Whether any of the tasks has a failed instance. Packed tasks are not rebuilt to find out."""
+    return any(tasks._columns[_FAILED] if isinstance(tasks, PackedTasks) else (task.failed for task in tasks))
 
 
 def _compact(column: tuple[Any, ...]) -> Sequence[Any]:

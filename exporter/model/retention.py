@@ -5,6 +5,7 @@ from itertools import islice
 from operator import attrgetter
 
 from exporter.model.facts import UNFINISHED_RUN_STATES, DagFacts, Run, newest_finished
+from exporter.model.packed_tasks import any_failed
 from exporter.settings import DAY
 
 HISTORY = 29 * DAY
@@ -48,7 +49,7 @@ def settled(facts: DagFacts, now: float) -> set[int]:
         if run.id in facts.tasks
         and run.state == "success"
         and not is_recent(run, now)
-        and not any(task.failed for task in facts.tasks[run.id])
+        and not any_failed(facts.tasks[run.id])
         and run is not deciding
     }
 
