@@ -76,6 +76,8 @@ class _DagCache:
         self.on_time_until = on_time_until(facts, thresholds)
         self.skips = tuple(filter(None, (judge_skips(facts, *each, thresholds) for each in histories.items())))
         self.failures: FailureHistory = earlier.failures if earlier else FailureHistory()
+        self.idle_verdict: DagVerdict | None = None
+        """The last verdict, if the DAG had nothing under way and the cached results have not changed since."""
         self._valid = (0.0, -1.0)
         same_runs = earlier and earlier.facts.runs is facts.runs and earlier.thresholds == thresholds
         self._of_runs: _OfRuns | None = earlier._of_runs if earlier and same_runs else None
@@ -88,6 +90,7 @@ class _DagCache:
     def advance_to(self, now: float, window: float, links: Links) -> None:
         if self._valid[0] <= now <= self._valid[1]:
             return
+        self.idle_verdict = None
         facts, totals = self.facts, self._totals
         ages = self.thresholds.unscheduled_failing_for, self.thresholds.failed_runs_for
         if self._of_runs is None or not self._of_runs.since <= now <= self._of_runs.until:
@@ -214,18 +217,25 @@ class AirflowJudge:
 
     def _judge_dag(self, cache: _DagCache, work: Sequence[ActiveTask], seen: Seen, shared: _Shared) -> DagVerdict:
         facts, thresholds, airflow = cache.facts, cache.thresholds, shared.airflow
+        lateness = ON_TIME if airflow.now < cache.on_time_until else judge_lateness(facts, airflow, thresholds, seen)
+        # Most DAGs are idle most of the time. Returning the same object also makes later comparisons quick.
+        is_idle = not (work or facts.unfinished_runs or facts.assets)
+        if is_idle and (last := cache.idle_verdict):
+            long_runs = cache.dag_timing.long_runs(airflow.now)
+            if (last.lateness, last.seen, last.timing.long_runs) == (lateness, seen, long_runs):
+                return last
         active = should_run(facts)
         has_runs = active and bool(facts.unfinished_runs)
         idle = find_idle_runs(facts, {task.run_pk for task in work}) if has_runs else []
         deadlock = judge_deadlock(facts, idle, airflow, thresholds) if idle else None
         may_be_stuck = (work or idle) and not (facts.dag.paused or facts.filling or facts.runs_unknown)
-        return DagVerdict(
+        verdict = DagVerdict(
             facts=facts,
             failure_history=cache.failures,
             streak=cache.streak,
             stuck=self._stuck_tasks(cache, work, () if deadlock else idle, seen, shared) if may_be_stuck else (),
             waiting=judge_waiting(work, airflow.now) if work else (),
-            lateness=ON_TIME if airflow.now < cache.on_time_until else judge_lateness(facts, airflow, thresholds, seen),
+            lateness=lateness,
             timing=cache.dag_timing.timing(airflow.now),
             activity=cache.activity,
             thresholds=thresholds,
@@ -239,6 +249,8 @@ class AirflowJudge:
             undone_run=cache.undone_run if active else None,
             rhythm=cache.rhythm if active else None,
         )
+        cache.idle_verdict = verdict if is_idle else None
+        return verdict
 
     def _stuck_tasks(
         self, cache: _DagCache, work: Sequence[ActiveTask], idle: Sequence[IdleRun], seen: Seen, shared: _Shared

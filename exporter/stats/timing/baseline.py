@@ -8,7 +8,7 @@ from functools import cached_property
 from itertools import pairwise
 from math import inf
 from statistics import median, median_high, median_low
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from exporter.settings import DAY, HOUR, UTC
 from exporter.stats.timing.model import Baseline, StepUp
@@ -65,11 +65,14 @@ class History:
     """
 
     def __init__(self, observations: Iterable[Observation], thresholds: Thresholds, zone: tzinfo = UTC) -> None:
-        self.observations = sorted(observations)
         self._thresholds = thresholds
         self._zone = zone
-        self._ends = [each.ended for each in self.observations]
-        self._seconds = [each.seconds for each in self.observations]
+        # Stored by column, oldest first, because an object for each run would take twice the memory.
+        columns: list[tuple[Any, ...]] = list(zip(*sorted(observations), strict=True)) or [()] * 4
+        self._ends: Sequence[float] = columns[0]
+        self._dues: Sequence[float] = columns[1]
+        self._seconds: Sequence[float] = columns[2]
+        self._run_pks: Sequence[int] = columns[3]
 
     def baseline(self, due: float | None = None, known_at: float = inf) -> Baseline | None:
         """Returns the usual duration and the long-running limit, or None if there are too few runs.
@@ -101,6 +104,10 @@ class History:
         """Returns the recent durations that exceed `seconds`, shortest first."""
         recent = self._recent(len(self._seconds))
         return recent[bisect_right(recent, seconds) :]
+
+    def times_from_due_to_end(self) -> list[float]:
+        """Returns, for each of the last `SETTLED_RUNS` runs, the seconds from when it was due until it ended."""
+        return [ended - due for ended, due in zip(self._ends[-SETTLED_RUNS:], self._dues[-SETTLED_RUNS:], strict=True)]
 
     def rhythm(self, due: float, known_at: float = inf) -> DurationRhythm | None:
         spread = self.spread(known_at)
@@ -136,7 +143,7 @@ class History:
         lasting_rise = min(recent, self._level(count, RECENT_RUNS)) - earlier
         slower = lasting_rise >= max(least_share * earlier, self._thresholds.limit_min_margin)
         if step_up := self._step_up(slower, spread):
-            step_up = step_up._replace(first_run=self.observations[-step_up.runs].run_pk)
+            step_up = step_up._replace(first_run=self._run_pks[-step_up.runs])
         return Trend(recent / earlier, slower or step_up is not None, step_up)
 
     def _step_up(self, slower: bool, spread: float) -> StepUp | None:
@@ -171,7 +178,7 @@ class History:
 
     def _was_heavy(self, index: int, spread: float) -> bool:
         """Whether the run at `index` was due at a time of the week or day at which runs are regularly slower."""
-        rhythm = self._rhythm(self.observations[index].due, index, spread)
+        rhythm = self._rhythm(self._dues[index], index, spread)
         return rhythm is not None and rhythm.factor > 1
 
     def _recent(self, count: int) -> list[float]:
@@ -192,7 +199,7 @@ class History:
 
         This uses the median gap between runs, so that a weekend or a pause does not lower the number.
         """
-        dues = sorted(each.due for each in self.observations[-SETTLED_RUNS:])
+        dues = sorted(self._dues[-SETTLED_RUNS:])
         return round(RECENT_SPAN / max(1, median(later - earlier for earlier, later in pairwise(dues))))
 
     def _rhythm(self, due: float, count: int, spread: float) -> DurationRhythm | None:
@@ -204,7 +211,7 @@ class History:
         for peer in self._peers(due, days, count):
             # The oldest runs have nothing before them, and are compared with the first few.
             level = self._level(min(count, max(peer, RECENT_RUNS)), RECENT_RUNS)
-            ratio = ratios[self.observations[peer].run_pk] = self._seconds[peer] / (level or SHORTEST)
+            ratio = ratios[self._run_pks[peer]] = self._seconds[peer] / (level or SHORTEST)
             ordinary += 1 / clear <= ratio <= clear
             # No pattern if half of these runs were ordinary, or if the DAG runs only once a cycle.
             if peer == count - 1 or ordinary >= RHYTHM_CYCLES / 2:
@@ -220,16 +227,16 @@ class History:
         local = datetime.fromtimestamp(due, self._zone)
         for cycle in range(1, RHYTHM_CYCLES + 1):
             slot = (local - timedelta(days * cycle)).timestamp()
-            after = bisect_left(self._by_due, slot, key=lambda index: self.observations[index].due)
+            after = bisect_left(self._by_due, slot, key=self._dues.__getitem__)
             nearby = self._by_due[max(0, after - 1) : after + 1]
-            distance, index = min([(abs(self.observations[index].due - slot), index) for index in nearby])
+            distance, index = min([(abs(self._dues[index] - slot), index) for index in nearby])
             if distance <= SAME_SLOT and index < count:
                 yield index
 
     @cached_property
     def _by_due(self) -> Sequence[int]:
-        """The indexes of `observations`, sorted by when their runs were due."""
-        return array("I", sorted(range(len(self.observations)), key=lambda index: self.observations[index].due))
+        """The indexes of the runs, sorted by when they were due."""
+        return array("I", sorted(range(len(self._dues)), key=self._dues.__getitem__))
 
 
 def _common_factor(ratios: Collection[float], clear: float) -> float | None:

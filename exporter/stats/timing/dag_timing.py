@@ -7,7 +7,6 @@ from statistics import median_low
 
 from exporter.model.facts import DagFacts, Run, RunKind, newest_finished
 from exporter.model.schedule import ScheduleKind
-from exporter.stats.timing.baseline import SETTLED_RUNS
 from exporter.stats.timing.finish_range import late_finish
 from exporter.stats.timing.finished import FinishedRuns, known_at
 from exporter.stats.timing.forecast import Forecast
@@ -43,6 +42,7 @@ class DagTiming:
         self._task_baselines: dict[int, TaskBaselines] = {}
 
     def timing(self, now: float) -> Timing:
+        """Returns the DAG's timing at `now`. While no run is running, only its `long_runs` depends on the time."""
         # If the runs cannot be read, one that was running at the last read may have ended long ago.
         known_to_run = () if self._facts.runs_unknown else self._running
         running = tuple(self._assess(run, start, now) for start, _, run in known_to_run)
@@ -55,11 +55,15 @@ class DagTiming:
             getting_slower=bool(trend and trend.slower),
             step_up=trend.step_up if trend else None,
             about_to_overrun=any(map(self._overruns, running)),
-            long_runs=self._finished.long_runs(now),
+            long_runs=self.long_runs(now),
             stats=self._stats,
             steps=steps,
             plans=self.plans,
         )
+
+    def long_runs(self, now: float) -> int:
+        """Returns how many runs of the last 24 h took longer than their limit, or 0 if the DAG is paused."""
+        return 0 if self._facts.dag.paused else self._finished.long_runs(now)
 
     def baseline(self, run: Run) -> Baseline | None:
         return self._finished.baseline(run.due, known_at(run))
@@ -112,8 +116,8 @@ class DagTiming:
         # A run that started after the next was due is catching up, however fast it is.
         if not (run.started or run.due) < next_due < running.earliest_finish:
             return False
-        recent = self._finished.history.observations[-SETTLED_RUNS:]
-        habitual = sum(each.ended - each.due > interval for each in recent) > _HABITUAL_SHARE * len(recent)
+        recent = self._finished.history.times_from_due_to_end()
+        habitual = sum(seconds > interval for seconds in recent) > _HABITUAL_SHARE * len(recent)
         return not habitual and run.due + (running.usual or 0) < next_due
 
     def _tasks_seen_from(self, run: Run) -> TaskBaselines:

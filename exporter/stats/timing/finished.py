@@ -6,19 +6,16 @@ from itertools import islice
 from math import inf
 
 from exporter.checks.failures import went_wrong
-from exporter.model.facts import DagFacts, Run
+from exporter.model.facts import FINISHED_RUN_STATES, DagFacts, Run
+from exporter.model.packed_tasks import any_failed
 from exporter.settings import DAY
-from exporter.stats.timing.baseline import SETTLED_RUNS, DurationRhythm, History, Trend
+from exporter.stats.timing.baseline import SETTLED_RUNS, DurationRhythm, History, Observation, Trend
 from exporter.stats.timing.graph import Graph
 from exporter.stats.timing.model import Baseline
-from exporter.stats.timing.past_run import PastRun
+from exporter.stats.timing.past_run import PastRun, is_typical
 from exporter.stats.timing.tasks import TaskBaselines
 from exporter.stats.timing.timeline import predates
 from exporter.thresholds import Thresholds
-
-
-def _lowest_limit(thresholds: Thresholds) -> float:
-    return min(thresholds.limit_min_margin, thresholds.no_baseline_limit)
 
 
 def could_be_long(run: Run, thresholds: Thresholds) -> bool:
@@ -26,7 +23,7 @@ def could_be_long(run: Run, thresholds: Thresholds) -> bool:
 
     This quick test saves calculating a limit for each run of a frequent DAG.
     """
-    return (run.duration or 0) > _lowest_limit(thresholds)
+    return (run.duration or 0) > min(thresholds.limit_min_margin, thresholds.no_baseline_limit)
 
 
 def known_at(run: Run) -> float:
@@ -44,24 +41,38 @@ class FinishedRuns:
         if earlier is None or earlier._inputs != (facts.structure, facts.dag.schedule.zone, thresholds):
             graph, known = Graph(facts.structure.downstream) if facts.structure else None, {}
         else:
-            graph, known = earlier.graph, earlier._runs
-        runs = {}
-        for run in facts.runs:
-            past, tasks = known.get(pk := run.id), facts.tasks.get(pk)
-            if past and (past.run, past.tasks) == (run, tasks):
-                runs[pk] = past
-            elif run.finished:
-                runs[pk] = PastRun(run, tasks, _was_changed_by_hand(facts, run))
-        if earlier and known is earlier._runs and runs == known:
+            graph, known = earlier.graph, earlier._with_tasks
+        runs = tuple(run for run in facts.runs if run.state in FINISHED_RUN_STATES)
+        with_tasks = {}
+        for run in [run for run in runs if run.id in facts.tasks]:
+            past, tasks = known.get(run.id), facts.tasks[run.id]
+            if past is None or (past.run, past.tasks) != (run, tasks):
+                past = PastRun(run, tasks, _was_changed_by_hand(facts, run))
+            with_tasks[run.id] = past
+        if earlier and known is earlier._with_tasks and (runs, with_tasks) == (earlier._runs, known):
             return earlier
-        return cls(facts, thresholds, graph, runs)
+        return cls(facts, thresholds, graph, runs, with_tasks)
 
-    def __init__(self, facts: DagFacts, thresholds: Thresholds, graph: Graph | None, runs: dict[int, PastRun]) -> None:
+    def __init__(
+        self,
+        facts: DagFacts,
+        thresholds: Thresholds,
+        graph: Graph | None,
+        runs: tuple[Run, ...],
+        with_tasks: dict[int, PastRun],
+    ) -> None:
+        """`with_tasks` holds, by `Run.id`, those of `runs` whose tasks are in memory."""
         zone = facts.dag.schedule.zone
         self._inputs = facts.structure, zone, thresholds
-        self._thresholds, self._runs = thresholds, runs
+        self._thresholds, self._runs, self._with_tasks = thresholds, runs, with_tasks
         self.graph = graph
-        self.history = History((each.observation for each in runs.values() if each.observation), thresholds, zone)
+        misleading = {pk for pk, past in with_tasks.items() if past.changed_by_hand}
+        observations = (
+            Observation(run.ended or 0, run.due, run.duration or 0, run.id)
+            for run in runs
+            if run.state == "success" and is_typical(run) and run.id not in misleading
+        )
+        self.history = History(observations, thresholds, zone)
         self._baselines: dict[tuple[float | None, float], Baseline | None] = {}
         self._task_baselines: dict[tuple[tuple[PastRun, ...], DurationRhythm | None], TaskBaselines] = {}
         self._long_ends: list[float] | None = None
@@ -81,9 +92,10 @@ class FinishedRuns:
     def long_runs(self, now: float) -> int:
         """Returns how many of the runs that ended in the last 24 h took longer than their limit."""
         if self._long_ends is None:
-            lowest = _lowest_limit(self._thresholds)
-            ends = [(each.run.ended, each.run) for each in self._runs.values() if each.seconds > lowest]
-            self._long_ends = sorted(ended for ended, run in ends if ended and ended > now - DAY and self.ran_long(run))
+            since = now - DAY
+            self._long_ends = sorted(
+                run.ended for run in self._runs if run.ended and run.ended > since and self.ran_long(run)
+            )
         return len(self._long_ends) - bisect_right(self._long_ends, now - DAY)
 
     def task_baselines(self, due: float | None, known_at: float = inf, without: int | None = None) -> TaskBaselines:
@@ -91,7 +103,7 @@ class FinishedRuns:
 
         Only runs that ended by `known_at` count, and the run whose id is `without` is left out. The result is cached.
         """
-        past = tuple(each for each in self._with_tasks if (each.run.ended or 0) <= known_at and each.run.id != without)
+        past = tuple(each for each in self._learnt_from if (each.run.ended or 0) <= known_at and each.run.id != without)
         rhythm = None if due is None or not past else self.history.rhythm(due, known_at)
         if (past, rhythm) not in self._task_baselines:
             self._task_baselines[past, rhythm] = TaskBaselines(past, rhythm, self.graph, self._thresholds)
@@ -102,12 +114,12 @@ class FinishedRuns:
         return self.history.trend()
 
     @cached_property
-    def _with_tasks(self) -> list[PastRun]:
+    def _learnt_from(self) -> list[PastRun]:
         """The newest finished runs from which the tasks' usual durations are learnt.
 
         Failed runs are included, since the tasks that succeeded in them took their usual time.
         """
-        runs = (each for each in self._runs.values() if each.counts and each.tasks is not None)
+        runs = (each for each in self._with_tasks.values() if is_typical(each.run) and not each.changed_by_hand)
         return list(islice(runs, 2 * SETTLED_RUNS))
 
 
@@ -119,4 +131,4 @@ def _was_changed_by_hand(facts: DagFacts, run: Run) -> bool:
     tasks = facts.tasks.get(run.id, ())
     if run.started and any(predates(task, run.started) for task in tasks):
         return True
-    return any(task.failed for task in tasks) and not went_wrong(facts, run)
+    return any_failed(tasks) and not went_wrong(facts, run)

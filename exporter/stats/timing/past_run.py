@@ -1,35 +1,36 @@
-"""Holds one finished run, with its cached duration and the time that each of its tasks waited."""
+"""Holds one finished run, with the time that each of its tasks waited."""
 
 from array import array
 from collections.abc import Sequence
 
 from exporter.model.facts import Run, RunKind, Task
-from exporter.stats.timing.baseline import Observation
 from exporter.stats.timing.graph import Graph
 from exporter.stats.timing.timeline import Timeline
 
 NO_WAIT = -1
 
 
+def is_typical(run: Run) -> bool:
+    """Whether usual durations can be learnt from the run.
+
+    A backfill runs under other conditions, and a cleared run may have repeated only a part.
+    """
+    return run.kind is not RunKind.BACKFILL and not run.clears and run.duration is not None
+
+
 class PastRun:
-    """A finished run with its tasks and cached timings. Instances compare by identity, which is fast."""
+    """A finished run with its tasks and their cached waits. Instances compare by identity, which is fast."""
 
-    __slots__ = ("_waits", "counts", "observation", "run", "seconds", "tasks")
+    __slots__ = ("_waits", "changed_by_hand", "run", "tasks")
 
-    def __init__(self, run: Run, tasks: Sequence[Task] | None, changed_by_hand: bool) -> None:
-        self.run, self.tasks, self.seconds = run, tasks, run.duration or 0
-        # A backfill runs under other conditions, and a cleared run may have repeated only a part.
-        regular = run.kind is not RunKind.BACKFILL and not run.clears and not changed_by_hand
-        self.counts = regular and run.duration is not None
-        self.observation: Observation | None = None
-        if self.counts and run.state == "success":
-            self.observation = Observation(run.ended or 0, run.due, self.seconds, run.id)
+    def __init__(self, run: Run, tasks: Sequence[Task], changed_by_hand: bool) -> None:
+        self.run, self.tasks, self.changed_by_hand = run, tasks, changed_by_hand
         self._waits: Sequence[float] | None = None
 
     def waits(self, graph: Graph | None) -> Sequence[float]:
         """Returns the seconds that each of the run's tasks waited before it started, or `NO_WAIT` where unknown."""
         if self._waits is None:
-            tasks = self.tasks or ()
+            tasks = self.tasks
             waits = Timeline(self.run.started or 0, tasks, graph, self.run.ended or 0).waits if graph else {}
             self._waits = array("d", [waits.get(task.task_id, NO_WAIT) for task in tasks])
         return self._waits

@@ -39,7 +39,7 @@ class TaskBaselines:
         skips: Counter[str] = Counter()
         for past in self._past:
             run_end = past.run.ended or 0
-            for task, wait in zip(past.tasks or (), past.waits(self._graph), strict=True):
+            for task, wait in zip(past.tasks, past.waits(self._graph), strict=True):
                 if wait != NO_WAIT:
                     waits[task.task_id].append(wait)
                 if task.state == "skipped":
@@ -61,7 +61,7 @@ class TaskBaselines:
         observations: dict[str, list[Observation]] = defaultdict(list)
         for past in self._past:
             ended, due, run_pk = past.run.ended or 0, past.run.due, past.run.id
-            for task in past.tasks or ():
+            for task in past.tasks:
                 if task.state == "success" and (seconds := task.duration) is not None:
                     observations[task.task_id].append(Observation(ended, due, seconds, run_pk))
         return {task_id: self._baseline(each) for task_id, each in observations.items()}
