@@ -52,9 +52,11 @@ class Service:
             self._renderer.submit(self.prepare_gauges)
 
     def prepare_gauges(self) -> None:
-        """Renders the text of /metrics ahead of time, so that the next scrape does not have to wait for it."""
+        """Formats the gauges ahead of time, so that the next scrape does not have to wait for that."""
         try:
-            self._render()
+            evaluation = self.monitor.evaluation()
+            _, uncovered = self.alerting.gauges(evaluation)
+            self._exposition.prepare(evaluation, uncovered)
         except Exception:
             log.exception("cannot write the gauges")
         release_free_memory()

@@ -12,6 +12,7 @@ from exporter.model.facts import FINISHED_RUN_STATES, DagFacts, Task
 from exporter.model.gaps import WHOLE_LISTS, Fact
 from exporter.model.links import Links
 from exporter.model.records import ChangeKind
+from exporter.stats.activity import Activity
 
 EARLIER_FAILURES_KEPT = 3
 FLAKY_TASKS_LISTED = 5
@@ -61,8 +62,9 @@ def _process_samples(verdicts: AirflowVerdicts) -> Iterator[Sample]:
         yield catalog.FACT_UNKNOWN.sample(1 if gap.grant or fact in WHOLE_LISTS else None, fact.name.lower())
 
 
-def dag_samples(verdict: DagVerdict, links: Links) -> Iterator[Sample]:
-    dag, dag_id = verdict.dag, verdict.dag.dag_id
+def dag_samples(facts: DagFacts, activity: Activity, links: Links) -> Iterator[Sample]:
+    """Yields the samples about a DAG's settings and its recent runs, which seldom change."""
+    dag, dag_id = facts.dag, facts.dag.dag_id
     yield catalog.DAG_INFO.sample(1, dag_id, ", ".join(dag.owners), dag.schedule.text, links.dag(dag_id))
     for owner in dag.owners or [catalog.NO_OWNER_OR_TAG]:
         yield catalog.DAG_OWNER_INFO.sample(1, dag_id, owner)
@@ -70,6 +72,12 @@ def dag_samples(verdict: DagVerdict, links: Links) -> Iterator[Sample]:
         yield catalog.DAG_TAG_INFO.sample(1, dag_id, tag)
     yield catalog.DAG_PAUSED.sample(dag.paused, dag_id)
     yield catalog.DAG_IMPORT_ERROR.sample(dag.import_error or None, dag_id)
+    yield from _activity_samples(facts, activity)
+
+
+def check_samples(verdict: DagVerdict, links: Links) -> Iterator[Sample]:
+    """Yields the samples about what the checks found in a DAG. Many of them change with every refresh."""
+    dag_id = verdict.dag.dag_id
     if verdict.lateness and not verdict.lateness.unwatched:
         yield catalog.DAG_OVERDUE.sample(verdict.lateness.overdue, dag_id)
         yield catalog.DAG_BLOCKED.sample(verdict.lateness.blocked or None, dag_id)
@@ -77,7 +85,8 @@ def dag_samples(verdict: DagVerdict, links: Links) -> Iterator[Sample]:
         yield catalog.DAG_ASSET_WAIT.sample(wait.late, dag_id, wait.awaited.text[:LONGEST_CONDITION])
     if queued := verdict.queued_runs:
         yield catalog.DAG_QUEUED_RUN_WAIT.sample(queued.seconds, dag_id, queued.reason)
-    yield from _activity_samples(verdict)
+    for waiting in verdict.waiting:
+        yield catalog.TASK_WAITING.sample(waiting.seconds, dag_id, waiting.task_id, waiting.kind)
     yield from _problem_samples(verdict, links)
 
 
@@ -86,10 +95,10 @@ def change_samples(last_changes: Mapping[tuple[str, ChangeKind], float]) -> Iter
         yield catalog.DAG_LAST_CHANGE.sample(time, dag_id, kind)
 
 
-def _activity_samples(verdict: DagVerdict) -> Iterator[Sample]:
-    dag_id, activity = verdict.dag.dag_id, verdict.activity
-    if verdict.facts.runs:
-        yield catalog.DAG_LAST_RUN_STATE.sample(1, dag_id, verdict.facts.runs[0].state)
+def _activity_samples(facts: DagFacts, activity: Activity) -> Iterator[Sample]:
+    dag_id = facts.dag.dag_id
+    if facts.runs:
+        yield catalog.DAG_LAST_RUN_STATE.sample(1, dag_id, facts.runs[0].state)
     for state, count in activity.runs.items():
         metric = catalog.DAG_FINISHED_RUNS if state in FINISHED_RUN_STATES else catalog.DAG_ACTIVE_RUNS
         yield metric.sample(count, dag_id, state)
@@ -103,8 +112,6 @@ def _activity_samples(verdict: DagVerdict) -> Iterator[Sample]:
         yield catalog.TASK_RETRY_LOST.sample(flaky.lost_seconds, dag_id, flaky.task_id)
     yield catalog.DAG_START_DELAY.sample(activity.start_delay, dag_id)
     yield catalog.DAG_MEAN_DURATION.sample(activity.mean_duration, dag_id, "database")
-    for waiting in verdict.waiting:
-        yield catalog.TASK_WAITING.sample(waiting.seconds, dag_id, waiting.task_id, waiting.kind)
 
 
 def _problem_samples(verdict: DagVerdict, links: Links) -> Iterator[Sample]:
@@ -127,6 +134,8 @@ def _problem_samples(verdict: DagVerdict, links: Links) -> Iterator[Sample]:
 
 def _listed_stuck_tasks(verdict: DagVerdict) -> list[StuckTask]:
     """Chooses the stuck tasks to publish. Rare reasons go first, so a backlog cannot hide the hung task behind it."""
+    if not verdict.stuck:
+        return []
     of_reason = Counter(stuck.reason for stuck in verdict.stuck)
     return heapq.nsmallest(STUCK_TASKS_LISTED, verdict.stuck, key=lambda each: (of_reason[each.reason], -each.seconds))
 
@@ -163,11 +172,11 @@ def _failure_samples(failure: Failure, links: Links) -> Iterator[Sample]:
         yield catalog.TASK_FAILED.sample(task.failed, *run, task.task_id)
 
 
-def task_samples(verdict: DagVerdict) -> Iterator[Column]:
+def task_samples(facts: DagFacts, activity: Activity) -> Iterator[Column]:
     """Yields the task states of the DAG's newest run, and each task's mean duration."""
-    dag_id, means = verdict.dag.dag_id, verdict.activity.task_mean_durations
-    for run in verdict.facts.runs[:1]:
-        yield _task_states(dag_id, verdict.facts.tasks.get(run.id, ()), runs_ago=0)
+    dag_id, means = facts.dag.dag_id, activity.task_mean_durations
+    for run in facts.runs[:1]:
+        yield _task_states(dag_id, facts.tasks.get(run.id, ()), runs_ago=0)
     yield Column(catalog.TASK_MEAN_DURATION, ((dag_id, task_id, "database") for task_id in means), list(means.values()))
 
 
@@ -175,9 +184,9 @@ def older_tasks(facts: DagFacts) -> list[Sequence[Task]]:
     return [facts.tasks.get(run.id, ()) for run in facts.runs[1 : catalog.RUNS_DEEP]]
 
 
-def older_task_samples(facts: DagFacts) -> Iterator[Column]:
-    for runs_ago, tasks in enumerate(older_tasks(facts), start=1):
-        yield _task_states(facts.dag.dag_id, tasks, runs_ago)
+def older_task_samples(dag_id: str, tasks_of_each_run: Sequence[Sequence[Task]]) -> Iterator[Column]:
+    for runs_ago, tasks in enumerate(tasks_of_each_run, start=1):
+        yield _task_states(dag_id, tasks, runs_ago)
 
 
 def _task_states(dag_id: str, tasks: Sequence[Task], runs_ago: int) -> Column:

@@ -86,10 +86,11 @@ class Block:
         self.lines: dict[Metric, bytes] = {}
         self.series = sum(map(len, by_metric.values()))
         # Changes are detected by hash, because keeping the samples would double the memory.
-        self._hashes: dict[Metric, int] = {}
+        self._hashes = array("q")
+        before = dict(zip(previous.lines, previous._hashes, strict=True)) if previous else {}
         for metric, series in by_metric.items():
-            self._hashes[metric] = hash((tuple(series), array("d", series.values()).tobytes()))
-            if previous and previous._hashes.get(metric) == self._hashes[metric]:
+            self._hashes.append(digest := hash((tuple(series), array("d", series.values()).tobytes())))
+            if previous and before.get(metric) == digest:
                 self.lines[metric] = previous.lines[metric]
             else:
                 self.lines[metric] = _lines(metric, series, digits.get(metric, DIGITS))

@@ -3,14 +3,15 @@
 import threading
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import partial
 from itertools import chain
+from typing import TypeVarTuple
 
 from exporter.checks.model import AirflowVerdicts, DagVerdict
 from exporter.evaluation import Evaluation
 from exporter.metrics import catalog
 from exporter.metrics.airflow import (
     change_samples,
+    check_samples,
     dag_samples,
     installation_samples,
     older_failure_samples,
@@ -24,8 +25,11 @@ from exporter.metrics.limits import cut_to_fit
 from exporter.metrics.metric import Metric, Sample
 from exporter.metrics.optional_sources import freshness_samples, statsd_samples, statsd_task_samples, workers_samples
 from exporter.metrics.problems import problem_samples
-from exporter.metrics.timing import timing_samples, timing_task_samples
+from exporter.metrics.timing import duration_samples, timing_samples, timing_task_samples
+from exporter.model.facts import DagFacts
 from exporter.model.links import Links
+from exporter.stats.activity import Activity
+from exporter.stats.timing.model import DurationStats
 
 MAX_BYTES = 15_000_000
 """The largest scrape that we serve. By default VictoriaMetrics drops a whole scrape that is over 16 MiB."""
@@ -33,23 +37,25 @@ _OWN_SERIES, _OWN_BYTES = 30, 3000
 """The series and bytes that are reserved for the gauges about the sources and the chat."""
 _LEFT_OUT_BYTES = 100
 """The bytes that are reserved for the series that says how many series were left out."""
+Arguments = TypeVarTuple("Arguments")
 
 
 class _Part:
-    """Caches the samples about one subject, such as a DAG's tasks, until that subject changes."""
+    """Caches the samples that one function yields, such as those of a DAG's tasks, until its arguments change."""
 
-    __slots__ = ("_block", "_current", "_samples", "_series", "_subject")
+    __slots__ = ("_arguments", "_block", "_current", "_function", "_series", "_with_detail")
 
-    def __init__(self) -> None:
-        self._subject: object = None
+    def __init__(self, function: Callable[..., Samples], with_detail: bool) -> None:
+        self._function, self._with_detail = function, with_detail
+        self._arguments: tuple[object, ...] = ()
         self._block: Block | None = None
         self._current = False
         self._series: int | None = None
 
-    def update(self, subject: object, samples: Callable[[], Samples]) -> None:
-        if subject is not self._subject and subject != self._subject:
+    def update(self, arguments: tuple[object, ...]) -> None:
+        if arguments != self._arguments:
             self._current, self._series = False, None
-        self._subject, self._samples = subject, samples
+        self._arguments = arguments
 
     def block(self) -> Block:
         if self._block is None or not self._current:
@@ -63,18 +69,27 @@ class _Part:
         self._block = None
         return self._series
 
+    def _samples(self) -> Samples:
+        samples = self._function(*self._arguments)
+        return samples if self._with_detail else (each for each in samples if each.metric not in catalog.DETAIL)
 
-def _verdict_samples(verdict: DagVerdict, links: Links, standing: str, unchecked: bool) -> Iterator[Sample]:
+
+def _history_samples(
+    facts: DagFacts, activity: Activity, stats: DurationStats, links: Links, in_doubt: bool
+) -> Iterable[Sample]:
+    samples = chain(dag_samples(facts, activity, links), duration_samples(facts, stats))
+    return _without_zeros(samples) if in_doubt else samples
+
+
+def _verdict_samples(verdict: DagVerdict, links: Links, standing: str, in_doubt: bool) -> Iterable[Sample]:
     standing_sample = catalog.DAG_STANDING.sample(1, verdict.dag.dag_id, standing)
-    samples = chain([standing_sample], dag_samples(verdict, links), timing_samples(verdict, links))
-    if (verdict.facts.doubt or unchecked) and not verdict.dag.paused:
-        # The DAG was not fully checked. Publish what was found, but no zeros, which would claim that it is healthy.
-        return (sample for sample in samples if sample.value or sample.metric is catalog.DAG_PAUSED)
-    return samples
+    samples = chain([standing_sample], check_samples(verdict, links), timing_samples(verdict, links))
+    return _without_zeros(samples) if in_doubt else samples
 
 
-def _without_detail(samples: Callable[[], Samples]) -> Samples:
-    return (sample for sample in samples() if sample.metric not in catalog.DETAIL)
+def _without_zeros(samples: Iterable[Sample]) -> Iterator[Sample]:
+    """Drops the zeros of a DAG that was not fully checked, since they would claim that the DAG is healthy."""
+    return (sample for sample in samples if sample.value or sample.metric is catalog.DAG_PAUSED)
 
 
 def _source_samples(evaluation: Evaluation) -> Iterator[Sample]:
@@ -114,7 +129,7 @@ class Exposition:
         self._source_blocks: list[Block] = []
         self._left_out: int | None = None
         self._own: list[Sample] = []
-        self._text = b""
+        self._text: bytes | None = None
 
     def render(
         self, evaluation: Evaluation, extra: Iterable[Sample] = (), uncovered: frozenset[str] = frozenset()
@@ -126,55 +141,68 @@ class Exposition:
         """
         own = [*_source_samples(evaluation), catalog.SERIES_DETAIL.sample(None if self._detail else 0), *extra]
         with self._lock:
-            changed = evaluation is not self._evaluation or uncovered != self._uncovered
-            self._uncovered = uncovered
-            if changed:
-                self._source_blocks, self._left_out = self._blocks(evaluation)
-                self._evaluation = evaluation
-            if changed or own != self._own:
+            self._update_blocks(evaluation, uncovered)
+            if self._text is None or own != self._own:
                 self._own, self._text = own, _text([Block(own), *self._source_blocks], self._budget, self._left_out)
             return self._text
+
+    def prepare(self, evaluation: Evaluation, uncovered: frozenset[str] = frozenset()) -> None:
+        """Formats an evaluation's samples ahead of time, so that `render` only has to join them."""
+        with self._lock:
+            self._update_blocks(evaluation, uncovered)
+
+    def _update_blocks(self, evaluation: Evaluation, uncovered: frozenset[str]) -> None:
+        if evaluation is not self._evaluation or uncovered != self._uncovered:
+            self._text, self._uncovered = None, uncovered
+            self._source_blocks, self._left_out = self._blocks(evaluation)
+            self._evaluation = evaluation
 
     def _blocks(self, evaluation: Evaluation) -> tuple[list[Block], int | None]:
         previous, self._parts = self._parts, {}
 
-        def part(key: object, subject: object, samples: Callable[[], Samples]) -> _Part:
-            found = self._parts[key] = previous.get(key) or _Part()
-            found.update(subject, samples if self._detail else partial(_without_detail, samples))
+        def part(dag_id: str, function: Callable[[*Arguments], Samples], *arguments: *Arguments) -> _Part:
+            """Returns the cached samples of `function(*arguments)`. `dag_id` is empty if they are not of one DAG."""
+            key = dag_id, function
+            found = self._parts[key] = previous.get(key) or _Part(function, self._detail)
+            found.update(arguments)
             return found
 
         freshness = evaluation.freshness and evaluation.freshness.value
         metrics = freshness.metrics if freshness else ()
         blocks = [Block(problem_samples(evaluation.problems, metrics, self._public_url, self._uncovered))]
         if freshness:
-            blocks.append(part("freshness", freshness, partial(freshness_samples, freshness)).block())
+            blocks.append(part("", freshness_samples, freshness).block())
         if workers := evaluation.workers and evaluation.workers.value:
             blocks.append(Block(workers_samples(workers)))
         if statsd := evaluation.statsd and evaluation.statsd.value:
-            blocks.append(part("statsd", statsd, partial(statsd_samples, statsd)).block())
+            blocks.append(part("", statsd_samples, statsd).block())
         if (airflow := evaluation.airflow.value) is None:
             return blocks, None
 
         blocks.append(Block(installation_samples(airflow)))
-        details = [part("changes", evaluation.last_changes, partial(change_samples, evaluation.last_changes))]
-        unchecked = {fault.dag.dag_id for fault in evaluation.faults if fault.dag}
+        details = [part("", change_samples, evaluation.last_changes)]
+        links, unchecked = airflow.links, {fault.dag.dag_id for fault in evaluation.faults if fault.dag}
         for verdict in _troubled_first(airflow):
-            dag_id, facts = verdict.dag.dag_id, verdict.facts
-            judged = verdict, airflow.links, evaluation.standings[dag_id].word, dag_id in unchecked
-            blocks.append(part(("verdicts", dag_id), judged, partial(_verdict_samples, *judged)).block())
+            facts, activity, timing = verdict.facts, verdict.activity, verdict.timing
+            dag_id = facts.dag.dag_id
+            standing = evaluation.standings[dag_id].word
+            in_doubt = bool(facts.doubt or dag_id in unchecked) and not facts.dag.paused
+            blocks += [
+                part(dag_id, _history_samples, facts, activity, timing.stats, links, in_doubt).block(),
+                part(dag_id, _verdict_samples, verdict, links, standing, in_doubt).block(),
+            ]
             if not self._detail:
                 continue
             details += [
-                part(("steps", dag_id), (facts, verdict.timing.steps), partial(timing_task_samples, verdict)),
-                part(("tasks", dag_id), (facts, verdict.activity), partial(task_samples, verdict)),
-                part(("older tasks", dag_id), older_tasks(facts), partial(older_task_samples, facts)),
+                part(dag_id, timing_task_samples, facts, timing.steps),
+                part(dag_id, task_samples, facts, activity),
+                part(dag_id, older_task_samples, dag_id, older_tasks(facts)),
             ]
             if statsd and (means := statsd.tasks.get(dag_id)):
-                details.append(part(("statsd", dag_id), means, partial(statsd_task_samples, dag_id, means)))
+                details.append(part(dag_id, statsd_task_samples, dag_id, means))
         for dag_id, verdict in airflow.dags.items():
             if verdict.failures:
-                subject = verdict, airflow.links
-                details.append(part(("older failures", dag_id), subject, partial(older_failure_samples, *subject)))
+                details.append(part(dag_id, older_failure_samples, verdict, links))
         left_out = self._add_within_budget(blocks, details)
         return blocks, left_out + sum(map(unlisted_series, airflow.dags.values()))
 

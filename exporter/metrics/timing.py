@@ -1,33 +1,40 @@
 """Turns the durations of DAGs and tasks into Prometheus samples."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from exporter.checks.model import DagVerdict
 from exporter.metrics import catalog
 from exporter.metrics.metric import Column, Sample
+from exporter.model.facts import DagFacts
 from exporter.model.links import Links
 from exporter.model.packed_tasks import ids_of
-from exporter.stats.timing.model import Timing
+from exporter.stats.timing.model import DurationStats, Step, Timing
 
 _DIGITS = 3
 """Durations are rounded to milliseconds, because the difference of two Unix times has floating-point noise."""
 
 
-def timing_samples(verdict: DagVerdict, links: Links) -> Iterator[Sample]:
-    dag_id, timing, stats = verdict.dag.dag_id, verdict.timing, verdict.timing.stats
-    yield catalog.DAG_LONG_RUNNING.sample(timing.running_long, dag_id)
-    yield catalog.DAG_GETTING_SLOWER.sample(timing.getting_slower, dag_id)
-    yield catalog.DAG_ABOUT_TO_OVERRUN.sample(timing.about_to_overrun, dag_id)
-    yield catalog.DAG_LONG_RUNS.sample(timing.long_runs, dag_id)
+def duration_samples(facts: DagFacts, stats: DurationStats) -> Iterator[Sample]:
+    """Yields the samples about the durations of a DAG's finished runs."""
+    dag_id = facts.dag.dag_id
     yield catalog.DAG_HAS_BASELINE.sample(stats.upcoming is not None, dag_id)
-    yield catalog.DAG_HAS_EDGES.sample(verdict.facts.structure is not None, dag_id)
+    yield catalog.DAG_HAS_EDGES.sample(facts.structure is not None, dag_id)
     yield catalog.DAG_LAST_DURATION.sample(_rounded(stats.last_duration), dag_id)
     yield catalog.DAG_LAST_USUAL_DURATION.sample(_rounded(stats.last_usual), dag_id)
     yield catalog.DAG_TREND_RATIO.sample(_rounded(stats.trend), dag_id)
     yield catalog.DAG_SPREAD_RATIO.sample(_rounded(stats.spread), dag_id)
     yield catalog.DAG_SCHEDULE_INTERVAL.sample(stats.interval, dag_id)
-    for runs_ago, run in enumerate(verdict.facts.runs[: catalog.RUNS_DEEP]):
+    for runs_ago, run in enumerate(facts.runs[: catalog.RUNS_DEEP]):
         yield catalog.DAG_RUN_DURATION.sample(_rounded(run.duration), dag_id, str(runs_ago))
+
+
+def timing_samples(verdict: DagVerdict, links: Links) -> Iterator[Sample]:
+    """Yields the samples about whether a DAG is slow, and about its current or next run."""
+    dag_id, timing, stats = verdict.dag.dag_id, verdict.timing, verdict.timing.stats
+    yield catalog.DAG_LONG_RUNNING.sample(timing.running_long, dag_id)
+    yield catalog.DAG_GETTING_SLOWER.sample(timing.getting_slower, dag_id)
+    yield catalog.DAG_ABOUT_TO_OVERRUN.sample(timing.about_to_overrun, dag_id)
+    yield catalog.DAG_LONG_RUNS.sample(timing.long_runs, dag_id)
     if timing.running:
         yield from _running_samples(dag_id, timing, links)
     elif stats.upcoming:
@@ -35,8 +42,8 @@ def timing_samples(verdict: DagVerdict, links: Links) -> Iterator[Sample]:
         yield catalog.DAG_DURATION_LIMIT.sample(_rounded(stats.upcoming.limit), dag_id)
 
 
-def timing_task_samples(verdict: DagVerdict) -> Iterator[Column]:
-    dag_id, facts, steps = verdict.dag.dag_id, verdict.facts, verdict.timing.steps
+def timing_task_samples(facts: DagFacts, steps: Sequence[Step]) -> Iterator[Column]:
+    dag_id = facts.dag.dag_id
     task_ids = [step.task.task_id for step in steps]
     # The dashboard's grid of task states also has rows for tasks that only older runs had.
     shown = set[str]().union(*(ids_of(facts.tasks.get(run.id, ())) for run in facts.runs[: catalog.RUNS_DEEP]))

@@ -1,6 +1,6 @@
 import pytest
 
-from exporter.metrics.timing import timing_samples, timing_task_samples
+from exporter.metrics.timing import duration_samples, timing_samples, timing_task_samples
 from exporter.settings import DAY, HOUR
 from tests.support.facts import NOW, UI_URL, airflow_facts, judge
 from tests.support.timing import CHAIN, CHAIN_EDGES, FORK, FORK_EDGES, ROW, ROW_EDGES, daily, executed, facts_of
@@ -12,10 +12,11 @@ def gauges(tasks_by_run, edges, after=HOUR):
     verdict, found = verdicts.dags["etl"], {}
     of_tasks = [
         (column.metric, labels, value and round(value, column.digits))
-        for column in timing_task_samples(verdict)
+        for column in timing_task_samples(verdict.facts, verdict.timing.steps)
         for labels, value in zip(column.labels, column.values, strict=True)
     ]
-    for metric, labels, value in (*timing_samples(verdict, verdicts.links), *of_tasks):
+    durations = duration_samples(verdict.facts, verdict.timing.stats)
+    for metric, labels, value in (*durations, *timing_samples(verdict, verdicts.links), *of_tasks):
         assert len(labels) == len(metric.labels)
         if value is not None:
             series = found.setdefault(metric.short_name, {})
