@@ -18,15 +18,6 @@ class BenchPostgres(Postgres):  # type: ignore[misc]
         )
         self._keep = keep
 
-    def create_database(self, template: str = "template0") -> str:
-        """Creates a database from a template, and returns its URL.
-
-        It copies the files, which for gigabytes is much faster than the default of PostgreSQL 15 and later.
-        """
-        [(version,)] = execute(self.url(), "SHOW server_version_num")
-        url: str = super().create_database(f"{template} STRATEGY file_copy" if int(version) >= 150000 else template)
-        return url
-
     def __enter__(self) -> Self:
         if self._keep is None:
             super().__enter__()
