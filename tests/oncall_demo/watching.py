@@ -1,8 +1,10 @@
 from contextlib import closing, contextmanager
 from datetime import datetime
+from unittest.mock import patch
 
 from alerting.routes import Routes
 from exporter.monitor import Monitor
+from exporter.sources import workers
 from oncall_demo.settings import chat_settings, source_settings, to_config
 from oncall_demo.simulator.installation import Installation
 from oncall_demo.simulator.warehouse import Warehouse
@@ -20,9 +22,11 @@ def watching(world, start, folder):
         installation = Installation(world, warehouse, folder / "logs", start)
         with installation.serving() as flower_url:
             settings = source_settings(world, folder, url, flower_url, None) | chat_settings(world, folder)
-            settings["workers"]["refresh"] = "0.5s"
+            # The age of a reading is real time, and a busy machine must not make the workers unknown.
+            settings["workers"]["refresh"] = "5m"
             config = to_config(settings)
             with (
+                patch.object(workers, "SECOND_READING_AFTER", 0),
                 closing(Routes(config)) as routes,
                 closing(
                     Monitor(config, lambda: installation.simulation.now, rota_faults=routes.rota_faults)

@@ -6,11 +6,11 @@ import math
 import threading
 import time
 from collections import defaultdict
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import NamedTuple
 from urllib.parse import parse_qsl
 
 from tests.support.chat_posts import EYES, Reaction, Said
+from tests.support.loopback import Handler, LoopbackServer
 from tests.support.servers import free_port
 
 
@@ -20,24 +20,17 @@ class Reply(NamedTuple):
     headers: tuple = ()
 
 
-class _Handler(BaseHTTPRequestHandler):
+class _Handler(Handler):
     def answer(self):
-        raw = self.rfile.read(int(self.headers.get("Content-Length", 0))).decode()
+        raw = self.read_body().decode()
         body = json.loads(raw) if self.headers.get_content_type() == "application/json" else dict(parse_qsl(raw))
         bearer = self.headers.get("Authorization", "").removeprefix("Bearer ")
         path, _, query = self.path.partition("?")
         reply = self.server.chat.receive(self.command, path, bearer, body or dict(parse_qsl(query)))
         content = (reply.body if isinstance(reply.body, str) else json.dumps(reply.body)).encode()
-        self.send_response(reply.status)
-        for header in (*reply.headers, ("Content-Length", len(content))):
-            self.send_header(*header)
-        self.end_headers()
-        self.wfile.write(content)
+        self.reply(reply.status, content, reply.headers)
 
     do_GET = do_POST = do_PUT = answer
-
-    def log_message(self, *_):
-        pass
 
 
 class MockChat:
@@ -196,14 +189,13 @@ class MockChat:
         return None
 
     def start(self):
-        self._server = ThreadingHTTPServer(("127.0.0.1", self.port), _Handler)
+        self._server = LoopbackServer(_Handler, self.port)
         self._server.chat = self
-        threading.Thread(target=self._server.serve_forever, args=(0.01,), daemon=True).start()
+        self._server.start()
 
     def stop(self):
         if self._server:
-            self._server.shutdown()
-            self._server.server_close()
+            self._server.stop()
             self._server = None
 
     def __enter__(self):

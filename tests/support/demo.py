@@ -9,6 +9,14 @@ from pathlib import Path
 from tests.support.cli import COMMAND
 from tests.support.servers import free_port, instant_query, program, wait_for
 
+ANY_PORTS = ("--listen", "127.0.0.1:0", "--victoria-metrics-listen", "127.0.0.1:0")
+
+
+def refusal(done):
+    assert done.returncode == 2
+    (line,) = done.stderr.splitlines()
+    return line
+
 
 class Demo:
     """`environment` is added to ours."""

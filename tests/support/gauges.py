@@ -1,6 +1,8 @@
 """The exposition, read back with Prometheus's own parser."""
 
+import re
 from collections import defaultdict
+from functools import lru_cache
 
 from prometheus_client.parser import text_string_to_metric_families
 
@@ -12,14 +14,21 @@ from exporter.sources.airflow_common.settings import AirflowSettings
 from tests.support.facts import judge
 
 
+@lru_cache(2000)
+def _families(text):
+    """The parser is slow, and most metrics are the same from one scrape to the next."""
+    return list(text_string_to_metric_families(text))
+
+
 class Gauges:
     """Names go without the `airflow_oncall_` prefix."""
 
     def __init__(self, text):
         self.text = text.decode() if isinstance(text, bytes) else text
         self.samples = defaultdict(list)
-        for family in text_string_to_metric_families(self.text):
-            self.samples[family.name.removeprefix("airflow_oncall_")] += family.samples
+        for part in re.split(r"\n(?=# HELP )", self.text):
+            for family in _families(part):
+                self.samples[family.name.removeprefix("airflow_oncall_")] += family.samples
 
     def by(self, name, *keys, **wanted):
         """Values by the given labels, among the series that have the wanted ones."""

@@ -1,14 +1,12 @@
 """A mock of Grafana's HTTP API on loopback, as strict as the strictest of versions 11 to 13. No Grafana runs here."""
 
-import logging
-import threading
 from base64 import b64encode
 
 from flask import Flask, abort, jsonify, request
 from werkzeug.exceptions import HTTPException
-from werkzeug.serving import make_server
 
 from tests.support.grafana_rules import UID, violations
+from tests.support.loopback import WsgiServer
 
 TOKEN = "glsa_mock_s3cret"
 USERNAME, PASSWORD = "editor", "pässword"
@@ -49,17 +47,15 @@ class MockGrafana:
         """Replaces the answer to a (method, path) with a Flask response."""
         self.writes = []
         self._prefix = prefix
-        logging.getLogger("werkzeug").setLevel(logging.ERROR)
-        self._server = make_server("127.0.0.1", 0, self._app(), threaded=True, ssl_context=certificate)
-        self.url = f"{'https' if certificate else 'http'}://127.0.0.1:{self._server.port}{prefix}"
+        self._server = WsgiServer(self._app(), certificate)
+        self.url = self._server.url + prefix
 
     def __enter__(self):
-        threading.Thread(target=self._server.serve_forever, args=(0.02,), daemon=True).start()
+        self._server.start()
         return self
 
     def __exit__(self, *_):
-        self._server.shutdown()
-        self._server.server_close()
+        self._server.stop()
 
     def settings(self, **changes):
         """The `grafana` section of a config."""

@@ -18,7 +18,7 @@ def _require(condition, message):
 
 
 def _entries(folder, key):
-    files = [yaml.safe_load(path.read_bytes()) for path in sorted(folder.glob("*.yaml"))]
+    files = [yaml.load(path.read_bytes(), yaml.CSafeLoader) for path in sorted(folder.glob("*.yaml"))]
     return [entry for content in files for entry in content.get(key, [])]
 
 

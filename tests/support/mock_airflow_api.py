@@ -3,17 +3,14 @@
 import copy
 import gzip
 import json
-import logging
 import random
-import threading
 from datetime import UTC, datetime
-from email.utils import formatdate
 from itertools import groupby
 from pathlib import Path
 
 from flask import Flask, abort, make_response, request
-from werkzeug.serving import WSGIRequestHandler, make_server
 
+from tests.support.loopback import WsgiServer
 from tests.support.task_logs import recorded_log
 
 FOLDER = Path(__file__).parents[1] / "recordings/api"
@@ -46,11 +43,6 @@ def iso(moment):
 
 def seconds(text):
     return datetime.fromisoformat(text).timestamp() if text else None
-
-
-class _Handler(WSGIRequestHandler):
-    def date_time_string(self, timestamp=None):
-        return formatdate(self.server.airflow.now, usegmt=True)
 
 
 class MockAirflowApi:
@@ -86,20 +78,16 @@ class MockAirflowApi:
         self.app.after_request(lambda response: self.after(response))
         self.app.post(f"{prefix}/auth/token")(self._token)
         self.app.get(f"{prefix}/api/{'v2' if self.v2 else 'v1'}/<path:path>")(self._get)
-        logging.getLogger("werkzeug").setLevel(logging.ERROR)
-        self._server = make_server(
-            "127.0.0.1", 0, self.app, threaded=True, request_handler=_Handler, ssl_context=certificate
-        )
-        self._server.airflow = self
-        self.url = f"{'https' if certificate else 'http'}://127.0.0.1:{self._server.port}{prefix}"
+        self._server = WsgiServer(self.app, certificate, clock=lambda: self.now)
+        self.url = self._server.url + prefix
         self.settings = {"api_url": self.url, **LOGIN}
 
     def __enter__(self):
-        threading.Thread(target=self._server.serve_forever, args=(0.01,), daemon=True).start()
+        self._server.start()
         return self
 
     def __exit__(self, *_):
-        self._server.shutdown()
+        self._server.stop()
 
     def show(self, moment):
         recorded = json.loads(gzip.decompress((FOLDER / self.release / f"{moment}.json.gz").read_bytes()))

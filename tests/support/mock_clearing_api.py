@@ -3,13 +3,12 @@
 It starts from facts. No scheduler runs: a test ends a run with `finish`.
 """
 
-import threading
 from datetime import UTC, datetime
 
 from flask import Flask, abort, jsonify, make_response, request
-from werkzeug.serving import WSGIRequestHandler, make_server
 
 from exporter.model.facts import NO_STATE
+from tests.support.loopback import WsgiServer
 
 LOGIN = {"username": "clearer", "password": "clearer-s3cret"}
 OLD_COMMIT, NEW_COMMIT = "a1" * 20, "b2" * 20
@@ -27,11 +26,6 @@ def _refuse(status, detail):
     abort(make_response(jsonify(detail=detail), status))
 
 
-class _Quiet(WSGIRequestHandler):
-    def log(self, *_):
-        pass
-
-
 class MockClearingApi:
     def __init__(self, version="3.3.2"):
         self.version_text, self.version = version, tuple(map(int, version.split(".")[:2]))
@@ -44,16 +38,15 @@ class MockClearingApi:
         self.before_a_clear = self.after_a_clear = lambda: None
         """Either may return an answer, which is sent in place of Airflow's."""
         self.away = False
-        self._server = make_server("127.0.0.1", 0, self._app(), threaded=True, request_handler=_Quiet)
-        self.url = f"http://127.0.0.1:{self._server.port}"
+        self._server = WsgiServer(self._app())
+        self.url = self._server.url
 
     def __enter__(self):
-        threading.Thread(target=self._server.serve_forever, args=(0.01,), daemon=True).start()
+        self._server.start()
         return self
 
     def __exit__(self, *_):
-        self._server.shutdown()
-        self._server.server_close()
+        self._server.stop()
 
     def settings(self, **keys):
         return {"api_url": self.url, **LOGIN, **keys}

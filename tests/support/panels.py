@@ -7,6 +7,7 @@ import requests
 
 from dashboards.long_running import long_running_dashboard
 from dashboards.oncall import oncall_dashboard
+from tests.support.servers import queries
 
 BOARDS = {
     "oncall": oncall_dashboard("metrics", "airflow-oncall"),
@@ -42,7 +43,7 @@ def ask(url, expr, *, instant=True, at=None, **variables):
         ("query", {"time": now}) if instant else ("query_range", {"start": now - 86400, "end": now, "step": 300})
     )
     query = interpolate(expr, **variables)
-    answer = requests.post(f"{url}/api/v1/{path}", data={"query": query, "nocache": 1, **span}, timeout=120)
+    answer = queries.post(f"{url}/api/v1/{path}", data={"query": query, "nocache": 1, **span}, timeout=120)
     assert answer.ok, f"{query}: {answer.text}"
     results = answer.json()["data"]["result"]
     return [(found["metric"], float((found["value"] if instant else found["values"][-1])[1])) for found in results]

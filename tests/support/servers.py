@@ -182,9 +182,14 @@ def psql(url, script, *options):
     assert done.returncode == 0, done.stderr
 
 
+queries = requests.Session()
+"""For the thousands of queries to VictoriaMetrics and Prometheus, so that they share connections."""
+queries.trust_env = False
+
+
 def instant_query(url, expression, **parameters):
     """Its result list."""
-    answer = requests.post(f"{url}/api/v1/query", data={"query": expression, "nocache": 1, **parameters}, timeout=60)
+    answer = queries.post(f"{url}/api/v1/query", data={"query": expression, "nocache": 1, **parameters}, timeout=60)
     assert answer.ok, f"{expression}: {answer.text}"
     return answer.json()["data"]["result"]
 

@@ -1,8 +1,9 @@
 """A real Matrix server with a room, the bot, the person on duty and a bystander."""
 
+import base64
 import hashlib
 import hmac
-import subprocess
+import os
 from urllib.parse import quote
 from uuid import uuid4
 
@@ -15,6 +16,11 @@ from tests.support.servers import Server
 
 _SECRET = "test-only"
 _UNLIMITED = {"per_second": 1000, "burst_count": 1000}
+_ONLY_WARNINGS = {
+    "version": 1,
+    "handlers": {"console": {"class": "logging.StreamHandler"}},
+    "root": {"level": "WARNING", "handlers": ["console"]},
+}
 
 
 class Synapse(Server):
@@ -29,6 +35,7 @@ class Synapse(Server):
         self.rate_limited = rate_limited
         self.tokens = {}
         self.room = None
+        self._session = requests.Session()
         self._rooms = []
         self._reactions = []
 
@@ -44,11 +51,15 @@ class Synapse(Server):
             "federation_domain_whitelist": [],
             "registration_shared_secret": _SECRET,
             "bcrypt_rounds": 4,
+            "log_config": "log.yaml",
+            "presence": {"enabled": False},
+            "gc_thresholds": [50_000, 20, 20],
             "rc_joins": {"local": _UNLIMITED},
             "rc_room_creation": _UNLIMITED,
         } | ({} if self.rate_limited else {"rc_message": _UNLIMITED})
         (self.folder / "homeserver.yaml").write_text(yaml.safe_dump(config))
-        subprocess.run([*self.command(), "--generate-keys"], cwd=self.folder, check=True, capture_output=True)
+        (self.folder / "log.yaml").write_text(yaml.safe_dump(_ONLY_WARNINGS))
+        (self.folder / "hs.key").write_text(f"ed25519 a_test {base64.b64encode(os.urandom(32)).decode().rstrip('=')}\n")
 
     def command(self):
         return [environment("synapse") / "python", "-m", "synapse.app.homeserver", "-c", "homeserver.yaml"]
@@ -87,7 +98,9 @@ class Synapse(Server):
 
     def call(self, user, method, path, **options):
         headers = {"Authorization": f"Bearer {self.tokens[user]}"}
-        answer = requests.request(method, f"{self.url}/_matrix/client{path}", headers=headers, timeout=60, **options)
+        answer = self._session.request(
+            method, f"{self.url}/_matrix/client{path}", headers=headers, timeout=60, **options
+        )
         assert answer.ok, answer.text
         return answer.json()
 

@@ -20,7 +20,11 @@ MONITORING = 6
 def build(folder, chat=None, **grafana):
     """Each provisioning file's content by the name of its folder."""
     paths = build_files(validate(Config, {"grafana": grafana, "chat": chat}, "test"), folder).files
-    return {path.parent.name: yaml.safe_load(path.read_bytes()) for path in paths if "provisioning" in path.parts}
+    return {
+        path.parent.name: yaml.load(path.read_bytes(), yaml.CSafeLoader)
+        for path in paths
+        if "provisioning" in path.parts
+    }
 
 
 def rules_in(files):
@@ -192,7 +196,7 @@ def test_retired_rules_are_paused_for_a_grafana_that_does_not_delete_them(tmp_pa
     before = rules_in(build(tmp_path, job="a$b"))
     (file,) = (tmp_path / "provisioning/alerting").iterdir()
     assert f"retires {len(before)} rules" in run_cli("grafana", "retire", file).stdout
-    retired = yaml.safe_load(file.read_bytes())
+    retired = yaml.load(file.read_bytes(), yaml.CSafeLoader)
     assert rules_in({"alerting": retired}) == [rule | {"isPaused": True} for rule in before]
     assert retired["deleteRules"] == [{"orgId": 1, "uid": rule["uid"]} for rule in before]
 
