@@ -21,6 +21,7 @@ WAIT_FOR_TRACEBACK = 5
 PAGE_AGAIN_AFTER = 4 * HOUR
 PROJECT_AGAIN_AFTER = 12 * HOUR
 """One page for a project stands for all of its metrics for this long."""
+_PAGES_AT_ONCE = (PagingState.DUE, PagingState.LEFT_TO_ALERT_RULES)
 
 
 class Shown:
@@ -145,9 +146,9 @@ def _noted(incident: Incident, fault: Fault, answer: Paging | None, ledger: Ledg
         return fault
     owed, cover = fault.owed, fault.cover
     if not fault.present:
-        # A page that had to wait is dropped if its fault ends meanwhile.
-        kept_for_a_chat = answer.state is PagingState.LEFT_TO_ALERT_RULES and incident.unposted_since is not None
-        owed = owed if answer.state in (PagingState.DUE, PagingState.RESOLVED) or kept_for_a_chat else None
+        # A fault that came and went unseen is paged when it is first posted. A page that has to wait is dropped.
+        pages_now = incident.unposted_since is not None and answer.state in _PAGES_AT_ONCE
+        owed = owed if pages_now or answer.state is PagingState.RESOLVED else None
     elif answer.state is PagingState.SILENCED and not answer.acknowledgement:
         owed = owed or PageReason.UNSILENCED
     if answer.covered_by and fault.present:

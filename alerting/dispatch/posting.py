@@ -355,13 +355,26 @@ class _Posting:
         )
 
     def _keep_lists(self) -> None:
-        lead = self._lead.subject if self._lead else None
-        symptoms = [each for each in self._current(Role.SYMPTOM) if each.subject != lead]
+        symptoms = self._held_up()
         news = [each for each in symptoms if each.unresolved or self._members[each.id].posted is None]
         self._keep(to_send.HeldUpList, "held-up", symptoms, wanted=bool(news) and not self._is_quiet)
         peers = self._current(Role.PEER)
         self._keep(to_send.SameErrorList, "same-error", peers, wanted=bool(peers))
         self._keep_team_notes(symptoms)
+
+    def _held_up(self) -> list[Incident]:
+        """Returns the symptoms to list as held up.
+
+        A symptom of a DAG's own fault is left out. So is a resolved symptom of a DAG that has gone on to a newer
+        thread, since the list would say that the DAG is well.
+        """
+        moved = {self._incidents[each.incident_id].subject for each in self._thread.members if each.moved}
+        symptoms = (each for each in self._current(Role.SYMPTOM) if each.unresolved or each.subject not in moved)
+        return [each for each in symptoms if not self._is_its_own_dags_fault(each)]
+
+    def _is_its_own_dags_fault(self, symptom: Incident) -> bool:
+        causes = self._lead, self._incidents.get(symptom.cause or "")
+        return any(cause and cause.subject == symptom.subject for cause in causes)
 
     def _keep_team_notes(self, symptoms: Sequence[Incident]) -> None:
         """One in each other channel whose DAGs are held up."""

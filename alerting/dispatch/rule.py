@@ -214,10 +214,15 @@ def _covering_incident(fault: Fault, route: Route, situation: Situation) -> Inci
 
 
 def _covered_earlier(fault: Fault, causes: Sequence[Incident], route: Route, situation: Situation) -> Incident | None:
-    """A fault that was covered stays so when its cause is silenced, leaves its hours or is fixed."""
-    cover = fault.cover
-    cause = next((each for each in causes if cover and cover.cause in (each.id, each.follows)), None)
-    if cover is None or cause is None:
+    """Returns the incident that has already covered the fault, if that cover still holds.
+
+    It holds when the cause is silenced, leaves its hours or is fixed. For a failure it also holds under a later cause,
+    which cannot be why the task failed.
+    """
+    if (cover := fault.cover) is None:
+        return None
+    same_cause = (each for each in causes if cover.cause in (each.id, each.follows))
+    if (cause := next(same_cause, causes[0] if fault.failure else None)) is None:
         return None
     by = situation.incidents.get(cover.by)
     if by is None:

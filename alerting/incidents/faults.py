@@ -1,6 +1,7 @@
 """Keeps one incident's faults in step with its problems."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -64,6 +65,8 @@ class FaultTracker:
     def __init__(self, incident: Incident, ledger: Ledger, evaluation: Evaluation) -> None:
         self._incident, self._ledger, self._evaluation, self._now = incident, ledger, evaluation, ledger.now
         self._faults = {fault.name: fault for fault in incident.faults}
+        self._lost_their_cause: set[str] = set()
+        """The names of the faults that had a cause, and have failed without one in this step."""
 
     def finish(self) -> Incident:
         return replace(self._incident, faults=tuple(self._faults.values()))
@@ -85,14 +88,18 @@ class FaultTracker:
         )
         for position, (name, sighting) in enumerate(failed.items()):
             attempt = attempt_of(incident.subject, new.run, sighting.task) if sighting.task else None
-            fault = self._failed_again(self._faults[name], failure.run_id) if name in self._faults else None
-            fault = fault or Fault(name, self._now, sighting.in_grace)
+            if name in self._faults and not self._is_long_gone(self._faults[name]):
+                fault = self._failed_again(self._faults[name], failure.run_id)
+            else:
+                fault = Fault(name, self._now, sighting.in_grace)
+            if fault.causes and not sighting.causes:
+                self._lost_their_cause.add(name)
             self._faults[name] = replace(
                 fault,
                 absent_since=None,
                 interrupted=False,
-                # A new failure that nothing explains is no leftover of the old cause.
-                unexplained_since=self._now - CATCH_UP if fault.causes else None,
+                # A new failure that nothing explains is no leftover of the old cause, so it gets no time to catch up.
+                unexplained_since=self._now - CATCH_UP if name in self._lost_their_cause else None,
                 failure=failure,
                 failed_runs=tuple(dict.fromkeys((*fault.failed_runs, failure.run_id)))[-REMEMBERED_RUNS:],
                 attempt=attempt if position < TRACED_TASKS else None,
@@ -113,8 +120,10 @@ class FaultTracker:
         self._ledger.log(incident, EventType.FAILED, run_id=failure.run_id, faults=list(failed)[:TRACED_TASKS])
         return True
 
-    def follow(self, listed: Mapping[str, Sighting], listed_runs: Collection[str]) -> None:
+    def follow(self, problems: Sequence[Sighting]) -> None:
         """For an incident that has problems: notes which of its faults are present, and what explains them."""
+        listed = self._by_fault(problems)
+        listed_runs = {storable(each.run.run_id) for each in problems if each.run}
         for name, sighting in listed.items():
             fault = self._faults.get(name) or Fault(name, self._now, sighting.in_grace)
             if fault.failure and fault.failure.run_id not in listed_runs:
@@ -125,27 +134,48 @@ class FaultTracker:
                 fault = replace(fault, failure=run_failure(sighting.run) if sighting.run else None)
             self._faults[name] = self._explained(self._present(fault, sighting), sighting)
         for name in self._faults.keys() - listed.keys():
-            self._faults[name] = fault = self._absent(self._faults[name], self._outcome_of(self._faults[name]))
-            if self._now - self._ledger.timer(fault.absent_since) >= CALM and fault is not self._latest_fault():
+            outcome = self._outcome_of(self._faults[name])
+            self._faults[name] = fault = self._absent(self._faults[name], outcome)
+            # A run that no success has followed can be listed again, and must then find the page that it has had.
+            if self._is_long_gone(fault) and (outcome or not fault.failure):
                 del self._faults[name]
 
     def end(self, outcome: Outcome) -> None:
         """For an incident whose problems have all gone."""
         self._faults = {name: self._absent(fault, outcome) for name, fault in self._faults.items()}
 
-    def unnoted(self, listed: Mapping[str, Sighting]) -> Sequence[NewFailure]:
+    def unnoted(self, problems: Sequence[Sighting]) -> Sequence[NewFailure]:
         """The listed failures that show a fault which the incident lacks, as when an old run is suddenly needed."""
         found: dict[str, NewFailure] = {}
-        for name, sighting in listed.items():
+        for name, sighting in self._by_fault(problems).items():
             if name not in self._faults and (run := sighting.run):
                 known = found.get(run.run_id, NewFailure(sighting.problem, run, frozenset()))
                 task_ids = {sighting.task.id} if sighting.task else set()
                 found[run.run_id] = known._replace(task_ids=known.task_ids | task_ids)
         return list(found.values())
 
-    def _latest_fault(self) -> Fault | None:
+    def _by_fault(self, problems: Sequence[Sighting]) -> dict[str, Sighting]:
+        """Returns one sighting for each fault that the problems show, by the fault's name.
+
+        Several runs can show one fault. A run that nothing explains then counts, since it needs a page. The exception
+        is a fault that had a cause, and has not failed without one since: an older run has merely lost its evidence.
+        """
+        found: dict[str, list[Sighting]] = defaultdict(list)
+        for whole in problems:
+            for name, sighting in sightings_in(whole.problem, whole.causes, whole.in_grace):
+                found[name].append(sighting)
+        explained = {each.name for each in self._faults.values() if each.causes and each.unexplained_since is None}
+        return {
+            name: next((each for each in sightings if bool(each.causes) == (name in explained)), sightings[0])
+            for name, sightings in found.items()
+        }
+
+    def _is_long_gone(self, fault: Fault) -> bool:
+        """Whether the fault has been absent for so long that its next failure is a new fault."""
         latest = self._incident.latest_failure
-        return self._faults.get(latest.fault) if latest else None
+        return (
+            not (latest and latest.fault == fault.name) and self._now - self._ledger.timer(fault.absent_since) >= CALM
+        )
 
     def _failed_again(self, fault: Fault, run_id: str) -> Fault:
         if fault.interrupted or run_id in fault.failed_runs:

@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from alerting.incidents.failures import NewFailure, take_new_failures
-from alerting.incidents.faults import CALM, FLAPPING_AFTER, FaultTracker, Sighting, is_flapping, sightings_in
+from alerting.incidents.faults import CALM, FLAPPING_AFTER, FaultTracker, Sighting, is_flapping
 from alerting.incidents.incident import EventType, Fault, Impact, Incident, Key, Page, PageReason, Status, key_of
 from alerting.incidents.ledger import Ledger
 from alerting.isolation import isolated
@@ -90,7 +90,6 @@ def described(incident: Incident, problems: Sequence[Problem], secrets: Collecti
         url=problem.url,
         runbook=problem.runbook,
         labels=labels,
-        old_runs=problem.details.old_runs if isinstance(problem.details, RunsToClear) else (),
     )
 
 
@@ -116,16 +115,6 @@ def close_settled(ledger: Ledger) -> None:
             ledger.put(replace(incident, closed=ledger.now))
             if incident.status is Status.RECOVERED and incident.status_since != ledger.now:
                 ledger.log(incident, EventType.SETTLED)
-
-
-def _by_fault(wholes: Iterable[Sighting]) -> dict[str, Sighting]:
-    """Where two problems show one fault, the one that nothing explains counts."""
-    found: dict[str, Sighting] = {}
-    for whole in wholes:
-        for name, sighting in sightings_in(whole.problem, whole.causes, whole.in_grace):
-            if name not in found or (found[name].causes and not sighting.causes):
-                found[name] = sighting
-    return found
 
 
 class _Step:
@@ -226,14 +215,12 @@ class _Step:
 
     def _update(self, incident: Incident, problems: Sequence[Problem], news: Sequence[NewFailure]) -> None:
         wholes = [self._sighting(incident, problem) for problem in problems]
-        sightings = _by_fault(wholes)
         tracker = FaultTracker(incident, self._ledger, self._evaluation)
         # The failure that is noted last is the one that the messages describe.
         noted = [new.problem for new in reversed(news) if tracker.note_failure(new, wholes)]
-        noted += [new.problem for new in reversed(tracker.unnoted(sightings)) if tracker.note_failure(new, wholes)]
+        noted += [new.problem for new in reversed(tracker.unnoted(wholes)) if tracker.note_failure(new, wholes)]
         if problems:
-            runs = {storable(each.details.run_id) for each in problems if isinstance(each.details, FailedRun)}
-            tracker.follow(sightings, runs)
+            tracker.follow(wholes)
         ending = None if problems and tracker.finish().present_faults else self._ending(tracker.finish(), problems)
         if ending and not problems:
             tracker.end(ending.outcome)
@@ -246,7 +233,7 @@ class _Step:
         if labels := self._surroundings.remembered_labels.get(incident.subject):
             updated = replace(updated, labels=labels._replace(kind=updated.kind)) if labels.dag else updated
         if problems:
-            updated = self._with_cause(self._with_urgency(updated, problems))
+            updated = self._with_old_runs(self._with_cause(self._with_urgency(updated, problems)), problems[0])
         self._ledger.put(self._with_status(updated, ending, bool(noted)))
 
     def _sighting(self, incident: Incident, problem: Problem) -> Sighting:
@@ -286,6 +273,15 @@ class _Step:
             faults = tuple(each.needing_a_page(PageReason.WORSE) if each.present else each for each in incident.faults)
             incident = replace(incident, faults=faults, worsenings=incident.worsenings + 1)
         return replace(incident, severity=severity, stage=stage, impact=impact_of(problems))
+
+    def _with_old_runs(self, incident: Incident, problem: Problem) -> Incident:
+        """Remembers each run that a `to clear` has listed, until that run has succeeded."""
+        listed = problem.details.old_runs if isinstance(problem.details, RunsToClear) else ()
+        earlier = (run for run in incident.old_runs if self._has_yet_to_succeed(*run))
+        return replace(incident, old_runs=tuple(sorted({*earlier, *listed})))
+
+    def _has_yet_to_succeed(self, dag_id: str, run_id: str) -> bool:
+        return self._evaluation.is_still_failed(dag_id, run_id) or self._evaluation.is_unfinished(dag_id, run_id)
 
     def _with_cause(self, incident: Incident) -> Incident:
         first = incident.own_faults[0]
@@ -375,7 +371,7 @@ class _Step:
     def _all_recovered(self, follow_up: Incident) -> bool:
         """Goes by subjects, since a wait that ends in a failure is one incident ending and another opening."""
         evaluation = self._evaluation
-        if any(evaluation.is_still_failed(*run) or evaluation.is_unfinished(*run) for run in follow_up.old_runs):
+        if any(self._has_yet_to_succeed(*run) for run in follow_up.old_runs):
             return False
         # The DAG may have failed anew, and hold others up again.
         if any(problem.subject == follow_up.subject and problem.holds_up for problem in evaluation.problems):

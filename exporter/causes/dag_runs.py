@@ -164,6 +164,16 @@ class DagRuns:
         """Whether these tasks have usually succeeded by `moment`. True if they have no history."""
         return moment - run.due >= median(self._past_lengths(task_ids) or [0])
 
+    def had_its_usual_time(self, run: Run, task_id: str, moment: float) -> bool:
+        """Whether the task has been ready to run, at `moment`, for as long as it usually takes."""
+        past = (self.past_task(self.facts.runs_by_id[pk], task_id) for pk in self.facts.tasks)
+        durations = [
+            each.ended - each.started
+            for each in past
+            if each and each.state == "success" and each.started and each.ended
+        ]
+        return moment - self.ready_at(run, task_id) >= median(durations or [0])
+
     def mostly_skips(self, task_id: str) -> bool:
         tasks = (self.past_task(self.facts.runs_by_id[pk], task_id) for pk in self.facts.tasks)
         states = [task.state for task in tasks if task]

@@ -13,7 +13,7 @@ from exporter.causes.origins import Origin, Origins, Trouble, has_a_fault, toget
 from exporter.causes.roots import Roots
 from exporter.causes.tracer import Tracer
 from exporter.causes.walk import contained
-from exporter.checks.failures import ListedFailure, list_failures
+from exporter.checks.failures import Blame, ListedFailure, list_failures
 from exporter.checks.faults import SOME_DAGS, Faults
 from exporter.checks.model import AirflowVerdicts, DagVerdict, StuckReason
 from exporter.model.facts import Run, TaskKey
@@ -75,7 +75,9 @@ def across_dags(
     ]
     own_failures = leading_failures(each for each in problems if not origins.get(each.id))
 
-    roots = Roots(airflow, problems, own_failures, dismissed)
+    roots = Roots(
+        airflow, problems, own_failures, dismissed, lambda run: tracer.blame(run) if run.dag_id in traced else Blame()
+    )
     urgent = (each for each in problems if each.severity is not Severity.INFO)
     _settle_roots(roots, (origin for each in urgent for origin in origins.get(each.id, ())), traced)
 

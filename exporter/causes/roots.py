@@ -1,12 +1,12 @@
 """Finds the problem that reports each origin, and creates a problem where the checks have reported none."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from exporter.causes.origins import Origin, Trouble
 from exporter.causes.to_clear import ClearingOrder, Leftovers, first_failed_task, leftovers_problem, old_runs_problem
-from exporter.checks.failures import failure_of, failure_problem
+from exporter.checks.failures import Blame, failure_of, failure_problem
 from exporter.checks.model import AirflowVerdicts, Failure
 from exporter.checks.pauses import paused_problem
 from exporter.model.facts import Run
@@ -25,9 +25,10 @@ class Roots:
         listed: Sequence[Problem],
         own_failures: Mapping[str, Problem],
         dismissed: frozenset[RunName],
+        blame_of: Callable[[Run], Blame],
     ) -> None:
         """`own_failures` has, for each DAG that fails for a reason of its own, the problem that leads the others."""
-        self._airflow, self._own_failures = airflow, own_failures
+        self._airflow, self._own_failures, self._blame_of = airflow, own_failures, blame_of
         self._listed = {problem.id for problem in listed}
         self._old: dict[str, dict[Run, Failure]] = {
             dag_id: {each.run: each for each in verdict.old_failures if (dag_id, each.run.run_id) not in dismissed}
@@ -134,7 +135,7 @@ class Roots:
         facts, own = self._airflow.dags[run.dag_id].facts, self._own_failures.get(run.dag_id)
         failure = failure_of(facts, run)
         what = f"{failure.cause} failed in {run.run_id}" if failure.causes else f"{run.run_id} failed"
-        problem = failure_problem(facts, failure, self._airflow.links)
+        problem = failure_problem(facts, failure, self._airflow.links, self._blame_of(run))
         return replace(problem, detail=f"{what}, and that run is needed", cause=own.id if own else None)
 
     def _skip(self, run: Run, task_id: str) -> Problem:

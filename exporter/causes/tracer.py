@@ -92,7 +92,7 @@ class Tracer(Walk):
             task.task_id
             for task in tasks.values()
             if task.task_id not in waits and self._was_cut_off(run, task, _WITH_THE_RUN if only_timed_out else 0)
-            if could_run(task) and runs.usually_done_by(run, (task.task_id,), run.ended or self.now)
+            if could_run(task) and runs.had_its_usual_time(run, task.task_id, run.ended or self.now)
         ]
 
     # A task that waits for another DAG
@@ -122,7 +122,13 @@ class Tracer(Walk):
         if not waited_in_vain and not self._may_have_ended_by(other, task_ids, gave_up + CLOCK_SKEW):
             return {}
         found = self.of_tasks(other, task_ids, gave_up)
-        if not found and upstream.succeeded_at(other, task_ids):
+        succeeded = upstream.succeeded_at(other, task_ids)
+        if waited_in_vain and not has_a_fault(found) and (succeeded is None or succeeded > gave_up):
+            # A trigger rule can carry a run past a failed wait of its own, which has still made that run late.
+            on_the_way = upstream.lineage(other, task_ids)
+            waits = (task.task_id for task in self.failed_waits(other) if task.task_id in on_the_way)
+            found = dict.fromkeys(together(self.of_wait(other, each) for each in waits), other.dag_id) or found
+        if not found and succeeded:
             found = dict.fromkeys(self._delays.marked_by_hand(other, gave_up), other.dag_id)
         # Lateness and retries page nobody, so neither may hide a failure that nobody has been paged for yet.
         return {

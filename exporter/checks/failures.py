@@ -285,9 +285,7 @@ def list_failures(
         if faults:
             shown.update(faults)
             first = {fault.task_id for fault in faults}
-            in_order = sorted(
-                failure.causes, key=lambda task: (task.task_id in blame.waited, task.task_id not in first)
-            )
+            in_order = sorted(failure.causes, key=lambda task: task.task_id not in first)
             problem = failure_problem(facts, failure._replace(causes=tuple(in_order)), links, blame)
             yield ListedFailure(failure, problem, all(fault.waited for fault in faults))
 
@@ -321,7 +319,8 @@ def _success_finder(facts: DagFacts) -> Callable[[Failure, str], bool]:
 
 
 def failure_problem(facts: DagFacts, failure: Failure, links: Links, blame: Blame = Blame()) -> Problem:  # noqa: B008
-    run = failure.run
+    own_tasks_first = sorted(failure.causes, key=lambda task: task.task_id in blame.waited)
+    run, failure = failure.run, failure._replace(causes=tuple(own_tasks_first))
     is_newest = failure.status is FailureStatus.FAILING
     own = (task.task_id for task in failure.causes if task.task_id not in blame.waited)
     return Problem(

@@ -17,8 +17,7 @@ def rename_faults(monkeypatch, rename):
     def renamed(*arguments):
         return ((rename(name), sighting) for name, sighting in sightings_in(*arguments))
 
-    for module in ("faults", "life"):
-        monkeypatch.setattr(f"alerting.incidents.{module}.sightings_in", renamed)
+    monkeypatch.setattr("alerting.incidents.faults.sightings_in", renamed)
 
 
 def a_backfill_fails_like_any_other_run(monkeypatch):

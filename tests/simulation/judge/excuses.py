@@ -35,7 +35,7 @@ class Excuses:
             return NO
         causes = [
             each
-            for each in failure.blockers.failures | _failures_just_after(failure)
+            for each in failure.blockers.failures | _failures_around_slow_runs(failure)
             if each in self._faults.of_failure
         ]
         found = max((self._is_covered_by(fault, cause) for cause in causes), default=NO)
@@ -126,8 +126,12 @@ def _is_held_up_by(fault, dag_ids):
     return YES if roots and all(each.run.dag.dag_id in dag_ids and is_in_plain_sight(each) for each in roots) else MAYBE
 
 
-def _failures_just_after(failure):
-    """DAGs are read one after another, so what fails within a minute of a sensor may be what the sensor saw."""
+def _failures_around_slow_runs(failure):
+    """The failures that made an awaited run late, and those of that run which the sensor may have seen.
+
+    DAGs are read one after another, so what fails within a minute of a sensor may have failed before it.
+    """
     slow = (dag for dag in failure.run.dag.upstream if dag.dag_id in failure.blockers.slow_dags)
-    runs = filter(None, (dag.scheduled_run(failure.run.due) for dag in slow))
-    return {each for run in runs for each in run.failures if 0 <= each.time - failure.time <= MINUTE}
+    runs = list(filter(None, (dag.scheduled_run(failure.run.due) for dag in slow)))
+    just_after = {each for run in runs for each in run.failures if 0 <= each.time - failure.time <= MINUTE}
+    return just_after.union(*(run.kept_waiting_by_failures for run in runs))

@@ -176,6 +176,9 @@ class Faults:
         if why and not (over and self._is_first_read):
             # Nobody need be woken for what somebody has dealt with. Nor is a wait's cause kept once the wait is over.
             dealt_with = failure.undone or dag.paused or (over and failure.blockers)
+            # At the first start, a task that has passed since is no news, even if each of those runs failed elsewhere.
+            later = (run for run in dag.runs if run.due > failure.run.due)
+            dealt_with = dealt_with or (self._is_first_read and any(has_passed_in(run, failure) for run in later))
             self.add_reason(fault, why, required=sure and not dealt_with, is_a_failure=True)
         fault.failures.append(failure)
         fault.pauses_before, fault.well_since = dag.pauses, None
@@ -186,7 +189,9 @@ class Faults:
         if not fault.page and not fault.was_taken:
             return NEW, not (previous and fault.stays_open)
         if fault.well_since is not None and fault.stays_open is MAYBE:
+            # It may count as a new fault, whose first change of error is yet to come.
             fault.lose_its_ack(sure=False)
+            fault.errors_read, fault.error_changed_at = set(), None
             return "it has relapsed", False
         if dag.pauses != fault.pauses_before or any(each.run is failure.run for each in fault.failures):
             # Of the runs that had failed before the first start, the service follows only the newest.
