@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 from alerting.chat import connect
 from alerting.chat.listeners import listeners_for
-from alerting.dispatch.posting import Listening
+from alerting.dispatch.thread_step import Listening
 from alerting.heartbeat import Heartbeat
 from alerting.listening.handler import handle
 from alerting.listening.poller import Poller

@@ -15,7 +15,7 @@ from alerting.dispatch.pipeline import (
     waits_for_a_traceback,
     wanted_tracebacks,
 )
-from alerting.dispatch.posting import Listening, ThreadUpdate
+from alerting.dispatch.thread_step import Listening, ThreadUpdate
 from alerting.incidents.failures import LATE_TRACEBACK, error_in, missing_tracebacks, note_errors
 from alerting.incidents.incident import Error, EventType
 from alerting.incidents.life import Grace, Surroundings, advance, read_times

@@ -11,8 +11,8 @@ from dataclasses import dataclass, replace
 from enum import StrEnum
 from typing import NamedTuple
 
-from alerting.dispatch.posting import Listening
 from alerting.dispatch.rule import Paging, Situation
+from alerting.dispatch.thread_step import Listening
 from alerting.dispatch.threads import Role, Shape, Thread
 from alerting.incidents.commands import acknowledge
 from alerting.incidents.incident import EventType, Fault, FaultId, Incident, Page, PageReason, SentAlert, Status

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from alerting.dispatch.rule import PagingState, Situation
 from alerting.dispatch.threads import Member, Role, Shape, Thread
-from alerting.incidents.incident import Fault, Incident, PageReason, Status
+from alerting.incidents.incident import Incident, PageReason, Status
 from alerting.incidents.ledger import Ledger
 from alerting.isolation import isolated
 from alerting.routes import Route, Routes
@@ -166,12 +166,9 @@ class _Grouping:
             return None
         state = self._situation.of(incident).state
         if state is PagingState.DUE:
-            return cause if any(fault.causes for fault in self._due_faults(incident)) else None
+            return cause if any(fault.causes for fault in self._situation.due_faults(incident)) else None
         is_silenced = cause.id in self._muted and not cause.taken(self._now)
         return cause if is_silenced and state is not PagingState.COVERED else None
-
-    def _due_faults(self, incident: Incident) -> list[Fault]:
-        return [fault for fault, answer in self._situation.of_faults(incident) if answer.state is PagingState.DUE]
 
     def _place_of_cause(self, symptom: Incident) -> Place | None:
         """The thread of its root cause, unless the page for it went out in the thread of another symptom."""

@@ -4,8 +4,9 @@ from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 
 from alerting.dispatch.grouping import follow_routes, group, places_in
-from alerting.dispatch.posting import Listening, ThreadUpdate, update_of
+from alerting.dispatch.posting import update_of
 from alerting.dispatch.rule import Paging, PagingState, Situation
+from alerting.dispatch.thread_step import Listening, ThreadStep, ThreadUpdate
 from alerting.dispatch.threads import Shape, Thread
 from alerting.incidents.failures import awaited_tracebacks
 from alerting.incidents.incident import Cover, Error, Fault, Incident, PageReason, Status
@@ -80,7 +81,7 @@ def dispatch(
     for thread in (each for each in threads.values() if each.closed is None):
         with isolated(thread.id):
             refresh = shown.may_differ(thread, ledger.incidents, muted)
-            updates.append(update_of(thread, situation, muted, errors, listening, refresh=refresh))
+            updates.append(update_of(ThreadStep(thread, situation, muted, listening), errors, refresh=refresh))
     return updates
 
 

@@ -106,6 +106,9 @@ class Situation:
     def of_faults(self, incident: Incident) -> list[tuple[Fault, Paging]]:
         return [(fault, answer) for fault in incident.faults if (answer := self.of_fault(incident, fault))]
 
+    def due_faults(self, incident: Incident) -> list[Fault]:
+        return [fault for fault, answer in self.of_faults(incident) if answer.state is PagingState.DUE]
+
     def of(self, incident: Incident) -> Paging:
         """The answer for the fault that most needs attention."""
         answers = [answer for _, answer in self.of_faults(incident)]

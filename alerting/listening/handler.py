@@ -6,7 +6,7 @@ from typing import Any
 from alerting.chat.commands import LONGEST_SNOOZE_DAYS, Verb
 from alerting.chat.listeners.listener import HeardCommand
 from alerting.dismissal import dismiss_runs_of
-from alerting.dispatch.posting import GATHER
+from alerting.dispatch.pages import GATHER
 from alerting.dispatch.threads import Member, Role, Shape, Thread
 from alerting.incidents.commands import LONGEST_REMARK, acknowledge, unacknowledge
 from alerting.incidents.incident import Incident

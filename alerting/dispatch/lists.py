@@ -1,0 +1,73 @@
+"""A thread's messages that are posted once and then edited: what is held up, the same error, and follow-ups."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+from alerting.dispatch import notifications as to_send
+from alerting.dispatch.notifications import Notification
+from alerting.dispatch.thread_step import ThreadStep
+from alerting.dispatch.threads import Role
+from alerting.incidents.incident import Incident
+from alerting.routes import Route
+
+
+def update_lists(step: ThreadStep) -> None:
+    """Posts or edits the list of what is held up, the list of DAGs with the same error, and other teams' notes."""
+    symptoms = _held_up(step)
+    news = [each for each in symptoms if each.unresolved or step.members[each.id].posted is None]
+    _keep(step, to_send.HeldUpList, "held-up", symptoms, wanted=bool(news) and not step.is_quiet)
+    peers = step.current(Role.PEER)
+    _keep(step, to_send.SameErrorList, "same-error", peers, wanted=bool(peers))
+    _update_team_notes(step, symptoms)
+
+
+def update_follow_ups(step: ThreadStep) -> None:
+    for incident in step.current(Role.FOLLOW_UP):
+        _keep(step, to_send.FollowUp, incident.id, [incident], wanted=True)
+
+
+def _held_up(step: ThreadStep) -> list[Incident]:
+    """Returns the symptoms to list as held up.
+
+    A symptom of a DAG's own fault is left out. So is a resolved symptom of a DAG that has gone on to a newer thread,
+    since the list would say that the DAG is well.
+    """
+
+    def is_caused_by_its_own_dag(symptom: Incident) -> bool:
+        causes = step.lead, step.incidents.get(symptom.cause or "")
+        return any(cause and cause.subject == symptom.subject for cause in causes)
+
+    moved = {step.incidents[each.incident_id].subject for each in step.thread.members if each.moved}
+    symptoms = (each for each in step.current(Role.SYMPTOM) if each.unresolved or each.subject not in moved)
+    return [each for each in symptoms if not is_caused_by_its_own_dag(each)]
+
+
+def _update_team_notes(step: ThreadStep, symptoms: Sequence[Incident]) -> None:
+    """Keeps a note in the channel of each other team whose DAGs this thread's fault holds up."""
+    routes = step.situation.routes
+    by_channel: dict[Route, list[Incident]] = defaultdict(list)
+    for symptom in symptoms:
+        by_channel[routes.channel_of(routes.of(symptom.labels))].append(symptom)
+    for channel in routes.channels:
+        theirs, part = by_channel[channel], f"note/{channel.name}"
+        is_other = channel is not routes.channel_of(step.route)
+        wanted = is_other and not step.is_quiet and any(each.present for each in theirs)
+        if wanted or part in step.thread.kept:
+            ids = dict.fromkeys(each.cause for each in theirs)
+            causes = [step.lead] if step.lead else [step.incidents[i] for i in ids if i and i in step.incidents]
+            _keep(step, to_send.TeamNote, part, theirs, wanted=True, route=channel, causes=causes)
+    # After a change of the config, another route can stand for a channel. Its old note must not stay open.
+    parts = {f"note/{channel.name}" for channel in routes.channels}
+    for part in (each for each in step.thread.kept if each.startswith("note/") and each not in parts):
+        _keep(step, to_send.TeamNote, part, [], wanted=True, route=routes.named(part.removeprefix("note/")), causes=[])
+
+
+def _keep(
+    step: ThreadStep, kind: type[Notification], part: str, incidents: Sequence[Incident], *, wanted: bool, **fields: Any
+) -> None:
+    """Posts the thread's message named `part` the first time that it is `wanted`, and edits it from then on."""
+    if wanted and part not in step.thread.kept:
+        step.change_thread(kept=(*step.thread.kept, part))
+    if part in step.thread.kept:
+        step.send(kind, incidents, key=f"{step.thread.id}/{part}", **fields)
