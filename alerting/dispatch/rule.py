@@ -127,11 +127,15 @@ class Situation:
 
     @cached_property
     def paged_symptoms(self) -> Mapping[tuple[str, Route], list[tuple[Incident, Fault]]]:
-        """The symptoms that are still present and were themselves paged or acknowledged, by root cause and route."""
+        """The present symptoms that can cover the other symptoms of a quiet cause, by root cause and route.
+
+        These are the acknowledged ones, and those of an incident that has been paged. Such an incident pages in its
+        own thread, so no other symptom can share its page.
+        """
         found = defaultdict(list)
         for incident in self.incidents.values():
             for fault in incident.faults:
-                if fault.causes and fault.present and (fault.page or fault.taken(self.now)):
+                if fault.causes and fault.present and (incident.latest_page or fault.taken(self.now)):
                     found[fault.causes[0], self.routes.of(incident.labels)].append((incident, fault))
         return found
 

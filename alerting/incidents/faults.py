@@ -65,6 +65,7 @@ class FaultTracker:
     def __init__(self, incident: Incident, ledger: Ledger, evaluation: Evaluation) -> None:
         self._incident, self._ledger, self._evaluation, self._now = incident, ledger, evaluation, ledger.now
         self._faults = {fault.name: fault for fault in incident.faults}
+        self._is_paused = incident.subject in evaluation.paused_dags
         self._lost_their_cause: set[str] = set()
         """The names of the faults that had a cause, and have failed without one in this step."""
 
@@ -101,6 +102,7 @@ class FaultTracker:
                 # A new failure that nothing explains is no leftover of the old cause, so it gets no time to catch up.
                 unexplained_since=self._now - CATCH_UP if name in self._lost_their_cause else None,
                 failure=failure,
+                last_due=max(failure, fault.last_due or failure, key=lambda each: each.due),
                 failed_runs=tuple(dict.fromkeys((*fault.failed_runs, failure.run_id)))[-REMEMBERED_RUNS:],
                 attempt=attempt if position < TRACED_TASKS else None,
                 error=None,
@@ -178,7 +180,7 @@ class FaultTracker:
         )
 
     def _failed_again(self, fault: Fault, run_id: str) -> Fault:
-        if fault.interrupted or run_id in fault.failed_runs:
+        if (fault.interrupted and not self._is_paused) or run_id in fault.failed_runs:
             # Whoever cleared the run or unpaused the DAG believes it to be fixed.
             return fault.needing_a_page(PageReason.AGAIN)
         well_since = self._well_since(fault)
@@ -198,6 +200,8 @@ class FaultTracker:
     def _present(self, fault: Fault, sighting: Sighting) -> Fault:
         if fault.in_grace and not sighting.in_grace:
             fault = replace(fault, in_grace=False)
+        if fault.failure and self._is_paused:
+            fault = replace(fault, interrupted=True)
         return fault if fault.present else replace(fault, absent_since=None, owed=_owed_on_return(fault))
 
     def _absent(self, fault: Fault, outcome: Outcome | None) -> Fault:

@@ -207,6 +207,8 @@ class Fault:
 
     failure: RunFailure | None = None
     """The latest. This and all below are for failures only."""
+    last_due: RunFailure | None = None
+    """The failure in the run that is due last. It differs from `failure` if an older run failed after it."""
     failed_runs: tuple[str, ...] = ()
     """The ids of the newest few."""
     failed_again: bool = False

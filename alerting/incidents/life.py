@@ -298,7 +298,8 @@ class _Step:
         if incident.latest_failure is None:
             return self._evaluation.ending_of(incident.kind, incident.subject)
         # The DAG has recovered only when the failure of each of its faults has, and not just the latest one.
-        failures = incident.latest_failure.run, *(fault.failure for fault in incident.faults if fault.failure)
+        of_faults = (each for fault in incident.faults for each in (fault.failure, fault.last_due) if each)
+        failures = dict.fromkeys((incident.latest_failure.run, *of_faults))
         endings = [self._evaluation.ending_of_run(incident.subject, failure) for failure in failures]
         return next((each for each in endings if each is None or each.outcome is Outcome.CLEARED), endings[0])
 

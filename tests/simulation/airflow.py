@@ -318,14 +318,17 @@ class Airflow:
         needed, found = sensor.dag.lineage(sensor.task_id), Blockers()
         # If the run's timeout cut the awaited tasks off, the failure of that run is what the sensor waits behind.
         cut_off = any(awaited.tasks[name].state == "skipped" for name in needed)
-        for failure in awaited.standing_failures:
+        # A run that ends green whatever fails in it is only delayed by a failed wait, and not at all by other failures.
+        ends_green = not sensor.task_id and not cut_off and any(spec.all_done for spec in sensor.dag.tasks.values())
+        for failure in (each for each in awaited.standing_failures if each.blockers or not ends_green):
             if failure.task_id in needed or not failure.task_id or cut_off:
                 found |= Blockers(frozenset([failure])) | (failure.blockers or Blockers())
                 for name in [failure.task_id] if failure.task_id else needed:
                     found |= self._blockers_of_task(awaited, name)
         if not found.failures:
             # A run that is being tried again is late because of its earlier failures.
-            found = slow | Blockers(frozenset(each for each in awaited.failures if each.task_id in (*needed, "")))
+            undone = (each for each in awaited.failures if each.undone and each.task_id in (*needed, ""))
+            found = slow | Blockers(frozenset(undone))
         for name in needed:
             if awaited.tasks[name].state == "running":
                 found |= self._blockers_of_task(awaited, name)

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from tests.simulation.airflow import Dag, Failure
+from tests.simulation.airflow import SENSOR_CRASH, Dag, Failure
 from tests.simulation.judge.recovery import has_passed_in, is_recovered, needed_failures, stands
 from tests.simulation.judge.timeline import HOUR, MAYBE, MINUTE, NO, SLACK, YES, Sure
 from tests.simulation.teams import Route
@@ -179,6 +179,9 @@ class Faults:
             # At the first start, a task that has passed since is no news, even if each of those runs failed elsewhere.
             later = (run for run in dag.runs if run.due > failure.run.due)
             dealt_with = dealt_with or (self._is_first_read and any(has_passed_in(run, failure) for run in later))
+            # A run in which a sensor has crashed has been paged as such. Its timeout is then no further fault.
+            crashed = any(each.error is SENSOR_CRASH for each in failure.run.standing_failures)
+            dealt_with = dealt_with or (crashed and not failure.task_id)
             self.add_reason(fault, why, required=sure and not dealt_with, is_a_failure=True)
         fault.failures.append(failure)
         fault.pauses_before, fault.well_since = dag.pauses, None

@@ -196,7 +196,9 @@ class Judge:
             self._check_sharing(message, used)
         for fault, reason in used.items():
             # A page that has waited in the outbox may be followed by others, for the reasons that arose meanwhile.
-            fault.reasons = [each for each in fault.reasons if waited and each is not reason]
+            # It does not always say whether it is about a backfill, so it uses up only the task's oldest reason.
+            is_oldest = all(reason.arose <= its.arose for other, its in used.items() if other.key[:2] == fault.key[:2])
+            fault.reasons = [each for each in fault.reasons if waited and not (each is reason and is_oldest)]
             for each in fault.reasons:
                 each.required = False
             fault.page = Page(timeline.now, timeline.fast_time - waited, person)
@@ -235,7 +237,9 @@ class Judge:
     def _check_sharing(self, message, used):
         """A storm shares its pages, and so do DAGs whose error names something that they share."""
         new = [fault for fault, reason in used.items() if (reason.why, reason.arose) == (NEW, self._timeline.now)]
-        if not new or any(len(fault.failures) > 1 for fault in new):
+        # A DAG that already has a thread is paged there.
+        posted = {each.subject for each in self._faults if each.page}
+        if not new or any(len(fault.failures) > 1 or fault.subject in posted for fault in new):
             return
         route, shared = new[0].route.name, {error for fault in new for error in fault.errors_read if error.shared}
         self._first_pages.update([route, *((route, error) for error in shared)])
