@@ -14,10 +14,10 @@ from alerting.routes import Route
 
 def update_lists(step: ThreadStep) -> None:
     """Posts or edits the list of what is held up, the list of DAGs with the same error, and other teams' notes."""
-    symptoms = _held_up(step)
+    symptoms = [each for each in _to_list(step, Role.SYMPTOM) if not _is_caused_by_its_own_dag(step, each)]
     news = [each for each in symptoms if each.unresolved or step.members[each.id].posted is None]
     _keep(step, to_send.HeldUpList, "held-up", symptoms, wanted=bool(news) and not step.is_quiet)
-    peers = step.current(Role.PEER)
+    peers = _to_list(step, Role.PEER)
     _keep(step, to_send.SameErrorList, "same-error", peers, wanted=bool(peers))
     _update_team_notes(step, symptoms)
 
@@ -27,20 +27,18 @@ def update_follow_ups(step: ThreadStep) -> None:
         _keep(step, to_send.FollowUp, incident.id, [incident], wanted=True)
 
 
-def _held_up(step: ThreadStep) -> list[Incident]:
-    """Returns the symptoms to list as held up.
+def _to_list(step: ThreadStep, role: Role) -> list[Incident]:
+    """Returns the incidents that the thread's list for this role shows.
 
-    A symptom of a DAG's own fault is left out. So is a resolved symptom of a DAG that has gone on to a newer thread,
-    since the list would say that the DAG is well.
+    A resolved incident is left out if its DAG has moved to a newer thread, or the list would say that the DAG is well.
     """
-
-    def is_caused_by_its_own_dag(symptom: Incident) -> bool:
-        causes = step.lead, step.incidents.get(symptom.cause or "")
-        return any(cause and cause.subject == symptom.subject for cause in causes)
-
     moved = {step.incidents[each.incident_id].subject for each in step.thread.members if each.moved}
-    symptoms = (each for each in step.current(Role.SYMPTOM) if each.unresolved or each.subject not in moved)
-    return [each for each in symptoms if not is_caused_by_its_own_dag(each)]
+    return [each for each in step.current(role) if each.unresolved or each.subject not in moved]
+
+
+def _is_caused_by_its_own_dag(step: ThreadStep, symptom: Incident) -> bool:
+    causes = step.lead, step.incidents.get(symptom.cause or "")
+    return any(cause and cause.subject == symptom.subject for cause in causes)
 
 
 def _update_team_notes(step: ThreadStep, symptoms: Sequence[Incident]) -> None:

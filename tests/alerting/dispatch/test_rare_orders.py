@@ -26,6 +26,15 @@ def chat_says(channel, words):
     return any(words in post.text for post in channel.chat.posts())
 
 
+def take(channel, subject, until=None):
+    with channel.service.store.transaction() as state, editing(state) as records:
+        acknowledge(records.ledger, incidents_to_take(records.ledger, records.threads, subject), "duty-a", until=until)
+
+
+def failed_at(task_id, due, *other_tasks, state="failed"):
+    return run(state, due, 30), [task(task_id, "failed", due, due + 30), *other_tasks]
+
+
 def test_a_sensor_that_fails_in_a_second_run_stays_covered(channel):
     first, again = gave_up_on(BAD), bad(NOW + 9 * MINUTE)
     channel.show(dag(GOOD, BAD), waiting_for("etl", "mart", first))
@@ -127,11 +136,126 @@ def test_clearing_the_newest_of_two_runs_that_were_held_up_pages_nobody(channel)
 def test_a_cause_that_pages_nobody_stops_covering_when_its_snooze_ends(channel):
     channel.restart(routes=[{"match": {"dag": "etl"}, "mention": "never"}])
     channel.show(dag(GOOD, BAD))
-    with channel.service.store.transaction() as state, editing(state) as records:
-        snoozed = incidents_to_take(records.ledger, records.threads, "etl")
-        acknowledge(records.ledger, snoozed, "duty-a", until=channel.now + HOUR)
+    take(channel, "etl", until=channel.now + HOUR)
     dags = dag(GOOD, BAD), waiting_for("etl", "mart", gave_up_on(BAD))
     channel.show(*dags)
     assert channel.mentions == []
     channel.show(*dags, after=HOUR)
     assert channel.mentions == [DUTY]
+
+
+def test_an_older_run_that_loses_its_evidence_does_not_page_a_covered_sensor(channel):
+    again = bad(NOW + 9 * MINUTE)
+    mart = waiting_for("etl", "mart", gave_up_on(BAD), gave_up_on(again))
+    channel.show(dag(GOOD, BAD), waiting_for("etl", "mart", gave_up_on(BAD)))
+    channel.show(dag(GOOD, BAD, again), mart, after=10 * MINUTE)
+    # Marked as a success with its old times, the first run now seems to have passed before the sensor gave up.
+    marked = BAD[0]._replace(state="success"), [task("validate", "success", BAD[0].due, BAD[0].due + 30)]
+    for after in (15, 5 * MINUTE):
+        channel.show(dag(GOOD, marked, again), mart, after=after)
+    assert channel.mentions == [DUTY]
+
+
+def test_a_covered_failure_stays_covered_when_the_dag_that_it_waited_for_fails_by_itself_later(channel):
+    channel.restart(routes=[{"match": {"dag": "mart"}, "mention": "never"}])
+    middle, board = gave_up_on(BAD), waiting_for("mart", "board", gave_up_on(BAD))
+    channel.show(dag(GOOD, BAD), waiting_for("etl", "mart", middle), board)
+    tasks = [task("wait", "success", NOW + 20, NOW + 21, try_number=2), task("build", "failed", NOW + 21, NOW + 25)]
+    failed_again = middle[0]._replace(started=NOW + 20, ended=NOW + 25, clears=1), tasks
+    channel.show(dag(GOOD, fixed(BAD)), waiting_for("etl", "mart", failed_again), board)
+    assert chat_says(channel, "mart failed at build")
+    assert channel.mentions == [DUTY]
+
+
+def test_a_run_that_goes_on_past_its_failed_wait_explains_a_sensor_that_gave_up_on_the_whole_run(channel):
+    due = BAD[0].due
+    edges = structure({"wait": ["build"], "build": ["tidy"]}, sensors=(Sensor("wait", "etl"),))
+    tasks = [*gave_up_on(BAD)[1], task("tidy", "running", due + 50)]
+    mart = dag((run("running", due), tasks), dag_id="mart", structure=edges)
+    for _ in range(2):
+        channel.show(dag(GOOD, BAD), mart, waiting_for("mart", "board", gave_up_on(BAD)))
+    assert chat_says(channel, "board")
+    assert channel.mentions == [DUTY]
+
+
+def test_a_task_that_a_timeout_cuts_off_just_after_it_starts_is_not_hung(channel):
+    due, before = BAD[0].due, GOOD[0].due
+    edges = structure({"wait": ["build"], "build": ["tidy"]}, sensors=(Sensor("wait", "etl"),))
+    usual = (
+        run("success", before, 40),
+        [task("wait", "success", before, before + 30), task("tidy", "success", before + 30, before + 40)],
+    )
+    tasks = [
+        task("wait", "failed", due, due + 49),
+        task("build", "upstream_failed", None, due + 49),
+        task("tidy", "skipped", due + 49, due + 50),
+    ]
+    channel.show(dag(GOOD, BAD), dag(usual, (run("failed", due, 50), tasks), dag_id="mart", structure=edges))
+    assert chat_says(channel, "mart")
+    assert channel.mentions == [DUTY]
+
+
+def test_a_page_that_waits_in_a_storm_is_dropped_when_its_fault_recovers(channel):
+    storm = [dag(GOOD, BAD, dag_id=f"etl_{number}") for number in range(6)]
+    channel.show(*storm, dag(GOOD))
+    channel.show(*storm, dag(GOOD, BAD))
+    assert channel.mentions == [DUTY]
+    for after in (15, 5 * MINUTE):
+        channel.show(*storm, dag(GOOD, fixed(BAD)), after=after)
+    assert channel.mentions == [DUTY]
+
+
+def test_an_ack_ends_when_a_dag_fails_after_a_pause_during_which_its_failed_run_was_needed(channel):
+    mart = waiting_for("etl", "mart", gave_up_on(BAD))
+    channel.show(dag(GOOD, BAD), mart)
+    take(channel, "etl")
+    channel.show(dag(GOOD, BAD, paused=True), mart)
+    channel.show(dag(GOOD, BAD), mart)
+    assert channel.mentions == [DUTY]
+    channel.show(dag(GOOD, BAD, bad(NOW + MINUTE)), mart, after=2 * MINUTE)
+    assert channel.mentions == [DUTY, DUTY]
+
+
+def test_a_dag_has_not_recovered_while_the_last_of_its_failed_runs_is_still_being_repeated(channel):
+    older, newer = bad(NOW - HOUR), bad(state="running")
+    channel.show(dag(GOOD, older, newer))
+    channel.show(dag(GOOD, fixed(older), cleared(newer)))
+    assert not chat_says(channel, "has recovered")
+    channel.show(dag(GOOD, fixed(older), fixed(newer)))
+    assert chat_says(channel, "etl has recovered")
+
+
+def test_a_quiet_cause_pages_a_route_once_though_one_symptom_has_a_thread_of_its_own(channel):
+    channel.restart(routes=[{"match": {"dag": "etl"}, "mention": "never"}])
+    own_failure = failed_at("audit", GOOD[0].due)
+    channel.show(dag(GOOD), waiting_for("etl", "mart", own_failure))
+    waited = gave_up_on(BAD)
+    channel.show(
+        dag(GOOD, BAD), waiting_for("etl", "mart", own_failure, waited), waiting_for("etl", "board", gave_up_on(BAD))
+    )
+    assert channel.mentions == [DUTY, DUTY]
+
+
+def test_a_run_that_is_listed_because_it_is_needed_pages_nobody_for_its_covered_sensor(channel):
+    due, again = BAD[0].due, bad(NOW + 9 * MINUTE)
+    first = failed_at("audit", due, *gave_up_on(BAD)[1])
+    second = gave_up_on(again)[0], [*gave_up_on(again)[1], task("audit", "success", again[0].due, again[0].due + 30)]
+    board = waiting_for("mart", "board", gave_up_on(BAD))
+    edges = structure({"wait": ["build"], "audit": []}, sensors=(Sensor("wait", "etl"),))
+    channel.show(dag(GOOD, BAD), dag(first, dag_id="mart", structure=edges), board)
+    assert channel.mentions == [DUTY, DUTY]
+    channel.show(dag(GOOD, BAD, again), dag(first, second, dag_id="mart", structure=edges), board, after=10 * MINUTE)
+    assert channel.mentions == [DUTY, DUTY]
+
+
+def test_a_list_does_not_call_a_dag_resolved_when_its_newer_incident_moves_to_another_thread(channel):
+    waited, again = gave_up_on(BAD), bad(NOW + 9 * MINUTE)
+    passed = waited[0]._replace(state="success"), [task("wait", "success", NOW + 20, NOW + 21, try_number=2)]
+    channel.show(dag(GOOD, BAD), waiting_for("etl", "mart", waited))
+    etl, second = dag(GOOD, fixed(BAD), again), gave_up_on(again)
+    channel.show(etl, waiting_for("etl", "mart", passed), after=10 * MINUTE)
+    channel.show(etl, waiting_for("etl", "mart", passed, second))
+    own_failure = failed_at("audit", NOW + 11 * MINUTE)
+    channel.show(etl, waiting_for("etl", "mart", passed, second, own_failure), after=2 * MINUTE)
+    assert chat_says(channel, "mart failed at audit")
+    assert [post.text for post in channel.chat.posts() if "Resolved" in post.text] == []
