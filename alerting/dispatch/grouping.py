@@ -22,7 +22,7 @@ LIST_OPEN_FOR = 30 * MINUTE
 SAME_ERROR_WITHIN = HOUR
 LISTED_AFTER_CLOSING = DAY
 GREATEST_IMPACTS = 3
-"""So many root causes of a storm that hold up other DAGs still get a thread of their own."""
+"""In a storm, this many of the root causes that affect the most DAGs still get a thread of their own."""
 
 
 class Place(NamedTuple):
@@ -31,7 +31,7 @@ class Place(NamedTuple):
 
 
 def places_in(threads: Iterable[Thread]) -> dict[str, Place]:
-    """Where each incident is posted, by its id."""
+    """Returns the open thread that each incident is posted in, and its role there, by the incident's id."""
     return {
         member.incident_id: Place(thread.id, member)
         for thread in threads
@@ -49,7 +49,10 @@ def follow_routes(ledger: Ledger, threads: dict[str, Thread], routes: Routes) ->
 
 
 def group(ledger: Ledger, threads: dict[str, Thread], situation: Situation, muted: Mapping[str, Silence]) -> None:
-    """`muted` are the silenced and snoozed incidents, which get no thread until that ends or they are assigned."""
+    """Puts each incident that needs a thread into a new or an existing one, by changing `threads`.
+
+    The `muted` incidents are silenced or snoozed. They get no thread until that ends, or somebody is assigned to them.
+    """
     _Grouping(ledger, threads, situation, muted).run()
 
 
@@ -67,7 +70,10 @@ def _on_its_route(ledger: Ledger, thread: Thread, routes: Routes) -> Thread:
 
 
 def _in_its_channel(ledger: Ledger, thread: Thread, routes: Routes) -> Thread:
-    """The config can give a route another channel. Nobody would hear an `ack` in the old one."""
+    """Returns the thread in the channel that its route now has.
+
+    If the config has changed that channel, the incidents are paged again, since nobody reads an `ack` in the old one.
+    """
     channel = routes.named(thread.route).channel
     if channel == thread.channel:
         return thread
@@ -77,7 +83,7 @@ def _in_its_channel(ledger: Ledger, thread: Thread, routes: Routes) -> Thread:
 
 
 def _never_paged(incident: Incident) -> Incident:
-    """It is new to the people of its new route or channel, who get their own page and their own time to answer."""
+    """Returns the incident with its pages forgotten, so that a new route or channel is paged and escalated anew."""
     faults = (
         replace(fault, page=None, owed=PageReason.NEW, unanswered_since=None, escalated=False)
         if fault.present
@@ -88,7 +94,10 @@ def _never_paged(incident: Incident) -> Incident:
 
 
 def _successor(thread: Thread, wanted: Sequence[Route], routes: Routes) -> str:
-    """The route that takes over the thread as it is: a renamed one, or another in the same channel."""
+    """Returns the name of the route that the thread keeps, given the `wanted` routes that its incidents now match.
+
+    The thread changes its route only if that route has left the config, or a wanted one has the same channel.
+    """
     present = routes.named(thread.route)
     if present.name != thread.route:
         return wanted[0].name
@@ -110,7 +119,7 @@ class _Grouping:
         self._incidents, self._routes, self._now = ledger.incidents, situation.routes, ledger.now
         self._places = places_in(threads.values())
         self._members: dict[str, dict[str, Member]] = {}
-        """Of the threads whose members change in this step."""
+        """The members of each thread whose members change in this step, by thread id and incident id."""
 
     def run(self) -> None:
         for incident_id, place in list(self._places.items()):
@@ -160,7 +169,10 @@ class _Grouping:
         return self._threads[place.thread_id].route == route.name or place.member.role is Role.SYMPTOM
 
     def _quiet_cause(self, incident: Incident) -> Incident | None:
-        """Its cause, if the incident must be posted apart from it: because it pages, or the cause is silenced."""
+        """Returns the incident's root cause if the incident cannot be posted in that cause's thread; otherwise None.
+
+        That is so when the cause pages nobody and the incident must page, or when the cause is silenced.
+        """
         cause = self._incidents.get(incident.cause or "")
         if cause is None:
             return None
@@ -171,7 +183,10 @@ class _Grouping:
         return cause if is_silenced and state is not PagingState.COVERED else None
 
     def _place_of_cause(self, symptom: Incident) -> Place | None:
-        """The thread of its root cause, unless the page for it went out in the thread of another symptom."""
+        """Returns the thread that a symptom belongs in, or None if its root cause has none yet.
+
+        That is the root cause's thread, unless another symptom was paged in place of the cause: then it is that one's.
+        """
         by = self._situation.of(symptom).covered_by
         place = self._places.get(by.id) if by else None
         if place and self._threads[place.thread_id].shape is Shape.QUIET_CAUSE:
@@ -179,7 +194,7 @@ class _Grouping:
         return self._places.get(symptom.cause or "") or place
 
     def _place_roots(self, route: Route, roots: Sequence[Incident]) -> None:
-        """Incidents with the same error count as one."""
+        """Gives each new root cause a thread: its own, that of the same error, or the shared list of a storm."""
         alike: dict[str, list[Incident]] = defaultdict(list)
         for incident in roots:
             with isolated(incident.id):
@@ -238,6 +253,7 @@ class _Grouping:
             self._join(thread_id, incident, Role.LISTED)
 
     def _has_outgrown(self, incident: Incident, place: Place) -> bool:
+        """Whether the incident must leave its thread, as a symptom does when it needs a page of its own."""
         member, thread = place.member, self._threads[place.thread_id]
         if member.role in (Role.LEAD, Role.FOLLOW_UP):
             return False
@@ -267,19 +283,25 @@ class _Grouping:
         return self._is_an_error_of(thread, _signature(incident))
 
     def _has_another_error(self, peer: Incident, thread: Thread) -> bool:
-        """An error that is not fully known yet may still be the same."""
+        """Whether a DAG that joined the thread for its error now fails with a different one.
+
+        An error whose traceback is incomplete may still turn out to be the same, so it does not count.
+        """
         error = peer.latest_error
         known = peer.present and error is not None and (error.complete or error.signature is not None)
         return known and not self._is_an_error_of(thread, _signature(peer))
 
     def _is_an_error_of(self, thread: Thread, signature: str | None) -> bool:
-        """The error that the thread's DAGs have shared, or the one that its lead has gone on to."""
+        """Whether `signature` is of the error that the thread's DAGs share, or of its main incident's latest error."""
         lead = thread.lead
         leads = _signature(self._incidents[lead.incident_id]) if lead else None
         return signature is not None and signature in (thread.topic, leads)
 
     def _is_long_closed(self, member: Member, thread: Thread) -> bool:
-        """A fault can last for weeks, while what shares its thread comes and goes every hour."""
+        """Whether the member's incident closed over a day ago, so that the thread can stop listing it.
+
+        A thread can last for weeks while its symptoms come and go every hour.
+        """
         fixed_list = member.role is Role.LISTED and thread.shape in (Shape.STORM, Shape.SUMMARY)
         closed = self._incidents[member.incident_id].closed
         long_ago = closed is not None and self._now - closed > LISTED_AFTER_CLOSING

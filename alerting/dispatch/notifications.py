@@ -1,4 +1,4 @@
-"""What dispatch asks a receiver to send. Each holds the incidents, and the receiver words them."""
+"""The kinds of chat message that dispatch can ask for. Each holds incidents and no text; the receiver renders it."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -18,13 +18,13 @@ class Notification:
     thread: Thread
     route: Route
     incidents: Sequence[Incident]
-    """What it is about."""
+    """The incidents that the message is about."""
     person: Person | None = None
     """Who is on duty, or for an escalation the backup."""
     pages: bool = False
     """The receiver must wake `person`, and name all of `incidents`. With no person, it says that nobody is on duty."""
     hint: bool = False
-    """It should say how to acknowledge."""
+    """The message should say how to acknowledge."""
     peers: Sequence[Incident] = ()
     """The incidents with the same error as the thread's lead."""
     outstanding: int = 0
@@ -35,43 +35,43 @@ class Notification:
 
 @dataclass(frozen=True, kw_only=True)
 class FirstMessage(Notification):
-    """Opens the thread, and is kept up to date."""
+    """The message that opens a thread. It is edited as the thread's incidents change."""
 
     cause: Incident | None = None
-    """For a thread of what a quiet cause holds up."""
+    """In a thread of the symptoms of a root cause that pages nobody: that cause."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class FailureReply(Notification):
-    """The latest failure of the thread's lead, with its traceback."""
+    """A reply about the latest failure of the thread's main incident, with its traceback."""
 
     others: int
-    """The failures before it that got no reply of their own."""
+    """How many failures before this one got no reply of their own."""
     changed_error: bool
 
 
 @dataclass(frozen=True, kw_only=True)
 class Traceback(Notification):
-    """The traceback of a listed incident, or the lead's if it came after the reply."""
+    """A reply with only a traceback: for a failure in a list, or for one whose traceback arrived after its reply."""
 
     attempt: Attempt
 
 
 @dataclass(frozen=True, kw_only=True)
 class Reminder(Notification):
-    """A page that no other message carries, or news that an edit would not show."""
+    """A reply that names open incidents: to page for them, or to say that they got worse or are no longer silenced."""
 
     reason: PageReason
 
 
 @dataclass(frozen=True, kw_only=True)
 class Escalation(Notification):
-    pass
+    """A page to the backup, because nobody has acknowledged the incidents."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Assigned(Notification):
-    """Pages `person`, whom somebody has asked to look."""
+    """A page to `person`, whom somebody has named in an `assign` command."""
 
     by: str
 
@@ -83,31 +83,31 @@ class Confirmation(Notification):
 
 @dataclass(frozen=True, kw_only=True)
 class StatusChange(Notification):
-    """The lead has recovered, or was cleared, paused or deleted."""
+    """A reply that says that the thread's main incident has recovered, or was cleared, paused or deleted."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class ThreadEnd(Notification):
-    """Nothing in the thread is open any more."""
+    """A reply that says that no incident in the thread is open any more."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class HeldUpList(Notification):
-    pass
+    """A reply, kept up to date, that lists the DAGs and metrics that the thread's fault holds up."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class SameErrorList(Notification):
-    pass
+    """A reply, kept up to date, that lists the other DAGs that have failed with the same error."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class FollowUp(Notification):
-    """The runs to clear, or the DAGs that are catching up."""
+    """A reply, kept up to date after a fix, that lists the runs to clear or says that DAGs are catching up."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class TeamNote(Notification):
-    """Tells another team's channel, which is that of `route`, that its DAGs are held up."""
+    """A message in the channel of another team's `route`, which says that this fault holds up that team's DAGs."""
 
     causes: Sequence[Incident]

@@ -21,12 +21,12 @@ from exporter.settings import HOUR
 WAIT_FOR_TRACEBACK = 5
 PAGE_AGAIN_AFTER = 4 * HOUR
 PROJECT_AGAIN_AFTER = 12 * HOUR
-"""One page for a project stands for all of its metrics for this long."""
+"""For this long after a page for a project's late metric, its other metrics are not paged."""
 _PAGES_AT_ONCE = (PagingState.DUE, PagingState.LEFT_TO_ALERT_RULES)
 
 
 class Shown:
-    """What each thread's kept messages were last made from, so that an unchanged thread costs nothing."""
+    """Remembers the incidents that each thread's messages last showed, so that an unchanged thread is not rendered."""
 
     def __init__(self) -> None:
         self._made_from: dict[str, object] = {}
@@ -39,19 +39,22 @@ class Shown:
         return self._asked[thread.id] != self._made_from.get(thread.id)
 
     def stored(self, thread_ids: Collection[str]) -> None:
-        """These threads' updates are in the outbox. Any other is refreshed in the next step."""
+        """Notes that these threads' messages are in the outbox. Any other is rendered again in the next step."""
         self._made_from = {key: self._asked[key] for key in thread_ids if key in self._asked}
         self._asked = {}
 
 
 def wanted_tracebacks(ledger: Ledger, threads: Mapping[str, Thread]) -> list[Attempt]:
-    """The most pressing first."""
+    """Returns the tries of failed tasks whose tracebacks are still needed, those that delay a page first."""
     posted = (each.attempt for thread in threads.values() for member in thread.members for each in member.awaited)
     return list(dict.fromkeys([*awaited_tracebacks(ledger), *posted]))
 
 
 def waits_for_a_traceback(ledger: Ledger) -> bool:
-    """All posts wait together, since the errors decide which failures share a thread."""
+    """Whether this step should post nothing yet, because a new failure's traceback may arrive within 5 seconds.
+
+    All posts wait together, since the errors decide which failures share a thread.
+    """
     unposted = [each for each in ledger.incidents.values() if each.latest_failure and each.status is not Status.PENDING]
     unposted = [each for each in unposted if each.unposted_since is not None]
     faults = (incident.latest_fault for incident in unposted)
@@ -69,7 +72,11 @@ def dispatch(
     listening: Listening,
     shown: Shown,
 ) -> list[ThreadUpdate]:
-    """Changes `ledger` and `threads` as far as that needs no message. Apply each update once it is in the outbox."""
+    """Gives each incident a thread, and returns the notifications that each open thread must send.
+
+    Changes that need no message are made in `ledger` and `threads` at once. The others are in the returned updates,
+    which the caller applies after their messages are in the outbox.
+    """
     follow_routes(ledger, threads, situation.routes)
     situation = apply_rule(ledger, situation)
     muted = muted_incidents(situation)
@@ -86,12 +93,17 @@ def dispatch(
 
 
 def apply_rule(ledger: Ledger, situation: Situation) -> Situation:
-    """Notes on each fault what follows from the rule's answer, and returns the situation with those notes."""
+    """Stores on each fault whether it needs a page, which cause spares it one, and since when it is unanswered.
+
+    Returns the situation with the changed faults.
+    """
     _change_faults(
         ledger, lambda incident, fault: _after_a_repeat(fault, situation.routes.of(incident.labels), ledger.now)
     )
     asked = _with_incidents(situation, ledger)
-    _change_faults(ledger, lambda incident, fault: _noted(incident, fault, asked.of_fault(incident, fault), ledger))
+    _change_faults(
+        ledger, lambda incident, fault: _with_the_answer(incident, fault, asked.of_fault(incident, fault), ledger)
+    )
     return _with_incidents(asked, ledger)
 
 
@@ -102,7 +114,7 @@ def mark_as_dispatched(ledger: Ledger) -> None:
 
 
 def muted_incidents(situation: Situation) -> dict[str, Silence]:
-    """The silence or snooze of each incident about which nothing is posted, by the incident's id."""
+    """Returns the incidents about which nothing is posted, by id, each with the silence or snooze that mutes it."""
     muted = {}
     for incident in situation.incidents.values():
         with isolated(incident.id):
@@ -114,7 +126,7 @@ def muted_incidents(situation: Situation) -> dict[str, Silence]:
 
 
 def _with_incidents(situation: Situation, ledger: Ledger) -> Situation:
-    """The same situation, with its answers, if no incident has changed."""
+    """Returns the situation with the ledger's incidents. If none has changed, its cached answers are kept."""
     return (
         situation if situation.incidents == ledger.incidents else replace(situation, incidents=dict(ledger.incidents))
     )
@@ -129,7 +141,7 @@ def _change_faults(ledger: Ledger, change: Callable[[Incident, Fault], Fault]) -
 
 
 def _after_a_repeat(fault: Fault, route: Route, now: float) -> Fault:
-    """A fault that nobody took pages again when it fails after a handover, or four hours after its page."""
+    """Marks an unacknowledged fault for another page if it has failed after a handover, or 4 hours after its page."""
     if not fault.failed_again:
         return fault
     fault, page = replace(fault, failed_again=False), fault.page
@@ -142,7 +154,7 @@ def _after_a_repeat(fault: Fault, route: Route, now: float) -> Fault:
     return replace(fault, owed=fault.owed or PageReason.AGAIN) if is_news else fault
 
 
-def _noted(incident: Incident, fault: Fault, answer: Paging | None, ledger: Ledger) -> Fault:
+def _with_the_answer(incident: Incident, fault: Fault, answer: Paging | None, ledger: Ledger) -> Fault:
     if answer is None:
         return fault
     owed, cover = fault.owed, fault.cover
@@ -167,6 +179,7 @@ def _noted(incident: Incident, fault: Fault, answer: Paging | None, ledger: Ledg
 
 
 def _share_project_pages(ledger: Ledger, threads: Mapping[str, Thread]) -> None:
+    """Counts a late metric as paged if its project's thread has paged in the last 12 hours."""
     projects = [each for each in threads.values() if each.shape is Shape.PROJECT]
     for incident_id, place in places_in(projects).items():
         incident, page = ledger.incidents[incident_id], threads[place.thread_id].latest_page

@@ -1,4 +1,4 @@
-"""Who is paged. `who_is_paged` is the whole rule: dispatch acts on its answer, and all else repeats it."""
+"""The rule of who is paged. Dispatch acts on `who_is_paged`; `status`, the web UI and the gauges show its answer."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
@@ -14,18 +14,18 @@ from exporter.problems.kind import Severity
 from exporter.settings import MINUTE
 
 STUCK_IN_OUTBOX = MINUTE
-"""After this, an undelivered page no longer covers the faults that another channel could be told of."""
+"""After this, an undelivered page no longer covers the faults that could be paged in another channel."""
 
 
 class PagingState(StrEnum):
-    """In the order in which one speaks for an incident that has several faults."""
+    """Whether a fault has been paged, or why not. An incident shows the first state here that one of its faults has."""
 
     DUE = "due"
     """The page is about to be sent. It waits up to 5 s for a traceback, or up to 5 min in a storm."""
     NOBODY_ON_DUTY = "nobody_on_duty"
     NOT_DELIVERED = "not_delivered"
     OUTSIDE_HOURS = "outside_hours"
-    """Or its route says `mention: never`."""
+    """It is outside the hours of the fault's route, or the route says `mention: never`."""
     PAGED = "paged"
     LEFT_TO_ALERT_RULES = "left_to_alert_rules"
     IN_GRACE = "in_grace"
@@ -41,17 +41,17 @@ _UNANSWERED = (PagingState.DUE, PagingState.NOBODY_ON_DUTY, PagingState.NOT_DELI
 
 
 class Paging(NamedTuple):
-    """The rule's answer for one fault."""
+    """Whether one fault has been paged, and the page, acknowledgement, silence or cause that explains that state."""
 
     state: PagingState
     route: Route
     page: Page | None = None
-    """The fault's latest, whatever the state."""
+    """The fault's latest page, whatever the state."""
     acknowledgement: Acknowledgement | None = None
     silence: Silence | None = None
     covered_by: Incident | None = None
     undelivered: frozenset[str] = frozenset()
-    """As in `Situation`."""
+    """The outbox keys of the pages that have not been delivered."""
 
     @property
     def mention_arrived(self) -> bool:
@@ -79,7 +79,10 @@ def most_pressing(answers: Iterable[Paging]) -> Paging:
 
 @dataclass(frozen=True, eq=False)
 class Situation:
-    """All that the rule looks at, at one moment. It keeps the answers that it has worked out."""
+    """The incidents, routes, silences and undelivered pages at one moment, from which `who_is_paged` decides.
+
+    Each fault's answer is worked out once, and cached.
+    """
 
     now: float
     incidents: Mapping[str, Incident]
@@ -92,7 +95,10 @@ class Situation:
     _answers: dict[tuple[str, str], Paging | None] = field(default_factory=dict, init=False)
 
     def of_fault(self, incident: Incident, fault: Fault) -> Paging | None:
-        """None only while that very answer is being worked out, as in DAGs that wait for each other."""
+        """Returns whether the fault has been paged, or why not.
+
+        Returns None if that same answer is still being worked out, as happens when DAGs wait for each other.
+        """
         key = incident.id, fault.name
         if key not in self._answers:
             self._answers[key] = None
@@ -110,12 +116,15 @@ class Situation:
         return [fault for fault, answer in self.of_faults(incident) if answer.state is PagingState.DUE]
 
     def of(self, incident: Incident) -> Paging:
-        """The answer for the fault that most needs attention."""
+        """Returns whether the incident has been paged, going by the fault that most needs attention."""
         answers = [answer for _, answer in self.of_faults(incident)]
         return most_pressing(answers) if answers else Paging(PagingState.RESOLVED, self.routes.of(incident.labels))
 
     def silence_of(self, incident: Incident, fault: Fault) -> Silence | None:
-        """The longest that matches the fault itself or, with `downstream`, one of its causes."""
+        """Returns the silence that keeps the fault quiet, or None. Of several, it is the one that ends last.
+
+        A silence applies if it matches the incident, or if it has `downstream` and matches one of the fault's causes.
+        """
         causes = [self.incidents[each] for each in fault.causes if each in self.incidents]
         matching = (
             silence
@@ -127,10 +136,10 @@ class Situation:
 
     @cached_property
     def paged_symptoms(self) -> Mapping[tuple[str, Route], list[tuple[Incident, Fault]]]:
-        """The present symptoms that can cover the other symptoms of a quiet cause, by root cause and route.
+        """The symptoms that can stand for the others when their root cause pages nobody, by cause and route.
 
-        These are the acknowledged ones, and those of an incident that has been paged. Such an incident pages in its
-        own thread, so no other symptom can share its page.
+        These are the open symptoms that are acknowledged, or whose incident has been paged. Such an incident pages in
+        its own thread, so no other symptom could share that message.
         """
         found = defaultdict(list)
         for incident in self.incidents.values():
@@ -172,22 +181,28 @@ def who_is_paged(incident: Incident, fault: Fault, situation: Situation) -> Pagi
 
 
 def _has_somebody_to_page(fault: Fault, route: Route, now: float) -> bool:
-    """A receiver needs nobody on the rota, but counts only if it has not had this page already."""
+    """Whether somebody is on duty, or the route has a receiver, such as PagerDuty, that has yet to get this page."""
     return bool(route.on_duty(now) or (route.receivers and not (fault.page and not fault.owed)))
 
 
 def _awaits_a_mention(page: Page, route: Route) -> bool:
-    """An e-mail that went out while nobody was on duty does not replace the mention of whoever comes on duty."""
+    """Whether a page still needs a mention in the chat, because nobody was on duty when it went to the receivers.
+
+    An e-mail or a webhook does not replace that mention. PagerDuty does.
+    """
     return page.by_receivers and route.chat is not None and not route.has_pager
 
 
 def _alerts_on(route: Route, page: Page) -> list[SentAlert]:
-    """Without those at the receivers of a route that the fault has left."""
+    """Returns the alerts that the page has opened at this route's receivers, and not at those of an earlier route."""
     return [sent for receiver in route.receivers if (sent := page.alert_at(receiver.id))]
 
 
 def _has_arrived(page: Page, route: Route, situation: Situation) -> bool:
-    """By any way that wakes somebody. A one-way receiver counts only where the route has nothing better."""
+    """Whether the page has been delivered to the chat, or to a receiver that wakes people.
+
+    Any other receiver, such as e-mail, counts only on a route with no chat and no PagerDuty.
+    """
     has_better = route.chat is not None or route.has_pager
     messages = [each.message for each in _alerts_on(route, page) if each.wakes or not has_better]
     messages += [] if page.by_receivers else [page.message]
@@ -195,12 +210,12 @@ def _has_arrived(page: Page, route: Route, situation: Situation) -> bool:
 
 
 def _affects_metrics(incident: Incident) -> bool:
-    """Such a notice is paged too, but only by day."""
+    """Whether the incident is a late metric, or delays one. Such an incident is paged by day, even as a notice."""
     return incident.kind.mentions_by_day or bool(incident.impact.late or incident.impact.at_risk)
 
 
 def _covering_incident(fault: Fault, route: Route, situation: Situation) -> Incident | None:
-    """The incident whose page or acknowledgement makes a page for this fault needless."""
+    """Returns the incident whose page or acknowledgement makes a page for this fault needless, or None."""
     causes = [situation.incidents[each] for each in fault.causes if each in situation.incidents]
     if not causes:
         return None
@@ -221,10 +236,10 @@ def _covering_incident(fault: Fault, route: Route, situation: Situation) -> Inci
 
 
 def _covered_earlier(fault: Fault, causes: Sequence[Incident], route: Route, situation: Situation) -> Incident | None:
-    """Returns the incident that has already covered the fault, if that cover still holds.
+    """Returns the incident whose page or acknowledgement spared this fault a page in an earlier step, or None.
 
-    It holds when the cause is silenced, leaves its hours or is fixed. For a failure it also holds under a later cause,
-    which cannot be why the task failed.
+    That still counts after the cause is silenced, leaves its hours or is fixed. For a failed task it also counts when
+    the fault gets a newer cause, which cannot be why the task failed.
     """
     if (cover := fault.cover) is None:
         return None
@@ -241,7 +256,10 @@ def _covered_earlier(fault: Fault, causes: Sequence[Incident], route: Route, sit
 
 
 def _reaches_somebody(other: Incident, fault: Fault, route: Route, situation: Situation) -> bool:
-    """Whether another incident's fault has, or is about to have, a person on it who can stand in for `route`."""
+    """Whether somebody has acknowledged this fault of `other`, has been paged for it, or is about to be.
+
+    If so, what the fault holds up on `route` needs no page of its own.
+    """
     answer = situation.of_fault(other, fault)
     if answer is None or answer.state is PagingState.COVERED:
         return False
@@ -261,7 +279,7 @@ def _reaches_somebody(other: Incident, fault: Fault, route: Route, situation: Si
 
 
 def _is_stuck(page: Page, its_route: Route, route: Route, situation: Situation) -> bool:
-    """Whether a page has not got through, while `route` has another channel or receiver that may work."""
+    """Whether a page on `its_route` has waited a minute for delivery, and `route` has another channel or receiver."""
     # A receiver that the route has only just got is sent the page in this step, and has its own minute.
     sent_at = (
         sent.at if (sent := page.alert_at(each.id)) else page.at if each.settings.after else situation.now

@@ -1,4 +1,4 @@
-"""Which incidents a person takes by naming one in the shell: the same as by a reply in its thread."""
+"""Finds the incidents that `airflow-oncall ack NAME` acknowledges: the same as a reply of `ack` in their thread."""
 
 from collections.abc import Mapping
 
@@ -11,7 +11,10 @@ from exporter.errors import OncallError
 
 
 def incidents_to_take(ledger: Ledger, threads: Mapping[str, Thread], typed: str) -> list[Incident]:
-    """The named ones, with those that share their error and thread. Raises if the name fits only a covered symptom."""
+    """Returns the open incidents that the name `typed` means, and those in their thread with the same error.
+
+    Raises `OncallError`, naming the root cause, if the name fits only a symptom that has had no page of its own.
+    """
     named, places = incidents_called(ledger, typed), places_in(threads.values())
 
     def covering_cause(incident: Incident) -> Incident | None:

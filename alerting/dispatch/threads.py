@@ -8,31 +8,36 @@ from alerting.tracebacks.trace import Attempt
 
 
 class Shape(StrEnum):
+    """What a thread's first message is about."""
+
     SINGLE = "single"
     """About one incident, its lead."""
     PROJECT = "project"
     """The late metrics of one project."""
     STORM = "storm"
     SUMMARY = "summary"
-    """What was wrong when a source was first read."""
+    """The problems that were already there when a source was first read."""
     QUIET_CAUSE = "quiet_cause"
-    """What a cause that pages nobody holds up on one route."""
+    """The symptoms, on one route, of a root cause that pages nobody."""
 
 
 class Role(StrEnum):
+    """Why an incident is in a thread."""
+
     LEAD = "lead"
+    """The one incident that the thread's first message is about."""
     LISTED = "listed"
     """Named in the first message of a thread that has no lead."""
     PEER = "peer"
     """It failed with the same error as the lead."""
     SYMPTOM = "symptom"
     FOLLOW_UP = "follow_up"
-    """What is left to do once the lead is fixed."""
+    """The runs to clear, or the DAGs that are catching up, once the lead is fixed."""
 
 
 @dataclass(frozen=True, slots=True)
 class Posted:
-    """An incident as it was when its thread last posted. Whatever differs now is news."""
+    """An incident's status and counts when its thread last posted. A later difference from these is posted as news."""
 
     status: Status
     failures: int = 0
@@ -49,9 +54,9 @@ class AwaitedTraceback:
     attempt: Attempt
     since: float
     key: str
-    """Of the message that shows it, or will."""
+    """The outbox key of the message that shows the traceback, or will."""
     headline: str | None
-    """What the thread has so far."""
+    """The error's one-line summary that the thread has posted so far, or None."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,7 +72,10 @@ class Member:
 
 @dataclass(frozen=True, slots=True)
 class Addressee:
-    """Whom the first message names. It is fixed when the thread opens, since a mention in an edit notifies nobody."""
+    """The person on duty whom a thread's first message names.
+
+    This is fixed when the thread opens, since a mention that is added by an edit notifies nobody.
+    """
 
     name: str | None = None
     """None if nobody was on duty."""
@@ -94,13 +102,13 @@ class Thread:
     """None until the first message is posted."""
     latest_page: Page | None = None
     messages: int = 0
-    """Numbers the keys of its replies."""
+    """How many replies the thread has had. It numbers their outbox keys."""
     kept: tuple[str, ...] = ()
     """The further messages that are kept up to date, such as the list of what is held up."""
     failure_replies: int = 0
     replied_at: float = 0
     unposted_failures: int = 0
-    """Since the last reply about a failure."""
+    """How many failures have had no reply since the last reply about one."""
     latest_error: str = ""
     """The fingerprint of the error in that reply."""
     ended: bool = False
@@ -111,5 +119,5 @@ class Thread:
         return next((member for member in self.members if member.role is Role.LEAD), None)
 
     def current(self, *roles: Role) -> list[Member]:
-        """The members in these roles that have not moved."""
+        """Returns the members that have one of these roles and have not moved to a newer thread."""
         return [member for member in self.members if member.role in roles and not member.moved]

@@ -20,11 +20,11 @@ def acknowledge(
     known_until: float | None = None,
     only: Collection[FaultId] | None = None,
 ) -> None:
-    """With `until` it is a snooze. Either covers the faults that the incidents have now, and no later one.
+    """Acknowledges the faults that the incidents have now, and no later one. With `until`, it snoozes them.
 
-    The remark, which must be masked, is also kept as a note.
-    A command that is read late gives `known_until`, and does not cover a fault that began after that time.
-    One that answers an alert gives the alert's faults as `only`.
+    The remark, whose secrets must already be masked, is also kept as a note.
+    For a command that was read late, `known_until` is when it was written: a fault that began after that is left out.
+    For an acknowledgement at a receiver, `only` limits it to the faults of that alert.
     """
     given = Acknowledgement(by, until, remark)
     for incident in incidents:
@@ -43,7 +43,7 @@ def acknowledge(
 
 
 def unacknowledge(ledger: Ledger, incidents: Iterable[Incident], by: str) -> None:
-    """It pages nobody again at once, but the time until the backup is paged starts anew."""
+    """Ends the incidents' acknowledgements. That repeats no page, but the wait until the backup is paged restarts."""
     for incident in incidents:
         if incident.taken(ledger.now):
             faults = (replace(_no_longer_owed(each), acknowledgement=None) for each in incident.faults)
@@ -58,7 +58,7 @@ def _taken(fault: Fault, given: Acknowledgement) -> Fault:
 
 
 def _no_longer_owed(fault: Fault) -> Fault:
-    """A fault that was never paged stays owed, so that it pages if the acknowledgement is undone."""
+    """Drops the fault's pending repeat page. A pending first page stays, and is sent if the `ack` is undone."""
     return replace(fault, owed=None) if fault.page else fault
 
 

@@ -1,4 +1,4 @@
-"""What is particular to failures: which of them are news, and when a task's error has changed."""
+"""Finds the failures that are new since the last step, and notices when a task's error has changed."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -42,7 +42,10 @@ def attempt_of(dag_id: str, run: FailedRun, task: FailedTask) -> Attempt:
 
 
 def take_new_failures(ledger: Ledger, evaluation: Evaluation, airflow_now: float) -> dict[str, list[NewFailure]]:
-    """By DAG, with the listed problems first. From here on they count as seen."""
+    """Returns the failures that have not been seen before, by DAG id, and marks them as seen in the ledger.
+
+    For each DAG, the failures that are problems now come before those that have already ended.
+    """
     memory, last_read = ledger.memory, ledger.read_at.get("airflow", airflow_now)
     first_read = "airflow" not in memory.sources_met
     paused_before = evaluation.paused_dags if memory.paused is None else frozenset(memory.paused)
@@ -77,7 +80,10 @@ def take_new_failures(ledger: Ledger, evaluation: Evaluation, airflow_now: float
 
 
 def awaited_tracebacks(ledger: Ledger) -> list[Attempt]:
-    """The tries whose traceback is still wanted: first those that a page waits for, and of those the root causes."""
+    """Returns the recently failed tries that have no complete traceback yet.
+
+    Those whose page is waiting for the traceback come first, and among them the root causes.
+    """
     wanted = [
         (incident.unposted_since is None, bool(fault.causes), fault.name != incident.latest_failure.fault, attempt)
         for incident in ledger.incidents.values()
@@ -90,7 +96,7 @@ def awaited_tracebacks(ledger: Ledger) -> list[Attempt]:
 
 
 def missing_tracebacks(ledger: Ledger) -> list[Attempt]:
-    """The tries of the root causes that are still failing with no known error, however long ago they failed."""
+    """Returns the failed tries of open root causes that have no complete traceback, however long ago they failed."""
     faults = (fault for incident in ledger.incidents.values() for fault in incident.present_faults if not fault.causes)
     return [fault.attempt for fault in faults if fault.attempt and not (fault.error and fault.error.complete)]
 
@@ -106,14 +112,14 @@ def note_errors(ledger: Ledger, errors: Mapping[Attempt, Error]) -> None:
 
 
 def with_error_known(fault: Fault) -> Fault:
-    """For a fault that has just been paged or acknowledged."""
+    """Returns the fault with its current error noted as paged or acknowledged, so that a repeat of it is no news."""
     if fault.error and fault.error.complete and fault.error.fingerprint not in fault.known_errors:
         return replace(fault, known_errors=(*fault.known_errors, fault.error.fingerprint)[-KNOWN_ERRORS:])
     return fault
 
 
 def _failed_runs(evaluation: Evaluation) -> Iterator[tuple[Problem, FailedRun, bool]]:
-    """Each with whether it is listed as a problem now."""
+    """Yields each known failed run with its problem, and with True if that problem is open or False if it has ended."""
     groups: Sequence[tuple[Sequence[Problem], bool]] = (evaluation.problems, True), (evaluation.past_problems, False)
     for problems, listed in groups:
         for problem in problems:
@@ -122,12 +128,18 @@ def _failed_runs(evaluation: Evaluation) -> Iterator[tuple[Problem, FailedRun, b
 
 
 def _horizon(airflow_now: float) -> float:
-    """About a day ago. It moves by the hour, so that it seldom has to be stored."""
+    """Returns the time before which a failure is too old to be posted: about a day ago.
+
+    It is rounded to the hour, so that it seldom has to be stored again.
+    """
     return airflow_now // HOUR * HOUR + HOUR - DAY
 
 
 def _new_in(run: FailedRun, seen: SeenFailure | None, horizon: float) -> frozenset[str] | None:
-    """The tasks that have failed since the run was last seen. None if nothing about the run is new."""
+    """Returns the ids of the tasks that have failed since the run was last `seen`, or None if nothing is new.
+
+    The set is empty for a new failure with no failed task. An unseen run that failed before `horizon` is not new.
+    """
     if seen is None:
         is_new = run.started is None or run.last_change >= horizon
         return frozenset(task.id for task in run.tasks) if is_new else None
@@ -139,7 +151,10 @@ def _new_in(run: FailedRun, seen: SeenFailure | None, horizon: float) -> frozens
 def _forget_runs_that_are_no_longer_failed(
     ledger: Ledger, evaluation: Evaluation, in_sight: set[tuple[str, str]]
 ) -> None:
-    """A run that was cleared is forgotten, so that its next failure is news even with the same try number."""
+    """Drops the seen failures of runs that are no longer failed, such as cleared ones.
+
+    The next failure of such a run then counts as new, even if it has the same try number.
+    """
     for key in ledger.seen.keys() - in_sight:
         ending = evaluation.ending_of(kinds.FAILING, key[0])
         dag_in_sight = ending is not None and ending.outcome is Outcome.RECOVERED
@@ -158,7 +173,10 @@ def _with_errors(incident: Incident, errors: Mapping[Attempt, Error], now: float
 
 
 def _with_error(fault: Fault, error: Error, now: float) -> Fault:
-    """A task's first change of error needs a page at once, and further changes at most one in four hours."""
+    """Returns the fault with its error recorded, and marked for a page if that error differs from the paged ones.
+
+    The first change of error pages at once. Further changes page at most once in four hours.
+    """
     fault = replace(fault, error=error)
     if not error.complete or error.fingerprint in fault.known_errors:
         return fault

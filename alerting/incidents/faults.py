@@ -1,4 +1,4 @@
-"""Keeps one incident's faults in step with its problems."""
+"""Updates one incident's faults from its current problems: adds new ones, and marks those that have gone."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
@@ -27,7 +27,7 @@ TRACED_TASKS = 5
 
 
 class Sighting(NamedTuple):
-    """A fault as one problem shows it."""
+    """One problem's evidence of a fault: the problem, the incidents that explain it, and the failed task, if any."""
 
     problem: Problem
     causes: tuple[str, ...]
@@ -41,7 +41,7 @@ class Sighting(NamedTuple):
 
 
 def sightings_in(problem: Problem, causes: tuple[str, ...], in_grace: bool) -> Iterator[tuple[str, Sighting]]:
-    """By the name of the fault."""
+    """Yields the faults that a problem shows, each as its name and its evidence. A failed run has one for each task."""
     run = problem.details
     if not isinstance(run, FailedRun):
         yield "", Sighting(problem, causes, in_grace)
@@ -60,7 +60,7 @@ def is_flapping(endings: Collection[float], now: float) -> bool:
 
 
 class FaultTracker:
-    """Works on a copy of one incident. `finish` returns the result."""
+    """Applies one evaluation's failures and problems to the faults of one incident. `finish` returns the result."""
 
     def __init__(self, incident: Incident, ledger: Ledger, evaluation: Evaluation) -> None:
         self._incident, self._ledger, self._evaluation, self._now = incident, ledger, evaluation, ledger.now
@@ -73,7 +73,10 @@ class FaultTracker:
         return replace(self._incident, faults=tuple(self._faults.values()))
 
     def note_failure(self, new: NewFailure, listed: Sequence[Sighting]) -> bool:
-        """Returns whether any of it concerns a fault. Give the failures in the order oldest first."""
+        """Records a new failure on the faults of its tasks. The failure that is recorded last is the one posted.
+
+        Returns False if it concerns no fault, as when only a sensor failed beside the run's own failed task.
+        """
         own = next((each for each in listed if each.problem is new.problem), Sighting(new.problem, ()))
         failed = {
             name: sighting
@@ -123,7 +126,7 @@ class FaultTracker:
         return True
 
     def follow(self, problems: Sequence[Sighting]) -> None:
-        """For an incident that has problems: notes which of its faults are present, and what explains them."""
+        """Marks each fault as present or absent, according to the incident's current problems, and sets its causes."""
         listed = self._by_fault(problems)
         listed_runs = {storable(each.run.run_id) for each in problems if each.run}
         for name, sighting in listed.items():
@@ -143,11 +146,14 @@ class FaultTracker:
                 del self._faults[name]
 
     def end(self, outcome: Outcome) -> None:
-        """For an incident whose problems have all gone."""
+        """Marks all faults as absent, because the incident's problems have all ended with this outcome."""
         self._faults = {name: self._absent(fault, outcome) for name, fault in self._faults.items()}
 
     def unnoted(self, problems: Sequence[Sighting]) -> Sequence[NewFailure]:
-        """The listed failures that show a fault which the incident lacks, as when an old run is suddenly needed."""
+        """Returns the failures among `problems` for which the incident has no fault yet.
+
+        Such a failure is not new. It appears when, for example, another DAG starts to wait for an old failed run.
+        """
         found: dict[str, NewFailure] = {}
         for name, sighting in self._by_fault(problems).items():
             if name not in self._faults and (run := sighting.run):
@@ -157,10 +163,10 @@ class FaultTracker:
         return list(found.values())
 
     def _by_fault(self, problems: Sequence[Sighting]) -> dict[str, Sighting]:
-        """Returns one sighting for each fault that the problems show, by the fault's name.
+        """Returns the evidence for each fault that the problems show, by the fault's name.
 
-        Several runs can show one fault. A run that nothing explains then counts, since it needs a page. The exception
-        is a fault that had a cause, and has not failed without one since: an older run has merely lost its evidence.
+        If a task has failed in several runs, a run with no upstream cause is chosen, since it needs a page. But a fault
+        that already has a cause keeps it until it fails without one: an older run may merely have lost its evidence.
         """
         found: dict[str, list[Sighting]] = defaultdict(list)
         for whole in problems:
@@ -191,7 +197,10 @@ class FaultTracker:
         return replace(fault, failed_again=True, cover=None, owed=_owed_on_return(fault))
 
     def _well_since(self, fault: Fault) -> float | None:
-        """When the fault last ended. A success ends it, even while it is listed for an old run that is still needed."""
+        """Returns when the fault last ended, or None if it has not.
+
+        A later success ends it, even while its old failed run stays a problem because another DAG waits for that run.
+        """
         if fault.absent_since is not None or fault.failure is None:
             return fault.absent_since
         success = self._evaluation.success_after(self._incident.subject, fault.failure)
@@ -227,5 +236,5 @@ class FaultTracker:
 
 
 def _owed_on_return(fault: Fault) -> PageReason | None:
-    """A page that was dropped because the fault went away is owed again when it comes back."""
+    """Returns why a fault that has come back needs a page, or None. One that was never paged counts as new."""
     return fault.owed or (None if fault.page else PageReason.NEW)

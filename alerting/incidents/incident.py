@@ -14,7 +14,10 @@ from exporter.problems.problem import AtRisk, Problem
 
 
 class Status(StrEnum):
-    """The values are stored, and templates compare with them."""
+    """Where an incident is in its life: pending, firing, or ended in one of several ways.
+
+    The values must not change: they are stored, and templates compare with them.
+    """
 
     PENDING = "pending"
     """The problem has not yet lasted for its grace period. It can be acknowledged, but is not posted."""
@@ -48,7 +51,7 @@ class EventType(StrEnum):
 
 
 class Event(NamedTuple):
-    """One line of an incident's history. No decision reads it."""
+    """One entry in an incident's history, such as a page or an acknowledgement. It is only for display and reports."""
 
     incident_id: str
     type: EventType
@@ -72,7 +75,7 @@ FaultId = tuple[str, str]
 
 @dataclass(frozen=True, slots=True)
 class SentAlert:
-    """A page as it went to one receiver, such as PagerDuty."""
+    """The record that a page was put in the outbox for one receiver, such as PagerDuty."""
 
     receiver: str
     """The receiver's id."""
@@ -94,7 +97,7 @@ class Page:
     """The key of the message in the outbox."""
     reason: PageReason = PageReason.NEW
     by_receivers: bool = False
-    """It mentions nobody, since there is no chat or nobody is on duty."""
+    """The page went only to receivers, and mentions nobody, since there is no chat or nobody is on duty."""
     alerts: tuple[SentAlert, ...] = ()
 
     @property
@@ -123,7 +126,7 @@ class Note:
 
 @dataclass(frozen=True, slots=True)
 class Assignment:
-    """A person who was asked to look. It is no acknowledgement."""
+    """The person whom an `assign` command has asked to look at an incident. This does not acknowledge it."""
 
     name: str
     handle: str
@@ -142,7 +145,7 @@ class Cover:
 
 @dataclass(frozen=True, slots=True)
 class Error:
-    """What the traceback of one try says."""
+    """The error with which one try of a task failed, reduced to a headline and two keys for comparing errors."""
 
     headline: str
     complete: bool
@@ -154,7 +157,7 @@ class Error:
 
 
 class EndedBy(StrEnum):
-    """What ended an error. The values are stored."""
+    """What made a task stop failing with an error, such as a retry or a deploy. The values are stored."""
 
     RETRY = "retry"
     CLEAR = "clear"
@@ -168,16 +171,19 @@ class EndedBy(StrEnum):
 
 @dataclass(frozen=True, slots=True)
 class SeenBefore:
-    """The earlier times that a task had one error. An incident counts once, and so does a run that a retry saved."""
+    """How often a task has had one error before, and how that last ended.
+
+    Each earlier incident counts as one time. So does each run in which the task had the error and passed on a retry.
+    """
 
     fingerprint: str
     times: int = 0
     last: float | None = None
     taken_by: str = ""
-    """This and `ended_by` are of the last time."""
+    """Who acknowledged it the last time. `ended_by` is also about the last time."""
     ended_by: EndedBy | None = None
     notes: tuple[Note, ...] = ()
-    """Of all those times, newest first."""
+    """The notes from all those times, newest first."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -200,26 +206,26 @@ class Fault:
     owed: PageReason | None = PageReason.NEW
     """Why the fault needs a page that it has not had. `dispatch.rule` decides whether one is sent."""
     page: Page | None = None
-    """The latest."""
+    """The fault's latest page."""
     acknowledgement: Acknowledgement | None = None
     unanswered_since: float | None = None
     escalated: bool = False
 
     failure: RunFailure | None = None
-    """The latest. This and all below are for failures only."""
+    """The failure that was seen last. This field and all below are only for failed tasks and runs."""
     last_due: RunFailure | None = None
     """The failure in the run that is due last. It differs from `failure` if an older run failed after it."""
     failed_runs: tuple[str, ...] = ()
-    """The ids of the newest few."""
+    """The ids of the last few runs in which it failed."""
     failed_again: bool = False
     """It has failed since dispatch last looked."""
     interrupted: bool = False
     """The run was cleared, or the DAG was paused or out of sight, since the latest failure."""
     attempt: Attempt | None = None
     error: Error | None = None
-    """Of `attempt`."""
+    """The error of `attempt`, once it is known."""
     seen_before: SeenBefore | None = None
-    """Of the latest error that is known, which may be that of an earlier try."""
+    """The history of the latest known error, which may be that of an earlier try."""
     known_errors: tuple[str, ...] = ()
     """The fingerprints of the errors that a page or an acknowledgement has covered."""
     error_changed_at: float | None = None
@@ -231,17 +237,20 @@ class Fault:
 
     @property
     def error_seen_before(self) -> SeenBefore | None:
-        """Of `error`. None while that is unknown."""
+        """How often the task has had its current error before. None while the error or its history is unknown."""
         seen = self.seen_before
         return seen if seen and self.error and seen.fingerprint == self.error.fingerprint else None
 
     def taken(self, now: float) -> Acknowledgement | None:
-        """The acknowledgement or snooze that is in force."""
+        """Returns the fault's acknowledgement or snooze, or None if it has neither or the snooze has run out."""
         given = self.acknowledgement
         return given if given and (given.until is None or given.until > now) else None
 
     def needing_a_page(self, reason: PageReason) -> Self:
-        """Ends its acknowledgement too, and lets it be escalated again. It never puts off a backup who is awaited."""
+        """Returns the fault marked for another page, with its acknowledgement ended.
+
+        If the backup has been paged, the backup can be paged again. If not, the wait for the backup is not restarted.
+        """
         since = None if self.escalated else self.unanswered_since
         return replace(
             self, owed=self.owed or reason, acknowledgement=None, cover=None, unanswered_since=since, escalated=False
@@ -250,7 +259,7 @@ class Fault:
 
 @dataclass(frozen=True, slots=True)
 class LatestFailure:
-    """The failure that an incident's messages describe."""
+    """The failed run that a DAG's incident noticed last, and which its chat messages describe."""
 
     fault: str
     run: RunFailure
@@ -264,7 +273,7 @@ class LatestFailure:
 
 @dataclass(frozen=True, slots=True)
 class Command:
-    """What a person last did to an incident, for its thread to confirm."""
+    """The latest `ack`, `snooze` or `unack` of an incident, kept so that its thread can post a confirmation."""
 
     type: EventType
     by: str
@@ -274,7 +283,7 @@ class Command:
 
 @dataclass(frozen=True, slots=True)
 class Impact:
-    """What an incident holds up. Metrics go by their subjects."""
+    """The DAGs, teams and metrics that an incident holds up. Metrics are named as `project / metric`."""
 
     dags: tuple[str, ...] = ()
     teams: tuple[str, ...] = ()
@@ -283,7 +292,7 @@ class Impact:
 
 
 class Key(NamedTuple):
-    """Problems with one key share an incident."""
+    """Identifies an incident by its kind of problem and its subject. Problems with the same key share an incident."""
 
     family: str
     subject: str
@@ -341,9 +350,9 @@ class Incident:
     flapping: bool = False
     recovered_by: str | None = None
     still_failed: tuple[str, ...] = ()
-    """The runs of its DAG that the recovery did not mend."""
+    """The ids of the DAG's runs that were still failed when it recovered."""
     old_runs: tuple[tuple[str, str], ...] = ()
-    """For `to clear`: the failed runs that it lists, by DAG and run id."""
+    """For `to clear`: the old runs that it has listed and that have not succeeded since, by DAG and run id."""
 
     latest_failure: LatestFailure | None = None
     failed_before: float | None = None
@@ -374,12 +383,12 @@ class Incident:
 
     @property
     def present(self) -> bool:
-        """False also for a flapping incident, which stays firing while its problem is away."""
+        """Whether the incident is firing and its problem exists now. A flapping incident can fire without a problem."""
         return self.status is Status.FIRING and any(fault.present for fault in self.faults)
 
     @property
     def latest_fault(self) -> Fault | None:
-        """The fault of `latest_failure`."""
+        """The fault (the task or run) that failed last, or None if the incident is not about a failure."""
         name = self.latest_failure.fault if self.latest_failure else None
         return next((fault for fault in self.faults if fault.name == name), None)
 
@@ -390,7 +399,7 @@ class Incident:
 
     @property
     def seen_before(self) -> SeenBefore | None:
-        """Of `latest_error`. None while that is unknown."""
+        """How often the task that failed last has had the same error before. None while that is unknown."""
         fault = self.latest_fault
         return fault.error_seen_before if fault else None
 
@@ -408,6 +417,6 @@ class Incident:
         return [fault for fault in faults if not fault.causes] or faults
 
     def taken(self, now: float) -> Acknowledgement | None:
-        """None if a fault has joined since the incident was acknowledged."""
+        """Returns the incident's acknowledgement or snooze, or None if it has none or a new fault has joined since."""
         given = [fault.taken(now) for fault in self.own_faults]
         return given[-1] if given and all(given) else None

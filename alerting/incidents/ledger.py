@@ -1,4 +1,4 @@
-"""The incidents that are still followed, and what must be remembered between two evaluations."""
+"""The ledger: the open and recently closed incidents, and what must be remembered between two evaluations."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -8,7 +8,7 @@ from alerting.incidents.incident import Event, EventType, Incident, Key, Status
 
 
 class SeenFailure(NamedTuple):
-    """A failed run that is no longer news."""
+    """A failed run as it was last seen, kept so that the same failure is not posted twice."""
 
     tries: Mapping[str, int]
     """The try number of each failed task."""
@@ -20,7 +20,7 @@ class SeenFailure(NamedTuple):
 @dataclass(frozen=True)
 class Memory:
     serial: int = 0
-    """Of the last id that was given out."""
+    """The number in the last id that was given out."""
     sources_met: tuple[str, ...] = ()
     """The sources that have been read at least once."""
     paused: tuple[str, ...] | None = None
@@ -33,7 +33,10 @@ class Memory:
 
 @dataclass
 class Ledger:
-    """A working copy. The values in it are immutable, so the store finds what has changed by comparing two ledgers."""
+    """The incidents and the failures already seen, as one step or command reads and changes them.
+
+    Its values are immutable, so the store finds what has changed by comparing the ledger with an earlier copy.
+    """
 
     now: float = 0
     incidents: dict[str, Incident] = field(default_factory=dict)
@@ -46,14 +49,14 @@ class Ledger:
     steady: Mapping[str, object] = field(default_factory=dict)
     """Not stored. For each incident that the last evaluation left as it was: the incident, and what was said of it."""
     events: list[Event] = field(default_factory=list)
-    """Those that are not stored yet."""
+    """The history events that are not stored yet."""
 
     def at(self, now: float) -> Self:
-        """A copy to work on."""
+        """Returns a copy of the ledger, with the time `now`, that can be changed without affecting this one."""
         return replace(self, now=now, incidents=dict(self.incidents), seen=dict(self.seen), events=[])
 
     def by_key(self) -> dict[Key, Incident]:
-        """The incidents that a problem can still join."""
+        """Returns the incidents that are neither closed nor recovered, and so can take further problems, by key."""
         return {
             each.key: each
             for each in self.incidents.values()
@@ -61,7 +64,10 @@ class Ledger:
         }
 
     def put(self, incident: Incident) -> Incident:
-        """Keeps the stored value if nothing has changed, so that later comparisons are by identity."""
+        """Stores the incident under its id, and returns the stored object.
+
+        If an equal incident is already stored, that object is kept, so that later comparisons are quick.
+        """
         if self.incidents.get(incident.id) != incident:
             self.incidents[incident.id] = incident
         return self.incidents[incident.id]
@@ -70,10 +76,13 @@ class Ledger:
         self.events.append(Event(incident.id, what, self.now, by, data))
 
     def new_id(self) -> str:
-        """The time keeps it apart from the ids of a state that was lost, which the chat may still show."""
+        """Returns a new id for an incident or a thread.
+
+        The id holds the time, so it cannot repeat an id from a lost state file whose messages are still in the chat.
+        """
         self.memory = replace(self.memory, serial=self.memory.serial + 1)
         return f"incident-{self.now:.0f}-{self.memory.serial}"
 
     def timer(self, began: float | None) -> float:
-        """When a timer began: now, if it was not running or the clock has been set back behind it."""
+        """Returns the start of a timer: `began`, or now if that is None or the clock has been set back before it."""
         return self.now if began is None else min(began, self.now)

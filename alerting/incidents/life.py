@@ -27,14 +27,14 @@ FOLLOW_UP = 7 * DAY
 
 
 class Grace:
-    """Times the problems that must last a while before they fire. A restart begins that time anew."""
+    """Times the problems that must last for a grace period before they are posted. A restart resets the timers."""
 
     def __init__(self, started: float) -> None:
         self._last_look = started
         self._since: dict[str, float] = {}
 
     def still_running(self, problems: Iterable[Problem], now: float) -> frozenset[str]:
-        """The ids of the problems that have not lasted long enough."""
+        """Returns the ids of the problems that have not yet lasted for their grace period."""
         timed = [problem for problem in problems if problem.grace]
         self._since = {problem.id: min(self._since.get(problem.id, self._last_look), now) for problem in timed}
         self._last_look = now
@@ -42,19 +42,19 @@ class Grace:
 
 
 class Surroundings(NamedTuple):
-    """What a step needs to know beside the evaluation."""
+    """What updating the incidents needs besides the evaluation: secrets to mask, grace periods and stale sources."""
 
     secrets: Collection[str] = ()
     in_grace: Collection[str] = ()
-    """The ids of problems."""
+    """The ids of the problems that have not yet lasted for their grace period."""
     outdated_sources: Collection[str] = ()
-    """Those of which another service has already seen a newer answer."""
+    """The sources of which another service has already seen a newer answer."""
     remembered_labels: Mapping[str, Labels] = {}
-    """Of metrics, by subject, for while Airflow cannot say whose their producers are."""
+    """Each metric's last known routing labels, by subject. They are used while Airflow cannot be read."""
 
 
 def read_times(evaluation: Evaluation) -> dict[str, float]:
-    """When each source's answer was read. Airflow's goes by its own clock, which all replicas share."""
+    """Returns when each source was last read. For Airflow this is by its database's clock, which replicas share."""
     times = {each.source: each.last_success for each in evaluation.readings if each.value and each.last_success}
     return times | ({"airflow": evaluation.airflow.value.now} if evaluation.airflow.value else {})
 
@@ -66,7 +66,7 @@ def advance(ledger: Ledger, evaluation: Evaluation, surroundings: Surroundings) 
 
 
 def described(incident: Incident, problems: Sequence[Problem], secrets: Collection[str]) -> Incident:
-    """Copies what the problems say into their incident. The first problem speaks for them."""
+    """Returns the incident with the kind, text, link and labels of its first problem, with secrets masked."""
     problem = problems[0]
     details = as_json(problem.details)
     if reason := details.get("reason"):
@@ -103,7 +103,7 @@ def impact_of(problems: Sequence[Problem]) -> Impact:
 
 
 def close_settled(ledger: Ledger) -> None:
-    """An incident stays unclosed until everything that it held up is resolved too."""
+    """Closes each resolved incident once everything that it held up is resolved too."""
     unclosed = [incident for incident in ledger.incidents.values() if incident.closed is None]
     held_open = {each.cause for each in unclosed if each.unresolved}
     held_open |= {each.follows for each in unclosed if each.id in held_open or each.unresolved}
@@ -127,7 +127,7 @@ class _Step:
         """The subjects because of which another DAG has failed since the last step."""
         self._steady: dict[str, object] = {}
         self._is_ordinary = evaluation.airflow.value is not None and not surroundings.in_grace
-        """Otherwise an incident depends on more than its own problems."""
+        """Airflow can be read and no grace period is running, so an incident depends only on its own problems."""
 
     def take(self) -> None:
         ledger, airflow = self._ledger, self._evaluation.airflow.value
@@ -154,7 +154,7 @@ class _Step:
         ledger.memory = replace(ledger.memory, sources_met=tuple(sorted({*ledger.memory.sources_met, *read})))
 
     def _listed(self, news: Mapping[Key, Sequence[NewFailure]]) -> dict[Key, list[Problem]]:
-        """The problems that are worth an incident, root causes first."""
+        """Returns the problems that get an incident, by the incident's key. `info` problems and old news get none."""
         listed = defaultdict(list)
         new_ids = {each.problem.id for failures in news.values() for each in failures}
         for problem in self._problems.values():
@@ -166,7 +166,7 @@ class _Step:
         return listed
 
     def _is_old_news(self, problem: Problem, *, has_incident: bool) -> bool:
-        """Whether a success had followed it before we could have posted it."""
+        """Whether the problem is an old failure that opens no incident, such as one from before the first start."""
         details, watching_since = problem.details, self._ledger.memory.watching_since or 0
         if has_incident or problem.holds_up:
             return False
@@ -204,7 +204,7 @@ class _Step:
         return {incident.key: incident.endings for incident in self._ledger.incidents.values()}
 
     def _update_if_needed(self, incident: Incident, problems: Sequence[Problem], news: Sequence[NewFailure]) -> None:
-        """The same problems would leave the same incident unchanged again, unless one of its timers is running."""
+        """Updates the incident, unless it and its problems are as in the last step and none of its timers runs."""
         # A problem's line may hold an age, which alone changes nothing.
         said = incident, [(replace(each, detail=""), self._causes(incident, each)) for each in problems]
         if news or not self._is_ordinary or self._ledger.steady.get(incident.id) != said:
@@ -228,8 +228,8 @@ class _Step:
         if updated.status is Status.PENDING and not problems and not updated.latest_failure:
             del self._ledger.incidents[incident.id]
             return
-        if speaker := self._speaker(updated, problems, noted):
-            updated = described(updated, [speaker, *problems], self._surroundings.secrets)
+        if shown := self._problem_to_show(updated, problems, noted):
+            updated = described(updated, [shown, *problems], self._surroundings.secrets)
         if labels := self._surroundings.remembered_labels.get(incident.subject):
             updated = replace(updated, labels=labels._replace(kind=updated.kind)) if labels.dag else updated
         if problems:
@@ -250,8 +250,10 @@ class _Step:
         ids = (self._ids.get(key_of(each)) for each in (root, *others, *links))
         return tuple(dict.fromkeys(each for each in ids if each and each != incident.id))
 
-    def _speaker(self, incident: Incident, problems: Sequence[Problem], noted: Sequence[Problem]) -> Problem | None:
-        """The problem that describes the incident. None keeps the description that it has."""
+    def _problem_to_show(
+        self, incident: Incident, problems: Sequence[Problem], noted: Sequence[Problem]
+    ) -> Problem | None:
+        """Returns the problem whose text the incident should show, or None to keep the text that it has."""
         if noted:
             return noted[-1]
         latest = incident.latest_failure
@@ -275,7 +277,7 @@ class _Step:
         return replace(incident, severity=severity, stage=stage, impact=impact_of(problems))
 
     def _with_old_runs(self, incident: Incident, problem: Problem) -> Incident:
-        """Remembers each run that a `to clear` has listed, until that run has succeeded."""
+        """Returns the incident with each old run that its `to clear` problem has listed, until that run succeeds."""
         listed = problem.details.old_runs if isinstance(problem.details, RunsToClear) else ()
         earlier = (run for run in incident.old_runs if self._has_yet_to_succeed(*run))
         return replace(incident, old_runs=tuple(sorted({*earlier, *listed})))
@@ -292,7 +294,7 @@ class _Step:
         return replace(incident, cause=cause.id if cause else None)
 
     def _ending(self, incident: Incident, problems: Sequence[Problem]) -> Ending | None:
-        """What has become of an incident with no fault present. None while that is unknown."""
+        """Returns how an incident with no fault left has ended, such as recovered or cleared. None while unknown."""
         if problems:
             return Ending(Outcome.CLEARED)
         if incident.latest_failure is None:
@@ -333,7 +335,10 @@ class _Step:
         )
 
     def _with_its_earlier_page(self, incident: Incident, fault: Fault) -> Fault:
-        """An old failed run is listed again when another DAG needs it. Until that DAG fails anew, it is no news."""
+        """Returns the fault as already paged if an earlier incident was paged for the same failed run.
+
+        An old failed run becomes a problem again when another DAG waits for it, and that alone must not page twice.
+        """
         earlier = (each for each in self._ledger.incidents.values() if each.key == incident.key)
         for known in (known for each in earlier for known in each.faults if known.name == fault.name):
             if not (known.page and known.failure and fault.failure):
@@ -343,7 +348,7 @@ class _Step:
         return fault
 
     def _page_for(self, incident: Incident) -> Page | None:
-        """Its own latest page, or else that of the incident which covered it."""
+        """Returns the incident's latest page or, if it had none, the page for its cause. None if there was neither."""
         covering = (self._ledger.incidents.get(fault.cover.by) for fault in incident.faults if fault.cover)
         return next((each.latest_page for each in (incident, *covering) if each and each.latest_page), None)
 
@@ -370,7 +375,10 @@ class _Step:
         return replace(incident, status=status, status_since=self._now, recovered_by=None, still_failed=())
 
     def _all_recovered(self, follow_up: Incident) -> bool:
-        """Goes by subjects, since a wait that ends in a failure is one incident ending and another opening."""
+        """Whether all the runs, DAGs and metrics that a fixed fault held up have recovered.
+
+        It looks at all open incidents of those DAGs, since a wait that ends in a failure opens a new incident.
+        """
         evaluation = self._evaluation
         if any(self._has_yet_to_succeed(*run) for run in follow_up.old_runs):
             return False

@@ -20,13 +20,16 @@ class NoSuchIncident(OncallError):
 
 
 def incidents_called(ledger: Ledger, typed: str) -> list[Incident]:
-    """By a subject, a problem's id, a project, or a short name. Raises if the name fits none, or is ambiguous."""
+    """Returns the open incidents that `typed` names by a subject, a problem's id, a project or a short name.
+
+    Raises `OncallError` if the name fits no incident, or is ambiguous.
+    """
     incidents, typed = [each for each in ledger.incidents.values() if each.unresolved], typed.strip()
     wanted = _loose(typed)
     for found in (
         [each for each in incidents if typed == each.subject],
         [each for each in incidents if wanted in map(_loose, _full_names(each))],
-        [each for each in incidents if not each.run_id and wanted.startswith(_ids_of_its_runs(each))],
+        [each for each in incidents if not each.run_id and wanted.startswith(_run_id_prefixes(each))],
         [each for each in incidents if wanted and wanted == _loose(each.labels.project)],
     ):
         if found:
@@ -44,7 +47,7 @@ def _loose(name: str) -> str:
 
 
 def _problem_ids(incident: Incident) -> list[str]:
-    """A problem's id changes with its kind, as when a failed task becomes a failing DAG."""
+    """Returns each id that the incident's problem can have. The id changes when a failed task becomes a failing DAG."""
     kin = (kind for kind in KINDS.values() if kind.family == incident.kind.family)
     return [problem_id(kind, incident.subject, incident.run_id) for kind in kin]
 
@@ -53,8 +56,8 @@ def _full_names(incident: Incident) -> list[str]:
     return [incident.subject, incident.id, incident.problem_id or incident.id, *_problem_ids(incident)]
 
 
-def _ids_of_its_runs(incident: Incident) -> tuple[str, ...]:
-    """How those ids begin: each failed run of a DAG is a problem with its own id, and all share one incident."""
+def _run_id_prefixes(incident: Incident) -> tuple[str, ...]:
+    """Returns the prefixes of the problem ids of a DAG's single runs, which all belong to this one incident."""
     return tuple(f"{_loose(each)}:" for each in _problem_ids(incident) if incident.kind.about is About.DAG)
 
 

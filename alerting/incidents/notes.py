@@ -1,4 +1,4 @@
-"""Notes on incidents, and assigning one to a person. Neither acknowledges anything."""
+"""Adds a note to an incident, or assigns an incident to a person. Neither acknowledges the incident."""
 
 from collections.abc import Collection, Iterable
 from dataclasses import replace
@@ -10,18 +10,18 @@ from exporter.masking import mask_secrets
 
 LONGEST_NOTE = 500
 KEPT_NOTES = 5
-"""With the incident, for its messages. The history keeps them all."""
+"""How many notes an incident keeps for its messages. The history keeps them all."""
 
 
 def add_note(ledger: Ledger, incidents: Iterable[Incident], by: str, text: str, secrets: Collection[str]) -> None:
-    """The incidents may be resolved. Raises if the text is empty or too long."""
+    """Adds the note to each incident, open or resolved. Raises `OncallError` if the text is empty or too long."""
     line = as_one_line(text, secrets, "note", LONGEST_NOTE)
     for incident in incidents:
         ledger.put(with_note(ledger, incident, by, line))
 
 
 def with_note(ledger: Ledger, incident: Incident, by: str, text: str) -> Incident:
-    """For a text that is already masked. A note that is given twice is kept once."""
+    """Returns the incident with the note added, unless it already has that note. Secrets must already be masked."""
     if not text or any((note.by, note.text) == (by, text) for note in incident.notes):
         return incident
     ledger.log(incident, EventType.NOTED, by, text=text)
@@ -29,7 +29,10 @@ def with_note(ledger: Ledger, incident: Incident, by: str, text: str) -> Inciden
 
 
 def assign(ledger: Ledger, incidents: Iterable[Incident], by: str, name: str, handle: str) -> None:
-    """The next step pages that person in each incident's thread. The backup is still paged if nobody acknowledges."""
+    """Assigns the open incidents to a person, whom the next step pages in each incident's thread.
+
+    The backup is still paged if nobody acknowledges.
+    """
     for incident in incidents:
         if incident.unresolved:
             ledger.put(replace(incident, assignment=Assignment(name, handle, by)))
@@ -37,7 +40,10 @@ def assign(ledger: Ledger, incidents: Iterable[Incident], by: str, name: str, ha
 
 
 def as_one_line(text: str, secrets: Collection[str], noun: str, longest: int) -> str:
-    """A person's text, masked and without control characters. `noun` names it in the error."""
+    """Returns a person's text as one line, with secrets masked and control characters removed.
+
+    Raises `OncallError` if the text is empty or over `longest` characters. The error calls the text a `noun`.
+    """
     if len(text.strip()) > longest:
         raise OncallError(f"a {noun} has {longest} characters at most, and this one has {len(text.strip())}")
     # Masked first, since some secrets are known by the lines that they span.
