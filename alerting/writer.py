@@ -96,6 +96,8 @@ class Writer:
         self._pruned_at = 0.0
         self._last_decision: tuple[object, float] | None = None
         """The inputs and the time of the last decision. None if that decision left work unfinished."""
+        self._awaited: tuple[Attempt, ...] = ()
+        """The tries whose tracebacks the last decision asked for."""
 
     def submit(self, queued: Input) -> bool:
         """Queues a function that changes the state database, without waiting. Returns False if the queue is full.
@@ -115,12 +117,12 @@ class Writer:
             with self._store.transaction() as state:
                 overview, undelivered = self._read(state), state.undelivered()
                 overview = replace(overview, undelivered=frozenset(key for key, is_page in undelivered if is_page))
-                progress, posted_to = Progress(), None
+                progress, posted_to = Progress(tracebacks_wanted=self._awaited if leads else ()), None
                 last_decision: tuple[object, float] | None
                 inputs = evaluation, overview.records.version, overview.undelivered, in_grace, listening
-                if leads and (has_requests(state) or not self._can_skip_decision(inputs, state.now)):
+                if leads and (has_requests(state) or not self._can_skip_decision(inputs, state)):
                     overview, progress, posted_to = self._decide(state, overview, evaluation, in_grace, listening)
-                    busy = progress != Progress() or self._failed_tries or self._missed
+                    busy = progress.waiting or progress.needs_a_read or self._failed_tries or self._missed
                     last_decision = None if busy else ((inputs[0], overview.records.version, *inputs[2:]), state.now)
                 else:
                     last_decision = self._last_decision if leads else None
@@ -133,7 +135,7 @@ class Writer:
             self._reads_as_leader = {}
             raise
         self._missed.clear()
-        self._last_decision = last_decision
+        self._last_decision, self._awaited = last_decision, progress.tracebacks_wanted
         if not leads:
             self._reads_as_leader, self._shown = {}, Shown()
         elif posted_to is not None:
@@ -153,12 +155,13 @@ class Writer:
                 log.exception("a queued change cannot be written to the state database, and is dropped")
             self._inputs.popleft()
 
-    def _can_skip_decision(self, inputs: object, now: float) -> bool:
-        """Returns True if the inputs are those of the last decision, and it is too soon to check the timers again."""
+    def _can_skip_decision(self, inputs: object, state: State) -> bool:
+        """Returns True if the last decision had the same inputs, no traceback has come, and no timer check is due."""
         return (
             self._last_decision is not None
             and self._last_decision[0] == inputs
-            and 0 <= now - self._last_decision[1] < TIMERS_EVERY
+            and 0 <= state.now - self._last_decision[1] < TIMERS_EVERY
+            and not TracebackCache(state).of_each(self._awaited)
         )
 
     def _read(self, state: State) -> Overview:
