@@ -8,7 +8,7 @@ from typing import NamedTuple
 from alerting.incidents.failures import NewFailure, attempt_of, run_failure
 from alerting.incidents.incident import EventType, Fault, Incident, LatestFailure, PageReason
 from alerting.incidents.ledger import Ledger
-from exporter.evaluation import Evaluation, Outcome
+from exporter.evaluation import Evaluation, Outcome, RunFailure
 from exporter.printable import storable
 from exporter.problems.failed_runs import FailedRun, FailedTask
 from exporter.problems.problem import Problem
@@ -93,7 +93,7 @@ class FaultTracker:
         for position, (name, sighting) in enumerate(failed.items()):
             attempt = attempt_of(incident.subject, new.run, sighting.task) if sighting.task else None
             if name in self._faults and not self._is_long_gone(self._faults[name]):
-                fault = self._failed_again(self._faults[name], failure.run_id)
+                fault = self._failed_again(self._faults[name], failure)
             else:
                 fault = Fault(name, self._now, sighting.in_grace)
             if fault.causes and not sighting.causes:
@@ -185,26 +185,26 @@ class FaultTracker:
             not (latest and latest.fault == fault.name) and self._now - self._ledger.timer(fault.absent_since) >= CALM
         )
 
-    def _failed_again(self, fault: Fault, run_id: str) -> Fault:
-        if (fault.interrupted and not self._is_paused) or run_id in fault.failed_runs:
+    def _failed_again(self, fault: Fault, failure: RunFailure) -> Fault:
+        if (fault.interrupted and not self._is_paused) or failure.run_id in fault.failed_runs:
             # Whoever cleared the run or unpaused the DAG believes it to be fixed.
             return fault.needing_a_page(PageReason.AGAIN)
-        well_since = self._well_since(fault)
+        well_since = self._well_since(fault, failure.time)
         if well_since is not None and not self._incident.flapping:
             endings = (*self._incident.endings, well_since)[-FLAPPING_AFTER:]
             self._incident = replace(self._incident, endings=endings, flapping=is_flapping(endings, self._now))
             return fault.needing_a_page(PageReason.AGAIN)
         return replace(fault, failed_again=True, cover=None, owed=_owed_on_return(fault))
 
-    def _well_since(self, fault: Fault) -> float | None:
-        """Returns when the fault last ended, or None if it has not.
+    def _well_since(self, fault: Fault, failed_again_at: float) -> float | None:
+        """Returns when the fault ended before it failed again, or None if it did not.
 
         A later success ends it, even while its old failed run stays a problem because another DAG waits for that run.
         """
         if fault.absent_since is not None or fault.failure is None:
             return fault.absent_since
         success = self._evaluation.success_after(self._incident.subject, fault.failure)
-        return success.ended if success else None
+        return success.ended if success and success.ended and success.ended <= failed_again_at else None
 
     def _present(self, fault: Fault, sighting: Sighting) -> Fault:
         if fault.in_grace and not sighting.in_grace:

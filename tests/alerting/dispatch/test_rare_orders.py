@@ -259,3 +259,15 @@ def test_a_list_does_not_call_a_dag_resolved_when_its_newer_incident_moves_to_an
     channel.show(etl, waiting_for("etl", "mart", passed, second, own_failure), after=2 * MINUTE)
     assert chat_says(channel, "mart failed at audit")
     assert [post.text for post in channel.chat.posts() if "Resolved" in post.text] == []
+
+
+def test_two_failures_in_a_row_that_are_read_after_their_recovery_are_one_relapse(channel):
+    runs = [GOOD, BAD]
+    channel.show(dag(*runs))
+    runs.append(good(NOW + MINUTE))
+    channel.show(dag(*runs), after=2 * MINUTE)
+    runs += [bad(NOW + 3 * MINUTE), bad(NOW + 5 * MINUTE), good(NOW + 7 * MINUTE)]
+    channel.show(dag(*runs), after=6 * MINUTE)
+    assert channel.mentions == [DUTY, DUTY]
+    channel.show(dag(*runs, bad(NOW + 9 * MINUTE)), after=2 * MINUTE)
+    assert channel.mentions == [DUTY, DUTY, DUTY]

@@ -12,7 +12,7 @@ class Excuses:
     def __init__(self, faults, timeline):
         self._faults, self._timeline = faults, timeline
         self.slow_dags_paged = set()
-        """A DAG that is slow or paused can be paged as the cause of the sensors that gave up on it."""
+        """A slow or paused DAG can be paged or acknowledged as the cause of the sensors that gave up on it."""
 
     def is_silenced(self, fault):
         labels, found = self._faults.labels, NO

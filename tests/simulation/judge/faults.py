@@ -58,6 +58,8 @@ class Fault:
     stays_open: Sure = NO
     """After its recovery: because it flaps, or because another DAG needs its failed run."""
     pauses_before: int = 0
+    undone_before: int = 0
+    """How many of its failures had been cleared or marked when it last failed."""
 
     page: Page | None = None
     taken: Sure = NO
@@ -92,6 +94,10 @@ class Fault:
     @property
     def newest(self):
         return self.failures[-1] if self.failures else None
+
+    @property
+    def undone(self):
+        return sum(bool(failure.undone) for failure in self.failures)
 
     @property
     def blockers(self):
@@ -184,7 +190,7 @@ class Faults:
             dealt_with = dealt_with or (crashed and not failure.task_id)
             self.add_reason(fault, why, required=sure and not dealt_with, is_a_failure=True)
         fault.failures.append(failure)
-        fault.pauses_before, fault.well_since = dag.pauses, None
+        fault.pauses_before, fault.undone_before, fault.well_since = dag.pauses, fault.undone, None
 
     def _why_it_pages(self, fault, failure):
         """The reason that one more failure gives for a page, if any, and whether the rule demands that page."""
@@ -203,7 +209,8 @@ class Faults:
             fault.lose_its_ack(sure)
             return "it failed after a clear or a pause", sure
         other_runs = (run for run in dag.runs if run.due > previous.run.due and run is not failure.run)
-        if previous.undone or (not fault.stays_open and any(has_passed_in(run, failure) for run in other_runs)):
+        was_cleared = previous.undone or fault.undone > fault.undone_before
+        if was_cleared or (not fault.stays_open and any(has_passed_in(run, failure) for run in other_runs)):
             fault.lose_its_ack(sure=False)
             return "it failed again after another run was cleared or had passed", False
         return (None, False) if fault.taken is YES else self._why_it_pages_untaken(fault)

@@ -13,7 +13,7 @@ from tests.simulation.judge.claims import Claims, dags_in
 from tests.simulation.judge.excuses import Excuses
 from tests.simulation.judge.faults import BLIND, NEW, Faults, Page
 from tests.simulation.judge.recovery import is_in_plain_sight
-from tests.simulation.judge.stops import Stops
+from tests.simulation.judge.stops import Stops, stopped_dags_in
 from tests.simulation.judge.timeline import MAYBE, MINUTE, NO, SLACK, YES, Timeline
 
 SHARED_PAGE_WITHIN = 5 * MINUTE
@@ -44,6 +44,7 @@ class Judge:
         """`printed` is the command's answer, which names what it took; None if the command was refused."""
         if printed and snoozed_until:
             self._stops.may_page_again()
+        self._excuses.slow_dags_paged |= stopped_dags_in(printed or "")
         for fault in self._faults:
             has_paged = fault.present is YES and fault.page
             is_own = fault.present is YES and not fault.blockers

@@ -9,6 +9,10 @@ import re
 _STOP = re.compile(r"(dag\d\d) (is paused|has not started|is running long|has \d+ stuck|is about to overrun)")
 
 
+def stopped_dags_in(text):
+    return {dag_id for dag_id, _ in _STOP.findall(text)}
+
+
 class Stops:
     def __init__(self, airflow):
         self._airflow = airflow
