@@ -1,14 +1,17 @@
 """Creates and updates the simulated Airflow's metadata database, in SQLite or PostgreSQL."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from datetime import date, timedelta
+from datetime import date, datetime, timedelta
+from itertools import chain
+from operator import itemgetter
 from pathlib import Path
 
-from sqlalchemy import URL, Connection, Table, bindparam, create_engine, inspect, select
+from sqlalchemy import URL, Connection, DateTime, Table, bindparam, create_engine, inspect, select
 from sqlalchemy.exc import DBAPIError
 
 from exporter.errors import ConfigError, SourceError, first_line
+from exporter.sources.airflow.batches import batches
 from exporter.sources.database import parse_url
 from oncall_demo.simulator import changes, rows, tables
 from oncall_demo.simulator.rows import Row
@@ -19,6 +22,7 @@ from oncall_demo.world.world import World
 
 METRIC_HISTORY_DAYS = 21
 READER_ROLE = "reader"
+_ROWS_PER_INSERT = 200
 
 
 def sqlite_url(folder: Path) -> str:
@@ -187,4 +191,29 @@ def _replace(connection: Connection, table: Table, new: list[Row], *keys: str) -
         groups = {tuple(row[key] for key in keys) for row in new}
         delete = table.delete().where(*(table.c[key] == bindparam(key) for key in keys))
         connection.execute(delete, [dict(zip(keys, group, strict=True)) for group in groups])
-        connection.execute(table.insert(), new)
+        _insert(connection, table, new)
+
+
+def _insert(connection: Connection, table: Table, new: list[Row]) -> None:
+    """Inserts rows that all have the same keys.
+
+    It converts them column by column. SQLAlchemy converts row by row, which would take a fifth of the demo's start.
+    """
+    dialect, names = connection.dialect, list(new[0])
+    columns: list[Iterable[object]] = []
+    for name in names:
+        kind, values = table.c[name].type, map(itemgetter(name), new)
+        if isinstance(kind, DateTime) and dialect.name == "sqlite":
+            columns.append(map(_as_sqlite_time, values))
+        else:
+            convert = kind.dialect_impl(dialect).bind_processor(dialect)
+            columns.append(map(convert, values) if convert else values)
+    start = f"INSERT INTO {table.name} ({', '.join(names)}) VALUES "
+    marks = f"({', '.join(['?' if dialect.name == 'sqlite' else '%s'] * len(names))})"
+    for batch in batches(list(zip(*columns, strict=True)), _ROWS_PER_INSERT):
+        connection.exec_driver_sql(start + ", ".join([marks] * len(batch)), tuple(chain.from_iterable(batch)))
+
+
+def _as_sqlite_time(moment: datetime | None) -> str | None:
+    """Returns the text that SQLAlchemy would store, which has no time zone."""
+    return None if moment is None else moment.isoformat(" ", "microseconds").removesuffix("+00:00")

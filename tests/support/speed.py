@@ -8,9 +8,31 @@ import tempfile
 import jinja2
 import pytest
 from sqlalchemy import Engine, event
+from xdist.scheduler import LoadFileScheduling
 
 MEMORY_FOLDER = "/dev/shm"
 MEMORY_NEEDED = 4 * 2**30
+SHARING_SYNAPSE = "tests/alerting/chat/"
+LONGEST_FIRST = (
+    "tests/oncall_demo/test_bad_night.py",
+    "tests/deploy/test_stack.py",
+    "tests/simulation/test_nights.py",
+    SHARING_SYNAPSE,
+    "tests/faults/test_leader_killed.py",
+    "tests/exporter/sources/airflow/test_incremental.py",
+    "tests/alerting/test_random_nights.py",
+    "tests/faults/",
+    "tests/simulation/",
+    "tests/alerting/rules/",
+    "tests/oncall_demo/",
+    "tests/exporter/sources/",
+    "tests/deploy/",
+    "tests/dashboards/",
+    "tests/benchmarks/",
+    "tests/airflow_oncall/",
+    "tests/alerting/",
+)
+"""The workers start with these, so that none is left running a long file alone at the end."""
 
 
 def pytest_configure(config):
@@ -21,6 +43,27 @@ def pytest_configure(config):
     if "TMPDIR" not in os.environ and _can_hold_our_files(MEMORY_FOLDER):
         # On a disk, SQLite's commits take a fifth of a test about the chat.
         os.environ["TMPDIR"] = tempfile.tempdir = MEMORY_FOLDER
+
+
+def pytest_collection_modifyitems(config, items):
+    def place(item):
+        places = (place for place, start in enumerate(LONGEST_FIRST) if item.nodeid.startswith(start))
+        return next(places, len(LONGEST_FIRST))
+
+    if config.getoption("shuffle") is None and hasattr(config, "workerinput"):
+        items.sort(key=place)
+
+
+class _OneSynapse(LoadFileScheduling):
+    """Gives each worker whole files, and one worker all the tests that would each start a Synapse."""
+
+    def _split_scope(self, nodeid):
+        return SHARING_SYNAPSE if nodeid.startswith(SHARING_SYNAPSE) else super()._split_scope(nodeid)
+
+
+def pytest_xdist_make_scheduler(config, log):
+    in_order = config.getoption("dist") == "loadfile" and config.getoption("shuffle") is None
+    return _OneSynapse(config, log) if in_order else None
 
 
 def pytest_collection_finish():
