@@ -104,6 +104,19 @@ def test_after_a_fix_the_old_link_lists_the_runs_to_clear_in_order(site):
     assert "-s 2026-11-04T02:00:00+00:00 -e 2026-11-04T02:00:00+00:00 --only-failed --yes core_orders" in page.text
 
 
+def test_while_the_cleared_dag_runs_again_the_heading_names_it(site):
+    def running_again(facts):
+        ingest = fixed("ingest_orders")(facts).dags["ingest_orders"]
+        run = ingest.runs[0]._replace(state="running", ended=None)
+        tasks = {**ingest.tasks, run.id: tuple(t._replace(state="running", ended=None) for t in ingest.tasks[run.id])}
+        ingest = replace(ingest, runs=(run, *ingest.runs[1:]), tasks=tasks)
+        return replace(facts, dags={**facts.dags, "ingest_orders": ingest})
+
+    site.night(ORDERS, sensors_fail=True, change=running_again)
+    page = site.get(link("failing:ingest_orders"))
+    assert "Once ingest_orders has succeeded, clear these, in this order" in page.text
+
+
 def test_a_link_follows_its_problem_through_its_life(site):
     channel, failed = site.channel, bad(state="running")
     channel.now = NOW
