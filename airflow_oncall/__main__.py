@@ -1,4 +1,4 @@
-"""The program's start."""
+"""Starts the `airflow-oncall` command line, with garbage collection off during the imports."""
 
 import gc
 

@@ -34,7 +34,11 @@ def reference_page() -> str:
 
 
 def _sections(path: str, section: type[Section], remark: str, listed_under: dict[type, str]) -> Iterator[str]:
-    """Yields the Markdown for a section's keys, then for its subsections. Keys that sections share are listed once."""
+    """Yields the Markdown that lists the keys of one config section, and then the keys of its subsections.
+
+    `path` is the section's dotted name, and `remark` is printed under its heading. `listed_under` records where each
+    class's keys were listed, so that keys that several sections share are listed once.
+    """
     keys = _unlisted(section, listed_under)
     shared = next((listed_under[base] for base in section.__mro__ if base in listed_under), None)
     listed_under |= {_declared_in(section, key): f"`{path}` down to `{key}`" for key in keys}

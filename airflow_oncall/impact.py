@@ -9,7 +9,7 @@ NAMED_METRICS = 3
 
 
 def impact_text(root: Problem, zone: tzinfo) -> str:
-    """Describes what a root cause holds up, or returns "" if it holds up nothing.
+    """Describes the DAGs and product metrics that a root cause delays or blocks. Returns "" if there are none.
 
     For example: `Holds up 9 DAGs of 3 teams. Late: shop / revenue. At risk: finance / margin, due 09:00.`
     """

@@ -52,7 +52,7 @@ class Service:
             self._renderer.submit(self.prepare_gauges)
 
     def prepare_gauges(self) -> None:
-        """Formats the gauges ahead of time, so that the next scrape does not have to wait for that."""
+        """Renders the gauges' text for /metrics in advance, so that the next scrape is answered quickly."""
         try:
             evaluation = self.monitor.evaluation()
             _, uncovered = self.alerting.gauges(evaluation)

@@ -36,7 +36,11 @@ def print_status(
     most_roots: int | None = None,
     reasons: Mapping[str, Reason] = {},
 ) -> None:
-    """Prints each root cause with its impact and its symptoms, then whether each data source is up."""
+    """Prints each root cause with its impact and its symptoms, then whether each data source is up.
+
+    `answers` says who was paged for each problem, and `reasons` has each failed run's error. Both are keyed by the
+    problem's id.
+    """
     summary, console = summarize(evaluation), Console(highlight=False)
     console.print(plain(summary.headline, "bold green" if summary.calm else "bold red"))
     every_group = summary.by_root
@@ -77,7 +81,7 @@ def _symptom_lines(
     """Yields the lines that list a root cause's symptoms.
 
     Symptoms are normally grouped by kind. A symptom gets a line of its own if `every` is true, or if its id is in
-    `uncovered`, which means that the page for its cause does not cover it.
+    `uncovered`: the symptoms that must page somebody themselves, separately from their root cause.
     """
     for symptom in (each for each in symptoms if every or each.id in uncovered):
         yield Padding.indent(_in_full(symptom), 2)
@@ -112,9 +116,10 @@ def error_text(problem: Problem) -> str:
 
 
 def print_runs_to_clear(console: Console, root: Problem, with_links: bool = False) -> None:
-    """Prints the Airflow commands that clear the runs of a `to clear` problem, and nothing for other problems.
+    """Prints the Airflow commands that clear the runs that failed because of the DAG in `root`.
 
-    Warnings and links are printed as shell comments, so that the whole output can be pasted into a shell.
+    Prints nothing unless `root` is of the kind `to clear`. Warnings and links are printed as shell comments, so that
+    the whole output can be pasted into a shell.
     """
     if root.kind is not kinds.TO_CLEAR:
         return

@@ -13,7 +13,11 @@ NAMED_DAGS = 8
 
 
 def why_in_brief(problem: Problem, zone: tzinfo) -> Iterator[str]:
-    """Yields the short lines for `status`: Airflow's event for the failed try, and the change most likely to blame."""
+    """Yields a few lines on what may have caused a problem, for `status`.
+
+    They give what Airflow recorded about the failed try, such as a lost worker, and the recent change that is most
+    likely to blame.
+    """
     yield from _about_the_try(problem)
     if (changes := changes_of(problem)) and changes.items:
         more = len(changes.items) - 1
@@ -21,7 +25,11 @@ def why_in_brief(problem: Problem, zone: tzinfo) -> Iterator[str]:
 
 
 def why_in_full(problem: Problem, zone: tzinfo) -> Iterator[str]:
-    """Yields the lines for `explain`: Airflow's event for the failed try, and all changes since the last good run."""
+    """Yields the lines on what may have caused a problem, for `explain`.
+
+    They give what Airflow recorded about the failed try, such as a lost worker, and every change since the last good
+    run, such as a deploy.
+    """
     yield from _about_the_try(problem)
     if changes := changes_of(problem):
         yield from _all_changes(changes, "success" if isinstance(problem.details, FailedRun) else "fast run", zone)

@@ -35,9 +35,10 @@ TO_THE_TOP = 1e10
 
 
 def _later_samples() -> str:
-    """Returns a query that has a series if the dashboard's time range ends in the past.
+    """Returns PromQL that detects that the dashboard is showing the past: it has a series only in that case.
 
-    PromQL's only clock is the end of that range, so the query looks for samples from over 2 min after it.
+    In PromQL, `time()` is the end of the dashboard's time range, not the real time. So the query looks for samples that
+    are over 2 min newer than that end.
     """
     # Prometheus keeps writing `up` even if the exporter has died since.
     selectors = (series(catalog.SOURCE_UP), 'up{job="$job"}')

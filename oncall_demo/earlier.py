@@ -70,7 +70,7 @@ def replay(installation: Installation, monitor: Monitor, clock: RewoundClock, co
 
 
 def _step(alerting: AlertingService) -> None:
-    """Runs the alerting until it has nothing pending, and delivers its chat messages without printing them.
+    """Runs the alerting service until it has nothing pending, and delivers its chat messages without printing them.
 
     The simulated clock is stopped, so this waits in real time for the threads that read task logs.
     """

@@ -66,7 +66,10 @@ def _cleared_runs(world: World, since: float, until: float) -> Iterator[RunPlan]
 
 
 def _record(ledger: Ledger, route: Route, world: World, run: RunPlan) -> None:
-    """Stores a past incident for a failed run, with its page, its acknowledgement and the DAGs that it held up."""
+    """Stores a made-up past incident for a failed run, and one for each downstream run that waited for it.
+
+    Also records that the person on duty was paged, and who acknowledged.
+    """
 
     def log(moment: float, what: EventType, by: str) -> None:
         ledger.events.append(Event(root.id, what, moment, by, {"thread": root.id}))

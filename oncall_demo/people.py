@@ -12,7 +12,7 @@ SILENCED_FOR = 12 * HOUR
 
 
 def acknowledge_as_on_duty(subjects: tuple[str, ...], route: Route, state: State) -> None:
-    """Acknowledges the incidents of these subjects in the name of the person on duty.
+    """Acknowledges the incidents about `subjects`, such as DAG ids, in the name of the person on duty.
 
     Incidents that are already acknowledged or snoozed are left alone.
     """

@@ -23,7 +23,10 @@ _TO_TRY = (f"explain {orders.ROOT}", "ack board_report", "incidents --days 28", 
 
 
 def where_to_look(scenario: Scenario, url: str, store_url: str | None, folder: Path) -> str:
-    """Returns the text that lists the demo's URLs and commands. Each ends its line, so that it is easy to copy."""
+    """Returns the text that lists the demo's URLs, and some commands to try.
+
+    Nothing follows a URL or a command on its line, so that it is easy to copy.
+    """
     # `make demo` runs the program from an environment that is not on PATH, so show its path.
     program = "airflow-oncall" if sys.argv[0].endswith(".py") else _short(Path(sys.argv[0]))
     commands = _TO_TRY if scenario is Scenario.BAD_NIGHT else ("status",)

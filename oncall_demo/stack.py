@@ -47,7 +47,10 @@ Choice = Annotated[Path, typer.Option(help="The file in which `choose` records w
 
 @app.command()
 def choose(own_config: OwnConfig, choice: Choice) -> None:
-    """Choose the real Airflow if the environment or the user's config names one, and else the simulation."""
+    """Decide whether the stack watches your Airflow or a simulated one, and write the answer to the choice file.
+
+    It watches yours if the environment or your config names one.
+    """
     is_real = bool(os.environ.get(DATABASE_URL_VARIABLE)) or _names_an_airflow(_own_settings(own_config))
     choice.write_text(REAL if is_real else "")
     print("Watching your Airflow." if is_real else "No Airflow is configured, so the stack shows a simulation.")

@@ -61,7 +61,10 @@ def note(
     config: ConfigFile = None,
     by: By = None,
 ) -> None:
-    """Add a note to an open incident, or else to the last one. The note is shown when the same error recurs."""
+    """Add a note to SUBJECT's open incident, or to its last incident if none is open.
+
+    The note is shown when the same error recurs.
+    """
     settings, name = settings_from(config), name_of(by)
     with served_state(settings, writing=True) as state:
         incidents = note_about(state, subject, name, " ".join(text), settings.secrets())

@@ -1,4 +1,4 @@
-"""The `clear` command: shows which Airflow tasks it would clear, and clears them once the user confirms."""
+"""The `clear` command: lists the failed Airflow runs to clear, and clears them once the user confirms."""
 
 import sys
 import time

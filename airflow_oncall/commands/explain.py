@@ -72,7 +72,8 @@ def explain(
 def _print_run(settings: Config, dag_id: str, run_id: str | None, verdict: DagVerdict | None, every_task: bool) -> str:
     """Prints one run's duration, task by task, and returns that run's full id.
 
-    `run_id` may be a part of an id. With None, the newest run is printed.
+    `run_id` may be a part of an id. With None, the newest run is printed. `verdict` is the result of the latest check
+    of the DAG, if there is one.
     """
     with closing(open_archive(settings.require_airflow())) as archive:
         facts, now = _find(archive, dag_id, run_id), archive.now()

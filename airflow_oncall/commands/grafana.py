@@ -1,4 +1,7 @@
-"""The `grafana` commands. They import grafanalib only when they run, to keep its 7 MB out of the service."""
+"""The `grafana build`, `retire` and `push` commands, which install or remove our dashboards and alert rules.
+
+They import grafanalib only when they run, to keep its 7 MB out of the service.
+"""
 
 import os
 import sys
@@ -17,7 +20,11 @@ def build(
     directory: Annotated[Path, typer.Argument(metavar="DIR", help="Created if missing. Other files in it are kept.")],
     config: ConfigFile = None,
 ) -> None:
-    """Write Grafana's files to DIR/dashboards and DIR/provisioning, and the same alert rules to DIR/prometheus."""
+    """Write the dashboards and alert rules as files.
+
+    Grafana's files go to DIR/dashboards and DIR/provisioning. The alert rules also go to DIR/prometheus, in
+    Prometheus's format.
+    """
     from airflow_oncall.grafana.build import build_files
 
     os.umask(0o022)  # Grafana reads the files as a user of its own, and they hold no secret.

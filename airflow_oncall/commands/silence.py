@@ -54,7 +54,7 @@ def add(
     reason: Annotated[str, typer.Option(metavar="TEXT", help="Why you silence it. Required.", show_default=False)] = "",
     by: By = None,
 ) -> None:
-    """Add a silence. It covers the problems that match all the options given."""
+    """Add a silence, which stops notifications for the problems that match all the options given."""
     patterns = {"dag": dag, "owner": owner, "tag": tag, "project": project, "kind": kind}
     match = _match({key: values for key, values in patterns.items() if values}, everything)
     settings, name, reason = settings_from(config), name_of(by), one_line(reason, "--reason", LONGEST_REASON)

@@ -1,1 +1,4 @@
-"""The `doctor` command's checks of a set-up. They say how to fix each fault. Only `--test-page` sends anything."""
+"""The checks with which the `doctor` command finds faults in a set-up and says how to fix them.
+
+No check sends a message or a page, except with `--test-page`.
+"""

@@ -14,7 +14,7 @@ _RIGHTS = (
 
 
 def check_actions(settings: AlertingSettings, dag_id: str | None) -> Iterator[Finding]:
-    """Checks that the Airflow login in `actions` may clear tasks, and that somebody is allowed to confirm a clear.
+    """Checks that the Airflow login in the config's `actions` may clear tasks, and that somebody may confirm that.
 
     The login is tested with a dry run on `dag_id`, which can be any watched DAG. With None, that test is skipped.
     """

@@ -43,7 +43,8 @@ def check_changes_in_database(database: Database, settings: AirflowSettings, rol
 def check_changes_by_api(api: Api, settings: AirflowSettings, dag_id: str | None, now: float) -> Iterator[Finding]:
     """Checks that the REST API login can read the audit log, and can see whether a DAG changed.
 
-    A refused audit log is reported as `off`, not as a warning, because the usual Viewer role may not read it.
+    If Airflow refuses access to the audit log, the finding has the level `off` (an optional feature is not in use). It
+    is not a warning, because the usual Viewer role may not read that log.
     """
     records = ApiRecords(api.transport, lambda: api, settings)
     try:

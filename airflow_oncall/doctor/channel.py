@@ -1,4 +1,4 @@
-"""Checks that we can post to a chat channel, mention the people of its rota, and read their replies."""
+"""Checks that we can post to a chat channel, mention the people on the on-call rota, and read their replies."""
 
 import time
 from collections.abc import Iterator

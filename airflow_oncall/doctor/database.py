@@ -31,7 +31,10 @@ _MYSQL_WRITE_GRANT = re.compile(r"GRANT .*?\b(ALL PRIVILEGES|INSERT|UPDATE|DELET
 
 
 def check_database(settings: AirflowSettings) -> Iterator[Finding]:
-    """Yields the findings on the database. Stops at the first failure, since later checks would only repeat it."""
+    """Checks our access to Airflow's metadata database, and yields the result of each check.
+
+    Stops at the first failure, since later checks would only repeat it.
+    """
     with closing(Database(settings.require_database(), settings.timeout)) as database:
         for check in (_connection, _grants, _version, _further_grants, _write_access, _replica, _clock):
             yield (finding := check(database))

@@ -54,9 +54,10 @@ def _check(receiver: Receiver) -> Iterator[Finding]:
 
 
 def send_test_page(config: Config) -> Iterator[Finding]:
-    """Sends a test page to every receiver, then resolves it, and yields a finding for each step.
+    """Sends a test page to every receiver, such as PagerDuty, then resolves it, and yields each step's result.
 
-    A receiver's `after` delay and its route's hours are ignored. Nothing is written to the state database.
+    The page is sent at once, even if the receiver has a delay (`after`) or its route pages only at certain hours.
+    Nothing is written to the state database.
     """
     with closing(Routes(config)) as routes:
         receivers = list(routes.receivers.values())

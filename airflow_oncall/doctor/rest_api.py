@@ -18,7 +18,10 @@ from exporter.words import count, duration
 
 
 def check_rest_api(settings: AirflowSettings) -> Iterator[Finding]:
-    """Yields the findings on the REST API. Stops at the first failure, since later checks would only repeat it."""
+    """Checks our access to Airflow's REST API, and yields the result of each check.
+
+    Stops at the first failure, since later checks would only repeat it.
+    """
     with closing(Transport.to(settings)) as transport:
         try:
             api = Api(transport)

@@ -78,7 +78,10 @@ def _describe_route(route: Route, routes: Routes, inventory: Inventory) -> str:
 
 
 def _compactly(names: Sequence[str], known: Sequence[str]) -> str:
-    """Lists `names`, shortening groups to patterns like `sales_*` if the pattern fits no other name in `known`."""
+    """Joins `names` with commas, and replaces each large group of similar names with a pattern: `sales_* (12)`.
+
+    `known` is all the names that exist. A pattern is not used if it would also match one that is not in `names`.
+    """
 
     def patterns(name: str) -> list[str]:
         cuts = [position for position, character in enumerate(name) if character in "_.-"]

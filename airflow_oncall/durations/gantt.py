@@ -20,7 +20,8 @@ _LEAST_WIDTH = 12
 def most_relevant(steps: Sequence[Step]) -> list[Step]:
     """Picks at most `MOST_ROWS` tasks for the Gantt chart, and returns them in their original order.
 
-    Failed and running tasks are picked first, then those on the critical path, then those that cost most time.
+    Failed and running tasks are picked first, then those on the critical path, then those that waited or overran their
+    usual time the most.
     """
 
     def weight(step: Step) -> tuple[bool, bool, float]:

@@ -14,14 +14,14 @@ class UsualAndLimit(NamedTuple):
 
 
 def usual_and_limit(
-    run_id: str, held: DagFacts | None, archived: DagFacts | None, thresholds: Thresholds
+    run_id: str, in_memory: DagFacts | None, archived: DagFacts | None, thresholds: Thresholds
 ) -> UsualAndLimit:
     """Returns the usual duration of a run, and the duration above which it counts as running long.
 
-    Both come from `held`, the DAG's recent runs in memory, so that they match the gauges. If the run is so old that
-    `held` has too few runs before it, they come from `archived`: the DAG's history up to that run.
+    Both are computed from the DAG's recent runs, `in_memory`, so that they match the gauges. If the run is so old that
+    too few of those precede it, they are computed from `archived`: the DAG's history up to that run.
     """
-    for facts in filter(None, (held, archived)):
+    for facts in filter(None, (in_memory, archived)):
         run = next((each for each in facts.runs if each.run_id == run_id), None)
         if run and (baseline := DagTiming(facts, thresholds).baseline(run)):
             return UsualAndLimit(baseline.usual, baseline.limit)

@@ -44,9 +44,11 @@ def build_files(config: Config, directory: Path) -> Build:
 
 
 def _dashboards_path(settings: GrafanaSettings, built: Path) -> tuple[str, str | None]:
-    """Returns the path at which Grafana should look for the dashboards, and what the user must still do, if anything.
+    """Returns the folder from which Grafana should load the dashboards, and an instruction for the user or None.
 
-    Grafana refuses to start on a folder that it may not read, but waits for a folder that does not exist yet.
+    The folder is `grafana.dashboards_path` if that is set, and otherwise `built`, where the files were written. If
+    other users may not enter `built`, Grafana would refuse to start, so the user is asked to copy the files to another
+    folder. Grafana waits for a folder that does not exist yet.
     """
     if settings.dashboards_path:
         return settings.dashboards_path, None
@@ -89,8 +91,8 @@ def retire_rules(path: Path) -> int:
 def _datasources(settings: GrafanaSettings) -> Json:
     """Returns the provisioning entry for our Prometheus datasource, or no entry if the user has chosen their own.
 
-    Ours has a name of its own, because Grafana would overwrite a datasource of the same name. It is not the default,
-    because Grafana refuses to start with two defaults.
+    Our datasource has a distinctive name, because Grafana would overwrite an existing one of the same name. It is not
+    marked as the default, because Grafana refuses to start with two defaults.
     """
     ours = {
         "name": OWN_DATASOURCE,

@@ -54,24 +54,24 @@ def check_watchdog_notifies(settings: GrafanaSettings) -> str:
     return f"if the exporter is down, Grafana notifies {_listed(working)}"
 
 
-def _working_contact_points(api: GrafanaApi, integrations: list[Json], news: str) -> list[str]:
+def _working_contact_points(api: GrafanaApi, integrations: list[Json], alert_text: str) -> list[str]:
     """Returns the names of the contact points among `integrations` that can deliver an alert.
 
-    Raises if all of them are e-mail and Grafana is not known to have a mail server. `news` names the alert in the
-    error's message.
+    Raises if all of them are e-mail and Grafana is not known to have a mail server. The error's message uses
+    `alert_text` to say which alert would be lost.
     """
     if others := {one["name"] for one in integrations if one["type"] != "email"}:
         return sorted(others)
     names, has_smtp = sorted({one["name"] for one in integrations}), _has_smtp(api)
     if has_smtp is None:
         raise UnconfirmedError(
-            f"only e-mail to {_listed(names)} would report {news}. That needs [smtp] in Grafana's config, which is"
-            " off by default and which only a server admin may read: send a test from the contact point's page"
+            f"only e-mail to {_listed(names)} would report {alert_text}. That needs [smtp] in Grafana's config, which"
+            " is off by default and which only a server admin may read: send a test from the contact point's page"
         )
     if not has_smtp:
         raise ConfigError(
-            f"nobody would hear {news}: {_listed(names)} is e-mail, and Grafana has no mail server; enable [smtp] in"
-            " its config, or GF_SMTP_ENABLED in the compose stack's .env"
+            f"nobody would hear {alert_text}: {_listed(names)} is e-mail, and Grafana has no mail server; enable"
+            " [smtp] in its config, or GF_SMTP_ENABLED in the compose stack's .env"
         )
     return names
 

@@ -40,9 +40,10 @@ def plan_push(api: GrafanaApi, config: Config) -> list[Write]:
 
 
 def _folder_uid(api: GrafanaApi) -> str:
-    """Returns the uid to use for our folder, allowing for a folder that release 0.1.0 created.
+    """Returns the uid of our Grafana folder: `FOLDER_UID`, unless a folder from release 0.1.0 exists.
 
-    That release gave the folder the on-call dashboard's uid, and most Grafana versions then refused the dashboard.
+    That release gave the folder the on-call dashboard's uid. If Grafana has accepted both, the folder keeps that uid.
+    Most versions refused the dashboard, and then a ConfigError asks the user to delete the folder.
     """
     if api.find(f"/api/folders/{ONCALL_UID}") is None:
         return FOLDER_UID

@@ -49,7 +49,7 @@ class Addresses:
         return f"{self.top}silences"
 
     def subject(self, problem: Problem) -> str:
-        """Returns the URL of the web page of the problem's DAG or metric. If it has neither, of the problem itself."""
+        """Returns the URL of the DAG or metric that the problem is about, or the problem's URL if there is neither."""
         section = SECTIONS.get(problem.kind.about)
         return self.of(section, problem.subject) if section else self.problem(problem.id)
 

@@ -201,9 +201,9 @@ class _Press:
 
 
 def _rota_name(login: str, situation: Situation) -> str:
-    """Returns the name that the on-call rota has for a login name, or the login name if no rota has that person.
+    """Returns a signed-in user's name as the on-call rota spells it, or `login` if the user is on no rota.
 
-    One person's pages and acknowledgements are then counted under one name. The match grants no rights.
+    This lets one person's pages and acknowledgements be counted under one name. Being on a rota grants no rights here.
     """
     people = {each for route in situation.routes for each in people_of_channel(situation.routes, route)}
     same = (each.name for each in people if fold_name(login) in map(fold_name, (each.name, each.handle.lstrip("@"))))

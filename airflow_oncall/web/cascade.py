@@ -18,7 +18,10 @@ Subject = tuple[About, str]
 
 @dataclass(eq=False)
 class Node:
-    """One box in the tree of a root cause's symptoms: a DAG, a metric or another subject, with its worst problem."""
+    """One box in the web UI's tree of a root cause and its symptoms.
+
+    A box stands for one affected thing, such as a DAG or a metric. `problem` is that thing's worst problem.
+    """
 
     problem: Problem
     children: list["Node"] = field(default_factory=list)
@@ -50,7 +53,10 @@ def symptoms_of(root: Problem, situation: Situation) -> list[Problem]:
 
 
 def roots_of(problems: Iterable[Problem], situation: Situation) -> list[tuple[Problem, Problem]]:
-    """Returns each root cause of `problems`, paired with the first of `problems` that it explains."""
+    """Returns a pair for each root cause of `problems`: the root cause, and its first symptom among `problems`.
+
+    A problem that has no cause counts as its own root cause.
+    """
     found: dict[str, Problem] = {}
     for problem in problems:
         for root_id in (problem.cause or problem.id, *problem.other_causes):
@@ -88,9 +94,10 @@ def _subject(problem: Problem) -> Subject:
 
 
 def _nearest_causes(symptom: Problem, root: Problem, situation: Situation) -> Iterator[Subject]:
-    """Yields the DAGs or other subjects that could be a symptom's parent in the tree of `root`, best first.
+    """Yields the candidates for a symptom's parent in the tree of the root cause `root`, best first.
 
-    The symptom's `nearest_cause` is used only if `root` is its main root cause. Otherwise its upstream DAGs are.
+    For a metric, the first is the DAG that produces it. If `root` is the symptom's main root cause, the symptom's
+    direct cause follows. If `root` is only one of a DAG's other causes, the candidates are that DAG's upstream DAGs.
     """
     if symptom.kind.about is About.METRIC and symptom.dag:
         yield About.DAG, symptom.dag.dag_id
@@ -119,7 +126,7 @@ def _parents(
 
 
 def _bundle(node: Node, levels_left: int) -> None:
-    """Shortens the tree below `node` in place, by moving descendants from `children` into one shared box.
+    """Shrinks the tree below `node` in place, by moving descendants to `bundled`, which is drawn as a single box.
 
     The branches that lead to the most metrics and DAGs keep their own boxes, as do a few leaves.
     """

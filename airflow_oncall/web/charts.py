@@ -80,7 +80,8 @@ def gantt_of(
 ) -> Gantt:
     """Lays out the Gantt chart of `run`.
 
-    `verdict` holds the tasks of the DAG's newest runs only. For an older run, `archived` supplies them.
+    The tasks of the DAG's newest runs come from `verdict`, the result of the latest check of the DAG. For an older run
+    they come from `archived`, which the caller has read from Airflow.
     """
     facts = verdict.facts
     as_it_was = archived or replace(facts, runs=facts.runs[facts.runs.index(run) :])

@@ -36,7 +36,10 @@ class ClearingPages:
         return pages
 
     def _ask(self) -> AnyResponse:
-        """Asks for a plan to clear a root cause's runs, and redirects to it. A plan already under way is reused."""
+        """Stores the user's request for a plan to clear a root cause's failed runs, and redirects to the plan's page.
+
+        If a plan for that root cause is already under way, redirects to that plan instead.
+        """
         person, cause, choices = person_acting(), request.form.get("cause", ""), request.form.getlist("with")
         if not cause or sum(map(len, [cause, *choices])) > _LONGEST_FORM:
             abort(400, "Nothing was changed: the form names no DAG, or is too long.")

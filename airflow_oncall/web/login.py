@@ -143,9 +143,10 @@ def guard(app: Flask, sign_in: SignIn | None, open_endpoints: Collection[str], p
 
 
 def share_cookie_key(app: Flask, state: State) -> None:
-    """Uses the session cookie's signing key from the state database, storing this process's key if there is none.
+    """Makes the app sign its session cookies with the key in the state database.
 
-    Forms then keep working after a restart, and on another replica.
+    If no key is stored yet, the app's own key is stored. With one key, an open form keeps working after a restart, and
+    on another replica.
     """
     key = state.get("web", "cookie key") or app.secret_key
     state.put("web", "cookie key", key)

@@ -12,7 +12,7 @@ _KINDS_BY_WORD = {problem_id(kind, ""): kind for kind in KINDS.values()}
 
 
 class OldLink(NamedTuple):
-    """What is known now about the problem that a link names, when that problem is no longer listed."""
+    """What the web UI shows when somebody follows a link to a problem that is no longer listed."""
 
     kind: Kind
     subject: str
@@ -26,7 +26,10 @@ class OldLink(NamedTuple):
 
     @property
     def own_incidents(self) -> list[PastIncident]:
-        """The subject's past incidents of the kind that the link names. If empty, no such problem is on record."""
+        """Those of `incidents` that are of the same kind as the linked problem, or of a kind in the same family.
+
+        If there are none, the linked problem is not on record.
+        """
         return [each for each in self.incidents if each.kind.family == self.kind.family]
 
     @property

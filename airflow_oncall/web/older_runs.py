@@ -1,4 +1,7 @@
-"""Reads an older run's tasks from Airflow when somebody opens it in the web UI. Only the newest runs' are in memory."""
+"""Reads an older run's tasks from Airflow when somebody opens that run in the web UI.
+
+The service keeps tasks in memory only for each DAG's newest runs.
+"""
 
 import logging
 import threading

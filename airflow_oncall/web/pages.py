@@ -1,7 +1,7 @@
 """The web UI's read-only pages: problems, DAGs, freshness, history and silences.
 
-They are served from memory, with two exceptions. A signed-in user's errors, timelines and silences come from the state
-database, and an older run's tasks come from Airflow.
+They are served from memory, with two exceptions. Task errors, incident timelines and silences are read from the state
+database if a user is signed in. An older run's tasks are read from Airflow.
 """
 
 from collections.abc import Callable, Collection
@@ -103,7 +103,11 @@ class Pages:
     def _record(
         self, situation: Situation, problem: Problem | None, incident_ids: Collection[str] = ()
     ) -> Record | None:
-        """Returns a problem's errors and timeline, or None if nobody is signed in or the state database is down."""
+        """Reads the errors of a problem's failed tasks, and its incident's events, from the state database.
+
+        If the problem is None or has no incident, the events are those of `incident_ids`. Returns None if nobody is
+        signed in, or if the database is down.
+        """
         if situation.viewer:
             with suppress(StateError), self._stored.reading() as state:
                 situation.catch_up(state)

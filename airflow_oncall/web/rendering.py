@@ -160,7 +160,10 @@ def _breakable(name: str) -> Markup:
 
 
 def _headline_figure(text: str) -> tuple[str, str]:
-    """Splits a statistic into its leading figure and the rest: "12, 3 at night" gives ("12", "3 at night")."""
+    """Splits `text` at its first comma or " (", so that the figure before it can be shown larger.
+
+    For example, "12, 3 at night" gives ("12", "3 at night").
+    """
     figure = re.split(r",| \(", text)[0]
     return figure, text.removeprefix(figure).lstrip(", ")
 

@@ -30,10 +30,10 @@ class Found(NamedTuple):
 
 
 def search(standings: Mapping[str, Standing], dag_of: Callable[[str], Dag | None], query: Mapping[str, str]) -> Found:
-    """Returns the DAGs or metrics in `standings` that match a URL's `query`, and one page of their names.
+    """Filters a list of DAGs or metrics by a URL's `query`, and returns the matches and the requested page of them.
 
-    Each word of the parameter `q` must be part of the name. The owner and tag filters apply to the DAG that `dag_of`
-    returns for the name.
+    `standings` maps each name to its state, such as failing. Each word of the parameter `q` must be part of the name.
+    The owner and tag filters apply to the DAG that `dag_of` returns for the name.
     """
     asked = {key: value for key in ("q", *_FILTERS) if (value := query.get(key, "").strip()[:_LONGEST_NAME])}
     words = asked.get("q", "").casefold().replace("/", " ").split()
@@ -61,7 +61,10 @@ def search(standings: Mapping[str, Standing], dag_of: Callable[[str], Dag | None
 
 
 def similar_names(typed: str, names: Iterable[str]) -> list[str]:
-    """Suggests names, ignoring letter case: first names with a similar spelling, then names that contain `typed`."""
+    """Returns a few of `names` that the user may have meant by `typed`, ignoring letter case.
+
+    Names with a similar spelling come before names that contain `typed`.
+    """
     wanted, by_folded = typed[:_LONGEST_NAME].casefold(), {name.casefold(): name for name in names}
     near = [*get_close_matches(wanted, by_folded, n=_SUGGESTED), *(each for each in by_folded if wanted in each)]
     return [by_folded[each] for each in dict.fromkeys(near)][:_SUGGESTED]

@@ -58,7 +58,7 @@ def bind(listen: str) -> socket.socket:
 
 
 def address_of(bound: socket.socket) -> str:
-    """Returns the socket's address as HOST:PORT. If it was bound to port 0, this has the port that it was given."""
+    """Returns the socket's address as HOST:PORT. For a socket bound to port 0, PORT is the one that the OS chose."""
     host, port = bound.getsockname()[:2]
     return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
 

@@ -71,7 +71,10 @@ class Situation:
         return Tone.GOOD if self.summary.calm else tone_of(min(self.problems.values(), key=worst_first))
 
     def can_read(self, source: str) -> bool:
-        """Returns False if a data source is down, or any part of it, such as `freshness:sales` of `freshness`."""
+        """Returns True unless the data source, or a part of it, is down.
+
+        For example, `freshness:sales` is a part of the source `freshness`.
+        """
         return not any(name.partition(":")[0] == source for name in self.summary.blind)
 
     @cached_property
@@ -103,7 +106,10 @@ class Situation:
         return self.problems[problem.cause or problem.id]
 
     def about(self, about: About, subject: str) -> Sequence[Problem]:
-        """Returns the current problems of one DAG, metric or other subject, worst first."""
+        """Returns the current problems of one thing, such as a DAG, worst first.
+
+        `about` is the type of the thing, and `subject` is its name.
+        """
         return self._by_subject.get((about, subject), ())
 
     def detail(self, problem: Problem) -> str:
@@ -112,7 +118,10 @@ class Situation:
         return mask_secrets(problem.detail, self._secrets) if stand_in and self.viewer else stand_in or problem.detail
 
     def _without_error_text(self, problem: Problem) -> str:
-        """Returns a safe description for anonymous visitors, or "" if the problem's own cannot quote error text."""
+        """Returns a description of the problem that quotes no error text, for visitors who are not signed in.
+
+        Returns "" if the problem's usual description never quotes an error, and so needs no replacement.
+        """
         if problem.kind is kinds.BLIND:
             return "its current state is unknown"
         if problem.kind is kinds.ROTA:
@@ -136,9 +145,10 @@ class Situation:
         return delivery.dag if (delivery := self.deliveries.get(subject)) else None
 
     def producers_success(self, subject: str) -> Run | None:
-        """Returns the newest successful run that should have loaded the data that the metric `subject` is waiting for.
+        """Returns the newest successful run that should have loaded the expected data of the metric named `subject`.
 
-        Returns None if there is no such run, or if the DAG that produces the metric is unknown.
+        That is a run of the DAG that produces the metric, due at or after the end of the period that the data covers.
+        Returns None if there is no such run, or if that DAG is unknown.
         """
         metric, producer = self.metrics.get(subject), self.producer_of(subject)
         if metric is None or producer is None:
@@ -161,7 +171,7 @@ class Situation:
     def dag_standings(self) -> Mapping[str, Standing]:
         """Each DAG's state, such as healthy or failing, worst first.
 
-        A deleted DAG is included while that is a problem.
+        A deleted DAG is included while its deletion is reported as a problem.
         """
         return _in_order({dag_id: self.dag_standing(dag_id) for dag_id in (*self.dags, *self.evaluation.standings)})
 
@@ -204,7 +214,7 @@ class Situation:
     def earlier_incidents(self) -> list[PastIncident]:
         """The last day's incidents that have ended, for the home page.
 
-        While Airflow cannot be read, those that are still open are included too, and come first, worst first.
+        While Airflow cannot be read, the list begins with the day's open incidents, worst first.
         """
         if (history := self.history) is None:
             return []
@@ -228,7 +238,10 @@ class Situation:
         return min((each.opened for each in incidents if not run_id or each.problem_id == problem.id), default=None)
 
     def past_incidents(self, about: About, subject: str) -> list[PastIncident]:
-        """Returns all known incidents of one DAG, metric or other subject, newest first."""
+        """Returns all known incidents of one thing, such as a DAG, newest first.
+
+        `about` is the type of the thing, and `subject` is its name.
+        """
         incidents = self.history.incidents.values() if self.history else ()
         found = (each for each in incidents if each.subject == subject and each.kind.about is about)
         return sorted(found, key=lambda each: each.opened, reverse=True)

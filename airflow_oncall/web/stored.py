@@ -13,7 +13,7 @@ TIMEOUT = 5.0
 
 
 class StoredState:
-    """Lets one web request read the state database at a time, and one write to it.
+    """Opens the state database for web requests, and allows only one reader and one writer at a time.
 
     A hung database then blocks two of the server's threads, and not all of them.
     """

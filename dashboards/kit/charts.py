@@ -112,7 +112,10 @@ def timeline(heading: Heading, lanes: Series, states: Mapping[int, tuple[str, st
 def bar_gauge(
     heading: Heading, by_colour: Mapping[str, str], empty: Sequence[Notice], *, unit: str, full: int | None = None
 ) -> Panel:
-    """Builds a bar gauge with one bar per series. The series' `BAR` label names the bar."""
+    """Builds a bar gauge panel with one bar per series. The series' `BAR` label names the bar.
+
+    `by_colour` maps each colour to the query for the bars of that colour. `full` is the value of a full bar.
+    """
     guard = Guard("airflow", list(by_colour.values()), empty)
     names = dict(zip(ascii_uppercase, by_colour, strict=False))
     targets = [target(name, f"sort_desc({guard.known(by_colour[colour])})") for name, colour in names.items()]
@@ -156,9 +159,10 @@ def task_bars(
     empty: Sequence[Notice],
     stacked: bool,
 ) -> Panel:
-    """Builds a bar chart, in seconds, of the `limit` tasks with the highest `importance`, sorted by `position`.
+    """Builds a bar chart panel with one row per task, in which each of `bars` is a duration in seconds.
 
-    A bar with no colour is invisible, and serves as a gap.
+    `importance` and `position` are PromQL. The `limit` tasks with the highest `importance` are shown, in ascending
+    order of `position`. A bar with no colour is invisible, and serves as a gap.
     """
     guard = Guard("airflow", [importance], empty)
     rows = guard.known(importance)

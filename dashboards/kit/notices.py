@@ -32,10 +32,11 @@ class Guard:
     """
 
     def __init__(self, source: str | None, data: Sequence[str], empty: Sequence[Notice], *, live: bool = True) -> None:
-        """Guards the queries in `data`, which depend on `source`, such as "airflow".
+        """Works out when to show each reason for an empty panel. `data` is the panel's queries.
 
-        With `source=None`, only the exporter must be up. Graphs pass `live=False`, which skips the check for a recent
-        scrape, because old samples may be thinned out.
+        `source` is the data source that they depend on, such as "airflow". With None, only the exporter must be up.
+        `live` also requires a recent scrape of the exporter. Graphs turn it off, because old samples may be thinned
+        out.
         """
         self._up = is_up(source, live=live) if source else sources(live=live)
         blind = unless("vector(1)", self._up)

@@ -40,15 +40,16 @@ def either(*exprs: str) -> str:
 
 
 def prefer(best: str, fallback: str, on: str = "") -> str:
-    """Returns `best`, plus the series of `fallback` that have no match in `best` on the labels `on`.
+    """Returns PromQL for `best or on (<on>) fallback`: the series of `best`, with gaps filled from `fallback`.
 
-    It avoids `or on (...)`, with which VictoriaMetrics can put the right side's values under the left side's labels.
+    It is written with `unless`, because with `or on (...)` VictoriaMetrics can put the right side's values under the
+    left side's labels.
     """
     return either(best, unless(fallback, best, on))
 
 
 def joined(expr: str, details: str, on: str, labels: str) -> str:
-    """Returns PromQL that adds `labels` to `expr`, copied from the info series `details` that matches on `on`."""
+    """Returns PromQL that copies `labels` onto `expr` from the info metric `details`, joined on the labels `on`."""
     return f"({expr} * on ({on}) group_left ({labels}) {details})"
 
 
@@ -103,9 +104,10 @@ def is_up(source: str, *, live: bool = True) -> str:
 
 
 def trusted_mean(metric: Metric, distrusted: Metric, *matchers: str) -> str:
-    """Returns PromQL for a mean duration from statsd, or from Airflow's database where statsd has no usable mean.
+    """Returns PromQL for the mean duration `metric`, as measured by statsd or else by Airflow's database.
 
-    The gauge `distrusted` marks the DAGs or tasks whose statsd mean is too far from the database's.
+    The database's mean is used if statsd is down or has no mean. It is also used for the DAGs or tasks that the gauge
+    `distrusted` marks, because their two means are too far apart.
     """
     key = ", ".join(distrusted.labels)
     statsd = where(gauge(metric, 'source="statsd"', *matchers), is_up("statsd", live=False))

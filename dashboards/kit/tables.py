@@ -1,4 +1,7 @@
-"""Builds table panels. One query gives the rows, their labels and their order; each numeric column has its own."""
+"""Builds Grafana table panels.
+
+One query gives a table's rows, their labels and their order. Each further numeric column has a query of its own.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -101,9 +104,10 @@ def state_column(title: str, width: int) -> Column:
 
 
 def in_state(rows: str, colour: str, text: str, source: str = "") -> str:
-    """Returns PromQL that gives `rows` the text and background colour of their cell in the table's state column.
+    """Returns PromQL that labels the series of `rows` with the `text` and `colour` to show in a table's state column.
 
-    Both go into one label, because Grafana can colour a cell only by the cell's own value.
+    Both go into one label, because Grafana can colour a cell only by the cell's own value. In `text`, `$1` is the value
+    of the label `source`.
     """
     return labelled(rows, _STATE, f"{_COLOUR_NAMES[colour]}: {text}", source)
 
@@ -150,8 +154,8 @@ def table(
 ) -> Panel:
     """Builds a table panel with a row for each series of the query `rows`, highest value first.
 
-    With no rows, it shows a notice from `empty`. `fit` limits the number of rows. The values of `rows` must then not be
-    negative, and cannot be shown as a column.
+    With no rows, the panel shows the first message in `empty` that applies. `fit` limits the number of rows. With
+    `fit`, the values of `rows` must not be negative, and cannot be shown as a column.
     """
     guard = Guard(source, [rows], empty)
     targets = [target(ROWS, guard.known(fit.cut(rows) if fit else rows), table=True)]

@@ -1,4 +1,7 @@
-"""Builds stat panels (tiles). Each colour has its own query, which has data only while that colour applies."""
+"""Builds Grafana stat panels (tiles).
+
+A tile has one query for each background colour. The query has data only while the tile should have that colour.
+"""
 
 from collections.abc import Mapping, Sequence
 from string import ascii_uppercase
@@ -57,7 +60,10 @@ def text_tile(heading: Heading, by_colour: Mapping[str, str], *, source: str, em
 
 
 def exporter_tile(heading: Heading, by_colour: Mapping[str, str], no_answer: Notice) -> Panel:
-    """Builds a stat panel that shows text even while Airflow cannot be read. With no data, it shows `no_answer`."""
+    """Builds a stat panel that shows a text, and does not change to "unknown" when Airflow cannot be read.
+
+    `by_colour` has a query for each background colour. If none has data, the panel shows `no_answer`.
+    """
     field = {"noValue": no_answer.text, "color": fixed(no_answer.colour)}
     return _tile(heading, by_colour, [], [], text=True, field=field)
 

@@ -142,8 +142,9 @@ def _state() -> Panel:
 def _changes() -> Series:
     """Returns the series that marks on a graph when the selected DAG's code or settings changed.
 
-    It is 1 at that step of the graph. The gauge holds a change's time only once the change is noticed, which for a
-    Variable is after the failure. So each step also looks 15 minutes ahead, and at the last value in the time range.
+    The series is 1 at the graph's step in which a change happened. The exporter publishes a change's time late: for a
+    Variable, only after a run has failed. So each step also reads the gauge 15 minutes ahead, and at the end of the
+    time range.
     """
     changes = series(catalog.DAG_LAST_CHANGE, _THIS_DAG)
     ages = (

@@ -66,7 +66,10 @@ def _roots() -> str:
 
 
 def _of_failures(by_dag: str) -> str:
-    """Returns PromQL that gives each failure in the table of root causes its DAG's value from the query `by_dag`."""
+    """Returns PromQL that turns `by_dag`, a query with one value per DAG, into one value per failure problem.
+
+    The result can be joined to the table of root causes as a column.
+    """
     names = "|".join(kind.name for kind in kinds.KINDS.values() if kind.family == kinds.FAILING.family)
     failures = gauge(catalog.PROBLEM_INFO, f'kind=~"{names}"', by=f"{_PROBLEM}, dag_id")
     return f"max by ({_PROBLEM}) ({failures} * on (dag_id) group_left () {by_dag})"

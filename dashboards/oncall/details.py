@@ -27,7 +27,7 @@ def bands() -> list[Band]:
 
 
 def _held_up(*unless_root_of: Kind) -> str:
-    """Returns PromQL for the DAGs that are held up by a problem elsewhere.
+    """Returns PromQL for the DAGs that are delayed or blocked by a problem elsewhere, such as a failed upstream DAG.
 
     A DAG is left out if it is itself the root cause of a problem of a kind in `unless_root_of`.
     """

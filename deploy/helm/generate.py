@@ -66,7 +66,11 @@ def _config(chat: dict[str, str] | None = None, **grafana: str) -> Config:
 
 
 def _rules() -> dict[str, Any]:
-    """Returns the Prometheus alert rules with all of the chart's options off, and what each option changes in them."""
+    """Returns the data from which the Helm chart renders its Prometheus alert rules.
+
+    `rules` has the rules with all the chart's options off. `changes` says, for each option, how turning it on changes
+    each rule.
+    """
 
     def group(config: Config) -> Any:
         return prometheus_rules(rule_set(config), config.grafana.url)["groups"][0]
@@ -99,7 +103,10 @@ def _difference(before: dict[str, Any], after: dict[str, Any]) -> dict[str, Any]
 
 
 def _settings() -> dict[str, Any]:
-    """Returns what the chart must know about the config: each section's keys, the secret keys, and a default delay."""
+    """Returns the facts about the service's config that the Helm chart's templates need.
+
+    These are the valid keys of each section, the keys that hold secrets, and the default of `escalate_after`.
+    """
     sections, secrets = {}, []
     for path, kind in _types_by_path(Config, "config"):
         if kind is SecretStr:

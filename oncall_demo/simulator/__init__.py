@@ -1,1 +1,1 @@
-"""Presents the simulated world as a real Airflow would: in a database, in task logs, and through statsd and Flower."""
+"""Makes the simulated Airflow readable like a real one: through a database, task logs, statsd and Flower."""

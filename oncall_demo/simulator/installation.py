@@ -31,7 +31,10 @@ class Installation:
         log_folder.mkdir(parents=True, exist_ok=True)
 
     def advance_to(self, now: float) -> list[Timer]:
-        """Advances the simulation to `now`, writes its database and logs, and returns the step's statsd timers."""
+        """Advances the simulation to `now`, and writes its database and task logs.
+
+        Returns the statsd timers that Airflow would have sent since the previous call.
+        """
         with self._lock:
             progress = self.simulation.advance(now)
             write_task_logs(self._log_folder, progress)

@@ -50,7 +50,7 @@ class Warehouse:
         """The simulated time that an earlier process had reached in this database, or None."""
 
     def write(self, world: World, progress: Progress) -> None:
-        """Writes one step of the simulation. The first call replaces whatever the database held."""
+        """Updates the database to the simulated time `progress.now`. The first call replaces the old contents."""
         with self._transaction() as connection:
             # Update this row first: its lock makes two simulators take turns.
             connection.execute(tables.SIMULATION.update().values(wound_to=progress.now))
@@ -119,7 +119,10 @@ def _create(connection: Connection, now: float) -> None:
 
 
 def _renew_outdated_tables(connection: Connection) -> None:
-    """Recreates each table whose columns differ from this release's. No data is lost, as each start rewrites it."""
+    """Drops and recreates each table whose columns differ from those that this release defines.
+
+    The dropped rows are not needed, because the simulator rewrites its data whenever it starts.
+    """
     inspector = inspect(connection)
     for table in tables.METADATA.sorted_tables:
         present = inspector.get_columns(table.name) if inspector.has_table(table.name) else []

@@ -27,13 +27,13 @@ def add_faults(script: Script, fix_after: float) -> None:
     _cascade(script, fix_after)
     _failures(script)
     _stuck_tasks(script)
-    _slowness(script, script.night)
-    _missing_runs(script, script.night)
+    _slowness(script, script.demo_start)
+    _missing_runs(script, script.demo_start)
     script.change("weather_feed", timer_scale=0.001)
     world = script.world
-    world.metrics = tuple(stalled(metric, script.night) for metric in world.metrics)
+    world.metrics = tuple(stalled(metric, script.demo_start) for metric in world.metrics)
     world.missing_metrics = (MISSING,)
-    world.worker_lost = script.night - WORKER_LOST_AGO
+    world.worker_lost = script.demo_start - WORKER_LOST_AGO
 
 
 def _cascade(script: Script, fix_after: float) -> None:
@@ -74,20 +74,20 @@ def _stuck_tasks(script: Script) -> None:
     script.block_run("partner_files", "wait_for_drop", Fate.KEEPS_POKING)
 
 
-def _slowness(script: Script, night: int) -> None:
+def _slowness(script: Script, demo_start: int) -> None:
     script.block_run("sales.eu.hourly", "build_report", Fate.HANGS, ago=HOUR)
-    script.change("sales.eu.hourly", deployed=night - 5 * HOUR)
-    script.change("reindex_search", triggered_at=(night - 6 * DAY, night - 50 * MINUTE))
+    script.change("sales.eu.hourly", deployed=demo_start - 5 * HOUR)
+    script.change("reindex_search", triggered_at=(demo_start - 6 * DAY, demo_start - 50 * MINUTE))
     script.change("catalog_export_s3", noise=0.8)
     for dag_id, hours_ago in (("shop_events_ingest", 4), ("fraud_events_ingest", 9), ("feed_events_ingest", 16)):
         script.add_mishap(dag_id, "transform", Fate.IS_SLOW, ago=hours_ago * HOUR, every=DAY)
     # These DAGs slow down daily until they are tuned. They are out of step, so one is always getting slower.
-    for dag_id, tuned in (("attribution", night - 28 * DAY), ("lifetime_value", night + 2 * DAY)):
+    for dag_id, tuned in (("attribution", demo_start - 28 * DAY), ("lifetime_value", demo_start + 2 * DAY)):
         script.change(dag_id, pace=lambda due, tuned=tuned: 0.4 * 1.03 ** ((due - tuned) % _GROWTH_CYCLE / DAY))
 
 
-def _missing_runs(script: Script, night: int) -> None:
+def _missing_runs(script: Script, demo_start: int) -> None:
     script.change("crm_sync", last_due=script.due("crm_sync", ago=HOUR))
-    script.change("loyalty_export_s3", last_due=night - 40 * MINUTE, unimportable_since=night - 40 * MINUTE)
+    script.change("loyalty_export_s3", last_due=demo_start - 40 * MINUTE, unimportable_since=demo_start - 40 * MINUTE)
     for dag_id in ("referrals_export_s3", "email_export_s3"):
-        script.change(dag_id, paused=True, last_due=night - 9 * DAY)
+        script.change(dag_id, paused=True, last_due=demo_start - 9 * DAY)

@@ -14,13 +14,13 @@ def build_world(scenario: Scenario, opened: float, fix_after: float = LATEST_FIX
 
     `opened` is the Unix time at which the demo first started. All the faults have begun by then.
     """
-    night = int(opened // MINUTE) * MINUTE
-    world = World(fleet(night), dict(POOLS), tuple(product_metrics()))
-    script = Script(world, night)
+    demo_start = int(opened // MINUTE) * MINUTE
+    world = World(fleet(demo_start), dict(POOLS), tuple(product_metrics()))
+    script = Script(world, demo_start)
     match scenario:
         case Scenario.BAD_NIGHT:
             past_weeks.add_past_failures(script)
-            bad_night.add_faults(script, opened - night + fix_after)
+            bad_night.add_faults(script, opened - demo_start + fix_after)
         case Scenario.QUIET_STOPS:
             quiet_stops.stop_quietly(script)
         case Scenario.SCHEDULER_DOWN:

@@ -71,8 +71,10 @@ _NIGHTLY = ("file_import", *_NIGHTLY_SENSORS)
 """Each project's three nightly DAGs. They are due together in the early hours, and each waits for the one before."""
 
 
-def fleet(night: int) -> dict[str, DagSpec]:
-    dags = itertools.islice(itertools.chain(orders_dags(night), _named_dags(night), _project_dags()), DAG_COUNT)
+def fleet(demo_start: int) -> dict[str, DagSpec]:
+    dags = itertools.islice(
+        itertools.chain(orders_dags(demo_start), _named_dags(demo_start), _project_dags()), DAG_COUNT
+    )
     return {dag.dag_id: dag for dag in dags}
 
 
@@ -96,14 +98,14 @@ def _after(first: Task, tasks: tuple[Task, ...]) -> tuple[Task, ...]:
     return first, *(task._replace(upstream=task.upstream or (first.task_id,)) for task in tasks)
 
 
-def _named_dags(night: int) -> Iterator[DagSpec]:
+def _named_dags(demo_start: int) -> Iterator[DagSpec]:
     """Yields the DAGs that the demo's scenarios refer to by name.
 
-    Their schedules are relative to `night`, the demo's start time, so that the demo works at any time of day.
+    Their schedules are relative to `demo_start`, so that the demo works at any time of day.
     """
 
     def every(period: int, minutes_ago: int) -> Clock:
-        return Clock(period, night - minutes_ago * MINUTE)
+        return Clock(period, demo_start - minutes_ago * MINUTE)
 
     yield DagSpec("etl_payments", "finance, data-eng", ("ingest", "tier1"), every(HOUR, 25), _ETL)
     yield DagSpec("etl_refunds", "finance", ("ingest",), every(HOUR, 10), _ETL)
@@ -129,11 +131,11 @@ def _named_dags(night: int) -> Iterator[DagSpec]:
     yield DagSpec("price_changes", "commerce", ("reports",), every(DAY, 65), _PRICES)
     yield DagSpec("partner_webhook", "data-eng", ("ingest",), every(HOUR, 30), _STREAM, triggered=True)
     refresh = chain(Task("query", 0.05, (), _SQL), Task("render", 0.05), Task("send", 0.05))
-    earlier = tuple(night - days * DAY for days in (26, 19, 17, 11, 8, 3, 2))
+    earlier = tuple(demo_start - days * DAY for days in (26, 19, 17, 11, 8, 3, 2))
     yield DagSpec("adhoc_extract", "analytics", ("exports",), None, refresh, triggered_at=earlier)
     yield DagSpec("reindex_search", "discovery", ("ml",), None, _REINDEX, triggered_at=earlier)
     for number, dag_id in enumerate(STREAMS):
-        clock = Clock(STREAM_PERIOD, night + number * STREAM_PERIOD // len(STREAMS))
+        clock = Clock(STREAM_PERIOD, demo_start + number * STREAM_PERIOD // len(STREAMS))
         yield DagSpec(dag_id, "data-eng", ("streaming",), clock, _STREAM)
 
 

@@ -11,15 +11,15 @@ GIVES_UP = ("stock_forecast", "replenishment")
 """The DAGs whose sensors time out. They must be cleared after the fix, in this order."""
 
 
-def orders_clock(night: int) -> Clock:
-    return Clock(DAY, night - DUE_AGO)
+def orders_clock(demo_start: int) -> Clock:
+    return Clock(DAY, demo_start - DUE_AGO)
 
 
-def orders_dags(night: int) -> Iterator[DagSpec]:
+def orders_dags(demo_start: int) -> Iterator[DagSpec]:
     """Yields the pipeline's DAGs. Their tasks are short, so that the demo's user sees all of them recover."""
 
     def dag(dag_id: str, owner: str, *tasks: Task, assets: tuple[str, ...] = (), triggered: bool = False) -> DagSpec:
-        clock, tags = orders_clock(night), ("orders", "tier1")
+        clock, tags = orders_clock(demo_start), ("orders", "tier1")
         return DagSpec(dag_id, owner, tags, clock, chain(*tasks), assets=assets, triggered=triggered)
 
     yield dag(ROOT, "data-eng", Task("extract", 0.8), Task("validate", 0.2), sql("load", 0.4, outlet="orders"))

@@ -33,7 +33,10 @@ class Planner:
         self._cleared: dict[tuple[str, int], float] = {}
 
     def clear(self, run: RunPlan, now: float) -> None:
-        """Notes that the demo's user has cleared the run, which changes the plans of all runs that wait for it."""
+        """Records that the demo's user cleared `run` at `now`.
+
+        All cached timings are dropped, because the runs that wait for `run` may now end differently.
+        """
         self._cleared[run.dag.dag_id, run.due] = now
         self.plan.cache_clear()
 

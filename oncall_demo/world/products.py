@@ -56,11 +56,11 @@ def product_metrics() -> Iterator[ProductMetric]:
                     yield ProductMetric(project, name, USUAL_PRODUCER.format(project=project))
 
 
-def stalled(metric: ProductMetric, night: int) -> ProductMetric:
-    """Makes a metric late by ending its rows early, although its DAG still succeeds.
+def stalled(metric: ProductMetric, demo_start: int) -> ProductMetric:
+    """Returns a copy of `metric` that stops getting its daily rows, so that it is late although its DAG succeeds.
 
-    Only the metrics in `_DAYS_BEHIND` are changed. Any other is returned as it is.
+    A metric that is not listed in `_DAYS_BEHIND` is returned unchanged.
     """
     behind = _DAYS_BEHIND.get((metric.project, metric.name))
-    expected = (night - HOUR - EXPECTED_DELAY) // DAY - 1
+    expected = (demo_start - HOUR - EXPECTED_DELAY) // DAY - 1
     return metric._replace(last_day=expected - behind) if behind else metric

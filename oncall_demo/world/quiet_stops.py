@@ -8,13 +8,13 @@ _LOCKED = "TimeoutError: the table shipments is locked"
 
 
 def stop_quietly(script: Script) -> None:
-    night = script.night
+    demo_start = script.demo_start
     script.add_mishap("etl_refunds", "ingest", Fate.FAILS, ago=2 * HOUR, every=HOUR, error=_QUOTA)
     script.change("etl_refunds", pauses_after=3, paused=True, last_due=script.due("etl_refunds"))
-    script.change("crm_sync", gone_since=night - 3 * HOUR, last_due=night - 3 * HOUR)
-    script.change("weather_feed", starts_until=night - 2 * HOUR, last_due=night - HOUR, max_active_runs=0)
-    script.change("etl_payments", unimportable_since=night - 3 * HOUR, last_due=night - 3 * HOUR)
-    script.change("partner_webhook", last_due=night - 5 * HOUR)
+    script.change("crm_sync", gone_since=demo_start - 3 * HOUR, last_due=demo_start - 3 * HOUR)
+    script.change("weather_feed", starts_until=demo_start - 2 * HOUR, last_due=demo_start - HOUR, max_active_runs=0)
+    script.change("etl_payments", unimportable_since=demo_start - 3 * HOUR, last_due=demo_start - 3 * HOUR)
+    script.change("partner_webhook", last_due=demo_start - 5 * HOUR)
     # The runs of exchange_rates stay green, but update no asset.
     script.add_mishap("exchange_rates", "fetch", Fate.IS_SKIPPED, ago=2 * DAY, every=DAY)
     script.block_run("price_changes", "approve", Fate.STAYS_DEFERRED)

@@ -8,11 +8,14 @@ from oncall_demo.world.world import World
 
 
 class Script:
-    """Edits the simulated Airflow before it starts. `night` is the demo's start, as a Unix time in whole minutes."""
+    """Adds a demo scenario's faults to the simulated Airflow, before the simulation starts.
 
-    def __init__(self, world: World, night: int) -> None:
+    `demo_start` is a Unix time, rounded down to a whole minute.
+    """
+
+    def __init__(self, world: World, demo_start: int) -> None:
         self.world, self.dags = world, world.dags
-        self.night = night
+        self.demo_start = demo_start
 
     def change(self, dag_id: str, **changes: Any) -> None:
         self.dags[dag_id] = replace(self.dags[dag_id], **changes)
@@ -21,7 +24,7 @@ class Script:
         """Returns the DAG's last scheduled time that is at least `ago` seconds before the demo's start."""
         clock = self.dags[dag_id].clock
         assert clock
-        return clock.after(self.night - ago) - clock.period
+        return clock.after(self.demo_start - ago) - clock.period
 
     def add_mishap(
         self, dag_id: str, task_id: str, fate: Fate, ago: float = 0, every: float = NEVER, error: str = ""

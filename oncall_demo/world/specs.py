@@ -196,11 +196,14 @@ class DagSpec:
         return _COMMITS[moment >= self.deployed]
 
     def next_due(self, now: float) -> int | None:
-        """Returns when the next run is due. As in Airflow 3, this stays in the past while no run is created."""
+        """Returns when the DAG's next run is scheduled, or None if it has no schedule or has a custom timetable.
+
+        As in Airflow 3, the time stays in the past while the scheduler does not create that run.
+        """
         return self.schedule.after(min(now, self.last_due)) if self.schedule and not self.timetable else None
 
     def due_between(self, since: float, until: float) -> list[int]:
-        """Returns the due times of the runs after `since`, up to and including `until`."""
+        """Returns the times at which runs are scheduled or triggered, after `since` and up to and including `until`."""
         manual = [due for due in self.triggered_at if since < due <= until]
         if self.clock is None:
             return manual
