@@ -88,7 +88,7 @@ class Alert:
 
 
 class MemberState(StrEnum):
-    """Whether one of an alert's faults still keeps that alert open."""
+    """Whether a fault still keeps its alert open at a receiver such as PagerDuty, or has ended or moved elsewhere."""
 
     OPEN = "open"
     MOVED = "moved"
@@ -169,7 +169,7 @@ def _look_up(ledger: Ledger, fault_id: FaultId) -> tuple[Incident | None, Fault 
 
 
 def _record_sent(ledger: Ledger, fault_id: FaultId, receiver_id: str, sent: SentAlert | None) -> None:
-    """Stores on the fault's page which alert it went out in at this receiver. None removes that record."""
+    """Records on the fault which alert was sent for it to this receiver. If `sent` is None, removes that record."""
     incident, fault = _look_up(ledger, fault_id)
     if incident and fault and fault.page:
         others = (each for each in fault.page.alerts if each.receiver != receiver_id)

@@ -22,7 +22,10 @@ PEERS_IN_A_PAGE = 20
 
 
 def post_failures(step: ThreadStep) -> None:
-    """Replies to the lead's new failure. For a new failure in a list, only its traceback will be posted."""
+    """Posts a reply if the thread's main incident has a new failure.
+
+    In a thread that lists many incidents, a new failure gets no such reply: only its traceback is posted, later.
+    """
     for member in step.thread.current(Role.LEAD, Role.LISTED):
         incident = step.incidents[member.incident_id]
         if incident.latest_failure is None or incident.id in step.muted:
@@ -63,7 +66,11 @@ def _post_traceback(step: ThreadStep, member: Member, awaited: AwaitedTraceback)
 
 
 def _reply_to_failure(step: ThreadStep, lead: Incident, others: int) -> None:
-    """Posts the lead's latest failure, with its page if one is due. `others` counts earlier failures with no reply."""
+    """Posts a reply about the latest failure of `lead`, the thread's main incident, and pages in it if needed.
+
+    `others` counts the earlier failures that got no reply. A DAG that keeps failing gets only one reply an hour, unless
+    it needs a page or has a new error.
+    """
     thread, due, fault, error = step.thread, lead.id in step.due, lead.latest_fault, lead.latest_error
     # An error that has not been paged is posted even if the DAG has used up its replies.
     unknown_error = bool(fault and error and error.complete and error.fingerprint not in fault.known_errors)
@@ -94,15 +101,15 @@ def _reply_to_failure(step: ThreadStep, lead: Incident, others: int) -> None:
 
 
 def _reply_names_all_due_faults(step: ThreadStep, lead: Incident) -> bool:
-    """Whether all of the lead's due faults are in the run of its latest failure, the only run that the reply names."""
+    """Whether every failure that the incident must page for is in its last failed run, the one that the reply names."""
     latest = lead.latest_fault
     return all(each.failure == (latest and latest.failure) for each in step.situation.due_faults(lead) if each.failure)
 
 
 def _follow_the_leads_error(step: ThreadStep, lead: Incident) -> None:
-    """Makes the lead's latest error the one by which other DAGs join the thread.
+    """Sets the error that other DAGs must have to join this thread to the latest error of its main incident.
 
-    The earlier error stays while another DAG in the thread may still have it.
+    The thread keeps its earlier error while another DAG in the thread may still have that one.
     """
     error = lead.latest_error
     signature = error.signature if error else None
@@ -112,9 +119,10 @@ def _follow_the_leads_error(step: ThreadStep, lead: Incident) -> None:
 
 
 def _await_traceback(step: ThreadStep, incident: Incident, key: str, *, shown: bool) -> None:
-    """Notes that the traceback of the incident's latest failure has yet to be posted in full, if that is so.
+    """Makes the thread wait for the traceback of the incident's latest failure, unless it is already posted in full.
 
-    `shown` is true if the message with the outbox key `key` already has as much of the traceback as is known.
+    `key` is the outbox key of the message for the traceback. `shown` is true if that message already shows as much of
+    the traceback as is known.
     """
     member, fault, error = step.members[incident.id], incident.latest_fault, incident.latest_error
     if fault and fault.attempt and not (shown and error and error.complete):

@@ -1,4 +1,4 @@
-"""Gives each incident a thread. One fault is one thread, and many faults at once share one."""
+"""Assigns each incident to a chat thread. A root cause shares one with its symptoms, as do many failures at once."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
@@ -61,7 +61,7 @@ def _on_its_route(ledger: Ledger, thread: Thread, routes: Routes) -> Thread:
     wanted = [(incident, routes.of(incident.labels)) for incident in incidents if incident.closed is None]
     if all(route.name == thread.route for _, route in wanted):
         return thread
-    name = _successor(thread, [route for _, route in wanted], routes)
+    name = _route_to_use(thread, [route for _, route in wanted], routes)
     leaving = {each.id: each for each, route in wanted if route.name != name and each.status is Status.FIRING}
     for incident in leaving.values():
         ledger.put(_never_paged(incident))
@@ -93,8 +93,8 @@ def _never_paged(incident: Incident) -> Incident:
     return replace(incident, faults=tuple(faults))
 
 
-def _successor(thread: Thread, wanted: Sequence[Route], routes: Routes) -> str:
-    """Returns the name of the route that the thread keeps, given the `wanted` routes that its incidents now match.
+def _route_to_use(thread: Thread, wanted: Sequence[Route], routes: Routes) -> str:
+    """Returns the name of the route that a thread should use, when its incidents now match the `wanted` routes.
 
     The thread changes its route only if that route has left the config, or a wanted one has the same channel.
     """
@@ -183,9 +183,10 @@ class _Grouping:
         return cause if is_silenced and state is not PagingState.COVERED else None
 
     def _place_of_cause(self, symptom: Incident) -> Place | None:
-        """Returns the thread that a symptom belongs in, or None if its root cause has none yet.
+        """Returns the thread that a symptom belongs in, or None if there is none yet.
 
-        That is the root cause's thread, unless another symptom was paged in place of the cause: then it is that one's.
+        That is its root cause's thread. If the cause pages nobody and another symptom was paged instead, it is the
+        thread of that other symptom.
         """
         by = self._situation.of(symptom).covered_by
         place = self._places.get(by.id) if by else None
@@ -194,7 +195,11 @@ class _Grouping:
         return self._places.get(symptom.cause or "") or place
 
     def _place_roots(self, route: Route, roots: Sequence[Incident]) -> None:
-        """Gives each new root cause a thread: its own, that of the same error, or the shared list of a storm."""
+        """Puts each new root cause into a thread: a new one of its own, or a shared one.
+
+        A thread is shared by DAGs with the same error, by a project's late metrics, by the problems found at the first
+        read, and by a storm of many incidents at once.
+        """
         alike: dict[str, list[Incident]] = defaultdict(list)
         for incident in roots:
             with isolated(incident.id):
@@ -253,7 +258,7 @@ class _Grouping:
             self._join(thread_id, incident, Role.LISTED)
 
     def _has_outgrown(self, incident: Incident, place: Place) -> bool:
-        """Whether the incident must leave its thread, as a symptom does when it needs a page of its own."""
+        """Whether the incident must leave the thread that it shares, as when a symptom needs a page of its own."""
         member, thread = place.member, self._threads[place.thread_id]
         if member.role in (Role.LEAD, Role.FOLLOW_UP):
             return False
@@ -292,7 +297,7 @@ class _Grouping:
         return known and not self._is_an_error_of(thread, _signature(peer))
 
     def _is_an_error_of(self, thread: Thread, signature: str | None) -> bool:
-        """Whether `signature` is of the error that the thread's DAGs share, or of its main incident's latest error."""
+        """Whether `signature` matches the error that the thread's DAGs share, or its main incident's latest error."""
         lead = thread.lead
         leads = _signature(self._incidents[lead.incident_id]) if lead else None
         return signature is not None and signature in (thread.topic, leads)

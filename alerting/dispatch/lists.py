@@ -1,4 +1,7 @@
-"""A thread's messages that are posted once and then edited: what is held up, the same error, and follow-ups."""
+"""Posts the replies that a thread keeps up to date by editing them.
+
+These list the DAGs that are held up, the DAGs with the same error, and the runs to clear after a fix.
+"""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -28,9 +31,10 @@ def update_follow_ups(step: ThreadStep) -> None:
 
 
 def _to_list(step: ThreadStep, role: Role) -> list[Incident]:
-    """Returns the incidents that the thread's list for this role shows.
+    """Returns the thread's incidents that have this role, for the reply that lists them.
 
-    A resolved incident is left out if its DAG has moved to a newer thread, or the list would say that the DAG is well.
+    A resolved incident is left out if its DAG has moved to a newer thread, since listing it would wrongly suggest that
+    the DAG has recovered.
     """
     moved = {step.incidents[each.incident_id].subject for each in step.thread.members if each.moved}
     return [each for each in step.current(role) if each.unresolved or each.subject not in moved]

@@ -52,7 +52,10 @@ class FailureReply(Notification):
 
 @dataclass(frozen=True, kw_only=True)
 class Traceback(Notification):
-    """A reply with only a traceback: for a failure in a list, or for one whose traceback arrived after its reply."""
+    """A reply that holds only a failed task's traceback.
+
+    It is used when the traceback arrives after the reply about the failure, and in a thread that lists many failures.
+    """
 
     attempt: Attempt
 

@@ -21,7 +21,10 @@ NAMES_IN_A_PAGE = 1900
 
 
 def due_now(step: ThreadStep) -> dict[str, Incident]:
-    """Returns the thread's incidents to page in this step, by id. Empty while they all wait to share a later page."""
+    """Returns the thread's incidents that must be paged now, by id.
+
+    For 4 minutes after a page this is empty if all of them can wait, so that a storm of failures shares the next page.
+    """
     members = step.current(Role.LEAD, Role.LISTED, Role.PEER, Role.FOLLOW_UP)
     due = {each.id: each for each in members if step.situation.of(each).state is PagingState.DUE}
     last = step.thread.latest_page
@@ -33,7 +36,7 @@ def due_now(step: ThreadStep) -> dict[str, Incident]:
 
 
 def post_pages(step: ThreadStep) -> None:
-    """Pages for the due incidents that no other message of this step has paged for.
+    """Posts a page for the incidents that still need one after the thread's other new messages.
 
     Each page is a new message, since a mention that is added by an edit notifies nobody.
     """
@@ -43,7 +46,7 @@ def post_pages(step: ThreadStep) -> None:
 
 
 def record_page(step: ThreadStep, incidents: Sequence[Incident], message: str) -> None:
-    """Notes on the incidents' due faults that the message with the outbox key `message` pages for them."""
+    """Marks the incidents' faults that needed a page as paged, by the message whose outbox key is `message`."""
     if not incidents:
         return
     person = step.route.addressee(step.now) or Person("", "")
@@ -115,7 +118,8 @@ def _split_into_pages(incidents: Sequence[Incident]) -> Iterator[list[Incident]]
 def _cannot_wait(step: ThreadStep, incident: Incident) -> bool:
     """Whether the incident must be paged at once, although its thread has only just paged.
 
-    Only a storm may wait: many DAGs, many tasks of one DAG, or failures with an error that has been paged.
+    A page may be put off only for one of many DAGs in a thread, one of many failed tasks of a DAG, or a failure whose
+    error has already been paged.
     """
     faults = step.situation.due_faults(incident)
     if step.members[incident.id].role is not Role.LEAD:

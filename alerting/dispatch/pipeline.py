@@ -1,4 +1,4 @@
-"""One step of dispatch: apply the rule, give each incident a thread, and work out what each thread posts."""
+"""Runs one round of dispatch: decides who is paged, gives each incident a chat thread, and works out its posts."""
 
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
@@ -39,7 +39,10 @@ class Shown:
         return self._asked[thread.id] != self._made_from.get(thread.id)
 
     def stored(self, thread_ids: Collection[str]) -> None:
-        """Notes that these threads' messages are in the outbox. Any other is rendered again in the next step."""
+        """Records that these threads' messages are in the outbox, and so need no rendering until they change.
+
+        Every other thread is rendered again in the next step.
+        """
         self._made_from = {key: self._asked[key] for key in thread_ids if key in self._asked}
         self._asked = {}
 
@@ -93,9 +96,10 @@ def dispatch(
 
 
 def apply_rule(ledger: Ledger, situation: Situation) -> Situation:
-    """Stores on each fault whether it needs a page, which cause spares it one, and since when it is unanswered.
+    """Runs `who_is_paged` for every fault, and stores the outcome on the fault in `ledger`.
 
-    Returns the situation with the changed faults.
+    That is whether it needs a page, which root cause's page makes its own needless, and since when it has gone
+    unacknowledged. Returns `situation` with the changed faults.
     """
     _change_faults(
         ledger, lambda incident, fault: _after_a_repeat(fault, situation.routes.of(incident.labels), ledger.now)
@@ -126,7 +130,10 @@ def muted_incidents(situation: Situation) -> dict[str, Silence]:
 
 
 def _with_incidents(situation: Situation, ledger: Ledger) -> Situation:
-    """Returns the situation with the ledger's incidents. If none has changed, its cached answers are kept."""
+    """Returns `situation` with the ledger's current incidents.
+
+    If no incident has changed it is the same object, which keeps its cached decisions on who is paged.
+    """
     return (
         situation if situation.incidents == ledger.incidents else replace(situation, incidents=dict(ledger.incidents))
     )

@@ -49,7 +49,7 @@ def update_of(step: ThreadStep, errors: Mapping[Attempt, Error], *, refresh: boo
 
 
 def _open(step: ThreadStep) -> None:
-    """Posts a new thread's first message, which pages for the due incidents that it names."""
+    """Posts a new thread's first message. It is also the page for the incidents that it names, if they need one."""
     listed = step.current(Role.LISTED)
     if step.lead:
         # A failure's page comes with its traceback, in the first reply.
@@ -121,7 +121,7 @@ def _confirm_commands(step: ThreadStep) -> None:
 
 
 def _post_endings(step: ThreadStep) -> None:
-    """Replies when the lead's status changes, and when nothing in the thread is open any more."""
+    """Posts a reply when the status of the thread's main incident changes, and when all its incidents have ended."""
     thread, lead = step.thread, step.lead
     lead_changed = _lead_has_a_new_status(step)
     if lead and lead_changed and (lead.severity is Severity.PAGE or thread.latest_page):
@@ -149,7 +149,7 @@ def _lead_has_a_new_status(step: ThreadStep) -> bool:
 
 
 def _shown_incidents(step: ThreadStep) -> list[Incident]:
-    """Returns the incidents that the thread's messages show, including a lead or a listed one that has moved."""
+    """Returns the thread's incidents, including any that moved to a newer thread but are in its first message."""
     members = (each for each in step.thread.members if not each.moved or each.role in (Role.LEAD, Role.LISTED))
     return [step.incidents[member.incident_id] for member in members]
 

@@ -136,10 +136,9 @@ class Situation:
 
     @cached_property
     def paged_symptoms(self) -> Mapping[tuple[str, Route], list[tuple[Incident, Fault]]]:
-        """The symptoms that can stand for the others when their root cause pages nobody, by cause and route.
+        """The open symptoms that are acknowledged or have been paged, by the id of their root cause and their route.
 
-        These are the open symptoms that are acknowledged, or whose incident has been paged. Such an incident pages in
-        its own thread, so no other symptom could share that message.
+        When a root cause pages nobody, as when it is silenced, one of these spares the route's other symptoms a page.
         """
         found = defaultdict(list)
         for incident in self.incidents.values():
@@ -150,7 +149,7 @@ class Situation:
 
 
 def who_is_paged(incident: Incident, fault: Fault, situation: Situation) -> Paging:
-    """Whether somebody was paged for a fault, must be paged now, or why nobody is. The first test that holds counts."""
+    """Returns whether the fault has been paged, must be paged now, or why it pages nobody."""
     now, route = situation.now, situation.routes.of(incident.labels)
     taken, silence = fault.taken(now), situation.silence_of(incident, fault)
 
@@ -256,9 +255,9 @@ def _covered_earlier(fault: Fault, causes: Sequence[Incident], route: Route, sit
 
 
 def _reaches_somebody(other: Incident, fault: Fault, route: Route, situation: Situation) -> bool:
-    """Whether somebody has acknowledged this fault of `other`, has been paged for it, or is about to be.
+    """Whether somebody has acknowledged `fault` of the incident `other`, has been paged for it, or is about to be.
 
-    If so, what the fault holds up on `route` needs no page of its own.
+    If so, the symptoms of that fault on `route` need no page of their own.
     """
     answer = situation.of_fault(other, fault)
     if answer is None or answer.state is PagingState.COVERED:
@@ -279,7 +278,10 @@ def _reaches_somebody(other: Incident, fault: Fault, route: Route, situation: Si
 
 
 def _is_stuck(page: Page, its_route: Route, route: Route, situation: Situation) -> bool:
-    """Whether a page on `its_route` has waited a minute for delivery, and `route` has another channel or receiver."""
+    """Whether a root cause's page has gone undelivered for a minute, while a symptom's page could get through.
+
+    `its_route` is the cause's route and `route` the symptom's, which must have another way to reach somebody.
+    """
     # A receiver that the route has only just got is sent the page in this step, and has its own minute.
     sent_at = (
         sent.at if (sent := page.alert_at(each.id)) else page.at if each.settings.after else situation.now

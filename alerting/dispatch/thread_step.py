@@ -67,7 +67,7 @@ class ThreadStep:
         return self.situation.of(incident).state is PagingState.NOBODY_ON_DUTY
 
     def firing_peers(self) -> list[Incident]:
-        """Returns the other DAGs' incidents that still fail with the same error as the thread's lead."""
+        """Returns the other DAGs' incidents that still fail with the same error as the thread's main incident."""
         return [peer for peer in self.current(Role.PEER) if peer.present]
 
     @property

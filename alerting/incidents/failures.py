@@ -112,7 +112,7 @@ def note_errors(ledger: Ledger, errors: Mapping[Attempt, Error]) -> None:
 
 
 def with_error_known(fault: Fault) -> Fault:
-    """Returns the fault with its current error noted as paged or acknowledged, so that a repeat of it is no news."""
+    """Returns the fault with its current error added to `known_errors`, so that this error cannot page as a new one."""
     if fault.error and fault.error.complete and fault.error.fingerprint not in fault.known_errors:
         return replace(fault, known_errors=(*fault.known_errors, fault.error.fingerprint)[-KNOWN_ERRORS:])
     return fault

@@ -27,7 +27,7 @@ TRACED_TASKS = 5
 
 
 class Sighting(NamedTuple):
-    """One problem's evidence of a fault: the problem, the incidents that explain it, and the failed task, if any."""
+    """A current problem, or one failed task of it, together with the incidents that cause it."""
 
     problem: Problem
     causes: tuple[str, ...]
@@ -41,7 +41,10 @@ class Sighting(NamedTuple):
 
 
 def sightings_in(problem: Problem, causes: tuple[str, ...], in_grace: bool) -> Iterator[tuple[str, Sighting]]:
-    """Yields the faults that a problem shows, each as its name and its evidence. A failed run has one for each task."""
+    """Splits a problem into the faults that can each be paged for, and yields each with its name.
+
+    A failed run has one fault for each failed task. Any other problem is a single fault, with an empty name.
+    """
     run = problem.details
     if not isinstance(run, FailedRun):
         yield "", Sighting(problem, causes, in_grace)
@@ -73,9 +76,10 @@ class FaultTracker:
         return replace(self._incident, faults=tuple(self._faults.values()))
 
     def note_failure(self, new: NewFailure, listed: Sequence[Sighting]) -> bool:
-        """Records a new failure on the faults of its tasks. The failure that is recorded last is the one posted.
+        """Records a new failed run on the incident, with a fault for each newly failed task.
 
-        Returns False if it concerns no fault, as when only a sensor failed beside the run's own failed task.
+        The chat reply describes the failure that was recorded last. Returns False if there was nothing to record, as
+        when only a sensor has newly failed in a run that had already failed in a task of its own.
         """
         own = next((each for each in listed if each.problem is new.problem), Sighting(new.problem, ()))
         failed = {
@@ -150,9 +154,9 @@ class FaultTracker:
         self._faults = {name: self._absent(fault, outcome) for name, fault in self._faults.items()}
 
     def unnoted(self, problems: Sequence[Sighting]) -> Sequence[NewFailure]:
-        """Returns the failures among `problems` for which the incident has no fault yet.
+        """Returns the failed runs among `problems` whose failed tasks the incident has not recorded yet.
 
-        Such a failure is not new. It appears when, for example, another DAG starts to wait for an old failed run.
+        This finds failures that were seen long before, as when another DAG starts to wait for an old failed run.
         """
         found: dict[str, NewFailure] = {}
         for name, sighting in self._by_fault(problems).items():
@@ -163,10 +167,11 @@ class FaultTracker:
         return list(found.values())
 
     def _by_fault(self, problems: Sequence[Sighting]) -> dict[str, Sighting]:
-        """Returns the evidence for each fault that the problems show, by the fault's name.
+        """Splits the problems into faults, one for each failed task, and returns one problem for each fault's name.
 
         If a task has failed in several runs, a run with no upstream cause is chosen, since it needs a page. But a fault
-        that already has a cause keeps it until it fails without one: an older run may merely have lost its evidence.
+        that already has a cause keeps it until the task fails without one: an older run's cause may merely be
+        untraceable by now.
         """
         found: dict[str, list[Sighting]] = defaultdict(list)
         for whole in problems:

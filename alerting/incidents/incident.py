@@ -136,7 +136,10 @@ class Assignment:
 
 @dataclass(frozen=True, slots=True)
 class Cover:
-    """Records that a fault needed no page of its own, so that silencing its cause later wakes nobody."""
+    """Records that a fault was not paged because its root cause, or another symptom of that cause, was.
+
+    The record is kept so that silencing the cause later does not make this fault page.
+    """
 
     cause: str
     by: str

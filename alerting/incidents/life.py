@@ -154,7 +154,11 @@ class _Step:
         ledger.memory = replace(ledger.memory, sources_met=tuple(sorted({*ledger.memory.sources_met, *read})))
 
     def _listed(self, news: Mapping[Key, Sequence[NewFailure]]) -> dict[Key, list[Problem]]:
-        """Returns the problems that get an incident, by the incident's key. `info` problems and old news get none."""
+        """Returns the problems that get an incident, by the incident's key.
+
+        Left out are `info` root causes and their symptoms, problems from an outdated source, and old failures such as
+        those from before the service first started.
+        """
         listed = defaultdict(list)
         new_ids = {each.problem.id for failures in news.values() for each in failures}
         for problem in self._problems.values():
@@ -277,7 +281,10 @@ class _Step:
         return replace(incident, severity=severity, stage=stage, impact=impact_of(problems))
 
     def _with_old_runs(self, incident: Incident, problem: Problem) -> Incident:
-        """Returns the incident with each old run that its `to clear` problem has listed, until that run succeeds."""
+        """Returns the incident with `old_runs` updated: the old failed runs that it has asked people to clear.
+
+        A run is added when the `to clear` problem lists it, and stays for as long as it is failed or unfinished.
+        """
         listed = problem.details.old_runs if isinstance(problem.details, RunsToClear) else ()
         earlier = (run for run in incident.old_runs if self._has_yet_to_succeed(*run))
         return replace(incident, old_runs=tuple(sorted({*earlier, *listed})))
@@ -375,7 +382,7 @@ class _Step:
         return replace(incident, status=status, status_since=self._now, recovered_by=None, still_failed=())
 
     def _all_recovered(self, follow_up: Incident) -> bool:
-        """Whether all the runs, DAGs and metrics that a fixed fault held up have recovered.
+        """Whether all the runs, DAGs and metrics that a `to clear` or `catching up` incident is about have recovered.
 
         It looks at all open incidents of those DAGs, since a wait that ends in a failure opens a new incident.
         """

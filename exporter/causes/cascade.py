@@ -1,4 +1,4 @@
-"""The failed runs that belong to one cause, and what each of them waited for."""
+"""Finds the failed runs to clear after a fault in one DAG: that DAG's own, and those that failed waiting for it."""
 
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
@@ -17,15 +17,20 @@ from exporter.stats.timing.graph import Graph
 
 
 class Candidate(NamedTuple):
+    """A failed run that is offered for clearing."""
+
     run: Run
     waits: Mapping[str, Origins]
-    """The tasks that failed while they waited for another DAG, each with the origins of its failure."""
+    """The tasks that failed while they waited for another DAG, each with the upstream causes of its failure."""
     doubt: str
     """Why the run is cleared only if a person selects it. Empty if the run is cleared by default."""
 
 
 class Cascade:
-    """Finds the runs to clear for one root cause. It is built from one evaluation when a person asks for a plan."""
+    """Finds the runs to clear after a fault in the DAG whose id is `cause`.
+
+    It is built from the current problems each time a person asks which runs would be cleared.
+    """
 
     def __init__(
         self, cause: str, airflow: AirflowVerdicts, problems: Iterable[Problem], dismissed: Collection[RunName]
@@ -56,7 +61,7 @@ class Cascade:
         return any(origin.dag_id == self.cause for origin in origins)
 
     def other_causes(self, origins: Origins) -> list[str]:
-        """The other DAGs that have a fault which is not fixed."""
+        """Returns the ids of the DAGs in `origins` that are not fixed yet, apart from the DAG `self.cause`."""
         return sorted({each.dag_id for each in origins if each.dag_id != self.cause and not each.trouble.is_over})
 
     def unmet(self, run: Run, task_id: str) -> list[tuple[Run, TaskIds]]:
@@ -66,7 +71,7 @@ class Cascade:
         return [(other, ids) for other, ids in awaited if runs.of(other.dag_id).succeeded_at(other, ids) is None]
 
     def lineage(self, run: Run, task_ids: TaskIds) -> set[str]:
-        """Returns `task_ids` and all tasks upstream of them."""
+        """Returns `task_ids` and all tasks upstream of them in the run's DAG."""
         return self.airflow.run_graph.of(run.dag_id).lineage(run, task_ids)
 
     def upstream_first(self, dag_id: str, task_ids: Collection[str]) -> list[str]:

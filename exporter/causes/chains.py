@@ -1,4 +1,7 @@
-"""Links the problems within each DAG, follows each problem to its root cause, and records what the cause holds up."""
+"""Links each problem to its root cause, and records on the root cause which DAGs and metrics it affects.
+
+It also finds causes within one DAG, such as the stuck task that makes a run slow.
+"""
 
 from collections import defaultdict
 from collections.abc import Container, Iterable, Mapping, Sequence
@@ -16,9 +19,10 @@ _ABOUT_SLOWNESS = (kinds.RUNNING_LONG, kinds.ABOUT_TO_OVERRUN)
 
 
 def leading_failures(unexplained: Iterable[Problem]) -> dict[str, Problem]:
-    """For each DAG that fails for a reason of its own, the problem under which its other failures are shown.
+    """Returns each failing DAG's main problem, by DAG id. The DAG's other failures become symptoms of that one.
 
-    That is its pause by Airflow, else `failing`, else the failure of its oldest run, whose id lasts longest.
+    `unexplained` holds the problems with no cause in another DAG. The main problem is `paused by Airflow`, else
+    `failing`, else the `failed task` of the oldest run, since that problem's id lasts longest.
     """
     problems = list(unexplained)
     failures = [problem for problem in problems if problem.kind in FAILURES]
@@ -35,9 +39,11 @@ def within_their_dags(
     leading: Mapping[str, Problem],
     airflow: AirflowVerdicts,
 ) -> list[Problem]:
-    """Gives a cause in its own DAG to each failure or slow run that no other DAG explains.
+    """Returns the problems, with a cause filled in for failures and slow runs that no other DAG explains.
 
-    `explained` and `explaining` hold the ids of the problems that have, and that are, a cause across DAGs.
+    A failure's cause is its DAG's main failure, from `leading`. A slow run's cause can also be a stuck task, an import
+    error or a dead scheduler. `explained` holds the ids of the problems that have a cause in another DAG, and
+    `explaining` the ids of those causes.
     """
     stops = {
         (each.subject, each.details.run_id): each.id
@@ -73,13 +79,17 @@ def _cause_of_slowness(
         )
     if stop := stops.get((problem.subject, problem.run_id)):
         return stop
-    # A backfill or another run that failed days ago says nothing about why this one is slow.
+    # A backfill or another run that failed days ago says nothing about why this run is slow.
     is_earlier = failure and failure.kind is kinds.FAILED_TASK and failure.details_as(FailedRun).started is not None
     return failure.id if failure and not is_earlier else None
 
 
 def with_roots(problems: Sequence[Problem]) -> list[Problem]:
-    """Turns each `cause` into the id of the root cause. A problem whose cause is not listed is a root itself."""
+    """Returns the problems with each `cause` followed to the end of its chain, so that it names the root cause.
+
+    Each root cause gets the DAGs and metrics that it affects, and the severity of its most urgent symptom. A problem
+    whose cause is not in `problems` becomes a root cause.
+    """
     by_id = {problem.id: problem for problem in problems}
     roots = {problem.id: _root_of(problem, by_id) for problem in problems}
     explained: dict[str, list[Problem]] = defaultdict(list)
@@ -104,7 +114,7 @@ def _root_of(problem: Problem, by_id: Mapping[str, Problem]) -> Problem:
     chain = {problem.id: problem}
     while cause := by_id.get(problem.cause or ""):
         if cause.id in chain:
-            # A cycle has no first link, so each problem on it is a root.
+            # A cycle has no start, so each problem in it is a root cause.
             return cause
         problem = chain[cause.id] = cause
     return problem

@@ -1,4 +1,4 @@
-"""One DAG's runs and tasks, in the form that walks across DAGs need."""
+"""Looks up one DAG's runs and tasks: what blocks a task, when it usually succeeds, and which run is due next."""
 
 from bisect import bisect_right
 from collections import defaultdict
@@ -14,7 +14,7 @@ from exporter.model.schedule import ScheduleKind
 from exporter.settings import MINUTE
 
 EXPECTED = "expected"
-"""The state of a run that Airflow has not made."""
+"""The state of a placeholder for a run that Airflow has not created yet."""
 PASSED = ("success", "skipped")
 BROKEN = ("failed", "upstream_failed")
 LATE_MARGIN = 5 * MINUTE
@@ -22,11 +22,11 @@ _LATE_SPREADS = 6
 _MOST_MISSING_TICKS = 2000
 
 TaskIds = tuple[str, ...]
-"""Some tasks of a run. An empty tuple stands for the whole run."""
+"""The ids of some tasks of a run. An empty tuple means the whole run."""
 
 
 def date_of(run: Run) -> float:
-    """The logical date, by which a sensor finds the run."""
+    """Returns the run's logical date, by which a sensor finds it, or its due time if it has no logical date."""
     return run.due if run.logical_date is None else run.logical_date
 
 
@@ -46,22 +46,24 @@ def _may_be_in_the_way(tasks: Mapping[str, Task], task_ids: TaskIds) -> list[str
 
 
 class _Index(NamedTuple):
-    held: Sequence[Task]
+    as_read: Sequence[Task]
     tasks: Mapping[str, Task]
     frontiers: dict[TaskIds, list[Task]]
 
 
 class DagRuns:
-    """Answers questions about one DAG's runs. Each answer is cached while the DAG's facts stay the same."""
+    """Looks up one DAG's runs and tasks, and their usual timing. Results are cached until the DAG's data changes."""
 
     def __init__(self, facts: DagFacts, earlier: "DagRuns | None" = None) -> None:
         self.facts = facts
         self.on_a_clock = facts.dag.schedule.kind is not ScheduleKind.UNTIMED
         same_edges = earlier is not None and earlier.facts.structure is facts.structure
         self._parents: Mapping[str, Sequence[str]] | None = earlier._parents if earlier and same_edges else None
-        # The reader keeps the same tuple for a run whose tasks it has not read again.
+        # A run's tasks stay the same tuple until they are read from Airflow again, which outdates its index.
         known = earlier._indexes.copy() if earlier and same_edges else {}
-        self._indexes: dict[int, _Index] = {pk: each for pk, each in known.items() if facts.tasks.get(pk) is each.held}
+        self._indexes: dict[int, _Index] = {
+            pk: each for pk, each in known.items() if facts.tasks.get(pk) is each.as_read
+        }
         same_runs = earlier is not None and (earlier.facts.runs, earlier.facts.dag) == (facts.runs, facts.dag)
         self.version: object = earlier.version if earlier and same_runs else object()
         """A cache key that stays the same object until one of the DAG's runs is created, ends or is cleared."""
@@ -72,12 +74,15 @@ class DagRuns:
 
     def _index(self, run: Run) -> _Index:
         if (index := self._indexes.get(run.id)) is None:
-            held = self.facts.tasks.get(run.id, ())
-            index = self._indexes[run.id] = _Index(held, {task.task_id: task for task in held}, {})
+            as_read = self.facts.tasks.get(run.id, ())
+            index = self._indexes[run.id] = _Index(as_read, {task.task_id: task for task in as_read}, {})
         return index
 
     def past_task(self, run: Run, task_id: str) -> Task | None:
-        """As `tasks(run).get`, without building an index of a run that is looked at only once."""
+        """Returns the run's task with this id, or None.
+
+        Unlike `tasks`, this builds no index of the run's tasks, so it suits a run that is looked at only once.
+        """
         if known := self._indexes.get(run.id):
             return known.tasks.get(task_id)
         return self.facts.task(run, task_id)
@@ -92,7 +97,10 @@ class DagRuns:
         return self._parents.get(task_id, ())
 
     def lineage(self, run: Run, task_ids: TaskIds) -> set[str]:
-        """Returns `task_ids` and all tasks upstream of them."""
+        """Returns `task_ids` and all tasks upstream of them.
+
+        Returns all of the DAG's tasks if `task_ids` is empty, or if the task dependencies are unknown.
+        """
         if not task_ids or self.facts.structure is None:
             return set(self.facts.structure.downstream if self.facts.structure else self.tasks(run))
         seen, unvisited = set(task_ids), list(task_ids)
@@ -132,7 +140,10 @@ class DagRuns:
         return [each for each in parents if tasks[each].state not in BROKEN] or parents
 
     def ready_at(self, run: Run, task_id: str) -> float:
-        """When a task could first have started. A rescheduled sensor's own start is only its latest poke."""
+        """Returns when the task could first have started: when its run had started and its parent tasks had ended.
+
+        The task's own start time is not used, since for a rescheduled sensor that is only the latest poke.
+        """
         parents = (self.past_task(run, parent) for parent in self.parents(task_id))
         return max([run.started or run.due, *(parent.ended for parent in parents if parent and parent.ended)])
 
@@ -152,7 +163,7 @@ class DagRuns:
         return latest
 
     def is_late(self, run: Run, task_ids: TaskIds, moment: float) -> bool:
-        """Whether these tasks have usually succeeded well before `moment`."""
+        """Whether, at `moment`, these tasks of the run are well past the time by which they usually succeed."""
         lengths = self._past_lengths(task_ids)
         if not lengths:
             return False
@@ -161,7 +172,7 @@ class DagRuns:
         return moment - run.due > usual + max(LATE_MARGIN, _LATE_SPREADS * spread)
 
     def usually_done_by(self, run: Run, task_ids: TaskIds, moment: float) -> bool:
-        """Whether these tasks have usually succeeded by `moment`. True if they have no history."""
+        """Whether these tasks would usually have succeeded by `moment`. With no history, whether the run is due."""
         return moment - run.due >= median(self._past_lengths(task_ids) or [0])
 
     def had_its_usual_time(self, run: Run, task_id: str, moment: float) -> bool:
@@ -199,12 +210,12 @@ class DagRuns:
         return self.on_a_clock and run.kind is RunKind.TRIGGERED
 
     def interval_after(self, run: Run) -> float:
-        """Seconds until the schedule's next date, or 0 if that is unknown."""
+        """Returns the seconds from the run's logical date to the next scheduled one, or 0 if that is unknown."""
         following = self.facts.dag.schedule.tick_after(date_of(run))
         return following - date_of(run) if following else 0
 
     def up_to(self, date: float) -> Iterator[Run]:
-        """The regular runs of that date or before, newest first."""
+        """Yields the runs with a logical date up to `date`, newest first, without a scheduled DAG's manual runs."""
         for position in reversed(range(bisect_right(self.regular, date, key=date_of))):
             yield self.regular[position]
 
@@ -226,7 +237,7 @@ class DagRuns:
         return latest
 
     def following(self, run: Run) -> Run | None:
-        """The run that the schedule calls for next."""
+        """Returns a placeholder for the scheduled run after `run`, or None if the schedule has ended or is unknown."""
         schedule = self.facts.dag.schedule
         date, due = schedule.tick_after(date_of(run)), schedule.tick_after(run.due)
         end_date = self.facts.structure.end_date if self.facts.structure else None

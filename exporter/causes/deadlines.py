@@ -1,4 +1,4 @@
-"""Whether the DAG that produces a metric will do so in time."""
+"""Predicts whether the DAG that produces a metric's data will finish before the metric's freshness deadline."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -32,7 +32,7 @@ class Delivery(NamedTuple):
     dag: Dag
     task_ids: TaskIds
     runs: tuple[Run, ...] = ()
-    """The runs that could bring the data, or the one that has just brought it."""
+    """The runs that could produce the data, or the run that has just produced it."""
     expected: Estimate | None = None
     at_risk: bool = False
 
@@ -40,7 +40,10 @@ class Delivery(NamedTuple):
 def judge_deliveries(
     metrics: Iterable[MetricVerdict], airflow: AirflowVerdicts, faults: Faults
 ) -> dict[MetricVerdict, Delivery]:
-    """Returns a `Delivery` for each metric whose `produced_by` names a DAG that exists."""
+    """Predicts which runs will produce each metric's next data, and whether they will meet its deadline.
+
+    A metric is left out unless its `produced_by` names a DAG that exists.
+    """
     forecast, spellings = Forecast(airflow), {fold(dag_id): dag_id for dag_id in airflow.dags}
     judged: dict[object, Delivery] = {}
     deliveries = {}
@@ -68,7 +71,7 @@ def _judge(
         return delivery
     delivered, pending = airflow.run_graph.deliveries(dag_id, task_ids, metric.period_end)
     if delivered and (runs.succeeded_at(delivered, task_ids) or 0) > metric.as_of - _CLOCKS_APART:
-        # The metric has not been read since.
+        # The metric has not been read since that run succeeded.
         return delivery._replace(runs=(delivered,))
     pending = [run for run in pending if run.due < max(deadline, now)]
     if not delivered and not pending:
@@ -82,7 +85,7 @@ def _judge(
 def _with_forecast(
     delivery: Delivery, pending: Sequence[Run], delivered: Run | None, deadline: float, forecast: Forecast, now: float
 ) -> Delivery:
-    """Says when the first of the pending runs should deliver, and whether that puts the deadline at risk."""
+    """Returns `delivery` with the earliest predicted success of a `pending` run, and with `at_risk` set."""
     expected = min(forecast.success(run, delivery.task_ids) for run in pending)
     if expected.second_chance and expected.at > deadline:
         expected = NEVER

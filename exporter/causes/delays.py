@@ -1,4 +1,4 @@
-"""Traces delays whose fault has gone: runs that were cleared or are late, and the runs that waited for them."""
+"""Explains a delay when nothing is broken any more, by finding the upstream run that was cleared or ran late."""
 
 from exporter.causes.dag_runs import EXPECTED, LATE_MARGIN, TaskIds
 from exporter.causes.origins import Origin, Trouble
@@ -15,16 +15,24 @@ def is_tried_again(task: Task, since: float = 0) -> bool:
 
 
 def was_restarted(run: Run, since: float) -> bool:
-    """Whether the run was cleared. Airflow counts clears only from 2.8, so a late start after `since` counts too."""
+    """Whether the run was cleared.
+
+    Airflow counts clears only from 2.8, so a run also counts if it started after `since` and well after it was due.
+    """
     return bool(run.clears) or (run.started or run.queued or 0) > max(since, run.due + LATE_MARGIN)
 
 
 class Delays(Walk):
+    """Searches upstream for the runs that delayed a task because they were cleared, retried or late."""
+
     deepest = 50
 
     @step(unknown=lambda _: set[Origin]())
     def origins(self, run: Run, task_ids: TaskIds, since: float) -> set[Origin]:
-        """Why these tasks had not succeeded at `since`, though nothing is wrong with them now."""
+        """Returns the cleared, retried or late runs because of which these tasks had not succeeded by `since`.
+
+        These are upstream runs if any explain the delay, and otherwise `run` itself. Empty if there was no delay.
+        """
         runs = self.runs.of(run.dag_id)
         succeeded = runs.succeeded_at(run, task_ids)
         if run.state == EXPECTED or (run.finished if succeeded is None else succeeded <= since):
@@ -43,7 +51,10 @@ class Delays(Walk):
         return upstream or {Origin(Trouble.LATE, run.dag_id, run, moved=moved)}
 
     def _origins_of_waits(self, run: Run, task_ids: TaskIds) -> tuple[set[Origin], set[Origin]]:
-        """Returns what delayed the waits upstream of `task_ids`, and the fixes after which a wait was tried again."""
+        """Returns the cleared or late runs that delayed the sensors among `task_ids` and their upstream tasks.
+
+        The first set has them all. The second has only the fixed runs whose sensor has been tried again.
+        """
         runs, upstream = self.runs.of(run.dag_id), set[Origin]()
         cleared_for: set[Origin] = set()
         for task_id, awaited in self.waits_before(run, task_ids):
@@ -62,7 +73,7 @@ class Delays(Walk):
         return bool(tried_again and tried_again & runs.lineage(run, task_ids))
 
     def needed_nobody(self, origin: Origin, moment: float) -> bool:
-        """Whether the origin needed no person: its run was only late, or Airflow had retried it by `moment`."""
+        """Whether the delay needed no person to act: its run was only late, or Airflow had retried it by `moment`."""
         run = origin.run
         if origin.trouble is not Trouble.FIXED or run is None or run.clears:
             return origin.trouble is Trouble.LATE
@@ -73,9 +84,9 @@ class Delays(Walk):
         return bool(retried) and not touched_since
 
     def marked_by_hand(self, run: Run, since: float) -> set[Origin]:
-        """Returns a `FIXED` origin if somebody seems to have marked a failed task as a success after `since`.
+        """Returns the run as a fixed cause if somebody seems to have marked its failed task as a success after `since`.
 
-        Such a task keeps its end time, so only the run's own times show the change.
+        Otherwise the set is empty. A marked task keeps its end time, so only the run's own times show the change.
         """
         tasks = self.runs.of(run.dag_id).facts.tasks.get(run.id, ())
         last_end = max((task.ended or 0 for task in tasks), default=self.now)

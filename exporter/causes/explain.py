@@ -1,4 +1,4 @@
-"""Gives each problem its causes in other DAGs, and adds the problems that only the graph shows."""
+"""Links each problem to its causes in other DAGs, and adds problems such as `held up` that involve several DAGs."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -22,35 +22,39 @@ from exporter.problems.failed_runs import HeldUpRun, RunName
 from exporter.problems.kind import About, Severity
 from exporter.problems.problem import Problem
 
-_NEXT_READ = 10
-"""DAGs are read one after another, so a sensor's failure can be seen one refresh before the failure that it saw."""
+_UNTIL_NEXT_REFRESH = 10
+"""The grace period, in seconds, of a failed sensor whose awaited run still seems to be running.
+
+DAGs are read one after another, so a sensor's failure can be seen one refresh before the upstream failure.
+"""
 
 Causes = dict[str, str]
-"""Maps the id of each problem that explains a symptom, main cause first, to the nearest DAG on the way to it."""
+"""A symptom's causes, main one first. Maps each cause's problem id to the next DAG on the way up to that cause."""
 
 
 class _Hold(NamedTuple):
-    """One way in which a DAG is held up by another."""
+    """A run or task that is held up by another DAG, together with the upstream cause."""
 
     origin: Origin
     nearest: str
+    """The DAG that is waited for directly. The cause may be further upstream."""
     run: Run | None = None
-    """None if Airflow has not made the run."""
+    """The run that is held up, or None if Airflow has not created it."""
     task_id: str = ""
     failed: bool = False
 
 
 @dataclass
 class _Traced:
-    """What the walk has found out about one DAG."""
+    """One DAG's failures and waits, with the causes that were found for them in other DAGs."""
 
     failures: list[Problem]
     """The DAG's failures, listed again now that it is known which of their tasks only waited for another DAG."""
     origins: dict[str, Origins]
-    """The origins of each of the DAG's problems, by problem id."""
+    """The upstream causes of each of the DAG's problems, by problem id."""
     holds: list[_Hold] = field(default_factory=list)
     old_holds: list[_Hold] = field(default_factory=list)
-    """The waits for other DAGs in which the DAG's old failed runs failed."""
+    """The failed waits for other DAGs in the runs that are still failed but no longer page."""
 
 
 def across_dags(
@@ -60,10 +64,10 @@ def across_dags(
     dismissed: frozenset[RunName],
     faults: Faults,
 ) -> list[Problem]:
-    """Returns the problems with their causes in other DAGs, and the problems that only the dependencies show.
+    """Returns the problems with their causes filled in, and new ones such as `held up` and `to clear`.
 
-    `deliveries` is keyed by a metric's subject. A DAG that cannot be traced is reported as unknown, and its problems
-    stay root causes.
+    `deliveries` holds the runs that produce each metric, by the metric's subject. If the search for a DAG's causes
+    raises an error, that DAG is reported as unknown and its problems stay root causes.
     """
     tracer = Tracer(airflow, problems)
     traced = _trace_dags(problems, tracer, faults)
@@ -79,7 +83,7 @@ def across_dags(
         airflow, problems, own_failures, dismissed, lambda run: tracer.blame(run) if run.dag_id in traced else Blame()
     )
     urgent = (each for each in problems if each.severity is not Severity.INFO)
-    _settle_roots(roots, (origin for each in urgent for origin in origins.get(each.id, ())), traced)
+    _register_root_causes(roots, (origin for each in urgent for origin in origins.get(each.id, ())), traced)
 
     causes = _causes_by_problem(origins, roots)
     explaining = {cause for found in causes.values() for cause in found}
@@ -91,7 +95,10 @@ def across_dags(
 
 
 def _trace_dags(problems: Sequence[Problem], tracer: Tracer, faults: Faults) -> dict[str, _Traced]:
-    """Traces each DAG's problems. Upstream DAGs go first, so that their answers are cached for downstream DAGs."""
+    """Finds the upstream causes of each DAG's problems and waits, and returns them by DAG id.
+
+    Upstream DAGs go first, so that their results are already cached when a downstream DAG needs them.
+    """
     of_dag = defaultdict(list)
     for problem in problems:
         if problem.kind.about is About.DAG and problem.kind not in FAILURES:
@@ -108,7 +115,7 @@ def _trace_dags(problems: Sequence[Problem], tracer: Tracer, faults: Faults) -> 
 
 
 def _trace_dag(verdict: DagVerdict, others: Sequence[Problem], tracer: Tracer) -> _Traced:
-    """Traces one DAG's problems to their origins. `others` are the DAG's problems other than its failures."""
+    """Finds the causes, in other DAGs, of one DAG's problems and waits. `others` are its problems besides failures."""
     holds = list(_holds(verdict, tracer))
     old_holds = [hold for failure in reversed(verdict.old_failures) for hold in _failed_waits(failure.run, tracer)]
     failures = list(list_failures(verdict, tracer.airflow.links, tracer.blame))
@@ -118,7 +125,7 @@ def _trace_dag(verdict: DagVerdict, others: Sequence[Problem], tracer: Tracer) -
 
 
 def _holds(verdict: DagVerdict, tracer: Tracer) -> Iterator[_Hold]:
-    """Yields how other DAGs hold up this DAG's unfinished runs, its live failures and its next run."""
+    """Yields each way in which another DAG holds up this DAG's unfinished runs, unrecovered failures or next run."""
     if verdict.paused_by_a_person:
         return
     facts, dag_id = verdict.facts, verdict.dag.dag_id
@@ -142,16 +149,19 @@ def _failed_waits(run: Run, tracer: Tracer) -> Iterator[_Hold]:
 
 
 def _with_grace(listed: ListedFailure, tracer: Tracer) -> Problem:
-    """A sensor that failed on a run which we still see running gets one more refresh to be explained."""
+    """Returns the failure's problem, with a short grace period if its failed tasks all wait for a running run.
+
+    That upstream run may just have failed too. The next refresh would then show it as the cause.
+    """
     run, tasks = listed.failure.run, listed.failure.causes
     too_soon = (
         tasks and not listed.only_waited and all(tracer.waits_for_a_running_run(run, each.task_id) for each in tasks)
     )
-    return replace(listed.problem, grace=_NEXT_READ) if too_soon else listed.problem
+    return replace(listed.problem, grace=_UNTIL_NEXT_REFRESH) if too_soon else listed.problem
 
 
 def _origins_of(problem: Problem, verdict: DagVerdict, failures: Sequence[ListedFailure], tracer: Tracer) -> Origins:
-    """Returns the origins, in other DAGs, of a DAG's problem that is not a failure."""
+    """Returns the causes, in other DAGs, of a problem that is not a failure, such as a slow, stuck or blocked run."""
     kind, running = problem.kind, verdict.timing.running
     if kind is kinds.PAUSED_BY_AIRFLOW and failures and all(each.only_waited for each in failures):
         # Once the fault is fixed the pause is a root cause, since only a person can end it.
@@ -190,7 +200,7 @@ def _trace_metrics_and_pools(
 
 
 def _of_waiting_tasks(tasks: Iterable[TaskKey], tracer: Tracer) -> Origins:
-    """Returns the origins of these tasks' waits, or nothing unless every task waits because of another DAG."""
+    """Returns the upstream causes that keep these tasks waiting. Empty unless every one of the tasks has a cause."""
     found: Origins = {}
     for dag_id, run_id, task_id in tasks:
         verdict = tracer.airflow.dags.get(dag_id)
@@ -201,7 +211,7 @@ def _of_waiting_tasks(tasks: Iterable[TaskKey], tracer: Tracer) -> Origins:
     return found
 
 
-def _settle_roots(roots: Roots, of_problems: Iterable[Origin], traced: Mapping[str, _Traced]) -> None:
+def _register_root_causes(roots: Roots, of_problems: Iterable[Origin], traced: Mapping[str, _Traced]) -> None:
     holds = [hold for dag in traced.values() for hold in dag.holds]
     for origin in dict.fromkeys([*of_problems, *(hold.origin for hold in holds if _needs_a_root(hold))]):
         roots.require(origin)
@@ -214,12 +224,12 @@ def _settle_roots(roots: Roots, of_problems: Iterable[Origin], traced: Mapping[s
 
 
 def _needs_a_root(hold: _Hold) -> bool:
-    """Whether the hold's origin must be reported as a problem, even if no check reported it.
+    """Whether the upstream cause of this wait must be reported as a problem, even if no check has reported it.
 
-    Waiting for a failed or paused run never ends, so that is a problem. Waiting for an upstream retry is not.
+    A wait for a failed or paused run never ends, so its cause must be. A wait for an upstream retry ends by itself.
     """
     if hold.origin.trouble is Trouble.FIXED:
-        # A cleared trigger that waits for its child comes back to its own run by way of that child.
+        # A cleared trigger task that waits for its child run is traced back to its own run, which is no cause.
         cleared = hold.origin.run
         return hold.failed or bool(cleared and cleared.clears and cleared != hold.run)
     return hold.origin.trouble <= Trouble.STOPPED and hold.run is not None and not hold.failed
@@ -242,7 +252,10 @@ def _held_up(
     roots: Roots,
     airflow: AirflowVerdicts,
 ) -> list[tuple[Problem, Causes]]:
-    """A `held up` problem for each DAG that a root cause holds up, unless one of the DAG's problems says so already."""
+    """Returns a `held up` problem, with its causes, for each DAG that is held up by another DAG's problem.
+
+    A cause is left out if the waiting DAG already has a problem with that cause, other than an `info` problem.
+    """
     named: dict[str, set[str]] = defaultdict(set)
     for problem in listed:
         if problem.kind.about is About.DAG and problem.severity is not Severity.INFO:
@@ -276,7 +289,10 @@ def _held_up_problem(dag_id: str, hold: _Hold, airflow: AirflowVerdicts) -> Prob
 
 
 def _linked(problems: Sequence[Problem], causes: Mapping[str, Causes]) -> Iterator[Problem]:
-    """Writes the causes into the problems. The nearest cause is the problem of the DAG that passes the cause on."""
+    """Yields the problems with `cause`, `other_causes` and `nearest_cause` filled in from `causes`.
+
+    If A fails, B waits for A and C waits for B, then C's cause is A's problem and its nearest cause is B's.
+    """
     passing_on: dict[tuple[str, str], str] = {}
     for problem in problems:
         for cause in causes.get(problem.id, ()) if problem.kind.about is About.DAG else ():
@@ -293,12 +309,12 @@ def _linked(problems: Sequence[Problem], causes: Mapping[str, Causes]) -> Iterat
 def _causes_by_problem(origins: Mapping[str, Origins], roots: Roots) -> dict[str, dict[str, str]]:
     causes_of = cache(partial(_causes, roots=roots))
     causes = {name: causes_of(tuple(found.items())) for name, found in origins.items()}
-    # A run that waits for itself, by way of others, is its own cause.
+    # A problem that is traced back to itself, through a cycle of waits, stays a root cause.
     return {name: found for name, found in causes.items() if found and name not in found}
 
 
 def _of_a_stuck_run(run_id: str, verdict: DagVerdict, tracer: Tracer) -> Origins:
-    """Returns a stuck run's origins in other DAGs, if all of its stuck tasks are waits that have lasted too long."""
+    """Returns a stuck run's causes in other DAGs. Empty unless all its stuck tasks are merely waiting for those."""
     stuck = [task for task in verdict.stuck if task.run_id == run_id]
     only_long = all(task.reason in (StuckReason.LEFTOVER, StuckReason.TOO_LONG) for task in stuck)
     return _of_waiting_tasks([task[:3] for task in stuck], tracer) if only_long else {}

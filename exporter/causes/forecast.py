@@ -22,6 +22,8 @@ _STILL_AT_WORK = (StuckReason.TOO_LONG, StuckReason.LEFTOVER)
 
 
 class Estimate(NamedTuple):
+    """When a task or a run is predicted to start or end, and how far that prediction can be trusted."""
+
     at: float
     """The predicted time, or `inf` if somebody must act first."""
     overdue: bool = False
@@ -29,7 +31,7 @@ class Estimate(NamedTuple):
     open_ended: bool = False
     """True if some required work has no history, or is a wait with no known end. `at` is then a lower bound."""
     second_chance: bool = False
-    """The estimate counts on a later run upstream, since the one that should have served is blocked."""
+    """True if the estimate relies on another upstream run, because one that should start this DAG is blocked."""
     past_usual: bool = False
     """True if some required work is past its usual end, though it may have lasted as long before."""
 
@@ -59,6 +61,8 @@ def _unknown(walk: Walk) -> Estimate:
 
 
 class Forecast(Walk):
+    """Predicts when tasks and runs will succeed, from their usual durations and the upstream runs that they need."""
+
     deepest = 50
 
     def __init__(self, airflow: AirflowVerdicts) -> None:
@@ -69,7 +73,7 @@ class Forecast(Walk):
 
     @step(unknown=_unknown)
     def success(self, run: Run, task_ids: TaskIds) -> Estimate:
-        """When these tasks, or the whole run, will have succeeded."""
+        """Predicts when these tasks, or the whole run if `task_ids` is empty, will have succeeded."""
         runs = self.runs.of(run.dag_id)
         if (succeeded := runs.succeeded_at(run, task_ids)) is not None:
             return Estimate(succeeded)
@@ -87,7 +91,11 @@ class Forecast(Walk):
         return self._without_edges(run, start)
 
     def estimate_if_stopped(self, run: Run, task_id: str = "") -> Estimate | None:
-        """Returns an estimate if the task (or, without `task_id`, any task of the run) is stopped; else None."""
+        """Predicts when a task that cannot proceed will go on. Returns None if nothing stops the task.
+
+        The result is `NEVER` if somebody must act, as for a dead scheduler, and open-ended for a stop that can end by
+        itself, such as a full pool. Without `task_id`, any task of the run counts.
+        """
         verdict, triggerer_down = self.airflow.dags[run.dag_id], self.airflow.installation.triggerer.down
         deadlock = verdict.deadlock
         if not (deadlock or verdict.stuck or triggerer_down or self.airflow.scheduler_silent):
@@ -148,7 +156,7 @@ class Forecast(Walk):
                 # If this failure blocked the tasks after it, Airflow would have marked them.
                 ends[current] = Estimate(task.ended or self.now)
             else:
-                # A stand-in while the task is worked out, so that a cycle of waits ends here.
+                # A placeholder while the task's end is worked out, so that a cycle of waits stops here.
                 ends[current] = self._unknown
                 if task and _has_begun(task):
                     ends[current] = self._task_end(run, current, task, Estimate(self.now))
@@ -223,7 +231,7 @@ class Forecast(Walk):
         if delivered:
             return self._unknown
         if edge.kind is EdgeKind.TRIGGER and edge.waits:
-            # The run is made as the task starts, not as it ends.
+            # A trigger task that waits creates the run when it starts, not when it ends.
             parents = tuple(self.runs.of(edge.upstream).parents(edge.upstream_tasks[0]))
             chances = [self.success(run, parents) if parents else self._start(run) for run in pending]
         else:
@@ -242,7 +250,10 @@ def _needs_a_person(task: StuckTask) -> bool:
 
 
 class DependencyJudge:
-    """Adds the graph to each read's verdicts, and corrects each running run's expected finish by it."""
+    """Adds the dependencies between DAGs to the results of the checks, after each read of Airflow.
+
+    It also corrects each running run's expected finish for the upstream runs that it waits for.
+    """
 
     def __init__(self, configured: Sequence[Dependency]) -> None:
         self._configured = configured
@@ -254,7 +265,7 @@ class DependencyJudge:
         definitions = {dag_id: (dag.structure, dag.assets) for dag_id, dag in facts.dags.items()}
         if definitions != self._built_from:
             self._graph, self._built_from = build_graph(facts, self._configured), definitions
-        # Rows that could not be judged have been set aside, and would fail here too.
+        # The verdicts' facts leave out the rows on which a check raised an error. Those would raise here too.
         judged = {dag_id: verdict.facts for dag_id, verdict in verdicts.dags.items()}
         self._runs = RunGraph(self._graph, judged, facts.now, self._runs)
         verdicts = replace(verdicts, run_graph=self._runs)

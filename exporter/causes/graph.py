@@ -23,13 +23,15 @@ class EdgeKind(StrEnum):
 
 
 class Edge(NamedTuple):
+    """One dependency between two DAGs: a sensor, a trigger, an asset or an entry in the config."""
+
     kind: EdgeKind
     upstream: str
     downstream: str
     upstream_tasks: tuple[str, ...] = ()
     """The tasks that are awaited, that trigger, or that produce the asset. Empty for the whole run."""
     task: str = ""
-    """The downstream task that waits. Empty where the edge starts the run."""
+    """The downstream task that waits. Empty for a trigger or an asset, which starts the downstream run."""
     asset: str = ""
     waits: bool | None = False
     """True if the trigger waits for the run it starts, so that the upstream DAG can be held up too. None if unknown."""
@@ -57,7 +59,7 @@ class DagGraph:
 
     @cached_property
     def order(self) -> list[str]:
-        """The DAGs that have an edge, upstream first where no cycle prevents that."""
+        """The ids of the DAGs that have a dependency or a dependent, upstream first where no cycle prevents that."""
         dag_ids = {*self._into, *self._out_of, *(dag_id for dag_id, _ in self.absent)}
         return Graph({dag_id: tuple(self.downstream(dag_id)) for dag_id in dag_ids}).order
 
@@ -68,7 +70,10 @@ class DagGraph:
         return self._out_of.get(dag_id, ())
 
     def waits_of(self, dag_id: str) -> Mapping[str, Sequence[Edge]]:
-        """Maps each waiting task of the DAG to the edges that it waits on. A trigger waits for its downstream DAG."""
+        """Returns the DAG's tasks that wait for another DAG, by task id, each with the dependencies that it waits on.
+
+        Besides sensors, these include trigger tasks that may wait for the run that they start.
+        """
         return self._waits.get(dag_id, {})
 
     def starts_of(self, dag_id: str) -> list[Edge]:
@@ -119,7 +124,7 @@ def build_graph(airflow: AirflowFacts, configured: Sequence[Dependency]) -> DagG
 def _absent_targets(
     dags: Mapping[str, DagFacts], overridden: Collection[tuple[str, str]]
 ) -> dict[tuple[str, str], str]:
-    """For each sensor that waits for a DAG which Airflow does not have, by its DAG and task: that DAG's id."""
+    """Finds the sensors that wait for a DAG that does not exist. Maps (DAG id, task id) to the missing DAG's id."""
     return {
         (dag_id, sensor.task_id): sensor.dag_id
         for dag_id, facts in dags.items()

@@ -1,7 +1,8 @@
-"""Which run a sensor waits for. Airflow does not store that, so it is learnt from when the sensor has passed.
+"""Learns which run of another DAG a sensor waits for, from when the sensor has succeeded in the past.
 
-A sensor cannot pass before its run has succeeded, which rules out the runs that are too new. If it mostly
-passes just after the newest one that is left, it waits for that. If not, it may wait for an older one.
+Airflow does not store that. A sensor cannot succeed before the awaited run has, which rules out the runs that are too
+new. If the sensor mostly succeeds just after the newest remaining run, it waits for that run. Otherwise it may wait for
+an older one.
 """
 
 from itertools import islice
@@ -16,10 +17,12 @@ from exporter.stats.timing.timeline import CLOCK_SKEW
 PASSES = 8
 _REAL_WAIT = MINUTE
 _ODD_SHARE = 0.2
-"""This share of a sensor's passes may contradict a lag, since people mark sensors as successes by hand."""
+"""This fraction of a sensor's successes may contradict a lag, since people mark sensors as successes by hand."""
 
 
 class Lag(NamedTuple):
+    """How far the logical date of the run that a sensor waits for lies behind that of the sensor's own run."""
+
     seconds: float
     """The sensor waits for the last run dated at least this long before its own. Negative for a later run."""
     certain: bool
@@ -29,16 +32,20 @@ class Lag(NamedTuple):
 
 
 class _Pass(NamedTuple):
+    """One past success of a sensor: its run's logical date, when it could first have started, and when it ended."""
+
     date: float
     ready: float
     ended: float
 
 
 class _Fit(NamedTuple):
+    """How well one possible lag agrees with a sensor's past successes."""
+
     too_early: int
-    """How often the sensor passed before the run had succeeded."""
+    """How often the sensor succeeded before the awaited run had."""
     regardless: int
-    """How often it passed although the run never succeeded, which `allowed_states` can permit."""
+    """How often the sensor succeeded although the awaited run never did, which `allowed_states` can permit."""
     lag: Lag
 
 
@@ -90,7 +97,7 @@ def _fit(seconds: float, passes: list[_Pass], target: DagRuns, awaited: TaskIds)
             elif run.id in target.facts.tasks or not awaited:
                 regardless += not run.clears
         elif succeeded > each.ended + CLOCK_SKEW:
-            # Clearing a run wipes out when it first succeeded.
+            # A cleared run is no evidence, since clearing erases the time of its first success.
             too_early += not run.clears
         else:
             waited += succeeded > each.ready + _REAL_WAIT

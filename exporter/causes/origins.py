@@ -1,4 +1,7 @@
-"""Where a wait or a failure really comes from, and which of a DAG's own problems stop its runs and tasks."""
+"""Defines `Origin`, the DAG or run that is the root cause of a wait, a failure or a delay further downstream.
+
+`Stops` finds the origins that the checks have already reported as problems, such as a pause or a stuck task.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -22,26 +25,28 @@ _KEEP_A_RUN_FROM_STARTING = (
 
 
 class Trouble(IntEnum):
-    """What is wrong at an origin. Of several origins, the one with the lowest value is named first."""
+    """What is wrong with the DAG or run that holds up others. Of several causes, the lowest value is named first."""
 
     FAILED = 1
     """The run failed in a task of its own, or with no failed task."""
     STOPPED = 2
-    """Stuck, overdue, paused, skipped, gone or the like."""
+    """The DAG or run cannot go on: for example, it is stuck, overdue, paused, skipped or deleted."""
     SLOW = 3
-    """The run is past its limit."""
+    """The run has lasted long enough to be reported as `running long`."""
     FIXED = 4
-    """The run has been cleared, marked or tried again."""
+    """The run has been cleared, marked as a success or retried."""
     LATE = 5
     """The run is later than usual, which is no problem in itself."""
 
     @property
     def is_over(self) -> bool:
-        """Nothing is wrong at the origin any more, though what waited for it may not have recovered."""
+        """Whether the upstream run needs no more fixing. The runs that waited for it may not have recovered yet."""
         return self >= Trouble.FIXED
 
 
 class Origin(NamedTuple):
+    """The DAG or run that is the root cause of a wait, a failure or a delay, and what is wrong with it."""
+
     trouble: Trouble
     dag_id: str
     run: Run | None = None
@@ -54,7 +59,7 @@ class Origin(NamedTuple):
 
 
 Origins = dict[Origin, str]
-"""Maps each origin to the nearest DAG through which it has its effect. Empty if nothing explains the symptom."""
+"""A symptom's root causes, each mapped to the next DAG on the way up to it. Empty if nothing explains the symptom."""
 
 
 def together(each: Iterable[Origins]) -> Origins:
@@ -70,7 +75,10 @@ def _stopped(dag_id: str, problem: str) -> Origins:
 
 
 class Stops:
-    """Finds which known problems stop a DAG's runs or tasks, and returns them as root causes (`Origins`)."""
+    """Looks up the known problems that stop a DAG's runs or tasks, such as a pause, an import error or a stuck task.
+
+    Each method returns them as root causes (`Origins`), which are empty if there is no such problem.
+    """
 
     def __init__(self, airflow: AirflowVerdicts, problems: Iterable[Problem]) -> None:
         self._airflow = airflow
@@ -90,7 +98,10 @@ class Stops:
         return _stopped(dag_id, problem_id(kinds.IMPORT_ERROR, file)) if file else {}
 
     def of_processes(self, run: Run) -> Origins:
-        """Returns a dead scheduler or triggerer as an origin. Either stops a run before its tasks count as stuck."""
+        """Returns a dead scheduler, or a dead triggerer if the run has a deferred task, as what stops the run.
+
+        Either one stops a run some time before its tasks are reported as stuck.
+        """
         if self._airflow.scheduler_silent:
             return _stopped(run.dag_id, problem_id(kinds.SCHEDULER, "scheduler"))
         tasks = self._airflow.dags[run.dag_id].facts.tasks.get(run.id, ())
@@ -112,7 +123,10 @@ class Stops:
         )
 
     def of_skip(self, run: Run, task_id: str) -> Origins:
-        """Returns an origin if the skip of this task, or of an upstream task, is already reported as a problem."""
+        """Returns the `skipped` problem that explains why this task was skipped, as a cause. Empty if there is none.
+
+        The problem must be about this run, this task or one of its upstream tasks.
+        """
         listed = list(self._listed(run.dag_id, kinds.SKIPPED))
         before = self._airflow.run_graph.of(run.dag_id).lineage(run, (task_id,)) if listed else set()
         return together(
@@ -122,7 +136,7 @@ class Stops:
         )
 
     def of_deleted(self, dag_id: str, moment: float) -> Origins:
-        """Returns the DAG's deletion as an origin, or nothing if the DAG still existed at `moment`."""
+        """Returns the DAG's `deleted` problem as a cause. Empty if there is none, or the DAG existed at `moment`."""
         deleted = self._listed(dag_id, kinds.DELETED)
         return together(
             _stopped(dag_id, each.id) for each in deleted if each.details_as(DeletedDag).last_parsed <= moment

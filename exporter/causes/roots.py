@@ -1,4 +1,4 @@
-"""Finds the problem that reports each origin, and creates a problem where the checks have reported none."""
+"""Matches each root cause that was found upstream to a problem, and creates one if no check has reported it."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -17,7 +17,10 @@ from exporter.problems.problem import Problem, problem_id
 
 
 class Roots:
-    """Call `require` for every origin that needs a problem, then the `note` methods, and only then the rest."""
+    """Matches each root cause that was found upstream (an `Origin`) to a problem, and creates the missing problems.
+
+    Call `require` for every cause that needs a problem, then the `note_` methods, and only then `id_of` and `made`.
+    """
 
     def __init__(
         self,
@@ -27,8 +30,9 @@ class Roots:
         dismissed: frozenset[RunName],
         blame_of: Callable[[Run], Blame],
     ) -> None:
-        """`own_failures` has, for each DAG that fails for a reason of its own, the problem that leads the others."""
-        self._airflow, self._own_failures, self._blame_of = airflow, own_failures, blame_of
+        self._airflow, self._blame_of = airflow, blame_of
+        self._own_failures = own_failures
+        """The main problem of each DAG that fails for a reason of its own, by DAG id."""
         self._listed = {problem.id for problem in listed}
         self._old: dict[str, dict[Run, Failure]] = {
             dag_id: {each.run: each for each in verdict.old_failures if (dag_id, each.run.run_id) not in dismissed}
@@ -46,15 +50,15 @@ class Roots:
         self._leftovers: dict[str, Leftovers] = defaultdict(Leftovers)
 
     def require(self, origin: Origin) -> None:
-        """Makes sure that a problem reports this origin.
+        """Makes sure that a problem reports this root cause, by adding one if no check has.
 
-        The origin explains a symptom, so it counts as a problem even if it would be none by itself.
+        Even a pause or a single skipped task, which is no problem by itself, becomes one when it holds up another DAG.
         """
         dag_id, run = origin.dag_id, origin.run
         if self._listed_id(origin):
             return
         if origin.trouble is Trouble.FAILED and run:
-            # The oldest run, so that the problem keeps its id while newer ones fail.
+            # Report the oldest run, so that the problem keeps its id while newer ones fail.
             self._needed_runs[dag_id] = min(self._needed_runs.get(dag_id, run), run, key=lambda each: each.due)
         elif origin.trouble.is_over:
             self._leftovers[dag_id].origins.add(origin)
@@ -64,14 +68,18 @@ class Roots:
             self._stops[origin.problem] = self._skip(run, origin.task_id)
 
     def note_failed_wait(self, origin: Origin, run: Run, task_id: str) -> None:
-        """Records a live failed wait. If the fault at its origin has gone, the run is listed as one to clear."""
+        """Lists `run` as a run to clear if its task failed waiting for an upstream fault (`origin`) that is now over.
+
+        This is for a failure that has not recovered or expired. See `note_old_failed_wait` for the others.
+        """
         if origin.trouble.is_over and not self._listed_id(origin) and self._has_live_leftovers(origin.dag_id):
             self._leftovers[origin.dag_id].runs.setdefault(run, task_id)
 
     def note_old_failed_wait(self, origin: Origin, run: Run, task_id: str) -> None:
-        """Records an old failed wait as a run to clear.
+        """Lists `run`, an old failure that no longer pages, as a run to clear because of the upstream fault `origin`.
 
-        If the run that it waited for is still failed, that run is listed to be cleared first.
+        If the upstream run is an old failure too, it is listed to be cleared first. Nothing is listed while the
+        upstream fault goes on.
         """
         failure = self._old[run.dag_id].get(run)
         needed = self._old.get(origin.dag_id, {}).get(origin.run) if origin.run else None
@@ -85,7 +93,7 @@ class Roots:
             leftovers.runs[needed.run], leftovers.old[needed.run] = first_failed_task(needed), needed
 
     def id_of(self, origin: Origin) -> str | None:
-        """Returns the id of the problem that reports the origin, or None if no problem does."""
+        """Returns the id of the problem that reports this root cause, or None if no problem does."""
         dag_id = origin.dag_id
         if listed := self._listed_id(origin):
             return listed
@@ -99,9 +107,9 @@ class Roots:
         return None
 
     def made(self) -> Iterator[Problem]:
-        """The problems that only the graph shows, and those of old failed runs."""
+        """Yields the problems that no check has reported: the added root causes, and the runs left to clear."""
         yield from (self._stops[name] for name in sorted(self._stops))
-        # In a cycle, a failure that is listed as a symptom can be its own origin.
+        # In a cycle of waits, a failure can be its own cause, and is then already listed.
         yield from (each for each in map(self._needed_run, self._needed_runs.values()) if each.id not in self._listed)
         order = ClearingOrder(self._airflow)
         yield from (leftovers_problem(dag_id, self._leftovers[dag_id], order) for dag_id in sorted(self._leftovers))
@@ -127,7 +135,7 @@ class Roots:
             return None
         if origin.trouble is Trouble.FAILED:
             return own.id if origin.run in self._live else None
-        # One run has been fixed. While another makes the DAG failing, the fault is not over yet.
+        # This run has been fixed, but the fault is not over while another run keeps the DAG failing.
         return own.id if own.kind is not kinds.FAILED_TASK and origin.run not in self._live else None
 
     def _needed_run(self, run: Run) -> Problem:

@@ -18,15 +18,17 @@ PATIENCE = 10 * MINUTE
 
 
 class Awaited(NamedTuple):
+    """A run, or some of its tasks, that a task in another run waits for."""
+
     run: Run
     """The awaited run. Its state is `EXPECTED` if Airflow has not created it."""
     task_ids: TaskIds = ()
     reaction: float = 0
-    """How long the waiting task usually takes to notice."""
+    """How many seconds the waiting task usually takes to notice that the run has succeeded."""
 
 
 class _Sensor(NamedTuple):
-    """What has been learnt about one edge. It is kept until the runs of either DAG change."""
+    """Caches which upstream run a sensor waits for in each of its runs. Valid until either DAG's runs change."""
 
     runs: tuple[object, object]
     lag: Lag | None
@@ -62,7 +64,7 @@ class RunGraph:
         """The runs of other DAGs that a task waits, waited or will wait for. Empty if none, or if that is unknown."""
         if (awaited := self._awaited.get((run, task_id))) is None:
             edges = self.graph.waits_of(run.dag_id).get(task_id, ())
-            # Stored only once it is whole: another thread would take half a list for "waits for nothing".
+            # Cache the list only once it is complete, since another thread may read it at any time.
             awaited = [each for edge in edges for each in self._follow(edge, run, task_id)]
             self._awaited[run, task_id] = awaited
         return awaited
@@ -115,9 +117,10 @@ class RunGraph:
         return [child for _, child in sorted(made)[: task.instances]]
 
     def yet_to_start(self, edge: Edge) -> list[Run]:
-        """The upstream runs, made or due, that have not started the downstream DAG along a trigger or an asset.
+        """Returns the upstream runs that should start the downstream DAG, by a trigger or an asset, and have not.
 
-        A run in which the starting task was skipped counts too, unless that task is skipped more often than not.
+        That includes a run that is due but not yet created, and a run in which the starting task was skipped. The list
+        is empty if that task is skipped more often than it succeeds.
         """
         upstream, started = self.of(edge.upstream), self._dags[edge.downstream].runs
         last_start = started[0].due if started else 0
@@ -143,9 +146,10 @@ class RunGraph:
         return passed or served or (edge.kind is EdgeKind.TRIGGER and bool(self.children(edge, run)))
 
     def deliveries(self, dag_id: str, task_ids: TaskIds, since: float) -> tuple[Run | None, list[Run]]:
-        """Of the runs due since then: the newest in which these tasks succeeded, and those after it, newest first.
+        """Returns the newest run due at or after `since` in which these tasks succeeded, and the runs that still may.
 
-        The next run that is expected counts too.
+        The first value is None if there is no such success. The list holds the later runs, newest first, including the
+        next run that Airflow should create.
         """
         runs, pending, delivered = self.of(dag_id), [], None
         for run in takewhile(lambda run: run.due >= since, runs.facts.runs):
@@ -190,12 +194,15 @@ class RunGraph:
             return target.by_date.get(date) or target.by_date.get(date_of(run))
         latest = target.latest_for(date)
         if not target.on_a_clock and interval and (latest is None or date_of(latest) <= date - interval):
-            # The latest run served the waiting DAG's previous run, so this one needs the next.
+            # The waiting DAG's previous run used the latest upstream run, so this run needs the next one.
             return next(iter(target.after(date)), None) or target.expected(date, date)
         return latest
 
     def _instead_of(self, likeliest: Run, edge: Edge, lag: Lag | None, run: Run, task: Task) -> Run | None:
-        """Returns another run that the task must need, if it failed or still waits though `likeliest` succeeded."""
+        """Returns the upstream run that a sensor must really need, if `likeliest`, the first guess, proves wrong.
+
+        The guess is wrong if that run has succeeded and the sensor still failed or kept waiting. None keeps the guess.
+        """
         failed = task.state == "failed"
         if not failed and task.state not in ("running", *WAITING_STATES) and (task.ended or task.started is None):
             return None
@@ -226,5 +233,5 @@ class RunGraph:
 def _wanted_date(edge: Edge, lag: Lag | None, run: Run) -> float:
     if lag:
         return date_of(run) - lag.seconds
-    # No run waits for itself.
+    # A sensor on its own DAG must wait for an earlier run, so look one second back.
     return date_of(run) - (edge.upstream == edge.downstream)

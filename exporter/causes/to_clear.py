@@ -1,7 +1,7 @@
-"""Runs that are still failed after the fault has gone, and the order in which to clear them.
+"""Lists the runs that are still failed after a fault has gone, in the order in which to clear them.
 
-A later success does not mend an earlier run. Such runs are listed as `failed runs`, or as `to clear` where another
-DAG's runs failed for want of them.
+A later success does not do an earlier run's work. Such runs are reported as `failed runs`, or as `to clear` if another
+DAG's runs failed waiting for them.
 """
 
 from collections.abc import Collection, Sequence
@@ -30,11 +30,11 @@ class Leftovers:
     """The runs that a past fault in one DAG has left failed, in that DAG and in others."""
 
     origins: set[Origin] = field(default_factory=set)
-    """The origins that explain something that is wrong now."""
+    """The DAG's fixed or late runs that explain a current problem or wait."""
     old_origins: set[Origin] = field(default_factory=set)
-    """The origins that explain old failed runs."""
+    """The causes in this DAG of other DAGs' old failures, which no longer page."""
     runs: dict[Run, str] = field(default_factory=dict)
-    """The runs to clear, each with the task to name."""
+    """The runs to clear, each with the id of the task to show beside it."""
     old: dict[Run, Failure] = field(default_factory=dict)
     """The runs in `runs` that are old failures, each with its failure."""
 
@@ -49,14 +49,17 @@ class ClearingOrder(Walk):
 
     @step(unknown=lambda _: 0)
     def _runs_before(self, run: Run) -> int:
-        """The length of the longest chain of runs that have to succeed first. It can lead through waiting runs."""
+        """Returns the length of the longest chain of upstream runs that must still succeed before this run can."""
         awaited = (each for _, each in self.waits_before(run))
         unmet = (other for other, ids, _ in awaited if self.runs.of(other.dag_id).succeeded_at(other, ids) is None)
         return max((1 + self._runs_before(other) for other in unmet), default=0)
 
 
 def leftovers_problem(dag_id: str, leftovers: Leftovers, order: ClearingOrder) -> Problem:
-    """Returns a `to clear` problem, or a `catching up` problem if no run needs clearing."""
+    """Returns the problem for what a past fault in this DAG has left behind.
+
+    That is `to clear` if failed runs remain, and `catching up` if other DAGs are only delayed.
+    """
     airflow, only_old = order.airflow, not leftovers.origins
     origins = leftovers.origins or leftovers.old_origins
     fixed = all(origin.run is None or origin.run.finished for origin in origins)
@@ -84,7 +87,10 @@ def leftovers_problem(dag_id: str, leftovers: Leftovers, order: ClearingOrder) -
 
 
 def old_runs_problem(failures: Sequence[Failure], airflow: AirflowVerdicts) -> Problem:
-    """Returns the `failed runs` problem for one DAG's old `failures`, which must be newest first."""
+    """Returns the `failed runs` problem, which lists one DAG's runs that no longer page but are still failed.
+
+    `failures` must be newest first.
+    """
     newest, dag_id = failures[0], failures[0].run.dag_id
     where = f" in {newest.cause}" if newest.causes else ""
     if len(failures) == 1:
@@ -105,7 +111,7 @@ def _names(runs: Collection[Run]) -> tuple[RunName, ...]:
 
 
 def _state(origins: Collection[Origin], fixed: bool) -> str:
-    """What has become of the runs that the others needed."""
+    """Returns a few words on the state of the upstream DAG that held up others, such as "fixed" or "running again"."""
     if failed := {origin.run for origin in origins if origin.trouble is Trouble.FAILED}:
         return f"passes again, with {count(len(failed), 'earlier run')} still failed"
     if any(origin.trouble is Trouble.FIXED for origin in origins):
@@ -114,7 +120,7 @@ def _state(origins: Collection[Origin], fixed: bool) -> str:
 
 
 def _cautions(runs: dict[Run, str], airflow: AirflowVerdicts) -> tuple[str, ...]:
-    """What a person must know before pasting the commands."""
+    """Returns the warnings to show beside the commands that clear these runs, such as that a DAG is paused."""
     cautions = set()
     for run, task_id in runs.items():
         if airflow.dags[run.dag_id].dag.paused:

@@ -1,8 +1,8 @@
-"""Follows a task upstream, through tasks and across DAGs, to what keeps it from succeeding.
+"""Finds the root cause of a wait or a failure, by following the task upstream, within its DAG and across DAGs.
 
-It goes by tasks and not by DAGs: a DAG can pass on another's fault in one branch, and have its own in the next.
-An origin counts only where evidence ties it to the symptom. Where nothing does, the answer is empty, and the
-symptom is then a root cause.
+It follows tasks and not whole DAGs, since one branch of a DAG can wait for another DAG while a second branch fails by
+itself. A cause counts only if evidence ties it to the symptom. With no such cause the result is empty, and the symptom
+is a root cause itself.
 """
 
 from collections.abc import Iterable, Sequence
@@ -23,11 +23,11 @@ from exporter.settings import MINUTE
 from exporter.stats.timing.model import RunningRun
 from exporter.stats.timing.timeline import CLOCK_SKEW
 
-_NOTICED = MINUTE
-"""A failure that stood unexplained for this long has been paged as a root cause."""
+_PAGED_WITHIN = MINUTE
+"""A failure that has had no known cause for this long has already been paged as a root cause."""
 _SHORTEST_TIMEOUT = 30
 """A sensor that fails within this many seconds of becoming ready has crashed, and has not timed out."""
-_WITH_THE_RUN = MINUTE
+_TIMEOUT_MARGIN = MINUTE
 """A task that was skipped this close to the end of a timed-out run was cut off by the timeout."""
 _ENDED = (*PASSED, *BROKEN)
 
@@ -37,6 +37,11 @@ def _nothing(_: Walk) -> Origins:
 
 
 class Tracer(Walk):
+    """Finds why a task or a run has not succeeded, by following what it waits for upstream.
+
+    Each `of_` method returns the root causes (`Origins`) of one kind of symptom. They are empty if none was found.
+    """
+
     def __init__(self, airflow: AirflowVerdicts, problems: Iterable[Problem]) -> None:
         super().__init__(airflow)
         self._stops, self._delays = Stops(airflow, problems), Delays(airflow)
@@ -44,12 +49,12 @@ class Tracer(Walk):
     # A run that has failed
 
     def blame(self, run: Run) -> Blame:
-        """Which of the run's tasks failed only because they waited, and whether the run also had a hung task."""
+        """Returns which of the run's tasks failed because of another DAG, and any task of its own that also hung."""
         waited = frozenset(task.task_id for task in self.failed_waits(run) if self.of_wait(run, task.task_id))
         return Blame(waited, next(iter(self._hung_tasks(run)), "") if waited else "")
 
     def of_failure(self, run: Run) -> Origins:
-        """Returns a failed run's origins in other DAGs, or nothing if the run also failed for a reason of its own."""
+        """Returns a failed run's causes in other DAGs. Empty if the run also failed for a reason of its own."""
         blame = self.blame(run)
         own = blame.hung or any(task.task_id not in blame.waited for task in self._failed_tasks(run))
         return {} if own else self.of_failed_waits(run)
@@ -58,11 +63,11 @@ class Tracer(Walk):
         return together(self.of_wait(run, task.task_id) for task in self.failed_waits(run))
 
     def failed_waits(self, run: Run) -> list[Task]:
-        """The tasks that failed while they waited for another DAG, or that the run's timeout cut off there."""
+        """Returns the run's tasks that wait for another DAG and have failed, or were cut off by the run's timeout."""
         tasks = self._waiting_tasks(run)
         if run.state != "failed" or not tasks or self._failed_tasks(run):
             return [task for task in tasks if task.failed]
-        return [task for task in tasks if task.state != NO_STATE and self._was_cut_off(run, task, _WITH_THE_RUN)]
+        return [task for task in tasks if task.state != NO_STATE and self._was_cut_off(run, task, _TIMEOUT_MARGIN)]
 
     def _failed_tasks(self, run: Run) -> list[Task]:
         return [task for task in self.runs.of(run.dag_id).tasks(run).values() if task.failed]
@@ -83,7 +88,7 @@ class Tracer(Walk):
         tasks, only_timed_out = runs.tasks(run), not self._failed_tasks(run)
 
         def could_run(task: Task) -> bool:
-            # Beside a failed task the run may have ended by itself, so a skip there can also be a branch's.
+            # A run with a failed task may have ended with no timeout, so a task that never started is no evidence.
             if task.started or task.try_number or not only_timed_out or not runs.facts.structure:
                 return bool(task.started or task.try_number)
             return all(tasks[each].state == "success" for each in runs.parents(task.task_id) if each in tasks)
@@ -91,7 +96,7 @@ class Tracer(Walk):
         return [
             task.task_id
             for task in tasks.values()
-            if task.task_id not in waits and self._was_cut_off(run, task, _WITH_THE_RUN if only_timed_out else 0)
+            if task.task_id not in waits and self._was_cut_off(run, task, _TIMEOUT_MARGIN if only_timed_out else 0)
             if could_run(task) and runs.had_its_usual_time(run, task.task_id, run.ended or self.now)
         ]
 
@@ -99,7 +104,7 @@ class Tracer(Walk):
 
     @step(unknown=_nothing)
     def of_wait(self, run: Run, task_id: str) -> Origins:
-        """Why a task still waits for another DAG, or has failed in doing so."""
+        """Returns the upstream causes for which a task still waits for another DAG, or failed while it waited."""
         task = self.runs.of(run.dag_id).tasks(run).get(task_id)
         gave_up = (task.ended if task else None) or (run.ended if run.finished else None)
         if deleted := self.graph.absent.get((run.dag_id, task_id)):
@@ -111,7 +116,7 @@ class Tracer(Walk):
         return {} if task and not has_a_fault(found) and self._should_have_passed(run, task) else found
 
     def _of_failed_wait(self, awaited: Awaited, ready: float, gave_up: float) -> Origins:
-        """Returns the origins of a sensor's failure.
+        """Returns the upstream causes of a sensor's failure. The sensor waited from `ready` until `gave_up`.
 
         The awaited run is to blame only if the sensor saw that run fail, or timed out after the run would usually have
         finished.
@@ -130,15 +135,18 @@ class Tracer(Walk):
             found = dict.fromkeys(together(self.of_wait(other, each) for each in waits), other.dag_id) or found
         if not found and succeeded:
             found = dict.fromkeys(self._delays.marked_by_hand(other, gave_up), other.dag_id)
-        # Lateness and retries page nobody, so neither may hide a failure that nobody has been paged for yet.
+        # A late or retried run pages nobody, so it may be the cause only once the sensor's failure has been paged.
         return {
             origin: nearest
             for origin, nearest in found.items()
-            if origin.moved > gave_up + _NOTICED or not self._delays.needed_nobody(origin, gave_up)
+            if origin.moved > gave_up + _PAGED_WITHIN or not self._delays.needed_nobody(origin, gave_up)
         }
 
     def _may_have_ended_by(self, run: Run, task_ids: TaskIds, moment: float) -> bool:
-        """Whether a sensor could have seen these tasks failed or skipped. A further try wipes out the earlier one."""
+        """Whether these tasks may have ended by `moment`, so that a sensor could have seen them failed or skipped.
+
+        A retry or a clear overwrites the earlier try's times, so a task that was tried again may have ended too.
+        """
         runs = self.runs.of(run.dag_id)
         if run.state == EXPECTED or run.due > moment:
             return False
@@ -171,7 +179,7 @@ class Tracer(Walk):
         tasks = self.runs.of(run.dag_id).tasks(run) if task_ids else {}
         return [tasks[task_id] for task_id in task_ids if task_id in tasks]
 
-    # A run that goes on
+    # A run that is still running
 
     @step(unknown=lambda _: list[Task]())
     def open_waits(self, run: Run) -> list[Task]:
@@ -184,7 +192,7 @@ class Tracer(Walk):
         return together(self.of_wait(run, task.task_id) for task in self.open_waits(run))
 
     def of_rerun(self, run: Run) -> Origins:
-        """The upstream fixes because of which somebody cleared this run."""
+        """Returns the fixed upstream runs that this run was cleared to catch up with. Empty if it was not cleared."""
         found: Origins = {}
         for task in self._waiting_tasks(run) if run.clears else ():
             if not task.failed and is_tried_again(task):
@@ -226,19 +234,22 @@ class Tracer(Walk):
     # The tasks that another DAG or a metric needs
 
     def of_tasks(self, run: Run, task_ids: TaskIds, since: float) -> Origins:
-        """Why these tasks, or the whole run, have not succeeded, or had not at `since`."""
+        """Returns why these tasks (or the whole run, if none are given) have not succeeded, or had not by `since`."""
         found: Iterable[Origin] = ()
         if self.runs.of(run.dag_id).succeeded_at(run, task_ids) is None:
             found = self._in_the_way(run, task_ids)
             is_slow = any(origin.trouble is Trouble.SLOW for origin in found)
-            # A run that is cleared while it goes on keeps its start, and so is long from the first moment.
+            # A run that is cleared while running keeps its start time, so it looks slow at once.
             if is_slow and self._delays.was_redone(run, task_ids, since) and not self._own_work_is_slow(run):
                 found = [origin for origin in found if origin.trouble is not Trouble.SLOW or origin.run != run]
         return dict.fromkeys(found or self._delays.origins(run, task_ids, since), run.dag_id)
 
     @step(unknown=_nothing)
     def of_delivery(self, run: Run, task_ids: TaskIds) -> Origins:
-        """Like `of_tasks`, but also looks ahead: at waits that have not begun, and at runs that are not yet due."""
+        """Returns the root causes that keep these tasks from producing a metric's data.
+
+        Unlike `of_tasks`, it also looks ahead: at sensors that have not started, and at runs that are not yet due.
+        """
         runs, found = self.runs.of(run.dag_id), self.of_tasks(run, task_ids, run.due)
         if run.finished or has_a_fault(found) or runs.succeeded_at(run, task_ids):
             return found
@@ -268,7 +279,7 @@ class Tracer(Walk):
             if found or run.state == EXPECTED:
                 return found
         if run.state == "failed" and not runs.tasks(run):
-            # The run is too old for its tasks to be held.
+            # The run is so old that its tasks are no longer in memory.
             waits = self.graph.waits_of(run.dag_id)
             return together(self.of_wait(run, task_id) for task_id in waits) or _own_failure(run)
         found = {}
@@ -293,7 +304,7 @@ class Tracer(Walk):
         if on_the_way.intersection(self._hung_tasks(run)):
             return _own_failure(run)
         stopped_short = (
-            task.blocked or self._was_cut_off(run, task, _WITH_THE_RUN) for task in runs.frontier(run, task_ids)
+            task.blocked or self._was_cut_off(run, task, _TIMEOUT_MARGIN) for task in runs.frontier(run, task_ids)
         )
         if self._failed_tasks(run) or not any(stopped_short):
             return {}
@@ -302,7 +313,7 @@ class Tracer(Walk):
         return found or self.of_failure(run) or _own_failure(run)
 
     def _of_unfinished(self, run: Run, task: Task) -> Origins:
-        # A task that was just cleared looks stuck until the scheduler comes round.
+        # A task that was just cleared looks stuck until the scheduler picks it up.
         just_cleared = task.state == NO_STATE and task.try_number > 0 and not self.airflow.dags[run.dag_id].dag.paused
         found = {} if just_cleared else self._stops.of_task(run, task.task_id)
         if task.task_id in self.graph.waits_of(run.dag_id):
@@ -328,7 +339,7 @@ class Tracer(Walk):
         )
 
     def of_full_dag(self, dag_id: str) -> Origins:
-        """Why the runs that fill the DAG's `max_active_runs` do not end."""
+        """Returns the causes, in other DAGs, that hold up the running runs which fill this DAG's `max_active_runs`."""
         running = self.airflow.dags[dag_id].timing.running
         return together(self.of_length(each.run) if each.long else self.of_open_waits(each.run) for each in running)
 
@@ -356,5 +367,5 @@ def _own_failure(run: Run) -> Origins:
 
 
 def _if_all_are_held_up(alternatives: Sequence[Origins]) -> Origins:
-    """Returns the alternatives' origins only if all are held up, since any one of them could start the DAG."""
+    """Merges the causes that block each way of starting a DAG. Empty if one way is not blocked, as one is enough."""
     return together(alternatives) if all(alternatives) else {}

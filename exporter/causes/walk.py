@@ -1,7 +1,7 @@
-"""The one walk over the graph of runs. It goes upstream from a task to all that the task needs.
+"""The shared code for searching upstream from a task, through the runs of other DAGs that the task needs.
 
-The tracer, the forecast and the order of the runs to clear each ask their own question along the way. This module
-decides where the walk leads, answers each question once, and ends it in a cycle or on a very long chain.
+`Tracer`, `Delays`, `Forecast` and `ClearingOrder` are all such searches. This module caches their results, and stops a
+search in a cycle or on a very long chain.
 """
 
 import logging
@@ -26,13 +26,13 @@ Question = ParamSpec("Question")
 
 
 class Walk:
-    """The base of the walks upstream, valid for one read of Airflow.
+    """The base class for recursive searches upstream through DAG runs. An instance is valid for one read of Airflow.
 
-    A subclass marks its cached methods with `step`.
+    A subclass decorates its recursive methods with `step`, which caches their results and stops at a cycle.
     """
 
     deepest = 100
-    """How deeply steps may nest, to stay within Python's stack. Few nest if upstream DAGs are asked about first."""
+    """How deeply `step` calls may nest, to stay within Python's stack. Searching upstream DAGs first keeps it low."""
 
     def __init__(self, airflow: AirflowVerdicts) -> None:
         self.airflow, self.runs, self.graph, self.now = airflow, airflow.run_graph, airflow.graph, airflow.now
@@ -60,7 +60,11 @@ class Walk:
         all_of: Callable[[Sequence[Answer]], Answer],
         any_of: Callable[[Sequence[Answer]], Answer],
     ) -> list[Answer]:
-        """One answer for each trigger that starts the DAG, and one for the assets that it still waits for."""
+        """Evaluates each way in which the DAG can be started: each trigger, and the assets that it still waits for.
+
+        `along` gives the result for one trigger or one producer of an asset. `all_of` and `any_of` combine such results
+        for the AND and the OR of an asset condition.
+        """
         edges = self.graph.starts_of(dag_id)
 
         def of_assets(condition: AssetCondition | str) -> Answer:
@@ -76,9 +80,9 @@ class Walk:
 def step(
     unknown: Callable[[Any], Answer],
 ) -> Callable[[Callable[Concatenate[Walker, Question], Answer]], Callable[Concatenate[Walker, Question], Answer]]:
-    """Makes a method a step of the walk: it is worked out once for each set of positional arguments.
+    """Decorates a recursive method of a `Walk`, so that its result is cached by its positional arguments.
 
-    `unknown(walk)` is the answer where the walk comes back to an open question, or has gone too deep.
+    A call returns `unknown(walk)` instead if the same call is already in progress (a cycle), or calls nest too deeply.
     """
 
     def as_a_step(
@@ -97,7 +101,7 @@ def step(
             try:
                 answer = walk.answers[question] = work_out(walk, *args, **kwargs)
             except Exception:
-                # The stand-in must not pass for an answer when another DAG asks the same question.
+                # Remove the placeholder, or a later call with the same arguments would take it for the result.
                 del walk.answers[question]
                 raise
             finally:
@@ -111,9 +115,10 @@ def step(
 
 @contextmanager
 def contained(what: str, report: Callable[[Exception], object] | None = None) -> Iterator[None]:
-    """An exception ends only this block, so that one DAG's odd runs cost the others nothing.
+    """Catches any exception in the block, so that an error about one DAG does not stop the work on the others.
 
-    Give `report` where a problem could go missing, so that its absence is not taken for a recovery.
+    The exception is passed to `report`, or else logged once as "cannot work out `what`". Give `report` where the error
+    could hide a problem, so that the problem's absence is not taken for a recovery.
     """
     try:
         yield

@@ -1,7 +1,7 @@
-"""Which runs failed, in which task, what has recovered them, and which of them are problems.
+"""Finds each DAG's failed runs and tasks, decides whether they have recovered, and reports the rest as problems.
 
-A failure is *live* until a success recovers it, somebody clears or marks the run, or it grows too old. After that a
-run that is still failed is *old*: it no longer pages, and `exporter/causes/to_clear.py` keeps it listed.
+A failure is *live* until a later success recovers it, somebody clears or marks the run, or it grows too old. After
+that, a run that is still failed is *old*: it no longer pages, and `exporter/causes/to_clear.py` keeps it listed.
 """
 
 from bisect import bisect_right
@@ -26,7 +26,7 @@ from exporter.words import count
 
 
 def went_wrong(facts: DagFacts, run: Run) -> bool:
-    """The run failed, or it has a failed task and nobody has marked it as a success."""
+    """Whether the run failed, or has a failed task and has not been marked as a success by hand."""
     tasks = facts.tasks.get(run.id, ())
     if run.state == "failed":
         return True
@@ -61,15 +61,15 @@ def paused_by_airflow(facts: DagFacts, release: Release, thresholds: Thresholds,
     if not facts.dag.paused or limit <= 0:
         return False
     finished = [run for run in facts.runs if run.finished]
-    # Clearing a run hides when it was first asked for, so our own order of the runs counts too.
-    for newest in finished[:limit], nlargest(limit, finished, key=lambda run: _place_for_airflow(run, release)):
+    # Clearing a run overwrites when it was first queued, so try the order by due time as well as Airflow's.
+    for newest in finished[:limit], nlargest(limit, finished, key=lambda run: _airflow_sort_key(run, release)):
         all_failed = len(newest) == limit and all(run.state == "failed" for run in newest)
         if all_failed and now - max(map(_end_of, newest)) <= thresholds.unscheduled_failing_for:
             return True
     return False
 
 
-def _place_for_airflow(run: Run, release: Release) -> float:
+def _airflow_sort_key(run: Run, release: Release) -> float:
     """Returns the key by which Airflow orders runs.
 
     Airflow 2 uses the logical date. Airflow 3 uses `run_after`, which for a manual run is when the run was triggered.
@@ -80,7 +80,10 @@ def _place_for_airflow(run: Run, release: Release) -> float:
 
 
 def judge_streak(facts: DagFacts, paused_by_airflow: bool, thresholds: Thresholds, now: float) -> Streak | None:
-    """Returns the DAG's current streak of failed runs, or None if the DAG is not failing."""
+    """Returns how many of the DAG's newest finished runs went wrong in a row, and the first of them.
+
+    Returns None if the newest went well, a person has paused the DAG, or an unscheduled DAG's failure has expired.
+    """
     bad = list(takewhile(lambda run: went_wrong(facts, run), (run for run in facts.runs if run.finished)))
     if not bad or (facts.dag.paused and not paused_by_airflow):
         return None
@@ -90,7 +93,7 @@ def judge_streak(facts: DagFacts, paused_by_airflow: bool, thresholds: Threshold
 
 
 def _recovers(later: Run, succeeded_at: float, failed: Run, failed_at: float) -> bool:
-    """Whether a success in `later`, a run that is due after `failed`, shows that the fault is gone."""
+    """Whether a success in `later`, a run that is due after `failed`, shows that the failure's cause is gone."""
     if failed.kind is RunKind.BACKFILL:
         return succeeded_at >= failed_at
     if succeeded_at < min(failed.started or failed_at, failed_at):
@@ -102,12 +105,12 @@ def _recovers(later: Run, succeeded_at: float, failed: Run, failed_at: float) ->
     return len(confs) == 1
 
 
-def _place(run: Run) -> tuple[float, int]:
+def _sort_key(run: Run) -> tuple[float, int]:
     return run.due, run.id
 
 
 class _Successes:
-    """A DAG's runs in which nothing went wrong."""
+    """A DAG's successful runs, searchable for those before or after a failed run."""
 
     def __init__(self, facts: DagFacts, has_failed_task: Callable[[Run], bool]) -> None:
         green = (run for run in reversed(facts.runs) if run.state == "success")
@@ -120,17 +123,21 @@ class _Successes:
         return any(_end_of(run) >= failed_at for run in self._after(failed))
 
     def last_before(self, failed: Run) -> Run | None:
-        position = bisect_right(self._oldest_first, _place(failed), key=_place)
+        position = bisect_right(self._oldest_first, _sort_key(failed), key=_sort_key)
         return self._oldest_first[position - 1] if position else None
 
     def _after(self, run: Run) -> Iterator[Run]:
-        return islice(self._oldest_first, bisect_right(self._oldest_first, _place(run), key=_place), None)
+        return islice(self._oldest_first, bisect_right(self._oldest_first, _sort_key(run), key=_sort_key), None)
 
 
 def judge_failures(
     facts: DagFacts, with_failed_tasks: Container[int], streak: Streak | None, thresholds: Thresholds, now: float
 ) -> tuple[Failure, ...]:
-    """Returns the DAG's live, recent and old failures, newest first. `with_failed_tasks` holds `Run.id` values."""
+    """Returns the DAG's runs that failed or have a failed task, newest first, each with whether it has recovered.
+
+    A recovered or expired failure is included only if it ended in the last day or within `failed_runs_for`.
+    `with_failed_tasks` holds the `Run.id` of each run that has a failed task.
+    """
     bad = _runs_gone_wrong(facts, with_failed_tasks, now)
     if not bad:
         return ()
@@ -140,7 +147,7 @@ def judge_failures(
     for run in bad:
         failure = failure_of(facts, run)._replace(recent=is_recent(run, now), last_good=successes.last_before(run))
         if not run.finished:
-            failure = _still_going(failure, streak)
+            failure = _as_unfinished(failure, streak)
         elif run is newest and streak:
             failure = failure._replace(status=FailureStatus.FAILING, live=True)
         else:
@@ -159,8 +166,11 @@ def _runs_gone_wrong(facts: DagFacts, with_failed_tasks: Container[int], now: fl
     return [run for run in suspects if went_wrong(facts, run) and (run.finished or is_recent(run, now))]
 
 
-def _still_going(failure: Failure, streak: Streak | None) -> Failure:
-    """Marks the failure of an unfinished run as live, and adds the run to the streak if it is due after its start."""
+def _as_unfinished(failure: Failure, streak: Streak | None) -> Failure:
+    """Returns the failure of an unfinished run, marked as unrecovered and with the DAG's streak of failed runs.
+
+    The run adds one to that streak if it is due after the streak's first run.
+    """
     extends = streak is not None and failure.run.due > streak.first.due
     so_far = streak and streak._replace(runs=streak.runs + extends)
     return failure._replace(status=FailureStatus.UNFINISHED, live=True, streak=so_far)
@@ -169,13 +179,13 @@ def _still_going(failure: Failure, streak: Streak | None) -> Failure:
 def _with_its_outcome(
     failure: Failure, facts: DagFacts, successes: _Successes, thresholds: Thresholds, now: float
 ) -> Failure:
-    """Adds whether the failure is live, old or recovered.
+    """Returns the failure with its outcome: recovered by a later run, expired by age, or still unrecovered (`live`).
 
-    This is for a finished run that does not decide whether the DAG is failing.
+    This is for finished runs, except the newest run of a DAG that is failing.
     """
     run, age = failure.run, now - _end_of(failure.run)
     recovered_by = successes.first_to_recover(run, failure.time)
-    # No later run may ever repeat what was run by hand, so such a failure has to end by age.
+    # A manual run or a backfill may never be repeated, so its failure has to expire instead.
     ends_by_age = facts.dag.schedule.by_hand_only or run.kind is not RunKind.SCHEDULED
     live = recovered_by is None and not (ends_by_age and age > thresholds.unscheduled_failing_for)
     return failure._replace(
@@ -196,7 +206,7 @@ def failure_of(facts: DagFacts, run: Run) -> Failure:
 def failure_history(
     facts: DagFacts, failures: tuple[Failure, ...], links: Links, earlier: FailureHistory | None
 ) -> FailureHistory:
-    """Builds a problem for each failure.
+    """Returns the DAG's failures together with a problem that describes each one.
 
     Unchanged problems are reused from `earlier`, since a bad week can have hundreds of failures.
     """
@@ -232,12 +242,14 @@ class Blame(NamedTuple):
     """Which faults in one failed run are explained by problems in other DAGs."""
 
     waited: frozenset[str] = frozenset()
-    """The tasks that failed, or were cut off by the run's timeout, while they waited for another DAG's problem."""
+    """The tasks that failed, or were cut off by the run's timeout, while waiting for a DAG with a problem."""
     hung: str = ""
     """A task that was hung, for no reason in another DAG, when the run timed out. Set only together with `waited`."""
 
 
 class ListedFailure(NamedTuple):
+    """A failed run that is reported now, with the problem that reports it."""
+
     failure: Failure
     problem: Problem
     only_waited: bool
@@ -245,6 +257,8 @@ class ListedFailure(NamedTuple):
 
 
 class _Fault(NamedTuple):
+    """One way in which a run failed, used to tell whether a newer run has failed in the same way."""
+
     task_id: str
     """Empty if the run itself failed, as by a timeout."""
     backfill: bool
@@ -256,9 +270,9 @@ def _no_blame(_: Run) -> Blame:
 
 
 def failure_problems(verdict: DagVerdict, airflow: AirflowVerdicts) -> Iterator[Problem]:
-    """Yields the DAG's failures as if the DAG waited for no other DAG.
+    """Yields the problems for the DAG's unrecovered failures, without looking for causes in other DAGs.
 
-    For a DAG that does wait, `exporter.causes` calls `list_failures` again.
+    For a DAG that depends on others, `exporter.causes` replaces these by calling `list_failures` again.
     """
     return (each.problem for each in list_failures(verdict, airflow.links))
 
@@ -266,9 +280,10 @@ def failure_problems(verdict: DagVerdict, airflow: AirflowVerdicts) -> Iterator[
 def list_failures(
     verdict: DagVerdict, links: Links, blame_of: Callable[[Run], Blame] = _no_blame
 ) -> Iterator[ListedFailure]:
-    """Yields the live failures that are worth a problem.
+    """Yields the DAG's unrecovered failures that must be reported, each with its problem.
 
-    These are the unfinished runs, the newest finished run, and each earlier run with a fault that no newer run shows.
+    These are the unfinished runs, the newest finished run, and each earlier run that failed in a way that no newer run
+    did. `blame_of` says which of a run's tasks failed because of another DAG.
     """
     if not verdict.live_failures:
         return
@@ -308,7 +323,7 @@ def _success_finder(facts: DagFacts) -> Callable[[Failure, str], bool]:
 
     def has_succeeded_since(failure: Failure, task_id: str) -> bool:
         failed = failure.run
-        later = takewhile(lambda each: _place(each[0]) > _place(failed), successes_of(task_id))
+        later = takewhile(lambda each: _sort_key(each[0]) > _sort_key(failed), successes_of(task_id))
         return any(
             (run.kind is RunKind.BACKFILL) == (failed.kind is RunKind.BACKFILL)
             and _recovers(run, ended, failed, failure.time)
@@ -389,7 +404,10 @@ def _failed_task(task: Task, waited: bool) -> FailedTask:
 
 
 def past_problems(airflow: AirflowVerdicts, problems: Sequence[Problem]) -> Iterator[Problem]:
-    """Yields a problem for each known failure that is not in `problems`, newest first for each DAG."""
+    """Yields a problem for each known failed run that `problems` does not report, such as a recovered one.
+
+    Each DAG's failures come newest first.
+    """
     listed: set[RunName] = {
         (each.subject, each.details.run_id) for each in problems if isinstance(each.details, FailedRun)
     }

@@ -35,7 +35,7 @@ class Unknown:
 
 @dataclass(frozen=True)
 class OldCommit:
-    """A cleared run has failed again on the commit that it had before, although there is a newer one."""
+    """Records that a cleared run failed again on its original commit (`ran`), though a newer one (`latest`) exists."""
 
     ran: str
     latest: str
