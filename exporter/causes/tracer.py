@@ -81,7 +81,7 @@ class Tracer(Walk):
         return task.state not in ("success", *BROKEN) and (task.ended or ended) >= ended - margin
 
     def _hung_tasks(self, run: Run) -> list[str]:
-        """The DAG's own tasks that the run's timeout cut off, though they usually succeed sooner."""
+        """Returns the ids of the tasks, sensors aside, that had overrun their usual time when the run timed out."""
         if run.state != "failed":
             return []
         runs, waits = self.runs.of(run.dag_id), self.graph.waits_of(run.dag_id)
@@ -104,7 +104,7 @@ class Tracer(Walk):
 
     @step(unknown=_nothing)
     def of_wait(self, run: Run, task_id: str) -> Origins:
-        """Returns the upstream causes for which a task still waits for another DAG, or failed while it waited."""
+        """Returns the upstream causes that keep a task waiting for another DAG, or made it fail while it waited."""
         task = self.runs.of(run.dag_id).tasks(run).get(task_id)
         gave_up = (task.ended if task else None) or (run.ended if run.finished else None)
         if deleted := self.graph.absent.get((run.dag_id, task_id)):
@@ -183,7 +183,7 @@ class Tracer(Walk):
 
     @step(unknown=lambda _: list[Task]())
     def open_waits(self, run: Run) -> list[Task]:
-        """The tasks that wait for another DAG now, and not just for their own upstream tasks."""
+        """Returns the run's tasks that wait for another DAG now, and are not still behind their own upstream tasks."""
         runs = self.runs.of(run.dag_id)
         unfinished = (task for task in self._waiting_tasks(run) if task.state not in _ENDED)
         return [task for task in unfinished if not runs.parents_in_the_way(run, task)]
@@ -192,7 +192,7 @@ class Tracer(Walk):
         return together(self.of_wait(run, task.task_id) for task in self.open_waits(run))
 
     def of_rerun(self, run: Run) -> Origins:
-        """Returns the fixed upstream runs that this run was cleared to catch up with. Empty if it was not cleared."""
+        """If the run was cleared to retry a sensor, returns the fixed upstream runs that the sensor waited for."""
         found: Origins = {}
         for task in self._waiting_tasks(run) if run.clears else ():
             if not task.failed and is_tried_again(task):
@@ -345,7 +345,7 @@ class Tracer(Walk):
 
     @step(unknown=_nothing)
     def of_start(self, dag_id: str) -> Origins:
-        """Why the trigger or the assets that should start the DAG have not come."""
+        """Returns the upstream causes that keep a trigger or an asset from starting the DAG."""
         if self.airflow.dags[dag_id].dag.paused:
             return {}
         return together(self.ways_to_start(dag_id, self._of_starter, all_of=together, any_of=_if_all_are_held_up))
