@@ -10,9 +10,9 @@ from exporter.problems.problem import Problem
 
 
 def dismiss_old_runs(records: Records, evaluation: Evaluation, typed: str) -> list[RunName]:
-    """Dismisses the old failed runs of the DAG or problem id that the user `typed`, and returns those runs.
+    """Stops listing the old failed runs of the DAG or problem id in `typed`, and returns those runs.
 
-    Raises an error that says why if there are none to dismiss.
+    A failed run is old once a success has followed it. Raises an error that says why if there are none.
     """
     if evaluation.airflow.value is None:
         raise SourceError(f"Airflow cannot be read, so its failed runs are unknown: {evaluation.airflow.error}")
@@ -22,22 +22,22 @@ def dismiss_old_runs(records: Records, evaluation: Evaluation, typed: str) -> li
     ]
     if runs := _dismiss(records, evaluation, problems):
         return runs
-    if live := _live_fault(problems):
-        raise OncallError(f"nothing was dismissed: {live}")
+    if reason := _why_not_dismissible(problems):
+        raise OncallError(f"nothing was dismissed: {reason}")
     raise OncallError(f"no old failed runs are listed for {wanted[:250]!r}; `airflow-oncall status` shows the list")
 
 
 def dismiss_runs_of(records: Records, evaluation: Evaluation, dag_ids: Collection[str]) -> list[RunName]:
-    """Dismisses the old failed runs of these DAGs, for a command in a chat thread, and returns those runs.
+    """Stops listing the old failed runs of these DAGs, for `dismiss` in a chat thread, and returns those runs.
 
-    Raises an error that says why if there are none to dismiss.
+    A failed run is old once a success has followed it. Raises an error that says why if there are none.
     """
     if evaluation.airflow.value is None:
         raise SourceError("Airflow cannot be read, so its failed runs are unknown")
     problems = [each for each in evaluation.problems if each.subject in dag_ids]
     if runs := _dismiss(records, evaluation, problems):
         return runs
-    raise OncallError(_live_fault(problems) or "no old failed runs are listed for the DAGs of this thread")
+    raise OncallError(_why_not_dismissible(problems) or "no old failed runs are listed for the DAGs of this thread")
 
 
 def _dismiss(records: Records, evaluation: Evaluation, problems: Sequence[Problem]) -> list[RunName]:
@@ -47,8 +47,8 @@ def _dismiss(records: Records, evaluation: Evaluation, problems: Sequence[Proble
     return runs
 
 
-def _live_fault(problems: Sequence[Problem]) -> str:
-    """Returns why a current failure among `problems` cannot be dismissed, or "" if there is no such failure."""
+def _why_not_dismissible(problems: Sequence[Problem]) -> str:
+    """Returns the message that refuses to dismiss a failure which no success has followed, or "" if there is none."""
     live = next((each for each in problems if isinstance(each.details, FailedRun | RunsToClear)), None)
     advice = "Clear or mark the run in Airflow, or acknowledge the failure with `ack`"
     return f"{live.title}, and no success has followed that. {advice}" if live else ""

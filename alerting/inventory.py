@@ -59,7 +59,7 @@ class Inventory(NamedTuple):
         return self.of_dag(self.producers.get(project, [""])[0], kinds.STALE_METRIC, project)
 
     def of_metrics(self, verdicts: FreshnessVerdicts) -> dict[str, Labels]:
-        """Returns the labels that each product metric would have as a problem, by the metric's subject."""
+        """Returns, by `project / metric`, the labels that routes and silences would match if that metric were late."""
         return {
             metric_subject(metric): self.of_dag(producer, kinds.STALE_METRIC, metric.project)
             for metric, producer in _with_producers(verdicts, self.dags)

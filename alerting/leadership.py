@@ -49,7 +49,7 @@ class Leadership:
         if gives_way:
             store.resign()
         leads = not gives_way and store.lead()
-        self._offer(reads_airflow and not leads)
+        self._offer_to_lead(reads_airflow and not leads)
         return self._log_change(leads)
 
     def _better_service_is_there(self, state: State, reads_airflow: bool) -> bool:
@@ -64,8 +64,11 @@ class Leadership:
             state.put(*_NOTIFIER, state.now)
         self._notifier_seen_at = state.get(*_NOTIFIER)
 
-    def _offer(self, could_lead: bool) -> None:
-        """Records whether this standby could take over, so that a leader that cannot read Airflow steps down."""
+    def _offer_to_lead(self, could_lead: bool) -> None:
+        """Records in the state database that this standby could take over, or withdraws that if `could_lead` is False.
+
+        The leader reads this record to decide whether to step down.
+        """
         now, offered_at = self._store.now(), self._offered_at
         if could_lead and (offered_at is None or abs(now - offered_at) >= PRESENCE_LASTS / 3):
             with self._store.transaction() as state:

@@ -12,10 +12,10 @@ from alerting.store.state import State
 def note_about(
     state: State, subject: str, by: str, text: str, secrets: Collection[str], problem_id: str = ""
 ) -> list[Incident]:
-    """Adds a note to the subject's open incidents, and returns the incidents that got the note.
+    """Adds a note to the open incidents about `subject`, such as a DAG, and returns the incidents that got it.
 
-    `problem_id` narrows them to that problem's incident. If none is open, the subject's most recent incident gets the
-    note.
+    With `problem_id`, that problem's incident gets the note instead. If no such incident is open, the subject's most
+    recent incident gets it.
     """
     last = last_incident_about(state, subject)
     with editing(state, past=[last] if last else []) as records:

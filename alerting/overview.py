@@ -1,6 +1,6 @@
 """Says who was paged for each problem, or why nobody was, for `status`, the web UI, the reports and the gauges.
 
-It applies the same paging rule as dispatch, to a copy of the incidents in memory.
+It runs the code that decides the real pages, but on a copy of the incidents in memory, so it changes nothing.
 """
 
 from collections.abc import Callable, Iterator, Mapping
@@ -73,7 +73,7 @@ class WhoIsPaged(NamedTuple):
         parts = [f"{page.name} was paged at {when(page.at)}"] if page and paging.mention_arrived else []
         for sent in paging.alerts_arrived:
             parts.append(f"{sent.label} was {'paged' if sent.wakes else 'notified'} at {when(sent.at)}")
-        return "; ".join(filter(None, [*parts, self._why_not_paged(when), *self._still_to_come(when)]))
+        return "; ".join(filter(None, [*parts, self._why_not_paged(when), *self._unsent_phrases(when)]))
 
     def as_json(self, when: Callable[[float], str]) -> dict[str, Any]:
         paging = self.paging
@@ -89,8 +89,11 @@ class WhoIsPaged(NamedTuple):
             "text": self.sentence(when),
         }
 
-    def _still_to_come(self, when: Callable[[float], str]) -> Iterator[str]:
-        """Yields a phrase for each mention or alert that is undelivered, or that waits for a receiver's `after`."""
+    def _unsent_phrases(self, when: Callable[[float], str]) -> Iterator[str]:
+        """Yields a phrase for each mention or alert about this problem that has not been sent or delivered yet.
+
+        That includes an alert that waits for its receiver's `after` delay. `when` formats a time.
+        """
         paging, page = self.paging, self.paging.page
         if page is None or paging.state not in _HAS_A_PAGE:
             return
@@ -165,7 +168,7 @@ class Overview:
     def of(self, evaluation: Evaluation, now: float) -> dict[str, WhoIsPaged]:
         """Returns who is paged for each problem in `evaluation`, by problem id.
 
-        If the service has not processed `evaluation` yet, the answers are those that its next step will give.
+        If the service has not processed `evaluation` yet, the result predicts what the service will decide.
         """
         ledger = self.records.ledger.at(now)
         situation = self.situation(ledger)
@@ -193,9 +196,10 @@ class Overview:
 
 
 def uncovered_symptoms(evaluation: Evaluation, answers: Mapping[str, WhoIsPaged]) -> frozenset[str]:
-    """Returns the ids of the symptoms that need a page of their own, because no page for their cause covers them.
+    """Returns the ids of the problems that another problem causes, but that still need a page of their own.
 
-    The alert rules treat these symptoms as root causes.
+    These are the symptoms for which the page about the cause does not count. The alert rules treat them as root causes.
+    `answers` says who is paged, by problem id.
     """
     subjects = {problem.id: problem.subject for problem in evaluation.problems}
     return frozenset(

@@ -20,7 +20,7 @@ def people_of_channel(routes: Routes, route: Route) -> set[Person]:
 
 
 def person_called(people: Collection[Person], *spellings: str) -> Person:
-    """Returns the person whose handle, or else name, or else first name is one of `spellings`.
+    """Returns the person whom one of `spellings` names. Handles are tried first, then full names, then first names.
 
     Raises `OncallError` unless exactly one person matches.
     """

@@ -115,7 +115,10 @@ class Routes:
         return next((route for route in self if route.name == name), self.top)
 
     def channel_of(self, route: Route) -> Route:
-        """Returns the one route that represents all the routes with the same chat channel as `route`."""
+        """Returns the first route with the same chat settings as `route`, trying the top-level route first.
+
+        Routes that post to one channel all get the same result, so it serves as that channel's identity.
+        """
         return next(each for each in (self.top, *self) if each.chat == route.chat)
 
     @property

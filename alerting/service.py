@@ -151,7 +151,7 @@ class AlertingService:
 
     @property
     def overview(self) -> Overview:
-        """A snapshot of the incidents and of who is paged for them, as of the last step."""
+        """A snapshot of the incidents and of who is paged for them, as of the last call of `step`."""
         return self._writer.overview
 
     def dismissed_runs(self) -> frozenset[tuple[str, str]]:
@@ -159,11 +159,15 @@ class AlertingService:
 
     @property
     def history(self) -> History | None:
-        """The history of incidents as of the last step. None until a step has read the state."""
+        """The open and past incidents, as of the last call of `step`. None until the state database has been read."""
         return self._writer.review.history
 
     def gauges(self, evaluation: Evaluation) -> tuple[list[Sample], frozenset[str]]:
-        """Returns the alerting gauges, and the ids of the symptoms that the alert rules must treat as root causes."""
+        """Returns the samples that alerting adds to `/metrics`, and a set of problem ids.
+
+        The ids are of problems that another problem causes, but that need their own page. The alert rules must treat
+        those as root causes.
+        """
         now = self._clock()
         answers = self.overview.of(evaluation, now)
         samples = [*self.routes.samples(now), *paging_samples(evaluation, answers, now)]
@@ -183,7 +187,10 @@ class AlertingService:
         return self.gauges(self._evaluation())[0]
 
     def submit(self, queued: Input) -> None:
-        """Queues a function that changes the state database. The next step runs it, so the caller does not wait."""
+        """Queues a function that changes the state database, for the service's thread to run. It does not wait.
+
+        Raises `OncallError` if the queue is full.
+        """
         if not self._writer.submit(queued):
             raise OncallError("too many changes are waiting to be written to the state database; see the service's log")
         self._wake.set()
@@ -222,7 +229,7 @@ class AlertingService:
             return self._writer.reporter.preview(report, self._evaluation(), state, self._clock())
 
     def step(self) -> bool:
-        """Updates the incidents from the latest evaluation, and queues the messages that they need.
+        """Runs one pass of the service's loop: updates the incidents from the current problems, and queues messages.
 
         Returns True if the messages are being held back for a moment, to wait for a traceback.
         """
@@ -297,7 +304,7 @@ class AlertingService:
         return Clearing(actions, self.store, self.routes, renderer, public_url, self._evaluation, self._wake.set)
 
     def _routes_of(self, channel: Route) -> ChannelRoutes:
-        """Returns the routes whose messages go to the chat channel that the route `channel` represents."""
+        """Returns the names of the routes that post to one chat channel. `channel` comes from `Routes.channel_of`."""
         own = frozenset(route.name for route in self.routes if self.routes.channel_of(route) is channel)
         if channel is self.routes.top:
             others = frozenset(route.name for route in self.routes) - own

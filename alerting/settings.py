@@ -35,9 +35,10 @@ class ReportSettings(Section):
     """Whether to post a review of the week each Monday."""
 
     def day_of(self, local: datetime) -> tuple[date, bool]:
-        """Returns the date of the freshness report at this local time, and whether the report may be posted now.
+        """Returns which day's freshness report the time `local` belongs to, and whether that report may be posted then.
 
-        If the report's hours span midnight, the date is the one on which they began.
+        It may be posted from `freshness_from` to `freshness_until`. If those hours span midnight, the day is the one on
+        which they began.
         """
         start, end = self.freshness_from, self.freshness_until
         clock = local.time().replace(second=0, microsecond=0)

@@ -62,7 +62,7 @@ Input = Callable[[State], None]
 
 
 class Progress(NamedTuple):
-    """What a step leaves for the service to do next."""
+    """The result of `Writer.step`: the work that the service must do next, such as sending or reading task logs."""
 
     waiting: bool = False
     """True if the step held its messages back, because a traceback may arrive in a moment."""
@@ -73,9 +73,9 @@ class Progress(NamedTuple):
 
 
 class Writer:
-    """Applies each evaluation to the stored incidents and queues the messages, if this service is the leader.
+    """Updates the stored incidents from the current problems and queues their messages, if this service is the leader.
 
-    Other threads hand it their changes with `submit`, and read the result of the last step from `overview`.
+    Other threads hand it their changes with `submit`, and read the result of the last `step` from `overview`.
     """
 
     def __init__(
@@ -156,7 +156,10 @@ class Writer:
             self._inputs.popleft()
 
     def _can_skip_decision(self, inputs: object, state: State) -> bool:
-        """Returns True if the last decision had the same inputs, no traceback has come, and no timer check is due."""
+        """Whether `_decide` need not run, because nothing has changed since it last did.
+
+        It must run if `inputs` differ, if an awaited traceback has arrived, or if `TIMERS_EVERY` seconds have passed.
+        """
         return (
             self._last_decision is not None
             and self._last_decision[0] == inputs
@@ -165,7 +168,10 @@ class Writer:
         )
 
     def _read(self, state: State) -> Overview:
-        """Returns the overview, with its records loaded again only if something else has changed the state database."""
+        """Returns the current snapshot of the incidents, threads and silences.
+
+        They are loaded from `state` only if they have changed there since this writer last read or saved them.
+        """
         version = state.version
         if version is not None and version == self.overview.records.version:
             return self.overview
@@ -176,8 +182,8 @@ class Writer:
     ) -> tuple[Overview, Progress, list[str] | None]:
         """Updates and saves the incidents, and queues their messages, alerts and any due reports.
 
-        Returns the new overview, the step's progress, and the ids of the chat threads that are now up to date. The ids
-        are None if dispatch did not run.
+        Returns the new snapshot of the incidents, the work left for the service, and the ids of the chat threads that
+        are now up to date. The ids are None if the service has no chat or receiver, or if it waits for a traceback.
         """
         before = overview.records
         records = before.at(state.now)
@@ -249,7 +255,11 @@ class Writer:
         return {source for source in older if len(self._reads_as_leader[source]) <= READS_TO_TRUST}
 
     def _remembered_labels(self, state: State, evaluation: Evaluation) -> Mapping[str, Labels]:
-        """Returns the metrics' labels from the stored inventory while Airflow cannot be read. Otherwise empty."""
+        """Returns the labels by which each product metric is routed, taken from stored data while Airflow is down.
+
+        The labels come from the DAG that produces the metric. The result is empty if Airflow can be read, or if the
+        metrics cannot.
+        """
         freshness = evaluation.freshness.value if evaluation.freshness and not evaluation.airflow.value else None
         return Inventory.read(state).of_metrics(freshness) if freshness else {}
 

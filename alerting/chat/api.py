@@ -68,7 +68,10 @@ class ApiClient:
         return f"{self.kind}: {first_line(str(cause).replace(self.token, '***'))}"
 
     def fault(self, answer: ApiResponse, cause: object) -> ChatError:
-        """Returns the error for an HTTP status that means the same on every service. `cause` is the service's text."""
+        """Returns the `ChatError` to raise for a failed response, chosen by its HTTP status.
+
+        `cause` is the chat service's own error text, if it gave one.
+        """
         if not cause:
             cause = "too many requests" if answer.status == 429 else "the answer is not from its API; check chat.url"
         reason = self.describe(f"HTTP {answer.status}, {cause}")

@@ -1,7 +1,7 @@
-"""Reads the command in a chat message.
+"""Parses a command such as `ack` or `snooze 2h` from a chat message.
 
-A message is a command if it starts with a command's word and is not a question. A mistyped command is never guessed
-at, because a false `ack` would stop a page: it is marked, so that its author gets an answer.
+A message is a command if it starts with a command's word and is not a question. A typo is never carried out, because a
+false `ack` would stop a page. It is returned with `mistyped` set, so that its author gets an answer.
 """
 
 import difflib
@@ -130,7 +130,7 @@ def _command_in(text: str, our_names: list[str]) -> Command | None:
     if _QUESTION.match(rest):
         return None
     if word in (Verb.CLEAR, Verb.CONFIRM, Verb.CANCEL):
-        return _about_a_plan(Verb(word), rest)
+        return _parse_clearing_command(Verb(word), rest)
     if verb is None:
         return _mistyped(word, rest)
     if verb in (Verb.SNOOZE, Verb.SILENCE):
@@ -145,10 +145,10 @@ def _command_in(text: str, our_names: list[str]) -> Command | None:
     return Command(verb)
 
 
-def _about_a_plan(verb: Verb, rest: str) -> Command | None:
-    """Parses `clear`, `confirm` or `cancel`.
+def _parse_clearing_command(verb: Verb, rest: str) -> Command | None:
+    """Parses `rest`, the text after `clear`, `confirm` or `cancel`. Returns None if the line is not a command.
 
-    These can change Airflow, so the whole line must be the command: "Clear skies" is not one.
+    These commands can change Airflow, so the whole line must be the command: "Clear skies" is not one.
     """
     if verb is Verb.CLEAR:
         if found := _CLEAR.fullmatch(rest):
@@ -160,9 +160,9 @@ def _about_a_plan(verb: Verb, rest: str) -> Command | None:
 
 
 def _remark(text: str, command: Command, our_names: list[str]) -> str:
-    """Returns the remark that follows the command in `text`, or "" if there is none.
+    """Returns the free text after the command, such as "on it" in "ack, on it", or "" if there is none.
 
-    The command is taken to end at the first word with which it is complete.
+    The command ends with the shortest run of words that parses as `command`.
     """
     ends = (word.end() for word in _WORD.finditer(text))
     end = next((end for end in ends if _command_in(text[:end], our_names) == command), len(text))

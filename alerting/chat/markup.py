@@ -19,7 +19,10 @@ _WEB_ADDRESS = re.compile(r"https?://[^\s/?#]", re.IGNORECASE)
 
 @dataclass(frozen=True)
 class Span:
-    """A stretch of text in one style. A `pre` or a mention has no other style."""
+    """A stretch of a chat message's text in one style, such as bold or a link.
+
+    A code block (`pre`) or a mention (`who`, the person's handle) is never combined with another style.
+    """
 
     text: str
     bold: bool = False

@@ -28,9 +28,9 @@ def shorten(message: Message, fits: Callable[[Message], bool]) -> Message:
     return _beginning(short, _largest(range(length), lambda room: fits(_beginning(short, room))))
 
 
-def _largest(rooms: range, fits: Callable[[int], bool]) -> int:
-    """Returns the largest length in `rooms` that fits, or the smallest length if none fits."""
-    return rooms.start + max(0, bisect_left(rooms, True, key=lambda room: not fits(room)) - 1)
+def _largest(lengths: range, fits: Callable[[int], bool]) -> int:
+    """Returns the largest length in `lengths` that `fits` accepts, or the smallest length if it accepts none."""
+    return lengths.start + max(0, bisect_left(lengths, True, key=lambda room: not fits(room)) - 1)
 
 
 def _with_short_pres(message: Message, room: int) -> Message:
@@ -50,7 +50,10 @@ def _without_middle(text: str, room: int) -> str:
 
 
 def _beginning(message: Message, room: int) -> Message:
-    """Returns the message's first `room` characters, then the mentions and last `pre` block of the part cut off."""
+    """Returns the message cut to its first `room` characters.
+
+    So that they are not lost, the mentions and the last code block from the removed part are appended.
+    """
     kept: list[Span] = []
     for position, span in enumerate(message):
         if len(span.text) > room:

@@ -22,7 +22,10 @@ _NO_SUCH_TASK = "airflow_oncall_no_such_task"
 
 
 class Refusal(OncallError):
-    """Airflow refused a request, or its answer rules out the clear. Nothing changed, and a retry would not help."""
+    """Raised when tasks cannot be cleared: Airflow rejected a request, or a run is missing or not as expected.
+
+    The request changed nothing in Airflow, and a retry would not help.
+    """
 
 
 class RunSnapshot(NamedTuple):

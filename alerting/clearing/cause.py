@@ -18,9 +18,9 @@ class SeveralCauses(OncallError):
 
 
 def cause_of(problem: Problem, problems: Mapping[str, Problem]) -> Problem | None:
-    """Returns the first problem that a clear can fix, on the chain from the root cause down to `problem`.
+    """Returns the most upstream problem that clearing tasks can fix, among `problem` and the problems that cause it.
 
-    Returns None if a clear can fix none of them.
+    Returns None if clearing can fix none of them. `problems` holds all current problems by id.
     """
     return next((each for each in chain_of(problem, problems) if each.kind in CLEARABLE), None)
 

@@ -63,7 +63,7 @@ class Need:
 
 @dataclass(frozen=True)
 class Step:
-    """One run to clear."""
+    """One DAG run in a plan: the tasks to clear in it, the runs that must succeed first, and its progress."""
 
     dag_id: str
     run_id: str

@@ -26,7 +26,10 @@ _CANNOT_CLEAR = (Release.V1_10, Release.V2_0, Release.V2_3)
 
 
 def make_plan(asked: Plan, evaluation: Evaluation, routes: Routes, connect: Callable[[], Airflow]) -> Plan:
-    """Returns `asked` with its runs to clear filled in. Raises `OncallError` with the reason if no plan can be made."""
+    """Works out which runs and tasks to clear, and returns the plan. `asked` holds only the person's request.
+
+    Raises `OncallError` with the reason if no plan can be made.
+    """
     if (verdicts := evaluation.airflow.value) is None:
         raise OncallError("Airflow cannot be read, so its failed runs are unknown")
     cause = find_cause(evaluation, asked.subjects)
@@ -133,9 +136,10 @@ class _Planner:
         )
 
     def _tasks(self, candidate: Candidate, now: RunSnapshot) -> set[str]:
-        """Returns the tasks to clear in this run: those that failed because of the cause, and those they block.
+        """Returns the ids of the tasks to clear in the candidate's run: its failed tasks and those downstream of them.
 
-        The reason for leaving out any other failed task is added to `left_out`.
+        A failed task is left out if it failed for another reason, would fail again, or could trigger a DAG twice. The
+        reason is added to `left_out`. `now` is the run as Airflow's API shows it.
         """
         run, failed = candidate.run, now.failed_tasks()
         if not failed and now.row["state"] == "failed":
@@ -178,10 +182,10 @@ class _Planner:
         return step is not None and self._cascade.lineage(run, task_ids).isdisjoint(step.left_out)
 
     def _needs(self, run: Run, tasks: Collection[str], failed: Collection[str]) -> tuple[Need, ...]:
-        """Returns the upstream runs and tasks that must succeed before this run is cleared.
+        """Returns the upstream runs and tasks that must succeed before `tasks` are cleared in `run`.
 
-        For a waiting task that has not run yet, only upstream runs that are earlier steps of the plan count. Any other
-        upstream run may itself depend on this run.
+        A task in `failed` needs every upstream run that it still waits for. Any other task needs only those that the
+        plan clears earlier, because another upstream run may itself depend on `run`.
         """
         needs = []
         for task_id in sorted(tasks):
@@ -192,9 +196,9 @@ class _Planner:
         return tuple(dict.fromkeys(needs))
 
     def _triggers_that_have_run(self, run: Run, now: RunSnapshot) -> set[str]:
-        """Returns the run's failed or upstream_failed trigger tasks that may already have triggered their DAG.
+        """Returns the run's failed or upstream_failed tasks that may already have triggered another DAG.
 
-        Clearing one could trigger that DAG twice. A trigger task that never ran is safe to clear, and is left out.
+        Clearing one could trigger that DAG twice. A task that never ran is safe to clear, so it is not returned.
         """
         structure = self._verdicts.dags[run.dag_id].facts.structure
         known = {each.task_id for each in structure.triggers} if structure else set()

@@ -30,7 +30,10 @@ class _Stop(Exception):
 
 class Runner:
     def __init__(self, plan: Plan, store: Callable[[Plan, Plan], None], clock: Callable[[], float]) -> None:
-        """`store(old, new)` must save the new plan, or raise `PlanChanged` if the stored plan is no longer `old`."""
+        """Prepares to carry out `plan`, saving its progress through `store`.
+
+        `store(old, new)` must save the new plan, or raise `PlanChanged` if the stored plan is no longer `old`.
+        """
         self._plan, self._store, self._clock = plan, store, clock
 
     def advance(self, connect: Callable[[], Airflow]) -> None:
@@ -98,10 +101,10 @@ class Runner:
         return step == next(each for each in self._plan.steps if each.dag_id == step.dag_id and not each.has_ended)
 
     def _is_met(self, need: Need, step: Step) -> bool:
-        """Whether the upstream run or tasks in `need` have succeeded.
+        """Whether the upstream run or tasks in `need` have succeeded, as they must before `step` is cleared.
 
-        If the upstream run has finished without that, `step` is skipped or, if the plan did not clear that run, the
-        plan is stopped.
+        If the upstream run has finished and they have not succeeded, waiting is useless. If that run is part of the
+        plan, `step` is then marked as skipped. Otherwise the whole plan is stopped.
         """
         ours = self._plan.step_for(need.dag_id, need.run_id)
         if ours and ours.state in (StepState.WAITING, StepState.SENT):

@@ -96,7 +96,10 @@ class Clearing:
                 self.advance(plan)
 
     def make(self, asked: Plan) -> Plan:
-        """Returns the plan that `asked` requests, without storing it. Raises `OncallError` if none can be made."""
+        """Works out which runs to clear for the request in `asked`, and returns that plan without storing it.
+
+        Raises `OncallError` if no plan can be made.
+        """
         return make_plan(asked, self._evaluation(), self._routes, self._connect)
 
     def advance(self, plan: Plan) -> None:

@@ -107,10 +107,10 @@ class _Handling:
         return min(names, default=self._heard.author.name)
 
     def _acknowledge_or_explain(self) -> str | None:
-        """Carries out `ack`, `snooze`, `unack` or `help`.
+        """Carries out `ack`, `snooze`, `unack` or `help`. Returns None if it has changed the incidents.
 
-        Returns None if it has changed the incidents. Otherwise it returns the `why` variable of the `help` template,
-        which selects the explanation to post.
+        Otherwise it returns a keyword, such as "nothing_open", that selects which explanation the `help` template
+        posts.
         """
         verb, ledger = self._command.verb, self._ledger
         if verb is Verb.HELP:
@@ -131,9 +131,9 @@ class _Handling:
         return None
 
     def _note(self) -> dict[str, Any] | None:
-        """Adds the author's note to the thread's incidents, and returns the reply's variables.
+        """Adds the text of a `note` command to the thread's incidents, and returns the template variables of the reply.
 
-        A resolved incident takes a note too, because people often write down the fix after the recovery.
+        A resolved incident can get a note too, because people often write down the fix after the recovery.
         """
         incidents = self._incidents([each for each in self._thread.members if each.role is not Role.SYMPTOM])
         if self._thread.shape is not Shape.SINGLE:
@@ -187,15 +187,16 @@ def _names(names: Collection[str]) -> list[dict[str, str]]:
 
 
 def _targeted_members(thread: Thread, ledger: Ledger, routes: Routes) -> list[Member]:
-    """Returns the thread's unresolved incidents that a command such as `ack` applies to.
+    """Returns the chat thread's unresolved incidents that a command such as `ack` applies to.
 
-    Symptoms are left out unless only symptoms remain, because a symptom that outlives its root cause must still page.
+    An incident that another one caused is left out, so that it still pages if it outlasts its cause. If only such
+    incidents remain, they are returned.
     """
 
     def is_still_listed(member: Member) -> bool:
-        """Whether an incident that moved to another thread is still listed in this thread's first message.
+        """Whether this thread's first message still lists an incident that has since moved to another chat thread.
 
-        People who see it listed here may acknowledge it here.
+        If so, an `ack` in this thread applies to that incident too.
         """
         incident = ledger.incidents[member.incident_id]
         is_listed = member.role is Role.LISTED and incident.cause is None
@@ -209,10 +210,10 @@ def _targeted_members(thread: Thread, ledger: Ledger, routes: Routes) -> list[Me
 
 
 def _known_to_the_author(members: list[Member], thread: Thread, ledger: Ledger, known_until: float) -> list[Member]:
-    """Returns the incidents that the command's author can have seen.
+    """Returns the incidents in `members` that the command's author can have seen before writing the command.
 
-    It leaves out those that opened after the command was written. It also leaves out those that were just edited into
-    the first message and have not paged yet, unless there are no others.
+    Incidents that opened after `known_until` are left out. So are those that were added to the thread by a silent edit
+    just after a page and still await their own page, unless that would leave none.
     """
     known = [each for each in members if ledger.incidents[each.incident_id].opened <= known_until]
     gathering = thread.latest_page is not None and ledger.now - thread.latest_page.at < GATHER

@@ -122,9 +122,10 @@ class AlertQueue:
         return text.key if text else None
 
     def delivered_before(self, alert_id: str, time: float) -> set[str]:
-        """Returns the keys of the alert's messages that had been delivered by `time`.
+        """Returns the keys of the alert's messages that the receiver had accepted by `time`.
 
-        The first message is always included, since without it there would be no alert to acknowledge.
+        This shows what a person who acknowledged the alert at `time` can have seen. The first message is always
+        included, since the alert could not have been acknowledged without it.
         """
         rows = select(AlertMessage.key, AlertMessage.delivered_at).filter_by(alert=alert_id).order_by(AlertMessage.id)
         messages = enumerate(self._session.execute(rows))

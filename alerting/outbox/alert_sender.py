@@ -181,9 +181,9 @@ class AlertSenders:
 
     @property
     def can_page(self) -> bool:
-        """True if all receivers that pages depend on are working.
+        """True if every PagerDuty and webhook receiver is working.
 
-        An Apprise receiver counts only on a route that has no chat, PagerDuty or webhook.
+        An Apprise receiver must be working too if its route has no chat, PagerDuty or webhook.
         """
         return all(
             self.senders[receiver.id].works

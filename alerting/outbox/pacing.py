@@ -39,7 +39,11 @@ class Throttle:
 
 
 class Backoff:
-    """Times the pause after a failed request: the server's Retry-After, or else a second that doubles each time."""
+    """Tracks how long to pause after a failed request.
+
+    The pause is the server's Retry-After, if it sent one. Otherwise it starts at one second and doubles with each
+    failure, up to a limit.
+    """
 
     def __init__(self) -> None:
         self._next_pause = 1.0

@@ -42,9 +42,10 @@ class Backlog(NamedTuple):
 
 
 class ChannelRoutes(NamedTuple):
-    """The routes whose messages go to one chat channel: `routes` or, with `all_but`, every route except those.
+    """Selects the outbox messages of one chat channel, by the names of their routes.
 
-    The top-level channel uses `all_but`, so it also gets the messages of routes that were removed from the config.
+    It selects the routes in `routes` or, if `all_but` is set, all other routes. The top-level channel uses `all_but`,
+    so it also gets the messages of routes that were removed from the config.
     """
 
     routes: frozenset[str] = frozenset()
@@ -146,10 +147,10 @@ class Queue:
         )
 
     def _prepare(self, row: OutboxMessage) -> Delivery:
-        self._follow_destination(row)
+        self._repost_if_channel_changed(row)
         root = self._state.message(row.thread) if row.thread != row.key and not row.remote_id else None
         if root:
-            self._follow_destination(root)
+            self._repost_if_channel_changed(root)
             if root.remote_id is None and root.waiting_since is not None:
                 row, root = root, None
         if row.first_tried_revision is None:
@@ -163,8 +164,8 @@ class Queue:
         root_id = root.remote_id if root else None
         return Delivery(row.key, row.thread, row.revision, message, nonce, row.remote_id, root_id)
 
-    def _follow_destination(self, row: OutboxMessage) -> None:
-        """Queues the message to be posted again if it was delivered to another channel than the present one."""
+    def _repost_if_channel_changed(self, row: OutboxMessage) -> None:
+        """Queues a delivered message to be posted again, if its route now posts to a different channel."""
         if row.remote_id and row.destination != self._destination:
             self._repost(row)
 

@@ -18,9 +18,10 @@ _POSITIONS = {kind: position for position, kind in enumerate(kinds.KINDS.values(
 
 
 class TemplateName(str):
-    """The value of `item.kind`: the name of the incident's template, as a string with two extra attributes.
+    """The name of an incident's chat template, which templates see as `item.kind`. It has two extra attributes.
 
-    `urgent` is true for a page. `may_end_badly` is true if the end of the problem need not mean success.
+    `urgent` is true if the incident's severity is `page`. `may_end_badly` is true if this kind of problem can go away
+    without anything having succeeded.
     """
 
     urgent: bool
@@ -79,10 +80,10 @@ def most_urgent_first(incidents: Iterable[Incident]) -> list[Incident]:
 
 
 def latest_of_each_subject(incidents: Iterable[Incident]) -> list[Incident]:
-    """Returns the incidents that describe each subject's current state, most urgent first.
+    """Returns the incidents that best describe the current state of each DAG or other subject, most urgent first.
 
-    A DAG can have several incidents, as when a wait becomes a failure. Its firing incidents are kept. If none is
-    firing, an incident that is still followed is preferred, and then the one that changed last.
+    A subject can have several incidents, as when a long wait becomes a failure. All its firing incidents are returned.
+    If none is firing, the one whose status changed last is, preferring one that has neither recovered nor closed.
     """
 
     def weight(incident: Incident) -> tuple[bool, bool, float, bool]:
@@ -97,9 +98,9 @@ def latest_of_each_subject(incidents: Iterable[Incident]) -> list[Incident]:
 
 
 def _other_failed_tasks(incident: Incident) -> list[str]:
-    """Returns a sentence about the tasks that failed in the DAG's other runs, or an empty list if there are none.
+    """Returns a list with one sentence that names the tasks that failed in the DAG's other runs, or an empty list.
 
-    The incident's details describe only one run, but its page covers those tasks too.
+    The rest of the message describes only one run, but the incident pages for these tasks too.
     """
     attempts = (fault.attempt for fault in incident.own_faults if fault.present and fault.attempt)
     shown = {task["id"] for task in incident.details.get("causes", ())}
@@ -108,7 +109,7 @@ def _other_failed_tasks(incident: Incident) -> list[str]:
 
 
 def _impact(impact: Impact) -> dict[str, object]:
-    """Returns the impact as template variables, or an empty dictionary if the incident holds up nothing."""
+    """Returns the DAGs, teams and metrics that an incident delays, as template variables. Empty if there are none."""
     if impact == Impact():
         return {}
     at_risk = [each._asdict() for each in impact.at_risk]

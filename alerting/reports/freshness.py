@@ -21,7 +21,7 @@ _UNKNOWN = -1
 
 
 class ReportDay(BaseModel):
-    """What the day's freshness messages show so far, so that only changes are sent."""
+    """A record of what today's freshness report has posted in the chat, so that only changes are sent."""
 
     key: str
     root: dict[str, Gist] | None = None
@@ -33,7 +33,10 @@ class ReportDay(BaseModel):
 def freshness_drafts(
     day: ReportDay, reading: Reading[FreshnessVerdicts], now: float, secrets: Collection[str]
 ) -> tuple[ReportDay, list[Draft]]:
-    """Returns the updated `day`, and drafts of the messages that are new or have changed."""
+    """Compares the metrics' freshness in `reading` with `day`, the record of what today's report has posted.
+
+    Returns the updated record, and the chat messages that must be posted or edited.
+    """
     if reading.value is None:
         context = {"now": now, "reason": mask_secrets(reading.error or "", secrets)}
         drafts = [] if day.posted and day.root is None else [Draft(day.key, "freshness_unknown", context)]

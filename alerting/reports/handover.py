@@ -157,9 +157,10 @@ class Handover:
 
 
 def _one_mention_each(notes: Sequence[Draft], just_paged: Collection[str]) -> list[Draft]:
-    """Returns the notes, changed so that each person is mentioned only in their note with the most open problems.
+    """Returns the handover notes with repeated mentions turned off, so that nobody is notified twice.
 
-    A person who has just been paged is not mentioned at all.
+    A person with several notes is mentioned in the one with the most open problems. The people named in `just_paged`
+    are not mentioned at all.
     """
     awake, result = set(just_paged), []
     for note in sorted(notes, key=lambda note: -len(note.context["open"])):
@@ -176,7 +177,10 @@ def _stored(route: Route, state: State) -> SeenShift | None:
 
 
 def _note_views(history: History, routes: Collection[str], since: float) -> list[dict[str, object]]:
-    """Returns people's notes for the template, newest first: those on open incidents, and all written since `since`."""
+    """Returns the notes that people wrote on these routes' incidents, as template variables, newest first.
+
+    A note is included if its incident is still open, or if it was written at or after `since`.
+    """
     subjects = defaultdict(list)
     for incident in (each for each in history.incidents.values() if each.route in routes):
         for note in incident.notes:

@@ -19,8 +19,8 @@ def worth_a_reminder(
 ) -> dict[Key, list[Problem]]:
     """Returns the problems that the hourly report lists, grouped by the incident that they belong to.
 
-    These are the root causes, and the symptoms in `uncovered_symptoms`, which need an alert of their own. Silenced
-    problems and those of severity `info` are left out.
+    A problem that another one causes is listed only if its id is in `uncovered_symptoms`. Silenced problems and those
+    of severity `info` are left out.
     """
     by_key = defaultdict(list)
     for problem in problems:

@@ -219,10 +219,10 @@ class Reporter:
 
 
 def _route_to_page(new_in_the_report: Iterable[WhoIsPaged]) -> Route | None:
-    """Returns the route of a problem that is due to page but has no stored incident, or None.
+    """Returns the route whose person on duty the report must mention, or None if it need mention nobody.
 
-    This happens when the report is requested while `serve` is down. The report then mentions that route's person on
-    duty, because nothing else would page them.
+    That is the route of the first problem that should page but has no stored incident. This happens when the report is
+    requested while `serve` is down, so nothing else would page for the problem.
     """
     unseen = (each for each in new_in_the_report if each.is_page and not each.stored)
     return next((each.paging.route for each in unseen if each.paging.state is PagingState.DUE), None)

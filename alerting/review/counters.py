@@ -1,4 +1,7 @@
-"""Publishes incident statistics as counters. A replica counts only while it leads, so the replicas can be summed."""
+"""Publishes incident statistics as Prometheus counters.
+
+A replica counts only while it is the leader, so a sum over the replicas counts each event once.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterator

@@ -27,9 +27,10 @@ _FAILURES = [name for name, kind in kinds.KINDS.items() if kind.family == kinds.
 
 
 def keep_errors(state: State, before: Mapping[str, Incident], ledger: Ledger, evaluation: Evaluation) -> None:
-    """Stores the errors and recoveries of the incidents that have changed since `before`.
+    """Stores the task errors of the incidents in `ledger` that differ from `before`, and how resolved ones ended.
 
-    Each new error in the ledger gets the history of its earlier occurrences. If nothing has changed, no query is made.
+    It also updates those incidents with when each error was seen before, and when the DAG last failed. If no incident
+    has changed, no query is made.
     """
     changed = [each for each in ledger.incidents.values() if each.latest_failure and each is not before.get(each.id)]
     new = {each.id: each for each in changed if each.id not in before or not before[each.id].latest_failure}
@@ -93,9 +94,10 @@ def error_samples(ledger: Ledger) -> Iterator[Sample]:
 
 
 def _store_error(state: State, incident: Incident, fault: Fault, old: Incident | None) -> Fault:
-    """Stores the fault's error, and returns the fault with that error's earlier occurrences filled in.
+    """Stores the error of one failed task (`fault`), and returns `fault` with the error's earlier occurrences added.
 
-    An incomplete error is not stored, because "the command failed" would look like the same error every time.
+    An error that the task's log may still improve on is not stored, because a text such as "the command failed" would
+    look like the same error every time. `old` is the incident as it was last saved.
     """
     attempt, error = fault.attempt, fault.error
     if not (attempt and error and error.complete and fault.failure):
@@ -110,9 +112,10 @@ def _store_error(state: State, incident: Incident, fault: Fault, old: Incident |
 
 
 def _last_failures(state: State, incidents: Sequence[Incident]) -> dict[str, float]:
-    """Returns, by DAG id, when the last stored failure incident opened, looking back `ONE_OFF_WITHIN`.
+    """Returns, by DAG id, when the DAG's latest stored incident about a failure opened.
 
-    Stored incidents are used because Airflow forgets a failure once it is cleared.
+    Incidents older than `ONE_OFF_WITHIN` are ignored. Airflow's own history would not do, because it forgets a failure
+    once the run is cleared.
     """
     query = select(IncidentRow.subject, func.max(IncidentRow.opened)).where(
         IncidentRow.opened > state.now - ONE_OFF_WITHIN,
@@ -138,9 +141,9 @@ def _last_failed_run(incident: Incident, evaluation: Evaluation) -> float | None
 
 
 def _store_ending(state: State, incident: Incident, evaluation: Evaluation) -> None:
-    """Stores how each of the resolved incident's errors ended, such as by a clear or a deploy.
+    """Stores what ended each task error of a resolved incident, such as a clear or a deploy.
 
-    This covers only each fault's last error, because the fix for an error that another one replaced is unknown.
+    If a task failed with several errors in turn, only the last is updated, since what ended the others is unknown.
     """
     for fault in incident.faults:
         if fault.attempt and fault.error and (ended_by := _ended_by(incident, fault, evaluation)):

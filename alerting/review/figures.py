@@ -1,4 +1,7 @@
-"""Computes the statistics of a period. Only root causes count as incidents, but pages for symptoms count too."""
+"""Computes the on-call statistics of a period, such as the number of pages and the time to acknowledge.
+
+An incident that another one caused is not counted as an incident, but its pages are counted.
+"""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence

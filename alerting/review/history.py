@@ -41,7 +41,10 @@ _COLUMNS = (
 
 
 class Page(NamedTuple):
-    """A message that mentioned somebody. All the incidents that the message named hold an equal `Page`."""
+    """One past page: when it was sent, to whom, and on which route.
+
+    If one message paged for several incidents, their `Page` values are equal, so a set counts the message once.
+    """
 
     time: float
     who: str
@@ -88,9 +91,10 @@ class PastIncident(NamedTuple):
 
     @property
     def seconds_to_acknowledge(self) -> float | None:
-        """The seconds from the first page to the acknowledgement, or from the opening if no page came before it.
+        """The seconds from the first page to the acknowledgement. None if the incident was not acknowledged.
 
-        The page is the start because it may be held back until the route's hours, and nobody can answer it before.
+        If no page came before the acknowledgement, they count from when the incident opened. The page is preferred
+        because it may be delayed until the route's paging hours.
         """
         if self.acknowledged_at is None:
             return None

@@ -44,7 +44,7 @@ def flaky_text(retried_runs: int, runs: int, lost_seconds: float | None) -> str:
 
 
 def seen_before_text(seen: SeenBefore, when: Callable[[float], str]) -> str:
-    """Completes the sentence "Seen before ...", for an error that has occurred before."""
+    """Returns the text that follows "Seen before": how often the error occurred, when last, and how it ended then."""
     often = "once, on" if seen.times == 1 else f"{seen.times} times, last on"
     return f"{often} {when(seen.last or 0)}. {last_outcome(seen)}".rstrip()
 

@@ -21,15 +21,15 @@ def _period(written: object) -> object:
     return _PERIODS.get(text, text)
 
 
-def _filled(rows: object) -> object:
-    """Drops the rows that were left empty."""
+def _without_empty_rows(rows: object) -> object:
+    """Returns a list without its empty entries, such as a shift with no values. Anything else is returned as is."""
     if not isinstance(rows, list):
         return rows
     return [row for row in rows if (any(row.values()) if isinstance(row, dict) else row)]
 
 
 def _names(written: object) -> object:
-    return _filled([name.strip() for name in written.split(",")] if isinstance(written, str) else written)
+    return _without_empty_rows([name.strip() for name in written.split(",")] if isinstance(written, str) else written)
 
 
 def _plainly_spaced(name: str) -> str:
@@ -95,8 +95,8 @@ class RotaOptions(Section):
 
 class RotaDocument(RotaOptions):
     rotation: Rotation | None = None
-    shifts: Annotated[list[Shift], BeforeValidator(_filled)] = Field(default_factory=list)
-    overrides: Annotated[list[Override], BeforeValidator(_filled)] = Field(default_factory=list)
+    shifts: Annotated[list[Shift], BeforeValidator(_without_empty_rows)] = Field(default_factory=list)
+    overrides: Annotated[list[Override], BeforeValidator(_without_empty_rows)] = Field(default_factory=list)
 
     @property
     def is_empty(self) -> bool:

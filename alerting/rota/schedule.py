@@ -45,7 +45,11 @@ class _CalendarShifts(NamedTuple):
 
 
 def _read_any_format(text: str, origin: str, horizon: float) -> tuple[RotaDocument, "Calendar | None"]:
-    """Parses a rota in any format. The content decides the format too, as a Variable or a URL has no file name."""
+    """Parses a rota in iCalendar, CSV, YAML or JSON. Returns the rota, and the calendar if it is in iCalendar format.
+
+    `origin` names the file, URL or Variable. The format is recognised by its extension or by the content. `horizon` is
+    the time up to which a calendar's repeating events must be readable.
+    """
     opening = text.lstrip()[:20].upper()
     if opening.startswith(("<!DOCTYPE", "<HTML")):
         raise ConfigError(f"{origin} is a web page; use the link that exports iCalendar or CSV and needs no login")
@@ -77,7 +81,7 @@ class Rota:
         self._check_calendar(time.time())
 
     def on_duty(self, now: float) -> Person | None:
-        return self._duty_at(now, self._overrides + self._regular(now)).person
+        return self._duty_at(now, self._overrides + self._regular_shifts(now)).person
 
     def backup(self, now: float) -> Person | None:
         """Returns who is paged if the person on duty does not acknowledge, or None if there is no backup.
@@ -96,7 +100,7 @@ class Rota:
         The first starts at `since`, and the last runs to its own end, even past `until`.
         """
         found: list[Duty] = []
-        dated = self._overrides + self._regular(since)
+        dated = self._overrides + self._regular_shifts(since)
         while since < until:
             duty = self._duty_at(since, dated)
             if found and (found[-1].person, found[-1].source) == (duty.person, duty.source):
@@ -110,7 +114,7 @@ class Rota:
         names = [*(rotation.who if rotation else ()), *([fallback] if fallback else ()), *self._named_backup()]
         now = time.time()
         # The past events of a calendar may name people who have left.
-        dated = [duty for duty in self._overrides + self._regular(now) if not self._calendar or duty.end > now]
+        dated = [duty for duty in self._overrides + self._regular_shifts(now) if not self._calendar or duty.end > now]
         return {*map(self._person, names), *(duty.person for duty in dated if duty.person)}
 
     def left_out(self, since: float, until: float) -> list[LeftOut]:
@@ -124,10 +128,10 @@ class Rota:
         """
         return [each.fault for each in self._calendar.unreadable if each.ended_before > now] if self._calendar else []
 
-    def _regular(self, now: float) -> list[Duty]:
-        """Returns the shifts, without overrides, that cover at least a year from `now`.
+    def _regular_shifts(self, now: float) -> list[Duty]:
+        """Returns the shifts from the rota's calendar or list, without overrides, for at least the year after `now`.
 
-        Where two overlap, the one listed first wins.
+        They are in order of priority: where two overlap, the earlier in the result applies.
         """
         return self._calendar_at(now).duties if self._calendar else self._listed
 
@@ -171,7 +175,7 @@ class Rota:
 
     def _next_in_turn(self, now: float) -> Iterator[Person]:
         """Yields the people whose turns follow the current one, in order. An override does not count as a turn."""
-        regular = self._regular(now)
+        regular = self._regular_shifts(now)
         duty = self._duty_at(now, regular)
         while duty.end < now + _LOOK_AHEAD:
             duty = self._duty_at(duty.end, regular)

@@ -1,14 +1,14 @@
-"""Decides which events of a calendar are shifts, and whose.
+"""Decides which events of a calendar are on-call shifts, and whose.
 
-Teams keep meetings and absences in the same calendar, and no list of words could name them all. So an event is a
-shift only on one of three kinds of evidence:
+Teams keep meetings and absences in the same calendar, and no list of words could name them all. So an event is a shift
+only in one of three cases:
 
 1. It names a known person, in its title or as its only guest, and says nothing else but "on call".
-2. It names a known person, and its other words are those with which this calendar usually writes a shift.
-3. Its title is an unknown name that has a turn of its own. Such a shift never displaces a known person's.
-   Without "on call" it could be any word, so it counts only in a calendar that is kept in such bare names.
+2. It names a known person, and its other words are those that this calendar usually puts in a shift's title.
+3. Its title is an unknown name, and some event with that name lasts hours and lies in no other shift. Without
+   "on call" the name could be any word, so it then counts only if this calendar's shifts are mostly just names.
 
-A turn of its own is an event of some hours that lies in no other shift.
+A known person's shift always wins over that of an unknown name.
 """
 
 import re
@@ -232,7 +232,7 @@ class ShiftFinder:
         )
         own_turns = [(event, reading) for event, reading in plausible if reading.is_plain_shift or self._is_turn(event)]
         self._usual_wordings = _usual_wordings(own_turns)
-        bare_names_count = self._is_kept_in_bare_names(own_turns, {person.handle for person in listed})
+        bare_names_count = self._titles_are_bare_names(own_turns, {person.handle for person in listed})
         self._strangers = {
             fold_name(reading.stranger.name)
             for _, reading in own_turns
@@ -255,10 +255,12 @@ class ShiftFinder:
     def _read(self, event: Event) -> _Reading:
         return self._reader.read(event.title, event.guest)
 
-    def _is_kept_in_bare_names(self, own_turns: Sequence[tuple[Event, _Reading]], listed: set[str]) -> bool:
-        """Whether this calendar writes a shift as just a name, so that an unknown name can count as a shift.
+    def _titles_are_bare_names(self, own_turns: Sequence[tuple[Event, _Reading]], listed: set[str]) -> bool:
+        """Whether this calendar titles its shifts with just a name, so that an unknown name can count as a shift.
 
-        That is so if nobody in `listed` has a shift, and titles with only a name cover most of the time on duty.
+        `own_turns` are the events that look like shifts, and `listed` the handles of the rota's known people. The
+        result is True if none of those people has a shift, and titles with only a name make up most of the shifts'
+        hours.
         """
         balance = 0.0
         for event, reading in own_turns:
@@ -289,9 +291,10 @@ class ShiftFinder:
         return event.end - event.start >= SHORTEST_TURN and not self._is_covered(event, by_longer_events=True)
 
     def _is_covered(self, event: Event, *, by_longer_events: bool) -> bool:
-        """Whether most of the event overlaps shifts that name a known person and say nothing else but "on call".
+        """Whether most of the event's time lies within shifts, judged at three moments of the event.
 
-        With `by_longer_events`, any longer event that may be a shift counts too. Three moments of the event are tested.
+        Normally only events that name a known person and say nothing else but "on call" count as shifts. With
+        `by_longer_events`, so does any longer event that might be a shift.
         """
         length = event.end - event.start
 

@@ -35,7 +35,10 @@ _OUTLOOK_REFUSES = (
 
 
 class DatabaseOutOfReachError(SourceError):
-    """Airflow did not answer, so the rota itself may be fine."""
+    """Raised when the rota's Variable cannot be read because Airflow's database or API is unavailable.
+
+    The rota itself may be fine.
+    """
 
 
 class RotaFile:

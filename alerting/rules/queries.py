@@ -56,7 +56,10 @@ class JobQueries:
         return f"{query} unless {SAME_PROBLEM} {self.series(PROBLEM_SILENCED)}"
 
     def sighted(self, sources: Sequence[str] = ()) -> str:
-        """Returns a query that has a series only while some replica is scraped and each of `sources` can be read."""
+        """Returns PromQL that has a result only while the exporter is scraped and can read all of `sources`.
+
+        A source, such as Airflow's database, counts as readable if any replica of the exporter can read it.
+        """
         scraped = self.folded(SOURCE_UP)
         if not sources:
             return scraped

@@ -32,7 +32,7 @@ def verdict_rules(job: JobQueries, kinds: Iterable[Kind] = KINDS.values()) -> li
 
 def _rule(job: JobQueries, name: str, kinds: Sequence[Kind]) -> Rule:
     first = kinds[0]
-    queries = [_blindness(job) if kind is BLIND else _roots(job, kind) for kind in kinds]
+    queries = [_unreadable_sources(job) if kind is BLIND else _roots(job, kind) for kind in kinds]
     about = dict.fromkeys(label for kind in kinds for label in _subject_labels(kind.about))
     query = job.unless_silenced(f"({' or '.join(queries)})")
     return Rule(
@@ -82,8 +82,8 @@ def _while_unknown(job: JobQueries, alerts: str) -> str:
     return f"0 * {to_the_last} and {same} {job.series(catalog.PRODUCT_METRIC_UNKNOWN)} unless {same} {judged}"
 
 
-def _blindness(job: JobQueries) -> str:
-    """Returns the query for unreadable sources. It fires only when no replica can read the source."""
+def _unreadable_sources(job: JobQueries) -> str:
+    """Returns PromQL with a series for each source, such as Airflow's database, that no replica can read."""
     query = copy_label(f"{job.folded(catalog.SOURCE_UP, ['source'])} == 0", "source", "subject")
     return with_label(with_label(query, "kind", BLIND.name), "severity", SEVERITY_LABELS[BLIND.severity])
 

@@ -36,7 +36,10 @@ _DELETE_SEEN = delete(SeenFailureRow).filter_by(dag_id=bindparam("dag"), run_id=
 
 @dataclass
 class Records:
-    """The in-memory copy of the state that dispatch works on. Incidents that closed long ago are not in it."""
+    """An in-memory copy of the stored incidents, chat threads, silences, open alerts and dismissed runs.
+
+    Incidents that closed long ago are not in it.
+    """
 
     ledger: Ledger = field(default_factory=Ledger)
     threads: dict[str, Thread] = field(default_factory=dict)
@@ -119,7 +122,10 @@ def editing(state: State, past: Iterable[Incident] = ()) -> Iterator[Records]:
 
 
 def last_incident_about(state: State, subject: str) -> Incident | None:
-    """Returns the subject's newest incident, open or closed, or None. `to clear` and `catching up` are left out."""
+    """Returns the newest incident, open or closed, about a DAG or other subject. None if there is none.
+
+    Incidents that only track the work left after a fix (the kinds `to clear` and `catching up`) are ignored.
+    """
     # Lower-case both sides in SQL: SQLite's lower() handles only ASCII, so it would disagree with Python's.
     about = select(IncidentRow.id).where(func.lower(IncidentRow.subject) == func.lower(storable(subject.strip())))
     newest = about.where(IncidentRow.follows.is_(None)).order_by(IncidentRow.opened.desc()).limit(1)
@@ -185,8 +191,8 @@ def _fields(value_type: type, row: Mapping[Any, Any]) -> dict[str, Any]:
 def _valid_fields(value_type: type, stored: Json) -> dict[str, Any]:
     """Returns the fields in `stored` that are valid for the dataclass `value_type`.
 
-    A garbled field is logged and left out, so it gets its default. If an incident's faults are lost that way, they page
-    again.
+    An invalid field is logged and left out, so it gets its default. If an incident loses the record of its pages that
+    way, it pages again.
     """
     found = {}
     for name in stored.keys() & {each.name for each in fields(value_type)}:

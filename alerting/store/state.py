@@ -113,9 +113,9 @@ class State:
         self.session.execute(update(OutboxMessage).filter_by(thread=thread).values(route=route))
 
     def undelivered(self) -> list[tuple[str, bool]]:
-        """Returns the key of each message that is waiting or was refused, with a flag.
+        """Returns (key, is_page) for each outgoing message that is waiting, or that the chat refused in the last day.
 
-        The flag is True for a mention or a receiver's alert that has not reached anybody yet.
+        `is_page` is True for a chat mention that was never posted, and for any message to a receiver such as PagerDuty.
         """
         self.session.flush()
         rows = self.session.connection().execute(_UNDELIVERED, {"refused_since": self.now - DAY})

@@ -65,7 +65,10 @@ def names(items: Sequence[Mapping[str, Any]], length: int) -> str:
 
 
 def worded(wording: str, name: str) -> Markup:
-    """Puts `name` in place of `{subject}` in a kind's title or recovery text. A text without it is made bold."""
+    """A template filter that returns `wording` as markup, with `name` in place of `{subject}`.
+
+    `wording` is the title or the recovery text of a problem. If it has no `{subject}`, it is returned in bold.
+    """
     if "{subject}" not in wording:
         return Markup("<b>{}</b>").format(wording)
     return escape(wording).format(subject=name)

@@ -37,7 +37,10 @@ class TracebackCache:
         return next(filter(None, map(self._trace, attempt.keys)), None)
 
     def of_each(self, attempts: Collection[Attempt]) -> dict[Attempt, Trace]:
-        """Returns the stored trace of each try that has one. Tries without a trace cost no query of their own."""
+        """Returns the stored traceback of each task try in `attempts`. A try that has none is left out.
+
+        One query finds out which tries have one, so that asking about many others is cheap.
+        """
         stored = set(self._session.scalars(select(TracebackRow.key))) if attempts else set()
         known = (each for each in attempts if stored and any(_checksum(key) in stored for key in each.keys))
         return {attempt: trace for attempt in known if (trace := self.of(attempt))}

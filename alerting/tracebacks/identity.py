@@ -1,4 +1,7 @@
-"""Decides when two errors are the same: for one task (the fingerprint), and across DAGs (the signature)."""
+"""Decides whether two error messages are the same error, although their ids and numbers differ.
+
+A fingerprint compares the errors of one task. A signature compares the errors of different DAGs.
+"""
 
 import hashlib
 import re

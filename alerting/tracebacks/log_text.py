@@ -169,7 +169,7 @@ def _in_json_lines(log: str) -> LoggedError | None:
     def output_before(position: int) -> str:
         return _printed_in_events(events[:position])
 
-    if stopped := _STOPPED.match(_first_end(event for _, event in errors)):
+    if stopped := _STOPPED.match(_first_failure_or_stop(event for _, event in errors)):
         return LoggedError(stopped[0])
     for position, event in reversed(errors):
         if event.event == _FAILED and event.error_detail:
@@ -188,11 +188,8 @@ def _in_json_lines(log: str) -> LoggedError | None:
     return None
 
 
-def _first_end(errors: Iterable[_Event]) -> str:
-    """Returns the first message that ends the try, or "" if there is none.
-
-    That is the task's own failure, or the notice that it was stopped from outside.
-    """
+def _first_failure_or_stop(errors: Iterable[_Event]) -> str:
+    """Returns the first message which says that the task failed or was stopped from outside. Empty if none does."""
     return next((error.event for error in errors if error.event == _FAILED or _STOPPED.match(error.event)), "")
 
 

@@ -185,12 +185,18 @@ def _without_numbers(line: str) -> str:
 
 
 def _score(signs: set[Sign], lines_to_end: int) -> float:
-    """Scores a line as the reason for the failure. The further from the end, the likelier the program survived it."""
+    """Returns a score that is higher the likelier an output line is the reason for the failure.
+
+    `signs` are the clues found in the line. A line far from the end scores less, as the program went on after it.
+    """
     return sum(WEIGHTS[sign] for sign in signs) - math.log(1 + lines_to_end / 5)
 
 
 def _candidates(lines: list[str], usual: set[str]) -> dict[int, set[Sign]]:
-    """Returns the lines that could be an error, as a map from each line's index to the signs found in it."""
+    """Returns the output lines that could be an error, as a map from each line's index to the clues found in it.
+
+    `usual` holds the lines of the last successful run, with their numbers removed.
+    """
     found: dict[int, set[Sign]] = {}
     last_exception, in_stack = None, False
     for position, whole in enumerate(lines):
@@ -218,7 +224,10 @@ def _candidates(lines: list[str], usual: set[str]) -> dict[int, set[Sign]]:
 
 
 def _follows_from(before: set[Sign], signs: set[Sign]) -> bool:
-    """Whether an error line is probably a consequence of the similar error on the line before it."""
+    """Whether an error line is probably just a consequence of an error on the previous line.
+
+    `signs` are the clues found in the line, such as a log level of ERROR, and `before` those in the previous line.
+    """
     if Sign.EXCEPTION in signs or before & {Sign.HEADING, Sign.HARMLESS, Sign.IN_GOOD_RUN}:
         return False
     return Sign.ERROR_LEVEL in signs & before or signs == before - {Sign.AFTER_ERROR}

@@ -88,7 +88,7 @@ class Trace(BaseModel):
 
     @property
     def excerpt(self) -> list[str]:
-        """Up to twelve lines of the traceback or output, chosen to include the headline."""
+        """Up to twelve lines of the traceback or output, chosen to include the line that states the error."""
         lines = self.text.splitlines() or [self.headline]
         # The headline may be clipped, lack its line's prefix, or join several lines.
         start = self.headline[:40]
@@ -100,14 +100,17 @@ class Trace(BaseModel):
 
     @property
     def complete(self) -> bool:
-        """Whether this is the final reason for the failure. False if the task's log may still give a better one."""
+        """Whether the reason for the failure is final. If False, reading the task's log may give a better one.
+
+        It is final if it came from the log, or if it has a traceback and says more than that another program failed.
+        """
         return self.from_log or (bool(self.text) and not is_only_an_exit(self.headline))
 
     @property
     def fingerprint(self) -> str:
         """A hash that is equal for one task's errors that differ only in numbers, ids, paths or quoted values.
 
-        Compare only traces that are `complete`: the task's log can still replace the headline of any other.
+        Compare it only if `complete` is True. Otherwise the error may still be replaced by a better one from the log.
         """
         return self.full_fingerprint or fingerprint_of(self.headline)
 

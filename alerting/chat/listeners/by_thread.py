@@ -70,7 +70,7 @@ class ThreadListener(Listener[ClientT]):
         return thread.message_ids[:1]
 
     def _is_beyond_the_scan(self, root: Root) -> bool:
-        """Whether the thread is too far back in its channel for a scan to show that it has changed."""
+        """Whether the thread is too far back to appear in the request that lists the channel's changed threads."""
         return False
 
     def _poll(self, threads: Sequence[OpenThread], cursors: Cursors) -> Iterator[Batch]:

@@ -84,7 +84,8 @@ class Listener(ABC, Generic[ClientT]):
     def second_reader(self, cursors: Cursors | None) -> str | None:
         """Returns a warning if another program polls the same bot and takes its commands, or else None.
 
-        `cursors` are the read positions of the running service. Pass None if no service runs, to ask the chat itself.
+        If the service is running, pass its stored read positions as `cursors`: they record any such conflict. With
+        None, the chat service is asked directly.
         """
         return None
 

@@ -27,10 +27,9 @@ Event = dict[str, Any]
 class MatrixListener(StreamListener[Matrix]):
     """Reads commands from the timelines of Matrix rooms.
 
-    A thread's relations would not do: they lack the plain replies from apps without threads.
+    Matrix's API for a thread's events is not used, because it omits the plain replies from apps without threads.
 
-    Matrix does not mark bots, but bots should send notices. So the reactions of anybody who has sent a notice are
-    ignored.
+    Reactions from bots are ignored. Matrix does not mark bots, so anybody who has sent an `m.notice` counts as one.
     """
 
     client_type = Matrix

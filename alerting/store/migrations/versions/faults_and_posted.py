@@ -1,6 +1,6 @@
-"""Revision 3 of the state database: tracks pages and acknowledgements for each fault, not for each incident.
+"""Revision 3 of the state database: tracks pages and acknowledgements for each fault, such as one failed task.
 
-Revision 2 had one acknowledgement for each incident, the pages in `members`, and unposted changes as pending events.
+Revision 2 had one acknowledgement for a whole incident, the pages in `members`, and unposted changes as pending events.
 Now an incident stores its faults, and a chat thread stores what it has posted about each incident. This revision also
 adds the tables for errors, clearing plans and receivers' alerts.
 """
@@ -183,7 +183,10 @@ class _Revision2:
         return {"type": last["type"], "by": last["by"], "at": last["time"], "until": last["data"].get("until")}
 
     def _page(self, mentioned: Json, thread_id: str, name: str) -> Json | None:
-        """Converts the mention that a row recorded into a page. Returns None if nobody was mentioned."""
+        """Returns revision 3's record of who was paged and when, from revision 2's record of a chat mention.
+
+        Returns None if nobody was mentioned.
+        """
         if not mentioned.get("mentioned"):
             return None
         handle, message = mentioned["mentioned"], self._unsent_pages.get(thread_id, "")
@@ -223,7 +226,10 @@ class _Revision2:
             yield fault
 
     def _paging(self, row: Json) -> Json:
-        """Returns the paging and acknowledgement fields that every fault of this incident starts with."""
+        """Converts an incident's revision 2 row to the fields that say who was paged and who acknowledged.
+
+        Revision 3 keeps these fields for each fault, such as one failed task, so all the incident's faults get them.
+        """
         place = self._places.get(row["id"], {})
         name = next((each["by"] for each in reversed(self._of(row, "mentioned"))), "")
         thread = self.threads.get(place.get("thread_id", ""), {})
