@@ -78,9 +78,10 @@ class Run(NamedTuple):
 
     @property
     def duration(self) -> float | None:
-        if not self.finished or self.started is None or self.ended is None or self.ended < self.started:
+        started, ended = self.started, self.ended
+        if self.state not in FINISHED_RUN_STATES or started is None or ended is None or ended < started:
             return None
-        return self.ended - self.started
+        return ended - started
 
 
 def newest_finished(runs: Iterable[Run]) -> Run | None:

@@ -64,7 +64,10 @@ class History:
     A method that takes `known_at` ignores the runs that ended after that time.
     """
 
-    def __init__(self, observations: Iterable[Observation], thresholds: Thresholds, zone: tzinfo = UTC) -> None:
+    def __init__(
+        self, observations: Iterable[tuple[float, float, float, int]], thresholds: Thresholds, zone: tzinfo = UTC
+    ) -> None:
+        """Each of `observations` has the fields of an `Observation`."""
         self._thresholds = thresholds
         self._zone = zone
         # Stored by column, oldest first, because an object for each run would take twice the memory.

@@ -1,21 +1,26 @@
 """Caches the duration statistics of a DAG's finished runs, which stay valid while only unfinished runs change."""
 
 from bisect import bisect_right
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from itertools import islice
 from math import inf
 
 from exporter.checks.failures import went_wrong
-from exporter.model.facts import FINISHED_RUN_STATES, DagFacts, Run
+from exporter.model.facts import FINISHED_RUN_STATES, DagFacts, Run, RunKind
 from exporter.model.packed_tasks import any_failed
 from exporter.settings import DAY
-from exporter.stats.timing.baseline import SETTLED_RUNS, DurationRhythm, History, Observation, Trend
+from exporter.stats.timing.baseline import SETTLED_RUNS, DurationRhythm, History, Trend
 from exporter.stats.timing.graph import Graph
 from exporter.stats.timing.model import Baseline
-from exporter.stats.timing.past_run import PastRun, is_typical
+from exporter.stats.timing.past_run import PastRun
 from exporter.stats.timing.tasks import TaskBaselines
 from exporter.stats.timing.timeline import predates
 from exporter.thresholds import Thresholds
+
+
+def _lowest_limit(thresholds: Thresholds) -> float:
+    return min(thresholds.limit_min_margin, thresholds.no_baseline_limit)
 
 
 def could_be_long(run: Run, thresholds: Thresholds) -> bool:
@@ -23,7 +28,7 @@ def could_be_long(run: Run, thresholds: Thresholds) -> bool:
 
     This quick test saves calculating a limit for each run of a frequent DAG.
     """
-    return (run.duration or 0) > min(thresholds.limit_min_margin, thresholds.no_baseline_limit)
+    return (run.duration or 0) > _lowest_limit(thresholds)
 
 
 def known_at(run: Run) -> float:
@@ -42,13 +47,14 @@ class FinishedRuns:
             graph, known = Graph(facts.structure.downstream) if facts.structure else None, {}
         else:
             graph, known = earlier.graph, earlier._with_tasks
-        runs = tuple(run for run in facts.runs if run.state in FINISHED_RUN_STATES)
+        runs = [run for run in facts.runs if run.state in FINISHED_RUN_STATES]
         with_tasks = {}
-        for run in [run for run in runs if run.id in facts.tasks]:
-            past, tasks = known.get(run.id), facts.tasks[run.id]
-            if past is None or (past.run, past.tasks) != (run, tasks):
-                past = PastRun(run, tasks, _was_changed_by_hand(facts, run))
-            with_tasks[run.id] = past
+        for run in runs:
+            if (tasks := facts.tasks.get(pk := run.id)) is not None:
+                past = known.get(pk)
+                if past is None or (past.run, past.tasks) != (run, tasks):
+                    past = PastRun(run, tasks, _was_changed_by_hand(facts, run))
+                with_tasks[pk] = past
         if earlier and known is earlier._with_tasks and (runs, with_tasks) == (earlier._runs, known):
             return earlier
         return cls(facts, thresholds, graph, runs, with_tasks)
@@ -58,7 +64,7 @@ class FinishedRuns:
         facts: DagFacts,
         thresholds: Thresholds,
         graph: Graph | None,
-        runs: tuple[Run, ...],
+        runs: list[Run],
         with_tasks: dict[int, PastRun],
     ) -> None:
         """`with_tasks` holds, by `Run.id`, those of `runs` whose tasks are in memory."""
@@ -67,11 +73,12 @@ class FinishedRuns:
         self._thresholds, self._runs, self._with_tasks = thresholds, runs, with_tasks
         self.graph = graph
         misleading = {pk for pk, past in with_tasks.items() if past.changed_by_hand}
-        observations = (
-            Observation(run.ended or 0, run.due, run.duration or 0, run.id)
-            for run in runs
-            if run.state == "success" and is_typical(run) and run.id not in misleading
-        )
+        # Plain tuples, since building an `Observation` for each of a frequent DAG's runs would double the time.
+        observations = [
+            (run.ended or 0, run.due, seconds, run.id)
+            for run in _typical(runs)
+            if run.state == "success" and (seconds := run.duration) is not None and run.id not in misleading
+        ]
         self.history = History(observations, thresholds, zone)
         self._baselines: dict[tuple[float | None, float], Baseline | None] = {}
         self._task_baselines: dict[tuple[tuple[PastRun, ...], DurationRhythm | None], TaskBaselines] = {}
@@ -92,10 +99,9 @@ class FinishedRuns:
     def long_runs(self, now: float) -> int:
         """Returns how many of the runs that ended in the last 24 h took longer than their limit."""
         if self._long_ends is None:
-            since = now - DAY
-            self._long_ends = sorted(
-                run.ended for run in self._runs if run.ended and run.ended > since and self.ran_long(run)
-            )
+            lowest = _lowest_limit(self._thresholds)
+            ends = [(run.ended, run) for run in self._runs if run.ended and run.ended - (run.started or 0) > lowest]
+            self._long_ends = sorted(ended for ended, run in ends if ended > now - DAY and self.ran_long(run))
         return len(self._long_ends) - bisect_right(self._long_ends, now - DAY)
 
     def task_baselines(self, due: float | None, known_at: float = inf, without: int | None = None) -> TaskBaselines:
@@ -119,8 +125,18 @@ class FinishedRuns:
 
         Failed runs are included, since the tasks that succeeded in them took their usual time.
         """
-        runs = (each for each in self._with_tasks.values() if is_typical(each.run) and not each.changed_by_hand)
+        typical = _typical(each.run for each in self._with_tasks.values() if not each.changed_by_hand)
+        runs = (self._with_tasks[run.id] for run in typical if run.duration is not None)
         return list(islice(runs, 2 * SETTLED_RUNS))
+
+
+def _typical(runs: Iterable[Run]) -> Iterator[Run]:
+    """Yields the runs from which usual durations can be learnt.
+
+    A backfill runs under other conditions, and a cleared run may have repeated only a part.
+    """
+    backfill = RunKind.BACKFILL
+    return (run for run in runs if run.kind is not backfill and not run.clears)
 
 
 def _was_changed_by_hand(facts: DagFacts, run: Run) -> bool:

@@ -3,19 +3,11 @@
 from array import array
 from collections.abc import Sequence
 
-from exporter.model.facts import Run, RunKind, Task
+from exporter.model.facts import Run, Task
 from exporter.stats.timing.graph import Graph
 from exporter.stats.timing.timeline import Timeline
 
 NO_WAIT = -1
-
-
-def is_typical(run: Run) -> bool:
-    """Whether usual durations can be learnt from the run.
-
-    A backfill runs under other conditions, and a cleared run may have repeated only a part.
-    """
-    return run.kind is not RunKind.BACKFILL and not run.clears and run.duration is not None
 
 
 class PastRun:
