@@ -122,6 +122,10 @@ class Excuses:
 def _is_held_up_by(fault, dag_ids):
     if not any(each.blockers and dag_ids & each.run.kept_waiting_by for each in fault.failures):
         return NO
+    # The task may also be failed in an older run, for a reason that the silence does not match.
+    older = (each.blockers.roots if each.blockers else () for each in fault.failures if is_in_plain_sight(each))
+    if not all(any(root.run.dag.dag_id in dag_ids for root in roots) for roots in older):
+        return MAYBE
     roots = fault.blockers.roots if fault.blockers and fault.newest.error is not SENSOR_CRASH else ()
     return YES if roots and all(each.run.dag.dag_id in dag_ids and is_in_plain_sight(each) for each in roots) else MAYBE
 
