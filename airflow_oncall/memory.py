@@ -3,10 +3,26 @@
 import ctypes
 import gc
 import platform
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 _GLIBC = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
 _M_MMAP_THRESHOLD, _M_ARENA_MAX = -3, -8
 _LARGE_BUFFER = 256 * 1024
+_OBJECTS_BETWEEN_COLLECTIONS = 100_000
+
+
+@contextmanager
+def importing() -> Iterator[None]:
+    """Wraps a program's imports. What they create stays alive, so the garbage collector need not search it.
+
+    That search would take a third of a short command's time.
+    """
+    gc.disable()
+    yield
+    gc.freeze()
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    gc.enable()
 
 
 def tune_memory() -> None:
@@ -16,7 +32,7 @@ def tune_memory() -> None:
     """
     # By default, the rows read in each refresh trigger full collections, which take a fifth of the refresh's time.
     gc.freeze()
-    gc.set_threshold(100_000)
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     if _GLIBC:
         # By default, each thread keeps as much memory as the largest /metrics response that it has handled.
         _GLIBC.mallopt(_M_ARENA_MAX, 1)

@@ -96,7 +96,14 @@ class NativeStack(ExitStack):
 
     def start(self, name):
         process = self._launch(name)
-        wait_for(lambda: process.poll() is not None or self.is_healthy(name), f"{name} to be healthy", timeout=180)
+        port = self.ports[re.search(r"127\.0\.0\.1:(\d+)", self.services[name]["healthcheck"]["test"][-1])[1]]
+
+        def is_up():
+            # The health check starts a program, so it is not run until the service listens.
+            socket.create_connection(("127.0.0.1", port)).close()
+            return self.is_healthy(name)
+
+        wait_for(lambda: process.poll() is not None or is_up(), f"{name} to be healthy", timeout=180)
         assert process.poll() is None, self.log(name)
         return process
 

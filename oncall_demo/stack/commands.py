@@ -137,7 +137,7 @@ def _catch_up(warehouse_url: str, store: Store, folder: Path) -> World:
     return world
 
 
-if __name__ == "__main__":
+def main() -> None:
     try:
         app()
     except OncallError as error:

@@ -1,0 +1,1 @@
+"""Sets up and simulates Airflow for the Docker Compose stack."""
