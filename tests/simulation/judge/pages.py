@@ -187,6 +187,7 @@ class Judge:
         used |= behind
         if self._stops.calls_for(message, person, written_from) and not used:
             self.counts["pages because a DAG that others need has stopped"] += 1
+            self._excuses.slow_dags_paged |= stopped_dags_in(message.text)
             return
         if not used:
             self._violate("needless page", dags_in(message.text), f"nothing calls for {message.message_id} to {person}")
