@@ -22,7 +22,6 @@ WAIT_FOR_TRACEBACK = 5
 PAGE_AGAIN_AFTER = 4 * HOUR
 PROJECT_AGAIN_AFTER = 12 * HOUR
 """For this long after a page for a project's late metric, its other metrics are not paged."""
-_PAGES_AT_ONCE = (PagingState.DUE, PagingState.LEFT_TO_ALERT_RULES)
 
 
 class Shown:
@@ -166,14 +165,11 @@ def _with_the_answer(incident: Incident, fault: Fault, answer: Paging | None, le
         return fault
     owed, cover = fault.owed, fault.cover
     if not fault.present:
-        # A fault that came and went unseen is paged when it is first posted. A page that has to wait is dropped.
-        pages_now = incident.unposted_since is not None and answer.state in _PAGES_AT_ONCE
-        owed = owed if pages_now or answer.state is PagingState.RESOLVED else None
+        owed = owed if _keeps_its_page(incident, fault, answer.state) else None
     elif answer.state is PagingState.SILENCED and not answer.acknowledgement:
         owed = owed or PageReason.UNSILENCED
     if answer.covered_by and fault.present:
-        cause = answer.covered_by.id if answer.covered_by.id in fault.causes else fault.causes[0]
-        cover = Cover(cause, answer.covered_by.id)
+        cover = _cover_to_store(fault, answer.covered_by, ledger)
     # What is left to do after a fix is in the hands of whoever made the fix.
     waits = answer.awaits_a_person and fault.present and incident.severity is Severity.PAGE
     waits = waits and not incident.kind.is_follow_up and answer.route.may_mention(ledger.now)
@@ -183,6 +179,31 @@ def _with_the_answer(incident: Incident, fault: Fault, answer: Paging | None, le
     if (owed, cover, unanswered_since) == (fault.owed, fault.cover, fault.unanswered_since):
         return fault
     return replace(fault, owed=owed, cover=cover, unanswered_since=unanswered_since)
+
+
+def _keeps_its_page(incident: Incident, fault: Fault, state: PagingState) -> bool:
+    """Whether a fault that has ended keeps the page that it still needs.
+
+    A failure that came and went between two reads keeps it. A fault that ended while its page was waiting does not.
+    """
+    if state is PagingState.LEFT_TO_ALERT_RULES:
+        # A replica with a chat may yet post it.
+        return incident.unposted_since is not None
+    came_and_went = incident.latest_failure is not None and fault.absent_since == incident.latest_failure.noticed
+    return state is PagingState.RESOLVED or (state is PagingState.DUE and came_and_went)
+
+
+def _cover_to_store(fault: Fault, by: Incident, ledger: Ledger) -> Cover | None:
+    """Returns the record that the incident `by` has spared this fault a page, or the fault's earlier record."""
+    if fault.failure and fault.cover and fault.cover.by not in ledger.incidents:
+        # The incident that was paged has been closed and forgotten. `by` only stands in for it.
+        return fault.cover
+    if by.id in fault.causes:
+        return Cover(by.id, by.id)
+    # Another symptom's page counts for good only once it is sent, since that symptom may yet end or be silenced.
+    siblings = (each for each in by.present_faults if each.causes[:1] == fault.causes[:1])
+    is_sent = all(each.page or each.cover or each.taken(ledger.now) for each in siblings)
+    return Cover(fault.causes[0], by.id) if is_sent else fault.cover
 
 
 def _share_project_pages(ledger: Ledger, threads: Mapping[str, Thread]) -> None:

@@ -28,6 +28,8 @@ class NewFailure(NamedTuple):
     run: FailedRun
     task_ids: frozenset[str]
     """The tasks that have failed since the last look. Empty if the run failed with no failed task."""
+    while_paused: bool = False
+    """The DAG was paused both at the last read and at this one, so the task was one that was already running."""
 
 
 def run_failure(run: FailedRun) -> RunFailure:
@@ -57,13 +59,13 @@ def take_new_failures(ledger: Ledger, evaluation: Evaluation, airflow_now: float
         # A failure just before a pause is news. What somebody runs by hand in a paused DAG is their own affair.
         return not (first_read or problem.subject in paused_before or (run.cleared and run.time <= last_read))
 
-    news, in_sight = defaultdict(list), set()
+    news, in_sight, still_paused = defaultdict(list), set(), paused_before & evaluation.paused_dags
     for problem, run, listed in _failed_runs(evaluation):
         key = storable(problem.subject), storable(run.run_id)
         before = ledger.seen.get(key)
         task_ids = _new_in(run, before, horizon)
         if task_ids is not None and may_be_news(problem, run, listed):
-            news[key[0]].append(NewFailure(problem, run, task_ids))
+            news[key[0]].append(NewFailure(problem, run, task_ids, problem.subject in still_paused))
         if not run.cleared:
             in_sight.add(key)
             tries = {task.id: task.try_number for task in run.tasks}

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from alerting.incidents.failures import NewFailure, attempt_of, run_failure
 from alerting.incidents.incident import EventType, Fault, Incident, LatestFailure, PageReason
 from alerting.incidents.ledger import Ledger
-from exporter.evaluation import Evaluation, Outcome, RunFailure
+from exporter.evaluation import Evaluation, Outcome
 from exporter.printable import storable
 from exporter.problems.failed_runs import FailedRun, FailedTask
 from exporter.problems.problem import Problem
@@ -68,7 +68,6 @@ class FaultTracker:
     def __init__(self, incident: Incident, ledger: Ledger, evaluation: Evaluation) -> None:
         self._incident, self._ledger, self._evaluation, self._now = incident, ledger, evaluation, ledger.now
         self._faults = {fault.name: fault for fault in incident.faults}
-        self._is_paused = incident.subject in evaluation.paused_dags
         self._lost_their_cause: set[str] = set()
         """The names of the faults that had a cause, and have failed without one in this step."""
 
@@ -97,7 +96,7 @@ class FaultTracker:
         for position, (name, sighting) in enumerate(failed.items()):
             attempt = attempt_of(incident.subject, new.run, sighting.task) if sighting.task else None
             if name in self._faults and not self._is_long_gone(self._faults[name]):
-                fault = self._failed_again(self._faults[name], failure)
+                fault = self._failed_again(self._faults[name], new)
             else:
                 fault = Fault(name, self._now, sighting.in_grace)
             if fault.causes and not sighting.causes:
@@ -190,8 +189,9 @@ class FaultTracker:
             not (latest and latest.fault == fault.name) and self._now - self._ledger.timer(fault.absent_since) >= CALM
         )
 
-    def _failed_again(self, fault: Fault, failure: RunFailure) -> Fault:
-        if (fault.interrupted and not self._is_paused) or failure.run_id in fault.failed_runs:
+    def _failed_again(self, fault: Fault, new: NewFailure) -> Fault:
+        failure = run_failure(new.run)
+        if (fault.interrupted and not new.while_paused) or failure.run_id in fault.failed_runs:
             # Whoever cleared the run or unpaused the DAG believes it to be fixed.
             return fault.needing_a_page(PageReason.AGAIN)
         well_since = self._well_since(fault, failure.time)
@@ -214,7 +214,7 @@ class FaultTracker:
     def _present(self, fault: Fault, sighting: Sighting) -> Fault:
         if fault.in_grace and not sighting.in_grace:
             fault = replace(fault, in_grace=False)
-        if fault.failure and self._is_paused:
+        if fault.failure and self._incident.subject in self._evaluation.paused_dags:
             fault = replace(fault, interrupted=True)
         return fault if fault.present else replace(fault, absent_since=None, owed=_owed_on_return(fault))
 

@@ -117,7 +117,15 @@ class _Successes:
         self._oldest_first = [run for run in green if not (has_failed_task(run) and went_wrong(facts, run))]
 
     def first_to_recover(self, failed: Run, failed_at: float) -> Run | None:
-        return next((run for run in self._after(failed) if _recovers(run, _end_of(run), failed, failed_at)), None)
+        """Returns the later run whose success first showed that the fault is gone, or None."""
+        first = None
+        for run in self._after(failed):
+            # Runs can overlap, but one that is due after that success cannot have ended before it.
+            if first and run.due >= _end_of(first):
+                break
+            if _recovers(run, _end_of(run), failed, failed_at) and (not first or _end_of(run) < _end_of(first)):
+                first = run
+        return first
 
     def any_since(self, failed: Run, failed_at: float) -> bool:
         return any(_end_of(run) >= failed_at for run in self._after(failed))

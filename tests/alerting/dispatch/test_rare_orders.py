@@ -1,16 +1,20 @@
 """Orders of events that the simulated nights turned up, each as a small scene. It is Wednesday, 03:00 UTC."""
 
+import pytest
+
 from alerting.dispatch.taking import incidents_to_take
 from alerting.incidents.commands import acknowledge
+from alerting.receivers.chat import ChatReceiver
 from alerting.store.records import editing
 from exporter.model.edges import Sensor
 from exporter.model.facts import RunKind
 from exporter.settings import DAY, HOUR, MINUTE
 from tests.support.announcements import DUTY, bad, cleared, dag, fixed, good
 from tests.support.facts import NOW, run, structure, task
-from tests.support.teams import mentioned_in
+from tests.support.teams import mentioned_in, silence
 
 GOOD, BAD = good(), bad()
+STORM = [dag(GOOD, BAD, dag_id=f"other_{number}") for number in range(6)]
 
 
 def waiting_for(upstream, dag_id, *runs):
@@ -162,7 +166,8 @@ def test_a_covered_failure_stays_covered_when_the_dag_that_it_waited_for_fails_b
     channel.show(dag(GOOD, BAD), waiting_for("etl", "mart", middle), board)
     tasks = [task("wait", "success", NOW + 20, NOW + 21, try_number=2), task("build", "failed", NOW + 21, NOW + 25)]
     failed_again = middle[0]._replace(started=NOW + 20, ended=NOW + 25, clears=1), tasks
-    channel.show(dag(GOOD, fixed(BAD)), waiting_for("etl", "mart", failed_again), board)
+    for after in (15, 10 * MINUTE, 2 * HOUR, 2 * HOUR, 15):
+        channel.show(dag(GOOD, fixed(BAD)), waiting_for("etl", "mart", failed_again), board, after=after)
     assert chat_says(channel, "mart failed at build")
     assert channel.mentions == [DUTY]
 
@@ -196,12 +201,11 @@ def test_a_task_that_a_timeout_cuts_off_just_after_it_starts_is_not_hung(channel
 
 
 def test_a_page_that_waits_in_a_storm_is_dropped_when_its_fault_recovers(channel):
-    storm = [dag(GOOD, BAD, dag_id=f"etl_{number}") for number in range(6)]
-    channel.show(*storm, dag(GOOD))
-    channel.show(*storm, dag(GOOD, BAD))
+    channel.show(*STORM, dag(GOOD))
+    channel.show(*STORM, dag(GOOD, BAD))
     assert channel.mentions == [DUTY]
     for after in (15, 5 * MINUTE):
-        channel.show(*storm, dag(GOOD, fixed(BAD)), after=after)
+        channel.show(*STORM, dag(GOOD, fixed(BAD)), after=after)
     assert channel.mentions == [DUTY]
 
 
@@ -271,3 +275,54 @@ def test_two_failures_in_a_row_that_are_read_after_their_recovery_are_one_relaps
     assert channel.mentions == [DUTY, DUTY]
     channel.show(dag(*runs, bad(NOW + 9 * MINUTE)), after=2 * MINUTE)
     assert channel.mentions == [DUTY, DUTY, DUTY]
+
+
+def test_a_success_between_two_failures_ends_an_ack_though_an_earlier_run_succeeds_after_both(channel):
+    slow = run("success", NOW + MINUTE, 600), [task("validate", "success", NOW + MINUTE, NOW + 11 * MINUTE)]
+    channel.show(dag(GOOD, BAD))
+    take(channel, "etl")
+    channel.show(dag(GOOD, BAD, slow, good(NOW + 3 * MINUTE), bad(NOW + 5 * MINUTE)), after=12 * MINUTE)
+    assert channel.mentions == [DUTY, DUTY]
+
+
+@pytest.mark.parametrize("pauses_after", [0, 1], ids=["by a person", "by Airflow"])
+def test_an_ack_ends_when_a_dag_is_unpaused_fails_and_is_paused_again_between_two_reads(channel, pauses_after):
+    channel.show(dag(GOOD, BAD, paused=bool(pauses_after), pauses_after=pauses_after))
+    take(channel, "etl")
+    for paused in (True, False):
+        channel.show(dag(GOOD, BAD, paused=paused, pauses_after=pauses_after))
+    assert channel.mentions == [DUTY]
+    channel.show(dag(GOOD, BAD, bad(NOW + MINUTE), paused=True, pauses_after=pauses_after), after=2 * MINUTE)
+    assert channel.mentions == [DUTY, DUTY]
+
+
+def test_a_symptom_is_paged_if_the_other_symptom_whose_page_it_was_to_share_is_silenced_first(channel):
+    channel.restart(routes=[{"match": {"dag": "etl"}, "mention": "never"}])
+    own_failure = failed_at("audit", GOOD[0].due)
+    channel.show(*STORM, dag(GOOD), waiting_for("etl", "mart", own_failure))
+    mart, board = waiting_for("etl", "mart", own_failure, gave_up_on(BAD)), waiting_for("etl", "board", gave_up_on(BAD))
+    channel.show(*STORM, dag(GOOD, BAD), mart, board)
+    assert channel.mentions == [DUTY]
+    silence(channel, 8 * HOUR, dag="mart")
+    for after in (15, 5 * MINUTE):
+        channel.show(*STORM, dag(GOOD, BAD), mart, board, after=after)
+    assert any("board" in post.text for post in channel.chat.posts() if post.alerted)
+
+
+@pytest.mark.parametrize("etl", [dag(GOOD, BAD, paused=True), dag(GOOD, BAD, good(NOW - 20))], ids=["paused", "over"])
+def test_a_failure_that_came_and_went_between_two_reads_is_paged_in_a_storm_too(channel, etl):
+    channel.show(*STORM, dag(GOOD))
+    for after in (15, 15, 5 * MINUTE):
+        channel.show(*STORM, etl, after=after)
+    assert channel.mentions == [DUTY, DUTY]
+
+
+def test_a_failure_that_came_and_went_is_paged_though_its_message_cannot_be_rendered_at_first(channel, monkeypatch):
+    etl = dag(GOOD, BAD, good(NOW - 20))
+    channel.show(dag(GOOD))
+    with monkeypatch.context() as patch:
+        patch.setattr(ChatReceiver, "_first_message", lambda *_: 1 / 0)
+        channel.show(etl)
+    assert channel.mentions == []
+    channel.show(etl)
+    assert channel.mentions == [DUTY]

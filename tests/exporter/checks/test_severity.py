@@ -108,7 +108,7 @@ class TestPausedDags:
         problem = self.paused(*(run("queued", NOW - hours * HOUR, kind=RunKind.TRIGGERED) for hours in range(1, 13)))
         assert problem.severity == "notice"
         assert problem.detail.endswith("12 triggered runs cannot start")
-        assert "have been triggered" in problem.runbook
+        assert "Triggered runs are waiting" in problem.runbook
 
     @pytest.mark.parametrize(
         "runs",

@@ -11,8 +11,23 @@ OUTBOX_PATIENCE = MINUTE
 class Excuses:
     def __init__(self, faults, timeline):
         self._faults, self._timeline = faults, timeline
-        self.slow_dags_paged = set()
-        """A slow or paused DAG can be paged or acknowledged as the cause of the sensors that gave up on it."""
+        self._stops = {}
+        """For each slow or paused DAG that was paged or acknowledged as such: the runs that it then had going."""
+        self._behind_a_stop = set()
+        """The failures of the sensors that gave up on one of those DAGs."""
+
+    def note_stops(self, dag_ids):
+        for dag in (dag for dag in self._faults.labels if dag.dag_id in dag_ids):
+            self._stops[dag] = [run for run in dag.runs if run.state == "running"]
+
+    def follow_stops(self):
+        """A stop's page may cover the sensors that have given up on it so far, and no later one once it is over."""
+        stopped = {dag.dag_id for dag in self._stops}
+        failures = (each.newest for each in self._faults if each.blockers)
+        self._behind_a_stop.update(each for each in failures if stopped & each.blockers.slow_dags)
+        for dag, runs in list(self._stops.items()) if self._timeline.look.sees_airflow else ():
+            if not dag.paused and all(run.state != "running" for run in runs):
+                del self._stops[dag]
 
     def is_silenced(self, fault):
         labels, found = self._faults.labels, NO
@@ -47,7 +62,7 @@ class Excuses:
             found = max(found, by_a_sibling, MAYBE if fault.route_was_paged_for is failure else NO)
         # While a run is failed in a task of its own, that task's page is the run's. Its sensors can page afterwards.
         fails_by_itself = any(not each.blockers for each in failure.run.standing_failures)
-        if fails_by_itself or self.slow_dags_paged & failure.blockers.slow_dags:
+        if fails_by_itself or failure in self._behind_a_stop:
             found = max(found, MAYBE)
         # A sensor that has crashed looks like one that gave up. An older failure may have another cause.
         older_causes = {self._causes_of(each) for each in fault.failures if is_in_plain_sight(each)}

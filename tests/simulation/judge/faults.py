@@ -210,10 +210,11 @@ class Faults:
             return "it failed after a clear or a pause", sure
         other_runs = (run for run in dag.runs if run.due > previous.run.due and run is not failure.run)
         was_cleared = previous.undone or fault.undone > fault.undone_before
+        why, sure = (None, False) if fault.taken is YES else self._why_it_pages_untaken(fault)
         if was_cleared or (not fault.stays_open and any(has_passed_in(run, failure) for run in other_runs)):
             fault.lose_its_ack(sure=False)
-            return "it failed again after another run was cleared or had passed", False
-        return (None, False) if fault.taken is YES else self._why_it_pages_untaken(fault)
+            return (why, sure) if sure else ("it failed again after another run was cleared or had passed", False)
+        return why, sure
 
     def _why_it_pages_untaken(self, fault):
         timeline = self._timeline

@@ -44,7 +44,7 @@ class Judge:
         """`printed` is the command's answer, which names what it took; None if the command was refused."""
         if printed and snoozed_until:
             self._stops.may_page_again()
-        self._excuses.slow_dags_paged |= stopped_dags_in(printed or "")
+        self._excuses.note_stops(stopped_dags_in(printed or ""))
         for fault in self._faults:
             has_paged = fault.present is YES and fault.page
             is_own = fault.present is YES and not fault.blockers
@@ -84,6 +84,7 @@ class Judge:
         self._first_pages.clear()
         for message in messages:
             self._read(message)
+        self._excuses.follow_stops()
         for fault in self._faults if not look.stale else ():
             self._demand_pages(fault)
             self._demand_escalation(fault)
@@ -187,7 +188,7 @@ class Judge:
         used |= behind
         if self._stops.calls_for(message, person, written_from) and not used:
             self.counts["pages because a DAG that others need has stopped"] += 1
-            self._excuses.slow_dags_paged |= stopped_dags_in(message.text)
+            self._excuses.note_stops(stopped_dags_in(message.text))
             return
         if not used:
             self._violate("needless page", dags_in(message.text), f"nothing calls for {message.message_id} to {person}")
@@ -200,7 +201,10 @@ class Judge:
             # A page that has waited in the outbox may be followed by others, for the reasons that arose meanwhile.
             # It does not always say whether it is about a backfill, so it uses up only the task's oldest reason.
             is_oldest = all(reason.arose <= its.arose for other, its in used.items() if other.key[:2] == fault.key[:2])
-            fault.reasons = [each for each in fault.reasons if waited and not (each is reason and is_oldest)]
+            others = [each for each in fault.reasons if not (each is reason and is_oldest)]
+            # The page for a relapse may be followed by the one that the fault before it was waiting to share.
+            shared = [each for each in others if fault.stays_open is MAYBE and each.allowed_at and each is not reason]
+            fault.reasons = others if waited else shared
             for each in fault.reasons:
                 each.required = False
             fault.page = Page(timeline.now, timeline.fast_time - waited, person)
@@ -232,7 +236,7 @@ class Judge:
         for fault in self._faults:
             reason = next((each for each in fault.reasons if each.why != OUTLIVED), None)
             if reason and fault.present and fault.blockers and (slow := named & fault.blockers.slow_dags):
-                self._excuses.slow_dags_paged |= slow
+                self._excuses.note_stops(slow)
                 used[fault] = reason
         return used
 
