@@ -181,7 +181,10 @@ def without_sources(evaluation: Evaluation, unknown: Sequence[Reading[Any]]) -> 
 
 
 class Judge:
-    """Turns each read of Airflow into verdicts: first on each DAG alone, then on the dependencies between DAGs."""
+    """Checks each read of Airflow: first every DAG alone, then the dependencies between DAGs.
+
+    `window` is the period, in seconds, over which mean durations are calculated.
+    """
 
     def __init__(
         self,
@@ -190,7 +193,6 @@ class Judge:
         window: float = DAY,
         dependencies: Sequence[Dependency] = (),
     ) -> None:
-        """`window` is the period, in seconds, over which mean durations are calculated."""
         self._each_dag = AirflowJudge(verdicts, airflow, window)
         self._across_dags = DependencyJudge(dependencies)
 
@@ -202,7 +204,10 @@ class Judge:
 
 
 class SourceJudges:
-    """Turns each source's facts into its verdicts. It remembers earlier answers, so only one thread may use it."""
+    """Passes the data from each source (Airflow, statsd, freshness or workers) to that source's checks.
+
+    It keeps state between calls, so only one thread may use it.
+    """
 
     def __init__(self, settings: SourceSettings) -> None:
         self._settings = settings

@@ -1,4 +1,4 @@
-"""Defines `Evaluation`: each source's verdicts at one moment, and the list of problems that follows from them."""
+"""Defines `Evaluation`: a snapshot of the results of all checks, and of the problems that they found."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -120,9 +120,9 @@ class Evaluation:
         return None if verdict.facts.filling else Ending(Outcome.AGED_OUT, None, still_failed)
 
     def success_after(self, dag_id: str, failure: RunFailure) -> Run | None:
-        """Returns the DAG's run that has succeeded since a failure, or None.
+        """Returns the successful run with which the DAG recovered from a failure, or None if there is none.
 
-        The failure itself may still be a problem, if another DAG needs the very run that failed.
+        The failure may stay listed as a problem even so, if another DAG needs the particular run that failed.
         """
         verdict = self.airflow.value.dags.get(dag_id) if self.airflow.value else None
         return success_after(verdict, *failure) if verdict else None
@@ -178,9 +178,10 @@ def why_not_checked(verdict: DagVerdict | None) -> Outcome | None:
 
 
 def _evidence_is_unread(kind: Kind, airflow: AirflowVerdicts) -> bool:
-    """Whether Airflow's data for an import, pool, queue or parallelism problem could not be read.
+    """Whether the data needed to detect this kind of problem could not be read from Airflow.
 
-    Such a problem may then still exist, although it is not listed.
+    If so, such a problem may still exist although it is not listed. This applies only to import errors and to problems
+    of pools, queues and parallelism.
     """
     gaps = airflow.installation.gaps
     if (kind is kinds.IMPORT_ERROR and Fact.IMPORT_ERRORS in gaps) or (kind is kinds.POOL and Fact.POOLS in gaps):

@@ -40,6 +40,11 @@ class Reading(Generic[T_co]):
 
 
 class Feed(Generic[T]):
+    """Calls `read` every `interval` seconds, and keeps the latest result for other threads to use.
+
+    `progress` is a function that describes how far a long first read has come, or returns None.
+    """
+
     def __init__(
         self,
         source: str,
@@ -49,7 +54,6 @@ class Feed(Generic[T]):
         clock: Callable[[], float] = time.monotonic,
         source_name: str = "",
     ) -> None:
-        """`progress` is a function that describes how far a long first read has come, or returns None."""
         self.source = source
         self._read = read
         self.interval = interval

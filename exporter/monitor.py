@@ -129,7 +129,10 @@ class Monitor:
         rota_faults: Callable[[], tuple[RotaFault, ...]] = tuple,
         dismissed: Callable[[], frozenset[tuple[str, str]]] = frozenset,
     ) -> None:
-        """If `clock` is given, it replaces our clock and the database's, to judge a recording or a past moment."""
+        """Creates the configured sources, without reading them yet.
+
+        If `clock` is given, it replaces our clock and the database's, to check a recording or a past moment.
+        """
         context = SourceContext(clock, read_only, wait_for_airflow=lambda: self.airflow.wait_for_first_refresh())
         self._rota_faults, self._dismissed = rota_faults, dismissed
         self._sources = [source for each in SOURCES if (source := each.open(settings, context))]
@@ -212,7 +215,7 @@ class Monitor:
             source.close()
 
     def _read(self, source: Source[Any]) -> object:
-        """Reads a source, and returns the verdicts that the evaluating thread makes of its answer.
+        """Reads a source, has the evaluation thread check the data, and returns the results.
 
         If that thread hangs, no read finishes, so every source expires and is reported as unknown.
         """
@@ -267,7 +270,7 @@ class Monitor:
                 log.error("cannot check %s:\n%s", fault.dag.dag_id if fault.dag else part.name, fault.trace)
 
     def _with_the_true_error(self, expired: Reading[Any]) -> Reading[Any]:
-        """Returns the expired reading, with an error that blames our own evaluation if that is what hangs.
+        """Returns a source's outdated reading. If our own checks hang, its error is replaced by one that says so.
 
         Otherwise the user would be sent to look at a source that works.
         """

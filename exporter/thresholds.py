@@ -91,7 +91,10 @@ class Thresholds(Section):
 
 
 class DagThresholds(Thresholds):
-    """Overrides thresholds for the DAGs that `match` or `tag` selects. A key that it omits is left as it is."""
+    """One entry of `verdicts.dags`, which overrides thresholds for the DAGs that `match` or `tag` selects.
+
+    A threshold that the entry does not set keeps its value.
+    """
 
     match: str | None = None
     """The entry applies to the DAGs whose id matches this pattern, such as `etl_*`."""

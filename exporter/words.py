@@ -39,5 +39,8 @@ def did_you_mean(near: Sequence[str]) -> str:
 
 
 def to_the_minute(time: float) -> float:
-    """Rounds a time down to the minute, after removing the float error that a time computed from an age has."""
+    """Rounds a Unix time down to the minute.
+
+    It rounds to milliseconds first, so that a float error cannot move the time into the previous minute.
+    """
     return round(time, 3) // 60 * 60

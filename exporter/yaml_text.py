@@ -33,7 +33,10 @@ def _measure(node: yaml.Node, measured: dict[yaml.Node, tuple[int, int]]) -> tup
 
 
 class _TextLoader(yaml.SafeLoader):
-    """Leaves scalars as text: YAML would turn 09:00 into 540, a project 007 into 7 and `no` into False."""
+    """A YAML loader that keeps scalars as text, and refuses duplicate keys.
+
+    Standard YAML would turn 09:00 into 540, a project named 007 into 7, and `no` into False.
+    """
 
     yaml_implicit_resolvers: ClassVar[dict[Any, Any]] = {  # type: ignore[misc]
         first: [(tag, pattern) for tag, pattern in resolvers if tag in _KEPT_TAGS]

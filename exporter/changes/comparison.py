@@ -11,7 +11,7 @@ EARLIER_SUCCESSES = 5
 
 
 class Execution(NamedTuple):
-    """The start and end of a task's latest try in one run, or of a whole run."""
+    """One execution of a task (its latest try in a run) or of a whole DAG run, with its start and end times."""
 
     run_id: str
     started: float
@@ -20,9 +20,10 @@ class Execution(NamedTuple):
 
 
 class Comparison(NamedTuple):
-    """A DAG's or task's first failed or slow execution, with the successes before it.
+    """The first failed or slow execution of a DAG or task, and the successes before it to compare it with.
 
-    It stays equal while the DAG keeps failing in the same task, so it serves as the cache key for what changed.
+    While the DAG keeps failing in the same task, it gives an equal `Comparison`. So this is the key under which the
+    changes found between the good and the bad execution are cached.
     """
 
     dag_id: str

@@ -135,7 +135,10 @@ class EditHistory:
 
 
 def _with_stamp(edits: list[Edit], stamp: Stamp, previous_look: float, now: float) -> list[Edit]:
-    """Returns `edits` updated with the hash and date in `stamp`. Returns the same list object if nothing is new."""
+    """Returns `edits`, the known versions of a DAG's code or structure, updated with the current hash and date.
+
+    `stamp` holds that hash and date. If nothing is new, the same list object is returned.
+    """
     if not edits:
         return [Edit(stamp, min(stamp.written or now, now), stamp.written is not None, None)]
     last = edits[-1]

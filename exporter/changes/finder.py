@@ -55,8 +55,12 @@ class _Answer(Generic[T]):
 
 
 class ChangeFinder:
+    """Searches Airflow's records for what changed before each failure or slowdown, and for lost workers.
+
+    `once` is true for a command such as `status`, which reads Airflow a single time.
+    """
+
     def __init__(self, records: Records, history: EditHistory, settings: AirflowSettings, *, once: bool) -> None:
-        """`once` is true for a command such as `status`, which reads Airflow a single time."""
         self.findings = Findings()
         """The answers so far. Any thread may read this, and it is the same object until something new is found."""
         self._records, self._history, self._once = records, history, once

@@ -40,10 +40,10 @@ class Findings:
 
 
 def own_tries(problem: Problem, airflow: AirflowVerdicts) -> list[FailedTry]:
-    """Returns the failed tasks of a problem's run, without those that only waited for another DAG.
+    """Returns the tasks that failed in a problem's run, except those that failed while waiting for another DAG.
 
-    The task to name in messages comes first. A run that failed with no failed task gives one entry, for the run. A
-    problem that is not a failed run gives none.
+    The task to name in messages comes first. If the run failed with no failed task, the one entry is for the run
+    itself. The list is empty if the problem is not a failed run.
     """
     details = problem.details
     if not isinstance(details, FailedRun):
@@ -59,9 +59,9 @@ def own_tries(problem: Problem, airflow: AirflowVerdicts) -> list[FailedTry]:
 
 
 def with_findings(problems: Sequence[Problem], airflow: AirflowVerdicts, findings: Findings) -> list[Problem]:
-    """Returns the problems with what changed before each, and with a further problem for each lost worker.
+    """Attaches to each problem what changed before it, and adds a problem for each lost worker. Returns the new list.
 
-    Call this after the causes across DAGs are linked, and before `with_roots`.
+    Call this after problems are linked to their causes in other DAGs, and before `with_roots` finds the root causes.
     """
     tries = {problem.id: found for problem in problems if (found := own_tries(problem, airflow))}
     explained = [_explained(problem, tries.get(problem.id), findings) for problem in problems]
@@ -69,9 +69,10 @@ def with_findings(problems: Sequence[Problem], airflow: AirflowVerdicts, finding
 
 
 def last_changes(problems: Iterable[Problem], findings: Findings) -> dict[tuple[str, ChangeKind], float]:
-    """Returns when each DAG last changed, by DAG id and kind of change.
+    """Returns the time of each DAG's latest change, by DAG id and kind of change.
 
-    This covers edits of code and structure, and the other changes that may have caused the DAG's current problems.
+    Edits of code and structure count for every DAG. Another change, such as to a Variable, counts only if it may have
+    caused one of `problems`. A change of host or queue never counts.
     """
     times = dict(findings.last_edits)
     for problem in problems:
@@ -148,9 +149,9 @@ def _is_one_deploy(one: Change, other: Change) -> bool:
 def _with_lost_workers(
     problems: list[Problem], tries: Mapping[str, Sequence[FailedTry]], workers: Mapping[FailedTry, LostWorker]
 ) -> list[Problem]:
-    """Adds a problem for each lost worker, and makes the failed runs that it explains its symptoms.
+    """Returns `problems` plus a problem for each lost worker, which is set as the cause of the runs that it failed.
 
-    A lost worker explains a run only if every failed task in the run was lost with a worker.
+    A lost worker is a run's cause only if every failed task in the run was lost with a worker.
     """
     failures = {problem.id for problem in problems if isinstance(problem.details, FailedRun)}
     lost_on: dict[str, LostWorker] = {}

@@ -128,7 +128,7 @@ class Suspects:
         # In a busy repository every run has a new commit, which then counts only if this DAG was edited too.
         if not self._found:
             commits = [old, *(self._records.commit(dag_id, each.run_id) for each in successes[1:])]
-            if _mostly([later != earlier for later, earlier in pairwise(commits)]):
+            if _in_most_periods([later != earlier for later, earlier in pairwise(commits)]):
                 self._routine.append("the commit")
                 return
         text = f"Commit {short_commit(new)}, after {short_commit(old)}"
@@ -180,7 +180,7 @@ class Suspects:
 
     def _is_routine(self, times: Iterable[float]) -> bool:
         moments = list(times)
-        return _mostly(
+        return _in_most_periods(
             [any(start < each <= end for each in moments) for start, end in self._comparison.spans_between_successes]
         )
 
@@ -189,8 +189,11 @@ def short_commit(version: str) -> str:
     return version[:7] if re.fullmatch(r"[0-9a-f]{40,}", version) else version
 
 
-def _mostly(changed: Sequence[bool]) -> bool:
-    """Whether something changed in most of the periods between successful runs, and in at least two of them."""
+def _in_most_periods(changed: Sequence[bool]) -> bool:
+    """Whether a change is routine: it happened in most periods between successful runs, and in at least two.
+
+    `changed` has one entry for each period.
+    """
     return sum(changed) >= 2 and 2 * sum(changed) > len(changed)
 
 

@@ -1,4 +1,4 @@
-"""Reports where our checks may be wrong: on an untested release of Airflow, or for a DAG that is partly unknown."""
+"""Warns that our checks may be wrong, because Airflow's release is untested or a DAG's data is missing or odd."""
 
 from collections.abc import Iterator
 
@@ -64,9 +64,10 @@ def _has_unread_runs(verdict: DagVerdict) -> bool:
 
 
 def _urgency(facts: DagFacts) -> Severity | None:
-    """Returns the severity for a DAG whose runs are unreadable or wrongly dated, or None to keep the default.
+    """Returns the severity of the problem that says a DAG cannot be checked, or None to keep the default.
 
-    If the fault can hide the DAG's failures, it is as urgent as when all of Airflow is unreadable.
+    Unreadable runs, or a run with an impossible date, can hide the DAG's failures. The problem then gets the same
+    severity as when all of Airflow is unreadable.
     """
     if facts.runs_unknown:
         return kinds.BLIND.severity

@@ -82,9 +82,10 @@ def _import_error(
 
 
 def _dag_to_route_by(verdicts: Sequence[DagVerdict], airflow: AirflowVerdicts) -> Dag | None:
-    """Returns the DAG that decides an import error's route, preferring a DAG that has missed a run.
+    """Chooses which of a broken file's DAGs decides where the alert about the import error is sent.
 
-    Returns None if the DAGs have different owners, so that the default route gets the problem.
+    DAGs that have missed a run are preferred. Returns None if the candidates have different owners, so that the alert
+    takes the default route.
     """
     missed = [verdict for verdict in verdicts if first_missed_run(verdict, airflow.facts) is not None]
     dags = [verdict.dag for verdict in missed or verdicts]

@@ -1,4 +1,4 @@
-"""Turns one read of Airflow into the verdicts that the gauges, the checks and the search for causes share.
+"""Runs the checks on one read of Airflow. The results ("verdicts") feed the gauges and the list of problems.
 
 The other modules of this package are pure functions. This one keeps state between reads: cached results, and the
 moments that Airflow does not record, such as when a DAG was unpaused.
@@ -63,7 +63,7 @@ class _OfRuns(NamedTuple):
 
 
 class _DagCache:
-    """Cached verdicts on one DAG's finished runs. They are valid until the DAG's data changes or a run gets too old."""
+    """Caches the results of checking one DAG's finished runs, until the DAG's data changes or a run gets too old."""
 
     def __init__(
         self, facts: DagFacts, thresholds: Thresholds, earlier: "_DagCache | None", histories: _TaskHistories
@@ -116,14 +116,18 @@ class _Shared(NamedTuple):
 
 
 def _empty_facts(facts: DagFacts, fault: CheckFault) -> DagFacts:
-    """Returns the DAG's facts without runs or a schedule, to use in place of facts that made a check raise."""
+    """Returns a copy of a DAG's data without runs or a schedule, to use after the real data made a check raise."""
     dag = facts.dag._replace(schedule=Schedule(text=facts.dag.schedule.text), next_due=None, assets=None)
     return DagFacts(dag, (), {}, fault=fault.error)
 
 
 class AirflowJudge:
+    """Checks every DAG and Airflow's own processes after each read of Airflow, reusing results that are still valid.
+
+    `window` is the period, in seconds, over which mean durations are calculated.
+    """
+
     def __init__(self, verdicts: VerdictSettings, airflow: AirflowSettings, window: float) -> None:
-        """`window` is the period, in seconds, over which mean durations are calculated."""
         self._settings = verdicts
         self._airflow = airflow
         self._window = window

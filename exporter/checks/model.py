@@ -268,15 +268,15 @@ class DagVerdict:
 
     @property
     def unfixed(self) -> tuple[Failure, ...]:
-        """The DAG's failed runs of the last day, and its newest finished run if that counts as failing.
+        """The DAG's failed runs that still matter, newest first.
 
-        Newest first.
+        These are the failed runs of the last day, and the newest finished run, however old, while it counts as failing.
         """
         return tuple(each for each in self.failure_history.all if each.recent or each.status is FailureStatus.FAILING)
 
     @property
     def failures(self) -> tuple[Failure, ...]:
-        """The failed runs that the gauges show: those in `unfixed`, or none if a person has paused the DAG."""
+        """The DAG's current and recent failed runs, for the gauges. Empty if a person has paused the DAG."""
         return () if self.paused_by_a_person else self.unfixed
 
     @property

@@ -18,7 +18,7 @@ OUTAGE_REPORTED_AFTER = 2 * MINUTE
 
 
 class RotaState(Enum):
-    """How far a faulty on-call rota can still be used. Each value is the explanation that the user sees."""
+    """What is wrong with an on-call rota, and what the effect is. Each value is the text that the user sees."""
 
     NONE = "It cannot be read and there is no earlier copy, so it puts nobody on duty."
     LAST_GOOD = "It cannot be read, so the last good copy is in use, and a mention may reach the wrong person."

@@ -180,7 +180,10 @@ def _why_overdue(verdict: DagVerdict, airflow: AirflowVerdicts) -> str:
 
 
 def seen_after(verdict: DagVerdict, now: float) -> Seen:
-    """Returns what to remember of the DAG until the next read: when it was last paused or blocked, and is next due."""
+    """Returns the DAG's updated `Seen`: the times that we remember between reads because Airflow does not keep them.
+
+    They include when the DAG was last paused or blocked, and when Airflow said that its next run was due.
+    """
     dag, seen = verdict.dag, verdict.seen
     if dag.paused or dag.import_error:
         return Seen(seen.first, now, now)
@@ -258,9 +261,9 @@ def _date_passed_over(facts: DagFacts, next_due: float, newest: Run | None, seen
 
 
 def _known_since(facts: DagFacts, next_due: float, seen: Seen, now: float) -> float:
-    """Returns the time from which a DAG with no runs should have had some.
+    """For a DAG that has never run, returns the time after which a scheduled time with no run counts as missed.
 
-    That is usually when we first saw the DAG.
+    That is when we first saw the DAG. For a frequent DAG, it is when Airflow serialized the DAG, if that was earlier.
     """
     stored = facts.structure.stored if facts.structure else None
     return min(stored, seen.first) if stored is not None and _is_frequent(facts, next_due, now) else seen.first

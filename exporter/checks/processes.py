@@ -77,7 +77,10 @@ def scheduler_problems(airflow: AirflowVerdicts) -> Iterator[Problem]:
 
 
 def scheduler_cause(airflow: AirflowVerdicts) -> str:
-    """Returns the id of the scheduler problem which, if it exists, explains why a run does not start."""
+    """Returns the id of the scheduler problem to blame when a run does not start: no heartbeat, or else no new runs.
+
+    Whether that problem currently exists is not checked.
+    """
     return problem_id(kinds.SCHEDULER if airflow.scheduler_silent else kinds.SCHEDULER_IDLE, "scheduler")
 
 

@@ -128,7 +128,7 @@ def _queued_for(queued: QueuedRuns) -> str:
 
 
 def _future_run_in_the_way(facts: DagFacts, now: float, queued: QueuedRuns | None) -> Run | None:
-    """Returns a run with a future logical date, if such runs fill `max_active_runs`.
+    """If runs with a future logical date fill `max_active_runs`, returns the one that can start first; else None.
 
     A run counts towards the limit from its creation, but none of its tasks starts before its logical date.
     """

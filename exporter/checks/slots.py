@@ -45,15 +45,21 @@ NAMED_HOLDERS = 3
 
 
 class Obstacle(NamedTuple):
-    """What keeps a task from being queued. If both fields are empty, Airflow's `parallelism` is the suspect."""
+    """The full pool or the concurrency limit that keeps a scheduled task from being queued.
+
+    If both fields are empty, neither explains the wait, and the likely cause is Airflow's `parallelism`.
+    """
 
     pool: str = ""
     limit: str = ""
     """The concurrency limit that is reached, written like `max_active_tasks=1`."""
 
 
-class _Line(NamedTuple):
-    """Selects the tasks of a DAG that compete for the slots of one pool or limit. An empty field matches any task."""
+class _TaskFilter(NamedTuple):
+    """A filter that matches the tasks of a DAG that share one pool or concurrency limit.
+
+    An empty field matches any task.
+    """
 
     run_pk: int | None = None
     task_id: str = ""
@@ -78,17 +84,17 @@ class SlotJudge:
         as_in_airflow_3: bool,
         now: float,
     ) -> None:
-        """`as_in_airflow_3` selects Airflow 3's rules for concurrency limits.
+        """Prepares to check `work`, the DAG's active task instances.
 
-        In Airflow 3, `max_active_tasks` applies to each run separately, and deferred tasks count towards a task's own
-        limits.
+        `as_in_airflow_3` selects Airflow 3's rules: `max_active_tasks` applies to each run separately, and deferred
+        tasks count towards a task's own limits.
         """
         self._facts, self._work, self._thresholds = facts, work, thresholds
         self._task_limit, self._pools, self._limits_each_run, self._now = task_limit, pools, as_in_airflow_3, now
         self._at_own_limit = _IN_FLIGHT if as_in_airflow_3 else HOLDING_STATES
         self._found: dict[tuple[int, str, str, int], Obstacle | None] = {}
-        self._moving: dict[_Line, bool] = {}
-        self._taken: dict[_Line, tuple[int, int]] = {}
+        self._moving: dict[_TaskFilter, bool] = {}
+        self._taken: dict[_TaskFilter, tuple[int, int]] = {}
 
     def obstacle(self, task: ActiveTask, run: Run) -> Obstacle | None:
         """Returns the pool or limit that holds back a task that has long been scheduled. None if the wait is normal."""
@@ -101,33 +107,37 @@ class SlotJudge:
         pool = self._pools.get(task.pool)
         if self._pools and (pool is None or 0 <= pool.slots < task.pool_slots):
             return Obstacle(pool=task.pool)
-        for name, limit, line in self._limits(task, run):
-            holders, just_left = self._slots_taken(line)
+        for name, limit, sharers in self._limits(task, run):
+            holders, just_left = self._slots_taken(sharers)
             if holders + just_left >= limit:
-                if limit == 0 or not self._moves(line):
+                if limit == 0 or not self._moves(sharers):
                     return Obstacle(limit=f"{name}={limit}")
                 if holders >= limit or not _is_full(pool, task):
                     return None
         if self._usually_starts_later(task, run):
             return None
         if pool and _is_full(pool, task):
-            line = _Line(pool=task.pool, states=holding_states(pool))
-            return None if self._moves(line) else Obstacle(pool=task.pool)
+            sharers = _TaskFilter(pool=task.pool, states=holding_states(pool))
+            return None if self._moves(sharers) else Obstacle(pool=task.pool)
         hidden_limits = self._facts.rules.hidden_task_limits
-        if hidden_limits and self._moves(_Line(task_id=task.task_id, states=self._at_own_limit)):
+        if hidden_limits and self._moves(_TaskFilter(task_id=task.task_id, states=self._at_own_limit)):
             return None
         may_have_a_reason = hidden_limits or self._may_wait_for_the_executor
-        return None if may_have_a_reason and self._moves(_Line()) else Obstacle()
+        return None if may_have_a_reason and self._moves(_TaskFilter()) else Obstacle()
 
-    def _limits(self, task: ActiveTask, run: Run) -> Iterator[tuple[str, int, _Line]]:
+    def _limits(self, task: ActiveTask, run: Run) -> Iterator[tuple[str, int, _TaskFilter]]:
         rules = self._facts.rules.tasks.get(task.task_id, TaskRules())
         if self._max_active_tasks is not None:
-            yield "max_active_tasks", self._max_active_tasks, _Line(run.id if self._limits_each_run else None)
+            yield "max_active_tasks", self._max_active_tasks, _TaskFilter(run.id if self._limits_each_run else None)
         if rules.max_active is not None:
-            yield "max_active_tis_per_dag", rules.max_active, _Line(task_id=task.task_id, states=self._at_own_limit)
+            yield (
+                "max_active_tis_per_dag",
+                rules.max_active,
+                _TaskFilter(task_id=task.task_id, states=self._at_own_limit),
+            )
         if rules.max_active_in_run is not None:
-            line = _Line(run.id, task.task_id, states=self._at_own_limit)
-            yield "max_active_tis_per_dagrun", rules.max_active_in_run, line
+            sharers = _TaskFilter(run.id, task.task_id, states=self._at_own_limit)
+            yield "max_active_tis_per_dagrun", rules.max_active_in_run, sharers
 
     @cached_property
     def _max_active_tasks(self) -> int | None:
@@ -138,8 +148,8 @@ class SlotJudge:
     def _in_flight(self) -> list[ActiveTask]:
         return [task for task in self._work if task.state in _IN_FLIGHT]
 
-    def _holders(self, line: _Line) -> list[ActiveTask]:
-        return [task for task in self._in_flight if task.state in line.states and line.has(task.run_pk, task)]
+    def _holders(self, sharers: _TaskFilter) -> list[ActiveTask]:
+        return [task for task in self._in_flight if task.state in sharers.states and sharers.has(task.run_pk, task)]
 
     @cached_property
     def _ends(self) -> list[tuple[int, Task, float]]:
@@ -153,22 +163,22 @@ class SlotJudge:
             if task.started is not None and (ended := task.last_ended or task.ended or 0) > since
         ]
 
-    def _ended_within(self, line: _Line, seconds: float) -> int:
-        return sum(ago <= seconds and line.has(pk, task) for pk, task, ago in self._ends)
+    def _ended_within(self, sharers: _TaskFilter, seconds: float) -> int:
+        return sum(ago <= seconds and sharers.has(pk, task) for pk, task, ago in self._ends)
 
-    def _slots_taken(self, line: _Line) -> tuple[int, int]:
+    def _slots_taken(self, sharers: _TaskFilter) -> tuple[int, int]:
         """Returns how many tasks hold a slot of this pool or limit, and how many have only just released one."""
-        if line not in self._taken:
-            self._taken[line] = len(self._holders(line)), self._ended_within(line, _HANDOVER)
-        return self._taken[line]
+        if sharers not in self._taken:
+            self._taken[sharers] = len(self._holders(sharers)), self._ended_within(sharers, _HANDOVER)
+        return self._taken[sharers]
 
-    def _moves(self, line: _Line) -> bool:
+    def _moves(self, sharers: _TaskFilter) -> bool:
         """Whether the tasks that share a pool or limit make progress: one ended recently, or runs at normal speed."""
-        if line not in self._moving:
-            self._moving[line] = bool(self._ended_within(line, self._thresholds.scheduled_after)) or any(
-                map(self._keeps_pace, self._holders(line))
+        if sharers not in self._moving:
+            self._moving[sharers] = bool(self._ended_within(sharers, self._thresholds.scheduled_after)) or any(
+                map(self._keeps_pace, self._holders(sharers))
             )
-        return self._moving[line]
+        return self._moving[sharers]
 
     def _keeps_pace(self, task: ActiveTask) -> bool:
         run = self._facts.runs_by_id.get(task.run_pk or 0)
@@ -185,11 +195,16 @@ class SlotJudge:
     def _may_wait_for_the_executor(self) -> bool:
         """Whether the executor's `parallelism` could be why the DAG's scheduled tasks wait.
 
-        It cannot be if Airflow is nearly idle, runs other tasks of this DAG, and leaves just one task waiting.
+        This is ruled out when few pool slots are in use, other tasks of this DAG have slots, and only one task waits.
         """
         busy = sum(pool.used for pool in self._pools.values())
-        in_line = sum(task.state == "scheduled" for task in self._work)
-        return self._max_active_tasks is None or busy >= _LEAST_PARALLELISM or in_line > 1 or not self._holders(_Line())
+        scheduled = sum(task.state == "scheduled" for task in self._work)
+        return (
+            self._max_active_tasks is None
+            or busy >= _LEAST_PARALLELISM
+            or scheduled > 1
+            or not self._holders(_TaskFilter())
+        )
 
     @cached_property
     def _usual_starts(self) -> Mapping[str, float]:

@@ -253,9 +253,9 @@ def stuck_problems(verdict: DagVerdict, airflow: AirflowVerdicts) -> Iterator[Pr
 
 
 def _cause(task: StuckTask, airflow: AirflowVerdicts) -> str | None:
-    """Returns the id of the problem which, if it exists, explains the stuck task, such as a full pool.
+    """Returns the id of the problem that would explain a stuck task, such as a full pool, or None if none would.
 
-    None if no other problem could explain it.
+    Whether that problem currently exists is not checked.
     """
     if task.pool:
         return problem_id(kinds.POOL, task.pool)

@@ -1,4 +1,4 @@
-"""Turns the verdicts on Airflow into Prometheus samples. The gauges about durations are in `timing.py`."""
+"""Turns the results of checking Airflow into Prometheus samples. The gauges about durations are in `timing.py`."""
 
 import heapq
 from collections import Counter
@@ -141,7 +141,10 @@ def _listed_stuck_tasks(verdict: DagVerdict) -> list[StuckTask]:
 
 
 def unlisted_series(verdict: DagVerdict) -> int:
-    """Returns how many series the limit on stuck tasks leaves out for this DAG: two for each task over the limit."""
+    """Returns how many series go unpublished because the DAG has more than `STUCK_TASKS_LISTED` stuck tasks.
+
+    Each stuck task has two series.
+    """
     return 2 * max(len(verdict.stuck) - STUCK_TASKS_LISTED, 0)
 
 

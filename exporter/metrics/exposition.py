@@ -88,7 +88,10 @@ def _verdict_samples(verdict: DagVerdict, links: Links, standing: str, in_doubt:
 
 
 def _without_zeros(samples: Iterable[Sample]) -> Iterator[Sample]:
-    """Drops the zeros of a DAG that was not fully checked, since they would claim that the DAG is healthy."""
+    """Drops the samples whose value is 0, except the one that says whether the DAG is paused.
+
+    This is for a DAG that was not fully checked, where a 0 would falsely say that nothing is wrong.
+    """
     return (sample for sample in samples if sample.value or sample.metric is catalog.DAG_PAUSED)
 
 
@@ -161,7 +164,10 @@ class Exposition:
         previous, self._parts = self._parts, {}
 
         def part(dag_id: str, function: Callable[[*Arguments], Samples], *arguments: *Arguments) -> _Part:
-            """Returns the cached samples of `function(*arguments)`. `dag_id` is empty if they are not of one DAG."""
+            """Returns the cache entry for the samples that `function(*arguments)` yields, updated for these arguments.
+
+            `dag_id` is the DAG that the samples describe, or "" if they describe no single DAG.
+            """
             key = dag_id, function
             found = self._parts[key] = previous.get(key) or _Part(function, self._detail)
             found.update(arguments)
@@ -207,7 +213,10 @@ class Exposition:
         return blocks, left_out + sum(map(unlisted_series, airflow.dags.values()))
 
     def _add_within_budget(self, blocks: list[Block], details: list[_Part]) -> int:
-        """Appends `details` to `blocks`, in order, until one does not fit. Returns how many series were left out."""
+        """Adds optional groups of samples (`details`) to the scrape (`blocks`), until one exceeds its size limits.
+
+        That group and all later ones are left out. Returns how many series they have.
+        """
         series_left = self._budget - _OWN_SERIES - sum(block.series for block in blocks)
         bytes_left = MAX_BYTES - _OWN_BYTES - sum(block.size for block in blocks)
         left_out = 0

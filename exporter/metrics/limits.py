@@ -1,4 +1,4 @@
-"""Shortens the gauges with the most series, so that Prometheus or VictoriaMetrics never rejects a whole scrape."""
+"""Drops series from the largest gauges, so that Prometheus or VictoriaMetrics never rejects a scrape as too big."""
 
 from bisect import bisect_right
 from collections.abc import Collection, Mapping

@@ -1,4 +1,4 @@
-"""Turns the verdicts on statsd, product metrics and workers into samples."""
+"""Makes the Prometheus samples about statsd timers, the freshness of product metrics, and live workers."""
 
 from collections.abc import Iterator, Mapping
 

@@ -325,7 +325,10 @@ class DagFacts:
 
     @cached_property
     def room_since(self) -> float:
-        """When the DAG dropped below `max_active_runs`, if the end of its latest run caused that; else 0."""
+        """When the DAG last got room for another run under `max_active_runs`.
+
+        That is the latest end of any run, if the DAG was at the limit until then. Otherwise the result is 0.
+        """
         end = max((run.ended for run in self.runs if run.finished and run.ended is not None), default=0)
         active = sum(
             run.ended == end if run.finished else (run.started or run.queued or run.due) <= end for run in self.runs
@@ -334,9 +337,9 @@ class DagFacts:
 
     @cached_property
     def doubt(self) -> str | None:
-        """Why the DAG's data is too incomplete or odd to call the DAG healthy. None if the data is sound.
+        """A phrase that says why the DAG's data cannot be fully trusted, such as a failed read. None if it can be.
 
-        Problems that were found in the DAG are valid either way.
+        Such a DAG is never called healthy, but the problems that were found in it are still reported.
         """
         for run in self.runs:
             if run.misdated:

@@ -1,6 +1,7 @@
-"""Names the facts that may be unreadable, because of Airflow's version, a missing right or a failed request.
+"""Lists the things about Airflow that we may be unable to read, such as its pools, and the possible reasons.
 
-A check that needs an unknown fact must report neither a problem nor a recovery from it.
+A reason is Airflow's version, a missing permission or a failed request. A check that needs something unreadable must
+report neither a problem nor a recovery.
 """
 
 from enum import StrEnum
@@ -8,7 +9,10 @@ from typing import NamedTuple
 
 
 class Fact(StrEnum):
-    """A fact about Airflow that we may be unable to read. In messages, each value follows the words "cannot tell"."""
+    """Something about Airflow that we may be unable to read, such as its pools.
+
+    Each value is a phrase that completes the message "cannot tell ...".
+    """
 
     HIDDEN_DAGS = "whether there are DAGs that our login does not see"
     IMPORT_ERRORS = "which files Airflow cannot import"

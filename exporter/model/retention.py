@@ -38,7 +38,7 @@ def _failed_lately(run: Run, now: float) -> bool:
 
 
 def settled(facts: DagFacts, now: float) -> set[int]:
-    """Returns the ids of the older successful runs that have no failed task.
+    """Returns the ids of the DAG's runs that are unlikely to change: old, successful and with no failed task.
 
     Their tasks are used only to learn usual durations, so they seldom need to be read again.
     """
@@ -73,9 +73,10 @@ def retained(runs: Iterable[Run], now: float, pinned: frozenset[int] = frozenset
 
 
 def needs_older_runs(runs: Iterable[Run], now: float) -> bool:
-    """Returns whether older runs must be searched for, given a DAG's runs from the last `HISTORY`.
+    """Returns whether a DAG's runs must be read from further back than `runs`, which cover the last `HISTORY` seconds.
 
-    That is so if the given runs include too few successes to learn from, or if there are `MOST_RUNS` of them or more.
+    They must if that period has too few successes to learn usual durations from. They must also if it has `MOST_RUNS`
+    runs or more, since some of its runs may then have been dropped.
     """
     history = [run for run in runs if run.due >= now - HISTORY]
     return len(history) >= MOST_RUNS or sum(run.state == "success" for run in history) < LEAST_RUNS

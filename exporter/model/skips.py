@@ -26,10 +26,10 @@ def regular_successes(facts: DagFacts) -> list[Run]:
 
 
 def lately_skipped(facts: DagFacts) -> list[str]:
-    """Returns the ids of the tasks that have recently begun to be skipped, `MOST_TASKS` at most.
+    """Returns the ids of up to `MOST_TASKS` tasks that have recently begun to be skipped.
 
-    Such a task was skipped in the newest `LEAST_SKIPS` or more successful runs in a row, and in no earlier run whose
-    tasks are in memory. A task is left out if the same is true of one of its direct upstream tasks.
+    Such a task has one unbroken streak of skips, which covers at least the newest `LEAST_SKIPS` successful runs. A task
+    directly downstream of another such task is left out.
     """
     skipped: list[set[str]] = []
     for run in regular_successes(facts):

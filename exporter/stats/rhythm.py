@@ -49,9 +49,9 @@ NO_WEEKEND = Weekend(0, 0)
 
 
 def free_weekend(times: Sequence[float], zone: tzinfo) -> Weekend:
-    """Returns the weekend, if none of `times` falls on one; else `NO_WEEKEND`.
+    """Finds a two-day weekend in which none of `times` ever falls. Returns `NO_WEEKEND` if there is none.
 
-    The weekend may start up to a day after Saturday begins in `zone`.
+    The weekend may start as Saturday begins in `zone`, or 12 or 24 hours later.
     """
     ahead = datetime.fromtimestamp(max(times), zone).utcoffset() or timedelta()
     weekends = (Weekend(_FIRST_SATURDAY + delay - ahead.total_seconds()) for delay in _WEEKEND_DELAYS)
@@ -109,9 +109,10 @@ def _next_by_the_week(times: Sequence[float], jitter: float) -> float | None:
 
 
 def _next_by_the_local_week(times: Sequence[float], jitter: float, zone: tzinfo) -> float | None:
-    """Predicts the next run from the local times of the week at which the DAG ran, to follow daylight saving.
+    """Predicts the next run from the DAG's weekly pattern in local time, for use around a daylight saving change.
 
-    Returns None unless the UTC offset changes between two weeks before the last run and one week after.
+    Returns None if there is no such pattern, or if the clocks do not change in the two weeks before the last run or the
+    week after it.
     """
     last = times[-1]
     if len({datetime.fromtimestamp(moment, zone).utcoffset() for moment in (last - 2 * WEEK, last + WEEK)}) == 1:

@@ -27,9 +27,9 @@ class TaskTotals:
         self._since = -inf
 
     def update(self, tasks: Mapping[int, Sequence[Task]], since: float) -> None:
-        """Updates the totals to match `tasks`, by `Run.id`.
+        """Updates the totals from `tasks`, which maps each `Run.id` to that run's tasks.
 
-        The means cover only tasks that ended at or after `since`.
+        Mean durations cover only the tasks that ended at or after `since`.
         """
         turned_back, self._since = since < self._since, since
         outdated = [

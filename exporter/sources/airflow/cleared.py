@@ -21,7 +21,10 @@ def keeps_tries_in_place(schema: Schema) -> bool:
 def read_cleared_failures(
     connection: Connection, schema: Schema, dags: Mapping[str, DagFacts]
 ) -> dict[int, tuple[Task, ...]]:
-    """Returns the failed tasks that somebody has since cleared, by `Run.id`. Only a task's last failure is given."""
+    """Returns the tasks that failed and were then cleared, grouped by `Run.id`.
+
+    If a task was cleared several times in one run, only its last failure is given.
+    """
     in_place = keeps_tries_in_place(schema)
     tries = (schema.table("task_instance") if in_place else table(HISTORY, *map(column, (*_COLUMNS, "map_index")))).c
     query = (

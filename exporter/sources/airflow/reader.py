@@ -147,9 +147,10 @@ class AirflowReader:
         return facts
 
     def _is_due(self, name: str, now: float, periods: int = 1) -> bool:
-        """Returns whether a periodic job is due in this refresh: once in `periods` times `airflow.reconcile`.
+        """Returns whether the periodic job `name` is due in this refresh. In a first read, every job is due.
 
-        The moment within that time depends on the job's `name`, to spread the work. In a first read, every job is due.
+        The job's interval is the setting `airflow.reconcile` multiplied by `periods`. Each name gets its own offset
+        within that interval, to spread the work.
         """
         period = self._settings.reconcile
         whole, part = divmod(zlib.crc32(name.encode()), 2**16)

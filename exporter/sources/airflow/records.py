@@ -42,7 +42,10 @@ class Access:
     """Knows which columns of the tables `log`, `dag_code` and `dag_bundle` our database role may read."""
 
     def __init__(self, connection: Connection, schema: Schema, read_source: bool) -> None:
-        """Looks up the role's privileges instead of trying to read, since the database logs each refused read."""
+        """Finds the readable columns by looking up the role's privileges.
+
+        It does not try to read them, since the database logs each refused read.
+        """
         self.schema = schema
         self._read_source = read_source
         self._columns = {
@@ -116,13 +119,15 @@ class Access:
 
 
 class DatabaseRecords:
+    """Queries Airflow's database for what helps explain a failure: the audit log, DAG code and DAG versions.
+
+    It shares `database` with `AirflowReader`. `schema` is a function that returns the schema which that reader last
+    detected.
+    """
+
     dags_per_refresh = 1000
 
     def __init__(self, database: Database, schema: Callable[[], Schema], read_source: bool) -> None:
-        """Shares the reader's database.
-
-        `schema` is a function that returns the schema that the reader last detected.
-        """
         self._database, self._schema, self._read_source = database, schema, read_source
         self._access: Access | None = None
         self._deadline = math.inf

@@ -92,7 +92,10 @@ class RunQueries:
         return rows_for(connection, self._by_id, ids)
 
     def with_versions(self, connection: Connection, ids: Iterable[int]) -> Iterator[RunRow]:
-        """Returns the rows of `by_id` with one more column, `version`. It is NULL if row versions cannot be read."""
+        """Returns the `dag_run` rows with these ids, each with an extra column, `version`.
+
+        `version` is PostgreSQL's row version (`xmin`), which changes on every write. It is NULL if it cannot be read.
+        """
         return rows_for(connection, self._with_versions, ids)
 
     def version_sums(self, connection: Connection, ids: Iterable[int]) -> Mapping[str, float]:

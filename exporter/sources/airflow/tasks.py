@@ -30,8 +30,8 @@ class RunTasks(NamedTuple):
 def to_tasks(rows: Iterable[tuple[Any, ...]], earlier: RunTasks | None) -> RunTasks:
     """Turns one run's `task_instance` rows, which the database has grouped by task and state, into `Task` objects.
 
-    Each row holds the run's id, a task's id, and then the fields of a `Group`. A task whose rows have not changed is
-    reused from `earlier`, the previous result.
+    Each row holds the run's id, the task's id, and a summary of its instances in one state (the fields of `Group`). A
+    task whose rows have not changed is reused from `earlier`, the previous result.
     """
     by_task, gates = defaultdict(list), set()
     active: Counter[str] = Counter()

@@ -27,7 +27,10 @@ _NO_SIGNS: frozenset[str] = frozenset()
 
 
 class RunsStamp(NamedTuple):
-    """Identifies the rows of one DAG's runs as they were read. If the stamp still fits, none of them has changed."""
+    """A fingerprint of one DAG's `dag_run` rows: a hash of their ids, and the sum of their PostgreSQL row versions.
+
+    While it stays the same, none of the rows has changed.
+    """
 
     ids_hash: int
     version_sum: float
@@ -87,7 +90,7 @@ class Update:
 
     @property
     def unwatched(self) -> frozenset[int]:
-        """The ids of the runs in memory that only a reconciliation checks."""
+        """The ids of the runs in memory that are read only in the DAG's periodic full check, not on every refresh."""
         return frozenset(self.before).difference(self.held.watched if self.held else ())
 
     def add(self, row: RunRow) -> None:
@@ -200,7 +203,10 @@ class Updater:
             update.choose_runs(now)
 
     def _reconcile_runs(self, updates: Mapping[str, Update]) -> None:
-        """Reads these DAGs' runs again, except for the DAGs whose stamp shows that no row has changed."""
+        """Reads these DAGs' older runs again, to catch changes that somebody made by hand.
+
+        A DAG is skipped if PostgreSQL's row versions show that none of those runs has changed.
+        """
         ids = {dag_id: update.unwatched for dag_id, update in updates.items()}
         expected = {
             dag_id: stamp.version_sum

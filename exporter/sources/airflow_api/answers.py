@@ -47,7 +47,10 @@ def parse_run(row: Json, schedule: Schedule) -> Run:
 
 
 class Instance(NamedTuple):
-    """One task instance. Its fields are in a `Group` of size 1, ready to be merged with the task's other instances."""
+    """One task instance from the REST API.
+
+    `group` holds its state and times, in the form in which the instances of a mapped task are merged.
+    """
 
     task_id: str
     group: Group

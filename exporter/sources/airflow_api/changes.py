@@ -116,7 +116,7 @@ class Changes:
                 self._behind.setdefault(dag_id, since)
             if not self._parts.error(Part.ENTRY, dag_id):
                 listing = None if shared is None else shared.pop(dag_id, _Listing())
-                self._parts.attempt(Part.CHANGES, dag_id, partial(self._follow, api, dag, listing, now))
+                self._parts.attempt(Part.CHANGES, dag_id, partial(self._update_dag, api, dag, listing, now))
             if self._parts.error(Part.ENTRY, dag_id) or self._parts.error(Part.CHANGES, dag_id):
                 self._behind.setdefault(dag_id, since)
         # The tasks of a DAG that has disappeared still occupy their pool slots.
@@ -131,10 +131,10 @@ class Changes:
         self._asked_far_back = now if far_back else self._asked_far_back
         self._swept_back = self._swept_back + DAY if self._swept_back < _SWEEP_REACH else retention.HISTORY
 
-    def _follow(self, api: Api, dag: HeldDag, shared: _Listing | None, now: float) -> None:
+    def _update_dag(self, api: Api, dag: HeldDag, shared: _Listing | None, now: float) -> None:
         """Updates one DAG's runs and tasks, and catches up on changes that earlier refreshes could not read.
 
-        `shared` is the DAG's part of the listing for all DAGs, or None if that listing failed.
+        `shared` holds this DAG's rows from the requests that cover all DAGs. It is None if those requests failed.
         """
         if shared is not None:
             self._apply(api, dag, shared, now)

@@ -103,10 +103,10 @@ class HeldDag:
         self.row = row
 
     def add_runs(self, rows: Iterable[Json], changed_at: float | None = None) -> set[int]:
-        """Stores the API's runs in memory, and returns their `Run.id`s.
+        """Parses DAG runs from the REST API, stores them in memory, and returns their `Run.id`s.
 
-        If the rows changed since the last refresh, pass the current time as `changed_at`. It serves as the time of
-        queueing where the API gives none.
+        Pass the current time as `changed_at` if the runs changed since the last refresh. A newly queued run with no
+        `queued_at` is taken to have been queued then.
         """
         added, schedule = set(), None
         for row in rows:
@@ -255,8 +255,8 @@ class HeldDag:
     def runs_with_expired_tasks(self, now: float, whole: bool) -> list[Run]:
         """Returns the runs whose tasks must be read, because they are not in memory yet or are out of date.
 
-        Unless `whole` is set, only these are considered: the runs whose tasks are already tracked, and the newest
-        finished run if it has failed.
+        With `whole`, every run whose tasks should be kept in memory is considered. Without, only the runs whose tasks
+        were read before are, and the newest finished run if it has failed.
         """
         ordered = self.ordered
         if whole:

@@ -73,8 +73,9 @@ class Parts:
     def attempt(self, part: Part, dag_id: str, read: Callable[[], T]) -> T | None:
         """Calls `read` and returns its result. If the call fails, records the error and returns None.
 
-        It also returns None, with no call, if the same read has failed in this refresh or keeps failing slowly. It
-        raises only if the web server as a whole cannot be read, or if failed reads have taken too much time.
+        The call is skipped, and None returned, if it has already failed in this refresh, or if its earlier failures
+        were slow and a retry is not yet due. An error is raised only if the web server as a whole cannot be read, or if
+        failed reads have taken too much time.
         """
         key, began = (part, dag_id), time.monotonic()
         if key in self._failed:

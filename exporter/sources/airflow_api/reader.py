@@ -140,7 +140,7 @@ class ApiReader:
         return api
 
     def _reconcile(self, now: float) -> None:
-        """Has Airflow's version, our login's rights and the list of assets read again, from time to time.
+        """Periodically expires the cached Airflow version, login rights and list of assets, so they are read again.
 
         The setting `airflow.reconcile` says how often.
         """

@@ -60,10 +60,14 @@ _NAME_IN_A_COMMAND = re.compile(
 
 
 class ApiRecords:
+    """Asks the REST API for what helps explain a failure: the audit log, DAG code and DAG versions.
+
+    It shares `transport` with `ApiReader`. `api` is a function that returns that reader's current `Api`.
+    """
+
     dags_per_refresh = 1
 
     def __init__(self, transport: Transport, api: Callable[[], Api], settings: AirflowSettings) -> None:
-        """Shares the reader's connection. `api` is a function that returns the reader's current `Api`."""
         self._transport, self._api, self._settings = transport, api, settings
         self._refused_at: dict[str, float] = {}
         self._stamp_gaps: dict[ChangeKind, Gap] = {}

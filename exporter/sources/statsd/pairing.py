@@ -38,10 +38,10 @@ class Tally:
         self._times, self._runs, self._seconds = array("d"), array("d"), array("d")
 
     def add(self, counts: Series, sums: Series, starts: Mapping[float, float], first_seen: float, since: float) -> None:
-        """Adds new samples of the timer.
+        """Records the runs and seconds by which the timer's `_count` and `_sum` rose in these new samples.
 
-        `starts` maps each scrape's time to the start time of the statsd_exporter process. `first_seen` is the first
-        scrape of that process at or after `since`.
+        `starts` maps each scrape's time to when the statsd_exporter process started, which reveals restarts. `since` is
+        the start of the period to count, and `first_seen` is the first scrape of the process in that period.
         """
         sums_by_time = dict(zip(sums.times, sums.values, strict=True))
         for time, count in zip(counts.times, counts.values, strict=True):

@@ -67,7 +67,7 @@ class History:
     def __init__(
         self, observations: Iterable[tuple[float, float, float, int]], thresholds: Thresholds, zone: tzinfo = UTC
     ) -> None:
-        """Each of `observations` has the fields of an `Observation`."""
+        """Stores the past runs. Each of `observations` is (end time, due time, duration in seconds, `Run.id`)."""
         self._thresholds = thresholds
         self._zone = zone
         # Stored by column, oldest first, because an object for each run would take twice the memory.
@@ -86,13 +86,13 @@ class History:
         if spread is None:
             return None
         count = bisect_right(self._ends, known_at)
-        usual = self._level(count, RECENT_RUNS)
+        usual = self._median_before(count, RECENT_RUNS)
         rhythm = None if due is None else self._rhythm(due, count, spread)
         if rhythm:
             # Cap at the longest run: if the recent runs were slow ones already, the factor would count twice.
             usual = min(usual * rhythm.factor, max(self._seconds[:count]))
         else:
-            settled = self._level(count, SETTLED_RUNS)
+            settled = self._median_before(count, SETTLED_RUNS)
             if abs(usual - settled) <= CLEAR_SPREADS * spread * min(usual, settled):
                 usual = settled
         over_seen = self._thresholds.limit_over_seen
@@ -143,7 +143,7 @@ class History:
         size = max(RECENT_RUNS, min(last_week, count // 2))
         earlier, recent = median(self._seconds[:size]) or SHORTEST, median(self._seconds[-size:])
         least_share = max(self._thresholds.slower_ratio - 1, CLEAR_SPREADS * spread)
-        lasting_rise = min(recent, self._level(count, RECENT_RUNS)) - earlier
+        lasting_rise = min(recent, self._median_before(count, RECENT_RUNS)) - earlier
         slower = lasting_rise >= max(least_share * earlier, self._thresholds.limit_min_margin)
         if step_up := self._step_up(slower, spread):
             step_up = step_up._replace(first_run=self._run_pks[-step_up.runs])
@@ -152,8 +152,8 @@ class History:
     def _step_up(self, slower: bool, spread: float) -> StepUp | None:
         """Returns a sudden and lasting rise in the durations that is worth reporting, or None.
 
-        A rise past the old limit is reported even before the trend is `slower`, because the limit soon adapts and the
-        slow runs are no longer flagged.
+        `slower` says whether the overall trend is upwards. If it is not, the rise must exceed the old long-running
+        limit. Such a rise is reported because the limit soon adapts, and the slow runs are then no longer flagged.
         """
         latest = median(self._seconds[-RECENT_RUNS:])
         step = find_step_up(self._seconds) if latest > self._thresholds.limit_min_margin else None
@@ -167,10 +167,10 @@ class History:
         return step if lowest > least and not self._was_heavy(first, spread) else None
 
     def _possible_step(self, count: int, spread: float) -> float:
-        """Returns the duration that would become normal if the slow last run began a lasting rise.
+        """Returns the duration to expect from now on, supposing that the last run's slowness will last.
 
-        Returns 0 if runs at that time are regularly slow. If there have been isolated slow runs before, the shorter of
-        the last two runs is used.
+        That is the last run's duration or, if the DAG has had one-off slow runs, the shorter of the last two. It is 0
+        if runs at that time of the week or day are always slow. Only the oldest `count` runs are considered.
         """
         if self._was_heavy(count - 1, spread):
             return 0
@@ -188,11 +188,11 @@ class History:
         """Returns the last `SPREAD_RUNS` of the first `count` durations, shortest first."""
         return sorted(self._seconds[max(0, count - SPREAD_RUNS) : count])
 
-    def _level(self, count: int, runs: int) -> float:
-        """Returns the median duration of the last `runs` runs among the first `count`.
+    def _median_before(self, count: int, runs: int) -> float:
+        """Returns the median duration of the `runs` runs that come just before index `count` in the history.
 
-        More runs are used if needed to cover two days, so that a frequent DAG's one slow afternoon does not become
-        usual.
+        More runs are used if needed to cover two days, so that one slow afternoon does not change a frequent DAG's
+        median.
         """
         return median(self._seconds[max(0, count - max(runs, self._runs_in_recent_span)) : count])
 
@@ -213,7 +213,7 @@ class History:
         ratios, ordinary = {}, 0
         for peer in self._peers(due, days, count):
             # The oldest runs have nothing before them, and are compared with the first few.
-            level = self._level(min(count, max(peer, RECENT_RUNS)), RECENT_RUNS)
+            level = self._median_before(min(count, max(peer, RECENT_RUNS)), RECENT_RUNS)
             ratio = ratios[self._run_pks[peer]] = self._seconds[peer] / (level or SHORTEST)
             ordinary += 1 / clear <= ratio <= clear
             # No pattern if half of these runs were ordinary, or if the DAG runs only once a cycle.
@@ -243,9 +243,10 @@ class History:
 
 
 def _common_factor(ratios: Collection[float], clear: float) -> float | None:
-    """Returns the median of `ratios` if most are above `clear`, or most are below `1 / clear`; else None.
+    """Returns the factor by which some runs are consistently slower or faster than usual, or None if they are not.
 
-    At least two ratios are needed.
+    `ratios` are their durations divided by the usual duration. The factor is the median ratio, provided that there are
+    at least two, and that most are above `clear` or most are below `1 / clear`.
     """
     if len(ratios) < 2:
         return None

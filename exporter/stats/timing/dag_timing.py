@@ -27,8 +27,12 @@ def _only_unfinished_tasks_differ(facts: DagFacts, earlier: DagFacts) -> bool:
 
 
 class DagTiming:
+    """Works out whether one DAG's runs take too long, when they should end, and whether the DAG is getting slower.
+
+    `earlier` is the DAG's previous `DagTiming`. Its results for finished runs are reused where still valid.
+    """
+
     def __init__(self, facts: DagFacts, thresholds: Thresholds, earlier: "DagTiming | None" = None) -> None:
-        """`earlier` is the DAG's previous `DagTiming`. Its results for finished runs are reused where still valid."""
         self._facts = facts
         self._thresholds = thresholds
         self._finished: FinishedRuns
@@ -42,7 +46,10 @@ class DagTiming:
         self._task_baselines: dict[int, TaskBaselines] = {}
 
     def timing(self, now: float) -> Timing:
-        """Returns the DAG's timing at `now`. While no run is running, only its `long_runs` depends on the time."""
+        """Returns how long the DAG's running runs are taking at `now`, with its usual durations and their trend.
+
+        While no run is running, only the count of recent long runs (`long_runs`) depends on `now`.
+        """
         # If the runs cannot be read, one that was running at the last read may have ended long ago.
         known_to_run = () if self._facts.runs_unknown else self._running
         running = tuple(self._assess(run, start, now) for start, _, run in known_to_run)

@@ -24,9 +24,9 @@ def _lowest_limit(thresholds: Thresholds) -> float:
 
 
 def could_be_long(run: Run, thresholds: Thresholds) -> bool:
-    """Whether the run took longer than the lowest limit that the thresholds allow.
+    """Whether the run might count as too long: it exceeded the lowest long-running limit that the settings allow.
 
-    This quick test saves calculating a limit for each run of a frequent DAG.
+    This quick test saves calculating the real limit for each run of a frequent DAG.
     """
     return (run.duration or 0) > _lowest_limit(thresholds)
 
@@ -40,6 +40,11 @@ def known_at(run: Run) -> float:
 
 
 class FinishedRuns:
+    """The duration statistics of one DAG's finished runs and their tasks, cached once they are calculated.
+
+    `with_tasks` holds, by `Run.id`, those of `runs` whose tasks are in memory.
+    """
+
     @classmethod
     def of(cls, facts: DagFacts, thresholds: Thresholds, earlier: "FinishedRuns | None") -> "FinishedRuns":
         """Builds the statistics of the DAG's finished runs, reusing the results in `earlier` that are still valid."""
@@ -67,7 +72,6 @@ class FinishedRuns:
         runs: list[Run],
         with_tasks: dict[int, PastRun],
     ) -> None:
-        """`with_tasks` holds, by `Run.id`, those of `runs` whose tasks are in memory."""
         zone = facts.dag.schedule.zone
         self._inputs = facts.structure, zone, thresholds
         self._thresholds, self._runs, self._with_tasks = thresholds, runs, with_tasks

@@ -14,9 +14,10 @@ from exporter.thresholds import Thresholds
 
 
 class TaskBaselines:
-    """The usual durations and limits of a DAG's tasks, learnt from the runs in `past`.
+    """The usual duration and the long-running limit of each of a DAG's tasks, learnt from the runs in `past`.
 
-    Tasks are kept for too few runs to find a weekly pattern in them, so the whole DAG's pattern, `rhythm`, is applied.
+    `rhythm` says how much slower or faster the whole DAG is at this time of the week or day. Tasks follow that
+    pattern, since too few runs keep their tasks in memory to find a pattern for each task.
     """
 
     def __init__(

@@ -21,8 +21,8 @@ _BEGUN = frozenset((*FINISHED_TASK_STATES, "running", *WAITING_STATES))
 _NO_PLAN = Plan()
 
 
-class _Link(NamedTuple):
-    """The last task in a chain of dependent tasks, and when it ended. If `projected`, the time is a prediction."""
+class _ChainEnd(NamedTuple):
+    """When a chain of dependent tasks ends, and which task ends it. If `projected`, the time is a prediction."""
 
     at: float
     task_id: str = ""
@@ -84,9 +84,9 @@ class Timeline:
         outside_the_graph.sort(key=lambda task: (_began(task) is None, _began(task), task.task_id))
         self._order = [*self._known, *(task.task_id for task in outside_the_graph)]
         self.waits: dict[str, float] = {}
-        self._ready: dict[str, _Link] = {}
-        self._ends: dict[str, _Link] = {}
-        self._run_start = _Link(start)
+        self._ready: dict[str, _ChainEnd] = {}
+        self._ends: dict[str, _ChainEnd] = {}
+        self._run_start = _ChainEnd(start)
         for task_id in self._order:
             self._place(task_id)
 
@@ -154,12 +154,12 @@ class Timeline:
         end = None if task is None else self._end(task, began, ready)
         if end is None:
             # A task that does not run, such as a skipped one, passes its upstream's end on to its downstream tasks.
-            end = _Link(max(ready.at, (task and task.ended) or 0), ready.task_id, ready.projected)
+            end = _ChainEnd(max(ready.at, (task and task.ended) or 0), ready.task_id, ready.projected)
         elif not ready.projected and task_id in self._known:
             self.waits[task_id] = max(0, (began or self._now) - ready.at)
         self._ends[task_id] = end
 
-    def _last_upstream(self, task_id: str, began: float | None) -> _Link:
+    def _last_upstream(self, task_id: str, began: float | None) -> _ChainEnd:
         last = None
         for parent in self._known.get(task_id, ()):
             link = self._ends[parent]
@@ -170,14 +170,14 @@ class Timeline:
                 last = link
         return last or self._run_start
 
-    def _end(self, task: Task, began: float | None, ready: _Link) -> _Link | None:
+    def _end(self, task: Task, began: float | None, ready: _ChainEnd) -> _ChainEnd | None:
         task_id, ended, now = task.task_id, task.ended, self._now
         if ended is not None and predates(task, self._start):
             return None
         if is_done(task):
-            return _Link(max(ended, ready.at), task_id) if began and ended else None
+            return _ChainEnd(max(ended, ready.at), task_id) if began and ended else None
         if self._plans is None:
-            return _Link(now, task_id, projected=True) if began else None
+            return _ChainEnd(now, task_id, projected=True) if began else None
         plan = self._plans.get(task_id, _NO_PLAN)
         begins = began or max(now, ready.at + plan.wait)
         waiting = (began is not None or task.state in WAITING_STATES) and is_waiter(task)
@@ -195,7 +195,7 @@ class Timeline:
                     end = inf
         if end == inf:
             self.open_ended, end = True, begins
-        return _Link(max(now, begins, end), task_id, True)
+        return _ChainEnd(max(now, begins, end), task_id, True)
 
     @cached_property
     def _critical_path(self) -> list[str]:
