@@ -156,7 +156,7 @@ class Exposition:
 
     def _update_blocks(self, evaluation: Evaluation, uncovered: frozenset[str]) -> None:
         if evaluation is not self._evaluation or uncovered != self._uncovered:
-            self._text, self._uncovered = None, uncovered
+            self._text, self._uncovered, self._evaluation = None, uncovered, None
             self._source_blocks, self._left_out = self._blocks(evaluation)
             self._evaluation = evaluation
 

@@ -10,13 +10,16 @@ from sqlalchemy import make_url
 from airflow_oncall.doctor.database import check_database
 from airflow_oncall.doctor.findings import Level
 from exporter.errors import SourceError
-from exporter.sources.airflow.reader import AirflowReader
+from exporter.settings import DAY
+from exporter.sources.airflow.reader import ID_OVERLAP, AirflowReader
 from exporter.sources.airflow_common.settings import AirflowSettings
 from tests.support import derived
+from tests.support.airflow_rows import moment
 from tests.support.gauges import gauges_of
 from tests.support.mariadb import MariaDB
 from tests.support.recordings import Recordings
 from tests.support.servers import Postgres, execute, program, wait_for
+from tests.support.stage import DAG, Stage
 
 LIMIT = 0.5
 FAIL_A_DAG = "UPDATE dag_run SET state = 'failed' WHERE dag_id = 'etl_orders'"
@@ -111,3 +114,28 @@ def test_a_mariadb_replica():
             assert "etl_orders" in failing(reader)
             findings = check_database(settings(url))
             assert [each.level for each in findings if "SLAVE MONITOR" in each.remedy] == [Level.WARN]
+
+
+def test_a_mark_of_success_that_a_failover_loses_is_undone_at_the_next_reconciliation():
+    with Primary() as primary, closing(Stage(Recordings(primary).load("3.3.2"))) as stage:
+        old_run = stage.run(2 * DAY, "failed")
+        stage.sql(f"SELECT setval('dag_run_id_seq', {old_run + 2 * ID_OVERLAP})")
+        stage.run(DAY / 2)
+        reader = AirflowReader(AirflowSettings(database_url=stage.recording.url), lambda: stage.now)
+
+        def state_after(seconds):
+            stage.now += seconds
+            return reader.read().dags[DAG].runs_by_id[old_run].state
+
+        with Standby(primary) as standby, closing(reader):
+            # From here on, the standby misses all changes.
+            execute(standby.url(), "SELECT pg_promote()")
+            assert [state_after(300) for _ in range(3)] == ["failed"] * 3
+            stage.rows.update("dag_run", "id = %s", old_run, state="success", end_date=moment(stage.now))
+            assert state_after(1) == "success"
+
+            primary.stop()
+            standby.stop()
+            standby.port = primary.port
+            standby.start()
+            assert state_after(300) == "failed"

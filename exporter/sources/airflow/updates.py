@@ -96,7 +96,11 @@ class Update:
     def add(self, row: RunRow) -> None:
         run = to_run(row, self.dag.schedule)
         old = self.before.get(run.id)
-        self.fresh[run.id] = old if old is not None and old == run else run
+        if old is not None and old == run:
+            self.fresh[run.id] = old
+        else:
+            # The stamp no longer describes the runs in memory. It would fit again if a failover lost this change.
+            self.fresh[run.id], self.runs_stamp = run, None
 
     def pack(self, tasks: Sequence[Task]) -> Sequence[Task]:
         self.last_packed = pack(tasks, chain([self.last_packed], self.held.facts.tasks.values() if self.held else ()))
@@ -185,9 +189,9 @@ class Updater:
     def _read_runs(self, updates: Mapping[str, Update]) -> None:
         runs, connection, now = self._queries.runs, self._connection, self._now
         for update in updates.values():
+            update.runs_stamp = update.held.runs_stamp if update.held else None
             for row in update.seen:
                 update.add(row)
-            update.runs_stamp = update.held.runs_stamp if update.held else None
         self._reconcile_runs({dag_id: update for dag_id, update in updates.items() if update.reconcile})
 
         reload = [
@@ -223,9 +227,9 @@ class Updater:
         for dag_id in in_doubt:
             update = updates[dag_id]
             update.asked |= ids[dag_id]
-            update.runs_stamp = _stamp_of(rows[dag_id])
             for row in rows[dag_id]:
                 update.add(row[:-1])
+            update.runs_stamp = _stamp_of(rows[dag_id])
 
 
 def _stamp_of(rows: Sequence[RunRow]) -> RunsStamp | None:
