@@ -1,5 +1,5 @@
 -- The least that airflow-oncall needs on MySQL and MariaDB. Run it on Airflow's database as an account that may
--- create users and grant on Airflow's tables, and again after a major upgrade of Airflow:
+-- create users and grant on Airflow's tables, and again after each upgrade of Airflow:
 --   mysql -u root -p --init-command="SET @password = '$PASSWORD'" AIRFLOW_DATABASE < reader-role-mysql.sql
 
 -- A password policy refuses an account without a password, even a locked one, and may refuse to set a password twice.

@@ -1,5 +1,5 @@
 -- The least that airflow-oncall needs on PostgreSQL. Run it on Airflow's database as a role that may
--- create roles and grant on Airflow's tables, and again after a major upgrade of Airflow:
+-- create roles and grant on Airflow's tables, and again after each upgrade of Airflow:
 --   psql AIRFLOW_DATABASE_URL -v password="$PASSWORD" -f reader-role.sql
 \set ON_ERROR_STOP on
 SELECT $$DO 'BEGIN RAISE ''the password is empty''; END'$$ WHERE :'password' = '' \gexec

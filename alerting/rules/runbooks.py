@@ -26,15 +26,17 @@ def runbooks_page() -> str:
 
 def _section(rule: Rule) -> str:
     if kinds := kinds_by_rule().get(rule.name):
-        cases = [(kind.title, kind.severity, kind.runbook, kind.about.name) for kind in kinds]
+        cases = [
+            (f"**{kind.title}** (kind `{kind.name}`)", kind.severity, kind.runbook, kind.about.name) for kind in kinds
+        ]
     else:
-        cases = [(_without_templates(rule.summary), rule.severity, rule.description, "")]
+        cases = [(f"**{_without_templates(rule.summary)}**", rule.severity, rule.description, "")]
     lines = []
     for (severity, steps, about), alike in groupby(cases, key=lambda case: case[1:]):
-        titles = " or ".join(f"**{title}**" for title, *_ in alike)
+        titles = " or ".join(title for title, *_ in alike)
         label = SEVERITY_LABELS.get(severity, "only if it holds something up")
         subject = about.replace("INSTALLATION", "SUBJECT")
-        line = f"{titles} ({label}). {steps}".replace("{subject}", subject)
+        line = f"{titles}: {label}. {steps}".replace("{subject}", subject)
         lines.append(re.sub(r"airflow-oncall [a-z]+( [A-Z]+)?$", r"`\g<0>`", line))
     return "\n\n".join(filter(None, [f"## {rule.name}", *lines, rule.advice])) + "\n"
 
