@@ -14,9 +14,9 @@ _OBJECTS_BETWEEN_COLLECTIONS = 100_000
 
 @contextmanager
 def importing() -> Iterator[None]:
-    """Wraps a program's imports. What they create stays alive, so the garbage collector need not search it.
+    """Turns garbage collection off for a block of imports, and exempts their objects from later collections.
 
-    That search would take a third of a short command's time.
+    Collecting would take a third of a short command's time.
     """
     gc.disable()
     yield

@@ -48,7 +48,7 @@ def _dismiss(records: Records, evaluation: Evaluation, problems: Sequence[Proble
 
 
 def _why_not_dismissible(problems: Sequence[Problem]) -> str:
-    """Returns the message that refuses to dismiss a failure which no success has followed, or "" if there is none."""
+    """Returns why `dismiss` is refused if one of `problems` is a failure with no later success, and otherwise ""."""
     live = next((each for each in problems if isinstance(each.details, FailedRun | RunsToClear)), None)
     advice = "Clear or mark the run in Airflow, or acknowledge the failure with `ack`"
     return f"{live.title}, and no success has followed that. {advice}" if live else ""

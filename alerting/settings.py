@@ -145,12 +145,15 @@ def _on_postgresql(url: SecretStr) -> SecretStr:
     return url
 
 
-def _filled(rows: object) -> object:
+def _without_empty_entries(rows: object) -> object:
+    # Unlike in a rota, an entry with keys but no values stays, so that a half-written route is refused and not ignored.
     return [row for row in rows if row] if isinstance(rows, list) else rows
 
 
 def _listed(written: object) -> object:
-    return _filled([each.strip() for each in written.split(",")] if isinstance(written, str) else written)
+    return _without_empty_entries(
+        [each.strip() for each in written.split(",")] if isinstance(written, str) else written
+    )
 
 
 class ActionSettings(HttpAccess):
@@ -196,9 +199,9 @@ class AlertingSettings(SourceSettings):
     """How long a page may stay unacknowledged before the rota's backup is paged."""
     runbook: HttpUrl | None = None
     """The team's runbook, linked from messages unless the DAG links to its own. A route can have another."""
-    routes: Annotated[tuple[RouteSettings, ...], BeforeValidator(_filled)] = ()
+    routes: Annotated[tuple[RouteSettings, ...], BeforeValidator(_without_empty_entries)] = ()
     """See docs/teams.md."""
-    maintenance: Annotated[tuple[MaintenanceWindow, ...], BeforeValidator(_filled)] = ()
+    maintenance: Annotated[tuple[MaintenanceWindow, ...], BeforeValidator(_without_empty_entries)] = ()
     reports: ReportSettings = ReportSettings()
     """See docs/on-call.md."""
     tracebacks: TracebackSettings = TracebackSettings()

@@ -156,9 +156,9 @@ class Writer:
             self._inputs.popleft()
 
     def _can_skip_decision(self, inputs: object, state: State) -> bool:
-        """Whether `_decide` need not run, because nothing has changed since it last did.
+        """Whether updating the incidents can be skipped, because nothing has changed since the last update.
 
-        It must run if `inputs` differ, if an awaited traceback has arrived, or if `TIMERS_EVERY` seconds have passed.
+        It cannot if `inputs` differ, an awaited traceback has arrived, or `TIMERS_EVERY` seconds have passed.
         """
         return (
             self._last_decision is not None

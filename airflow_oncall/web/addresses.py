@@ -27,7 +27,7 @@ def fits_in_a_path(name: str) -> bool:
 
 class Addresses:
     def __init__(self, top: str) -> None:
-        """`top` is the URL of the web UI's home page, such as `../`. It must end in a slash."""
+        """Builds URLs below `top`, the URL of the web UI's home page, such as `../`. `top` must end in a slash."""
         self.top = top
 
     def of(self, section: str, name: str = "", **query: object) -> str:

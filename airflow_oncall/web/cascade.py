@@ -96,8 +96,8 @@ def _subject(problem: Problem) -> Subject:
 def _nearest_causes(symptom: Problem, root: Problem, situation: Situation) -> Iterator[Subject]:
     """Yields the candidates for a symptom's parent in the tree of the root cause `root`, best first.
 
-    For a metric, the first is the DAG that produces it. If `root` is the symptom's main root cause, the symptom's
-    direct cause follows. If `root` is only one of a DAG's other causes, the candidates are that DAG's upstream DAGs.
+    A metric's producing DAG comes first. Next comes the symptom's direct cause if `root` is its main root cause, and
+    otherwise a DAG's upstream DAGs.
     """
     if symptom.kind.about is About.METRIC and symptom.dag:
         yield About.DAG, symptom.dag.dag_id

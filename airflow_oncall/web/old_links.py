@@ -26,7 +26,7 @@ class OldLink(NamedTuple):
 
     @property
     def own_incidents(self) -> list[PastIncident]:
-        """Those of `incidents` that are of the same kind as the linked problem, or of a kind in the same family.
+        """The subject's past incidents whose kind is the same as the linked problem's, or closely related.
 
         If there are none, the linked problem is not on record.
         """

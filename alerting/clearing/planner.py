@@ -184,8 +184,8 @@ class _Planner:
     def _needs(self, run: Run, tasks: Collection[str], failed: Collection[str]) -> tuple[Need, ...]:
         """Returns the upstream runs and tasks that must succeed before `tasks` are cleared in `run`.
 
-        A task in `failed` needs every upstream run that it still waits for. Any other task needs only those that the
-        plan clears earlier, because another upstream run may itself depend on `run`.
+        For a task in `failed`, that is every upstream run that it still waits for. For any other task, only the runs
+        that the plan clears earlier count, because the rest may themselves depend on `run`.
         """
         needs = []
         for task_id in sorted(tasks):

@@ -94,7 +94,7 @@ class Runner:
         self._note_as_cleared(sent)
 
     def _has_its_turn(self, step: Step) -> bool:
-        """Whether the step is the first unfinished one of its DAG.
+        """Whether `step` is the first run of its DAG that the plan has not finished with.
 
         A DAG's runs are cleared one at a time, so that an older run cannot finish after a newer one.
         """

@@ -1,1 +1,1 @@
-"""Decides who is paged and what each thread posts. Values go in and `Notification` values come out: no SQL, no text."""
+"""Decides who is paged and what each chat thread posts. It returns `Notification` values, and stores or sends none."""

@@ -116,7 +116,7 @@ class AlertNotification:
 
 
 class _Unsent(NamedTuple):
-    """A fault that has been paged, and that a receiver must now be alerted to."""
+    """A fault whose page has yet to be sent to a receiver, such as PagerDuty."""
 
     incident: Incident
     fault: Fault
@@ -290,8 +290,8 @@ class _AlertUpdater:
     def _alert_to_join(self, receiver: Receiver, thread_id: str, unsent: Sequence[_Unsent]) -> Alert | None:
         """Returns the open alert that these faults should join, or None if they need a new alert.
 
-        Faults of one chat thread share an alert, so that many failures at once page only once. A page joins only an
-        alert that is known to be unacknowledged.
+        Faults of one chat thread share an alert, so that many failures at once page only once. A fault of severity
+        `page` joins only an alert that is known to be unacknowledged.
         """
         thread = self._threads.get(thread_id)
         if thread is None or any((receiver.id, each.id) in self._newest for each in unsent):

@@ -1,4 +1,4 @@
-"""A thread's replies about failures: one for each new failure, and one for a traceback that arrives after it."""
+"""Posts a reply in the chat thread for each new failure, and another if its traceback arrives later."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -101,15 +101,15 @@ def _reply_to_failure(step: ThreadStep, lead: Incident, others: int) -> None:
 
 
 def _reply_names_all_due_faults(step: ThreadStep, lead: Incident) -> bool:
-    """Whether every failure that the incident must page for is in its last failed run, the one that the reply names."""
+    """Whether a reply about the latest failed run of `lead`, the thread's main incident, names all that must page."""
     latest = lead.latest_fault
     return all(each.failure == (latest and latest.failure) for each in step.situation.due_faults(lead) if each.failure)
 
 
 def _follow_the_leads_error(step: ThreadStep, lead: Incident) -> None:
-    """Sets the error that other DAGs must have to join this thread to the latest error of its main incident.
+    """Updates the error by which other DAGs join this chat thread, to the latest error of its main incident, `lead`.
 
-    The thread keeps its earlier error while another DAG in the thread may still have that one.
+    Nothing changes while another failing DAG in the thread may still have the earlier error.
     """
     error = lead.latest_error
     signature = error.signature if error else None
@@ -119,10 +119,10 @@ def _follow_the_leads_error(step: ThreadStep, lead: Incident) -> None:
 
 
 def _await_traceback(step: ThreadStep, incident: Incident, key: str, *, shown: bool) -> None:
-    """Makes the thread wait for the traceback of the incident's latest failure, unless it is already posted in full.
+    """Notes that the traceback of the incident's latest failure must be posted when it arrives, unless it already is.
 
-    `key` is the outbox key of the message for the traceback. `shown` is true if that message already shows as much of
-    the traceback as is known.
+    `key` identifies the chat message that will hold it. `shown` is true if that message already has the part of the
+    traceback that is known so far.
     """
     member, fault, error = step.members[incident.id], incident.latest_fault, incident.latest_error
     if fault and fault.attempt and not (shown and error and error.complete):

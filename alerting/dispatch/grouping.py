@@ -1,4 +1,4 @@
-"""Assigns each incident to a chat thread. A root cause shares one with its symptoms, as do many failures at once."""
+"""Assigns each incident to a chat thread. Symptoms share their root cause's thread, and a storm shares one too."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
@@ -64,26 +64,26 @@ def _on_its_route(ledger: Ledger, thread: Thread, routes: Routes) -> Thread:
     name = _route_to_use(thread, [route for _, route in wanted], routes)
     leaving = {each.id: each for each, route in wanted if route.name != name and each.status is Status.FIRING}
     for incident in leaving.values():
-        ledger.put(_never_paged(incident))
+        ledger.put(_with_pages_forgotten(incident))
     members = tuple(replace(each, moved=True) if each.incident_id in leaving else each for each in thread.members)
     return thread if name == thread.route and not leaving else replace(thread, route=name, members=members)
 
 
 def _in_its_channel(ledger: Ledger, thread: Thread, routes: Routes) -> Thread:
-    """Returns the thread in the channel that its route now has.
+    """Returns the chat thread with its channel set to the one that the config now gives its route.
 
-    If the config has changed that channel, the incidents are paged again, since nobody reads an `ack` in the old one.
+    If the channel has changed, the incidents are paged again, since an `ack` in the old one would not be read.
     """
     channel = routes.named(thread.route).channel
     if channel == thread.channel:
         return thread
     for member in thread.current(Role.LEAD, Role.LISTED, Role.PEER) if thread.channel else ():
-        ledger.put(_never_paged(ledger.incidents[member.incident_id]))
+        ledger.put(_with_pages_forgotten(ledger.incidents[member.incident_id]))
     return replace(thread, channel=channel, latest_page=None if thread.channel else thread.latest_page)
 
 
-def _never_paged(incident: Incident) -> Incident:
-    """Returns the incident with its pages forgotten, so that a new route or channel is paged and escalated anew."""
+def _with_pages_forgotten(incident: Incident) -> Incident:
+    """Returns the incident marked as never paged, so that it pages and escalates again on a new route or channel."""
     faults = (
         replace(fault, page=None, owed=PageReason.NEW, unanswered_since=None, escalated=False)
         if fault.present
@@ -94,9 +94,9 @@ def _never_paged(incident: Incident) -> Incident:
 
 
 def _route_to_use(thread: Thread, wanted: Sequence[Route], routes: Routes) -> str:
-    """Returns the name of the route that a thread should use, when its incidents now match the `wanted` routes.
+    """Returns the name of the route that a chat thread should use, given the routes that its incidents now match.
 
-    The thread changes its route only if that route has left the config, or a wanted one has the same channel.
+    The thread keeps its route, unless that has left the config or a route in `wanted` has the same channel.
     """
     present = routes.named(thread.route)
     if present.name != thread.route:
@@ -169,9 +169,9 @@ class _Grouping:
         return self._threads[place.thread_id].route == route.name or place.member.role is Role.SYMPTOM
 
     def _quiet_cause(self, incident: Incident) -> Incident | None:
-        """Returns the incident's root cause if the incident cannot be posted in that cause's thread; otherwise None.
+        """Returns the incident's root cause if that cause pages nobody and the incident needs another thread, or None.
 
-        That is so when the cause pages nobody and the incident must page, or when the cause is silenced.
+        The incident needs another chat thread if it must page, or if the cause is silenced.
         """
         cause = self._incidents.get(incident.cause or "")
         if cause is None:

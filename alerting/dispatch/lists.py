@@ -16,18 +16,18 @@ from alerting.routes import Route
 
 
 def update_lists(step: ThreadStep) -> None:
-    """Posts or edits the list of what is held up, the list of DAGs with the same error, and other teams' notes."""
+    """Posts or edits a chat thread's lists of affected DAGs, and its notices in the channels of affected teams."""
     symptoms = [each for each in _to_list(step, Role.SYMPTOM) if not _is_caused_by_its_own_dag(step, each)]
     news = [each for each in symptoms if each.unresolved or step.members[each.id].posted is None]
-    _keep(step, to_send.HeldUpList, "held-up", symptoms, wanted=bool(news) and not step.is_quiet)
+    _post_or_edit(step, to_send.HeldUpList, "held-up", symptoms, wanted=bool(news) and not step.is_quiet)
     peers = _to_list(step, Role.PEER)
-    _keep(step, to_send.SameErrorList, "same-error", peers, wanted=bool(peers))
+    _post_or_edit(step, to_send.SameErrorList, "same-error", peers, wanted=bool(peers))
     _update_team_notes(step, symptoms)
 
 
 def update_follow_ups(step: ThreadStep) -> None:
     for incident in step.current(Role.FOLLOW_UP):
-        _keep(step, to_send.FollowUp, incident.id, [incident], wanted=True)
+        _post_or_edit(step, to_send.FollowUp, incident.id, [incident], wanted=True)
 
 
 def _to_list(step: ThreadStep, role: Role) -> list[Incident]:
@@ -58,17 +58,22 @@ def _update_team_notes(step: ThreadStep, symptoms: Sequence[Incident]) -> None:
         if wanted or part in step.thread.kept:
             ids = dict.fromkeys(each.cause for each in theirs)
             causes = [step.lead] if step.lead else [step.incidents[i] for i in ids if i and i in step.incidents]
-            _keep(step, to_send.TeamNote, part, theirs, wanted=True, route=channel, causes=causes)
+            _post_or_edit(step, to_send.TeamNote, part, theirs, wanted=True, route=channel, causes=causes)
     # After a change of the config, another route can stand for a channel. Its old note must not stay open.
     parts = {f"note/{channel.name}" for channel in routes.channels}
     for part in (each for each in step.thread.kept if each.startswith("note/") and each not in parts):
-        _keep(step, to_send.TeamNote, part, [], wanted=True, route=routes.named(part.removeprefix("note/")), causes=[])
+        _post_or_edit(
+            step, to_send.TeamNote, part, [], wanted=True, route=routes.named(part.removeprefix("note/")), causes=[]
+        )
 
 
-def _keep(
+def _post_or_edit(
     step: ThreadStep, kind: type[Notification], part: str, incidents: Sequence[Incident], *, wanted: bool, **fields: Any
 ) -> None:
-    """Posts the thread's message named `part` the first time that it is `wanted`, and edits it from then on."""
+    """Posts a message about `incidents` once `wanted` is true, and edits that message on every later call.
+
+    `part` names the message within its chat thread, such as "held-up".
+    """
     if wanted and part not in step.thread.kept:
         step.change_thread(kept=(*step.thread.kept, part))
     if part in step.thread.kept:

@@ -106,7 +106,7 @@ class SameErrorList(Notification):
 
 @dataclass(frozen=True, kw_only=True)
 class FollowUp(Notification):
-    """A reply, kept up to date after a fix, that lists the runs to clear or says that DAGs are catching up."""
+    """A reply after a DAG is fixed, which lists the runs left to clear or says that downstream DAGs are catching up."""
 
 
 @dataclass(frozen=True, kw_only=True)

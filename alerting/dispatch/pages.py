@@ -23,7 +23,7 @@ NAMES_IN_A_PAGE = 1900
 def due_now(step: ThreadStep) -> dict[str, Incident]:
     """Returns the thread's incidents that must be paged now, by id.
 
-    For 4 minutes after a page this is empty if all of them can wait, so that a storm of failures shares the next page.
+    Pages that can wait are held back for 4 minutes after the thread's last page, so that a storm shares one page.
     """
     members = step.current(Role.LEAD, Role.LISTED, Role.PEER, Role.FOLLOW_UP)
     due = {each.id: each for each in members if step.situation.of(each).state is PagingState.DUE}
@@ -36,7 +36,7 @@ def due_now(step: ThreadStep) -> dict[str, Incident]:
 
 
 def post_pages(step: ThreadStep) -> None:
-    """Posts a page for the incidents that still need one after the thread's other new messages.
+    """Posts a page for the thread's incidents that need one and that no other new message has paged for.
 
     Each page is a new message, since a mention that is added by an edit notifies nobody.
     """
@@ -118,8 +118,8 @@ def _split_into_pages(incidents: Sequence[Incident]) -> Iterator[list[Incident]]
 def _cannot_wait(step: ThreadStep, incident: Incident) -> bool:
     """Whether the incident must be paged at once, although its thread has only just paged.
 
-    A page may be put off only for one of many DAGs in a thread, one of many failed tasks of a DAG, or a failure whose
-    error has already been paged.
+    It may wait only if it is one of many DAGs in the thread, if many of its tasks have just failed, or if its error has
+    already been paged.
     """
     faults = step.situation.due_faults(incident)
     if step.members[incident.id].role is not Role.LEAD:

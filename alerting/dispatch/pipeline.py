@@ -38,7 +38,7 @@ class Shown:
         return self._asked[thread.id] != self._made_from.get(thread.id)
 
     def stored(self, thread_ids: Collection[str]) -> None:
-        """Records that these threads' messages are in the outbox, and so need no rendering until they change.
+        """Records that the messages of these chat threads are queued, so that they are not rendered until they change.
 
         Every other thread is rendered again in the next step.
         """
@@ -95,10 +95,9 @@ def dispatch(
 
 
 def apply_rule(ledger: Ledger, situation: Situation) -> Situation:
-    """Runs `who_is_paged` for every fault, and stores the outcome on the fault in `ledger`.
+    """Decides for every fault whether it pages, stores that in `ledger`, and returns the updated `situation`.
 
-    That is whether it needs a page, which root cause's page makes its own needless, and since when it has gone
-    unacknowledged. Returns `situation` with the changed faults.
+    Each fault also records the incident that was paged in its place, and since when it has been unacknowledged.
     """
     _change_faults(
         ledger, lambda incident, fault: _after_a_repeat(fault, situation.routes.of(incident.labels), ledger.now)
@@ -147,7 +146,10 @@ def _change_faults(ledger: Ledger, change: Callable[[Incident, Fault], Fault]) -
 
 
 def _after_a_repeat(fault: Fault, route: Route, now: float) -> Fault:
-    """Marks an unacknowledged fault for another page if it has failed after a handover, or 4 hours after its page."""
+    """Returns the fault marked for another page if it has failed again, unacknowledged, since an earlier page.
+
+    That happens only if the person on duty has changed, or the page is at least 4 hours old.
+    """
     if not fault.failed_again:
         return fault
     fault, page = replace(fault, failed_again=False), fault.page
@@ -182,9 +184,10 @@ def _with_the_answer(incident: Incident, fault: Fault, answer: Paging | None, le
 
 
 def _keeps_its_page(incident: Incident, fault: Fault, state: PagingState) -> bool:
-    """Whether a fault that has ended keeps the page that it still needs.
+    """Whether a fault that ended before its page was sent should still be paged.
 
-    A failure that came and went between two reads keeps it. A fault that ended while its page was waiting does not.
+    A failure that began and ended between two reads of Airflow should. A fault whose page was being held back should
+    not.
     """
     if state is PagingState.LEFT_TO_ALERT_RULES:
         # A replica with a chat may yet post it.
@@ -194,7 +197,11 @@ def _keeps_its_page(incident: Incident, fault: Fault, state: PagingState) -> boo
 
 
 def _cover_to_store(fault: Fault, by: Incident, ledger: Ledger) -> Cover | None:
-    """Returns the record that the incident `by` has spared this fault a page, or the fault's earlier record."""
+    """Returns the record, to store on `fault`, that it needs no page because the incident `by` was paged instead.
+
+    The fault's existing record is returned if `by` is another symptom whose page is still unsent, or only stands in for
+    a closed incident.
+    """
     if fault.failure and fault.cover and fault.cover.by not in ledger.incidents:
         # The incident that was paged has been closed and forgotten. `by` only stands in for it.
         return fault.cover
@@ -207,7 +214,7 @@ def _cover_to_store(fault: Fault, by: Incident, ledger: Ledger) -> Cover | None:
 
 
 def _share_project_pages(ledger: Ledger, threads: Mapping[str, Thread]) -> None:
-    """Counts a late metric as paged if its project's thread has paged in the last 12 hours."""
+    """Marks a late product metric as paged if its project's chat thread has paged in the last 12 hours."""
     projects = [each for each in threads.values() if each.shape is Shape.PROJECT]
     for incident_id, place in places_in(projects).items():
         incident, page = ledger.incidents[incident_id], threads[place.thread_id].latest_page

@@ -49,7 +49,7 @@ def update_of(step: ThreadStep, errors: Mapping[Attempt, Error], *, refresh: boo
 
 
 def _open(step: ThreadStep) -> None:
-    """Posts a new thread's first message. It is also the page for the incidents that it names, if they need one."""
+    """Posts a new chat thread's first message, which also pages for any incident in it that needs a page."""
     listed = step.current(Role.LISTED)
     if step.lead:
         # A failure's page comes with its traceback, in the first reply.
@@ -155,7 +155,7 @@ def _shown_incidents(step: ThreadStep) -> list[Incident]:
 
 
 def _with_all_posted(step: ThreadStep) -> Thread:
-    """Returns the thread as it is after this step's messages. It is closed if nothing is left for it to post."""
+    """Returns the chat thread, updated with what has just been posted, and closed if nothing is left to post."""
 
     def is_done(incident: Incident) -> bool:
         is_due = incident.id not in step.paged and step.situation.of(incident).state is PagingState.DUE

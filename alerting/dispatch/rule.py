@@ -18,7 +18,10 @@ STUCK_IN_OUTBOX = MINUTE
 
 
 class PagingState(StrEnum):
-    """Whether a fault has been paged, or why not. An incident shows the first state here that one of its faults has."""
+    """Whether a fault has been paged, or why not.
+
+    The states are in order of priority: an incident shows the first one that any of its faults has.
+    """
 
     DUE = "due"
     """The page is about to be sent. It waits up to 5 s for a traceback, or up to 5 min in a storm."""
@@ -185,9 +188,9 @@ def _has_somebody_to_page(fault: Fault, route: Route, now: float) -> bool:
 
 
 def _awaits_a_mention(page: Page, route: Route) -> bool:
-    """Whether a page still needs a mention in the chat, because nobody was on duty when it went to the receivers.
+    """Whether a page went only to the receivers, as nobody was on duty, and must still mention somebody in the chat.
 
-    An e-mail or a webhook does not replace that mention. PagerDuty does.
+    A route with PagerDuty needs no such mention. A route with only e-mail or a webhook does.
     """
     return page.by_receivers and route.chat is not None and not route.has_pager
 
@@ -209,7 +212,7 @@ def _has_arrived(page: Page, route: Route, situation: Situation) -> bool:
 
 
 def _affects_metrics(incident: Incident) -> bool:
-    """Whether the incident is a late metric, or delays one. Such an incident is paged by day, even as a notice."""
+    """Whether the incident is a late product metric or delays one, and so may page even below severity `page`."""
     return incident.kind.mentions_by_day or bool(incident.impact.late or incident.impact.at_risk)
 
 
@@ -235,10 +238,10 @@ def _covering_incident(fault: Fault, route: Route, situation: Situation) -> Inci
 
 
 def _covered_earlier(fault: Fault, causes: Sequence[Incident], route: Route, situation: Situation) -> Incident | None:
-    """Returns the incident whose page or acknowledgement spared this fault a page in an earlier step, or None.
+    """Returns the incident that was earlier paged or acknowledged in place of this fault, if that still counts.
 
-    That still counts after the cause is silenced, leaves its hours or is fixed. For a failed task it also counts when
-    the fault gets a newer cause, which cannot be why the task failed.
+    It still counts after the root cause is silenced or fixed, or its paging hours end. For a failed task it also counts
+    when a newer root cause appears, since that cannot be why the task failed.
     """
     if (cover := fault.cover) is None:
         return None

@@ -1,4 +1,4 @@
-"""One thread during one step of dispatch: its incidents, and the notifications that have been decided so far."""
+"""Holds one chat thread's incidents, and collects its new messages, during one pass of the alerting service."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -38,7 +38,7 @@ class ThreadUpdate:
 
 
 class ThreadStep:
-    """A working copy of one thread. The functions that decide each kind of message read it and add to it."""
+    """A working copy of one chat thread, which collects the messages to post in one pass of the alerting service."""
 
     def __init__(
         self, thread: Thread, situation: Situation, muted: Mapping[str, Silence], listening: Listening
@@ -96,7 +96,10 @@ class ThreadStep:
         return f"{self.thread.id}/{self.thread.messages}"
 
     def send(self, kind: type[N], incidents: Sequence[Incident], **fields: Any) -> N:
-        """Adds a notification about `incidents`, and returns it. `fields` replace the thread's usual values."""
+        """Adds a message about `incidents` to those that the chat thread will post, and returns it.
+
+        `fields` override the message's defaults, such as its route and the person to mention.
+        """
         others = {each.subject for each in self.current(Role.PEER, Role.SYMPTOM) if each.unresolved}
         usual: dict[str, Any] = {
             "key": fields.get("key") or self.next_key(),

@@ -1,4 +1,4 @@
-"""A thread: the incidents that share a first message, and what has been posted about each."""
+"""The record of a chat thread: its incidents, and what has been posted about each."""
 
 from dataclasses import dataclass
 from enum import StrEnum
@@ -8,7 +8,7 @@ from alerting.tracebacks.trace import Attempt
 
 
 class Shape(StrEnum):
-    """What a thread's first message is about."""
+    """The type of a chat thread: about one incident, a project's late metrics, a storm of failures, and so on."""
 
     SINGLE = "single"
     """About one incident, its lead."""

@@ -46,19 +46,19 @@ def unacknowledge(ledger: Ledger, incidents: Iterable[Incident], by: str) -> Non
     """Ends the incidents' acknowledgements. That repeats no page, but the wait until the backup is paged restarts."""
     for incident in incidents:
         if incident.taken(ledger.now):
-            faults = (replace(_no_longer_owed(each), acknowledgement=None) for each in incident.faults)
+            faults = (replace(_without_repeat_page(each), acknowledgement=None) for each in incident.faults)
             _record(ledger, incident, faults, Command(EventType.UNACKNOWLEDGED, by, ledger.now))
             ledger.log(incident, EventType.UNACKNOWLEDGED, by)
 
 
 def _taken(fault: Fault, given: Acknowledgement) -> Fault:
-    fault = with_error_known(_no_longer_owed(fault))
+    fault = with_error_known(_without_repeat_page(fault))
     owed = fault.owed or (PageReason.UNSILENCED if given.until else None)
     return replace(fault, acknowledgement=given, owed=owed, unanswered_since=None, escalated=False)
 
 
-def _no_longer_owed(fault: Fault) -> Fault:
-    """Drops the fault's pending repeat page. A pending first page stays, and is sent if the `ack` is undone."""
+def _without_repeat_page(fault: Fault) -> Fault:
+    """Returns the fault with any pending repeat page cancelled. A first page stays pending, in case of an `unack`."""
     return replace(fault, owed=None) if fault.page else fault
 
 

@@ -175,7 +175,7 @@ def _with_errors(incident: Incident, errors: Mapping[Attempt, Error], now: float
 
 
 def _with_error(fault: Fault, error: Error, now: float) -> Fault:
-    """Returns the fault with its error recorded, and marked for a page if that error differs from the paged ones.
+    """Returns the fault with `error` recorded, and marked for another page if its earlier pages had other errors.
 
     The first change of error pages at once. Further changes page at most once in four hours.
     """

@@ -27,7 +27,7 @@ TRACED_TASKS = 5
 
 
 class Sighting(NamedTuple):
-    """A current problem, or one failed task of it, together with the incidents that cause it."""
+    """A problem found by the latest check, or one of its failed tasks, with the ids of the incidents that cause it."""
 
     problem: Problem
     causes: tuple[str, ...]
@@ -77,8 +77,7 @@ class FaultTracker:
     def note_failure(self, new: NewFailure, listed: Sequence[Sighting]) -> bool:
         """Records a new failed run on the incident, with a fault for each newly failed task.
 
-        The chat reply describes the failure that was recorded last. Returns False if there was nothing to record, as
-        when only a sensor has newly failed in a run that had already failed in a task of its own.
+        `listed` holds the incident's current problems. Returns False if there is no newly failed task to record.
         """
         own = next((each for each in listed if each.problem is new.problem), Sighting(new.problem, ()))
         failed = {
@@ -166,11 +165,10 @@ class FaultTracker:
         return list(found.values())
 
     def _by_fault(self, problems: Sequence[Sighting]) -> dict[str, Sighting]:
-        """Splits the problems into faults, one for each failed task, and returns one problem for each fault's name.
+        """Returns the incident's current faults by name: one for each failed task, or for a problem that has none.
 
-        If a task has failed in several runs, a run with no upstream cause is chosen, since it needs a page. But a fault
-        that already has a cause keeps it until the task fails without one: an older run's cause may merely be
-        untraceable by now.
+        If a task has failed in several runs, a run with no upstream cause is chosen, since it needs a page. If the
+        fault already has a cause, a run with a cause is chosen, since an older run's cause may just be untraceable.
         """
         found: dict[str, list[Sighting]] = defaultdict(list)
         for whole in problems:
@@ -194,17 +192,17 @@ class FaultTracker:
         if (fault.interrupted and not new.while_paused) or failure.run_id in fault.failed_runs:
             # Whoever cleared the run or unpaused the DAG believes it to be fixed.
             return fault.needing_a_page(PageReason.AGAIN)
-        well_since = self._well_since(fault, failure.time)
-        if well_since is not None and not self._incident.flapping:
-            endings = (*self._incident.endings, well_since)[-FLAPPING_AFTER:]
+        recovered_at = self._recovered_at(fault, failure.time)
+        if recovered_at is not None and not self._incident.flapping:
+            endings = (*self._incident.endings, recovered_at)[-FLAPPING_AFTER:]
             self._incident = replace(self._incident, endings=endings, flapping=is_flapping(endings, self._now))
             return fault.needing_a_page(PageReason.AGAIN)
         return replace(fault, failed_again=True, cover=None, owed=_owed_on_return(fault))
 
-    def _well_since(self, fault: Fault, failed_again_at: float) -> float | None:
-        """Returns when the fault ended before it failed again, or None if it did not.
+    def _recovered_at(self, fault: Fault, failed_again_at: float) -> float | None:
+        """Returns when the task or run recovered from its previous failure, or None if it did not before failing again.
 
-        A later success ends it, even while its old failed run stays a problem because another DAG waits for that run.
+        A later successful run counts as a recovery, even while another DAG still waits for the old failed run.
         """
         if fault.absent_since is not None or fault.failure is None:
             return fault.absent_since

@@ -148,7 +148,7 @@ class Cover:
 
 @dataclass(frozen=True, slots=True)
 class Error:
-    """The error with which one try of a task failed, reduced to a headline and two keys for comparing errors."""
+    """The error of one failed try: a one-line summary, and two values for recognising the same error elsewhere."""
 
     headline: str
     complete: bool
@@ -252,7 +252,7 @@ class Fault:
     def needing_a_page(self, reason: PageReason) -> Self:
         """Returns the fault marked for another page, with its acknowledgement ended.
 
-        If the backup has been paged, the backup can be paged again. If not, the wait for the backup is not restarted.
+        If it has escalated to the backup, it can escalate again. If not, its escalation timer keeps running.
         """
         since = None if self.escalated else self.unanswered_since
         return replace(
@@ -386,7 +386,7 @@ class Incident:
 
     @property
     def present(self) -> bool:
-        """Whether the incident is firing and its problem exists now. A flapping incident can fire without a problem."""
+        """Whether the incident is firing and its problem exists now. A flapping one also fires between failures."""
         return self.status is Status.FIRING and any(fault.present for fault in self.faults)
 
     @property
@@ -412,9 +412,9 @@ class Incident:
 
     @property
     def own_faults(self) -> list[Fault]:
-        """The faults that represent the incident: those still present, or all of them if none is.
+        """The faults, such as failed tasks, that decide how the incident is shown and whether it is acknowledged.
 
-        Of these, symptoms of another problem are left out, unless all of them are symptoms.
+        Current faults are preferred to ended ones, and then faults with no upstream cause to symptoms.
         """
         faults = self.present_faults or list(self.faults)
         return [fault for fault in faults if not fault.causes] or faults

@@ -56,7 +56,7 @@ class Ledger:
         return replace(self, now=now, incidents=dict(self.incidents), seen=dict(self.seen), events=[])
 
     def by_key(self) -> dict[Key, Incident]:
-        """Returns the incidents that are neither closed nor recovered, and so can take further problems, by key."""
+        """Returns the incidents that a new problem can join (neither closed nor recovered), by kind and subject."""
         return {
             each.key: each
             for each in self.incidents.values()

@@ -208,7 +208,7 @@ class _Step:
         return {incident.key: incident.endings for incident in self._ledger.incidents.values()}
 
     def _update_if_needed(self, incident: Incident, problems: Sequence[Problem], news: Sequence[NewFailure]) -> None:
-        """Updates the incident, unless it and its problems are as in the last step and none of its timers runs."""
+        """Updates the incident from its `problems` and new failures, unless nothing has changed and no timer runs."""
         # A problem's line may hold an age, which alone changes nothing.
         said = incident, [(replace(each, detail=""), self._causes(incident, each)) for each in problems]
         if news or not self._is_ordinary or self._ledger.steady.get(incident.id) != said:
@@ -281,9 +281,9 @@ class _Step:
         return replace(incident, severity=severity, stage=stage, impact=impact_of(problems))
 
     def _with_old_runs(self, incident: Incident, problem: Problem) -> Incident:
-        """Returns the incident with `old_runs` updated: the old failed runs that it has asked people to clear.
+        """Returns the incident with an updated list of the old failed runs that people should clear (`old_runs`).
 
-        A run is added when the `to clear` problem lists it, and stays for as long as it is failed or unfinished.
+        A run is added when `problem` lists it, and stays for as long as it is failed or unfinished.
         """
         listed = problem.details.old_runs if isinstance(problem.details, RunsToClear) else ()
         earlier = (run for run in incident.old_runs if self._has_yet_to_succeed(*run))
@@ -382,9 +382,10 @@ class _Step:
         return replace(incident, status=status, status_since=self._now, recovered_by=None, still_failed=())
 
     def _all_recovered(self, follow_up: Incident) -> bool:
-        """Whether all the runs, DAGs and metrics that a `to clear` or `catching up` incident is about have recovered.
+        """Whether everything that a fixed DAG had blocked has now recovered: runs, downstream DAGs and metrics.
 
-        It looks at all open incidents of those DAGs, since a wait that ends in a failure opens a new incident.
+        `follow_up` is the incident that tracks this recovery. All open incidents of those DAGs are checked, since a
+        wait that ends in a failure opens a new incident.
         """
         evaluation = self._evaluation
         if any(self._has_yet_to_succeed(*run) for run in follow_up.old_runs):

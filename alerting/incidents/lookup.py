@@ -57,7 +57,7 @@ def _full_names(incident: Incident) -> list[str]:
 
 
 def _run_id_prefixes(incident: Incident) -> tuple[str, ...]:
-    """Returns the prefixes of the problem ids of a DAG's single runs, which all belong to this one incident."""
+    """Returns the `kind:dag_id:` prefixes by which the id of a single run's problem is matched to this incident."""
     return tuple(f"{_loose(each)}:" for each in _problem_ids(incident) if incident.kind.about is About.DAG)
 
 

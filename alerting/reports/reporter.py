@@ -219,10 +219,10 @@ class Reporter:
 
 
 def _route_to_page(new_in_the_report: Iterable[WhoIsPaged]) -> Route | None:
-    """Returns the route whose person on duty the report must mention, or None if it need mention nobody.
+    """Returns the route whose person on duty the report must mention, or None if nobody must be mentioned.
 
-    That is the route of the first problem that should page but has no stored incident. This happens when the report is
-    requested while `serve` is down, so nothing else would page for the problem.
+    That is the route of the first problem that should page but has no stored incident, as when `serve` is down. Nothing
+    else would page for that problem.
     """
     unseen = (each for each in new_in_the_report if each.is_page and not each.stored)
     return next((each.paging.route for each in unseen if each.paging.state is PagingState.DUE), None)

@@ -27,7 +27,7 @@ _FAILURES = [name for name, kind in kinds.KINDS.items() if kind.family == kinds.
 
 
 def keep_errors(state: State, before: Mapping[str, Incident], ledger: Ledger, evaluation: Evaluation) -> None:
-    """Stores the task errors of the incidents in `ledger` that differ from `before`, and how resolved ones ended.
+    """Stores the task errors of each incident that has changed since `before` and, if it is resolved, how it ended.
 
     It also updates those incidents with when each error was seen before, and when the DAG last failed. If no incident
     has changed, no query is made.

@@ -24,7 +24,7 @@ Name = tuple[str, str]
 
 
 class Outcome(StrEnum):
-    """A metric's outcome on one day. If several apply, the one listed last wins."""
+    """Whether a product metric was on time on one day. Late overrides unknown, and unknown overrides on time."""
 
     ON_TIME = "on_time"
     UNKNOWN = "unknown"

@@ -89,7 +89,7 @@ class _Title(NamedTuple):
 
 
 class _Reading(NamedTuple):
-    """The person and the other words in one event's title and guest, before it is compared with other events."""
+    """One calendar event's parsed title and guest: the person that they name, and the title's other words."""
 
     level: int
     person: Person | None
@@ -258,9 +258,8 @@ class ShiftFinder:
     def _titles_are_bare_names(self, own_turns: Sequence[tuple[Event, _Reading]], listed: set[str]) -> bool:
         """Whether this calendar titles its shifts with just a name, so that an unknown name can count as a shift.
 
-        `own_turns` are the events that look like shifts, and `listed` the handles of the rota's known people. The
-        result is True if none of those people has a shift, and titles with only a name make up most of the shifts'
-        hours.
+        True if such titles make up most of the shifts' hours, and nobody in `listed` (the handles of the rota's known
+        people) has a shift. `own_turns` are the events that look like shifts.
         """
         balance = 0.0
         for event, reading in own_turns:

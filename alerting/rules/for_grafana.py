@@ -25,7 +25,7 @@ def grafana_title(rule: Rule, job: str) -> str:
 def _alert_rule(rules: RuleSet, rule: Rule, datasource_uid: str) -> AlertRule:
     # While the sources can be read, the query also returns -1, which means all clear. So the result is empty only when
     # they cannot be read, and Grafana then keeps the last state.
-    query = f"({rule.query}) or 0 * {rules.queries.sighted(rule.sources)} - 1"
+    query = f"({rule.query}) or 0 * {rules.queries.sources_readable(rule.sources)} - 1"
     in_grafanas_words = replace(rule, summary=rule.summary.replace("with $value ", "with $values.A.Value "))
     receiver = rules.receiver(rule)
     return AlertRule(

@@ -29,4 +29,4 @@ def _kept_while_blind(rule: Rule, job: JobQueries) -> str:
     Prometheus and vmalert lack Grafana's `KeepLast`, so the query reads the rule's own state from `ALERTS`.
     """
     firing = job.folded("ALERTS", rule.labels, alertname=rule.name, alertstate="firing")
-    return f"({rule.query}) or (0 * {firing} unless on (job) {job.sighted(rule.sources)})"
+    return f"({rule.query}) or (0 * {firing} unless on (job) {job.sources_readable(rule.sources)})"

@@ -28,7 +28,7 @@ def watchdog(job: JobQueries) -> Rule:
 
 
 def _nobody_announces(job: JobQueries, announces: bool) -> Rule:
-    query = job.sighted()
+    query = job.sources_readable()
     if not announces:
         # The rules may be built without the service's config. So also alert if it sent notifications in the last day.
         query += f" and on (job) count_over_time({job.series(catalog.ANNOUNCING)}[1d])"

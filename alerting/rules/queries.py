@@ -55,7 +55,7 @@ class JobQueries:
         """
         return f"{query} unless {SAME_PROBLEM} {self.series(PROBLEM_SILENCED)}"
 
-    def sighted(self, sources: Sequence[str] = ()) -> str:
+    def sources_readable(self, sources: Sequence[str] = ()) -> str:
         """Returns PromQL that has a result only while the exporter is scraped and can read all of `sources`.
 
         A source, such as Airflow's database, counts as readable if any replica of the exporter can read it.

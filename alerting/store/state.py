@@ -126,7 +126,7 @@ class State:
 
     @cached_property
     def _records(self) -> dict[tuple[str, str], str]:
-        """All records, loaded at once. They are few and small, so one query costs less than a query for each."""
+        """All key-value records, as JSON text by kind and key. They are few and small, so one query loads them all."""
         rows = self.session.connection().execute(_RECORDS)
         return {(kind, key): value for kind, key, value in rows}
 

@@ -78,7 +78,7 @@ def _has_a_failed_task(run: RunPlan) -> bool:
 
 
 def _history(dag: DagSpec, now: float) -> list[int]:
-    """Returns the due times of the past runs with which a simulated DAG starts.
+    """Returns the scheduled times of the runs that a simulated DAG already has when the simulation starts.
 
     These are its newest `HISTORY_RUNS` runs, or a day's runs if that is more, and any older run that still hangs.
     """

@@ -56,7 +56,7 @@ class ThreadListener(Listener[ClientT]):
 
     @abstractmethod
     def _scan(self, client: ClientT, root_ids: Sequence[str]) -> set[str]:
-        """Scans the channel, and returns those of `root_ids` whose threads seem changed since the last scan."""
+        """Returns the threads that seem changed since the last call. Threads are named by their first message's id."""
 
     @abstractmethod
     def _read(self, client: ClientT, root_id: str, thread: OpenThread) -> list[FoundCommand]:
