@@ -40,6 +40,8 @@ def pytest_configure(config):
     gc.set_threshold(50_000, 20, 20)
     # Without it, each request searches the whole environment for proxies, three times.
     os.environ["no_proxy"] = ",".join(filter(None, ["127.0.0.1", os.environ.get("no_proxy")]))
+    # VictoriaMetrics and Prometheus then take a third less CPU time. The workers keep every core busy anyway.
+    os.environ.update(GOGC="400", GOMAXPROCS="1")
     if "TMPDIR" not in os.environ and _can_hold_our_files(MEMORY_FOLDER):
         # On a disk, SQLite's commits take a fifth of a test about the chat.
         os.environ["TMPDIR"] = tempfile.tempdir = MEMORY_FOLDER

@@ -9,6 +9,8 @@ from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.compiler import SQLCompiler
 from sqlalchemy.sql.functions import FunctionElement
 
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC).replace(tzinfo=None)
+
 
 class UnixTime(TypeDecorator[float]):
     impl = DateTime
@@ -24,10 +26,18 @@ class UnixTime(TypeDecorator[float]):
         return _Selected(column)
 
     def result_processor(self, dialect: Dialect, coltype: Any) -> Callable[[Any], float | None] | None:
-        return None if dialect.name == "postgresql" else super().result_processor(dialect, coltype)
+        if dialect.name == "postgresql":
+            return None
+        parse = self.impl_instance.result_processor(dialect, coltype)
 
-    def process_result_value(self, value: Any, dialect: Dialect) -> float | None:
-        return value.replace(tzinfo=UTC).timestamp() if isinstance(value, datetime) else None
+        def to_seconds(stored: Any) -> float | None:
+            moment = parse(stored) if parse else stored
+            if not isinstance(moment, datetime):
+                return None
+            # This runs for each timestamp that is read, and subtracting is several times as fast as `replace`.
+            return moment.replace(tzinfo=UTC).timestamp() if moment.tzinfo else (moment - _EPOCH).total_seconds()
+
+        return to_seconds
 
 
 class _Selected(FunctionElement[float]):
