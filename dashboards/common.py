@@ -35,10 +35,10 @@ TO_THE_TOP = 1e10
 
 
 def _later_samples() -> str:
-    """Returns PromQL that detects that the dashboard is showing the past: it has a series only in that case.
+    """Returns PromQL that has a series only if the dashboard's time range ends in the past.
 
-    In PromQL, `time()` is the end of the dashboard's time range, not the real time. So the query looks for samples that
-    are over 2 min newer than that end.
+    In PromQL, `time()` is the end of that range, not the real time. So the query looks for samples that are over 2 min
+    newer than that end.
     """
     # Prometheus keeps writing `up` even if the exporter has died since.
     selectors = (series(catalog.SOURCE_UP), 'up{job="$job"}')

@@ -62,9 +62,9 @@ class Guard:
         return where(expr, self._up)
 
     def query(self, label: str = NOTICE) -> str:
-        """Returns PromQL for the notice that says why the panel is empty.
+        """Returns PromQL for the message that says why the panel is empty.
 
-        Its series has the notice's text in `label`, and the notice's number, counted from 1, as its value.
+        The series carries the text in the label `label`. Its value is the message's position in `notices`, from 1.
         """
         return either(
             *(

@@ -66,7 +66,7 @@ def _roots() -> str:
 
 
 def _of_failures(by_dag: str) -> str:
-    """Returns PromQL that turns `by_dag`, a query with one value per DAG, into one value per failure problem.
+    """Returns PromQL that gives each failure problem its DAG's value from the query `by_dag`.
 
     The result can be joined to the table of root causes as a column.
     """

@@ -61,7 +61,7 @@ class Cascade:
         return any(origin.dag_id == self.cause for origin in origins)
 
     def other_causes(self, origins: Origins) -> list[str]:
-        """Returns the ids of the DAGs in `origins` that are not fixed yet, apart from the DAG `self.cause`."""
+        """Returns the ids of the DAGs in `origins` (root causes) that still have a fault, except `self.cause`."""
         return sorted({each.dag_id for each in origins if each.dag_id != self.cause and not each.trouble.is_over})
 
     def unmet(self, run: Run, task_id: str) -> list[tuple[Run, TaskIds]]:

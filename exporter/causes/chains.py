@@ -41,9 +41,9 @@ def within_their_dags(
 ) -> list[Problem]:
     """Returns the problems, with a cause filled in for failures and slow runs that no other DAG explains.
 
-    A failure's cause is its DAG's main failure, from `leading`. A slow run's cause can also be a stuck task, an import
-    error or a dead scheduler. `explained` holds the ids of the problems that have a cause in another DAG, and
-    `explaining` the ids of those causes.
+    A failure's cause is its DAG's main failure, which `leading` gives by DAG id. A slow run's cause can also be a stuck
+    task, an import error or a dead scheduler. `explained` and `explaining` hold the ids of the symptoms and the causes
+    that are already linked across DAGs.
     """
     stops = {
         (each.subject, each.details.run_id): each.id

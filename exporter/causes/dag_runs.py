@@ -111,7 +111,10 @@ class DagRuns:
         return seen
 
     def frontier(self, run: Run, task_ids: TaskIds) -> list[Task]:
-        """Returns the furthest upstream tasks, among `task_ids` and their ancestors, that have not succeeded."""
+        """Returns the tasks that hold up `task_ids`: those among or upstream of them that are next to run or to fix.
+
+        Such a task has not succeeded, and no parent task blocks it.
+        """
         _, tasks, frontiers = self._index(run)
         if task_ids not in frontiers:
             structure, found = self.facts.structure, []

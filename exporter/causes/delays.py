@@ -29,9 +29,9 @@ class Delays(Walk):
 
     @step(unknown=lambda _: set[Origin]())
     def origins(self, run: Run, task_ids: TaskIds, since: float) -> set[Origin]:
-        """Returns the cleared, retried or late runs because of which these tasks had not succeeded by `since`.
+        """Returns the runs that delayed these tasks past `since` by being cleared, retried or late.
 
-        These are upstream runs if any explain the delay, and otherwise `run` itself. Empty if there was no delay.
+        Upstream runs are preferred to `run` itself. The set is empty if there was no delay.
         """
         runs = self.runs.of(run.dag_id)
         succeeded = runs.succeeded_at(run, task_ids)
@@ -53,7 +53,7 @@ class Delays(Walk):
     def _origins_of_waits(self, run: Run, task_ids: TaskIds) -> tuple[set[Origin], set[Origin]]:
         """Returns the cleared or late runs that delayed the sensors among `task_ids` and their upstream tasks.
 
-        The first set has them all. The second has only the fixed runs whose sensor has been tried again.
+        The second set is a subset of the first: the runs that were fixed, and whose sensor was then tried again.
         """
         runs, upstream = self.runs.of(run.dag_id), set[Origin]()
         cleared_for: set[Origin] = set()
@@ -73,7 +73,7 @@ class Delays(Walk):
         return bool(tried_again and tried_again & runs.lineage(run, task_ids))
 
     def needed_nobody(self, origin: Origin, moment: float) -> bool:
-        """Whether the delay needed no person to act: its run was only late, or Airflow had retried it by `moment`."""
+        """Whether `origin`'s run needed no manual fix: it was only late, or Airflow had retried it by `moment`."""
         run = origin.run
         if origin.trouble is not Trouble.FIXED or run is None or run.clears:
             return origin.trouble is Trouble.LATE
@@ -84,7 +84,7 @@ class Delays(Walk):
         return bool(retried) and not touched_since
 
     def marked_by_hand(self, run: Run, since: float) -> set[Origin]:
-        """Returns the run as a fixed cause if somebody seems to have marked its failed task as a success after `since`.
+        """Returns the run as a delay's cause if its failed task seems to have been marked successful after `since`.
 
         Otherwise the set is empty. A marked task keeps its end time, so only the run's own times show the change.
         """

@@ -149,7 +149,7 @@ def _failed_waits(run: Run, tracer: Tracer) -> Iterator[_Hold]:
 
 
 def _with_grace(listed: ListedFailure, tracer: Tracer) -> Problem:
-    """Returns the failure's problem, with a short grace period if its failed tasks all wait for a running run.
+    """Returns the failure's problem, with its page briefly delayed if all failed tasks waited for a running run.
 
     That upstream run may just have failed too. The next refresh would then show it as the cause.
     """
@@ -226,7 +226,8 @@ def _register_root_causes(roots: Roots, of_problems: Iterable[Origin], traced: M
 def _needs_a_root(hold: _Hold) -> bool:
     """Whether the upstream cause of this wait must be reported as a problem, even if no check has reported it.
 
-    A wait for a failed or paused run never ends, so its cause must be. A wait for an upstream retry ends by itself.
+    For example, a failed or paused upstream run must be, since the wait would never end. An automatic retry need not
+    be.
     """
     if hold.origin.trouble is Trouble.FIXED:
         # A cleared trigger task that waits for its child run is traced back to its own run, which is no cause.

@@ -91,10 +91,10 @@ class Forecast(Walk):
         return self._without_edges(run, start)
 
     def estimate_if_stopped(self, run: Run, task_id: str = "") -> Estimate | None:
-        """Predicts when a task that cannot proceed will go on. Returns None if nothing stops the task.
+        """Predicts when a stuck or blocked task (any in the run, without `task_id`) will go on. None if it is neither.
 
-        The result is `NEVER` if somebody must act, as for a dead scheduler, and open-ended for a stop that can end by
-        itself, such as a full pool. Without `task_id`, any task of the run counts.
+        The result is `NEVER` if somebody must act, as for a dead scheduler. It is only a lower bound if the obstacle
+        can go away by itself, as a full pool can.
         """
         verdict, triggerer_down = self.airflow.dags[run.dag_id], self.airflow.installation.triggerer.down
         deadlock = verdict.deadlock
@@ -292,9 +292,9 @@ def _without_a_finish(running: RunningRun) -> RunningRun:
 
 
 def _corrected(running: RunningRun, verdict: DagVerdict, forecast: Forecast) -> RunningRun:
-    """Corrects a run's expected finish for stops and waits.
+    """Returns `running` with its expected finish corrected for whatever holds the run up.
 
-    A stopped run has no finish. A wait for another DAG ends when that DAG is done, however long the wait usually takes.
+    A paused or stuck run gets no finish. A sensor is taken to end when its upstream run is predicted to.
     """
     run, ends = running.run, {}
     if verdict.dag.paused or verdict.dag.import_error or forecast.estimate_if_stopped(run):

@@ -98,9 +98,9 @@ class Stops:
         return _stopped(dag_id, problem_id(kinds.IMPORT_ERROR, file)) if file else {}
 
     def of_processes(self, run: Run) -> Origins:
-        """Returns a dead scheduler, or a dead triggerer if the run has a deferred task, as what stops the run.
+        """Returns the root cause if a dead scheduler or triggerer stops the run. Otherwise the result is empty.
 
-        Either one stops a run some time before its tasks are reported as stuck.
+        The triggerer counts only if the run has a deferred task. This does not wait for tasks to be reported as stuck.
         """
         if self._airflow.scheduler_silent:
             return _stopped(run.dag_id, problem_id(kinds.SCHEDULER, "scheduler"))
@@ -123,9 +123,9 @@ class Stops:
         )
 
     def of_skip(self, run: Run, task_id: str) -> Origins:
-        """Returns the `skipped` problem that explains why this task was skipped, as a cause. Empty if there is none.
+        """Returns the root causes of this task's skip, or an empty result if none is known.
 
-        The problem must be about this run, this task or one of its upstream tasks.
+        They are the `skipped` problems about this run, this task or one of its upstream tasks.
         """
         listed = list(self._listed(run.dag_id, kinds.SKIPPED))
         before = self._airflow.run_graph.of(run.dag_id).lineage(run, (task_id,)) if listed else set()

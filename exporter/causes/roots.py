@@ -68,7 +68,7 @@ class Roots:
             self._stops[origin.problem] = self._skip(run, origin.task_id)
 
     def note_failed_wait(self, origin: Origin, run: Run, task_id: str) -> None:
-        """Lists `run` as a run to clear if its task failed waiting for an upstream fault (`origin`) that is now over.
+        """Adds `run` to the runs to clear, if the upstream fault (`origin`) that made its sensor fail is now over.
 
         This is for a failure that has not recovered or expired. See `note_old_failed_wait` for the others.
         """
@@ -76,10 +76,9 @@ class Roots:
             self._leftovers[origin.dag_id].runs.setdefault(run, task_id)
 
     def note_old_failed_wait(self, origin: Origin, run: Run, task_id: str) -> None:
-        """Lists `run`, an old failure that no longer pages, as a run to clear because of the upstream fault `origin`.
+        """Adds `run`, an old failure that no longer pages, to the runs to clear after the upstream fault `origin`.
 
-        If the upstream run is an old failure too, it is listed to be cleared first. Nothing is listed while the
-        upstream fault goes on.
+        That fault must be over, or be an old failure too. In the second case, the upstream run is added as well.
         """
         failure = self._old[run.dag_id].get(run)
         needed = self._old.get(origin.dag_id, {}).get(origin.run) if origin.run else None

@@ -139,17 +139,16 @@ class RunGraph:
         return [] if not pending or upstream.mostly_skips(edge.upstream_tasks[0]) else pending
 
     def _has_had_its_turn(self, edge: Edge, run: Run, task: Task | None, last_start: float) -> bool:
-        """Whether an upstream run has started the downstream DAG, or no longer needs to."""
+        """Whether this upstream run has started the downstream DAG, or that DAG has since started in another way."""
         passed = run.id not in self.of(edge.upstream).facts.tasks or (task is not None and task.state == "success")
         # The downstream DAG has been started since, by hand or by this run before it was cleared.
         served = last_start > ((run.ended or run.due) if run.finished else run.due if run.clears else inf)
         return passed or served or (edge.kind is EdgeKind.TRIGGER and bool(self.children(edge, run)))
 
     def deliveries(self, dag_id: str, task_ids: TaskIds, since: float) -> tuple[Run | None, list[Run]]:
-        """Returns the newest run due at or after `since` in which these tasks succeeded, and the runs that still may.
+        """Returns the newest run in which these tasks succeeded (or None), and the later runs, newest first.
 
-        The first value is None if there is no such success. The list holds the later runs, newest first, including the
-        next run that Airflow should create.
+        Only runs due at or after `since` count. The later runs include the next one that Airflow should create.
         """
         runs, pending, delivered = self.of(dag_id), [], None
         for run in takewhile(lambda run: run.due >= since, runs.facts.runs):
@@ -218,7 +217,10 @@ class RunGraph:
         return next((other for other in self._unmet(edge, lag, run, ended) if (other.ended or inf) >= ready), None)
 
     def _unmet(self, edge: Edge, lag: Lag | None, run: Run, moment: float) -> Iterator[Run]:
-        """Yields the upstream runs since the waiting DAG's previous run that had not succeeded by `moment`."""
+        """Yields the upstream runs that the sensor in `run` might need, and that had not succeeded by `moment`.
+
+        The candidates are dated within one schedule interval of the date that the sensor is thought to wait for.
+        """
         waiter, target = self.of(edge.downstream), self.of(edge.upstream)
         date, interval = _wanted_date(edge, lag, run), 0 if waiter.is_by_hand(run) else waiter.interval_after(run)
         others = list(takewhile(lambda other: date_of(other) > date - interval, target.up_to(date)))

@@ -49,7 +49,10 @@ class Tracer(Walk):
     # A run that has failed
 
     def blame(self, run: Run) -> Blame:
-        """Returns which of the run's tasks failed because of another DAG, and any task of its own that also hung."""
+        """Returns the run's tasks that failed because of another DAG.
+
+        If there are any, the result also names a task that hung for a reason of its own, if one did.
+        """
         waited = frozenset(task.task_id for task in self.failed_waits(run) if self.of_wait(run, task.task_id))
         return Blame(waited, next(iter(self._hung_tasks(run)), "") if waited else "")
 
@@ -192,7 +195,7 @@ class Tracer(Walk):
         return together(self.of_wait(run, task.task_id) for task in self.open_waits(run))
 
     def of_rerun(self, run: Run) -> Origins:
-        """If the run was cleared to retry a sensor, returns the fixed upstream runs that the sensor waited for."""
+        """Explains a run that was cleared to retry a sensor: returns the awaited upstream runs that had been fixed."""
         found: Origins = {}
         for task in self._waiting_tasks(run) if run.clears else ():
             if not task.failed and is_tried_again(task):
@@ -246,7 +249,7 @@ class Tracer(Walk):
 
     @step(unknown=_nothing)
     def of_delivery(self, run: Run, task_ids: TaskIds) -> Origins:
-        """Returns the root causes that keep these tasks from producing a metric's data.
+        """Returns the root causes that keep these tasks, which produce a product metric's data, from succeeding.
 
         Unlike `of_tasks`, it also looks ahead: at sensors that have not started, and at runs that are not yet due.
         """
@@ -293,9 +296,9 @@ class Tracer(Walk):
         return found or (self._of_timeout(run, task_ids) if run.state == "failed" else {})
 
     def _of_timeout(self, run: Run, task_ids: TaskIds) -> Origins:
-        """Returns why tasks of a failed run did not succeed, when no failed task blocks them.
+        """Returns the root causes of a run's timeout, if that timeout is what kept these tasks from succeeding.
 
-        A failure in another branch explains nothing.
+        The result is empty if the run only failed in an unrelated branch.
         """
         if not task_ids:
             return self.of_failure(run) or _own_failure(run)

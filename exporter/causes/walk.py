@@ -60,9 +60,9 @@ class Walk:
         all_of: Callable[[Sequence[Answer]], Answer],
         any_of: Callable[[Sequence[Answer]], Answer],
     ) -> list[Answer]:
-        """Evaluates each way in which the DAG can be started: each trigger, and the assets that it still waits for.
+        """Returns one result, such as a predicted time, for each trigger or asset condition that can start the DAG.
 
-        `along` gives the result for one trigger or one producer of an asset. `all_of` and `any_of` combine such results
+        `along` computes the result for one trigger or one producer of an asset. `all_of` and `any_of` combine results
         for the AND and the OR of an asset condition.
         """
         edges = self.graph.starts_of(dag_id)

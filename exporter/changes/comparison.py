@@ -20,10 +20,9 @@ class Execution(NamedTuple):
 
 
 class Comparison(NamedTuple):
-    """The first failed or slow execution of a DAG or task, and the successes before it to compare it with.
+    """The first failed or slow execution of a DAG or task, and the earlier successes to compare it with.
 
-    While the DAG keeps failing in the same task, it gives an equal `Comparison`. So this is the key under which the
-    changes found between the good and the bad execution are cached.
+    Further failures of the same task give an equal `Comparison`, so it is the cache key for the changes found.
     """
 
     dag_id: str
@@ -54,9 +53,9 @@ class Comparison(NamedTuple):
 
 
 def compare_failure(facts: DagFacts, run_id: str, task_id: str) -> Comparison | None:
-    """Returns the first failure in the task's streak up to the run `run_id`, with the successes before it.
+    """Pairs the first of the task's consecutive failures, up to the run `run_id`, with the successes before it.
 
-    Returns None if no earlier success is in memory. Runs are ordered by when they ended, so a cleared run moves up.
+    Returns None if no earlier success is in memory. Runs are ordered by when they ended, not by logical date.
     """
     outcomes = sorted(_outcomes(facts, task_id), key=lambda each: each[0].ended, reverse=True)
     own = next((execution for execution, _ in outcomes if execution.run_id == run_id), None)

@@ -169,7 +169,7 @@ class ChangeFinder:
     def _compare_failures(
         self, airflow: AirflowVerdicts, problems: Sequence[Problem]
     ) -> dict[FailedTry, Comparison | None]:
-        """Maps each problem's first failed task to the runs to compare, or to None if no earlier success is known."""
+        """Maps each problem's first failed task to its last good and first bad run, or to None with no good run."""
         failures = [failed for problem in problems for failed in own_tries(problem, airflow)[:1]]
         found = {failed: self._comparison_for(failed, airflow) for failed in failures}
         # While a DAG's history is still being read, its last success may yet turn up.

@@ -122,9 +122,9 @@ def _with_shared_deploys(problems: list[Problem]) -> list[Problem]:
 
 
 def _deploy(changes: WhatChanged | None) -> Change | None:
-    """Returns the commit or edit that identifies the deploy before a failure, or None.
+    """Returns the first of `changes` that looks like a deploy, or None.
 
-    An edit counts only if its time is known to within ten minutes.
+    That is a new commit, or an edit of the DAG whose time is known to within ten minutes.
     """
     return next(
         (

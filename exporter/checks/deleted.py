@@ -34,7 +34,7 @@ _LONGER_FOR_MOST = 7
 
 
 def judge_deleted_dags(facts: AirflowFacts, settings: VerdictSettings) -> DeletedDags:
-    """Sorts the DAGs that disappeared into those that went together and those that went alone.
+    """Groups the DAGs that vanished from Airflow by whether many vanished at once, or only one or a few.
 
     Paused DAGs are left out: whoever pauses a DAG before deleting it has not deleted it by accident.
     """

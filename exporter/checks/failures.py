@@ -175,9 +175,10 @@ def _runs_gone_wrong(facts: DagFacts, with_failed_tasks: Container[int], now: fl
 
 
 def _as_unfinished(failure: Failure, streak: Streak | None) -> Failure:
-    """Returns the failure of an unfinished run, marked as unrecovered and with the DAG's streak of failed runs.
+    """Returns `failure` marked as a current failure in a run that is still going.
 
-    The run adds one to that streak if it is due after the streak's first run.
+    The result carries `streak`, the DAG's consecutive failed runs. This run is counted in it unless it is older than
+    all of them.
     """
     extends = streak is not None and failure.run.due > streak.first.due
     so_far = streak and streak._replace(runs=streak.runs + extends)
@@ -187,10 +188,7 @@ def _as_unfinished(failure: Failure, streak: Streak | None) -> Failure:
 def _with_its_outcome(
     failure: Failure, facts: DagFacts, successes: _Successes, thresholds: Thresholds, now: float
 ) -> Failure:
-    """Returns the failure with its outcome: recovered by a later run, expired by age, or still unrecovered (`live`).
-
-    This is for finished runs, except the newest run of a DAG that is failing.
-    """
+    """Returns a finished run's failure, marked as recovered by a later run, expired by age, or still unrecovered."""
     run, age = failure.run, now - _end_of(failure.run)
     recovered_by = successes.first_to_recover(run, failure.time)
     # A manual run or a backfill may never be repeated, so its failure has to expire instead.
@@ -230,9 +228,9 @@ def failure_history(
 
 
 def success_after(verdict: DagVerdict, run_id: str, due: float, failed_at: float) -> Run | None:
-    """Returns the run that recovers a failure, or None.
+    """Returns the successful run which shows that the failure of the run `run_id` is over, or None.
 
-    The failed run may have been cleared or deleted since. If it has now succeeded, it is returned itself.
+    That is a later run, or the same run if it has since succeeded. `run_id` may have been cleared or deleted.
     """
     facts = verdict.facts
     if failure := next((each for each in verdict.failure_history.all if each.run.run_id == run_id), None):
@@ -322,7 +320,7 @@ def _faults_of(failure: Failure, blame: Blame) -> list[_Fault]:
 
 
 def _success_finder(facts: DagFacts) -> Callable[[Failure, str], bool]:
-    """Returns a function that checks whether a task has succeeded in a later run that could recover the failure."""
+    """Returns a function of (failure, task id) that says whether that task has since succeeded in a later run."""
 
     @cache
     def successes_of(task_id: str) -> list[tuple[Run, float]]:
@@ -430,7 +428,7 @@ def past_problems(airflow: AirflowVerdicts, problems: Sequence[Problem]) -> Iter
 
 
 def _cleared_problems(verdict: DagVerdict, airflow: AirflowVerdicts) -> Iterator[Problem]:
-    """Yields the failures that were cleared before the service saw them, each as it was when the run failed."""
+    """Yields a problem for each failed run that somebody cleared before the service saw the failure."""
     facts = verdict.facts
     for pk in (airflow.cleared_failures.keys() & facts.tasks.keys()) - verdict.failure_history.problems.keys():
         tasks = tuple(sorted(airflow.cleared_failures[pk], key=lambda task: task.ended or 0))

@@ -176,7 +176,11 @@ class QueuedRuns(NamedTuple):
 
 
 class Deadlock(NamedTuple):
-    """Two runs that block each other: the earlier waits at `max_active_runs`, and the active one waits for it."""
+    """Two runs of a DAG that block each other.
+
+    `earlier` cannot start because `holder` fills `max_active_runs`, and `holder` waits for it through
+    `depends_on_past`.
+    """
 
     earlier: Run
     holder: Run
@@ -268,9 +272,9 @@ class DagVerdict:
 
     @property
     def unfixed(self) -> tuple[Failure, ...]:
-        """The DAG's failed runs that still matter, newest first.
+        """The DAG's failed runs of the last day, newest first.
 
-        These are the failed runs of the last day, and the newest finished run, however old, while it counts as failing.
+        Its newest finished run is included at any age while the DAG counts as failing.
         """
         return tuple(each for each in self.failure_history.all if each.recent or each.status is FailureStatus.FAILING)
 

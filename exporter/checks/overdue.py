@@ -261,7 +261,7 @@ def _date_passed_over(facts: DagFacts, next_due: float, newest: Run | None, seen
 
 
 def _known_since(facts: DagFacts, next_due: float, seen: Seen, now: float) -> float:
-    """For a DAG that has never run, returns the time after which a scheduled time with no run counts as missed.
+    """Returns the time from which a DAG that has never run is expected to have had runs.
 
     That is when we first saw the DAG. For a frequent DAG, it is when Airflow serialized the DAG, if that was earlier.
     """
@@ -285,9 +285,9 @@ def _by_the_schedule(facts: DagFacts, next_due: float, newest: Run | None, last:
 
 
 def _by_earlier_runs(facts: DagFacts, next_due: float, seen: Seen, now: float) -> float | None:
-    """Estimates the date that a custom timetable missed before the service saw the DAG, or returns None.
+    """Estimates when a custom timetable missed a run before this service first saw the DAG. None if it did not.
 
-    A date counts as missed if the gap up to `next_due` is far longer than any earlier gap between runs.
+    A run counts as missed if the gap from the last run to `next_due` is far longer than any earlier gap.
     """
     runs = facts.runs
     if len(runs) < STEADY_RUNS or now - runs[0].due < runs[0].due - runs[1].due:
@@ -321,9 +321,10 @@ def _needs_no_run(facts: DagFacts, tick: float) -> bool:
 
 
 def _made_by_hand(facts: DagFacts, tick: float) -> bool:
-    """Whether a triggered run already has the logical date of the run that is scheduled at `tick`.
+    """Whether a triggered run already has the logical date that the run scheduled at `tick` would get.
 
-    Airflow then creates no scheduled run. A run's logical date is either its own scheduled time or the one before.
+    Airflow then creates no scheduled run. Depending on the timetable, that date is `tick` or the scheduled time before
+    it.
     """
     schedule = facts.dag.schedule
     return any(date == tick or (date % 60 == 0 and schedule.tick_after(date) == tick) for date in facts.triggered_dates)

@@ -81,7 +81,7 @@ class Queues:
         )
 
     def _usual_wait(self, queue: str) -> float:
-        """Returns the longest usual wait of any task that is now in the queue.
+        """Returns how many seconds of waiting are normal in this queue: the longest usual wait among its queued tasks.
 
         Taking the longest means that a new DAG which joins a nightly peak raises no alarm.
         """

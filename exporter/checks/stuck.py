@@ -107,9 +107,10 @@ class StuckJudge:
     def stuck_tasks(
         self, tasks: Iterable[tuple[ActiveTask, float]], idle: Iterable[IdleRun], last_stopped: float, links: Links
     ) -> tuple[StuckTask, ...]:
-        """Returns the DAG's stuck tasks, including the next task of each running run in which nothing happens.
+        """Returns the DAG's stuck tasks.
 
-        `tasks` are the active task instances, each with the time at which it entered its state.
+        `tasks` are the active task instances, each with the time at which it entered its state. `idle` are the running
+        runs with no active task; in those, the task that should start next can count as stuck.
         """
         dag_id = self.facts.dag.dag_id
         longest: dict[tuple[str, str, StuckReason], tuple[_Stuck, ActiveTask, Run | None]] = {}

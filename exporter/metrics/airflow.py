@@ -133,7 +133,10 @@ def _problem_samples(verdict: DagVerdict, links: Links) -> Iterator[Sample]:
 
 
 def _listed_stuck_tasks(verdict: DagVerdict) -> list[StuckTask]:
-    """Chooses the stuck tasks to publish. Rare reasons go first, so a backlog cannot hide the hung task behind it."""
+    """Returns the stuck tasks to publish, up to `STUCK_TASKS_LISTED`.
+
+    Those with the rarest reason come first, so that many queued tasks cannot crowd out one hung task.
+    """
     if not verdict.stuck:
         return []
     of_reason = Counter(stuck.reason for stuck in verdict.stuck)

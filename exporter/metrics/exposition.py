@@ -213,9 +213,9 @@ class Exposition:
         return blocks, left_out + sum(map(unlisted_series, airflow.dags.values()))
 
     def _add_within_budget(self, blocks: list[Block], details: list[_Part]) -> int:
-        """Adds optional groups of samples (`details`) to the scrape (`blocks`), until one exceeds its size limits.
+        """Appends optional groups of samples (`details`) to `blocks` until the scrape would get too big.
 
-        That group and all later ones are left out. Returns how many series they have.
+        Returns the number of series in the groups that were left out.
         """
         series_left = self._budget - _OWN_SERIES - sum(block.series for block in blocks)
         bytes_left = MAX_BYTES - _OWN_BYTES - sum(block.size for block in blocks)

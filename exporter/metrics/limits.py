@@ -23,7 +23,7 @@ def _equal_share(sizes: Collection[int], room: int) -> int:
 
 
 def cut_to_fit(texts: Mapping[Metric, bytes], budget: int, most_bytes: int) -> tuple[dict[Metric, bytes], int]:
-    """Cuts the gauges' texts to fit, and returns them with the number of series that were cut.
+    """Drops series to fit a scrape into `budget` series and `most_bytes`. Returns the texts and the number dropped.
 
     A gauge loses its zeros first, then its last lines. To meet `budget`, only gauges that list runs, tasks, files or
     problems are cut. To meet `most_bytes`, any gauge may be cut.

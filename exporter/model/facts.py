@@ -325,10 +325,7 @@ class DagFacts:
 
     @cached_property
     def room_since(self) -> float:
-        """When the DAG last got room for another run under `max_active_runs`.
-
-        That is the latest end of any run, if the DAG was at the limit until then. Otherwise the result is 0.
-        """
+        """When a run of the DAG last ended, if that freed a place under `max_active_runs`. Otherwise 0."""
         end = max((run.ended for run in self.runs if run.finished and run.ended is not None), default=0)
         active = sum(
             run.ended == end if run.finished else (run.started or run.queued or run.due) <= end for run in self.runs

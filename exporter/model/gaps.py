@@ -42,7 +42,7 @@ If one is unknown, a request was refused or has failed, and problems can go unse
 
 
 class Gap(NamedTuple):
-    """Why a fact cannot be read."""
+    """The reason why something about Airflow, such as its pools, cannot be read."""
 
     reason: str
     grant: str = ""

@@ -73,10 +73,10 @@ def retained(runs: Iterable[Run], now: float, pinned: frozenset[int] = frozenset
 
 
 def needs_older_runs(runs: Iterable[Run], now: float) -> bool:
-    """Returns whether a DAG's runs must be read from further back than `runs`, which cover the last `HISTORY` seconds.
+    """Whether a DAG's runs must be read from further back than the last `HISTORY` seconds.
 
-    They must if that period has too few successes to learn usual durations from. They must also if it has `MOST_RUNS`
-    runs or more, since some of its runs may then have been dropped.
+    That is so if the period has too few successes to learn usual durations from. It is also so at `MOST_RUNS` runs or
+    more, since some may then have been dropped.
     """
     history = [run for run in runs if run.due >= now - HISTORY]
     return len(history) >= MOST_RUNS or sum(run.state == "success" for run in history) < LEAST_RUNS

@@ -32,7 +32,7 @@ class AtRisk(NamedTuple):
 
 
 class Impact(NamedTuple):
-    """The effects of a root cause, besides the DAGs that it holds up. Metrics are named as `project / metric`."""
+    """The owners and the product metrics that a root cause affects. Metrics are named as `project / metric`."""
 
     owners: tuple[str, ...] = ()
     """The owners of the DAGs that the root cause holds up."""

@@ -74,9 +74,9 @@ def with_tasks(activity: Activity, facts: DagFacts, totals: TaskTotals, now: flo
 
 
 def unchanged_until(facts: DagFacts, spans: tuple[float, ...], now: float) -> float:
-    """Returns when the DAG's cached statistics expire: the next time a run passes an age limit.
+    """Returns when the DAG's cached statistics expire.
 
-    The age limits are an hour, a day and each of `spans`, in seconds.
+    That is when a run next drops out of a time window: the last hour, the last day, or any of `spans` (seconds).
     """
     ends = [*sorted([run.ended or run.started or run.due for run in facts.runs]), inf]
     return min(ends[bisect_left(ends, now - span)] + span for span in (HOUR, DAY, *spans))

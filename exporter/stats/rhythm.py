@@ -49,9 +49,9 @@ NO_WEEKEND = Weekend(0, 0)
 
 
 def free_weekend(times: Sequence[float], zone: tzinfo) -> Weekend:
-    """Finds a two-day weekend in which none of `times` ever falls. Returns `NO_WEEKEND` if there is none.
+    """Returns the weekly two-day break that contains none of `times`, or `NO_WEEKEND` if there is no such break.
 
-    The weekend may start as Saturday begins in `zone`, or 12 or 24 hours later.
+    The break may start on Saturday at 00:00 or 12:00, or on Sunday at 00:00, in `zone`.
     """
     ahead = datetime.fromtimestamp(max(times), zone).utcoffset() or timedelta()
     weekends = (Weekend(_FIRST_SATURDAY + delay - ahead.total_seconds()) for delay in _WEEKEND_DELAYS)
@@ -92,9 +92,9 @@ def find_rhythm(facts: DagFacts, thresholds: Thresholds) -> ArrivalRhythm | None
 
 
 def _next_by_the_week(times: Sequence[float], jitter: float) -> float | None:
-    """Predicts the next run from the times at which both of the last two weeks had a run.
+    """Predicts a DAG's next run from `times`, its past runs, if the last week mostly repeated the week before.
 
-    Returns None if the runs do not repeat from week to week.
+    Otherwise returns None. Runs within `jitter` seconds of the same time of the week count as a repeat.
     """
 
     def ran_near(moment: float) -> bool:

@@ -24,7 +24,10 @@ def ready_since(facts: DagFacts, run: Run, task_id: str) -> float | None:
 
 
 def longest_usual_wait(facts: DagFacts, run: Run, task_id: str) -> float:
-    """Returns the task's second-longest wait in successful runs at this time of day, or 0 if that is unknown."""
+    """Returns the longest wait to start that is normal for the task at this time of day, in seconds. 0 if unknown.
+
+    That is its second-longest wait in earlier days' successful runs, since the longest may be an outlier.
+    """
     earlier = [
         each
         for each in facts.runs

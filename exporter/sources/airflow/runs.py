@@ -21,9 +21,9 @@ _DUE_SLACK = 2 * DAY
 
 
 class Bookmark(NamedTuple):
-    """Identifies the DAG run with the highest primary key, after which the next refresh looks for new runs.
+    """The `dag_run` row with the highest id so far. The next refresh looks for new runs above that id.
 
-    The other fields reveal if that key is later given to another run, as after a backup is restored.
+    The other fields show whether the id has been reused for another run, as after a backup is restored.
     """
 
     id: int = 0

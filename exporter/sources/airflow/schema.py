@@ -240,7 +240,10 @@ class Schema:
 
     @property
     def sensor_next_poke(self) -> Expression:
-        """When a rescheduled sensor is due to poke next. Never before its latest poke, even after `db clean`."""
+        """SQL for when a rescheduled sensor is due to poke next.
+
+        The time is never before the sensor's latest poke, even if `airflow db clean` has deleted rows.
+        """
         if not self.has("task_reschedule.reschedule_date"):
             return null()
         asked_for, started = self["task_reschedule.reschedule_date"], self["task_instance.start_date"]

@@ -233,9 +233,9 @@ class Api:
         return self._one_page(path, "task_instances", limit=_NO_LIMIT, **filters)
 
     def instances_of_runs(self, dag_id: str, dates: Mapping[str, float]) -> list[Json]:
-        """Returns the task instances of some runs, and possibly of other runs that are dated between them.
+        """Returns the task instances of the runs in `dates`, which maps each run's id to its date.
 
-        `dates` maps each run's id to its date.
+        The result may include those of other runs in the same range of dates.
         """
         run_id, *others = dates
         if not others and _FITS_IN_A_PATH.fullmatch(run_id):

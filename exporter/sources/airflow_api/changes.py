@@ -228,7 +228,7 @@ class Changes:
         ]
 
     def _find_silent(self, api: Api, dag_id: str, active: Sequence[Json], now: float) -> dict[object, float]:
-        """Returns the running task instances with no recent heartbeat, each with the latest time it can have had one.
+        """Maps each running task instance with no recent heartbeat to a time since which it has sent none.
 
         On Airflow 3 a heartbeat changes `updated_at`, which the API does not return but can filter by. On Airflow 2 the
         result is always empty.

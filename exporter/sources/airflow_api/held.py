@@ -255,8 +255,7 @@ class HeldDag:
     def runs_with_expired_tasks(self, now: float, whole: bool) -> list[Run]:
         """Returns the runs whose tasks must be read, because they are not in memory yet or are out of date.
 
-        With `whole`, every run whose tasks should be kept in memory is considered. Without, only the runs whose tasks
-        were read before are, and the newest finished run if it has failed.
+        If `whole` is false, runs whose tasks were never read are skipped, except the newest finished run if it failed.
         """
         ordered = self.ordered
         if whole:

@@ -140,10 +140,9 @@ class InventoryReader:
         return [*just_deleted, *(gone for gone in earlier if gone.last_parsed > now - HISTORY)]
 
     def _traces_of_flagged_dags(self, records: Iterable[DagRecord], now: float) -> dict[_File, str]:
-        """Returns a substitute for the list of import errors, for when that list cannot be read.
+        """Maps the file of each DAG with `has_import_errors` to its last known traceback, or to a placeholder.
 
-        It has the file of each DAG with `has_import_errors`, with its last known traceback or a placeholder. Without
-        it, broken DAGs would look deleted.
+        This stands in for an unreadable list of import errors, so that broken DAGs do not look deleted.
         """
 
         def is_broken(record: DagRecord) -> bool:

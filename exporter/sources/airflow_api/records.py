@@ -168,10 +168,9 @@ class ApiRecords:
         return Stamp(_hash(source), None) if source else None
 
     def _ask(self, right: str, read: Callable[[], T]) -> T:
-        """Returns the result of `read`. Raises `NotShownError` if Airflow refuses it because our login lacks `right`.
+        """Returns the result of `read`. Raises `NotShownError` if our login lacks the permission `right`.
 
-        After a refusal, reads that need the same right are not tried again for `airflow.reconcile`. The right to read
-        tasks is always tried, since it differs by DAG.
+        A refusal is remembered for the `airflow.reconcile` interval, except for tasks, whose permissions differ by DAG.
         """
         refused = NotShownError(Gap(f"our login may not read {right}", f"the right to read {right}"))
         if time.monotonic() < self._refused_at.get(right, -math.inf) + self._settings.reconcile:

@@ -38,8 +38,8 @@ class Group(NamedTuple):
 def find_place(region_id: object, position: int | None, loops: Collection[object]) -> tuple[int, Region | None]:
     """Returns a task instance's map index (-1 if it is not mapped) and its `Region` (None if it has none).
 
-    From Airflow 3.4 on, `position` is either a map index or the pass of a loop. `loops` has the region ids of the
-    loops.
+    From Airflow 3.4 on, a region groups the instances of a mapped task or a loop. If `region_id` is in `loops`,
+    `position` is the loop's iteration and not a map index.
     """
     position = -1 if position is None else position
     if region_id is None:

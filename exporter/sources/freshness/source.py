@@ -83,10 +83,10 @@ class FreshnessSource:
     def _classify(
         self, found: Mapping[tuple[str, str], Sighting], hidden: Callable[[Sighting], bool], now: float
     ) -> tuple[list[MetricFacts], list[UnknownMetric]]:
-        """Returns the metrics that were just found or are missing, and separately those whose state is unknown.
+        """Splits the product metrics into those whose freshness can be checked, and those for which it is unknown.
 
-        A metric that was not found is unknown if `hidden` says that its database cannot be read. Otherwise it is
-        missing.
+        A metric that is not in `found` is unknown if `hidden` says that its database cannot be read. Otherwise it goes
+        in the first list, marked as missing.
         """
         spellings = {project: known.project for (project, _), known in [*self._known.items(), *found.items()]}
         metrics, unknown = [], []

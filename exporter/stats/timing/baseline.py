@@ -40,7 +40,7 @@ class Observation(NamedTuple):
 
 
 class DurationRhythm(NamedTuple):
-    """A weekly or daily pattern: runs due at this time take `factor` times as long as the DAG's other runs."""
+    """A weekly or daily pattern in durations: runs due at a certain time take `factor` times as long as the others."""
 
     factor: float
     run_pks: frozenset[int]
@@ -152,8 +152,8 @@ class History:
     def _step_up(self, slower: bool, spread: float) -> StepUp | None:
         """Returns a sudden and lasting rise in the durations that is worth reporting, or None.
 
-        `slower` says whether the overall trend is upwards. If it is not, the rise must exceed the old long-running
-        limit. Such a rise is reported because the limit soon adapts, and the slow runs are then no longer flagged.
+        Unless the overall trend is upwards too (`slower`), the rise must exceed the old long-running limit. That limit
+        soon adapts, so nothing else would keep reporting the slow runs.
         """
         latest = median(self._seconds[-RECENT_RUNS:])
         step = find_step_up(self._seconds) if latest > self._thresholds.limit_min_margin else None
@@ -167,10 +167,10 @@ class History:
         return step if lowest > least and not self._was_heavy(first, spread) else None
 
     def _possible_step(self, count: int, spread: float) -> float:
-        """Returns the duration to expect from now on, supposing that the last run's slowness will last.
+        """Returns the DAG's new usual duration, supposing that run number `count` was the start of a lasting slowdown.
 
-        That is the last run's duration or, if the DAG has had one-off slow runs, the shorter of the last two. It is 0
-        if runs at that time of the week or day are always slow. Only the oldest `count` runs are considered.
+        That is the run's own duration. If the DAG has had one-off slow runs, it is the shorter of that and the previous
+        run's. It is 0 if runs at that time of the week or day are always slow.
         """
         if self._was_heavy(count - 1, spread):
             return 0

@@ -11,7 +11,10 @@ NO_WAIT = -1
 
 
 class PastRun:
-    """A finished run with its tasks and their cached waits. Instances compare by identity, which is fast."""
+    """A finished run with its tasks, and a cache of how long each task waited to start.
+
+    Instances compare by identity, which is fast.
+    """
 
     __slots__ = ("_waits", "changed_by_hand", "run", "tasks")
 
