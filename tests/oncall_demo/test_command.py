@@ -77,4 +77,4 @@ def test_a_folder_with_other_files_is_refused_and_left_as_it_was(tmp_path):
 
 
 def test_the_command_line_lists_the_demo():
-    assert re.search(r"demo +Run everything on a simulated warehouse", run_cli("--help").stdout)
+    assert re.search(r"demo +Try the service on a simulated Airflow", run_cli("--help").stdout)
