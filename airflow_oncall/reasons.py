@@ -64,7 +64,7 @@ def reason_as_json(reason: Reason | None) -> dict[str, Any]:
 def find_reasons(
     config: Config, airflow: AirflowVerdicts | None, problems: Iterable[Problem], ledger: Ledger
 ) -> dict[str, Reason]:
-    """Returns the error of each failed run among `problems`, by the problem's id.
+    """Returns the error of the first failed task of each failed run among `problems`, by the problem's id.
 
     Errors that `serve` has stored are used first. The others are read from task logs, in the order of `problems`, until
     `TIMEOUT`. A problem whose error is not found is left out.

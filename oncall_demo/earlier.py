@@ -40,7 +40,8 @@ class RewoundClock:
 def replay(installation: Installation, monitor: Monitor, clock: RewoundClock, config: Config, until: float) -> None:
     """Runs the simulation, the monitor and the alerting at a few moments in the hours before `until`.
 
-    Nothing is printed. `clock` must be the monitor's clock.
+    Simulated people silence one DAG and acknowledge a few incidents. Nothing is printed. `clock` must be the monitor's
+    clock.
     """
     routes = Routes(config)
     alerting = AlertingService(

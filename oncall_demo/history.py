@@ -49,7 +49,7 @@ _ELAPSED_LINE = re.compile(rf"\n{catalog.DAG_RUN_ELAPSED}{{.*".encode())
 
 
 def backfill(world: World, store: Store, since: float, until: float) -> None:
-    """Writes the exporter's and statsd's samples from `since` to `until` into VictoriaMetrics.
+    """Writes statsd's timers and the gauges in `DRAWN_OVER_TIME`, from `since` to `until`, into VictoriaMetrics.
 
     Running the exporter is slow, so it runs only at some moments, and each result is repeated until the next.
     """

@@ -1,4 +1,4 @@
-"""The `grafana build`, `retire` and `push` commands, which install or remove our dashboards and alert rules.
+"""The `grafana build`, `retire` and `push` commands, which install our dashboards and rules, or remove the rules.
 
 They import grafanalib only when they run, to keep its 7 MB out of the service.
 """

@@ -27,10 +27,11 @@ def print_explanation(
     every_task: bool,
     verdict: DagVerdict | None = None,
 ) -> None:
-    """Prints the duration of a DAG's newest run, its usual duration, and a Gantt chart of its tasks.
+    """Prints the duration of one DAG run, its usual duration, and a Gantt chart of its tasks.
 
-    `facts` has the DAG's runs and tasks, as read from Airflow. `verdict` is the result of the latest check of the DAG.
-    If it is given, its usual duration and expected finish are preferred, because the dashboards show those.
+    `facts` has the DAG's history up to the run to print, which is `facts.runs[0]`. `verdict` is the result of the
+    latest check of the DAG. If it is given, its usual duration and expected finish are preferred, because the
+    dashboards show those.
     """
     console, run, timing = Console(highlight=False), facts.runs[0], DagTiming(facts, thresholds).timing(now)
     usual, limit = usual_and_limit(run.run_id, verdict.facts if verdict else None, facts, thresholds)

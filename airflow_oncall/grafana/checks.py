@@ -55,10 +55,10 @@ def check_watchdog_notifies(settings: GrafanaSettings) -> str:
 
 
 def _working_contact_points(api: GrafanaApi, integrations: list[Json], alert_text: str) -> list[str]:
-    """Returns the names of the contact points among `integrations` that can deliver an alert.
+    """Returns the names of the contact points among `integrations` that do not depend on e-mail.
 
-    Raises if all of them are e-mail and Grafana is not known to have a mail server. The error's message uses
-    `alert_text` to say which alert would be lost.
+    If all of them are e-mail, returns those, but raises unless Grafana is known to have a mail server. The error's
+    message uses `alert_text` to say which alert would be lost.
     """
     if others := {one["name"] for one in integrations if one["type"] != "email"}:
         return sorted(others)

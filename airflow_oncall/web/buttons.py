@@ -131,7 +131,7 @@ class _Press:
         self._problem_id, self._text = request.form.get("problem", ""), request.form.get("text", "")
         shown = request.form.get("shown", state.now, type=float)
         self._known_until = (shown if isfinite(shown) else state.now) + STEP_LAG
-        """A press covers only the incidents opened by this time. Later ones were not on screen, and must still page."""
+        """Acknowledge, snooze, assign and undo skip incidents opened after this time, as those were not on screen."""
 
     def acknowledge(self) -> str:
         return f"You have it: {self._acknowledge(until=None)}."

@@ -65,7 +65,7 @@ def roots_of(problems: Iterable[Problem], situation: Situation) -> list[tuple[Pr
 
 
 def cascade_of(root: Problem, situation: Situation, through: Problem | None = None) -> Node:
-    """Builds the tree of a root cause's symptoms.
+    """Builds the tree of a root cause's symptoms, shortened if it is large, and returns the root cause's node.
 
     With `through`, the tree has only the chain down to that symptom, and what lies below the symptom.
     """

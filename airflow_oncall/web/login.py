@@ -50,7 +50,10 @@ def form_token() -> str:
 
 
 class Login:
-    """Identifies a request's user by a trusted proxy's header, or else by HTTP basic auth against `login.users`."""
+    """Identifies a request's user by a trusted proxy's header, or else by HTTP basic auth against `login.users`.
+
+    If neither names a user, the request is refused with 401 or 403.
+    """
 
     def __init__(self, settings: LoginSettings) -> None:
         self._settings = settings
@@ -116,7 +119,7 @@ class _Passwords:
 def guard(app: Flask, sign_in: SignIn | None, open_endpoints: Collection[str], public_url: str) -> None:
     """Makes every endpoint except `open_endpoints` require a login, and a CSRF token for a POST.
 
-    If `sign_in` is None, those endpoints need no login, but refuse every POST.
+    If `sign_in` is None, nobody has to sign in, and only `open_endpoints` accept a POST.
     """
     if sign_in:
         app.secret_key = secrets.token_hex()

@@ -79,7 +79,7 @@ class Situation:
 
     @cached_property
     def roots(self) -> list[Problem]:
-        """The root causes, worst impact first. Problems about unreadable sources are left out."""
+        """The root causes, by severity and then by how many DAGs they hold up. Unreadable sources are left out."""
 
         def weight(root: Problem) -> tuple[int, int, int]:
             return root.severity.rank, -len(root.holds_up), -len(root.impact.late) - len(root.impact.at_risk)

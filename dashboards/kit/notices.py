@@ -9,7 +9,7 @@ from dashboards.kit.promql import either, is_up, labelled, series, source_up, so
 from exporter.metrics import catalog
 
 NOTICE = "notice"
-"""The refId of the extra query, in every panel, that returns the reason why the panel is empty."""
+"""The refId of the extra query that returns the reason why a panel is empty."""
 NO_ANSWER = "unknown"
 """The text that a panel shows when even its notice query returns nothing."""
 NO_DETAIL = "series_detail is off"
@@ -27,8 +27,9 @@ class Notice(NamedTuple):
 class Guard:
     """Builds a panel's queries so that the panel shows either current data or one notice that says why it is empty.
 
-    While the exporter cannot read the panel's source, the notice is "unknown". If the source is up but `data` has no
-    series, the notice is the first in `empty` whose condition holds.
+    While the exporter cannot read the panel's source, the notice is "unknown". For an optional source that is not set
+    up, it is "not configured". If the source is up but `data` has no series, the notice is the first in `empty` whose
+    condition holds.
     """
 
     def __init__(self, source: str | None, data: Sequence[str], empty: Sequence[Notice], *, live: bool = True) -> None:

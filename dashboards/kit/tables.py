@@ -154,8 +154,9 @@ def table(
 ) -> Panel:
     """Builds a table panel with a row for each series of the query `rows`, highest value first.
 
-    With no rows, the panel shows the first message in `empty` that applies. `fit` limits the number of rows. With
-    `fit`, the values of `rows` must not be negative, and cannot be shown as a column.
+    While `source` cannot be read, the panel shows "unknown" instead of rows. Otherwise, with no rows, it shows the
+    first message in `empty` that applies. `fit` limits the number of rows. With `fit`, the values of `rows` must not be
+    negative, and cannot be shown as a column.
     """
     guard = Guard(source, [rows], empty)
     targets = [target(ROWS, guard.known(fit.cut(rows) if fit else rows), table=True)]

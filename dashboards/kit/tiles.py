@@ -48,7 +48,7 @@ def number_tile(
 
 
 def count_tile(heading: Heading, count: str, colour: str, source: str = "airflow") -> Panel:
-    """Builds a tile that shows a count: green at 0, and otherwise in `colour`."""
+    """Builds a tile that shows a count: green at 0, in `colour` above 0, and "unknown" while `source` is down."""
     return number_tile(heading, {colour: f"({count} > 0)", CALM: f"({count} == 0)"}, source=source)
 
 

@@ -1,4 +1,7 @@
-"""Imitates the endpoints of Airflow 3's REST API that the `clear` command uses. A cleared task always succeeds."""
+"""Imitates the endpoints of Airflow 3's REST API that the `clear` command uses.
+
+A cleared task's scripted fault does not recur. A cleared sensor can still time out again.
+"""
 
 from collections.abc import Callable
 from datetime import datetime
