@@ -1,1 +1,1 @@
-"""Who is told: Grafana alert rules, and the threads and reports in the team chat."""
+"""Tracks incidents and notifies people: through the team chat, receivers such as PagerDuty, and alert rules."""

@@ -1,4 +1,4 @@
-"""Parses the `mention` setting: the days and hours in which a page may mention the person on duty."""
+"""Parses the `mention` setting: the days and hours in which pages are sent, both to the chat and to the receivers."""
 
 import re
 from datetime import datetime, time

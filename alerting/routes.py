@@ -68,8 +68,8 @@ class Route:
     def addressee(self, now: float) -> Person | None:
         """Returns who is paged on this route now, or None if nobody is.
 
-        That is the person on duty, if the route has a chat. Otherwise it is the first PagerDuty or webhook receiver
-        without an `after` delay, as a `Person` with no handle.
+        That is the person on duty. If the route has no chat or nobody is on duty, it is the first PagerDuty or webhook
+        receiver without an `after` delay, as a `Person` with no handle.
         """
         if self.chat and (person := self.on_duty(now)):
             return person

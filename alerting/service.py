@@ -304,7 +304,7 @@ class AlertingService:
         return Clearing(actions, self.store, self.routes, renderer, public_url, self._evaluation, self._wake.set)
 
     def _routes_of(self, channel: Route) -> ChannelRoutes:
-        """Returns the names of the routes that post to one chat channel. `channel` comes from `Routes.channel_of`."""
+        """Returns the filter for one chat channel's outbox messages. `channel` comes from `Routes.channel_of`."""
         own = frozenset(route.name for route in self.routes if self.routes.channel_of(route) is channel)
         if channel is self.routes.top:
             others = frozenset(route.name for route in self.routes) - own

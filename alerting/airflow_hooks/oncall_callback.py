@@ -35,7 +35,8 @@ class OncallError(Exception):
 def notify_oncall(context: Mapping[str, Any]) -> None:
     """Sends the failed task's traceback to airflow-oncall. Use it as an `on_failure_callback`.
 
-    It never raises, and waits for at most CALLBACK_SECONDS.
+    If the task was killed or its error is one of EXIT_ERRORS, the end of its log is sent too. It never raises, and
+    waits for at most CALLBACK_SECONDS.
     """
     try:
         post("/hooks/airflow", _describe(context), CALLBACK_SECONDS)

@@ -28,7 +28,8 @@ _CANNOT_CLEAR = (Release.V1_10, Release.V2_0, Release.V2_3)
 def make_plan(asked: Plan, evaluation: Evaluation, routes: Routes, connect: Callable[[], Airflow]) -> Plan:
     """Works out which runs and tasks to clear, and returns the plan. `asked` holds only the person's request.
 
-    Raises `OncallError` with the reason if no plan can be made.
+    Before Airflow 2.4 the plan has no steps, and only lists the commands to run by hand. Raises `OncallError` with the
+    reason if no plan can be made.
     """
     if (verdicts := evaluation.airflow.value) is None:
         raise OncallError("Airflow cannot be read, so its failed runs are unknown")
@@ -138,8 +139,9 @@ class _Planner:
     def _tasks(self, candidate: Candidate, now: RunSnapshot) -> set[str]:
         """Returns the ids of the tasks to clear in the candidate's run: its failed tasks and those downstream of them.
 
-        A failed task is left out if it failed for another reason, would fail again, or could trigger a DAG twice. The
-        reason is added to `left_out`. `now` is the run as Airflow's API shows it.
+        A failed task is left out if its failure does not come from the DAG that the plan starts from, if it would fail
+        again, or if it could trigger a DAG twice. The reason is added to `left_out`. `now` is the run as Airflow's API
+        shows it.
         """
         run, failed = candidate.run, now.failed_tasks()
         if not failed and now.row["state"] == "failed":

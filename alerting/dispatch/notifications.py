@@ -96,7 +96,7 @@ class ThreadEnd(Notification):
 
 @dataclass(frozen=True, kw_only=True)
 class HeldUpList(Notification):
-    """A reply, kept up to date, that lists the DAGs and metrics that the thread's fault holds up."""
+    """A reply, kept up to date, that lists the downstream DAGs and product metrics that the thread's fault delays."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -214,7 +214,10 @@ def _cover_to_store(fault: Fault, by: Incident, ledger: Ledger) -> Cover | None:
 
 
 def _share_project_pages(ledger: Ledger, threads: Mapping[str, Thread]) -> None:
-    """Marks a late product metric as paged if its project's chat thread has paged in the last 12 hours."""
+    """Marks a late product metric as paged if its project's chat thread has paged in the last 12 hours.
+
+    A metric of severity `page` still gets a page of its own.
+    """
     projects = [each for each in threads.values() if each.shape is Shape.PROJECT]
     for incident_id, place in places_in(projects).items():
         incident, page = ledger.incidents[incident_id], threads[place.thread_id].latest_page

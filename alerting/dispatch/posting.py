@@ -49,7 +49,10 @@ def update_of(step: ThreadStep, errors: Mapping[Attempt, Error], *, refresh: boo
 
 
 def _open(step: ThreadStep) -> None:
-    """Posts a new chat thread's first message, which also pages for any incident in it that needs a page."""
+    """Posts a new chat thread's first message, which also pages for the incidents that it names, if they need it.
+
+    The page for a failed run, or for a list too long to name in full, is left to a reply.
+    """
     listed = step.current(Role.LISTED)
     if step.lead:
         # A failure's page comes with its traceback, in the first reply.

@@ -190,7 +190,8 @@ def _has_somebody_to_page(fault: Fault, route: Route, now: float) -> bool:
 def _awaits_a_mention(page: Page, route: Route) -> bool:
     """Whether a page went only to the receivers, as nobody was on duty, and must still mention somebody in the chat.
 
-    A route with PagerDuty needs no such mention. A route with only e-mail or a webhook does.
+    A route with PagerDuty or a webhook needs no such mention. One whose only receivers are Apprise's, such as e-mail,
+    does.
     """
     return page.by_receivers and route.chat is not None and not route.has_pager
 
@@ -201,9 +202,9 @@ def _alerts_on(route: Route, page: Page) -> list[SentAlert]:
 
 
 def _has_arrived(page: Page, route: Route, situation: Situation) -> bool:
-    """Whether the page has been delivered to the chat, or to a receiver that wakes people.
+    """Whether the page has been delivered to the chat, to PagerDuty or to a webhook.
 
-    Any other receiver, such as e-mail, counts only on a route with no chat and no PagerDuty.
+    An Apprise receiver, such as e-mail, counts only on a route that has none of those.
     """
     has_better = route.chat is not None or route.has_pager
     messages = [each.message for each in _alerts_on(route, page) if each.wakes or not has_better]
@@ -258,9 +259,11 @@ def _covered_earlier(fault: Fault, causes: Sequence[Incident], route: Route, sit
 
 
 def _reaches_somebody(other: Incident, fault: Fault, route: Route, situation: Situation) -> bool:
-    """Whether somebody has acknowledged `fault` of the incident `other`, has been paged for it, or is about to be.
+    """Whether `fault` of the incident `other` reaches a person, so that its symptoms on `route` need no page.
 
-    If so, the symptoms of that fault on `route` need no page of their own.
+    True if it is acknowledged, has been or is about to be paged, or its route leaves paging to the alert rules. False
+    if it is itself covered by another incident or, unless acknowledged, if it is silenced, outside its route's hours,
+    or its page is stuck in the outbox.
     """
     answer = situation.of_fault(other, fault)
     if answer is None or answer.state is PagingState.COVERED:

@@ -286,7 +286,7 @@ class Command:
 
 @dataclass(frozen=True, slots=True)
 class Impact:
-    """The DAGs, teams and metrics that an incident holds up. Metrics are named as `project / metric`."""
+    """The DAGs, teams and product metrics that an incident holds up. Metrics are named as `project / metric`."""
 
     dags: tuple[str, ...] = ()
     teams: tuple[str, ...] = ()

@@ -103,7 +103,10 @@ def impact_of(problems: Sequence[Problem]) -> Impact:
 
 
 def close_settled(ledger: Ledger) -> None:
-    """Closes each resolved incident once everything that it held up is resolved too."""
+    """Closes each resolved incident once everything that it held up is resolved too.
+
+    A failure that ended without a success, as when its DAG was paused, stays unclosed for 7 days in case it recovers.
+    """
     unclosed = [incident for incident in ledger.incidents.values() if incident.closed is None]
     held_open = {each.cause for each in unclosed if each.unresolved}
     held_open |= {each.follows for each in unclosed if each.id in held_open or each.unresolved}
@@ -156,8 +159,8 @@ class _Step:
     def _listed(self, news: Mapping[Key, Sequence[NewFailure]]) -> dict[Key, list[Problem]]:
         """Returns the problems that get an incident, by the incident's key.
 
-        Left out are `info` root causes and their symptoms, problems from an outdated source, and old failures such as
-        those from before the service first started.
+        Left out are `info` root causes and their symptoms, problems from an outdated source, and old failures, such as
+        one that a success had followed before the service first started.
         """
         listed = defaultdict(list)
         new_ids = {each.problem.id for failures in news.values() for each in failures}
@@ -170,7 +173,11 @@ class _Step:
         return listed
 
     def _is_old_news(self, problem: Problem, *, has_incident: bool) -> bool:
-        """Whether the problem is an old failure that opens no incident, such as one from before the first start."""
+        """Whether the problem is an old failure that opens no incident.
+
+        An example is a failed run that a success had followed before the service first started. A DAG that is still
+        failing at the first start does get an incident.
+        """
         details, watching_since = problem.details, self._ledger.memory.watching_since or 0
         if has_incident or problem.holds_up:
             return False

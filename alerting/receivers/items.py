@@ -109,7 +109,7 @@ def _other_failed_tasks(incident: Incident) -> list[str]:
 
 
 def _impact(impact: Impact) -> dict[str, object]:
-    """Returns the DAGs, teams and metrics that an incident delays, as template variables. Empty if there are none."""
+    """Returns the DAGs, teams and product metrics that an incident delays, as template variables. Empty if none."""
     if impact == Impact():
         return {}
     at_risk = [each._asdict() for each in impact.at_risk]

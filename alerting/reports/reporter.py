@@ -1,4 +1,4 @@
-"""Queues the reports in the outbox. Each channel gets a report once, however many times it is requested."""
+"""Queues the reports in the outbox. A channel gets each hourly or freshness report once, however often a DAG asks."""
 
 import json
 from collections.abc import Callable, Collection, Iterable, Iterator

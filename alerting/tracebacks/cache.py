@@ -1,4 +1,4 @@
-"""Keeps tracebacks in the state database until their failures are posted."""
+"""Keeps the newest 500 tracebacks in the state database, whether or not their failures have been posted."""
 
 import hashlib
 from collections.abc import Collection, Mapping

@@ -81,10 +81,11 @@ class TelegramListener(StreamListener[Telegram]):
             raise ChatError(self._any_client.describe(_COMMANDS_ARE_LOST)) from None
 
     def _pages(self, updates: list[Update], position: Any) -> Iterator[tuple[list[StreamCommand], Any]]:
-        """Yields the commands in `updates`, then those in each further page of updates.
+        """Yields (commands, `position`) for `updates`, then for each further page of updates.
 
-        Asking for the next page makes Telegram drop the earlier updates, so it is done only after the caller has stored
-        the last page. The offset is not stored, because Telegram renumbers its updates after a quiet week.
+        `position` is passed through unchanged. It is not an offset, but the marker that another program polls the bot,
+        or None. The offset is not stored, because Telegram renumbers its updates after a quiet week. Asking for the
+        next page makes Telegram drop the earlier updates, so it is done only after the caller has stored the last page.
         """
         for _ in range(_MOST_PAGES):
             yield [said for update in updates for said in self._commands_in(update)], position
