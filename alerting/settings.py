@@ -91,7 +91,7 @@ class RouteSettings(Section):
     rota: RotaSettings | None = None
     """The route's own rota, which replaces the top-level `rota`."""
     mention: MentionHours | None = None
-    """When this route's pages go to the chat and the receivers. The default is the top-level `mention`."""
+    """When this route's pages mention people and reach receivers. The default is the top-level `mention`."""
     timezone: Zone | None = None
     """The time zone of this route's `mention` hours and its own rota. The default is the top-level `timezone`."""
     escalate_after: Interval | None = None
@@ -194,7 +194,7 @@ class AlertingSettings(SourceSettings):
     rota: RotaSettings | None = None
     """See docs/teams.md."""
     mention: MentionHours = ALWAYS
-    """When pages go to the chat and the receivers: `always`, `never`, or hours such as Mon-Fri 09:00-18:00."""
+    """When pages mention people and reach receivers: `always`, `never`, or hours such as Mon-Fri 09:00-18:00."""
     escalate_after: Interval = 15 * MINUTE
     """How long a page may stay unacknowledged before the rota's backup is paged."""
     runbook: HttpUrl | None = None
