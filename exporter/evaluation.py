@@ -29,7 +29,10 @@ class Outcome(StrEnum):
     """The reason why a problem is no longer listed. These values are stored in the state database."""
 
     RECOVERED = "over"
-    """The problem was fixed. With every other outcome, it has only stopped being reported."""
+    """The check no longer finds the problem: it was fixed or, for a kind that `may_end_badly`, the work failed.
+
+    With every other outcome, the problem has only stopped being reported.
+    """
     CLEARED = "cleared"
     PAUSED = "paused"
     DELETED = "deleted"

@@ -8,7 +8,10 @@ from exporter.settings import MINUTE
 
 
 def is_tried_again(task: Task, since: float = 0) -> bool:
-    """Whether the task awaits another try, or began one after `since`. A manual clear and a retry look alike."""
+    """Whether the task was cleared, or has a repeat try that is scheduled, is queued, or started after `since`.
+
+    Being `up_for_retry` is not enough. Once the new try is scheduled, a manual clear and a retry look alike.
+    """
     if task.state == NO_STATE:
         return task.try_number > 0
     return task.retries > 0 and (task.state in ("scheduled", "queued") or (task.started or 0) > since)

@@ -91,10 +91,11 @@ class Forecast(Walk):
         return self._without_edges(run, start)
 
     def estimate_if_stopped(self, run: Run, task_id: str = "") -> Estimate | None:
-        """Predicts when a stuck or blocked task (any in the run, without `task_id`) will go on. None if it is neither.
+        """Predicts when a stopped task (any in the run, without `task_id`) will go on. None if nothing stops it.
 
-        The result is `NEVER` if somebody must act, as for a dead scheduler. It is only a lower bound if the obstacle
-        can go away by itself, as a full pool can.
+        A task that is only stuck as `too_long` or `leftover` is not stopped. The result is `NEVER` if somebody must
+        act, as for a dead scheduler. It is only a lower bound if the obstacle can go away by itself, as a full pool
+        can.
         """
         verdict, triggerer_down = self.airflow.dags[run.dag_id], self.airflow.installation.triggerer.down
         deadlock = verdict.deadlock
@@ -294,7 +295,8 @@ def _without_a_finish(running: RunningRun) -> RunningRun:
 def _corrected(running: RunningRun, verdict: DagVerdict, forecast: Forecast) -> RunningRun:
     """Returns `running` with its expected finish corrected for whatever holds the run up.
 
-    A paused or stuck run gets no finish. A sensor is taken to end when its upstream run is predicted to.
+    A run that cannot go on, as when its DAG is paused or the scheduler is dead, gets no finish. A sensor is taken to
+    end when its upstream run is predicted to.
     """
     run, ends = running.run, {}
     if verdict.dag.paused or verdict.dag.import_error or forecast.estimate_if_stopped(run):

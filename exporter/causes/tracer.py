@@ -206,7 +206,7 @@ class Tracer(Walk):
 
     @step(unknown=_nothing)
     def of_length(self, run: Run) -> Origins:
-        """Returns why a run is running long, or nothing if the run's own tasks account for the delay."""
+        """Returns the causes, in other DAGs, of a run's long duration. Empty if its own tasks account for the delay."""
         if not self.graph.waits_of(run.dag_id) or self._own_work_is_slow(run):
             return {}
         found = self.of_open_waits(run) | self.of_failed_waits(run)

@@ -85,9 +85,10 @@ class Suspects:
                 self._unknown.append(Unknown(f"whether {_NOUNS[kind]} changed", gap.reason, gap.grant))
 
     def _search_edits_of(self, kind: ChangeKind, edits: Sequence[Edit]) -> Gap | None:
-        """Records an edit of the DAG's code or structure between the good run and the bad run, if there was one.
+        """Records an edit of the DAG's code or structure between the good run and the bad run as a possible cause.
 
-        Returns the reason if that cannot be determined, and otherwise None.
+        An edit that was undone is ignored, and a routine one is only noted as routine. Returns the reason if it is
+        unknown whether there was an edit, and otherwise None.
         """
         if not edits:
             return Gap("Airflow does not store it")

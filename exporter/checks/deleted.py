@@ -34,9 +34,10 @@ _LONGER_FOR_MOST = 7
 
 
 def judge_deleted_dags(facts: AirflowFacts, settings: VerdictSettings) -> DeletedDags:
-    """Groups the DAGs that vanished from Airflow by whether many vanished at once, or only one or a few.
+    """Groups the DAGs that recently vanished from Airflow by whether many vanished at once, or only one or a few.
 
-    Paused DAGs are left out: whoever pauses a DAG before deleting it has not deleted it by accident.
+    Paused DAGs are left out: whoever pauses a DAG before deleting it has not deleted it by accident. A DAG that only
+    runs by hand counts only as one of many.
     """
     together: list[GoneDag] = []
     alone: list[GoneDag] = []

@@ -53,7 +53,7 @@ def _end_of(run: Run) -> float:
 
 
 def paused_by_airflow(facts: DagFacts, release: Release, thresholds: Thresholds, now: float) -> bool:
-    """Whether Airflow paused the DAG because `pauses_after` runs in a row failed.
+    """Whether Airflow seems to have paused the DAG: it is paused, and its last `pauses_after` runs all failed.
 
     After `unscheduled_failing_for`, the DAG counts as an ordinary paused DAG.
     """

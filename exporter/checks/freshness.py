@@ -27,7 +27,7 @@ class MetricVerdict(NamedTuple):
     metric: str
     stale: bool
     missing: bool
-    """True if the query returns no row for the metric. A missing metric is also stale."""
+    """True if the query returns no row for the metric, or no usable `latest`. A missing metric is also stale."""
     overdue: float
     """Seconds since the metric's missing data was expected; 0 while the metric is fresh."""
     latest: float | None

@@ -138,7 +138,7 @@ class Lateness(NamedTuple):
     """How late a DAG's next run is. Every field is 0 for a DAG that is on time, paused or not due."""
 
     overdue: float = 0
-    """Seconds since the run was due."""
+    """Seconds since the run was due, once it has been free to start for `overdue_after`. Until then, 0."""
     blocked: float = 0
     """Seconds since the run was due, if the run waits at `max_active_runs`. This is shown, but raises no alert."""
     unwatched: float = 0
@@ -375,7 +375,7 @@ class Installation(NamedTuple):
 @dataclass(frozen=True)
 class AirflowVerdicts:
     now: float
-    """The time of the read, by the database's clock."""
+    """The time of the read, by the clock of Airflow's database or web server."""
     links: Links
     dags: Mapping[str, DagVerdict]
     task_counts: Mapping[str, int]

@@ -20,7 +20,10 @@ def with_configured_severities(problems: list[Problem], settings: VerdictSetting
 
 
 def with_pages_for_many_stopped_dags(problems: list[Problem], settings: VerdictSettings) -> list[Problem]:
-    """Raises a root cause's severity to `page` if it has stopped at least `page_when_stopped` DAGs."""
+    """Raises a root cause's severity to `page` if at least `page_when_stopped` DAGs have a symptom of it.
+
+    This applies only to a problem with `stops_work`, and so not to a run that is merely slow.
+    """
     stopped: dict[str, set[str]] = defaultdict(set)
     for problem in problems:
         if problem.cause and problem.kind.about is About.DAG and problem.severity is not Severity.INFO:

@@ -1,1 +1,1 @@
-"""Publishes what the checks have found as Prometheus gauges."""
+"""Declares all Prometheus gauges and counters, and renders them as the text of `/metrics`."""

@@ -19,9 +19,10 @@ def problem_samples(
     public_url: str | None = None,
     uncovered: Container[str] = (),
 ) -> Iterator[Sample]:
-    """Yields the samples about problems.
+    """Yields the samples about root causes, and the deadlines of the product metrics that have a problem.
 
-    Problems with the same kind and subject share one series, which describes the most urgent of them.
+    A symptom is listed as a problem only if its id is in `uncovered`. Problems with the same kind and subject share one
+    series, which describes the most urgent of them.
     """
     roots: dict[tuple[str, str], list[Problem]] = defaultdict(list)
     for problem in problems:

@@ -65,7 +65,7 @@ class Run(NamedTuple):
     started: float | None
     ended: float | None
     clears: int
-    """How often the run was cleared. Always 0 before Airflow 2.8."""
+    """How often the run was cleared. The database has this from Airflow 2.8 on; the REST API reader infers it."""
     queued: float | None = None
     misdated: bool = False
     """Whether one of the run's dates was absurd, such as year 1, and was clamped to the years 1000 to 9000."""
@@ -155,7 +155,10 @@ class ActiveTask(NamedTuple):
     map_index: int
     state: str
     since: float | None
-    """When the task started or, if it is not under way, when it entered its state. None if Airflow does not say."""
+    """When the task entered its state. None if Airflow does not say.
+
+    For a deferred task this is its start, and for a rescheduled sensor its first poke.
+    """
     heartbeat: float | None
     pool: str
     pool_slots: int
@@ -408,7 +411,7 @@ class AirflowFacts:
     """Everything that one refresh has read from Airflow."""
 
     now: float
-    """The time of the read. It comes from the database's clock, so that a wrong clock on our host does no harm."""
+    """The time of the read, by the clock of Airflow's database or web server, since our own may be wrong."""
     release: Release
     dags: Mapping[str, DagFacts]
     """The DAGs by id. DAGs that have disappeared are not included; see `gone_dags`."""

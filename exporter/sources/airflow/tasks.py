@@ -217,8 +217,8 @@ class TaskQueries:
 def read_task_states(
     connection: Connection, schema: Schema, facts: DagFacts, task_id: str, unread: Sequence[int]
 ) -> dict[int, str]:
-    # max(): "success" sorts after "skipped", so a mapped task with one successful instance does not count as skipped.
     """Returns one task's state in each of the runs in `unread`, by `Run.id`."""
+    # max(): "success" sorts after "skipped", so a mapped task with one successful instance does not count as skipped.
     state = select(func.max(schema["task_instance.state"])).where(
         schema.task_of_run, schema["task_instance.task_id"] == bindparam("task_id")
     )

@@ -261,7 +261,8 @@ def _runs_with_changing_tasks(update: Update) -> set[int]:
 def _to_reconcile(update: Update, now: float) -> set[int]:
     """Returns the ids of the runs whose tasks must be checked for changes that somebody made by hand.
 
-    Running runs are left out, since their tasks are read on every refresh anyway.
+    Running runs are left out, since their tasks are read on every refresh anyway. Old successful runs are included
+    only in a first read or a `thorough` check.
     """
     runs = update.with_tasks - {pk for pk, run in update.fresh.items() if run.state == "running"}
     if update.held is None or update.thorough:

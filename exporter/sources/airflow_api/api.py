@@ -114,9 +114,9 @@ class Api:
         return [state for state in ACTIVE_TASK_STATES if not unknown.get(state)]
 
     def dated(self, since: float | None, until: float | None = None) -> Json:
-        """Returns the query parameters that select runs dated between two times, or the task instances of those runs.
+        """Returns the query parameters that select runs by `run_after` (`execution_date` on Airflow 2).
 
-        A bound that is None is left open.
+        They also select the task instances of those runs. Both bounds are inclusive, and one that is None is left open.
         """
         bounds = {f"{self.date}_gte": since, f"{self.date}_lte": until}
         return {name: to_iso(moment) for name, moment in bounds.items() if moment is not None}

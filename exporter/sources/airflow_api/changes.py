@@ -40,7 +40,7 @@ class _Listing:
 
     active: list[Json] = field(default_factory=list)
     ended: list[Json] = field(default_factory=list)
-    """Task instances that have lately left the active states."""
+    """Task instances that have recently ended or been cleared. For all DAGs, usually only the failed ones."""
     runs: list[Json] = field(default_factory=list)
     """All unfinished runs, and those that have changed."""
     silent: Mapping[object, float] = field(default_factory=dict)

@@ -47,8 +47,8 @@ _DROPPED = {"dag_run.span_status", "task_instance.span_status", "task_instance.m
 
 
 def schema_signs(columns: Mapping[str, Sequence[str]], revision: str | None) -> Iterator[str]:
-    # Only Airflow 1 and 2 have this column, and they get no more releases.
     """Yields a phrase for each way in which the database's revision or columns differ from the tested versions."""
+    # Only Airflow 1 and 2 have this column, and they get no more releases.
     if "execution_date" in columns["dag_run"]:
         return
     if revision and revision not in _REVISIONS:

@@ -132,9 +132,9 @@ class History:
         return median_low(distances)
 
     def trend(self) -> Trend | None:
-        """Returns whether durations are rising, by comparing the last week's runs with as many of the oldest runs.
+        """Returns the ratio of the last week's durations to the oldest ones, and whether the DAG is getting slower.
 
-        Returns None if there are too few runs.
+        A sudden and lasting rise also counts as getting slower. Returns None if there are too few runs.
         """
         count, spread = len(self._seconds), self.spread()
         if spread is None or count < 2 * RECENT_RUNS:
