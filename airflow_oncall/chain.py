@@ -1,6 +1,6 @@
 """Prints the problems of a DAG or a metric, and what lies upstream and downstream of it, for `explain`."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from datetime import datetime, tzinfo
 from math import inf
 
@@ -36,8 +36,9 @@ class ChainPrinter:
         everything: bool,
         reasons_of: Callable[[Sequence[Problem]], Mapping[str, Reason]] = lambda _: {},
         route_runbook_of: Callable[[Problem], str] = lambda _: "",
+        secrets: Collection[str] = (),
     ) -> None:
-        self._reasons_of, self._route_runbook_of = reasons_of, route_runbook_of
+        self._reasons_of, self._route_runbook_of, self._secrets = reasons_of, route_runbook_of, secrets
         self._airflow, self._zone, self._everything = airflow, zone, everything
         self._console = Console(highlight=False)
         self._problems = {problem.id: problem for problem in evaluation.problems}
@@ -101,7 +102,7 @@ class ChainPrinter:
         self._heading("From the cause down" if len(chain) > 1 else "What is wrong")
         for depth, link in enumerate(chain):
             self._line(f"{'-> ' * bool(depth)}{link.title}: {link.detail}", 2 + 2 * min(depth, 8))
-        if error := error_text(root):
+        if error := error_text(root, self._secrets):
             self._line(error, 2)
         if impact := impact_text(root, self._zone):
             self._line(impact, 2)

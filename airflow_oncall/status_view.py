@@ -35,6 +35,7 @@ def print_status(
     answers: Mapping[str, WhoIsPaged] = {},
     most_roots: int | None = None,
     reasons: Mapping[str, Reason] = {},
+    secrets: Collection[str] = (),
 ) -> None:
     """Prints each root cause with its impact and its symptoms, then whether each data source is up.
 
@@ -54,7 +55,7 @@ def print_status(
         table.add_row(plain(root.kind.name, _SEVERITY_STYLES[root.severity]), _described(root))
         if impact := impact_text(root, zone):
             table.add_row("", plain(impact, "bold"))
-        if error := error_text(root):
+        if error := error_text(root, secrets):
             table.add_row("", plain(error))
         reason = reasons[root.id].lines(zone, in_full=False) if root.id in reasons else ()
         for line in (*reason, *why_in_brief(root, zone)):
@@ -107,12 +108,13 @@ def _who_is_paged(answer: WhoIsPaged | None, zone: tzinfo) -> str:
     return answer.sentence(lambda time: day_and_time(time, zone)) if answer else ""
 
 
-def error_text(problem: Problem) -> str:
+def error_text(problem: Problem, secrets: Collection[str]) -> str:
     """Returns the exception's text for a DAG import error or a crashed check, and "" for any other problem.
 
-    Secrets are masked. The web UI must not show this text without a login.
+    Secrets are masked, with the config's own `secrets`. The web UI must not show this text without a login.
     """
-    return mask_secrets(problem.details.reason) if isinstance(problem.details, BrokenImport | CheckError) else ""
+    details = problem.details
+    return mask_secrets(details.reason, secrets) if isinstance(details, BrokenImport | CheckError) else ""
 
 
 def print_runs_to_clear(console: Console, root: Problem, with_links: bool = False) -> None:

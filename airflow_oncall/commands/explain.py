@@ -54,6 +54,7 @@ def explain(
         everything,
         reasons_of=lambda problems: find_reasons(settings, airflow, problems, overview.records.ledger),
         route_runbook_of=lambda problem: overview.routes.of(labels_of(problem)).runbook,
+        secrets=settings.secrets(),
     )
     verdict = airflow.dags.get(subject)
     if "/" in subject:

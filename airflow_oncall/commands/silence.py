@@ -60,7 +60,7 @@ def add(
     settings, name, reason = settings_from(config), name_of(by), one_line(reason, "--reason", LONGEST_REASON)
     with served_state(settings, writing=True) as state:
         starts, ends = silence_span(start, length, end, state.now, settings.timezone)
-        silence = Silence(name, mask_secrets(reason), ends, starts, match, downstream=downstream)
+        silence = Silence(name, mask_secrets(reason, settings.secrets()), ends, starts, match, downstream=downstream)
         number = add_silence(state, silence)
         inventory, incidents = Inventory.read(state), load(state).ledger.incidents
     possible = list(inventory.matched_by(match))

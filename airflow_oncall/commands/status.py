@@ -36,5 +36,5 @@ def status(
             problem |= reason_as_json(reasons.get(problem["id"]))
         print(json.dumps(whole, indent=2))
     else:
-        print_status(evaluation, settings.timezone, every_symptom, answers, reasons=reasons)
+        print_status(evaluation, settings.timezone, every_symptom, answers, reasons=reasons, secrets=settings.secrets())
     raise typer.Exit(1 if summary.blind else 0)

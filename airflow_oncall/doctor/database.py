@@ -102,6 +102,8 @@ def _what_is_writable(connection: Connection) -> str | None:
 
 def _write_access(database: Database) -> Finding:
     with database.reading() as connection:
+        if connection.dialect.name == "sqlite":
+            return Finding(Level.OK, "role", "SQLite has no roles, so there is none to check")
         if writable := _what_is_writable(connection):
             return Finding(Level.WARN, "role", f"the role {writable}", f"use a read-only role: {_ROLE_SCRIPTS}")
     return Finding(Level.OK, "role", "the role cannot write to Airflow's tables")

@@ -31,6 +31,20 @@ def test_status_says_what_failed_and_why(url):
     assert done.returncode == 0
 
 
+def test_a_secret_of_the_config_is_masked_in_an_import_error(recordings):
+    airflow, secret = recordings.load("2.11.2"), "plumvioletotter-river"
+    airflow.execute("DELETE FROM import_error")
+    airflow.execute(
+        "INSERT INTO import_error (timestamp, filename, stacktrace)"
+        f" SELECT now(), fileloc, 'KeyError: {secret} is unknown' FROM dag WHERE dag_id = 'etl_orders'"
+    )
+    airflow.execute("UPDATE dag SET has_import_errors = true WHERE dag_id = 'etl_orders'")
+    for command in (["status"], ["explain", "etl_orders"]):
+        done = run_cli(*command, airflow__database_url=airflow.url, hook_token=secret)
+        assert "KeyError: *** is unknown" in done.stdout
+        assert secret not in done.stdout
+
+
 def test_status_as_json_has_links(url):
     done = run_cli("status", "--json", airflow__database_url=url, airflow__ui_url="https://airflow.example.org/")
     problems = {(each["kind"], each["subject"]): each for each in json.loads(done.stdout)["problems"]}

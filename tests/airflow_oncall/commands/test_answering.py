@@ -213,11 +213,15 @@ def test_a_state_that_no_service_uses_is_refused_and_not_made(tmp_path, command)
     assert f"no service of this release has used the state in state_dir {tmp_path}/state" in done.stderr
 
 
-def test_a_secret_in_the_reason_of_a_silence_is_not_stored(channel, tmp_path):
+def test_a_secret_in_the_reason_of_a_silence_is_not_stored(channel, tmp_path, monkeypatch):
+    monkeypatch.setenv("AIRFLOW_ONCALL_HOOK_TOKEN", "plumvioletotter-river")
     cli("silence", "add", "--dag", "etl", "--for", "1h", "--reason", "new login, password=hunter2-Xy")
+    cli("silence", "add", "--dag", "ads", "--for", "1h", "--reason", "rotating plumvioletotter-river now")
     stored = b"".join(path.read_bytes() for path in tmp_path.rglob("*") if path.is_file())
     assert b"new login, password=" in stored
     assert b"hunter2" not in stored
+    assert b"rotating *** now" in stored
+    assert b"plumviolet" not in stored
 
 
 def test_a_remark_is_kept_without_its_secrets(channel):
