@@ -186,12 +186,11 @@ def _with_the_answer(incident: Incident, fault: Fault, answer: Paging | None, le
 def _keeps_its_page(incident: Incident, fault: Fault, state: PagingState) -> bool:
     """Whether a fault that ended before its page was sent should still be paged.
 
-    A failure that began and ended between two reads of Airflow should. A fault whose page was being held back should
-    not.
+    A failure that ended before it was posted should. A posted fault that ended while its page was waiting should not.
     """
-    if state is PagingState.LEFT_TO_ALERT_RULES:
-        # A replica with a chat may yet post it.
-        return incident.unposted_since is not None
+    if incident.unposted_since is not None and state in (PagingState.DUE, PagingState.LEFT_TO_ALERT_RULES):
+        # The failure is not posted yet. If this replica has no chat, one that has may take over.
+        return True
     came_and_went = incident.latest_failure is not None and fault.absent_since == incident.latest_failure.noticed
     return state is PagingState.RESOLVED or (state is PagingState.DUE and came_and_went)
 

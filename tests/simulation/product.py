@@ -19,13 +19,13 @@ from sqlalchemy import StaticPool, create_engine, event
 
 from airflow_oncall.commands import ack as ack_command
 from airflow_oncall.commands import silence as silence_command
+from airflow_oncall.config import Config
 from alerting.chat.client import ChatError, Pace, Unreachable
 from alerting.chat.markup import on_own_lines
 from alerting.dispatch.taking import incidents_to_take
 from alerting.incidents.commands import acknowledge
 from alerting.routes import Routes
 from alerting.service import AlertingService
-from alerting.settings import AlertingSettings
 from alerting.store.records import editing
 from alerting.store.store import StateStore
 from exporter.errors import OncallError
@@ -272,7 +272,7 @@ class Installation(ExitStack):
             "reports": {"triggered_only": True, "weekly": False},
         }
         sections["chat"] |= {"kind": "slack", "token": "a-token", "listen": False}
-        self._settings = validate(AlertingSettings, sections, "the simulation")
+        self._settings = validate(Config, sections, "the simulation")
 
     def start_replica(self):
         replica = Replica(self._settings, self._airflow, self._clock)

@@ -83,12 +83,16 @@ class Excuses:
         if covers is YES:
             fault.covered_by[cause] = fault.newest
             return YES
+        if covers and of_failure[cause].page and not self.is_quiet(of_failure[cause]):
+            fault.maybe_covered = fault.newest
         if cause in fault.covered_by:
             # What was covered stays so when its cause is silenced or fixed, unless the ack that covered it is undone.
             evidence_stays = cause.undone != "marked" and not cause.run.dag.pauses
             return (
                 YES if of_failure[cause].page and evidence_stays and fault.covered_by[cause] is fault.newest else MAYBE
             )
+        if fault.maybe_covered is fault.newest:
+            return MAYBE
         if cause.undone and fault.page:
             # What is left to do after a fix is in the hands of whoever made the fix.
             return MAYBE

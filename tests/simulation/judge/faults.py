@@ -70,6 +70,8 @@ class Fault:
     route: Route | None = None
     covered_by: dict[Failure, Failure] = field(default_factory=dict)
     """For each cause that has covered it, the latest of its own failures that the cause covered."""
+    maybe_covered: Failure | None = None
+    """The latest of its own failures that a cause which had been paged may have covered."""
     route_was_paged_for: Failure | None = None
     """The failure of its own for whose cause another fault of its route was paged."""
 
