@@ -40,7 +40,7 @@ class Reading(Generic[T_co]):
 
 
 class Feed(Generic[T]):
-    """Calls `read` every `interval` seconds, and keeps the latest result for other threads to use.
+    """Calls `read` every `interval` seconds, and offers the latest result to other threads until it is too old.
 
     `progress` is a function that describes how far a long first read has come, or returns None.
     """

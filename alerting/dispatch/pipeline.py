@@ -167,7 +167,9 @@ def _with_the_answer(incident: Incident, fault: Fault, answer: Paging | None, le
         return fault
     owed, cover = fault.owed, fault.cover
     if not fault.present:
-        owed = owed if _keeps_its_page(incident, fault, answer.state) else None
+        # A fault that has ended keeps a page that is on its way, but not one that a silence or hours held back.
+        kept_for_a_chat = answer.state is PagingState.LEFT_TO_ALERT_RULES and incident.unposted_since is not None
+        owed = owed if answer.state in (PagingState.DUE, PagingState.RESOLVED) or kept_for_a_chat else None
     elif answer.state is PagingState.SILENCED and not answer.acknowledgement:
         owed = owed or PageReason.UNSILENCED
     if answer.covered_by and fault.present:
@@ -181,18 +183,6 @@ def _with_the_answer(incident: Incident, fault: Fault, answer: Paging | None, le
     if (owed, cover, unanswered_since) == (fault.owed, fault.cover, fault.unanswered_since):
         return fault
     return replace(fault, owed=owed, cover=cover, unanswered_since=unanswered_since)
-
-
-def _keeps_its_page(incident: Incident, fault: Fault, state: PagingState) -> bool:
-    """Whether a fault that ended before its page was sent should still be paged.
-
-    A failure that ended before it was posted should. A posted fault that ended while its page was waiting should not.
-    """
-    if incident.unposted_since is not None and state in (PagingState.DUE, PagingState.LEFT_TO_ALERT_RULES):
-        # The failure is not posted yet. If this replica has no chat, one that has may take over.
-        return True
-    came_and_went = incident.latest_failure is not None and fault.absent_since == incident.latest_failure.noticed
-    return state is PagingState.RESOLVED or (state is PagingState.DUE and came_and_went)
 
 
 def _cover_to_store(fault: Fault, by: Incident, ledger: Ledger) -> Cover | None:

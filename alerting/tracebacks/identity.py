@@ -87,7 +87,7 @@ def is_only_an_exit(line: str) -> bool:
 def fingerprint_of(error: str) -> str:
     """Returns a short hash that is equal for errors that differ only in numbers, ids, paths or quoted values.
 
-    Errors with different HTTP statuses get different hashes.
+    A status after a label such as "HTTP" or "status code" is kept, so "HTTP 404" and "HTTP 503" get different hashes.
     """
     kept = " ".join([without_values(error), *_HTTP_STATUS.findall(error)])
     return hashlib.sha256(kept.encode(errors="replace")).hexdigest()[:12]

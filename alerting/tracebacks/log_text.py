@@ -87,8 +87,8 @@ class _Event(BaseModel):
 def explain_log(log: str, good_log: str = "") -> Trace | None:
     """Returns why a task or program failed, from the task's log or the program's plain output.
 
-    Returns None for a task log that shows no failure. Plain output is assumed to be that of a failure, so it gives a
-    reason even if no line looks like an error. `good_log` is the log of a successful run, for comparison.
+    Returns None for an empty text, or a task log that shows no failure. Other plain output is assumed to be that of a
+    failure, so it always gives a reason. `good_log` is the log of a successful run, for comparison.
     """
     if failure := failure_in_log(log):
         return failure.trace((), lambda: good_log)

@@ -125,7 +125,10 @@ def _trace_dag(verdict: DagVerdict, others: Sequence[Problem], tracer: Tracer) -
 
 
 def _holds(verdict: DagVerdict, tracer: Tracer) -> Iterator[_Hold]:
-    """Yields each way in which another DAG holds up this DAG's unfinished runs, unrecovered failures or next run."""
+    """Yields each way in which another DAG holds up this DAG's unfinished runs, unrecovered failures or next run.
+
+    Yields nothing if a person has paused this DAG.
+    """
     if verdict.paused_by_a_person:
         return
     facts, dag_id = verdict.facts, verdict.dag.dag_id

@@ -116,7 +116,7 @@ class Timeline:
     def finish(self, usual: float) -> float:
         """Returns when the run is expected to end.
 
-        `usual` is the whole run's usual duration, which is used if its tasks' durations are unknown.
+        `usual` is the whole run's usual duration, which is used if the end cannot be predicted from its tasks.
         """
         plans = self._plans or {}
         if self._graph and self.is_planned:

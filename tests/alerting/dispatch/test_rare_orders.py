@@ -200,15 +200,6 @@ def test_a_task_that_a_timeout_cuts_off_just_after_it_starts_is_not_hung(channel
     assert channel.mentions == [DUTY]
 
 
-def test_a_page_that_waits_in_a_storm_is_dropped_when_its_fault_recovers(channel):
-    channel.show(*STORM, dag(GOOD))
-    channel.show(*STORM, dag(GOOD, BAD))
-    assert channel.mentions == [DUTY]
-    for after in (15, 5 * MINUTE):
-        channel.show(*STORM, dag(GOOD, fixed(BAD)), after=after)
-    assert channel.mentions == [DUTY]
-
-
 def test_an_ack_ends_when_a_dag_fails_after_a_pause_during_which_its_failed_run_was_needed(channel):
     mart = waiting_for("etl", "mart", gave_up_on(BAD))
     channel.show(dag(GOOD, BAD), mart)

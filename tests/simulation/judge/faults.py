@@ -286,7 +286,7 @@ class Faults:
             if not fault.stays_open or (well_for > WELL_FOR + SLACK + self._airflow.pace and not timeline.look.blind):
                 self._ended.append(self._open.pop(key))
         if not timeline.anything_is_delayed:
-            self._ended = [each for each in self._ended if timeline.now - each.well_since <= REMEMBERED_FOR]
+            self._ended = [each for each in self._ended if timeline.looked_before - each.well_since <= REMEMBERED_FOR]
 
     def _read_tracebacks(self):
         arrived = [each for each in self._awaiting_traceback if each[0].traceback_sent]

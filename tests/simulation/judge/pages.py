@@ -137,7 +137,8 @@ class Judge:
             return True
         # It ended while it was waiting to share a page.
         ended_ago = timeline.now - max(fault.last_present, reason.arose, timeline.disturbed_at)
-        return bool(reason.allowed_at) and ended_ago <= SHARED_PAGE_WITHIN + self._pace
+        since_the_last_look = max(self._pace, timeline.now - timeline.looked_before)
+        return bool(reason.allowed_at) and ended_ago <= SHARED_PAGE_WITHIN + since_the_last_look
 
     def _note_what_is_allowed(self, fault):
         timeline, route = self._timeline, fault.route
