@@ -8,6 +8,7 @@ from typing import NamedTuple
 from alerting.incidents.failures import NewFailure, attempt_of, run_failure
 from alerting.incidents.incident import EventType, Fault, Incident, LatestFailure, PageReason
 from alerting.incidents.ledger import Ledger
+from alerting.tracebacks.trace import Attempt
 from exporter.evaluation import Evaluation, Outcome
 from exporter.printable import storable
 from exporter.problems.failed_runs import FailedRun, FailedTask
@@ -94,24 +95,7 @@ class FaultTracker:
         )
         for position, (name, sighting) in enumerate(failed.items()):
             attempt = attempt_of(incident.subject, new.run, sighting.task) if sighting.task else None
-            if name in self._faults and not self._is_long_gone(self._faults[name]):
-                fault = self._failed_again(self._faults[name], new)
-            else:
-                fault = Fault(name, self._now, sighting.in_grace)
-            if fault.causes and not sighting.causes:
-                self._lost_their_cause.add(name)
-            self._faults[name] = replace(
-                fault,
-                absent_since=None,
-                interrupted=False,
-                # A new failure that nothing explains is no leftover of the old cause, so it gets no time to catch up.
-                unexplained_since=self._now - CATCH_UP if name in self._lost_their_cause else None,
-                failure=failure,
-                last_due=max(failure, fault.last_due or failure, key=lambda each: each.due),
-                failed_runs=tuple(dict.fromkeys((*fault.failed_runs, failure.run_id)))[-REMEMBERED_RUNS:],
-                attempt=attempt if position < TRACED_TASKS else None,
-                error=None,
-            )
+            self._note_on_fault(name, sighting, new, attempt if position < TRACED_TASKS else None)
         ending = self._evaluation.ending_of_run(incident.subject, failure)
         superseded = ending is not None and ending.outcome is Outcome.RECOVERED
         first = next(iter(failed))
@@ -126,6 +110,27 @@ class FaultTracker:
         )
         self._ledger.log(incident, EventType.FAILED, run_id=failure.run_id, faults=list(failed)[:TRACED_TASKS])
         return True
+
+    def _note_on_fault(self, name: str, sighting: Sighting, new: NewFailure, attempt: Attempt | None) -> None:
+        failure = run_failure(new.run)
+        if name in self._faults and not self._is_long_gone(self._faults[name]):
+            fault = self._failed_again(self._faults[name], new)
+        else:
+            fault = Fault(name, self._now, sighting.in_grace)
+        if fault.causes and not sighting.causes:
+            self._lost_their_cause.add(name)
+        self._faults[name] = replace(
+            fault,
+            absent_since=None,
+            interrupted=False,
+            # A new failure that nothing explains is no leftover of the old cause, so it gets no time to catch up.
+            unexplained_since=self._now - CATCH_UP if name in self._lost_their_cause else None,
+            failure=failure,
+            last_due=max(failure, fault.last_due or failure, key=lambda each: each.due),
+            failed_runs=tuple(dict.fromkeys((*fault.failed_runs, failure.run_id)))[-REMEMBERED_RUNS:],
+            attempt=attempt,
+            error=None,
+        )
 
     def follow(self, problems: Sequence[Sighting]) -> None:
         """Marks each fault as present or absent, according to the incident's current problems, and sets its causes."""

@@ -20,6 +20,7 @@ from exporter.checks.model import (
     DeletedDags,
     FailureHistory,
     Installation,
+    Lateness,
     Process,
     Seen,
     StuckTask,
@@ -228,12 +229,20 @@ class AirflowJudge:
             long_runs = cache.dag_timing.long_runs(airflow.now)
             if (last.lateness, last.seen, last.timing.long_runs) == (lateness, seen, long_runs):
                 return last
+        verdict = self._new_verdict(cache, work, seen, lateness, shared)
+        cache.idle_verdict = verdict if is_idle else None
+        return verdict
+
+    def _new_verdict(
+        self, cache: _DagCache, work: Sequence[ActiveTask], seen: Seen, lateness: Lateness | None, shared: _Shared
+    ) -> DagVerdict:
+        facts, thresholds, airflow = cache.facts, cache.thresholds, shared.airflow
         active = should_run(facts)
         has_runs = active and bool(facts.unfinished_runs)
         idle = find_idle_runs(facts, {task.run_pk for task in work}) if has_runs else []
         deadlock = judge_deadlock(facts, idle, airflow, thresholds) if idle else None
         may_be_stuck = (work or idle) and not (facts.dag.paused or facts.filling or facts.runs_unknown)
-        verdict = DagVerdict(
+        return DagVerdict(
             facts=facts,
             failure_history=cache.failures,
             streak=cache.streak,
@@ -253,8 +262,6 @@ class AirflowJudge:
             undone_run=cache.undone_run if active else None,
             rhythm=cache.rhythm if active else None,
         )
-        cache.idle_verdict = verdict if is_idle else None
-        return verdict
 
     def _stuck_tasks(
         self, cache: _DagCache, work: Sequence[ActiveTask], idle: Sequence[IdleRun], seen: Seen, shared: _Shared
