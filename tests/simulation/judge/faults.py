@@ -139,6 +139,10 @@ class Faults:
         self._forget_what_has_ended()
         if self._timeline.look.sees_airflow:
             self._read_airflow()
+        else:
+            # For all that the service knows, what it last saw is still there.
+            for fault in (fault for fault in self._open.values() if fault.dag and fault.present):
+                fault.last_present = self._timeline.now
         self._read_tracebacks()
         self._follow_blindness()
 
