@@ -9,10 +9,12 @@ from tests.simulation.night import Night
 from tests.simulation.story import story_of
 
 NIGHTS = 20
+WITH_RARE_ORDERS = (288, 366, 383)
+"""Further seeds, whose rare orders of events have no scene of their own in `test_rare_orders.py`."""
 PRODUCT = ("airflow_oncall", "alerting", "dashboards", "exporter", "oncall_demo")
 
 
-@pytest.mark.parametrize("seed", range(NIGHTS))
+@pytest.mark.parametrize("seed", [*range(NIGHTS), *WITH_RARE_ORDERS])
 def test_a_night_keeps_to_the_rule(seed):
     result = Night(seed).play()
     assert result.counts["DAGs"] >= 20
