@@ -5,7 +5,7 @@ from hashlib import sha1
 
 from itsdangerous import URLSafeSerializer
 
-from oncall_demo.simulator.rows import FIRST_WRITTEN, Row, moment, run_id
+from oncall_demo.simulator.rows import FIRST_WRITTEN, Row, run_id
 from oncall_demo.world.plans import RunPlan
 from oncall_demo.world.specs import DagSpec, Fate
 from oncall_demo.world.world import World
@@ -30,12 +30,12 @@ def _signed_url(dag: DagSpec) -> str:
 def code_row(dag: DagSpec, now: float) -> Row:
     written = dag.deployed if dag.deployed <= now else FIRST_WRITTEN
     source_hash = sha1(f"{dag.dag_id} {written}".encode(), usedforsecurity=False).hexdigest()
-    return {"dag_version_id": dag.dag_id, "last_updated": moment(written), "source_code_hash": source_hash}
+    return {"dag_version_id": dag.dag_id, "last_updated": written, "source_code_hash": source_hash}
 
 
 def setting_rows(world: World) -> list[Row]:
     return [
-        {"id": pk, "dttm": moment(time), "event": event, "owner": owner}
+        {"id": pk, "dttm": time, "event": event, "owner": owner}
         for pk, (time, event, owner) in enumerate(world.audit_log, 1)
     ]
 
@@ -45,7 +45,7 @@ def heartbeat_timeout_rows(run: RunPlan, pk: int, now: float) -> Iterator[Row]:
         if task.fate is Fate.IS_LOST and task.done <= now:
             yield {
                 "id": pk * _MOST_TASKS + number,
-                "dttm": moment(task.done),
+                "dttm": task.done,
                 "event": "heartbeat timeout",
                 "dag_id": run.dag.dag_id,
                 "run_id": run_id(run),

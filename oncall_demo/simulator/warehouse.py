@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from datetime import date, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta
+from functools import lru_cache
 from itertools import chain
 from operator import itemgetter
 from pathlib import Path
@@ -23,6 +24,7 @@ from oncall_demo.world.world import World
 METRIC_HISTORY_DAYS = 21
 READER_ROLE = "reader"
 _ROWS_PER_INSERT = 200
+_MINUTE_AND_SECOND = [f"{minute:02}:{second:02}." for minute in range(60) for second in range(60)]
 
 
 def sqlite_url(folder: Path) -> str:
@@ -88,7 +90,7 @@ class Warehouse:
         _replace(connection, tables.IMPORT_ERROR, broken, "filename")
         beat = now - now % rows.HEARTBEAT_INTERVAL
         jobs = [
-            {"id": pk, "job_type": process.value, "latest_heartbeat": rows.moment(world.last_alive(process, beat))}
+            {"id": pk, "job_type": process.value, "latest_heartbeat": world.last_alive(process, beat)}
             for pk, process in enumerate(Process, 1)
         ]
         _replace(connection, tables.JOB, jobs, "id")
@@ -140,10 +142,8 @@ def _start_afresh(connection: Connection, world: World, now: float) -> None:
     versions = [{"id": dag.dag_id, "dag_id": dag.dag_id, "version_number": 1} for dag in dags]
     connection.execute(tables.DAG_TAG.insert(), tags)
     connection.execute(tables.DAG_VERSION.insert(), versions)
-    connection.execute(
-        tables.SERIALIZED_DAG.insert(), [rows.serialized_row(dag, world.dags) for dag in dags if dag.serialized]
-    )
-    connection.execute(tables.DAG_CODE.insert(), [changes.code_row(dag, now) for dag in dags])
+    _insert(connection, tables.SERIALIZED_DAG, [rows.serialized_row(dag, world.dags) for dag in dags if dag.serialized])
+    _insert(connection, tables.DAG_CODE, [changes.code_row(dag, now) for dag in dags])
     _replace(connection, tables.DAG_BUNDLE, changes.bundle_rows(world), "name")
     _replace(connection, tables.LOG, changes.setting_rows(world), "id")
     assets = [{"id": pk, "name": name, "uri": asset(name)["uri"]} for name, pk in _asset_ids(world).items()]
@@ -178,20 +178,20 @@ def _write_asset_queue(connection: Connection, world: World, progress: Progress)
     """Rewrites `asset_dag_run_queue` with the updated assets of each DAG that still waits for its other assets."""
     ids = _asset_ids(world)
     queue = {
-        (name, run.dag.dag_id): {"asset_id": ids[name], "target_dag_id": run.dag.dag_id, "created_at": rows.moment(at)}
+        (name, run.dag.dag_id): {"asset_id": ids[name], "target_dag_id": run.dag.dag_id, "created_at": at}
         for run in reversed(progress.runs)
         for name, at in run.arrivals
         if at <= progress.now < run.created
     }
     connection.execute(tables.ASSET_QUEUE.delete())
     if queue:
-        connection.execute(tables.ASSET_QUEUE.insert(), list(queue.values()))
+        _insert(connection, tables.ASSET_QUEUE, list(queue.values()))
 
 
 def _replace(connection: Connection, table: Table, new: list[Row], *keys: str) -> None:
     """Inserts the `new` rows, after deleting the rows that have the same values in the columns `keys`."""
     if new:
-        groups = {tuple(row[key] for key in keys) for row in new}
+        groups = set(zip(*(map(itemgetter(key), new) for key in keys), strict=True))
         delete = table.delete().where(*(table.c[key] == bindparam(key) for key in keys))
         connection.execute(delete, [dict(zip(keys, group, strict=True)) for group in groups])
         _insert(connection, table, new)
@@ -203,20 +203,31 @@ def _insert(connection: Connection, table: Table, new: list[Row]) -> None:
     It converts them column by column. SQLAlchemy converts row by row, which would take a fifth of the demo's start.
     """
     dialect, names = connection.dialect, list(new[0])
+    on_sqlite = dialect.name == "sqlite"
     columns: list[Iterable[object]] = []
     for name in names:
         kind, values = table.c[name].type, map(itemgetter(name), new)
-        if isinstance(kind, DateTime) and dialect.name == "sqlite":
-            columns.append(map(_as_sqlite_time, values))
+        if isinstance(kind, DateTime):
+            columns.append(map(_as_sqlite_time, values) if on_sqlite else values)
         else:
             convert = kind.dialect_impl(dialect).bind_processor(dialect)
             columns.append(map(convert, values) if convert else values)
     start = f"INSERT INTO {table.name} ({', '.join(names)}) VALUES "
-    marks = f"({', '.join(['?' if dialect.name == 'sqlite' else '%s'] * len(names))})"
+    for_postgresql = ("to_timestamp(%s)" if isinstance(table.c[name].type, DateTime) else "%s" for name in names)
+    marks = f"({', '.join('?' * len(names) if on_sqlite else for_postgresql)})"
     for batch in batches(list(zip(*columns, strict=True)), _ROWS_PER_INSERT):
         connection.exec_driver_sql(start + ", ".join([marks] * len(batch)), tuple(chain.from_iterable(batch)))
 
 
-def _as_sqlite_time(moment: datetime | None) -> str | None:
-    """Returns the text that SQLAlchemy would store, which has no time zone."""
-    return None if moment is None else moment.isoformat(" ", "microseconds").removesuffix("+00:00")
+def _as_sqlite_time(seconds: float | None) -> str | None:
+    """Returns the text that SQLAlchemy would store for a Unix time, nearly twice as fast as a `datetime` would."""
+    if seconds is None:
+        return None
+    hour, microseconds = divmod(round(seconds * 1_000_000), 3_600_000_000)
+    second, microseconds = divmod(microseconds, 1_000_000)
+    return f"{_date_and_hour(hour)}{_MINUTE_AND_SECOND[second]}{microseconds:06}"
+
+
+@lru_cache(1000)
+def _date_and_hour(hours_since_1970: int) -> str:
+    return f"{datetime.fromtimestamp(hours_since_1970 * 3600, UTC):%Y-%m-%d %H:}"
