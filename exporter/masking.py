@@ -7,7 +7,7 @@ The text can be hostile, so every pattern must run in linear time: each repetiti
 import json
 import re
 from collections.abc import Iterable
-from functools import partial
+from functools import lru_cache, partial
 from urllib.parse import quote, quote_plus, unquote
 
 from exporter.printable import printable
@@ -24,6 +24,7 @@ STOCK_PASSWORDS = frozenset(
     test token user viewer warehouse
     """.split()  # noqa: SIM905
 )
+_LONGEST_CACHED = 500
 
 _PRIVATE_KEY = re.compile(
     r"-----BEGIN [A-Z ]{0,30}PRIVATE KEY(?: BLOCK)?-----"
@@ -46,12 +47,21 @@ def mask_secrets(text: str, secrets: Iterable[str] = ()) -> str:
 
     `secrets` are the secrets in our own config. If one is a URL, its password is also masked where it appears alone.
     """
+    mask = _mask_recent if len(text) <= _LONGEST_CACHED else _mask
+    return mask(text, frozenset(secrets))
+
+
+def _mask(text: str, secrets: frozenset[str]) -> str:
     spellings = _spellings(secrets)
     # Mask both before and after removing invisible characters. Such a character may be all that separates a secret from
     # a word, or it may split a secret, as the NULs of UTF-16 do.
     masked = _masked(text, spellings)
     shown = printable(_LINE_BREAK.sub("\n", masked))
     return masked if shown == masked else _masked(shown, spellings)
+
+
+# Each refresh masks the detail of every open problem again, and most details have not changed.
+_mask_recent = lru_cache(1000)(_mask)
 
 
 def _masked(text: str, spellings: set[str]) -> str:
