@@ -5,10 +5,10 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import date, datetime
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from zoneinfo import ZoneInfo
 
-from sqlalchemy import ColumnElement, func, select
+from sqlalchemy import ColumnElement, Select, bindparam, func, select
 
 from alerting.hours import NIGHT
 from alerting.incidents.incident import EventType, Note, Status
@@ -37,6 +37,32 @@ _COLUMNS = (
     ),
     *(IncidentRow.error, IncidentRow.url, IncidentRow.labels, IncidentRow.cause, IncidentRow.follows),
     *(IncidentRow.opened, IncidentRow.status, IncidentRow.status_since, IncidentRow.closed),
+)
+
+
+class _Queries(NamedTuple):
+    incidents: Select[*tuple[Any, ...]]
+    events: Select[*tuple[Any, ...]]
+
+
+def _recent_or_with_event(event: ColumnElement[bool]) -> _Queries:
+    """Selects the incidents that are open, have closed since the parameter `since`, or have such an event."""
+    with_event = IncidentRow.id.in_(select(EventRow.incident_id).where(event))
+    which = IncidentRow.closed.is_(None) | (IncidentRow.closed >= bindparam("since")) | with_event
+    events = select(EventRow.incident_id, EventRow.time, EventRow.type, EventRow.by, EventRow.data).where(
+        EventRow.incident_id.in_(select(IncidentRow.id).where(which)),
+        EventRow.type.in_((*_PAGES, *_ACKNOWLEDGEMENTS, EventType.WORSENED, EventType.NOTED)),
+    )
+    incidents = select(*_COLUMNS).where(which, IncidentRow.kind.in_(kinds.KINDS), IncidentRow.status != Status.PENDING)
+    return _Queries(incidents, events.order_by(EventRow.id))
+
+
+# Built once, since building a statement costs more than running it.
+_RECENT_OR_NOTED = _recent_or_with_event((EventRow.time >= bindparam("since")) & (EventRow.type == EventType.NOTED))
+_RECENT_OR_WITH_NEWS = _recent_or_with_event(EventRow.id > bindparam("last_event"))
+_LAST_EVENT = select(func.max(EventRow.id))
+_METRIC_DAYS = select(MetricDay.day, MetricDay.project, MetricDay.on_time, MetricDay.late, MetricDay.unknown).where(
+    MetricDay.day >= bindparam("first")
 )
 
 
@@ -130,9 +156,7 @@ class History:
     def read(cls, state: State, routes: Routes, since: float = 0) -> "History":
         # Read this first, so that the next refresh picks up an event that is stored during the read.
         last_event = _last_event(state)
-        noted = select(EventRow.incident_id).where(EventRow.time >= since, EventRow.type == EventType.NOTED)
-        which = IncidentRow.closed.is_(None) | (IncidentRow.closed >= since) | IncidentRow.id.in_(noted)
-        incidents = _incidents(state, routes, which)
+        incidents = _incidents(state, routes, _RECENT_OR_NOTED, since=since)
         days = _project_days(state, routes, since)
         return cls(state.now, routes.top.timezone, incidents, days, read_attendance(state), last_event)
 
@@ -146,10 +170,7 @@ class History:
             return self.read(state, routes)
         if last_event == self.last_event and abs(state.now - self.now) < STALE_AFTER:
             return self
-        with_news = IncidentRow.id.in_(select(EventRow.incident_id).where(EventRow.id > self.last_event))
-        changed = _incidents(
-            state, routes, IncidentRow.closed.is_(None) | (IncidentRow.closed >= self.now - DAY) | with_news
-        )
+        changed = _incidents(state, routes, _RECENT_OR_WITH_NEWS, since=self.now - DAY, last_event=self.last_event)
         since = state.now - 2 * DAY
         older = [each for each in self.project_days if each.day < self.day_of(since)]
         return replace(
@@ -185,23 +206,17 @@ class History:
 
 
 def _last_event(state: State) -> int:
-    return state.session.scalar(select(func.max(EventRow.id))) or 0
+    return state.session.scalar(_LAST_EVENT) or 0
 
 
-def _incidents(state: State, routes: Routes, which: ColumnElement[bool]) -> dict[str, PastIncident]:
+def _incidents(state: State, routes: Routes, queries: _Queries, **parameters: float) -> dict[str, PastIncident]:
     events = defaultdict(list)
-    of_interest = select(EventRow.incident_id, EventRow.time, EventRow.type, EventRow.by, EventRow.data).where(
-        EventRow.incident_id.in_(select(IncidentRow.id).where(which)),
-        EventRow.type.in_((*_PAGES, *_ACKNOWLEDGEMENTS, EventType.WORSENED, EventType.NOTED)),
-    )
-    for event in state.session.execute(of_interest.order_by(EventRow.id)):
+    for event in state.session.execute(queries.events, parameters):
         events[event.incident_id].append(event)
 
     incidents = {}
     route_by_subject: dict[str, Route] = {}
-    for row in state.session.execute(
-        select(*_COLUMNS).where(which, IncidentRow.kind.in_(kinds.KINDS), IncidentRow.status != Status.PENDING)
-    ):
+    for row in state.session.execute(queries.incidents, parameters):
         kind, key = kinds.KINDS[row.kind], f"{row.kind}{row.labels}"
         route = route_by_subject.get(key) or route_by_subject.setdefault(
             key, routes.of(Labels.from_json(kind, row.labels))
@@ -241,8 +256,7 @@ def _page(time: float, who: str, thread: str, route: Route, what: str) -> Page:
 
 def _project_days(state: State, routes: Routes, since: float) -> list[ProjectDay]:
     first = datetime.fromtimestamp(max(since, DAY), routes.top.timezone).date()
-    query = select(MetricDay.day, MetricDay.project, MetricDay.on_time, MetricDay.late, MetricDay.unknown)
-    rows = state.session.execute(query.where(MetricDay.day >= str(first))).all()
+    rows = state.session.execute(_METRIC_DAYS, {"first": str(first)}).all()
     projects, inventory = {row.project for row in rows}, Inventory.read(state)
     route_of = {project: routes.of(inventory.of_project(project)).name for project in projects}
     return [ProjectDay(date.fromisoformat(day), project, route_of[project], *counts) for day, project, *counts in rows]
