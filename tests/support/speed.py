@@ -10,6 +10,8 @@ import pytest
 from sqlalchemy import Engine, event
 from xdist.scheduler import LoadFileScheduling
 
+from exporter.sources.airflow.queries import Queries
+
 MEMORY_FOLDER = "/dev/shm"
 MEMORY_NEEDED = 4 * 2**30
 SHARING_SYNAPSE = "tests/alerting/chat/"
@@ -93,6 +95,21 @@ def _templates_compiled_once():
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(jinja2.Environment, "compile", compile_once)
+        yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _queries_built_once():
+    """Each new reader of Airflow's database builds its queries, which depend only on the schema that it finds."""
+    built = {}
+
+    def build_once(schema):
+        if (key := repr(schema)) not in built:
+            built[key] = Queries(schema)
+        return built[key]
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("exporter.sources.airflow.reader.Queries", build_once)
         yield
 
 
