@@ -135,7 +135,9 @@ class Postgres(Server):
         super().__init__()
         self.settings = {"listen_addresses": "127.0.0.1", "unix_socket_directories": "", "fsync": "off"}
         # Autovacuum would visit each of hundreds of databases every minute.
-        self.settings |= {"autovacuum": "off"} | settings
+        self.settings["autovacuum"] = "off"
+        # Tests connect thousands of times, and SCRAM is slow by design. The other two save copying pages.
+        self.settings |= {"password_encryption": "md5", "full_page_writes": "off", "shared_buffers": "32MB"} | settings
         self._numbers = itertools.count()
 
     def prepare(self):
