@@ -34,7 +34,7 @@ def pair(tmp_path_factory, postgres, recordings):
         }
 
         def start():
-            return stack.enter_context(serving(tmp_path_factory.mktemp("serve"), config))
+            return stack.enter_context(serving(tmp_path_factory.mktemp("serve"), config, new_interpreter=True))
 
         services = [start(), start()]
         wait_for(lambda: any("etl_payments" in post.text for post in chat.posts()), "the first summary")

@@ -52,7 +52,9 @@ def night(request, postgres, synapse, tmp_path_factory):
                 "rota": {"file": str(rota)},
                 "reports": {"triggered_only": True, "freshness_from": "00:00", "freshness_until": "00:00"},
             }
-            services[source] = stack.enter_context(serving(tmp_path_factory.mktemp("serve"), config | sections))
+            services[source] = stack.enter_context(
+                serving(tmp_path_factory.mktemp("serve"), config | sections, new_interpreter=True)
+            )
             services[source].wait_until_sighted()
         service = services["callback"]
         store = stack.enter_context(VictoriaMetrics({"airflow-oncall": [f"127.0.0.1:{service.port}"]}))

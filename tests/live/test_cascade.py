@@ -57,7 +57,7 @@ def test_a_cascade_and_its_recovery(airflow, tmp_path_factory):
             "rota": {"file": str(rota)},
             "reports": {"triggered_only": True},
         }
-        with serving(tmp_path_factory.mktemp("serve"), config) as service:
+        with serving(tmp_path_factory.mktemp("serve"), config, new_interpreter=True) as service:
             service.wait_until_sighted()
             for dag_id in ("export", "features", "upload", "ingest", "mart", "board", "digest", "publish"):
                 airflow.unpause(dag_id)

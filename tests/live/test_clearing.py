@@ -141,7 +141,7 @@ def test_two_cascades_are_made_green(airflow, phone, tmp_path_factory):
         for name, level in ("clearer", "ok"), (API_LOGIN[0], "FAIL"):
             settings = AlertingSettings(actions=config["actions"] | {"username": name, "allowed": "duty-a"})
             assert [finding.level for finding in check_actions(settings, "chat_mart")] == [level]
-        with serving(folder, config) as service:
+        with serving(folder, config, new_interpreter=True) as service:
             service.wait_until_sighted()
             break_both(airflow, service)
             commit = airflow.fix()
@@ -157,7 +157,7 @@ def test_two_cascades_are_made_green(airflow, phone, tmp_path_factory):
             service.process.kill()
         assert airflow.sql("SELECT clear_number FROM dag_run WHERE dag_id = 'chat_board'") == [(0,)]
 
-        with serving(folder, config) as service:
+        with serving(folder, config, new_interpreter=True) as service:
             for name in "chat", "web":
                 assert posted(chat, rf"for {name}_ingest\. (.*)")[1] == "Finished: 4 of 4 runs succeeded."
             phone.goto(service.url + page)

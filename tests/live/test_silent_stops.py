@@ -51,7 +51,7 @@ def scene(request, postgres, tmp_path_factory):
             "rota": {"file": str(rota)},
             "reports": {"triggered_only": True},
         }
-        service = stack.enter_context(serving(tmp_path_factory.mktemp("serve"), config))
+        service = stack.enter_context(serving(tmp_path_factory.mktemp("serve"), config, new_interpreter=True))
         service.wait_until_sighted()
         yield SimpleNamespace(airflow=airflow, chat=chat, service=service, reader_url=reader_url)
         print("\n\n".join(f"[{post.root or 'root'}] {post.alerted or ''} {post.text}" for post in chat.posts()))

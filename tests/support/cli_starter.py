@@ -1,15 +1,13 @@
 """A program that imports the command line once, and forks a process for each command that it reads from its input.
 
-The imports are five sixths of a short command's time.
+The imports are five sixths of a short command's time. Each line of input gets one line of output: the id of the new
+process or, for `{"poll": id}`, that process's exit status, which is null while it runs.
 """
 
 import gc
 import json
 import os
-import signal
 import sys
-
-TIMEOUT = 180
 
 
 def _become(request):
@@ -17,20 +15,26 @@ def _become(request):
     os.environ.update(request["settings"])
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     for number, path in enumerate(request["outputs"], 1):
-        os.dup2(os.open(path, os.O_WRONLY), number)
+        os.dup2(os.open(path, os.O_WRONLY | os.O_APPEND), number)
     sys.argv[1:] = request["arguments"]
-    signal.alarm(TIMEOUT)
+
+
+def _exit_status(pid):
+    ended, status = os.waitpid(pid, os.WNOHANG)
+    return os.waitstatus_to_exitcode(status) if ended else None
 
 
 def _serve():
     gc.disable()
-    from airflow_oncall import __main__, cli  # noqa: F401
+    from airflow_oncall import __main__, cli, service  # noqa: F401
 
-    for line in sys.stdin:
-        if child := os.fork():
-            print(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]), flush=True)
+    for request in map(json.loads, sys.stdin):
+        if "poll" in request:
+            print(json.dumps(_exit_status(request["poll"])), flush=True)
+        elif child := os.fork():
+            print(child, flush=True)
         else:
-            _become(json.loads(line))
+            _become(request)
             __main__.main()
             return
 

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 import requests
 import yaml
 
-from tests.support.cli import COMMAND
+from tests.support.cli import COMMAND, Forked
 from tests.support.gauges import Gauges
 from tests.support.servers import free_port, wait_for
 
@@ -37,12 +37,16 @@ class Serving:
 
 
 @contextmanager
-def serving(folder, config):
+def serving(folder, config, new_interpreter=False):
+    """Forked services all hash text alike. Those that share a state need a `new_interpreter`, as real ones have."""
     (folder / "config.yaml").write_text(yaml.safe_dump(config))
     port, log_path = free_port(), folder / "serve.log"
-    command = [*COMMAND, "serve", "--config", "config.yaml", "--listen", f"127.0.0.1:{port}"]
+    arguments = ["serve", "--config", "config.yaml", "--listen", f"127.0.0.1:{port}"]
     with log_path.open("wb") as log:
-        process = subprocess.Popen(command, cwd=folder, stdout=log, stderr=log)
+        if new_interpreter:
+            process = subprocess.Popen([*COMMAND, *arguments], cwd=folder, stdout=log, stderr=log)
+        else:
+            process = Forked(arguments, folder, (log_path, log_path), settings={})
     service = Serving(process, port, log_path)
     try:
         wait_for(lambda: process.poll() is not None or requests.get(f"{service.url}/-/healthy", timeout=5), "serve")
