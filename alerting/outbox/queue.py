@@ -59,13 +59,13 @@ class ChannelRoutes(NamedTuple):
 
 # Each channel's statements are built once, since building one costs more than running it.
 @cache
-def _next_message(routes: ChannelRoutes) -> Select[Any]:
+def _next_message(routes: ChannelRoutes) -> Select[OutboxMessage]:
     waiting, is_edit = OutboxMessage.waiting_since > 0, OutboxMessage.remote_id.is_not(None)
     urgent = OutboxMessage.thread.in_(
         select(OutboxMessage.thread).where(waiting, OutboxMessage.mentions, ~is_edit, ~OutboxMessage.reposted)
     )
     wanted = OutboxMessage.thread.not_in(bindparam("except_threads", expanding=True))
-    candidates = select(OutboxMessage.key).where(waiting, routes.condition, wanted)
+    candidates = select(OutboxMessage).where(waiting, routes.condition, wanted)
     return candidates.order_by(is_edit, ~urgent, OutboxMessage.id).limit(1)
 
 
@@ -91,8 +91,7 @@ class Queue:
         New posts go before edits. Threads with an unsent mention go before other threads. Otherwise the oldest message
         goes first.
         """
-        key = self._session.scalar(_next_message(self._routes), {"except_threads": list(except_threads)})
-        row = self._state.message(key) if key else None
+        row = self._session.scalar(_next_message(self._routes), {"except_threads": list(except_threads)})
         return self._prepare(row) if row else None
 
     def delivered(self, delivery: Delivery, message_id: str) -> None:

@@ -80,30 +80,21 @@ class State:
     def post(self, key: str, text: str, thread: str | None = None, route: str = "") -> None:
         """Queues a chat message, unless one with this `key` exists. `thread` is the key of the message to reply to."""
         if self.message(key) is None:
-            root = self.message(thread) if thread else None
-            message = OutboxMessage(key=key, thread=thread or key, route=root.route if root else route)
-            self._write(message, text)
-            self.session.add(message)
+            self._add(key, text, thread, route)
 
     def edit(self, key: str, text: str) -> None:
         """Queues a new text for a message.
 
         Of several waiting edits only the last is sent. An unknown `key` is ignored.
         """
-        message = self.message(key)
-        if message is None or message.text == storable(text):
-            return
-        if message.mentions and message.revision == 0 and message.remote_id is None and message.waiting_since:
-            message.first_text, message.first_tried_revision = message.text, 0
-        message.revision += 1
-        message.refusals = 0
-        self._write(message, text)
+        if message := self.message(key):
+            self._revise(message, text)
 
     def post_or_edit(self, key: str, text: str, thread: str | None = None, route: str = "") -> None:
-        if self.message(key):
-            self.edit(key, text)
+        if message := self.message(key):
+            self._revise(message, text)
         else:
-            self.post(key, text, thread, route)
+            self._add(key, text, thread, route)
 
     def reroute(self, thread: str, route: str) -> None:
         """Moves a chat thread's messages to another route.
@@ -129,6 +120,21 @@ class State:
         """All key-value records, as JSON text by kind and key. They are few and small, so one query loads them all."""
         rows = self.session.connection().execute(_RECORDS)
         return {(kind, key): value for kind, key, value in rows}
+
+    def _add(self, key: str, text: str, thread: str | None, route: str) -> None:
+        root = self.message(thread) if thread else None
+        message = OutboxMessage(key=key, thread=thread or key, route=root.route if root else route)
+        self._write(message, text)
+        self.session.add(message)
+
+    def _revise(self, message: OutboxMessage, text: str) -> None:
+        if message.text == storable(text):
+            return
+        if message.mentions and message.revision == 0 and message.remote_id is None and message.waiting_since:
+            message.first_text, message.first_tried_revision = message.text, 0
+        message.revision += 1
+        message.refusals = 0
+        self._write(message, text)
 
     def _write(self, message: OutboxMessage, text: str) -> None:
         message.text = storable(text)

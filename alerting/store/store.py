@@ -134,7 +134,7 @@ def _upgrade(connection: Connection) -> None:
         return
     if not inspect(connection).get_table_names():
         # A new state is made from the tables themselves, which spares most services the memory that Alembic takes.
-        Table.metadata.create_all(connection)
+        Table.metadata.create_all(connection, checkfirst=False)
         connection.exec_driver_sql("CREATE TABLE alembic_version (version_num VARCHAR(32) NOT NULL PRIMARY KEY)")
         connection.exec_driver_sql(f"INSERT INTO alembic_version VALUES ('{SCHEMA_VERSION}')")
         return
