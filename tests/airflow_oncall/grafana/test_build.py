@@ -124,7 +124,9 @@ def test_who_is_told(tmp_path, chat, notify, all_notify, contact_point):
 def test_escalation_goes_to_its_own_contact_point_after_the_configured_time(tmp_path):
     given = {"escalate_after": "20m", "chat": CHAT, "grafana": {"escalation_contact_point": "phone"}}
     build_files(validate(Config, given, "test"), tmp_path)
-    (group,) = yaml.safe_load((tmp_path / "provisioning/alerting/airflow-oncall-rules.yaml").read_bytes())["groups"]
+    (group,) = yaml.load((tmp_path / "provisioning/alerting/airflow-oncall-rules.yaml").read_bytes(), yaml.CSafeLoader)[
+        "groups"
+    ]
     (rule,) = [rule for rule in group["rules"] if "notification_settings" in rule]
     assert (rule["title"], rule["notification_settings"]) == ("AirflowPageUnacknowledged", {"receiver": "phone"})
     assert is_ever_sent(rule)

@@ -117,7 +117,7 @@ def test_a_dry_run_lists_the_very_writes_and_makes_none(grafana, push, capsys):
 def test_the_api_gets_what_the_files_hold(grafana, push, tmp_path):
     push(grafana, CHAT, contact_point="team-chat")
     commands.build(tmp_path, tmp_path / "config.yaml")
-    files = yaml.safe_load((tmp_path / "provisioning/alerting/airflow-oncall-rules.yaml").read_bytes())
+    files = yaml.load((tmp_path / "provisioning/alerting/airflow-oncall-rules.yaml").read_bytes(), yaml.CSafeLoader)
     place = {"folderUID": "airflow-oncall-folder", "ruleGroup": "airflow-oncall", "orgID": 1, "provenance": "api"}
     assert list(grafana.rules.values()) == [rule | place for rule in files["groups"][0]["rules"]]
     for uid, saved in grafana.dashboards.items():
