@@ -16,7 +16,7 @@ from exporter.checks.assets import asset_problems, trigger_problems
 from exporter.checks.deleted import deleted_dag_problems
 from exporter.checks.doubts import unknown_problems, unread_dags_problems, untested_problems
 from exporter.checks.durations import duration_problems
-from exporter.checks.failures import failure_problems, past_problems
+from exporter.checks.failure_problems import failure_problems, past_problems
 from exporter.checks.faults import Faults, Part, fault_problems
 from exporter.checks.freshness import FreshnessVerdicts, MetricVerdict, judge_freshness, metric_problems
 from exporter.checks.imports import import_problems, missed_run_problems

@@ -13,7 +13,7 @@ from exporter.causes.origins import Origin, Origins, Trouble, has_a_fault, toget
 from exporter.causes.roots import Roots
 from exporter.causes.tracer import Tracer
 from exporter.causes.walk import contained
-from exporter.checks.failures import Blame, ListedFailure, list_failures
+from exporter.checks.failure_problems import Blame, ListedFailure, list_failures
 from exporter.checks.faults import SOME_DAGS, Faults
 from exporter.checks.model import AirflowVerdicts, DagVerdict, StuckReason
 from exporter.model.facts import Run, TaskKey

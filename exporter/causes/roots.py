@@ -6,7 +6,8 @@ from dataclasses import replace
 
 from exporter.causes.origins import Origin, Trouble
 from exporter.causes.to_clear import ClearingOrder, Leftovers, first_failed_task, leftovers_problem, old_runs_problem
-from exporter.checks.failures import Blame, failure_of, failure_problem
+from exporter.checks.failure_problems import Blame, failure_problem
+from exporter.checks.failures import failure_of
 from exporter.checks.model import AirflowVerdicts, Failure
 from exporter.checks.pauses import paused_problem
 from exporter.model.facts import Run

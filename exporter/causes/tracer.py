@@ -13,7 +13,7 @@ from exporter.causes.graph import Edge
 from exporter.causes.origins import Origin, Origins, Stops, Trouble, has_a_fault, together
 from exporter.causes.run_graph import Awaited
 from exporter.causes.walk import Walk, step
-from exporter.checks.failures import Blame
+from exporter.checks.failure_problems import Blame
 from exporter.checks.model import AirflowVerdicts
 from exporter.model.facts import NO_STATE, Run, Task
 from exporter.model.waiting import WAITING_STATES

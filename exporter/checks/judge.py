@@ -12,7 +12,8 @@ from typing import NamedTuple
 from exporter.checks import faults as parts
 from exporter.checks.assets import judge_asset_wait
 from exporter.checks.deleted import judge_deleted_dags
-from exporter.checks.failures import failure_history, judge_failures, judge_streak, paused_by_airflow
+from exporter.checks.failure_problems import failure_history
+from exporter.checks.failures import judge_failures, judge_streak, paused_by_airflow
 from exporter.checks.faults import CheckFault, Faults
 from exporter.checks.model import (
     AirflowVerdicts,
