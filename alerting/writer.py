@@ -1,7 +1,7 @@
 """Runs one step of the alerting service: updates the incidents and queues their messages, in one transaction."""
 
 import logging
-from collections import Counter, deque
+from collections import deque
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 from typing import NamedTuple
@@ -72,6 +72,15 @@ class Progress(NamedTuple):
     """True if this service has just become the leader, and its data from Airflow is older than the last leader's."""
 
 
+class _Decision(NamedTuple):
+    """What one update of the incidents was based on, and when it was made."""
+
+    inputs: object
+    version: str | None
+    """The state's version after the update."""
+    at: float
+
+
 class Writer:
     """Updates the stored incidents from the current problems and queues their messages, if this service is the leader.
 
@@ -91,11 +100,12 @@ class Writer:
         self._missed: deque[Evaluation] = deque(maxlen=KEPT_EVALUATIONS)
         self._started, self._grace = now, Grace(now)
         self._shown = Shown()
-        self._failed_tries: Counter[str] = Counter()
+        self._failed_tries: dict[str, int] = {}
+        """For each thread whose messages could not be rendered in the last step: how often in a row that happened."""
         self._reads_as_leader: dict[str, set[float]] = {}
         self._pruned_at = 0.0
-        self._last_decision: tuple[object, float] | None = None
-        """The inputs and the time of the last decision. None if that decision left work unfinished."""
+        self._last_decision: _Decision | None = None
+        """None if the last decision left work unfinished."""
         self._awaited: tuple[Attempt, ...] = ()
         """The tries whose tracebacks the last decision asked for."""
 
@@ -118,12 +128,11 @@ class Writer:
                 overview, undelivered = self._read(state), state.undelivered()
                 overview = replace(overview, undelivered=frozenset(key for key, is_page in undelivered if is_page))
                 progress, posted_to = Progress(tracebacks_wanted=self._awaited if leads else ()), None
-                last_decision: tuple[object, float] | None
-                inputs = evaluation, overview.records.version, overview.undelivered, in_grace, listening
+                inputs = evaluation, overview.undelivered, in_grace, listening
                 if leads and (has_requests(state) or not self._can_skip_decision(inputs, state)):
                     overview, progress, posted_to = self._decide(state, overview, evaluation, in_grace, listening)
                     busy = progress.waiting or progress.needs_a_read or self._failed_tries or self._missed
-                    last_decision = None if busy else ((inputs[0], overview.records.version, *inputs[2:]), state.now)
+                    last_decision = None if busy else _Decision(inputs, overview.records.version, state.now)
                 else:
                     last_decision = self._last_decision if leads else None
                 progress = progress._replace(outbox_has_work=bool(undelivered) or state.has_posted)
@@ -158,12 +167,13 @@ class Writer:
     def _can_skip_decision(self, inputs: object, state: State) -> bool:
         """Whether updating the incidents can be skipped, because nothing has changed since the last update.
 
-        It cannot if `inputs` differ, an awaited traceback has arrived, or `TIMERS_EVERY` seconds have passed.
+        It cannot if `inputs` or the state differ, an awaited traceback has arrived, or `TIMERS_EVERY` has passed.
         """
+        last = self._last_decision
         return (
-            self._last_decision is not None
-            and self._last_decision[0] == inputs
-            and 0 <= state.now - self._last_decision[1] < TIMERS_EVERY
+            last is not None
+            and (last.inputs, last.version) == (inputs, state.version)
+            and 0 <= state.now - last.at < TIMERS_EVERY
             and not TracebackCache(state).of_each(self._awaited)
         )
 
@@ -203,9 +213,9 @@ class Writer:
         else:
             if not (waiting := waits_for_a_traceback(ledger)):
                 updates = dispatch(ledger, records.threads, overview.situation(ledger), errors, listening, self._shown)
-                for closed in self._failed_tries.keys() - {update.thread.id for update in updates}:
-                    del self._failed_tries[closed]
                 posted_to = [update.thread.id for update in updates if self._post(update, records, state)]
+                failed = {update.thread.id for update in updates}.difference(posted_to)
+                self._failed_tries = {thread_id: self._failed_tries.get(thread_id, 0) + 1 for thread_id in failed}
                 self._send_alerts(records, overview, state, listening)
         paged = {event.by for event in ledger.events if event.type is EventType.MENTIONED}
         for thread in records.threads.values():
@@ -269,17 +279,17 @@ class Writer:
         Returns False on failure.
         """
         thread_id = update.thread.id
-        self._failed_tries[thread_id] += 1
+        is_last_try = self._failed_tries.get(thread_id, 0) + 1 >= RENDERING_TRIES
         with isolated(thread_id):
             if self._settings.chat and update.notifications:
                 receiver = ChatReceiver(state, self.renderer, self._settings.public_url)
-                send = receiver.send if self._failed_tries[thread_id] < RENDERING_TRIES else receiver.send_bare
+                send = receiver.send_bare if is_last_try else receiver.send
                 send(update.notifications)
             records.threads[thread_id] = update.thread
             records.ledger.incidents.update(update.incidents)
             records.ledger.events += update.events
-            del self._failed_tries[thread_id]
-        return thread_id not in self._failed_tries
+            return True
+        return False
 
     def _send_alerts(self, records: Records, overview: Overview, state: State, listening: Listening) -> None:
         if overview.routes.receivers or records.alerts:
