@@ -26,6 +26,7 @@ from exporter.problems.problem import Problem
 from exporter.settings import DAY
 
 _RECORD = "shift"
+_LAST_MENTION = "handover mention"
 
 
 class SeenShift(NamedTuple):
@@ -69,12 +70,16 @@ class Handover:
                 shift = shifts[route]._replace(note_due=waits and route in news, waits_for_hours=waits)
                 state.put(_RECORD, route.name, shift)
             if news and not waits:
-                context = self._contents(news, evaluation, overview, state, now, since) | {
-                    "on_duty": person,
-                    "mention": mention,
-                }
+                # A note that waited for its route's hours can follow one that has already mentioned this person.
+                began = min(shifts[route].began for route in news)
+                was_mentioned = person is not None and began <= state.get(_LAST_MENTION, person.handle, -1) <= now
+                context = self._contents(news, evaluation, overview, state, now, since)
+                context |= {"on_duty": person, "mention": mention and not was_mentioned}
                 notes.append(Draft(f"handover-{now}@{routes[0].name}", "handover", context, route=channel.name))
-        return _one_mention_each(notes, just_paged)
+        notes = _one_mention_each(notes, just_paged)
+        for note in (note for note in notes if note.context["mention"]):
+            state.put(_LAST_MENTION, note.context["on_duty"].handle, now)
+        return notes
 
     def by_hand(self, evaluation: Evaluation, overview: Overview, state: State | None, now: float) -> Iterator[Draft]:
         """Yields the handover notes that somebody asked for. They cover the previous shift too, and mention nobody."""

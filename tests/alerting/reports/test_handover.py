@@ -89,6 +89,14 @@ def test_the_note_waits_for_the_hours_of_its_route(channel):
         assert (channel.mentions, len(notes(channel))) == (mentions, len(mentions))
 
 
+def test_a_note_that_has_waited_does_not_mention_a_person_again(channel):
+    theirs = channel.chat.add_channel()
+    channel.restart(routes=[{"match": {"dag": "old"}, "chat": {"channel": theirs}, "mention": "09:00-18:00"}])
+    for time in (NOW + 1, CHANGE, CHANGE + 3 * HOUR):
+        at(channel, time, PAUSED, dag(GOOD, paused=True))
+    assert [note.alerted for each in (None, theirs) for note in notes(channel, each)] == [{INCOMING}, set()]
+
+
 def test_routes_with_one_channel_and_rota_share_a_note_and_a_sandbox_alone_mentions_nobody(channel):
     channel.restart(routes=[{"match": {"dag": "old"}, "mention": "never"}])
     for time in (NOW + 1, CHANGE):
