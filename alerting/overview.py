@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, Self
 from alerting.dispatch.pipeline import apply_rule
 from alerting.dispatch.rule import Paging, PagingState, Situation, most_pressing
 from alerting.hours import NEVER
-from alerting.incidents.faults import sightings_in
+from alerting.incidents.faults import faults_in
 from alerting.incidents.incident import Fault, Incident, Key, key_of
 from alerting.incidents.ledger import Ledger
 from alerting.incidents.life import Surroundings, advance
@@ -184,7 +184,7 @@ class Overview:
         labels = incident.labels._replace(kind=problem.kind) if incident else labels_of(problem)
         answers: list[tuple[Fault, Paging]] = []
         if incident:
-            names = {name for name, _ in sightings_in(problem, (problem.cause,) if problem.cause else (), False)}
+            names = {name for name, _ in faults_in(problem)}
             answers = [(fault, answer) for fault, answer in situation.of_faults(incident) if fault.name in names]
         if not incident or not answers:
             silence = longest_covering(situation.silences, labels, situation.now)

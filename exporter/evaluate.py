@@ -16,7 +16,7 @@ from exporter.checks.assets import asset_problems, trigger_problems
 from exporter.checks.deleted import deleted_dag_problems
 from exporter.checks.doubts import unknown_problems, unread_dags_problems, untested_problems
 from exporter.checks.durations import duration_problems
-from exporter.checks.failure_problems import failure_problems, past_problems
+from exporter.checks.failure_problems import failure_problems
 from exporter.checks.faults import Faults, Part, fault_problems
 from exporter.checks.freshness import FreshnessVerdicts, MetricVerdict, judge_freshness, metric_problems
 from exporter.checks.imports import import_problems, missed_run_problems
@@ -150,8 +150,8 @@ def _with_causes(
     problems += at_risk_problems(by_metric, airflow.now)
     # Set severities before the search for causes, since only a page or a notice needs a root cause.
     problems = with_configured_severities(problems, airflow.settings)
-    problems = across_dags(problems, airflow, deliveries, evaluation.dismissed, faults)
-    past = with_configured_severities(list(past_problems(airflow, problems)), airflow.settings)
+    problems, past = across_dags(problems, airflow, deliveries, evaluation.dismissed, faults)
+    past = with_configured_severities(past, airflow.settings)
     return replace(evaluation, problems=tuple(problems), past_problems=tuple(past), deliveries=deliveries)
 
 

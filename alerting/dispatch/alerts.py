@@ -165,7 +165,7 @@ def acknowledge_at_receiver(
 
 def _look_up(ledger: Ledger, fault_id: FaultId) -> tuple[Incident | None, Fault | None]:
     incident = ledger.incidents.get(fault_id[0])
-    return incident, next((each for each in incident.faults if each.name == fault_id[1]), None) if incident else None
+    return incident, incident.fault_named(fault_id[1]) if incident else None
 
 
 def _record_sent(ledger: Ledger, fault_id: FaultId, receiver_id: str, sent: SentAlert | None) -> None:

@@ -178,7 +178,11 @@ class _Grouping:
             return None
         state = self._situation.of(incident).state
         if state is PagingState.DUE:
-            return cause if any(fault.causes for fault in self._situation.due_faults(incident)) else None
+            # A DAG's sensors can have different causes, of which only some are quiet.
+            causes = (
+                each for fault in self._situation.due_faults(incident) for each in self._situation.causes_of(fault)
+            )
+            return next(causes, None)
         is_silenced = cause.id in self._muted and not cause.taken(self._now)
         return cause if is_silenced and state is not PagingState.COVERED else None
 
@@ -236,10 +240,11 @@ class _Grouping:
         def is_recent(time: float) -> bool:
             return 0 <= self._now - time <= STORM_WINDOW
 
-        return sum(
+        threads = [each for each in self._threads.values() if each.route == route.name]
+        quiet_causes = sum(each.shape is Shape.QUIET_CAUSE and is_recent(each.opened) for each in threads)
+        return quiet_causes + sum(
             is_recent(thread.opened) or is_recent(self._incidents[member.incident_id].opened)
-            for thread in self._threads.values()
-            if thread.route == route.name
+            for thread in threads
             for member in thread.members
             if member.role is Role.LEAD or (member.role is Role.LISTED and thread.shape is Shape.STORM)
         )

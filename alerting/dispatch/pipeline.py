@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from alerting.dispatch.grouping import follow_routes, group, places_in
 from alerting.dispatch.posting import update_of
-from alerting.dispatch.rule import Paging, PagingState, Situation
+from alerting.dispatch.rule import Paging, PagingState, Situation, cover_of
 from alerting.dispatch.thread_step import Listening, ThreadStep, ThreadUpdate
 from alerting.dispatch.threads import Shape, Thread
 from alerting.incidents.failures import awaited_tracebacks
@@ -103,9 +103,7 @@ def apply_rule(ledger: Ledger, situation: Situation) -> Situation:
         ledger, lambda incident, fault: _after_a_repeat(fault, situation.routes.of(incident.labels), ledger.now)
     )
     asked = _with_incidents(situation, ledger)
-    _change_faults(
-        ledger, lambda incident, fault: _with_the_answer(incident, fault, asked.of_fault(incident, fault), ledger)
-    )
+    _change_faults(ledger, lambda incident, fault: _with_the_answer(incident, fault, asked, ledger))
     return _with_incidents(asked, ledger)
 
 
@@ -162,8 +160,8 @@ def _after_a_repeat(fault: Fault, route: Route, now: float) -> Fault:
     return replace(fault, owed=fault.owed or PageReason.AGAIN) if is_news else fault
 
 
-def _with_the_answer(incident: Incident, fault: Fault, answer: Paging | None, ledger: Ledger) -> Fault:
-    if answer is None:
+def _with_the_answer(incident: Incident, fault: Fault, situation: Situation, ledger: Ledger) -> Fault:
+    if (answer := situation.of_fault(incident, fault)) is None:
         return fault
     owed, cover = fault.owed, fault.cover
     if not fault.present:
@@ -172,8 +170,8 @@ def _with_the_answer(incident: Incident, fault: Fault, answer: Paging | None, le
         owed = owed if answer.state in (PagingState.DUE, PagingState.RESOLVED) or kept_for_a_chat else None
     elif answer.state is PagingState.SILENCED and not answer.acknowledgement:
         owed = owed or PageReason.UNSILENCED
-    if answer.covered_by and fault.present:
-        cover = _cover_to_store(fault, answer.covered_by, ledger)
+    if fault.present:
+        cover = _cover_to_store(fault, answer, situation)
     # What is left to do after a fix is in the hands of whoever made the fix.
     waits = answer.awaits_a_person and fault.present and incident.severity is Severity.PAGE
     waits = waits and not incident.kind.is_follow_up and answer.route.may_mention(ledger.now)
@@ -185,21 +183,11 @@ def _with_the_answer(incident: Incident, fault: Fault, answer: Paging | None, le
     return replace(fault, owed=owed, cover=cover, unanswered_since=unanswered_since)
 
 
-def _cover_to_store(fault: Fault, by: Incident, ledger: Ledger) -> Cover | None:
-    """Returns the record, to store on `fault`, that it needs no page because the incident `by` was paged instead.
-
-    The fault's existing record is returned if `by` is another symptom whose page is still unsent, or only stands in for
-    a closed incident.
-    """
-    if fault.failure and fault.cover and fault.cover.by not in ledger.incidents:
-        # The incident that was paged has been closed and forgotten. `by` only stands in for it.
-        return fault.cover
-    if by.id in fault.causes:
-        return Cover(by.id, by.id)
-    # Another symptom's page counts for good only once it is sent, since that symptom may yet end or be silenced.
-    siblings = (each for each in by.present_faults if each.causes[:1] == fault.causes[:1])
-    is_sent = all(each.page or each.cover or each.taken(ledger.now) for each in siblings)
-    return Cover(fault.causes[0], by.id) if is_sent else fault.cover
+def _cover_to_store(fault: Fault, answer: Paging, situation: Situation) -> Cover | None:
+    if answer.state is PagingState.SILENCED:
+        # If its cause is paged meanwhile, the fault needs no page when the silence ends.
+        return cover_of(fault, answer.route, situation)
+    return answer.cover if answer.state is PagingState.COVERED or answer.awaits_a_person else fault.cover
 
 
 def _share_project_pages(ledger: Ledger, threads: Mapping[str, Thread]) -> None:

@@ -2,12 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from functools import cached_property
 from typing import NamedTuple
 
-from alerting.incidents.incident import Acknowledgement, Fault, Incident, Page, PageReason, SentAlert, Status
+from alerting.incidents.incident import Acknowledgement, Cover, Fault, Incident, Page, PageReason, SentAlert, Status
 from alerting.routes import Route, Routes
 from alerting.silences import Silence
 from exporter.problems.kind import Severity
@@ -52,7 +52,9 @@ class Paging(NamedTuple):
     """The fault's latest page, whatever the state."""
     acknowledgement: Acknowledgement | None = None
     silence: Silence | None = None
+    cover: Cover | None = None
     covered_by: Incident | None = None
+    """The incident of `cover` or, if that was closed long ago, the fault's cause."""
     undelivered: frozenset[str] = frozenset()
     """The outbox keys of the pages that have not been delivered."""
 
@@ -123,12 +125,15 @@ class Situation:
         answers = [answer for _, answer in self.of_faults(incident)]
         return most_pressing(answers) if answers else Paging(PagingState.RESOLVED, self.routes.of(incident.labels))
 
+    def causes_of(self, fault: Fault) -> list[Incident]:
+        return [self.incidents[each] for each in fault.causes if each in self.incidents]
+
     def silence_of(self, incident: Incident, fault: Fault) -> Silence | None:
         """Returns the silence that keeps the fault quiet, or None. Of several, it is the one that ends last.
 
         A silence applies if it matches the incident, or if it has `downstream` and matches one of the fault's causes.
         """
-        causes = [self.incidents[each] for each in fault.causes if each in self.incidents]
+        causes = self.causes_of(fault)
         matching = (
             silence
             for silence in self.silences
@@ -156,8 +161,9 @@ def who_is_paged(incident: Incident, fault: Fault, situation: Situation) -> Pagi
     now, route = situation.now, situation.routes.of(incident.labels)
     taken, silence = fault.taken(now), situation.silence_of(incident, fault)
 
-    def answer(state: PagingState, covered_by: Incident | None = None) -> Paging:
-        return Paging(state, route, fault.page, taken, silence, covered_by, situation.undelivered)
+    def answer(state: PagingState, cover: Cover | None = None) -> Paging:
+        by = situation.incidents.get(cover.by) or situation.causes_of(fault)[0] if cover else None
+        return Paging(state, route, fault.page, taken, silence, cover, by, situation.undelivered)
 
     is_page = incident.severity is Severity.PAGE
     if not is_page and not _affects_metrics(incident):
@@ -171,8 +177,8 @@ def who_is_paged(incident: Incident, fault: Fault, situation: Situation) -> Pagi
         return answer(PagingState.ACKNOWLEDGED)
     if fault.in_grace or incident.status is Status.PENDING:
         return answer(PagingState.IN_GRACE)
-    if covering := _covering_incident(fault, route, situation):
-        return answer(PagingState.COVERED, covering)
+    if cover := cover_of(fault, route, situation):
+        return answer(PagingState.COVERED, cover)
     if not route.notifies:
         return answer(PagingState.LEFT_TO_ALERT_RULES)
     if fault.page and not fault.owed and not _awaits_a_mention(fault.page, route):
@@ -217,45 +223,58 @@ def _affects_metrics(incident: Incident) -> bool:
     return incident.kind.mentions_by_day or bool(incident.impact.late or incident.impact.at_risk)
 
 
-def _covering_incident(fault: Fault, route: Route, situation: Situation) -> Incident | None:
-    """Returns the incident whose page or acknowledgement makes a page for this fault needless, or None."""
-    causes = [situation.incidents[each] for each in fault.causes if each in situation.incidents]
+def cover_of(fault: Fault, route: Route, situation: Situation) -> Cover | None:
+    """Returns the fault whose page or acknowledgement makes a page for this fault needless, or None."""
+    causes = situation.causes_of(fault)
     if not causes:
         return None
-    if earlier := _covered_earlier(fault, causes, route, situation):
+    if earlier := _earlier_cover(fault, causes, route, situation):
         return earlier
     for cause in causes:
-        # Of a DAG in the middle of the chain, only the faults with the same root cause are evidence.
-        relevant = [each for each in cause.faults if each.causes[:1] == fault.causes[:1]] or cause.own_faults
-        if any(_reaches_somebody(cause, each, route, situation) for each in relevant):
-            return cause
+        behind = _faults_behind(fault, cause)
+        for its in behind:
+            if _reaches_somebody(cause, its, route, situation):
+                return Cover(cause.id, cause.id, its.name, provisional=not _was_attended(cause, its, route, situation))
         # A cause that is itself covered passes that on, unless its cover is one of the causes that are judged here.
-        covers = (answer.covered_by for each in relevant if (answer := situation.of_fault(cause, each)))
-        if further := next((each for each in covers if each and each.id not in fault.causes), None):
-            return further
+        for answer in filter(None, (situation.of_fault(cause, its) for its in behind)):
+            if answer.cover and answer.covered_by and answer.covered_by.id not in fault.causes:
+                return replace(answer.cover, cause=fault.causes[0])
     # The cause is quiet. Each route is then paged once, for the first faults that the cause holds up.
-    others = () if fault.page else situation.paged_symptoms.get((fault.causes[0], route), ())
-    return next((other for other, its in others if _reaches_somebody(other, its, route, situation)), None)
+    for other, its in () if fault.page else situation.paged_symptoms.get((fault.causes[0], route), ()):
+        if _reaches_somebody(other, its, route, situation):
+            return Cover(fault.causes[0], other.id, its.name, not _was_attended(other, its, route, situation))
+    return None
 
 
-def _covered_earlier(fault: Fault, causes: Sequence[Incident], route: Route, situation: Situation) -> Incident | None:
-    """Returns the incident that was earlier paged or acknowledged in place of this fault, if that still counts.
+def _faults_behind(fault: Fault, cause: Incident) -> list[Fault]:
+    """Returns the faults of `cause` that evidence ties to `fault`.
+
+    They are the failed tasks that it waited for or, in a DAG in the middle of the chain, those with its root cause.
+    """
+    waited_for = [each for each in cause.faults if (cause.subject, each.name) in fault.waited_for]
+    return waited_for or [each for each in cause.faults if each.causes[:1] == fault.causes[:1]] or cause.own_faults
+
+
+def _earlier_cover(fault: Fault, causes: Sequence[Incident], route: Route, situation: Situation) -> Cover | None:
+    """Returns the cover that the fault already has, if that still counts.
 
     It still counts after the root cause is silenced or fixed, or its paging hours end. For a failed task it also counts
     when a newer root cause appears, since that cannot be why the task failed.
     """
-    if (cover := fault.cover) is None:
-        return None
-    same_cause = (each for each in causes if cover.cause in (each.id, each.follows))
-    if (cause := next(same_cause, causes[0] if fault.failure else None)) is None:
+    cover = fault.cover
+    if cover is None or not (fault.failure or any(cover.cause in (each.id, each.follows) for each in causes)):
         return None
     by = situation.incidents.get(cover.by)
-    if by is None:
-        return cause
-    page, its_route = by.latest_page, situation.routes.of(by.labels)
-    was_paged = page is not None and not _is_stuck(page, its_route, route, situation)
-    was_taken = any(each.taken(situation.now) for each in by.faults)
-    return by if was_paged or was_taken or not its_route.notifies else None
+    if by is None or (its := by.fault_named(cover.fault)) is None:
+        return None if cover.provisional else cover
+    return replace(cover, provisional=False) if _was_attended(by, its, route, situation) else None
+
+
+def _was_attended(other: Incident, fault: Fault, route: Route, situation: Situation) -> bool:
+    """Whether `fault` of the incident `other` has been paged, is acknowledged, or is left to the alert rules."""
+    its_route = situation.routes.of(other.labels)
+    was_paged = fault.page is not None and not _is_stuck(fault.page, its_route, route, situation)
+    return was_paged or fault.taken(situation.now) is not None or not its_route.notifies
 
 
 def _reaches_somebody(other: Incident, fault: Fault, route: Route, situation: Situation) -> bool:

@@ -145,9 +145,9 @@ def _new_in(run: FailedRun, seen: SeenFailure | None, horizon: float) -> frozens
     if seen is None:
         is_new = run.started is None or run.last_change >= horizon
         return frozenset(task.id for task in run.tasks) if is_new else None
-    if not run.tasks:
-        return frozenset() if run.started != seen.run_started else None
-    return frozenset(task.id for task in run.tasks if seen.tries.get(task.id) != task.try_number) or None
+    failed = frozenset(task.id for task in run.tasks if seen.tries.get(task.id) != task.try_number)
+    run_has_failed = (not run.tasks or run.also_timed_out) and run.started != seen.run_started
+    return failed if failed or run_has_failed else None
 
 
 def _forget_runs_that_are_no_longer_failed(

@@ -3,10 +3,12 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
+from itertools import chain
 from typing import NamedTuple
 
+from alerting.incidents.causes import CauseFinder, Causes
 from alerting.incidents.failures import NewFailure, attempt_of, run_failure
-from alerting.incidents.incident import EventType, Fault, Incident, LatestFailure, PageReason
+from alerting.incidents.incident import EventType, Fault, Incident, LatestFailure, PageReason, fault_name
 from alerting.incidents.ledger import Ledger
 from alerting.tracebacks.trace import Attempt
 from exporter.evaluation import Evaluation, Outcome
@@ -28,11 +30,10 @@ TRACED_TASKS = 5
 
 
 class Sighting(NamedTuple):
-    """A problem found by the latest check, or one of its failed tasks, with the ids of the incidents that cause it."""
+    """One fault as the latest check shows it: a problem, or one of the problem's failed tasks."""
 
     problem: Problem
-    causes: tuple[str, ...]
-    """The ids of the incidents that explain the problem."""
+    causes: Causes
     in_grace: bool = False
     task: FailedTask | None = None
 
@@ -41,22 +42,21 @@ class Sighting(NamedTuple):
         return self.problem.details if isinstance(self.problem.details, FailedRun) else None
 
 
-def sightings_in(problem: Problem, causes: tuple[str, ...], in_grace: bool) -> Iterator[tuple[str, Sighting]]:
-    """Splits a problem into the faults that can each be paged for, and yields each with its name.
+def faults_in(problem: Problem) -> Iterator[tuple[str, FailedTask | None]]:
+    """Splits a problem into the faults that can each be paged for, and yields the name and the failed task of each.
 
     A failed run has one fault for each failed task. Any other problem is a single fault, with an empty name.
     """
     run = problem.details
     if not isinstance(run, FailedRun):
-        yield "", Sighting(problem, causes, in_grace)
+        yield "", None
         return
-    lane = "backfill " if run.backfill else ""
-    # A run that is a root cause is about its own tasks, not about the sensors that failed beside them.
-    tasks = [task for task in run.tasks if causes or not task.waited]
-    for task in tasks:
-        yield f"{lane}task {storable(task.id)}", Sighting(problem, causes, in_grace, task)
+    # A run that has failed for a reason of its own is about that, not about the sensors that failed beside it.
+    own_tasks = [task for task in run.tasks if not task.waited]
+    tasks = own_tasks if not problem.evidence and (own_tasks or run.also_timed_out) else run.tasks
+    yield from ((fault_name(task.id, run.backfill), task) for task in tasks)
     if not tasks:
-        yield f"{lane}run", Sighting(problem, causes, in_grace)
+        yield fault_name("", run.backfill), None
 
 
 def is_flapping(endings: Collection[float], now: float) -> bool:
@@ -66,24 +66,35 @@ def is_flapping(endings: Collection[float], now: float) -> bool:
 class FaultTracker:
     """Applies one evaluation's failures and problems to the faults of one incident. `finish` returns the result."""
 
-    def __init__(self, incident: Incident, ledger: Ledger, evaluation: Evaluation) -> None:
+    def __init__(
+        self,
+        incident: Incident,
+        problems: Sequence[Problem],
+        ledger: Ledger,
+        evaluation: Evaluation,
+        causes: CauseFinder,
+        in_grace: Collection[str],
+    ) -> None:
         self._incident, self._ledger, self._evaluation, self._now = incident, ledger, evaluation, ledger.now
+        self._causes, self._in_grace = causes, in_grace
         self._faults = {fault.name: fault for fault in incident.faults}
-        self._lost_their_cause: set[str] = set()
-        """The names of the faults that had a cause, and have failed without one in this step."""
+        self._listed: dict[str, list[Sighting]] = defaultdict(list)
+        """The sightings in the incident's current problems, by the fault's name."""
+        for problem in problems:
+            for name, sighting in self._sightings_in(problem):
+                self._listed[name].append(sighting)
 
     def finish(self) -> Incident:
         return replace(self._incident, faults=tuple(self._faults.values()))
 
-    def note_failure(self, new: NewFailure, listed: Sequence[Sighting]) -> bool:
+    def note_failure(self, new: NewFailure) -> bool:
         """Records a new failed run on the incident, with a fault for each newly failed task.
 
-        `listed` holds the incident's current problems. Returns False if there is no newly failed task to record.
+        Returns False if there is no newly failed task to record.
         """
-        own = next((each for each in listed if each.problem is new.problem), Sighting(new.problem, ()))
         failed = {
             name: sighting
-            for name, sighting in sightings_in(new.problem, own.causes, own.in_grace)
+            for name, sighting in self._sightings_in(new.problem)
             if (sighting.task.id in new.task_ids if sighting.task else not new.task_ids or name not in self._faults)
         }
         if not failed:
@@ -117,14 +128,10 @@ class FaultTracker:
             fault = self._failed_again(self._faults[name], new)
         else:
             fault = Fault(name, self._now, sighting.in_grace)
-        if fault.causes and not sighting.causes:
-            self._lost_their_cause.add(name)
         self._faults[name] = replace(
-            fault,
+            self._with_causes_of_new_failure(fault, sighting),
             absent_since=None,
             interrupted=False,
-            # A new failure that nothing explains is no leftover of the old cause, so it gets no time to catch up.
-            unexplained_since=self._now - CATCH_UP if name in self._lost_their_cause else None,
             failure=failure,
             last_due=max(failure, fault.last_due or failure, key=lambda each: each.due),
             failed_runs=tuple(dict.fromkeys((*fault.failed_runs, failure.run_id)))[-REMEMBERED_RUNS:],
@@ -132,11 +139,20 @@ class FaultTracker:
             error=None,
         )
 
-    def follow(self, problems: Sequence[Sighting]) -> None:
+    def _with_causes_of_new_failure(self, fault: Fault, sighting: Sighting) -> Fault:
+        if not sighting.causes.incidents:
+            # A new failure that nothing explains is no leftover of the old cause, so it gets no time to catch up.
+            fault = replace(fault, unexplained_since=self._now - CATCH_UP if fault.causes else None)
+        elif fault.present and fault.failure and not fault.is_explained:
+            # The new failure's cause does not explain the earlier one, which may still need its page.
+            return fault
+        return self._explained(fault, sighting)
+
+    def follow(self) -> None:
         """Marks each fault as present or absent, according to the incident's current problems, and sets its causes."""
-        listed = self._by_fault(problems)
-        listed_runs = {storable(each.run.run_id) for each in problems if each.run}
-        for name, sighting in listed.items():
+        listed_runs = {storable(each.run.run_id) for found in self._listed.values() for each in found if each.run}
+        for name in self._listed:
+            sighting = self._sighting_of(name)
             fault = self._faults.get(name) or Fault(name, self._now, sighting.in_grace)
             if fault.failure and fault.failure.run_id not in listed_runs:
                 # An older run with the same fault is no reason to call it failing while the newest is tried again.
@@ -145,7 +161,7 @@ class FaultTracker:
                     continue
                 fault = replace(fault, failure=run_failure(sighting.run) if sighting.run else None)
             self._faults[name] = self._explained(self._present(fault, sighting), sighting)
-        for name in self._faults.keys() - listed.keys():
+        for name in self._faults.keys() - self._listed.keys():
             outcome = self._outcome_of(self._faults[name])
             self._faults[name] = fault = self._absent(self._faults[name], outcome)
             # A run that no success has followed can be listed again, and must then find the page that it has had.
@@ -156,34 +172,40 @@ class FaultTracker:
         """Marks all faults as absent, because the incident's problems have all ended with this outcome."""
         self._faults = {name: self._absent(fault, outcome) for name, fault in self._faults.items()}
 
-    def unnoted(self, problems: Sequence[Sighting]) -> Sequence[NewFailure]:
-        """Returns the failed runs among `problems` whose failed tasks the incident has not recorded yet.
+    def unnoted(self) -> Sequence[NewFailure]:
+        """Returns the listed failed runs whose failed tasks the incident has not recorded yet.
 
         This finds failures that were seen long before, as when another DAG starts to wait for an old failed run.
         """
         found: dict[str, NewFailure] = {}
-        for name, sighting in self._by_fault(problems).items():
-            if name not in self._faults and (run := sighting.run):
+        for name in (name for name in self._listed if name not in self._faults):
+            sighting = self._sighting_of(name)
+            if run := sighting.run:
                 known = found.get(run.run_id, NewFailure(sighting.problem, run, frozenset()))
                 task_ids = {sighting.task.id} if sighting.task else set()
                 found[run.run_id] = known._replace(task_ids=known.task_ids | task_ids)
         return list(found.values())
 
-    def _by_fault(self, problems: Sequence[Sighting]) -> dict[str, Sighting]:
-        """Returns the incident's current faults by name: one for each failed task, or for a problem that has none.
+    def _sightings_in(self, problem: Problem) -> Iterator[tuple[str, Sighting]]:
+        in_grace = problem.id in self._in_grace or problem.cause in self._in_grace
+        causes = self._causes.of(problem)
+        for name, task in faults_in(problem):
+            yield name, Sighting(problem, causes.get(task.id if task else "", Causes()), in_grace, task)
 
-        If a task has failed in several runs, a run with no upstream cause is chosen, since it needs a page. If the
-        fault already has a cause, a run with a cause is chosen, since an older run's cause may just be untraceable.
+    def _sighting_of(self, name: str) -> Sighting:
+        """Returns the sighting that gives a fault its causes. A task that has failed in several runs has several.
+
+        A fault with no cause keeps to a run that has none, since that run needs a page. Otherwise the run of the latest
+        failure decides, since an older run may have had another cause, or one that can no longer be traced.
         """
-        found: dict[str, list[Sighting]] = defaultdict(list)
-        for whole in problems:
-            for name, sighting in sightings_in(whole.problem, whole.causes, whole.in_grace):
-                found[name].append(sighting)
-        explained = {each.name for each in self._faults.values() if each.causes and each.unexplained_since is None}
-        return {
-            name: next((each for each in sightings if bool(each.causes) == (name in explained)), sightings[0])
-            for name, sightings in found.items()
-        }
+        fault, sightings = self._faults.get(name), self._listed[name]
+        unexplained = [each for each in sightings if not each.causes.incidents]
+        if unexplained and not (fault and fault.is_explained):
+            return unexplained[0]
+        latest_run = fault.failure.run_id if fault and fault.failure else None
+        latest = (each for each in sightings if each.run and storable(each.run.run_id) == latest_run)
+        explained = (each for each in sightings if each.causes.incidents)
+        return next(chain(latest, explained, sightings))
 
     def _is_long_gone(self, fault: Fault) -> bool:
         """Whether the fault has been absent for so long that its next failure is a new fault."""
@@ -231,16 +253,17 @@ class FaultTracker:
         return ending.outcome if ending else None
 
     def _explained(self, fault: Fault, sighting: Sighting) -> Fault:
-        if sighting.causes:
-            unchanged = fault.causes == sighting.causes and fault.unexplained_since is None
-            return fault if unchanged else replace(fault, causes=sighting.causes, unexplained_since=None)
+        causes, waited_for = sighting.causes
+        if causes:
+            unchanged = (fault.causes, fault.waited_for, fault.unexplained_since) == (causes, waited_for, None)
+            return fault if unchanged else replace(fault, causes=causes, waited_for=waited_for, unexplained_since=None)
         # While Airflow cannot be read, no cause is known of anything, which is no sign that this one has gone.
         if not fault.causes or sighting.in_grace or self._evaluation.airflow.value is None:
             return fault
         since = self._ledger.timer(fault.unexplained_since)
         if self._now - since < CATCH_UP:
             return replace(fault, unexplained_since=since)
-        return replace(fault, causes=(), unexplained_since=None, cover=None)
+        return replace(fault, causes=(), waited_for=(), unexplained_since=None, cover=None)
 
 
 def _owed_on_return(fault: Fault) -> PageReason | None:

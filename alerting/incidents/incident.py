@@ -73,6 +73,12 @@ FaultId = tuple[str, str]
 """The incident's id and the fault's name."""
 
 
+def fault_name(task_id: str, backfill: bool) -> str:
+    """Returns the name of a failed task's fault. With no `task_id`, it is that of a run in which no task failed."""
+    name = f"task {storable(task_id)}" if task_id else "run"
+    return f"backfill {name}" if backfill else name
+
+
 @dataclass(frozen=True, slots=True)
 class SentAlert:
     """The record that a page was put in the outbox for one receiver, such as PagerDuty."""
@@ -144,6 +150,10 @@ class Cover:
     cause: str
     by: str
     """The incident that reached somebody: the cause, or another incident that the cause holds up."""
+    fault: str = ""
+    """The name of the fault of `by` that was paged or acknowledged."""
+    provisional: bool = False
+    """True while that fault is only about to be paged. If it is gone before that, it has covered nothing."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -202,6 +212,8 @@ class Fault:
 
     causes: tuple[str, ...] = ()
     """The incidents that explain it: the root causes first, then those between the first root and this fault."""
+    waited_for: tuple[tuple[str, str], ...] = ()
+    """The failures upstream that it waited for, each as a DAG id and the name of a fault."""
     unexplained_since: float | None = None
     """Set while the evaluation no longer gives those causes."""
     cover: Cover | None = None
@@ -237,6 +249,11 @@ class Fault:
     @property
     def present(self) -> bool:
         return self.absent_since is None
+
+    @property
+    def is_explained(self) -> bool:
+        """Whether it has causes, and the latest evaluation still gives them."""
+        return bool(self.causes) and self.unexplained_since is None
 
     @property
     def error_seen_before(self) -> SeenBefore | None:
@@ -392,8 +409,7 @@ class Incident:
     @property
     def latest_fault(self) -> Fault | None:
         """The fault (the task or run) that failed last, or None if the incident is not about a failure."""
-        name = self.latest_failure.fault if self.latest_failure else None
-        return next((fault for fault in self.faults if fault.name == name), None)
+        return self.fault_named(self.latest_failure.fault) if self.latest_failure else None
 
     @property
     def latest_error(self) -> Error | None:
@@ -418,6 +434,9 @@ class Incident:
         """
         faults = self.present_faults or list(self.faults)
         return [fault for fault in faults if not fault.causes] or faults
+
+    def fault_named(self, name: str) -> Fault | None:
+        return next((fault for fault in self.faults if fault.name == name), None)
 
     def taken(self, now: float) -> Acknowledgement | None:
         """Returns the incident's acknowledgement or snooze, or None if it has none or a new fault has joined since."""

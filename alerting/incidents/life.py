@@ -6,8 +6,9 @@ from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 
+from alerting.incidents.causes import CauseFinder
 from alerting.incidents.failures import NewFailure, take_new_failures
-from alerting.incidents.faults import CALM, FLAPPING_AFTER, FaultTracker, Sighting, is_flapping
+from alerting.incidents.faults import CALM, FLAPPING_AFTER, FaultTracker, is_flapping
 from alerting.incidents.incident import EventType, Fault, Impact, Incident, Key, Page, PageReason, Status, key_of
 from alerting.incidents.ledger import Ledger
 from alerting.isolation import isolated
@@ -19,7 +20,7 @@ from exporter.problems import kinds
 from exporter.problems.details import as_json
 from exporter.problems.failed_runs import FailedRun, RunsToClear
 from exporter.problems.kind import Severity
-from exporter.problems.problem import Problem, chain_of
+from exporter.problems.problem import Problem
 from exporter.settings import DAY
 
 FOLLOW_UP = 7 * DAY
@@ -107,6 +108,8 @@ def close_settled(ledger: Ledger) -> None:
 
     A failure that ended without a success, as when its DAG was paused, stays unclosed for 7 days in case it recovers.
     """
+    # By the earlier of our clock and Airflow's, so that a clock that jumps ahead closes nothing.
+    surely_now = min(ledger.now, ledger.read_at.get("airflow", ledger.now))
     unclosed = [incident for incident in ledger.incidents.values() if incident.closed is None]
     held_open = {each.cause for each in unclosed if each.unresolved}
     held_open |= {each.follows for each in unclosed if each.id in held_open or each.unresolved}
@@ -114,7 +117,7 @@ def close_settled(ledger: Ledger) -> None:
         if incident.status in (Status.PENDING, Status.FIRING) or incident.id in held_open:
             continue
         may_recover = incident.latest_failure is not None and incident.status is not Status.RECOVERED
-        if not may_recover or ledger.now - incident.status_since > FOLLOW_UP:
+        if not may_recover or surely_now - incident.status_since > FOLLOW_UP:
             ledger.put(replace(incident, closed=ledger.now))
             if incident.status is Status.RECOVERED and incident.status_since != ledger.now:
                 ledger.log(incident, EventType.SETTLED)
@@ -125,6 +128,7 @@ class _Step:
         self._ledger, self._evaluation, self._surroundings, self._now = ledger, evaluation, surroundings, ledger.now
         self._problems = {problem.id: problem for problem in evaluation.problems}
         self._ids = {key: incident.id for key, incident in ledger.by_key().items()}
+        self._causes = CauseFinder(self._problems, self._ids)
         self._opened: set[str] = set()
         self._behind_new_failures: set[str] = set()
         """The subjects because of which another DAG has failed since the last step."""
@@ -149,10 +153,10 @@ class _Step:
                 if ledger.incidents[incident_id].kind.source not in self._surroundings.outdated_sources:
                     self._update_if_needed(ledger.incidents[incident_id], listed.get(key, []), news.get(key, []))
         ledger.steady = self._steady
-        close_settled(ledger)
         outdated = self._surroundings.outdated_sources
         times = {source: time for source, time in read_times(self._evaluation).items() if source not in outdated}
         ledger.read_at = {**ledger.read_at, **times}
+        close_settled(ledger)
         read = {reading.source for reading in self._evaluation.readings if reading.value is not None}
         ledger.memory = replace(ledger.memory, sources_met=tuple(sorted({*ledger.memory.sources_met, *read})))
 
@@ -217,7 +221,7 @@ class _Step:
     def _update_if_needed(self, incident: Incident, problems: Sequence[Problem], news: Sequence[NewFailure]) -> None:
         """Updates the incident from its `problems` and new failures, unless nothing has changed and no timer runs."""
         # A problem's line may hold an age, which alone changes nothing.
-        said = incident, [(replace(each, detail=""), self._causes(incident, each)) for each in problems]
+        said = incident, [(replace(each, detail=""), self._causes.of(each)) for each in problems]
         if news or not self._is_ordinary or self._ledger.steady.get(incident.id) != said:
             self._update(incident, problems, news)
         timed = any(not each.present or each.in_grace or each.unexplained_since for each in incident.faults)
@@ -225,13 +229,13 @@ class _Step:
             self._steady[incident.id] = said
 
     def _update(self, incident: Incident, problems: Sequence[Problem], news: Sequence[NewFailure]) -> None:
-        wholes = [self._sighting(incident, problem) for problem in problems]
-        tracker = FaultTracker(incident, self._ledger, self._evaluation)
+        in_grace = self._surroundings.in_grace
+        tracker = FaultTracker(incident, problems, self._ledger, self._evaluation, self._causes, in_grace)
         # The failure that is noted last is the one that the messages describe.
-        noted = [new.problem for new in reversed(news) if tracker.note_failure(new, wholes)]
-        noted += [new.problem for new in reversed(tracker.unnoted(wholes)) if tracker.note_failure(new, wholes)]
+        noted = [new.problem for new in reversed(news) if tracker.note_failure(new)]
+        noted += [new.problem for new in reversed(tracker.unnoted()) if tracker.note_failure(new)]
         if problems:
-            tracker.follow(wholes)
+            tracker.follow()
         ending = None if problems and tracker.finish().present_faults else self._ending(tracker.finish(), problems)
         if ending and not problems:
             tracker.end(ending.outcome)
@@ -247,20 +251,6 @@ class _Step:
             updated = self._with_old_runs(self._with_cause(self._with_urgency(updated, problems)), problems[0])
         self._ledger.put(self._with_status(updated, ending, bool(noted)))
 
-    def _sighting(self, incident: Incident, problem: Problem) -> Sighting:
-        in_grace = self._surroundings.in_grace
-        return Sighting(problem, self._causes(incident, problem), problem.id in in_grace or problem.cause in in_grace)
-
-    def _causes(self, incident: Incident, problem: Problem) -> tuple[str, ...]:
-        if problem.cause is None:
-            return ()
-        root, *links, _ = chain_of(problem, self._problems)
-        if self._ids.get(key_of(root)) in (None, incident.id):
-            return ()
-        others = [self._problems[each] for each in problem.other_causes]
-        ids = (self._ids.get(key_of(each)) for each in (root, *others, *links))
-        return tuple(dict.fromkeys(each for each in ids if each and each != incident.id))
-
     def _problem_to_show(
         self, incident: Incident, problems: Sequence[Problem], noted: Sequence[Problem]
     ) -> Problem | None:
@@ -274,6 +264,9 @@ class _Step:
         fault = incident.latest_fault
         if fault and fault.present and latest.run.run_id in runs:
             return runs[latest.run.run_id]
+        if incident.unposted_since is not None:
+            # The latest failure is already over, but the message that is yet to be posted is about it.
+            return None
         present = (each.failure.run_id for each in incident.own_faults if each.present and each.failure)
         return next((runs[run_id] for run_id in present if run_id in runs), None)
 
@@ -300,8 +293,9 @@ class _Step:
         return self._evaluation.is_still_failed(dag_id, run_id) or self._evaluation.is_unfinished(dag_id, run_id)
 
     def _with_cause(self, incident: Incident) -> Incident:
-        first = incident.own_faults[0]
-        cause = self._ledger.incidents.get(first.causes[0]) if first.causes else None
+        causes = (self._ledger.incidents.get(fault.causes[0]) for fault in incident.own_faults if fault.causes)
+        # Sensors can have different causes. One that is still broken goes before what is left of a fixed one.
+        cause = min(filter(None, causes), key=lambda each: each.kind.is_follow_up, default=None)
         takes_over = cause and cause.id in self._opened and cause.kind.is_follow_up and incident.cause != cause.id
         if cause and takes_over and cause.follows is None:
             self._ledger.put(replace(cause, follows=incident.cause))
@@ -357,7 +351,8 @@ class _Step:
         for known in (known for each in earlier for known in each.faults if known.name == fault.name):
             if not (known.page and known.failure and fault.failure):
                 continue
-            if fault.failure.run_id in known.failed_runs and fault.failure.time <= known.failure.time:
+            failed_last = max(known.failure.time, (known.last_due or known.failure).time)
+            if fault.failure.run_id in known.failed_runs and fault.failure.time <= failed_last:
                 return replace(fault, page=known.page, owed=None, escalated=True)
         return fault
 

@@ -105,7 +105,7 @@ def with_roots(problems: Sequence[Problem]) -> list[Problem]:
             for root_id in (root.id, *others):
                 explained[root_id].append(problem)
         elif problem.cause or problem.other_causes:
-            problem = replace(problem, cause=None, nearest_cause=None, other_causes=())
+            problem = replace(problem, cause=None, nearest_cause=None, other_causes=(), evidence=())
         followed.append(problem)
     return [_as_root(each, explained[each.id]) if each.id in explained else each for each in followed]
 

@@ -1,7 +1,7 @@
 """Links each problem to its causes in other DAGs, and adds problems such as `held up` that involve several DAGs."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
 from typing import NamedTuple
@@ -9,27 +9,28 @@ from typing import NamedTuple
 from exporter.causes.chains import FAILURES, leading_failures, within_their_dags
 from exporter.causes.dag_runs import TaskIds
 from exporter.causes.deadlines import Delivery
+from exporter.causes.links import Causes, Linker
 from exporter.causes.origins import Origin, Origins, Trouble, has_a_fault, together
 from exporter.causes.roots import Roots
 from exporter.causes.tracer import Tracer
 from exporter.causes.walk import contained
-from exporter.checks.failure_problems import Blame, ListedFailure, list_failures
+from exporter.checks.failure_problems import Blame, ListedFailure, failure_problem, list_failures, past_problems
 from exporter.checks.faults import SOME_DAGS, Faults
 from exporter.checks.model import AirflowVerdicts, DagVerdict, StuckReason
 from exporter.model.facts import Run, TaskKey
 from exporter.problems import kinds
-from exporter.problems.failed_runs import HeldUpRun, RunName
+from exporter.problems.failed_runs import FailedRun, HeldUpRun, RunName
 from exporter.problems.kind import About, Severity
 from exporter.problems.problem import Problem
+from exporter.settings import HOUR
 
 _UNTIL_NEXT_REFRESH = 10
 """The grace period, in seconds, of a failed sensor whose awaited run still seems to be running.
 
 DAGs are read one after another, so a sensor's failure can be seen one refresh before the upstream failure.
 """
-
-Causes = dict[str, str]
-"""A symptom's causes, main one first. Maps each cause's problem id to the next DAG on the way up to that cause."""
+_MAY_BE_NEWS_FOR = 3 * HOUR
+"""For how long after its run has ended a recovered failure is traced. One that is first read later pages for itself."""
 
 
 class _Hold(NamedTuple):
@@ -52,6 +53,8 @@ class _Traced:
     """The DAG's failures, listed again now that it is known which of their tasks only waited for another DAG."""
     origins: dict[str, Origins]
     """The upstream causes of each of the DAG's problems, by problem id."""
+    of_sensors: dict[str, dict[str, Origins]]
+    """For each failure that only waited, by problem id: the upstream causes of each of its failed sensors."""
     holds: list[_Hold] = field(default_factory=list)
     old_holds: list[_Hold] = field(default_factory=list)
     """The failed waits for other DAGs in the runs that are still failed but no longer page."""
@@ -63,9 +66,10 @@ def across_dags(
     deliveries: Mapping[str, Delivery],
     dismissed: frozenset[RunName],
     faults: Faults,
-) -> list[Problem]:
-    """Returns the problems with their causes filled in, and new ones such as `held up` and `to clear`.
+) -> tuple[list[Problem], list[Problem]]:
+    """Returns the problems with their causes filled in, and then the failures that are no longer problems.
 
+    The first list also has new problems, such as `held up` and `to clear`.
     `deliveries` holds the runs that produce each metric, by the metric's subject. If the search for a DAG's causes
     raises an error, that DAG is reported as unknown and its problems stay root causes.
     """
@@ -85,13 +89,23 @@ def across_dags(
     urgent = (each for each in problems if each.severity is not Severity.INFO)
     _register_root_causes(roots, (origin for each in urgent for origin in origins.get(each.id, ())), traced)
 
-    causes = _causes_by_problem(origins, roots)
+    cached_causes = cache(partial(_causes, roots=roots))
+
+    def causes_of(found: Origins) -> Causes:
+        return cached_causes(tuple(found.items()))
+
+    causes = _causes_by_problem(origins, causes_of)
     explaining = {cause for found in causes.values() for cause in found}
     listed = within_their_dags(problems, causes, explaining, own_failures, airflow)
     for problem, found in _held_up(traced, listed, causes, roots, airflow):
         listed.append(problem)
         causes[problem.id] = found
-    return [*_linked(listed, causes), *roots.made()]
+    linker = Linker(listed, causes, causes_of)
+    of_sensors = {name: found for dag in traced.values() for name, found in dag.of_sensors.items()}
+    problems = [linker.linked(each, origins.get(each.id, {}), of_sensors.get(each.id, {})) for each in listed]
+    problems += roots.made()
+    past = past_problems(airflow, problems)
+    return problems, [_explained_past(each, tracer, linker) if each.subject in traced else each for each in past]
 
 
 def _trace_dags(problems: Sequence[Problem], tracer: Tracer, faults: Faults) -> dict[str, _Traced]:
@@ -119,9 +133,10 @@ def _trace_dag(verdict: DagVerdict, others: Sequence[Problem], tracer: Tracer) -
     holds = list(_holds(verdict, tracer))
     old_holds = [hold for failure in reversed(verdict.old_failures) for hold in _failed_waits(failure.run, tracer)]
     failures = list(list_failures(verdict, tracer.airflow.links, tracer.blame))
-    origins = {each.problem.id: tracer.of_failed_waits(each.failure.run) for each in failures if each.only_waited}
+    of_sensors = {each.problem.id: _of_sensors(each.failure.run, tracer) for each in failures if each.only_waited}
+    origins = {name: together(found.values()) for name, found in of_sensors.items()}
     origins |= {each.id: _origins_of(each, verdict, failures, tracer) for each in others}
-    return _Traced([_with_grace(each, tracer) for each in failures], origins, holds, old_holds)
+    return _Traced([_with_grace(each, tracer) for each in failures], origins, of_sensors, holds, old_holds)
 
 
 def _holds(verdict: DagVerdict, tracer: Tracer) -> Iterator[_Hold]:
@@ -292,29 +307,30 @@ def _held_up_problem(dag_id: str, hold: _Hold, airflow: AirflowVerdicts) -> Prob
     )
 
 
-def _linked(problems: Sequence[Problem], causes: Mapping[str, Causes]) -> Iterator[Problem]:
-    """Yields the problems with `cause`, `other_causes` and `nearest_cause` filled in from `causes`.
-
-    If A fails, B waits for A and C waits for B, then C's cause is A's problem and its nearest cause is B's.
-    """
-    passing_on: dict[tuple[str, str], str] = {}
-    for problem in problems:
-        for cause in causes.get(problem.id, ()) if problem.kind.about is About.DAG else ():
-            passing_on.setdefault((problem.subject, cause), problem.id)
-    for problem in problems:
-        if found := causes.get(problem.id):
-            cause, *others = found
-            nearest = passing_on.get((found[cause], cause))
-            nearest = nearest if nearest and nearest != problem.id else cause
-            problem = replace(problem, cause=cause, nearest_cause=nearest, other_causes=tuple(others))
-        yield problem
-
-
-def _causes_by_problem(origins: Mapping[str, Origins], roots: Roots) -> dict[str, dict[str, str]]:
-    causes_of = cache(partial(_causes, roots=roots))
-    causes = {name: causes_of(tuple(found.items())) for name, found in origins.items()}
+def _causes_by_problem(origins: Mapping[str, Origins], causes_of: Callable[[Origins], Causes]) -> dict[str, Causes]:
+    causes = {name: causes_of(found) for name, found in origins.items()}
     # A problem that is traced back to itself, through a cycle of waits, stays a root cause.
     return {name: found for name, found in causes.items() if found and name not in found}
+
+
+def _explained_past(problem: Problem, tracer: Tracer, linker: Linker) -> Problem:
+    """Returns a failure that is no longer a problem, with what its sensors waited for if its run has only just ended.
+
+    Such a failure can still be news to the chat, as when a slow run fails after the next one has succeeded.
+    """
+    details, verdict = problem.details_as(FailedRun), tracer.airflow.dags[problem.subject]
+    if tracer.now - details.last_change > _MAY_BE_NEWS_FOR or not tracer.graph.waits_of(problem.subject):
+        return problem
+    failure = next((each for each in verdict.failure_history.all if each.run.run_id == details.run_id), None)
+    if failure is None or not (blame := tracer.blame(failure.run)).waited:
+        return problem
+    traced = failure_problem(verdict.facts, failure, tracer.airflow.links, blame)
+    evidence = linker.evidence_for(_of_sensors(failure.run, tracer)) if tracer.of_failure(failure.run) else ()
+    return replace(traced, kind=problem.kind, run_id=problem.run_id, evidence=evidence)
+
+
+def _of_sensors(run: Run, tracer: Tracer) -> dict[str, Origins]:
+    return {task.task_id: tracer.of_wait(run, task.task_id) for task in tracer.failed_waits(run)}
 
 
 def _of_a_stuck_run(run_id: str, verdict: DagVerdict, tracer: Tracer) -> Origins:

@@ -55,7 +55,7 @@ class Origin(NamedTuple):
     moved: float = 0
     """For `FIXED` and `LATE`: when the run last made progress."""
     task_id: str = ""
-    """For a skip: the task that was skipped."""
+    """The task that failed or was skipped. Empty if the trouble is with the whole run or DAG."""
 
 
 Origins = dict[Origin, str]

@@ -48,6 +48,7 @@ class Tracer(Walk):
 
     # A run that has failed
 
+    @step(unknown=lambda _: Blame())
     def blame(self, run: Run) -> Blame:
         """Returns the run's tasks that failed because of another DAG.
 
@@ -64,6 +65,12 @@ class Tracer(Walk):
 
     def of_failed_waits(self, run: Run) -> Origins:
         return together(self.of_wait(run, task.task_id) for task in self.failed_waits(run))
+
+    def _of_failed_waits_before(self, run: Run, task_ids: TaskIds) -> Origins:
+        """Returns the causes of the failed sensors that are among these tasks, or upstream of them."""
+        on_the_way = self.runs.of(run.dag_id).lineage(run, task_ids)
+        waits = (task.task_id for task in self.failed_waits(run) if task.task_id in on_the_way)
+        return together(self.of_wait(run, task_id) for task_id in waits)
 
     def failed_waits(self, run: Run) -> list[Task]:
         """Returns the run's tasks that wait for another DAG and have failed, or were cut off by the run's timeout."""
@@ -133,9 +140,7 @@ class Tracer(Walk):
         succeeded = upstream.succeeded_at(other, task_ids)
         if waited_in_vain and not has_a_fault(found) and (succeeded is None or succeeded > gave_up):
             # A trigger rule can carry a run past a failed wait of its own, which has still made that run late.
-            on_the_way = upstream.lineage(other, task_ids)
-            waits = (task.task_id for task in self.failed_waits(other) if task.task_id in on_the_way)
-            found = dict.fromkeys(together(self.of_wait(other, each) for each in waits), other.dag_id) or found
+            found = dict.fromkeys(self._of_failed_waits_before(other, task_ids), other.dag_id) or found
         if not found and succeeded:
             found = dict.fromkeys(self._delays.marked_by_hand(other, gave_up), other.dag_id)
         # A late or retried run pages nobody, so it may be the cause only once the sensor's failure has been paged.
@@ -288,7 +293,7 @@ class Tracer(Walk):
         found = {}
         for task in runs.frontier(run, task_ids):
             if task.failed:
-                found |= self.of_wait(run, task.task_id) or _own_failure(run)
+                found |= self.of_wait(run, task.task_id) or _own_failure(run, task.task_id)
             elif task.state == "skipped":
                 found |= self._stops.of_skip(run, task.task_id) if task.task_id in task_ids else {}
             elif not run.finished and (runs.facts.structure or task.state != NO_STATE):
@@ -303,17 +308,14 @@ class Tracer(Walk):
         if not task_ids:
             return self.of_failure(run) or _own_failure(run)
         runs = self.runs.of(run.dag_id)
-        on_the_way = runs.lineage(run, task_ids)
-        if on_the_way.intersection(self._hung_tasks(run)):
+        if runs.lineage(run, task_ids).intersection(self._hung_tasks(run)):
             return _own_failure(run)
         stopped_short = (
             task.blocked or self._was_cut_off(run, task, _TIMEOUT_MARGIN) for task in runs.frontier(run, task_ids)
         )
         if self._failed_tasks(run) or not any(stopped_short):
             return {}
-        waits = [task.task_id for task in self.failed_waits(run)]
-        found = together(self.of_wait(run, task_id) for task_id in waits if task_id in on_the_way)
-        return found or self.of_failure(run) or _own_failure(run)
+        return self._of_failed_waits_before(run, task_ids) or self.of_failure(run) or _own_failure(run)
 
     def _of_unfinished(self, run: Run, task: Task) -> Origins:
         # A task that was just cleared looks stuck until the scheduler picks it up.
@@ -365,8 +367,8 @@ class Tracer(Walk):
         return found
 
 
-def _own_failure(run: Run) -> Origins:
-    return {Origin(Trouble.FAILED, run.dag_id, run): run.dag_id}
+def _own_failure(run: Run, task_id: str = "") -> Origins:
+    return {Origin(Trouble.FAILED, run.dag_id, run, task_id=task_id): run.dag_id}
 
 
 def _if_all_are_held_up(alternatives: Sequence[Origins]) -> Origins:

@@ -41,6 +41,27 @@ class Impact(NamedTuple):
     """The metrics that may miss their deadline, with the earliest deadline first."""
 
 
+class UpstreamFailure(NamedTuple):
+    """A failed task that another DAG, or a metric, has waited for."""
+
+    dag_id: str
+    task_id: str
+    """Empty if the run failed with no failed task, as by a timeout."""
+    backfill: bool
+
+
+class Evidence(NamedTuple):
+    """What ties a problem, or one failed sensor of it, to its causes in other DAGs."""
+
+    task: str
+    """The sensor. Empty for the problem as a whole."""
+    causes: tuple[str, ...]
+    """The ids of the problems that explain it, the main one first."""
+    through: tuple[str, ...]
+    """The ids of the problems of the DAGs between the main cause and this DAG, from upstream to downstream."""
+    failures: tuple[UpstreamFailure, ...]
+
+
 @dataclass(frozen=True)
 class Problem:
     kind: Kind
@@ -72,6 +93,8 @@ class Problem:
     """The id of the next problem on the way to the root, which may be the root."""
     other_causes: tuple[str, ...] = ()
     """The ids of further root causes. The problem stays a symptom until the last root cause is fixed."""
+    evidence: tuple[Evidence, ...] = ()
+    """For a symptom of other DAGs: one entry for the whole problem, and one for each sensor that has failed."""
     holds_up: tuple[str, ...] = ()
     """For a root cause: the other DAGs that have failed, are waiting or have not started because of this problem."""
     impact: Impact = field(default_factory=Impact)

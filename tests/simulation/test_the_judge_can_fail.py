@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from alerting.dispatch.rule import Situation
-from alerting.incidents.faults import sightings_in
+from alerting.incidents.faults import faults_in
 from alerting.tracebacks.identity import without_values
 from tests.simulation.night import Night
 
@@ -15,9 +15,9 @@ CASCADES = {"break_a_much_needed_task": 8}
 
 def rename_faults(monkeypatch, rename):
     def renamed(*arguments):
-        return ((rename(name), sighting) for name, sighting in sightings_in(*arguments))
+        return ((rename(name), task) for name, task in faults_in(*arguments))
 
-    monkeypatch.setattr("alerting.incidents.faults.sightings_in", renamed)
+    monkeypatch.setattr("alerting.incidents.faults.faults_in", renamed)
 
 
 def a_backfill_fails_like_any_other_run(monkeypatch):

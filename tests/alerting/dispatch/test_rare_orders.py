@@ -317,3 +317,48 @@ def test_a_failure_that_came_and_went_is_paged_though_its_message_cannot_be_rend
     assert channel.mentions == []
     channel.show(etl)
     assert channel.mentions == [DUTY]
+
+
+def test_the_page_for_a_failure_that_is_already_over_names_that_failure_and_no_other(channel):
+    due, tasks = NOW - 10 * MINUTE, [task("audit", "success", BAD[0].due, BAD[0].due + 20)]
+    failing = BAD[0], [*BAD[1], *tasks]
+    channel.show(dag(GOOD, (run("running", due), [task("audit", "running", due)]), failing))
+    slow = run("failed", due, 10 * MINUTE + 20), [task("audit", "failed", due, NOW + 20)]
+    channel.show(dag(GOOD, slow, failing))
+    _, second = (post.text for post in channel.chat.posts() if post.alerted)
+    assert "etl failed at audit" in second
+
+
+def test_a_clock_that_jumps_ahead_does_not_close_a_cleared_failure_before_it_recovers(channel):
+    channel.show(dag(GOOD, BAD))
+    channel.show(dag(GOOD, cleared(BAD)))
+    channel.now += 365 * DAY
+    channel.settle()
+    channel.now -= 365 * DAY
+    channel.show(dag(GOOD, fixed(BAD)))
+    assert chat_says(channel, "etl has recovered")
+
+
+def test_the_pages_for_quiet_causes_count_towards_a_storm(channel):
+    channel.restart(routes=[{"match": {"dag": "quiet_*"}, "mention": "never"}])
+    channel.show(dag(GOOD))
+    quiet = [dag(GOOD, BAD, dag_id=f"quiet_{number}") for number in range(2)]
+    held_up = [waiting_for(f"quiet_{number}", f"mart_{number}", gave_up_on(BAD)) for number in range(2)]
+    channel.show(*quiet, *held_up, *STORM[:4])
+    assert channel.mentions == [DUTY] * 3
+
+
+def test_the_newest_of_several_failed_runs_pages_nobody_again_when_it_is_needed_later(channel):
+    again, next_run = bad(NOW + 9 * MINUTE), good(NOW + 19 * MINUTE)
+
+    def waiting(upstream_run):
+        return run("running", upstream_run[0].due), [task("wait", "running", upstream_run[0].due)]
+
+    etl, mart = dag(GOOD, BAD, again, next_run), waiting_for("etl", "mart", waiting(BAD))
+    channel.show(dag(GOOD, BAD), mart)
+    channel.show(dag(GOOD, BAD, again), mart, after=10 * MINUTE)
+    channel.show(etl, mart, after=10 * MINUTE)
+    channel.show(etl, waiting_for("etl", "mart"))
+    assert chat_says(channel, "etl has recovered")
+    channel.show(etl, waiting_for("etl", "mart", waiting(again)))
+    assert channel.mentions == [DUTY]

@@ -15,6 +15,7 @@ _CLAIMS = {
     "held up": re.compile(rf"Held up by another team's fault(?: \(\d+\))?: {_LIST}"),
     "done holding up": re.compile(r"All that (dag\d\d) held up has recovered"),
 }
+_DATE = re.compile(r"\(\d+ \w+ \d\d:\d\d UTC\)")
 _OTHER_PROBLEM = re.compile(r".{0,12}(dag\d\d (is paused|has not started)|Runs that failed because of dag\d\d)")
 """In the thread of one of these, "resolved" is about that problem, and not about the DAG's failures."""
 
@@ -33,7 +34,7 @@ class _Truth(NamedTuple):
 class Claims:
     def __init__(self, airflow):
         self._airflow = airflow
-        self._truths, self._other_problems = [], set()
+        self._truths, self._other_problems, self._dated_claims = [], set(), set()
         self._claims_made, self._first_messages, self._first_named = {}, {}, {}
 
     def note_airflow(self, time):
@@ -67,6 +68,10 @@ class Claims:
         claims = set(_claims_in(message.text))
         new, self._claims_made[message.message_id] = claims - self._claims_made.get(message.message_id, set()), claims
         if message.message_id == message.thread_id:
+            # A thread that follows its route to another channel repeats its first message, with the date that it had.
+            if date := _DATE.search(message.text.partition("\n")[0]):
+                new = {claim for claim in new if (claim, date[0]) not in self._dated_claims}
+                self._dated_claims |= {(claim, date[0]) for claim in claims}
             self._first_messages[message.message_id] = message
         for dag_id in dags_in(message.text):
             self._first_named.setdefault((message.thread_id, dag_id), written_from)

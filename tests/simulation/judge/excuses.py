@@ -145,8 +145,15 @@ def _is_held_up_by(fault, dag_ids):
     older = (each.blockers.roots if each.blockers else () for each in fault.failures if is_in_plain_sight(each))
     if not all(any(root.run.dag.dag_id in dag_ids for root in roots) for roots in older):
         return MAYBE
+    if any(_was_marked(each.blockers) for each in fault.failures if each.blockers and is_in_plain_sight(each)):
+        return MAYBE
     roots = fault.blockers.roots if fault.blockers and fault.newest.error is not SENSOR_CRASH else ()
     return YES if roots and all(each.run.dag.dag_id in dag_ids and is_in_plain_sight(each) for each in roots) else MAYBE
+
+
+def _was_marked(blockers):
+    """Marking a run as a success by hand, anywhere on the way to the root cause, can wipe out the evidence."""
+    return any(each.undone == "marked" for each in blockers.failures)
 
 
 def _failures_around_slow_runs(failure):
