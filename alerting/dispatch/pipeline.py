@@ -171,7 +171,7 @@ def _with_the_answer(incident: Incident, fault: Fault, situation: Situation, led
     elif answer.state is PagingState.SILENCED and not answer.acknowledgement:
         owed = owed or PageReason.UNSILENCED
     if fault.present:
-        cover = _cover_to_store(fault, answer, situation)
+        cover = _cover_to_store(incident, fault, answer, situation)
     # What is left to do after a fix is in the hands of whoever made the fix.
     waits = answer.awaits_a_person and fault.present and incident.severity is Severity.PAGE
     waits = waits and not incident.kind.is_follow_up and answer.route.may_mention(ledger.now)
@@ -183,10 +183,10 @@ def _with_the_answer(incident: Incident, fault: Fault, situation: Situation, led
     return replace(fault, owed=owed, cover=cover, unanswered_since=unanswered_since)
 
 
-def _cover_to_store(fault: Fault, answer: Paging, situation: Situation) -> Cover | None:
+def _cover_to_store(incident: Incident, fault: Fault, answer: Paging, situation: Situation) -> Cover | None:
     if answer.state is PagingState.SILENCED:
         # If its cause is paged meanwhile, the fault needs no page when the silence ends.
-        return cover_of(fault, answer.route, situation)
+        return cover_of(incident, fault, situation)
     return answer.cover if answer.state is PagingState.COVERED or answer.awaits_a_person else fault.cover
 
 

@@ -177,7 +177,7 @@ def who_is_paged(incident: Incident, fault: Fault, situation: Situation) -> Pagi
         return answer(PagingState.ACKNOWLEDGED)
     if fault.in_grace or incident.status is Status.PENDING:
         return answer(PagingState.IN_GRACE)
-    if cover := cover_of(fault, route, situation):
+    if cover := cover_of(incident, fault, situation):
         return answer(PagingState.COVERED, cover)
     if not route.notifies:
         return answer(PagingState.LEFT_TO_ALERT_RULES)
@@ -223,21 +223,25 @@ def _affects_metrics(incident: Incident) -> bool:
     return incident.kind.mentions_by_day or bool(incident.impact.late or incident.impact.at_risk)
 
 
-def cover_of(fault: Fault, route: Route, situation: Situation) -> Cover | None:
+def cover_of(incident: Incident, fault: Fault, situation: Situation) -> Cover | None:
     """Returns the fault whose page or acknowledgement makes a page for this fault needless, or None."""
-    causes = situation.causes_of(fault)
+    causes, route = situation.causes_of(fault), situation.routes.of(incident.labels)
     if not causes:
         return None
     if earlier := _earlier_cover(fault, causes, route, situation):
         return earlier
-    for cause in causes:
+    # A follow-up only inherits a page, perhaps this fault's own, and that must not keep the backup from being paged.
+    is_paged = fault.page is not None and not fault.owed
+    for cause in (
+        each for each in causes if not (is_paged and each.kind.is_follow_up and not each.taken(situation.now))
+    ):
         behind = _faults_behind(fault, cause)
         for its in behind:
             if _reaches_somebody(cause, its, route, situation):
                 return Cover(cause.id, cause.id, its.name, provisional=not _was_attended(cause, its, route, situation))
-        # A cause that is itself covered passes that on, unless its cover is one of the causes that are judged here.
+        # A cause that is itself covered passes that on, unless its cover is this incident or one of these causes.
         for answer in filter(None, (situation.of_fault(cause, its) for its in behind)):
-            if answer.cover and answer.covered_by and answer.covered_by.id not in fault.causes:
+            if answer.cover and answer.covered_by and answer.covered_by.id not in (incident.id, *fault.causes):
                 return replace(answer.cover, cause=fault.causes[0])
     # The cause is quiet. Each route is then paged once, for the first faults that the cause holds up.
     for other, its in () if fault.page else situation.paged_symptoms.get((fault.causes[0], route), ()):
@@ -285,7 +289,11 @@ def _reaches_somebody(other: Incident, fault: Fault, route: Route, situation: Si
     or its page is stuck in the outbox.
     """
     answer = situation.of_fault(other, fault)
-    if answer is None or answer.state is PagingState.COVERED:
+    if answer is None:
+        # Its answer depends on the one that is being worked out, so only a page that it has already had counts.
+        is_paged = fault.page is not None and not fault.owed and not situation.silence_of(other, fault)
+        return is_paged and _was_attended(other, fault, route, situation)
+    if answer.state is PagingState.COVERED:
         return False
     if answer.acknowledgement:
         return True

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import islice
+from math import inf
 from statistics import median
 from typing import NamedTuple
 
@@ -187,6 +188,11 @@ class DagRuns:
             if each and each.state == "success" and each.started and each.ended
         ]
         return moment - self.ready_at(run, task_id) >= median(durations or [0])
+
+    def closed_after_its_tasks(self, run: Run) -> bool:
+        """Whether the run ended well after its last task. That is the sign of a task that was marked by hand."""
+        last_end = max((task.ended or 0 for task in self.facts.tasks.get(run.id, ())), default=inf)
+        return (run.ended or 0) > last_end + MINUTE
 
     def mostly_skips(self, task_id: str) -> bool:
         tasks = (self.past_task(self.facts.runs_by_id[pk], task_id) for pk in self.facts.tasks)

@@ -4,7 +4,6 @@ from exporter.causes.dag_runs import EXPECTED, LATE_MARGIN, TaskIds
 from exporter.causes.origins import Origin, Trouble
 from exporter.causes.walk import Walk, step
 from exporter.model.facts import NO_STATE, Run, Task
-from exporter.settings import MINUTE
 
 
 def is_tried_again(task: Task, since: float = 0) -> bool:
@@ -91,11 +90,9 @@ class Delays(Walk):
 
         Otherwise the set is empty. A marked task keeps its end time, so only the run's own times show the change.
         """
-        tasks = self.runs.of(run.dag_id).facts.tasks.get(run.id, ())
-        last_end = max((task.ended or 0 for task in tasks), default=self.now)
         # A run that was not yet due at `since` has merely started.
         restarted = run.due <= since < (run.started or run.queued or 0)
-        closed_later = (run.ended or 0) > max(since, last_end + MINUTE)
+        closed_later = (run.ended or 0) > since and self.runs.of(run.dag_id).closed_after_its_tasks(run)
         if restarted or closed_later:
             return {Origin(Trouble.FIXED, run.dag_id, run, moved=run.ended or self.now)}
         return set()

@@ -32,8 +32,9 @@ class Lag(NamedTuple):
 
 
 class _Pass(NamedTuple):
-    """One past success of a sensor: its run's logical date, when it could first have started, and when it ended."""
+    """One past success of a sensor: its run and that run's logical date, when it could start, and when it ended."""
 
+    run: Run
     date: float
     ready: float
     ended: float
@@ -58,6 +59,9 @@ def learn_lag(waiter: DagRuns, task_id: str, target: DagRuns, awaited: TaskIds) 
     for each in passes:
         if newest := _newest_success(target, awaited, each.ended):
             candidates.add(each.date - date_of(newest))
+    if len(candidates) > 1:
+        # A sensor that was marked as a success says nothing about which run it needs.
+        passes = [each for each in passes if not waiter.closed_after_its_tasks(each.run)] or passes
     fits = [_fit(seconds, passes, target, awaited) for seconds in sorted(candidates)]
     certain = (fit for fit in fits if fit.lag.certain and fit.too_early <= _ODD_SHARE * len(passes))
     if best := next(certain, None):
@@ -68,7 +72,7 @@ def learn_lag(waiter: DagRuns, task_id: str, target: DagRuns, awaited: TaskIds) 
 def _passes(waiter: DagRuns, task_id: str) -> list[_Pass]:
     tasks = ((run, waiter.past_task(run, task_id)) for run in reversed(waiter.regular) if run.id in waiter.facts.tasks)
     passes = (
-        _Pass(date_of(run), waiter.ready_at(run, task_id), task.ended)
+        _Pass(run, date_of(run), waiter.ready_at(run, task_id), task.ended)
         for run, task in tasks
         if task and task.state == "success" and task.ended
     )

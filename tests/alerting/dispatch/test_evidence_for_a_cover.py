@@ -6,9 +6,10 @@ from exporter.model.edges import Sensor
 from exporter.settings import HOUR, MINUTE
 from tests.support.announcements import DUTY, bad, dag, good
 from tests.support.facts import NOW, run, structure, task
-from tests.support.teams import ack, silence, waiting_in_vain
+from tests.support.teams import ack, rota_file, silence, waiting_in_vain
 
 GOOD, BAD = good(), bad()
+BACKUP = "U0999"
 
 
 def never_paging(dag_id):
@@ -129,3 +130,36 @@ def test_a_sensor_that_crashes_and_recovers_between_two_reads_is_not_covered_by_
     passed = run("success", due + MINUTE, 40), [task("wait_for_etl", "success", due + MINUTE, due + MINUTE + 40)]
     channel.show(dag(GOOD, BAD, good(due), good(due + MINUTE)), mart(first, crashed, passed), after=10 * MINUTE)
     assert channel.mentions == [DUTY, DUTY]
+
+
+def with_a_backup(channel):
+    return rota_file(channel, "backed", shifts=[{"from": "2026-01-01", "who": DUTY}], backup=BACKUP)
+
+
+@pytest.mark.parametrize("end", ["board", "report"], ids=["read first", "read last"])
+def test_behind_a_quiet_cause_the_end_of_a_chain_covers_its_middle_and_still_escalates(channel, end):
+    channel.restart(rota=with_a_backup(channel), routes=never_paging("etl"))
+    due = BAD[0].due
+    waiting = run("running", due), [task("wait_for_etl", "running", due)]
+    last = dag(gave_up(due, "mart"), dag_id=end, structure=sensors_for("mart"))
+    channel.show(dag(GOOD, BAD), mart(waiting), last)
+    assert channel.mentions == [DUTY]
+    for after in (15, 5 * MINUTE, 11 * MINUTE):
+        channel.show(dag(GOOD, BAD), mart(gave_up(due, "etl", after=80)), last, after=after)
+    assert channel.mentions == [DUTY, BACKUP]
+
+
+def test_a_paged_sensor_still_escalates_when_its_cause_turns_into_runs_to_clear(channel):
+    channel.restart(rota=with_a_backup(channel))
+    waited = mart(gave_up(BAD[0].due, "etl"))
+    board = dag(gave_up(BAD[0].due, "mart"), dag_id="board", structure=sensors_for("mart"))
+    slow = run("running", BAD[0].due), [task("validate", "running", BAD[0].due)]
+    channel.show(dag(GOOD, slow), waited, board)
+    channel.show(dag(GOOD, slow), waited, board)
+    assert channel.mentions == [DUTY]
+    repeated = task("validate", "success", NOW + MINUTE, NOW + 3 * MINUTE, try_number=2)
+    rerun = run("success", BAD[0].due, 4 * MINUTE, clears=1), [repeated]
+    for after in (4 * MINUTE, 15, 12 * MINUTE):
+        channel.show(dag(GOOD, rerun), waited, board, after=after)
+    assert any("need clearing" in post.text for post in channel.chat.posts())
+    assert channel.mentions == [DUTY, BACKUP]

@@ -142,6 +142,12 @@ class TestWhichRun:
         assert problems["failing:mart"].cause == "failed_task:ingest:scheduled__2026-11-03T01:00:00+00:00"
         assert problems["failed_task:ingest"].severity == "page"
 
+    def test_a_sensor_that_was_marked_as_a_success_does_not_show_that_it_waits_for_an_older_run(self):
+        ingest = source(loaded(at(1, day=-1), 180), loaded(at(1), state="failed"))
+        gave_up, tasks = sensed(at(1, day=-1), at(1, 45, day=-1))
+        marked = gave_up._replace(ended=at(3, day=-1)), tasks
+        assert causes_at(at(3), ingest, mart(marked, timed_out(at(1)), hour=1, days=3)) == EXPLAINED
+
     def test_a_wait_for_a_run_that_is_due_later(self):
         early = mart(sensed(at(0), state="deferred"), hour=0, passes=(12, 20))
         assert causes_at(at(12, 30), source(loaded(at(12), state="failed"), hour=12), early)["held_up:mart"]

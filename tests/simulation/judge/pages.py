@@ -20,6 +20,7 @@ SHARED_PAGE_WITHIN = 5 * MINUTE
 OUTLIVED = "its sensor is left after a shared page"
 STORM = 5
 """More faults than this in five minutes share their pages."""
+_ABOUT_A_FAILURE = re.compile("fail|same error|Resolved|Cleared|⏸ Paused")
 
 
 class Violation(NamedTuple):
@@ -159,7 +160,7 @@ class Judge:
             self._storm_announced[message.channel] = self._timeline.now
         # To give a DAG as the cause of others, or as merely held up, is not to page for its failure.
         lines = (line for line in message.text.splitlines() if not line.startswith("Cause: "))
-        subjects = dags_in(" ".join(line for line in lines if re.search("fail|same error|Resolved|Cleared", line)))
+        subjects = dags_in(" ".join(filter(_ABOUT_A_FAILURE.search, lines)))
         subjects |= {BLIND} if "blind" in message.text else set()
         named = [fault for fault in self._faults if fault.subject in subjects]
         for person in message.mentioned:

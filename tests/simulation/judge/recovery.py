@@ -24,7 +24,10 @@ def needed_failures(airflow):
     for dag in airflow.dags:
         for run in (run for run in dag.runs if run.kept_waiting_by and not run.went_well):
             if run.state == "running" or not all(map(is_recovered, run.failures)):
-                needed |= {(failure, run.started) for failure in run.kept_waiting_by_failures}
+                # A run that was only slow when the sensor gave up on it may have failed since.
+                awaited = (each.scheduled_run(run.due) for each in dag.upstream if each.dag_id in run.kept_waiting_by)
+                failures = run.kept_waiting_by_failures.union(*(each.failures for each in awaited if each))
+                needed |= {(failure, run.started) for failure in failures}
     return {(failure, since) for failure, since in needed if not failure.undone}
 
 
@@ -43,7 +46,7 @@ def _makes_up_for(success, failure):
     if failed.kind == "scheduled":
         return success.kind == "scheduled"
     if failed.kind == "backfill":
-        return success.ended > failure.time
+        return success.ended >= failure.time
     if failed.conf is None:
         return failed.ended is not None and success.started >= failed.ended
     return success.conf == failed.conf
