@@ -143,6 +143,11 @@ class Situation:
         return max(matching, key=lambda silence: silence.ends, default=None)
 
     @cached_property
+    def unrecovered_dags(self) -> frozenset[str]:
+        """The ids of the DAGs with a failure that is still firing, or whose run is being repeated."""
+        return frozenset(each.subject for each in self.incidents.values() if each.latest_failure and each.unresolved)
+
+    @cached_property
     def paged_symptoms(self) -> Mapping[tuple[str, Route], list[tuple[Incident, Fault]]]:
         """The open symptoms that are acknowledged or have been paged, by the id of their root cause and their route.
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from alerting.incidents.incident import Error, Fault, Incident, PageReason
+from alerting.incidents.incident import Error, Fault, Incident, PageReason, Status
 from alerting.incidents.ledger import Ledger, SeenFailure
 from alerting.tracebacks.trace import Attempt, GoodRun, Trace
 from exporter.evaluation import Evaluation, Outcome, RunFailure
@@ -165,11 +165,15 @@ def _forget_runs_that_are_no_longer_failed(
 
 
 def _with_errors(incident: Incident, errors: Mapping[Attempt, Error], now: float) -> Incident:
-    faults = tuple(
-        _with_error(fault, errors[fault.attempt], now) if fault.attempt and fault.attempt in errors else fault
-        for fault in incident.faults
-    )
-    incident = replace(incident, faults=faults)
+    # Once a recovery has been posted, an error that turns up late is only recorded.
+    is_over = incident.status is Status.RECOVERED and incident.unposted_since is None
+
+    def with_its_error(fault: Fault) -> Fault:
+        if fault.attempt is None or (error := errors.get(fault.attempt)) is None:
+            return fault
+        return replace(fault, error=error) if is_over else _with_error(fault, error, now)
+
+    incident = replace(incident, faults=tuple(map(with_its_error, incident.faults)))
     error = incident.latest_error
     return replace(incident, error=error.headline if error else None)
 

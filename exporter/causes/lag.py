@@ -10,7 +10,7 @@ from statistics import median
 from typing import NamedTuple
 
 from exporter.causes.dag_runs import DagRuns, TaskIds, date_of
-from exporter.model.facts import Run
+from exporter.model.facts import Run, RunKind
 from exporter.settings import MINUTE
 from exporter.stats.timing.timeline import CLOCK_SKEW
 
@@ -57,7 +57,9 @@ def learn_lag(waiter: DagRuns, task_id: str, target: DagRuns, awaited: TaskIds) 
         return None
     candidates = {0.0}
     for each in passes:
-        if newest := _newest_success(target, awaited, each.ended):
+        # A backfill or a cleared run passes long after its date, when the newest upstream run is not the one it needs.
+        is_on_time = each.run.kind is not RunKind.BACKFILL and not each.run.clears
+        if is_on_time and (newest := _newest_success(target, awaited, each.ended)):
             candidates.add(each.date - date_of(newest))
     if len(candidates) > 1:
         # A sensor that was marked as a success says nothing about which run it needs.

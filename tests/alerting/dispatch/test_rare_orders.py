@@ -9,7 +9,7 @@ from alerting.store.records import editing
 from exporter.model.edges import Sensor
 from exporter.model.facts import RunKind
 from exporter.settings import DAY, HOUR, MINUTE
-from tests.support.announcements import DUTY, bad, cleared, dag, fixed, good
+from tests.support.announcements import DUTY, bad, callback, cleared, dag, fixed, good
 from tests.support.facts import NOW, run, structure, task
 from tests.support.teams import mentioned_in, silence
 
@@ -362,3 +362,27 @@ def test_the_newest_of_several_failed_runs_pages_nobody_again_when_it_is_needed_
     assert chat_says(channel, "etl has recovered")
     channel.show(etl, waiting_for("etl", "mart", waiting(again)))
     assert channel.mentions == [DUTY]
+
+
+def test_a_changed_error_that_turns_up_after_the_recovery_pages_nobody(channel):
+    again = bad(NOW + MINUTE)
+    channel.service.receive_callback(callback(BAD))
+    channel.show(dag(GOOD, BAD))
+    channel.show(dag(GOOD, BAD, again), after=2 * MINUTE)
+    recovered = dag(GOOD, BAD, again, good(NOW + 3 * MINUTE))
+    channel.show(recovered, after=2 * MINUTE)
+    channel.service.receive_callback(callback(again, traceback="KeyError: 'currency'"))
+    channel.show(recovered)
+    assert chat_says(channel, "KeyError")
+    assert channel.mentions == [DUTY]
+
+
+def test_a_list_does_not_call_a_dag_resolved_that_has_since_failed_by_itself(channel):
+    waited, board = gave_up_on(BAD), waiting_for("etl", "board", gave_up_on(BAD))
+    passed = waited[0]._replace(state="success"), [task("wait", "success", NOW + 20, NOW + 21, try_number=2)]
+    channel.show(dag(GOOD, BAD), waiting_for("etl", "mart", waited))
+    channel.show(dag(GOOD, BAD), waiting_for("etl", "mart", passed))
+    mart = waiting_for("etl", "mart", passed, failed_at("audit", NOW + MINUTE))
+    channel.show(dag(GOOD, BAD), mart, board, after=2 * MINUTE)
+    assert chat_says(channel, "mart failed at audit")
+    assert [post.text for post in channel.chat.posts() if "Resolved" in post.text] == []

@@ -148,6 +148,14 @@ class TestWhichRun:
         marked = gave_up._replace(ended=at(3, day=-1)), tasks
         assert causes_at(at(3), ingest, mart(marked, timed_out(at(1)), hour=1, days=3)) == EXPLAINED
 
+    def test_a_backfill_does_not_show_that_a_sensor_waits_for_a_much_later_run(self):
+        now = at(12, day=-3)
+        tasks = task("wait", "success", now, now + 5, operator=SENSOR), task("build", "success", now + 5, now + 60)
+        backfill = ran(at(1, day=-30), *tasks, kind=RunKind.BACKFILL, started=now)
+        ingest = source(loaded(at(1), state="failed"), loaded(at(1, day=1)))
+        late = mart(backfill, timed_out(at(1)), hour=1, days=0)
+        assert causes_at(at(1, 30, day=1), ingest, late)["failing:mart"] == "failed_task:ingest"
+
     def test_a_wait_for_a_run_that_is_due_later(self):
         early = mart(sensed(at(0), state="deferred"), hour=0, passes=(12, 20))
         assert causes_at(at(12, 30), source(loaded(at(12), state="failed"), hour=12), early)["held_up:mart"]

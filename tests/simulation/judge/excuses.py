@@ -78,7 +78,8 @@ class Excuses:
         of_failure = self._faults.of_failure
         covers = self._covers(of_failure[cause], fault)
         # A success that was marked by hand, or a pause, can wipe out the evidence.
-        if cause not in fault.blockers.roots or cause.undone == "marked" or cause.run.dag.pauses:
+        evidence_stays = not (cause.undone == "marked" or _was_marked(fault.blockers) or cause.run.dag.pauses)
+        if cause not in fault.blockers.roots or not evidence_stays:
             covers = min(covers, MAYBE)
         if covers is YES:
             fault.covered_by[cause] = fault.newest
@@ -87,7 +88,6 @@ class Excuses:
             fault.maybe_covered = fault.newest
         if cause in fault.covered_by:
             # What was covered stays so when its cause is silenced or fixed, unless the ack that covered it is undone.
-            evidence_stays = cause.undone != "marked" and not cause.run.dag.pauses
             return (
                 YES if of_failure[cause].page and evidence_stays and fault.covered_by[cause] is fault.newest else MAYBE
             )
@@ -131,7 +131,8 @@ class Excuses:
                 continue
             roots = self._causes_of(fault.newest)
             same_roots = roots and roots == self._causes_of(other.newest) and all(map(is_in_plain_sight, causes))
-            if same_roots and other.page and other.present is YES and not fault.page and not self.is_quiet(other):
+            paged_for_them = other.page and other.page.time >= min(each.time for each in causes or [other.newest])
+            if same_roots and paged_for_them and other.present is YES and not fault.page and not self.is_quiet(other):
                 found = YES
             elif fault.newest.run.kept_waiting_by & other.newest.run.kept_waiting_by:
                 found = max(found, MAYBE)

@@ -221,7 +221,7 @@ class Faults:
         other_runs = (run for run in dag.runs if run.due > previous.run.due and run is not failure.run)
         was_cleared = previous.undone or fault.undone > fault.undone_before
         why, sure = (None, False) if fault.taken is YES else self._why_it_pages_untaken(fault)
-        if was_cleared or (not fault.stays_open and any(has_passed_in(run, failure) for run in other_runs)):
+        if was_cleared or (fault.stays_open is not YES and any(has_passed_in(run, failure) for run in other_runs)):
             fault.lose_its_ack(sure=False)
             return (why, sure) if sure else ("it failed again after another run was cleared or had passed", False)
         return why, sure

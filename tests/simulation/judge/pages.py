@@ -67,7 +67,9 @@ class Judge:
 
     def review(self, look, messages):
         """Called after each refresh, with what the chat has received since the last."""
-        self._claims.forget_channels(_channels_left(self._config or look.config, look.config))
+        self._claims.forget_channels(
+            _channels_left(self._config or look.config, look.config, self._faults.labels.values())
+        )
         self._timeline.move_to(look)
         silences = {id(silence) for silence, _ in self._timeline.silences()}
         if self._silences - silences or look.config != self._config:
@@ -206,7 +208,9 @@ class Judge:
             others = [each for each in fault.reasons if not (each is reason and is_oldest)]
             # The page for a relapse may be followed by the one that the fault before it was waiting to share.
             shared = [each for each in others if fault.stays_open is MAYBE and each.allowed_at and each is not reason]
-            fault.reasons = others if waited else shared
+            # A page may also still be waiting for the channel that the fault had before its route changed.
+            held = [each for each in fault.reasons if each not in shared and self._may_wait_in_the_outbox(each)]
+            fault.reasons = others if waited else shared + held
             for each in fault.reasons:
                 each.required = False
             fault.page = Page(timeline.now, timeline.fast_time - waited, person)
@@ -217,6 +221,10 @@ class Judge:
             beside_its_dag = any(each is not fault and each.dag is fault.dag for each in used)
             if fault in behind or (fault.blockers and beside_its_dag):
                 fault.reasons.append(replace(reason, why=OUTLIVED, required=False))
+
+    def _may_wait_in_the_outbox(self, reason):
+        timeline = self._timeline
+        return any(timeline.now > time >= timeline.written_from(to) for (to, _), time in reason.allowed_at.items())
 
     def _reason_for(self, fault, address, written_from):
         for reason in fault.reasons:
@@ -323,10 +331,14 @@ class Judge:
             fault.escalated = True
 
 
-def _channels_left(before, after):
-    """Those that a route has left by a change of the config."""
+def _channels_left(before, after, dags):
+    """Those that a route or a DAG has left by a change of the config."""
+    if before is after:
+        return set()
     channels = {route.name: route.channel for route in after.routes}
-    return {route.channel for route in before.routes if channels.get(route.name) != route.channel}
+    moves = [(route.channel, channels.get(route.name)) for route in before.routes]
+    moves += [(before.route_of(dag).channel, after.route_of(dag).channel) for dag in dags]
+    return {old for old, new in moves if old != new}
 
 
 def _may_be_about(message, fault):
