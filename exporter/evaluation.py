@@ -113,7 +113,7 @@ class Evaluation:
         if verdict.facts.runs_unknown or any(each.run.run_id == failure.run_id for each in live):
             return None
         old = (each for each in verdict.old_failures if (dag_id, each.run.run_id) not in self.dismissed)
-        runs = newest_first(each.run for each in (*live, *old) if each.run.finished)
+        runs = newest_first(each.run for each in (*live, *old) if each.run.finished or not each.live)
         still_failed = tuple(run.run_id for run in runs)
         if success := success_after(verdict, *failure):
             return Ending(Outcome.RECOVERED, success.run_id, still_failed)

@@ -167,7 +167,8 @@ def _with_the_answer(incident: Incident, fault: Fault, situation: Situation, led
     if not fault.present:
         # A fault that has ended keeps a page that is on its way, but not one that a silence or hours held back.
         kept_for_a_chat = answer.state is PagingState.LEFT_TO_ALERT_RULES and incident.unposted_since is not None
-        owed = owed if answer.state in (PagingState.DUE, PagingState.RESOLVED) or kept_for_a_chat else None
+        may_yet_be_due = kept_for_a_chat or (answer.cover is not None and answer.cover.provisional)
+        owed = owed if answer.state in (PagingState.DUE, PagingState.RESOLVED) or may_yet_be_due else None
     elif answer.state is PagingState.SILENCED and not answer.acknowledgement:
         owed = owed or PageReason.UNSILENCED
     if fault.present:
@@ -185,8 +186,9 @@ def _with_the_answer(incident: Incident, fault: Fault, situation: Situation, led
 
 def _cover_to_store(incident: Incident, fault: Fault, answer: Paging, situation: Situation) -> Cover | None:
     if answer.state is PagingState.SILENCED:
-        # If its cause is paged meanwhile, the fault needs no page when the silence ends.
-        return cover_of(incident, fault, situation)
+        # If the cause itself is paged meanwhile, the fault needs no page when the silence ends.
+        cover = cover_of(incident, fault, situation)
+        return cover if cover and cover.by in fault.causes else fault.cover
     return answer.cover if answer.state is PagingState.COVERED or answer.awaits_a_person else fault.cover
 
 

@@ -229,23 +229,24 @@ def _affects_metrics(incident: Incident) -> bool:
 
 
 def cover_of(incident: Incident, fault: Fault, situation: Situation) -> Cover | None:
-    """Returns the fault whose page or acknowledgement makes a page for this fault needless, or None."""
+    """Returns a record of the page or acknowledgement that makes a page for this fault needless, or None."""
     causes, route = situation.causes_of(fault), situation.routes.of(incident.labels)
     if not causes:
         return None
     if earlier := _earlier_cover(fault, causes, route, situation):
         return earlier
-    # A follow-up only inherits a page, perhaps this fault's own, and that must not keep the backup from being paged.
+    # A fault that has been paged goes on to the backup unless a cause has a page of its own, or is acknowledged.
+    # A page that the cause has only inherited may be this very fault's.
     is_paged = fault.page is not None and not fault.owed
-    for cause in (
-        each for each in causes if not (is_paged and each.kind.is_follow_up and not each.taken(situation.now))
-    ):
+    for cause in causes:
+        if is_paged and cause.kind.is_follow_up and not cause.taken(situation.now):
+            continue
         behind = _faults_behind(fault, cause)
         for its in behind:
             if _reaches_somebody(cause, its, route, situation):
                 return Cover(cause.id, cause.id, its.name, provisional=not _was_attended(cause, its, route, situation))
         # A cause that is itself covered passes that on, unless its cover is this incident or one of these causes.
-        for answer in filter(None, (situation.of_fault(cause, its) for its in behind)):
+        for answer in filter(None, (situation.of_fault(cause, its) for its in behind if not is_paged)):
             if answer.cover and answer.covered_by and answer.covered_by.id not in (incident.id, *fault.causes):
                 return replace(answer.cover, cause=fault.causes[0])
     # The cause is quiet. Each route is then paged once, for the first faults that the cause holds up.
@@ -256,12 +257,15 @@ def cover_of(incident: Incident, fault: Fault, situation: Situation) -> Cover | 
 
 
 def _faults_behind(fault: Fault, cause: Incident) -> list[Fault]:
-    """Returns the faults of `cause` that evidence ties to `fault`.
+    """Returns the faults of `cause` that can cover `fault`.
 
-    They are the failed tasks that it waited for or, in a DAG in the middle of the chain, those with its root cause.
+    If it waited for failed tasks of that DAG, only those can. In a DAG in the middle of the chain, they are the faults
+    with the same root cause. Any other cause, such as a pause or a stuck run, counts as a whole.
     """
-    waited_for = [each for each in cause.faults if (cause.subject, each.name) in fault.waited_for]
-    return waited_for or [each for each in cause.faults if each.causes[:1] == fault.causes[:1]] or cause.own_faults
+    waited_for = {name for dag_id, name in fault.waited_for if dag_id == cause.subject}
+    if waited_for and cause.latest_failure:
+        return [each for each in cause.faults if each.name in waited_for]
+    return [each for each in cause.faults if each.causes[:1] == fault.causes[:1]] or cause.own_faults
 
 
 def _earlier_cover(fault: Fault, causes: Sequence[Incident], route: Route, situation: Situation) -> Cover | None:
@@ -305,7 +309,8 @@ def _reaches_somebody(other: Incident, fault: Fault, route: Route, situation: Si
     if answer.silence:
         return False
     if not answer.route.notifies:
-        return True
+        # An alert rule fires only for as long as its problem lasts.
+        return fault.present
     if not answer.route.may_mention(situation.now):
         return False
     if answer.state is PagingState.NOBODY_ON_DUTY:

@@ -82,7 +82,9 @@ class FaultTracker:
         """The sightings in the incident's current problems, by the fault's name."""
         for problem in problems:
             for name, sighting in self._sightings_in(problem):
-                self._listed[name].append(sighting)
+                # In a run that is listed for its sensors, any other task has since passed, or is listed in a newer run.
+                if not (problem.evidence and sighting.task and not sighting.task.waited):
+                    self._listed[name].append(sighting)
 
     def finish(self) -> Incident:
         return replace(self._incident, faults=tuple(self._faults.values()))
@@ -140,12 +142,16 @@ class FaultTracker:
         )
 
     def _with_causes_of_new_failure(self, fault: Fault, sighting: Sighting) -> Fault:
+        """Returns the fault with its new failure's causes, unless those would hide an earlier failure's page."""
+        causes, before = sighting.causes.incidents, self._faults.get(fault.name)
+        if causes and before and before.present:
+            if not before.is_explained:
+                return fault
+            if before.cover is None and before.causes[0] not in causes:
+                sighting = sighting._replace(causes=Causes())
         if not sighting.causes.incidents:
             # A new failure that nothing explains is no leftover of the old cause, so it gets no time to catch up.
             fault = replace(fault, unexplained_since=self._now - CATCH_UP if fault.causes else None)
-        elif fault.present and fault.failure and not fault.is_explained:
-            # The new failure's cause does not explain the earlier one, which may still need its page.
-            return fault
         return self._explained(fault, sighting)
 
     def follow(self) -> None:
@@ -195,13 +201,15 @@ class FaultTracker:
     def _sighting_of(self, name: str) -> Sighting:
         """Returns the sighting that gives a fault its causes. A task that has failed in several runs has several.
 
-        A fault with no cause keeps to a run that has none, since that run needs a page. Otherwise the run of the latest
-        failure decides, since an older run may have had another cause, or one that can no longer be traced.
+        A fault with no cause gets one only if that explains all of its runs, since any other run needs a page.
+        Otherwise the latest failure decides, since an older run may have a cause that can no longer be traced.
         """
         fault, sightings = self._faults.get(name), self._listed[name]
-        unexplained = [each for each in sightings if not each.causes.incidents]
-        if unexplained and not (fault and fault.is_explained):
-            return unexplained[0]
+        if not (fault and fault.is_explained):
+            if unexplained := [each for each in sightings if not each.causes.incidents]:
+                return unexplained[0]
+            if not set.intersection(*(set(each.causes.incidents) for each in sightings)):
+                return sightings[0]._replace(causes=Causes())
         latest_run = fault.failure.run_id if fault and fault.failure else None
         latest = (each for each in sightings if each.run and storable(each.run.run_id) == latest_run)
         explained = (each for each in sightings if each.causes.incidents)

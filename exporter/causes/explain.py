@@ -322,11 +322,12 @@ def _explained_past(problem: Problem, tracer: Tracer, linker: Linker) -> Problem
     if tracer.now - details.last_change > _MAY_BE_NEWS_FOR or not tracer.graph.waits_of(problem.subject):
         return problem
     failure = next((each for each in verdict.failure_history.all if each.run.run_id == details.run_id), None)
-    if failure is None or not (blame := tracer.blame(failure.run)).waited:
-        return problem
-    traced = failure_problem(verdict.facts, failure, tracer.airflow.links, blame)
-    evidence = linker.evidence_for(_of_sensors(failure.run, tracer)) if tracer.of_failure(failure.run) else ()
-    return replace(traced, kind=problem.kind, run_id=problem.run_id, evidence=evidence)
+    with contained(f"the causes of {problem.subject}'s recovered failure"):
+        if failure and (blame := tracer.blame(failure.run)).waited:
+            traced = failure_problem(verdict.facts, failure, tracer.airflow.links, blame)
+            evidence = linker.evidence_for(_of_sensors(failure.run, tracer)) if tracer.of_failure(failure.run) else ()
+            return replace(traced, kind=problem.kind, run_id=problem.run_id, evidence=evidence)
+    return problem
 
 
 def _of_sensors(run: Run, tracer: Tracer) -> dict[str, Origins]:

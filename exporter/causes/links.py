@@ -15,8 +15,8 @@ Causes = dict[str, str]
 class Linker:
     """Links symptoms to their causes.
 
-    `causes` holds the causes of each of the `problems` that has any, by problem id. `causes_of` finds the problems
-    that report some root causes.
+    `causes` holds the causes of each of the `problems` that has any, by problem id. `causes_of` turns upstream
+    runs and DAGs into the problems that report them.
     """
 
     def __init__(

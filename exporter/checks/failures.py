@@ -146,7 +146,10 @@ def judge_failures(
     runs_in_streak, failures = streak.runs if streak else 0, []
     for run in bad:
         failure = failure_of(facts, run)._replace(recent=is_recent(run, now), last_good=successes.last_before(run))
-        if not run.finished:
+        is_overtaken = (
+            not run.finished and run.kind is RunKind.SCHEDULED and successes.first_to_recover(run, failure.time)
+        )
+        if not run.finished and not is_overtaken:
             failure = _as_unfinished(failure, streak)
         elif run is newest and streak:
             failure = failure._replace(status=FailureStatus.FAILING, live=True)
@@ -180,7 +183,7 @@ def _as_unfinished(failure: Failure, streak: Streak | None) -> Failure:
 def _with_its_outcome(
     failure: Failure, facts: DagFacts, successes: _Successes, thresholds: Thresholds, now: float
 ) -> Failure:
-    """Returns a finished run's failure, marked as recovered by a later run, expired by age, or still unrecovered."""
+    """Returns the failure marked as recovered by a later run, expired by age, or still unrecovered."""
     run, age = failure.run, now - _end_of(failure.run)
     recovered_by = successes.first_to_recover(run, failure.time)
     # A manual run or a backfill may never be repeated, so its failure has to expire instead.

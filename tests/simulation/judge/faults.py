@@ -161,9 +161,9 @@ class Faults:
             self._set_presence(fault, _presence(fault), recovered=all(map(is_recovered, fault.failures)))
         for failure, since in sorted(needed, key=lambda each: (str(each[0]), each[0].time, each[1])):
             self._keep_open(self.of_failure[failure], is_newly_needed=(failure, since) not in self._needed)
-        # Whether a later success makes up for a run is known only once that run has ended.
+        # The rule does not say whether a success makes up for a triggered run or a backfill that is still going.
         for run in (run for dag in airflow.dags for run in dag.runs if run.state == "running" and not dag.paused):
-            for failure in run.standing_failures:
+            for failure in run.standing_failures if run.kind != "scheduled" else ():
                 self._keep_open(self.of_failure[failure], is_newly_needed=False)
         self._needed, self._is_first_read = needed, False
 

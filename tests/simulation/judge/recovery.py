@@ -25,7 +25,8 @@ def needed_failures(airflow):
         for run in (run for run in dag.runs if run.kept_waiting_by and not run.went_well):
             if run.state == "running" or not all(map(is_recovered, run.failures)):
                 # A run that was only slow when the sensor gave up on it may have failed since.
-                awaited = (each.scheduled_run(run.due) for each in dag.upstream if each.dag_id in run.kept_waiting_by)
+                slow = {dag_id for each in run.failures if each.blockers for dag_id in each.blockers.slow_dags}
+                awaited = (each.scheduled_run(run.due) for each in dag.upstream if each.dag_id in slow)
                 failures = run.kept_waiting_by_failures.union(*(each.failures for each in awaited if each))
                 needed |= {(failure, run.started) for failure in failures}
     return {(failure, since) for failure, since in needed if not failure.undone}
