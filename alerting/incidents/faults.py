@@ -89,7 +89,19 @@ class FaultTracker:
     def finish(self) -> Incident:
         return replace(self._incident, faults=tuple(self._faults.values()))
 
-    def note_failure(self, new: NewFailure) -> bool:
+    def note_failures(self, news: Sequence[NewFailure]) -> Problem | None:
+        """Records the new failures, which come newest first, and the listed ones that the incident has not recorded.
+
+        Returns the failure that the next message must describe, or None if there was nothing to record.
+        """
+        noted = [new.problem for new in reversed(news) if self._note_failure(new)]
+        newest = self._incident.latest_failure
+        older = [each.problem for each in reversed(self._unnoted()) if self._note_failure(each)]
+        if noted:
+            self._incident = replace(self._incident, latest_failure=newest)
+        return (noted or older or [None])[-1]
+
+    def _note_failure(self, new: NewFailure) -> bool:
         """Records a new failed run on the incident, with a fault for each newly failed task.
 
         Returns False if there is no newly failed task to record.
@@ -178,7 +190,7 @@ class FaultTracker:
         """Marks all faults as absent, because the incident's problems have all ended with this outcome."""
         self._faults = {name: self._absent(fault, outcome) for name, fault in self._faults.items()}
 
-    def unnoted(self) -> Sequence[NewFailure]:
+    def _unnoted(self) -> Sequence[NewFailure]:
         """Returns the listed failed runs whose failed tasks the incident has not recorded yet.
 
         This finds failures that were seen long before, as when another DAG starts to wait for an old failed run.

@@ -428,17 +428,23 @@ class Incident:
 
     @property
     def own_faults(self) -> list[Fault]:
-        """The faults, such as failed tasks, that decide how the incident is shown and whether it is acknowledged.
+        """The faults, such as failed tasks, that decide how the incident is shown.
 
         Current faults are preferred to ended ones, and then faults with no upstream cause to symptoms.
         """
         faults = self.present_faults or list(self.faults)
         return [fault for fault in faults if not fault.causes] or faults
 
+    @property
+    def faults_to_take(self) -> list[Fault]:
+        """The faults that an acknowledgement is about: `own_faults`, and the symptoms that were paged themselves."""
+        own = self.own_faults
+        return [fault for fault in self.faults if fault in own or (fault.present and fault.page)]
+
     def fault_named(self, name: str) -> Fault | None:
         return next((fault for fault in self.faults if fault.name == name), None)
 
     def taken(self, now: float) -> Acknowledgement | None:
         """Returns the incident's acknowledgement or snooze, or None if it has none or a new fault has joined since."""
-        given = [fault.taken(now) for fault in self.own_faults]
+        given = [fault.taken(now) for fault in self.faults_to_take]
         return given[-1] if given and all(given) else None

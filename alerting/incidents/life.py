@@ -231,9 +231,7 @@ class _Step:
     def _update(self, incident: Incident, problems: Sequence[Problem], news: Sequence[NewFailure]) -> None:
         in_grace = self._surroundings.in_grace
         tracker = FaultTracker(incident, problems, self._ledger, self._evaluation, self._causes, in_grace)
-        # The failure that is noted last is the one that the messages describe.
-        noted = [new.problem for new in reversed(news) if tracker.note_failure(new)]
-        noted += [new.problem for new in reversed(tracker.unnoted()) if tracker.note_failure(new)]
+        noted = tracker.note_failures(news)
         if problems:
             tracker.follow()
         ending = None if problems and tracker.finish().present_faults else self._ending(tracker.finish(), problems)
@@ -249,14 +247,14 @@ class _Step:
             updated = replace(updated, labels=labels._replace(kind=updated.kind)) if labels.dag else updated
         if problems:
             updated = self._with_old_runs(self._with_cause(self._with_urgency(updated, problems)), problems[0])
-        self._ledger.put(self._with_status(updated, ending, bool(noted)))
+        self._ledger.put(self._with_status(updated, ending, noted is not None))
 
     def _problem_to_show(
-        self, incident: Incident, problems: Sequence[Problem], noted: Sequence[Problem]
+        self, incident: Incident, problems: Sequence[Problem], noted: Problem | None
     ) -> Problem | None:
         """Returns the problem whose text the incident should show, or None to keep the text that it has."""
         if noted:
-            return noted[-1]
+            return noted
         latest = incident.latest_failure
         if latest is None:
             return next(iter(problems), None)

@@ -1,6 +1,5 @@
 """Covers that must not count, since each would lose a page or an escalation. It is Wednesday, 03:00 UTC."""
 
-
 from alerting.dispatch.taking import incidents_to_take
 from alerting.incidents.commands import acknowledge
 from alerting.overview import Overview, uncovered_symptoms
@@ -190,11 +189,27 @@ def test_a_task_that_has_passed_since_does_not_escalate_because_its_runs_sensor_
     first = run("failed", DUE, 50), [task("audit", "failed", DUE, DUE + 30), task("wait", "failed", DUE, DUE + 50)]
     channel.show(dag(GOOD, BAD), waits("mart", "etl", first))
     due = NOW + MINUTE
-    second = run("running", due), [task("audit", "success", due, due + 30), task("wait", "running", due)]
-    dags = dag(GOOD, BAD, bad(due)), waits("mart", "etl", first, second)
-    for after in (2 * MINUTE, 15 * MINUTE):
+    second = run("failed", due, 30), [task("audit", "success", due, due + 30), task("check", "failed", due, due + 30)]
+    dags = dag(GOOD, BAD), waits("mart", "etl", first, second)
+    for after in (2 * MINUTE, 16 * MINUTE):
         channel.show(*dags, after=after)
-    assert BACKUP not in channel.mentions
+    (escalation,) = (post.text for post in channel.chat.posts() if BACKUP in post.alerted)
+    assert "check" in escalation
+    assert "audit" not in escalation
+
+
+def test_an_ack_takes_a_paged_sensor_beside_the_dags_own_failure(channel):
+    channel.restart(rota=with_a_backup(channel), routes=[never("etl")])
+    own = failed_at("audit", GOOD[0].due)
+    channel.show(dag(GOOD), waits("mart", "etl", own))
+    ack(channel, "mart")
+    dags = dag(GOOD, BAD), waits("mart", "etl", own, gave_up(DUE))
+    channel.show(*dags)
+    assert channel.mentions == [DUTY, DUTY]
+    ack(channel, "mart")
+    for after in (15, 16 * MINUTE):
+        channel.show(*dags, after=after)
+    assert channel.mentions == [DUTY, DUTY]
 
 
 def test_a_paged_end_of_a_chain_escalates_when_the_other_paged_end_has_recovered(channel):

@@ -11,13 +11,14 @@ from typing import NamedTuple
 
 from tests.simulation.judge.claims import Claims, dags_in
 from tests.simulation.judge.excuses import Excuses
-from tests.simulation.judge.faults import BLIND, NEW, Faults, Page
+from tests.simulation.judge.faults import BLIND, MOVED, NEW, Faults, Page
 from tests.simulation.judge.recovery import is_in_plain_sight
 from tests.simulation.judge.stops import Stops, stopped_dags_in
 from tests.simulation.judge.timeline import MAYBE, MINUTE, NO, SLACK, YES, Timeline
 
 SHARED_PAGE_WITHIN = 5 * MINUTE
 OUTLIVED = "its sensor is left after a shared page"
+TAKEN_BACK = "the ack was taken back"
 STORM = 5
 """More faults than this in five minutes share their pages."""
 _ABOUT_A_FAILURE = re.compile("fail|same error|Resolved|Cleared|⏸ Paused")
@@ -62,7 +63,7 @@ class Judge:
     def note_unack(self, printed):
         for fault in self._faults:
             if fault.subject in dags_in(printed) and fault.taken:
-                self._faults.add_reason(fault, "the ack was taken back", required=not fault.page and fault.taken is YES)
+                self._faults.add_reason(fault, TAKEN_BACK, required=not fault.page and fault.taken is YES)
                 fault.taken, fault.snoozed_until = NO, None
 
     def review(self, look, messages):
@@ -121,9 +122,14 @@ class Judge:
         untaken = fault.present is YES and not fault.taken
         if fault.silenced and silenced is not YES and fault.taken is not YES:
             fault.reasons = [each for each in fault.reasons if each.required or each.why != "its silence has ended"]
-            add(fault, "its silence has ended", required=untaken and (fault.silenced, silenced) == (YES, NO))
+            # If its ack was taken back since the last look, the silence may have ended first.
+            was_taken = any(
+                each.why == TAKEN_BACK and each.arose >= self._timeline.looked_before for each in fault.reasons
+            )
+            surely = untaken and not was_taken and (fault.silenced, silenced) == (YES, NO)
+            add(fault, "its silence has ended", required=surely)
         if fault.route and fault.route != route:
-            add(fault, "its route has changed", required=untaken and fault.route.channel != route.channel)
+            add(fault, MOVED, required=untaken and fault.route.channel != route.channel)
             fault.unanswered_since = None
         fault.silenced, fault.route = silenced, route
 

@@ -21,7 +21,7 @@ def is_in_plain_sight(failure):
 def needed_failures(airflow):
     """Those for which another DAG's run still waits, or for want of which it is failing; each with that run's start."""
     needed = set()
-    for dag in airflow.dags:
+    for dag in (dag for dag in airflow.dags if not dag.paused):
         for run in (run for run in dag.runs if run.kept_waiting_by and not run.went_well):
             if run.state == "running" or not all(map(is_recovered, run.failures)):
                 # A run that was only slow when the sensor gave up on it may have failed since.

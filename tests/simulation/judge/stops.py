@@ -6,7 +6,7 @@ checks that each one is true, and is not repeated without a reason.
 
 import re
 
-_STOP = re.compile(r"(dag\d\d) (is paused|has not started|is running long|has \d+ stuck|is about to overrun)")
+_STOP = re.compile(r"(dag\d\d) (is paused|has not started|is running long|has (?:a|\d+) stuck|is about to overrun)")
 
 
 def stopped_dags_in(text):
