@@ -99,7 +99,7 @@ class FaultTracker:
         older = [each.problem for each in reversed(self._unnoted()) if self._note_failure(each)]
         if noted:
             self._incident = replace(self._incident, latest_failure=newest)
-        return (noted or older or [None])[-1]
+        return next(reversed(noted or older), None)
 
     def _note_failure(self, new: NewFailure) -> bool:
         """Records a new failed run on the incident, with a fault for each newly failed task.
@@ -183,7 +183,8 @@ class FaultTracker:
             outcome = self._outcome_of(self._faults[name])
             self._faults[name] = fault = self._absent(self._faults[name], outcome)
             # A run that no success has followed can be listed again, and must then find the page that it has had.
-            if self._is_long_gone(fault) and (outcome or not fault.failure):
+            may_return = fault.failure and outcome in (None, Outcome.PAUSED, Outcome.IMPORT_ERROR)
+            if self._is_long_gone(fault) and not may_return:
                 del self._faults[name]
 
     def end(self, outcome: Outcome) -> None:

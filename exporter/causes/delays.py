@@ -47,10 +47,15 @@ class Delays(Walk):
         upstream |= awaited
         if redone:
             # A fix from before the wait began caused the delay only if this run was then cleared because of it.
-            upstream = cleared_for | {each._replace(trouble=Trouble.FIXED) for each in upstream if each.moved > since}
+            # Nor does an automatic retry upstream explain why a person cleared this run.
+            recent = (each for each in upstream if each.moved > since and not (run.clears and self._was_retried(each)))
+            upstream = cleared_for | {each._replace(trouble=Trouble.FIXED) for each in recent}
             return upstream or {Origin(Trouble.FIXED, run.dag_id, run, moved=succeeded or self.now)}
         moved = succeeded or max((task.started or 0 for task in runs.tasks(run).values()), default=0)
         return upstream or {Origin(Trouble.LATE, run.dag_id, run, moved=moved)}
+
+    def _was_retried(self, origin: Origin) -> bool:
+        return origin.trouble is Trouble.FIXED and self.needed_nobody(origin, origin.moved)
 
     def _origins_of_waits(self, run: Run, task_ids: TaskIds) -> tuple[set[Origin], set[Origin]]:
         """Returns the cleared or late runs that delayed the sensors among `task_ids` and their upstream tasks.

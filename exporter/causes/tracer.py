@@ -54,7 +54,8 @@ class Tracer(Walk):
 
         If there are any, the result also names a task that hung for a reason of its own, if one did.
         """
-        waited = frozenset(task.task_id for task in self.failed_waits(run) if self.of_wait(run, task.task_id))
+        origins = ((task.task_id, self.of_wait(run, task.task_id)) for task in self.failed_waits(run))
+        waited = {task: frozenset((each.dag_id, each.task_id) for each in found) for task, found in origins if found}
         return Blame(waited, next(iter(self._hung_tasks(run)), "") if waited else "")
 
     def of_failure(self, run: Run) -> Origins:

@@ -1,7 +1,8 @@
 """Chooses which of a DAG's failed runs are reported, and describes each one as a problem."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import chain
 from typing import NamedTuple
 
 from exporter.checks.failures import success_finder
@@ -16,11 +17,18 @@ from exporter.problems.problem import Problem
 from exporter.words import count
 
 
+_Roots = frozenset[tuple[str, str]]
+"""Root causes in other DAGs, each as a DAG id and the id of the task at fault. The task id may be empty."""
+
+
 class Blame(NamedTuple):
     """Which faults in one failed run are explained by problems in other DAGs."""
 
-    waited: frozenset[str] = frozenset()
-    """The tasks that failed, or were cut off by the run's timeout, while waiting for a DAG with a problem."""
+    waited: Mapping[str, _Roots] = {}
+    """The tasks that failed, or were cut off by the run's timeout, while waiting for a DAG with a problem.
+
+    Each is mapped to its root causes.
+    """
     hung: str = ""
     """A task that was hung, for no reason in another DAG, when the run timed out. Set only together with `waited`."""
 
@@ -40,7 +48,8 @@ class _Fault(NamedTuple):
     task_id: str
     """Empty if the run itself failed, as by a timeout."""
     backfill: bool
-    waited: bool
+    waited_for: _Roots
+    """Empty if the fault is the run's own."""
 
 
 def _no_blame(_: Run) -> Blame:
@@ -80,14 +89,15 @@ def list_failures(
             first = {fault.task_id for fault in faults}
             in_order = sorted(failure.causes, key=lambda task: task.task_id not in first)
             problem = failure_problem(facts, failure._replace(causes=tuple(in_order)), links, blame)
-            yield ListedFailure(failure, problem, all(fault.waited for fault in faults))
+            yield ListedFailure(failure, problem, all(fault.waited_for for fault in faults))
 
 
 def _faults_of(failure: Failure, blame: Blame) -> list[_Fault]:
     backfill = failure.run.kind is RunKind.BACKFILL
-    faults = [_Fault(task.task_id, backfill, task.task_id in blame.waited) for task in failure.causes]
+    faults = [_Fault(task.task_id, backfill, blame.waited.get(task.task_id, frozenset())) for task in failure.causes]
     if blame.hung or not faults:
-        faults.append(_Fault("", backfill, bool(blame.waited) and not blame.hung))
+        waited_for = frozenset(() if blame.hung else chain.from_iterable(blame.waited.values()))
+        faults.append(_Fault("", backfill, waited_for))
     return faults
 
 
@@ -109,7 +119,7 @@ def failure_problem(facts: DagFacts, failure: Failure, links: Links, blame: Blam
 
 
 def _what_failed(facts: DagFacts, failure: Failure, blame: Blame) -> str:
-    if blame.hung and blame.waited.issuperset(task.task_id for task in failure.causes):
+    if blame.hung and all(task.task_id in blame.waited for task in failure.causes):
         return f"the run failed while {blame.hung} was hung"
     if not failure.causes:
         return "the run failed with no failed task" if failure.run.id in facts.tasks else "the run failed"

@@ -386,3 +386,14 @@ def test_a_list_does_not_call_a_dag_resolved_that_has_since_failed_by_itself(cha
     channel.show(dag(GOOD, BAD), mart, board, after=2 * MINUTE)
     assert chat_says(channel, "mart failed at audit")
     assert [post.text for post in channel.chat.posts() if "Resolved" in post.text] == []
+
+
+def test_unpausing_a_dag_does_not_page_again_for_an_older_run_that_was_not_needed_during_the_pause(channel):
+    older, mart = failed_at("audit", NOW - HOUR), waiting_for("etl", "mart", gave_up_on(BAD))
+    channel.show(dag(GOOD, older))
+    channel.show(dag(GOOD, older, BAD), mart)
+    take(channel, "etl")
+    for after in (15, HOUR):
+        channel.show(dag(GOOD, older, BAD, paused=True), mart, after=after)
+    channel.show(dag(GOOD, older, BAD), mart)
+    assert channel.mentions == [DUTY, DUTY]
