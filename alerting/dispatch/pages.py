@@ -8,7 +8,7 @@ from alerting.dispatch import notifications as to_send
 from alerting.dispatch.grouping import STORM_SIZE, STORM_WINDOW
 from alerting.dispatch.rule import PagingState
 from alerting.dispatch.thread_step import ThreadStep
-from alerting.dispatch.threads import Role
+from alerting.dispatch.threads import Role, Shape
 from alerting.incidents.failures import with_error_known
 from alerting.incidents.incident import Assignment, EventType, Fault, Incident, Page, PageReason
 from alerting.rota.schedule import Person
@@ -123,7 +123,8 @@ def _cannot_wait(step: ThreadStep, incident: Incident) -> bool:
     """
     faults = step.situation.due_faults(incident)
     if step.members[incident.id].role is not Role.LEAD:
-        return any(fault.owed is PageReason.CHANGED_ERROR for fault in faults)
+        is_unrelated = step.thread.shape is Shape.QUIET_CAUSE and not all(fault.causes for fault in faults)
+        return is_unrelated or any(fault.owed is PageReason.CHANGED_ERROR for fault in faults)
     in_storm = sum(step.now - fault.since < STORM_WINDOW for fault in incident.faults) > STORM_SIZE
     paged_errors = {each.error.signature for each in incident.faults if each.page and each.error} - {None}
     return any(

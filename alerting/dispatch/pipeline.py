@@ -9,7 +9,7 @@ from alerting.dispatch.rule import Paging, PagingState, Situation, cover_of
 from alerting.dispatch.thread_step import Listening, ThreadStep, ThreadUpdate
 from alerting.dispatch.threads import Shape, Thread
 from alerting.incidents.failures import awaited_tracebacks
-from alerting.incidents.incident import Cover, Error, Fault, Incident, PageReason, Status
+from alerting.incidents.incident import Cover, CoverBasis, Error, Fault, Incident, PageReason, Status
 from alerting.incidents.ledger import Ledger
 from alerting.isolation import isolated
 from alerting.routes import Route
@@ -167,7 +167,9 @@ def _with_the_answer(incident: Incident, fault: Fault, situation: Situation, led
     if not fault.present:
         # A fault that has ended keeps a page that is on its way, but not one that a silence or hours held back.
         kept_for_a_chat = answer.state is PagingState.LEFT_TO_ALERT_RULES and incident.unposted_since is not None
-        may_yet_be_due = kept_for_a_chat or (answer.cover is not None and answer.cover.provisional)
+        may_yet_be_due = kept_for_a_chat or (
+            answer.cover is not None and answer.cover.basis is CoverBasis.EXPECTED_PAGE
+        )
         owed = owed if answer.state in (PagingState.DUE, PagingState.RESOLVED) or may_yet_be_due else None
     elif answer.state is PagingState.SILENCED and not answer.acknowledgement:
         owed = owed or PageReason.UNSILENCED

@@ -7,7 +7,17 @@ from enum import StrEnum
 from functools import cached_property
 from typing import NamedTuple
 
-from alerting.incidents.incident import Acknowledgement, Cover, Fault, Incident, Page, PageReason, SentAlert, Status
+from alerting.incidents.incident import (
+    Acknowledgement,
+    Cover,
+    CoverBasis,
+    Fault,
+    Incident,
+    Page,
+    PageReason,
+    SentAlert,
+    Status,
+)
 from alerting.routes import Route, Routes
 from alerting.silences import Silence
 from exporter.problems.kind import Severity
@@ -244,7 +254,7 @@ def cover_of(incident: Incident, fault: Fault, situation: Situation) -> Cover | 
         behind = _faults_behind(fault, cause)
         for its in behind:
             if _reaches_somebody(cause, its, route, situation):
-                return Cover(cause.id, cause.id, its.name, provisional=not _was_attended(cause, its, route, situation))
+                return Cover(cause.id, cause.id, its.name, _basis_of(cause, its, route, situation))
         # A cause that is itself covered passes that on, unless its cover is this incident or one of these causes.
         for answer in filter(None, (situation.of_fault(cause, its) for its in behind if not is_paged)):
             if answer.cover and answer.covered_by and answer.covered_by.id not in (incident.id, *fault.causes):
@@ -252,7 +262,7 @@ def cover_of(incident: Incident, fault: Fault, situation: Situation) -> Cover | 
     # The cause is quiet. Each route is then paged once, for the first faults that the cause holds up.
     for other, its in () if fault.page else situation.paged_symptoms.get((fault.causes[0], route), ()):
         if _reaches_somebody(other, its, route, situation):
-            return Cover(fault.causes[0], other.id, its.name, not _was_attended(other, its, route, situation))
+            return Cover(fault.causes[0], other.id, its.name, _basis_of(other, its, route, situation))
     return None
 
 
@@ -278,16 +288,20 @@ def _earlier_cover(fault: Fault, causes: Sequence[Incident], route: Route, situa
     if cover is None or not (fault.failure or any(cover.cause in (each.id, each.follows) for each in causes)):
         return None
     by = situation.incidents.get(cover.by)
-    if by is None or (its := by.fault_named(cover.fault)) is None:
-        return None if cover.provisional else cover
-    return replace(cover, provisional=False) if _was_attended(by, its, route, situation) else None
+    if cover.basis is not CoverBasis.DELIVERED_PAGE and by and (its := by.fault_named(cover.fault)):
+        cover = replace(cover, basis=_basis_of(by, its, route, situation))
+    return None if cover.basis is CoverBasis.EXPECTED_PAGE else cover
 
 
-def _was_attended(other: Incident, fault: Fault, route: Route, situation: Situation) -> bool:
-    """Whether `fault` of the incident `other` has been paged, is acknowledged, or is left to the alert rules."""
-    its_route = situation.routes.of(other.labels)
-    was_paged = fault.page is not None and not _is_stuck(fault.page, its_route, route, situation)
-    return was_paged or fault.taken(situation.now) is not None or not its_route.notifies
+def _basis_of(other: Incident, fault: Fault, route: Route, situation: Situation) -> CoverBasis:
+    """Returns how surely `fault` of the incident `other` has reached somebody, as a cover for a symptom on `route`."""
+    its_route, page = situation.routes.of(other.labels), fault.page
+    if page and _has_arrived(page, its_route, situation):
+        return CoverBasis.DELIVERED_PAGE
+    is_on_its_way = page and not _is_stuck(page, its_route, route, situation)
+    if is_on_its_way or fault.taken(situation.now) or not its_route.notifies:
+        return CoverBasis.FOR_NOW
+    return CoverBasis.EXPECTED_PAGE
 
 
 def _reaches_somebody(other: Incident, fault: Fault, route: Route, situation: Situation) -> bool:
@@ -301,7 +315,7 @@ def _reaches_somebody(other: Incident, fault: Fault, route: Route, situation: Si
     if answer is None:
         # Its answer depends on the one that is being worked out, so only a page that it has already had counts.
         is_paged = fault.page is not None and not fault.owed and not situation.silence_of(other, fault)
-        return is_paged and _was_attended(other, fault, route, situation)
+        return is_paged and _basis_of(other, fault, route, situation) is not CoverBasis.EXPECTED_PAGE
     if answer.state is PagingState.COVERED:
         return False
     if answer.acknowledgement:

@@ -140,6 +140,16 @@ class Assignment:
     paged: bool = False
 
 
+class CoverBasis(StrEnum):
+    """What a cover rests on. The values are stored."""
+
+    EXPECTED_PAGE = "expected_page"
+    """The covering fault is about to be paged. If it never is, it has covered nothing."""
+    FOR_NOW = "for_now"
+    """An acknowledgement, a page that is still in the outbox, or the alert rules. Each of these can be undone."""
+    DELIVERED_PAGE = "delivered_page"
+
+
 @dataclass(frozen=True, slots=True)
 class Cover:
     """Records that a fault was not paged because its root cause, or another symptom of that cause, was.
@@ -152,8 +162,7 @@ class Cover:
     """The incident that reached somebody: the cause, or another incident that the cause holds up."""
     fault: str = ""
     """The name of the fault of `by` that was paged or acknowledged."""
-    provisional: bool = False
-    """True while that fault is only about to be paged. If it is gone before that, it has covered nothing."""
+    basis: CoverBasis = CoverBasis.DELIVERED_PAGE
 
 
 @dataclass(frozen=True, slots=True)

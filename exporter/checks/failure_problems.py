@@ -16,7 +16,6 @@ from exporter.problems.failed_runs import NAMED_TASKS, FailedRun, FailedTask, Ru
 from exporter.problems.problem import Problem
 from exporter.words import count
 
-
 _Roots = frozenset[tuple[str, str]]
 """Root causes in other DAGs, each as a DAG id and the id of the task at fault. The task id may be empty."""
 

@@ -163,3 +163,14 @@ def test_a_paged_sensor_still_escalates_when_its_cause_turns_into_runs_to_clear(
         channel.show(dag(GOOD, rerun), waited, board, after=after)
     assert any("need clearing" in post.text for post in channel.chat.posts())
     assert channel.mentions == [DUTY, BACKUP]
+
+
+def test_a_symptom_stays_covered_when_its_paged_cause_moves_to_a_route_that_pages_nobody(channel):
+    dags = dag(GOOD, BAD), waiting_in_vain(BAD)
+    for _ in range(2):
+        channel.show(*dags)
+    channel.restart(
+        routes=[{"match": {"dag": "etl"}, "chat": {"channel": channel.chat.add_channel()}, "mention": "never"}]
+    )
+    channel.show(*dags)
+    assert channel.mentions == [DUTY]

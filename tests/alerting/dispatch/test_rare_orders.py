@@ -9,7 +9,7 @@ from alerting.store.records import editing
 from exporter.model.edges import Sensor
 from exporter.model.facts import RunKind
 from exporter.settings import DAY, HOUR, MINUTE
-from tests.support.announcements import DUTY, bad, callback, cleared, dag, fixed, good
+from tests.support.announcements import DUTY, TRACEBACK, bad, callback, cleared, dag, fixed, good
 from tests.support.facts import NOW, run, structure, task
 from tests.support.teams import mentioned_in, silence
 
@@ -371,7 +371,7 @@ def test_a_changed_error_that_turns_up_after_the_recovery_pages_nobody(channel):
     channel.show(dag(GOOD, BAD, again), after=2 * MINUTE)
     recovered = dag(GOOD, BAD, again, good(NOW + 3 * MINUTE))
     channel.show(recovered, after=2 * MINUTE)
-    channel.service.receive_callback(callback(again, traceback="KeyError: 'currency'"))
+    channel.service.receive_callback(callback(again, traceback=TRACEBACK.replace("ValueError", "KeyError")))
     channel.show(recovered)
     assert chat_says(channel, "KeyError")
     assert channel.mentions == [DUTY]
@@ -396,4 +396,14 @@ def test_unpausing_a_dag_does_not_page_again_for_an_older_run_that_was_not_neede
     for after in (15, HOUR):
         channel.show(dag(GOOD, older, BAD, paused=True), mart, after=after)
     channel.show(dag(GOOD, older, BAD), mart)
+    assert channel.mentions == [DUTY, DUTY]
+
+
+def test_a_dags_own_failure_does_not_wait_to_share_a_page_with_what_a_quiet_cause_holds_up(channel):
+    channel.restart(routes=[{"match": {"dag": "etl"}, "mention": "never"}])
+    waited = gave_up_on(BAD)
+    channel.show(dag(GOOD, BAD), waiting_for("etl", "mart", waited))
+    channel.show(
+        dag(GOOD, BAD), waiting_for("etl", "mart", waited, failed_at("audit", NOW), good(NOW + 30)), after=MINUTE
+    )
     assert channel.mentions == [DUTY, DUTY]

@@ -1,7 +1,6 @@
 """Why a fault need not page: it is silenced, outside its route's hours, or covered by its cause."""
 
 from tests.simulation.airflow import SENSOR_CRASH
-from tests.simulation.judge.faults import MOVED
 from tests.simulation.judge.recovery import is_in_plain_sight
 from tests.simulation.judge.timeline import MAYBE, MINUTE, NO, SLACK, YES
 
@@ -89,8 +88,7 @@ class Excuses:
             fault.maybe_covered = fault.newest
         if cause in fault.covered_by:
             # What was covered stays so when its cause is silenced or fixed, unless the ack that covered it is undone.
-            # A page no longer counts once its fault has moved to another channel, where an ack would be read.
-            is_paged = of_failure[cause].page and all(each.why != MOVED for each in of_failure[cause].reasons)
+            is_paged = of_failure[cause].page
             return YES if is_paged and evidence_stays and fault.covered_by[cause] is fault.newest else MAYBE
         if fault.maybe_covered is fault.newest:
             return MAYBE

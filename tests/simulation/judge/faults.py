@@ -14,7 +14,6 @@ WELL_FOR = 30 * MINUTE
 REMEMBERED_FOR = 10 * MINUTE
 BLIND = "blind"
 NEW = "it is new"
-MOVED = "its route has changed"
 
 
 class Labels(NamedTuple):

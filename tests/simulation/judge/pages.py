@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from tests.simulation.judge.claims import Claims, dags_in
 from tests.simulation.judge.excuses import Excuses
-from tests.simulation.judge.faults import BLIND, MOVED, NEW, Faults, Page
+from tests.simulation.judge.faults import BLIND, NEW, Faults, Page
 from tests.simulation.judge.recovery import is_in_plain_sight
 from tests.simulation.judge.stops import Stops, stopped_dags_in
 from tests.simulation.judge.timeline import MAYBE, MINUTE, NO, SLACK, YES, Timeline
@@ -129,7 +129,7 @@ class Judge:
             surely = untaken and not was_taken and (fault.silenced, silenced) == (YES, NO)
             add(fault, "its silence has ended", required=surely)
         if fault.route and fault.route != route:
-            add(fault, MOVED, required=untaken and fault.route.channel != route.channel)
+            add(fault, "its route has changed", required=untaken and fault.route.channel != route.channel)
             fault.unanswered_since = None
         fault.silenced, fault.route = silenced, route
 
