@@ -241,7 +241,8 @@ class FaultTracker:
             # Whoever cleared the run or unpaused the DAG believes it to be fixed.
             return fault.needing_a_page(PageReason.AGAIN)
         recovered_at = self._recovered_at(fault, failure.time)
-        if recovered_at is not None and not self._incident.flapping:
+        # A flapping subject may have been well for long enough while the service was down or blind.
+        if recovered_at is not None and (not self._incident.flapping or self._now - recovered_at >= CALM):
             endings = (*self._incident.endings, recovered_at)[-FLAPPING_AFTER:]
             self._incident = replace(self._incident, endings=endings, flapping=is_flapping(endings, self._now))
             return fault.needing_a_page(PageReason.AGAIN)

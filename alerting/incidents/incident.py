@@ -446,9 +446,9 @@ class Incident:
 
     @property
     def faults_to_take(self) -> list[Fault]:
-        """The faults that an acknowledgement is about: `own_faults`, and the symptoms that were paged themselves."""
+        """The faults that an acknowledgement is about: `own_faults`, and the symptoms that page for themselves."""
         own = self.own_faults
-        return [fault for fault in self.faults if fault in own or (fault.present and fault.page)]
+        return [fault for fault in self.faults if fault in own or (fault.present and (fault.page or not fault.cover))]
 
     def fault_named(self, name: str) -> Fault | None:
         return next((fault for fault in self.faults if fault.name == name), None)

@@ -327,6 +327,9 @@ class _Step:
         if earlier and (page := self._page_for(earlier)):
             # Whoever was paged for the fault looks after what is left of it.
             faults = tuple(replace(fault, page=page, owed=None) for fault in faults)
+        elif earlier and (taken := earlier.taken(self._now)) and taken.until is None:
+            # So does whoever acknowledged it before it could page.
+            faults = tuple(replace(fault, acknowledgement=taken) for fault in faults)
         is_old = incident.latest_failure is not None and incident.latest_failure.superseded
         if is_old and incident.subject not in self._behind_new_failures:
             faults = tuple(self._with_its_earlier_page(incident, fault) for fault in faults)

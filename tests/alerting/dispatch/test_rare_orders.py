@@ -407,3 +407,29 @@ def test_a_dags_own_failure_does_not_wait_to_share_a_page_with_what_a_quiet_caus
         dag(GOOD, BAD), waiting_for("etl", "mart", waited, failed_at("audit", NOW), good(NOW + 30)), after=MINUTE
     )
     assert channel.mentions == [DUTY, DUTY]
+
+
+def test_a_flapping_dag_that_was_well_for_long_while_nobody_looked_pages_when_it_fails(channel):
+    runs = [GOOD]
+    for number in range(3):
+        runs.append(bad(channel.now))
+        channel.show(dag(*runs), after=MINUTE)
+        runs.append(good(channel.now))
+        channel.show(dag(*runs), after=MINUTE)
+        assert channel.mentions == [DUTY] * (number + 1)
+    channel.show(dag(*runs, bad(channel.now + 2 * HOUR)), after=2 * HOUR + MINUTE)
+    assert channel.mentions == [DUTY] * 4
+
+
+def test_a_sensor_that_gives_up_during_the_fix_is_covered_by_the_ack_of_a_cause_that_never_paged(channel):
+    channel.restart(routes=[{"match": {"dag": "etl"}, "mention": "never"}])
+    due = BAD[0].due
+    waiting = waiting_for("etl", "mart", (run("running", due), [task("wait", "running", due)]))
+    channel.show(dag(GOOD, BAD), waiting)
+    take(channel, "etl")
+    repeated = BAD[0]._replace(state="running", ended=None, clears=1), [task("validate", "none", try_number=1)]
+    channel.show(dag(GOOD, repeated), waiting)
+    gave_up = run("failed", due, 3 * MINUTE), [task("wait", "failed", due, due + 3 * MINUTE)]
+    channel.show(dag(GOOD, repeated), waiting_for("etl", "mart", gave_up), after=2 * MINUTE)
+    assert chat_says(channel, "need clearing")
+    assert channel.mentions == []

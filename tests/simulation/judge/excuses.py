@@ -79,7 +79,9 @@ class Excuses:
         covers = self._covers(of_failure[cause], fault)
         # A success that was marked by hand, or a pause, can wipe out the evidence.
         evidence_stays = not (cause.undone == "marked" or _was_marked(fault.blockers) or cause.run.dag.pauses)
-        if cause not in fault.blockers.roots or not evidence_stays:
+        # In a run that has timed out, the task that failed need not be why the awaited task never ran.
+        is_unclear = cause.task_id and any(task.state == "skipped" for task in cause.run.tasks.values())
+        if cause not in fault.blockers.roots or is_unclear or not evidence_stays:
             covers = min(covers, MAYBE)
         if covers is YES:
             fault.covered_by[cause] = fault.newest

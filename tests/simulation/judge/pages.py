@@ -65,6 +65,8 @@ class Judge:
             if fault.subject in dags_in(printed) and fault.taken:
                 self._faults.add_reason(fault, TAKEN_BACK, required=not fault.page and fault.taken is YES)
                 fault.taken, fault.snoozed_until = NO, None
+                # The wait for the backup starts again.
+                fault.escalations_left = max(fault.escalations_left, 1)
 
     def review(self, look, messages):
         """Called after each refresh, with what the chat has received since the last."""
@@ -209,8 +211,8 @@ class Judge:
             self._check_sharing(message, used)
         for fault, reason in used.items():
             # A page that has waited in the outbox may be followed by others, for the reasons that arose meanwhile.
-            # It does not always say whether it is about a backfill, so it uses up only the task's oldest reason.
-            is_oldest = all(reason.arose <= its.arose for other, its in used.items() if other.key[:2] == fault.key[:2])
+            # It also names the DAG's other failures, so it uses up only the DAG's oldest reason.
+            is_oldest = all(reason.arose <= its.arose for other, its in used.items() if other.dag is fault.dag)
             others = [each for each in fault.reasons if not (each is reason and is_oldest)]
             # The page for a relapse may be followed by the one that the fault before it was waiting to share.
             shared = [each for each in others if fault.stays_open is MAYBE and each.allowed_at and each is not reason]
