@@ -288,7 +288,8 @@ def _earlier_cover(fault: Fault, causes: Sequence[Incident], route: Route, situa
     if cover is None or not (fault.failure or any(cover.cause in (each.id, each.follows) for each in causes)):
         return None
     by = situation.incidents.get(cover.by)
-    if cover.basis is not CoverBasis.DELIVERED_PAGE and by and (its := by.fault_named(cover.fault)):
+    # A page that was delivered outlasts a change of route, but not a failure to reach that route's people now.
+    if by and (its := by.fault_named(cover.fault)) and (its.page or cover.basis is not CoverBasis.DELIVERED_PAGE):
         cover = replace(cover, basis=_basis_of(by, its, route, situation))
     return None if cover.basis is CoverBasis.EXPECTED_PAGE else cover
 

@@ -80,7 +80,8 @@ class Excuses:
         # A success that was marked by hand, or a pause, can wipe out the evidence.
         evidence_stays = not (cause.undone == "marked" or _was_marked(fault.blockers) or cause.run.dag.pauses)
         # In a run that has timed out, the task that failed need not be why the awaited task never ran.
-        is_unclear = cause.task_id and any(task.state == "skipped" for task in cause.run.tasks.values())
+        failed_runs = (each.run for each in fault.blockers.failures if each.task_id)
+        is_unclear = any(task.state == "skipped" for run in failed_runs for task in run.tasks.values())
         if cause not in fault.blockers.roots or is_unclear or not evidence_stays:
             covers = min(covers, MAYBE)
         if covers is YES:
@@ -90,7 +91,9 @@ class Excuses:
             fault.maybe_covered = fault.newest
         if cause in fault.covered_by:
             # What was covered stays so when its cause is silenced or fixed, unless the ack that covered it is undone.
-            is_paged = of_failure[cause].page
+            # While a further page for the cause cannot be delivered, other routes may be paged.
+            is_held = of_failure[cause].reasons and self._timeline.anything_is_delayed
+            is_paged = of_failure[cause].page and not is_held
             return YES if is_paged and evidence_stays and fault.covered_by[cause] is fault.newest else MAYBE
         if fault.maybe_covered is fault.newest:
             return MAYBE
