@@ -68,6 +68,9 @@ class Excuses:
         older_causes = {self._causes_of(each) for each in fault.failures if is_in_plain_sight(each)}
         # A failure that came and went unseen pages once, whatever it waited for.
         in_doubt = failure.error is SENSOR_CRASH or len(older_causes) > 1 or not is_in_plain_sight(failure)
+        # In a run that has timed out, the task that failed need not be why the awaited task never ran.
+        failed_runs = (each.run for each in failure.blockers.failures if each.task_id)
+        in_doubt = in_doubt or any(task.state == "skipped" for run in failed_runs for task in run.tasks.values())
         return min(found, MAYBE) if in_doubt else found
 
     def _causes_of(self, failure):
@@ -79,10 +82,7 @@ class Excuses:
         covers = self._covers(of_failure[cause], fault)
         # A success that was marked by hand, or a pause, can wipe out the evidence.
         evidence_stays = not (cause.undone == "marked" or _was_marked(fault.blockers) or cause.run.dag.pauses)
-        # In a run that has timed out, the task that failed need not be why the awaited task never ran.
-        failed_runs = (each.run for each in fault.blockers.failures if each.task_id)
-        is_unclear = any(task.state == "skipped" for run in failed_runs for task in run.tasks.values())
-        if cause not in fault.blockers.roots or is_unclear or not evidence_stays:
+        if cause not in fault.blockers.roots or not evidence_stays:
             covers = min(covers, MAYBE)
         if covers is YES:
             fault.covered_by[cause] = fault.newest
