@@ -96,3 +96,11 @@ def with_a_metric(now, *dags, read=None, latest=MIDNIGHT - 2 * DAY, **keys):
         Reading("airflow", judge(airflow_facts(*dags, now=now)), None, True),
         freshness=Reading("freshness", judge_freshness(facts, freshness_settings(**keys), UTC_ZONE), None, True),
     )
+
+
+BROKEN = source(loaded(at(1), state="failed"))
+WELL = source(loaded(at(1)))
+GAVE_UP = sensed(at(2), state="failed")
+TIMED_OUT = timed_out(at(2))
+WAITS = sensed(at(2), state="up_for_reschedule")
+EXPLAINED = {"failing:ingest": None, "failing:mart": "failing:ingest"}
