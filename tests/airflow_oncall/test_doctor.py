@@ -174,6 +174,12 @@ def test_a_mysql_account_that_can_write(tmp_path):
     assert levels == ["ok", "warn"]
 
 
+def test_sqlite_has_no_role_to_check(tmp_path):
+    url = derived.on_sqlite("1.10.15/sqlite", tmp_path).url
+    (role,) = (each for each in examine(Config(airflow={"database_url": url})) if each.subject == "role")
+    assert role[:3] == ("ok", "role", "SQLite has no roles, so there is none to check")
+
+
 def test_the_command_warns_of_a_wrong_clock_and_fails_only_on_a_fault():
     with PostgresWithWrongClock(20) as server:
         url = Recordings(server).load("3.3.2").url
