@@ -288,7 +288,7 @@ def _earlier_cover(fault: Fault, causes: Sequence[Incident], route: Route, situa
     if cover is None or not (fault.failure or any(cover.cause in (each.id, each.follows) for each in causes)):
         return None
     by = situation.incidents.get(cover.by)
-    # A page that was delivered outlasts a change of route, but not a failure to reach that route's people now.
+    # Go by the covering fault's latest page. If a change of route has wiped that, the one that was delivered counts.
     if by and (its := by.fault_named(cover.fault)) and (its.page or cover.basis is not CoverBasis.DELIVERED_PAGE):
         cover = replace(cover, basis=_basis_of(by, its, route, situation))
     return None if cover.basis is CoverBasis.EXPECTED_PAGE else cover

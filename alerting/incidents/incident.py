@@ -148,6 +148,7 @@ class CoverBasis(StrEnum):
     FOR_NOW = "for_now"
     """An acknowledgement, a page that is still in the outbox, or the alert rules. Each of these can be undone."""
     DELIVERED_PAGE = "delivered_page"
+    """A page that has arrived. It still counts when the covering fault has ended or has moved to another route."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -446,7 +447,7 @@ class Incident:
 
     @property
     def faults_to_take(self) -> list[Fault]:
-        """The faults that an acknowledgement is about: `own_faults`, and the symptoms that page for themselves."""
+        """The faults that an `ack` takes: `own_faults`, and the symptoms that are paged or not covered."""
         own = self.own_faults
         return [fault for fault in self.faults if fault in own or (fault.present and (fault.page or not fault.cover))]
 

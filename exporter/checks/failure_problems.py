@@ -24,10 +24,7 @@ class Blame(NamedTuple):
     """Which faults in one failed run are explained by problems in other DAGs."""
 
     waited: Mapping[str, _Roots] = {}
-    """The tasks that failed, or were cut off by the run's timeout, while waiting for a DAG with a problem.
-
-    Each is mapped to its root causes.
-    """
+    """The root causes of each task that failed, or that the run's timeout cut off, while waiting for another DAG."""
     hung: str = ""
     """A task that was hung, for no reason in another DAG, when the run timed out. Set only together with `waited`."""
 

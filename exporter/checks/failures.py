@@ -85,7 +85,7 @@ def judge_streak(facts: DagFacts, paused_by_airflow: bool, thresholds: Threshold
 
 
 def _recovers(later: Run, succeeded_at: float, failed: Run, failed_at: float) -> bool:
-    """Whether a success in `later`, a run that is due after `failed`, shows that the failure's cause is gone."""
+    """Whether a success in `later`, a run that is due after `failed`, ends the failure. The two may overlap."""
     if failed.kind is RunKind.BACKFILL:
         return succeeded_at >= failed_at
     if succeeded_at < min(failed.started or failed_at, failed_at):
@@ -146,10 +146,7 @@ def judge_failures(
     runs_in_streak, failures = streak.runs if streak else 0, []
     for run in bad:
         failure = failure_of(facts, run)._replace(recent=is_recent(run, now), last_good=successes.last_before(run))
-        is_overtaken = (
-            not run.finished and run.kind is RunKind.SCHEDULED and successes.first_to_recover(run, failure.time)
-        )
-        if not run.finished and not is_overtaken:
+        if not run.finished and not _is_overtaken(failure, successes):
             failure = _as_unfinished(failure, streak)
         elif run is newest and streak:
             failure = failure._replace(status=FailureStatus.FAILING, live=True)
@@ -162,6 +159,13 @@ def judge_failures(
         if failure.live or failure.recent or failure.old:
             failures.append(failure)
     return tuple(failures)
+
+
+def _is_overtaken(failure: Failure, successes: _Successes) -> bool:
+    """Whether a later success has recovered a scheduled run that is still going, since its last task failed."""
+    run, failed_last = failure.run, max((task.ended or failure.time for task in failure.causes), default=failure.time)
+    is_recovered = run.kind is RunKind.SCHEDULED and successes.first_to_recover(run, failure.time) is not None
+    return is_recovered and successes.any_since(run, failed_last)
 
 
 def _runs_gone_wrong(facts: DagFacts, with_failed_tasks: Container[int], now: float) -> list[Run]:

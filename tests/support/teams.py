@@ -8,8 +8,10 @@ from alerting.matching import Match
 from alerting.silences import Silence, add_silence
 from alerting.store.records import editing
 from exporter.model.edges import Sensor
-from tests.support.announcements import dag
+from tests.support.announcements import DUTY, dag
 from tests.support.facts import run, structure, task
+
+BACKUP = "U0999"
 
 
 def rota_file(channel, name, **rota):
@@ -17,6 +19,11 @@ def rota_file(channel, name, **rota):
     path = channel.folder / f"{name}.yaml"
     path.write_text(json.dumps(rota))
     return {"file": path}
+
+
+def with_a_backup(channel):
+    """Returns the `rota` section for one person on duty and a backup."""
+    return rota_file(channel, "backed", shifts=[{"from": "2026-01-01", "who": DUTY}], backup=BACKUP)
 
 
 def waiting_in_vain(upstream, dag_id="mart", **fields):

@@ -6,10 +6,9 @@ from exporter.model.edges import Sensor
 from exporter.settings import HOUR, MINUTE
 from tests.support.announcements import DUTY, bad, dag, good
 from tests.support.facts import NOW, run, structure, task
-from tests.support.teams import ack, rota_file, silence, waiting_in_vain
+from tests.support.teams import BACKUP, ack, silence, waiting_in_vain, with_a_backup
 
 GOOD, BAD = good(), bad()
-BACKUP = "U0999"
 
 
 def never_paging(dag_id):
@@ -130,10 +129,6 @@ def test_a_sensor_that_crashes_and_recovers_between_two_reads_is_not_covered_by_
     passed = run("success", due + MINUTE, 40), [task("wait_for_etl", "success", due + MINUTE, due + MINUTE + 40)]
     channel.show(dag(GOOD, BAD, good(due), good(due + MINUTE)), mart(first, crashed, passed), after=10 * MINUTE)
     assert channel.mentions == [DUTY, DUTY]
-
-
-def with_a_backup(channel):
-    return rota_file(channel, "backed", shifts=[{"from": "2026-01-01", "who": DUTY}], backup=BACKUP)
 
 
 @pytest.mark.parametrize("end", ["board", "report"], ids=["read first", "read last"])

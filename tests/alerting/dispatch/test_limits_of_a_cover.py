@@ -13,11 +13,10 @@ from exporter.settings import HOUR, MINUTE
 from tests.support.announcements import DUTY, bad, dag, good
 from tests.support.facts import NOW, airflow_facts, judge, run, structure, task
 from tests.support.receivers import Recorder
-from tests.support.teams import ack, rota_file, silence
+from tests.support.teams import BACKUP, ack, silence, with_a_backup
 
 GOOD, BAD = good(), bad()
 DUE = BAD[0].due
-BACKUP = "U0999"
 STORM = [dag(GOOD, BAD, dag_id=f"other_{number}") for number in range(6)]
 
 
@@ -44,10 +43,6 @@ def passed(due):
 
 def failed_at(task_id, due):
     return run("failed", due, 30), [task(task_id, "failed", due, due + 30)]
-
-
-def with_a_backup(channel):
-    return rota_file(channel, "backed", shifts=[{"from": "2026-01-01", "who": DUTY}], backup=BACKUP)
 
 
 def answers(channel):

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from tests.simulation.airflow import SENSOR_CRASH, Dag, Failure
-from tests.simulation.judge.recovery import has_passed_in, is_recovered, needed_failures, stands
+from tests.simulation.judge.recovery import has_passed_in, is_overtaken, is_recovered, needed_failures, stands
 from tests.simulation.judge.timeline import HOUR, MAYBE, MINUTE, NO, SLACK, YES, Sure
 from tests.simulation.teams import Route
 
@@ -161,9 +161,9 @@ class Faults:
             self._set_presence(fault, _presence(fault), recovered=all(map(is_recovered, fault.failures)))
         for failure, since in sorted(needed, key=lambda each: (str(each[0]), each[0].time, each[1])):
             self._keep_open(self.of_failure[failure], is_newly_needed=(failure, since) not in self._needed)
-        # The rule does not say whether a success makes up for a triggered run or a backfill that is still going.
+        # For a run that is still going, the rule surely means only a scheduled success that comes after the failure.
         for run in (run for dag in airflow.dags for run in dag.runs if run.state == "running" and not dag.paused):
-            for failure in run.standing_failures if run.kind != "scheduled" else ():
+            for failure in () if is_overtaken(run) else run.standing_failures:
                 self._keep_open(self.of_failure[failure], is_newly_needed=False)
         self._needed, self._is_first_read = needed, False
 

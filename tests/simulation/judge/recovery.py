@@ -14,6 +14,13 @@ def stands(failure):
     return not failure.undone and not is_recovered(failure)
 
 
+def is_overtaken(run):
+    """A later scheduled run has succeeded since this scheduled run last had a failure."""
+    failed_last = max((failure.time for failure in run.standing_failures), default=0)
+    later = (each for each in run.dag.runs if each.due > run.due and each.kind == run.kind == "scheduled")
+    return any(each.went_well and each.ended >= failed_last for each in later)
+
+
 def is_in_plain_sight(failure):
     return stands(failure) and not failure.run.dag.paused
 
