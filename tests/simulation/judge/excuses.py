@@ -71,7 +71,7 @@ class Excuses:
         # In a run that has timed out, the task that failed need not be why the awaited task never ran.
         failed_runs = (each.run for each in failure.blockers.failures if each.task_id)
         in_doubt = in_doubt or any(task.state == "skipped" for run in failed_runs for task in run.tasks.values())
-        return min(found, MAYBE) if in_doubt else found
+        return min(found, MAYBE) if in_doubt or _has_lost_evidence(fault) else found
 
     def _causes_of(self, failure):
         roots = failure.blockers.roots if failure.blockers else ()
@@ -150,7 +150,7 @@ def _is_held_up_by(fault, dag_ids):
     older = (each.blockers.roots if each.blockers else () for each in fault.failures if is_in_plain_sight(each))
     if not all(any(root.run.dag.dag_id in dag_ids for root in roots) for roots in older):
         return MAYBE
-    if any(_was_marked(each.blockers) for each in fault.failures if each.blockers and is_in_plain_sight(each)):
+    if _has_lost_evidence(fault):
         return MAYBE
     roots = fault.blockers.roots if fault.blockers and fault.newest.error is not SENSOR_CRASH else ()
     return YES if roots and all(each.run.dag.dag_id in dag_ids and is_in_plain_sight(each) for each in roots) else MAYBE
@@ -159,6 +159,10 @@ def _is_held_up_by(fault, dag_ids):
 def _was_marked(blockers):
     """Marking a run as a success by hand, anywhere on the way to the root cause, can wipe out the evidence."""
     return any(each.undone == "marked" for each in blockers.failures)
+
+
+def _has_lost_evidence(fault):
+    return any(_was_marked(each.blockers) for each in fault.failures if each.blockers and is_in_plain_sight(each))
 
 
 def _failures_around_slow_runs(failure):

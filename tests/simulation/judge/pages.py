@@ -225,9 +225,9 @@ class Judge:
             fault.escalations_left += 1
             if not waited:
                 fault.taken = NO
-            # A sensor or a timeout that was only named beside another fault may yet page for itself.
+            # A sensor that was only named beside another fault may yet page for itself.
             beside_its_dag = any(each is not fault and each.dag is fault.dag for each in used)
-            if fault in behind or ((fault.blockers or not fault.task_id) and beside_its_dag):
+            if fault in behind or (fault.blockers and beside_its_dag):
                 fault.reasons.append(replace(reason, why=OUTLIVED, required=False))
 
     def _may_wait_in_the_outbox(self, reason):

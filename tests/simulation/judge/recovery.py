@@ -31,9 +31,10 @@ def needed_failures(airflow):
     for dag in (dag for dag in airflow.dags if not dag.paused):
         for run in (run for run in dag.runs if run.kept_waiting_by and not run.went_well):
             if run.state == "running" or not all(map(is_recovered, run.failures)):
-                # A run that was only slow when the sensor gave up on it may have failed since.
+                # The run that a sensor gave up on may have failed only since, or have been cleared and failed again.
                 slow = {dag_id for each in run.failures if each.blockers for dag_id in each.blockers.slow_dags}
-                awaited = (each.scheduled_run(run.due) for each in dag.upstream if each.dag_id in slow)
+                awaited = {each.scheduled_run(run.due) for each in dag.upstream if each.dag_id in slow}
+                awaited |= {each.run for each in run.kept_waiting_by_failures if each.undone}
                 failures = run.kept_waiting_by_failures.union(*(each.failures for each in awaited if each))
                 needed |= {(failure, run.started) for failure in failures}
     return {(failure, since) for failure, since in needed if not failure.undone}
