@@ -54,15 +54,16 @@ def record_page(step: ThreadStep, incidents: Sequence[Incident], message: str) -
     step.change_thread(latest_page=page)
     for incident in incidents:
         due = step.situation.due_faults(incident)
-        faults = (
-            with_error_known(replace(each, page=replace(page, reason=each.owed or page.reason), owed=None))
-            if each in due
-            else each
-            for each in incident.faults
-        )
+        faults = (_as_paged(each, page) if each in due else each for each in incident.faults)
         step.change_incident(replace(incident, faults=tuple(faults)), EventType.MENTIONED, person)
         del step.due[incident.id]
         step.paged.add(incident.id)
+
+
+def _as_paged(fault: Fault, page: Page) -> Fault:
+    # A snooze that has run out is dropped, or a clock that is set back would revive it.
+    paged = replace(fault, page=replace(page, reason=fault.owed or page.reason), owed=None, acknowledgement=None)
+    return with_error_known(paged)
 
 
 def escalate(step: ThreadStep) -> None:
@@ -124,7 +125,7 @@ def _cannot_wait(step: ThreadStep, incident: Incident) -> bool:
     faults = step.situation.due_faults(incident)
     if step.members[incident.id].role is not Role.LEAD:
         is_unrelated = step.thread.shape is Shape.QUIET_CAUSE and not all(fault.causes for fault in faults)
-        return is_unrelated or any(fault.owed is PageReason.CHANGED_ERROR for fault in faults)
+        return is_unrelated or any(fault.owed in (PageReason.CHANGED_ERROR, PageReason.UNSILENCED) for fault in faults)
     in_storm = sum(step.now - fault.since < STORM_WINDOW for fault in incident.faults) > STORM_SIZE
     paged_errors = {each.error.signature for each in incident.faults if each.page and each.error} - {None}
     return any(

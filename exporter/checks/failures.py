@@ -161,11 +161,15 @@ def judge_failures(
     return tuple(failures)
 
 
+def _last_failed_at(failure: Failure) -> float:
+    return max((task.ended or failure.time for task in failure.causes), default=failure.time)
+
+
 def _is_overtaken(failure: Failure, successes: _Successes) -> bool:
     """Whether a later success has recovered a scheduled run that is still going, since its last task failed."""
-    run, failed_last = failure.run, max((task.ended or failure.time for task in failure.causes), default=failure.time)
+    run = failure.run
     is_recovered = run.kind is RunKind.SCHEDULED and successes.first_to_recover(run, failure.time) is not None
-    return is_recovered and successes.any_since(run, failed_last)
+    return is_recovered and successes.any_since(run, _last_failed_at(failure))
 
 
 def _runs_gone_wrong(facts: DagFacts, with_failed_tasks: Container[int], now: float) -> list[Run]:
@@ -189,7 +193,7 @@ def _with_its_outcome(
 ) -> Failure:
     """Returns the failure marked as recovered by a later run, expired by age, or still unrecovered."""
     run, age = failure.run, now - _end_of(failure.run)
-    recovered_by = successes.first_to_recover(run, failure.time)
+    recovered_by = successes.first_to_recover(run, _last_failed_at(failure))
     # A manual run or a backfill may never be repeated, so its failure has to expire instead.
     ends_by_age = facts.dag.schedule.by_hand_only or run.kind is not RunKind.SCHEDULED
     live = recovered_by is None and not (ends_by_age and age > thresholds.unscheduled_failing_for)

@@ -11,7 +11,7 @@ from exporter.model.facts import RunKind
 from exporter.settings import DAY, HOUR, MINUTE
 from tests.support.announcements import DUTY, TRACEBACK, bad, callback, cleared, dag, fixed, good
 from tests.support.facts import NOW, run, structure, task
-from tests.support.teams import mentioned_in, silence
+from tests.support.teams import BACKUP, mentioned_in, silence, with_a_backup
 
 GOOD, BAD = good(), bad()
 STORM = [dag(GOOD, BAD, dag_id=f"other_{number}") for number in range(6)]
@@ -433,3 +433,28 @@ def test_a_sensor_that_gives_up_during_the_fix_is_covered_by_the_ack_of_a_cause_
     channel.show(dag(GOOD, repeated), waiting_for("etl", "mart", gave_up), after=2 * MINUTE)
     assert chat_says(channel, "need clearing")
     assert channel.mentions == []
+
+
+def test_a_clock_that_is_set_back_does_not_revive_a_snooze_that_has_run_out(channel):
+    channel.restart(rota=with_a_backup(channel))
+    channel.show(dag(GOOD, BAD))
+    take(channel, "etl", until=channel.now + 10 * MINUTE)
+    for after in (11 * MINUTE, -HOUR, 16 * MINUTE):
+        channel.show(dag(GOOD, BAD), after=after)
+    assert channel.mentions == [DUTY, DUTY, BACKUP]
+
+
+def test_a_short_snooze_ends_on_time_in_a_list_that_has_just_paged(channel):
+    channel.show(*STORM)
+    take(channel, "other_0", until=channel.now + MINUTE)
+    for after in (15, MINUTE):
+        channel.show(*STORM, after=after)
+    assert channel.mentions == [DUTY, DUTY]
+
+
+def test_a_backfill_is_not_recovered_by_a_success_from_before_its_last_task_failed(channel):
+    tasks = [task("validate", "failed", NOW - 300, NOW - 200), task("audit", "failed", NOW - 300, NOW - 10)]
+    backfill = run("failed", NOW - 5 * DAY, kind=RunKind.BACKFILL, started=NOW - 300, ended=NOW - 10), tasks
+    channel.show(dag(GOOD, backfill, good(NOW - 100)))
+    assert channel.mentions == [DUTY]
+    assert not chat_says(channel, "has recovered")
