@@ -229,10 +229,10 @@ class _AlertUpdater:
 
     def _unsent_pages(self, incident: Incident) -> Iterator[tuple[Receiver, str, Fault]]:
         for fault in incident.faults:
-            if fault.page and not fault.owed and (answer := self._situation.of_fault(incident, fault)):
+            if (page := fault.current_page) and (answer := self._situation.of_fault(incident, fault)):
                 for receiver in answer.route.receivers:
                     if self._is_due(receiver, incident, fault, answer):
-                        yield receiver, fault.page.thread, fault
+                        yield receiver, page.thread, fault
 
     def _is_due(self, receiver: Receiver, incident: Incident, fault: Fault, answer: Paging) -> bool:
         page, wait = fault.page, receiver.settings.after

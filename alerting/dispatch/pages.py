@@ -119,8 +119,9 @@ def _split_into_pages(incidents: Sequence[Incident]) -> Iterator[list[Incident]]
 def _cannot_wait(step: ThreadStep, incident: Incident) -> bool:
     """Whether the incident must be paged at once, although its thread has only just paged.
 
-    It may wait only if it is one of many DAGs in the thread, if many of its tasks have just failed, or if its error has
-    already been paged.
+    One of many DAGs in a thread may wait, unless its error has changed, its silence or snooze has ended, or it has
+    failed by itself in a thread for the symptoms of a quiet cause. The DAG that a thread is about may wait only with
+    new faults, and only if many of its tasks have just failed or their error has already been paged.
     """
     faults = step.situation.due_faults(incident)
     if step.members[incident.id].role is not Role.LEAD:

@@ -196,8 +196,8 @@ def who_is_paged(incident: Incident, fault: Fault, situation: Situation) -> Pagi
         return answer(PagingState.COVERED, cover)
     if not route.notifies:
         return answer(PagingState.LEFT_TO_ALERT_RULES)
-    if fault.page and not fault.owed and not _awaits_a_mention(fault.page, route):
-        return answer(PagingState.PAGED if _has_arrived(fault.page, route, situation) else PagingState.NOT_DELIVERED)
+    if (page := fault.current_page) and not _awaits_a_mention(page, route):
+        return answer(PagingState.PAGED if _has_arrived(page, route, situation) else PagingState.NOT_DELIVERED)
     if not route.may_mention(now) or not (is_page or situation.by_day):
         return answer(PagingState.OUTSIDE_HOURS)
     return answer(PagingState.DUE if _has_somebody_to_page(fault, route, now) else PagingState.NOBODY_ON_DUTY)
@@ -205,7 +205,7 @@ def who_is_paged(incident: Incident, fault: Fault, situation: Situation) -> Pagi
 
 def _has_somebody_to_page(fault: Fault, route: Route, now: float) -> bool:
     """Whether somebody is on duty, or the route has a receiver, such as PagerDuty, that has yet to get this page."""
-    return bool(route.on_duty(now) or (route.receivers and not (fault.page and not fault.owed)))
+    return bool(route.on_duty(now) or (route.receivers and not fault.current_page))
 
 
 def _awaits_a_mention(page: Page, route: Route) -> bool:
@@ -247,7 +247,7 @@ def cover_of(incident: Incident, fault: Fault, situation: Situation) -> Cover | 
         return earlier
     # A fault that has been paged goes on to the backup unless a cause has a page of its own, or is acknowledged.
     # A page that the cause has only inherited may be this very fault's.
-    is_paged = fault.page is not None and not fault.owed
+    is_paged = fault.current_page is not None
     for cause in causes:
         if is_paged and cause.kind.is_follow_up and not cause.taken(situation.now):
             continue
@@ -315,7 +315,7 @@ def _reaches_somebody(other: Incident, fault: Fault, route: Route, situation: Si
     answer = situation.of_fault(other, fault)
     if answer is None:
         # Its answer depends on the one that is being worked out, so only a page that it has already had counts.
-        is_paged = fault.page is not None and not fault.owed and not situation.silence_of(other, fault)
+        is_paged = fault.current_page is not None and not situation.silence_of(other, fault)
         return is_paged and _basis_of(other, fault, route, situation) is not CoverBasis.EXPECTED_PAGE
     if answer.state is PagingState.COVERED:
         return False

@@ -32,7 +32,8 @@ def acknowledge(
         is_repeat = taken is not None and (taken.by, taken.until) == (by, until) and remark in ("", taken.remark)
         if incident.unresolved and not is_repeat:
             what = EventType.ACKNOWLEDGED if until is None else EventType.SNOOZED
-            own = [each for each in incident.faults if each in incident.faults_to_take or not each.causes]
+            to_take = incident.faults_to_take
+            own = [each for each in incident.faults if each in to_take or not each.causes]
             known = [each for each in own if known_until is None or each.since <= known_until]
             if only is not None:
                 known = [each for each in incident.faults if (incident.id, each.name) in only]

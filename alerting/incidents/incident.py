@@ -261,6 +261,11 @@ class Fault:
         return self.absent_since is None
 
     @property
+    def current_page(self) -> Page | None:
+        """The fault's latest page, or None if it has had none or needs another."""
+        return None if self.owed else self.page
+
+    @property
     def is_explained(self) -> bool:
         """Whether it has causes, and the latest evaluation still gives them."""
         return bool(self.causes) and self.unexplained_since is None

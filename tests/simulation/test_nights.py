@@ -10,7 +10,7 @@ from tests.simulation.story import story_of
 
 NIGHTS = 20
 WITH_RARE_ORDERS = (288, 366, 383, 1945, 2059)
-"""Further seeds, whose rare orders of events have no scene of their own in `test_rare_orders.py`."""
+"""Further seeds, whose rare orders of events have no scene of their own in `tests/alerting/dispatch/`."""
 PRODUCT = ("airflow_oncall", "alerting", "dashboards", "exporter", "oncall_demo")
 
 

@@ -1,4 +1,4 @@
-"""Several teams on one service: their rotas, DAGs and answers."""
+"""Several teams on one service: their rotas and answers."""
 
 import json
 
@@ -7,9 +7,7 @@ from alerting.incidents.commands import acknowledge
 from alerting.matching import Match
 from alerting.silences import Silence, add_silence
 from alerting.store.records import editing
-from exporter.model.edges import Sensor
-from tests.support.announcements import DUTY, dag
-from tests.support.facts import run, structure, task
+from tests.support.announcements import DUTY
 
 BACKUP = "U0999"
 
@@ -26,21 +24,17 @@ def with_a_backup(channel):
     return rota_file(channel, "backed", shifts=[{"from": "2026-01-01", "who": DUTY}], backup=BACKUP)
 
 
-def waiting_in_vain(upstream, dag_id="mart", **fields):
-    """A DAG whose sensor has given up on that failed run of `etl`."""
-    due = upstream[0].due
-    tasks = [task("wait", "failed", due, due + 50), task("build", "upstream_failed")]
-    graph = structure({"wait": ["build"]}, sensors=(Sensor("wait", "etl"),))
-    return dag((run("failed", due, 50), tasks), dag_id=dag_id, structure=graph, **fields)
+def chat_says(channel, words):
+    return any(words in post.text for post in channel.chat.posts())
 
 
 def mentioned_in(chat, channel_id=None):
     return [who for post in chat.posts(channel_id) for who in post.alerted]
 
 
-def ack(channel, subject, by="duty-a"):
+def ack(channel, subject, by="duty-a", until=None):
     with channel.service.store.transaction() as state, editing(state) as records:
-        acknowledge(records.ledger, incidents_to_take(records.ledger, records.threads, subject), by)
+        acknowledge(records.ledger, incidents_to_take(records.ledger, records.threads, subject), by, until=until)
 
 
 def silence(channel, seconds, starts_in=0, downstream=False, **match):

@@ -13,10 +13,10 @@ from exporter.errors import OncallError
 from exporter.evaluate import evaluate
 from exporter.settings import HOUR, MINUTE
 from tests.support.announcements import DUTY, TRACEBACK, Channel, bad, callback, dag, fixed, good, metrics
+from tests.support.cascades import waiting_in_vain
 from tests.support.chat_mocks import MockSlack
 from tests.support.cli import run_cli
 from tests.support.dependencies import at, loaded, source, with_a_metric
-from tests.support.teams import waiting_in_vain
 
 GOOD, BAD = good(), bad()
 DAGS = dag(GOOD, BAD, owners=("team-a",)), waiting_in_vain(BAD), dag(GOOD, dag_id="ads")

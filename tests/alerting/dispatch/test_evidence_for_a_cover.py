@@ -5,8 +5,9 @@ import pytest
 from exporter.model.edges import Sensor
 from exporter.settings import HOUR, MINUTE
 from tests.support.announcements import DUTY, bad, dag, good
+from tests.support.cascades import waiting_in_vain
 from tests.support.facts import NOW, run, structure, task
-from tests.support.teams import BACKUP, ack, silence, waiting_in_vain, with_a_backup
+from tests.support.teams import BACKUP, ack, silence, with_a_backup
 
 GOOD, BAD = good(), bad()
 

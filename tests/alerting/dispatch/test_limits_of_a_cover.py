@@ -11,13 +11,13 @@ from exporter.feed import Reading
 from exporter.model.edges import Sensor
 from exporter.settings import HOUR, MINUTE
 from tests.support.announcements import DUTY, bad, dag, good
+from tests.support.cascades import STORM, failed_at
 from tests.support.facts import NOW, airflow_facts, judge, run, structure, task
 from tests.support.receivers import Recorder
 from tests.support.teams import BACKUP, ack, silence, with_a_backup
 
 GOOD, BAD = good(), bad()
 DUE = BAD[0].due
-STORM = [dag(GOOD, BAD, dag_id=f"other_{number}") for number in range(6)]
 
 
 def never(dag_id):
@@ -39,10 +39,6 @@ def waiting(due):
 
 def passed(due):
     return run("success", due, 40), [task("wait", "success", due, due + 40)]
-
-
-def failed_at(task_id, due):
-    return run("failed", due, 30), [task(task_id, "failed", due, due + 30)]
 
 
 def answers(channel):

@@ -9,8 +9,9 @@ from exporter.model.edges import Target
 from exporter.model.facts import ImportErrorRecord
 from exporter.settings import DAY, HOUR, MINUTE
 from tests.support.announcements import DUTY, bad, dag, fixed, good, metrics
+from tests.support.cascades import waiting_in_vain
 from tests.support.facts import NOW, dag_facts, run
-from tests.support.teams import ack, mentioned_in, rota_file, waiting_in_vain
+from tests.support.teams import ack, mentioned_in, rota_file
 
 GOOD, BAD = good(), bad()
 THEIRS = "U0456"

@@ -9,8 +9,9 @@ from alerting.silences import maintenance_silences
 from exporter.checks.workers import WorkersVerdict
 from exporter.settings import HOUR, MINUTE
 from tests.support.announcements import DUTY, bad, dag, fixed, good
+from tests.support.cascades import waiting_in_vain
 from tests.support.facts import NOW
-from tests.support.teams import silence, waiting_in_vain
+from tests.support.teams import silence
 
 GOOD, BAD = good(), bad()
 

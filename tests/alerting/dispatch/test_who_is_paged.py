@@ -11,9 +11,10 @@ from exporter.model.edges import Sensor
 from exporter.model.facts import RunKind
 from exporter.settings import DAY, HOUR, MINUTE
 from tests.support.announcements import DUTY, TRACEBACK, bad, callback, dag, fixed, good
+from tests.support.cascades import waiting_in_vain
 from tests.support.dependencies import at, loaded, mart, sensed, source
 from tests.support.facts import NOW, run, structure, task
-from tests.support.teams import ack, mentioned_in, rota_file, silence, waiting_in_vain
+from tests.support.teams import ack, mentioned_in, rota_file, silence
 
 GOOD, BAD = good(), bad()
 THEIRS = "U0456"

@@ -7,9 +7,10 @@ from exporter.model.edges import Sensor
 from exporter.settings import DAY, HOUR, MINUTE
 from tests.support.announcements import DUTY, bad, cleared, fixed, good
 from tests.support.announcements import dag as unscheduled
+from tests.support.cascades import waiting_in_vain
 from tests.support.dependencies import SENSOR, at, loaded, mart, ran, sensed, source, with_a_metric
 from tests.support.facts import NOW, structure, task
-from tests.support.teams import ack, waiting_in_vain
+from tests.support.teams import ack
 
 GOOD, BAD = good(), bad()
 FAILED, GAVE_UP = loaded(at(1), state="failed"), sensed(at(2), at(2, 50), "failed")

@@ -6,8 +6,9 @@ from alerting.reports.reporter import Report
 from exporter.feed import Reading
 from exporter.settings import DAY, HOUR
 from tests.support.announcements import DUTY, bad, dag, fixed, good
+from tests.support.cascades import waiting_in_vain
 from tests.support.facts import NOW
-from tests.support.teams import ack, mentioned_in, rota_file, silence, waiting_in_vain
+from tests.support.teams import ack, mentioned_in, rota_file, silence
 
 GOOD, BAD = good(), bad()
 INCOMING = "U0456"

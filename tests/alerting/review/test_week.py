@@ -12,8 +12,9 @@ from alerting.review.history import History
 from exporter.checks.freshness import FreshnessVerdicts, MetricVerdict
 from exporter.settings import HOUR
 from tests.support.announcements import Channel, bad, callback, dag, fixed, good
+from tests.support.cascades import waiting_in_vain
 from tests.support.chat_mocks import MockSlack
-from tests.support.teams import ack, rota_file, silence, waiting_in_vain
+from tests.support.teams import ack, rota_file, silence
 
 BERLIN = ZoneInfo("Europe/Berlin")
 OWNERS = {"etl": "team-a", "export": "team-a", "ads": "team-b", "report_us": "team-c", "toy": "team-a"}
