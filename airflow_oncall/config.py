@@ -11,6 +11,7 @@ from airflow_oncall.grafana.settings import GrafanaSettings
 from airflow_oncall.web.settings import LoginSettings
 from alerting.settings import AlertingSettings
 from exporter.settings import Secret, tidy_key, validate
+from exporter.words import some_of
 from exporter.yaml_text import read_yaml
 
 DEFAULT_FILE = Path("airflow-oncall.yaml")
@@ -51,7 +52,8 @@ def load_config(path: Path | None = None) -> Config:
     overrides = _environment_keys()
     for keys, value in overrides:
         given = _with_value(given, keys, value)
-    origins = ([str(path)] if path else []) + (["the environment"] if overrides else [])
+    variables = some_of([ENV_PREFIX + "__".join(keys).upper() for keys, _ in overrides], 3)
+    origins = ([str(path)] if path else []) + ([f"the environment ({variables})"] if overrides else [])
     return validate(Config, given, " and ".join(origins))
 
 

@@ -46,8 +46,9 @@ class SourceSettings(Section):
     def require_airflow(self) -> AirflowSettings:
         if self.airflow is None:
             raise ConfigError(
-                "airflow.database_url is not set, in airflow-oncall.yaml or as AIRFLOW_ONCALL_AIRFLOW__DATABASE_URL;"
-                " to read the REST API instead, set airflow.api_url and a login"
+                "airflow.database_url is not set. Set it in the config file, which is airflow-oncall.yaml in the"
+                " current folder unless you give --config, or as AIRFLOW_ONCALL_AIRFLOW__DATABASE_URL."
+                " To read the REST API instead, set airflow.api_url and a login"
             )
         return self.airflow
 

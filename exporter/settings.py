@@ -122,10 +122,13 @@ def _holds_secret(annotation: object) -> bool:
 
 
 def _read_secret(key: str, path: object) -> str:
+    file = Path(str(path))
     try:
-        return Path(str(path)).read_text(encoding="utf-8-sig")
+        return file.read_text(encoding="utf-8-sig")
     except (OSError, UnicodeError) as error:
-        raise ValueError(f"{key} cannot be read: {getattr(error, 'strerror', 'not UTF-8 text')}") from None
+        # The path is not shown, since people paste the secret itself here by mistake.
+        where = "" if file.is_absolute() else " (its path is relative to the current folder)"
+        raise ValueError(f"{key} cannot be read: {getattr(error, 'strerror', 'not UTF-8 text')}{where}") from None
 
 
 class Section(BaseModel):

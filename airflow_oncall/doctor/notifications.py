@@ -20,7 +20,7 @@ from exporter.words import some_of
 _DAYS_AHEAD = 28
 
 
-def check_rota(config: Config) -> Iterator[Finding]:
+def check_for_missing_rota(config: Config) -> Iterator[Finding]:
     if config.rota is None:
         whom = "only routes with a rota of their own mention anybody" if config.routes else "nobody is mentioned"
         yield Finding(
@@ -28,6 +28,10 @@ def check_rota(config: Config) -> Iterator[Finding]:
             "rota",
             f"not configured, so {whom}",
         )
+
+
+def check_rota(config: Config) -> Iterator[Finding]:
+    yield from check_for_missing_rota(config)
     with closing(Routes(config)) as routes:
         routes.refresh_rotas(save=False)
     for keeper in routes.rotas.values():

@@ -5,18 +5,20 @@ from contextlib import closing
 
 from airflow_oncall.config import Config
 from airflow_oncall.doctor.findings import Finding, Level
-from airflow_oncall.doctor.notifications import check_keeper
+from airflow_oncall.doctor.notifications import check_for_missing_rota, check_keeper
 from alerting.receivers.client import connect
 from alerting.routes import Routes
 from alerting.templates.renderer import Renderer
-from exporter.errors import OncallError
+from exporter.errors import ConfigError, OncallError
 
 
 def check_offline(config: Config) -> Iterator[Finding]:
     config.require_airflow()
     yield Finding(Level.OK, "config", "every key and value is valid, and every secret's file can be read")
+    yield from check_for_missing_rota(config)
     with closing(Routes(config)) as routes:
         yield from _check_rota_files(routes)
+        yield from _check_handles(routes)
         yield from _check_receiver_settings(routes)
     if config.chat and config.chat.templates_dir:
         try:
@@ -34,6 +36,15 @@ def _check_rota_files(routes: Routes) -> Iterator[Finding]:
             yield check_keeper(keeper)
         else:
             yield Finding(Level.OFF, "rota", f"the {keeper.name} is not in a file, so it was not read")
+
+
+def _check_handles(routes: Routes) -> Iterator[Finding]:
+    """Checks that each person in a rota that has been read has a handle of the form that the chat can mention."""
+    for keeper, chat in routes.rotas_in_channels():
+        try:
+            chat.check_handles({person.handle for person in keeper.rota.people()} if keeper.rota else ())
+        except ConfigError as error:
+            yield Finding(Level.FAIL, "mentions", str(error))
 
 
 def _check_receiver_settings(routes: Routes) -> Iterator[Finding]:

@@ -56,6 +56,26 @@ def test_it_finds_a_broken_rota_receiver_and_template(tmp_path):
     assert [each.subject for each in check_offline(config) if each.level == "FAIL"] == ["rota", "receivers", "chat"]
 
 
+@pytest.mark.parametrize(
+    ("rota", "complaints"),
+    [
+        (None, [("warn", "rota")]),
+        ("shifts: [{from: 2020-01-01, who: duty-a}]", [("FAIL", "mentions")]),
+        ("{people: {duty-a: U0123ABCD}, shifts: [{from: 2020-01-01, who: duty-a}]}", []),
+    ],
+    ids=["no rota", "no member ID", "a member ID"],
+)
+def test_it_finds_that_slack_could_mention_nobody(tmp_path, rota, complaints):
+    (tmp_path / "rota.yaml").write_text(rota or "")
+    config = Config(
+        airflow=AIRFLOW,
+        state_dir=tmp_path,
+        rota=rota and {"file": tmp_path / "rota.yaml"},
+        chat={"kind": "slack", "token": "xoxb-s3cret", "channel": "C0123ABCD"},
+    )
+    assert [each[:2] for each in check_offline(config) if each.level in ("warn", "FAIL")] == complaints
+
+
 def test_it_sends_no_test_page(tmp_path):
     done = run_cli("doctor", "--offline", "--test-page", cwd=tmp_path)
     assert done.returncode == 2

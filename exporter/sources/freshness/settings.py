@@ -19,7 +19,10 @@ UNNAMED = "default"
 def _cron(text: str) -> str:
     schedule = parse_schedule(text.lower(), UTC)
     if schedule.kind is not ScheduleKind.CRON or schedule.tick_after(time.time()) is None:
-        raise ValueError(f'{text!r} is not a cron expression of five fields, such as "0 0 * * 1-5"')
+        raise ValueError(
+            f'{text!r} is not a cron expression of five fields, such as "0 0 * * 1-5". `due` is when a period of data'
+            " ends; to expect yesterday's data by 06:30, leave it out and write `delay: 6h 30m`"
+        )
     return schedule.text
 
 
