@@ -63,11 +63,8 @@ class Attempt(NamedTuple):
 
     @property
     def keys(self) -> list[str]:
-        """The cache keys under which this try's trace may be stored, best first.
-
-        A callback may omit the try number, and before Airflow 2.10 it reports a number that is one too high.
-        """
-        tries = (self.try_number, self.try_number + 1, None)
+        """The cache keys under which this try's trace may be stored, best first. A callback may omit the number."""
+        tries = (self.try_number, None)
         return [trace_key(self.dag_id, self.run_id, self.task_id, self.map_index, number) for number in tries]
 
 

@@ -127,3 +127,10 @@ def test_a_backfill_is_not_recovered_by_a_success_from_before_its_last_task_fail
     channel.show(dag(GOOD, backfill, good(NOW - 100)))
     assert channel.mentions == [DUTY]
     assert not chat_says(channel, "has recovered")
+
+
+def test_a_page_for_a_killed_try_does_not_show_the_traceback_of_the_next_try(channel):
+    channel.service.receive_callback(callback(BAD, try_number=2))
+    channel.show(dag(GOOD, BAD))
+    assert channel.mentions == [DUTY]
+    assert not chat_says(channel, "ValueError")

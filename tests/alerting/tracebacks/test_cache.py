@@ -26,6 +26,14 @@ def test_the_newest_are_kept(tmp_path):
     assert found(tmp_path, -1, 0, CAPACITY - 1) == [None, LINE, LINE]
 
 
+def test_a_try_without_a_traceback_is_not_given_that_of_the_next_try(tmp_path):
+    first, second = attempt(0), attempt(0)._replace(try_number=2)
+    with StateStore(tmp_path).transaction() as state:
+        cache = TracebackCache(state)
+        cache.add({second.keys[0]: FULL})
+        assert cache.of_each([first, second]) == {second: FULL}
+
+
 def test_a_poorer_trace_loses_nothing_of_a_better_one(tmp_path):
     add(tmp_path, 1, FULL, 0)
     add(tmp_path, 2, LINE, 0)
