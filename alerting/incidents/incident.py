@@ -276,6 +276,11 @@ class Fault:
         seen = self.seen_before
         return seen if seen and self.error and seen.fingerprint == self.error.fingerprint else None
 
+    @property
+    def is_back_at_an_older_run(self) -> bool:
+        """Whether `attempt` and `error` belong to a run that is over, while `failure` is in one that is not."""
+        return bool(self.attempt and self.failure and self.attempt.run_id != self.failure.run_id)
+
     def taken(self, now: float) -> Acknowledgement | None:
         """Returns the fault's acknowledgement or snooze, or None if it has neither or the snooze has run out."""
         given = self.acknowledgement
@@ -432,9 +437,20 @@ class Incident:
         return fault.error if fault else None
 
     @property
+    def shown_fault(self) -> Fault | None:
+        """The fault whose error goes with `details`, or None if no error of that run is kept.
+
+        It is the latest fault, unless that is over and the details have gone back to a run that is still failed.
+        """
+        run_id = storable(self.details.get("run_id") or "")
+        if self.latest_failure is None or run_id in ("", self.latest_failure.run.run_id):
+            return self.latest_fault
+        return next((each for each in self.faults if each.attempt and each.attempt.run_id == run_id), None)
+
+    @property
     def seen_before(self) -> SeenBefore | None:
-        """How often the task that failed last has had the same error before. None while that is unknown."""
-        fault = self.latest_fault
+        """How often the task of `shown_fault` has had the same error before. None while that is unknown."""
+        fault = self.shown_fault
         return fault.error_seen_before if fault else None
 
     @property

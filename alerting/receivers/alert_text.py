@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 
 from pydantic import BaseModel
 
@@ -127,7 +128,7 @@ class AlertWording:
         )
 
     def _page(self, given: AlertNotification) -> tuple[str, dict[str, str], dict[str, str]]:
-        faults = [(each.incident, each.fault) for each in given.members if each.incident and each.fault]
+        faults = [(each.incident, _as_worded(each.fault)) for each in given.members if each.incident and each.fault]
         (incident, fault), names = faults[0], _subjects(given.members)
         prefix, lines = _PREFIXES.get(given.reason, ""), [_line(*each) for each in faults[:FAULTS_IN_FULL]]
         listed = "\n".join(clipped(line, DETAIL_BYTES // FAULTS_IN_FULL) for line in lines) if len(faults) > 1 else ""
@@ -175,7 +176,7 @@ class AlertWording:
         return "\n".join([seen_before_text(seen, self._when), *(f"{note.by}: {note.text}" for note in seen.notes)])
 
     def _excerpt(self, fault: Fault) -> str:
-        trace = self._trace_of(fault.attempt) if fault.attempt else None
+        trace = self._trace_of(fault.attempt) if fault.attempt and not fault.is_back_at_an_older_run else None
         return "\n".join(trace.excerpt) if trace and trace.text else ""
 
     def _links(self, incident: Incident) -> dict[str, str]:
@@ -209,6 +210,11 @@ def _subjects(members: Sequence[AlertMember]) -> list[str]:
     return list(dict.fromkeys(member.subject for member in members))
 
 
+def _as_worded(fault: Fault) -> Fault:
+    """Returns the fault without its error, if that is from another run than the one that the alert names."""
+    return replace(fault, error=None) if fault.is_back_at_an_older_run else fault
+
+
 def _line(incident: Incident, fault: Fault) -> str:
     """Returns one line that says what is wrong and, if known, why."""
     if fault.failure is None:
@@ -220,7 +226,7 @@ def _line(incident: Incident, fault: Fault) -> str:
 
 def _reason(incident: Incident, fault: Fault) -> str:
     """Returns the task's error or else Airflow's own explanation, such as a lost heartbeat. Empty if there is none."""
-    event = incident.details.get("event") if fault is incident.latest_fault else None
+    event = incident.details.get("event") if fault is incident.shown_fault else None
     return fault.error.headline if fault.error else event["text"] if event else ""
 
 

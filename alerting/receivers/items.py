@@ -62,7 +62,7 @@ def item_of(incident: Incident, now: float, public_url: str | None, silence: Sil
         "flapping": incident.flapping,
         "well_for_now": incident.flapping and incident.status is Status.FIRING and not incident.present,
         "failed_runs": incident.failed_runs,
-        "error": incident.error,
+        "error": _error(incident),
         "failed_before": incident.failed_before,
         "seen_before": asdict(seen) | {"outcome": last_outcome(seen)} if seen and seen.times else None,
         "acknowledged_by": taken.by if taken and taken.until is None else None,
@@ -95,6 +95,14 @@ def latest_of_each_subject(incidents: Iterable[Incident]) -> list[Incident]:
     known = most_urgent_first(incidents)
     greatest = {incident.subject: weight(incident) for incident in sorted(known, key=weight)}
     return [incident for incident in known if weight(incident) == greatest[incident.subject]]
+
+
+def _error(incident: Incident) -> str | None:
+    """Returns the error line of the run that the incident's details describe, or None if that is unknown."""
+    fault = incident.shown_fault
+    if fault is incident.latest_fault:
+        return incident.error
+    return fault.error.headline if fault and fault.error else None
 
 
 def _other_failed_tasks(incident: Incident) -> list[str]:
