@@ -46,7 +46,7 @@ class Roots:
             for failure in airflow.dags[dag_id].failure_history.all
             if failure.live
         }
-        self._needed_runs: dict[str, Run] = {}
+        self._needed_runs: dict[str, set[Run]] = defaultdict(set)
         self._stops: dict[str, Problem] = {}
         self._leftovers: dict[str, Leftovers] = defaultdict(Leftovers)
 
@@ -59,8 +59,7 @@ class Roots:
         if self._listed_id(origin):
             return
         if origin.trouble is Trouble.FAILED and run:
-            # Report the oldest run, so that the problem keeps its id while newer ones fail.
-            self._needed_runs[dag_id] = min(self._needed_runs.get(dag_id, run), run, key=lambda each: each.due)
+            self._needed_runs[dag_id].add(run)
         elif origin.trouble.is_over:
             self._leftovers[dag_id].origins.add(origin)
         elif origin.problem == problem_id(kinds.PAUSED, dag_id):
@@ -101,7 +100,8 @@ class Roots:
             return origin.problem if origin.problem in self._stops else None
         if origin.trouble is Trouble.FAILED:
             needed = self._needed_runs.get(dag_id)
-            return problem_id(kinds.FAILED_TASK, dag_id, needed.run_id) if needed else None
+            # The oldest run is the root cause, so that the problem keeps its id while newer ones fail.
+            return problem_id(kinds.FAILED_TASK, dag_id, min(needed, key=_by_age).run_id) if needed else None
         if self._has_live_leftovers(dag_id):
             return problem_id(kinds.TO_CLEAR if self._leftovers[dag_id].runs else kinds.CATCHING_UP, dag_id)
         return None
@@ -109,15 +109,14 @@ class Roots:
     def made(self) -> Iterator[Problem]:
         """Yields the problems that no check has reported: the added root causes, and the runs left to clear."""
         yield from (self._stops[name] for name in sorted(self._stops))
+        needed = {run: problem for dag_id in self._needed_runs for run, problem in self._needed_problems(dag_id)}
         # In a cycle of waits, a failure can be its own cause, and is then already listed.
-        yield from (each for each in map(self._needed_run, self._needed_runs.values()) if each.id not in self._listed)
+        yield from (each for each in needed.values() if each.id not in self._listed)
         order = ClearingOrder(self._airflow)
         yield from (leftovers_problem(dag_id, self._leftovers[dag_id], order) for dag_id in sorted(self._leftovers))
         for dag_id, old in self._old.items():
             to_clear = self._leftovers[dag_id].runs if dag_id in self._leftovers else {}
-            if rest := [
-                each for run, each in old.items() if run not in to_clear and run != self._needed_runs.get(dag_id)
-            ]:
+            if rest := [each for run, each in old.items() if run not in to_clear and run not in needed]:
                 yield old_runs_problem(rest, self._airflow)
 
     def _has_live_leftovers(self, dag_id: str) -> bool:
@@ -138,13 +137,24 @@ class Roots:
         # This run has been fixed, but the fault is not over while another run keeps the DAG failing.
         return own.id if own.kind is not kinds.FAILED_TASK and origin.run not in self._live else None
 
-    def _needed_run(self, run: Run) -> Problem:
+    def _needed_problems(self, dag_id: str) -> Iterator[tuple[Run, Problem]]:
+        """Yields the DAG's oldest needed run and each newer one that failed in a further task, with their problems."""
+        facts, own = self._airflow.dags[dag_id].facts, self._own_failures.get(dag_id)
+        cause, named = own.id if own else None, set[str]()
+        for run in sorted(self._needed_runs[dag_id], key=_by_age):
+            failure = failure_of(facts, run)
+            task_ids = {task.task_id for task in failure.causes} or {""}
+            if not task_ids <= named:
+                problem = self._needed_run(failure, cause)
+                cause, named = cause or problem.id, named | task_ids
+                yield run, problem
+
+    def _needed_run(self, failure: Failure, cause: str | None) -> Problem:
         """Reports a failed run that other DAGs wait for, although newer runs succeeded or the DAG has been paused."""
-        facts, own = self._airflow.dags[run.dag_id].facts, self._own_failures.get(run.dag_id)
-        failure = failure_of(facts, run)
+        run, facts = failure.run, self._airflow.dags[failure.run.dag_id].facts
         what = f"{failure.cause} failed in {run.run_id}" if failure.causes else f"{run.run_id} failed"
         problem = failure_problem(facts, failure, self._airflow.links, self._blame_of(run))
-        return replace(problem, detail=f"{what}, and that run is needed", cause=own.id if own else None)
+        return replace(problem, detail=f"{what}, and that run is needed", cause=cause)
 
     def _skip(self, run: Run, task_id: str) -> Problem:
         """Reports a skipped task that keeps another DAG from starting. A single skip is otherwise no problem."""
@@ -157,3 +167,7 @@ class Roots:
             task=task_id,
             details=SkippedWork(run.run_id, (task_id,)),
         )
+
+
+def _by_age(run: Run) -> tuple[float, int]:
+    return run.due, run.id

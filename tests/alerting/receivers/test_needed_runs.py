@@ -1,0 +1,26 @@
+"""Two failed runs of one DAG, each with its own failed task, are still needed after a later success."""
+
+from exporter.model.edges import Sensor
+from exporter.settings import HOUR, MINUTE
+from tests.support.announcements import bad, dag, good
+from tests.support.facts import NOW, run, structure, task
+
+GOOD, FIRST, SECOND, RECOVERY = good(), bad(task_id="audit"), bad(NOW + HOUR), good(NOW + 2 * HOUR)
+
+
+def mart(*upstream_runs):
+    """A DAG whose sensor has given up on each of those runs of `etl`."""
+    dues = [each.due for each, _ in upstream_runs]
+    runs = [(run("failed", due, 50), [task("wait", "failed", due, due + 50)]) for due in dues]
+    return dag(*runs, dag_id="mart", structure=structure({"wait": ["build"]}, sensors=(Sensor("wait", "etl"),)))
+
+
+def test_the_newer_run_keeps_its_alert_and_gets_no_second_one_when_the_older_is_no_longer_needed(channel, pagerduty):
+    channel.restart(chat=False, rota=False, receivers=[pagerduty.settings()])
+    channel.show(dag(GOOD, FIRST), mart(FIRST))
+    channel.show(dag(GOOD, FIRST, SECOND), mart(FIRST, SECOND), after=HOUR + MINUTE)
+    etl = dag(GOOD, FIRST, SECOND, RECOVERY)
+    channel.show(etl, mart(FIRST, SECOND), after=HOUR)
+    assert [each.status for each in pagerduty.account.incidents] == ["triggered", "triggered"]
+    channel.show(etl, mart(SECOND))
+    assert [each.status for each in pagerduty.account.incidents] == ["resolved", "triggered"]
