@@ -239,10 +239,11 @@ def success_finder(facts: DagFacts) -> Callable[[Failure, str], bool]:
 
     def has_succeeded_since(failure: Failure, task_id: str) -> bool:
         failed = failure.run
+        failed_at = next((task.ended for task in failure.causes if task.task_id == task_id), None) or failure.time
         later = takewhile(lambda each: _sort_key(each[0]) > _sort_key(failed), successes_of(task_id))
         return any(
             (run.kind is RunKind.BACKFILL) == (failed.kind is RunKind.BACKFILL)
-            and _recovers(run, ended, failed, failure.time)
+            and _recovers(run, ended, failed, failed_at)
             for run, ended in later
         )
 

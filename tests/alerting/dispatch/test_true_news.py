@@ -134,3 +134,12 @@ def test_a_page_for_a_killed_try_does_not_show_the_traceback_of_the_next_try(cha
     channel.show(dag(GOOD, BAD))
     assert channel.mentions == [DUTY]
     assert not chat_says(channel, "ValueError")
+
+
+def test_a_backfill_stays_listed_if_its_task_failed_after_passing_in_a_later_run_of_the_backfill(channel):
+    fields = {"kind": RunKind.BACKFILL, "started": NOW - 300}
+    tasks = [task("validate", "failed", NOW - 300, NOW - 200), task("audit", "failed", NOW - 300, NOW - 10)]
+    failed = run("failed", NOW - 5 * DAY, ended=NOW - 10, **fields), tasks
+    passed = [task(name, "success", NOW - 300, NOW - 100) for name in ("validate", "audit")]
+    channel.show(dag(GOOD, failed, (run("success", NOW - 4 * DAY, ended=NOW - 100, **fields), passed)))
+    assert [(each.severity, each.task) for each in evaluate(**channel.readings).problems] == [("page", "audit")]
