@@ -122,6 +122,11 @@ class _Successes:
     def any_since(self, failed: Run, failed_at: float) -> bool:
         return any(_end_of(run) >= failed_at for run in self._after(failed))
 
+    def any_recovers_since(self, failed: Run, failed_at: float) -> bool:
+        """Whether one and the same later run both succeeded after the failure and makes up for it."""
+        since = (run for run in self._after(failed) if _end_of(run) >= failed_at)
+        return any(_recovers(run, _end_of(run), failed, failed_at) for run in since)
+
     def last_before(self, failed: Run) -> Run | None:
         position = bisect_right(self._oldest_first, _sort_key(failed), key=_sort_key)
         return self._oldest_first[position - 1] if position else None
@@ -168,8 +173,7 @@ def _last_failed_at(failure: Failure) -> float:
 def _is_overtaken(failure: Failure, successes: _Successes) -> bool:
     """Whether a later success has recovered a scheduled run that is still going, since its last task failed."""
     run = failure.run
-    is_recovered = run.kind is RunKind.SCHEDULED and successes.first_to_recover(run, failure.time) is not None
-    return is_recovered and successes.any_since(run, _last_failed_at(failure))
+    return run.kind is RunKind.SCHEDULED and successes.any_recovers_since(run, _last_failed_at(failure))
 
 
 def _runs_gone_wrong(facts: DagFacts, with_failed_tasks: Container[int], now: float) -> list[Run]:

@@ -1,6 +1,7 @@
 """A run with a failed task is still going when the next run succeeds. It is Wednesday, 03:00 UTC."""
 
 from exporter.evaluate import evaluate
+from exporter.model.facts import RunKind
 from exporter.settings import MINUTE
 from tests.support.announcements import DUTY, bad, dag, good
 from tests.support.facts import NOW, run, task
@@ -71,3 +72,12 @@ def test_a_retry_that_fails_after_a_clear_in_an_overtaken_run_escalates(channel)
     for _ in range(2):
         then(channel, task("load", "failed", NOW + 6 * MINUTE, LATE, try_number=2))
     assert BACKUP in channel.mentions
+
+
+def test_a_success_with_another_conf_does_not_end_a_failure_after_the_later_success(channel):
+    channel.restart(rota=with_a_backup(channel))
+    first_failure_after_the_success(channel)
+    other_work = good(channel.now, kind=RunKind.TRIGGERED, conf_hash="eu")
+    for after in (MINUTE, 20 * MINUTE):
+        channel.show(dag(GOOD, going(task("load", "failed", DUE, LATE)), OK, other_work), after=after)
+    assert channel.mentions == [DUTY, BACKUP]
