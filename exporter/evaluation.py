@@ -53,9 +53,18 @@ class Ending(NamedTuple):
 
 
 class RunFailure(NamedTuple):
+    """What is remembered of a failed run, so that its recovery can be found after the run is cleared or deleted."""
+
     run_id: str
     due: float
     time: float
+    """When the run's first task failed."""
+    last_time: float = 0
+    """When its last task failed, or 0 if that was not stored."""
+
+    def success_in(self, verdict: DagVerdict) -> Run | None:
+        """Returns the successful run which shows that all of this failure is over, or None."""
+        return success_after(verdict, self.run_id, self.due, max(self.time, self.last_time))
 
 
 @dataclass(frozen=True, eq=False)
@@ -115,7 +124,7 @@ class Evaluation:
         old = (each for each in verdict.old_failures if (dag_id, each.run.run_id) not in self.dismissed)
         runs = newest_first(each.run for each in (*live, *old) if each.run.finished or not each.live)
         still_failed = tuple(run.run_id for run in runs)
-        if success := success_after(verdict, *failure):
+        if success := failure.success_in(verdict):
             return Ending(Outcome.RECOVERED, success.run_id, still_failed)
         if any(run.run_id == failure.run_id and not run.finished for run in verdict.facts.runs):
             return Ending(Outcome.CLEARED, None, still_failed)
@@ -128,7 +137,7 @@ class Evaluation:
         The failure may stay listed as a problem even so, if another DAG needs the particular run that failed.
         """
         verdict = self.airflow.value.dags.get(dag_id) if self.airflow.value else None
-        return success_after(verdict, *failure) if verdict else None
+        return failure.success_in(verdict) if verdict else None
 
     def is_still_failed(self, dag_id: str, run_id: str) -> bool:
         """Whether Airflow still shows the run, or a task in it, as failed. Dismissed and old runs count too."""

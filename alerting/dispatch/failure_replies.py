@@ -102,8 +102,10 @@ def _reply_to_failure(step: ThreadStep, lead: Incident, others: int) -> None:
 
 def _reply_names_all_due_faults(step: ThreadStep, lead: Incident) -> bool:
     """Whether a reply about the latest failed run of `lead`, the thread's main incident, names all that must page."""
-    latest = lead.latest_fault
-    return all(each.failure == (latest and latest.failure) for each in step.situation.due_faults(lead) if each.failure)
+    named = lead.latest_fault.failure if lead.latest_fault else None
+    due = (each.failure for each in step.situation.due_faults(lead) if each.failure)
+    # A run that has been cleared and has failed again has the same id, but another time.
+    return all(named and (each.run_id, each.time) == (named.run_id, named.time) for each in due)
 
 
 def _follow_the_leads_error(step: ThreadStep, lead: Incident) -> None:

@@ -33,7 +33,7 @@ class NewFailure(NamedTuple):
 
 
 def run_failure(run: FailedRun) -> RunFailure:
-    return RunFailure(storable(run.run_id), run.due, run.time)
+    return RunFailure(storable(run.run_id), run.due, run.time, run.last_time)
 
 
 def attempt_of(dag_id: str, run: FailedRun, task: FailedTask) -> Attempt:

@@ -142,6 +142,7 @@ def _details(failure: Failure, links: Links, blame: Blame) -> FailedRun:
         run_state=run.state,
         due=run.due,
         time=failure.time,
+        last_time=failure.last_time,
         tasks=tuple(_failed_task(task, task.task_id in blame.waited) for task in failure.causes),
         blocked=tuple(task.task_id for task in failure.blocked[:NAMED_TASKS]),
         blocked_count=len(failure.blocked),

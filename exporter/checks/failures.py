@@ -166,14 +166,10 @@ def judge_failures(
     return tuple(failures)
 
 
-def _last_failed_at(failure: Failure) -> float:
-    return max((task.ended or failure.time for task in failure.causes), default=failure.time)
-
-
 def _is_overtaken(failure: Failure, successes: _Successes) -> bool:
     """Whether a later success has recovered a scheduled run that is still going, since its last task failed."""
     run = failure.run
-    return run.kind is RunKind.SCHEDULED and successes.any_recovers_since(run, _last_failed_at(failure))
+    return run.kind is RunKind.SCHEDULED and successes.any_recovers_since(run, failure.last_time)
 
 
 def _runs_gone_wrong(facts: DagFacts, with_failed_tasks: Container[int], now: float) -> list[Run]:
@@ -197,7 +193,7 @@ def _with_its_outcome(
 ) -> Failure:
     """Returns the failure marked as recovered by a later run, expired by age, or still unrecovered."""
     run, age = failure.run, now - _end_of(failure.run)
-    recovered_by = successes.first_to_recover(run, _last_failed_at(failure))
+    recovered_by = successes.first_to_recover(run, failure.last_time)
     # A manual run or a backfill may never be repeated, so its failure has to expire instead.
     ends_by_age = facts.dag.schedule.by_hand_only or run.kind is not RunKind.SCHEDULED
     live = recovered_by is None and not (ends_by_age and age > thresholds.unscheduled_failing_for)

@@ -65,6 +65,11 @@ class Failure(NamedTuple):
         return (self.causes[0].ended if self.causes else None) or self.run.ended or self.run.started or self.run.due
 
     @property
+    def last_time(self) -> float:
+        """When the last of the run's failed tasks failed. With no failed task, it is the same as `time`."""
+        return max((task.ended or self.time for task in self.causes), default=self.time)
+
+    @property
     def blocked_instances(self) -> int:
         return sum(task.blocked for task in self.blocked)
 

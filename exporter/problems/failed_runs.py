@@ -36,6 +36,8 @@ class FailedRun:
     due: float
     time: float
     """When the run's first task failed or, if no task failed, when the run failed."""
+    last_time: float
+    """When the last of the run's failed tasks failed. With no failed task, it is the same as `time`."""
     tasks: tuple[FailedTask, ...]
     """All failed tasks, with those that only waited for another DAG last. Empty if the run timed out or was marked."""
     blocked: tuple[str, ...]

@@ -72,7 +72,7 @@ def test_a_file_as_people_save_it_gives_the_clean_result(load, saved):
         ("timezone:", "chat: {kind: slack, channel: C1, token: ''}\ntimezone:", "chat.token: is empty"),
         ("timezone:", "hook_token_file: nowhere\ntimezone:", "hook_token_file cannot be read: No such file"),
         ("timezone:", "hook_token_file: s3cret\ntimezone:", "relative to the current folder"),
-        ("timezone:", "freshness: {due: '06:30'}\ntimezone:", "write `delay: 6h 30m`"),
+        ("freshness:", "freshness:\n  due: '06:30'", "write `delay: 6h 30m`"),
         ("timezone:", "verdicts: {dags: [{queued_after: 1m}]}\ntimezone:", "verdicts.dags.0: needs match"),
         (CLEAN, "- a list", "must hold keys with values"),
         (CLEAN, "#" * 1_000_001, "larger than 1 MB"),

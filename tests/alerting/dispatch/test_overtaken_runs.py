@@ -2,10 +2,10 @@
 
 from exporter.evaluate import evaluate
 from exporter.model.facts import RunKind
-from exporter.settings import MINUTE
+from exporter.settings import DAY, MINUTE
 from tests.support.announcements import DUTY, bad, dag, good
 from tests.support.facts import NOW, run, task
-from tests.support.teams import BACKUP, with_a_backup
+from tests.support.teams import BACKUP, chat_says, with_a_backup
 
 GOOD, DUE = good(), bad()[0].due
 GOING = run("running", DUE)
@@ -81,3 +81,20 @@ def test_a_success_with_another_conf_does_not_end_a_failure_after_the_later_succ
     for after in (MINUTE, 20 * MINUTE):
         channel.show(dag(GOOD, going(task("load", "failed", DUE, LATE)), OK, other_work), after=after)
     assert channel.mentions == [DUTY, BACKUP]
+
+
+def test_clearing_a_run_does_not_turn_a_success_from_before_its_last_failure_into_a_recovery(channel):
+    tasks = [task("load", "failed", NOW - 300, NOW - 200), task("audit", "failed", NOW - 300, NOW - 10)]
+    backfill = run("failed", NOW - 5 * DAY, kind=RunKind.BACKFILL, started=NOW - 300, ended=NOW - 10)
+    cleared = backfill._replace(state="running", ended=None), [task("load", "none"), task("audit", "none")]
+    channel.show(dag(GOOD, (backfill, tasks), good(NOW - 100)))
+    channel.show(dag(GOOD, cleared, good(NOW - 100)))
+    assert chat_says(channel, "was cleared")
+    assert not chat_says(channel, "has recovered")
+
+
+def test_clearing_a_second_failure_in_an_overtaken_run_is_no_second_recovery(channel):
+    overtaken(channel)
+    then(channel, FIRST, task("audit", "failed", DUE, LATE))
+    channel.show(dag(GOOD, going(task("load", "none"), task("audit", "none")), OK))
+    assert "was cleared" in channel.chat.posts()[-1].text

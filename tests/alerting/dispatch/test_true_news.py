@@ -3,9 +3,10 @@
 It is Wednesday, 03:00 UTC.
 """
 
+from exporter.evaluate import evaluate
 from exporter.model.facts import RunKind
 from exporter.settings import DAY, HOUR, MINUTE
-from tests.support.announcements import DUTY, bad, cleared, dag, fixed, good
+from tests.support.announcements import DUTY, bad, callback, cleared, dag, fixed, good
 from tests.support.cascades import failed_at, gave_up_on, waiting_for
 from tests.support.facts import NOW, run, task
 from tests.support.teams import chat_says
