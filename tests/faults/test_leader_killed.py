@@ -6,6 +6,7 @@ import signal
 import time
 from collections import Counter
 from contextlib import ExitStack, closing
+from itertools import cycle
 
 import pytest
 
@@ -19,7 +20,7 @@ TAKEOVER = 30
 
 
 @pytest.fixture
-def pair(tmp_path_factory, postgres, recordings):
+def pair(tmp_path_factory, postgres, recordings, monkeypatch):
     airflow = recordings.load("2.11.2")
     with ExitStack() as stack:
         chat, rows = stack.enter_context(MockSlack()), stack.enter_context(closing(AirflowRows(airflow.admin_url)))
@@ -33,8 +34,12 @@ def pair(tmp_path_factory, postgres, recordings):
             "reports": {"triggered_only": True},
         }
 
+        hash_seeds = cycle("12")
+
         def start():
-            return stack.enter_context(serving(tmp_path_factory.mktemp("serve"), config, new_interpreter=True))
+            # Two real replicas do not hash text alike, but forked ones would.
+            monkeypatch.setenv("PYTHONHASHSEED", next(hash_seeds))
+            return stack.enter_context(serving(tmp_path_factory.mktemp("serve"), config))
 
         services = [start(), start()]
         wait_for(lambda: any("etl_payments" in post.text for post in chat.posts()), "the first summary")

@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from functools import cache
 
 import pytest
 
@@ -14,9 +15,14 @@ WITH_RARE_ORDERS = (288, 366, 383, 1945, 2059)
 PRODUCT = ("airflow_oncall", "alerting", "dashboards", "exporter", "oncall_demo")
 
 
+@cache
+def played(seed):
+    return Night(seed).play()
+
+
 @pytest.mark.parametrize("seed", [*range(NIGHTS), *WITH_RARE_ORDERS])
 def test_a_night_keeps_to_the_rule(seed):
-    result = Night(seed).play()
+    result = played(seed)
     assert result.counts["DAGs"] >= 20
     assert result.counts["refreshes"] >= 100
     if result.violations:
@@ -26,7 +32,7 @@ def test_a_night_keeps_to_the_rule(seed):
 def test_a_seed_gives_the_same_night_in_another_process():
     program = "from tests.simulation.night import Night; print(*Night(3).play().story, sep='\\n')"
     there = subprocess.check_output([sys.executable, "-c", program], text=True)
-    assert there.splitlines() == list(map(str, Night(3).play().story))
+    assert there.splitlines() == list(map(str, played(3).story))
 
 
 def test_the_judge_shares_no_code_with_the_product():

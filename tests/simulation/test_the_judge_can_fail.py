@@ -9,7 +9,7 @@ from alerting.incidents.faults import faults_in
 from alerting.tracebacks.identity import without_values
 from tests.simulation.night import Night
 
-SEEDS = range(10)
+FURTHER_SEEDS = range(10)
 CASCADES = {"break_a_much_needed_task": 8}
 
 
@@ -61,27 +61,28 @@ def any_later_success_recovers_a_triggered_run(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("put_back", "kind", "rates"),
+    ("put_back", "kind", "rates", "likely_seed"),
     [
-        (a_backfill_fails_like_any_other_run, "lost page", {"break_a_task": 10, "backfill": 20}),
+        (a_backfill_fails_like_any_other_run, "lost page", {"break_a_task": 10, "backfill": 20}, 1),
         (
             a_page_or_an_ack_stands_for_all_tasks_of_a_dag,
             "lost page",
             {"break_a_task": 6, "break_another_task_of_a_failing_dag": 15},
+            1,
         ),
-        (a_quiet_cause_covers_what_it_holds_up, "lost page", CASCADES | {"silence": 12}),
-        (every_silence_reaches_downstream, "lost page", CASCADES | {"silence": 12}),
-        (a_stock_sentence_counts_as_the_same_error, "false news", {"fail_with_a_stock_sentence": 8}),
-        (a_standby_takes_over_with_its_old_snapshot, "false news", {"break_a_task": 12, "fail_over": 40}),
-        (a_blind_leader_keeps_the_lead, "lost page", {"break_a_task": 12, "blind_only_the_leader": 8}),
-        (any_later_success_recovers_a_triggered_run, "false news", {"trigger_overlapping_runs": 8}),
+        (a_quiet_cause_covers_what_it_holds_up, "lost page", CASCADES | {"silence": 12}, 0),
+        (every_silence_reaches_downstream, "lost page", CASCADES | {"silence": 12}, 0),
+        (a_stock_sentence_counts_as_the_same_error, "false news", {"fail_with_a_stock_sentence": 8}, 0),
+        (a_standby_takes_over_with_its_old_snapshot, "false news", {"break_a_task": 12, "fail_over": 40}, 1),
+        (a_blind_leader_keeps_the_lead, "lost page", {"break_a_task": 12, "blind_only_the_leader": 8}, 1),
+        (any_later_success_recovers_a_triggered_run, "false news", {"trigger_overlapping_runs": 8}, 1),
     ],
 )
-def test_the_judge_finds_a_fault_that_is_put_back(put_back, kind, rates):
-    """To save time, the events that bring the fault out are more frequent than usual."""
+def test_the_judge_finds_a_fault_that_is_put_back(put_back, kind, rates, likely_seed):
+    """To save time, the events that bring the fault out are more frequent than usual, and a likely seed is first."""
     with pytest.MonkeyPatch.context() as monkeypatch:
         put_back(monkeypatch)
-        nights = (Night(seed, **rates).play(stop_at=kind) for seed in SEEDS)
+        nights = (Night(seed, **rates).play(stop_at=kind) for seed in (likely_seed, *FURTHER_SEEDS))
         found = next((night for night in nights if any(each.kind == kind for each in night.violations)), None)
     assert found, f"no night shows a {kind}"
     assert Night(found.seed, **rates).play().violations == [], "without the fault, that night must pass"

@@ -33,12 +33,12 @@ def _starter(environment):
 
 
 class Forked:
-    """The command in a process of its own, which need not import the program. It is handled like a `Popen`.
+    """`python -m MODULE` in a process of its own, which need not import the program. It is handled like a `Popen`.
 
-    `outputs` are the files that stdout and stderr are added to.
+    `outputs` are the files that stdout and stderr are added to. `variables` are added to the environment.
     """
 
-    def __init__(self, arguments, cwd, outputs, settings):
+    def __init__(self, arguments, cwd, outputs, variables=None, module="airflow_oncall"):
         environment = os.environ | {"COLUMNS": "160", "PYTEST_CURRENT_TEST": ""}
         ours = {name: environment.pop(name) for name in os.environ if name.upper().startswith(_PREFIX)}
         self._starter = _starter(frozenset(environment.items()))
@@ -46,7 +46,8 @@ class Forked:
         self.pid = self._ask(
             arguments=list(map(str, arguments)),
             cwd=str(Path(cwd or ".").absolute()),
-            settings=ours | {_PREFIX + key.upper(): str(value) for key, value in settings.items()},
+            module=module,
+            variables=ours | (variables or {}),
             outputs=list(map(str, outputs)),
         )
 
@@ -79,7 +80,8 @@ class Forked:
 def run_cli(*arguments, cwd=None, **settings):
     """Runs the command in a process of its own. Keyword arguments are settings: `airflow__database_url=...`."""
     with NamedTemporaryFile("r") as stdout, NamedTemporaryFile("r") as stderr:
-        process = Forked(arguments, cwd, (stdout.name, stderr.name), settings)
+        variables = {_PREFIX + key.upper(): str(value) for key, value in settings.items()}
+        process = Forked(arguments, cwd, (stdout.name, stderr.name), variables)
         try:
             return subprocess.CompletedProcess(arguments, process.wait(TIMEOUT), stdout.read(), stderr.read())
         finally:

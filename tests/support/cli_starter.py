@@ -7,12 +7,13 @@ process or, for `{"poll": id}`, that process's exit status, which is null while 
 import gc
 import json
 import os
+import runpy
 import sys
 
 
 def _become(request):
     os.chdir(request["cwd"])
-    os.environ.update(request["settings"])
+    os.environ.update(request["variables"])
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     for number, path in enumerate(request["outputs"], 1):
         os.dup2(os.open(path, os.O_WRONLY | os.O_APPEND), number)
@@ -26,7 +27,7 @@ def _exit_status(pid):
 
 def _serve():
     gc.disable()
-    from airflow_oncall import __main__, cli, service  # noqa: F401
+    from airflow_oncall import cli, service  # noqa: F401
 
     for request in map(json.loads, sys.stdin):
         if "poll" in request:
@@ -35,7 +36,7 @@ def _serve():
             print(child, flush=True)
         else:
             _become(request)
-            __main__.main()
+            runpy.run_module(request["module"], run_name="__main__", alter_sys=True)
             return
 
 

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import yaml
 
+from tests.support.cli import Forked
 from tests.support.servers import Postgres, execute, free_port, program, wait_for
 
 ROOT = Path(__file__).parents[2]
@@ -125,9 +126,13 @@ class NativeStack(ExitStack):
         images_own = yaml.safe_load(re.search(r"^ENTRYPOINT (.*)", (ROOT / "Dockerfile").read_text(), re.M)[1])
         command = self._command([*service.get("entrypoint", images_own), *service["command"]])
         environment = {key: self.native(value) for key, value in service["environment"].items()}
-        inherited = {key: value for key, value in os.environ.items() if not key.startswith("AIRFLOW_ONCALL_")}
         with (self.folder / f"{name}.log").open("w") as log:
-            process = subprocess.Popen(command, env=inherited | environment, cwd=self.folder, stdout=log, stderr=log)
+            if command[:2] == [sys.executable, "-m"]:
+                process = Forked(command[3:], self.folder, (log.name, log.name), environment, module=command[2])
+            else:
+                process = subprocess.Popen(
+                    command, env=os.environ | environment, cwd=self.folder, stdout=log, stderr=log
+                )
         self.callback(process.wait, 60)
         self.callback(process.terminate)
         return process

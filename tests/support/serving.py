@@ -46,7 +46,7 @@ def serving(folder, config, new_interpreter=False):
         if new_interpreter:
             process = subprocess.Popen([*COMMAND, *arguments], cwd=folder, stdout=log, stderr=log)
         else:
-            process = Forked(arguments, folder, (log_path, log_path), settings={})
+            process = Forked(arguments, folder, (log_path, log_path))
     service = Serving(process, port, log_path)
     try:
         wait_for(lambda: process.poll() is not None or requests.get(f"{service.url}/-/healthy", timeout=5), "serve")

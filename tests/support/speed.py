@@ -4,34 +4,64 @@ import gc
 import os
 import shutil
 import tempfile
+from contextlib import suppress
+from functools import lru_cache
+from itertools import chain
 
 import jinja2
 import pytest
-from sqlalchemy import Engine, event
+from prometheus_client import parser
+from sqlalchemy import Engine, QueuePool, event
+from sqlalchemy.exc import DisconnectionError
 from xdist.scheduler import LoadFileScheduling
 
 from exporter.sources.airflow.queries import Queries
 
 MEMORY_FOLDER = "/dev/shm"
 MEMORY_NEEDED = 4 * 2**30
-SHARING_SYNAPSE = "tests/alerting/chat/"
+ABOUT_THE_STATE_FILE = ("tests/alerting/store/", "tests/alerting/outbox/", "tests/alerting/test_replicas.py")
+MOSTLY_WAITING = (
+    (
+        "tests/oncall_demo/test_bad_night.py",
+        "tests/faults/",
+        "tests/alerting/rules/test_delivery.py",
+        "tests/alerting/rules/test_on_service.py",
+        "tests/simulation/test_threaded_service.py",
+        "tests/airflow_oncall/test_web.py",
+    ),
+    (
+        "tests/alerting/chat/",
+        "tests/oncall_demo/test_command.py",
+        "tests/alerting/rules/test_queries.py",
+        "tests/deploy/test_helm_pods.py",
+        "tests/dashboards/test_queries.py",
+        "tests/exporter/sources/statsd/test_source.py",
+        "tests/exporter/sources/test_workers.py",
+        "tests/exporter/sources/test_http.py",
+        "tests/exporter/changes/test_by_api.py",
+        "tests/exporter/test_feed.py",
+        "tests/exporter/test_monitor.py",
+        "tests/alerting/receivers/test_served.py",
+        "tests/alerting/receivers/test_one_way.py",
+        "tests/alerting/airflow_hooks/",
+        "tests/alerting/outbox/",
+    ),
+)
+"""Two groups of tests that mostly wait for servers and timers. One worker runs each whole group.
+
+That leaves two workers to keep two cores busy; four busy ones need more CPU time for the same work. It also lets the
+tests of the chats share one Synapse.
+"""
 LONGEST_FIRST = (
-    "tests/oncall_demo/test_bad_night.py",
-    "tests/deploy/test_stack.py",
-    "tests/simulation/test_nights.py",
-    SHARING_SYNAPSE,
-    "tests/faults/test_leader_killed.py",
-    "tests/exporter/sources/airflow/test_incremental.py",
-    "tests/alerting/test_random_nights.py",
-    "tests/faults/",
-    "tests/simulation/",
-    "tests/alerting/rules/",
-    "tests/oncall_demo/",
-    "tests/exporter/sources/",
+    *chain(*MOSTLY_WAITING),
     "tests/deploy/",
-    "tests/dashboards/",
+    "tests/exporter/sources/",
+    "tests/simulation/",
+    "tests/alerting/test_random_nights.py",
+    "tests/oncall_demo/",
     "tests/benchmarks/",
     "tests/airflow_oncall/",
+    "tests/exporter/",
     "tests/alerting/",
 )
 """The workers start with these, so that none is left running a long file alone at the end."""
@@ -58,16 +88,15 @@ def pytest_collection_modifyitems(config, items):
         items.sort(key=place)
 
 
-class _OneSynapse(LoadFileScheduling):
-    """Gives each worker whole files, and one worker all the tests that would each start a Synapse."""
-
+class _ByGroupOrFile(LoadFileScheduling):
     def _split_scope(self, nodeid):
-        return SHARING_SYNAPSE if nodeid.startswith(SHARING_SYNAPSE) else super()._split_scope(nodeid)
+        groups = (paths[0] for paths in MOSTLY_WAITING if nodeid.startswith(paths))
+        return next(groups, None) or super()._split_scope(nodeid)
 
 
 def pytest_xdist_make_scheduler(config, log):
     in_order = config.getoption("dist") == "loadfile" and config.getoption("shuffle") is None
-    return _OneSynapse(config, log) if in_order else None
+    return _ByGroupOrFile(config, log) if in_order else None
 
 
 def pytest_collection_finish():
@@ -111,6 +140,51 @@ def _queries_built_once():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("exporter.sources.airflow.reader.Queries", build_once)
         yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _samples_parsed_once():
+    """Prometheus's parser is slow, and most lines are the same from one scrape to the next."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(parser, "_parse_sample", lru_cache(20_000)(parser._parse_sample))
+        yield
+
+
+class _KeptWhileUntouched(QueuePool):
+    """Keeps a connection to an SQLite file, but opens the file anew if anybody else has touched it meanwhile."""
+
+    def __init__(self, *arguments, **options):
+        super().__init__(*arguments, **options | {"pool_size": 1, "max_overflow": -1})
+        event.listen(self, "connect", self._note_path)
+        event.listen(self, "checkin", self._note_file)
+        event.listen(self, "checkout", self._refuse_if_touched)
+
+    @staticmethod
+    def _note_path(connection, record):
+        record.info["path"] = connection.execute("PRAGMA database_list").fetchone()[2]
+
+    @staticmethod
+    def _note_file(_connection, record):
+        record.info["file"] = _last_touch(record.info.get("path", ""))
+
+    @staticmethod
+    def _refuse_if_touched(_connection, record, _proxy):
+        if "file" in record.info and record.info["file"] != _last_touch(record.info["path"]):
+            raise DisconnectionError
+
+
+def _last_touch(path):
+    with suppress(OSError):
+        status = os.stat(path)
+        return status.st_ino, status.st_size, status.st_ctime_ns
+    return None
+
+
+@pytest.fixture(autouse=True)
+def _state_files_kept_open(request, monkeypatch):
+    """The state store opens its file for each transaction, which is a tenth of a test about the chat."""
+    if not request.node.nodeid.startswith(ABOUT_THE_STATE_FILE):
+        monkeypatch.setattr("alerting.store.sqlite.NullPool", _KeptWhileUntouched)
 
 
 class _SharedStatements(dict):

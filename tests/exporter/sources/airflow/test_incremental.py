@@ -3,6 +3,7 @@
 import random
 from contextlib import closing
 from dataclasses import replace
+from functools import partial
 
 import pytest
 
@@ -11,7 +12,9 @@ from exporter.model import packed_tasks, retention
 from exporter.settings import DAY, HOUR
 from exporter.sources.airflow import reader as reader_module
 from exporter.sources.airflow.reader import AirflowReader
+from exporter.sources.airflow.schema import Schema
 from exporter.sources.airflow_common.settings import AirflowSettings
+from exporter.sources.database import Database
 from tests.support.airflow_rows import AirflowRows
 from tests.support.facts import new_judge
 from tests.support.gauges import evaluation_of, gauges_of, read_facts
@@ -135,21 +138,32 @@ def without_memory(text):
     return {line for line in lines if not any(f"airflow_oncall_{name}" in line for name in remembered)}
 
 
+@pytest.fixture
+def new_reader(recording, monkeypatch):
+    """Makes readers that share a connection and a look at the schema, which would be half the cost of a fresh read."""
+    settings = AirflowSettings(database_url=recording.url)
+    with closing(Database(settings.database_url)) as database:
+        with database.reading() as connection:
+            schema = Schema.probe(connection)
+            gaps = reader_module.find_gaps(connection, schema)
+        monkeypatch.setattr(reader_module, "Database", lambda *_: database)
+        monkeypatch.setattr(reader_module, "find_gaps", lambda *_: gaps)
+        monkeypatch.setattr(Schema, "probe", lambda _: schema)
+        yield partial(AirflowReader, settings)
+
+
 @pytest.mark.parametrize(("seed", "fewest_packed"), [(1, 1), (2, 100)])
-def test_incremental_equals_fresh(recording, seed, fewest_packed, monkeypatch):
+def test_incremental_equals_fresh(recording, new_reader, seed, fewest_packed, monkeypatch):
     monkeypatch.setattr(packed_tasks, "FEWEST_PACKED", fewest_packed)
-    with (
-        closing(Warehouse(recording, seed)) as warehouse,
-        closing(AirflowReader(AirflowSettings(database_url=recording.url), lambda: warehouse.now)) as reader,
-    ):
-        judge, exposition = new_judge(), Exposition()
+    with closing(Warehouse(recording, seed)) as warehouse:
+        reader, judge, exposition = new_reader(lambda: warehouse.now), new_judge(), Exposition()
         were_live = live_runs(reader.read())
         for step in range(1, 43):
             warehouse.now += 15
             events = warehouse.random.choices(EVENTS, k=3)
             for event in events:
                 getattr(warehouse, event)()
-            held, fresh = reader.read(), read_facts(recording.url, warehouse.now)
+            held, fresh = reader.read(), new_reader(lambda: warehouse.now).read()
             exposition.render(evaluation_of(judge.judge(held)))
             watched = were_live | live_runs(fresh)
             assert live_runs(held) == live_runs(fresh), (step, events)
@@ -165,7 +179,7 @@ def test_incremental_equals_fresh(recording, seed, fewest_packed, monkeypatch):
                     reader.read()
                 warehouse.now += warehouse.random.choice([300, 300, 7 * HOUR, 2 * DAY])
                 held = reader.read()
-                fresh = read_facts(recording.url, warehouse.now)
+                fresh = new_reader(lambda: warehouse.now).read()
                 assert replace(held, active_tasks=()) == replace(fresh, active_tasks=()), step
                 kept = exposition.render(evaluation_of(judge.judge(held)))
                 assert without_memory(kept) == without_memory(

@@ -259,6 +259,7 @@ def test_a_steady_refresh_of_190_dags_takes_at_most_30_requests(api):
 )
 def test_a_backlog_is_a_stalled_queue_only_if_not_even_short_tasks_start(api, others, stalled, most_scans):
     api.add_dag("backlog")
+    api.keep_dags("backlog")
     names = [f"task_{number}" for number in range(80)]
     api.add_run("backlog", api.now, "running", {"last": "queued", **dict.fromkeys(names)})
     (waiting,) = api.rows(api.instances, "backlog", task_id="last")
