@@ -10,7 +10,7 @@ from alerting import isolation
 from tests.support.recordings import RELEASES, Recordings
 from tests.support.servers import Postgres
 
-pytest_plugins = ["tests.support.speed"]
+pytest_plugins = ["tests.support.scheduling", "tests.support.speed"]
 
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 

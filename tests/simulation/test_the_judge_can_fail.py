@@ -1,6 +1,7 @@
 """Puts back faults that release 0.2.0 had, one at a time. The judge must find each."""
 
 from dataclasses import replace
+from functools import cache
 
 import pytest
 
@@ -60,6 +61,11 @@ def any_later_success_recovers_a_triggered_run(monkeypatch):
     )
 
 
+@cache
+def violations_without_the_fault(seed, **rates):
+    return Night(seed, **rates).play().violations
+
+
 @pytest.mark.parametrize(
     ("put_back", "kind", "rates", "likely_seed"),
     [
@@ -70,8 +76,8 @@ def any_later_success_recovers_a_triggered_run(monkeypatch):
             {"break_a_task": 6, "break_another_task_of_a_failing_dag": 15},
             1,
         ),
-        (a_quiet_cause_covers_what_it_holds_up, "lost page", CASCADES | {"silence": 12}, 0),
-        (every_silence_reaches_downstream, "lost page", CASCADES | {"silence": 12}, 0),
+        (a_quiet_cause_covers_what_it_holds_up, "lost page", CASCADES | {"silence": 12}, 4),
+        (every_silence_reaches_downstream, "lost page", CASCADES | {"silence": 12}, 4),
         (a_stock_sentence_counts_as_the_same_error, "false news", {"fail_with_a_stock_sentence": 8}, 0),
         (a_standby_takes_over_with_its_old_snapshot, "false news", {"break_a_task": 12, "fail_over": 40}, 1),
         (a_blind_leader_keeps_the_lead, "lost page", {"break_a_task": 12, "blind_only_the_leader": 8}, 1),
@@ -85,4 +91,4 @@ def test_the_judge_finds_a_fault_that_is_put_back(put_back, kind, rates, likely_
         nights = (Night(seed, **rates).play(stop_at=kind) for seed in (likely_seed, *FURTHER_SEEDS))
         found = next((night for night in nights if any(each.kind == kind for each in night.violations)), None)
     assert found, f"no night shows a {kind}"
-    assert Night(found.seed, **rates).play().violations == [], "without the fault, that night must pass"
+    assert violations_without_the_fault(found.seed, **rates) == [], "without the fault, that night must pass"

@@ -3,10 +3,11 @@
 import gzip
 import json
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from tests.support.servers import execute, psql
+from tests.support.servers import Session, psql
 
 FOLDER = Path(__file__).parents[1] / "recordings"
 GRANTS = Path(__file__).parents[2] / "deploy/reader-role.sql"
@@ -37,7 +38,11 @@ class Recording:
         return self.expected["now_epoch"]
 
     def execute(self, sql, parameters=None):
-        return execute(self.admin_url, sql, parameters)
+        return self._session.execute(sql, parameters)
+
+    @cached_property
+    def _session(self):
+        return Session(self.admin_url)
 
 
 class Recordings:
@@ -59,7 +64,7 @@ class Recordings:
 
     def drop_copies(self):
         while self._copies:
-            execute(self._postgres.url(), f"DROP DATABASE {self._copies.pop()} WITH (FORCE)")
+            self._postgres.session.execute(f"DROP DATABASE {self._copies.pop()} WITH (FORCE)")
 
 
 def use_the_released_role(recording):

@@ -3,6 +3,7 @@
 import glob
 import itertools
 import os
+import select
 import shutil
 import signal
 import socket
@@ -116,13 +117,31 @@ class Server:
         shutil.rmtree(self.folder)
 
 
-def execute(url, sql, parameters=None):
-    """Runs SQL on PostgreSQL and commits it; returns the rows, if it has any."""
-    with closing(psycopg2.connect(url)) as connection:
-        connection.autocommit = True
-        with connection.cursor() as cursor:
+class Session:
+    """A connection to PostgreSQL that is opened when it is needed, and again if the server has ended it."""
+
+    def __init__(self, url):
+        self._url, self._connection = url, None
+
+    def execute(self, sql, parameters=None):
+        """Runs SQL and commits it; returns the rows, if it has any."""
+        # An idle connection becomes readable only when the server ends it.
+        if self._connection is None or self._connection.closed or select.select([self._connection], [], [], 0)[0]:
+            self._connection = psycopg2.connect(self._url)
+            self._connection.autocommit = True
+        with self._connection.cursor() as cursor:
             cursor.execute(sql, parameters)
             return cursor.fetchall() if cursor.description else None
+
+    def close(self):
+        if self._connection:
+            self._connection.close()
+
+
+def execute(url, sql, parameters=None):
+    """As `Session.execute`, in a session of its own."""
+    with closing(Session(url)) as session:
+        return session.execute(sql, parameters)
 
 
 class Postgres(Server):
@@ -139,6 +158,7 @@ class Postgres(Server):
         # Tests connect thousands of times, and SCRAM is slow by design. The other two save copying pages.
         self.settings |= {"password_encryption": "md5", "full_page_writes": "off", "shared_buffers": "32MB"} | settings
         self._numbers = itertools.count()
+        self.session = Session(self.url())
 
     def prepare(self):
         initdb = [program("initdb", "postgresql"), "-D", "data", "-U", "postgres", "-E", "UTF8", "--no-locale", "-N"]
@@ -160,9 +180,8 @@ class Postgres(Server):
         name = f"db{next(self._numbers)}"
         # From PostgreSQL 15 on, the default is to copy through the WAL, which takes twice as long.
         copies_files = int((self.folder / "data/PG_VERSION").read_text()) < 15
-        execute(
-            self.url(), f"CREATE DATABASE {name} TEMPLATE {template} {'' if copies_files else 'STRATEGY FILE_COPY'}"
-        )
+        strategy = "" if copies_files else "STRATEGY FILE_COPY"
+        self.session.execute(f"CREATE DATABASE {name} TEMPLATE {template} {strategy}")
         return self.url(name)
 
 

@@ -6,70 +6,24 @@ import shutil
 import tempfile
 from contextlib import suppress
 from functools import lru_cache
-from itertools import chain
 
 import jinja2
 import pytest
 from prometheus_client import parser
 from sqlalchemy import Engine, QueuePool, event
 from sqlalchemy.exc import DisconnectionError
-from xdist.scheduler import LoadFileScheduling
 
 from exporter.sources.airflow.queries import Queries
 
 MEMORY_FOLDER = "/dev/shm"
 MEMORY_NEEDED = 4 * 2**30
 ABOUT_THE_STATE_FILE = ("tests/alerting/store/", "tests/alerting/outbox/", "tests/alerting/test_replicas.py")
-MOSTLY_WAITING = (
-    (
-        "tests/oncall_demo/test_bad_night.py",
-        "tests/faults/",
-        "tests/alerting/rules/test_delivery.py",
-        "tests/alerting/rules/test_on_service.py",
-        "tests/simulation/test_threaded_service.py",
-        "tests/airflow_oncall/test_web.py",
-    ),
-    (
-        "tests/alerting/chat/",
-        "tests/oncall_demo/test_command.py",
-        "tests/alerting/rules/test_queries.py",
-        "tests/deploy/test_helm_pods.py",
-        "tests/dashboards/test_queries.py",
-        "tests/exporter/sources/statsd/test_source.py",
-        "tests/exporter/sources/test_workers.py",
-        "tests/exporter/sources/test_http.py",
-        "tests/exporter/changes/test_by_api.py",
-        "tests/exporter/test_feed.py",
-        "tests/exporter/test_monitor.py",
-        "tests/alerting/receivers/test_served.py",
-        "tests/alerting/receivers/test_one_way.py",
-        "tests/alerting/airflow_hooks/",
-        "tests/alerting/outbox/",
-    ),
-)
-"""Two groups of tests that mostly wait for servers and timers. One worker runs each whole group.
-
-That leaves two workers to keep two cores busy; four busy ones need more CPU time for the same work. It also lets the
-tests of the chats share one Synapse.
-"""
-LONGEST_FIRST = (
-    *chain(*MOSTLY_WAITING),
-    "tests/deploy/",
-    "tests/exporter/sources/",
-    "tests/simulation/",
-    "tests/alerting/test_random_nights.py",
-    "tests/oncall_demo/",
-    "tests/benchmarks/",
-    "tests/airflow_oncall/",
-    "tests/exporter/",
-    "tests/alerting/",
-)
-"""The workers start with these, so that none is left running a long file alone at the end."""
+"""These tests damage, fill and replace the file, so they open it as the product does."""
 
 
 def pytest_configure(config):
     # A full collection walks through every module and every collected test, so collect seldom.
-    gc.set_threshold(50_000, 20, 20)
+    gc.set_threshold(300_000, 20, 20)
     # Without it, each request searches the whole environment for proxies, three times.
     os.environ["no_proxy"] = ",".join(filter(None, ["127.0.0.1", os.environ.get("no_proxy")]))
     # VictoriaMetrics and Prometheus then take a third less CPU time. The workers keep every core busy anyway.
@@ -79,27 +33,12 @@ def pytest_configure(config):
         os.environ["TMPDIR"] = tempfile.tempdir = MEMORY_FOLDER
 
 
-def pytest_collection_modifyitems(config, items):
-    def place(item):
-        places = (place for place, start in enumerate(LONGEST_FIRST) if item.nodeid.startswith(start))
-        return next(places, len(LONGEST_FIRST))
-
-    if config.getoption("shuffle") is None and hasattr(config, "workerinput"):
-        items.sort(key=place)
-
-
-class _ByGroupOrFile(LoadFileScheduling):
-    def _split_scope(self, nodeid):
-        groups = (paths[0] for paths in MOSTLY_WAITING if nodeid.startswith(paths))
-        return next(groups, None) or super()._split_scope(nodeid)
-
-
-def pytest_xdist_make_scheduler(config, log):
-    in_order = config.getoption("dist") == "loadfile" and config.getoption("shuffle") is None
-    return _ByGroupOrFile(config, log) if in_order else None
-
-
 def pytest_collection_finish():
+    gc.freeze()
+
+
+def pytest_sessionfinish():
+    # Collecting all that the tests have left would delay the exit by seconds.
     gc.freeze()
 
 

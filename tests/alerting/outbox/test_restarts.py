@@ -2,9 +2,6 @@
 
 import json
 import signal
-import subprocess
-import sys
-from pathlib import Path
 
 import pytest
 
@@ -12,6 +9,8 @@ from alerting.chat.client import RateLimited
 from alerting.chat.markup import parse
 from tests.support.chat_mocks import MockSlack
 from tests.support.chat_outbox import Outbox, client_for
+from tests.support.cli import Forked
+from tests.support.servers import wait_for
 from tests.support.synapse import Synapse
 
 KEYS = ["root", *(f"reply {number}" for number in range(7))]
@@ -34,11 +33,12 @@ def interrupt(folder, chat, signal_number, after_messages):
     """The sender lingers after that many messages: for good if it is to be killed, else for a second."""
     linger = 60 if signal_number == signal.SIGKILL else 1
     arguments = [folder, json.dumps(chat.settings()), str(after_messages), str(linger)]
-    command = [sys.executable, "-m", "tests.support.chat_outbox", *arguments]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, cwd=Path(__file__).parents[3]) as process:
-        said = process.stdout.readline()
-        process.send_signal(signal_number)
-    assert said == "lingering\n"
+    (output := folder / "sender.log").write_text("")
+    process = Forked(arguments, folder, (output, output), module="tests.support.chat_outbox")
+    wait_for(lambda: process.poll() is not None or output.read_text(), "the sender to linger")
+    process.send_signal(signal_number)
+    process.wait(60)
+    assert output.read_text() == "lingering\n"
 
 
 def assert_one_thread(posts):
