@@ -52,7 +52,7 @@ def load_config(path: Path | None = None) -> Config:
     overrides = _environment_keys()
     for keys, value in overrides:
         given = _with_value(given, keys, value)
-    variables = some_of([ENV_PREFIX + "__".join(keys).upper() for keys, _ in overrides], 3)
+    variables = some_of([ENV_PREFIX + "__".join(keys).upper() for keys, _ in overrides], 10)
     origins = ([str(path)] if path else []) + ([f"the environment ({variables})"] if overrides else [])
     return validate(Config, given, " and ".join(origins))
 

@@ -27,10 +27,11 @@ def pytest_collection_modifyitems(config, items):
         items.sort(key=lambda item: places[item.path])
 
 
-@pytest.fixture(autouse=True)
-def _no_config_from_the_shell(monkeypatch):
+@pytest.fixture(scope="session", autouse=True)
+def _no_config_from_the_shell():
+    """Before any other fixture, or a service that a test starts could use the developer's own chat and state."""
     for name in [name for name in os.environ if name.upper().startswith("AIRFLOW_ONCALL_")]:
-        monkeypatch.delenv(name)
+        del os.environ[name]
 
 
 @pytest.fixture(autouse=True)

@@ -291,7 +291,8 @@ class _AlertUpdater:
         """Returns the open alert that these faults should join, or None if they need a new alert.
 
         Faults of one chat thread share an alert, so that many failures at once page only once. A fault of severity
-        `page` joins only an alert that is known to be unacknowledged.
+        `page` joins only an unacknowledged alert of that severity. It gets a new alert if the receiver can wake
+        somebody and we cannot read its acknowledgements.
         """
         thread = self._threads.get(thread_id)
         if thread is None or any((receiver.id, each.id) in self._newest for each in unsent):

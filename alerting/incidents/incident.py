@@ -278,8 +278,13 @@ class Fault:
 
     @property
     def is_back_at_an_older_run(self) -> bool:
-        """Whether `attempt` and `error` belong to a run that is over, while `failure` is in one that is not."""
-        return bool(self.attempt and self.failure and self.attempt.run_id != self.failure.run_id)
+        """Whether `attempt` and `error` belong to the task's newest failed run, but `failure` to an older one.
+
+        That happens when the newest has recovered and the older one has not.
+        """
+        if not (self.attempt and self.failure and self.last_due):
+            return False
+        return self.attempt.run_id == self.last_due.run_id != self.failure.run_id
 
     def taken(self, now: float) -> Acknowledgement | None:
         """Returns the fault's acknowledgement or snooze, or None if it has neither or the snooze has run out."""
@@ -440,12 +445,14 @@ class Incident:
     def shown_fault(self) -> Fault | None:
         """The fault whose error goes with `details`, or None if no error of that run is kept.
 
-        It is the latest fault, unless that is over and the details have gone back to a run that is still failed.
+        It is the latest fault, unless that is over and the details have gone back to another run that is still failed.
         """
-        run_id = storable(self.details.get("run_id") or "")
-        if self.latest_failure is None or run_id in ("", self.latest_failure.run.run_id):
-            return self.latest_fault
-        return next((each for each in self.faults if each.attempt and each.attempt.run_id == run_id), None)
+        latest, run_id = self.latest_fault, storable(self.details.get("run_id") or "")
+        if not (latest and self.latest_failure) or run_id in ("", self.latest_failure.run.run_id):
+            return latest
+        if latest.present and not latest.is_back_at_an_older_run:
+            return latest
+        return next((each for each in self.present_faults if each.attempt and each.attempt.run_id == run_id), None)
 
     @property
     def seen_before(self) -> SeenBefore | None:

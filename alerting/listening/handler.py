@@ -212,8 +212,8 @@ def _targeted_members(thread: Thread, ledger: Ledger, routes: Routes) -> list[Me
 def _known_to_the_author(members: list[Member], thread: Thread, ledger: Ledger, known_until: float) -> list[Member]:
     """Returns the incidents in `members` that the command's author can have seen before writing the command.
 
-    Incidents that opened after `known_until` are left out. So are those that joined the thread just after a page and
-    have not been paged yet, unless that would leave none.
+    Incidents that opened after `known_until` are left out. For `GATHER` after the thread's latest page, so are the
+    listed incidents that still await their page, unless that would leave none.
     """
     known = [each for each in members if ledger.incidents[each.incident_id].opened <= known_until]
     gathering = thread.latest_page is not None and ledger.now - thread.latest_page.at < GATHER

@@ -244,7 +244,7 @@ def _outcome(member: AlertMember) -> str:
 def _held_up_by_recovered(members: Sequence[AlertMember]) -> Iterator[str]:
     """Yields the ids of the downstream DAGs that were blocked by an incident that has now recovered.
 
-    Only incidents that have not closed yet count. An incident closes once the DAGs that it blocked have recovered too.
+    A recovered incident stays open until those DAGs recover too. Closed incidents are skipped.
     """
     causes = (each.incident for each in members if each.incident and each.incident.status is Status.RECOVERED)
     yield from dict.fromkeys(dag_id for cause in causes if cause.closed is None for dag_id in cause.impact.dags)

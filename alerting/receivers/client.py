@@ -36,7 +36,7 @@ class ReceiverClient(Protocol):
         """Sends one message about an alert. An action that this kind of receiver does not support is skipped."""
 
     def check(self) -> str:
-        """Tests the receiver as far as possible without paging anybody, and returns the result as a sentence."""
+        """Tests the receiver without paging anybody, and returns what it verified, or raises `ReceiverError`."""
 
 
 def connect(receiver: Receiver) -> ReceiverClient:

@@ -89,7 +89,7 @@ class _Title(NamedTuple):
 
 
 class _Reading(NamedTuple):
-    """One calendar event's parsed title and guest: the person that they name, and the title's other words."""
+    """The person that a calendar event's title or guest names, if any, and the title's remaining words."""
 
     level: int
     person: Person | None

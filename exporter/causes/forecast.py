@@ -295,8 +295,8 @@ def _without_a_finish(running: RunningRun) -> RunningRun:
 def _corrected(running: RunningRun, verdict: DagVerdict, forecast: Forecast) -> RunningRun:
     """Returns `running` with its expected finish corrected for whatever holds the run up.
 
-    A run that cannot go on, as when its DAG is paused or the scheduler is dead, gets no finish. A sensor is taken to
-    end when its upstream run is predicted to.
+    A run that cannot go on, as when its DAG is paused or the scheduler is dead, is marked `stopped` and gets no
+    finish. A sensor is assumed to end with its upstream run. If that end is unknown, so is the waiting run's.
     """
     run, ends = running.run, {}
     if verdict.dag.paused or verdict.dag.import_error or forecast.estimate_if_stopped(run):

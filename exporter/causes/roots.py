@@ -10,7 +10,7 @@ from exporter.checks.failure_problems import Blame, failure_problem
 from exporter.checks.failures import failure_of
 from exporter.checks.model import AirflowVerdicts, Failure
 from exporter.checks.pauses import paused_problem
-from exporter.model.facts import Run
+from exporter.model.facts import Run, RunKind
 from exporter.problems import kinds
 from exporter.problems.details import SkippedWork
 from exporter.problems.failed_runs import RunName
@@ -140,13 +140,15 @@ class Roots:
     def _needed_problems(self, dag_id: str) -> Iterator[tuple[Run, Problem]]:
         """Yields the DAG's oldest needed run and each newer one that failed in a further task, with their problems."""
         facts, own = self._airflow.dags[dag_id].facts, self._own_failures.get(dag_id)
-        cause, named = own.id if own else None, set[str]()
+        cause, named = own.id if own else None, set[tuple[bool, str]]()
         for run in sorted(self._needed_runs[dag_id], key=_by_age):
             failure = failure_of(facts, run)
-            task_ids = {task.task_id for task in failure.causes} or {""}
-            if not task_ids <= named:
+            # A backfill's failure is never the same fault as a scheduled run's.
+            task_ids = [task.task_id for task in failure.causes] or [""]
+            faults = {(run.kind is RunKind.BACKFILL, task_id) for task_id in task_ids}
+            if not faults <= named:
                 problem = self._needed_run(failure, cause)
-                cause, named = cause or problem.id, named | task_ids
+                cause, named = cause or problem.id, named | faults
                 yield run, problem
 
     def _needed_run(self, failure: Failure, cause: str | None) -> Problem:

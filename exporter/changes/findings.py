@@ -59,8 +59,9 @@ def own_tries(problem: Problem, airflow: AirflowVerdicts) -> list[FailedTry]:
 
 
 def with_findings(problems: Sequence[Problem], airflow: AirflowVerdicts, findings: Findings) -> list[Problem]:
-    """Attaches to each problem what changed before it, and adds a problem for each lost worker. Returns the new list.
+    """Returns `problems`, with what changed before each failed run and each slowdown attached to it.
 
+    It also adds a problem for each lost worker that explains a failed run, and makes it that run's cause.
     Call this after problems are linked to their causes in other DAGs, and before `with_roots` finds the root causes.
     """
     tries = {problem.id: found for problem in problems if (found := own_tries(problem, airflow))}

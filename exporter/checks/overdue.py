@@ -1,4 +1,4 @@
-"""Reports a DAG as overdue when its schedule or its assets call for a run, and the run has not started."""
+"""Reports a DAG as overdue when a run that its schedule or assets call for has not started within `overdue_after`."""
 
 from collections.abc import Iterator
 from itertools import pairwise

@@ -26,7 +26,8 @@ def cut_to_fit(texts: Mapping[Metric, bytes], budget: int, most_bytes: int) -> t
     """Drops series to fit a scrape into `budget` series and `most_bytes`. Returns the texts and the number dropped.
 
     A gauge loses its zeros first, then its last lines. To meet `budget`, only gauges that list runs, tasks, files or
-    problems are cut. To meet `most_bytes`, any gauge may be cut.
+    problems are cut, and never below `SHORTEST_LIST` series, so the result can exceed `budget`. To meet `most_bytes`,
+    any gauge may be cut.
     """
     counts = {metric: text.count(b"\n") for metric, text in texts.items()}
     lists = [count for metric, count in counts.items() if metric in _LISTS]

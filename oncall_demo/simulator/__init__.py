@@ -1,1 +1,1 @@
-"""Makes the simulated Airflow readable like a real one: through a database, task logs, statsd and Flower."""
+"""Gives the simulated Airflow a database, task logs, statsd, Flower and the REST endpoints that `clear` uses."""

@@ -125,8 +125,7 @@ class Session:
 
     def execute(self, sql, parameters=None):
         """Runs SQL and commits it; returns the rows, if it has any."""
-        # An idle connection becomes readable only when the server ends it.
-        if self._connection is None or self._connection.closed or select.select([self._connection], [], [], 0)[0]:
+        if not self._is_open():
             self._connection = psycopg2.connect(self._url)
             self._connection.autocommit = True
         with self._connection.cursor() as cursor:
@@ -136,6 +135,14 @@ class Session:
     def close(self):
         if self._connection:
             self._connection.close()
+
+    def _is_open(self):
+        if self._connection is None or self._connection.closed:
+            return False
+        # An idle connection becomes readable only when the server ends it.
+        poll = select.poll()
+        poll.register(self._connection, select.POLLIN)
+        return not poll.poll(0)
 
 
 def execute(url, sql, parameters=None):

@@ -6,6 +6,7 @@ import shutil
 import tempfile
 from contextlib import suppress
 from functools import lru_cache
+from weakref import WeakSet
 
 import jinja2
 import pytest
@@ -89,11 +90,15 @@ def _samples_parsed_once():
         yield
 
 
+_pools_in_use = WeakSet()
+
+
 class _KeptWhileUntouched(QueuePool):
     """Keeps a connection to an SQLite file, but opens the file anew if anybody else has touched it meanwhile."""
 
     def __init__(self, *arguments, **options):
         super().__init__(*arguments, **options | {"pool_size": 1, "max_overflow": -1})
+        _pools_in_use.add(self)
         event.listen(self, "connect", self._note_path)
         event.listen(self, "checkin", self._note_file)
         event.listen(self, "checkout", self._refuse_if_touched)
@@ -124,6 +129,9 @@ def _state_files_kept_open(request, monkeypatch):
     """The state store opens its file for each transaction, which is a tenth of a test about the chat."""
     if not request.node.nodeid.startswith(ABOUT_THE_STATE_FILE):
         monkeypatch.setattr("alerting.store.sqlite.NullPool", _KeptWhileUntouched)
+    yield
+    while _pools_in_use:
+        _pools_in_use.pop().dispose()
 
 
 class _SharedStatements(dict):

@@ -69,7 +69,7 @@ class DagTiming:
         )
 
     def long_runs(self, now: float) -> int:
-        """Returns how many runs of the last 24 h took longer than their limit, or 0 if the DAG is paused."""
+        """Returns how many runs ended in the last 24 h and took longer than their limit, or 0 if the DAG is paused."""
         return 0 if self._facts.dag.paused else self._finished.long_runs(now)
 
     def baseline(self, run: Run) -> Baseline | None:

@@ -33,12 +33,14 @@ def interrupt(folder, chat, signal_number, after_messages):
     """The sender lingers after that many messages: for good if it is to be killed, else for a second."""
     linger = 60 if signal_number == signal.SIGKILL else 1
     arguments = [folder, json.dumps(chat.settings()), str(after_messages), str(linger)]
-    (output := folder / "sender.log").write_text("")
-    process = Forked(arguments, folder, (output, output), module="tests.support.chat_outbox")
+    output, errors = folder / "output.txt", folder / "errors.txt"
+    for file in (output, errors):
+        file.write_text("")
+    process = Forked(arguments, folder, (output, errors), module="tests.support.chat_outbox")
     wait_for(lambda: process.poll() is not None or output.read_text(), "the sender to linger")
     process.send_signal(signal_number)
     process.wait(60)
-    assert output.read_text() == "lingering\n"
+    assert output.read_text() == "lingering\n", errors.read_text()
 
 
 def assert_one_thread(posts):

@@ -5,7 +5,7 @@ import pytest
 from exporter.model.facts import RunKind
 from exporter.settings import MINUTE
 from tests.support.announcements import DUTY, TRACEBACK, bad, callback, dag, good
-from tests.support.facts import NOW
+from tests.support.facts import NOW, run, task
 from tests.support.teams import BACKUP, with_a_backup
 
 GOOD, LATEST, RECOVERY = good(), bad(NOW + MINUTE), good(NOW + 3 * MINUTE)
@@ -41,3 +41,17 @@ def test_an_alert_for_the_older_run_does_not_have_the_error_of_the_run_that_has_
     (incident,) = pagerduty.account.incidents
     assert incident.details["run"] == run_id
     assert "ValueError" not in f"{incident.summary} {incident.details}"
+
+
+def test_an_older_run_that_fails_last_keeps_its_error_while_both_runs_are_failed(channel, pagerduty):
+    channel.restart(rota=with_a_backup(channel), receivers=[pagerduty.settings()])
+    due = NOW - 10 * MINUTE
+    channel.service.receive_callback(callback(bad()))
+    channel.show(dag(GOOD, (run("running", due), [task("validate", "running", due)]), bad()))
+    slow = run("failed", due, 10 * MINUTE + 20), [task("validate", "failed", due, NOW + 20)]
+    channel.service.receive_callback(callback(slow, traceback=TRACEBACK.replace("ValueError", "KeyError")))
+    for after in (15, 20 * MINUTE):
+        channel.show(dag(GOOD, slow, bad()), after=after)
+    (escalation,) = (post.text for post in channel.chat.posts() if BACKUP in post.alerted)
+    assert "KeyError" in escalation
+    assert "KeyError" in pagerduty.account.incidents[-1].summary
