@@ -136,9 +136,11 @@ class Sender:
         return not self._stopped.wait(self._throttle.book())
 
     def _take(self) -> Delivery | None:
-        with self._queue() as queue:
+        # The backlog is not counted here: that is done when the outcome is saved.
+        with self._store.transaction() as state:
             if not self._store.leading:
                 return None
+            queue = Queue(state, self.client.destination, self._routes)
             if delivery := queue.take(self._strikes.failing_threads):
                 return delivery
             self._strikes.failing_threads.clear()

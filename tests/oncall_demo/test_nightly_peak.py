@@ -40,8 +40,7 @@ def world_with_a_peak(monkeypatch):
 def watch_a_week(world, lasting, folder, in_the_peak, otherwise):
     """Returns the pages, and the longest that any task was seen queued."""
     pages, longest_wait, now = set(), 0, MONDAY
-    # The looks are far apart, so by default each would read all the held history again.
-    with watching(world, MONDAY, folder, reconcile="7d") as evaluation_at:
+    with watching(world, MONDAY, folder) as evaluation_at:
         while now < MONDAY + 7 * DAY:
             evaluation = evaluation_at(now)
             pages |= {problem.id for problem in evaluation.problems if problem.severity == "page"}

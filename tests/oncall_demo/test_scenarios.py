@@ -107,7 +107,7 @@ def test_the_bad_night_never_ends(days, tmp_path):
 
 def test_all_well_has_no_problem_at_any_hour_of_a_heavy_monday_but_every_shape_of_dag(tmp_path):
     opened = at("2027-02-28T22:30:00")
-    with watching(build_world(Scenario.ALL_WELL, opened), opened, tmp_path, reconcile="1d") as evaluation_at:
+    with watching(build_world(Scenario.ALL_WELL, opened), opened, tmp_path) as evaluation_at:
         # The 24th step falls amid the orders pipeline's runs.
         for step in range(27):
             evaluation = evaluation_at(opened + step * 58 * MINUTE)

@@ -15,7 +15,7 @@ def at(text):
 
 
 @contextmanager
-def watching(world, start, folder, reconcile="5m"):
+def watching(world, start, folder):
     """Yields a function that winds the warehouse to a moment and returns the real exporter's evaluation there."""
     url = f"sqlite:///{folder}/airflow.db"
     with closing(Warehouse(url, start)) as warehouse:
@@ -24,7 +24,8 @@ def watching(world, start, folder, reconcile="5m"):
             settings = source_settings(world, folder, url, flower_url, None) | chat_settings(world, folder)
             # The age of a reading is real time, and a busy machine must not make the workers unknown.
             settings["workers"]["refresh"] = "5m"
-            settings["airflow"]["reconcile"] = reconcile
+            # The looks are far apart, so by default each would read all the held history again.
+            settings["airflow"]["reconcile"] = "7d"
             config = to_config(settings)
             with (
                 patch.object(workers, "SECOND_READING_AFTER", 0),

@@ -3,9 +3,11 @@
 import gc
 import os
 import shutil
+import sys
 import tempfile
+import typing
 from contextlib import suppress
-from functools import lru_cache
+from functools import cache, lru_cache
 from weakref import WeakSet
 
 import jinja2
@@ -14,6 +16,7 @@ from prometheus_client import parser
 from sqlalchemy import Engine, QueuePool, event
 from sqlalchemy.exc import DisconnectionError
 
+from airflow_oncall.grafana import build
 from exporter.sources.airflow.queries import Queries
 
 MEMORY_FOLDER = "/dev/shm"
@@ -29,6 +32,9 @@ def pytest_configure(config):
     os.environ["no_proxy"] = ",".join(filter(None, ["127.0.0.1", os.environ.get("no_proxy")]))
     # VictoriaMetrics and Prometheus then take a third less CPU time. The workers keep every core busy anyway.
     os.environ.update(GOGC="400", GOMAXPROCS="1")
+    if sys.version_info < (3, 12):
+        # `requests` tests several values of each request against protocols, whose members later Pythons cache.
+        typing._get_protocol_attrs = cache(typing._get_protocol_attrs)
     if "TMPDIR" not in os.environ and _can_hold_our_files(MEMORY_FOLDER):
         # On a disk, SQLite's commits take a fifth of a test about the chat.
         os.environ["TMPDIR"] = tempfile.tempdir = MEMORY_FOLDER
@@ -87,6 +93,21 @@ def _samples_parsed_once():
     """Prometheus's parser is slow, and most lines are the same from one scrape to the next."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(parser, "_parse_sample", lru_cache(20_000)(parser._parse_sample))
+        yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _grafana_files_written_once():
+    """PyYAML takes half the time of a build, and most tests build the same rules."""
+    as_yaml, written = build._yaml, {}
+
+    def write_once(content):
+        if (key := repr(content)) not in written:
+            written[key] = as_yaml(content)
+        return written[key]
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(build, "_yaml", write_once)
         yield
 
 
