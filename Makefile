@@ -9,7 +9,7 @@ demo: .venv/installed
 	$(BIN)/airflow-oncall demo
 
 test: .venv/installed-dev
-	$(BIN)/pytest -n 4 --dist loadfile --no-loadscope-reorder $(if $(SHUFFLE),--shuffle $(SHUFFLE))
+	$(BIN)/pytest -n 5 --dist loadfile --no-loadscope-reorder $(if $(SHUFFLE),--shuffle $(SHUFFLE))
 
 test-live: .venv/installed-dev
 	$(BIN)/python -m tests.support.environments synapse airflow-1.10 airflow-2.3 airflow-2.11 airflow-3.3 airflow-3.4
