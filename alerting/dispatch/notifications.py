@@ -86,7 +86,7 @@ class Confirmation(Notification):
 
 @dataclass(frozen=True, kw_only=True)
 class StatusChange(Notification):
-    """A reply that says that the thread's main incident has recovered, or was cleared, paused or deleted."""
+    """A reply that gives the new status of the thread's main incident, such as recovered, paused or firing again."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -19,7 +19,7 @@ _RECORD = "weekly report"
 
 
 def due_weekly(routes: Routes, state: State) -> Iterator[Draft]:
-    """Yields the weekly reports that are due.
+    """Yields each weekly report that is due, and records that in `state`, so that it is yielded only once.
 
     A report that was missed on Monday is posted late. None is posted when the service starts for the first time.
     """

@@ -120,7 +120,8 @@ class RunGraph:
         """Returns the upstream runs that should start the downstream DAG, by a trigger or an asset, and have not.
 
         That includes a run that is due but not yet created, and a run in which the starting task was skipped. The list
-        is empty if that task is skipped more often than it succeeds.
+        is empty if that task is skipped more often than it succeeds. If the upstream DAG itself waits for an asset or
+        a trigger, the list can hold a placeholder run whose `due` is 0.
         """
         upstream, started = self.of(edge.upstream), self._dags[edge.downstream].runs
         last_start = started[0].due if started else 0

@@ -230,7 +230,10 @@ def success_after(verdict: DagVerdict, run_id: str, due: float, failed_at: float
 
 
 def success_finder(facts: DagFacts) -> Callable[[Failure, str], bool]:
-    """Returns a function of (failure, task id) that says whether that task has since succeeded in a later run."""
+    """Returns a function of (failure, task id) that says whether that task has since succeeded in a later run.
+
+    Both runs must be backfills, or neither, and the later one must not have been triggered with another `conf`.
+    """
 
     @cache
     def successes_of(task_id: str) -> list[tuple[Run, float]]:

@@ -1,4 +1,7 @@
-"""Keeps running totals of one DAG's task durations, retries and failures. Only changed runs are counted again."""
+"""Keeps running totals of one DAG's task durations, retries and failures.
+
+A run is counted again only if it has changed, or if its tasks have entered or left the time window.
+"""
 
 from collections.abc import Mapping, Sequence
 from math import inf, isfinite

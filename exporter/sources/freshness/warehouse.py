@@ -1,4 +1,7 @@
-"""Connects to a warehouse of any kind that SQLAlchemy has a dialect for, read-only where the engine allows that."""
+"""Connects to a warehouse of any kind that SQLAlchemy has a dialect for.
+
+The connection is made read-only on the engines that this file names. Any other needs a read-only account.
+"""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
