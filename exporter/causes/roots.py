@@ -11,6 +11,7 @@ from exporter.checks.failures import failure_of
 from exporter.checks.model import AirflowVerdicts, Failure
 from exporter.checks.pauses import paused_problem
 from exporter.model.facts import Run, RunKind
+from exporter.model.retention import newest_first
 from exporter.problems import kinds
 from exporter.problems.details import SkippedWork
 from exporter.problems.failed_runs import RunName
@@ -101,7 +102,7 @@ class Roots:
         if origin.trouble is Trouble.FAILED:
             needed = self._needed_runs.get(dag_id)
             # The oldest run is the root cause, so that the problem keeps its id while newer ones fail.
-            return problem_id(kinds.FAILED_TASK, dag_id, min(needed, key=_by_age).run_id) if needed else None
+            return problem_id(kinds.FAILED_TASK, dag_id, newest_first(needed)[-1].run_id) if needed else None
         if self._has_live_leftovers(dag_id):
             return problem_id(kinds.TO_CLEAR if self._leftovers[dag_id].runs else kinds.CATCHING_UP, dag_id)
         return None
@@ -141,7 +142,7 @@ class Roots:
         """Yields the DAG's oldest needed run and each newer one that failed in a further task, with their problems."""
         facts, own = self._airflow.dags[dag_id].facts, self._own_failures.get(dag_id)
         cause, named = own.id if own else None, set[tuple[bool, str]]()
-        for run in sorted(self._needed_runs[dag_id], key=_by_age):
+        for run in reversed(newest_first(self._needed_runs[dag_id])):
             failure = failure_of(facts, run)
             # A backfill's failure is never the same fault as a scheduled run's.
             task_ids = [task.task_id for task in failure.causes] or [""]
@@ -169,7 +170,3 @@ class Roots:
             task=task_id,
             details=SkippedWork(run.run_id, (task_id,)),
         )
-
-
-def _by_age(run: Run) -> tuple[float, int]:
-    return run.due, run.id

@@ -38,7 +38,7 @@ class Serving:
 
 @contextmanager
 def serving(folder, config, new_interpreter=False):
-    """Forked services all hash text alike. Those that share a state need a `new_interpreter`, as real ones have."""
+    """Forked services all hash text alike. A `new_interpreter` has its own hash seed, as real replicas do."""
     (folder / "config.yaml").write_text(yaml.safe_dump(config))
     port, log_path = free_port(), folder / "serve.log"
     arguments = ["serve", "--config", "config.yaml", "--listen", f"127.0.0.1:{port}"]

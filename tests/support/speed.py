@@ -73,18 +73,23 @@ def _templates_compiled_once():
         yield
 
 
+def _cached_by_repr(function):
+    """Like `functools.cache`, for a function of one argument that cannot be hashed."""
+    results = {}
+
+    def cached(argument):
+        if (key := repr(argument)) not in results:
+            results[key] = function(argument)
+        return results[key]
+
+    return cached
+
+
 @pytest.fixture(scope="session", autouse=True)
 def _queries_built_once():
     """Each new reader of Airflow's database builds its queries, which depend only on the schema that it finds."""
-    built = {}
-
-    def build_once(schema):
-        if (key := repr(schema)) not in built:
-            built[key] = Queries(schema)
-        return built[key]
-
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("exporter.sources.airflow.reader.Queries", build_once)
+        patch.setattr("exporter.sources.airflow.reader.Queries", _cached_by_repr(Queries))
         yield
 
 
@@ -98,16 +103,9 @@ def _samples_parsed_once():
 
 @pytest.fixture(scope="session", autouse=True)
 def _grafana_files_written_once():
-    """PyYAML takes half the time of a build, and most tests build the same rules."""
-    as_yaml, written = build._yaml, {}
-
-    def write_once(content):
-        if (key := repr(content)) not in written:
-            written[key] = as_yaml(content)
-        return written[key]
-
+    """PyYAML takes much of a build's time, and most tests build the same rules."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(build, "_yaml", write_once)
+        patch.setattr(build, "_yaml", _cached_by_repr(build._yaml))
         yield
 
 

@@ -1,20 +1,17 @@
 """Two failed runs of one DAG, each with a fault of its own, are still needed after a later success."""
 
-from exporter.model.edges import Sensor
 from exporter.model.facts import RunKind
 from exporter.settings import HOUR, MINUTE
 from tests.support.announcements import bad, dag, good
-from tests.support.cascades import waiting_in_vain
-from tests.support.facts import NOW, run, structure, task
+from tests.support.cascades import gave_up_on, waiting_for, waiting_in_vain
+from tests.support.facts import NOW
 
 GOOD, FIRST, SECOND, RECOVERY = good(), bad(task_id="audit"), bad(NOW + HOUR), good(NOW + 2 * HOUR)
 
 
 def mart(*upstream_runs):
     """A DAG whose sensor has given up on each of those runs of `etl`."""
-    dues = [each.due for each, _ in upstream_runs]
-    runs = [(run("failed", due, 50), [task("wait", "failed", due, due + 50)]) for due in dues]
-    return dag(*runs, dag_id="mart", structure=structure({"wait": ["build"]}, sensors=(Sensor("wait", "etl"),)))
+    return waiting_for("etl", "mart", *map(gave_up_on, upstream_runs))
 
 
 def test_the_newer_run_keeps_its_alert_and_gets_no_second_one_when_the_older_is_no_longer_needed(channel, pagerduty):

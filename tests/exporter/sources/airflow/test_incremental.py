@@ -140,7 +140,7 @@ def without_memory(text):
 
 @pytest.fixture
 def new_reader(recording, monkeypatch):
-    """Makes readers that share a connection and a look at the schema, which would be half the cost of a fresh read."""
+    """Makes readers that share a connection and a look at the schema, which are much of a fresh read's cost."""
     settings = AirflowSettings(database_url=recording.url)
     with closing(Database(settings.database_url)) as database:
         with database.reading() as connection:
