@@ -12,7 +12,7 @@ import pytest
 
 from tests.support.airflow_rows import AirflowRows
 from tests.support.chat_mocks import MockSlack
-from tests.support.servers import wait_for
+from tests.support.servers import execute, wait_for
 from tests.support.serving import serving
 
 KILLS = 4
@@ -20,7 +20,12 @@ TAKEOVER = 30
 
 
 @pytest.fixture
-def pair(tmp_path_factory, postgres, recordings, monkeypatch):
+def state_url(postgres):
+    return postgres.create_database()
+
+
+@pytest.fixture
+def pair(tmp_path_factory, state_url, recordings, monkeypatch):
     airflow = recordings.load("2.11.2")
     with ExitStack() as stack:
         chat, rows = stack.enter_context(MockSlack()), stack.enter_context(closing(AirflowRows(airflow.admin_url)))
@@ -28,7 +33,7 @@ def pair(tmp_path_factory, postgres, recordings, monkeypatch):
         rota.write_text(f"fallback: {chat.DUTY}")
         config = {
             "airflow": {"database_url": airflow.url, "refresh": "2s"},
-            "state_url": postgres.create_database(),
+            "state_url": state_url,
             "chat": chat.settings(),
             "rota": {"file": str(rota)},
             "reports": {"triggered_only": True},
@@ -43,7 +48,14 @@ def pair(tmp_path_factory, postgres, recordings, monkeypatch):
 
         services = [start(), start()]
         wait_for(lambda: any("etl_payments" in post.text for post in chat.posts()), "the first summary")
+        wait_until_all_is_delivered(state_url)
         yield chat, rows, services, start
+
+
+def wait_until_all_is_delivered(state_url):
+    """A message in the chat may still be under way. A new leader's gauge may be stale, so this reads the state."""
+    waiting = "SELECT key FROM messages WHERE waiting_since IS NOT NULL"
+    wait_for(lambda: not execute(state_url, waiting), "the outbox to empty")
 
 
 def leader_of(services):
@@ -59,7 +71,7 @@ def fail(rows, dag_id):
     rows.add_task(run, "load", "failed", start_date=now - 8, end_date=now - 1)
 
 
-def test_kills_lose_nothing_and_repeat_at_most_the_message_under_way(pair):
+def test_kills_lose_nothing_and_repeat_at_most_the_message_under_way(pair, state_url):
     chat, rows, services, start = pair
     chance, names = random.Random(4), [f"victim{number}" for number in range(KILLS)]
     for name in names:
@@ -82,6 +94,8 @@ def test_kills_lose_nothing_and_repeat_at_most_the_message_under_way(pair):
         wait_for(
             lambda name=name, said=said: any(post.alerted and name in post.text for post in chat.posts()[said:]), name
         )
+        # Otherwise the next kill could hit this round's repeat, which would rightly be sent a third time.
+        wait_until_all_is_delivered(state_url)
 
     leader_of(services).wait_for(lambda gauges: gauges.value("outbox_backlog") == 0, "the outbox to empty")
     told = Counter(
@@ -89,7 +103,7 @@ def test_kills_lose_nothing_and_repeat_at_most_the_message_under_way(pair):
     )
     assert set(told) == {(name, is_root) for name in names for is_root in (True, False)}
     # Slack cannot recognise a retry, so a restart too repeats the request that was under way.
-    assert all(told[name, True] + told[name, False] <= 3 for name in names)
+    assert all(told[name, True] + told[name, False] <= 3 for name in names), told
 
 
 def test_a_frozen_leader_is_replaced_and_stands_by_when_it_wakes(pair):
