@@ -91,6 +91,8 @@ def test_a_read_that_hangs_makes_only_its_source_unknown(monitor, gates):
 def test_an_evaluation_that_hangs_makes_all_unknown_and_ends_nothing(monitor, gates):
     failing = monitor.evaluation().problems[-1]
     gates["evaluate"].open.clear()
+    # The sources can expire a moment before the checks count as hung.
+    wait_for(lambda: "itself hangs" in (monitor.evaluation().airflow.error or ""), "the hang to be named")
     evaluation = shows(monitor, "blind:airflow", "blind:workers")
     assert evaluation.airflow.error.startswith("airflow-oncall itself hangs: its checks have run for")
     assert evaluation.ending_of(failing.kind, failing.subject) is None
@@ -105,7 +107,13 @@ def test_an_evaluation_that_raises_makes_all_unknown(monitor, monkeypatch):
     shows(monitor, "failing:etl", "workers:workers")
 
 
-@pytest.mark.usefixtures("gates")
+@pytest.fixture
+def no_search_for_changes(monkeypatch):
+    """The search for what changed before a failure would replace the first evaluation a moment after it is shown."""
+    monkeypatch.setattr(Monitor, "_look_for_changes", lambda _: False)
+
+
+@pytest.mark.usefixtures("gates", "no_search_for_changes")
 def test_the_evaluation_stays_the_same_object_until_an_input_changes(rota_faults):
     hourly = SourceSettings.model_validate({"airflow": {"database_url": "sqlite://", "refresh": "1h"}})
     with closing(Monitor(hourly, rota_faults=lambda: tuple(rota_faults))) as monitor:
@@ -116,12 +124,14 @@ def test_the_evaluation_stays_the_same_object_until_an_input_changes(rota_faults
         shows(monitor, "failing:etl", "rota:rota")
 
 
-@pytest.mark.usefixtures("gates")
+@pytest.mark.usefixtures("gates", "no_search_for_changes")
 def test_the_checks_run_again_for_a_new_count_of_workers_and_not_for_the_same(monkeypatch):
-    hourly = SETTINGS.model_copy(update={"airflow": SETTINGS.airflow.model_copy(update={"refresh": 3600})})
+    # The count is read seldom enough that a short stall of the machine does not make it expire.
+    refreshes = {"airflow": 3600, "workers": 1}
+    sources = {name: getattr(SETTINGS, name).model_copy(update={"refresh": each}) for name, each in refreshes.items()}
     alive = [1]
     monkeypatch.setattr(registry.Workers, "read", lambda _: alive[0])
-    with closing(Monitor(hourly)) as monitor:
+    with closing(Monitor(SETTINGS.model_copy(update=sources))) as monitor:
         monitor.start(lambda: None)
         first = shows(monitor, "failing:etl", "workers:workers")
         wait_for(lambda: monitor.evaluation().workers.last_success > first.workers.last_success, "another count")

@@ -83,7 +83,7 @@ def between(begin, end):
 
 def test_restarted(fault, server):
     with fault(between(server.stop, server.start)) as service:
-        assert "cannot read airflow" in service.log
+        wait_for(lambda: "cannot read airflow" in service.log, "the cause to be logged")
 
 
 def test_frozen(fault, server):
@@ -104,7 +104,7 @@ def test_out_of_connections(fault, airflow):
             yield
 
     with fault(crowded()) as service:
-        assert "connection slots" in service.log
+        wait_for(lambda: "connection slots" in service.log, "the cause to be logged")
 
 
 def test_a_lock_on_task_instance_holds_up_no_migration(fault, airflow):
@@ -123,7 +123,9 @@ def test_a_lock_on_task_instance_holds_up_no_migration(fault, airflow):
 def test_the_schema_is_upgraded_from_2_to_3(airflow, config, tmp_path):
     with serving(tmp_path, config) as service:
         before = service.wait_until_sighted()
-        psql(airflow.admin_url, "DROP SCHEMA public CASCADE; CREATE SCHEMA public", "--single-transaction")
+        # Dropping every table at once can deadlock with a read. The longer wait lets the read be the one that fails.
+        drop = "SET deadlock_timeout = '30s'; DROP SCHEMA public CASCADE; CREATE SCHEMA public"
+        psql(airflow.admin_url, drop, "--single-transaction")
         assert service.wait_until_blind().value("source_up", source="airflow") == 0
         psql(airflow.admin_url, gzip.decompress((FOLDER / "3.3.2/metadata.sql.gz").read_bytes()).decode())
         grant_reader(airflow.admin_url)

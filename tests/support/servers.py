@@ -3,6 +3,7 @@
 import glob
 import itertools
 import os
+import random
 import select
 import shutil
 import signal
@@ -10,7 +11,8 @@ import socket
 import subprocess
 import tempfile
 import time
-from contextlib import closing
+from contextlib import closing, suppress
+from functools import cache
 from pathlib import Path
 
 import psutil
@@ -18,6 +20,9 @@ import psycopg2
 import pytest
 import requests
 import yaml
+
+PORTS = range(20_000, 32_768)
+"""The ports below those that Linux picks for a client's connection or for port 0."""
 
 
 def missing(what, how):
@@ -31,9 +36,21 @@ def program(name, package):
 
 
 def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
+    """Returns a port that stays free until the test binds it, since neither the OS nor another worker hands it out."""
+    for port in itertools.islice(_own_ports(os.getpid()), len(PORTS)):
+        with socket.socket() as probe, suppress(OSError):
+            probe.bind(("127.0.0.1", port))
+            return port
+    raise OSError(f"no port in {PORTS} is free")
+
+
+@cache
+def _own_ports(_process_id):
+    """This worker's share of the ports. Each process takes them in its own order, so that two runs seldom meet."""
+    workers = int(os.environ.get("PYTEST_XDIST_WORKER_COUNT", "1"))
+    worker = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw"))
+    ports = PORTS[worker % workers :: workers]
+    return itertools.cycle(random.SystemRandom().sample(ports, len(ports)))
 
 
 def wait_for(condition, what, timeout=60):

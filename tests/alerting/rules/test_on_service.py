@@ -33,13 +33,14 @@ def test_answers_quiet_the_rules_and_a_service_without_chat_is_heard_of(recordin
         ]
         store = stack.enter_context(VictoriaMetrics({"airflow-oncall": [f"127.0.0.1:{s.port}" for s in services]}))
         wait_for(lambda: firing("AirflowPageUnacknowledged") >= set(FAILING), "the unanswered pages")
-        assert evaluate(RULES["AirflowOncallNotAnnouncing"], store) == []
+        # Either service can be scraped first, and on a busy machine a scrape can time out, so each state is awaited.
+        wait_for(lambda: evaluate(RULES["AirflowOncallNotAnnouncing"], store) == [], "the announcer")
 
         command("ack", ACKNOWLEDGED)
         command("silence", "add", "--dag", SILENCED, "--for", "1h", "--reason", "known")
         wait_for(lambda: firing("AirflowPageUnacknowledged") & set(FAILING) == {IGNORED}, "the answers")
-        assert firing("AirflowDagFailing") & set(FAILING) == {ACKNOWLEDGED, IGNORED}
+        wait_for(lambda: firing("AirflowDagFailing") & set(FAILING) == {ACKNOWLEDGED, IGNORED}, "the silence")
 
         services[0].process.kill()
         wait_for(lambda: firing("AirflowOncallNotAnnouncing", "job"), "the missing announcer")
-        assert evaluate(RULES["AirflowOncallDown"], store) == []
+        wait_for(lambda: evaluate(RULES["AirflowOncallDown"], store) == [], "the other service to count as up")

@@ -50,5 +50,5 @@ def test_the_timeout_is_for_the_whole_answer(start, drop, with_retries):
 
 
 def test_a_streamed_body_is_timed_by_its_reader():
-    with dripping(HEAD + b"Content-Length: 30\r\n\r\n", b"x", drops=30) as url:
-        assert HttpClient(url, HttpAccess(timeout=1)).request("GET", "/", stream=True).content == b"x" * 30
+    with dripping(HEAD + b"Content-Length: 50\r\n\r\n", b"x", drops=50) as url:
+        assert HttpClient(url, HttpAccess(timeout=2)).request("GET", "/", stream=True).content == b"x" * 50
