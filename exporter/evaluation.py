@@ -139,11 +139,6 @@ class Evaluation:
         verdict = self.airflow.value.dags.get(dag_id) if self.airflow.value else None
         return failure.success_in(verdict) if verdict else None
 
-    def is_unrecovered(self, dag_id: str, run_id: str) -> bool:
-        """Whether the run still counts as failing: it has not been cleared, made up for by a success, or aged out."""
-        verdict = self.airflow.value.dags.get(dag_id) if self.airflow.value else None
-        return verdict is not None and any(each.run.run_id == run_id for each in verdict.live_failures)
-
     def is_still_failed(self, dag_id: str, run_id: str) -> bool:
         """Whether Airflow still shows the run, or a task in it, as failed. Dismissed and old runs count too."""
         verdict = self.airflow.value.dags.get(dag_id) if self.airflow.value else None

@@ -178,8 +178,6 @@ class FaultTracker:
                     self._faults[name] = self._absent(fault, Outcome.CLEARED)
                     continue
                 fault = replace(fault, failure=run_failure(sighting.run) if sighting.run else None)
-            if fault.attempt and fault.attempt.run_id not in listed_runs and self._is_over(fault.attempt):
-                fault = self._with_try_of(sighting, fault)
             self._faults[name] = self._explained(self._present(fault, sighting), sighting)
         for name in self._faults.keys() - self._listed.keys():
             outcome = self._outcome_of(self._faults[name])
@@ -188,19 +186,6 @@ class FaultTracker:
             may_return = fault.failure and outcome in (None, Outcome.PAUSED, Outcome.IMPORT_ERROR)
             if self._is_long_gone(fault) and not may_return:
                 del self._faults[name]
-
-    def _is_over(self, attempt: Attempt) -> bool:
-        """Whether a failed try has been posted and its run no longer fails, so that no message needs its error."""
-        is_posted = self._incident.unposted_since is None
-        return is_posted and not self._evaluation.is_unrecovered(attempt.dag_id, attempt.run_id)
-
-    def _with_try_of(self, sighting: Sighting, fault: Fault) -> Fault:
-        """Returns the fault with the sighting's failed try in place of its own. That try's error is yet to be read."""
-        run, task, latest = sighting.run, sighting.task, self._incident.latest_failure
-        if latest and latest.fault == fault.name:
-            self._incident = replace(self._incident, error=None)
-        attempt = attempt_of(self._incident.subject, run, task) if run and task else None
-        return replace(fault, attempt=attempt, error=None)
 
     def end(self, outcome: Outcome) -> None:
         """Marks all faults as absent, because the incident's problems have all ended with this outcome."""

@@ -247,7 +247,6 @@ class Fault:
     interrupted: bool = False
     """The run was cleared, or the DAG was paused or out of sight, since the latest failure."""
     attempt: Attempt | None = None
-    """The try that failed last. If its run recovers while another stays failed, it becomes the other run's try."""
     error: Error | None = None
     """The error of `attempt`, once it is known."""
     seen_before: SeenBefore | None = None
@@ -276,6 +275,16 @@ class Fault:
         """How often the task has had its current error before. None while the error or its history is unknown."""
         seen = self.seen_before
         return seen if seen and self.error and seen.fingerprint == self.error.fingerprint else None
+
+    @property
+    def is_back_at_an_older_run(self) -> bool:
+        """Whether `attempt` and `error` belong to the task's newest failed run, but `failure` to an older one.
+
+        That happens when the newest has recovered and the older one has not.
+        """
+        if not (self.attempt and self.failure and self.last_due):
+            return False
+        return self.attempt.run_id == self.last_due.run_id != self.failure.run_id
 
     def taken(self, now: float) -> Acknowledgement | None:
         """Returns the fault's acknowledgement or snooze, or None if it has neither or the snooze has run out."""
@@ -370,7 +379,7 @@ class Incident:
     """The problem's details as JSON, for templates. No decision reads them."""
     impact: Impact = Impact()
     error: str | None = None
-    """The headline of the error of `latest_fault`."""
+    """The headline of the latest failure's traceback."""
 
     cause: str | None = None
     """The id of the root cause, if all of its faults have one."""
@@ -434,16 +443,16 @@ class Incident:
 
     @property
     def shown_fault(self) -> Fault | None:
-        """The fault whose error goes with `details`, or None if there is none.
+        """The fault whose error goes with `details`, or None if no error of that run is kept.
 
-        It is the latest fault, unless the details have moved on to another failed run. Then it is a task of that run.
+        It is the latest fault, unless that is over and the details have gone back to another run that is still failed.
         """
         latest, run_id = self.latest_fault, storable(self.details.get("run_id") or "")
         if not (latest and self.latest_failure) or run_id in ("", self.latest_failure.run.run_id):
             return latest
-        task_ids = [task["id"] for task in self.details.get("causes", ())] or [""]
-        named = (self.fault_named(fault_name(task_id, self.details.get("backfill", False))) for task_id in task_ids)
-        return next((fault for fault in named if fault and fault.present), None)
+        if latest.present and not latest.is_back_at_an_older_run:
+            return latest
+        return next((each for each in self.present_faults if each.attempt and each.attempt.run_id == run_id), None)
 
     @property
     def seen_before(self) -> SeenBefore | None:

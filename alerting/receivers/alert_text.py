@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 
 from pydantic import BaseModel
 
@@ -127,7 +128,7 @@ class AlertWording:
         )
 
     def _page(self, given: AlertNotification) -> tuple[str, dict[str, str], dict[str, str]]:
-        faults = [(each.incident, each.fault) for each in given.members if each.incident and each.fault]
+        faults = [(each.incident, _as_worded(each.fault)) for each in given.members if each.incident and each.fault]
         (incident, fault), names = faults[0], _subjects(given.members)
         prefix, lines = _PREFIXES.get(given.reason, ""), [_line(*each) for each in faults[:FAULTS_IN_FULL]]
         listed = "\n".join(clipped(line, DETAIL_BYTES // FAULTS_IN_FULL) for line in lines) if len(faults) > 1 else ""
@@ -153,7 +154,7 @@ class AlertWording:
             "holds up": ", ".join(impact.dags),
             "late": ", ".join(impact.late),
             "at risk": ", ".join(f"{each.metric}, due {self._when(each.due)}" for each in impact.at_risk),
-            "run": run.run_id if (run := fault.attempt or fault.failure) else incident.run_id,
+            "run": fault.failure.run_id if fault.failure else incident.run_id,
             "owners": ", ".join(incident.labels.owners),
             "runbook": item["runbook"],
         }
@@ -175,7 +176,7 @@ class AlertWording:
         return "\n".join([seen_before_text(seen, self._when), *(f"{note.by}: {note.text}" for note in seen.notes)])
 
     def _excerpt(self, fault: Fault) -> str:
-        trace = self._trace_of(fault.attempt) if fault.attempt else None
+        trace = self._trace_of(fault.attempt) if fault.attempt and not fault.is_back_at_an_older_run else None
         return "\n".join(trace.excerpt) if trace and trace.text else ""
 
     def _links(self, incident: Incident) -> dict[str, str]:
@@ -207,6 +208,11 @@ class AlertWording:
 
 def _subjects(members: Sequence[AlertMember]) -> list[str]:
     return list(dict.fromkeys(member.subject for member in members))
+
+
+def _as_worded(fault: Fault) -> Fault:
+    """Returns the fault without its error, if that is from another run than the one that the alert names."""
+    return replace(fault, error=None) if fault.is_back_at_an_older_run else fault
 
 
 def _line(incident: Incident, fault: Fault) -> str:
