@@ -147,6 +147,8 @@ class AlertWording:
 
     def _details(self, incident: Incident, fault: Fault) -> dict[str, str]:
         impact, item = incident.impact, item_of(incident, incident.opened, None)
+        run_id = fault.failure.run_id if fault.failure else incident.run_id
+        errors_run_id = fault.attempt.run_id if fault.attempt and fault.error else run_id
         return {
             "reason": _reason(incident, fault) or incident.detail,
             "what changed": self._what_changed(incident),
@@ -154,7 +156,8 @@ class AlertWording:
             "holds up": ", ".join(impact.dags),
             "late": ", ".join(impact.late),
             "at risk": ", ".join(f"{each.metric}, due {self._when(each.due)}" for each in impact.at_risk),
-            "run": fault.failure.run_id if fault.failure else incident.run_id,
+            "run": run_id,
+            "error is from run": errors_run_id if errors_run_id != run_id else "",
             "owners": ", ".join(incident.labels.owners),
             "runbook": item["runbook"],
         }

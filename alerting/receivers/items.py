@@ -8,6 +8,7 @@ from alerting.incidents.incident import Impact, Incident, Status
 from alerting.review.wording import last_outcome
 from alerting.silences import Silence
 from exporter.model.links import problem_page
+from exporter.printable import storable
 from exporter.problems import kinds
 from exporter.problems.kind import Severity
 from exporter.words import some_of
@@ -43,7 +44,7 @@ def item_of(incident: Incident, now: float, public_url: str | None, silence: Sil
     return {
         "url": incident.url,
         **incident.details,
-        "also": [*incident.details.get("also", ()), *_other_failed_tasks(incident)],
+        "also": [*incident.details.get("also", ()), *_other_failed_tasks(incident), *_run_of_the_error(incident)],
         "kind": TemplateName.of(incident),
         "label": kind.name,
         "name": incident.subject,
@@ -98,11 +99,22 @@ def latest_of_each_subject(incidents: Iterable[Incident]) -> list[Incident]:
 
 
 def _error(incident: Incident) -> str | None:
-    """Returns the error line of the run that the incident's details describe, or None if that is unknown."""
+    """Returns the error line to show with the incident's details, or None if it is unknown."""
     fault = incident.shown_fault
     if fault is incident.latest_fault:
         return incident.error
     return fault.error.headline if fault and fault.error else None
+
+
+def _run_of_the_error(incident: Incident) -> list[str]:
+    """Returns a list with one sentence that names the run of the shown error, if the details describe another run.
+
+    The details describe the newest failed run, but the task may have failed last in an older one.
+    """
+    fault, described = incident.shown_fault, storable(incident.details.get("run_id") or "")
+    if fault and fault.attempt and fault.error and described not in ("", fault.attempt.run_id):
+        return [f"The latest error is from another run, {fault.attempt.run_id}"]
+    return []
 
 
 def _other_failed_tasks(incident: Incident) -> list[str]:

@@ -1,12 +1,12 @@
-"""The latest failure recovers, and the messages go back to an older run that is still failed."""
+"""A DAG is failed in two runs, with different errors. No message passes off one run's error as the other's."""
 
 import pytest
 
 from exporter.model.facts import RunKind
 from exporter.settings import MINUTE
-from tests.support.announcements import DUTY, TRACEBACK, bad, callback, dag, good
+from tests.support.announcements import DUTY, TRACEBACK, bad, callback, dag, fixed, good
 from tests.support.facts import NOW, run, task
-from tests.support.teams import BACKUP, with_a_backup
+from tests.support.teams import BACKUP, ack, with_a_backup
 
 GOOD, LATEST, RECOVERY = good(), bad(NOW + MINUTE), good(NOW + 3 * MINUTE)
 
@@ -43,15 +43,53 @@ def test_an_alert_for_the_older_run_does_not_have_the_error_of_the_run_that_has_
     assert "ValueError" not in f"{incident.summary} {incident.details}"
 
 
-def test_an_older_run_that_fails_last_keeps_its_error_while_both_runs_are_failed(channel, pagerduty):
-    channel.restart(rota=with_a_backup(channel), receivers=[pagerduty.settings()])
+def fail_an_older_run_last(channel):
+    """A run fails with a ValueError. Then the slow run before it, which is returned, fails with a KeyError."""
     due = NOW - 10 * MINUTE
     channel.service.receive_callback(callback(bad()))
     channel.show(dag(GOOD, (run("running", due), [task("validate", "running", due)]), bad()))
     slow = run("failed", due, 10 * MINUTE + 20), [task("validate", "failed", due, NOW + 20)]
     channel.service.receive_callback(callback(slow, traceback=TRACEBACK.replace("ValueError", "KeyError")))
-    for after in (15, 20 * MINUTE):
-        channel.show(dag(GOOD, slow, bad()), after=after)
+    channel.show(dag(GOOD, slow, bad()))
+    return slow
+
+
+@pytest.mark.parametrize("is_fixed", [False, True], ids=["still failed", "fixed since"])
+@pytest.mark.parametrize("delay", ["0s", "10m"])
+def test_the_error_of_an_older_run_that_failed_last_is_shown_with_that_run(channel, pagerduty, is_fixed, delay):
+    channel.restart(rota=with_a_backup(channel), receivers=[pagerduty.settings(after=delay)])
+    slow = fail_an_older_run_last(channel)
+    channel.show(dag(GOOD, fixed(slow) if is_fixed else slow, bad()), after=20 * MINUTE)
     (escalation,) = (post.text for post in channel.chat.posts() if BACKUP in post.alerted)
     assert "KeyError" in escalation
-    assert "KeyError" in pagerduty.account.incidents[-1].summary
+    assert f"The latest error is from another run, {slow[0].run_id}." in escalation
+    alert = pagerduty.account.incidents[-1]
+    assert "KeyError" in alert.summary
+    assert (alert.details["run"], alert.details["error is from run"]) == (bad()[0].run_id, slow[0].run_id)
+
+
+def test_no_other_run_is_named_if_the_newest_run_failed_last(channel, pagerduty):
+    channel.restart(rota=with_a_backup(channel), receivers=[pagerduty.settings(after="10m")])
+    for runs in [bad()], [bad(), LATEST]:
+        channel.service.receive_callback(callback(runs[-1]))
+        channel.show(dag(GOOD, *runs), after=2 * MINUTE)
+    channel.show(dag(GOOD, *runs), after=20 * MINUTE)
+    assert channel.mentions == [DUTY, BACKUP]
+    assert not any("another run" in post.text for post in channel.chat.posts())
+    (alert,) = pagerduty.account.incidents
+    assert "error is from run" not in alert.details
+
+
+def test_going_back_to_an_older_run_is_no_change_of_error_and_holds_back_none(channel):
+    older = bad(run_fields={"kind": RunKind.TRIGGERED, "conf_hash": "eu"})
+    channel.service.receive_callback(callback(older, traceback=TRACEBACK.replace("ValueError", "KeyError")))
+    channel.service.receive_callback(callback(LATEST))
+    channel.show(dag(GOOD, older, LATEST), after=2 * MINUTE)
+    ack(channel, "etl")
+    for _ in range(2):
+        channel.show(dag(GOOD, older, LATEST, RECOVERY), after=10 * MINUTE)
+    assert channel.mentions == [DUTY]
+    anew = bad(NOW + 30 * MINUTE)
+    channel.service.receive_callback(callback(anew, traceback=TRACEBACK.replace("ValueError", "PermissionError")))
+    channel.show(dag(GOOD, older, LATEST, RECOVERY, anew), after=10 * MINUTE)
+    assert channel.mentions == [DUTY, DUTY]
