@@ -153,9 +153,13 @@ class Situation:
         return max(matching, key=lambda silence: silence.ends, default=None)
 
     @cached_property
-    def unrecovered_dags(self) -> frozenset[str]:
-        """The ids of the DAGs with a failure that is still firing, or whose run is being repeated."""
-        return frozenset(each.subject for each in self.incidents.values() if each.latest_failure and each.unresolved)
+    def unrecovered_failures(self) -> Mapping[str, str]:
+        """The ids of the incidents about a failure that has not recovered, by DAG id. A pause is no recovery."""
+        return {
+            each.subject: each.id
+            for each in self.incidents.values()
+            if each.latest_failure and each.status is not Status.RECOVERED and each.closed is None
+        }
 
     @cached_property
     def paged_symptoms(self) -> Mapping[tuple[str, Route], list[tuple[Incident, Fault]]]:

@@ -3,6 +3,8 @@
 It is Wednesday, 03:00 UTC.
 """
 
+import pytest
+
 from exporter.evaluate import evaluate
 from exporter.model.facts import RunKind
 from exporter.settings import DAY, HOUR, MINUTE
@@ -111,7 +113,8 @@ def test_a_clock_that_jumps_ahead_does_not_close_a_cleared_failure_before_it_rec
     assert chat_says(channel, "etl has recovered")
 
 
-def test_a_list_does_not_call_a_dag_resolved_that_has_since_failed_by_itself(channel):
+@pytest.mark.parametrize("then", ["still failing", "paused", "deleted"])
+def test_a_list_does_not_call_a_dag_resolved_that_has_since_failed_by_itself(channel, then):
     waited, board = gave_up_on(BAD), waiting_for("etl", "board", gave_up_on(BAD))
     passed = waited[0]._replace(state="success"), [task("wait", "success", NOW + 20, NOW + 21, try_number=2)]
     channel.show(dag(GOOD, BAD), waiting_for("etl", "mart", waited))
@@ -119,6 +122,12 @@ def test_a_list_does_not_call_a_dag_resolved_that_has_since_failed_by_itself(cha
     mart = waiting_for("etl", "mart", passed, failed_at("audit", NOW + MINUTE))
     channel.show(dag(GOOD, BAD), mart, board, after=2 * MINUTE)
     assert chat_says(channel, "mart failed at audit")
+    paused = waiting_for("etl", "mart", passed, failed_at("audit", NOW + MINUTE), paused=True)
+    marts = {"still failing": [mart], "paused": [paused], "deleted": []}[then]
+    channel.show(dag(GOOD, BAD), *marts, board, after=2 * MINUTE)
+    # The list is edited when `board` leaves it.
+    channel.show(dag(GOOD, BAD), *marts, waiting_for("etl", "board", waited, paused=True))
+    assert chat_says(channel, "Paused (1): board")
     assert [post.text for post in channel.chat.posts() if "Resolved" in post.text] == []
 
 
