@@ -7,7 +7,7 @@ from alerting.dispatch import notifications as sent
 from alerting.dispatch.notifications import Notification
 from alerting.dispatch.threads import Shape
 from alerting.incidents.incident import Incident, Status
-from alerting.receivers.items import Item, item_of, latest_of_each_subject, most_urgent_first
+from alerting.receivers.items import Item, item_of, latest_of_each_subject, most_urgent_first, try_in_another_run
 from alerting.store.state import State
 from alerting.templates.renderer import Renderer, has_a_mention, mention
 from alerting.tracebacks.cache import TracebackCache
@@ -107,8 +107,14 @@ class ChatReceiver:
 
     def _failure_reply(self, given: sent.FailureReply) -> str:
         (lead,) = given.incidents
-        about = {"item": self._lead_item(given), "others": given.others, "changed_error": given.changed_error}
-        return self._render(given, "failure_reply", self._about_the_failure(lead) | about)
+        fault = lead.shown_fault or lead.latest_fault
+        about = {
+            "item": self._lead_item(given) | {"error_from": try_in_another_run(lead, fault)},
+            "trace": self._trace_of(fault.attempt) if fault and fault.attempt else None,
+            "others": given.others,
+            "changed_error": given.changed_error,
+        }
+        return self._render(given, "failure_reply", _about_the_failure(lead) | about)
 
     def _traceback(self, given: sent.Traceback) -> str | None:
         (incident,) = given.incidents
@@ -118,19 +124,11 @@ class ChatReceiver:
             task = {"id": attempt.task_id, "failed": 1, "instances": 1, "label": ""}
             item |= {"run_id": attempt.run_id, "causes": [task], "cause_count": 1, "url": "", "log_url": ""}
             item["seen_before"] = None
-        about = self._about_the_failure(incident) | {"item": item, "others": 0, "trace": trace}
+        about = _about_the_failure(incident) | {"item": item, "others": 0, "trace": trace}
         if given.thread.shape is Shape.SINGLE:
             return self._render(given, "failure_late_traceback", about) if trace else None
         # The list itself already shows the headline.
         return self._render(given, "digest_traceback", about) if trace and trace.text else None
-
-    def _about_the_failure(self, incident: Incident) -> dict[str, Any]:
-        latest, fault = incident.latest_failure, incident.latest_fault
-        flags = {
-            name: bool(latest and getattr(latest, name))
-            for name in ("again", "same_run", "after_clearing", "superseded")
-        }
-        return flags | {"trace": self._trace_of(fault.attempt) if fault and fault.attempt else None}
 
     def _item(self, given: Notification, incident: Incident) -> Item:
         return item_of(incident, self._now, self._public_url, given.silences.get(incident.id))
@@ -148,6 +146,13 @@ class ChatReceiver:
             "open": [item for item in items if item["status"] == Status.FIRING],
             "ended": [item for item in items if item["status"] != Status.FIRING],
         }
+
+
+def _about_the_failure(incident: Incident) -> dict[str, Any]:
+    latest = incident.latest_failure
+    return {
+        name: bool(latest and getattr(latest, name)) for name in ("again", "same_run", "after_clearing", "superseded")
+    }
 
 
 def _about_the_list(given: Notification) -> dict[str, Any]:

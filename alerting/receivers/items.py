@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import asdict
 from typing import Any, Self
 
-from alerting.incidents.incident import Impact, Incident, Status
+from alerting.incidents.incident import Fault, Impact, Incident, Status
 from alerting.review.wording import last_outcome
 from alerting.silences import Silence
 from exporter.model.links import problem_page
@@ -44,7 +44,7 @@ def item_of(incident: Incident, now: float, public_url: str | None, silence: Sil
     return {
         "url": incident.url,
         **incident.details,
-        "also": [*incident.details.get("also", ()), *_other_failed_tasks(incident), *_run_of_the_error(incident)],
+        "also": [*incident.details.get("also", ()), *_other_failed_tasks(incident)],
         "kind": TemplateName.of(incident),
         "label": kind.name,
         "name": incident.subject,
@@ -64,6 +64,7 @@ def item_of(incident: Incident, now: float, public_url: str | None, silence: Sil
         "well_for_now": incident.flapping and incident.status is Status.FIRING and not incident.present,
         "failed_runs": incident.failed_runs,
         "error": _error(incident),
+        "error_from": try_in_another_run(incident, incident.shown_fault),
         "failed_before": incident.failed_before,
         "seen_before": asdict(seen) | {"outcome": last_outcome(seen)} if seen and seen.times else None,
         "acknowledged_by": taken.by if taken and taken.until is None else None,
@@ -74,6 +75,17 @@ def item_of(incident: Incident, now: float, public_url: str | None, silence: Sil
         "peers": [],
         "outstanding": 0,
     }
+
+
+def try_in_another_run(incident: Incident, fault: Fault | None) -> dict[str, str] | None:
+    """Returns the task and run of the fault's last failed try, or None if the incident's messages link to that run.
+
+    A task that is failed in two runs keeps only its latest error, so a message may have to say where that is from.
+    """
+    described = storable(incident.details.get("run_id") or "")
+    if fault and fault.attempt and described not in ("", fault.attempt.run_id):
+        return {"task_id": fault.attempt.task_id, "run_id": fault.attempt.run_id}
+    return None
 
 
 def most_urgent_first(incidents: Iterable[Incident]) -> list[Incident]:
@@ -99,22 +111,11 @@ def latest_of_each_subject(incidents: Iterable[Incident]) -> list[Incident]:
 
 
 def _error(incident: Incident) -> str | None:
-    """Returns the error line to show with the incident's details, or None if it is unknown."""
+    """Returns the error line of the failed task that the incident's messages name, or None if it is unknown."""
     fault = incident.shown_fault
     if fault is incident.latest_fault:
         return incident.error
     return fault.error.headline if fault and fault.error else None
-
-
-def _run_of_the_error(incident: Incident) -> list[str]:
-    """Returns a list with one sentence that names the run of the shown error, if the details describe another run.
-
-    The details describe the newest failed run, but the task may have failed last in an older one.
-    """
-    fault, described = incident.shown_fault, storable(incident.details.get("run_id") or "")
-    if fault and fault.attempt and fault.error and described not in ("", fault.attempt.run_id):
-        return [f"The latest error is from another run, {fault.attempt.run_id}"]
-    return []
 
 
 def _other_failed_tasks(incident: Incident) -> list[str]:

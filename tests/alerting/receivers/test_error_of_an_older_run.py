@@ -6,7 +6,7 @@ from exporter.model.facts import RunKind
 from exporter.settings import MINUTE
 from tests.support.announcements import DUTY, TRACEBACK, bad, callback, dag, fixed, good
 from tests.support.facts import NOW, run, task
-from tests.support.teams import BACKUP, ack, with_a_backup
+from tests.support.teams import BACKUP, ack, silence, with_a_backup
 
 GOOD, LATEST, RECOVERY = good(), bad(NOW + MINUTE), good(NOW + 3 * MINUTE)
 
@@ -43,6 +43,19 @@ def test_an_alert_for_the_older_run_does_not_have_the_error_of_the_run_that_has_
     assert "ValueError" not in f"{incident.summary} {incident.details}"
 
 
+@pytest.mark.parametrize("task_id", ["audit", "validate"], ids=["another task", "the same task"])
+def test_the_reply_after_a_silence_says_which_run_its_traceback_is_from(channel, task_id):
+    channel.show(dag(GOOD))
+    silence(channel, 15 * MINUTE, dag=("etl",))
+    run_id = play(channel, task_id)
+    (reply,) = (post.text for post in channel.replies if f"Run {run_id}" in post.text)
+    assert f"etl failed at {task_id}" in reply
+    if task_id == "audit":
+        assert ("KeyError" in reply, "ValueError" in reply, "another run" in reply) == (True, False, False)
+    else:
+        assert f"The latest error is from validate in another run, {LATEST[0].run_id}:\nValueError" in reply
+
+
 def fail_an_older_run_last(channel):
     """A run fails with a ValueError. Then the slow run before it, which is returned, fails with a KeyError."""
     due = NOW - 10 * MINUTE
@@ -62,7 +75,7 @@ def test_the_error_of_an_older_run_that_failed_last_is_shown_with_that_run(chann
     channel.show(dag(GOOD, fixed(slow) if is_fixed else slow, bad()), after=20 * MINUTE)
     (escalation,) = (post.text for post in channel.chat.posts() if BACKUP in post.alerted)
     assert "KeyError" in escalation
-    assert f"The latest error is from another run, {slow[0].run_id}." in escalation
+    assert f"(in another run, {slow[0].run_id})" in escalation
     alert = pagerduty.account.incidents[-1]
     assert "KeyError" in alert.summary
     assert (alert.details["run"], alert.details["error is from run"]) == (bad()[0].run_id, slow[0].run_id)
