@@ -33,14 +33,14 @@ def update_follow_ups(step: ThreadStep) -> None:
 def _to_list(step: ThreadStep, role: Role) -> list[Incident]:
     """Returns the thread's incidents that have this role, for the reply that lists them.
 
-    A resolved incident is left out if its DAG has another failure that has not recovered, or has moved to a newer
-    thread. Listing it would wrongly suggest that the DAG has recovered.
+    A resolved incident is left out if its DAG has moved to a newer thread, or has an unrecovered failure with another
+    status. Listing it would wrongly suggest, for example, that the DAG has recovered.
     """
     moved = {step.incidents[each.incident_id].subject for each in step.thread.members if each.moved}
     failures = step.situation.unrecovered_failures
 
     def is_outdated(incident: Incident) -> bool:
-        return incident.subject in moved or failures.get(incident.subject, incident.id) != incident.id
+        return incident.subject in moved or failures.get(incident.subject, incident.status) is not incident.status
 
     return [each for each in step.current(role) if each.unresolved or not is_outdated(each)]
 

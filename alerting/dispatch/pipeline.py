@@ -31,10 +31,13 @@ class Shown:
         self._made_from: dict[str, object] = {}
         self._asked: dict[str, object] = {}
 
-    def may_differ(self, thread: Thread, incidents: Mapping[str, Incident], muted: Mapping[str, Silence]) -> bool:
+    def may_differ(self, thread: Thread, situation: Situation, muted: Mapping[str, Silence]) -> bool:
+        incidents, failures = situation.incidents, situation.unrecovered_failures
         ids = [*(member.incident_id for member in thread.members), thread.topic]
         places = [(member.role, member.moved) for member in thread.members]
-        self._asked[thread.id] = thread.route, places, [(incidents.get(each), muted.get(each)) for each in ids]
+        # A list leaves out a DAG that has failed again, even if that failure is in another thread.
+        shown = [(each, muted.get(each.id), failures.get(each.subject)) for each in map(incidents.get, ids) if each]
+        self._asked[thread.id] = thread.route, places, shown
         return self._asked[thread.id] != self._made_from.get(thread.id)
 
     def stored(self, thread_ids: Collection[str]) -> None:
@@ -89,7 +92,7 @@ def dispatch(
     updates = []
     for thread in (each for each in threads.values() if each.closed is None):
         with isolated(thread.id):
-            refresh = shown.may_differ(thread, ledger.incidents, muted)
+            refresh = shown.may_differ(thread, situation, muted)
             updates.append(update_of(ThreadStep(thread, situation, muted, listening), errors, refresh=refresh))
     return updates
 

@@ -153,10 +153,10 @@ class Situation:
         return max(matching, key=lambda silence: silence.ends, default=None)
 
     @cached_property
-    def unrecovered_failures(self) -> Mapping[str, str]:
-        """The ids of the incidents about a failure that has not recovered, by DAG id. A pause is no recovery."""
+    def unrecovered_failures(self) -> Mapping[str, Status]:
+        """The status of each DAG's failure that has not recovered, such as firing or paused, by DAG id."""
         return {
-            each.subject: each.id
+            each.subject: each.status
             for each in self.incidents.values()
             if each.latest_failure and each.status is not Status.RECOVERED and each.closed is None
         }

@@ -115,20 +115,25 @@ def test_a_clock_that_jumps_ahead_does_not_close_a_cleared_failure_before_it_rec
 
 @pytest.mark.parametrize("then", ["still failing", "paused", "deleted"])
 def test_a_list_does_not_call_a_dag_resolved_that_has_since_failed_by_itself(channel, then):
-    waited, board = gave_up_on(BAD), waiting_for("etl", "board", gave_up_on(BAD))
+    waited, own_failure = gave_up_on(BAD), failed_at("audit", NOW + MINUTE)
     passed = waited[0]._replace(state="success"), [task("wait", "success", NOW + 20, NOW + 21, try_number=2)]
     channel.show(dag(GOOD, BAD), waiting_for("etl", "mart", waited))
     channel.show(dag(GOOD, BAD), waiting_for("etl", "mart", passed))
-    mart = waiting_for("etl", "mart", passed, failed_at("audit", NOW + MINUTE))
-    channel.show(dag(GOOD, BAD), mart, board, after=2 * MINUTE)
+    assert chat_says(channel, "Resolved (1): mart")
+    channel.show(dag(GOOD, BAD), waiting_for("etl", "mart", passed, own_failure), after=2 * MINUTE)
     assert chat_says(channel, "mart failed at audit")
-    paused = waiting_for("etl", "mart", passed, failed_at("audit", NOW + MINUTE), paused=True)
-    marts = {"still failing": [mart], "paused": [paused], "deleted": []}[then]
-    channel.show(dag(GOOD, BAD), *marts, board, after=2 * MINUTE)
-    # The list is edited when `board` leaves it.
-    channel.show(dag(GOOD, BAD), *marts, waiting_for("etl", "board", waited, paused=True))
-    assert chat_says(channel, "Paused (1): board")
+    marts = [] if then == "deleted" else [waiting_for("etl", "mart", passed, own_failure, paused=then == "paused")]
+    channel.show(dag(GOOD, BAD), *marts, after=2 * MINUTE)
     assert [post.text for post in channel.chat.posts() if "Resolved" in post.text] == []
+
+
+def test_a_list_says_that_a_waiting_dag_was_paused_although_it_has_also_failed(channel):
+    own_failure, due = failed_at("build", NOW - HOUR), BAD[0].due
+    waits = run("running", due), [task("wait", "up_for_reschedule", due), task("build", "none")]
+    channel.show(dag(GOOD), waiting_for("etl", "mart", own_failure))
+    for paused in (False, False, True):
+        channel.show(dag(GOOD, BAD), waiting_for("etl", "mart", own_failure, waits, paused=paused), after=5 * MINUTE)
+    assert chat_says(channel, "Paused (1): mart")
 
 
 def test_a_backfill_is_not_recovered_by_a_success_from_before_its_last_task_failed(channel):
