@@ -109,7 +109,7 @@ def test_an_evaluation_that_raises_makes_all_unknown(monitor, monkeypatch):
 
 @pytest.fixture
 def no_search_for_changes(monkeypatch):
-    """The search for what changed before a failure would replace the first evaluation a moment after it is shown."""
+    """Turns off the search for what changed before a failure, which would soon replace the first evaluation."""
     monkeypatch.setattr(Monitor, "_look_for_changes", lambda _: False)
 
 

@@ -53,7 +53,7 @@ def pair(tmp_path_factory, state_url, recordings, monkeypatch):
 
 
 def wait_until_all_is_delivered(state_url):
-    """A message in the chat may still be under way. A new leader's gauge may be stale, so this reads the state."""
+    """Waits until the state records every message as sent. The gauge would not do: a new leader's may be stale."""
     waiting = "SELECT key FROM messages WHERE waiting_since IS NOT NULL"
     wait_for(lambda: not execute(state_url, waiting), "the outbox to empty")
 

@@ -36,7 +36,7 @@ def program(name, package):
 
 
 def free_port():
-    """Returns a port that stays free until the test binds it, since neither the OS nor another worker hands it out."""
+    """Returns a free port that neither the OS nor another pytest-xdist worker of this run will hand out."""
     for port in itertools.islice(_own_ports(os.getpid()), len(PORTS)):
         with socket.socket() as probe, suppress(OSError):
             probe.bind(("127.0.0.1", port))
@@ -46,7 +46,7 @@ def free_port():
 
 @cache
 def _own_ports(_process_id):
-    """This worker's share of the ports. Each process takes them in its own order, so that two runs seldom meet."""
+    """Yields this pytest-xdist worker's share of `PORTS`, in a random order, so that two test runs seldom meet."""
     workers = int(os.environ.get("PYTEST_XDIST_WORKER_COUNT", "1"))
     worker = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw"))
     ports = PORTS[worker % workers :: workers]
