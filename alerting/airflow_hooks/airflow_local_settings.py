@@ -1,6 +1,7 @@
-"""A cluster policy that gives every task airflow-oncall's failure callback. Copy this file to $AIRFLOW_HOME/config.
+"""A cluster policy that gives every task airflow-oncall's failure callback.
 
-If you have a file of this name already, call `add_oncall_callback(task)` at the end of your own policy instead.
+Copy this file and `oncall_callback.py` to $AIRFLOW_HOME/config. If you already have an `airflow_local_settings.py`,
+keep it: import `add_oncall_callback` there, and call `add_oncall_callback(task)` at the end of your policy.
 """
 
 from typing import Any

@@ -290,9 +290,12 @@ class _AlertUpdater:
     def _alert_to_join(self, receiver: Receiver, thread_id: str, unsent: Sequence[_Unsent]) -> Alert | None:
         """Returns the open alert that these faults should join, or None if they need a new alert.
 
-        Faults of one chat thread share an alert, so that many failures at once page only once. A fault of severity
-        `page` joins only an unacknowledged alert of that severity. It gets a new alert if the receiver can wake
-        somebody and we cannot read its acknowledgements.
+        Faults of one chat thread share an alert, so that many failures at once page only once. The exceptions are:
+
+        - A fault that is already in an open alert at this receiver gets a new one.
+        - In a thread about one incident, only other incidents with the same error join.
+        - A fault of severity `page` joins only an unacknowledged alert of that severity. It never joins if the
+          receiver wakes people and its acknowledgements cannot be read.
         """
         thread = self._threads.get(thread_id)
         if thread is None or any((receiver.id, each.id) in self._newest for each in unsent):
@@ -340,7 +343,10 @@ class _AlertUpdater:
             self._send(Action.EXPLAIN, replace(alert, awaits_an_error=False))
 
     def _all_answered(self, members: Sequence[AlertMember]) -> bool:
-        """Returns True if any of the faults is acknowledged, snoozed or silenced, and none still needs a person."""
+        """Whether at least one of the faults is acknowledged, snoozed or silenced, and none has an unanswered page.
+
+        A page that is yet to be sent or delivered counts as unanswered.
+        """
         # Use the members' incidents: the situation's copies lack the alerts that this step has recorded.
         answers = [
             self._situation.of_fault(each.incident, each.fault) for each in members if each.incident and each.fault

@@ -101,7 +101,10 @@ def _reply_to_failure(step: ThreadStep, lead: Incident, others: int) -> None:
 
 
 def _reply_names_all_due_faults(step: ThreadStep, lead: Incident) -> bool:
-    """Whether a reply about the latest failed run of `lead`, the thread's main incident, names all that must page."""
+    """Whether every failure of `lead` that is due to page is in its latest failed run.
+
+    `lead` is the thread's main incident. A reply describes only that run, so only then can it carry the page.
+    """
     named = lead.latest_fault.failure if lead.latest_fault else None
     due = (each.failure for each in step.situation.due_faults(lead) if each.failure)
     # A run that has been cleared and has failed again has the same id, but another time.

@@ -126,7 +126,8 @@ def _parse_title(title: str) -> _Title:
 def _labelled_names(events: Sequence[Event]) -> set[str]:
     """Returns the names that appear in titles of the form `On call: NAME`.
 
-    A name is left out if all its events are short and lie within a shift, as meetings do.
+    A name is left out if all its events are short and lie within a shift, as meetings do. A name in a title that
+    a paging tool has exported is always kept.
     """
     titles = {text: _parse_title(text) for text in {event.title for event in events}}
     labelled = [(event, titles[event.title]) for event in events if titles[event.title].is_labelled]

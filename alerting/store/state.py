@@ -39,7 +39,7 @@ class State:
     def get(self, kind: str, key: str, default: Any = None) -> Any:
         """Returns the JSON value stored under `kind` and `key`, or `default`.
 
-        A garbled record counts as absent, since every record can be rebuilt.
+        A record that is not valid JSON is logged, and counts as absent.
         """
         record = self._records.get((kind, storable(key)))
         try:

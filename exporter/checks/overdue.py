@@ -312,10 +312,10 @@ def _by_earlier_runs(facts: DagFacts, next_due: float, seen: Seen, now: float) -
 
 
 def _needs_no_run(facts: DagFacts, tick: float) -> bool:
-    """Whether Airflow is right to create no run at the scheduled time `tick`.
+    """Whether a missing run at the scheduled time `tick` should not be reported.
 
-    A manual run may have that date already. Or the clocks go back and the hour comes twice: Airflow takes only the
-    second, unless the DAG runs every hour.
+    That is so if a triggered run already has its logical date. It is also so if the clocks go back and `tick`'s local
+    time comes again, since Airflow then runs most schedules only the second time.
     """
     return facts.dag.schedule.is_repeated_later(tick) or _made_by_hand(facts, tick)
 
