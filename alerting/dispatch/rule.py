@@ -158,7 +158,7 @@ class Situation:
         return {
             each.subject: each.status
             for each in self.incidents.values()
-            if each.latest_failure and each.status is not Status.RECOVERED and each.closed is None
+            if each.has_unrecovered_failure and each.closed is None
         }
 
     @cached_property

@@ -423,6 +423,16 @@ class Incident:
         return self.status in (Status.PENDING, Status.FIRING, Status.CLEARED)
 
     @property
+    def has_unrecovered_failure(self) -> bool:
+        """Whether the incident is about a failure that no success has followed. A pause or a clear is no recovery."""
+        return self.latest_failure is not None and self.status is not Status.RECOVERED
+
+    @property
+    def shown_run_id(self) -> str:
+        """The id of the run that the incident's messages describe and link to. Empty if there is none."""
+        return storable(self.details.get("run_id") or "")
+
+    @property
     def present_faults(self) -> list[Fault]:
         return [fault for fault in self.faults if fault.present]
 
@@ -447,7 +457,7 @@ class Incident:
 
         It is the latest fault, unless that is over and the details have gone back to another run that is still failed.
         """
-        latest, run_id = self.latest_fault, storable(self.details.get("run_id") or "")
+        latest, run_id = self.latest_fault, self.shown_run_id
         if not (latest and self.latest_failure) or run_id in ("", self.latest_failure.run.run_id):
             return latest
         if latest.present and not latest.is_back_at_an_older_run:

@@ -116,8 +116,7 @@ def close_settled(ledger: Ledger) -> None:
     for incident in unclosed:
         if incident.status in (Status.PENDING, Status.FIRING) or incident.id in held_open:
             continue
-        may_recover = incident.latest_failure is not None and incident.status is not Status.RECOVERED
-        if not may_recover or surely_now - incident.status_since > FOLLOW_UP:
+        if not incident.has_unrecovered_failure or surely_now - incident.status_since > FOLLOW_UP:
             ledger.put(replace(incident, closed=ledger.now))
             if incident.status is Status.RECOVERED and incident.status_since != ledger.now:
                 ledger.log(incident, EventType.SETTLED)

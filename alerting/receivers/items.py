@@ -8,7 +8,6 @@ from alerting.incidents.incident import Fault, Impact, Incident, Status
 from alerting.review.wording import last_outcome
 from alerting.silences import Silence
 from exporter.model.links import problem_page
-from exporter.printable import storable
 from exporter.problems import kinds
 from exporter.problems.kind import Severity
 from exporter.words import some_of
@@ -82,8 +81,7 @@ def try_in_another_run(incident: Incident, fault: Fault | None) -> dict[str, str
 
     A task that is failed in two runs keeps only its latest error, so a message may have to say where that is from.
     """
-    described = storable(incident.details.get("run_id") or "")
-    if fault and fault.attempt and described not in ("", fault.attempt.run_id):
+    if fault and fault.attempt and incident.shown_run_id not in ("", fault.attempt.run_id):
         return {"task_id": fault.attempt.task_id, "run_id": fault.attempt.run_id}
     return None
 

@@ -37,7 +37,7 @@ def program(name, package):
 
 def free_port():
     """Returns a free port that neither the OS nor another pytest-xdist worker of this run will hand out."""
-    for port in itertools.islice(_own_ports(os.getpid()), len(PORTS)):
+    for port in itertools.islice(_own_ports(), len(PORTS)):
         with socket.socket() as probe, suppress(OSError):
             probe.bind(("127.0.0.1", port))
             return port
@@ -45,7 +45,7 @@ def free_port():
 
 
 @cache
-def _own_ports(_process_id):
+def _own_ports():
     """Yields this pytest-xdist worker's share of `PORTS`, in a random order, so that two test runs seldom meet."""
     workers = int(os.environ.get("PYTEST_XDIST_WORKER_COUNT", "1"))
     worker = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw"))
